@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.18)
+project(cria VERSION 0.1.0 DESCRIPTION "An exact and fast LLM inference engine" LANGUAGES C)
+
+option(CRIA_TESTS "Build the unit tests" OFF)
+option(CRIA_WERROR "Treat warnings as errors" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Exactness: the compiler may never fuse a multiply and an add that the source keeps apart.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${CRIA_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE CRIA_VERSION_STRING="${PROJECT_VERSION}")
+include_directories(include src)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+set(CRIA_PACKAGES jansson libpcre2-8 libutf8proc libcurl libxxhash hwloc)
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${CRIA_PACKAGES})
+pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET libedit)
+set(CRIA_LIBRARIES PkgConfig::LIBRARY_DEPS Threads::Threads m)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+include(cmake/kernels.cmake)
+add_library(cria_objects OBJECT ${library_sources})
+target_link_libraries(cria_objects PRIVATE ${CRIA_LIBRARIES})
+
+add_library(cria_static STATIC $<TARGET_OBJECTS:cria_objects>)
+add_library(cria_shared SHARED $<TARGET_OBJECTS:cria_objects>)
+target_link_libraries(cria_static PUBLIC ${CRIA_LIBRARIES})
+target_link_libraries(cria_shared PRIVATE ${CRIA_LIBRARIES})
+set_target_properties(cria_static cria_shared PROPERTIES OUTPUT_NAME cria)
+set_target_properties(cria_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS app/*.c)
+if(program_sources)
+    add_executable(cria ${program_sources})
+    target_include_directories(cria PRIVATE app)
+    target_link_libraries(cria PRIVATE cria_static PkgConfig::PROGRAM_DEPS)
+endif()
+
+if(CRIA_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,1 @@
+# Only the files of one instruction-set level get its compiler flags.

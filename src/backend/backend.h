@@ -1,0 +1,96 @@
+/* The seam between the engine and a device. A back end prepares a plan once, owns the memory and
+ * layout of its weights and state, and runs batches. One thread at a time may call it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "plan/plan.h"
+
+enum {
+    CRIA_PAGE_TOKENS = 128, /* Positions in a page, and rows in a segment of attention. */
+    CRIA_PAGE_TABLES = 4,   /* Different horizons in one plan. */
+    CRIA_TENTATIVE_TOKENS = 32,
+};
+
+/* State lives in blocks, which the cache knows only by these handles. 0 is no block. */
+typedef int32_t cria_block;
+
+/* Kinds below CRIA_PAGE_TABLES are pages: 128 positions of all the rows with one horizon. */
+enum {
+    CRIA_BLOCK_FIXED = CRIA_PAGE_TABLES, /* All the fixed state of one sequence. */
+    CRIA_BLOCK_LOG,                      /* The recurrences' inputs over a tentative span. */
+    CRIA_BLOCK_KINDS,
+};
+
+/* Consecutive tokens of one sequence. A batch holds at most one span per sequence. */
+typedef struct cria_span {
+    const int32_t *tokens;
+    int position, count;
+    int outputs; /* How many of the last tokens want logits. */
+    /* pages[t][p / CRIA_PAGE_TOKENS] for each table t in use, up to the span's end. Pages behind
+     * the horizon may be 0; those that the span writes belong to this sequence alone. */
+    const cria_block *pages[CRIA_PAGE_TABLES];
+    cria_block fixed;
+    cria_block log;      /* If set, the span is tentative: `fixed` is left alone. */
+    cria_block snapshot; /* If set, receives the fixed state as it is after `snapshot_at` tokens. */
+    int snapshot_at;
+} cria_span;
+
+typedef struct cria_batch {
+    const cria_span *spans;
+    int n_spans;
+    float *logits;             /* One row per output, in the order of spans and tokens. */
+    float *hidden;             /* The same for the plan's hidden value. Either may be NULL. */
+    const atomic_bool *cancel; /* Optional. Looked at between ops. */
+} cria_batch;
+
+typedef struct cria_backend_options {
+    int threads;     /* 0: one per core that we may use. */
+    int max_tokens;  /* In a batch. */
+    int max_context; /* Positions in one sequence. */
+    const cria_type_info *key_type, *value_type;
+    const char *isa; /* NULL: the best that the CPU has. */
+    bool in_place;   /* Leave the weights in the mapped file, even if a repacked copy would fit. */
+    bool profile;    /* Time each op. */
+} cria_backend_options;
+
+/* Totals for one op of the plan. */
+typedef struct cria_op_profile {
+    double seconds;
+    uint64_t bytes, multiplies; /* Weights and state read; multiply-adds done. */
+    uint64_t barriers;
+} cria_op_profile;
+
+typedef struct cria_backend cria_backend;
+
+typedef struct cria_backend_calls {
+    /* After a failure or a cancellation, rows past each span's position are garbage. So is the
+     * fixed state, which is why a batch that overwrites any is never cancelled part way. */
+    cria_status (*run)(cria_backend *backend, const cria_batch *batch, cria_error *err);
+    /* Advances `fixed` over the first `count` tokens that a tentative span wrote to `log`. */
+    void (*replay)(cria_backend *backend, cria_block fixed, cria_block log, int count);
+
+    /* A new block is all zero bytes. */
+    cria_status (*block_new)(cria_backend *backend, int kind, cria_block *out, cria_error *err);
+    void (*block_free)(cria_backend *backend, cria_block block);
+    void (*block_copy)(cria_backend *backend, cria_block to, cria_block from);
+    void (*block_export)(cria_backend *backend, cria_block block, void *bytes);
+    void (*block_import)(cria_backend *backend, cria_block block, const void *bytes);
+
+    void (*close)(cria_backend *backend);
+} cria_backend_calls;
+
+struct cria_backend {
+    const cria_backend_calls *calls;
+    const char *device, *isa;
+    int threads;
+    int n_tables;
+    int horizon[CRIA_PAGE_TABLES];       /* Of each page table; 0 is no limit. */
+    size_t block_size[CRIA_BLOCK_KINDS]; /* Bytes; 0 for a kind that this plan does not need. */
+    size_t weight_size, scratch_size;
+    cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */
+};
+
+/* `plan` must outlive the back end. Refuses cache types that the plan's rows cannot take. */
+cria_status cria_cpu_open(cria_backend **out, const cria_plan *plan,
+                          const cria_backend_options *options, cria_error *err);

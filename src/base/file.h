@@ -1,0 +1,36 @@
+/* Reading and writing files. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* An open file, also mapped whole and read-only. An empty file has a NULL `data`. */
+typedef struct cria_file {
+    char *path;
+    const uint8_t *data;
+    uint64_t size;
+    int descriptor;
+} cria_file;
+
+cria_status cria_file_open(cria_file *out, const char *path, cria_error *err);
+void cria_file_close(cria_file *file); /* Accepts a zeroed one. */
+
+/* Copies bytes without touching the mapping, so that they do not become resident. Thread-safe. */
+cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, size_t size,
+                           cria_error *err);
+
+/* Asks the system to start reading a range that will be needed soon. */
+void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size);
+
+/* Appends a whole text file or pipe, without its BOM; UTF-16 becomes UTF-8. Line ends are kept. */
+cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err);
+
+/* Writes under a temporary name; `path` changes only when a commit succeeds. */
+typedef struct cria_writer cria_writer;
+
+cria_status cria_writer_open(cria_writer **out, const char *path, cria_error *err);
+cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err);
+cria_status cria_writer_commit(cria_writer *writer, cria_error *err); /* Sync, then rename. */
+void cria_writer_close(cria_writer *writer); /* Removes what was not committed. Accepts NULL. */
+
+/* Creates a folder and its missing parents. */
+cria_status cria_make_folders(const char *path, cria_error *err);

@@ -1,0 +1,22 @@
+/* Every limit on input. A refusal names the value and the limit. */
+#pragma once
+
+enum {
+    CRIA_MAX_PARTS = 4096, /* Files of a split model. */
+    CRIA_MAX_TENSORS = 1 << 20,
+    CRIA_MAX_KEYS = 1 << 16, /* Metadata entries. */
+    CRIA_MAX_METADATA_BYTES = 1 << 30,
+    CRIA_MAX_VOCABULARY = 1 << 22,
+    CRIA_MAX_MERGES = 1 << 24,
+    CRIA_MAX_LAYERS = 4096,
+    CRIA_MAX_EXPERTS = 16384,
+    CRIA_MAX_CONTEXT = 1 << 26,
+    CRIA_MAX_THREADS = 1024,
+    CRIA_MAX_TEMPLATE_BYTES = 4 << 20,
+    CRIA_MAX_TEMPLATE_DEPTH = 256,
+    CRIA_MAX_TEMPLATE_STEPS = 100 * 1000 * 1000,
+    CRIA_MAX_JSON_DEPTH = 512,
+    CRIA_MAX_MESSAGES = 1 << 16,
+    CRIA_MAX_STOPS = 1024,
+    CRIA_MAX_STOP_BYTES = 4096,
+};

@@ -1,0 +1,38 @@
+/* All of the library's allocation goes through here. Failure and size overflow return NULL. */
+#pragma once
+
+#include "cria.h"
+
+#define CRIA_COUNT(array) (sizeof(array) / sizeof *(array))
+#define CRIA_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define CRIA_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CRIA_CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define CRIA_ROUND_UP(a, b) (CRIA_CEIL_DIV(a, b) * (b))
+
+/* Zeroed. A count of 0 still gives a pointer. */
+void *cria_alloc(size_t count, size_t size);
+void cria_free(void *pointer);
+char *cria_strndup(const char *text, size_t size);
+
+/* Makes room for `need` items in the array whose pointer is at `array` (a T **), growing it
+ * geometrically. New items are zeroed. On failure the array is unchanged. */
+bool cria_grow(void *array, size_t *capacity, size_t need, size_t item_size);
+
+/* Zeroed, page-aligned memory straight from the system, resident only once touched. With `huge`
+ * it is aligned for huge pages and asks for them. */
+void *cria_pages_alloc(size_t size, bool huge);
+void cria_pages_free(void *pointer, size_t size);
+
+/* What the machine, or its container, can still give us, reclaimable page cache included. */
+uint64_t cria_memory_available(void);
+
+/* Many allocations with one lifetime. Starts as {0}. */
+typedef struct cria_arena {
+    struct cria_arena_chunk *chunks;
+    size_t total; /* Bytes handed out. */
+} cria_arena;
+
+/* Zeroed and aligned to 16 bytes. */
+void *cria_arena_alloc(cria_arena *arena, size_t count, size_t size);
+char *cria_arena_strndup(cria_arena *arena, const char *text, size_t size);
+void cria_arena_free(cria_arena *arena);

@@ -1,0 +1,54 @@
+/* Sequences: token ids, and the state that a back end computed from them. Everything here works on
+ * declared state, so it is the same for every model. One thread at a time per cache. */
+#pragma once
+
+#include "backend/backend.h"
+
+typedef struct cria_cache cria_cache; /* Counts references to one back end's blocks. */
+typedef struct cria_sequence cria_sequence;
+
+/* No operation takes the blocks' total beyond `budget` bytes; it fails with CRIA_NO_MEMORY,
+ * changing nothing. `options` are those that `backend` was opened with. */
+cria_status cria_cache_open(cria_cache **out, cria_backend *backend, const cria_plan *plan,
+                            const cria_backend_options *options, uint64_t budget, cria_error *err);
+void cria_cache_close(cria_cache *cache); /* Free its sequences first. Accepts NULL. */
+uint64_t cria_cache_used(const cria_cache *cache);
+
+/* One sequence's share of a batch. */
+typedef struct cria_feed {
+    cria_sequence *sequence;
+    const int32_t *tokens;
+    int count;
+    int outputs;    /* How many of the last tokens want logits. */
+    bool tentative; /* The tokens count only once committed. At most CRIA_TENTATIVE_TOKENS. */
+    cria_sequence **snapshot; /* If set, receives a fork as of the first `snapshot_at` tokens. */
+    int snapshot_at;
+} cria_feed;
+
+/* Runs one batch of at most max_tokens. `outputs` gives the logits, hidden and cancel fields. On
+ * CRIA_CONTEXT_FULL, CRIA_NO_MEMORY, CRIA_BAD_INPUT and CRIA_CANCELLED no sequence has changed. */
+cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feeds,
+                           const cria_batch *outputs, cria_error *err);
+
+cria_status cria_sequence_new(cria_sequence **out, cria_cache *cache, cria_error *err);
+void cria_sequence_free(cria_sequence *sequence); /* Accepts NULL. */
+int cria_sequence_length(const cria_sequence *sequence);
+const int32_t *cria_sequence_tokens(const cria_sequence *sequence);
+
+/* Keeps the first `count` tokens of the tentative feed that came last. */
+void cria_sequence_commit(cria_sequence *sequence, int count);
+
+/* Whether the state after the first `length` tokens can still be had. It cannot once fixed state
+ * has moved past it, or a window's pages were freed: keep a fork from that time instead. */
+bool cria_sequence_reaches(const cria_sequence *sequence, int length);
+
+/* Both need a length that the sequence reaches. A fork shares pages until either side writes; a
+ * snapshot is a fork that nobody feeds. */
+void cria_sequence_truncate(cria_sequence *sequence, int length);
+cria_status cria_sequence_fork(cria_sequence **out, const cria_sequence *from, int length,
+                               cria_error *err);
+
+/* Appends the sequence, with all of its state, as bytes that a like cache can import. */
+cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out, cria_error *err);
+cria_status cria_sequence_import(cria_sequence **out, cria_cache *cache, cria_text bytes,
+                                 cria_error *err);

@@ -1,0 +1,63 @@
+/* Reads GGUF v2 and v3 files, single or split. Everything returned lives until the file closes. */
+#pragma once
+
+#include "base/file.h"
+#include "quant/quant.h"
+
+typedef enum cria_gguf_kind {
+    CRIA_GGUF_U8,
+    CRIA_GGUF_I8,
+    CRIA_GGUF_U16,
+    CRIA_GGUF_I16,
+    CRIA_GGUF_U32,
+    CRIA_GGUF_I32,
+    CRIA_GGUF_F32,
+    CRIA_GGUF_BOOL,
+    CRIA_GGUF_STRING,
+    CRIA_GGUF_ARRAY,
+    CRIA_GGUF_U64,
+    CRIA_GGUF_I64,
+    CRIA_GGUF_F64,
+} cria_gguf_kind;
+
+/* A metadata entry. A scalar is held as one item. */
+typedef struct cria_gguf_key {
+    const char *name;
+    cria_gguf_kind kind; /* Of the items. */
+    bool is_array;
+    size_t count;
+    const void *numbers;      /* Unaligned: read them with the functions below. */
+    const cria_text *strings; /* For CRIA_GGUF_STRING. Only a scalar's text ends in a NUL. */
+} cria_gguf_key;
+
+typedef struct cria_tensor {
+    const char *name;
+    const cria_type_info *type;
+    int rank;
+    int64_t shape[4]; /* The contiguous axis first; unused axes are 1. */
+    const cria_file *file;
+    uint64_t offset, size; /* Bytes, checked to lie inside `file`. */
+} cria_tensor;
+
+typedef struct cria_gguf {
+    const char *path; /* Of the first part. */
+    const cria_gguf_key *keys;
+    const cria_tensor *tensors; /* Of all parts. */
+    size_t n_keys, n_tensors;
+} cria_gguf;
+
+cria_status cria_gguf_open(cria_gguf **out, const char *path, cria_error *err);
+void cria_gguf_close(cria_gguf *gguf); /* Accepts NULL. */
+
+/* Both return NULL when there is no such name. */
+const cria_gguf_key *cria_gguf_find_key(const cria_gguf *gguf, const char *name);
+const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name);
+
+/* Item `index` of a key that holds numbers or booleans of any kind. */
+int64_t cria_gguf_int_at(const cria_gguf_key *key, size_t index);
+double cria_gguf_float_at(const cria_gguf_key *key, size_t index);
+
+/* A scalar key's value, or `fallback` when it is missing or of another nature. */
+int64_t cria_gguf_int(const cria_gguf *gguf, const char *name, int64_t fallback);
+double cria_gguf_float(const cria_gguf *gguf, const char *name, double fallback);
+const char *cria_gguf_string(const cria_gguf *gguf, const char *name, const char *fallback);

@@ -1,0 +1,182 @@
+/* The ops of a plan. Below, x is in[0], y is out[0], p is the token's position, and an optional
+ * value, state or pointer is absent when it is 0. */
+#pragma once
+
+#include "format/gguf.h"
+
+typedef int32_t cria_value;
+typedef int32_t cria_state;
+
+/* `count` stacked matrices that stay in the model's file: y = scale * (W x) + bias. A fused tensor
+ * is several of these, each naming its own rows. */
+typedef struct cria_matrix {
+    const cria_tensor *tensor; /* Seen as a list of rows of `columns` weights. */
+    int columns, rows, count;
+    int64_t first_row, step; /* Matrix i starts at row first_row + i * step. */
+    const float *scale;      /* [count] */
+    const float *bias;       /* [count][rows] */
+} cria_matrix;
+
+typedef enum cria_function {
+    CRIA_FN_IDENTITY,
+    CRIA_FN_SIGMOID,
+    CRIA_FN_SILU,
+    CRIA_FN_GELU, /* The tanh approximation. */
+    CRIA_FN_TANH,
+    CRIA_FN_RELU,
+    CRIA_FN_EXP,
+    CRIA_FN_SOFTPLUS,
+    CRIA_FN_SQRT,
+    CRIA_FN_SIGNED_SQRT, /* sign(x) * sqrt(max(|x|, 1e-6)) */
+    CRIA_FN_RECIPROCAL,
+    CRIA_FN_SWISH, /* x * sigmoid(1.702 x) */
+} cria_function;
+
+/* hidden = min(function(min(gate, limit_before)), limit_after) * (clamp(up, ±limit_up) + up_offset)
+ * A limit of 0 is none. */
+typedef struct cria_gating {
+    cria_function function;
+    float limit_before, limit_after, limit_up, up_offset;
+} cria_gating;
+
+/* y = the table's rows named by the i32s of x, side by side, times `scale`. An I32 table gives i32.
+ * Rows are read from the file on demand. */
+typedef struct cria_embed_op {
+    const cria_tensor *table;
+    float scale;
+} cria_embed_op;
+
+typedef enum cria_norm_kind {
+    CRIA_NORM_RMS,   /* x / sqrt(mean(x²) + epsilon) */
+    CRIA_NORM_L2,    /* x / sqrt(sum(x²) + epsilon) */
+    CRIA_NORM_LAYER, /* RMS, after subtracting the mean */
+} cria_norm_kind;
+
+/* Normalises each run of `group` values, then y = that * weight + bias. The optional vectors have
+ * `weight_size` values, a multiple of `group`, and repeat along the row. */
+typedef struct cria_norm_op {
+    cria_norm_kind kind;
+    int group, weight_size;
+    float epsilon;
+    const float *weight, *bias;
+} cria_norm_op;
+
+enum { CRIA_OP_INPUTS = 6, CRIA_OP_OUTPUTS = 4 };
+
+/* out[i] = matrix[i] x, for each output that is present. With groups > 1, x and out[i] are that
+ * many equal pieces, and piece g goes through matrix g of the stack (or the only one, if count is
+ * 1). */
+typedef struct cria_linear_op {
+    cria_matrix matrix[CRIA_OP_OUTPUTS];
+    int groups;
+} cria_linear_op;
+
+/* y = down gating(gate x, up x). With in[1] (i32 expert ids) and in[2] (their weights), y is the
+ * weighted sum of that over the chosen experts, added in the order of selection. */
+typedef struct cria_ffn_op {
+    cria_matrix gate, up, down;
+    cria_gating gating;
+} cria_ffn_op;
+
+typedef enum cria_router {
+    CRIA_ROUTER_SOFTMAX = 1, /* The values are those of GGUF's expert_gating_func. */
+    CRIA_ROUTER_SIGMOID = 2,
+    CRIA_ROUTER_SOFTMAX_AFTER = 3, /* Over the chosen experts only. */
+    CRIA_ROUTER_SQRT_SOFTPLUS = 4,
+} cria_router;
+
+/* From router logits x: out[0] = the chosen ids, best first, and out[1] = their weights. Ties go to
+ * the lower id. If in[1] is present, it dictates the ids. */
+typedef struct cria_route_op {
+    cria_router function;
+    const float *bias;         /* Added to the scores for ranking only. */
+    int groups, groups_used;   /* If groups > 1, keep those whose two best ranks sum highest. */
+    bool normalise;            /* Divide the weights by their sum, */
+    float scale;               /* then multiply them by this, */
+    const float *expert_scale; /* and by this, per expert. */
+} cria_route_op;
+
+/* In each head, turns `dims` values from `offset` on: pair i by the angle position * frequency[i],
+ * with cosine and sine times `magnitude`. The position is p rounded down to a multiple of `stride`.
+ */
+typedef struct cria_rope_op {
+    int head_size, offset, dims, stride;
+    bool adjacent; /* Pairs are (2i, 2i + 1) rather than (i, i + dims / 2). */
+    bool inverse;  /* Turns backwards. */
+    float magnitude;
+    const double *frequency; /* [dims / 2] */
+} cria_rope_op;
+
+/* Rows that attention reads. A token sees the rows written at or before its own position. */
+typedef struct cria_source {
+    cria_state keys, values; /* If they are one state, a value is the first part of its key. */
+    int window;              /* If not 0, only the last `window` of those rows. */
+} cria_source;
+
+/* Softmax attention of the query heads in x over the rows of one or two sources. Head j reads part
+ * j * parts / heads. If in[1 + s] is present, it lists which rows of source s to use: i32,
+ * ascending, padded at the end with -1. */
+typedef struct cria_attention_op {
+    cria_source source[2];
+    int heads, value_size;
+    float scale;
+    const float *sinks; /* [heads] unscaled logits that have no value. */
+} cria_attention_op;
+
+/* y = function(x * before) * after + offset */
+typedef struct cria_map_op {
+    cria_function function;
+    float before, after, offset;
+} cria_map_op;
+
+/* y[i] = x[i] (+ or *) in[1][i / repeat % its width], which covers a value per head (repeat is the
+ * head size) and one vector for all streams (repeat is 1). */
+typedef struct cria_binary_op {
+    int repeat;
+} cria_binary_op;
+
+/* Stream mixing. x is `inputs` streams of equal width, and in[1] holds coefficients c:
+ * y's stream j = sum over i of c[j * inputs + i] * x's stream i, or of c[i * outputs + j] if
+ * `transposed`. */
+typedef struct cria_mix_op {
+    int inputs, outputs;
+    bool transposed;
+} cria_mix_op;
+
+typedef enum cria_op_kind {
+    CRIA_OP_EMBED,
+    CRIA_OP_NORM,
+    CRIA_OP_LINEAR,
+    CRIA_OP_FFN,
+    CRIA_OP_ROUTE,
+    CRIA_OP_ROPE,
+    CRIA_OP_STORE, /* Writes x as the token's row of `state`, if its position ends a stride. */
+    CRIA_OP_ATTENTION,
+    CRIA_OP_MAP,
+    CRIA_OP_ADD,
+    CRIA_OP_MULTIPLY,
+    CRIA_OP_MIX,
+    CRIA_OP_JOIN, /* Cuts each input into `pieces`; y is piece 0 of every input, then piece 1... */
+    CRIA_OP_DOT,  /* y[g] = piece g of x · piece g of in[1], for as many pieces as y is wide. */
+    CRIA_OP_KINDS,
+} cria_op_kind;
+
+typedef struct cria_op {
+    cria_op_kind kind;
+    int layer; /* -1 outside the layers. */
+    cria_value in[CRIA_OP_INPUTS], out[CRIA_OP_OUTPUTS];
+    cria_state state; /* The one state that this op writes. Such an op runs for every token. */
+    union {
+        cria_embed_op embed;
+        cria_norm_op norm;
+        cria_linear_op linear;
+        cria_ffn_op ffn;
+        cria_route_op route;
+        cria_rope_op rope;
+        cria_attention_op attention;
+        cria_map_op map;
+        cria_binary_op binary;
+        cria_mix_op mix;
+        int pieces;
+    };
+} cria_op;

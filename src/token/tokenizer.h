@@ -1,0 +1,48 @@
+/* Text to token ids and back. A tokenizer is immutable; threads may share it. */
+#pragma once
+
+#include "format/gguf.h"
+
+typedef struct cria_tokenizer cria_tokenizer;
+
+/* A growing list of ids. Starts as {0}; release `ids` with cria_free. */
+typedef struct cria_tokens {
+    int32_t *ids;
+    size_t count, capacity;
+} cria_tokens;
+
+typedef struct cria_range {
+    size_t begin, end;
+} cria_range;
+
+typedef struct cria_encoding {
+    bool add_special;   /* Add BOS and EOS where the model asks for them, but never a second BOS. */
+    bool parse_special; /* Turn the text of control tokens into those tokens. */
+    /* Sorted, disjoint byte ranges that came from messages. No marker token, control or
+     * user-defined, is recognised where its text overlaps one. */
+    const cria_range *literal;
+    size_t n_literal;
+    /* Ascending byte offsets. Each is replaced by the number of ids, counted from the start of the
+     * output list, that lie wholly before it. */
+    size_t *marks;
+    size_t n_marks;
+} cria_encoding;
+
+/* `gguf` must outlive the tokenizer. */
+cria_status cria_tokenizer_open(cria_tokenizer **out, const cria_gguf *gguf, cria_error *err);
+void cria_tokenizer_close(cria_tokenizer *tokenizer); /* Accepts NULL. */
+
+/* Appends the ids of `text`, which may be any bytes. */
+cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text text,
+                                  const cria_encoding *how, cria_tokens *out, cria_error *err);
+
+/* The bytes that a token stands for, perhaps part of a character; a control token's are its name.
+ */
+cria_text cria_tokenizer_piece(const cria_tokenizer *tokenizer, int32_t id);
+
+int32_t cria_tokenizer_size(const cria_tokenizer *tokenizer);
+int32_t cria_tokenizer_bos(const cria_tokenizer *tokenizer); /* Each is -1 when there is none. */
+int32_t cria_tokenizer_eos(const cria_tokenizer *tokenizer);
+int32_t cria_tokenizer_find(const cria_tokenizer *tokenizer, cria_text piece);
+bool cria_tokenizer_is_control(const cria_tokenizer *tokenizer, int32_t id);
+bool cria_tokenizer_is_stop(const cria_tokenizer *tokenizer, int32_t id); /* Ends a reply. */
