@@ -1,0 +1,16 @@
+/* Turns a Hugging Face folder into a GGUF file, in memory that does not grow with the model. */
+#pragma once
+
+#include "cria.h"
+
+typedef struct cria_conversion {
+    const char *folder; /* Holds config.json, the safetensors files and the tokenizer. */
+    const char *output; /* Appears whole or not at all. */
+    /* "f32", "f16", "bf16", "q8_0", or "auto" (also NULL) for the checkpoint's own precision. */
+    const char *type;
+    /* Optional. Told how many bytes of tensors are written; returning false cancels. */
+    bool (*progress)(void *user, uint64_t done, uint64_t total);
+    void *user;
+} cria_conversion;
+
+cria_status cria_convert(const cria_conversion *conversion, cria_error *err);
