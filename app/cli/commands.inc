@@ -1,0 +1,3 @@
+/* The subcommands, in the order of the help: name, operands, how many (least, most), summary.
+ * Command NAME is the function cli_NAME, in NAME.c. */
+

@@ -1,0 +1,72 @@
+#include "cli/machine.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/limits.h"
+
+enum { DEFAULT_BATCH = 512, LARGEST_BATCH = 1 << 20 };
+
+static const cria_type_info *parse_type(const char *flag, const char *text)
+{
+    const cria_type_info *type = cria_type_named(text);
+    if (!type) cli_usage_error("%s takes a type such as f16 or f32, not \"%s\"", flag, text);
+    return type;
+}
+
+void cli_set_backend_option(cria_backend_options *options, const char *flag, const char *text)
+{
+    if (strcmp(flag, "-t") == 0) {
+        const int threads = (int)cli_parse_integer(flag, text, -1, CRIA_MAX_THREADS);
+        options->threads = CRIA_MAX(threads, 0);
+    } else if (strcmp(flag, "-ub") == 0) {
+        options->max_tokens = (int)cli_parse_integer(flag, text, 1, LARGEST_BATCH);
+    } else if (strcmp(flag, "-b") == 0) {
+        const int bound = (int)cli_parse_integer(flag, text, 1, LARGEST_BATCH);
+        const int tokens = options->max_tokens ? options->max_tokens : DEFAULT_BATCH;
+        options->max_tokens = CRIA_MIN(tokens, bound);
+    } else if (strcmp(flag, "-c") == 0) {
+        options->max_context = (int)cli_parse_integer(flag, text, 0, CRIA_MAX_CONTEXT);
+    } else if (strcmp(flag, "-ctk") == 0) {
+        options->key_type = parse_type(flag, text);
+    } else if (strcmp(flag, "-ctv") == 0) {
+        options->value_type = parse_type(flag, text);
+    } else if (strcmp(flag, "--isa") == 0) {
+        options->isa = text;
+    } else if (strcmp(flag, "--no-repack") == 0) {
+        options->in_place = true;
+    } else if (strcmp(flag, "-dev") == 0) {
+        if (strcasecmp(text, "cpu") != 0 && strcasecmp(text, "none") != 0)
+            cli_usage_error("there is no device \"%s\"; -dev takes cpu or none", text);
+    }
+}
+
+cria_backend_options cli_backend_options(const cli_args *args)
+{
+    static const char *const flags[] = {"-t",   "-ub",   "-b",   "-c",         "-ctk",
+                                        "-ctv", "--isa", "-dev", "--no-repack"};
+    cria_backend_options options = {0};
+    for (size_t i = 0; i < CRIA_COUNT(flags); i++) {
+        const char *text = cli_text(args, flags[i]);
+        if (text) cli_set_backend_option(&options, flags[i], text);
+    }
+    return options;
+}
+
+uint64_t cli_memory(const cli_args *args)
+{
+    static const char units[] = "KMGT";
+    const char *text = cli_text(args, "--memory");
+    if (!text) return 0;
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) bytes *= (double)((uint64_t)1024 << (10 * (unit - units)));
+    const bool ends = unit && (!end[1] || !strcasecmp(end + 1, "B") || !strcasecmp(end + 1, "iB"));
+    if (!ends || !(bytes >= 1 && bytes < 0x1p62))
+        cli_usage_error("--memory takes a size with its unit, such as 12G or 800M, not \"%s\"",
+                        text);
+    return (uint64_t)bytes;
+}

@@ -1,0 +1,96 @@
+/* Finds the command, parses its flags and runs it. Exit status: 0, 1 for a failure, 2 for usage. */
+#include <string.h>
+
+#include "cli/options.h"
+
+typedef struct command {
+    const char *name;
+    cria_status (*run)(const cli_args *args, cria_error *err);
+    const char *operands;
+    int least, most;
+    const char *summary;
+} command;
+
+static const command commands[] = {
+#define CLI_COMMAND(name, ...) {#name, cli_##name, __VA_ARGS__},
+#include "cli/commands.inc"
+#undef CLI_COMMAND
+    {0},
+};
+
+static void print_overview(FILE *to)
+{
+    fputs("cria runs language models from GGUF files.\n\n"
+          "usage: cria COMMAND [options]\n\n",
+          to);
+    for (const command *c = commands; c->name; c++) fprintf(to, "  %-12s%s\n", c->name, c->summary);
+    fputs(
+        "\n`cria COMMAND --help` lists a command's options; `cria --version` names the release.\n",
+        to);
+}
+
+static void print_help(const command *c)
+{
+    printf("usage: cria %s %s%s[options]\n%s\n\n", c->name, c->operands, *c->operands ? " " : "",
+           c->summary);
+    cli_print_options(stdout, c->name);
+}
+
+static const command *find_command(const char *name)
+{
+    const command *nearest = NULL;
+    int nearest_distance = 3;
+    for (const command *c = commands; c->name; c++) {
+        const int distance = cli_edit_distance(c->name, strlen(c->name), name, strlen(name));
+        if (distance == 0) return c;
+        if (distance >= nearest_distance) continue;
+        nearest = c;
+        nearest_distance = distance;
+    }
+    if (name[0] == '-') cli_usage_error("a command comes first, as in `cria run %s ...`", name);
+    if (nearest) cli_usage_error("unknown command `%s`; did you mean `%s`?", name, nearest->name);
+    cli_usage_error("unknown command `%s`; `cria --help` lists the commands", name);
+}
+
+static cria_status run_command(const command *c, int count, char **words, cria_error *err)
+{
+    cria_status status = CRIA_OK;
+    cli_args args = {.command = c->name};
+    if (!cli_parse(&args, count, words)) print_help(c);
+    else if (args.n_operands < c->least)
+        cli_usage_error("usage: cria %s %s [options]", c->name, c->operands);
+    else if (args.n_operands > c->most)
+        cli_usage_error("unexpected \"%s\"; see `cria %s --help`", args.operands[c->most], c->name);
+    else status = c->run(&args, err);
+    cli_args_free(&args);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return 2;
+    }
+    const char *first = argv[1];
+    cria_status status = CRIA_OK;
+    cria_error err = {"failed"};
+    if (strcmp(first, "--version") == 0) {
+        puts("cria " CRIA_VERSION_STRING);
+    } else if (strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 ||
+               strcmp(first, "-h") == 0) {
+        if (argc > 2) print_help(find_command(argv[2]));
+        else print_overview(stdout);
+    } else {
+        status = run_command(find_command(first), argc - 2, argv + 2, &err);
+    }
+    if (status != CRIA_OK) {
+        fprintf(stderr, "cria: %s\n", err.message);
+        return 1;
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        perror("cria: cannot write the output");
+        return 1;
+    }
+    return 0;
+}

@@ -1,0 +1,43 @@
+/* The command line, parsed against the table in options.inc. A flag is named by any of its
+ * spellings. Bad usage prints a message and exits with status 2, so read flags before the work. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/error.h"
+
+typedef struct cli_flag {
+    const struct cli_option *option;
+    const char *value; /* "" for a switch. */
+} cli_flag;
+
+typedef struct cli_args {
+    const char *command;
+    cli_flag *flags; /* In the order given. */
+    const char **operands;
+    int n_flags, n_operands;
+} cli_args;
+
+/* Each command returns CRIA_OK, or fills `err`, which main prints before it exits with 1. */
+#define CLI_COMMAND(name, ...) cria_status cli_##name(const cli_args *args, cria_error *err);
+#include "cli/commands.inc"
+#undef CLI_COMMAND
+
+_Noreturn void cli_usage_error(const char *format, ...) CRIA_PRINTF(1);
+
+/* The raw text of a flag's last use, or of its use number `index`. NULL if there is none. */
+const char *cli_text(const cli_args *args, const char *flag);
+const char *cli_text_at(const cli_args *args, const char *flag, int index);
+bool cli_has(const cli_args *args, const char *flag);
+int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
+                    int64_t most);
+
+/* For one item of a list. `flag` only words the error. */
+int64_t cli_parse_integer(const char *flag, const char *text, int64_t least, int64_t most);
+double cli_parse_number(const char *flag, const char *text);
+
+/* For main. Parsing returns false if help was asked for. */
+bool cli_parse(cli_args *args, int count, char **words);
+void cli_args_free(cli_args *args);
+void cli_print_options(FILE *to, const char *command);
+int cli_edit_distance(const char *a, size_t a_size, const char *b, size_t b_size);

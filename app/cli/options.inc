@@ -1,0 +1,57 @@
+/* The one table of options: spellings, the value's name (NULL for a switch), the commands that take
+ * it, and its help. One spelling may mean different things to different commands. A value in
+ * brackets is optional. A row without help is a llama.cpp flag that is accepted and ignored. */
+
+#define ENGINE "run serve "
+#define COMPUTE ENGINE "logits bench "
+#define MODEL COMPUTE "tokenize template "
+
+/* The model */
+{"-m --model", "PATH", MODEL, "a GGUF file, or a Hugging Face folder"},
+{"-hf -hfr --hf-repo", "REPO[:QUANT]", MODEL, "a model on huggingface.co, downloaded on first use"},
+{"--chat-template-file", "FILE", ENGINE "template", "a Jinja template in place of the model's own"},
+
+/* Input and output */
+{"-p --prompt", "TEXT", "run tokenize", "the text"},
+{"-f --file", "FILE", "run tokenize", "a file that holds the text"},
+{"-o --output", "FILE", "logits convert", "the file to write"},
+{"-n --predict --n-predict", "N", ENGINE, "the most tokens in a reply (default: no limit)"},
+
+/* The machine */
+{"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},
+{"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},
+{"-b --batch-size", "N", COMPUTE, "an upper bound on -ub"},
+{"-c --ctx-size", "N", ENGINE "logits", "context in tokens (default: the model's, if it fits)"},
+{"-ctk --cache-type-k", "TYPE", COMPUTE, "type of cached keys (default: f16)"},
+{"-ctv --cache-type-v", "TYPE", COMPUTE, "type of cached values (default: f16)"},
+{"--memory", "SIZE", COMPUTE, "bound on all memory, as 12G or 800M (default: what is free)"},
+{"-dev --device", "NAME", COMPUTE, "the device; `cpu` and `none` both mean the CPU"},
+{"--isa", "NAME", COMPUTE, "force a lower instruction set, such as scalar or avx2"},
+{"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the mapped file"},
+
+/* llama.cpp's tuning */
+{"-tb --threads-batch", "N", COMPUTE, NULL},
+{"-ngl --gpu-layers --n-gpu-layers", "N", COMPUTE, NULL},
+{"-fa --flash-attn", "[on|off|auto|0|1]", COMPUTE, NULL},
+{"-cmoe --cpu-moe", NULL, COMPUTE, NULL},
+{"-ncmoe --n-cpu-moe", "N", COMPUTE, NULL},
+{"-ot --override-tensor", "RULE", COMPUTE, NULL},
+{"-fit --fit", "[on|off]", COMPUTE, NULL},
+{"-fitt --fit-target", "N", COMPUTE, NULL},
+{"-fitc --fit-ctx", "N", COMPUTE, NULL},
+{"-sm --split-mode", "MODE", COMPUTE, NULL},
+{"-ts --tensor-split", "LIST", COMPUTE, NULL},
+{"-mg --main-gpu", "N", COMPUTE, NULL},
+{"-nkvo --no-kv-offload", "[0|1]", COMPUTE, NULL},
+{"-mmp --mmap --no-mmap --mlock", "[0|1]", COMPUTE, NULL},
+{"-dio --direct-io", "[0|1]", COMPUTE, NULL},
+{"-lm --load-mode", "MODE", COMPUTE, NULL},
+{"-lzm --lazy-mode", "MODE", COMPUTE, NULL},
+{"--numa", "MODE", COMPUTE, NULL},
+{"-C --cpu-mask", "MASK", COMPUTE, NULL},
+{"--cpu-strict --poll --prio", "N", COMPUTE, NULL},
+{"-np --parallel", "N", ENGINE, NULL},
+{"-kvu --kv-unified -cb --cont-batching --swa-full", NULL, ENGINE, NULL},
+{"-cram --cache-ram --cache-reuse", "N", ENGINE, NULL},
+{"--ctx-checkpoints --swa-checkpoints -cpent -cms", "N", ENGINE, NULL},
+{"--jinja --no-warmup --no-context-shift --no-mmproj", NULL, ENGINE, NULL},
