@@ -9,6 +9,9 @@ enum {
     CRIA_MAX_VOCABULARY = 1 << 22,
     CRIA_MAX_MERGES = 1 << 24,
     CRIA_MAX_LAYERS = 4096,
+    CRIA_MAX_WIDTH = 1 << 20, /* Of the residual stream, or a feed-forward layer. */
+    CRIA_MAX_HEADS = 4096,
+    CRIA_MAX_HEAD_SIZE = 16384,
     CRIA_MAX_EXPERTS = 16384,
     CRIA_MAX_CONTEXT = 1 << 26,
     CRIA_MAX_THREADS = 1024,

@@ -156,8 +156,10 @@ typedef enum cria_op_kind {
     CRIA_OP_ADD,
     CRIA_OP_MULTIPLY,
     CRIA_OP_MIX,
-    CRIA_OP_JOIN, /* Cuts each input into `pieces`; y is piece 0 of every input, then piece 1... */
-    CRIA_OP_DOT,  /* y[g] = piece g of x · piece g of in[1], for as many pieces as y is wide. */
+    CRIA_OP_JOIN,  /* Cuts each input into `pieces`; y is piece 0 of every input, then piece 1... */
+    CRIA_OP_SPLIT, /* The reverse: out[0] gets the start of each of x's `pieces`, out[1] the rest.
+                    */
+    CRIA_OP_DOT,   /* y[g] = piece g of x · piece g of in[1], for as many pieces as y is wide. */
     CRIA_OP_KINDS,
 } cria_op_kind;
 
@@ -180,3 +182,5 @@ typedef struct cria_op {
         int pieces;
     };
 } cria_op;
+
+const char *cria_op_name(cria_op_kind kind); /* In lower case, as in "attention". */

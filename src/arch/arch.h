@@ -1,0 +1,19 @@
+/* Model families. Each is one file that defines a row, and one line in registry.c. */
+#pragma once
+
+#include "plan/plan.h"
+
+struct cria_import;
+struct cria_net;
+
+typedef struct cria_architecture {
+    const char *name;                    /* GGUF's general.architecture. */
+    void (*build)(struct cria_net *net); /* See arch/net.h and arch/layers.h. */
+    const struct cria_import *import;    /* How to convert its checkpoints; may be NULL. */
+} cria_architecture;
+
+const cria_architecture *cria_arch_at(size_t index);       /* NULL past the last. */
+const cria_architecture *cria_arch_find(const char *name); /* NULL if unknown. */
+
+/* Makes the plan of a file, which must outlive it. On failure there is nothing to free. */
+cria_status cria_arch_build(cria_plan *out, const cria_gguf *gguf, cria_error *err);
