@@ -34,3 +34,12 @@ void cria_writer_close(cria_writer *writer); /* Removes what was not committed. 
 
 /* Creates a folder and its missing parents. */
 cria_status cria_make_folders(const char *path, cria_error *err);
+
+/* What a path leads to, symbolic links followed. */
+typedef struct cria_path_info {
+    bool exists, is_folder;
+    uint64_t size;
+    int64_t modified; /* Nanoseconds since 1970. */
+} cria_path_info;
+
+cria_path_info cria_path_inspect(const char *path);

@@ -1,0 +1,180 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/utf8.h"
+
+static cria_status fail_to_open(const char *path, cria_error *err)
+{
+    if (errno == ENOENT)
+        return cria_fail(err, CRIA_IO, "cannot open %s: no such file; check the path", path);
+    return cria_fail_errno(err, "cannot open %s", path);
+}
+
+static cria_status fail_as_folder(const char *path, cria_error *err)
+{
+    return cria_fail(err, CRIA_IO, "%s is a folder; name a file", path);
+}
+
+static cria_status map(cria_file *file, cria_error *err)
+{
+    struct stat info;
+    if (fstat(file->descriptor, &info) != 0)
+        return cria_fail_errno(err, "cannot inspect %s", file->path);
+    if (S_ISDIR(info.st_mode)) return fail_as_folder(file->path, err);
+    if (!S_ISREG(info.st_mode))
+        return cria_fail(err, CRIA_IO, "%s is a pipe or device; save it to a file first",
+                         file->path);
+    if (!info.st_size) return CRIA_OK;
+
+    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+    if (data == MAP_FAILED) return cria_fail_errno(err, "cannot map %s", file->path);
+    file->data = data;
+    file->size = (uint64_t)info.st_size;
+    return CRIA_OK;
+}
+
+cria_status cria_file_open(cria_file *out, const char *path, cria_error *err)
+{
+    *out = (cria_file){0};
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return fail_to_open(path, err);
+    out->path = cria_strndup(path, strlen(path));
+    if (!out->path) {
+        close(descriptor);
+        return cria_fail_memory(err);
+    }
+    out->descriptor = descriptor;
+    const cria_status status = map(out, err);
+    if (status != CRIA_OK) cria_file_close(out);
+    return status;
+}
+
+void cria_file_close(cria_file *file)
+{
+    if (file->data) munmap((void *)file->data, file->size);
+    if (file->path) close(file->descriptor);
+    cria_free(file->path);
+    *file = (cria_file){0};
+}
+
+cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, size_t size,
+                           cria_error *err)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t count =
+            pread(file->descriptor, (char *)out + done, size - done, (off_t)(offset + done));
+        if (count > 0) done += (size_t)count;
+        else if (count == 0)
+            return cria_fail(err, CRIA_IO,
+                             "%s ends before byte %" PRIu64 "; download or copy it again",
+                             file->path, offset + size);
+        else if (errno != EINTR) return cria_fail_errno(err, "cannot read %s", file->path);
+    }
+    return CRIA_OK;
+}
+
+void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size)
+{
+    if (size) posix_fadvise(file->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+}
+
+static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)
+{
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return fail_to_open(path, err);
+    cria_status status = CRIA_OK;
+    for (ssize_t count = 1; count != 0 && status == CRIA_OK;) {
+        char block[16 << 10];
+        count = read(descriptor, block, sizeof block);
+        if (count >= 0) cria_buffer_add(out, block, (size_t)count);
+        else if (errno == EISDIR) status = fail_as_folder(path, err);
+        else if (errno != EINTR) status = cria_fail_errno(err, "cannot read %s", path);
+        if (out->failed) status = cria_fail_memory(err);
+    }
+    close(descriptor);
+    return status;
+}
+
+static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian)
+{
+    return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
+}
+
+static void add_utf16(cria_buffer *out, const uint8_t *bytes, size_t size, bool big_endian)
+{
+    cria_buffer_add(out, "", 0);
+    for (size_t at = 0; at + 2 <= size; at += 2) {
+        uint32_t point = utf16_unit(bytes + at, big_endian);
+        const uint32_t next = at + 4 <= size ? utf16_unit(bytes + at + 2, big_endian) : 0;
+        if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
+            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
+            at += 2;
+        }
+        cria_utf8_add(out, point);
+    }
+    if (size % 2) cria_utf8_add(out, 0xfffd);
+}
+
+static bool starts_with(const cria_buffer *buffer, const char *mark)
+{
+    return buffer->size >= strlen(mark) && memcmp(buffer->data, mark, strlen(mark)) == 0;
+}
+
+cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err)
+{
+    cria_buffer raw = {0};
+    cria_status status = read_all(&raw, path, err);
+    if (status == CRIA_OK) {
+        const bool big_endian = starts_with(&raw, "\xfe\xff");
+        if (big_endian || starts_with(&raw, "\xff\xfe"))
+            add_utf16(out, (const uint8_t *)raw.data + 2, raw.size - 2, big_endian);
+        else if (starts_with(&raw, "\xef\xbb\xbf"))
+            cria_buffer_add(out, raw.data + 3, raw.size - 3);
+        else cria_buffer_add(out, raw.data, raw.size);
+        if (out->failed) status = cria_fail_memory(err);
+    }
+    cria_buffer_free(&raw);
+    return status;
+}
+
+cria_status cria_make_folders(const char *path, cria_error *err)
+{
+    const size_t size = strlen(path);
+    char *prefix = cria_strndup(path, size);
+    if (!prefix) return cria_fail_memory(err);
+    cria_status status = CRIA_OK;
+    for (size_t end = 1; end <= size && status == CRIA_OK; end++) {
+        if (path[end] != '/' && end < size) continue;
+        prefix[end] = 0;
+        if (mkdir(prefix, 0777) != 0) {
+            const int reason = errno;
+            if (!cria_path_inspect(prefix).is_folder)
+                status = cria_fail(err, CRIA_IO, "cannot create the folder %s: %s", prefix,
+                                   strerror(reason));
+        }
+        prefix[end] = path[end];
+    }
+    cria_free(prefix);
+    return status;
+}
+
+cria_path_info cria_path_inspect(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) != 0) return (cria_path_info){0};
+    return (cria_path_info){
+        .exists = true,
+        .is_folder = S_ISDIR(info.st_mode),
+        .size = (uint64_t)info.st_size,
+        .modified = (int64_t)((uint64_t)info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec),
+    };
+}

@@ -1,0 +1,13 @@
+/* Reading JSON with jansson. Any value may be at the top, and strings may hold NUL. The caller
+ * releases *out with json_decref; on failure it is NULL and the status is CRIA_BAD_INPUT. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+/* `name` is what an error calls the text, such as "the request". */
+cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria_error *err);
+
+/* Reads a file or pipe as cria_read_text does; CRIA_IO if that fails. */
+cria_status cria_json_load(json_t **out, const char *path, cria_error *err);

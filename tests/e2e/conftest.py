@@ -1,0 +1,65 @@
+"""Fixtures for tests that run the program."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+class Cria:
+    """The program under test, with a cache of its own and no way to the real hub."""
+
+    def __init__(self, path, home):
+        self.path = path
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("HF_", "XDG_")) and not name.lower().endswith("_proxy")
+        }
+        self.env |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
+        self.env["HF_HUB_OFFLINE"] = "1"
+
+    def __call__(self, *args, status=0, input=None, env=None, text=True, timeout=120, **options):
+        """Runs to the end and checks the exit status, unless that is None. `env` adds variables.
+
+        Returns the CompletedProcess, whose output is bytes if `text` is false, and otherwise str
+        with its line ends untouched.
+        """
+        done = subprocess.run(
+            [self.path, *map(str, args)],
+            input=input.encode() if isinstance(input, str) else input or b"",
+            env=self.env | (env or {}),
+            capture_output=True,
+            timeout=timeout,
+            check=False,
+            **options,
+        )
+        log = done.stderr.decode(errors="replace")
+        assert status in (None, done.returncode), f"exit {done.returncode}, not {status}:\n{log}"
+        if text:
+            done.stdout, done.stderr = done.stdout.decode(errors="replace"), log
+        return done
+
+    def start(self, *args, env=None, **options):
+        """Returns a Popen, which the caller must end."""
+        return subprocess.Popen([self.path, *map(str, args)], env=self.env | (env or {}), **options)
+
+
+@pytest.fixture(scope="session")
+def cria(tmp_path_factory):
+    path = Path(os.environ.get("CRIA", REPOSITORY / "build" / "cria")).resolve()
+    if not path.is_file():
+        pytest.fail(f"{path} does not exist; run make, or set CRIA")
+    return Cria(path, tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def public():
+    """Vocabularies and templates that others publish, kept beside the repository."""
+    folder = REPOSITORY.parent / "shared" / "public"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
