@@ -1,0 +1,42 @@
+/* Any weight type to f32. */
+#include "quant/blocks.h"
+
+static void decode_floats(cria_type type, const uint8_t *p, float *out, size_t count)
+{
+    if (type == CRIA_F32) memcpy(out, p, count * sizeof *out);
+    else if (type == CRIA_F16)
+        for (size_t i = 0; i < count; i++) out[i] = read_f16(p + 2 * i);
+    else if (type == CRIA_BF16)
+        for (size_t i = 0; i < count; i++) out[i] = cria_from_bf16(read_u16(p + 2 * i));
+    else
+        for (size_t i = 0; i < count; i++) out[i] = (float)(int32_t)read_u32(p + 4 * i);
+}
+
+static void decode_block(const cria_type_info *type, const cria_unpacked *restrict in,
+                         float *restrict out)
+{
+    enum { STEP = 16 }; /* Divides every group; a constant, so that the loop is vectorized. */
+    const bool super = type->form == CRIA_FORM_SUPER;
+    for (int first = 0; first < type->block; first += STEP) {
+        const int group = first / type->group;
+        const float scale = super ? in->scale[0] * (float)in->sub_scale[group] : in->scale[group];
+        float offset = -0.0f; /* Adding this changes nothing, not even the sign of a zero. */
+        if (type->has_offset)
+            offset = super ? in->offset[0] * (float)in->sub_offset[group] : in->offset[group];
+        for (int i = 0; i < STEP; i++) out[first + i] = scale * (float)in->code[first + i] + offset;
+    }
+}
+
+void cria_decode(const cria_type_info *type, const void *data, float *out, size_t count)
+{
+    if (type->form == CRIA_FORM_FLOAT) {
+        decode_floats(type->type, data, out, count);
+        return;
+    }
+    const uint8_t *block = data;
+    for (size_t done = 0; done < count; done += (size_t)type->block, block += type->bytes) {
+        cria_unpacked unpacked;
+        type->unpack(block, &unpacked);
+        decode_block(type, &unpacked, out + done);
+    }
+}
