@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Writes the benchmark models: real architectures, widths and quant mixes, random weights.
+
+  make_model.py --list
+  make_model.py NAME OUT.gguf --ggml PATH/libggml-base.so   a model to time
+  make_model.py NAME OUT.gguf --tiny [--seed N]             the same architecture, a few MB, F32
+
+Speed depends on shapes and types, not on what the weights mean, so these stand in for files of
+10 to 130 GB. Big models keep their real width and expert count; layers and vocabulary are cut by
+the same factor, which keeps the output head's share of the work. Needs numpy.
+"""
+
+import argparse
+from collections.abc import Callable
+
+from models.hybrid import qwen35moe
+from models.spec import Model
+from models.transformer import gemma4, gpt_oss, minimax_m2, qwen3, step35
+from models.writer import TYPES, write
+
+
+SUITE: dict[str, Callable[[bool], Model]] = {
+    "qwen3-1.7b-q8_0": lambda tiny: qwen3(tiny, "Q8_0", "Q8_0"),
+    "qwen3-1.7b-q4_k_m": lambda tiny: qwen3(tiny, "Q4_K", "Q6_K"),
+    "qwen3.6-35b-a3b-q3_k_xl": qwen35moe,
+    "gpt-oss-20b-mxfp4": gpt_oss,
+    "gemma-4-26b-a4b-q4_0": gemma4,
+    "step3.5-flash-q4_k_s": step35,
+    "minimax-m2-q4_k_m": minimax_m2,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("name", nargs="?", choices=SUITE, metavar="NAME")
+    parser.add_argument("out", nargs="?")
+    parser.add_argument("--list", action="store_true")
+    parser.add_argument("--tiny", action="store_true")
+    parser.add_argument("--type", choices=TYPES, help="one type for every matrix that can take it")
+    parser.add_argument("--ggml", help="any build of libggml-base.so, used to quantize")
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    if args.list:
+        print("\n".join(SUITE))
+        return
+    if not args.out:
+        parser.error("give a model's name and an output file")
+    model = SUITE[args.name](args.tiny)
+    forced = args.type or ("F32" if args.tiny else None)
+    for t in model.tensors:
+        if forced and t.type != "F32":
+            t.type = forced if t.shape[0] % TYPES[forced][1] == 0 else "Q8_0"
+    if not args.ggml and any(t.type != "F32" for t in model.tensors):
+        parser.error("quantized models need --ggml")
+    write(model, args.name, args.out, args.ggml, args.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Models with real architectures, widths and quant mixes, and random weights."""
