@@ -18,7 +18,6 @@ from models.spec import Model
 from models.transformer import gemma4, gpt_oss, minimax_m2, qwen3, step35
 from models.writer import TYPES, write
 
-
 SUITE: dict[str, Callable[[bool], Model]] = {
     "qwen3-1.7b-q8_0": lambda tiny: qwen3(tiny, "Q8_0", "Q8_0"),
     "qwen3-1.7b-q4_k_m": lambda tiny: qwen3(tiny, "Q4_K", "Q6_K"),

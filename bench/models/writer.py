@@ -9,7 +9,6 @@ import numpy as np
 from .spec import Model, Tensor
 from .vocabulary import tokenizer_meta
 
-
 # name: (GGUF id, weights per block, bytes per block)
 TYPES = {
     "F32": (0, 1, 4), "F16": (1, 1, 2), "Q4_0": (2, 32, 18), "Q4_1": (3, 32, 20),

@@ -12,7 +12,7 @@ enum {
     CRIA_TENTATIVE_TOKENS = 32,
 };
 
-/* State lives in blocks, which the cache knows only by these handles. 0 is no block. */
+/* State lives in blocks, which the cache knows only by these small handles. 0 is no block. */
 typedef int32_t cria_block;
 
 /* Kinds below CRIA_PAGE_TABLES are pages: 128 positions of all the rows with one horizon. */

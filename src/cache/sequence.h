@@ -8,7 +8,7 @@ typedef struct cria_cache cria_cache; /* Counts references to one back end's blo
 typedef struct cria_sequence cria_sequence;
 
 /* No operation takes the blocks' total beyond `budget` bytes; it fails with CRIA_NO_MEMORY,
- * changing nothing. `options` are those that `backend` was opened with. */
+ * changing no sequence. `options` are those that `backend` was opened with. */
 cria_status cria_cache_open(cria_cache **out, cria_backend *backend, const cria_plan *plan,
                             const cria_backend_options *options, uint64_t budget, cria_error *err);
 void cria_cache_close(cria_cache *cache); /* Free its sequences first. Accepts NULL. */
@@ -26,7 +26,9 @@ typedef struct cria_feed {
 } cria_feed;
 
 /* Runs one batch of at most max_tokens. `outputs` gives the logits, hidden and cancel fields. On
- * CRIA_CONTEXT_FULL, CRIA_NO_MEMORY, CRIA_BAD_INPUT and CRIA_CANCELLED no sequence has changed. */
+ * CRIA_CONTEXT_FULL, CRIA_NO_MEMORY, CRIA_BAD_INPUT and CRIA_CANCELLED no sequence has changed;
+ * any other failure empties those whose fixed state was being overwritten. A feed drops tentative
+ * tokens that were not committed. */
 cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feeds,
                            const cria_batch *outputs, cria_error *err);
 

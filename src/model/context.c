@@ -1,0 +1,89 @@
+/* Places a model on a device, and divides the memory between weights, scratch and state. */
+#include "model/model.h"
+
+#include "base/limits.h"
+
+enum {
+    DEFAULT_BATCH = 512,
+    STATE_SHARE = 8, /* Weights that would leave less than 1/8 of the memory do not fit. */
+};
+
+static uint64_t matrix_size(const cria_matrix *matrix)
+{
+    if (!matrix->tensor) return 0;
+    return cria_type_size(matrix->tensor->type, (size_t)matrix->columns) * (uint64_t)matrix->rows *
+           (uint64_t)matrix->count;
+}
+
+/* Embedding tables are read on demand, and do not count. */
+static uint64_t weight_size(const cria_plan *plan)
+{
+    uint64_t size = 0;
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+        if (op->kind == CRIA_OP_FFN)
+            size +=
+                matrix_size(&op->ffn.gate) + matrix_size(&op->ffn.up) + matrix_size(&op->ffn.down);
+        if (op->kind == CRIA_OP_LINEAR)
+            for (int i = 0; i < CRIA_OP_OUTPUTS; i++) size += matrix_size(&op->linear.matrix[i]);
+    }
+    return size;
+}
+
+static cria_status check_range(const char *what, int value, int limit, cria_error *err)
+{
+    if (value >= 0 && value <= limit) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT, "%s cannot be %d; use 1 to %d, or 0 for the default",
+                     what, value, limit);
+}
+
+static cria_status complete_options(cria_backend_options *options, const cria_plan *plan,
+                                    cria_error *err)
+{
+    CRIA_TRY(check_range("the thread count", options->threads, CRIA_MAX_THREADS, err));
+    CRIA_TRY(check_range("the batch size", options->max_tokens, CRIA_MAX_BATCH, err));
+    CRIA_TRY(check_range("the context size", options->max_context, CRIA_MAX_CONTEXT, err));
+    if (!options->max_tokens) options->max_tokens = DEFAULT_BATCH;
+    if (!options->max_context)
+        options->max_context = CRIA_MIN(plan->trained_context, CRIA_MAX_CONTEXT);
+    if (!options->key_type) options->key_type = cria_type_find(CRIA_F16);
+    if (!options->value_type) options->value_type = cria_type_find(CRIA_F16);
+    return CRIA_OK;
+}
+
+static cria_status place(cria_context *context, uint64_t memory, cria_error *err)
+{
+    const cria_plan *plan = &context->model->plan;
+    cria_backend_options *options = &context->options;
+    CRIA_TRY(complete_options(options, plan, err));
+
+    /* Mapped weights come and go with the page cache, so they take nothing from the state. */
+    const bool weights_fit = weight_size(plan) <= memory - memory / STATE_SHARE;
+    if (!weights_fit) options->in_place = true;
+    CRIA_TRY(cria_cpu_open(&context->backend, plan, options, err));
+    const cria_backend *backend = context->backend;
+    options->threads = backend->threads;
+
+    const uint64_t taken = backend->scratch_size + (weights_fit ? backend->weight_size : 0);
+    if (taken >= memory)
+        return cria_fail(err, CRIA_NO_MEMORY,
+                         "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "
+                         "more memory, or lower -ub or -c",
+                         (double)taken / (1 << 20), (double)memory / (1 << 20));
+    return cria_cache_open(&context->cache, context->backend, plan, options, memory - taken, err);
+}
+
+cria_status cria_context_open(cria_context *out, const cria_model *model,
+                              const cria_backend_options *options, uint64_t memory, cria_error *err)
+{
+    *out = (cria_context){.model = model, .options = *options};
+    const cria_status status = place(out, memory ? memory : cria_memory_available(), err);
+    if (status != CRIA_OK) cria_context_close(out);
+    return status;
+}
+
+void cria_context_close(cria_context *context)
+{
+    cria_cache_close(context->cache);
+    if (context->backend) context->backend->calls->close(context->backend);
+    *context = (cria_context){0};
+}
