@@ -61,3 +61,14 @@ double cria_gguf_float_at(const cria_gguf_key *key, size_t index);
 int64_t cria_gguf_int(const cria_gguf *gguf, const char *name, int64_t fallback);
 double cria_gguf_float(const cria_gguf *gguf, const char *name, double fallback);
 const char *cria_gguf_string(const cria_gguf *gguf, const char *name, const char *fallback);
+
+/* The parts of a split model are named STEM-00001-of-00003.gguf. */
+typedef struct cria_gguf_split {
+    size_t stem_size;
+    int number, count; /* From 1. */
+} cria_gguf_split;
+
+bool cria_gguf_split_parse(const char *name, cria_gguf_split *out);
+
+/* Appends the name of part `number` of the model that `name` belongs to. */
+void cria_gguf_split_name(cria_buffer *out, const char *name, cria_gguf_split split, int number);
