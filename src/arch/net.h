@@ -10,6 +10,10 @@
 #include "base/limits.h"
 #include "plan/builder.h"
 
+#define CRIA_REMEDY "; download or convert the model again"
+
+enum { CRIA_NAME_SIZE = 160 }; /* Holds any key or tensor name that a family asks for. */
+
 typedef struct cria_net {
     cria_builder *builder;
     const cria_gguf *gguf;

@@ -10,6 +10,8 @@ enum {
     CRIA_MAX_MERGES = 1 << 24,
     CRIA_MAX_LAYERS = 4096,
     CRIA_MAX_WIDTH = 1 << 20, /* Of the residual stream, or a feed-forward layer. */
+    CRIA_MAX_ROW = 1 << 24,   /* Values per token, anywhere in a plan. */
+    CRIA_MAX_STRIDE = 128,    /* Tokens that share one row of state. */
     CRIA_MAX_HEADS = 4096,
     CRIA_MAX_HEAD_SIZE = 16384,
     CRIA_MAX_EXPERTS = 16384,

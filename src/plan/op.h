@@ -157,8 +157,7 @@ typedef enum cria_op_kind {
     CRIA_OP_MULTIPLY,
     CRIA_OP_MIX,
     CRIA_OP_JOIN,  /* Cuts each input into `pieces`; y is piece 0 of every input, then piece 1... */
-    CRIA_OP_SPLIT, /* The reverse: out[0] gets the start of each of x's `pieces`, out[1] the rest.
-                    */
+    CRIA_OP_SPLIT, /* out[0] gets the start of each of x's `pieces`, and out[1] the rest. */
     CRIA_OP_DOT,   /* y[g] = piece g of x · piece g of in[1], for as many pieces as y is wide. */
     CRIA_OP_KINDS,
 } cria_op_kind;

@@ -1,0 +1,148 @@
+/* The start and end of a network, its layers and its keys. */
+#include "arch/net.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+const cria_gguf_key *cria_key(const cria_net *net, const char *name)
+{
+    for (;;) {
+        const int length = (int)strcspn(name, "|");
+        char whole[CRIA_NAME_SIZE];
+        (void)snprintf(whole, sizeof whole, "%s.%.*s", net->architecture, length, name);
+        const cria_gguf_key *key = cria_gguf_find_key(net->gguf, whole);
+        if (key || !name[length]) return key;
+        name += length + 1;
+    }
+}
+
+/* Gives the key, with *number set to its item for this layer; or NULL. */
+static const cria_gguf_key *read_number(cria_net *net, const char *name, bool required,
+                                        double *number)
+{
+    cria_builder *b = net->builder;
+    const cria_gguf_key *key = cria_key(net, name);
+    if (!key) {
+        cria_require(b, !required, "the key %s.%.*s is missing" CRIA_REMEDY, net->architecture,
+                     (int)strcspn(name, "|"), name);
+        return NULL;
+    }
+    const size_t index = key->is_array && b->layer > 0 ? (size_t)b->layer : 0;
+    cria_require(b, key->kind != CRIA_GGUF_STRING && key->kind != CRIA_GGUF_ARRAY,
+                 "the key %s should hold numbers" CRIA_REMEDY, key->name);
+    if (!cria_require(b, index < key->count,
+                      "the key %s has %zu items, too few for %d layers" CRIA_REMEDY, key->name,
+                      key->count, net->layers))
+        return NULL;
+    *number = cria_gguf_float_at(key, index);
+    return key;
+}
+
+int cria_key_int(cria_net *net, const char *name, int low, int high, int fallback)
+{
+    double number = 0;
+    const cria_gguf_key *key = read_number(net, name, fallback == CRIA_REQUIRED, &number);
+    if (key)
+        cria_require(net->builder, number >= low && number <= high && number == floor(number),
+                     "the key %s is %.12g, and must be a whole number from %d to %d" CRIA_REMEDY,
+                     key->name, number, low, high);
+    if (net->builder->status != CRIA_OK) return CRIA_MAX(low, 1);
+    return key ? (int)number : fallback;
+}
+
+double cria_key_float(cria_net *net, const char *name, double fallback)
+{
+    double number = fallback;
+    const cria_gguf_key *key = read_number(net, name, fallback == CRIA_REQUIRED, &number);
+    if (key)
+        cria_require(net->builder, !isnan(number), "the key %s is not a number" CRIA_REMEDY,
+                     key->name);
+    return net->builder->status == CRIA_OK ? number : 1;
+}
+
+double cria_key_positive(cria_net *net, const char *name, double fallback)
+{
+    double number = fallback;
+    const cria_gguf_key *key = read_number(net, name, fallback == CRIA_REQUIRED, &number);
+    if (key)
+        cria_require(net->builder, number > 0 && isfinite(number),
+                     "the key %s is %g, and must be positive and finite" CRIA_REMEDY, key->name,
+                     number);
+    return net->builder->status == CRIA_OK ? number : 1;
+}
+
+bool cria_key_flag(cria_net *net, const char *name, int fallback)
+{
+    return cria_key_int(net, name, 0, 1, fallback);
+}
+
+bool cria_enter_layer(cria_net *net, int layer)
+{
+    const bool inside = layer >= 0 && layer < net->layers && net->builder->status == CRIA_OK;
+    net->builder->layer = inside ? layer : -1;
+    return inside;
+}
+
+static bool has_block(const cria_net *net, int block)
+{
+    char prefix[32];
+    const size_t length = (size_t)snprintf(prefix, sizeof prefix, "blk.%d.", block);
+    for (size_t i = 0; i < net->gguf->n_tensors; i++)
+        if (strncmp(net->gguf->tensors[i].name, prefix, length) == 0) return true;
+    return false;
+}
+
+/* block_count should include the MTP blocks that nextn_predict_layers declares. Some files leave
+ * those blocks out, and some declare them but count only the trunk, so the tensors decide. */
+static void find_trunk(cria_net *net)
+{
+    const int blocks = cria_key_int(net, "block_count", 1, CRIA_MAX_LAYERS, CRIA_REQUIRED);
+    const int declared = cria_key_int(net, "nextn_predict_layers", 0, CRIA_MAX_LAYERS, 0);
+    const int first = blocks - declared;
+    const bool counted = first > 0 && (cria_has_tensor(net, "blk.%d.nextn.eh_proj", first) ||
+                                       !has_block(net, first));
+    net->layers = counted ? first : blocks;
+    for (int i = 0; i < declared; i++) cria_skip(net, "blk.%d", net->layers + i);
+    cria_skip(net, "mtp");
+    cria_require(net->builder, !declared || has_block(net, 0),
+                 "this file holds only a draft head (MTP); give the model's main file");
+}
+
+/* The token list decides, because some conversions pad the tables. */
+static int find_vocabulary(cria_net *net)
+{
+    const cria_gguf_key *tokens = cria_gguf_find_key(net->gguf, "tokenizer.ggml.tokens");
+    const size_t count = tokens ? tokens->count : (size_t)cria_tensor_axis(net, 1, "token_embd");
+    const bool sound = cria_require(net->builder, count >= 1 && count <= CRIA_MAX_VOCABULARY,
+                                    "the model has %zu tokens, and cria takes 1 to %d" CRIA_REMEDY,
+                                    count, CRIA_MAX_VOCABULARY);
+    return sound ? (int)count : 1;
+}
+
+void cria_net_start(cria_net *net)
+{
+    cria_builder *b = net->builder;
+    net->taken = cria_alloc(net->gguf->n_tensors, sizeof *net->taken);
+    if (!net->taken) {
+        b->status = cria_fail_memory(b->err);
+        return;
+    }
+    find_trunk(net);
+    net->width = cria_key_int(net, "embedding_length", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    net->vocabulary = find_vocabulary(net);
+    net->epsilon = (float)cria_key_positive(net, "attention.layer_norm_rms_epsilon", 1e-6);
+    b->plan->trained_context =
+        CRIA_MIN(CRIA_MAX_CONTEXT, cria_key_int(net, "context_length", 1, INT_MAX, CRIA_REQUIRED));
+}
+
+void cria_net_finish(cria_net *net)
+{
+    for (size_t i = 0; net->taken && i < net->gguf->n_tensors; i++)
+        cria_require(net->builder, net->taken[i],
+                     "the tensor %.100s has no place in a %s model as cria knows it, and ignoring "
+                     "it could give wrong answers; update cria, or convert the model again",
+                     net->gguf->tensors[i].name, net->architecture);
+    cria_free(net->taken);
+    net->taken = NULL;
+}
