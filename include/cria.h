@@ -71,11 +71,11 @@ typedef struct cria_engine cria_engine;
 typedef enum cria_log_level { CRIA_LOG_INFO, CRIA_LOG_WARNING } cria_log_level;
 
 /* Gets one line, without a line end, from any thread. It must not call the library. */
-typedef void cria_log(void *context, cria_log_level level, const char *line);
+typedef void cria_logger(void *context, cria_log_level level, const char *line);
 
 /* `options` is a JSON object; an unknown key is an error. It and `log` may be NULL. */
 CRIA_API cria_status cria_engine_open(cria_engine **out, const cria_model *model,
-                                      const char *options, cria_log *log, void *log_context,
+                                      const char *options, cria_logger *log, void *log_context,
                                       cria_error *err);
 
 /* Close the engine's requests first. Accepts NULL. */
