@@ -19,7 +19,8 @@ typedef struct cria_encoding {
     bool add_special;   /* Add BOS and EOS where the model asks for them, but never a second BOS. */
     bool parse_special; /* Turn the text of control tokens into those tokens. */
     /* Sorted, disjoint byte ranges that came from messages. No marker token, control or
-     * user-defined, is recognised where its text overlaps one. */
+     * user-defined, is recognised where its text overlaps one. Added tokens that are mere text,
+     * such as runs of white space, still are. */
     const cria_range *literal;
     size_t n_literal;
     /* Ascending byte offsets. Each is replaced by the number of ids, counted from the start of the
@@ -37,7 +38,7 @@ cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text tex
                                   const cria_encoding *how, cria_tokens *out, cria_error *err);
 
 /* The bytes that a token stands for, perhaps part of a character; a control token's are its name.
- */
+ * A NUL follows them. An id outside the vocabulary stands for nothing. */
 cria_text cria_tokenizer_piece(const cria_tokenizer *tokenizer, int32_t id);
 
 int32_t cria_tokenizer_size(const cria_tokenizer *tokenizer);
@@ -46,3 +47,23 @@ int32_t cria_tokenizer_eos(const cria_tokenizer *tokenizer);
 int32_t cria_tokenizer_find(const cria_tokenizer *tokenizer, cria_text piece);
 bool cria_tokenizer_is_control(const cria_tokenizer *tokenizer, int32_t id);
 bool cria_tokenizer_is_stop(const cria_tokenizer *tokenizer, int32_t id); /* Ends a reply. */
+
+/* Whether encoding with `add_special` starts with BOS. */
+bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer);
+
+/* Whether encoding puts a space before the text. Whoever decodes a text from its beginning should
+ * then drop the first piece's leading space. */
+bool cria_tokenizer_adds_space(const cria_tokenizer *tokenizer);
+
+/* The tokens that frame a fill-in-the-middle prompt. */
+typedef enum cria_fim {
+    CRIA_FIM_PREFIX,
+    CRIA_FIM_SUFFIX,
+    CRIA_FIM_MIDDLE,
+    CRIA_FIM_PAD,
+    CRIA_FIM_REPOSITORY,
+    CRIA_FIM_FILE,
+    CRIA_FIM_COUNT,
+} cria_fim;
+
+int32_t cria_tokenizer_fim(const cria_tokenizer *tokenizer, cria_fim role); /* Or -1. */
