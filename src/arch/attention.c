@@ -59,19 +59,6 @@ static cria_value norm_and_turn(cria_net *net, cria_value x, const cria_attentio
     return cria_rope(net->builder, x, layer->rope);
 }
 
-static cria_state remember(cria_builder *b, cria_value x, const cria_attention_layer *layer,
-                           cria_row_format format)
-{
-    const cria_state rows = cria_declare(b, (cria_state_info){
-                                                .parts = layer->kv_heads,
-                                                .width = cria_width(b, x) / layer->kv_heads,
-                                                .format = format,
-                                                .horizon = layer->window,
-                                            });
-    cria_store(b, x, rows);
-    return rows;
-}
-
 cria_value cria_self_attention(cria_net *net, cria_value x, cria_attention_layer *layer)
 {
     cria_builder *b = net->builder;
@@ -84,8 +71,11 @@ cria_value cria_self_attention(cria_net *net, cria_value x, cria_attention_layer
         const cria_value k = norm_and_turn(net, projected[KEY], layer, "attn_k_norm");
         cria_value v = projected[VALUE];
         if (layer->normalise_values) v = cria_rms_heads(net, v, layer->value_size, NULL);
-        layer->cache.keys = remember(b, k, layer, CRIA_ROWS_KEY);
-        layer->cache.values = remember(b, v, layer, CRIA_ROWS_VALUE);
+        cria_state_info rows = {.parts = layer->kv_heads, .horizon = layer->window};
+        rows.format = CRIA_ROWS_KEY;
+        layer->cache.keys = cria_remember(b, k, rows);
+        rows.format = CRIA_ROWS_VALUE;
+        layer->cache.values = cria_remember(b, v, rows);
         layer->cache.window = layer->window;
     }
 

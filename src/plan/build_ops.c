@@ -120,6 +120,14 @@ cria_value cria_rope(cria_builder *b, cria_value x, cria_rope_op rope)
                 cria_width(b, x));
 }
 
+cria_value cria_sinkhorn(cria_builder *b, cria_value x, cria_sinkhorn_op sinkhorn)
+{
+    const bool fits = sinkhorn.size > 0 && sinkhorn.iterations > 0 &&
+                      cria_width(b, x) == (int64_t)sinkhorn.size * sinkhorn.size;
+    return emit(b, (cria_op){.kind = CRIA_OP_SINKHORN, .in = {x}, .sinkhorn = sinkhorn}, fits,
+                cria_width(b, x));
+}
+
 cria_value cria_map(cria_builder *b, cria_value x, cria_map_op map)
 {
     return emit(b, (cria_op){.kind = CRIA_OP_MAP, .in = {x}, .map = map}, true, cria_width(b, x));

@@ -1,6 +1,8 @@
 /* The ops that write and read rows of state. */
 #include "plan/builder.h"
 
+#include "base/limits.h"
+
 /* NULL unless `state` is made of rows. */
 static const cria_state_info *rows_of(const cria_builder *b, cria_state state)
 {
@@ -19,6 +21,15 @@ void cria_store(cria_builder *b, cria_value x, cria_state rows)
     if (cria_fits(b, CRIA_OP_STORE,
                   info && cria_is_float(b, x) && cria_width(b, x) == info->parts * info->width))
         cria_emit(b, (cria_op){.kind = CRIA_OP_STORE, .in = {x}, .state = rows});
+}
+
+cria_state cria_remember(cria_builder *b, cria_value x, cria_state_info info)
+{
+    if (!info.parts) info.parts = 1;
+    info.width = cria_width(b, x) / info.parts;
+    const cria_state rows = cria_declare(b, info);
+    cria_store(b, x, rows);
+    return rows;
 }
 
 static bool source_fits(const cria_builder *b, const cria_op *op, int index)
@@ -49,4 +60,35 @@ cria_value cria_attention(cria_builder *b, cria_value queries, cria_attention_op
         return 0;
     op.out[0] = cria_new_value(b, (int64_t)attention.heads * attention.value_size, false);
     return cria_emit(b, op);
+}
+
+cria_value cria_select(cria_builder *b, cria_value queries, cria_value weights,
+                       cria_select_op select)
+{
+    const cria_state_info *keys = rows_of(b, select.keys);
+    const bool fits =
+        keys && keys->parts == 1 && keeps(keys, 0) && select.count > 0 &&
+        cria_is_float(b, queries) &&
+        cria_width(b, queries) == (int64_t)select.heads * keys->width &&
+        (!weights || (cria_is_float(b, weights) && cria_width(b, weights) == select.heads));
+    if (!cria_fits(b, CRIA_OP_SELECT, fits) || !keys) return 0;
+    const int64_t stride = select.expand ? keys->stride : 1;
+    const cria_value y = cria_new_value(b, select.count * stride + stride - 1, true);
+    return cria_emit(
+        b,
+        (cria_op){.kind = CRIA_OP_SELECT, .in = {queries, weights}, .out = {y}, .select = select});
+}
+
+cria_value cria_compress(cria_builder *b, cria_value values, cria_value scores,
+                         cria_compress_op compress)
+{
+    const int width = cria_width(b, values), groups = compress.overlap ? 2 : 1;
+    const bool fits = compress.ratio > 0 && compress.ratio <= CRIA_MAX_STRIDE &&
+                      width % groups == 0 && (!scores || cria_width(b, scores) == width);
+    if (!cria_fits(b, CRIA_OP_COMPRESS, fits)) return 0;
+    const cria_state_info rows = {.format = CRIA_ROWS_F32, .horizon = groups * compress.ratio};
+    compress.values = cria_remember(b, values, rows);
+    compress.scores = scores ? cria_remember(b, scores, rows) : 0;
+    const cria_value y = cria_new_value(b, width / groups, false);
+    return cria_emit(b, (cria_op){.kind = CRIA_OP_COMPRESS, .out = {y}, .compress = compress});
 }

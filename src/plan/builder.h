@@ -58,10 +58,22 @@ cria_value cria_experts(cria_builder *b, cria_value x, cria_ffn_op ffn, cria_cho
 cria_value cria_rope(cria_builder *b, cria_value x, cria_rope_op rope);
 
 void cria_store(cria_builder *b, cria_value x, cria_state rows);
+/* Declares rows as wide as x, in one part unless `info` has more, and stores x in them. */
+cria_state cria_remember(cria_builder *b, cria_value x, cria_state_info info);
 
 /* The two selections, one per source, are optional. */
 cria_value cria_attention(cria_builder *b, cria_value queries, cria_attention_op attention,
                           cria_value first_selection, cria_value second_selection);
+
+/* `weights` is optional. */
+cria_value cria_select(cria_builder *b, cria_value queries, cria_value weights,
+                       cria_select_op select);
+
+/* Declares the two states of `compress`, stores `values` and the optional `scores`, and pools. */
+cria_value cria_compress(cria_builder *b, cria_value values, cria_value scores,
+                         cria_compress_op compress);
+
+cria_value cria_sinkhorn(cria_builder *b, cria_value x, cria_sinkhorn_op sinkhorn);
 
 cria_value cria_map(cria_builder *b, cria_value x, cria_map_op map);
 cria_value cria_apply(cria_builder *b, cria_function function, cria_value x);

@@ -123,6 +123,40 @@ typedef struct cria_attention_op {
     const float *sinks; /* [heads] unscaled logits that have no value. */
 } cria_attention_op;
 
+/* Sparse attention's indexer. x holds `heads` queries, and the optional in[1] a weight for each.
+ * Row r of `keys` scores the sum over heads of weight * max(query · key[r], 0). y lists the best
+ * `count` of the rows that the token sees, as attention wants them; ties go to the lower row.
+ *
+ * With `expand`, y lists positions instead: all those of each chosen row's stride, then those up
+ * to p that have no row yet. It is then count * stride + stride - 1 wide. */
+typedef struct cria_select_op {
+    cria_state keys;
+    int heads, count;
+    bool expand;
+} cria_select_op;
+
+/* Pools each group of `ratio` tokens. It has no input value: it reads f32 rows, one per token. At a
+ * position that ends a group, y is, channel by channel, the group's `values` weighted by the
+ * softmax of their `scores` + bias[position % ratio], or their mean if there are no scores.
+ * Elsewhere y is zero.
+ *
+ * With `overlap` the rows are twice as wide as y, and the pool is the first halves of the previous
+ * group, if there is one, and the second halves of this one. */
+typedef struct cria_compress_op {
+    cria_state values, scores;
+    int ratio;
+    bool overlap;
+    const float *bias; /* [ratio][the width of a row] */
+} cria_compress_op;
+
+/* Makes the square matrix x nearly doubly stochastic. y starts as the softmax of each row, plus
+ * `epsilon`. Columns are then normalised `iterations` times, and rows in between, each time
+ * dividing by the sum plus `epsilon`. */
+typedef struct cria_sinkhorn_op {
+    int size, iterations;
+    float epsilon;
+} cria_sinkhorn_op;
+
 /* y = function(x * before) * after + offset */
 typedef struct cria_map_op {
     cria_function function;
@@ -152,6 +186,9 @@ typedef enum cria_op_kind {
     CRIA_OP_ROPE,
     CRIA_OP_STORE, /* Writes x as the token's row of `state`, if its position ends a stride. */
     CRIA_OP_ATTENTION,
+    CRIA_OP_SELECT,
+    CRIA_OP_COMPRESS,
+    CRIA_OP_SINKHORN,
     CRIA_OP_MAP,
     CRIA_OP_ADD,
     CRIA_OP_MULTIPLY,
@@ -175,6 +212,9 @@ typedef struct cria_op {
         cria_route_op route;
         cria_rope_op rope;
         cria_attention_op attention;
+        cria_select_op select;
+        cria_compress_op compress;
+        cria_sinkhorn_op sinkhorn;
         cria_map_op map;
         cria_binary_op binary;
         cria_mix_op mix;
