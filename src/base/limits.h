@@ -8,6 +8,7 @@ enum {
     CRIA_MAX_METADATA_BYTES = 1 << 30,
     CRIA_MAX_VOCABULARY = 1 << 22,
     CRIA_MAX_MERGES = 1 << 24,
+    CRIA_MAX_TEXT_BYTES = 1 << 30, /* Tokenized at once. */
     CRIA_MAX_LAYERS = 4096,
     CRIA_MAX_WIDTH = 1 << 20, /* Of the residual stream, or a feed-forward layer. */
     CRIA_MAX_ROW = 1 << 24,   /* Values per token, anywhere in a plan. */

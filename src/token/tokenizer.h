@@ -5,6 +5,16 @@
 
 typedef struct cria_tokenizer cria_tokenizer;
 
+/* The values in tokenizer.ggml.token_type. */
+enum {
+    CRIA_TOKEN_TYPE_NORMAL = 1,
+    CRIA_TOKEN_TYPE_UNKNOWN,
+    CRIA_TOKEN_TYPE_CONTROL,
+    CRIA_TOKEN_TYPE_USER_DEFINED,
+    CRIA_TOKEN_TYPE_UNUSED,
+    CRIA_TOKEN_TYPE_BYTE,
+};
+
 /* A growing list of ids. Starts as {0}; release `ids` with cria_free. */
 typedef struct cria_tokens {
     int32_t *ids;

@@ -1,0 +1,146 @@
+/* Opens a tokenizer, and answers questions about its tokens. */
+#include "token/internal.h"
+
+#include <string.h>
+
+static cria_status open_byte_level(cria_tokenizer *tokenizer, const cria_gguf *gguf,
+                                   cria_error *err)
+{
+    const char *name = cria_gguf_string(gguf, "tokenizer.ggml.pre", "");
+    const cria_pretokenizer *row = cria_pretokenizer_find(*name ? name : "default");
+    if (!row)
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "the pre-tokenizer \"%.64s\" is unknown, and a guess would spoil the "
+                         "model's answers; update cria, or use a model whose pre-tokenizer "
+                         "docs/tokenizers.md lists",
+                         name);
+    tokenizer->nfc = row->nfc;
+    tokenizer->whole_words = cria_gguf_int(gguf, "tokenizer.ggml.ignore_merges", row->whole_words);
+    tokenizer->add_bos = row->add_bos;
+    return cria_splitter_open(&tokenizer->splitter, row, err);
+}
+
+static cria_space_prefix read_space_prefix(const cria_gguf *gguf, bool by_default)
+{
+    if (!cria_gguf_int(gguf, "tokenizer.ggml.add_space_prefix", by_default))
+        return CRIA_SPACE_NEVER;
+    const char *scheme = cria_gguf_string(gguf, "tokenizer.ggml.metaspace.prepend_scheme", "");
+    if (strcmp(scheme, "never") == 0) return CRIA_SPACE_NEVER;
+    if (strcmp(scheme, "first") == 0) return CRIA_SPACE_FIRST_IF_MISSING;
+    return strcmp(scheme, "always") == 0 ? CRIA_SPACE_IF_MISSING : CRIA_SPACE_ALWAYS;
+}
+
+static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_error *err)
+{
+    const char *model = cria_gguf_string(gguf, "tokenizer.ggml.model", "none");
+    const bool by_scores = strcmp(model, "llama") == 0, gemma4 = strcmp(model, "gemma4") == 0;
+    if (strcmp(model, "gpt2") == 0) {
+        CRIA_TRY(open_byte_level(tokenizer, gguf, err));
+    } else if (by_scores || gemma4) {
+        tokenizer->space_prefix = read_space_prefix(gguf, by_scores);
+        tokenizer->add_bos = true;
+    } else {
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "the model's tokenizer is \"%.64s\"; use a text model whose tokenizer is "
+                         "llama, gpt2 or gemma4",
+                         model);
+    }
+    CRIA_TRY(cria_pieces_load(tokenizer, gguf, !by_scores, err));
+    cria_roles_assign(tokenizer, gguf);
+
+    /* Gemma 4 is ruined without BOS, although many of its files say not to add one. */
+    const bool add_bos =
+        gemma4 || cria_gguf_int(gguf, "tokenizer.ggml.add_bos_token", tokenizer->add_bos);
+    tokenizer->add_bos = tokenizer->bos >= 0 && add_bos;
+    tokenizer->add_eos =
+        tokenizer->eos >= 0 && cria_gguf_int(gguf, "tokenizer.ggml.add_eos_token", false);
+    tokenizer->nfc = cria_gguf_int(gguf, "tokenizer.ggml.normalizer.nfc", tokenizer->nfc);
+
+    for (int32_t id = 0; id < tokenizer->size; id++)
+        if ((tokenizer->tokens[id].flags & CRIA_TOKEN_SPECIAL) &&
+            !cria_trie_add(&tokenizer->specials, cria_tokenizer_piece(tokenizer, id), id))
+            return cria_fail_memory(err);
+    return CRIA_OK;
+}
+
+cria_status cria_tokenizer_open(cria_tokenizer **out, const cria_gguf *gguf, cria_error *err)
+{
+    *out = NULL;
+    cria_tokenizer *tokenizer = cria_alloc(1, sizeof *tokenizer);
+    if (!tokenizer) return cria_fail_memory(err);
+    const cria_status status = load(tokenizer, gguf, err);
+    if (status == CRIA_OK) *out = tokenizer;
+    else cria_tokenizer_close(tokenizer);
+    return status;
+}
+
+void cria_tokenizer_close(cria_tokenizer *tokenizer)
+{
+    if (!tokenizer) return;
+    cria_splitter_close(tokenizer->splitter);
+    cria_trie_free(&tokenizer->specials);
+    cria_free(tokenizer->merges);
+    cria_free(tokenizer->slots);
+    cria_free(tokenizer->pieces);
+    cria_free(tokenizer->tokens);
+    cria_free(tokenizer);
+}
+
+cria_text cria_tokenizer_piece(const cria_tokenizer *tokenizer, int32_t id)
+{
+    if (id < 0 || id >= tokenizer->size) return (cria_text){"", 0};
+    const cria_token *token = &tokenizer->tokens[id];
+    return (cria_text){tokenizer->pieces + token->offset, token->size};
+}
+
+int32_t cria_tokenizer_find(const cria_tokenizer *tokenizer, cria_text piece)
+{
+    int32_t id = cria_pieces_find(tokenizer, piece, CRIA_TOKEN_SPECIAL);
+    if (id < 0) id = cria_pieces_find(tokenizer, piece, ~0u);
+    return id;
+}
+
+static bool has_flag(const cria_tokenizer *tokenizer, int32_t id, unsigned flags)
+{
+    return id >= 0 && id < tokenizer->size && (tokenizer->tokens[id].flags & flags);
+}
+
+bool cria_tokenizer_is_control(const cria_tokenizer *tokenizer, int32_t id)
+{
+    return has_flag(tokenizer, id, CRIA_TOKEN_CONTROL | CRIA_TOKEN_UNUSED);
+}
+
+bool cria_tokenizer_is_stop(const cria_tokenizer *tokenizer, int32_t id)
+{
+    return has_flag(tokenizer, id, CRIA_TOKEN_STOP);
+}
+
+int32_t cria_tokenizer_size(const cria_tokenizer *tokenizer)
+{
+    return tokenizer->size;
+}
+
+int32_t cria_tokenizer_bos(const cria_tokenizer *tokenizer)
+{
+    return tokenizer->bos;
+}
+
+int32_t cria_tokenizer_eos(const cria_tokenizer *tokenizer)
+{
+    return tokenizer->eos;
+}
+
+int32_t cria_tokenizer_fim(const cria_tokenizer *tokenizer, cria_fim role)
+{
+    return tokenizer->fim[role];
+}
+
+bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer)
+{
+    return tokenizer->add_bos;
+}
+
+bool cria_tokenizer_adds_space(const cria_tokenizer *tokenizer)
+{
+    return tokenizer->space_prefix != CRIA_SPACE_NEVER;
+}
