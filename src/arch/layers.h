@@ -82,6 +82,15 @@ cria_attention_layer cria_read_attention(cria_net *net);
 /* From the normed input to the result of attn_output. Takes biases and a fused attn_qkv. */
 cria_value cria_self_attention(cria_net *net, cria_value x, cria_attention_layer *layer);
 
+/* Recurrent layers. */
+
+/* SiLU of the causal convolution whose weights are the named tensor, [taps, channels]. */
+cria_value cria_short_convolution(cria_net *net, cria_value x, int taps, int dilation,
+                                  const char *name);
+
+/* Qwen's gated delta net, from the normed input to the result of ssm_out. */
+cria_value cria_gated_delta_net(cria_net *net, cria_value x, cria_function gate);
+
 /* Feed-forward networks. */
 
 #define CRIA_SWIGLU ((cria_gating){.function = CRIA_FN_SILU})

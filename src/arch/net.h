@@ -64,6 +64,11 @@ cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, con
 /* Some rows of each matrix in a stack, with their biases: one part of a fused tensor. */
 cria_matrix cria_matrix_rows(cria_net *net, cria_matrix whole, int first, int rows);
 
+/* Two matrices for one input: either those that `names` starts with, or the fused one that it ends
+ * with. */
+void cria_load_pair(cria_net *net, int columns, const int rows[2], const char *const names[3],
+                    cria_matrix out[2]);
+
 /* A copy, as f32, of a tensor of any shape that has `size` values. The caller may change it. The
  * second gives NULL if there is no such tensor. */
 float *cria_load_vector(cria_net *net, int64_t size, const char *format, ...) CRIA_PRINTF(3);

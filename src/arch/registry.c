@@ -9,6 +9,9 @@
     X(qwen2) \
     X(qwen3) \
     X(qwen3moe) \
+    X(qwen35) \
+    X(qwen35moe) \
+    X(qwen4exp) \
     /* End of the list. */
 /* clang-format on */
 

@@ -194,6 +194,19 @@ cria_matrix cria_matrix_rows(cria_net *net, cria_matrix whole, int first, int ro
     return part;
 }
 
+void cria_load_pair(cria_net *net, int columns, const int rows[2], const char *const names[3],
+                    cria_matrix out[2])
+{
+    if (cria_has_tensor(net, "%s", names[2])) {
+        const cria_matrix fused = cria_load_matrix(net, columns, rows[0] + rows[1], "%s", names[2]);
+        out[0] = cria_matrix_rows(net, fused, 0, rows[0]);
+        out[1] = cria_matrix_rows(net, fused, rows[0], rows[1]);
+    } else {
+        for (int i = 0; i < 2; i++)
+            out[i] = cria_load_matrix(net, columns, rows[i], "%s", names[i]);
+    }
+}
+
 float *cria_load_vector(cria_net *net, int64_t size, const char *format, ...)
 {
     FORMAT_NAME(name, format);

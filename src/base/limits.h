@@ -15,6 +15,9 @@ enum {
     CRIA_MAX_STRIDE = 128,    /* Tokens that share one row of state. */
     CRIA_MAX_HEADS = 4096,
     CRIA_MAX_HEAD_SIZE = 16384,
+    CRIA_MAX_DELTA_SIZE = 512, /* Of a delta net's keys, and of its values. */
+    CRIA_MAX_TAPS = 16,        /* Of a convolution. */
+    CRIA_MAX_NGRAM = 16,       /* Tokens in a hash, and a convolution's dilation. */
     CRIA_MAX_EXPERTS = 16384,
     CRIA_MAX_CONTEXT = 1 << 26,
     CRIA_MAX_BATCH = 1 << 16, /* Tokens in one forward pass. */

@@ -2,12 +2,9 @@
 
 #include "arch/arch.h"
 
-static cria_status interpret(cria_model *model, cria_error *err)
+static cria_status open_tokenizer(cria_model *model, cria_error *err)
 {
-    CRIA_TRY(cria_arch_build(&model->plan, model->gguf, err));
     CRIA_TRY(cria_tokenizer_open(&model->tokenizer, model->gguf, err));
-    model->architecture = cria_gguf_string(model->gguf, "general.architecture", "");
-    model->vocabulary = model->plan.values[model->plan.logits].width;
     const int pieces = cria_tokenizer_size(model->tokenizer);
     if (pieces != model->vocabulary)
         return cria_fail(err, CRIA_BAD_MODEL,
@@ -23,8 +20,11 @@ cria_status cria_model_open(cria_model **out, const char *path, cria_error *err)
     cria_model *model = cria_alloc(1, sizeof *model);
     if (!model) return cria_fail_memory(err);
     cria_status status = cria_gguf_open(&model->gguf, path, err);
+    if (status == CRIA_OK) status = cria_arch_build(&model->plan, model->gguf, err);
     if (status == CRIA_OK) {
-        status = interpret(model, err);
+        model->architecture = cria_gguf_string(model->gguf, "general.architecture", "");
+        model->vocabulary = model->plan.values[model->plan.logits].width;
+        status = open_tokenizer(model, err);
         if (status != CRIA_OK) cria_error_prefix(err, "%s: ", path);
     }
     if (status == CRIA_OK) *out = model;

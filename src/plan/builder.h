@@ -75,6 +75,11 @@ cria_value cria_compress(cria_builder *b, cria_value values, cria_value scores,
 
 cria_value cria_sinkhorn(cria_builder *b, cria_value x, cria_sinkhorn_op sinkhorn);
 
+/* Each of the three recurrences declares its own state. */
+cria_value cria_convolve(cria_builder *b, cria_value x, cria_convolution_op convolution);
+cria_value cria_delta(cria_builder *b, const cria_value in[CRIA_DELTA_INPUTS], cria_delta_op delta);
+cria_value cria_ngram(cria_builder *b, cria_value tokens, cria_ngram_op ngram);
+
 cria_value cria_map(cria_builder *b, cria_value x, cria_map_op map);
 cria_value cria_apply(cria_builder *b, cria_function function, cria_value x);
 cria_value cria_scale(cria_builder *b, cria_value x, float factor);

@@ -157,6 +157,52 @@ typedef struct cria_sinkhorn_op {
     float epsilon;
 } cria_sinkhorn_op;
 
+/* The next three ops are recurrences: each keeps fixed state, whose parts are independent. */
+
+/* A causal convolution of each channel: y = function(sum over j of weight[j] * x as it was at
+ * position p - (taps - 1 - j) * dilation), with zeros before the start. A part of the state holds
+ * the last (taps - 1) * dilation inputs of a run of channels. */
+typedef struct cria_convolution_op {
+    int taps, dilation;
+    cria_function function;
+    const float *weight; /* [taps][channels] */
+} cria_convolution_op;
+
+enum {
+    CRIA_DELTA_QUERY,
+    CRIA_DELTA_KEY,
+    CRIA_DELTA_VALUE,
+    CRIA_DELTA_STRENGTH, /* One logit per head. */
+    CRIA_DELTA_DECAY,    /* One logit per head, or per key channel of each head. */
+    CRIA_DELTA_GATE,     /* One logit per value. */
+    CRIA_DELTA_INPUTS,
+};
+
+/* A gated delta net, whose inputs are listed above. Head j keeps a key_size by value_size matrix S,
+ * and takes the query and key of head j % key_heads, both scaled to unit length:
+ *
+ *     S = S, each row times exp(decay_scale * decay_function(decay_rate * (decay + decay_bias)))
+ *     S = S + key (sigmoid(strength) * (value - Sᵀ key))ᵀ
+ *     y = rms(Sᵀ query / sqrt(key_size)) * norm * gate_function(gate) */
+typedef struct cria_delta_op {
+    int heads, key_heads, key_size, value_size;
+    cria_function decay_function, gate_function;
+    const float *decay_bias, *decay_rate, *decay_scale; /* Each as wide as the decay. */
+    const float *norm;                                  /* [value_size] */
+    float epsilon;                                      /* Of that norm. */
+} cria_delta_op;
+
+/* Hashes the latest tokens to rows of a table. With t[i] the token i places back, the hash of order
+ * n is the xor of t[i] * multiplier[i] over i < n. Orders 2 to `order` each get `heads` heads, and
+ * y[h] = offset[h] + hash % size[h]. Tokens before the start, or before an earlier `boundary`
+ * token, count as `boundary`. */
+typedef struct cria_ngram_op {
+    int order, heads;
+    int32_t boundary;
+    const uint64_t *multiplier;    /* [order] */
+    const uint64_t *size, *offset; /* [(order - 1) * heads] */
+} cria_ngram_op;
+
 /* y = function(x * before) * after + offset */
 typedef struct cria_map_op {
     cria_function function;
@@ -189,6 +235,9 @@ typedef enum cria_op_kind {
     CRIA_OP_SELECT,
     CRIA_OP_COMPRESS,
     CRIA_OP_SINKHORN,
+    CRIA_OP_CONVOLUTION,
+    CRIA_OP_DELTA,
+    CRIA_OP_NGRAM,
     CRIA_OP_MAP,
     CRIA_OP_ADD,
     CRIA_OP_MULTIPLY,
@@ -215,6 +264,9 @@ typedef struct cria_op {
         cria_select_op select;
         cria_compress_op compress;
         cria_sinkhorn_op sinkhorn;
+        cria_convolution_op convolution;
+        cria_delta_op delta;
+        cria_ngram_op ngram;
         cria_map_op map;
         cria_binary_op binary;
         cria_mix_op mix;
