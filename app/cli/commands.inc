@@ -1,3 +1,4 @@
 /* The subcommands, in the order of the help: name, operands, how many (least, most), summary.
  * Command NAME is the function cli_NAME, in NAME.c. */
 
+CLI_COMMAND(tokenize, "", 0, 0, "print the tokens of a text")

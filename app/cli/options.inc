@@ -17,6 +17,15 @@
 {"-o --output", "FILE", "logits convert", "the file to write"},
 {"-n --predict --n-predict", "N", ENGINE, "the most tokens in a reply (default: no limit)"},
 
+/* Tokens */
+{"--stdin", NULL, "tokenize", "read the text from standard input"},
+{"--ids", NULL, "tokenize", "print only the ids, as [1, 2, 3]"},
+{"--no-bos", NULL, "tokenize", "add no BOS or EOS token, even if the model asks for one"},
+{"--no-parse-special", NULL, "tokenize", "treat the names of control tokens as plain text"},
+{"--no-escape", NULL, "tokenize", "leave \\n, \\t, \\xNN and the like as they are"},
+{"--show-count", NULL, "tokenize", "end with the number of tokens"},
+{"--log-disable -e --escape", NULL, "tokenize", NULL},
+
 /* The machine */
 {"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},
 {"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},

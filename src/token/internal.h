@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "token/split.h"
 #include "token/tokenizer.h"
 #include "token/trie.h"
@@ -84,11 +85,15 @@ int32_t cria_pieces_find(const cria_tokenizer *tokenizer, cria_text piece, unsig
 /* roles.c: finds BOS, EOS, the FIM and stop tokens, and tells markers from added text. */
 void cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf);
 
-/* normalize.c. The size of the UTF-8 character that starts `text`, or 0 if it is malformed. */
-size_t cria_character_size(const char *text, size_t size);
+/* The size of the UTF-8 character that starts `text`, or 0 if it is malformed. */
+static inline size_t cria_character_size(const char *text, size_t size)
+{
+    uint32_t point;
+    return (uint8_t)*text < 0x80 ? 1 : cria_utf8_decode(text, size, &point);
+}
 
-/* Appends `text` as the merger should see it. `marks` are ascending offsets into `text`, and become
- * offsets into `out`. */
+/* normalize.c: appends `text` as the merger should see it. `marks` are ascending offsets into
+ * `text`, and become offsets into `out`. */
 void cria_normalize(const cria_tokenizer *tokenizer, cria_text text, size_t *marks, size_t n_marks,
                     cria_buffer *out);
 

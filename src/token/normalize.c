@@ -11,23 +11,10 @@ enum {
     MAX_DECOMPOSITION = 4, /* Code points, of one character. */
 };
 
-static size_t decode(const char *text, size_t size, int32_t *code)
-{
-    const utf8proc_ssize_t used =
-        utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)size, code);
-    return used > 0 ? (size_t)used : 0;
-}
-
-size_t cria_character_size(const char *text, size_t size)
-{
-    int32_t code;
-    return (uint8_t)*text < 0x80 ? 1 : decode(text, size, &code);
-}
-
 /* Whether NFC can join this character to the one before it, or swap the two. */
-static bool attaches(int32_t code)
+static bool attaches(uint32_t code)
 {
-    const utf8proc_category_t category = utf8proc_category(code);
+    const utf8proc_category_t category = utf8proc_category((int32_t)code);
     const bool hangul_vowel = code >= 0x1161 && code <= 0x1175;
     const bool hangul_final = code >= 0x11a8 && code <= 0x11c2;
     return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC || hangul_vowel ||
@@ -39,9 +26,9 @@ static size_t cluster_size(cria_text text)
 {
     size_t size = cria_character_size(text.data, text.size);
     for (int count = 1; size && size < text.size && count < MAX_CLUSTER; count++) {
-        int32_t code;
+        uint32_t code;
         if ((uint8_t)text.data[size] < 0x80) break;
-        const size_t next = decode(text.data + size, text.size - size, &code);
+        const size_t next = cria_utf8_decode(text.data + size, text.size - size, &code);
         if (!next || !attaches(code)) break;
         size += next;
     }

@@ -33,11 +33,11 @@ static cria_space_prefix read_space_prefix(const cria_gguf *gguf, bool by_defaul
 static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_error *err)
 {
     const char *model = cria_gguf_string(gguf, "tokenizer.ggml.model", "none");
-    const bool by_scores = strcmp(model, "llama") == 0, gemma4 = strcmp(model, "gemma4") == 0;
+    const bool llama = strcmp(model, "llama") == 0, gemma4 = strcmp(model, "gemma4") == 0;
     if (strcmp(model, "gpt2") == 0) {
         CRIA_TRY(open_byte_level(tokenizer, gguf, err));
-    } else if (by_scores || gemma4) {
-        tokenizer->space_prefix = read_space_prefix(gguf, by_scores);
+    } else if (llama || gemma4) {
+        tokenizer->space_prefix = read_space_prefix(gguf, llama);
         tokenizer->add_bos = true;
     } else {
         return cria_fail(err, CRIA_BAD_MODEL,
@@ -45,7 +45,8 @@ static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_e
                          "llama, gpt2 or gemma4",
                          model);
     }
-    CRIA_TRY(cria_pieces_load(tokenizer, gguf, !by_scores, err));
+    const bool by_merges = !llama || cria_gguf_int(gguf, "tokenizer.ggml.use_merges", false);
+    CRIA_TRY(cria_pieces_load(tokenizer, gguf, by_merges, err));
     cria_roles_assign(tokenizer, gguf);
 
     /* Gemma 4 is ruined without BOS, although many of its files say not to add one. */

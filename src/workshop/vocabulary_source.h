@@ -1,0 +1,47 @@
+/* A Hugging Face tokenizer on its way to GGUF: what the vocabulary*.c files share. */
+#pragma once
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "format/gguf_writer.h"
+
+typedef struct cria_vocabulary_source {
+    const char *folder;
+    cria_arena arena;
+
+    /* NULL where the folder lacks the file. */
+    json_t *tokenizer, *tokenizer_config, *special_tokens, *config, *generation_config;
+    json_t *model; /* Of `tokenizer`. */
+
+    size_t size;
+    cria_text *tokens;
+    int32_t *types;
+    cria_text *merges; /* "LEFT RIGHT" */
+    size_t n_merges;
+    bool add_bos;
+} cria_vocabulary_source;
+
+/* A string member, or "" if there is none. `object` may be NULL. */
+const char *cria_vocabulary_string(const json_t *object, const char *key);
+
+/* The id of a token of the BPE model, or -1. */
+int32_t cria_vocabulary_id(const cria_vocabulary_source *source, cria_text token);
+
+/* The path of a file in the folder, or NULL if there is no such file. */
+cria_status cria_vocabulary_path(cria_vocabulary_source *source, const char *name,
+                                 const char **path, cria_error *err);
+
+/* Leaves *out NULL if there is no such file. */
+cria_status cria_vocabulary_load(cria_vocabulary_source *source, const char *name, json_t **out,
+                                 cria_error *err);
+
+/* Each declares the keys of one topic. The style is the kind of tokenizer, with its normalizer,
+ * its pre-tokenizer, and its merges or scores. */
+cria_status cria_vocabulary_put_style(cria_vocabulary_source *source, cria_gguf_writer *writer,
+                                      cria_error *err);
+cria_status cria_vocabulary_put_scores(cria_vocabulary_source *source, cria_gguf_writer *writer,
+                                       cria_error *err);
+void cria_vocabulary_put_merges(const cria_vocabulary_source *source, cria_gguf_writer *writer);
+void cria_vocabulary_put_roles(cria_vocabulary_source *source, cria_gguf_writer *writer);
+cria_status cria_vocabulary_put_templates(cria_vocabulary_source *source, cria_gguf_writer *writer,
+                                          cria_error *err);
