@@ -13,7 +13,7 @@ the same factor, which keeps the output head's share of the work. Needs numpy.
 import argparse
 from collections.abc import Callable
 
-from models.hybrid import qwen35moe
+from models.hybrid import qwen4exp, qwen35moe
 from models.spec import Model
 from models.transformer import gemma4, gpt_oss, minimax_m2, qwen3, step35
 from models.writer import TYPES, write
@@ -22,6 +22,7 @@ SUITE: dict[str, Callable[[bool], Model]] = {
     "qwen3-1.7b-q8_0": lambda tiny: qwen3(tiny, "Q8_0", "Q8_0"),
     "qwen3-1.7b-q4_k_m": lambda tiny: qwen3(tiny, "Q4_K", "Q6_K"),
     "qwen3.6-35b-a3b-q3_k_xl": qwen35moe,
+    "qwen3.8-flash-next-q3_k_xl": qwen4exp,
     "gpt-oss-20b-mxfp4": gpt_oss,
     "gemma-4-26b-a4b-q4_0": gemma4,
     "step3.5-flash-q4_k_s": step35,

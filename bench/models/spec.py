@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field
 
 
+class Wide(int):
+    """A number in the metadata that is written with 64 bits."""
+
+
 @dataclass
 class Tensor:
     name: str
@@ -10,6 +14,7 @@ class Tensor:
     type: str
     mean: float
     std: float
+    hole: bool = False  # All zero, and takes no room on a file system that has sparse files.
 
 
 @dataclass

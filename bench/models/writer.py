@@ -2,11 +2,12 @@
 
 import ctypes
 import math
+import os
 import struct
 
 import numpy as np
 
-from .spec import Model, Tensor
+from .spec import Model, Tensor, Wide
 from .vocabulary import tokenizer_meta
 
 # name: (GGUF id, weights per block, bytes per block)
@@ -31,6 +32,8 @@ def pack_value(value: object, in_array: bool = False) -> tuple[int, bytes]:
     """Returns the value's GGUF type id and its bytes."""
     if isinstance(value, bool):
         return 7, struct.pack("<?", value)
+    if isinstance(value, Wide):
+        return 10, struct.pack("<Q", value)
     if isinstance(value, int):
         return (5, struct.pack("<i", value)) if in_array else (4, struct.pack("<I", value))
     if isinstance(value, float):
@@ -93,7 +96,9 @@ def write(model: Model, name: str, path: str, library: str | None, seed: int) ->
             offset += byte_size(t) + -byte_size(t) % ALIGNMENT
         for t in model.tensors:
             out.write(bytes(-out.tell() % ALIGNMENT))
-            if t.type == "F32":
+            if t.hole:
+                out.truncate(out.seek(byte_size(t), os.SEEK_CUR))
+            elif t.type == "F32":
                 out.write(rng.normal(t.mean, t.std, math.prod(t.shape)).astype("f4").data)
             else:
                 assert pools
