@@ -1,0 +1,52 @@
+# The everyday commands. CMake does the building; docs/building.md explains the variables.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+VENV ?= .venv
+
+# Build output goes to stderr, so that `make run` leaves stdout to the model.
+configure = cmake -S . -B "$(BUILD)" --log-level=WARNING $(CMAKE_FLAGS) $(1) >&2
+compile = MAKEFLAGS=-s cmake --build "$(BUILD)" --parallel $(JOBS) $(1) >&2
+pytest = CRIA="$(BUILD)/cria" "$(VENV)/bin/python" -m pytest
+
+.PHONY: all run test test-real lint install clean
+.NOTPARALLEL:
+.SILENT:
+
+all:
+	scripts/packages build
+	$(call configure)
+	$(call compile,--target cria cria_static cria_shared examples)
+
+# On a terminal, `set -m` keeps Ctrl-C from make, which would otherwise quit under the chat.
+run: all
+	if [ -t 0 ] && [ -t 1 ]; then set -m; fi; "$(BUILD)/cria" run $(ARGS); exit $$?
+
+test:
+	scripts/packages build test
+	scripts/venv "$(VENV)" test
+	$(call configure,-DCRIA_TESTS=ON)
+	$(call compile)
+	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	$(pytest) tests/e2e $(ARGS)
+
+test-real: all
+	scripts/packages test
+	scripts/venv "$(VENV)" test real
+	$(pytest) tests/real $(ARGS)
+
+lint:
+	scripts/packages build test lint
+	scripts/venv "$(VENV)" test lint
+	$(call configure,-DCRIA_TESTS=ON)
+	find app bench examples include src tests -name '*.[ch]' -exec clang-format --dry-run -Werror {} +
+	"$(VENV)/bin/ruff" check
+	"$(VENV)/bin/ruff" format --check
+	"$(VENV)/bin/mypy"
+	"$(VENV)/bin/python" scripts/tidy.py "$(BUILD)" $(JOBS)
+
+install: all
+	cmake --install "$(BUILD)" --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+clean:
+	if [ -f "$(BUILD)/CMakeCache.txt" ]; then cmake --build "$(BUILD)" --target clean; fi

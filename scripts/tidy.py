@@ -1,0 +1,35 @@
+"""Runs clang-tidy on the library, program and examples, as far as this machine compiles them.
+
+usage: tidy.py BUILD_FOLDER JOBS
+"""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def is_clean(build: Path, source: Path) -> bool:
+    command = ["clang-tidy", "--quiet", "-p", str(build), str(source)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        print(done.stdout or done.stderr, end="", flush=True)
+    return done.returncode == 0
+
+
+def main(build: Path, jobs: int) -> int:
+    entries = json.loads((build / "compile_commands.json").read_text())
+    folders = [REPOSITORY / name for name in ("app", "examples", "src")]
+    compiled = {Path(entry["file"]).resolve() for entry in entries}
+    sources = sorted(path for path in compiled if any(map(path.is_relative_to, folders)))
+    with ThreadPoolExecutor(jobs) as pool:
+        clean = sum(pool.map(lambda source: is_clean(build, source), sources))
+    print(f"clang-tidy: {clean} of {len(sources)} files are clean")
+    return 0 if sources and clean == len(sources) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))
