@@ -7,7 +7,7 @@
 
 #include "base/limits.h"
 
-enum { DEFAULT_BATCH = 512, LARGEST_BATCH = 1 << 20 };
+enum { DEFAULT_BATCH = 512 };
 
 static const cria_type_info *parse_type(const char *flag, const char *text)
 {
@@ -22,9 +22,9 @@ void cli_set_backend_option(cria_backend_options *options, const char *flag, con
         const int threads = (int)cli_parse_integer(flag, text, -1, CRIA_MAX_THREADS);
         options->threads = CRIA_MAX(threads, 0);
     } else if (strcmp(flag, "-ub") == 0) {
-        options->max_tokens = (int)cli_parse_integer(flag, text, 1, LARGEST_BATCH);
+        options->max_tokens = (int)cli_parse_integer(flag, text, 1, CRIA_MAX_BATCH);
     } else if (strcmp(flag, "-b") == 0) {
-        const int bound = (int)cli_parse_integer(flag, text, 1, LARGEST_BATCH);
+        const int bound = (int)cli_parse_integer(flag, text, 1, INT32_MAX);
         const int tokens = options->max_tokens ? options->max_tokens : DEFAULT_BATCH;
         options->max_tokens = CRIA_MIN(tokens, bound);
     } else if (strcmp(flag, "-c") == 0) {

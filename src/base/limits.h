@@ -29,4 +29,5 @@ enum {
     CRIA_MAX_MESSAGES = 1 << 16,
     CRIA_MAX_STOPS = 1024,
     CRIA_MAX_STOP_BYTES = 4096,
+    CRIA_MAX_LOGPROBS = 1024, /* Alternatives reported for one token. */
 };

@@ -1,0 +1,174 @@
+#include "cache/prefix.h"
+
+#include <string.h>
+
+#include "cache/footprint.h"
+
+/* Entries can share all of their blocks, so the budget alone would not bound their number. */
+enum { MOST_ENTRIES = 1024, COMPARE_BLOCK = 256 };
+
+typedef struct entry {
+    cria_sequence *sequence; /* NULL in a free slot, and in the root. */
+    struct entry *parent, *child, *sibling;
+    uint64_t used;
+} entry;
+
+struct cria_prefixes {
+    entry root, entries[MOST_ENTRIES];
+    int count;
+    uint64_t clock;
+    bool rewinds;
+};
+
+cria_status cria_prefixes_open(cria_prefixes **out, const cria_cache *cache, cria_error *err)
+{
+    *out = cria_alloc(1, sizeof **out);
+    if (!*out) return cria_fail_memory(err);
+    (*out)->rewinds = cria_cache_rewinds(cache);
+    return CRIA_OK;
+}
+
+void cria_prefixes_close(cria_prefixes *tree)
+{
+    if (!tree) return;
+    for (int i = 0; i < MOST_ENTRIES; i++) cria_sequence_free(tree->entries[i].sequence);
+    cria_free(tree);
+}
+
+int cria_prefixes_count(const cria_prefixes *tree)
+{
+    return tree->count;
+}
+
+int cria_common_prefix(const int32_t *a, const int32_t *b, int count)
+{
+    int same = 0;
+    while (count - same >= COMPARE_BLOCK && !memcmp(a + same, b + same, COMPARE_BLOCK * sizeof *a))
+        same += COMPARE_BLOCK;
+    while (same < count && a[same] == b[same]) same++;
+    return same;
+}
+
+static int length_of(const entry *node)
+{
+    return node->sequence ? cria_sequence_length(node->sequence) : 0;
+}
+
+/* How far a node agrees with tokens that its parent is known to begin. */
+static int agreement(const entry *node, const int32_t *tokens, int count)
+{
+    const int known = length_of(node->parent);
+    return known + cria_common_prefix(cria_sequence_tokens(node->sequence) + known, tokens + known,
+                                      CRIA_MIN(count, length_of(node)) - known);
+}
+
+/* The longest entry that begins the tokens, or the root. */
+static entry *descend(cria_prefixes *tree, const int32_t *tokens, int count)
+{
+    entry *found = &tree->root;
+    for (entry *node = found->child; node;) {
+        if (agreement(node, tokens, count) < length_of(node)) {
+            node = node->sibling;
+        } else {
+            found = node;
+            node = node->child;
+        }
+    }
+    return found;
+}
+
+static void attach(entry *node, entry *parent)
+{
+    node->parent = parent;
+    node->sibling = parent->child;
+    parent->child = node;
+}
+
+static void detach(entry *node)
+{
+    entry **link = &node->parent->child;
+    while (*link != node) link = &(*link)->sibling;
+    *link = node->sibling;
+}
+
+static void drop(cria_prefixes *tree, entry *node)
+{
+    detach(node);
+    for (entry *child = node->child, *next; child; child = next) {
+        next = child->sibling;
+        attach(child, node->parent);
+    }
+    cria_sequence_free(node->sequence);
+    *node = (entry){0};
+    tree->count--;
+}
+
+/* Also renews the ancestors that other chats are likely to start from: the first, which is usually
+ * the system prompt, and those where chats have branched. The rest of a long chat may age out. */
+static void touch(cria_prefixes *tree, entry *node)
+{
+    for (entry *above = node->parent; above && above->parent; above = above->parent)
+        if (above->parent == &tree->root || above->child->sibling) above->used = ++tree->clock;
+    node->used = ++tree->clock;
+}
+
+cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, const int32_t *tokens, int count)
+{
+    entry *const base = descend(tree, tokens, count), *best = base;
+    cria_prefix_hit hit = {.length = length_of(base), .matched = length_of(base)};
+    /* A child may agree with the tokens for a while, and be able to rewind to there. */
+    for (entry *node = base->child; node; node = node->sibling) {
+        const int same = agreement(node, tokens, count);
+        if (same >= hit.matched) {
+            hit.matched = same;
+            hit.diverged = same < count;
+        }
+        if (same > hit.length && cria_sequence_reaches(node->sequence, same)) {
+            hit.length = same;
+            best = node;
+        }
+    }
+    touch(tree, best);
+    hit.sequence = best->sequence;
+    return hit;
+}
+
+void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence)
+{
+    if (!sequence) return;
+    const int32_t *tokens = cria_sequence_tokens(sequence);
+    const int length = cria_sequence_length(sequence);
+    if (length == 0 || cria_prefixes_find(tree, tokens, length).length == length) {
+        cria_sequence_free(sequence);
+        return;
+    }
+    if (tree->count == MOST_ENTRIES) cria_prefixes_evict(tree);
+    entry *node = tree->entries, *parent = descend(tree, tokens, length);
+    while (node->sequence) node++;
+    node->sequence = sequence;
+    tree->count++;
+
+    for (entry *child = parent->child, *next; child; child = next) {
+        next = child->sibling;
+        if (agreement(child, tokens, length) < length) continue;
+        detach(child);
+        attach(child, node);
+    }
+    attach(node, parent);
+    if (tree->rewinds && parent->sequence) drop(tree, parent);
+    touch(tree, node);
+}
+
+bool cria_prefixes_evict(cria_prefixes *tree)
+{
+    entry *oldest = NULL;
+    for (entry *node = tree->entries; node < tree->entries + MOST_ENTRIES; node++)
+        if (node->sequence && (!oldest || node->used < oldest->used)) oldest = node;
+    if (oldest) drop(tree, oldest);
+    return oldest != NULL;
+}
+
+void cria_prefixes_discard(cria_prefixes *tree, const int32_t *tokens, int count)
+{
+    for (entry *node; (node = descend(tree, tokens, count))->sequence;) drop(tree, node);
+}

@@ -1,0 +1,33 @@
+/* The prefix tree: sequences that nobody feeds, kept so that later prompts resume from them. An
+ * entry's parent is the longest entry that begins it. One thread at a time. */
+#pragma once
+
+#include "cache/sequence.h"
+
+typedef struct cria_prefixes cria_prefixes;
+
+cria_status cria_prefixes_open(cria_prefixes **out, const cria_cache *cache, cria_error *err);
+void cria_prefixes_close(cria_prefixes *tree); /* Accepts NULL. */
+int cria_prefixes_count(const cria_prefixes *tree);
+
+typedef struct cria_prefix_hit {
+    const cria_sequence *sequence; /* Fork it at `length` before the tree changes. NULL if 0. */
+    int length;                    /* The longest prefix whose state can be had. */
+    int matched;                   /* The longest prefix that any entry has. */
+    bool diverged;                 /* An entry goes on from `matched` with another token. */
+} cria_prefix_hit;
+
+/* Looks up tokens[0..count), and counts as a use of what it finds. */
+cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, const int32_t *tokens, int count);
+
+/* Takes over `sequence`, which may be NULL. Whatever would add nothing is freed. */
+void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence);
+
+/* Frees the entry that was used longest ago. Returns false if there is none. */
+bool cria_prefixes_evict(cria_prefixes *tree);
+
+/* Frees every entry that begins tokens[0..count). */
+void cria_prefixes_discard(cria_prefixes *tree, const int32_t *tokens, int count);
+
+/* How many of the first `count` tokens are the same in both lists. */
+int cria_common_prefix(const int32_t *a, const int32_t *b, int count);

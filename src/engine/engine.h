@@ -1,0 +1,149 @@
+/* What the files of the engine share.
+ *
+ * A caller's thread builds a request (request.c, input.c) and queues it. From then until DONE, the
+ * engine's thread owns it: it admits it (admit.c), feeds it in batches (step.c) and turns logits
+ * into events (output.c). The two meet only under `lock`, which is never held while computing.
+ *
+ * A request is always just a list of tokens and a sequence that holds some of them. Reading a
+ * prompt, generating, and resuming after a preemption all mean feeding the rest. */
+#pragma once
+
+#include <pthread.h>
+
+#include "cache/prefix.h"
+#include "chat/reply.h"
+#include "engine/settings.h"
+
+enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
+
+typedef struct cria_counters {
+    int64_t requests, preemptions;
+    int64_t cached_tokens, computed_tokens, generated_tokens;
+    double prompt_seconds, generation_seconds;
+    int64_t steps, state_bytes, cache_entries;
+} cria_counters;
+
+struct cria_engine {
+    /* Constant once open. */
+    const cria_model *model;
+    cria_template *chat;
+    cria_error chat_error; /* Why `chat` is NULL. */
+    json_t *defaults;
+    char *properties;
+    uint64_t memory;
+    int max_context, max_running;
+    cria_logger *log;
+    void *log_context;
+    pthread_t thread;
+    bool has_thread;
+
+    /* The engine thread's own. */
+    cria_context context;
+    cria_prefixes *prefixes;
+    cria_sampler *sampler;
+    float *rows; /* A batch's logits, or its hidden values. */
+    size_t rows_size;
+    float *spare_row; /* As wide as either. */
+    cria_logprob *top;
+    int slice;     /* Prompt tokens that fit in a step while others generate. */
+    bool embedded; /* The last step was for embeddings. */
+
+    /* Under `lock`. The engine's thread alone changes `line`, so it may read that without. */
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    cria_request *arrivals, *line; /* Unfinished requests, oldest first. */
+    cria_counters counters;
+    double step_began; /* 0 while idle. */
+    bool closing;
+};
+
+/* An event, followed in memory by what it points to. */
+typedef struct cria_queued_event {
+    cria_event event;
+    struct cria_queued_event *next;
+} cria_queued_event;
+
+struct cria_request {
+    cria_engine *engine;
+    cria_buffer text;   /* The prompt. */
+    cria_tokens prompt; /* Constant, unlike `tokens`. */
+    atomic_bool cancelled;
+    bool started;
+    cria_queued_event *current; /* The event that the caller holds. */
+
+    /* The engine thread's own, once started. */
+    int64_t id;
+    cria_settings settings;
+    cria_tokens tokens;      /* The prompt, then what was generated. */
+    cria_sequence *sequence; /* NULL while the request waits. */
+    cria_tokens marks;       /* Lengths at which to keep a snapshot, in any order. */
+    cria_reply *reply;
+    cria_buffer call_name, call_arguments;
+    double *pooled;
+    cria_event totals;
+    double admitted_at, first_token_at; /* 0 until then. */
+    int calls;
+    bool is_chat, out_of_memory;
+    bool ended; /* `done` is filled in, and the request is about to leave the line. */
+    cria_error failure;
+
+    /* Under the engine's lock. */
+    cria_request *next;
+    pthread_cond_t ready;
+    cria_queued_event *first, *last;
+    cria_event done, published; /* The latter is a copy of the totals, for statistics. */
+    bool running, finished, abandoned;
+};
+
+/* engine.c */
+void cria_engine_log(const cria_engine *engine, cria_log_level level, const char *format, ...)
+    CRIA_PRINTF(3);
+
+/* report.c. NULL if memory ran out. */
+char *cria_engine_describe(const cria_engine *engine);
+
+/* input.c: fills in the request's text, prompt, marks and reply parser. */
+cria_status cria_input_read(cria_request *request, const json_t *body, cria_error *err);
+
+/* request.c */
+void cria_request_free(cria_request *request);
+/* Queues a copy of an event's own fields, with the totals. A failure sets `out_of_memory`. */
+void cria_request_emit(cria_request *request, const cria_event *event);
+/* Sets how the request ends, unless it already has. `text` must live as long as the request. */
+void cria_request_end(cria_request *request, cria_finish finish, cria_text text);
+void cria_request_fail(cria_request *request, cria_status status, const cria_error *err);
+
+/* admit.c */
+void cria_admit(cria_engine *engine);
+/* Gives the request's sequence, if it has one, to the prefix tree. */
+void cria_shelve(cria_request *request);
+/* The first length beyond `length` at which to keep a snapshot, or INT_MAX. */
+int cria_next_mark(const cria_request *request, int length);
+
+/* step.c: the engine's thread. */
+void *cria_schedule(void *engine);
+
+/* output.c */
+cria_reply_sink cria_output_sink;
+void cria_output_logits(cria_request *request, float *logits);
+void cria_output_hidden(cria_request *request, const float *rows, int count);
+/* Releases held text, and ends the request. */
+void cria_output_finish(cria_request *request, cria_finish finish);
+
+static inline int cria_hidden_width(const cria_model *model)
+{
+    return model->plan.values[model->plan.hidden].width;
+}
+
+/* Tokens that a running request has yet to feed. */
+static inline int cria_pending(const cria_request *request)
+{
+    return (int)request->tokens.count - cria_sequence_length(request->sequence);
+}
+
+static inline bool cria_tokens_push(cria_tokens *tokens, int32_t id)
+{
+    if (!cria_grow(&tokens->ids, &tokens->capacity, tokens->count + 1, sizeof id)) return false;
+    tokens->ids[tokens->count++] = id;
+    return true;
+}

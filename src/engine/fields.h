@@ -1,0 +1,23 @@
+/* Typed fields of a JSON object. A field that is missing or null leaves *out alone; a wrong one
+ * gives CRIA_BAD_INPUT. */
+#pragma once
+
+#include "base/json.h"
+
+/* NULL for a field that is missing or null. */
+json_t *cria_field(const json_t *object, const char *name);
+
+cria_status cria_field_bool(const json_t *object, const char *name, bool *out, cria_error *err);
+cria_status cria_field_string(const json_t *object, const char *name, const char **out,
+                              cria_error *err);
+cria_status cria_field_number(const json_t *object, const char *name, double least, double most,
+                              double *out, cria_error *err);
+
+/* With a `most` of INT_MAX, larger values are clamped: clients send them to mean "no limit". */
+cria_status cria_field_int(const json_t *object, const char *name, int least, int most, int *out,
+                           cria_error *err);
+
+static inline cria_text cria_json_text(const json_t *string)
+{
+    return (cria_text){json_string_value(string), json_string_length(string)};
+}

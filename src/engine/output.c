@@ -1,0 +1,176 @@
+/* From logits to events: sampling, the reply's parts, stop strings, and the ways a reply ends. */
+#include "engine/engine.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+static void emit_text(cria_request *request, cria_event_kind kind, cria_text text)
+{
+    if (text.size)
+        cria_request_emit(request,
+                          &(cria_event){.kind = kind, .text = text.data, .size = text.size});
+}
+
+static void emit_call(cria_request *request)
+{
+    cria_buffer *name = &request->call_name, *arguments = &request->call_arguments;
+    const cria_event event = {.kind = CRIA_EVENT_CALL,
+                              .name = name->data,
+                              .text = arguments->data,
+                              .size = arguments->size};
+    if (name->failed || arguments->failed) request->out_of_memory = true;
+    else cria_request_emit(request, &event);
+    cria_buffer_free(name);
+    cria_buffer_free(arguments);
+    request->calls++;
+    if (!request->settings.parallel_calls)
+        cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
+}
+
+/* Stop strings apply to the content alone. */
+void cria_output_sink(void *context, cria_reply_part part, cria_text text)
+{
+    cria_request *request = context;
+    cria_stops *stops = &request->settings.stops;
+    if (request->ended) return;
+    emit_text(request, CRIA_EVENT_CONTENT,
+              part == CRIA_REPLY_CONTENT ? cria_stops_feed(stops, text) : cria_stops_flush(stops));
+    if (stops->held.failed) request->out_of_memory = true;
+    if (stops->found.data) cria_request_end(request, CRIA_FINISH_STOP, stops->found);
+
+    switch (part) {
+    case CRIA_REPLY_CONTENT: break;
+    case CRIA_REPLY_REASONING: emit_text(request, CRIA_EVENT_REASONING, text); break;
+    case CRIA_REPLY_CALL: cria_buffer_add(&request->call_name, text.data, text.size); break;
+    case CRIA_REPLY_ARGUMENTS:
+        cria_buffer_add(&request->call_arguments, text.data, text.size);
+        break;
+    case CRIA_REPLY_CALL_END: emit_call(request); break;
+    }
+}
+
+void cria_output_finish(cria_request *request, cria_finish finish)
+{
+    if (request->ended) return;
+    if (cria_reply_finish(request->reply, finish == CRIA_FINISH_END, NULL) != CRIA_OK)
+        request->out_of_memory = true;
+    if (request->ended) return;
+    emit_text(request, CRIA_EVENT_CONTENT, cria_stops_flush(&request->settings.stops));
+    if (finish == CRIA_FINISH_END && request->calls) finish = CRIA_FINISH_CALLS;
+    cria_request_end(request, finish, cria_text_of(""));
+}
+
+/* Makes the token of a TOKEN event part of the reply. */
+static void accept(cria_request *request, const cria_event *event)
+{
+    const cria_engine *engine = request->engine;
+    const cria_tokenizer *tokenizer = engine->model->tokenizer;
+    const int32_t token = event->chosen.token;
+    const bool reasoning = cria_reply_is_reasoning(request->reply);
+    if (!cria_tokens_push(&request->tokens, token)) request->out_of_memory = true;
+    request->totals.generated_tokens++;
+    request->totals.reasoning_tokens += reasoning;
+    cria_request_emit(request, event);
+
+    if (cria_tokenizer_is_stop(tokenizer, token)) {
+        cria_output_finish(request, CRIA_FINISH_END);
+        return;
+    }
+    /* The reply parser reads markers; a raw completion has no use for them. */
+    if ((request->is_chat || !cria_tokenizer_is_control(tokenizer, token)) &&
+        cria_reply_feed(request->reply, cria_tokenizer_piece(tokenizer, token), NULL) != CRIA_OK)
+        request->out_of_memory = true;
+    if (request->totals.generated_tokens == request->settings.max_tokens ||
+        request->tokens.count >= (size_t)engine->max_context)
+        cria_output_finish(request, CRIA_FINISH_LENGTH);
+}
+
+/* Once the budget is spent, writes the end of the reasoning in the model's place. */
+static bool cut_reasoning(cria_request *request)
+{
+    const int budget = request->settings.reasoning_budget;
+    if (request->ended || budget < 0 || request->totals.reasoning_tokens < budget ||
+        !cria_reply_is_reasoning(request->reply))
+        return false;
+    cria_tokens end = {0};
+    const cria_text text = cria_text_of(cria_reply_reasoning_end(request->reply));
+    const cria_encoding how = {.parse_special = true};
+    if (cria_tokenizer_encode(request->engine->model->tokenizer, text, &how, &end, NULL) != CRIA_OK)
+        request->out_of_memory = true;
+    for (size_t i = 0; i < end.count && !request->ended; i++)
+        accept(request, &(cria_event){.kind = CRIA_EVENT_TOKEN, .chosen.token = end.ids[i]});
+    cria_free(end.ids);
+    return end.count > 0;
+}
+
+/* Whatever made such values may be in the state, so none of that is kept. */
+static bool check_finite(cria_request *request, const float *values, size_t count)
+{
+    if (cria_all_finite(values, count)) return true;
+    cria_error err;
+    cria_error_set(&err,
+                   "the model's output is not a number at position %d; the file may be damaged, "
+                   "so download it again",
+                   cria_sequence_length(request->sequence));
+    cria_request_fail(request, CRIA_BAD_MODEL, &err);
+    cria_prefixes_discard(request->engine->prefixes, request->tokens.ids,
+                          (int)request->tokens.count);
+    cria_sequence_truncate(request->sequence, 0);
+    return false;
+}
+
+void cria_output_logits(cria_request *request, float *logits)
+{
+    cria_engine *engine = request->engine;
+    const cria_settings *settings = &request->settings;
+    const size_t vocabulary = (size_t)engine->model->vocabulary;
+    if (!check_finite(request, logits, vocabulary)) return;
+    if (request->totals.generated_tokens == 0) request->first_token_at = cria_clock();
+    if (cut_reasoning(request)) return;
+
+    cria_event event = {.kind = CRIA_EVENT_TOKEN};
+    double offset = 0;
+    if (settings->logprobs) {
+        offset = cria_logprobs(engine->sampler, logits, engine->top, settings->top_logprobs);
+        event.top = engine->top;
+        event.count = (size_t)settings->top_logprobs;
+        memcpy(engine->spare_row, logits, vocabulary * sizeof *logits);
+    }
+    const int32_t token = cria_sample(engine->sampler, &settings->sampling, logits,
+                                      request->tokens.ids, (int)request->tokens.count);
+    if (token < 0) {
+        const cria_error err = {"no token is allowed here; ban fewer of them"};
+        cria_request_fail(request, CRIA_BAD_INPUT, &err);
+        return;
+    }
+    event.chosen.token = token;
+    if (settings->logprobs) event.chosen.logprob = (float)(engine->spare_row[token] - offset);
+    accept(request, &event);
+}
+
+/* Sums run in token order, so an embedding does not depend on how its text was batched. */
+void cria_output_hidden(cria_request *request, const float *rows, int count)
+{
+    const size_t width = (size_t)cria_hidden_width(request->engine->model);
+    double *sum = request->pooled;
+    if (!check_finite(request, rows, (size_t)count * width)) return;
+    for (size_t row = 0; row < (size_t)count; row++)
+        for (size_t i = 0; i < width; i++) sum[i] += rows[row * width + i];
+    if (cria_pending(request) > 0) return;
+
+    double divisor =
+        request->settings.pooling == CRIA_POOL_MEAN ? (double)request->tokens.count : 1;
+    if (request->settings.normalise) {
+        double squares = 0;
+        for (size_t i = 0; i < width; i++) squares += sum[i] * sum[i];
+        if (squares > 0) divisor = sqrt(squares);
+    }
+    float *embedding = request->engine->spare_row;
+    for (size_t i = 0; i < width; i++) embedding[i] = (float)(sum[i] / divisor);
+    cria_request_emit(
+        request,
+        &(cria_event){.kind = CRIA_EVENT_EMBEDDING, .embedding = embedding, .count = width});
+    cria_request_end(request, CRIA_FINISH_END, cria_text_of(""));
+}

@@ -1,0 +1,151 @@
+/* What an engine says about itself, as JSON. docs/library.md lists the fields. */
+#include "engine/engine.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "cache/footprint.h"
+
+static int collect(const char *bytes, size_t size, void *buffer)
+{
+    cria_buffer_add(buffer, bytes, size);
+    return 0;
+}
+
+/* Consumes `value`, which may be NULL. */
+static char *dump(json_t *value)
+{
+    cria_buffer text = {0};
+    const size_t flags = JSON_COMPACT | JSON_REAL_PRECISION(12);
+    const bool dumped = value && json_dump_callback(value, collect, &text, flags) == 0;
+    json_decref(value);
+    if (dumped && !text.failed) return text.data;
+    cria_buffer_free(&text);
+    return NULL;
+}
+
+/* Paths and metadata need not be UTF-8. */
+static json_t *string_of(cria_text text)
+{
+    cria_buffer valid = {0};
+    cria_utf8_add_repaired(&valid, text.data, text.size);
+    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
+    cria_buffer_free(&valid);
+    return string;
+}
+
+/* Older files name no fill-in-the-middle tokens, so those are also looked up by their text. */
+static const struct special_token {
+    const char *name, *key, *texts[4];
+} special_tokens[] = {
+    {"fim_prefix", "fim_pre", {"<|fim_prefix|>", "<fim_prefix>", "<｜fim▁begin｜>", " <PRE>"}},
+    {"fim_suffix", "fim_suf", {"<|fim_suffix|>", "<fim_suffix>", "<｜fim▁hole｜>", " <SUF>"}},
+    {"fim_middle", "fim_mid", {"<|fim_middle|>", "<fim_middle>", "<｜fim▁end｜>", " <MID>"}},
+    {"fim_repository", "fim_rep", {"<|repo_name|>", "<reponame>"}},
+    {"fim_separator", "fim_sep", {"<|file_sep|>", "<file_sep>"}},
+};
+
+static int32_t find_special(const cria_model *model, const struct special_token *special)
+{
+    char key[64];
+    snprintf(key, sizeof key, "tokenizer.ggml.%s_token_id", special->key);
+    int64_t id = cria_gguf_int(model->gguf, key, -1);
+    for (size_t i = 0; id < 0 && i < CRIA_COUNT(special->texts) && special->texts[i]; i++)
+        id = cria_tokenizer_find(model->tokenizer, cria_text_of(special->texts[i]));
+    return id >= 0 && id < model->vocabulary ? (int32_t)id : -1;
+}
+
+static json_t *describe_tokens(const cria_model *model)
+{
+    json_t *tokens = json_pack("{si si}", "bos", cria_tokenizer_bos(model->tokenizer), "eos",
+                               cria_tokenizer_eos(model->tokenizer));
+    for (size_t i = 0; i < CRIA_COUNT(special_tokens); i++)
+        json_object_set_new(tokens, special_tokens[i].name,
+                            json_integer(find_special(model, &special_tokens[i])));
+    return tokens;
+}
+
+// clang-format off
+static json_t *describe_model(const cria_model *model)
+{
+    json_int_t parameters = 0, bytes = 0;
+    for (size_t i = 0; i < model->gguf->n_tensors; i++) {
+        const cria_tensor *tensor = &model->gguf->tensors[i];
+        parameters += tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+        bytes += (json_int_t)tensor->size;
+    }
+    return json_pack("{so so ss sI sI si si si}",
+        "path", string_of(cria_text_of(model->gguf->path)),
+        "name", string_of(cria_text_of(cria_gguf_string(model->gguf, "general.name", ""))),
+        "architecture", model->architecture,
+        "parameters", parameters,
+        "bytes", bytes,
+        "vocabulary", model->vocabulary,
+        "embedding_length", cria_hidden_width(model),
+        "trained_context", model->plan.trained_context);
+}
+
+char *cria_engine_describe(const cria_engine *engine)
+{
+    const cria_backend *backend = engine->context.backend;
+    return dump(json_pack("{so so so sO si si si ss ss s{sI sI sI sI}}",
+        "model", describe_model(engine->model),
+        "tokens", describe_tokens(engine->model),
+        "chat_template",
+            engine->chat ? string_of(cria_template_source(engine->chat, false)) : json_null(),
+        "defaults", engine->defaults,
+        "context", engine->max_context,
+        "max_running", engine->max_running,
+        "threads", backend->threads,
+        "device", backend->device,
+        "isa", backend->isa,
+        "memory",
+            "budget", (json_int_t)engine->memory,
+            "weights", (json_int_t)backend->weight_size,
+            "scratch", (json_int_t)backend->scratch_size + (json_int_t)engine->rows_size,
+            "state", (json_int_t)cria_cache_budget(engine->context.cache)));
+}
+
+static void list_requests(json_t *list, const cria_request *request)
+{
+    for (; request; request = request->next)
+        json_array_append_new(list, json_pack("{sI sb si si si si}",
+            "id", (json_int_t)request->id,
+            "running", request->running,
+            "prompt_tokens", request->published.prompt_tokens,
+            "cached_tokens", request->published.cached_tokens,
+            "computed_tokens", request->published.computed_tokens,
+            "generated_tokens", request->published.generated_tokens));
+}
+
+char *cria_engine_statistics(cria_engine *engine)
+{
+    json_t *requests = json_array();
+    pthread_mutex_lock(&engine->lock);
+    const cria_counters counters = engine->counters;
+    const double step_began = engine->step_began;
+    list_requests(requests, engine->line);
+    list_requests(requests, engine->arrivals);
+    pthread_mutex_unlock(&engine->lock);
+
+    return dump(json_pack("{so sI sI sI sI sf sf sI sI sI sI sf}",
+        "requests", requests,
+        "requests_started", (json_int_t)counters.requests,
+        "cached_tokens", (json_int_t)counters.cached_tokens,
+        "computed_tokens", (json_int_t)counters.computed_tokens,
+        "generated_tokens", (json_int_t)counters.generated_tokens,
+        "prompt_seconds", counters.prompt_seconds,
+        "generation_seconds", counters.generation_seconds,
+        "steps", (json_int_t)counters.steps,
+        "preemptions", (json_int_t)counters.preemptions,
+        "state_bytes", (json_int_t)counters.state_bytes,
+        "cache_entries", (json_int_t)counters.cache_entries,
+        "step_seconds", step_began > 0 ? cria_clock() - step_began : 0.0));
+}
+// clang-format on
+
+const char *cria_engine_properties(const cria_engine *engine)
+{
+    return engine->properties;
+}

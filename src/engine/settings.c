@@ -1,0 +1,239 @@
+#include "engine/settings.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/limits.h"
+#include "engine/fields.h"
+
+/* Bounds that keep every adjusted logit finite. */
+static const double MOST = 1e3, LEAST_REPEAT_PENALTY = 1e-3, MOST_BIAS = 1e9;
+
+/* A recommendation out of range is passed over. Rounding gives the 0.6 that an f32 stands for. */
+static double recommended(const cria_model *model, const char *key, double fallback, double least,
+                          double most)
+{
+    const double value = cria_gguf_float(model->gguf, key, fallback);
+    return value >= least && value <= most ? round(value * 1e6) / 1e6 : fallback;
+}
+
+json_t *cria_settings_defaults(const cria_model *model)
+{
+    // clang-format off
+    return json_pack("{sf si sf sf sf si sf sf si si}",
+        "temperature", recommended(model, "general.sampling.temp", 0.8, 0, MOST),
+        "top_k", (int)recommended(model, "general.sampling.top_k", 40, -1, INT_MAX),
+        "top_p", recommended(model, "general.sampling.top_p", 0.95, 0, 1),
+        "min_p", recommended(model, "general.sampling.min_p", 0.05, 0, 1),
+        "repeat_penalty",
+            recommended(model, "general.sampling.penalty_repeat", 1, LEAST_REPEAT_PENALTY, MOST),
+        "repeat_last_n", (int)recommended(model, "general.sampling.penalty_last_n", 64, -1, INT_MAX),
+        "presence_penalty", 0.0,
+        "frequency_penalty", 0.0,
+        "seed", -1,
+        "max_tokens", -1);
+    // clang-format on
+}
+
+static cria_status read_seed(uint64_t *seed, const json_t *body, cria_error *err)
+{
+    static atomic_uint_fast64_t serial;
+    const json_t *value = cria_field(body, "seed");
+    if (value && !json_is_integer(value))
+        return cria_fail(err, CRIA_BAD_INPUT, "`seed` must be a whole number, or -1 for any");
+    const json_int_t given = value ? json_integer_value(value) : -1;
+    /* llama.cpp's clients also send -1 as an unsigned 32-bit number. */
+    if (given != -1 && given != UINT32_MAX) *seed = (uint64_t)given;
+    else *seed = (uint64_t)(cria_clock() * 1e9) + (atomic_fetch_add(&serial, 1) << 48);
+    return CRIA_OK;
+}
+
+static cria_status read_sampling(cria_sampling *out, const json_t *body, cria_error *err)
+{
+    CRIA_TRY(cria_field_number(body, "temperature", -MOST, MOST, &out->temperature, err));
+    CRIA_TRY(cria_field_int(body, "top_k", -1, INT_MAX, &out->top_k, err));
+    CRIA_TRY(cria_field_number(body, "top_p", 0, 1, &out->top_p, err));
+    CRIA_TRY(cria_field_number(body, "min_p", 0, 1, &out->min_p, err));
+    CRIA_TRY(cria_field_int(body, "repeat_last_n", -1, INT_MAX, &out->repeat_last_n, err));
+    CRIA_TRY(cria_field_number(body, "repeat_penalty", LEAST_REPEAT_PENALTY, MOST,
+                               &out->repeat_penalty, err));
+    CRIA_TRY(cria_field_number(body, "presence_penalty", -MOST, MOST, &out->presence_penalty, err));
+    CRIA_TRY(
+        cria_field_number(body, "frequency_penalty", -MOST, MOST, &out->frequency_penalty, err));
+    return read_seed(&out->seed, body, err);
+}
+
+typedef struct bias_list {
+    cria_sampling *sampling;
+    size_t capacity;
+    const cria_model *model;
+} bias_list;
+
+/* `amount` is a number, or false to ban the token. */
+static cria_status add_bias(bias_list *list, long long token, const json_t *amount, cria_error *err)
+{
+    cria_sampling *sampling = list->sampling;
+    if (token < 0 || token >= list->model->vocabulary)
+        return cria_fail(err, CRIA_BAD_INPUT, "`logit_bias` names token %lld; use ids 0 to %d",
+                         token, list->model->vocabulary - 1);
+    if (!json_is_number(amount) && !json_is_false(amount))
+        return cria_fail(err, CRIA_BAD_INPUT, "a `logit_bias` must be a number, or false to ban");
+    if (!cria_grow(&sampling->biases, &list->capacity, sampling->n_biases + 1, sizeof(cria_bias)))
+        return cria_fail_memory(err);
+    const double value = fmax(fmin(json_number_value(amount), MOST_BIAS), -MOST_BIAS);
+    sampling->biases[sampling->n_biases++] =
+        (cria_bias){(int32_t)token, json_is_false(amount) ? -INFINITY : (float)value};
+    return CRIA_OK;
+}
+
+static cria_status add_text_bias(bias_list *list, cria_text text, const json_t *amount,
+                                 cria_error *err)
+{
+    cria_tokens tokens = {0};
+    const cria_encoding how = {.parse_special = true};
+    cria_status status = cria_tokenizer_encode(list->model->tokenizer, text, &how, &tokens, err);
+    for (size_t i = 0; status == CRIA_OK && i < tokens.count; i++)
+        status = add_bias(list, tokens.ids[i], amount, err);
+    cria_free(tokens.ids);
+    return status;
+}
+
+/* OpenAI's {"id": bias} or llama.cpp's [[id, bias]]; text in place of an id means its tokens. */
+static cria_status read_biases(bias_list *list, json_t *biases, cria_error *err)
+{
+    const char *key;
+    size_t index;
+    json_t *item;
+    if (biases && !json_is_object(biases) && !json_is_array(biases))
+        return cria_fail(err, CRIA_BAD_INPUT, "`logit_bias` must be an object or a list of pairs");
+    json_object_foreach(biases, key, item)
+    {
+        char *end;
+        const long long token = strtoll(key, &end, 10);
+        if (*key && !*end) CRIA_TRY(add_bias(list, token, item, err));
+        else CRIA_TRY(add_text_bias(list, cria_text_of(key), item, err));
+    }
+    json_array_foreach(biases, index, item)
+    {
+        const json_t *token = json_array_get(item, 0), *amount = json_array_get(item, 1);
+        if (json_is_string(token))
+            CRIA_TRY(add_text_bias(list, cria_json_text(token), amount, err));
+        else if (json_is_integer(token))
+            CRIA_TRY(add_bias(list, json_integer_value(token), amount, err));
+        else return cria_fail(err, CRIA_BAD_INPUT, "`logit_bias` must list [token, bias] pairs");
+    }
+    return CRIA_OK;
+}
+
+static cria_status read_all_biases(cria_sampling *out, const json_t *body, const cria_model *model,
+                                   cria_error *err)
+{
+    bias_list list = {.sampling = out, .model = model};
+    bool ignore_eos = false;
+    CRIA_TRY(cria_field_bool(body, "ignore_eos", &ignore_eos, err));
+    for (int32_t id = 0; ignore_eos && id < model->vocabulary; id++)
+        if (cria_tokenizer_is_stop(model->tokenizer, id))
+            CRIA_TRY(add_bias(&list, id, json_false(), err));
+    return read_biases(&list, cria_field(body, "logit_bias"), err);
+}
+
+static cria_status read_stops(cria_stops *out, const json_t *stop, cria_error *err)
+{
+    const size_t count = json_is_array(stop) ? json_array_size(stop) : stop != NULL;
+    if (count > CRIA_MAX_STOPS)
+        return cria_fail(err, CRIA_BAD_INPUT, "there are %zu stop strings; the limit is %d", count,
+                         CRIA_MAX_STOPS);
+    for (size_t i = 0; i < count; i++) {
+        const json_t *string = json_is_array(stop) ? json_array_get(stop, i) : stop;
+        if (!json_is_string(string))
+            return cria_fail(err, CRIA_BAD_INPUT, "`stop` must be a string or a list of strings");
+        if (json_string_length(string) > CRIA_MAX_STOP_BYTES)
+            return cria_fail(err, CRIA_BAD_INPUT, "a stop string has %zu bytes; the limit is %d",
+                             json_string_length(string), CRIA_MAX_STOP_BYTES);
+        CRIA_TRY(cria_stops_add(out, cria_json_text(string), err));
+    }
+    return CRIA_OK;
+}
+
+static cria_status read_limits(cria_settings *out, const json_t *body, cria_error *err)
+{
+    /* The defaults use the first spelling, so a request's own wins whichever it is. */
+    CRIA_TRY(cria_field_int(body, "max_tokens", -2, INT_MAX, &out->max_tokens, err));
+    CRIA_TRY(cria_field_int(body, "n_predict", -2, INT_MAX, &out->max_tokens, err));
+    CRIA_TRY(cria_field_int(body, "max_completion_tokens", -2, INT_MAX, &out->max_tokens, err));
+    CRIA_TRY(cria_field_int(body, "reasoning_budget", -1, INT_MAX, &out->reasoning_budget, err));
+    return read_stops(&out->stops, cria_field(body, "stop"), err);
+}
+
+static cria_status read_logprobs(cria_settings *out, const json_t *body, int vocabulary,
+                                 cria_error *err)
+{
+    const int most = CRIA_MIN(vocabulary, CRIA_MAX_LOGPROBS);
+    /* Chat completions send a boolean; plain completions send the number of alternatives. */
+    out->logprobs = json_is_number(cria_field(body, "logprobs"));
+    if (out->logprobs) CRIA_TRY(cria_field_int(body, "logprobs", 0, most, &out->top_logprobs, err));
+    else CRIA_TRY(cria_field_bool(body, "logprobs", &out->logprobs, err));
+    CRIA_TRY(cria_field_int(body, "top_logprobs", 0, most, &out->top_logprobs, err));
+    if (out->top_logprobs) out->logprobs = true;
+    return CRIA_OK;
+}
+
+static cria_status read_pooling(cria_settings *out, const json_t *body, cria_error *err)
+{
+    const char *pooling = NULL;
+    CRIA_TRY(cria_field_string(body, "pooling", &pooling, err));
+    if (!pooling) return CRIA_OK;
+    if (strcmp(pooling, "last") == 0) out->pooling = CRIA_POOL_LAST;
+    else if (strcmp(pooling, "mean") == 0) out->pooling = CRIA_POOL_MEAN;
+    else return cria_fail(err, CRIA_BAD_INPUT, "`pooling` must be \"last\" or \"mean\"");
+    return cria_field_bool(body, "normalize", &out->normalise, err);
+}
+
+static cria_status refuse_constraints(const json_t *body, cria_error *err)
+{
+    const json_t *choice = cria_field(body, "tool_choice");
+    const json_t *format = cria_field(body, "response_format");
+    const json_t *grammar = cria_field(body, "grammar");
+    const char *field = NULL;
+    if (grammar && !(json_is_string(grammar) && !json_string_length(grammar))) field = "grammar";
+    if (cria_field(body, "json_schema")) field = "json_schema";
+    if (format && !cria_text_is(cria_json_text(cria_field(format, "type")), "text"))
+        field = "response_format";
+    if (choice && !cria_text_is(cria_json_text(choice), "auto") &&
+        !cria_text_is(cria_json_text(choice), "none"))
+        field = "tool_choice";
+    if (!field) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT, "`%s` cannot be enforced; leave it out", field);
+}
+
+cria_status cria_settings_read(cria_settings *out, const json_t *body, const cria_model *model,
+                               cria_error *err)
+{
+    *out = (cria_settings){
+        .sampling = {.repeat_penalty = 1, .top_p = 1, .temperature = 1},
+        .max_tokens = -1,
+        .reasoning_budget = -1,
+        .use_cache = true,
+        .find_calls = !cria_text_is(cria_json_text(cria_field(body, "tool_choice")), "none"),
+        .parallel_calls = true,
+        .normalise = true,
+    };
+    CRIA_TRY(read_sampling(&out->sampling, body, err));
+    CRIA_TRY(read_all_biases(&out->sampling, body, model, err));
+    CRIA_TRY(read_limits(out, body, err));
+    CRIA_TRY(read_logprobs(out, body, model->vocabulary, err));
+    CRIA_TRY(read_pooling(out, body, err));
+    CRIA_TRY(cria_field_bool(body, "cache_prompt", &out->use_cache, err));
+    CRIA_TRY(cria_field_bool(body, "parse_markers", &out->parse_markers, err));
+    CRIA_TRY(cria_field_bool(body, "parallel_tool_calls", &out->parallel_calls, err));
+    return refuse_constraints(body, err);
+}
+
+void cria_settings_free(cria_settings *settings)
+{
+    cria_free(settings->sampling.biases);
+    cria_stops_free(&settings->stops);
+}

@@ -1,0 +1,30 @@
+/* A request's settings, read from its JSON body. docs/library.md describes each field. */
+#pragma once
+
+#include "base/json.h"
+#include "model/model.h"
+#include "sample/sampler.h"
+#include "sample/stops.h"
+
+typedef enum cria_pooling { CRIA_POOL_NONE, CRIA_POOL_LAST, CRIA_POOL_MEAN } cria_pooling;
+
+typedef struct cria_settings {
+    cria_sampling sampling;
+    cria_stops stops;
+    int max_tokens, reasoning_budget; /* Negative: no limit. */
+    int top_logprobs;
+    bool logprobs;
+    bool use_cache, parse_markers;
+    bool find_calls, parallel_calls;
+    cria_pooling pooling; /* Anything but NONE asks for an embedding rather than a reply. */
+    bool normalise;
+} cria_settings;
+
+/* The fields that a request starts from: the model's recommendations, else llama.cpp's defaults.
+ * NULL if memory ran out. */
+json_t *cria_settings_defaults(const cria_model *model);
+
+/* `body` already has the defaults filled in. Free the settings even after a failure. */
+cria_status cria_settings_read(cria_settings *out, const json_t *body, const cria_model *model,
+                               cria_error *err);
+void cria_settings_free(cria_settings *settings);
