@@ -1,1 +1,26 @@
-# Only the files of one instruction-set level get its compiler flags.
+# The kernels of vector/ are compiled once per instruction-set level, and only they get its flags.
+set(cpu ${PROJECT_SOURCE_DIR}/src/backend/cpu)
+list(FILTER library_sources EXCLUDE REGEX "/backend/cpu/(vector|scalar)/")
+
+file(GLOB vector_sources CONFIGURE_DEPENDS ${cpu}/vector/*.c)
+file(GLOB scalar_sources CONFIGURE_DEPENDS ${cpu}/scalar/*.c)
+set(float_sources ${vector_sources})
+list(FILTER float_sources EXCLUDE REGEX "/(products|quantize|panel|unpack_[a-z0-9_]+)\\.c$")
+
+set(kernel_objects)
+function(add_level name header)
+    cmake_parse_arguments(level "" "" "FLAGS;SOURCES" ${ARGN})
+    add_library(kernels_${name} OBJECT ${level_SOURCES})
+    target_compile_options(kernels_${name} PRIVATE ${level_FLAGS})
+    target_compile_definitions(kernels_${name} PRIVATE
+        CRIA_LEVEL=${name} CRIA_LEVEL_HEADER="backend/cpu/${header}")
+    set(kernel_objects ${kernel_objects} $<TARGET_OBJECTS:kernels_${name}> PARENT_SCOPE)
+endfunction()
+
+add_level(scalar scalar/scalar.h SOURCES ${float_sources} ${scalar_sources})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(avx2 -mavx2 -mfma -mf16c)
+    add_level(avx2 x86/avx2.h SOURCES ${vector_sources} FLAGS ${avx2})
+    add_level(avx512 x86/avx512.h SOURCES ${vector_sources}
+        FLAGS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()

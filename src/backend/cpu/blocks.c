@@ -1,0 +1,131 @@
+/* Lays the plan's states out in blocks, and owns those blocks. */
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/cpu.h"
+
+enum { HUGE_PAGE = 2 << 20 };
+
+static const cria_type_info *row_type(const cria_cpu *cpu, cria_row_format format)
+{
+    if (format == CRIA_ROWS_KEY) return cpu->options.key_type;
+    if (format == CRIA_ROWS_VALUE) return cpu->options.value_type;
+    const bool wide = format == CRIA_ROWS_F32 || cpu->options.key_type->type == CRIA_F32;
+    return cria_type_find(wide ? CRIA_F32 : CRIA_F16);
+}
+
+/* Tiles suit rows that are read in order, in one role. Gathered rows stay whole. */
+static void choose_orders(cria_cpu *cpu)
+{
+    const cria_plan *plan = cpu->plan;
+    for (int gathered = 0; gathered < 2; gathered++)
+        for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+            if (op->kind == CRIA_OP_SELECT)
+                cpu->places[op->select.keys].order = CRIA_ORDER_KEY_TILES;
+            for (int s = 0; op->kind == CRIA_OP_ATTENTION && s < 2; s++) {
+                const cria_source *source = &op->attention.source[s];
+                if (gathered != (op->in[1 + s] || source->keys == source->values)) continue;
+                cpu->places[source->keys].order = gathered ? CRIA_ORDER_ROWS : CRIA_ORDER_KEY_TILES;
+                cpu->places[source->values].order =
+                    gathered ? CRIA_ORDER_ROWS : CRIA_ORDER_VALUE_TILES;
+            }
+        }
+}
+
+static cria_status place_rows(cria_cpu *cpu, const cria_state_info *info, cria_place *place,
+                              cria_error *err)
+{
+    cria_backend *backend = &cpu->backend;
+    const cria_type_info *type = place->type = row_type(cpu, info->format);
+    const char *flag = info->format == CRIA_ROWS_VALUE ? "-ctv" : "-ctk";
+    if (!type->encode || type->block > 32)
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "%s is not a cache type; %s takes f32, f16, bf16, q8_0, q5_0, q5_1, q4_0, "
+                         "q4_1 or iq4_nl",
+                         type->name, flag);
+    if (info->width % type->block != 0)
+        return cria_fail(
+            err, CRIA_BAD_INPUT,
+            "this model's heads have %d values, which do not fill %s's blocks of %d; use %s f16",
+            info->width, type->name, type->block, flag);
+
+    const int rows = CRIA_PAGE_TOKENS / info->stride;
+    const bool fits = place->order == CRIA_ORDER_KEY_TILES
+                          ? rows % CRIA_MAX_TILE == 0
+                          : info->stride == 1 && info->width % CRIA_MAX_TILE == 0;
+    if (!fits || type->form != CRIA_FORM_FLOAT) place->order = CRIA_ORDER_ROWS;
+    place->part_size = cria_type_size(type, (size_t)info->width) * (size_t)rows;
+
+    while (place->kind < backend->n_tables && backend->horizon[place->kind] != info->horizon)
+        place->kind++;
+    if (place->kind == CRIA_PAGE_TABLES)
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "the model has more than %d window sizes; please report this",
+                         CRIA_PAGE_TABLES);
+    if (place->kind == backend->n_tables) backend->horizon[backend->n_tables++] = info->horizon;
+    return CRIA_OK;
+}
+
+cria_status cria_cpu_place_states(cria_cpu *cpu, cria_error *err)
+{
+    const cria_plan *plan = cpu->plan;
+    cpu->places = cria_arena_alloc(&cpu->arena, (size_t)plan->n_states, sizeof *cpu->places);
+    if (!cpu->places) return cria_fail_memory(err);
+    choose_orders(cpu);
+    for (cria_state state = 1; state < plan->n_states; state++) {
+        const cria_state_info *info = &plan->states[state];
+        cria_place *place = &cpu->places[state];
+        if (info->kind == CRIA_STATE_ROWS) CRIA_TRY(place_rows(cpu, info, place, err));
+        else *place = (cria_place){.kind = CRIA_BLOCK_FIXED, .part_size = (size_t)info->width * 4};
+        place->part_size = CRIA_ROUND_UP(place->part_size, 64);
+        place->offset = cpu->backend.block_size[place->kind];
+        cpu->backend.block_size[place->kind] += place->part_size * (size_t)info->parts;
+    }
+    return CRIA_OK;
+}
+
+static size_t size_of(const cria_cpu *cpu, cria_block block)
+{
+    return cpu->backend.block_size[cpu->blocks[block].kind];
+}
+
+cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
+{
+    cria_cpu *cpu = (cria_cpu *)backend;
+    const size_t size = backend->block_size[kind];
+    size_t handle = 1;
+    while (handle < cpu->n_blocks && cpu->blocks[handle].data) handle++;
+    if (!cria_grow(&cpu->blocks, &cpu->block_capacity, handle + 1, sizeof *cpu->blocks))
+        return cria_fail_memory(err);
+    uint8_t *data = cria_pages_alloc(size, size >= HUGE_PAGE);
+    if (!data) return cria_fail_memory(err);
+    cria_cpu_interleave(data, size);
+    cpu->blocks[handle] = (cria_cpu_block){data, kind};
+    cpu->n_blocks = CRIA_MAX(cpu->n_blocks, handle + 1);
+    *out = (cria_block)handle;
+    return CRIA_OK;
+}
+
+void cria_cpu_block_free(cria_backend *backend, cria_block block)
+{
+    cria_cpu *cpu = (cria_cpu *)backend;
+    cria_pages_free(cpu->blocks[block].data, size_of(cpu, block));
+    cpu->blocks[block].data = NULL;
+}
+
+void cria_cpu_block_copy(cria_backend *backend, cria_block to, cria_block from)
+{
+    cria_cpu_block_import(backend, to, ((cria_cpu *)backend)->blocks[from].data);
+}
+
+void cria_cpu_block_export(cria_backend *backend, cria_block block, void *bytes)
+{
+    const cria_cpu *cpu = (cria_cpu *)backend;
+    memcpy(bytes, cpu->blocks[block].data, size_of(cpu, block));
+}
+
+void cria_cpu_block_import(cria_backend *backend, cria_block block, const void *bytes)
+{
+    const cria_cpu *cpu = (cria_cpu *)backend;
+    memcpy(cpu->blocks[block].data, bytes, size_of(cpu, block));
+}

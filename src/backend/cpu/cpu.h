@@ -1,0 +1,179 @@
+/* The CPU back end, as its ops see it. */
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/weights.h"
+#include "base/pool.h"
+
+/* Which tokens an op must run for. */
+typedef enum cria_need {
+    CRIA_NEED_NONE,
+    CRIA_NEED_LOGITS, /* Those that want outputs, if logits are asked for. */
+    CRIA_NEED_HIDDEN, /* Those that want outputs. */
+    CRIA_NEED_ALL,    /* Some state depends on it. */
+} cria_need;
+
+/* One token of the batch. */
+typedef struct cria_row {
+    const cria_span *span;
+    int position;
+    float *frame;  /* Holds all of its values, but for */
+    float *logits; /* its row of the caller's buffer. */
+} cria_row;
+
+/* Where a value lives. */
+typedef struct cria_home {
+    const float *constant;
+    bool in_logits;
+    size_t offset;
+} cria_home;
+
+/* One op, prepared. */
+typedef struct cria_step {
+    const cria_op *op;
+    cria_need need;
+    cria_weights weights[CRIA_OP_OUTPUTS];
+    size_t log_offset;   /* Of a recurrence's inputs in a log block, in floats. */
+    bool computes_turns; /* Of the rope ops with the same angles, this is the first. */
+    size_t turns;        /* Their offset in a token's angles. */
+} cria_step;
+
+/* How a page holds one part's rows. The tiled ones are what the float kernel reads directly. */
+typedef enum cria_order {
+    CRIA_ORDER_ROWS,        /* [row][value] */
+    CRIA_ORDER_KEY_TILES,   /* [row / 32][value][row % 32] */
+    CRIA_ORDER_VALUE_TILES, /* [value / 32][row][value % 32] */
+} cria_order;
+
+/* Where a state lives inside its block. */
+typedef struct cria_place {
+    int kind; /* Of the block. */
+    size_t offset, part_size;
+    const cria_type_info *type;
+    cria_order order;
+} cria_place;
+
+typedef struct cria_cpu_block {
+    uint8_t *data; /* NULL while the handle is free. */
+    int kind;
+} cria_cpu_block;
+
+typedef struct cria_cpu {
+    cria_backend backend;
+    const cria_plan *plan;
+    cria_backend_options options;
+    cria_kernels k;
+    cria_pool *pool;
+    cria_arena arena;
+
+    cria_step *steps;
+    cria_home *homes;   /* Per value. */
+    cria_place *places; /* Per state. */
+    cria_cpu_block *blocks;
+    size_t n_blocks, block_capacity;
+    uint8_t *packed; /* All repacked weights. */
+    size_t packed_size;
+
+    /* One allocation holds these four. Sizes are in floats for the first two, then in bytes. */
+    float *frames, *turns;
+    uint8_t *shared, *locals;
+    size_t frame_size, turns_size, shared_size, local_size;
+
+    /* The batch that is running. */
+    const cria_batch *batch;
+    cria_row *all, *wanted;
+    int n_all, n_wanted;
+    const cria_row *rows; /* Those that the current op runs for, in the order of spans. */
+    int n_rows;
+    cria_op_profile work; /* The current op adds its bytes and multiplies. */
+    cria_error *err;
+} cria_cpu;
+
+static inline float *cria_floats_of(const cria_cpu *cpu, const cria_row *row, cria_value value)
+{
+    const cria_home *home = &cpu->homes[value];
+    if (home->constant) return (float *)home->constant;
+    return (home->in_logits ? row->logits : row->frame) + home->offset;
+}
+
+static inline int32_t *cria_ints_of(const cria_cpu *cpu, const cria_row *row, cria_value value)
+{
+    return (int32_t *)cria_floats_of(cpu, row, value);
+}
+
+static inline int cria_width_of(const cria_cpu *cpu, cria_value value)
+{
+    return cpu->plan->values[value].width;
+}
+
+/* Scratch memory. An op cuts its buffers with one function, which `prepare` calls on a NULL base to
+ * learn the size. Nothing in it lasts from one op to the next. */
+typedef struct cria_scratch {
+    uint8_t *base;
+    size_t used;
+} cria_scratch;
+
+static inline void *cria_cut(cria_scratch *scratch, size_t count, size_t size)
+{
+    const size_t at = scratch->used;
+    scratch->used += CRIA_ROUND_UP(count * size, 64);
+    return scratch->base ? scratch->base + at : NULL;
+}
+
+static inline cria_scratch cria_shared_scratch(const cria_cpu *cpu)
+{
+    return (cria_scratch){cpu->shared, 0};
+}
+
+static inline cria_scratch cria_local_scratch(const cria_cpu *cpu, int thread)
+{
+    return (cria_scratch){cpu->locals ? cpu->locals + (size_t)thread * cpu->local_size : NULL, 0};
+}
+
+static inline void cria_reserve(cria_cpu *cpu, size_t shared, size_t local)
+{
+    cpu->shared_size = CRIA_MAX(cpu->shared_size, CRIA_ROUND_UP(shared, 64));
+    cpu->local_size = CRIA_MAX(cpu->local_size, CRIA_ROUND_UP(local, 64));
+}
+
+/* One part of a fixed state, and the consecutive tokens that it must advance over. */
+typedef struct cria_recurrence {
+    const cria_cpu *cpu;
+    const cria_op *op;
+    int part, count;
+    void *state; /* The part's own, aligned to 64 bytes. */
+    /* Whole rows: token t has in[i] + t * in_stride[i], and out + t * out_stride. */
+    const float *in[CRIA_OP_INPUTS];
+    size_t in_stride[CRIA_OP_INPUTS];
+    float *out;
+    size_t out_stride;
+} cria_recurrence;
+
+/* An op kind has exactly one of `row`, `run` and `advance`. None may allocate. */
+typedef struct cria_cpu_op {
+    /* Optional: names weights and reserves scratch. */
+    void (*prepare)(cria_cpu *cpu, cria_step *step);
+    /* Computes one token, and reads no state. Neighbouring ops of this sort run as one pass. */
+    void (*row)(const cria_cpu *cpu, const cria_step *step, const cria_row *row, int thread);
+    /* Computes cpu->rows, with the pool. */
+    cria_status (*run)(cria_cpu *cpu, const cria_step *step);
+    /* A recurrence. Tentative spans, replay and snapshots are recurrence.c's concern. */
+    void (*advance)(const cria_recurrence *r);
+} cria_cpu_op;
+
+extern const cria_cpu_op *const cria_cpu_ops[CRIA_OP_KINDS];
+
+/* Runs `task` for 0 to count - 1: on the pool if they touch enough values in all to repay it. */
+void cria_cpu_share(cria_cpu *cpu, int count, size_t values, cria_task *task, void *context);
+
+/* values.c: sets each step's need, each value's home, and the size of a frame. */
+cria_status cria_cpu_place_values(cria_cpu *cpu, cria_error *err);
+
+/* run.c */
+cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);
+
+/* recurrence.c */
+void cria_recurrence_prepare(cria_cpu *cpu, cria_step *step);
+void cria_recurrence_run(cria_cpu *cpu, const cria_step *step);
+void cria_recurrence_replay(cria_backend *backend, cria_block fixed, cria_block log, int count);

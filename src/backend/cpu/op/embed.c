@@ -1,0 +1,70 @@
+/* Looks rows up in a table. They are read from the file, so a table never becomes resident. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+
+/* A table this large is unlikely to be in the page cache, so the batch's reads are announced. */
+#define COLD_TABLE_BYTES (UINT64_C(2) << 30)
+
+typedef struct lookup {
+    const cria_cpu *cpu;
+    const cria_op *op;
+    atomic_bool failed;
+} lookup;
+
+static size_t row_size(const cria_tensor *table)
+{
+    return cria_type_size(table->type, (size_t)table->shape[0]);
+}
+
+static void prepare(cria_cpu *cpu, cria_step *step)
+{
+    cria_reserve(cpu, 0, row_size(step->op->embed.table));
+}
+
+static cria_status read_row(const cria_tensor *table, int32_t id, void *out, cria_error *err)
+{
+    const size_t size = row_size(table);
+    if (id < 0 || (uint64_t)id >= table->size / size)
+        return cria_fail(err, CRIA_BAD_MODEL, "%s has no row %d; download the model again",
+                         table->name, id);
+    return cria_file_read(table->file, table->offset + (uint64_t)id * size, out, size, err);
+}
+
+static void token_task(void *context, int token, int thread)
+{
+    lookup *job = context;
+    const cria_cpu *cpu = job->cpu;
+    const cria_embed_op *embed = &job->op->embed;
+    const int width = (int)embed->table->shape[0];
+    const bool ints = embed->table->type->type == CRIA_I32;
+    const int32_t *ids = cria_ints_of(cpu, &cpu->rows[token], job->op->in[0]);
+    float *y = cria_floats_of(cpu, &cpu->rows[token], job->op->out[0]);
+    void *stored = cria_local_scratch(cpu, thread).base;
+    for (int i = 0; i < cria_width_of(cpu, job->op->in[0]); i++, y += width) {
+        cria_error why;
+        if (read_row(embed->table, ids[i], ints ? y : stored, &why) != CRIA_OK) {
+            if (!atomic_exchange(&job->failed, true)) cria_error_set(cpu->err, "%s", why.message);
+            return;
+        }
+        if (ints) continue;
+        cpu->k.decode(embed->table->type, stored, y, (size_t)width);
+        cpu->k.scale(y, y, embed->scale, width);
+    }
+}
+
+static cria_status run(cria_cpu *cpu, const cria_step *step)
+{
+    const cria_tensor *table = step->op->embed.table;
+    const size_t size = row_size(table);
+    for (int t = 0; table->size >= COLD_TABLE_BYTES && t < cpu->n_rows; t++) {
+        const int32_t *ids = cria_ints_of(cpu, &cpu->rows[t], step->op->in[0]);
+        for (int i = 0; i < cria_width_of(cpu, step->op->in[0]); i++)
+            cria_file_prefetch(table->file, table->offset + (uint64_t)ids[i] * size, size);
+    }
+    lookup job = {.cpu = cpu, .op = step->op};
+    cria_pool_run(cpu->pool, cpu->n_rows, token_task, &job);
+    return job.failed ? CRIA_IO : CRIA_OK;
+}
+
+const cria_cpu_op cria_cpu_embed = {.prepare = prepare, .run = run};

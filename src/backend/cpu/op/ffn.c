@@ -1,0 +1,191 @@
+/* The gated FFN, dense or of experts. Each (token, choice) pair is a slot. Slots are sorted by
+ * expert, so that an expert's weights are read once; a dense FFN is one expert that every token
+ * chose. */
+#include <string.h>
+
+#include "backend/cpu/product.h"
+
+enum { GATE, UP, DOWN };
+
+typedef struct ffn {
+    const cria_cpu *cpu;
+    const cria_step *step;
+    bool routed;
+    int choices, n_lots;
+    size_t tile_size;
+    int *ends;    /* Per expert: where its slots end. */
+    int *slot_of; /* Per token and choice. */
+    cria_lot *lots;
+    const float **x;
+    cria_input by_token[2], by_slot[2], down; /* The pairs are for gate and up. */
+    float *hidden, *results;
+    float **hidden_rows, **result_rows; /* Per slot. */
+} ffn;
+
+/* Floats from one slot's row to the next, clear of a power of two. */
+static size_t stride_of(const cria_weights *weights)
+{
+    return CRIA_ROUND_UP((size_t)weights->matrix->rows, 16) | 16;
+}
+
+static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch, size_t tokens)
+{
+    const cria_weights *weights = step->weights;
+    ffn job = {.cpu = cpu, .step = step, .routed = step->op->in[1] != 0};
+    job.choices = job.routed ? cria_width_of(cpu, step->op->in[1]) : 1;
+    const size_t slots = tokens * job.choices;
+    job.ends = cria_cut(scratch, (size_t)weights[GATE].matrix->count, sizeof *job.ends);
+    job.slot_of = cria_cut(scratch, slots, sizeof *job.slot_of);
+    job.lots = cria_cut(scratch, slots, sizeof *job.lots);
+    job.x = cria_cut(scratch, tokens, sizeof *job.x);
+    for (int m = GATE; m <= UP; m++) {
+        const bool shares = m == UP && cria_same_input(&weights[GATE], &weights[UP]);
+        job.by_token[m] =
+            shares ? job.by_token[GATE] : cria_input_cut(scratch, &weights[m], tokens);
+        job.by_slot[m] =
+            (cria_input){.x = cria_cut(scratch, slots, sizeof(void *)), .step = tokens};
+    }
+    job.down = cria_input_cut(scratch, &weights[DOWN], slots);
+    job.hidden_rows = cria_cut(scratch, slots, sizeof(float *));
+    job.result_rows = cria_cut(scratch, slots, sizeof(float *));
+    /* Once quantized, the hidden rows are done with, and the results can take their place. */
+    cria_scratch reused = *scratch;
+    job.hidden = cria_cut(scratch, slots * stride_of(&weights[GATE]), sizeof(float));
+    job.results = cria_cut(weights[DOWN].product->quantize ? &reused : scratch,
+                           job.routed ? slots * stride_of(&weights[DOWN]) : 0, sizeof(float));
+    scratch->used = CRIA_MAX(scratch->used, reused.used);
+    for (int m = GATE; m <= DOWN; m++)
+        job.tile_size = CRIA_MAX(job.tile_size, weights[m].tile_size);
+    return job;
+}
+
+/* A thread's room: one tile of gate and of up results for each token of a lot. */
+typedef struct room {
+    cria_workbench bench;
+    float *pairs;
+    float **rows;
+} room;
+
+static room cut_room(cria_scratch *scratch, size_t tile_size)
+{
+    room r = {.pairs = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float) * 2 * CRIA_MAX_TILE)};
+    r.rows = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float *));
+    r.bench = cria_workbench_cut(scratch, tile_size);
+    return r;
+}
+
+static void prepare(cria_cpu *cpu, cria_step *step)
+{
+    step->weights[GATE] = cria_weights_of(cpu, &step->op->ffn.gate);
+    step->weights[UP] = cria_weights_of(cpu, &step->op->ffn.up);
+    step->weights[DOWN] = cria_weights_of(cpu, &step->op->ffn.down);
+    cria_scratch shared = {0}, local = {0};
+    cut_room(&local, cut(cpu, step, &shared, (size_t)cpu->options.max_tokens).tile_size);
+    cria_reserve(cpu, shared.used, local.used);
+}
+
+static int expert_of(const ffn *job, int token, int choice)
+{
+    return job->routed
+               ? cria_ints_of(job->cpu, &job->cpu->rows[token], job->step->op->in[1])[choice]
+               : 0;
+}
+
+/* A counting sort of the slots, which also cuts each expert's into lots. */
+static void sort_slots(ffn *job)
+{
+    const cria_cpu *cpu = job->cpu;
+    const cria_weights *weights = job->step->weights;
+    const int experts = weights[GATE].matrix->count;
+    memset(job->ends, 0, (size_t)experts * sizeof *job->ends);
+    for (int t = 0; t < cpu->n_rows; t++)
+        for (int c = 0; c < job->choices; c++) job->ends[expert_of(job, t, c)]++;
+    for (int expert = 0, first = 0; expert < experts; expert++) {
+        const int count = job->ends[expert];
+        const int size = count ? cria_lot_size(cpu, count, weights[DOWN].tiles * job->choices) : 0;
+        for (int at = 0; at < count; at += size)
+            job->lots[job->n_lots++] = (cria_lot){expert, first + at, CRIA_MIN(size, count - at)};
+        job->ends[expert] = first;
+        first += count;
+    }
+    for (int t = 0; t < cpu->n_rows; t++)
+        for (int c = 0; c < job->choices; c++) {
+            const int slot = job->slot_of[t * job->choices + c] = job->ends[expert_of(job, t, c)]++;
+            for (int m = GATE; m <= UP; m++) job->by_slot[m].x[slot] = job->by_token[m].x[t];
+            job->hidden_rows[slot] = job->hidden + slot * stride_of(&weights[GATE]);
+            job->result_rows[slot] =
+                job->routed ? job->results + slot * stride_of(&weights[DOWN])
+                            : cria_floats_of(cpu, &cpu->rows[t], job->step->op->out[0]);
+        }
+}
+
+static void hidden_task(void *context, int task, int thread)
+{
+    const ffn *job = context;
+    const cria_cpu *cpu = job->cpu;
+    const cria_weights *weights = job->step->weights;
+    const cria_lot lot = job->lots[task / weights[GATE].tiles];
+    const int tile = task % weights[GATE].tiles, at = tile * cpu->k.tile;
+    const int size = CRIA_MIN(cpu->k.tile, weights[GATE].matrix->rows - at);
+    cria_scratch local = cria_local_scratch(cpu, thread);
+    const room r = cut_room(&local, job->tile_size);
+    for (int t = 0; t < lot.count; t++) r.rows[t] = r.pairs + (size_t)t * 2 * cpu->k.tile;
+    for (int m = GATE; m <= UP; m++)
+        cria_multiply(cpu, &r.bench, &weights[m], tile, &job->by_slot[m], lot, r.rows,
+                      (size_t)m * cpu->k.tile);
+    for (int t = 0; t < lot.count; t++)
+        cpu->k.gate(job->hidden_rows[lot.first + t] + at, r.rows[t], r.rows[t] + cpu->k.tile, size,
+                    &job->step->op->ffn.gating);
+}
+
+static void down_task(void *context, int task, int thread)
+{
+    const ffn *job = context;
+    const cria_weights *down = &job->step->weights[DOWN];
+    const cria_lot lot = job->lots[task / down->tiles];
+    const int tile = task % down->tiles;
+    cria_scratch local = cria_local_scratch(job->cpu, thread);
+    const room r = cut_room(&local, job->tile_size);
+    cria_multiply(job->cpu, &r.bench, down, tile, &job->down, lot, job->result_rows + lot.first,
+                  (size_t)tile * job->cpu->k.tile);
+}
+
+static void sum_task(void *context, int token, int thread)
+{
+    const ffn *job = context;
+    const cria_cpu *cpu = job->cpu;
+    const cria_op *op = job->step->op;
+    const int *slots = job->slot_of + (size_t)token * job->choices, width = op->ffn.down.rows;
+    const float *weights = cria_floats_of(cpu, &cpu->rows[token], op->in[2]);
+    float *y = cria_floats_of(cpu, &cpu->rows[token], op->out[0]);
+    (void)thread;
+    cpu->k.scale(y, job->result_rows[slots[0]], weights[0], width);
+    for (int c = 1; c < job->choices; c++)
+        cpu->k.add_scaled(y, job->result_rows[slots[c]], weights[c], width);
+}
+
+static cria_status run(cria_cpu *cpu, const cria_step *step)
+{
+    const cria_weights *weights = step->weights;
+    cria_scratch shared = cria_shared_scratch(cpu);
+    ffn job = cut(cpu, step, &shared, (size_t)cpu->n_rows);
+    const int slots = cpu->n_rows * job.choices;
+    for (int t = 0; t < cpu->n_rows; t++)
+        job.x[t] = cria_floats_of(cpu, &cpu->rows[t], step->op->in[0]);
+    cria_input_make(cpu, &job.by_token[GATE], &weights[GATE], job.x, cpu->n_rows);
+    if (job.by_token[UP].x != job.by_token[GATE].x)
+        cria_input_make(cpu, &job.by_token[UP], &weights[UP], job.x, cpu->n_rows);
+    sort_slots(&job);
+
+    cria_pool_run(cpu->pool, job.n_lots * weights[GATE].tiles, hidden_task, &job);
+    cria_input_make(cpu, &job.down, &weights[DOWN], (const float *const *)job.hidden_rows, slots);
+    cria_pool_run(cpu->pool, job.n_lots * weights[DOWN].tiles, down_task, &job);
+    if (job.routed)
+        cria_cpu_share(cpu, cpu->n_rows, (size_t)slots * step->op->ffn.down.rows, sum_task, &job);
+
+    for (int i = 0; i < job.n_lots; i++)
+        for (int m = GATE; m <= DOWN; m++) cria_count_work(cpu, &weights[m], job.lots[i]);
+    return CRIA_OK;
+}
+
+const cria_cpu_op cria_cpu_ffn = {.prepare = prepare, .run = run};

@@ -1,0 +1,54 @@
+/* Rotary positions. Angles are worked out in double precision, once per token for all the ops that
+ * share them, so that they stay accurate a million positions in. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "base/maths.h"
+
+static bool same_angles(const cria_rope_op *a, const cria_rope_op *b)
+{
+    return a->frequency == b->frequency && a->dims == b->dims && a->stride == b->stride &&
+           a->inverse == b->inverse && a->magnitude == b->magnitude;
+}
+
+static void prepare(cria_cpu *cpu, cria_step *step)
+{
+    for (const cria_step *earlier = cpu->steps; earlier < step; earlier++)
+        if (earlier->computes_turns && earlier->need >= step->need &&
+            same_angles(&earlier->op->rope, &step->op->rope)) {
+            step->turns = earlier->turns;
+            return;
+        }
+    step->computes_turns = true;
+    step->turns = cpu->turns_size;
+    cpu->turns_size += (size_t)step->op->rope.dims;
+}
+
+static void compute_turns(float *turns, const cria_rope_op *op, int position)
+{
+    const int pairs = op->dims / 2;
+    if (op->stride > 1) position -= position % op->stride;
+    for (int i = 0; i < pairs; i++) {
+        double sine, cosine;
+        cria_sincos(position * op->frequency[i], &sine, &cosine);
+        turns[i] = (float)(cosine * op->magnitude);
+        turns[pairs + i] = (float)((op->inverse ? -sine : sine) * op->magnitude);
+    }
+}
+
+static void rope(const cria_cpu *cpu, const cria_step *step, const cria_row *row, int thread)
+{
+    const cria_rope_op *op = &step->op->rope;
+    const int width = cria_width_of(cpu, step->op->out[0]);
+    float *turns = cpu->turns +
+                   (size_t)(row->frame - cpu->frames) / cpu->frame_size * cpu->turns_size +
+                   step->turns;
+    float *y = cria_floats_of(cpu, row, step->op->out[0]);
+    (void)thread;
+    if (step->computes_turns) compute_turns(turns, op, row->position);
+    memcpy(y, cria_floats_of(cpu, row, step->op->in[0]), (size_t)width * sizeof *y);
+    for (int at = op->offset; at < width; at += op->head_size)
+        cpu->k.rotate(y + at, turns, op->dims / 2, op->adjacent);
+}
+
+const cria_cpu_op cria_cpu_rope = {.prepare = prepare, .row = rope};

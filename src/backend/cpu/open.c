@@ -1,0 +1,104 @@
+/* Prepares a plan for the CPU. All memory but the state's is set aside here. */
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/cpu.h"
+#include "base/limits.h"
+
+static void close_cpu(cria_backend *backend)
+{
+    cria_cpu *cpu = (cria_cpu *)backend;
+    cria_pool_close(cpu->pool);
+    for (size_t i = 0; i < cpu->n_blocks; i++)
+        if (cpu->blocks[i].data) cria_cpu_block_free(backend, (cria_block)i);
+    cria_free(cpu->blocks);
+    if (cpu->packed) cria_pages_free(cpu->packed, cpu->packed_size);
+    if (cpu->frames) cria_pages_free(cpu->frames, backend->scratch_size);
+    cria_arena_free(&cpu->arena);
+    cria_free(cpu);
+}
+
+static const cria_backend_calls calls = {
+    .run = cria_cpu_run,
+    .replay = cria_recurrence_replay,
+    .block_new = cria_cpu_block_new,
+    .block_free = cria_cpu_block_free,
+    .block_copy = cria_cpu_block_copy,
+    .block_export = cria_cpu_block_export,
+    .block_import = cria_cpu_block_import,
+    .close = close_cpu,
+};
+
+static void cut_scratch(cria_cpu *cpu, cria_scratch *all)
+{
+    /* Replaying a log writes its unwanted outputs to the frames. */
+    const size_t rows = (size_t)CRIA_MAX(cpu->options.max_tokens, CRIA_TENTATIVE_TOKENS);
+    cpu->frames = cria_cut(all, rows * cpu->frame_size, sizeof(float));
+    cpu->turns = cria_cut(all, rows * cpu->turns_size, sizeof(float));
+    cpu->shared = cria_cut(all, cpu->shared_size, 1);
+    cpu->locals = cria_cut(all, (size_t)cpu->backend.threads, cpu->local_size);
+}
+
+static cria_status allocate_scratch(cria_cpu *cpu, cria_error *err)
+{
+    cria_scratch all = {0};
+    cut_scratch(cpu, &all);
+    cpu->backend.scratch_size = all.used;
+    all = (cria_scratch){cria_pages_alloc(all.used, true), 0};
+    if (!all.base)
+        return cria_fail(err, CRIA_NO_MEMORY, "no memory for batches of %d tokens; lower -ub",
+                         cpu->options.max_tokens);
+    cut_scratch(cpu, &all);
+    return CRIA_OK;
+}
+
+static cria_status prepare(cria_cpu *cpu, cria_error *err)
+{
+    const cria_plan *plan = cpu->plan;
+    const size_t n_ops = (size_t)plan->n_ops, max_tokens = (size_t)cpu->options.max_tokens;
+    cria_op_profile *profile = cria_arena_alloc(&cpu->arena, n_ops, sizeof *profile);
+    cpu->steps = cria_arena_alloc(&cpu->arena, n_ops, sizeof *cpu->steps);
+    cpu->all = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->all);
+    cpu->wanted = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->wanted);
+    if (!profile || !cpu->steps || !cpu->all || !cpu->wanted) return cria_fail_memory(err);
+    if (cpu->options.profile) cpu->backend.profile = profile;
+    for (size_t i = 0; i < n_ops; i++) cpu->steps[i].op = &plan->ops[i];
+
+    CRIA_TRY(cria_cpu_place_values(cpu, err));
+    CRIA_TRY(cria_cpu_place_states(cpu, err));
+    for (cria_step *step = cpu->steps; step < cpu->steps + n_ops; step++) {
+        const cria_cpu_op *kind = cria_cpu_ops[step->op->kind];
+        if (!kind)
+            return cria_fail(err, CRIA_BAD_MODEL, "the CPU has no op named %s; please report this",
+                             cria_op_name(step->op->kind));
+        if (kind->prepare) kind->prepare(cpu, step);
+        if (kind->advance) cria_recurrence_prepare(cpu, step);
+    }
+    CRIA_TRY(allocate_scratch(cpu, err));
+    CRIA_TRY(cria_pool_open(&cpu->pool, cpu->backend.threads, err));
+    return cria_weights_load(cpu, err);
+}
+
+cria_status cria_cpu_open(cria_backend **out, const cria_plan *plan,
+                          const cria_backend_options *options, cria_error *err)
+{
+    *out = NULL;
+    if (options->threads < 0 || options->threads > CRIA_MAX_THREADS)
+        return cria_fail(err, CRIA_BAD_INPUT, "cannot use %d threads; the limit is %d",
+                         options->threads, CRIA_MAX_THREADS);
+    cria_cpu *cpu = cria_alloc(1, sizeof *cpu);
+    if (!cpu) return cria_fail_memory(err);
+    cpu->plan = plan;
+    cpu->options = *options;
+    cpu->backend.calls = &calls;
+    cpu->backend.device = "CPU";
+    cpu->backend.threads =
+        options->threads ? options->threads : CRIA_MIN(cria_cpu_cores(), CRIA_MAX_THREADS);
+
+    cria_status status = cria_kernels_init(&cpu->k, options->isa, err);
+    cpu->backend.isa = cpu->k.name;
+    if (status == CRIA_OK) status = prepare(cpu, err);
+    if (status == CRIA_OK) *out = &cpu->backend;
+    else close_cpu(&cpu->backend);
+    return status;
+}

@@ -1,0 +1,109 @@
+/* Liveness: which tokens each op runs for, and where each value lives. All of a token's values lie
+ * in one frame, and a value's room is reused once its last reader has run. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+
+enum { LINE = 16 }; /* Floats in a cache line. */
+
+typedef struct life {
+    cria_need need;
+    int last_reader, readers;
+    bool in_logits;
+} life;
+
+typedef struct tenant {
+    size_t offset, size;
+    int until;
+} tenant;
+
+static cria_value whole_of(const cria_plan *plan, cria_value value)
+{
+    return plan->values[value].whole ? plan->values[value].whole : value;
+}
+
+static void find_needs(cria_cpu *cpu, life *lives)
+{
+    const cria_plan *plan = cpu->plan;
+    lives[plan->logits] = (life){.need = CRIA_NEED_LOGITS, .in_logits = true};
+    lives[whole_of(plan, plan->hidden)] =
+        (life){.need = CRIA_NEED_HIDDEN, .last_reader = plan->n_ops, .readers = 1};
+    for (int i = plan->n_ops - 1; i >= 0; i--) {
+        const cria_op *op = &plan->ops[i];
+        cria_need need = op->state ? CRIA_NEED_ALL : CRIA_NEED_NONE;
+        for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
+            if (op->out[o]) need = CRIA_MAX(need, lives[op->out[o]].need);
+        cpu->steps[i].need = need;
+        for (int j = 0; j < CRIA_OP_INPUTS; j++) {
+            if (!op->in[j]) continue;
+            life *input = &lives[whole_of(plan, op->in[j])];
+            input->need = CRIA_MAX(input->need, need);
+            input->last_reader = CRIA_MAX(input->last_reader, i);
+            input->readers++;
+        }
+    }
+    /* A soft cap works in place, which keeps a row as wide as the vocabulary out of the frames. */
+    for (const cria_op *op = plan->ops + plan->n_ops; op-- > plan->ops;)
+        if (op->kind == CRIA_OP_MAP && lives[op->out[0]].in_logits && lives[op->in[0]].readers == 1)
+            lives[op->in[0]].in_logits = true;
+}
+
+/* First fit. `tenants` is sorted by offset. */
+static size_t move_in(tenant *tenants, int *count, size_t size, int now, int until)
+{
+    int kept = 0, at = 0;
+    for (int i = 0; i < *count; i++)
+        if (tenants[i].until >= now) tenants[kept++] = tenants[i];
+    size_t offset = 0;
+    for (; at < kept && offset + size > tenants[at].offset; at++)
+        offset = tenants[at].offset + tenants[at].size;
+    memmove(tenants + at + 1, tenants + at, (size_t)(kept - at) * sizeof *tenants);
+    tenants[at] = (tenant){offset, size, CRIA_MAX(until, now)};
+    *count = kept + 1;
+    return offset;
+}
+
+static void find_homes(cria_cpu *cpu, const life *lives, tenant *tenants)
+{
+    const cria_plan *plan = cpu->plan;
+    int count = 0;
+    size_t end = LINE;
+    move_in(tenants, &count, LINE, 0, lives[CRIA_VALUE_TOKEN].last_reader);
+    for (int i = 0; i < plan->n_ops; i++)
+        for (int o = 0; o < CRIA_OP_OUTPUTS; o++) {
+            const cria_value value = plan->ops[i].out[o];
+            cria_home *home = &cpu->homes[value];
+            home->in_logits = lives[value].in_logits;
+            if (!value || home->in_logits) continue;
+            const size_t size = CRIA_ROUND_UP((size_t)plan->values[value].width, LINE);
+            home->offset = move_in(tenants, &count, size, i, lives[value].last_reader);
+            end = CRIA_MAX(end, home->offset + size);
+        }
+    /* An odd number of lines, so that the tokens' copies of a value fall in different cache sets.
+     */
+    cpu->frame_size = end | LINE;
+
+    for (cria_value value = 1; value < plan->n_values; value++) {
+        const cria_value_info *info = &plan->values[value];
+        const float *constant = plan->values[whole_of(plan, value)].constant;
+        const size_t offset = info->whole ? (size_t)info->offset : 0;
+        if (constant) cpu->homes[value].constant = constant + offset;
+        else if (info->whole) cpu->homes[value].offset = cpu->homes[info->whole].offset + offset;
+    }
+}
+
+cria_status cria_cpu_place_values(cria_cpu *cpu, cria_error *err)
+{
+    const size_t count = (size_t)cpu->plan->n_values;
+    cpu->homes = cria_arena_alloc(&cpu->arena, count, sizeof *cpu->homes);
+    life *lives = cria_alloc(count, sizeof *lives);
+    tenant *tenants = cria_alloc(count, sizeof *tenants);
+    const bool ok = cpu->homes && lives && tenants;
+    if (ok) {
+        find_needs(cpu, lives);
+        find_homes(cpu, lives, tenants);
+    }
+    cria_free(lives);
+    cria_free(tenants);
+    return ok ? CRIA_OK : cria_fail_memory(err);
+}

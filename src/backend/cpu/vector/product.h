@@ -1,0 +1,275 @@
+/* Quantized products, with one weight row per lane. A lane's 32 bits hold four consecutive codes.
+ *
+ * A weight type supplies a function that unpacks one group of a packed strip and, for a super form,
+ * one that reads a block's header. PRODUCT then makes its kernels. For a few tokens the codes go
+ * from memory through registers, directly; for more, a chunk is unpacked once into a panel that
+ * stays in the L1 cache, and panel.c runs over it. Both use add_group, and equal scalar/products.c.
+ *
+ * Beyond the scalar level's primitives, a level supplies:
+ *   v_dot(p, u, x)        p + the products of unsigned bytes u and signed bytes x, four to a lane.
+ *                         With NARROW_DOTS, a lane of p is two 16-bit sums of two products each.
+ *   v_dot_signed(p, c, x) The same for signed bytes c. Only with NARROW_DOTS.
+ *   v_pairs(t, a, b)      t + the products of signed 16-bit halves, two to a lane.
+ *   v_lookup(table, i)    table[i] for each byte, in a table of 16.
+ *   v_from_f16(x)         The low half of each lane, as a float.
+ *   v_store_bytes(to, x)  The low bytes of 32 lanes.
+ *   v_max_int, v_largest_int */
+#pragma once
+
+#include "backend/cpu/vector/vector.h"
+
+enum { TILE = STRIPS * LANES, DIRECT_TOKENS = 4, PREFETCH_BYTES = 4096 };
+
+/* The few shapes that all types reduce to: name, super, group, has offsets, chain.
+ *
+ * The chain is how many v_dot steps a 16-bit sum survives: 32767 / (2 * 127 * the largest |code|),
+ * at most a group's. So 8 for codes within ±16, 4 within ±32, 2 within ±64 and 1 within ±128. */
+#define FORMS(X)                                                                                   \
+    X(PLAIN_16, false, 16, false, 4)                                                               \
+    X(PLAIN_32, false, 32, false, 8)                                                               \
+    X(PLAIN_32_WIDE, false, 32, false, 1)                                                          \
+    X(PLAIN_32_OFFSET, false, 32, true, 4)                                                         \
+    X(SUPER_16, true, 16, false, 4)                                                                \
+    X(SUPER_16_MEDIUM, true, 16, false, 2)                                                         \
+    X(SUPER_16_OFFSET, true, 16, true, 4)                                                          \
+    X(SUPER_32, true, 32, false, 8)                                                                \
+    X(SUPER_32_MEDIUM, true, 32, false, 2)                                                         \
+    X(SUPER_32_WIDE, true, 32, false, 1)                                                           \
+    X(SUPER_32_OFFSET, true, 32, true, 8)                                                          \
+    X(SUPER_32_OFFSET_MEDIUM, true, 32, true, 4)
+
+typedef struct form {
+    bool super;
+    int group;
+    bool offset;
+    int chain;
+} form;
+
+/* Unsigned codes need a bias, whose share is taken off before the chain starts. That works in 16
+ * bits only if a group is one chain, so with narrow dots the other forms keep their codes signed.
+ */
+INLINE bool is_signed(form f)
+{
+    return NARROW_DOTS && !f.offset && f.chain < f.group / 4;
+}
+
+/* The bias for a type of a MEDIUM or WIDE form that has no offsets. */
+#define WIDE_BIAS (NARROW_DOTS ? 0 : 128)
+
+/* One group of a strip. Each code has the type's bias added. */
+typedef struct group {
+    vu code[8];
+    union {
+        vi sub_scale; /* Super forms. */
+        vf scale;     /* Plain forms. */
+    };
+    vf offset; /* Plain forms. */
+} group;
+
+/* What the groups of a super block share. */
+typedef struct header {
+    vf scale, offset;
+    vi sub_offsets[CRIA_MAX_GROUPS / 2]; /* Groups 2i and 2i + 1, in the halves of a lane. */
+} header;
+
+typedef struct panel {
+    group groups[CRIA_MAX_GROUPS][STRIPS];
+    header headers[STRIPS];
+} panel;
+
+/* `block` is one block of a strip, and `g` counts groups within it: a constant, once unrolled. */
+typedef void unpack_group(const uint8_t *block, int g, group *out);
+typedef void unpack_header(const uint8_t *block, header *out);
+
+/* The word, or the head or tail, that starts `at` bytes into the block as the file has it. */
+INLINE vu word_at(const uint8_t *block, int at)
+{
+    return (vu)v_load(block + at * LANES);
+}
+
+INLINE vf f16_at(const uint8_t *block, int at)
+{
+    return v_load_f16(block + at * LANES);
+}
+
+/* Bits shift to shift + width - 1 of each byte. */
+INLINE vu bits_of(vu word, int shift, int width)
+{
+    return word >> shift & 0x01010101u * ((1u << width) - 1);
+}
+
+/* The same bits, moved to start at bit `to`. */
+INLINE vu bits_to(vu word, int shift, int width, int to)
+{
+    return (shift > to ? word >> (shift - to) : word << (to - shift)) &
+           0x01010101u * (((1u << width) - 1) << to);
+}
+
+INLINE vi broadcast(const void *word)
+{
+    int32_t x;
+    memcpy(&x, word, sizeof x);
+    return v_set_int(x);
+}
+
+INLINE vi dot_step(form f, vi partial, vu codes, vi x)
+{
+#if NARROW_DOTS
+    if (is_signed(f)) return v_dot_signed(partial, codes, x);
+#endif
+    (void)f;
+    return v_dot(partial, codes, x);
+}
+
+/* Running sums of some tokens against some strips. */
+typedef struct sums {
+    vf total[PANEL_TOKENS][STRIPS];
+    vi block[PANEL_TOKENS][STRIPS]; /* Of the super block so far; for plain forms, of the group. */
+} sums;
+
+/* Adds group g of a chunk. Every argument before `w` is a constant. */
+INLINE void add_group(form f, int tokens, int strips, const group *w, const cria_chunk *const *x,
+                      int g, sums *to)
+{
+    const int steps = f.group / 4, chain = NARROW_DOTS ? f.chain : steps;
+    UNROLLED (int first = 0; first < steps; first += chain) {
+        vi partial[PANEL_TOKENS][STRIPS];
+        UNROLLED (int t = 0; t < tokens; t++)
+            UNROLLED (int s = 0; s < strips; s++)
+                partial[t][s] = f.offset || is_signed(f) ? v_set_int(0) : broadcast(&x[t]->sums[g]);
+        UNROLLED (int i = first; i < first + chain; i++)
+            UNROLLED (int t = 0; t < tokens; t++) {
+                const vi four = broadcast(&x[t]->code[g * f.group + i * 4]);
+                UNROLLED (int s = 0; s < strips; s++)
+                    partial[t][s] = dot_step(f, partial[t][s], w[s].code[i], four);
+            }
+        UNROLLED (int s = 0; s < strips; s++) {
+            const vu factor = (vu)(f.super ? w[s].sub_scale : v_set_int(1));
+            UNROLLED (int t = 0; t < tokens; t++) {
+                const vi before = f.super || first > 0 ? to->block[t][s] : v_set_int(0);
+                to->block[t][s] = NARROW_DOTS ? v_pairs(before, partial[t][s],
+                                                        (vi)((factor & 0xffff) | factor << 16))
+                                              : before + partial[t][s] * (vi)factor;
+            }
+        }
+    }
+    if (f.super) return;
+    UNROLLED (int t = 0; t < tokens; t++) {
+        const float scale = x[t]->scale[(unsigned)g * f.group / 32];
+        UNROLLED (int s = 0; s < strips; s++) {
+            vf *total = &to->total[t][s];
+            *total = v_fma(v_float(to->block[t][s]), w[s].scale * scale, *total);
+            if (f.offset)
+                *total = v_fma(v_float(broadcast(&x[t]->sums[g])), w[s].offset * scale, *total);
+        }
+    }
+}
+
+/* Adds a finished super block of one token and one strip to its total. */
+INLINE vf add_block(form f, vf total, vi block, const header *w, const cria_chunk *x)
+{
+    total = v_fma(v_float(block), w->scale * x->scale[0], total);
+    if (!f.offset) return total;
+    vi offsets = v_set_int(0);
+    UNROLLED (int i = 0; i < CRIA_CHUNK / f.group / 2; i++)
+        offsets = v_pairs(offsets, w->sub_offsets[i], broadcast(&x->sums[i]));
+    return v_fma(v_float(offsets), w->offset * x->scale[0], total);
+}
+
+/* Asks for share `part` of `parts` of the bytes that lie some way past `from`. */
+INLINE void prefetch_share(const uint8_t *from, int bytes, int part, int parts)
+{
+    const int lines = (bytes + 63) / 64;
+    UNROLLED (int i = lines * part / parts; i < lines * (part + 1) / parts; i++)
+        __builtin_prefetch(from + PREFETCH_BYTES + i * 64, 0, 2);
+}
+
+/* A weight type, as constants. */
+typedef struct layout {
+    form form;
+    int block, bytes;
+    unpack_group *group;
+    unpack_header *header;
+} layout;
+
+INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
+{
+    const form f = type.form;
+    const int groups = type.block / f.group, per_chunk = CRIA_CHUNK / type.block;
+    const uint8_t *block = job->tile;
+    const cria_chunk *x[DIRECT_TOKENS];
+    vf totals[STRIPS][DIRECT_TOKENS] = {0};
+    UNROLLED (int t = 0; t < tokens; t++) x[t] = job->x[t];
+    for (int b = 0; b < job->columns / type.block; b++) {
+        const int first = (int)((unsigned)b % per_chunk) * groups;
+        ROLLED (int s = 0; s < STRIPS; s++, block += type.bytes * LANES) {
+            sums sum;
+            UNROLLED (int t = 0; t < tokens; t++) {
+                sum.total[t][0] = totals[s][t];
+                sum.block[t][0] = v_set_int(0);
+            }
+            /* Without this the compiler hoists every activation out of the loop, onto the stack. */
+            __asm__ volatile("" ::: "memory");
+            UNROLLED (int g = 0; g < groups; g++) {
+                group w;
+                prefetch_share(block, type.bytes * LANES, g, groups);
+                type.group(block, g, &w);
+                add_group(f, tokens, 1, &w, x, first + g, &sum);
+            }
+            header shared;
+            if (f.super) type.header(block, &shared);
+            UNROLLED (int t = 0; t < tokens; t++)
+                totals[s][t] = f.super
+                                   ? add_block(f, sum.total[t][0], sum.block[t][0], &shared, x[t])
+                                   : sum.total[t][0];
+        }
+        if (first + groups == CRIA_CHUNK / f.group)
+            UNROLLED (int t = 0; t < tokens; t++) x[t] += job->step;
+    }
+    UNROLLED (int t = 0; t < tokens; t++)
+        UNROLLED (int s = 0; s < STRIPS; s++)
+            v_store(job->y[t] + job->at + s * LANES, totals[s][t]);
+}
+
+INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)
+{
+    const int groups = type.block / type.form.group;
+    for (int b = 0; b < count / type.block; b++)
+        ROLLED (int s = 0; s < STRIPS; s++, block += type.bytes * LANES) {
+            UNROLLED (int g = 0; g < groups; g++)
+                type.group(block, g, &out->groups[b * groups + g][s]);
+            if (type.form.super) type.header(block, &out->headers[s]);
+        }
+}
+
+typedef void panel_filler(const uint8_t *blocks, int count, panel *out);
+
+#define DECLARE_FORM(name, super, group, offset, chain)                                            \
+    static const form name = {super, group, offset, chain};                                        \
+    void LEVEL(cria_quantize_##name)(cria_chunk * out, const float *x, int count, int bias);       \
+    void LEVEL(cria_panels_##name)(const cria_tile_job *job, panel_filler *fill);
+FORMS(DECLARE_FORM)
+
+/* Defines product_NAME(), from NAME_group and `header`, which is NULL for a plain form. */
+#define PRODUCT(name, form, block, bytes, head, bias, header)                                      \
+    static void name##_fill(const uint8_t *blocks, int count, panel *out)                          \
+    {                                                                                              \
+        fill_panel((layout){form, block, bytes, name##_group, header}, blocks, count, out);        \
+    }                                                                                              \
+    static void name##_multiply(const cria_tile_job *job)                                          \
+    {                                                                                              \
+        const layout type = {form, block, bytes, name##_group, header};                            \
+        if (job->tokens == 1) multiply_direct(type, 1, job);                                       \
+        else if (job->tokens == 2) multiply_direct(type, 2, job);                                  \
+        else if (job->tokens == 3) multiply_direct(type, 3, job);                                  \
+        else if (job->tokens == 4) multiply_direct(type, 4, job);                                  \
+        else LEVEL(cria_panels_##form)(job, name##_fill);                                          \
+    }                                                                                              \
+    static cria_product product_##name(void)                                                       \
+    {                                                                                              \
+        return (cria_product){LEVEL(cria_quantize_##form), bias, head, name##_multiply};           \
+    }
+
+/* One for each unpack_*.c. */
+void LEVEL(cria_fill_basic_types)(cria_kernels *k);
+void LEVEL(cria_fill_k_types)(cria_kernels *k);

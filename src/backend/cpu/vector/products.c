@@ -1,0 +1,7 @@
+#include "backend/cpu/vector/product.h"
+
+void LEVEL(cria_fill_products)(cria_kernels *k)
+{
+    LEVEL(cria_fill_basic_types)(k);
+    LEVEL(cria_fill_k_types)(k);
+}

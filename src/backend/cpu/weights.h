@@ -1,0 +1,27 @@
+/* Weight matrices in the layout that the product kernels read. */
+#pragma once
+
+#include "backend/cpu/kernels.h"
+
+struct cria_cpu;
+
+typedef struct cria_weights {
+    const cria_matrix *matrix; /* NULL if the slot is unused. */
+    const cria_product *product;
+    int tiles; /* In each matrix of the stack. */
+    size_t tile_size;
+    uint8_t *packed; /* NULL if they stay in the file, and each tile is packed as it is needed. */
+} cria_weights;
+
+/* Declares a matrix. Its bytes are read by cria_weights_load, once all are declared. */
+cria_weights cria_weights_of(struct cria_cpu *cpu, const cria_matrix *matrix);
+cria_status cria_weights_load(struct cria_cpu *cpu, cria_error *err);
+
+/* Packs `rows` rows of `row_size` bytes into a tile. Missing rows are zero bytes. */
+void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, uint8_t *tile,
+                    const uint8_t *from, int rows, size_t row_size);
+
+/* Tile `tile` of matrix `index`. `room` takes tile_size bytes, for weights that stay in the file.
+ */
+const uint8_t *cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index,
+                                 int tile, uint8_t *room);

@@ -1,0 +1,169 @@
+#include "base/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/cpu.h"
+#include "base/memory.h"
+
+/* A waiting thread spins for some microseconds, yields for about a millisecond, then sleeps. */
+enum { SPINS = 400, YIELDS = 2000, CACHE_LINES = 128 };
+
+typedef struct worker {
+    _Atomic uint64_t share; /* The next task in the low half, and the share's end in the high. */
+    cria_pool *pool;
+    pthread_t thread;
+    char apart[CACHE_LINES];
+} worker;
+
+struct cria_pool {
+    worker *workers;
+    int threads, started;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    cria_task *task; /* Stable for whoever holds a task, since the run cannot end before it does. */
+    void *context;
+    _Atomic uint64_t round;
+    atomic_int sleepers;
+    atomic_bool closing;
+    char apart[CACHE_LINES];
+    atomic_int unfinished;
+};
+
+static void relax(int attempt)
+{
+    if (attempt >= SPINS) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void work(cria_pool *pool, int self)
+{
+    int done = 0;
+    for (int i = 0; i < pool->threads; i++) {
+        _Atomic uint64_t *share = &pool->workers[(self + i) % pool->threads].share;
+        uint64_t seen = atomic_load(share);
+        while ((uint32_t)seen < seen >> 32) {
+            if (!atomic_compare_exchange_weak(share, &seen, seen + 1)) continue;
+            pool->task(pool->context, (int)(uint32_t)seen, self);
+            done++;
+            seen = atomic_load(share);
+        }
+    }
+    if (done) atomic_fetch_sub(&pool->unfinished, done);
+}
+
+static uint64_t await_round(cria_pool *pool, uint64_t last)
+{
+    for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
+        const uint64_t round = atomic_load(&pool->round);
+        if (round != last) return round;
+        relax(attempt);
+    }
+    pthread_mutex_lock(&pool->lock);
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (atomic_load(&pool->round) == last) pthread_cond_wait(&pool->wake, &pool->lock);
+    atomic_fetch_sub(&pool->sleepers, 1);
+    pthread_mutex_unlock(&pool->lock);
+    return atomic_load(&pool->round);
+}
+
+static void start_round(cria_pool *pool)
+{
+    atomic_fetch_add(&pool->round, 1);
+    if (atomic_load(&pool->sleepers) == 0) return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void *worker_main(void *argument)
+{
+    cria_pool *pool = ((worker *)argument)->pool;
+    const int self = (int)((worker *)argument - pool->workers);
+    cria_cpu_settle(self, pool->threads);
+    for (uint64_t round = 0;;) {
+        round = await_round(pool, round);
+        if (atomic_load(&pool->closing)) return NULL;
+        work(pool, self);
+    }
+}
+
+/* Workers block every signal, which leaves those to the program's own threads. */
+static int start_workers(cria_pool *pool)
+{
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int failure = 0;
+    while (!failure && pool->started + 1 < pool->threads) {
+        worker *next = &pool->workers[pool->started + 1];
+        next->pool = pool;
+        failure = pthread_create(&next->thread, NULL, worker_main, next);
+        pool->started += !failure;
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return failure;
+}
+
+cria_status cria_pool_open(cria_pool **out, int threads, cria_error *err)
+{
+    *out = NULL;
+    cria_pool *pool = cria_alloc(1, sizeof *pool);
+    if (!pool) return cria_fail_memory(err);
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    pool->threads = threads;
+    pool->workers = cria_alloc((size_t)threads, sizeof *pool->workers);
+    if (!pool->workers || start_workers(pool) != 0) {
+        cria_pool_close(pool);
+        return cria_fail(err, CRIA_NO_MEMORY, "cannot start %d threads; ask for fewer with -t",
+                         threads);
+    }
+    *out = pool;
+    return CRIA_OK;
+}
+
+void cria_pool_close(cria_pool *pool)
+{
+    if (!pool) return;
+    atomic_store(&pool->closing, true);
+    start_round(pool);
+    for (int i = 1; i <= pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+    cria_free(pool->workers);
+    cria_free(pool);
+}
+
+void cria_pool_run(cria_pool *pool, int count, cria_task *task, void *context)
+{
+    if (count < 2 || pool->threads < 2) {
+        for (int i = 0; i < count; i++) task(context, i, 0);
+        return;
+    }
+    pool->task = task;
+    pool->context = context;
+    atomic_store(&pool->unfinished, count);
+    const uint64_t threads = (uint64_t)pool->threads;
+    for (uint64_t i = 0; i < threads; i++) {
+        const uint64_t begin = (uint64_t)count * i / threads,
+                       end = (uint64_t)count * (i + 1) / threads;
+        atomic_store_explicit(&pool->workers[i].share, end << 32 | begin, memory_order_release);
+    }
+    start_round(pool);
+    work(pool, 0);
+    for (int attempt = 0; atomic_load(&pool->unfinished) > 0; attempt += attempt < SPINS)
+        relax(attempt);
+}
+
+uint64_t cria_pool_barriers(const cria_pool *pool)
+{
+    return atomic_load(&pool->round);
+}
