@@ -15,6 +15,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Exactness: the compiler may never fuse a multiply and an add that the source keeps apart.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${CRIA_WERROR}>:-Werror>)
+add_compile_options(-Wno-missing-field-initializers) # Table rows leave out trailing zeros.
 add_compile_definitions(_GNU_SOURCE CRIA_VERSION_STRING="${PROJECT_VERSION}")
 include_directories(include src)
 

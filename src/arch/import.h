@@ -89,6 +89,9 @@ double cria_config_float_or(cria_importer *importer, const char *key, double fal
 bool cria_config_bool_or(cria_importer *importer, const char *key, bool fallback);
 const char *cria_config_string_or(cria_importer *importer, const char *key, const char *fallback);
 
+/* Fails if the key is present with any other value. */
+void cria_config_expect(cria_importer *importer, const char *key, const char *value);
+
 /* Item `index` of a list, or the value itself if it is no list; `fallback` past the list's end. */
 double cria_config_float_at(cria_importer *importer, const char *key, int index, double fallback);
 bool cria_config_is_at(cria_importer *importer, const char *key, int index, const char *value);

@@ -1,9 +1,11 @@
 /* Llama 2 and 3, and the models that copy them: Mistral, Mixtral, SmolLM2. */
+#include "arch/import.h"
 #include "arch/layers.h"
 
 static cria_value attend(cria_net *net, cria_value x)
 {
     cria_attention_layer layer = cria_read_attention(net);
+    layer.window = cria_key_int(net, "attention.sliding_window", 0, CRIA_MAX_CONTEXT, 0);
     cria_rotary rotary = cria_read_rotary(net, layer.key_size);
     rotary.adjacent = true;
     layer.rope = cria_make_rope(net, rotary);
@@ -29,4 +31,42 @@ static void build(cria_net *net)
     cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
 }
 
-const cria_architecture cria_arch_llama = {.name = "llama", .build = build};
+static void configure(cria_importer *importer)
+{
+    const int head_size = cria_import_baseline(importer);
+    const cria_rope_config rope = cria_config_rope(importer, NULL);
+    cria_import_rope(importer, &rope, head_size);
+    cria_config_expect(importer, "hidden_act", "silu");
+
+    /* The first Mistral has a window in every layer. transformers gives Llama none. */
+    const int window = cria_config_int_or(importer, "sliding_window", 0);
+    if (window > 0 && window < cria_config_int(importer, "max_position_embeddings") &&
+        !cria_config_is_at(importer, "model_type", 0, "llama")) {
+        if (cria_config_find(importer, "layer_types"))
+            cria_import_fail(importer, "config.json mixes layer_types, which a llama model cannot");
+        cria_import_u32(importer, "attention.sliding_window", window);
+    }
+}
+
+/* Within each head, rows i and i + d / 2 become rows 2i and 2i + 1. */
+static cria_view *pair_up(cria_importer *importer, cria_view *source)
+{
+    const int usual =
+        cria_config_int(importer, "hidden_size") / cria_config_int(importer, "num_attention_heads");
+    return cria_view_regroup(source, 0, -1, 2, cria_config_int_or(importer, "head_dim", usual) / 2,
+                             1);
+}
+
+static const cria_rule layer_rules[] = {
+    {"self_attn.q_proj", "attn_q", 0, pair_up},
+    {"self_attn.k_proj", "attn_k", 0, pair_up},
+    {0},
+};
+
+static const cria_import import = {
+    .model_types = (const char *const[]){"llama", "mistral", "mixtral", NULL},
+    .configure = configure,
+    .layers = layer_rules,
+};
+
+const cria_architecture cria_arch_llama = {"llama", build, &import};

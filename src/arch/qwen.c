@@ -1,5 +1,6 @@
 /* Qwen2 and 2.5, which bias q, k and v; Qwen3, which norms q and k instead; and Qwen3's mixtures.
  */
+#include "arch/import.h"
 #include "arch/layers.h"
 
 static cria_value attend(cria_net *net, cria_value x, cria_qk_norm qk_norm)
@@ -38,6 +39,29 @@ static void build_qwen3(cria_net *net)
     build(net, CRIA_QK_NORM_HEADS);
 }
 
-const cria_architecture cria_arch_qwen2 = {.name = "qwen2", .build = build_qwen2};
-const cria_architecture cria_arch_qwen3 = {.name = "qwen3", .build = build_qwen3};
-const cria_architecture cria_arch_qwen3moe = {.name = "qwen3moe", .build = build_qwen3};
+static void configure(cria_importer *importer)
+{
+    const int head_size = cria_import_baseline(importer);
+    const cria_rope_config rope = cria_config_rope(importer, NULL);
+    cria_import_rope(importer, &rope, head_size);
+    cria_config_expect(importer, "hidden_act", "silu");
+    if (cria_config_bool_or(importer, "use_sliding_window", false))
+        cria_import_fail(importer, "config.json sets use_sliding_window, which GGUF cannot say of "
+                                   "this family; set it to false to attend to the whole context");
+}
+
+static void configure_mixture(cria_importer *importer)
+{
+    configure(importer);
+    cria_import_bool(importer, "expert_weights_norm",
+                     cria_config_bool_or(importer, "norm_topk_prob", false));
+}
+
+static const cria_import import_qwen2 = {(const char *const[]){"qwen2", NULL}, configure};
+static const cria_import import_qwen3 = {(const char *const[]){"qwen3", NULL}, configure};
+static const cria_import import_mixture = {(const char *const[]){"qwen3_moe", NULL},
+                                           configure_mixture};
+
+const cria_architecture cria_arch_qwen2 = {"qwen2", build_qwen2, &import_qwen2};
+const cria_architecture cria_arch_qwen3 = {"qwen3", build_qwen3, &import_qwen3};
+const cria_architecture cria_arch_qwen3moe = {"qwen3moe", build_qwen3, &import_mixture};

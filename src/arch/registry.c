@@ -12,6 +12,9 @@
     X(qwen35) \
     X(qwen35moe) \
     X(qwen4exp) \
+    X(step35) \
+    X(minimax_m2) \
+    X(gpt_oss) \
     /* End of the list. */
 /* clang-format on */
 

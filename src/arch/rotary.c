@@ -58,6 +58,7 @@ cria_rotary cria_read_rotary(cria_net *net, int head_size)
                                                 net->builder->plan->trained_context);
     rotary.beta_fast = cria_key_positive(net, "rope.scaling.yarn_beta_fast", 32);
     rotary.beta_slow = cria_key_positive(net, "rope.scaling.yarn_beta_slow", 1);
+    rotary.exact_edges = !cria_key_flag(net, "rope.scaling.yarn_truncate", true);
     rotary.magnitude = cria_key_positive(net, "rope.scaling.attn_factor", 1);
     if (rotary.factor > 1) rotary.magnitude *= 1 + 0.1 * cria_log(rotary.factor);
     return rotary;

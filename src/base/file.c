@@ -175,6 +175,8 @@ cria_path_info cria_path_inspect(const char *path)
         .exists = true,
         .is_folder = S_ISDIR(info.st_mode),
         .size = (uint64_t)info.st_size,
+        .device = info.st_dev,
+        .inode = info.st_ino,
         .modified = (int64_t)((uint64_t)info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec),
     };
 }

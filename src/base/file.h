@@ -39,7 +39,8 @@ cria_status cria_make_folders(const char *path, cria_error *err);
 typedef struct cria_path_info {
     bool exists, is_folder;
     uint64_t size;
-    int64_t modified; /* Nanoseconds since 1970. */
+    int64_t modified;       /* Nanoseconds since 1970. */
+    uint64_t device, inode; /* Together, they tell whether two paths are one file. */
 } cria_path_info;
 
 cria_path_info cria_path_inspect(const char *path);

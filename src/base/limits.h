@@ -6,6 +6,7 @@ enum {
     CRIA_MAX_TENSORS = 1 << 20,
     CRIA_MAX_KEYS = 1 << 16, /* Metadata entries. */
     CRIA_MAX_METADATA_BYTES = 1 << 30,
+    CRIA_MAX_SAFETENSORS_HEADER = 100 * 1000 * 1000, /* Bytes; the format's own limit. */
     CRIA_MAX_VOCABULARY = 1 << 22,
     CRIA_MAX_MERGES = 1 << 24,
     CRIA_MAX_TEXT_BYTES = 1 << 30, /* Tokenized at once. */

@@ -13,9 +13,16 @@ enum { CRIA_VIEW_AXES = 6 };
 
 typedef struct cria_view cria_view;
 
+/* One reading of a view, and the buffers that it keeps between pieces. Starts as {.err = err}. */
+typedef struct cria_view_pass {
+    cria_error *err;
+    cria_arena arena; /* Free it to end the pass. */
+    struct cria_view_slab *slabs;
+} cria_view_pass;
+
 /* Gives `count` values from value `first` on, in the view's type. Both are whole blocks. */
-typedef cria_status cria_view_reader(cria_view *view, int64_t first, size_t count, void *out,
-                                     cria_error *err);
+typedef cria_status cria_view_reader(const cria_view *view, int64_t first, int64_t count, void *out,
+                                     cria_view_pass *pass);
 
 struct cria_view {
     int rank;
@@ -27,6 +34,10 @@ struct cria_view {
     cria_view_reader *read;
     const void *recipe; /* For `read`. */
 };
+
+/* A copy of `model`, in its arena, with its own copy of a recipe of `size` bytes. */
+cria_view *cria_view_make(const cria_view *model, cria_view_reader *read, const void *recipe,
+                          size_t size);
 
 /* f32 values, copied; or zeros if `values` is NULL. */
 cria_view *cria_view_constant(cria_arena *arena, const float *values, int rank,

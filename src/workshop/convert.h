@@ -13,4 +13,7 @@ typedef struct cria_conversion {
     void *user;
 } cria_conversion;
 
+#define CRIA_CONVERT_TYPES "auto, f32, f16, bf16 or q8_0"
+
+bool cria_convert_knows(const char *type);
 cria_status cria_convert(const cria_conversion *conversion, cria_error *err);

@@ -1,0 +1,154 @@
+/* Writes an architecture's keys. */
+#include "arch/importer.h"
+
+#include "base/limits.h"
+#include "base/maths.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static const char *full_key(cria_importer *importer, const char *key)
+{
+    return cria_importer_name(importer, "%s.%s", importer->architecture->name, key);
+}
+
+void cria_import_u32(cria_importer *importer, const char *key, int64_t value)
+{
+    if (value < 0 || value > UINT32_MAX)
+        cria_import_fail(importer, "config.json makes %s %" PRId64 "; restore the model's own file",
+                         key, value);
+    cria_gguf_put_u32(importer->writer, full_key(importer, key), (uint32_t)value);
+}
+
+void cria_import_f32(cria_importer *importer, const char *key, double value)
+{
+    cria_gguf_put_f32(importer->writer, full_key(importer, key), (float)value);
+}
+
+void cria_import_bool(cria_importer *importer, const char *key, bool value)
+{
+    cria_gguf_put_bool(importer->writer, full_key(importer, key), value);
+}
+
+void cria_import_string(cria_importer *importer, const char *key, const char *value)
+{
+    cria_gguf_put_string(importer->writer, full_key(importer, key), value);
+}
+
+void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind kind,
+                       const void *items, size_t count)
+{
+    cria_gguf_put_array(importer->writer, full_key(importer, key), kind, items, count);
+}
+
+void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_kind kind,
+                           double (*item)(cria_importer *importer, int layer))
+{
+    void *items = cria_importer_alloc(importer, (size_t)importer->blocks, sizeof(float));
+    if (!items) return;
+    for (int layer = 0; layer < importer->blocks; layer++) {
+        const double value = item(importer, layer);
+        if (kind == CRIA_GGUF_BOOL) ((bool *)items)[layer] = value != 0;
+        else if (kind == CRIA_GGUF_F32) ((float *)items)[layer] = (float)value;
+        else ((int32_t *)items)[layer] = (int32_t)fmax(fmin(value, INT32_MAX), INT32_MIN);
+    }
+    cria_import_array(importer, key, kind, items, (size_t)importer->blocks);
+}
+
+static void import_experts(cria_importer *importer)
+{
+    const int experts = cria_config_int_or(
+        importer, "n_routed_experts|moe_num_experts|num_experts|num_local_experts", 0);
+    if (experts == 0) return;
+    cria_import_u32(importer, "expert_count", experts);
+    cria_import_u32(importer, "expert_used_count",
+                    cria_config_int(importer, "num_experts_per_tok|experts_per_token|moe_top_k|"
+                                              "top_k_experts"));
+    cria_import_u32(importer, "expert_feed_forward_length",
+                    cria_config_int(importer, "moe_intermediate_size|expert_intermediate_size|"
+                                              "intermediate_size"));
+}
+
+int cria_import_baseline(cria_importer *importer)
+{
+    const int width = cria_config_int(importer, "hidden_size");
+    const int heads = cria_config_int(importer, "num_attention_heads");
+    const int head_size = cria_config_find(importer, "head_dim")
+                              ? cria_config_int(importer, "head_dim")
+                              : width / heads;
+    cria_import_u32(importer, "context_length",
+                    cria_config_int(importer, "max_position_embeddings"));
+    cria_import_u32(importer, "embedding_length", width);
+    /* A list is one width per layer, which is the family's to write. */
+    if (json_is_number(cria_config_find(importer, "intermediate_size")))
+        cria_import_u32(importer, "feed_forward_length",
+                        cria_config_int(importer, "intermediate_size"));
+    cria_import_u32(importer, "attention.head_count", heads);
+    cria_import_u32(
+        importer, "attention.head_count_kv",
+        cria_config_int_or(importer, "num_key_value_heads|num_attention_groups", heads));
+    cria_import_u32(importer, "attention.key_length", head_size);
+    cria_import_u32(importer, "attention.value_length", head_size);
+    cria_import_f32(importer, "attention.layer_norm_rms_epsilon",
+                    cria_config_float_or(importer, "rms_norm_eps", 1e-6));
+    import_experts(importer);
+    if (head_size >= 1 && head_size <= CRIA_MAX_HEAD_SIZE) return head_size;
+    cria_import_fail(importer, "config.json makes a head %d wide; it should be from 1 to %d",
+                     head_size, CRIA_MAX_HEAD_SIZE);
+    return 1;
+}
+
+static double base_of(const cria_rope_config *rope)
+{
+    return rope->base > 0 ? rope->base : 10000;
+}
+
+float cria_llama3_divisor(const cria_rope_config *rope, int dims, int pair)
+{
+    const double wavelength = 2 * M_PI * cria_pow(base_of(rope), 2.0 * pair / dims);
+    const double turns = rope->original_context / wavelength;
+    if (turns >= rope->high_frequency) return 1;
+    if (turns <= rope->low_frequency) return (float)rope->factor;
+    const double kept =
+        (turns - rope->low_frequency) / (rope->high_frequency - rope->low_frequency);
+    return (float)(1 / (kept + (1 - kept) / rope->factor));
+}
+
+static void import_llama3(cria_importer *importer, const cria_rope_config *rope, int dims)
+{
+    const size_t pairs = (size_t)dims / 2;
+    float *divisors = cria_importer_alloc(importer, pairs, sizeof *divisors);
+    if (!divisors) return;
+    for (size_t i = 0; i < pairs; i++) divisors[i] = cria_llama3_divisor(rope, dims, (int)i);
+    cria_import_add_vector(importer, "rope_freqs.weight", divisors, pairs);
+}
+
+void cria_import_rope(cria_importer *importer, const cria_rope_config *rope, int dims)
+{
+    cria_import_u32(importer, "rope.dimension_count", dims);
+    cria_import_f32(importer, "rope.freq_base", base_of(rope));
+    const bool yarn = strcmp(rope->type, "yarn") == 0;
+    if (yarn || strcmp(rope->type, "linear") == 0) {
+        cria_import_string(importer, "rope.scaling.type", rope->type);
+        cria_import_f32(importer, "rope.scaling.factor", rope->factor);
+    } else if (strcmp(rope->type, "llama3") == 0) {
+        if (dims > 0 && dims <= CRIA_MAX_HEAD_SIZE) import_llama3(importer, rope, dims);
+    } else if (strcmp(rope->type, "default") != 0 && strcmp(rope->type, "mrope") != 0) {
+        cria_import_fail(importer,
+                         "config.json asks for \"%s\" rope scaling, which cria lacks; "
+                         "remove it to run the model at its original context",
+                         rope->type);
+    }
+    if (!yarn) return;
+    cria_import_u32(importer, "rope.scaling.original_context_length", rope->original_context);
+    cria_import_f32(importer, "rope.scaling.yarn_beta_fast", rope->beta_fast);
+    cria_import_f32(importer, "rope.scaling.yarn_beta_slow", rope->beta_slow);
+    cria_import_bool(importer, "rope.scaling.yarn_truncate",
+                     !json_is_false(json_object_get(rope->json, "truncate")));
+    /* The configuration gives the whole magnitude; GGUF, what multiplies the usual one. */
+    const json_t *magnitude = json_object_get(rope->json, "attention_factor");
+    if (json_is_number(magnitude))
+        cria_import_f32(importer, "rope.scaling.attn_factor",
+                        json_number_value(magnitude) / (1 + 0.1 * cria_log(fmax(rope->factor, 1))));
+}

@@ -1,0 +1,244 @@
+#include "workshop/convert.h"
+
+#include "arch/importer.h"
+#include "base/limits.h"
+#include "base/utf8.h"
+#include "format/folder.h"
+#include "workshop/vocabulary.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum { PIECE = 1 << 16 }; /* Values converted at once: a multiple of every block. */
+
+typedef struct converter {
+    const cria_conversion *request;
+    const cria_type_info *type; /* NULL keeps each tensor's own precision. */
+    cria_checkpoint checkpoint;
+    cria_importer importer;
+    cria_gguf_writer *writer;
+    uint64_t done, total;
+    float values[PIECE], expanded[PIECE];
+    uint8_t encoded[PIECE * sizeof(float)];
+} converter;
+
+bool cria_convert_knows(const char *type)
+{
+    static const char *const names[] = {"auto", "f32", "f16", "bf16", "q8_0"};
+    for (size_t i = 0; type && i < CRIA_COUNT(names); i++)
+        if (strcasecmp(type, names[i]) == 0) return true;
+    return !type;
+}
+
+static const cria_type_info *type_of(const converter *c, const cria_import_target *target)
+{
+    const cria_view *view = target->view;
+    if (view->type->type == CRIA_I32) return view->type;
+    if (target->keep_f32 || (c->type && c->type->type == CRIA_F32)) return cria_type_find(CRIA_F32);
+    if (view->type->type == CRIA_MXFP4) return view->type;
+    if (!c->type) return cria_type_find(view->precision);
+    return cria_view_size(view, -1) % c->type->block == 0 ? c->type : cria_type_find(CRIA_F16);
+}
+
+static bool is_same_file(cria_path_info a, cria_path_info b)
+{
+    return a.exists && b.exists && a.device == b.device && a.inode == b.inode;
+}
+
+static cria_status check_output(const converter *c, cria_error *err)
+{
+    static const char *const texts[] = {"config.json",
+                                        "generation_config.json",
+                                        "model.safetensors.index.json",
+                                        "tokenizer.json",
+                                        "tokenizer.model",
+                                        "tokenizer_config.json",
+                                        "special_tokens_map.json",
+                                        "added_tokens.json",
+                                        "vocab.json",
+                                        "merges.txt",
+                                        "chat_template.jinja",
+                                        "chat_template.json"};
+    const cria_path_info output = cria_path_inspect(c->request->output);
+    const cria_safetensors *set = &c->checkpoint.files;
+    bool clash = false;
+    for (size_t i = 0; i < CRIA_COUNT(texts); i++)
+        clash |= is_same_file(output, cria_folder_inspect(c->request->folder, texts[i]));
+    for (size_t i = 0; i < set->n_files; i++)
+        clash |= is_same_file(output, cria_path_inspect(set->files[i].path));
+    if (!clash) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "%s is one of the checkpoint's own files; give the output another name",
+                     c->request->output);
+}
+
+/* The maker's recommended sampling becomes the model's defaults. */
+static cria_status declare_sampling(converter *c, cria_error *err)
+{
+    static const char file[] = "generation_config.json";
+    static const char *const keys[][2] = {
+        {"temperature", "general.sampling.temp"},
+        {"top_p", "general.sampling.top_p"},
+        {"min_p", "general.sampling.min_p"},
+        {"repetition_penalty", "general.sampling.penalty_repeat"},
+    };
+    if (!cria_folder_inspect(c->request->folder, file).exists) return CRIA_OK;
+    json_t *config;
+    CRIA_TRY(cria_folder_json(&config, c->request->folder, file, err));
+    for (size_t i = 0; i < CRIA_COUNT(keys); i++) {
+        const json_t *value = json_object_get(config, keys[i][0]);
+        if (json_is_number(value))
+            cria_gguf_put_f32(c->writer, keys[i][1], (float)json_number_value(value));
+    }
+    const json_t *top_k = json_object_get(config, "top_k");
+    if (json_is_number(top_k)) {
+        const int32_t count = (int32_t)fmin(fmax(json_number_value(top_k), 0), INT32_MAX);
+        cria_gguf_put(c->writer, &(cria_gguf_key){.name = "general.sampling.top_k",
+                                                  .kind = CRIA_GGUF_I32,
+                                                  .count = 1,
+                                                  .numbers = &count});
+    }
+    json_decref(config);
+    return CRIA_OK;
+}
+
+/* GGUF's general.file_type, which names the type that most of the bytes have. */
+static uint32_t file_type(const uint64_t bytes[CRIA_TYPE_LIMIT])
+{
+    static const struct {
+        cria_type type;
+        uint32_t label;
+    } labels[] = {{CRIA_F32, 0}, {CRIA_F16, 1}, {CRIA_Q8_0, 7}, {CRIA_BF16, 32}, {CRIA_MXFP4, 38}};
+    size_t best = 0;
+    for (size_t i = 1; i < CRIA_COUNT(labels); i++)
+        if (bytes[labels[i].type] > bytes[labels[best].type]) best = i;
+    return labels[best].label;
+}
+
+static void declare_tensors(converter *c)
+{
+    uint64_t bytes[CRIA_TYPE_LIMIT] = {0};
+    for (size_t i = 0; i < c->importer.n_targets; i++) {
+        const cria_import_target *target = &c->importer.targets[i];
+        const cria_view *view = target->view;
+        const cria_type_info *type = type_of(c, target);
+        int64_t shape[CRIA_VIEW_AXES];
+        for (int axis = 0; axis < view->rank; axis++) shape[axis] = cria_view_size(view, -1 - axis);
+        cria_gguf_put_tensor(c->writer, target->name, type, view->rank, shape);
+        const size_t size = cria_type_size(type, (size_t)cria_view_count(view));
+        bytes[type->type] += size;
+        c->total += size;
+    }
+    cria_gguf_put_u32(c->writer, "general.file_type", file_type(bytes));
+    cria_gguf_put_u32(c->writer, "general.quantization_version", 2);
+}
+
+/* The model is called after the last part of its folder's path, if that says anything. */
+static void declare_name(converter *c)
+{
+    const char *folder = c->request->folder;
+    size_t end = strlen(folder), begin;
+    while (end > 0 && folder[end - 1] == '/') end--;
+    for (begin = end; begin > 0 && folder[begin - 1] != '/';) begin--;
+    if (strspn(folder + begin, ".") == end - begin) return;
+    cria_buffer name = {0};
+    cria_utf8_add_repaired(&name, folder + begin, end - begin);
+    if (!name.failed) cria_gguf_put_string(c->writer, "general.name", name.data);
+    cria_buffer_free(&name);
+}
+
+static cria_status declare(converter *c, cria_error *err)
+{
+    const cria_status status = cria_importer_run(&c->importer, &c->checkpoint, c->writer, err);
+    if (status != CRIA_OK) {
+        cria_error_prefix(err, "%s: ", c->request->folder);
+        return status;
+    }
+    declare_name(c);
+    CRIA_TRY(declare_sampling(c, err));
+    declare_tensors(c);
+    const int64_t tokens =
+        cria_view_size(cria_importer_target(&c->importer, "token_embd.weight")->view, 0);
+    if (tokens > CRIA_MAX_VOCABULARY)
+        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d",
+                         c->request->folder, (long long)tokens, CRIA_MAX_VOCABULARY);
+    return cria_convert_vocabulary(c->writer, c->request->folder, (int)tokens, err);
+}
+
+/* f16 would clamp a large value, and q8_0 would spoil its whole block. */
+static cria_status check_range(const char *name, const cria_type_info *type, const float *values,
+                               size_t count, cria_error *err)
+{
+    if (type->type != CRIA_F16 && type->type != CRIA_Q8_0) return CRIA_OK;
+    const float largest = type->type == CRIA_F16 ? 65504.0f : 65504.0f * 127;
+    for (size_t i = 0; i < count; i++)
+        if (!(fabsf(values[i]) <= largest))
+            return cria_fail(err, CRIA_BAD_MODEL,
+                             "tensor %s holds %g, which %s cannot; convert to bf16 or f32 instead",
+                             name, values[i], type->name);
+    return CRIA_OK;
+}
+
+static cria_status write_piece(converter *c, const cria_import_target *target, int64_t first,
+                               size_t count, cria_view_pass *pass)
+{
+    const cria_view *view = target->view;
+    const cria_type_info *type = type_of(c, target);
+    CRIA_TRY(view->read(view, first, (int64_t)count, c->values, pass));
+    const void *bytes = c->values;
+    if (type != view->type && view->type->type == CRIA_MXFP4) {
+        cria_decode(view->type, c->values, c->expanded, count);
+        bytes = c->expanded;
+    } else if (type != view->type) {
+        CRIA_TRY(check_range(target->name, type, c->values, count, pass->err));
+        type->encode(c->values, c->encoded, count);
+        bytes = c->encoded;
+    }
+    const size_t size = cria_type_size(type, count);
+    CRIA_TRY(cria_gguf_write(c->writer, bytes, size, pass->err));
+    c->done += size;
+    if (c->request->progress && !c->request->progress(c->request->user, c->done, c->total))
+        return cria_fail(pass->err, CRIA_CANCELLED, "the conversion was cancelled");
+    return CRIA_OK;
+}
+
+static cria_status write_tensor(converter *c, const cria_import_target *target, cria_error *err)
+{
+    cria_view_pass pass = {.err = err};
+    cria_status status = CRIA_OK;
+    const int64_t count = cria_view_count(target->view);
+    for (int64_t first = 0; first < count && status == CRIA_OK; first += PIECE)
+        status = write_piece(c, target, first, (size_t)CRIA_MIN(count - first, PIECE), &pass);
+    cria_arena_free(&pass.arena);
+    return status;
+}
+
+static cria_status run(converter *c, cria_error *err)
+{
+    const char *type = c->request->type;
+    if (!cria_convert_knows(type))
+        return cria_fail(err, CRIA_BAD_INPUT, "cannot convert to \"%s\"; use " CRIA_CONVERT_TYPES,
+                         type);
+    c->type = type ? cria_type_named(type) : NULL;
+    CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
+    CRIA_TRY(check_output(c, err));
+    CRIA_TRY(cria_gguf_writer_open(&c->writer, c->request->output, err));
+    CRIA_TRY(declare(c, err));
+    for (size_t i = 0; i < c->importer.n_targets; i++)
+        CRIA_TRY(write_tensor(c, &c->importer.targets[i], err));
+    return cria_gguf_writer_commit(c->writer, err);
+}
+
+cria_status cria_convert(const cria_conversion *conversion, cria_error *err)
+{
+    converter *c = cria_alloc(1, sizeof *c);
+    if (!c) return cria_fail_memory(err);
+    c->request = conversion;
+    const cria_status status = run(c, err);
+    cria_gguf_writer_close(c->writer);
+    cria_importer_free(&c->importer);
+    cria_checkpoint_close(&c->checkpoint);
+    cria_free(c);
+    return status;
+}
