@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from triangle.tiny import Tiny
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -63,3 +64,9 @@ def public():
     if not folder.is_dir():
         pytest.skip(f"{folder} is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(cria, tmp_path_factory):
+    """`tiny("qwen3")` or `tiny("qwen3", "q8_0")` is a tiny GGUF file; see tests/triangle."""
+    return Tiny(cria, tmp_path_factory.mktemp("tiny"))
