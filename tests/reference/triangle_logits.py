@@ -1,4 +1,4 @@
-"""Records, for the named cases or all, transformers' tensor shapes and f32 logits. Needs PyTorch."""
+"""Records transformers' tensor shapes and f32 logits, for the named cases or all."""
 
 import json
 import sys
