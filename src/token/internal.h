@@ -12,15 +12,16 @@
 
 #define CRIA_METASPACE "\xe2\x96\x81" /* ▁ */
 
-/* Each token has one of the first six bits. */
+/* Each token has one of the first seven bits. */
 enum {
     CRIA_TOKEN_PLAIN = 1 << 0,   /* Made by merging. */
     CRIA_TOKEN_ADDED = 1 << 1,   /* Mere text, but matched whole before any merging. */
     CRIA_TOKEN_MARKER = 1 << 2,  /* Structure, such as <think>: matched outside literal ranges. */
     CRIA_TOKEN_CONTROL = 1 << 3, /* A marker that is matched only with `parse_special`. */
     CRIA_TOKEN_BYTE = 1 << 4,    /* Spells a character that has no token. */
-    CRIA_TOKEN_UNUSED = 1 << 5,
-    CRIA_TOKEN_STOP = 1 << 6,
+    CRIA_TOKEN_STRAY = 1 << 5,   /* Text that a model may write, but encoding never gives. */
+    CRIA_TOKEN_UNUSED = 1 << 6,
+    CRIA_TOKEN_STOP = 1 << 7,
 
     CRIA_TOKEN_TEXT = CRIA_TOKEN_PLAIN | CRIA_TOKEN_ADDED,
     CRIA_TOKEN_SPECIAL = CRIA_TOKEN_ADDED | CRIA_TOKEN_MARKER | CRIA_TOKEN_CONTROL,

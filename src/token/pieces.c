@@ -64,6 +64,14 @@ static bool is_metaspaces(cria_text name)
     return true;
 }
 
+/* Command R has normal tokens that are not, and whose bytes another token spells properly. */
+static bool is_in_byte_alphabet(cria_text name)
+{
+    for (size_t i = 0; i < name.size; i++)
+        if ((uint8_t)name.data[i] <= ' ' || (uint8_t)name.data[i] > 0xc5) return false;
+    return true;
+}
+
 static unsigned flags_of(const cria_tokenizer *tokenizer, int64_t type, cria_text name)
 {
     if (!tokenizer->splitter && is_byte_name(name)) return CRIA_TOKEN_BYTE;
@@ -72,8 +80,10 @@ static unsigned flags_of(const cria_tokenizer *tokenizer, int64_t type, cria_tex
     case CRIA_TOKEN_TYPE_CONTROL: return CRIA_TOKEN_CONTROL;
     case CRIA_TOKEN_TYPE_USER_DEFINED: return CRIA_TOKEN_ADDED;
     case CRIA_TOKEN_TYPE_UNUSED: return CRIA_TOKEN_UNUSED;
-    default: return name.size ? CRIA_TOKEN_PLAIN : CRIA_TOKEN_UNUSED;
+    default: break;
     }
+    if (name.size == 0) return CRIA_TOKEN_UNUSED;
+    return tokenizer->splitter && !is_in_byte_alphabet(name) ? CRIA_TOKEN_STRAY : CRIA_TOKEN_PLAIN;
 }
 
 static size_t write_piece(const cria_tokenizer *tokenizer, unsigned flags, cria_text name,
