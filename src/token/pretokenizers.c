@@ -25,6 +25,9 @@
 
 #define DEEPSEEK_CJK "[\\x{4e00}-\\x{9fa5}\\x{800}-\\x{4e00}\\x{ac00}-\\x{d7ff}]+"
 
+static const char deepseek_punctuation[] =
+    "\\s?[!-/:-~\\x{ff01}-\\x{ff0f}\\x{ff1a}-\\x{ff5e}\\x{2018}-\\x{201f}\\x{3000}-\\x{3002}]+";
+
 static const char deepseek_cased_letters[] =
     "\\s?[A-Za-z\\x{b5}\\x{c0}-\\x{d6}\\x{d8}-\\x{f6}\\x{f8}-\\x{1ba}\\x{1bc}-\\x{1bf}\\x{1c4}-"
     "\\x{293}\\x{295}-\\x{2af}\\x{370}-\\x{373}\\x{376}\\x{377}\\x{37b}-\\x{37d}\\x{37f}\\x{386}"
@@ -99,10 +102,8 @@ const cria_pretokenizer cria_pretokenizers[] = {
     },
     {
         .names = "deepseek-llm",
-        .patterns = {"[\\r\\n]", deepseek_cased_letters,
-                     "\\s?[!-/:-~\\x{ff01}-\\x{ff0f}\\x{ff1a}-\\x{ff5e}\\x{2018}-\\x{201f}"
-                     "\\x{3000}-\\x{3002}]+",
-                     "\\s+$", DEEPSEEK_CJK, "\\p{N}"},
+        .patterns = {"[\\r\\n]", deepseek_cased_letters, deepseek_punctuation, "\\s+$",
+                     DEEPSEEK_CJK, "\\p{N}"},
     },
     {
         .names = "bailingmoe2 bailingmoe llada-moe",
