@@ -18,10 +18,8 @@
 #define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
 #define O200K CASED(UPPER, LOWER, CONTRACTION "?") "|\\p{N}{1,3}|" PUNCTUATION "[\\r\\n/]*|" SPACES
 
-/* The same classes without Han. PCRE2 cannot intersect classes, so they list what they lack. */
-#define NOT_LETTER_OR_HAN "\\p{N}\\p{P}\\p{S}\\p{Z}\\p{C}\\p{sc:Han}"
-#define KIMI_UPPER "[^\\p{Ll}" NOT_LETTER_OR_HAN "]"
-#define KIMI_LOWER "[^\\p{Lu}\\p{Lt}" NOT_LETTER_OR_HAN "]"
+#define KIMI_WORDS                                                                                 \
+    "\\p{sc:Han}+|" CASED(CRIA_UPPER_WITHOUT_HAN, CRIA_LOWER_WITHOUT_HAN, CONTRACTION "?")
 
 #define DEEPSEEK_CJK "[\\x{4e00}-\\x{9fa5}\\x{800}-\\x{4e00}\\x{ac00}-\\x{d7ff}]+"
 
@@ -85,8 +83,7 @@ const cria_pretokenizer cria_pretokenizers[] = {
     },
     {
         .names = "kimi-k2",
-        .patterns = {"\\p{sc:Han}+|" CASED(KIMI_UPPER, KIMI_LOWER, CONTRACTION "?") //
-                     "|\\p{N}{1,3}|" PUNCTUATION "[\\r\\n]*|" SPACES},
+        .patterns = {KIMI_WORDS "|\\p{N}{1,3}|" PUNCTUATION "[\\r\\n]*|" SPACES},
         .whole_words = true,
     },
     {

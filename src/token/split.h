@@ -5,6 +5,11 @@
 
 enum { CRIA_MAX_SPLIT_PASSES = 6 };
 
+/* Kimi's two classes of letters. PCRE2 cannot intersect classes, so they list what they lack. */
+#define CRIA_HAN_OR_NO_LETTER "\\p{N}\\p{P}\\p{S}\\p{Z}\\p{C}\\p{sc:Han}"
+#define CRIA_UPPER_WITHOUT_HAN "[^\\p{Ll}" CRIA_HAN_OR_NO_LETTER "]"
+#define CRIA_LOWER_WITHOUT_HAN "[^\\p{Lu}\\p{Lt}" CRIA_HAN_OR_NO_LETTER "]"
+
 typedef struct cria_pretokenizer {
     /* Values of tokenizer.ggml.pre, separated by spaces. The converter writes the first. */
     const char *names;

@@ -95,14 +95,29 @@ static cria_status read_steps(style *s, const json_t *step, const char *list_key
                      cria_vocabulary_string(step, "type"));
 }
 
+/* What a pattern may say, and how the table says the same. */
+static const char *const synonyms[][2] = {
+    {"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])", "(?i:'s|'t|'re|'ve|'m|'ll|'d)"},
+    {"[\\p{Han}]", "\\p{sc:Han}"},
+    {"[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]", CRIA_UPPER_WITHOUT_HAN},
+    {"[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]", CRIA_LOWER_WITHOUT_HAN},
+};
+
+static const char *const *find_synonym(const char *at)
+{
+    for (size_t i = 0; i < CRIA_COUNT(synonyms); i++)
+        if (strncmp(at, synonyms[i][0], strlen(synonyms[i][0])) == 0) return synonyms[i];
+    return NULL;
+}
+
 /* Appends a pattern with one spelling for what makers spell in several ways. */
 static void add_canonical(cria_buffer *out, const char *at)
 {
-    static const char cased[] = "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])";
     while (*at) {
-        if (strncmp(at, cased, sizeof cased - 1) == 0) {
-            cria_buffer_add_string(out, "(?i:'s|'t|'re|'ve|'m|'ll|'d)");
-            at += sizeof cased - 1;
+        const char *const *synonym = find_synonym(at);
+        if (synonym) {
+            cria_buffer_add_string(out, synonym[1]);
+            at += strlen(synonym[0]);
         } else if (strncmp(at, "\\x{", 3) == 0) {
             char *end;
             cria_utf8_add(out, (uint32_t)strtoul(at + 3, &end, 16));

@@ -160,7 +160,7 @@ def character_model():
     trainer = trainers.BpeTrainer(
         vocab_size=1500, special_tokens=reserved, limit_alphabet=120, show_progress=False
     )
-    tokenizer.train_from_iterator(CORPUS, trainer)
+    tokenizer.train_from_iterator([text.replace("\0", "") for text in CORPUS], trainer)
     description = json.loads(tokenizer.to_str())
     del description["added_tokens"][3:]
     return json.dumps(description)
