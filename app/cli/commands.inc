@@ -2,3 +2,4 @@
  * Command NAME is the function cli_NAME, in NAME.c. */
 
 CLI_COMMAND(tokenize, "", 0, 0, "print the tokens of a text")
+CLI_COMMAND(convert, "FOLDER", 1, 1, "turn a Hugging Face folder into a GGUF file")

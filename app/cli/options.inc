@@ -15,6 +15,7 @@
 {"-p --prompt", "TEXT", "run tokenize", "the text"},
 {"-f --file", "FILE", "run tokenize", "a file that holds the text"},
 {"-o --output", "FILE", "logits convert", "the file to write"},
+{"--type --outtype", "TYPE", "convert", "f32, f16, bf16, q8_0, or auto: the checkpoint's (default)"},
 {"-n --predict --n-predict", "N", ENGINE, "the most tokens in a reply (default: no limit)"},
 
 /* Tokens */
