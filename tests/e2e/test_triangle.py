@@ -2,7 +2,7 @@
 
 import pytest
 from triangle import CASES
-from triangle.tiny import HASHED_TYPES, WAYS, digest
+from triangle.tiny import HASHED_TYPES, WAYS, digest, has_isa
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -13,7 +13,8 @@ def test_logits_match_transformers(tiny, name):
 @pytest.mark.parametrize("isa", WAYS)
 @pytest.mark.parametrize("name", CASES)
 def test_logits_have_the_recorded_bits(tiny, name, isa):
-    tiny.need(isa)
+    if not has_isa(isa):
+        pytest.skip(f"this processor lacks {isa}")
     recorded = dict(line.split() for line in CASES[name].data(".hashes").read_text().splitlines())
     for type in HASHED_TYPES:
         for flags in WAYS[isa]:

@@ -26,15 +26,19 @@ class File:
             for t in reader.tensors
         }
 
-    def write(self, path):
-        """Writes every tensor as f32."""
+    def write(self, path, packed=None):
+        """Writes every tensor as f32, except those that `packed` maps to a type id and bytes."""
         writer = gguf.GGUFWriter(path, self.architecture)
         for name, value in self.keys.items():
             own = not name.startswith(("general.", "tokenizer."))
             kinds = self.kinds.get(name, [Kind.get_type(value)])
             writer.add_key_value(f"{self.architecture}.{name}" if own else name, value, *kinds)
         for name, values in self.tensors.items():
-            writer.add_tensor(name, np.ascontiguousarray(values))
+            if packed and name in packed:
+                id, data = packed[name]
+                writer.add_tensor(name, data.view(np.int8), raw_shape=values.shape, raw_dtype=id)
+            else:
+                writer.add_tensor(name, np.ascontiguousarray(values))
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()

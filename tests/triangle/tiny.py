@@ -4,7 +4,6 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from . import CASES, checkpoint
 
@@ -20,6 +19,10 @@ VECTOR_WAYS = [
 ]
 WAYS = {"scalar": [("-ub", 67, "-t", 2)], "avx2": VECTOR_WAYS, "avx512": VECTOR_WAYS}
 CPU_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512bw", "avx512_vnni"}}
+
+
+def has_isa(isa):
+    return CPU_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split())
 
 
 def sample(logits):
@@ -42,12 +45,6 @@ class Tiny:
 
     def __init__(self, cria, root):
         self.cria, self.root = cria, root
-
-    @staticmethod
-    def need(isa):
-        """Skips the test unless this processor has the instruction set."""
-        if not CPU_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
-            pytest.skip(f"this processor lacks {isa}")
 
     def folder(self, name):
         """The Hugging Face checkpoint."""
