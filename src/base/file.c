@@ -89,7 +89,9 @@ void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size)
 
 static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)
 {
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    /* Standard input may be a socket, or another user's pipe, which cannot be opened again. */
+    const int descriptor = strcmp(path, "/dev/stdin") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                           : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return fail_to_open(path, err);
     cria_status status = CRIA_OK;
     for (ssize_t count = 1; count != 0 && status == CRIA_OK;) {
