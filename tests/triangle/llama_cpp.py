@@ -21,7 +21,8 @@ class LlamaCpp:
         self.program, self.out = root / "llama_logits", root / "logits.f32"
         folders = [f"-I{folder}" for folder in include.split(":")]
         link = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lllama"]
-        subprocess.run(["cc", *folders, DRIVER, "-o", self.program, *link], check=True)
+        flags = ["-Wno-deprecated-declarations", *folders]  # The older calls work in every version.
+        subprocess.run(["cc", *flags, DRIVER, "-o", self.program, *link], check=True)
 
     def logits(self, model, ids):
         done = subprocess.run([self.program, model, self.out, *map(str, ids)], capture_output=True)
