@@ -26,6 +26,16 @@
 {"--no-escape", NULL, "tokenize", "leave \\n, \\t, \\xNN and the like as they are"},
 {"--show-count", NULL, "tokenize", "end with the number of tokens"},
 {"--log-disable -e --escape", NULL, "tokenize", NULL},
+{"--tokens", "FILE", "logits", "token ids, separated by white space"},
+
+/* Timing */
+{"-p --n-prompt", "LIST", "bench", "prompt lengths, as 4,512 or 1-8*2 or 0-64+16 (default: 512)"},
+{"-n --n-gen", "LIST", "bench", "tokens to generate (default: 128)"},
+{"-d --n-depth", "LIST", "bench", "tokens already in the context (default: 0)"},
+{"-r --repetitions", "N", "bench", "repeats of each test (default: 5)"},
+{"-o --output", "md|json", "bench", "the format of the results (default: md)"},
+{"--no-warmup", NULL, "bench", "skip the untimed first run of each test"},
+{"--profile", NULL, "bench", "also print where the time went, to stderr"},
 
 /* The machine */
 {"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},

@@ -1,0 +1,221 @@
+/* cria bench: times prompts and generation by llama-bench's method, so that the two compare.
+ *
+ * Tokens are random, and nothing is tokenized or sampled. A prompt wants logits for its last token
+ * only. Each test is warmed up first. A depth is filled once, and forked for each repeat. */
+#include "cli/bench.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/limits.h"
+#include "cli/locate.h"
+#include "cli/machine.h"
+
+/* Each combination of these needs a context of its own. The last varies fastest. */
+enum { BATCH, BATCH_BOUND, KEY_TYPE, VALUE_TYPE, ISA, THREADS, SETTINGS };
+static const char *const setting_flags[SETTINGS] = {"-ub", "-b", "-ctk", "-ctv", "--isa", "-t"};
+
+enum { MOST_REPEATS = 100000, LONGEST_TEST = CRIA_MAX_CONTEXT / 2 };
+
+typedef struct bench {
+    bench_list settings[SETTINGS], prompts, generations, depths;
+    size_t combinations;
+    cria_backend_options base;
+    uint64_t memory;
+    int repeats;
+    bool warm_up;
+    bench_report report;
+
+    /* Of the context being timed: */
+    cria_context context;
+    int32_t *tokens; /* [max_tokens] */
+    float *logits;   /* One row. */
+    double *seconds; /* [repeats] */
+    uint64_t random;
+} bench;
+
+static int length_at(const bench_list *list, size_t index, const char *flag)
+{
+    return (int)cli_parse_integer(flag, list->items[index], 0, LONGEST_TEST);
+}
+
+static int longest(const bench_list *list, const char *flag)
+{
+    int most = 0;
+    for (size_t i = 0; i < list->count; i++) most = CRIA_MAX(most, length_at(list, i, flag));
+    return most;
+}
+
+static cria_backend_options options_at(const bench *b, size_t combination)
+{
+    cria_backend_options options = b->base;
+    size_t period = b->combinations;
+    for (int s = 0; s < SETTINGS; s++) {
+        period /= b->settings[s].count;
+        const char *text = b->settings[s].items[combination / period % b->settings[s].count];
+        if (text) cli_set_backend_option(&options, setting_flags[s], text);
+    }
+    return options;
+}
+
+static void read_settings(bench *b, const cli_args *args)
+{
+    b->combinations = 1;
+    for (int s = 0; s < SETTINGS; s++) {
+        const bool numeric = s == BATCH || s == BATCH_BOUND || s == THREADS;
+        b->settings[s] = bench_read_list(args, setting_flags[s], NULL, numeric);
+        b->combinations *= b->settings[s].count;
+        if (b->combinations > MOST_REPEATS) cli_usage_error("too many combinations; give fewer");
+    }
+    for (size_t i = 0; i < b->combinations; i++) options_at(b, i); /* Refuses bad values now. */
+    if (cli_has(args, "-dev")) cli_set_backend_option(&b->base, "-dev", cli_text(args, "-dev"));
+    b->base.in_place = cli_has(args, "--no-repack");
+    b->base.profile = cli_has(args, "--profile");
+    b->memory = cli_memory(args);
+}
+
+static void read_flags(bench *b, const cli_args *args)
+{
+    read_settings(b, args);
+    b->prompts = bench_read_list(args, "-p", "512", true);
+    b->generations = bench_read_list(args, "-n", "128", true);
+    b->depths = bench_read_list(args, "-d", "0", true);
+    const int prompt = longest(&b->prompts, "-p"), generated = longest(&b->generations, "-n");
+    if (!prompt && !generated) cli_usage_error("nothing to time; give -p or -n more than 0 tokens");
+    b->base.max_context = longest(&b->depths, "-d") + CRIA_MAX(prompt, generated);
+    b->repeats = (int)cli_integer(args, "-r", 5, 1, MOST_REPEATS);
+    b->warm_up = !cli_has(args, "--no-warmup");
+
+    const char *format = cli_has(args, "-o") ? cli_text(args, "-o") : "md";
+    b->report = (bench_report){
+        .json = strcmp(format, "json") == 0,
+        .show_batch = b->settings[BATCH].items[0] || b->settings[BATCH_BOUND].items[0],
+        .show_key_type = b->settings[KEY_TYPE].items[0],
+        .show_value_type = b->settings[VALUE_TYPE].items[0],
+        .show_isa = b->settings[ISA].items[0],
+    };
+    if (!b->report.json && strcmp(format, "md") != 0)
+        cli_usage_error("-o takes md or json, not \"%s\"", format);
+}
+
+/* Feeds random tokens, as many at once as a batch holds, and takes the last one's logits. */
+static cria_status feed(bench *b, cria_sequence *sequence, int count, cria_error *err)
+{
+    for (int left = count; left > 0;) {
+        const int size = CRIA_MIN(left, b->context.options.max_tokens);
+        for (int i = 0; i < size; i++) {
+            b->random = b->random * 6364136223846793005U + 1442695040888963407U;
+            b->tokens[i] = (int32_t)((b->random >> 33) % (uint64_t)b->context.model->vocabulary);
+        }
+        left -= size;
+        const cria_feed span = {
+            .sequence = sequence, .tokens = b->tokens, .count = size, .outputs = left == 0};
+        CRIA_TRY(
+            cria_cache_run(b->context.cache, &span, 1, &(cria_batch){.logits = b->logits}, err));
+    }
+    return CRIA_OK;
+}
+
+static cria_status time_once(bench *b, const cria_sequence *filled, int prompt, int generated,
+                             double *seconds, cria_error *err)
+{
+    cria_sequence *sequence;
+    CRIA_TRY(cria_sequence_fork(&sequence, filled, cria_sequence_length(filled), err));
+    const double start = cria_clock();
+    cria_status status = feed(b, sequence, prompt, err);
+    for (int i = 0; status == CRIA_OK && i < generated; i++) status = feed(b, sequence, 1, err);
+    *seconds = cria_clock() - start;
+    cria_sequence_free(sequence);
+    return status;
+}
+
+static cria_status run_test(bench *b, const cria_sequence *filled, int prompt, int generated,
+                            cria_error *err)
+{
+    if (!prompt && !generated) return CRIA_OK;
+    if (b->warm_up) CRIA_TRY(time_once(b, filled, prompt, CRIA_MIN(generated, 1), b->seconds, err));
+    cria_op_profile *profile = b->context.backend->profile;
+    if (profile) memset(profile, 0, (size_t)b->context.model->plan.n_ops * sizeof *profile);
+    for (int i = 0; i < b->repeats; i++)
+        CRIA_TRY(time_once(b, filled, prompt, generated, &b->seconds[i], err));
+
+    const bench_result result = {.context = &b->context,
+                                 .prompt = prompt,
+                                 .generated = generated,
+                                 .depth = cria_sequence_length(filled),
+                                 .repeats = b->repeats,
+                                 .seconds = b->seconds};
+    CRIA_TRY(bench_report_add(&b->report, &result, err));
+    return profile ? bench_print_profile(&result, err) : CRIA_OK;
+}
+
+static cria_status run_depth(bench *b, int depth, cria_error *err)
+{
+    cria_sequence *filled;
+    CRIA_TRY(cria_sequence_new(&filled, b->context.cache, err));
+    cria_status status = feed(b, filled, depth, err);
+    for (size_t i = 0; status == CRIA_OK && i < b->prompts.count; i++)
+        status = run_test(b, filled, length_at(&b->prompts, i, "-p"), 0, err);
+    for (size_t i = 0; status == CRIA_OK && i < b->generations.count; i++)
+        status = run_test(b, filled, 0, length_at(&b->generations, i, "-n"), err);
+    cria_sequence_free(filled);
+    return status;
+}
+
+static cria_status run_context(bench *b, const cria_model *model, cria_backend_options options,
+                               cria_error *err)
+{
+    CRIA_TRY(cria_context_open(&b->context, model, &options, b->memory, err));
+    b->tokens = cria_alloc((size_t)b->context.options.max_tokens, sizeof *b->tokens);
+    b->logits = cria_alloc((size_t)model->vocabulary, sizeof *b->logits);
+    b->seconds = cria_alloc((size_t)b->repeats, sizeof *b->seconds);
+    cria_status status = b->tokens && b->logits && b->seconds ? CRIA_OK : cria_fail_memory(err);
+    for (size_t i = 0; status == CRIA_OK && i < b->depths.count; i++)
+        status = run_depth(b, length_at(&b->depths, i, "-d"), err);
+    cria_free(b->tokens);
+    cria_free(b->logits);
+    cria_free(b->seconds);
+    cria_context_close(&b->context);
+    return status;
+}
+
+static cria_status run_model(bench *b, const char *name, const char *repo, cria_error *err)
+{
+    cria_buffer path = {0};
+    cria_model *model = NULL;
+    cria_status status = cli_locate_model(name, repo, &path, err);
+    if (status == CRIA_OK) status = cria_model_open(&model, path.data, err);
+    for (size_t i = 0; status == CRIA_OK && i < b->combinations; i++)
+        status = run_context(b, model, options_at(b, i), err);
+    cria_model_close(model);
+    cria_buffer_free(&path);
+    return status;
+}
+
+static cria_status run_models(bench *b, const cli_args *args, cria_error *err)
+{
+    const char *repo = cli_text(args, "-hf"), *name = cli_text(args, "-m");
+    /* A comma separates models, unless it is part of a file's name. */
+    if (name && !cli_text_at(args, "-m", 1) && access(name, F_OK) == 0)
+        return run_model(b, name, repo, err);
+    bench_list models = bench_read_list(args, "-m", NULL, false);
+    cria_status status = CRIA_OK;
+    for (size_t i = 0; status == CRIA_OK && i < models.count; i++)
+        status = run_model(b, models.items[i], repo, err);
+    bench_list_free(&models);
+    return status;
+}
+
+cria_status cli_bench(const cli_args *args, cria_error *err)
+{
+    bench b = {0};
+    read_flags(&b, args);
+    const cria_status status = run_models(&b, args, err);
+    bench_report_end(&b.report);
+    for (int s = 0; s < SETTINGS; s++) bench_list_free(&b.settings[s]);
+    bench_list_free(&b.prompts);
+    bench_list_free(&b.generations);
+    bench_list_free(&b.depths);
+    return status;
+}
