@@ -68,8 +68,9 @@ int cria_lot_size(const cria_cpu *cpu, int tokens, int tiles)
     return CRIA_CEIL_DIV(tokens, lots);
 }
 
-void cria_multiply(const cria_cpu *cpu, const cria_workbench *bench, const cria_weights *weights,
-                   int tile, const cria_input *input, cria_lot lot, float *const *y, size_t at)
+void cria_multiply_tile(const cria_cpu *cpu, const cria_workbench *bench,
+                        const cria_weights *weights, int tile, const cria_input *input,
+                        cria_lot lot, float *const *y, size_t at)
 {
     const cria_kernels *k = &cpu->k;
     const cria_matrix *matrix = weights->matrix;

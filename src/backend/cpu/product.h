@@ -19,7 +19,7 @@ bool cria_same_input(const cria_weights *a, const cria_weights *b);
 void cria_input_make(cria_cpu *cpu, cria_input *input, const cria_weights *weights,
                      const float *const *rows, int count);
 
-/* A thread's room for cria_multiply. */
+/* A thread's room for cria_multiply_tile. */
 typedef struct cria_workbench {
     uint8_t *tile;
     float *partial, *ragged;
@@ -37,8 +37,9 @@ typedef struct cria_lot {
 int cria_lot_size(const cria_cpu *cpu, int tokens, int tiles);
 
 /* One tile of scale * (W x) + bias. The lot's token t gets its results at y[t] + at. */
-void cria_multiply(const cria_cpu *cpu, const cria_workbench *bench, const cria_weights *weights,
-                   int tile, const cria_input *input, cria_lot lot, float *const *y, size_t at);
+void cria_multiply_tile(const cria_cpu *cpu, const cria_workbench *bench,
+                        const cria_weights *weights, int tile, const cria_input *input,
+                        cria_lot lot, float *const *y, size_t at);
 
 /* Adds a lot's work to the current op's profile. */
 void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_lot lot);

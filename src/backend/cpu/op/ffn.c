@@ -131,8 +131,8 @@ static void hidden_task(void *context, int task, int thread)
     const room r = cut_room(&local, job->tile_size);
     for (int t = 0; t < lot.count; t++) r.rows[t] = r.pairs + (size_t)t * 2 * cpu->k.tile;
     for (int m = GATE; m <= UP; m++)
-        cria_multiply(cpu, &r.bench, &weights[m], tile, &job->by_slot[m], lot, r.rows,
-                      (size_t)m * cpu->k.tile);
+        cria_multiply_tile(cpu, &r.bench, &weights[m], tile, &job->by_slot[m], lot, r.rows,
+                           (size_t)m * cpu->k.tile);
     for (int t = 0; t < lot.count; t++)
         cpu->k.gate(job->hidden_rows[lot.first + t] + at, r.rows[t], r.rows[t] + cpu->k.tile, size,
                     &job->step->op->ffn.gating);
@@ -146,8 +146,8 @@ static void down_task(void *context, int task, int thread)
     const int tile = task % down->tiles;
     cria_scratch local = cria_local_scratch(job->cpu, thread);
     const room r = cut_room(&local, job->tile_size);
-    cria_multiply(job->cpu, &r.bench, down, tile, &job->down, lot, job->result_rows + lot.first,
-                  (size_t)tile * job->cpu->k.tile);
+    cria_multiply_tile(job->cpu, &r.bench, down, tile, &job->down, lot,
+                       job->result_rows + lot.first, (size_t)tile * job->cpu->k.tile);
 }
 
 static void sum_task(void *context, int token, int thread)

@@ -64,8 +64,8 @@ static void tile_task(void *context, int task, int thread)
     cria_scratch local = cria_local_scratch(job->cpu, thread);
     const cria_workbench bench = cria_workbench_cut(&local, job->tile_size);
     const cria_lot lot = lot_of(job, &weights[m], task / job->tiles);
-    cria_multiply(job->cpu, &bench, &weights[m], tile, &job->inputs[m], lot, job->y[m] + lot.first,
-                  (size_t)tile * job->cpu->k.tile);
+    cria_multiply_tile(job->cpu, &bench, &weights[m], tile, &job->inputs[m], lot,
+                       job->y[m] + lot.first, (size_t)tile * job->cpu->k.tile);
 }
 
 /* Points at each token's piece of a value, for each group in turn. */
