@@ -179,6 +179,6 @@ cria_path_info cria_path_inspect(const char *path)
         .size = (uint64_t)info.st_size,
         .device = info.st_dev,
         .inode = info.st_ino,
-        .modified = (int64_t)((uint64_t)info.st_mtim.tv_sec * 1000000000 + info.st_mtim.tv_nsec),
+        .changed = (int64_t)((uint64_t)info.st_ctim.tv_sec * 1000000000 + info.st_ctim.tv_nsec),
     };
 }

@@ -32,6 +32,9 @@ cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size,
 cria_status cria_writer_commit(cria_writer *writer, cria_error *err); /* Sync, then rename. */
 void cria_writer_close(cria_writer *writer); /* Removes what was not committed. Accepts NULL. */
 
+/* All of the above, for bytes that are at hand. */
+cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err);
+
 /* Creates a folder and its missing parents. */
 cria_status cria_make_folders(const char *path, cria_error *err);
 
@@ -39,8 +42,8 @@ cria_status cria_make_folders(const char *path, cria_error *err);
 typedef struct cria_path_info {
     bool exists, is_folder;
     uint64_t size;
-    int64_t modified;       /* Nanoseconds since 1970. */
     uint64_t device, inode; /* Together, they tell whether two paths are one file. */
+    int64_t changed;        /* In nanoseconds. No write, copy or rename can leave this as it was. */
 } cria_path_info;
 
 cria_path_info cria_path_inspect(const char *path);

@@ -30,5 +30,8 @@ enum {
     CRIA_MAX_MESSAGES = 1 << 16,
     CRIA_MAX_STOPS = 1024,
     CRIA_MAX_STOP_BYTES = 4096,
-    CRIA_MAX_LOGPROBS = 1024, /* Alternatives reported for one token. */
+    CRIA_MAX_LOGPROBS = 1024,          /* Alternatives reported for one token. */
+    CRIA_MAX_LISTING_BYTES = 64 << 20, /* The hub's list of a repository's files. */
+    CRIA_MAX_LISTING_PAGES = 1000,
+    CRIA_MAX_REDIRECTS = 10,
 };

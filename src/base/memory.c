@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -119,6 +121,21 @@ char *cria_arena_strndup(cria_arena *arena, const char *text, size_t size)
     char *copy = size < SIZE_MAX ? cria_arena_alloc(arena, size + 1, 1) : NULL;
     if (copy && size) memcpy(copy, text, size);
     return copy;
+}
+
+char *cria_arena_printf(cria_arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *text = size < 0 ? NULL : cria_arena_alloc(arena, (size_t)size + 1, 1);
+    if (!text) return NULL;
+
+    va_start(arguments, format);
+    vsnprintf(text, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 void cria_arena_free(cria_arena *arena)

@@ -1,7 +1,7 @@
 /* All of the library's allocation goes through here. Failure and size overflow return NULL. */
 #pragma once
 
-#include "cria.h"
+#include "base/error.h"
 
 #define CRIA_COUNT(array) (sizeof(array) / sizeof *(array))
 #define CRIA_MIN(a, b) ((a) < (b) ? (a) : (b))
@@ -35,4 +35,5 @@ typedef struct cria_arena {
 /* Zeroed and aligned to 16 bytes. */
 void *cria_arena_alloc(cria_arena *arena, size_t count, size_t size);
 char *cria_arena_strndup(cria_arena *arena, const char *text, size_t size);
+char *cria_arena_printf(cria_arena *arena, const char *format, ...) CRIA_PRINTF(2);
 void cria_arena_free(cria_arena *arena);

@@ -125,3 +125,13 @@ void cria_writer_close(cria_writer *writer)
     cria_free(writer->path);
     cria_free(writer);
 }
+
+cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err)
+{
+    cria_writer *writer;
+    CRIA_TRY(cria_writer_open(&writer, path, err));
+    cria_status status = cria_writer_add(writer, bytes, size, err);
+    if (status == CRIA_OK) status = cria_writer_commit(writer, err);
+    cria_writer_close(writer);
+    return status;
+}

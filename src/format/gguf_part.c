@@ -183,6 +183,17 @@ static bool is_early_bonsai(const cria_tensor *tensor, uint64_t room, uint64_t a
            room < size + alignment;
 }
 
+static cria_status fail_cut_off(const reader *r, uint64_t needed)
+{
+    const char *path = r->file->path;
+    const bool is_piece = strstr(path, ".gguf.part") || strstr(path, ".gguf-split-");
+    return cria_fail(r->err, CRIA_BAD_MODEL,
+                     "%s is cut off: it has %" PRIu64 " of %" PRIu64 " bytes; %s", path,
+                     r->file->size, needed,
+                     is_piece ? "finish the download, or join its pieces with `cat`"
+                              : "resume the download, or download it again");
+}
+
 /* Checks that each tensor ends before the next begins, and the last before the file ends. */
 static cria_status check_extents(const reader *r, cria_gguf_part *part, uint64_t alignment)
 {
@@ -191,11 +202,12 @@ static cria_status check_extents(const reader *r, cria_gguf_part *part, uint64_t
     for (size_t i = 0; i < part->n_tensors; i++) sorted[i] = &part->tensors[i];
     qsort(sorted, part->n_tensors, sizeof *sorted, compare_offsets);
 
+    uint64_t end = 0;
     for (size_t i = 0; i < part->n_tensors; i++) {
         const cria_tensor *tensor = sorted[i];
         const bool last = i + 1 == part->n_tensors;
         const uint64_t limit = last ? r->file->size : sorted[i + 1]->offset;
-        const uint64_t end = tensor->offset + tensor->size;
+        end = tensor->offset + tensor->size;
         part->end = CRIA_ROUND_UP(end, alignment);
         if (end <= limit) continue;
 
@@ -207,15 +219,8 @@ static cria_status check_extents(const reader *r, cria_gguf_part *part, uint64_t
         if (!last)
             return fail_damaged(r, "tensors %.80s and %.80s overlap", tensor->name,
                                 sorted[i + 1]->name);
-        const bool is_piece =
-            strstr(r->file->path, ".gguf.part") || strstr(r->file->path, ".gguf-split-");
-        return cria_fail(r->err, CRIA_BAD_MODEL,
-                         "%s is cut off: it has %" PRIu64 " of %" PRIu64 " bytes; %s",
-                         r->file->path, r->file->size, end,
-                         is_piece ? "finish the download, or join its pieces with `cat`"
-                                  : "resume the download, or download it again");
     }
-    return CRIA_OK;
+    return end <= r->file->size ? CRIA_OK : fail_cut_off(r, end);
 }
 
 static cria_status place_tensors(const reader *r, cria_gguf_part *part)

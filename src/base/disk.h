@@ -1,0 +1,34 @@
+/* Looking after a folder that several processes may share. */
+#pragma once
+
+#include "base/file.h"
+#include "base/memory.h"
+
+/* The names in a folder, in byte order, without those that begin with a dot. */
+cria_status cria_list_folder(const char *folder, cria_arena *arena, const char ***names,
+                             size_t *count, cria_error *err);
+
+/* Bytes that we may still write there; UINT64_MAX if the system cannot tell. */
+uint64_t cria_free_space(const char *folder);
+
+/* Appends the absolute path, with symbolic links resolved. */
+cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *err);
+
+/* Flushes a file to the disk, then renames it over `to`, whose folders it creates. */
+cria_status cria_file_move(const char *from, const char *to, cria_error *err);
+
+/* Removes a file if it can. */
+void cria_file_remove(const char *path);
+
+/* Adds to a file's end, creating it if need be. What was added survives a killed process. */
+cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err);
+
+/* One process at a time holds a folder's lock, until it releases it or dies. Starts as {0}. */
+typedef struct cria_lock {
+    bool held;
+    int descriptor;
+} cria_lock;
+
+/* Creates the folder if need be. Without `wait`, a busy lock is no failure, but is not `held`. */
+cria_status cria_lock_take(cria_lock *lock, const char *folder, bool wait, cria_error *err);
+void cria_lock_release(cria_lock *lock);
