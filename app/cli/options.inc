@@ -8,7 +8,8 @@
 
 /* The model */
 {"-m --model", "PATH", MODEL, "a GGUF file, or a Hugging Face folder"},
-{"-hf -hfr --hf-repo", "REPO[:QUANT]", MODEL, "a model on huggingface.co, downloaded on first use"},
+{"-hf -hfr --hf-repo", "REPO[:QUANT]", MODEL "pull", "a model on huggingface.co, downloaded on first use"},
+{"--verify", NULL, "pull", "check the cached files' checksums, and replace damaged ones"},
 {"--chat-template-file", "FILE", ENGINE "template", "a Jinja template in place of the model's own"},
 
 /* Input and output */

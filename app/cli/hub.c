@@ -1,0 +1,102 @@
+#include "cli/hub.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/memory.h"
+#include "cli/progress.h"
+
+typedef struct settings {
+    cria_hub hub;
+    cria_arena arena;
+    cli_progress progress;
+} settings;
+
+/* The first of these variables that is set and not empty. */
+#define FIRST_SET(...) first_set((const char *const[]){__VA_ARGS__, NULL})
+
+static const char *first_set(const char *const *names)
+{
+    for (; *names; names++) {
+        const char *value = getenv(*names);
+        if (value && *value) return value;
+    }
+    return NULL;
+}
+
+static bool is_on(const char *value)
+{
+    return value && (strcmp(value, "1") == 0 || strcasecmp(value, "true") == 0 ||
+                     strcasecmp(value, "yes") == 0 || strcasecmp(value, "on") == 0);
+}
+
+static const char *trimmed(cria_arena *arena, const char *text, const char *unwanted)
+{
+    text += strspn(text, unwanted);
+    size_t size = strlen(text);
+    while (size && strchr(unwanted, text[size - 1])) size--;
+    return cria_arena_strndup(arena, text, size);
+}
+
+static void show_progress(void *user, const char *action, const char *name, uint64_t done,
+                          uint64_t total)
+{
+    cli_progress_show(user, action, name, done, total);
+}
+
+static void show_notice(void *user, const char *text)
+{
+    cli_progress_end(user);
+    fprintf(stderr, "cria: %s\n", text);
+}
+
+static cria_status read_settings(settings *s, cria_error *err)
+{
+    const char *cache = FIRST_SET("XDG_CACHE_HOME"), *home = FIRST_SET("HOME");
+    const char *endpoint = FIRST_SET("HF_ENDPOINT"), *token = FIRST_SET("HF_TOKEN");
+    if (!cache && !home)
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "there is nowhere to keep models; set XDG_CACHE_HOME");
+    s->hub = (cria_hub){
+        .cache = cache ? cria_arena_printf(&s->arena, "%s/cria", cache)
+                       : cria_arena_printf(&s->arena, "%s/.cache/cria", home),
+        .endpoint = trimmed(&s->arena, endpoint ? endpoint : "https://huggingface.co", "/ \r\n"),
+        .token = trimmed(&s->arena, token ? token : "", " \t\r\n"),
+        .https_proxy = FIRST_SET("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
+        .http_proxy = FIRST_SET("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
+        .no_proxy = FIRST_SET("no_proxy", "NO_PROXY"),
+        .ca_file = FIRST_SET("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
+        .ca_folder = FIRST_SET("SSL_CERT_DIR"),
+        .offline = is_on(FIRST_SET("HF_HUB_OFFLINE")),
+        .progress = show_progress,
+        .notice = show_notice,
+        .user = &s->progress,
+    };
+    if (!s->hub.cache || !s->hub.endpoint || !s->hub.token) return cria_fail_memory(err);
+    if (!*s->hub.token) s->hub.token = NULL;
+    return CRIA_OK;
+}
+
+static cria_status finish(settings *s, cria_status status)
+{
+    cli_progress_end(&s->progress);
+    cria_arena_free(&s->arena);
+    return status;
+}
+
+cria_status cli_hub_pull(const char *name, cria_hub_mode mode, cria_buffer *path, cria_error *err)
+{
+    settings s = {0};
+    const cria_status status = read_settings(&s, err);
+    return finish(&s, status == CRIA_OK ? cria_hub_pull(&s.hub, name, mode, path, err) : status);
+}
+
+cria_status cli_hub_convert(const char *folder, cria_buffer *path, cria_error *err)
+{
+    settings s = {0};
+    const cria_status status = read_settings(&s, err);
+    return finish(&s,
+                  status == CRIA_OK ? cria_hub_convert(&s.hub, folder, "auto", path, err) : status);
+}

@@ -1,0 +1,178 @@
+/* Which of a repository's files make up the model that was asked for. */
+#include <string.h>
+#include <strings.h>
+
+#include "format/gguf.h"
+#include "hub/internal.h"
+
+static const char *const preferred_quants[] = {"Q4_K_M", "Q4_K_XL", "Q4_0", "Q8_0"};
+static const char *const conversion_types[] = {"f32", "f16", "bf16", "q8_0"};
+static const char *const checkpoint_files[] = {
+    "added_tokens.json",
+    "additional_chat_templates/rag.jinja",
+    "additional_chat_templates/tool_use.jinja",
+    "chat_template.jinja",
+    "chat_template.json",
+    "config.json",
+    "generation_config.json",
+    "model.safetensors.index.json",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer.model",
+    "tokenizer_config.json",
+};
+
+static const char *next_path(const json_t *listing, const char *path)
+{
+    json_t *object = (json_t *)listing;
+    return json_object_iter_key(path ? json_object_iter_next(object, json_object_key_to_iter(path))
+                                     : json_object_iter(object));
+}
+
+static bool ends_with(const char *text, const char *suffix)
+{
+    const size_t size = strlen(text), suffix_size = strlen(suffix);
+    return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* A language model's only or first file, as opposed to the other things that ship as GGUF. */
+static bool is_gguf_model(const char *path)
+{
+    const char *name = base_name(path);
+    cria_gguf_split split;
+    return ends_with(path, ".gguf") && !strcasestr(name, "mmproj") &&
+           strncasecmp(name, "mtp-", 4) != 0 && !ends_with(name, "imatrix.gguf") &&
+           strncmp(name, "imatrix", 7) != 0 &&
+           (!cria_gguf_split_parse(path, &split) || split.number == 1);
+}
+
+/* As a whole word, so that F16 is not found in BF16, nor Q2_K in Q2_K_L. */
+static bool mentions(const char *path, const char *quant)
+{
+    for (const char *at = path; (at = strcasestr(at, quant)); at++)
+        if ((at == path || strchr("-._/", at[-1])) && strchr("-./", at[strlen(quant)])) return true;
+    return false;
+}
+
+/* Of several, the shortest name is the plainest: Q4_K_M rather than UD-Q4_K_M. */
+static const char *find_quant(const json_t *listing, const char *quant)
+{
+    const char *best = NULL;
+    for (const char *path = NULL; (path = next_path(listing, path));)
+        if (is_gguf_model(path) && mentions(path, quant) && (!best || strlen(path) < strlen(best)))
+            best = path;
+    return best;
+}
+
+static const char *find_default(const json_t *listing)
+{
+    for (size_t i = 0; i < CRIA_COUNT(preferred_quants); i++) {
+        const char *path = find_quant(listing, preferred_quants[i]);
+        if (path) return path;
+    }
+    const char *only = NULL;
+    for (const char *path = NULL; (path = next_path(listing, path));) {
+        if (!is_gguf_model(path)) continue;
+        if (only) return NULL;
+        only = path;
+    }
+    return only;
+}
+
+static bool add_file(cria_choice *choice, const json_t *listing, const char *path)
+{
+    const bool found = cria_listing_find(listing, path, &choice->files[choice->count]);
+    choice->count += found;
+    return found;
+}
+
+static cria_status choose_parts(cria_choice *choice, const json_t *listing, const char *first,
+                                cria_error *err)
+{
+    cria_gguf_split split;
+    const int count = cria_gguf_split_parse(first, &split) ? split.count : 1;
+    cria_buffer path = {0};
+    cria_status status = CRIA_OK;
+    for (int number = 1; number <= count && status == CRIA_OK; number++) {
+        cria_buffer_truncate(&path, 0);
+        if (count > 1) cria_gguf_split_name(&path, first, split, number);
+        else cria_buffer_add_string(&path, first);
+        if (path.failed) status = cria_fail_memory(err);
+        else if (!add_file(choice, listing, path.data))
+            status = cria_fail(err, CRIA_BAD_MODEL,
+                               "lacks %s, so its upload may be unfinished; try later, or choose "
+                               "another quant",
+                               path.data);
+    }
+    cria_buffer_free(&path);
+    return status;
+}
+
+/* Mistral's repositories hold the same weights again as consolidated.safetensors. */
+static bool is_checkpoint_weights(const char *path)
+{
+    return ends_with(path, ".safetensors") && !strchr(path, '/') && !strstr(path, "consolidated");
+}
+
+static bool choose_checkpoint(cria_choice *choice, const json_t *listing, const char *quant)
+{
+    for (size_t i = 0; quant && i < CRIA_COUNT(conversion_types); i++)
+        if (strcasecmp(quant, conversion_types[i]) == 0) choice->type = conversion_types[i];
+    if (!json_object_get(listing, "config.json")) return false;
+    for (size_t i = 0; i < CRIA_COUNT(checkpoint_files); i++)
+        add_file(choice, listing, checkpoint_files[i]);
+    for (const char *path = NULL; (path = next_path(listing, path));)
+        if (is_checkpoint_weights(path)) choice->is_checkpoint |= add_file(choice, listing, path);
+    return choice->is_checkpoint;
+}
+
+/* The last word of a model's name, which by custom is its quant. */
+static void add_quant_of(cria_buffer *out, const char *path)
+{
+    cria_gguf_split split;
+    const char *end = cria_gguf_split_parse(path, &split) ? path + split.stem_size
+                                                          : path + strlen(path) - strlen(".gguf");
+    const char *start = end;
+    while (start > path && !strchr("-./", start[-1])) start--;
+    cria_buffer_printf(out, "%s%.*s", out->size ? ", " : "", (int)(end - start), start);
+}
+
+static cria_status refuse(const cria_choice *choice, const json_t *listing, const char *quant,
+                          cria_error *err)
+{
+    cria_buffer quants = {0};
+    for (const char *path = NULL; (path = next_path(listing, path));)
+        if (is_gguf_model(path)) add_quant_of(&quants, path);
+    if (quants.size && quant)
+        cria_error_set(err, "has no %s; choose one of %s", quant, quants.data);
+    else if (quants.size)
+        cria_error_set(err, "has several quants; add a colon and one of %s", quants.data);
+    else if (choice->is_checkpoint)
+        cria_error_set(err,
+                       "holds safetensors, which convert to f32, f16, bf16 or q8_0 but not to "
+                       "%s; choose one of those, or a GGUF repository",
+                       quant);
+    else
+        cria_error_set(err, "holds neither a GGUF model nor safetensors with a config.json; look "
+                            "for a GGUF version of it on the hub");
+    cria_buffer_free(&quants);
+    return CRIA_BAD_INPUT;
+}
+
+cria_status cria_choose(cria_choice *out, const json_t *listing, const char *quant,
+                        cria_arena *arena, cria_error *err)
+{
+    *out = (cria_choice){0};
+    out->files = cria_arena_alloc(arena, json_object_size(listing) + 1, sizeof *out->files);
+    if (!out->files) return cria_fail_memory(err);
+    const char *gguf = quant ? find_quant(listing, quant) : find_default(listing);
+    if (gguf) return choose_parts(out, listing, gguf, err);
+    if (choose_checkpoint(out, listing, quant) && (!quant || out->type)) return CRIA_OK;
+    return refuse(out, listing, quant, err);
+}

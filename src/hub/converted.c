@@ -1,0 +1,114 @@
+/* Keeps one GGUF for each checkpoint folder and type, beside a note of what it was made from. */
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "hub/internal.h"
+#include "workshop/convert.h"
+
+/* Raise this when the same folder should convert to something else within one release. */
+enum { CONVERSION_VERSION = 1 };
+
+typedef struct conversion {
+    const cria_hub *hub;
+    const char *type;
+    cria_arena arena;
+    cria_buffer source;      /* The folder's real path. */
+    cria_buffer description; /* Of its files. */
+    const char *name, *folder, *output, *note;
+    cria_lock lock;
+} conversion;
+
+static bool has_extension(const char *name, const char *extension)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, extension) == 0;
+}
+
+static cria_status describe_source(conversion *c, const char *folder, cria_error *err)
+{
+    const char **names, *gguf = NULL;
+    size_t count;
+    bool has_config = false;
+    CRIA_TRY(cria_list_folder(folder, &c->arena, &names, &count, err));
+    cria_buffer_printf(&c->description, "cria " CRIA_VERSION_STRING " conversion %d\n%s\n",
+                       CONVERSION_VERSION, c->source.data);
+    for (const char **name = names; name < names + count; name++) {
+        if (!gguf && has_extension(*name, ".gguf")) gguf = *name;
+        if (!has_extension(*name, ".safetensors") && !has_extension(*name, ".json") &&
+            !has_extension(*name, ".jinja") && !has_extension(*name, ".model"))
+            continue;
+        has_config |= strcmp(*name, "config.json") == 0;
+        const char *path = cria_arena_printf(&c->arena, "%s/%s", folder, *name);
+        if (!path) return cria_fail_memory(err);
+        const cria_path_info info = cria_path_inspect(path);
+        cria_buffer_printf(&c->description, "%s %" PRIu64 " %" PRId64 "\n", *name, info.size,
+                           info.changed);
+    }
+    if (has_config) return c->description.failed ? cria_fail_memory(err) : CRIA_OK;
+    if (gguf)
+        return cria_fail(err, CRIA_BAD_MODEL, "%s is a folder; name a file in it, such as %s",
+                         folder, gguf);
+    return cria_fail(err, CRIA_BAD_MODEL,
+                     "%s is a folder without a config.json; name a .gguf file, or the folder of a "
+                     "Hugging Face checkpoint",
+                     folder);
+}
+
+static cria_status name_files(conversion *c, cria_error *err)
+{
+    c->name = strrchr(c->source.data, '/') + 1;
+    c->folder = cria_arena_printf(&c->arena, "%s/converted/%016" PRIx64 "-%s", c->hub->cache,
+                                  (uint64_t)XXH3_64bits(c->source.data, c->source.size), c->type);
+    if (!c->folder) return cria_fail_memory(err);
+    c->output = cria_arena_printf(&c->arena, "%s/%.200s.gguf", c->folder, c->name);
+    c->note = cria_arena_printf(&c->arena, "%s/source.txt", c->folder);
+    return c->output && c->note ? CRIA_OK : cria_fail_memory(err);
+}
+
+static bool is_current(const conversion *c)
+{
+    cria_buffer note = {0};
+    const bool current = cria_read_text(&note, c->note, NULL) == CRIA_OK &&
+                         strcmp(note.data, c->description.data) == 0 &&
+                         cria_path_inspect(c->output).exists;
+    cria_buffer_free(&note);
+    return current;
+}
+
+static bool report(void *user, uint64_t done, uint64_t total)
+{
+    const conversion *c = user;
+    cria_hub_progress(c->hub, "converting", c->name, done, total);
+    return true;
+}
+
+static cria_status refresh(conversion *c, const char *folder, cria_error *err)
+{
+    CRIA_TRY(cria_path_resolve(&c->source, folder, err));
+    CRIA_TRY(describe_source(c, folder, err));
+    CRIA_TRY(name_files(c, err));
+    if (is_current(c)) return CRIA_OK;
+    CRIA_TRY(cria_hub_lock(c->hub, &c->lock, c->folder, err));
+    if (is_current(c)) return CRIA_OK;
+
+    cria_file_remove(c->note);
+    const cria_conversion work = {
+        .folder = folder, .output = c->output, .type = c->type, .progress = report, .user = c};
+    CRIA_TRY(cria_convert(&work, err));
+    return cria_write_file(c->note, c->description.data, c->description.size, err);
+}
+
+cria_status cria_hub_convert(const cria_hub *hub, const char *folder, const char *type,
+                             cria_buffer *path, cria_error *err)
+{
+    conversion c = {.hub = hub, .type = type};
+    cria_status status = refresh(&c, folder, err);
+    if (status == CRIA_OK) cria_buffer_add_string(path, c.output);
+    if (path->failed) status = cria_fail_memory(err);
+    cria_lock_release(&c.lock);
+    cria_buffer_free(&c.source);
+    cria_buffer_free(&c.description);
+    cria_arena_free(&c.arena);
+    return status;
+}

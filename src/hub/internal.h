@@ -1,0 +1,77 @@
+/* What the files of hub/ share. */
+#pragma once
+
+#include "base/disk.h"
+#include "base/json.h"
+#include "hub/hub.h"
+
+/* http.c */
+
+typedef struct cria_http cria_http;
+
+typedef struct cria_request {
+    const char *url;
+    const char *subject; /* What errors call the thing asked for. */
+    uint64_t from;       /* The first byte wanted. */
+    /* Gets the body. `offset` is its place in the whole: a server may ignore `from`, and a request
+     * that is tried again may start over. Returning a failure ends the request. */
+    cria_status (*receive)(void *user, uint64_t offset, const char *bytes, size_t size,
+                           cria_error *err);
+    void *user;
+    bool resumable;         /* Trying again continues after the last byte received. */
+    bool impatient;         /* There is something to fall back on, so try once, and briefly. */
+    cria_buffer *next_page; /* Optional. Gets the address of the next page, or is left empty. */
+} cria_request;
+
+cria_status cria_http_open(cria_http **out, const cria_hub *hub, cria_error *err);
+void cria_http_close(cria_http *http); /* Accepts NULL. */
+
+/* Follows redirects, and tries again after failures that may pass. */
+cria_status cria_http_get(cria_http *http, const cria_request *request, cria_error *err);
+
+/* listing.c. A listing is a JSON object: {path: {"size": bytes, "checksum": hex}}. A checksum is
+ * the file's SHA-256, or the shorter SHA-1 that Git gives a blob. */
+
+typedef struct cria_hub_file {
+    const char *path, *checksum; /* The checksum is "" if the hub withheld it. */
+    uint64_t size;
+} cria_hub_file;
+
+/* Entries with unsafe paths are left out. */
+cria_status cria_listing_fetch(json_t **out, cria_http *http, const cria_hub *hub,
+                               const char *repository, bool impatient, cria_error *err);
+
+/* False if the listing has no such entry, or an invalid one. */
+bool cria_listing_find(const json_t *listing, const char *path, cria_hub_file *out);
+
+/* choose.c */
+
+typedef struct cria_choice {
+    cria_hub_file *files; /* These point into the listing. */
+    size_t count;
+    bool is_checkpoint; /* Otherwise the files are the parts of a GGUF, in order. */
+    const char *type;   /* What the quant asks a checkpoint to be converted to, or NULL. */
+} cria_choice;
+
+/* Picks the files that make up one model. `quant` may be NULL. */
+cria_status cria_choose(cria_choice *out, const json_t *listing, const char *quant,
+                        cria_arena *arena, cria_error *err);
+
+/* download.c */
+
+/* Completes whatever `partial` already holds of the file, and checks the result. */
+cria_status cria_download(cria_http *http, const cria_hub *hub, const char *repository,
+                          const cria_hub_file *file, const char *partial, cria_error *err);
+
+cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria_hub_file *file,
+                                  const char *path, cria_error *err);
+
+/* report.c */
+
+void cria_hub_progress(const cria_hub *hub, const char *action, const char *name, uint64_t done,
+                       uint64_t total);
+void cria_hub_notice(const cria_hub *hub, const char *text);
+
+/* Takes a folder's lock, with a notice if that means waiting. */
+cria_status cria_hub_lock(const cria_hub *hub, cria_lock *lock, const char *folder,
+                          cria_error *err);
