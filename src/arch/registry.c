@@ -15,6 +15,7 @@
     X(step35) \
     X(minimax_m2) \
     X(gpt_oss) \
+    X(gemma4) \
     /* End of the list. */
 /* clang-format on */
 
