@@ -1,13 +1,10 @@
-"""A Hugging Face hub on loopback that can misbehave, with one repository: owner/model."""
+"""A Hugging Face hub on loopback that can misbehave, with one repository."""
 
 import hashlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
-
-LISTING = "/api/models/owner/model/tree/main"
-RESOLVE = "/owner/model/resolve/main/"
 
 
 def describe(path, data):
@@ -34,7 +31,7 @@ class Handler(BaseHTTPRequestHandler):
         """Two entries to a page."""
         entries = [describe(*file) for file in self.server.files.items()]
         at = int(parse_qs(urlsplit(self.path).query).get("cursor", [0])[0])
-        link = f'<{self.server.url}{LISTING}?cursor={at + 2}>; rel="next"'
+        link = f'<{self.server.url}{self.server.listing}?cursor={at + 2}>; rel="next"'
         more = [("Link", link)] if entries[at + 2 :] else []
         self.answer(200, json.dumps(entries[at : at + 2]).encode(), more)
 
@@ -46,9 +43,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
-        self.file = path[len(RESOLVE) :] if path.startswith(RESOLVE) else None
+        self.file = path[len(hub.resolve) :] if path.startswith(hub.resolve) else None
         hub.requests.append(self)
-        if path == LISTING:
+        if path == hub.listing:
             hub.on_listing(self)
         elif self.file in hub.files:
             (hub.script.pop(0) if hub.script else Handler.send_file)(self)
@@ -59,11 +56,13 @@ class Handler(BaseHTTPRequestHandler):
 class FakeHub(ThreadingHTTPServer):
     """`script` holds functions that answer the next requests for files in place of the usual."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, repository="owner/model"):
         super().__init__(("127.0.0.1", 0), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.listing = f"/api/models/{repository}/tree/main"
+        self.resolve = f"/{repository}/resolve/main/"
         self.files, self.script, self.requests = {}, [], []
         self.on_listing = Handler.list_files
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
