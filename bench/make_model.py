@@ -14,10 +14,12 @@ import argparse
 from collections.abc import Callable
 
 from models.hybrid import qwen4exp, qwen35moe
+from models.sparse import deepseek4
 from models.spec import Model
 from models.transformer import gemma4, gpt_oss, minimax_m2, qwen3, step35
 from models.writer import TYPES, write
 
+UNQUANTIZED = ("F32", "I32")
 SUITE: dict[str, Callable[[bool], Model]] = {
     "qwen3-1.7b-q8_0": lambda tiny: qwen3(tiny, "Q8_0", "Q8_0"),
     "qwen3-1.7b-q4_k_m": lambda tiny: qwen3(tiny, "Q4_K", "Q6_K"),
@@ -27,6 +29,7 @@ SUITE: dict[str, Callable[[bool], Model]] = {
     "gemma-4-26b-a4b-q4_0": gemma4,
     "step3.5-flash-q4_k_s": step35,
     "minimax-m2-q4_k_m": minimax_m2,
+    "deepseek-v4-flash-mxfp4": deepseek4,
 }
 
 
@@ -38,7 +41,11 @@ def main() -> None:
     parser.add_argument("out", nargs="?")
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--tiny", action="store_true")
-    parser.add_argument("--type", choices=TYPES, help="one type for every matrix that can take it")
+    parser.add_argument(
+        "--type",
+        choices=[t for t in TYPES if t != "I32"],
+        help="one type for every matrix that can take it",
+    )
     parser.add_argument("--ggml", help="any build of libggml-base.so, used to quantize")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
@@ -50,9 +57,9 @@ def main() -> None:
     model = SUITE[args.name](args.tiny)
     forced = args.type or ("F32" if args.tiny else None)
     for t in model.tensors:
-        if forced and t.type != "F32":
+        if forced and t.type not in UNQUANTIZED:
             t.type = forced if t.shape[0] % TYPES[forced][1] == 0 else "Q8_0"
-    if not args.ggml and any(t.type != "F32" for t in model.tensors):
+    if not args.ggml and any(t.type not in UNQUANTIZED for t in model.tensors):
         parser.error("quantized models need --ggml")
     write(model, args.name, args.out, args.ggml, args.seed)
 

@@ -15,6 +15,7 @@ class Tensor:
     mean: float
     std: float
     hole: bool = False  # All zero, and takes no room on a file system that has sparse files.
+    choices: int = 0  # For I32: each row holds different numbers below this.
 
 
 @dataclass

@@ -18,7 +18,7 @@ TYPES = {
     "Q6_K": (14, 256, 210), "IQ2_XXS": (16, 256, 66), "IQ2_XS": (17, 256, 74),
     "IQ3_XXS": (18, 256, 98), "IQ1_S": (19, 256, 50), "IQ4_NL": (20, 32, 18),
     "IQ3_S": (21, 256, 110), "IQ2_S": (22, 256, 82), "IQ4_XS": (23, 256, 136),
-    "IQ1_M": (29, 256, 56), "BF16": (30, 1, 2), "MXFP4": (39, 32, 17),
+    "IQ1_M": (29, 256, 56), "BF16": (30, 1, 2), "MXFP4": (39, 32, 17), "I32": (26, 1, 4),
 }  # fmt: skip
 ALIGNMENT = 32
 POOL_WEIGHTS = 1 << 19
@@ -100,6 +100,9 @@ def write(model: Model, name: str, path: str, library: str | None, seed: int) ->
                 out.truncate(out.seek(byte_size(t), os.SEEK_CUR))
             elif t.type == "F32":
                 out.write(rng.normal(t.mean, t.std, math.prod(t.shape)).astype("f4").data)
+            elif t.type == "I32":
+                orders = rng.random((t.shape[1], t.choices)).argsort()
+                out.write(orders[:, : t.shape[0]].astype("<i4").tobytes())
             else:
                 assert pools
                 out.write(pools.draw(t).data)

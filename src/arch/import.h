@@ -120,6 +120,9 @@ void cria_import_string(cria_importer *importer, const char *key, const char *va
 void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind kind,
                        const void *items, size_t count);
 
+/* A small tensor, as an array of F32. */
+void cria_import_floats(cria_importer *importer, const char *key, cria_view *view);
+
 /* An array of I32, F32 or BOOL with an item for every block, those after the trunk included. */
 void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_kind kind,
                            double (*item)(cria_importer *importer, int layer));
@@ -129,9 +132,15 @@ void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_k
 int cria_import_trunk(const cria_importer *importer);
 int cria_import_blocks(const cria_importer *importer);
 
+/* Leaves out the blocks after the trunk. Call it before anything is written per layer. */
+void cria_import_drop_drafts(cria_importer *importer);
+
 /* Writes the context, width, FFN width, head counts, head size and RMS epsilon, and the experts'
  * number, number used and width if there are any. Returns the head size. */
 int cria_import_baseline(cria_importer *importer);
+
+/* Writes the head count, head size and top-k of DeepSeek's indexer. */
+void cria_import_indexer(cria_importer *importer);
 
 /* Writes rope.dimension_count, rope.freq_base (10000 if none) and the scaling: keys for linear and
  * yarn, the tensor rope_freqs for llama3. Other kinds fail. */

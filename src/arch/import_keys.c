@@ -42,6 +42,21 @@ void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind 
     cria_gguf_put_array(importer->writer, full_key(importer, key), kind, items, count);
 }
 
+void cria_import_floats(cria_importer *importer, const char *key, cria_view *view)
+{
+    const int64_t count = cria_view_count(view);
+    if (count < 1 || count > CRIA_MAX_ROW || view->type->type != CRIA_F32) {
+        cria_import_fail(importer, "cannot make the key %s; check that the download is whole", key);
+        return;
+    }
+    float *values = cria_importer_alloc(importer, (size_t)count, sizeof *values);
+    cria_view_pass pass = {.err = &importer->error};
+    if (importer->status == CRIA_OK) importer->status = view->read(view, 0, count, values, &pass);
+    cria_arena_free(&pass.arena);
+    if (importer->status == CRIA_OK)
+        cria_import_array(importer, key, CRIA_GGUF_F32, values, (size_t)count);
+}
+
 void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_kind kind,
                            double (*item)(cria_importer *importer, int layer))
 {
@@ -97,6 +112,15 @@ int cria_import_baseline(cria_importer *importer)
     cria_import_fail(importer, "config.json makes a head %d wide; it should be from 1 to %d",
                      head_size, CRIA_MAX_HEAD_SIZE);
     return 1;
+}
+
+void cria_import_indexer(cria_importer *importer)
+{
+    cria_import_u32(importer, "attention.indexer.head_count",
+                    cria_config_int(importer, "index_n_heads"));
+    cria_import_u32(importer, "attention.indexer.key_length",
+                    cria_config_int(importer, "index_head_dim"));
+    cria_import_u32(importer, "attention.indexer.top_k", cria_config_int(importer, "index_topk"));
 }
 
 static double base_of(const cria_rope_config *rope)

@@ -66,6 +66,20 @@ int cria_import_blocks(const cria_importer *importer)
     return importer->blocks;
 }
 
+void cria_import_drop_drafts(cria_importer *importer)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < importer->n_sources; i++) {
+        const char *rest;
+        if (cria_importer_block_of(importer, importer->sources[i].name, &rest) < importer->trunk)
+            importer->sources[kept++] = importer->sources[i];
+    }
+    importer->n_sources = kept;
+    importer->blocks = importer->trunk;
+    cria_import_u32(importer, "block_count", importer->blocks);
+    cria_import_u32(importer, "nextn_predict_layers", 0);
+}
+
 static int compare_sources(const void *a, const void *b)
 {
     return strcmp(((const cria_import_source *)a)->name, ((const cria_import_source *)b)->name);

@@ -91,6 +91,24 @@ cria_value cria_short_convolution(cria_net *net, cria_value x, int taps, int dil
 /* Qwen's gated delta net, from the normed input to the result of ssm_out. */
 cria_value cria_gated_delta_net(cria_net *net, cria_value x, cria_function gate);
 
+/* Latent attention, always in its absorbed form: every head reads one shared row per token. */
+
+typedef struct cria_latent_layer {
+    int heads, rank;          /* A row is `rank` latent values, then the rotary ones. */
+    int key_size, value_size; /* Of a head; a key ends with the rotary values. */
+    float scale;
+    cria_rope_op rope; /* For the rotary values alone. */
+    /* If set, the layer has an indexer, which turns the start of its heads, and leaves its choice
+     * in `selection`. Otherwise `selection` is an earlier layer's, or 0 for all rows. */
+    bool indexes, index_adjacent;
+    cria_value selection;
+} cria_latent_layer;
+
+cria_latent_layer cria_read_latent(cria_net *net);
+
+/* From the normed input to the heads' results, ready for attn_output. */
+cria_value cria_latent_attention(cria_net *net, cria_value x, cria_latent_layer *layer);
+
 /* Feed-forward networks. */
 
 #define CRIA_SWIGLU ((cria_gating){.function = CRIA_FN_SILU})

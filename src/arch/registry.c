@@ -16,6 +16,10 @@
     X(minimax_m2) \
     X(gpt_oss) \
     X(gemma4) \
+    X(deepseek2) \
+    X(deepseek32) \
+    X(glm_dsa) \
+    X(deepseek4) \
     /* End of the list. */
 /* clang-format on */
 

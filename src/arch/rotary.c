@@ -52,7 +52,7 @@ cria_rotary cria_read_rotary(cria_net *net, int head_size)
     rotary.scaling = read_scaling(net);
     rotary.factor = cria_key_float(net, factor, 0) == 0 ? 1 : cria_key_positive(net, factor, 1);
     if (rotary.factor == 1) rotary.scaling = CRIA_SCALING_NONE;
-    if (rotary.scaling != CRIA_SCALING_YARN) return rotary;
+    if (rotary.scaling == CRIA_SCALING_NONE) return rotary;
 
     rotary.original_context = cria_key_positive(net, "rope.scaling.original_context_length",
                                                 net->builder->plan->trained_context);
@@ -60,7 +60,8 @@ cria_rotary cria_read_rotary(cria_net *net, int head_size)
     rotary.beta_slow = cria_key_positive(net, "rope.scaling.yarn_beta_slow", 1);
     rotary.exact_edges = !cria_key_flag(net, "rope.scaling.yarn_truncate", true);
     rotary.magnitude = cria_key_positive(net, "rope.scaling.attn_factor", 1);
-    if (rotary.factor > 1) rotary.magnitude *= 1 + 0.1 * cria_log(rotary.factor);
+    if (rotary.scaling == CRIA_SCALING_YARN && rotary.factor > 1)
+        rotary.magnitude *= 1 + 0.1 * cria_log(rotary.factor);
     return rotary;
 }
 

@@ -69,6 +69,10 @@ void cria_file_close(cria_file *file)
 cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, size_t size,
                            cria_error *err)
 {
+    if (!file->path) {
+        memcpy(out, file->data + offset, size);
+        return CRIA_OK;
+    }
     for (size_t done = 0; done < size;) {
         const ssize_t count =
             pread(file->descriptor, (char *)out + done, size - done, (off_t)(offset + done));
@@ -84,7 +88,8 @@ cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, si
 
 void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size)
 {
-    if (size) posix_fadvise(file->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+    if (size && file->path)
+        posix_fadvise(file->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
 }
 
 static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)

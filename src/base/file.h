@@ -3,7 +3,8 @@
 
 #include "base/buffer.h"
 
-/* An open file, also mapped whole and read-only. An empty file has a NULL `data`. */
+/* An open file, also mapped whole and read-only. An empty file has a NULL `data`. One with no
+ * `path` is only bytes in memory, which belong to whoever made it. */
 typedef struct cria_file {
     char *path;
     const uint8_t *data;

@@ -84,7 +84,8 @@ cria_value cria_compress(cria_builder *b, cria_value values, cria_value scores,
 {
     const int width = cria_width(b, values), groups = compress.overlap ? 2 : 1;
     const bool fits = compress.ratio > 0 && compress.ratio <= CRIA_MAX_STRIDE &&
-                      width % groups == 0 && (!scores || cria_width(b, scores) == width);
+                      width % groups == 0 &&
+                      (!scores || (compress.bias && cria_width(b, scores) == width));
     if (!cria_fits(b, CRIA_OP_COMPRESS, fits)) return 0;
     const cria_state_info rows = {.format = CRIA_ROWS_F32, .horizon = groups * compress.ratio};
     compress.values = cria_remember(b, values, rows);

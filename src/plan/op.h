@@ -90,7 +90,8 @@ typedef enum cria_router {
 typedef struct cria_route_op {
     cria_router function;
     const float *bias;         /* Added to the scores for ranking only. */
-    int groups, groups_used;   /* If groups > 1, keep those whose two best ranks sum highest. */
+    int groups, groups_used;   /* If groups > 1, keep those whose two best ranks sum highest, */
+    bool groups_by_best;       /* or those with the highest single rank. */
     bool normalise;            /* Divide the weights by their sum, */
     float scale;               /* then multiply them by this, */
     const float *expert_scale; /* and by this, per expert. */

@@ -10,6 +10,9 @@
     X(ROPE, rope)                                                                                  \
     X(STORE, store)                                                                                \
     X(ATTENTION, attention)                                                                        \
+    X(SELECT, select)                                                                              \
+    X(COMPRESS, compress)                                                                          \
+    X(SINKHORN, sinkhorn)                                                                          \
     X(MAP, map)                                                                                    \
     X(ADD, add)                                                                                    \
     X(MULTIPLY, multiply)                                                                          \

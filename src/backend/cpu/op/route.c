@@ -45,7 +45,7 @@ static void drop_weak_groups(const cria_route_op *op, const room *r, int experts
         const float *ranks = r->ranks + (size_t)g * size;
         int32_t two[2] = {0};
         find_best(ranks, size, two, 2);
-        r->group_ranks[g] = ranks[two[0]] + ranks[two[1]];
+        r->group_ranks[g] = ranks[two[0]] + (op->groups_by_best ? 0 : ranks[two[1]]);
     }
     find_best(r->group_ranks, op->groups, r->groups, op->groups);
     for (int i = op->groups_used; i < op->groups; i++)
