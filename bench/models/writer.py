@@ -80,7 +80,7 @@ class BlockPools:
 def write(model: Model, name: str, path: str, library: str | None, seed: int) -> None:
     rng = np.random.default_rng(seed)
     pools = BlockPools(library, rng) if library else None
-    meta = {"general.architecture": model.arch, "general.name": name}
+    meta: dict[str, object] = {"general.architecture": model.arch, "general.name": name}
     meta |= {f"{model.arch}.{key}": value for key, value in model.meta.items()}
     meta |= tokenizer_meta(model.vocab)
     with open(path, "wb") as out:

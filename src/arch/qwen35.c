@@ -43,5 +43,129 @@ static void build(cria_net *net)
     cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
 }
 
-const cria_architecture cria_arch_qwen35 = {.name = "qwen35", .build = build};
-const cria_architecture cria_arch_qwen35moe = {.name = "qwen35moe", .build = build};
+/* ---- From a checkpoint ---- */
+
+/* An axis of value heads, from [key head][its values] to [its values][key head]. */
+static cria_view *deal(cria_importer *importer, cria_view *source, int axis)
+{
+    const int key_heads = cria_config_int(importer, "linear_num_key_heads");
+    const int heads = cria_config_int(importer, "linear_num_value_heads");
+    return cria_view_regroup(source, axis, 1, key_heads, heads / key_heads, -1);
+}
+
+cria_view *cria_qwen35_deal_rows(cria_importer *importer, cria_view *source)
+{
+    return deal(importer, source, 0);
+}
+
+cria_view *cria_qwen35_deal_columns(cria_importer *importer, cria_view *source)
+{
+    return deal(importer, source, -1);
+}
+
+cria_view *cria_qwen35_deal_mixed(cria_importer *importer, cria_view *source)
+{
+    const int64_t kept = 2 * (int64_t)cria_config_int(importer, "linear_num_key_heads") *
+                         cria_config_int(importer, "linear_key_head_dim");
+    /* This also drops a convolution's unit axis. */
+    cria_view *matrix = cria_view_reshape(source, cria_view_size(source, 0), -1);
+    cria_view *parts[] = {cria_view_slice(matrix, 0, 0, kept, 1),
+                          deal(importer, cria_view_slice(matrix, 0, kept, -1, 1), 0)};
+    return cria_view_join(parts, 2, 0);
+}
+
+cria_view *cria_qwen35_flatten(cria_importer *importer, cria_view *source)
+{
+    (void)importer;
+    return cria_view_reshape(source, -1);
+}
+
+static int attention_interval(cria_importer *importer)
+{
+    const char *key = "full_attention_interval";
+    return cria_config_find(importer, key) ? cria_config_int(importer, key) : 4;
+}
+
+bool cria_qwen35_layer_attends(cria_importer *importer, int layer)
+{
+    if (layer >= cria_import_trunk(importer)) return true;
+    if (cria_config_find(importer, "layer_types"))
+        return !cria_config_is_at(importer, "layer_types", layer, "linear_attention");
+    return (layer + 1) % attention_interval(importer) == 0;
+}
+
+static double recurs(cria_importer *importer, int layer)
+{
+    return !cria_qwen35_layer_attends(importer, layer);
+}
+
+/* The interval is written too, for readers that know no other key. */
+static void import_layer_kinds(cria_importer *importer)
+{
+    int interval = 1;
+    while (!cria_qwen35_layer_attends(importer, interval - 1)) interval++;
+    cria_import_u32(importer, "full_attention_interval", interval);
+    cria_import_per_layer(importer, "attention.recurrent_layers", CRIA_GGUF_BOOL, recurs);
+}
+
+static void import_rotary(cria_importer *importer, int head_size)
+{
+    const cria_rope_config rope = cria_config_rope(importer, NULL);
+    cria_import_rope(importer, &rope, (int)(head_size * rope.partial));
+    int32_t sections[4] = {11, 11, 10, 0};
+    const json_t *given = json_object_get(rope.json, "mrope_section");
+    for (size_t i = 0; given && i < CRIA_COUNT(sections); i++)
+        sections[i] = (int32_t)json_integer_value(json_array_get(given, i));
+    cria_import_array(importer, "rope.dimension_sections", CRIA_GGUF_I32, sections,
+                      CRIA_COUNT(sections));
+}
+
+void cria_qwen35_configure(cria_importer *importer)
+{
+    import_rotary(importer, cria_import_baseline(importer));
+    import_layer_kinds(importer);
+    const int64_t heads = cria_config_int(importer, "linear_num_value_heads");
+    cria_import_u32(importer, "ssm.time_step_rank", heads);
+    cria_import_u32(importer, "ssm.inner_size",
+                    heads * cria_config_int(importer, "linear_value_head_dim"));
+    cria_import_u32(importer, "ssm.group_count", cria_config_int(importer, "linear_num_key_heads"));
+    cria_import_u32(importer, "ssm.state_size", cria_config_int(importer, "linear_key_head_dim"));
+    cria_import_u32(importer, "ssm.conv_kernel",
+                    cria_config_int(importer, "linear_conv_kernel_dim"));
+    const int shared = cria_config_int_or(importer, "shared_expert_intermediate_size", 0);
+    if (shared) cria_import_u32(importer, "expert_shared_feed_forward_length", shared);
+}
+
+static const cria_rule globals[] = {
+    {"mtp.fc", "nextn.eh_proj"},
+    {"mtp.pre_fc_norm_embedding", "nextn.enorm"},
+    {"mtp.pre_fc_norm_hidden", "nextn.hnorm"},
+    {"mtp.norm", "nextn.shared_head_norm"},
+    {0},
+};
+
+static const cria_rule layers[] = {
+    CRIA_QWEN35_RULES,
+    {"post_attention_layernorm", "post_attention_norm"},
+    {0},
+};
+
+static const cria_import dense = {
+    .model_types = (const char *const[]){"qwen3_5", "qwen3_5_text", NULL},
+    .configure = cria_qwen35_configure,
+    .globals = globals,
+    .layers = layers,
+    .shift_norms = true,
+};
+
+static const cria_import mixture = {
+    .model_types = (const char *const[]){"qwen3_5_moe", "qwen3_5_moe_text", NULL},
+    .configure = cria_qwen35_configure,
+    .globals = globals,
+    .layers = layers,
+    .shift_norms = true,
+};
+
+const cria_architecture cria_arch_qwen35 = {.name = "qwen35", .build = build, .import = &dense};
+const cria_architecture cria_arch_qwen35moe = {
+    .name = "qwen35moe", .build = build, .import = &mixture};

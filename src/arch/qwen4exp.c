@@ -210,4 +210,6 @@ static void build(cria_net *net)
     cria_output_head(net, gather(net, streams, "output_hc", NULL), 0);
 }
 
-const cria_architecture cria_arch_qwen4exp = {.name = "qwen4exp", .build = build};
+extern const cria_import cria_import_qwen4exp;
+const cria_architecture cria_arch_qwen4exp = {
+    .name = "qwen4exp", .build = build, .import = &cria_import_qwen4exp};

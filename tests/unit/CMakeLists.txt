@@ -7,6 +7,10 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC cria_static PkgConfig::CMOCKA)
 
+# The end-to-end tests run this one on their models.
+add_executable(interleave ../drivers/interleave.c)
+target_link_libraries(interleave PRIVATE test_support)
+
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
     get_filename_component(name ${source} NAME_WE)

@@ -53,6 +53,16 @@ typedef struct cria_mass {
     float max, sum;
 } cria_mass;
 
+/* One token's inputs to one head of a delta net. The first four have a value per row of the state,
+ * and the next two one per column. */
+typedef struct cria_delta_token {
+    const float *query, *key, *decay;
+    const float *decayed_key; /* key * decay */
+    const float *value;
+    float *out;
+    float strength;
+} cria_delta_token;
+
 typedef struct cria_kernels {
     const char *name;
     int lanes; /* Rows that a packed strip interleaves. */
@@ -89,6 +99,13 @@ typedef struct cria_kernels {
                        int count); /* y = fma(x, factor, y) */
     /* Turns `pairs` pairs of x in place, by `turn`: their cosines, then their sines. */
     void (*rotate)(float *x, const float *turn, int pairs, bool adjacent);
+
+    /* y[i] = function(the sum over j of x[j][i] * weight[j * stride + i], in that order). */
+    void (*convolve)(float *y, const float *const *x, int taps, const float *weight, size_t stride,
+                     int count, cria_function function);
+    /* Advances one head's matrix, in the layout of vector/recurrences.c, over at least one token.
+     */
+    void (*delta)(float *state, int rows, int columns, const cria_delta_token *tokens, int count);
 } cria_kernels;
 
 /* `isa` names a level; NULL is the best that this processor has. */

@@ -13,6 +13,9 @@
     X(SELECT, select)                                                                              \
     X(COMPRESS, compress)                                                                          \
     X(SINKHORN, sinkhorn)                                                                          \
+    X(CONVOLUTION, convolution)                                                                    \
+    X(DELTA, delta)                                                                                \
+    X(NGRAM, ngram)                                                                                \
     X(MAP, map)                                                                                    \
     X(ADD, add)                                                                                    \
     X(MULTIPLY, multiply)                                                                          \

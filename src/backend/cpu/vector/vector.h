@@ -32,6 +32,7 @@ void LEVEL(cria_fill_level)(cria_kernels *k);
 void LEVEL(cria_fill_elements)(cria_kernels *k);
 void LEVEL(cria_fill_sums)(cria_kernels *k);
 void LEVEL(cria_fill_floats)(cria_kernels *k);
+void LEVEL(cria_fill_recurrences)(cria_kernels *k);
 void LEVEL(cria_fill_products)(cria_kernels *k);
 
 INLINE vf v_set(float x)
