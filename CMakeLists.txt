@@ -53,6 +53,9 @@ foreach(source ${example_sources})
     add_dependencies(examples example_${name})
 endforeach()
 
+add_executable(bench_kernels EXCLUDE_FROM_ALL bench/kernels.c)
+target_link_libraries(bench_kernels PRIVATE cria_static)
+
 include(cmake/install.cmake)
 
 if(CRIA_TESTS)

@@ -72,12 +72,27 @@ static void multiply(const char *level, const cria_type_info *type, int columns,
     }
 }
 
+/* Offsets may cancel the rest of a weight, but not its rounding error. */
+static double size_of_offsets(const cria_type_info *type, const uint8_t *block, int columns)
+{
+    double size = 0;
+    for (int at = 0; type->has_offset && at < columns; at += type->block, block += type->bytes) {
+        cria_unpacked w;
+        type->unpack(block, &w);
+        for (int g = 0; g < type->block / type->group; g++)
+            size +=
+                fabsf(type->form == CRIA_FORM_SUPER ? w.offset[0] * w.sub_offset[g] : w.offset[g]);
+    }
+    return size * type->group;
+}
+
 static void compare_with_decoded(const cria_type_info *type, int columns, float y[TOKENS][ROWS])
 {
     for (int r = 0; r < ROWS; r++) {
         float row[COLUMNS];
-        cria_decode(type, weights + r * cria_type_size(type, (size_t)columns), row,
-                    (size_t)columns);
+        const uint8_t *blocks = weights + r * cria_type_size(type, (size_t)columns);
+        cria_decode(type, blocks, row, (size_t)columns);
+        const double slack = size_of_offsets(type, blocks, columns) * 1e-6 + 1e-30;
         for (int t = 0; t < TOKENS; t++) {
             double sum = 0, size = 0;
             for (int i = 0; i < columns; i++) {
@@ -86,7 +101,7 @@ static void compare_with_decoded(const cria_type_info *type, int columns, float 
             }
             /* Quantizing moves an activation by at most 2/254, and those of the first two not at
              * all. */
-            if (fabs(y[t][r] - sum) > size * (t < 2 ? 2e-4 : 0.008) + 1e-30)
+            if (fabs(y[t][r] - sum) > size * (t < 2 ? 2e-4 : 0.008) + slack)
                 fail_msg("%s row %d token %d: got %g, want %g", type->name, r, t, y[t][r], sum);
         }
     }

@@ -273,3 +273,6 @@ FORMS(DECLARE_FORM)
 /* One for each unpack_*.c. */
 void LEVEL(cria_fill_basic_types)(cria_kernels *k);
 void LEVEL(cria_fill_k_types)(cria_kernels *k);
+void LEVEL(cria_fill_ternary_types)(cria_kernels *k);
+void LEVEL(cria_fill_minifloat_types)(cria_kernels *k);
+void LEVEL(cria_fill_codebook_types)(cria_kernels *k);

@@ -3,6 +3,8 @@
 
 #include <immintrin.h>
 
+#include "backend/cpu/x86/entries.h"
+
 #define LANES 8
 #define STRIPS 2
 #define FLOAT_ROWS 6
@@ -114,6 +116,29 @@ INLINE vu v_lookup(const void *table, vu index)
 {
     return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)),
                                    (__m256i)index);
+}
+
+INLINE vu v_shuffle(vu x, vu index)
+{
+    return (vu)_mm256_shuffle_epi8((__m256i)x, (__m256i)index);
+}
+
+INLINE vu v_zip(vu a, vu b, int half)
+{
+    return (vu)(half ? _mm256_unpackhi_epi8((__m256i)a, (__m256i)b)
+                     : _mm256_unpacklo_epi8((__m256i)a, (__m256i)b));
+}
+
+INLINE vu v_where(vu x, vu bit, vu yes, vu no)
+{
+    return (vu)_mm256_blendv_epi8((__m256i)yes, (__m256i)no,
+                                  _mm256_cmpeq_epi8((__m256i)(x & bit), _mm256_setzero_si256()));
+}
+
+INLINE vu v_entries(const uint16_t *table, int size, vu index)
+{
+    (void)size;
+    return (vu)sixteen_entries(table, (__m256i)index);
 }
 
 INLINE vi v_pairs(vi total, vi a, vi b)

@@ -3,6 +3,8 @@
 
 #include <immintrin.h>
 
+#include "backend/cpu/x86/entries.h"
+
 #define LANES 16
 #define STRIPS 2
 #define FLOAT_ROWS 8
@@ -110,6 +112,43 @@ INLINE vf v_from_f16(vu x)
 INLINE vu v_lookup(const void *table, vu index)
 {
     return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)index);
+}
+
+INLINE vu v_shuffle(vu x, vu index)
+{
+    return (vu)_mm512_shuffle_epi8((__m512i)x, (__m512i)index);
+}
+
+INLINE vu v_zip(vu a, vu b, int half)
+{
+    return (vu)(half ? _mm512_unpackhi_epi8((__m512i)a, (__m512i)b)
+                     : _mm512_unpacklo_epi8((__m512i)a, (__m512i)b));
+}
+
+INLINE vu v_where(vu x, vu bit, vu yes, vu no)
+{
+    return (vu)_mm512_mask_blend_epi8(_mm512_test_epi8_mask((__m512i)x, (__m512i)bit), (__m512i)no,
+                                      (__m512i)yes);
+}
+
+/* One permutation searches 64 entries. On Zen 4, loads win beyond 512. */
+INLINE vu v_entries(const uint16_t *table, int size, vu index)
+{
+    const __m512i at = (__m512i)index;
+    if (size > 512)
+        return (vu)_mm512_inserti64x4(
+            _mm512_castsi256_si512(sixteen_entries(table, _mm512_castsi512_si256(at))),
+            sixteen_entries(table, _mm512_extracti64x4_epi64(at, 1)), 1);
+    __m512i found[8];
+    UNROLLED (int i = 0; i < size / 64; i++)
+        found[i] = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 64 * i), at,
+                                             _mm512_loadu_si512(table + 64 * i + 32));
+    UNROLLED (int level = 0; level < __builtin_ctz(size / 64); level++) {
+        const __mmask32 upper = _mm512_test_epi16_mask(at, _mm512_set1_epi16(64 << level));
+        UNROLLED (int i = 0; i < size / 128 >> level; i++)
+            found[i] = _mm512_mask_blend_epi16(upper, found[2 * i], found[2 * i + 1]);
+    }
+    return (vu)found[0];
 }
 
 INLINE vi v_pairs(vi total, vi a, vi b)
