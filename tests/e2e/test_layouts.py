@@ -48,6 +48,34 @@ def test_fused_attention_and_experts(load, error, name):
     assert error(name, file) < 1e-3
 
 
+def test_fused_delta_nets_and_hyper_connections(load, error):
+    file = load("qwen4exp")
+    fuse(file, ["attn_qkv", "attn_gate"], "attn_qkv_gate", 0)
+    fuse(file, ["ssm_beta", "ssm_alpha"], "ssm_beta_alpha", 0)
+    for block in "hc_attn", "hc_ffn":
+        fuse(file, [f"{block}_down", f"{block}_inject"], f"{block}_down_inject", 0)
+    file.tensors["per_layer_token_embd.weight"] /= 4
+    file.tensors["per_layer_token_embd.scale"] = np.float32([4])
+    assert error("qwen4exp", file) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("ple.head_vocab_sizes", [101, 0, 107, 109], "ngram"),
+        ("ple.head_offsets", [0, 101, 204, 5000], "per_layer_token_embd"),
+        ("ple.layer_multipliers", [3, 5], "ple.layer_multipliers"),
+        ("ple.layers", [0, 1], "ple.layers"),
+        ("ssm.group_count", 4, "attn_qkv"),
+        ("ssm.conv_kernel", 1, "ssm.conv_kernel"),
+    ],
+)
+def test_wrong_recurrences_are_refused(load, refusal, key, value, message):
+    file = load("qwen4exp")
+    file.keys[key] = value
+    assert message in refusal(file)
+
+
 @pytest.mark.parametrize(("name", "suffix"), [("gpt-oss", "scale"), ("step35", "weight.scale")])
 def test_scale_companions_multiply_the_product_but_not_the_bias(load, error, name, suffix):
     file = load(name)
