@@ -2,6 +2,7 @@
  * Command NAME is the function cli_NAME, in NAME.c. */
 
 CLI_COMMAND(tokenize, "", 0, 0, "print the tokens of a text")
+CLI_COMMAND(template, "", 0, 0, "print the prompt that a chat request becomes")
 CLI_COMMAND(convert, "FOLDER", 1, 1, "turn a Hugging Face folder into a GGUF file")
 CLI_COMMAND(bench, "", 0, 0, "time prompts and generation; -m, -t, -ub, -ctk, -ctv, --isa take lists")
 CLI_COMMAND(logits, "", 0, 0, "write the logits of every position as a NumPy file")

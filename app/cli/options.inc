@@ -16,6 +16,7 @@
 {"-p --prompt", "TEXT", "run tokenize", "the text"},
 {"-f --file", "FILE", "run tokenize", "a file that holds the text"},
 {"-o --output", "FILE", "logits convert", "the file to write"},
+{"--request", "FILE", "template", "a chat-completions body, as JSON"},
 {"--type --outtype", "TYPE", "convert", "f32, f16, bf16, q8_0, or auto: the checkpoint's (default)"},
 {"-n --predict --n-predict", "N", ENGINE, "the most tokens in a reply (default: no limit)"},
 
@@ -35,6 +36,7 @@
 {"-d --n-depth", "LIST", "bench", "tokens already in the context (default: 0)"},
 {"-r --repetitions", "N", "bench", "repeats of each test (default: 5)"},
 {"-o --output", "md|json", "bench", "the format of the results (default: md)"},
+{"--request", "FILE", "template", "a chat-completions body, as JSON"},
 {"--no-warmup", NULL, "bench", "skip the untimed first run of each test"},
 {"--profile", NULL, "bench", "also print where the time went, to stderr"},
 

@@ -1,0 +1,69 @@
+#include "chat/jinja/run.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/limits.h"
+
+/* Each level of a template's nesting, or of its data's, takes a few levels of ours. */
+enum { MAX_RECURSION = 8 * CRIA_MAX_TEMPLATE_DEPTH };
+
+cria_status cria_jinja_protect(jinja_run *run, void (*work)(jinja_run *, void *), void *context)
+{
+    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) return cria_fail_memory(run->err);
+    const locale_t before = uselocale(plain);
+    if (setjmp(run->unwind) == 0) work(run, context);
+    uselocale(before);
+    freelocale(plain);
+    return run->status;
+}
+
+void cria_jinja_raise(jinja_run *run, const char *format, ...)
+{
+    char message[sizeof run->err->message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    run->status = cria_fail(run->err, CRIA_BAD_INPUT, "line %d: %s", run->line, message);
+    longjmp(run->unwind, 1);
+}
+
+void *cria_jinja_alloc(jinja_run *run, size_t count, size_t size)
+{
+    const size_t limit = CRIA_MAX_TEMPLATE_MEMORY;
+    if (count > limit / size || run->arena->total + count * size > limit)
+        cria_jinja_raise(run, "the template needs more than its limit of %zu MiB", limit >> 20);
+    void *memory = cria_arena_alloc(run->arena, count, size);
+    if (memory) return memory;
+    run->status = cria_fail_memory(run->err);
+    longjmp(run->unwind, 1);
+}
+
+void cria_jinja_spend(jinja_run *run, size_t steps)
+{
+    run->steps += steps;
+    if (run->steps > CRIA_MAX_TEMPLATE_STEPS)
+        cria_jinja_raise(run, "the template takes more than its limit of %d steps",
+                         CRIA_MAX_TEMPLATE_STEPS);
+}
+
+void cria_jinja_enter(jinja_run *run)
+{
+    cria_jinja_spend(run, 1);
+    if (++run->depth > MAX_RECURSION)
+        cria_jinja_raise(run, "expressions or data nest deeper than the limit of %d",
+                         MAX_RECURSION);
+}
+
+void *cria_jinja_grow(jinja_run *run, void *items, size_t count, size_t *capacity, size_t size)
+{
+    if (count < *capacity) return items;
+    *capacity = count ? 2 * count : 4;
+    void *larger = cria_jinja_alloc(run, *capacity, size);
+    if (count) memcpy(larger, items, count * size);
+    return larger;
+}

@@ -1,0 +1,46 @@
+/* GLM; up to 4.6 it puts line ends between the tags:
+ *
+ *     <tool_call>NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value></tool_call>
+ */
+#include "chat/syntax/syntax.h"
+
+static bool read_call(cria_cursor *in, cria_call *call)
+{
+    if (!cria_call_begin(call, cria_cursor_take_word(in, "< "))) return false;
+    while (cria_cursor_expect(in, "<arg_key>")) {
+        const cria_text key = cria_cursor_take_word(in, "<");
+        cria_text value;
+        if (!cria_cursor_take(in, "</arg_key>") || !cria_cursor_expect(in, "<arg_value>") ||
+            !cria_cursor_take_value(in, "</arg_value>", "<arg_key>", "</tool_call>", &value))
+            return false;
+        cria_call_add(call, key, value, CRIA_SPELT_BARE);
+    }
+    return cria_cursor_sees(in, "</tool_call>") && cria_call_end(call);
+}
+
+#define LINE_END "\"\\n\"?"
+
+static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
+{
+    cria_rules_literal(rules, "<arg_key>%s</arg_key>", parameter->name);
+    cria_rules_add(rules, LINE_END);
+    cria_rules_literal(rules, "<arg_value>");
+    cria_rules_tagged_value(rules, parameter, "", "</arg_value>");
+    cria_rules_add(rules, LINE_END);
+}
+
+static void write_rule(cria_rules *rules, const json_t *function)
+{
+    cria_rules_literal(rules, "%s", cria_tool_name(function));
+    cria_rules_add(rules, LINE_END);
+    cria_rules_parameters(rules, function, write_parameter, "");
+}
+
+const cria_call_syntax cria_glm_syntax = {
+    .signs = {"<tool_call>", "<arg_key>"},
+    .open = "<tool_call>",
+    .close = "</tool_call>",
+    .padding = "",
+    .read = read_call,
+    .write_rule = write_rule,
+};

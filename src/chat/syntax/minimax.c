@@ -1,0 +1,58 @@
+/* MiniMax M2:
+ *
+ *     <minimax:tool_call>
+ *     <invoke name="NAME">
+ *     <parameter name="KEY">VALUE</parameter>
+ *     </invoke>
+ *     </minimax:tool_call>
+ */
+#include "chat/syntax/syntax.h"
+
+/* Reads "NAME"> with either kind of quotes, or none. */
+static bool read_name(cria_cursor *in, cria_text *name)
+{
+    if (!cria_cursor_take(in, "\"")) cria_cursor_take(in, "'");
+    *name = cria_cursor_take_word(in, "\"'>");
+    if (!cria_cursor_take(in, "\"")) cria_cursor_take(in, "'");
+    return cria_cursor_take(in, ">");
+}
+
+static bool read_call(cria_cursor *in, cria_call *call)
+{
+    cria_text name, value;
+    if (!cria_cursor_take(in, "<invoke name=") || !read_name(in, &name) ||
+        !cria_call_begin(call, name))
+        return false;
+    while (cria_cursor_expect(in, "<parameter name=")) {
+        if (!read_name(in, &name) ||
+            !cria_cursor_take_value(in, "</parameter>", "<parameter name=", "</invoke>", &value))
+            return false;
+        cria_call_add(call, name, value, CRIA_SPELT_BARE);
+    }
+    return cria_cursor_take(in, "</invoke>") && cria_call_end(call);
+}
+
+static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
+{
+    cria_rules_literal(rules, "<parameter name=\"%s\">", parameter->name);
+    cria_rules_tagged_value(rules, parameter, "", "</parameter>");
+    cria_rules_literal(rules, "\n");
+}
+
+static void write_rule(cria_rules *rules, const json_t *function)
+{
+    cria_rules_literal(rules, "<invoke name=\"%s\">\n", cria_tool_name(function));
+    cria_rules_parameters(rules, function, write_parameter, "");
+    cria_rules_literal(rules, "</invoke>");
+}
+
+const cria_call_syntax cria_minimax_syntax = {
+    .signs = {"<minimax:tool_call>"},
+    .open = "<minimax:tool_call>",
+    .close = "</minimax:tool_call>",
+    .padding = "\n",
+    .shares_wrapper = true,
+    .bare = CRIA_BARE_ANYWHERE,
+    .read = read_call,
+    .write_rule = write_rule,
+};

@@ -1,0 +1,53 @@
+/* Qwen3-Coder, Qwen 3.5 and later, and Step. One line end on each side of a value is framing:
+ *
+ *     <tool_call>
+ *     <function=NAME>
+ *     <parameter=KEY>
+ *     VALUE
+ *     </parameter>
+ *     </function>
+ *     </tool_call>
+ */
+#include "chat/syntax/syntax.h"
+
+static bool read_call(cria_cursor *in, cria_call *call)
+{
+    if (!cria_cursor_take(in, "<function=") ||
+        !cria_call_begin(call, cria_cursor_take_word(in, "<>")) || !cria_cursor_take(in, ">"))
+        return false;
+    while (cria_cursor_expect(in, "<parameter=")) {
+        const cria_text key = cria_cursor_take_word(in, ">");
+        if (!cria_cursor_take(in, ">")) return false;
+        cria_cursor_take(in, "\n");
+        cria_text value;
+        if (!cria_cursor_take_value(in, "</parameter>", "<parameter=", "</function>", &value))
+            return false;
+        value.size -= value.size > 0 && value.data[value.size - 1] == '\n';
+        cria_call_add(call, key, value, CRIA_SPELT_BARE);
+    }
+    return cria_cursor_take(in, "</function>") && cria_call_end(call);
+}
+
+static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
+{
+    cria_rules_literal(rules, "<parameter=%s>\n", parameter->name);
+    cria_rules_tagged_value(rules, parameter, "\n", "</parameter>");
+    cria_rules_literal(rules, "\n");
+}
+
+static void write_rule(cria_rules *rules, const json_t *function)
+{
+    cria_rules_literal(rules, "<function=%s>\n", cria_tool_name(function));
+    cria_rules_parameters(rules, function, write_parameter, "");
+    cria_rules_literal(rules, "</function>");
+}
+
+const cria_call_syntax cria_qwen_syntax = {
+    .signs = {"<tool_call>", "<parameter="},
+    .open = "<tool_call>",
+    .close = "</tool_call>",
+    .padding = "\n",
+    .bare = CRIA_BARE_ANYWHERE,
+    .read = read_call,
+    .write_rule = write_rule,
+};
