@@ -17,6 +17,7 @@ typedef struct cria_chunk {
     int8_t code[CRIA_CHUNK];
     int32_t sums[CRIA_MAX_GROUPS]; /* Sums of codes, in whatever shape the level's kernel wants. */
     float scale[CRIA_CHUNK / 32];  /* One per 32 values; for a super form, one in all. */
+    int8_t wide[2][CRIA_CHUNK]; /* The even codes and the odd ones in 16 bits, if a kernel asks. */
 } cria_chunk;
 
 /* One tile of weight rows times some tokens. */

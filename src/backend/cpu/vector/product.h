@@ -46,8 +46,7 @@ typedef struct form {
 } form;
 
 /* Unsigned codes need a bias, whose share is taken off before the chain starts. That works in 16
- * bits only if a group is one chain, so with narrow dots the other forms keep their codes signed.
- */
+ * bits only if a group is one chain. With narrow dots, the other forms keep their codes signed. */
 INLINE bool is_signed(form f)
 {
     return NARROW_DOTS && !f.offset && f.chain < f.group / 4;
@@ -112,13 +111,43 @@ INLINE vi broadcast(const void *word)
     return v_set_int(x);
 }
 
-INLINE vi dot_step(form f, vi partial, vu codes, vi x)
+/* Bytes 0 and 2 of each lane, or 1 and 3, as signed 16-bit halves. */
+INLINE vi widened(vu bytes, bool odd)
 {
+    typedef int16_t halves __attribute__((vector_size(LANES * 4)));
+    return (vi)((halves)(odd ? bytes : bytes << 8) >> 8);
+}
+
+/* The constants of one kernel. */
+typedef struct shape {
+    form form;
+    int tokens, strips;
+} shape;
+
+/* For several tokens, it pays to widen signed codes once and multiply in 16 bits (Zen 4). */
+INLINE bool widens(shape k)
+{
+    return is_signed(k.form) && k.tokens > 2;
+}
+
+INLINE vi dot_step(shape k, vi partial, vu codes, vi x, bool odd)
+{
+    if (widens(k)) return v_pairs(partial, widened(codes, odd), x);
 #if NARROW_DOTS
-    if (is_signed(f)) return v_dot_signed(partial, codes, x);
+    if (is_signed(k.form)) return v_dot_signed(partial, codes, x);
 #endif
-    (void)f;
     return v_dot(partial, codes, x);
+}
+
+/* Adds word i of group g. */
+INLINE void add_word(shape k, const group *w, const cria_chunk *const *x, int g, int i,
+                     vi partial[PANEL_TOKENS][STRIPS])
+{
+    UNROLLED (int odd = 0; odd <= widens(k); odd++)
+        UNROLLED (int t = 0; t < k.tokens; t++) {
+            const vi four = broadcast((widens(k) ? x[t]->wide[odd] : x[t]->code) + g * k.form.group + i * 4);
+            UNROLLED (int s = 0; s < k.strips; s++) partial[t][s] = dot_step(k, partial[t][s], w[s].code[i], four, odd);
+        }
 }
 
 /* Running sums of some tokens against some strips. */
@@ -131,23 +160,20 @@ typedef struct sums {
 INLINE void add_group(form f, int tokens, int strips, const group *w, const cria_chunk *const *x,
                       int g, sums *to)
 {
-    const int steps = f.group / 4, chain = NARROW_DOTS ? f.chain : steps;
+    const shape k = {f, tokens, strips};
+    const bool narrow = NARROW_DOTS && !widens(k);
+    const int steps = f.group / 4, chain = narrow ? f.chain : steps;
     UNROLLED (int first = 0; first < steps; first += chain) {
         vi partial[PANEL_TOKENS][STRIPS];
         UNROLLED (int t = 0; t < tokens; t++)
             UNROLLED (int s = 0; s < strips; s++)
                 partial[t][s] = f.offset || is_signed(f) ? v_set_int(0) : broadcast(&x[t]->sums[g]);
-        UNROLLED (int i = first; i < first + chain; i++)
-            UNROLLED (int t = 0; t < tokens; t++) {
-                const vi four = broadcast(&x[t]->code[g * f.group + i * 4]);
-                UNROLLED (int s = 0; s < strips; s++)
-                    partial[t][s] = dot_step(f, partial[t][s], w[s].code[i], four);
-            }
+        UNROLLED (int i = first; i < first + chain; i++) add_word(k, w, x, g, i, partial);
         UNROLLED (int s = 0; s < strips; s++) {
             const vu factor = (vu)(f.super ? w[s].sub_scale : v_set_int(1));
             UNROLLED (int t = 0; t < tokens; t++) {
                 const vi before = f.super || first > 0 ? to->block[t][s] : v_set_int(0);
-                to->block[t][s] = NARROW_DOTS ? v_pairs(before, partial[t][s],
+                to->block[t][s] = narrow ? v_pairs(before, partial[t][s],
                                                         (vi)((factor & 0xffff) | factor << 16))
                                               : before + partial[t][s] * (vi)factor;
             }
@@ -192,43 +218,52 @@ typedef struct layout {
     unpack_header *header;
 } layout;
 
-INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
+/* Adds one block of `strips` strips, whose first group is number `first` of the chunk. */
+INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block,
+                       const cria_chunk *const *x, int first, sums *sum)
 {
     const form f = type.form;
-    const int groups = type.block / f.group, per_chunk = CRIA_CHUNK / type.block;
+    const int groups = type.block / f.group, strip_size = type.bytes * LANES;
+    UNROLLED (int t = 0; t < tokens; t++)
+        UNROLLED (int s = 0; s < strips; s++) sum->block[t][s] = v_set_int(0);
+    UNROLLED (int g = 0; g < groups; g++) {
+        group w[STRIPS];
+        /* Without this the compiler keeps every load for its next use, on the stack. */
+        __asm__ volatile("" ::: "memory");
+        prefetch_share(block, strips * strip_size, g, groups);
+        UNROLLED (int s = 0; s < strips; s++) type.group(block + s * strip_size, g, &w[s]);
+        add_group(f, tokens, strips, w, x, first + g, sum);
+    }
+    if (!f.super) return;
+    UNROLLED (int s = 0; s < strips; s++) {
+        header shared;
+        type.header(block + s * strip_size, &shared);
+        UNROLLED (int t = 0; t < tokens; t++)
+            sum->total[t][s] = add_block(f, sum->total[t][s], sum->block[t][s], &shared, x[t]);
+    }
+}
+
+INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
+{
+    const int groups = type.block / type.form.group, per_chunk = CRIA_CHUNK / type.form.group;
+    /* Strips go together, and share the activations, where the registers allow it. */
+    const int strips = 1 ? STRIPS : 1;
     const uint8_t *block = job->tile;
     const cria_chunk *x[DIRECT_TOKENS];
-    vf totals[STRIPS][DIRECT_TOKENS] = {0};
-    UNROLLED (int t = 0; t < tokens; t++) x[t] = job->x[t];
-    for (int b = 0; b < job->columns / type.block; b++) {
-        const int first = (int)((unsigned)b % per_chunk) * groups;
-        ROLLED (int s = 0; s < STRIPS; s++, block += type.bytes * LANES) {
-            sums sum;
-            UNROLLED (int t = 0; t < tokens; t++) {
-                sum.total[t][0] = totals[s][t];
-                sum.block[t][0] = v_set_int(0);
-            }
-            /* Without this the compiler hoists every activation out of the loop, onto the stack. */
-            __asm__ volatile("" ::: "memory");
-            UNROLLED (int g = 0; g < groups; g++) {
-                group w;
-                prefetch_share(block, type.bytes * LANES, g, groups);
-                type.group(block, g, &w);
-                add_group(f, tokens, 1, &w, x, first + g, &sum);
-            }
-            header shared;
-            if (f.super) type.header(block, &shared);
-            UNROLLED (int t = 0; t < tokens; t++)
-                totals[s][t] = f.super
-                                   ? add_block(f, sum.total[t][0], sum.block[t][0], &shared, x[t])
-                                   : sum.total[t][0];
-        }
-        if (first + groups == CRIA_CHUNK / f.group)
-            UNROLLED (int t = 0; t < tokens; t++) x[t] += job->step;
+    sums sum[STRIPS];
+    UNROLLED (int t = 0; t < tokens; t++) {
+        x[t] = job->x[t];
+        UNROLLED (int s = 0; s < STRIPS; s++) sum[s / strips].total[t][s % strips] = v_set(0);
+    }
+    for (int left = job->columns / type.form.group; left > 0; left -= per_chunk) {
+        const int count = type.form.super || left > per_chunk ? per_chunk : left;
+        ROLLED (int first = 0; first < count; first += groups)
+            ROLLED (int s = 0; s < STRIPS; s += strips, block += strips * type.bytes * LANES)
+                add_direct(type, tokens, strips, block, x, first, &sum[s]);
+        UNROLLED (int t = 0; t < tokens; t++) x[t] += job->step;
     }
     UNROLLED (int t = 0; t < tokens; t++)
-        UNROLLED (int s = 0; s < STRIPS; s++)
-            v_store(job->y[t] + job->at + s * LANES, totals[s][t]);
+        UNROLLED (int s = 0; s < STRIPS; s++) v_store(job->y[t] + job->at + s * LANES, sum[s / strips].total[t][s % strips]);
 }
 
 INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)

@@ -141,17 +141,22 @@ INLINE vu v_entries(const uint16_t *table, int size, vu index)
     return (vu)sixteen_entries(table, (__m256i)index);
 }
 
+/* Keeps the compiler from regrouping a chain of sums, which would spill it. */
+INLINE vi v_settled(vi sum)
+{
+    __asm__("" : "+x"(sum));
+    return sum;
+}
+
 INLINE vi v_pairs(vi total, vi a, vi b)
 {
-    return total + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    return v_settled(total + (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
 INLINE vi v_dot(vi partial, vu codes, vi x)
 {
-    vi sum =
-        (vi)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
-    __asm__("" : "+x"(sum)); /* Keeps the compiler from regrouping the chain, which spills it. */
-    return sum;
+    const __m256i products = _mm256_maddubs_epi16((__m256i)codes, (__m256i)x);
+    return v_settled((vi)_mm256_add_epi16((__m256i)partial, products));
 }
 
 INLINE vi v_dot_signed(vi partial, vu codes, vi x)
