@@ -89,18 +89,52 @@ static size_t size_of(const cria_cpu *cpu, cria_block block)
     return cpu->backend.block_size[cpu->blocks[block].kind];
 }
 
+void cria_cpu_release_blocks(cria_cpu *cpu, bool all)
+{
+    for (size_t i = 1; i < cpu->n_blocks; i++) {
+        cria_cpu_block *block = &cpu->blocks[i];
+        if (!block->data || (block->in_use && !all)) continue;
+        cria_pages_free(block->data, size_of(cpu, (cria_block)i));
+        block->data = NULL;
+    }
+}
+
+typedef struct clearing {
+    uint8_t *data;
+    size_t size;
+} clearing;
+
+static void clear_task(void *context, int task, int thread)
+{
+    const clearing *job = context;
+    const size_t at = (size_t)task * HUGE_PAGE;
+    (void)thread;
+    memset(job->data + at, 0, CRIA_MIN(HUGE_PAGE, job->size - at));
+}
+
+/* A freed block is kept for the next of its kind, since faulting memory in costs as much as a
+ * decoding step. Spares go before anything fresh comes, so they never raise the peak. */
 cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
     const size_t size = backend->block_size[kind];
+    for (size_t i = 1; i < cpu->n_blocks; i++) {
+        cria_cpu_block *spare = &cpu->blocks[i];
+        if (!spare->data || spare->in_use || spare->kind != kind) continue;
+        cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(size, HUGE_PAGE), clear_task, &(clearing){spare->data, size});
+        spare->in_use = true;
+        *out = (cria_block)i;
+        return CRIA_OK;
+    }
+    cria_cpu_release_blocks(cpu, false);
+
     size_t handle = 1;
     while (handle < cpu->n_blocks && cpu->blocks[handle].data) handle++;
-    if (!cria_grow(&cpu->blocks, &cpu->block_capacity, handle + 1, sizeof *cpu->blocks))
-        return cria_fail_memory(err);
+    if (!cria_grow(&cpu->blocks, &cpu->block_capacity, handle + 1, sizeof *cpu->blocks)) return cria_fail_memory(err);
     uint8_t *data = cria_pages_alloc(size, size >= HUGE_PAGE);
     if (!data) return cria_fail_memory(err);
     cria_cpu_interleave(data, size);
-    cpu->blocks[handle] = (cria_cpu_block){data, kind};
+    cpu->blocks[handle] = (cria_cpu_block){data, kind, true};
     cpu->n_blocks = CRIA_MAX(cpu->n_blocks, handle + 1);
     *out = (cria_block)handle;
     return CRIA_OK;
@@ -108,9 +142,7 @@ cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out,
 
 void cria_cpu_block_free(cria_backend *backend, cria_block block)
 {
-    cria_cpu *cpu = (cria_cpu *)backend;
-    cria_pages_free(cpu->blocks[block].data, size_of(cpu, block));
-    cpu->blocks[block].data = NULL;
+    ((cria_cpu *)backend)->blocks[block].in_use = false;
 }
 
 void cria_cpu_block_copy(cria_backend *backend, cria_block to, cria_block from)

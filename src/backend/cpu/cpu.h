@@ -57,6 +57,7 @@ typedef struct cria_place {
 typedef struct cria_cpu_block {
     uint8_t *data; /* NULL while the handle is free. */
     int kind;
+    bool in_use;
 } cria_cpu_block;
 
 typedef struct cria_cpu {

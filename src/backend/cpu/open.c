@@ -9,8 +9,7 @@ static void close_cpu(cria_backend *backend)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
     cria_pool_close(cpu->pool);
-    for (size_t i = 0; i < cpu->n_blocks; i++)
-        if (cpu->blocks[i].data) cria_cpu_block_free(backend, (cria_block)i);
+    cria_cpu_release_blocks(cpu, true);
     cria_free(cpu->blocks);
     if (cpu->packed) cria_pages_free(cpu->packed, cpu->packed_size);
     if (cpu->frames) cria_pages_free(cpu->frames, backend->scratch_size);

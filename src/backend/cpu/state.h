@@ -5,6 +5,7 @@
 
 /* blocks.c */
 cria_status cria_cpu_place_states(cria_cpu *cpu, cria_error *err);
+void cria_cpu_release_blocks(cria_cpu *cpu, bool all); /* Otherwise only the spare ones. */
 cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err);
 void cria_cpu_block_free(cria_backend *backend, cria_block block);
 void cria_cpu_block_copy(cria_backend *backend, cria_block to, cria_block from);
