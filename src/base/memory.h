@@ -2,12 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-
-#define CRIA_COUNT(array) (sizeof(array) / sizeof *(array))
-#define CRIA_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define CRIA_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define CRIA_CEIL_DIV(a, b) (((a) + (b)-1) / (b))
-#define CRIA_ROUND_UP(a, b) (CRIA_CEIL_DIV(a, b) * (b))
+#include "base/macros.h"
 
 /* Zeroed. A count of 0 still gives a pointer. */
 void *cria_alloc(size_t count, size_t size);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "format/gguf.h"
+#include "plan/function.h"
 
 typedef int32_t cria_value;
 typedef int32_t cria_state;
@@ -17,40 +18,12 @@ typedef struct cria_matrix {
     const float *bias;       /* [count][rows] */
 } cria_matrix;
 
-typedef enum cria_function {
-    CRIA_FN_IDENTITY,
-    CRIA_FN_SIGMOID,
-    CRIA_FN_SILU,
-    CRIA_FN_GELU, /* The tanh approximation. */
-    CRIA_FN_TANH,
-    CRIA_FN_RELU,
-    CRIA_FN_EXP,
-    CRIA_FN_SOFTPLUS,
-    CRIA_FN_SQRT,
-    CRIA_FN_SIGNED_SQRT, /* sign(x) * sqrt(max(|x|, 1e-6)) */
-    CRIA_FN_RECIPROCAL,
-    CRIA_FN_SWISH, /* x * sigmoid(1.702 x) */
-} cria_function;
-
-/* hidden = min(function(min(gate, limit_before)), limit_after) * (clamp(up, ±limit_up) + up_offset)
- * A limit of 0 is none. */
-typedef struct cria_gating {
-    cria_function function;
-    float limit_before, limit_after, limit_up, up_offset;
-} cria_gating;
-
 /* y = the table's rows named by the i32s of x, side by side, times `scale`. An I32 table gives i32.
  * Rows are read from the file on demand. */
 typedef struct cria_embed_op {
     const cria_tensor *table;
     float scale;
 } cria_embed_op;
-
-typedef enum cria_norm_kind {
-    CRIA_NORM_RMS,   /* x / sqrt(mean(x²) + epsilon) */
-    CRIA_NORM_L2,    /* x / sqrt(sum(x²) + epsilon) */
-    CRIA_NORM_LAYER, /* RMS, after subtracting the mean */
-} cria_norm_kind;
 
 /* Normalises each run of `group` values, then y = that * weight + bias. The optional vectors have
  * `weight_size` values, a multiple of `group`, and repeat along the row. */
@@ -203,12 +176,6 @@ typedef struct cria_ngram_op {
     const uint64_t *multiplier;    /* [order] */
     const uint64_t *size, *offset; /* [(order - 1) * heads] */
 } cria_ngram_op;
-
-/* y = function(x * before) * after + offset */
-typedef struct cria_map_op {
-    cria_function function;
-    float before, after, offset;
-} cria_map_op;
 
 /* y[i] = x[i] (+ or *) in[1][i / repeat % its width], which covers a value per head (repeat is the
  * head size) and one vector for all streams (repeat is 1). */

@@ -2,7 +2,9 @@
  */
 #pragma once
 
-#include "cria.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 /* The values are GGUF's type ids. */
 typedef enum cria_type {

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/levels.h"
 #include "base/half.h"
 #include "base/maths.h"
 #include "support/check.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/backend.h"
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/levels.h"
 #include "backend/cpu/weights.h"
 #include "base/pool.h"
 

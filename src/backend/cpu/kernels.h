@@ -3,7 +3,8 @@
  * input. */
 #pragma once
 
-#include "plan/op.h"
+#include "plan/function.h"
+#include "quant/quant.h"
 
 enum {
     CRIA_CHUNK = 256,          /* Activations quantized together. */
@@ -108,9 +109,3 @@ typedef struct cria_kernels {
      */
     void (*delta)(float *state, int rows, int columns, const cria_delta_token *tokens, int count);
 } cria_kernels;
-
-/* `isa` names a level; NULL is the best that this processor has. */
-cria_status cria_kernels_init(cria_kernels *k, const char *isa, cria_error *err);
-
-/* The names of the levels that this processor has, from "scalar" up; NULL past the last. */
-const char *cria_kernels_level(int index);

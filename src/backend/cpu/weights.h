@@ -1,7 +1,8 @@
 /* Weight matrices in the layout that the product kernels read. */
 #pragma once
 
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/levels.h"
+#include "plan/op.h"
 
 struct cria_cpu;
 

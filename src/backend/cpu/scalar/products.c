@@ -2,7 +2,7 @@
  * int32: at most 256 * 127 * 128 * 32 for Q6_K and IQ4_XS, the widest types. */
 #include "backend/cpu/vector/vector.h"
 
-#include "base/memory.h"
+#include "base/macros.h"
 
 /* One scale for each `span` values. NaN, whose bits exceed any number's, ends up in the scale. */
 static void quantize(cria_chunk *out, const float *x, int count, int span)

@@ -1,6 +1,6 @@
 /* Multiplies a tile by many tokens: each chunk is unpacked once, and meets them a few at a time. */
 #include "backend/cpu/vector/product.h"
-#include "base/memory.h"
+#include "base/macros.h"
 
 /* One chunk's work. */
 typedef struct pass {

@@ -145,8 +145,10 @@ INLINE void add_word(shape k, const group *w, const cria_chunk *const *x, int g,
 {
     UNROLLED (int odd = 0; odd <= widens(k); odd++)
         UNROLLED (int t = 0; t < k.tokens; t++) {
-            const vi four = broadcast((widens(k) ? x[t]->wide[odd] : x[t]->code) + g * k.form.group + i * 4);
-            UNROLLED (int s = 0; s < k.strips; s++) partial[t][s] = dot_step(k, partial[t][s], w[s].code[i], four, odd);
+            const vi four =
+                broadcast((widens(k) ? x[t]->wide[odd] : x[t]->code) + g * k.form.group + i * 4);
+            UNROLLED (int s = 0; s < k.strips; s++)
+                partial[t][s] = dot_step(k, partial[t][s], w[s].code[i], four, odd);
         }
 }
 
@@ -173,9 +175,9 @@ INLINE void add_group(form f, int tokens, int strips, const group *w, const cria
             const vu factor = (vu)(f.super ? w[s].sub_scale : v_set_int(1));
             UNROLLED (int t = 0; t < tokens; t++) {
                 const vi before = f.super || first > 0 ? to->block[t][s] : v_set_int(0);
-                to->block[t][s] = narrow ? v_pairs(before, partial[t][s],
-                                                        (vi)((factor & 0xffff) | factor << 16))
-                                              : before + partial[t][s] * (vi)factor;
+                to->block[t][s] =
+                    narrow ? v_pairs(before, partial[t][s], (vi)((factor & 0xffff) | factor << 16))
+                           : before + partial[t][s] * (vi)factor;
             }
         }
     }
@@ -246,8 +248,8 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
 INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
 {
     const int groups = type.block / type.form.group, per_chunk = CRIA_CHUNK / type.form.group;
-    /* Strips go together, and share the activations, where the registers allow it. */
-    const int strips = 1 ? STRIPS : 1;
+    /* Small blocks' strips go together, so that they share the activations and the loop. */
+    const int strips = type.form.super ? 1 : STRIPS;
     const uint8_t *block = job->tile;
     const cria_chunk *x[DIRECT_TOKENS];
     sums sum[STRIPS];
@@ -263,7 +265,8 @@ INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
         UNROLLED (int t = 0; t < tokens; t++) x[t] += job->step;
     }
     UNROLLED (int t = 0; t < tokens; t++)
-        UNROLLED (int s = 0; s < STRIPS; s++) v_store(job->y[t] + job->at + s * LANES, sum[s / strips].total[t][s % strips]);
+        UNROLLED (int s = 0; s < STRIPS; s++)
+            v_store(job->y[t] + job->at + s * LANES, sum[s / strips].total[t][s % strips]);
 }
 
 INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)

@@ -1,7 +1,7 @@
 /* IQ1, IQ2 and IQ3, whose codes come from codebooks. quant/ describes their blocks. Entries are
  * looked up as 16 bits, two to a lane, and only then widened, which halves the look-ups' cost. */
 #include "backend/cpu/vector/fields.h"
-#include "base/memory.h"
+#include "base/macros.h"
 #include "quant/codebooks.h"
 
 enum { SMALL_BIAS = 16 }; /* For IQ1 and IQ3_S. */

@@ -1,4 +1,4 @@
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/levels.h"
 
 #include <stdio.h>
 #include <string.h>
