@@ -3,8 +3,10 @@
 
 #include "backend/cpu/cpu.h"
 
-/* A table this large is unlikely to be in the page cache, so the batch's reads are announced. */
+/* A smaller table is called into the page cache at load. Of a larger one, each batch's rows are. */
 #define COLD_TABLE_BYTES (UINT64_C(2) << 30)
+
+enum { READ_AHEAD_BYTES = 128 << 10 }; /* Linux may ignore the rest of a longer request. */
 
 typedef struct lookup {
     const cria_cpu *cpu;
@@ -19,7 +21,11 @@ static size_t row_size(const cria_tensor *table)
 
 static void prepare(cria_cpu *cpu, cria_step *step)
 {
-    cria_reserve(cpu, 0, row_size(step->op->embed.table));
+    const cria_tensor *table = step->op->embed.table;
+    cria_reserve(cpu, 0, row_size(table));
+    for (uint64_t at = 0; table->size < COLD_TABLE_BYTES && at < table->size;
+         at += READ_AHEAD_BYTES)
+        cria_file_prefetch(table->file, table->offset + at, READ_AHEAD_BYTES);
 }
 
 static cria_status read_row(const cria_tensor *table, int32_t id, void *out, cria_error *err)
