@@ -40,6 +40,35 @@
 {"--no-warmup", NULL, "bench", "skip the untimed first run of each test"},
 {"--profile", NULL, "bench", "also print where the time went, to stderr"},
 
+/* Chat */
+{"-sys --system-prompt", "TEXT", "run", "the system message"},
+{"-sysf --system-prompt-file", "FILE", "run", "a file that holds the system message"},
+{"-no-cnv --no-conversation", NULL, "run", "continue the text as it is, with no chat template"},
+{"-cnv --conversation -i --interactive", NULL, "run", "stay in the chat after answering -p or -f"},
+{"-st --single-turn", NULL, "run", "leave the chat after one reply"},
+{"--chat-template-kwargs", "JSON", ENGINE, "variables for the chat template"},
+{"-rea --reasoning", "on|off|auto", ENGINE, "whether the model thinks first (default: auto)"},
+{"--reasoning-effort", "LEVEL", ENGINE, "how hard it thinks, such as low or high"},
+{"--reasoning-budget", "N", ENGINE, "the most tokens of thinking (default: no limit)"},
+{"--parse-markers", NULL, ENGINE, "let marker text in messages become control tokens"},
+{"-v --verbose", NULL, "run", "log the memory budget and each cache miss"},
+{"--no-display-prompt --simple-io --log-disable -mli --multiline-input", NULL, "run", NULL},
+{"-co --color", "[on|off|auto]", "run", NULL},
+
+/* Sampling. A model's own recommendations replace the defaults given here. */
+{"--temp --temperature", "X", ENGINE, "temperature; 0 is greedy (default: the model's, or 0.8)"},
+{"--top-k", "N", ENGINE, "keep the N likeliest; 0 is all (default: the model's, or 40)"},
+{"--top-p", "X", ENGINE, "keep this much probability (default: the model's, or 0.95)"},
+{"--min-p", "X", ENGINE, "drop what is below X times the best (default: the model's, or 0.05)"},
+{"--repeat-penalty", "X", ENGINE, "divides repeated tokens' logits (default: the model's, or 1)"},
+{"--presence-penalty", "X", ENGINE, "taken from a repeated token's logit once"},
+{"--frequency-penalty", "X", ENGINE, "taken from it for each repetition"},
+{"--repeat-last-n", "N", ENGINE, "tokens that the penalties look back over; -1 is all (default: 64)"},
+{"-l --logit-bias", "ID+X", ENGINE, "change a token's logit, as 15043+1 or 15043-inf; repeatable"},
+{"--ignore-eos", NULL, ENGINE, "never let the model end its reply"},
+{"-s --seed", "N", ENGINE, "makes replies reproducible (default: random)"},
+{"-r --stop --reverse-prompt", "TEXT", ENGINE, "end the reply before this text; repeatable"},
+
 /* The machine */
 {"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},
 {"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},

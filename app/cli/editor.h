@@ -1,0 +1,13 @@
+/* Reads messages from the terminal, with line editing, history and several lines per message. */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct cli_editor cli_editor;
+
+cli_editor *cli_editor_open(void); /* NULL if memory ran out. */
+void cli_editor_close(cli_editor *editor);
+
+/* Replaces `message` with the next one; Ctrl-C starts it afresh. Returns false at the end of input.
+ * SIGINT needs a handler that was installed without SA_RESTART. */
+bool cli_editor_read(cli_editor *editor, cria_buffer *message);

@@ -1,0 +1,163 @@
+#include "cli/engine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "cli/locate.h"
+#include "cli/machine.h"
+
+static const struct numeric_flag {
+    const char *flag, *field;
+    double least, most;
+    bool whole;
+} numeric_flags[] = {
+    {"--temp", "temperature", -1000, 1000, false},
+    {"--top-k", "top_k", -1, INT32_MAX, true},
+    {"--top-p", "top_p", 0, 1, false},
+    {"--min-p", "min_p", 0, 1, false},
+    {"--repeat-penalty", "repeat_penalty", 0.001, 1000, false},
+    {"--repeat-last-n", "repeat_last_n", -1, INT32_MAX, true},
+    {"--presence-penalty", "presence_penalty", -1000, 1000, false},
+    {"--frequency-penalty", "frequency_penalty", -1000, 1000, false},
+    {"--seed", "seed", -1, 0x1p62, true},
+    {"-n", "max_tokens", -2, INT32_MAX, true},
+    {"--reasoning-budget", "reasoning_budget", -1, INT32_MAX, true},
+};
+
+static json_t *parse_numeric(const struct numeric_flag *row, const char *text)
+{
+    if (row->whole)
+        return json_integer(
+            cli_parse_integer(row->flag, text, (int64_t)row->least, (int64_t)row->most));
+    const double value = cli_parse_number(row->flag, text);
+    if (value < row->least || value > row->most)
+        cli_usage_error("%s takes a number from %g to %g, not %s", row->flag, row->least, row->most,
+                        text);
+    return json_real(value);
+}
+
+static json_t *parse_string(const char *flag, const char *text)
+{
+    json_t *string = json_string(text);
+    if (!string) cli_usage_error("%s takes UTF-8 text", flag);
+    return string;
+}
+
+/* 15043+1, 15043-0.5 or 15043-inf. */
+static json_t *parse_bias(const char *text)
+{
+    char *amount;
+    const long long token = strtoll(text, &amount, 10);
+    if (amount == text || (*amount != '+' && *amount != '-'))
+        cli_usage_error("--logit-bias takes an id and a signed bias, as in 15043-1.5, not \"%s\"",
+                        text);
+    if (strcmp(amount, "-inf") == 0) return json_pack("[I b]", (json_int_t)token, false);
+    return json_pack("[I f]", (json_int_t)token, cli_parse_number("--logit-bias", amount));
+}
+
+static json_t *template_variables(const cli_args *args)
+{
+    const char *text = cli_text(args, "--chat-template-kwargs");
+    json_t *variables = json_loads(text ? text : "{}", 0, NULL);
+    if (!json_is_object(variables))
+        cli_usage_error("--chat-template-kwargs takes a JSON object, as in '{\"name\": true}'");
+    const char *reasoning = cli_text(args, "--reasoning");
+    if (!reasoning || strcmp(reasoning, "auto") == 0) return variables;
+    if (strcmp(reasoning, "on") != 0 && strcmp(reasoning, "off") != 0)
+        cli_usage_error("--reasoning takes on, off or auto, not \"%s\"", reasoning);
+    json_object_set_new(variables, "enable_thinking", json_boolean(strcmp(reasoning, "on") == 0));
+    return variables;
+}
+
+static json_t *request_defaults(const cli_args *args)
+{
+    json_t *fields = json_object(), *stops = json_array(), *biases = json_array();
+    const char *text;
+    for (size_t i = 0; i < CRIA_COUNT(numeric_flags); i++)
+        if ((text = cli_text(args, numeric_flags[i].flag)))
+            json_object_set_new(fields, numeric_flags[i].field,
+                                parse_numeric(&numeric_flags[i], text));
+    for (int i = 0; (text = cli_text_at(args, "--stop", i)); i++)
+        json_array_append_new(stops, parse_string("--stop", text));
+    for (int i = 0; (text = cli_text_at(args, "--logit-bias", i)); i++)
+        json_array_append_new(biases, parse_bias(text));
+    json_object_set_new(fields, "stop", stops);
+    json_object_set_new(fields, "logit_bias", biases);
+    json_object_set_new(fields, "ignore_eos", json_boolean(cli_has(args, "--ignore-eos")));
+    json_object_set_new(fields, "parse_markers", json_boolean(cli_has(args, "--parse-markers")));
+    json_object_set_new(fields, "chat_template_kwargs", template_variables(args));
+    if ((text = cli_text(args, "--reasoning-effort")))
+        json_object_set_new(fields, "reasoning_effort", parse_string("--reasoning-effort", text));
+    return fields;
+}
+
+static json_t *engine_options(const cli_args *args)
+{
+    const cria_backend_options machine = cli_backend_options(args);
+    // clang-format off
+    return json_pack("{si si si sI ss? ss? so? sb so}",
+        "threads", machine.threads,
+        "batch", machine.max_tokens,
+        "context", machine.max_context,
+        "memory", (json_int_t)cli_memory(args),
+        "cache_type_k", machine.key_type ? machine.key_type->name : NULL,
+        "cache_type_v", machine.value_type ? machine.value_type->name : NULL,
+        "isa", machine.isa ? parse_string("--isa", machine.isa) : NULL,
+        "repack", !machine.in_place,
+        "defaults", request_defaults(args));
+    // clang-format on
+}
+
+static cria_status add_template(json_t *options, const char *path, cria_error *err)
+{
+    if (!path) return CRIA_OK;
+    cria_buffer text = {0};
+    cria_status status = cria_read_text(&text, path, err);
+    if (status == CRIA_OK &&
+        json_object_set_new(options, "chat_template",
+                            json_stringn(text.size ? text.data : "", text.size)) != 0)
+        status = cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; save it as that", path);
+    cria_buffer_free(&text);
+    return status;
+}
+
+static void log_all(void *context, cria_log_level level, const char *line)
+{
+    (void)context;
+    fprintf(stderr, "cria: %s%s\n", level == CRIA_LOG_WARNING ? "warning: " : "", line);
+}
+
+static void log_warnings(void *context, cria_log_level level, const char *line)
+{
+    if (level == CRIA_LOG_WARNING) log_all(context, level, line);
+}
+
+cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose, cria_error *err)
+{
+    *out = (cli_engine){0};
+    json_t *options = engine_options(args);
+    if (!options) return cria_fail_memory(err);
+    cria_status status = add_template(options, cli_text(args, "--chat-template-file"), err);
+    char *text = json_dumps(options, JSON_COMPACT);
+    json_decref(options);
+    if (status == CRIA_OK && !text) status = cria_fail_memory(err);
+
+    cria_buffer path = {0};
+    if (status == CRIA_OK)
+        status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
+    if (status == CRIA_OK) status = cria_model_open(&out->model, path.data, err);
+    if (status == CRIA_OK)
+        status = cria_engine_open(&out->engine, out->model, text, verbose ? log_all : log_warnings,
+                                  NULL, err);
+    cria_buffer_free(&path);
+    free(text);
+    return status;
+}
+
+void cli_engine_close(cli_engine *engine)
+{
+    cria_engine_close(engine->engine);
+    cria_model_close(engine->model);
+}

@@ -1,0 +1,213 @@
+/* cria run: a chat in the terminal, or one reply to a prompt. */
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/utf8.h"
+#include "cli/editor.h"
+#include "cli/engine.h"
+#include "cli/stream.h"
+
+enum { INPUT_WAIT_MS = 3000 };
+
+static const char CHAT_HELP[] = "Enter      send the message\n"
+                                "Alt-Enter  start a new line; so does a \\ before Enter\n"
+                                "\"\"\"        begin or end a message of many lines\n"
+                                "Ctrl-C     stop the reply, or drop what you typed\n"
+                                "/regen     answer the last message again\n"
+                                "/clear     start a new chat\n"
+                                "/exit      leave; so does Ctrl-D\n";
+
+typedef struct conversation {
+    cria_engine *engine;
+    json_t *messages;
+    size_t n_system; /* The messages that /clear keeps. */
+    bool raw;
+} conversation;
+
+/* JSON holds only UTF-8, so other bytes become U+FFFD. */
+static json_t *string_of(const cria_buffer *text)
+{
+    cria_buffer valid = {0};
+    cria_utf8_add_repaired(&valid, text->data, text->size);
+    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
+    cria_buffer_free(&valid);
+    return string;
+}
+
+static cria_status add_message(conversation *chat, const char *role, const cria_buffer *content,
+                               const cria_buffer *reasoning, cria_error *err)
+{
+    json_t *message =
+        json_pack("{ss so so*}", "role", role, "content", string_of(content), "reasoning_content",
+                  reasoning && reasoning->size ? string_of(reasoning) : NULL);
+    return json_array_append_new(chat->messages, message) == 0 ? CRIA_OK : cria_fail_memory(err);
+}
+
+static void keep_messages(conversation *chat, size_t count)
+{
+    while (json_array_size(chat->messages) > count)
+        json_array_remove(chat->messages, json_array_size(chat->messages) - 1);
+}
+
+/* Streams the reply to the last message, and adds it. A message that fails is taken back. */
+static cria_status answer(conversation *chat, bool *interrupted, cria_error *err)
+{
+    const size_t last = json_array_size(chat->messages) - 1;
+    json_t *text = json_object_get(json_array_get(chat->messages, last), "content");
+    json_t *body = chat->raw ? json_pack("{sO}", "prompt", text)
+                             : json_pack("{sO}", "messages", chat->messages);
+    cli_reply reply = {0};
+    cria_status status = cli_stream(chat->engine, body, &reply, err);
+    if (status == CRIA_OK)
+        status = add_message(chat, "assistant", &reply.content, &reply.reasoning, err);
+    if (status != CRIA_OK) keep_messages(chat, last);
+    *interrupted = reply.interrupted;
+    cli_reply_free(&reply);
+    json_decref(body);
+    return status;
+}
+
+/* A lone word after a slash; a path or a sentence that begins with one is a message. */
+static bool is_command(const cria_buffer *line)
+{
+    return line->size > 1 && line->data[0] == '/' &&
+           strspn(line->data + 1, "abcdefghijklmnopqrstuvwxyz?") == line->size - 1;
+}
+
+/* Returns whether the last message is now to be answered. */
+static bool obey(conversation *chat, const char *command)
+{
+    const size_t count = json_array_size(chat->messages);
+    if (strcmp(command, "/clear") == 0) {
+        keep_messages(chat, chat->n_system);
+    } else if (strcmp(command, "/regen") != 0) {
+        fputs(CHAT_HELP, stderr);
+    } else if (count == chat->n_system) {
+        fputs("There is no message to answer yet.\n", stderr);
+    } else {
+        keep_messages(chat, count - 1);
+        return true;
+    }
+    return false;
+}
+
+/* `pending` says that the last message, from the command line, is yet to be answered. */
+static cria_status converse(conversation *chat, bool pending, bool once, cria_error *err)
+{
+    cli_editor *editor = cli_editor_open();
+    if (!editor) return cria_fail_memory(err);
+    fputs("Type a message. /help lists the keys and commands; Ctrl-D leaves.\n", stderr);
+    cria_buffer line = {0};
+    cria_status status = CRIA_OK;
+    while (status == CRIA_OK) {
+        if (pending) {
+            bool interrupted;
+            status = answer(chat, &interrupted, err);
+            if (once) break;
+            if (status != CRIA_OK)
+                fprintf(stderr, "cria: %s%s\n", err->message,
+                        status == CRIA_CONTEXT_FULL ? ", or start afresh with /clear" : "");
+            fputc('\n', stderr);
+            status = CRIA_OK;
+        }
+        if (!cli_editor_read(editor, &line)) break;
+        const cria_text text = {line.data, line.size};
+        if (cria_text_is(text, "/exit") || cria_text_is(text, "/quit")) break;
+        pending = !is_command(&line) || obey(chat, line.data);
+        if (line.failed) status = cria_fail_memory(err);
+        else if (!is_command(&line)) status = add_message(chat, "user", &line, NULL, err);
+    }
+    cria_buffer_free(&line);
+    cli_editor_close(editor);
+    return status;
+}
+
+/* Parts of a message are separated by an empty line. */
+static void add_part(cria_buffer *message, const char *part, size_t size)
+{
+    if (message->size && size) cria_buffer_add_string(message, "\n\n");
+    cria_buffer_add(message, part, size);
+}
+
+/* The line end that closes a file is not part of its text. */
+static cria_status add_file(cria_buffer *message, const char *path, cria_error *err)
+{
+    if (!path) return CRIA_OK;
+    cria_buffer text = {0};
+    const cria_status status = cria_read_text(&text, strcmp(path, "-") ? path : "/dev/stdin", err);
+    size_t size = text.size;
+    if (size && text.data[size - 1] == '\n') size -= 1 + (size > 1 && text.data[size - 2] == '\r');
+    add_part(message, text.data, size);
+    if (!cria_utf8_valid(text.data, text.size))
+        fprintf(stderr, "cria: warning: %s is not UTF-8; the bad bytes become U+FFFD\n", path);
+    cria_buffer_free(&text);
+    return status;
+}
+
+/* Beside -p, input is optional, and a script may hand down a pipe that it never writes to. */
+static bool input_comes(void)
+{
+    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, INPUT_WAIT_MS) != 0)
+        return true;
+    fputs("cria: nothing came on standard input, so it is left out; `-f -` waits for it\n", stderr);
+    return false;
+}
+
+/* The first message is whatever was given of -f, piped input and -p, in that order. */
+static cria_status read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)
+{
+    const char *prompt = cli_text(args, "-p"), *file = cli_text(args, "-f");
+    CRIA_TRY(add_file(message, file, err));
+    if (!file && !isatty(STDIN_FILENO) && (!prompt || input_comes()))
+        CRIA_TRY(add_file(message, "-", err));
+    if (prompt) add_part(message, prompt, strlen(prompt));
+    return message->failed ? cria_fail_memory(err) : CRIA_OK;
+}
+
+static cria_status read_system(conversation *chat, const cli_args *args, cria_error *err)
+{
+    const char *text = cli_text(args, "-sys"), *file = cli_text(args, "-sysf");
+    if (!text && !file) return CRIA_OK;
+    if (chat->raw) cli_usage_error("-no-cnv has no system message; put that text in the prompt");
+    cria_buffer message = {0};
+    cria_status status = add_file(&message, file, err);
+    if (text) add_part(&message, text, strlen(text));
+    if (status == CRIA_OK) status = add_message(chat, "system", &message, NULL, err);
+    chat->n_system = 1;
+    cria_buffer_free(&message);
+    return status;
+}
+
+static cria_status run(conversation *chat, cli_engine *engine, const cli_args *args,
+                       cria_buffer *prompt, cria_error *err)
+{
+    const bool given = cli_has(args, "-p") || cli_has(args, "-f");
+    const bool interactive = isatty(STDIN_FILENO) && (!given || cli_has(args, "-cnv"));
+    CRIA_TRY(read_system(chat, args, err));
+    CRIA_TRY(read_prompt(prompt, args, err));
+    if (!interactive && !prompt->size)
+        cli_usage_error("there is no prompt; give -p TEXT or -f FILE, or pipe some text in");
+    if (prompt->size) CRIA_TRY(add_message(chat, "user", prompt, NULL, err));
+
+    CRIA_TRY(cli_engine_open(engine, args, cli_has(args, "-v"), err));
+    chat->engine = engine->engine;
+    cli_catch_interrupts();
+    if (interactive) return converse(chat, prompt->size > 0, cli_has(args, "-st"), err);
+    bool interrupted;
+    CRIA_TRY(answer(chat, &interrupted, err));
+    return interrupted ? cria_fail(err, CRIA_CANCELLED, "the reply is incomplete") : CRIA_OK;
+}
+
+cria_status cli_run(const cli_args *args, cria_error *err)
+{
+    conversation chat = {.messages = json_array(), .raw = cli_has(args, "-no-cnv")};
+    cli_engine engine = {0};
+    cria_buffer prompt = {0};
+    const cria_status status = run(&chat, &engine, args, &prompt, err);
+    cria_buffer_free(&prompt);
+    cli_engine_close(&engine);
+    json_decref(chat.messages);
+    return status;
+}
