@@ -76,7 +76,8 @@ typedef struct panel {
     header headers[STRIPS];
 } panel;
 
-/* `block` is one block of a strip, and `g` counts groups within it: a constant, once unrolled. */
+/* `block` is one block of a strip, and `g` counts groups within it: a constant, once unrolled,
+ * unless the product is looped. */
 typedef void unpack_group(const uint8_t *block, int g, group *out);
 typedef void unpack_header(const uint8_t *block, header *out);
 
@@ -216,6 +217,7 @@ INLINE void prefetch_share(const uint8_t *from, int bytes, int part, int parts)
 typedef struct layout {
     form form;
     int block, bytes;
+    int stride; /* Weights unpacked per turn of a loop that is not unrolled. */
     unpack_group *group;
     unpack_header *header;
 } layout;
@@ -225,17 +227,20 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
                        const cria_chunk *const *x, int first, sums *sum)
 {
     const form f = type.form;
-    const int groups = type.block / f.group, strip_size = type.bytes * LANES;
+    const int turns = type.block / type.stride, per_turn = type.stride / f.group;
+    const int strip_size = type.bytes * LANES, turn_size = strips * strip_size / turns;
     UNROLLED (int t = 0; t < tokens; t++)
         UNROLLED (int s = 0; s < strips; s++) sum->block[t][s] = v_set_int(0);
-    UNROLLED (int g = 0; g < groups; g++) {
-        group w[STRIPS];
-        /* Without this the compiler keeps every load for its next use, on the stack. */
-        __asm__ volatile("" ::: "memory");
-        prefetch_share(block, strips * strip_size, g, groups);
-        UNROLLED (int s = 0; s < strips; s++) type.group(block + s * strip_size, g, &w[s]);
-        add_group(f, tokens, strips, w, x, first + g, sum);
-    }
+    ROLLED (int turn = 0; turn < turns; turn++)
+        UNROLLED (int i = 0; i < per_turn; i++) {
+            const int g = turn * per_turn + i;
+            group w[STRIPS];
+            /* Without this the compiler keeps every load for its next use, on the stack. */
+            __asm__ volatile("" ::: "memory");
+            prefetch_share(block + turn * turn_size, turn_size, i, per_turn);
+            UNROLLED (int s = 0; s < strips; s++) type.group(block + s * strip_size, g, &w[s]);
+            add_group(f, tokens, strips, w, x, first + g, sum);
+        }
     if (!f.super) return;
     UNROLLED (int s = 0; s < strips; s++) {
         header shared;
@@ -271,11 +276,14 @@ INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
 
 INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)
 {
-    const int groups = type.block / type.form.group;
+    const int groups = type.block / type.form.group, per_turn = type.stride / type.form.group;
     for (int b = 0; b < count / type.block; b++)
         ROLLED (int s = 0; s < STRIPS; s++, block += type.bytes * LANES) {
-            UNROLLED (int g = 0; g < groups; g++)
-                type.group(block, g, &out->groups[b * groups + g][s]);
+            ROLLED (int turn = 0; turn < groups / per_turn; turn++)
+                UNROLLED (int i = 0; i < per_turn; i++) {
+                    const int g = turn * per_turn + i;
+                    type.group(block, g, &out->groups[b * groups + g][s]);
+                }
             if (type.form.super) type.header(block, &out->headers[s]);
         }
 }
@@ -290,13 +298,18 @@ FORMS(DECLARE_FORM)
 
 /* Defines product_NAME(), from NAME_group and `header`, which is NULL for a plain form. */
 #define PRODUCT(name, form, block, bytes, head, bias, header)                                      \
+    LOOPED_PRODUCT(block, name, form, block, bytes, head, bias, header)
+
+/* For a type whose whole block would unroll into more than the instruction caches hold. */
+#define LOOPED_PRODUCT(stride, name, form, block, bytes, head, bias, header)                       \
     static void name##_fill(const uint8_t *blocks, int count, panel *out)                          \
     {                                                                                              \
-        fill_panel((layout){form, block, bytes, name##_group, header}, blocks, count, out);        \
+        fill_panel((layout){form, block, bytes, stride, name##_group, header}, blocks, count,      \
+                   out);                                                                           \
     }                                                                                              \
     static void name##_multiply(const cria_tile_job *job)                                          \
     {                                                                                              \
-        const layout type = {form, block, bytes, name##_group, header};                            \
+        const layout type = {form, block, bytes, stride, name##_group, header};                    \
         if (job->tokens == 1) multiply_direct(type, 1, job);                                       \
         else if (job->tokens == 2) multiply_direct(type, 2, job);                                  \
         else if (job->tokens == 3) multiply_direct(type, 3, job);                                  \

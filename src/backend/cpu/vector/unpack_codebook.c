@@ -74,7 +74,7 @@ INLINE void iq1_s_group(const uint8_t *block, int g, group *out)
     }
     UNROLLED (int i = 0; i < 8; i++) out->code[i] -= down;
 }
-PRODUCT(iq1_s, SUPER_32, 256, 50, 2, SMALL_BIAS, eighth_header)
+LOOPED_PRODUCT(32, iq1_s, SUPER_32, 256, 50, 2, SMALL_BIAS, eighth_header)
 
 INLINE void iq1_m_header(const uint8_t *block, header *out)
 {
@@ -92,7 +92,7 @@ INLINE void iq1_m_group(const uint8_t *block, int g, group *out)
     UNROLLED (int i = 0; i < 4; i++)
         out->code[i] -= repeat_byte(bits_to(high, 3, 1, 1), g % 2 * 2 + i / 2);
 }
-PRODUCT(iq1_m, SUPER_16, 256, 56, 0, SMALL_BIAS, iq1_m_header)
+LOOPED_PRODUCT(32, iq1_m, SUPER_16, 256, 56, 0, SMALL_BIAS, iq1_m_header)
 
 /* Sixteen codes from two IQ2 entries and two bytes of `signs`. */
 INLINE void iq2_octets(vu entries, vu signs, int first, int second, vu code[4])
@@ -112,7 +112,7 @@ INLINE void iq2_xxs_group(const uint8_t *block, int g, group *out)
                    out->code + 4 * half);
     }
 }
-PRODUCT(iq2_xxs, SUPER_32_MEDIUM, 256, 66, 2, WIDE_BIAS, eighth_header)
+LOOPED_PRODUCT(32, iq2_xxs, SUPER_32_MEDIUM, 256, 66, 2, WIDE_BIAS, eighth_header)
 
 INLINE void iq2_xs_group(const uint8_t *block, int g, group *out)
 {
@@ -122,17 +122,17 @@ INLINE void iq2_xs_group(const uint8_t *block, int g, group *out)
     out->sub_scale = odd_nibble(block, 66, g);
     iq2_octets(ENTRIES(cria_iq2_xs_codebook, indices), signs, 0, 2, out->code);
 }
-PRODUCT(iq2_xs, SUPER_16_MEDIUM, 256, 74, 2, WIDE_BIAS, eighth_header)
+LOOPED_PRODUCT(32, iq2_xs, SUPER_16_MEDIUM, 256, 74, 2, WIDE_BIAS, eighth_header)
 
 INLINE void iq2_s_group(const uint8_t *block, int g, group *out)
 {
-    const vu high = spread(stream_at(block, 66, g / 2 * 8, 8), 2);
+    const vu high = spread(word_at(block, 66 + g / 8 * 4) >> g / 2 % 4 * 8, 2);
     const vu indices = two_indices(word_at(block, 2 + g / 2 * 4), high, g % 2);
     out->sub_scale = odd_nibble(block, 74, g);
     iq2_octets(ENTRIES(cria_iq2_s_codebook, indices), word_at(block, 34 + g / 2 * 4), g % 2 * 2,
                g % 2 * 2 + 1, out->code);
 }
-PRODUCT(iq2_s, SUPER_16_MEDIUM, 256, 82, 2, WIDE_BIAS, eighth_header)
+LOOPED_PRODUCT(32, iq2_s, SUPER_16_MEDIUM, 256, 82, 2, WIDE_BIAS, eighth_header)
 
 INLINE void iq3_xxs_header(const uint8_t *block, header *out)
 {
@@ -151,7 +151,7 @@ INLINE void iq3_xxs_group(const uint8_t *block, int g, group *out)
         apply_signs(signs, octet, WIDE_BIAS, out->code + 2 * octet);
     }
 }
-PRODUCT(iq3_xxs, SUPER_32_MEDIUM, 256, 98, 2, WIDE_BIAS, iq3_xxs_header)
+LOOPED_PRODUCT(32, iq3_xxs, SUPER_32_MEDIUM, 256, 98, 2, WIDE_BIAS, iq3_xxs_header)
 
 INLINE void iq3_s_header(const uint8_t *block, header *out)
 {
@@ -160,16 +160,17 @@ INLINE void iq3_s_header(const uint8_t *block, header *out)
 
 INLINE void iq3_s_group(const uint8_t *block, int g, group *out)
 {
+    const vu ninth_bits = word_at(block, 66 + g / 4 * 4) >> g % 4 * 8;
     out->sub_scale = odd_nibble(block, 106, g);
     UNROLLED (int octet = 0; octet < 4; octet++) {
-        const vu high = spread(stream_at(block, 66, 8 * g + octet / 2 * 4, 4), 1);
+        const vu high = spread(ninth_bits >> octet / 2 * 4, 1);
         const vu indices = two_indices(word_at(block, 2 + 8 * g + octet / 2 * 4), high, octet % 2);
         expand_quartets(ENTRIES(cria_iq3_s_codebook, indices),
                         level_table(cria_iq3_s_levels, SMALL_BIAS), out->code + 2 * octet);
         apply_signs(word_at(block, 74 + 4 * g), octet, SMALL_BIAS, out->code + 2 * octet);
     }
 }
-PRODUCT(iq3_s, SUPER_32, 256, 110, 2, SMALL_BIAS, iq3_s_header)
+LOOPED_PRODUCT(32, iq3_s, SUPER_32, 256, 110, 2, SMALL_BIAS, iq3_s_header)
 
 void LEVEL(cria_fill_codebook_types)(cria_kernels *k)
 {

@@ -20,7 +20,7 @@ INLINE __m128i eight_entries(const uint16_t *table, const uint16_t *index)
 INLINE __m256i sixteen_entries(const uint16_t *table, __m256i indices)
 {
     _Alignas(32) uint16_t index[16];
-    memcpy(index, &indices, sizeof index);
+    _mm256_store_si256((__m256i *)index, indices);
     __asm__("" : "+m"(index)); /* Loads are cheaper than the extractions that would replace them. */
     return _mm256_set_m128i(eight_entries(table, index + 8), eight_entries(table, index));
 }
