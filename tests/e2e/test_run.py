@@ -1,0 +1,172 @@
+"""`cria run` and the command line, from pipes and from a terminal."""
+
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+
+import pytest
+from scripted import THINKING, write_scripted
+
+# The template refuses a chat that ends in "!", quoting it, which shows what the program sent.
+ECHO = (
+    "{% set texts = messages | map(attribute='content') | list %}{{ texts }}"
+    "{% if texts[-1].endswith('!') %}{{ raise_exception('sent ' ~ texts | tojson) }}{% endif %}"
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("run é")
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    return "run", "-t", 1, "-m", write_scripted(folder / "hello.gguf", ["Hello", ", wor", "ld!"])
+
+
+@pytest.fixture(scope="module")
+def echo(run, folder):
+    (folder / "echo.jinja").write_text(ECHO)
+    return *run, "--chat-template-file", folder / "echo.jinja"
+
+
+def test_one_reply_and_one_line_of_speeds(cria, run):
+    done = cria(*run, "-p", "hi")
+    assert done.stdout == "Hello, world!\n"
+    speed = r"[\d.]+ tokens/s"
+    assert re.fullmatch(rf"\[prompt: 21 tokens, {speed}; reply: 4 tokens, {speed}\]\n", done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (["--n_predict=1"], "Hello\n"),
+        (["-r", "zz", "--stop", "orl"], "Hello, w\n"),
+        (["-n", 2, "-l", "65+100"], "AA\n"),
+        (["-ngl", 99, "-fa", "--no-mmap", "-fa", "on", "-c", 64], "Hello, world!\n"),
+    ],
+)
+def test_flags_reach_the_reply(cria, run, flags, expected):
+    assert cria(*run, "-p", "hi", *flags).stdout == expected
+
+
+def test_raw_completion_skips_the_template(cria, echo):
+    assert "prompt: 2 tokens" in cria(*echo, "-no-cnv", "-p", "h!").stderr
+
+
+def test_the_prompt_comes_from_flags_files_and_pipes(cria, echo, folder):
+    file = folder / "prompt.txt"
+    file.write_bytes(b"\xef\xbb\xbffrom a file!\r\n")
+    assert (
+        '["be brief", "from a file!"]'
+        in cria(*echo, "-sys", "be brief", "-f", file, status=1).stderr
+    )
+    assert '["piped!"]' in cria(*echo, input="piped!\n", status=1).stderr
+    assert (
+        r'["piped\n\nexplain!"]' in cria(*echo, "-p", "explain!", input="piped\n", status=1).stderr
+    )
+
+
+def test_reasoning_stays_out_of_stdout(cria, folder):
+    model = write_scripted(folder / "thinks.gguf", ["easy", "</think>", "Nine"], template=THINKING)
+    done = cria("run", "-t", 1, "-m", model, "-p", "4+5")
+    assert done.stdout == "Nine\n" and done.stderr.startswith("easy\n")
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "message"),
+    [
+        (["--tempreature", 1], 2, "did you mean --temperature?"),
+        (["--ids"], 2, "`run` does not take --ids"),
+        (["--top-p", 2], 2, "--top-p takes a number from 0 to 1"),
+        (["-t", "many!"], 2, "-t takes a whole number"),
+        (["--memory", 12], 2, "with its unit"),
+        (["-dev", "gpu7"], 2, "no device"),
+        (["-n"], 2, "needs a value"),
+        (["-p", ""], 2, "there is no prompt"),
+        (["-f", "absent.txt"], 1, "absent.txt"),
+        (["-c", 16], 1, "(21 tokens) exceeds the available context size (16 tokens)"),
+        (["-ngl", 9], 0, "-ngl is not needed here"),
+    ],
+)
+def test_mistakes_are_explained(cria, run, args, status, message):
+    assert message in cria(*run, "-p", "hi", *args, status=status).stderr
+
+
+def test_help_and_version(cria):
+    assert re.fullmatch(r"cria \d+\.\d+\.\d+\n", cria("--version").stdout)
+    assert "did you mean `run`?" in cria("rum", status=2).stderr
+    commands = re.findall(r"^  (\w+) ", cria("--help").stdout, re.MULTILINE)
+    assert "run" in commands
+    for command in commands:
+        assert cria(command, "--help").stdout.startswith(f"usage: cria {command}")
+
+
+@pytest.fixture
+def terminal(cria):
+    """Starts a chat on a pseudo-terminal; returns the process and a function that types."""
+    keyboard, device = pty.openpty()
+    processes = []
+
+    def type_until(keys, pattern):
+        os.write(keyboard, keys.encode())
+        seen = b""
+        while not re.search(pattern.encode(), seen, re.DOTALL):
+            assert select.select([keyboard], [], [], 20)[0], f"{pattern} is not in {seen}"
+            seen += os.read(keyboard, 65536)
+        return seen.decode(errors="replace")
+
+    def start(*args):
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], device)
+        processes.append(cria.start(*args, env={"TERM": "xterm", "LC_ALL": "C"}, **streams))
+        type_until("", "> $")
+        return processes[0], type_until
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+    os.close(keyboard)
+    os.close(device)
+
+
+def test_a_chat_remembers_and_forgets(terminal, run):
+    process, type_until = terminal(*run)
+    assert "Hello, world!" in type_until("hi\r", "prompt: 21 tokens,.*> $")
+    type_until("hi\r", r"prompt: 57 tokens \(\d+ cached.*> $")
+    type_until("/regen\r", r"prompt: 57 tokens \(56 cached.*> $")
+    type_until("/clear\r", "clear.*> $")
+    type_until("hi\r", "prompt: 21 tokens.*> $")
+    type_until("/exit\r", "")
+    assert process.wait(20) == 0
+
+
+def test_editing_history_and_many_lines(terminal, echo):
+    _, type_until = terminal(*echo)
+    type_until("bé!\x01a\r", r'sent \["abé!"\].*> $')
+    type_until("\x1b[A!\r", r'sent \["abé!!"\].*> $')
+    type_until("one\\\r", r"\. $")
+    type_until("two!\r", r'sent \["one\\ntwo!"\].*> $')
+    type_until('"""\rx\r\ry!\r"""\r', r'sent \["x\\n\\ny!"\].*> $')
+    type_until("\x1b[200~p\r\tq\x1b[201~\x1b\r!\r", r'sent \["p\\n\\tq\\n!"\].*> $')
+
+
+def test_ctrl_c_stops_the_reply_and_not_the_chat(terminal, run):
+    process, type_until = terminal(*run, "--ignore-eos")
+    type_until("hi\r", "Hello")
+    process.send_signal(signal.SIGINT)
+    type_until("", r"interrupted\].*> $")
+    type_until("/help\r", "/regen.*> $")
+    assert process.poll() is None
+
+
+def test_an_interrupted_lone_reply_is_a_failure(cria, run):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with cria.start(*run, "-p", "hi", "--ignore-eos", **pipes) as process:
+        process.stdout.read(5)
+        process.send_signal(signal.SIGINT)
+        assert b"incomplete" in process.communicate(timeout=20)[1]
+    assert process.returncode == 1
