@@ -20,7 +20,7 @@ def mixer(m: Model, at: str, width: int, rows: int, scales: int) -> None:
 def deepseek4(tiny: bool) -> Model:
     """V4-Flash's widths with 16 of its 256 experts. The full size has its repeating layers only."""
     width, heads, head, rank, groups, ff, experts, used = (
-        (256, 4, 128, 64, 2, 64, 8, 2) if tiny else (4096, 64, 512, 1024, 8, 2048, 16, 6)
+        (256, 4, 256, 64, 2, 64, 8, 2) if tiny else (4096, 64, 512, 1024, 8, 2048, 16, 6)
     )
     index_heads, top_k, window = (32, 4, 16) if tiny else (64, 512, 128)
     ratios = [0, 4, 128, 4] if tiny else [4, 128, 4, 128]

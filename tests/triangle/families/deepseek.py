@@ -9,7 +9,6 @@ from ..packing import to_fp8, to_mxfp4
 
 YARN = {"type": "yarn", "factor": 8.0, "original_max_position_embeddings": 512}
 YARN |= {"beta_fast": 32.0, "beta_slow": 1.0}
-SHARPENED = {"rope_scaling": YARN | {"mscale": 0.707, "mscale_all_dim": 0.707}}
 
 LATENT = {key: value for key, value in BASE.items() if key != "head_dim"} | {
     "num_hidden_layers": 3,
@@ -29,16 +28,18 @@ LATENT = {key: value for key, value in BASE.items() if key != "head_dim"} | {
     "routed_scaling_factor": 2.5,
 }
 GROUPS = {"n_group": 4, "topk_group": 2}
-V2 = LATENT | SHARPENED | {"model_type": "deepseek_v2", "norm_topk_prob": False}
-V3 = LATENT | SHARPENED | GROUPS | {"model_type": "deepseek_v3", "norm_topk_prob": True}
+V2 = LATENT | {"model_type": "deepseek_v2", "norm_topk_prob": False}
+V2["rope_scaling"] = YARN | {"mscale": 0.707, "mscale_all_dim": 0.707}
+V3 = LATENT | GROUPS | {"model_type": "deepseek_v3", "norm_topk_prob": True}
+V3["rope_scaling"] = YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}
 INDEXER = {"index_n_heads": 32, "index_head_dim": 64, "index_topk": 24}
 
 V4 = BASE | INDEXER | {
     "model_type": "deepseek_v4",
     "num_hidden_layers": 4,
     "num_key_value_heads": 1,
-    "head_dim": 64,
-    "qk_rope_head_dim": 16,
+    "head_dim": 96,  # llama.cpp crashes if this equals index_head_dim.
+    "qk_rope_head_dim": 24,
     "q_lora_rank": 32,
     "o_groups": 2,
     "o_lora_rank": 48,
@@ -151,7 +152,7 @@ CASES = [
         peer_differs="llama.cpp ranks V2's groups of experts by their two best, as V3 does",
     ),
     Case("deepseek3", V3, add_shapes=add_draft_layer, publish=publish_v3, shards=2),
-    Case("deepseek32", V3 | INDEXER | {"model_type": "deepseek_v32"}),
+    Case("deepseek32", V3 | INDEXER | {"model_type": "deepseek_v32"}, seed=1),
     Case(
         "glm-dsa",
         LATENT
