@@ -41,6 +41,7 @@ static bool source_fits(const cria_builder *b, const cria_op *op, int index)
 
     const cria_state_info *keys = rows_of(b, source->keys), *values = rows_of(b, source->values);
     if (!keys || !values || (selection && !cria_is_int(b, selection))) return false;
+    if (keys->parts != b->plan->states[attention->source[0].keys].parts) return false;
     const bool values_fit = keys == values ? attention->value_size <= values->width
                                            : attention->value_size == values->width;
     return values_fit && keys->parts == values->parts && keys->stride == values->stride &&

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from test_layouts import error, load, refusal  # noqa: F401
 from triangle import CASES, checkpoint
 from triangle.gguf_file import File
 from triangle.tiny import EXACT_CACHE, relative_rms
-
-from test_layouts import error, load, refusal  # noqa: F401
 
 # ruff: noqa: F811
 
