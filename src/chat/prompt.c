@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "chat/syntax/syntax.h"
 #include "chat/template.h"
 
 /* Put after a message that is to be continued; the prompt is cut where it comes out. Its space
@@ -14,20 +15,19 @@ static json_t *member(const json_t *object, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
-/* Copies, because other threads read the same objects and a reference count would be shared. */
 static bool merge(json_t *variables, const json_t *more)
 {
-    if (!json_is_object(more)) return true;
-    json_t *copy = json_deep_copy(more);
-    const bool ok = json_object_update(variables, copy) == 0;
-    json_decref(copy);
-    return ok;
+    return !json_is_object(more) || json_object_update(variables, (json_t *)more) == 0;
 }
 
 static bool repair_effort(const cria_variant *variant, json_t *variables)
 {
     const char *effort = json_string_value(json_object_get(variables, "reasoning_effort"));
     if (!effort) return true;
+    /* Harmony's template prints any level, but its models always reason. */
+    const cria_text source = {variant->source.data, variant->source.size};
+    if (strcmp(effort, "none") == 0 && cria_call_syntax_of(source) == &cria_harmony_syntax)
+        effort = "low";
     const char *nearest = cria_template_nearest_effort(variant, variables, effort);
     return json_object_set_new(variables, "reasoning_effort", json_string(nearest)) == 0;
 }
