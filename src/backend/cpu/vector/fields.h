@@ -3,7 +3,9 @@
  *   v_shuffle(x, i)              Byte i of x, for each byte of i. Both are taken 16 bytes at a
  * time. v_zip(a, b, half)            The bytes of that half of a and of b, alternately. v_where(x,
  * bit, yes, no)     Per byte: `yes` if x has the one bit that `bit` has, else `no`.
- *   v_entries(table, size, i)    table[i] for each 16-bit half of a lane. `size` is a constant. */
+ *   v_entries(table, size, x, count)
+ *                                Replaces each 16-bit index in `count` vectors by its entry.
+ *                                `count` is a multiple of 8, and `size` of 64. */
 #pragma once
 
 #include "backend/cpu/vector/product.h"

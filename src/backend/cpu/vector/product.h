@@ -18,7 +18,7 @@
 
 #include "backend/cpu/vector/vector.h"
 
-enum { TILE = STRIPS * LANES, DIRECT_TOKENS = 4, PREFETCH_BYTES = 4096 };
+enum { TILE = STRIPS * LANES, DIRECT_TOKENS = 4, STAGED_WORDS = 56, PREFETCH_BYTES = 4096 };
 
 /* The few shapes that all types reduce to: name, super, group, has offsets, chain.
  *
@@ -79,6 +79,8 @@ typedef struct panel {
 /* `block` is one block of a strip, and `g` counts groups within it: a constant, once unrolled,
  * unless the product is looped. */
 typedef void unpack_group(const uint8_t *block, int g, group *out);
+/* A first pass, for a super form: its groups are then unpacked from `room`, not from the block. */
+typedef void unpack_stage(const uint8_t *block, vu room[STAGED_WORDS]);
 typedef void unpack_header(const uint8_t *block, header *out);
 
 /* The word, or the head or tail, that starts `at` bytes into the block as the file has it. */
@@ -220,7 +222,15 @@ typedef struct layout {
     int stride; /* Weights unpacked per turn of a loop that is not unrolled. */
     unpack_group *group;
     unpack_header *header;
+    unpack_stage *stage; /* May be NULL. */
 } layout;
+
+INLINE const uint8_t *staged(layout type, const uint8_t *block, vu room[STAGED_WORDS])
+{
+    if (!type.stage) return block;
+    type.stage(block, room);
+    return (const uint8_t *)room;
+}
 
 /* Adds one block of `strips` strips, whose first group is number `first` of the chunk. */
 INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block,
@@ -231,6 +241,8 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
     const int strip_size = type.bytes * LANES, turn_size = strips * strip_size / turns;
     UNROLLED (int t = 0; t < tokens; t++)
         UNROLLED (int s = 0; s < strips; s++) sum->block[t][s] = v_set_int(0);
+    vu room[STAGED_WORDS];
+    const uint8_t *from = staged(type, block, room);
     ROLLED (int turn = 0; turn < turns; turn++)
         UNROLLED (int i = 0; i < per_turn; i++) {
             const int g = turn * per_turn + i;
@@ -238,7 +250,7 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
             /* Without this the compiler keeps every load for its next use, on the stack. */
             __asm__ volatile("" ::: "memory");
             prefetch_share(block + turn * turn_size, turn_size, i, per_turn);
-            UNROLLED (int s = 0; s < strips; s++) type.group(block + s * strip_size, g, &w[s]);
+            UNROLLED (int s = 0; s < strips; s++) type.group(from + s * strip_size, g, &w[s]);
             add_group(f, tokens, strips, w, x, first + g, sum);
         }
     if (!f.super) return;
@@ -279,10 +291,12 @@ INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)
     const int groups = type.block / type.form.group, per_turn = type.stride / type.form.group;
     for (int b = 0; b < count / type.block; b++)
         ROLLED (int s = 0; s < STRIPS; s++, block += type.bytes * LANES) {
+            vu room[STAGED_WORDS];
+            const uint8_t *from = staged(type, block, room);
             ROLLED (int turn = 0; turn < groups / per_turn; turn++)
                 UNROLLED (int i = 0; i < per_turn; i++) {
                     const int g = turn * per_turn + i;
-                    type.group(block, g, &out->groups[b * groups + g][s]);
+                    type.group(from, g, &out->groups[b * groups + g][s]);
                 }
             if (type.form.super) type.header(block, &out->headers[s]);
         }
@@ -298,18 +312,18 @@ FORMS(DECLARE_FORM)
 
 /* Defines product_NAME(), from NAME_group and `header`, which is NULL for a plain form. */
 #define PRODUCT(name, form, block, bytes, head, bias, header)                                      \
-    LOOPED_PRODUCT(block, name, form, block, bytes, head, bias, header)
+    LOOPED_PRODUCT(block, NULL, name, form, block, bytes, head, bias, header)
 
 /* For a type whose whole block would unroll into more than the instruction caches hold. */
-#define LOOPED_PRODUCT(stride, name, form, block, bytes, head, bias, header)                       \
+#define LOOPED_PRODUCT(stride, stage, name, form, block, bytes, head, bias, header)                \
     static void name##_fill(const uint8_t *blocks, int count, panel *out)                          \
     {                                                                                              \
-        fill_panel((layout){form, block, bytes, stride, name##_group, header}, blocks, count,      \
-                   out);                                                                           \
+        fill_panel((layout){form, block, bytes, stride, name##_group, header, stage}, blocks,      \
+                   count, out);                                                                    \
     }                                                                                              \
     static void name##_multiply(const cria_tile_job *job)                                          \
     {                                                                                              \
-        const layout type = {form, block, bytes, stride, name##_group, header};                    \
+        const layout type = {form, block, bytes, stride, name##_group, header, stage};             \
         if (job->tokens == 1) multiply_direct(type, 1, job);                                       \
         else if (job->tokens == 2) multiply_direct(type, 2, job);                                  \
         else if (job->tokens == 3) multiply_direct(type, 3, job);                                  \

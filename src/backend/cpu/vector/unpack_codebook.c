@@ -1,17 +1,32 @@
-/* IQ1, IQ2 and IQ3, whose codes come from codebooks. quant/ describes their blocks. Entries are
- * looked up as 16 bits, two to a lane, and only then widened, which halves the look-ups' cost. */
+/* IQ1, IQ2 and IQ3, whose codes come from codebooks. quant/ describes their blocks.
+ *
+ * A first pass stages a whole block in one common shape. All its indices are then looked up in one
+ * tight loop, as 16-bit entries, two to a lane. Widening and signs are left to the groups. */
 #include "backend/cpu/vector/fields.h"
-#include "base/macros.h"
+#include "base/memory.h"
 #include "quant/codebooks.h"
 
 enum { SMALL_BIAS = 16 }; /* For IQ1 and IQ3_S. */
 
-/* Of a row's four indices, given as their low and high bytes, two in by_column order. */
-INLINE vu two_indices(vu low, vu high, int half)
+/* The words of a staged block: entries in by_column order, a byte of signs per octet (for IQ1, what
+ * to take off its codes), and a sub-scale per group. */
+enum { ENTRIES = 0, SIGNS = 32, SUB_SCALES = 40 };
+_Static_assert(SUB_SCALES + CRIA_MAX_GROUPS <= STAGED_WORDS, "no room to stage a block");
+
+/* Stages indices 4i to 4i + 3, given as their low and high bytes. */
+INLINE void stage_indices(vu *room, int i, vu low, vu high)
 {
-    return v_zip(by_column(low), by_column(high), half);
+    UNROLLED (int half = 0; half < 2; half++)
+        room[ENTRIES + 2 * i + half] = v_zip(by_column(low), by_column(high), half);
 }
-#define ENTRIES(codebook, indices) v_entries(codebook, CRIA_COUNT(codebook), indices)
+
+#define LOOK_UP(codebook, room, words)                                                             \
+    v_entries(codebook, CRIA_COUNT(codebook), (room) + ENTRIES, words)
+
+INLINE vu staged_word(const uint8_t *room, int i)
+{
+    return word_at(room, 4 * i);
+}
 
 /* Sixteen codes from two IQ1 or IQ2 entries. */
 INLINE void expand_octets(vu entries, vu levels, vu code[4])
@@ -42,14 +57,49 @@ INLINE void apply_signs(vu signs, int which, int bias, vu code[2])
         code[i] = by_bits(signs, 2 * which + i, (vu)((uint8_t)(2 * bias) - (vb)code[i]), code[i]);
 }
 
-INLINE vi odd_field(vu word, int shift, int width)
+INLINE vu odd_field(vu word, int shift, int width)
 {
-    return field_of(word, shift, width) * 2 + 1;
+    return (vu)field_of(word, shift, width) * 2 + 1;
 }
 
-INLINE vi odd_nibble(const uint8_t *block, int at, int g)
+INLINE void stage_sub_scales(vu *room, const uint8_t *block, int at, int groups)
 {
-    return odd_field(word_at(block, at + g / 8 * 4), g % 8 * 4, 4);
+    UNROLLED (int g = 0; g < groups; g++)
+        room[SUB_SCALES + g] = odd_field(word_at(block, at + g / 8 * 4), g % 8 * 4, 4);
+}
+
+/* From the word of 4 x 7 signs and a sub-scale that both XXS types have. */
+INLINE void stage_signs_and_scale(vu *room, int g, vu word)
+{
+    room[SIGNS + g] = complete_signs(spread(word, 7));
+    room[SUB_SCALES + g] = odd_field(word, 28, 4);
+}
+
+/* Codes 16i to 16i + 15. */
+INLINE void iq1_codes(const uint8_t *room, int i, vu code[4])
+{
+    const vu shifted_up = every_byte(SMALL_BIAS - 7) + 0x00100800;
+    expand_octets(staged_word(room, ENTRIES + i), shifted_up, code);
+    UNROLLED (int j = 0; j < 4; j++)
+        code[j] -= repeat_byte(staged_word(room, SIGNS + i / 2), i % 2 * 2 + j / 2);
+}
+
+INLINE void iq2_codes(const uint8_t *room, int i, vu code[4])
+{
+    expand_octets(staged_word(room, ENTRIES + i), level_table(cria_iq2_levels, WIDE_BIAS), code);
+    UNROLLED (int j = 0; j < 2; j++)
+        apply_signs(staged_word(room, SIGNS + i / 2), i % 2 * 2 + j, WIDE_BIAS, code + 2 * j);
+}
+
+INLINE void iq3_group(const uint8_t *room, int g, const int8_t *levels, int bias, group *out)
+{
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + g);
+    UNROLLED (int octet = 0; octet < 4; octet++) {
+        vu *code = out->code + 2 * octet;
+        expand_quartets(staged_word(room, ENTRIES + 4 * g + octet), level_table(levels, bias),
+                        code);
+        apply_signs(staged_word(room, SIGNS + g), octet, bias, code);
+    }
 }
 
 INLINE void eighth_header(const uint8_t *block, header *out)
@@ -57,24 +107,23 @@ INLINE void eighth_header(const uint8_t *block, header *out)
     out->scale = f16_at(block, 0) * 0.125f;
 }
 
-/* Shifted up. A code that is shifted down is 2 less. */
-INLINE vu iq1_levels(void)
+static void iq1_s_stage(const uint8_t *block, vu *room)
 {
-    return every_byte(SMALL_BIAS - 7) + 0x00100800;
+    UNROLLED (int g = 0; g < 8; g++) {
+        const vu word = word_at(block, 34 + g / 2 * 4) >> g % 2 * 16;
+        stage_indices(room, g, word_at(block, 2 + 4 * g), spread(word, 3));
+        room[SIGNS + g] = repeat_byte(word >> 14 & 2, 0);
+        room[SUB_SCALES + g] = odd_field(word, 12, 3);
+    }
+    LOOK_UP(cria_iq1_codebook, room, 16);
 }
 
-INLINE void iq1_s_group(const uint8_t *block, int g, group *out)
+INLINE void iq1_s_group(const uint8_t *room, int g, group *out)
 {
-    const vu word = word_at(block, 34 + g / 2 * 4) >> g % 2 * 16;
-    const vu down = repeat_byte(word >> 14 & 2, 0);
-    out->sub_scale = odd_field(word, 12, 3);
-    UNROLLED (int half = 0; half < 2; half++) {
-        const vu indices = two_indices(word_at(block, 2 + 4 * g), spread(word, 3), half);
-        expand_octets(ENTRIES(cria_iq1_codebook, indices), iq1_levels(), out->code + 4 * half);
-    }
-    UNROLLED (int i = 0; i < 8; i++) out->code[i] -= down;
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + g);
+    UNROLLED (int half = 0; half < 2; half++) iq1_codes(room, 2 * g + half, out->code + 4 * half);
 }
-LOOPED_PRODUCT(32, iq1_s, SUPER_32, 256, 50, 2, SMALL_BIAS, eighth_header)
+LOOPED_PRODUCT(32, iq1_s_stage, iq1_s, SUPER_32, 256, 50, 2, SMALL_BIAS, eighth_header)
 
 INLINE void iq1_m_header(const uint8_t *block, header *out)
 {
@@ -83,94 +132,118 @@ INLINE void iq1_m_header(const uint8_t *block, header *out)
     out->scale = v_from_f16(nibbles | nibbles >> 12) * 0.125f;
 }
 
-INLINE void iq1_m_group(const uint8_t *block, int g, group *out)
+static void iq1_m_stage(const uint8_t *block, vu *room)
 {
-    const vu high = spread(word_at(block, 32 + g / 4 * 4) >> g / 2 % 2 * 16, 4);
-    const vu indices = two_indices(word_at(block, g / 2 * 4), bits_of(high, 0, 3), g % 2);
-    out->sub_scale = odd_field(word_at(block, 48 + g / 8 * 4), g / 4 % 2 * 16 + g % 4 * 3, 3);
-    expand_octets(ENTRIES(cria_iq1_codebook, indices), iq1_levels(), out->code);
-    UNROLLED (int i = 0; i < 4; i++)
-        out->code[i] -= repeat_byte(bits_to(high, 3, 1, 1), g % 2 * 2 + i / 2);
-}
-LOOPED_PRODUCT(32, iq1_m, SUPER_16, 256, 56, 0, SMALL_BIAS, iq1_m_header)
-
-/* Sixteen codes from two IQ2 entries and two bytes of `signs`. */
-INLINE void iq2_octets(vu entries, vu signs, int first, int second, vu code[4])
-{
-    expand_octets(entries, level_table(cria_iq2_levels, WIDE_BIAS), code);
-    apply_signs(signs, first, WIDE_BIAS, code);
-    apply_signs(signs, second, WIDE_BIAS, code + 2);
-}
-
-INLINE void iq2_xxs_group(const uint8_t *block, int g, group *out)
-{
-    const vu word = word_at(block, 6 + 8 * g), signs = complete_signs(spread(word, 7));
-    out->sub_scale = odd_field(word, 28, 4);
-    UNROLLED (int half = 0; half < 2; half++) {
-        const vu indices = v_zip(by_column(word_at(block, 2 + 8 * g)), every_byte(0), half);
-        iq2_octets(ENTRIES(cria_iq2_xxs_codebook, indices), signs, 2 * half, 2 * half + 1,
-                   out->code + 4 * half);
+    UNROLLED (int i = 0; i < 8; i++) {
+        const vu high = spread(word_at(block, 32 + i / 2 * 4) >> i % 2 * 16, 4);
+        stage_indices(room, i, word_at(block, 4 * i), bits_of(high, 0, 3));
+        room[SIGNS + i] = bits_to(high, 3, 1, 1);
     }
+    UNROLLED (int g = 0; g < 16; g++)
+        room[SUB_SCALES + g] =
+            odd_field(word_at(block, 48 + g / 8 * 4), g / 4 % 2 * 16 + g % 4 * 3, 3);
+    LOOK_UP(cria_iq1_codebook, room, 16);
 }
-LOOPED_PRODUCT(32, iq2_xxs, SUPER_32_MEDIUM, 256, 66, 2, WIDE_BIAS, eighth_header)
 
-INLINE void iq2_xs_group(const uint8_t *block, int g, group *out)
+INLINE void iq1_m_group(const uint8_t *room, int g, group *out)
 {
-    const vu word = word_at(block, 2 + 4 * g), signs = complete_signs(word >> 9 & 0x007f007f);
-    const vu indices =
-        v_shuffle(word & 0x01ff01ff, pattern(0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a));
-    out->sub_scale = odd_nibble(block, 66, g);
-    iq2_octets(ENTRIES(cria_iq2_xs_codebook, indices), signs, 0, 2, out->code);
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + g);
+    iq1_codes(room, g, out->code);
 }
-LOOPED_PRODUCT(32, iq2_xs, SUPER_16_MEDIUM, 256, 74, 2, WIDE_BIAS, eighth_header)
+LOOPED_PRODUCT(32, iq1_m_stage, iq1_m, SUPER_16, 256, 56, 0, SMALL_BIAS, iq1_m_header)
 
-INLINE void iq2_s_group(const uint8_t *block, int g, group *out)
+static void iq2_xxs_stage(const uint8_t *block, vu *room)
 {
-    const vu high = spread(word_at(block, 66 + g / 8 * 4) >> g / 2 % 4 * 8, 2);
-    const vu indices = two_indices(word_at(block, 2 + g / 2 * 4), high, g % 2);
-    out->sub_scale = odd_nibble(block, 74, g);
-    iq2_octets(ENTRIES(cria_iq2_s_codebook, indices), word_at(block, 34 + g / 2 * 4), g % 2 * 2,
-               g % 2 * 2 + 1, out->code);
+    UNROLLED (int g = 0; g < 8; g++)
+        stage_indices(room, g, word_at(block, 2 + 8 * g), every_byte(0));
+    UNROLLED (int g = 0; g < 8; g++) stage_signs_and_scale(room, g, word_at(block, 6 + 8 * g));
+    LOOK_UP(cria_iq2_xxs_codebook, room, 16);
 }
-LOOPED_PRODUCT(32, iq2_s, SUPER_16_MEDIUM, 256, 82, 2, WIDE_BIAS, eighth_header)
+
+INLINE void iq2_xxs_group(const uint8_t *room, int g, group *out)
+{
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + g);
+    UNROLLED (int half = 0; half < 2; half++) iq2_codes(room, 2 * g + half, out->code + 4 * half);
+}
+LOOPED_PRODUCT(32, iq2_xxs_stage, iq2_xxs, SUPER_32_MEDIUM, 256, 66, 2, WIDE_BIAS, eighth_header)
+
+static void iq2_xs_stage(const uint8_t *block, vu *room)
+{
+    const vu by_halves = pattern(0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a);
+    UNROLLED (int g = 0; g < 16; g++)
+        room[ENTRIES + g] = v_shuffle(word_at(block, 2 + 4 * g) & 0x01ff01ff, by_halves);
+    UNROLLED (int i = 0; i < 8; i++) {
+        const vu mixed = (word_at(block, 2 + 8 * i) >> 9 & 0x007f007f) |
+                         (word_at(block, 6 + 8 * i) >> 1 & 0x7f007f00);
+        const vu in_order = pattern(0x03010200, 0x07050604, 0x0b090a08, 0x0f0d0e0c);
+        room[SIGNS + i] = complete_signs(v_shuffle(mixed, in_order));
+    }
+    stage_sub_scales(room, block, 66, 16);
+    LOOK_UP(cria_iq2_xs_codebook, room, 16);
+}
+
+INLINE void iq2_xs_group(const uint8_t *room, int g, group *out)
+{
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + g);
+    iq2_codes(room, g, out->code);
+}
+LOOPED_PRODUCT(32, iq2_xs_stage, iq2_xs, SUPER_16_MEDIUM, 256, 74, 2, WIDE_BIAS, eighth_header)
+
+static void iq2_s_stage(const uint8_t *block, vu *room)
+{
+    UNROLLED (int i = 0; i < 8; i++)
+        stage_indices(room, i, word_at(block, 2 + 4 * i),
+                      spread(stream_at(block, 66, 8 * i, 8), 2));
+    UNROLLED (int i = 0; i < 8; i++) room[SIGNS + i] = word_at(block, 34 + 4 * i);
+    stage_sub_scales(room, block, 74, 16);
+    LOOK_UP(cria_iq2_s_codebook, room, 16);
+}
+
+INLINE void iq2_s_group(const uint8_t *room, int g, group *out)
+{
+    iq2_xs_group(room, g, out);
+}
+LOOPED_PRODUCT(32, iq2_s_stage, iq2_s, SUPER_16_MEDIUM, 256, 82, 2, WIDE_BIAS, eighth_header)
 
 INLINE void iq3_xxs_header(const uint8_t *block, header *out)
 {
     out->scale = f16_at(block, 0) * 0.25f;
 }
 
-INLINE void iq3_xxs_group(const uint8_t *block, int g, group *out)
+static void iq3_xxs_stage(const uint8_t *block, vu *room)
 {
-    const vu word = word_at(block, 66 + 4 * g), signs = complete_signs(spread(word, 7));
-    out->sub_scale = odd_field(word, 28, 4);
-    UNROLLED (int octet = 0; octet < 4; octet++) {
-        const vu low = word_at(block, 2 + 8 * g + octet / 2 * 4);
-        const vu indices = v_zip(by_column(low), every_byte(0), octet % 2);
-        expand_quartets(ENTRIES(cria_iq3_xxs_codebook, indices),
-                        level_table(cria_iq3_xxs_levels, WIDE_BIAS), out->code + 2 * octet);
-        apply_signs(signs, octet, WIDE_BIAS, out->code + 2 * octet);
-    }
+    UNROLLED (int i = 0; i < 16; i++)
+        stage_indices(room, i, word_at(block, 2 + 4 * i), every_byte(0));
+    UNROLLED (int g = 0; g < 8; g++) stage_signs_and_scale(room, g, word_at(block, 66 + 4 * g));
+    LOOK_UP(cria_iq3_xxs_codebook, room, 32);
 }
-LOOPED_PRODUCT(32, iq3_xxs, SUPER_32_MEDIUM, 256, 98, 2, WIDE_BIAS, iq3_xxs_header)
+
+INLINE void iq3_xxs_group(const uint8_t *room, int g, group *out)
+{
+    iq3_group(room, g, cria_iq3_xxs_levels, WIDE_BIAS, out);
+}
+LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_32_MEDIUM, 256, 98, 2, WIDE_BIAS, iq3_xxs_header)
 
 INLINE void iq3_s_header(const uint8_t *block, header *out)
 {
     out->scale = f16_at(block, 0);
 }
 
-INLINE void iq3_s_group(const uint8_t *block, int g, group *out)
+static void iq3_s_stage(const uint8_t *block, vu *room)
 {
-    const vu ninth_bits = word_at(block, 66 + g / 4 * 4) >> g % 4 * 8;
-    out->sub_scale = odd_nibble(block, 106, g);
-    UNROLLED (int octet = 0; octet < 4; octet++) {
-        const vu high = spread(ninth_bits >> octet / 2 * 4, 1);
-        const vu indices = two_indices(word_at(block, 2 + 8 * g + octet / 2 * 4), high, octet % 2);
-        expand_quartets(ENTRIES(cria_iq3_s_codebook, indices),
-                        level_table(cria_iq3_s_levels, SMALL_BIAS), out->code + 2 * octet);
-        apply_signs(word_at(block, 74 + 4 * g), octet, SMALL_BIAS, out->code + 2 * octet);
-    }
+    UNROLLED (int i = 0; i < 16; i++)
+        stage_indices(room, i, word_at(block, 2 + 4 * i),
+                      spread(stream_at(block, 66, 4 * i, 4), 1));
+    UNROLLED (int g = 0; g < 8; g++) room[SIGNS + g] = word_at(block, 74 + 4 * g);
+    stage_sub_scales(room, block, 106, 8);
+    LOOK_UP(cria_iq3_s_codebook, room, 32);
 }
-LOOPED_PRODUCT(32, iq3_s, SUPER_32, 256, 110, 2, SMALL_BIAS, iq3_s_header)
+
+INLINE void iq3_s_group(const uint8_t *room, int g, group *out)
+{
+    iq3_group(room, g, cria_iq3_s_levels, SMALL_BIAS, out);
+}
+LOOPED_PRODUCT(32, iq3_s_stage, iq3_s, SUPER_32, 256, 110, 2, SMALL_BIAS, iq3_s_header)
 
 void LEVEL(cria_fill_codebook_types)(cria_kernels *k)
 {

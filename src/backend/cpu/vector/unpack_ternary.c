@@ -7,7 +7,7 @@ INLINE void q1_0_group(const uint8_t *block, int g, group *out)
     UNROLLED (int i = 0; i < 8; i++)
         out->code[i] = by_bits(word_at(block, 2 + 4 * g), i, every_byte(2), every_byte(0));
 }
-LOOPED_PRODUCT(32, q1_0, PLAIN_32, 128, 18, 2, 1, NULL)
+LOOPED_PRODUCT(32, NULL, q1_0, PLAIN_32, 128, 18, 2, 1, NULL)
 
 INLINE void q2_0_group(const uint8_t *block, int g, group *out)
 {
@@ -54,7 +54,7 @@ INLINE void tq2_0_group(const uint8_t *block, int g, group *out)
     UNROLLED (int i = 0; i < 8; i++)
         out->code[i] = bits_of(word_at(block, g / 4 * 32 + 4 * i), g % 4 * 2, 2);
 }
-LOOPED_PRODUCT(128, tq2_0, SUPER_32, 256, 66, 0, 1, tq2_0_header)
+LOOPED_PRODUCT(128, NULL, tq2_0, SUPER_32, 256, 66, 0, 1, tq2_0_header)
 
 void LEVEL(cria_fill_ternary_types)(cria_kernels *k)
 {

@@ -3,8 +3,6 @@
 
 #include <immintrin.h>
 
-#include "backend/cpu/x86/entries.h"
-
 #define LANES 16
 #define STRIPS 2
 #define FLOAT_ROWS 8
@@ -131,24 +129,27 @@ INLINE vu v_where(vu x, vu bit, vu yes, vu no)
                                       (__m512i)yes);
 }
 
-/* One permutation searches 64 entries. On Zen 4, loads win beyond 512. */
-INLINE vu v_entries(const uint16_t *table, int size, vu index)
+/* One permutation searches 64 entries, and replaces the indices that it serves. Eight vectors go
+ * together, so that they share the loads of the table. */
+INLINE void v_entries(const uint16_t *table, int size, vu *x, int count)
 {
-    const __m512i at = (__m512i)index;
-    if (size > 512)
-        return (vu)_mm512_inserti64x4(
-            _mm512_castsi256_si512(sixteen_entries(table, _mm512_castsi512_si256(at))),
-            sixteen_entries(table, _mm512_extracti64x4_epi64(at, 1)), 1);
-    __m512i found[8];
-    UNROLLED (int i = 0; i < size / 64; i++)
-        found[i] = _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 64 * i), at,
-                                             _mm512_loadu_si512(table + 64 * i + 32));
-    UNROLLED (int level = 0; level < __builtin_ctz(size / 64); level++) {
-        const __mmask32 upper = _mm512_test_epi16_mask(at, _mm512_set1_epi16(64 << level));
-        UNROLLED (int i = 0; i < size / 128 >> level; i++)
-            found[i] = _mm512_mask_blend_epi16(upper, found[2 * i], found[2 * i + 1]);
+    for (; count > 0; count -= 8, x += 8) {
+        __m512i found[8], page[8];
+        UNROLLED (int i = 0; i < 8; i++) {
+            found[i] = (__m512i)x[i];
+            page[i] = _mm512_srli_epi16(found[i], 6);
+        }
+        ROLLED (int p = 0; p < size / 64; p++) {
+            const __m512i low = _mm512_loadu_si512(table + 64 * p),
+                          high = _mm512_loadu_si512(table + 64 * p + 32);
+            UNROLLED (int i = 0; i < 8; i++) {
+                const __mmask32 served =
+                    _mm512_cmpeq_epi16_mask(page[i], _mm512_set1_epi16((short)p));
+                found[i] = _mm512_mask2_permutex2var_epi16(low, found[i], served, high);
+            }
+        }
+        UNROLLED (int i = 0; i < 8; i++) x[i] = (vu)found[i];
     }
-    return (vu)found[0];
 }
 
 INLINE vi v_pairs(vi total, vi a, vi b)
