@@ -97,11 +97,12 @@ void cria_unpack_iq2_s(const uint8_t *block, cria_unpacked *out)
     }
 }
 
-/* scale 2, indices 64, then a word a group of 4 x 7 signs and a sub-scale nibble */
+/* scale 2, indices 64, then a word a group of 4 x 7 signs and a sub-scale nibble. The levels are
+ * all even, so codes are half of them: smaller codes make for faster kernels. */
 void cria_unpack_iq3_xxs(const uint8_t *block, cria_unpacked *out)
 {
     const uint16_t *book = cria_iq3_xxs_codebook;
-    out->scale[0] = read_f16(block) / 4;
+    out->scale[0] = read_f16(block) / 2;
     for (int octet = 0; octet < 32; octet++) {
         const uint8_t *index = block + 2 + 2 * octet;
         const uint32_t word = read_u32(block + 66 + octet / 4 * 4);
@@ -109,6 +110,7 @@ void cria_unpack_iq3_xxs(const uint8_t *block, cria_unpacked *out)
         put_octet(book[index[0]] | (uint32_t)book[index[1]] << 16, 4, cria_iq3_xxs_levels,
                   complete_signs(word >> octet % 4 * 7), out->code + 8 * octet);
     }
+    for (int i = 0; i < 256; i++) out->code[i] /= 2;
 }
 
 /* scale 2, low index bytes 64, top index bits 8, signs 32, sub-scale nibbles 4 */

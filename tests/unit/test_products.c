@@ -41,6 +41,7 @@ static void fill_weights(const cria_type_info *type, int columns, uint64_t *seed
         x[0][i] = 3;
         x[1][i] = -0.5f;
         for (int t = 2; t < TOKENS; t++) x[t][i] = t == 5 ? 0 : check_uniform(seed, -2, 2);
+        x[6][i] *= 0x1p-100f; /* So that products of scales are denormal. */
     }
 }
 

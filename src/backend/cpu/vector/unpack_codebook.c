@@ -91,14 +91,14 @@ INLINE void iq2_codes(const uint8_t *room, int i, vu code[4])
         apply_signs(staged_word(room, SIGNS + i / 2), i % 2 * 2 + j, WIDE_BIAS, code + 2 * j);
 }
 
-INLINE void iq3_group(const uint8_t *room, int g, const int8_t *levels, int bias, group *out)
+/* Group g, where a group is that many octets. */
+INLINE void iq3_group(const uint8_t *room, int g, int octets, vu levels, int bias, group *out)
 {
-    out->sub_scale = (vi)staged_word(room, SUB_SCALES + g);
-    UNROLLED (int octet = 0; octet < 4; octet++) {
-        vu *code = out->code + 2 * octet;
-        expand_quartets(staged_word(room, ENTRIES + 4 * g + octet), level_table(levels, bias),
-                        code);
-        apply_signs(staged_word(room, SIGNS + g), octet, bias, code);
+    const int first = g * octets;
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + first / 4);
+    UNROLLED (int i = 0; i < octets; i++) {
+        expand_quartets(staged_word(room, ENTRIES + first + i), levels, out->code + 2 * i);
+        apply_signs(staged_word(room, SIGNS + first / 4), first % 4 + i, bias, out->code + 2 * i);
     }
 }
 
@@ -207,7 +207,7 @@ LOOPED_PRODUCT(32, iq2_s_stage, iq2_s, SUPER_16_MEDIUM, 256, 82, 2, WIDE_BIAS, e
 
 INLINE void iq3_xxs_header(const uint8_t *block, header *out)
 {
-    out->scale = f16_at(block, 0) * 0.25f;
+    out->scale = f16_at(block, 0) * 0.5f;
 }
 
 static void iq3_xxs_stage(const uint8_t *block, vu *room)
@@ -218,11 +218,17 @@ static void iq3_xxs_stage(const uint8_t *block, vu *room)
     LOOK_UP(cria_iq3_xxs_codebook, room, 32);
 }
 
+/* Codes are half of the levels, so within ±32: with narrow dots, half a group is one chain. */
 INLINE void iq3_xxs_group(const uint8_t *room, int g, group *out)
 {
-    iq3_group(room, g, cria_iq3_xxs_levels, WIDE_BIAS, out);
+    const vu levels = bits_of(level_table(cria_iq3_xxs_levels, 64), 1, 7);
+    iq3_group(room, g, NARROW_DOTS ? 2 : 4, levels, 32, out);
 }
-LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_32_MEDIUM, 256, 98, 2, WIDE_BIAS, iq3_xxs_header)
+#if NARROW_DOTS
+LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_16, 256, 98, 2, 32, iq3_xxs_header)
+#else
+LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_32, 256, 98, 2, 32, iq3_xxs_header)
+#endif
 
 INLINE void iq3_s_header(const uint8_t *block, header *out)
 {
@@ -241,7 +247,7 @@ static void iq3_s_stage(const uint8_t *block, vu *room)
 
 INLINE void iq3_s_group(const uint8_t *room, int g, group *out)
 {
-    iq3_group(room, g, cria_iq3_s_levels, SMALL_BIAS, out);
+    iq3_group(room, g, 4, level_table(cria_iq3_s_levels, SMALL_BIAS), SMALL_BIAS, out);
 }
 LOOPED_PRODUCT(32, iq3_s_stage, iq3_s, SUPER_32, 256, 110, 2, SMALL_BIAS, iq3_s_header)
 
