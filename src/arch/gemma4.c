@@ -4,6 +4,7 @@
 #include "arch/gemma.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Despite their names, the two .scale tensors weigh the router's input and its choices. */
 static cria_value experts(cria_net *net, cria_value x)
@@ -49,4 +50,62 @@ static void build(cria_net *net)
                      (float)cria_key_float(net, "final_logit_softcapping", 30));
 }
 
-const cria_architecture cria_arch_gemma4 = {"gemma4", build, NULL};
+/* Proportional rope pairs the whole head but turns only the fastest pairs. GGUF stills the others
+ * with a huge divisor. */
+static void import_rope(cria_importer *importer, int head_size)
+{
+    cria_rope_config rope = cria_gemma_full_rope(importer);
+    if (!rope.json) rope.partial = 0.25;
+    else if (strcmp(rope.type, "proportional") != 0)
+        cria_import_fail(importer,
+                         "config.json gives the full layers \"%.32s\" rope, but this family has "
+                         "only proportional; restore the model's own file",
+                         rope.type);
+    const int turning = (int)(rope.partial * head_size / 2);
+    float divisors[CRIA_MAX_HEAD_SIZE / 2];
+    for (int pair = 0; pair < head_size / 2; pair++)
+        divisors[pair] = pair < turning ? (float)rope.factor : 1e30f;
+    cria_import_add_vector(importer, "rope_freqs.weight", divisors, (size_t)head_size / 2);
+    cria_import_u32(importer, "rope.dimension_count", head_size);
+    cria_import_f32(importer, "rope.freq_base", rope.base);
+}
+
+static void configure(cria_importer *importer)
+{
+    const cria_gemma_defaults defaults = {
+        .context = 131072, .window = 512, .period = 6, .ends_full = true};
+    import_rope(importer, cria_gemma_configure(importer, defaults));
+    cria_gemma_configure_sharing(importer, 0);
+    if (!cria_config_bool_or(importer, "enable_moe_block", false)) return;
+    cria_import_u32(importer, "expert_count", cria_config_int(importer, "num_experts"));
+    cria_import_u32(importer, "expert_used_count", cria_config_int(importer, "top_k_experts"));
+    cria_import_u32(importer, "expert_feed_forward_length",
+                    cria_config_int(importer, "moe_intermediate_size|expert_intermediate_size"));
+}
+
+static const cria_rule global_rules[] = {CRIA_GEMMA_INPUT_GLOBALS, {"vision_embedder"}, {0}};
+
+static const cria_rule layer_rules[] = {
+    CRIA_GEMMA_NORM_RULES,
+    CRIA_GEMMA_INPUT_RULES,
+    {"layer_scalar", "layer_output_scale.weight"},
+    {"router.proj", "ffn_gate_inp"},
+    {"router.scale", "ffn_gate_inp.scale"},
+    {"router.per_expert_scale", "ffn_down_exps.scale"},
+    {"experts.gate_up_proj", "ffn_gate_up_exps.weight"},
+    {"experts.down_proj", "ffn_down_exps.weight"},
+    {"pre_feedforward_layernorm_2", "pre_ffw_norm_2"},
+    {"post_feedforward_layernorm_1", "post_ffw_norm_1"},
+    {"post_feedforward_layernorm_2", "post_ffw_norm_2"},
+    {0},
+};
+
+static const cria_import import = {
+    .model_types = (const char *const[]){"gemma4", "gemma4_text", "gemma4_unified",
+                                         "gemma4_unified_text", NULL},
+    .configure = configure,
+    .globals = global_rules,
+    .layers = layer_rules,
+};
+
+const cria_architecture cria_arch_gemma4 = {"gemma4", build, &import};

@@ -15,6 +15,8 @@
     X(step35) \
     X(minimax_m2) \
     X(gpt_oss) \
+    X(gemma3) \
+    X(gemma3n) \
     X(gemma4) \
     X(deepseek2) \
     X(deepseek32) \
