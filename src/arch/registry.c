@@ -22,6 +22,8 @@
     X(deepseek32) \
     X(glm_dsa) \
     X(deepseek4) \
+    X(bailingmoe2) \
+    X(bailingmoe3) \
     /* End of the list. */
 /* clang-format on */
 

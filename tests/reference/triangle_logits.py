@@ -21,13 +21,17 @@ def model_class(case):
     return getattr(transformers, named[0]) if named else transformers.AutoModelForCausalLM
 
 
-def record_shapes(case, folder):
+def saved_shapes(case, folder):
     (folder / "config.json").write_text(json.dumps(case.config))
     config, kind = transformers.AutoConfig.from_pretrained(folder), model_class(case)
     model = kind.from_config(config) if hasattr(kind, "from_config") else kind(config)
     model.save_pretrained(folder, save_original_format=case.published_names)
     with safe_open(folder / "model.safetensors", "pt") as file:
-        shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}
+        return {name: file.get_slice(name).get_shape() for name in file.keys()}
+
+
+def record_shapes(case, folder):
+    shapes = case.shapes(case.config) if case.shapes else saved_shapes(case, folder)
     if case.add_shapes:
         case.add_shapes(shapes)
     lines = (f"{json.dumps(name)}: {list(shape)}" for name, shape in sorted(shapes.items()))

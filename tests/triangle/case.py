@@ -43,6 +43,8 @@ class Case:
     publish: Callable | None = None
     # function(folder, ids) -> logits, where transformers' own forward pass will not do.
     reference: Callable | None = None
+    # function(config) -> names and shapes, for a family that transformers lacks altogether.
+    shapes: Callable | None = None
     dtype: str = "BF16"
     shards: int = 1
     length: int = 300  # Crosses a page of the cache and a segment of attention.

@@ -104,7 +104,7 @@ GEMMA4_UNIFIED = TEXT | {  # Leaves the last layer's kind and the rope to the de
     "per_layer_config": {"1": {"head_dim": 64, "num_key_value_heads": 1}},
 }
 
-# llama.cpp hard-codes 20 layers that own keys, 10 sparse ones and the default widths. It also
+# llama.cpp hard-codes 20 layers that own keys, 10 sparse ones, the widths and the cap. It also
 # divides the gates' variance by 95 rather than 96, which this sparsity makes transformers match.
 SPARSITY = NormalDist().cdf(NormalDist().inv_cdf(0.95) * math.sqrt(96 / 95))
 GEMMA3N = TEXT | {
@@ -116,14 +116,26 @@ GEMMA3N = TEXT | {
     "num_kv_shared_layers": 2,
     "activation_sparsity_pattern": [round(SPARSITY, 9)] * 10 + [0.0] * 12,
     "vocab_size_per_layer_input": VOCABULARY - 24,
+}
+GEMMA3N_SMALL = TEXT | {
+    "model_type": "gemma3n_text",
+    "num_hidden_layers": 3,
+    "layer_types": [FULL, SLIDING, FULL],
+    "num_kv_shared_layers": 1,
+    "intermediate_size": [64, 96, 128],
+    "activation_sparsity_pattern": [0.7, 0.0, 0.9],
+    "vocab_size_per_layer_input": VOCABULARY,
+    "hidden_size_per_layer_input": 32,
+    "altup_num_inputs": 3,
+    "laurel_rank": 32,
     "final_logit_softcapping": 2.0,
 }
 ALTUP = {
     "*modality_router.weight": (0, 6),  # Its input is divided by the width.
     "*_coefs.weight": (0, 0.1),
     "*post_feedforward_layernorm.weight": (0.3, 0.1),  # Or 22 layers amplify every rounding.
-    "model.altup_projections.1.weight": (0, 2e-4),  # Falls under the floor on a stream's length.
 }
+FAINT = {"model.altup_projections.1.weight": (0, 2e-4)}  # Under the floor on a stream's length.
 
 CASES = [
     Case("gemma3", GEMMA3, SHIFTED, **PEER),
@@ -157,5 +169,12 @@ CASES = [
         publish=wrap("gemma3n", "vision_tower", "audio_tower", "embed_vision", "embed_audio"),
         length=140,
         **PEER,
+    ),
+    Case(
+        "gemma3n-small",
+        GEMMA3N_SMALL,
+        FAINT | ALTUP | UNSCALED,
+        published_names=False,
+        peer_differs="llama.cpp hard-codes the published sizes and cap, and has no floor",
     ),
 ]
