@@ -116,13 +116,13 @@ def exact(tiny):
 
 @pytest.mark.parametrize(("keys", "values"), list(itertools.product(CACHE_BITS, repeat=2)))
 def test_cache_types(tiny, exact, keys, values):
-    """With sinks, and on both a sliding layer and a full one. Each pairing takes one of the ways,
-    so that each type meets them all."""
+    """With sinks, and on both a sliding layer and a full one. Each type meets the slow scalar
+    kernels once, as keys and as values, and meets every way of running among its pairings."""
     pairing, names = ("-ctk", keys, "-ctv", values), list(CACHE_BITS)
-    scalar = tiny.case_logits("gpt-oss", "--isa", "scalar", *pairing)
+    first = tiny.case_logits("gpt-oss", *pairing, *(["--isa", "scalar"] if keys == values else []))
     bits = min(CACHE_BITS[keys], CACHE_BITS[values])
-    error = typical_error(scalar, exact)
+    error = typical_error(first, exact)
     assert error == 0 if bits == 32 else 0 < error < 4 * 2**-bits
     ways = VECTOR_WAYS or [("-ub", 5)]
     flags = ways[(names.index(keys) + names.index(values)) % len(ways)]
-    assert tiny.case_logits("gpt-oss", *pairing, *flags).tobytes() == scalar.tobytes(), flags
+    assert tiny.case_logits("gpt-oss", *pairing, *flags).tobytes() == first.tobytes(), flags
