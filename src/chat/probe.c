@@ -88,6 +88,7 @@ static void probe_texts(prober *probe, cria_abilities *can)
     can->parts[CRIA_USER] = renders(probe, 1, "{\"role\":\"user\"," PARTS("@1") "}");
     can->parts[CRIA_ASSISTANT] = renders(
         probe, 1, SAYS("user", "u") ",{\"role\":\"assistant\"," PARTS("@1") "}," SAYS("user", "u"));
+    can->consecutive_users = renders(probe, 2, SAYS("user", "@1") "," SAYS("user", "@2"));
     can->needs_parts = can->parts[CRIA_USER] && !renders(probe, 1, SAYS("user", "@1"));
 }
 

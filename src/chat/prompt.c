@@ -107,7 +107,7 @@ static cria_status run_template(const cria_variant *variant, json_t *variables, 
     const cria_jinja_input input = {.variables = variables, .mutable_lists = repair};
     cria_status status = cria_jinja_render(variant->program, &input, text, flags, err);
     const json_t *tools = member(variables, "tools");
-    if (status == CRIA_BAD_INPUT && repair && tools) {
+    if (status == CRIA_BAD_INPUT && repair) {
         if (json_object_set_new(variables, "tools", cria_tools_complete(tools)) != 0)
             return cria_fail_memory(err);
         status = cria_jinja_render(variant->program, &input, text, flags, err);

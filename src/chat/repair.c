@@ -142,7 +142,9 @@ static bool add_message(repairer *job, json_t *message)
     if (!repair_calls(job->can, message)) return false;
     const cria_role role = cria_message_role(message);
     if (role <= CRIA_DEVELOPER) return add_instructions(job, message, role);
-    const bool joins = job->borrowed && role == CRIA_USER;
+    const bool follows_user = cria_message_role(last_message(job)) == CRIA_USER;
+    const bool joins =
+        role == CRIA_USER && follows_user && (job->borrowed || !job->can->consecutive_users);
     job->started = true;
     job->borrowed = false;
     return joins ? append_content(last_message(job), message)
@@ -199,7 +201,7 @@ static bool set_default(json_t *object, const char *key, json_t *value)
 
 json_t *cria_tools_complete(const json_t *tools)
 {
-    json_t *copy = json_deep_copy(tools);
+    json_t *copy = tools ? json_deep_copy(tools) : json_array();
     bool ok = copy;
     for (size_t i = 0; ok && i < json_array_size(copy); i++) {
         json_t *function = cria_call_function(json_array_get(copy, i));

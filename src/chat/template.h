@@ -21,6 +21,7 @@ typedef struct cria_abilities {
     bool instructions[CRIA_DEVELOPER + 1][CRIA_LATE + 1];
     bool parts[CRIA_OTHER_ROLE + 1]; /* Content as a list of text parts, by role. */
     bool needs_parts;                /* Content cannot be a string. */
+    bool consecutive_users;
     bool calls;
     bool needs_string_arguments;
     bool raw_arguments; /* A string that is not JSON. */
@@ -63,4 +64,4 @@ const char *cria_template_nearest_effort(const cria_variant *variant, const json
 /* repair.c. Both return a new array. */
 
 json_t *cria_conversation_repair(const cria_abilities *can, json_t *prepared);
-json_t *cria_tools_complete(const json_t *tools); /* With a description and parameters for each. */
+json_t *cria_tools_complete(const json_t *tools); /* Fills in what is missing; NULL becomes []. */

@@ -163,6 +163,8 @@ static void instructions_stay_in_place(void **state)
     expect_repair(GPT_OSS, late, in_place);
     expect_repair("deepseek-ai-DeepSeek-V4", late, in_place); /* It would move them to the top. */
     expect_repair("GLM-5.2", late, late);
+    expect_repair("google-gemma-2-2b-it", BODY(ASK "," SAYS("system", "a") "," ASK),
+                  BODY(SAYS("user", "list\\n\\na\\n\\nlist")));
     expect_repair(QWEN, BODY(ASK "," SAYS("assistant", "a") "," SAYS("developer", "b") "," ASK),
                   BODY(ASK "," SAYS("assistant", "a") "," SAYS("user", "b\\n\\nlist")));
 
@@ -211,6 +213,8 @@ static void parts_and_bare_tools_are_filled_in(void **state)
     expect_repair("Qwen-Qwen2.5-7B-Instruct", parts, BODY(SAYS("user", "a\\nb")));
     expect_repair("meta-llama-Llama-3.1-8B-Instruct", parts, BODY(SAYS("user", "a\\nb")));
     expect_repair(QWEN, parts, parts);
+    expect_repair("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", BODY(ASK),
+                  "{`tools`:[],`messages`:[" ASK "]}");
 #define TOOL(members)                                                                              \
     "{`tools`:[{`type`:`function`,`function`:{`name`:`f`" members "}}],`messages`:[" ASK "]}"
     expect_repair(GPT_OSS, TOOL(""), TOOL(",`description`:``"));

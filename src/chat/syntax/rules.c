@@ -98,7 +98,7 @@ void cria_rules_json_literal(cria_rules *rules, const json_t *value)
 /* With `closer` abcd: started ::= a (b (c)?)?, and broken ::= a ([^ab] | b ([^ac] | c [^ad])). */
 void cria_rules_until(cria_rules *rules, const char *closer)
 {
-    uint32_t points[32];
+    uint32_t points[32] = {0};
     size_t count = 0;
     for (const char *at = closer; *at; count++)
         at += cria_utf8_decode(at, strlen(at), &points[count]);
