@@ -1,5 +1,6 @@
 /* Pools a group of tokens' rows into one, channel by channel and in the order of their positions.
  */
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -59,6 +60,7 @@ static void pool_softmax(const pooling *job, const cria_row *row, int first, flo
     const cria_kernels *k = &job->cpu->k;
     const int width = job->width;
     cria_scratch local = cria_local_scratch(job->cpu, thread);
+    assert(local.base);
     const room r = cut(&local, width);
 
     for (int i = 0; i < width; i++) r.minus_max[i] = INFINITY;

@@ -1,6 +1,7 @@
 /* Sparse attention's indexer. Scoring is shared out by token and by block of rows, so that one
  * token uses every thread; a row's score is summed in one lane, over the heads in order. The best
  * rows are then found by counting, in time linear in their number. */
+#include <assert.h>
 #include <string.h>
 
 #include "backend/cpu/state.h"
@@ -82,6 +83,7 @@ static void score_task(void *context, int task, int thread)
     if (count <= 0) return;
 
     cria_scratch local = cria_local_scratch(cpu, thread);
+    assert(local.base);
     const room r = cut_room(job, &local);
     for (int h = 0; h < heads; h++) {
         r.queries[h] = cria_floats_of(cpu, row, op->in[0]) + (size_t)h * job->width;

@@ -1,4 +1,5 @@
 /* Sinkhorn's iteration on one token's matrix, which is a few values wide. */
+#include <assert.h>
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
@@ -26,6 +27,7 @@ static void sinkhorn(const cria_cpu *cpu, const cria_step *step, const cria_row 
     const float *x = cria_floats_of(cpu, row, step->op->in[0]);
     float *y = cria_floats_of(cpu, row, step->op->out[0]);
     float *line = (float *)cria_local_scratch(cpu, thread).base;
+    assert(line);
 
     for (size_t i = 0; i < size; i++) {
         memcpy(line, x + i * size, size * sizeof *line);
