@@ -147,8 +147,9 @@ static cria_value embed_ngrams(cria_net *net, const cria_ngram_op *ngram)
     cria_builder *b = net->builder;
     const int layer = b->layer;
     const cria_value rows = cria_ngram(b, CRIA_VALUE_TOKEN, *ngram);
+    if (!rows || !ngram->size || !ngram->offset) return 0;
     uint64_t reach = 0;
-    for (int h = 0; rows && h < cria_width(b, rows); h++)
+    for (int h = 0; h < cria_width(b, rows); h++)
         reach = CRIA_MAX(reach, ngram->offset[h] + ngram->size[h]);
 
     cria_enter_layer(net, -1);

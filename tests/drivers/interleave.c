@@ -28,7 +28,7 @@ typedef struct trial {
     slot slots[SLOTS];
     slot saved; /* The latest snapshot, which nobody feeds. */
     float *logits;
-    int compared, longest, snapshots, partial_commits, rollbacks, forks, imports;
+    int compared, longest, snapshots, partial_commits, rollbacks, forks, draft_forks, imports;
 } trial;
 
 static const char *model_path;
@@ -78,10 +78,23 @@ static void verify(trial *t, slot *s)
     memset(s->logits, 0, sizeof s->logits);
 }
 
+/* Feeds one more token, so that even a state that was never used gets compared. */
+static void probe(trial *t, slot *s)
+{
+    if (s->length == CONTEXT) return;
+    s->tokens[s->length] = below(t, t->context.model->vocabulary);
+    const cria_feed feed = {s->sequence, s->tokens + s->length, 1, .outputs = 1};
+    must(cria_cache_run(t->context.cache, &feed, 1, &(cria_batch){.logits = t->logits}, &err));
+    s->logits[s->length++] = hash_row(t, 0);
+}
+
 /* Gives a slot `sequence`, which holds the first `length` tokens of `from`. */
 static void replace(trial *t, slot *s, cria_sequence *sequence, const slot *from, int length)
 {
-    if (s->sequence) verify(t, s);
+    if (s->sequence) {
+        probe(t, s);
+        verify(t, s);
+    }
     cria_sequence_free(s->sequence);
     memmove(s->tokens, from->tokens, sizeof s->tokens);
     s->sequence = sequence;
@@ -107,17 +120,17 @@ static cria_feed pick_feed(trial *t, slot *s)
     return feed;
 }
 
-/* Records a feed's logits, which start at `row`, and keeps all of it or a part. */
-static void keep_feed(trial *t, slot *s, const cria_feed *feed, int row)
+/* Records a feed's logits, given as hashes, and keeps all of it or a part. */
+static void keep_feed(trial *t, slot *s, const cria_feed *feed, const uint64_t *hashes)
 {
     const int kept = feed->tentative ? below(t, feed->count + 1) : feed->count;
     const int silent = feed->count - feed->outputs;
-    for (int i = 0; i < kept; i++)
-        s->logits[s->length + i] = i < silent ? 0 : hash_row(t, row + i - silent);
+    for (int i = 0; i < kept; i++) s->logits[s->length + i] = i < silent ? 0 : hashes[i - silent];
     if (feed->tentative && below(t, 4) == 0) { /* The commit must not reach this fork. */
         cria_sequence *fork;
         must(cria_sequence_fork(&fork, s->sequence, s->length, &err));
         replace(t, &t->saved, fork, s, s->length);
+        t->draft_forks += kept > 0;
     }
     if (feed->tentative) cria_sequence_commit(s->sequence, kept);
     t->partial_commits += kept > 0 && kept < feed->count;
@@ -143,11 +156,14 @@ static void feed_some(trial *t)
         count++;
     }
     must(cria_cache_run(t->context.cache, feeds, count, &(cria_batch){.logits = t->logits}, &err));
-    for (int i = 0, row = 0; i < count; row += feeds[i++].outputs) {
+    uint64_t hashes[SLOTS][LONGEST_FEED] = {0};
+    for (int i = 0, row = 0; i < count; i++)
+        for (int j = 0; j < feeds[i].outputs; j++) hashes[i][j] = hash_row(t, row++);
+    for (int i = 0; i < count; i++) {
         if (snapshots[i])
             replace(t, &t->saved, snapshots[i], fed[i], fed[i]->length + feeds[i].snapshot_at);
         t->snapshots += snapshots[i] != NULL;
-        keep_feed(t, fed[i], &feeds[i], row);
+        keep_feed(t, fed[i], &feeds[i], hashes[i]);
     }
 }
 
@@ -208,7 +224,7 @@ static void step(trial *t)
 static bool covered(const trial *t)
 {
     return t->longest > 2 * CRIA_PAGE_TOKENS && t->snapshots > 2 && t->partial_commits > 2 &&
-           t->rollbacks > 2 && t->forks > 2 && t->imports > 2;
+           t->rollbacks > 2 && t->forks > 2 && t->draft_forks > 0 && t->imports > 2;
 }
 
 static void interleavings_equal_a_fresh_run(void **state)

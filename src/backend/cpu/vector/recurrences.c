@@ -22,9 +22,11 @@ enum { STRIP = 32, ACROSS = STRIP / LANES, CACHE_LINE = 64 / sizeof(float) };
  * FMA that would otherwise be a multiplication, and is far below the output norm's epsilon. */
 #define FLOOR 0x1p-60f
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `v` is being declared. */
 #define EACH_VECTOR(v, width)                                                                      \
     UNROLLED (int v = 0; v < ACROSS; v++)                                                          \
         if (v * LANES < (width))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What the strip, once decayed, answers to a token's key. */
 INLINE void predict(vf *prediction, const float *strip, int rows, int width, const float *key)
