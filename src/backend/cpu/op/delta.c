@@ -29,6 +29,12 @@ static void apply(const run *u, cria_function function, float *x, int count)
     u->r->cpu->k.map(x, x, count, &(cria_map_op){.function = function, .before = 1, .after = 1});
 }
 
+/* A head's pieces lie a whole frame apart, which the processor does not foresee. */
+static void prefetch(const float *x, int count)
+{
+    for (size_t at = 0; at < (size_t)count; at += 64 / sizeof *x) __builtin_prefetch(x + at);
+}
+
 static void prepare_decays(run *u)
 {
     const cria_recurrence *r = u->r;
@@ -77,6 +83,9 @@ static void prepare_tokens(run *u)
             .out = r->out + (u->first + t) * r->out_stride + (size_t)r->part * op->value_size,
             .strength = strengths[t],
         };
+        prefetch(u->tokens[t].value, op->value_size);
+        prefetch(u->tokens[t].out, op->value_size);
+        prefetch(input(u, CRIA_DELTA_GATE, t, r->part, op->value_size), op->value_size);
     }
     k->scale(u->queries, u->queries, 1 / sqrtf((float)size), u->count * size);
     k->multiply(u->decayed_keys, u->keys, u->decays, u->count * size);
