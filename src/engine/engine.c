@@ -128,6 +128,15 @@ static cria_status choose_context(cria_engine *engine, int asked, cria_error *er
     return CRIA_OK;
 }
 
+/* A budget that nobody chose is all the free memory, which a mere cache should not fill: least of
+ * all when the system needs it to page the weights. */
+static uint64_t cache_goal(const cria_engine *engine, bool budget_given)
+{
+    const uint64_t state = cria_cache_budget(engine->context.cache);
+    if (budget_given) return state;
+    return engine->context.backend->weight_size + state > engine->memory ? state / 8 : state / 2;
+}
+
 static cria_status place_model(cria_engine *engine, const json_t *options, cria_error *err)
 {
     const cria_model *model = engine->model;
@@ -147,6 +156,7 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     const uint64_t rest = engine->memory - CRIA_MIN(engine->rows_size, engine->memory - 1);
     CRIA_TRY(cria_context_open(&engine->context, model, &how, rest, err));
     engine->max_running = CRIA_MIN(engine->max_running, engine->context.options.max_tokens);
+    engine->cache_goal = cache_goal(engine, memory >= 1);
     return choose_context(engine, how.max_context, err);
 }
 

@@ -31,6 +31,7 @@ struct cria_engine {
     json_t *defaults;
     char *properties;
     uint64_t memory;
+    uint64_t cache_goal; /* Beyond this much state, old entries go before memory runs short. */
     int max_context, max_running;
     cria_logger *log;
     void *log_context;

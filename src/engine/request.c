@@ -18,7 +18,9 @@ static cria_status parse_body(json_t **out, const cria_engine *engine, cria_text
     json_object_foreach(engine->defaults, key, value)
     {
         const json_t *given = json_object_get(*out, key);
-        if ((!given || json_is_null(given)) && json_object_set(*out, key, value) != 0)
+        if (given && !json_is_null(given)) continue;
+        /* A copy, so that no reference count is shared between threads. */
+        if (json_object_set_new(*out, key, json_deep_copy(value)) != 0)
             return cria_fail_memory(err);
     }
     return CRIA_OK;

@@ -6,7 +6,10 @@
 
 /* While any request generates, prompts are sliced so that a step takes about this long. */
 static const double STEP_SECONDS = 0.3;
-enum { LEAST_SLICE = 8 };
+enum {
+    LEAST_SLICE = 8,
+    NEWEST_ENTRIES = 8, /* The last turn's snapshots, which stay until memory runs short. */
+};
 
 typedef struct step {
     cria_request *requests[CRIA_MAX_RUNNING];
@@ -224,6 +227,13 @@ static void run_step(cria_engine *engine)
     }
 }
 
+static void trim_cache(cria_engine *engine)
+{
+    while (cria_cache_used(engine->context.cache) > engine->cache_goal &&
+           cria_prefixes_count(engine->prefixes) > NEWEST_ENTRIES)
+        cria_prefixes_evict(engine->prefixes);
+}
+
 static void note_cache(cria_engine *engine)
 {
     cria_counters *counters = &engine->counters;
@@ -280,6 +290,7 @@ void *cria_schedule(void *context)
         cria_admit(engine);
         run_step(engine);
         retire(engine);
+        trim_cache(engine);
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "sample/sampler.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,7 +12,7 @@
 enum { BLOCK = 32 };
 
 /* Tokens this far below the best have no weight: even 2^22 of them sum to under 2e-11. */
-static const double NEGLIGIBLE = -40;
+static const float NEGLIGIBLE = -40;
 
 typedef struct candidate {
     float logit;
@@ -21,7 +22,7 @@ typedef struct candidate {
 struct cria_sampler {
     int vocabulary;
     candidate *candidates; /* All three are [vocabulary]. */
-    double *weights;
+    float *weights;
     int32_t *counts; /* Zero between calls. */
 };
 
@@ -117,16 +118,47 @@ static int select_best(cria_sampler *sampler, const float *logits, int k)
     return CRIA_MIN(count, k);
 }
 
-static double weight(double gap)
+/* exp(gap) for a gap of at most 0, to about 2e-7, or 0 if that is negligible. Like cria_exp it is
+ * the same on every machine, but it has no branch, so that a loop over it is vectorised. */
+static inline float weight(float gap)
 {
-    return gap > NEGLIGIBLE ? cria_exp(gap) : 0;
+    const float shifter = 0x1.8p23f; /* Adding it leaves the nearest integer in the low bits. */
+    const float shifted = gap * 1.44269504f + shifter, n = shifted - shifter;
+    const float r = gap - n * 0.693359375f + n * 2.12194440e-4f; /* ln 2, in two parts */
+    const float tail = 1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f)));
+    const float series = 1 + r * (1 + r * (0.5f + r * tail));
+    const uint32_t bits = cria_float_bits(series) + (cria_float_bits(shifted) << 23);
+    return cria_bits_float(bits & -(uint32_t)(gap > NEGLIGIBLE));
 }
 
-static double total_weight(const cria_sampler *sampler, const float *logits, double best)
+/* Turns logits into weights, with 0 for those more than -least below the best. */
+typedef struct weighing {
+    float best, least, coldness; /* The last is 1 / temperature. */
+} weighing;
+
+static inline float weigh(weighing how, float logit)
 {
-    double total = 0;
-    for (int i = 0; i < sampler->vocabulary; i++) total += weight(logits[i] - best);
+    const float gap = logit - how.best;
+    return cria_bits_float(cria_float_bits(weight(gap * how.coldness)) &
+                           -(uint32_t)(gap >= how.least));
+}
+
+/* Writes every token's weight, and returns their sum. */
+static double weigh_all(float *restrict weights, const float *restrict logits, int count,
+                        weighing how)
+{
+    double lanes[BLOCK] = {0}, total = 0;
+    int i = 0;
+    for (; i + BLOCK <= count; i += BLOCK)
+        for (int j = 0; j < BLOCK; j++) lanes[j] += weights[i + j] = weigh(how, logits[i + j]);
+    for (; i < count; i++) total += weights[i] = weigh(how, logits[i]);
+    for (int j = 0; j < BLOCK; j++) total += lanes[j];
     return total;
+}
+
+static double total_weight(cria_sampler *sampler, const float *logits, float best)
+{
+    return weigh_all(sampler->weights, logits, sampler->vocabulary, (weighing){best, -INFINITY, 1});
 }
 
 static void penalise(cria_sampler *sampler, const cria_sampling *how, float *logits,
@@ -147,61 +179,55 @@ static void penalise(cria_sampler *sampler, const cria_sampling *how, float *log
     }
 }
 
-/* How many of the sorted candidates it takes to hold `mass`. */
+/* How many of the listed candidates it takes to hold `mass`; all, if they hold less. */
 static int count_nucleus(const candidate *candidates, int count, double mass)
 {
-    int kept = 0;
-    do mass -= weight((double)candidates[kept++].logit - candidates[0].logit);
-    while (kept < count && mass > 0);
-    return kept;
-}
-
-static double min_p_gap(const cria_sampling *how)
-{
-    return how->min_p > 0 ? cria_log(how->min_p) : -INFINITY;
-}
-
-/* Applies top-p and min-p to the `count` best, which are listed. Returns how many stay. */
-static int filter_best(cria_sampler *sampler, const cria_sampling *how, int count)
-{
-    const candidate *candidates = sampler->candidates;
-    const double best = candidates[0].logit, least = min_p_gap(how);
-    if (how->top_p < 1) {
-        double total = 0;
-        for (int i = 0; i < count; i++) total += weight(candidates[i].logit - best);
-        count = count_nucleus(candidates, count, total * how->top_p);
+    for (int i = 0; i < count; i++) {
+        mass -= weight(candidates[i].logit - candidates[0].logit);
+        if (mass <= 0) return i + 1;
     }
-    while (count > 1 && candidates[count - 1].logit - best < least) count--;
     return count;
 }
 
-/* The same over the whole vocabulary, sorting only what may be in the nucleus. */
-static int filter_all(cria_sampler *sampler, const cria_sampling *how, const float *logits,
-                      double best)
+/* Applies top-p to the `count` candidates that top-k left, and returns how many stay. */
+static int narrow(const cria_sampler *sampler, int count, double top_p)
 {
-    double least = CRIA_MAX(min_p_gap(how), NEGLIGIBLE * how->temperature), total = 0;
-    if (how->top_p < 1) {
-        total = total_weight(sampler, logits, best);
-        /* Tokens below this cannot, all together, make up the mass outside the nucleus. */
-        least = CRIA_MAX(least, cria_log((1 - how->top_p) * total / sampler->vocabulary));
-    }
-    least = CRIA_MIN(least, 0);
-    int count = 0;
-    for (int i = 0; i < sampler->vocabulary; i++)
-        if (logits[i] - best >= least) sampler->candidates[count++] = (candidate){logits[i], i};
-    if (how->top_p >= 1) return count;
-    sort(sampler->candidates, count);
-    return count_nucleus(sampler->candidates, count, total * how->top_p);
+    const candidate *candidates = sampler->candidates;
+    double total = 0;
+    for (int i = 0; i < count; i++) total += weight(candidates[i].logit - candidates[0].logit);
+    return count_nucleus(candidates, count, total * top_p);
 }
 
-static int32_t draw(cria_sampler *sampler, int count, double best, double temperature, double dart)
+/* Top-p of the whole vocabulary. A histogram of the weights, by their leading bits, shows where the
+ * nucleus ends, so that little else is sorted. */
+static int select_nucleus(cria_sampler *sampler, const float *logits, double top_p, weighing how)
 {
-    double total = 0;
-    for (int i = 0; i < count; i++)
-        sampler->weights[i] = total += weight((sampler->candidates[i].logit - best) / temperature);
-    int chosen = 0;
-    while (chosen < count - 1 && sampler->weights[chosen] <= dart * total) chosen++;
-    return sampler->candidates[chosen].token;
+    enum { SHIFT = 21, BINS = (0x3f800000 >> SHIFT) + 1 }; /* The last bin holds 1. */
+    const float *weights = sampler->weights;
+    const double mass = total_weight(sampler, logits, how.best) * top_p;
+    double bins[BINS] = {0};
+    for (int i = 0; i < sampler->vocabulary; i++)
+        bins[cria_float_bits(weights[i]) >> SHIFT] += weights[i];
+    uint32_t lowest = BINS - 1;
+    for (double held = bins[lowest]; held < mass && lowest > 1;) held += bins[--lowest];
+
+    int count = 0;
+    for (int i = 0; i < sampler->vocabulary; i++)
+        if (cria_float_bits(weights[i]) >> SHIFT >= lowest && logits[i] - how.best >= how.least)
+            sampler->candidates[count++] = (candidate){logits[i], i};
+    sort(sampler->candidates, count);
+    return count_nucleus(sampler->candidates, count, mass);
+}
+
+/* The index on which a dart in [0, the weights' sum) lands. Its weight is never 0. */
+static int land(const float *weights, int count, double dart)
+{
+    int last = 0;
+    for (int i = 0; i < count && dart >= 0; i++) {
+        dart -= weights[i];
+        last = weights[i] > 0 ? i : last;
+    }
+    return last;
 }
 
 int32_t cria_sample(cria_sampler *sampler, const cria_sampling *sampling, float *logits,
@@ -217,11 +243,22 @@ int32_t cria_sample(cria_sampler *sampler, const cria_sampling *sampling, float 
     if (count == 0) return -1;
     if (greedy) return sampler->candidates[0].token;
 
-    const double best = sampler->candidates[0].logit;
-    count = keep_all ? filter_all(sampler, sampling, logits, best)
-                     : filter_best(sampler, sampling, count);
+    const weighing how = {
+        .best = sampler->candidates[0].logit,
+        .least = sampling->min_p > 0 ? (float)cria_log(sampling->min_p) : -INFINITY,
+        .coldness = (float)CRIA_MIN(1 / sampling->temperature, FLT_MAX),
+    };
     const double dart = cria_uniform(sampling->seed, (uint64_t)position, 0);
-    return draw(sampler, count, best, sampling->temperature, dart);
+    float *weights = sampler->weights;
+    double total = 0;
+    if (keep_all && sampling->top_p >= 1) {
+        total = weigh_all(weights, logits, sampler->vocabulary, how);
+        return land(weights, sampler->vocabulary, dart * total);
+    }
+    if (keep_all) count = select_nucleus(sampler, logits, sampling->top_p, how);
+    else if (sampling->top_p < 1) count = narrow(sampler, count, sampling->top_p);
+    for (int i = 0; i < count; i++) total += weights[i] = weigh(how, sampler->candidates[i].logit);
+    return sampler->candidates[land(weights, count, dart * total)].token;
 }
 
 double cria_logprobs(cria_sampler *sampler, const float *logits, cria_logprob *top, int n_top)

@@ -114,8 +114,9 @@ static void define_shares(const cria_sampling *how, const float *logits, double 
 static void shortcuts_equal_the_definition(void **state)
 {
     (void)state;
-    static const double cases[][4] = {
-        {40, 0.95, 0.05, 0.8}, {7, 1, 0, 5}, {0, 0.5, 0, 3}, {0, 1, 0.2, 2}, {600, 0.9, 0, 0.3}};
+    static const double cases[][4] = {{40, 0.95, 0.05, 0.8}, {7, 1, 0, 5},
+                                      {0, 0.5, 0, 3},        {0, 1, 0.2, 2},
+                                      {600, 0.9, 0, 0.3},    {0, 0.99999, 0, 20}};
     uint64_t seed = 1;
     float logits[WIDE];
     double shares[WIDE];
@@ -166,6 +167,11 @@ static void logprobs_are_a_log_softmax(void **state)
     assert_true(fabs(cria_logprobs(sampler, logits, top, 2) - 90 - log(10)) < 1e-4);
     assert_true(top[0].token == 1 && fabs(top[0].logprob - log(0.4)) < 1e-4);
     assert_true(top[1].token == 3 && fabs(top[1].logprob - log(0.3)) < 1e-4);
+    for (int i = 0; i < 5000; i++) {
+        const float gap = (float)i / -100;
+        const double offset = cria_logprobs(sampler, (float[]){0, gap, gap, gap}, top, 0);
+        assert_true(fabs(offset - log1p(3 * exp(gap))) < 3e-7 * CRIA_MIN(1, 3 * exp(gap)) + 1e-15);
+    }
     cria_sampler_close(sampler);
 }
 
