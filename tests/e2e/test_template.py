@@ -48,7 +48,8 @@ def snippets():
             yield pytest.param(line, id=f"line {number}")
 
 
-@pytest.mark.parametrize("line", snippets())
+@pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
+@pytest.mark.parametrize("line", list(snippets()))
 def test_the_language_matches_jinja2(run, line):
     source = line.removeprefix("!").replace("⏎", "\n").replace("␍", "\r")
     assert check(run, source, body(ASK, variables=VARIABLES)) != line.startswith("!")
