@@ -138,7 +138,7 @@ ALTUP = {
 FAINT = {"model.altup_projections.1.weight": (0, 2e-4)}  # Under the floor on a stream's length.
 
 CASES = [
-    Case("gemma3", GEMMA3, SHIFTED, **PEER),
+    Case("gemma3", GEMMA3, SHIFTED, length=140, **PEER),
     Case(
         "gemma3-text",
         GEMMA3_TEXT,
