@@ -3,6 +3,8 @@
 
 #include <immintrin.h>
 
+#include "backend/cpu/x86/entries.h"
+
 #define LANES 8
 #define STRIPS 2
 #define FLOAT_ROWS 6
@@ -133,27 +135,10 @@ INLINE vu v_where(vu x, vu bit, vu yes, vu no)
                                   _mm256_cmpeq_epi8((__m256i)(x & bit), _mm256_setzero_si256()));
 }
 
-/* By ordinary loads, which on Zen 4 take half the time of a gather, provided that the indices have
- * left the store queue. */
 INLINE void v_entries(const uint16_t *table, int size, vu *x, int count)
 {
-    typedef uint16_t any_half __attribute__((may_alias));
     (void)size;
-    for (int i = 0; i < count; i++) {
-        const any_half *index = (const any_half *)&x[i];
-        __m128i found[2];
-        UNROLLED (int half = 0; half < 2; half++, index += 8) {
-            __m128i entries = _mm_cvtsi32_si128(table[index[0]]);
-            entries = _mm_insert_epi16(entries, table[index[1]], 1);
-            entries = _mm_insert_epi16(entries, table[index[2]], 2);
-            entries = _mm_insert_epi16(entries, table[index[3]], 3);
-            entries = _mm_insert_epi16(entries, table[index[4]], 4);
-            entries = _mm_insert_epi16(entries, table[index[5]], 5);
-            entries = _mm_insert_epi16(entries, table[index[6]], 6);
-            found[half] = _mm_insert_epi16(entries, table[index[7]], 7);
-        }
-        x[i] = (vu)_mm256_set_m128i(found[1], found[0]);
-    }
+    load_entries(table, (__m256i *)x, count);
 }
 
 /* Keeps the compiler from regrouping a chain of sums, which would spill it. */

@@ -3,6 +3,8 @@
 
 #include <immintrin.h>
 
+#include "backend/cpu/x86/entries.h"
+
 #define LANES 16
 #define STRIPS 2
 #define FLOAT_ROWS 8
@@ -130,9 +132,13 @@ INLINE vu v_where(vu x, vu bit, vu yes, vu no)
 }
 
 /* One permutation searches 64 entries, and replaces the indices that it serves. Eight vectors go
- * together, so that they share the loads of the table. */
+ * together, so that they share the loads of the table. On Zen 4, this loses beyond 1024. */
 INLINE void v_entries(const uint16_t *table, int size, vu *x, int count)
 {
+    if (size > 1024) {
+        load_entries(table, (__m256i *)x, 2 * count);
+        return;
+    }
     for (; count > 0; count -= 8, x += 8) {
         __m512i found[8], page[8];
         UNROLLED (int i = 0; i < 8; i++) {
