@@ -42,6 +42,7 @@ file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS app/*.c)
 add_executable(cria ${program_sources})
 target_include_directories(cria PRIVATE app)
 target_link_libraries(cria PRIVATE cria_static PkgConfig::PROGRAM_DEPS)
+include(cmake/web.cmake)
 
 # Examples link to the shared library, so they can use nothing but what it exports.
 add_custom_target(examples)
