@@ -11,7 +11,7 @@
 enum {
     SEGMENT = CRIA_PAGE_TOKENS,
     TILE = CRIA_MAX_TILE,
-    QUERIES = 96,           /* In a bundle. */
+    QUERIES = 48,           /* In a bundle. */
     PIECES_BYTES = 2 << 20, /* Holds segments' results until they are folded. */
     BUNDLES_PER_THREAD = 4, /* With fewer, segments are shared out. */
 };
