@@ -34,6 +34,7 @@ typedef struct cria_step {
     const cria_op *op;
     cria_need need;
     cria_weights weights[CRIA_OP_OUTPUTS];
+    cria_matrix table;   /* An embedding table, as weights. */
     size_t log_offset;   /* Of a recurrence's inputs in a log block, in floats. */
     bool computes_turns; /* Of the rope ops with the same angles, this is the first. */
     size_t turns;        /* Their offset in a token's angles. */

@@ -91,6 +91,21 @@ const uint8_t *cria_weights_tile(const cria_kernels *k, const cria_weights *weig
     return room;
 }
 
+void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int row, uint8_t *out)
+{
+    const size_t lanes = (size_t)k->lanes, lane = (size_t)(row % k->lanes);
+    const size_t bytes = (size_t)weights->matrix->tensor->type->bytes,
+                 head = (size_t)weights->product->head;
+    const uint8_t *tile = weights->packed + (size_t)(row / k->tile) * weights->tile_size;
+    const uint8_t *strip = tile + (size_t)(row % k->tile / k->lanes) * lanes * bytes;
+    for (; strip < tile + weights->tile_size; strip += bytes * (size_t)k->tile)
+        for (size_t at = 0, size; at < bytes; at += size, out += size) {
+            size = at < head ? head : CRIA_MIN(4, bytes - at);
+            if (size == 4) memcpy(out, strip + at * lanes + lane * 4, 4);
+            else memcpy(out, strip + at * lanes + lane * size, size);
+        }
+}
+
 typedef struct loading {
     const cria_cpu *cpu;
     const cria_weights *weights;
@@ -122,9 +137,20 @@ static void load_task(void *context, int task, int thread)
     }
 }
 
-static size_t packed_size(const cria_weights *weights)
+/* For a tied output, the embedding table that holds the same rows. */
+static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *weights)
 {
-    if (!weights->matrix) return 0;
+    const cria_matrix *matrix = weights->matrix;
+    for (const cria_step *step = cpu->steps; step->weights + CRIA_OP_OUTPUTS <= weights; step++)
+        if (step->table.tensor == matrix->tensor && step->table.rows == matrix->rows &&
+            step->table.columns == matrix->columns)
+            return step->weights;
+    return NULL;
+}
+
+static size_t packed_size(const cria_cpu *cpu, const cria_weights *weights)
+{
+    if (!weights->matrix || table_of(cpu, weights)) return 0;
     return CRIA_ROUND_UP(weights->tile_size * weights->tiles * weights->matrix->count, 64);
 }
 
@@ -139,7 +165,7 @@ cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
                     err, CRIA_BAD_MODEL,
                     "%s is a matrix of %s, which cannot be multiplied; convert the model again",
                     w->matrix->tensor->name, w->matrix->tensor->type->name);
-            total += packed_size(w);
+            total += packed_size(cpu, w);
         }
     cpu->backend.weight_size = total;
     if (cpu->options.in_place || cpu->k.tile == 1) return CRIA_OK;
@@ -154,10 +180,15 @@ cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
     for (cria_step *step = cpu->steps; step < end; step++)
         for (cria_weights *w = step->weights; w < step->weights + CRIA_OP_OUTPUTS; w++) {
             if (!w->matrix) continue;
+            const cria_weights *table = table_of(cpu, w);
+            if (table) {
+                w->packed = table->packed;
+                continue;
+            }
             loading job = {
                 .cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count, .err = err};
             w->packed = next;
-            next += packed_size(w);
+            next += packed_size(cpu, w);
             cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(job.tiles, TILES_PER_TASK), load_task,
                           &job);
             if (job.failed) return CRIA_IO;

@@ -26,3 +26,6 @@ void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, uint8_t *
  */
 const uint8_t *cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index,
                                  int tile, uint8_t *room);
+
+/* A row of a packed matrix, as the file has it. */
+void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int row, uint8_t *out);

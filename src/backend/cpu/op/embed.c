@@ -1,16 +1,15 @@
-/* Looks rows up in a table. They are read from the file, so a table never becomes resident. */
+/* Looks rows up in a table. An ordinary table is packed with the weights, where a tied output
+ * shares it. A larger one never becomes resident: each batch announces its rows, then reads them.
+ */
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
 
-/* A smaller table is called into the page cache at load. Of a larger one, each batch's rows are. */
-#define COLD_TABLE_BYTES (UINT64_C(2) << 30)
-
-enum { READ_AHEAD_BYTES = 128 << 10 }; /* Linux may ignore the rest of a longer request. */
+enum { RESIDENT_TABLE_BYTES = 1 << 30 };
 
 typedef struct lookup {
     const cria_cpu *cpu;
-    const cria_op *op;
+    const cria_step *step;
     atomic_bool failed;
 } lookup;
 
@@ -23,33 +22,38 @@ static void prepare(cria_cpu *cpu, cria_step *step)
 {
     const cria_tensor *table = step->op->embed.table;
     cria_reserve(cpu, 0, row_size(table));
-    for (uint64_t at = 0; table->size < COLD_TABLE_BYTES && at < table->size;
-         at += READ_AHEAD_BYTES)
-        cria_file_prefetch(table->file, table->offset + at, READ_AHEAD_BYTES);
+    if (table->size > RESIDENT_TABLE_BYTES || table->type->type == CRIA_I32) return;
+    step->table =
+        (cria_matrix){table, (int)table->shape[0], (int)(table->size / row_size(table)), 1};
+    step->weights[0] = cria_weights_of(cpu, &step->table);
 }
 
-static cria_status read_row(const cria_tensor *table, int32_t id, void *out, cria_error *err)
+static cria_status read_row(const lookup *job, int32_t id, void *out, cria_error *err)
 {
+    const cria_tensor *table = job->step->op->embed.table;
     const size_t size = row_size(table);
     if (id < 0 || (uint64_t)id >= table->size / size)
         return cria_fail(err, CRIA_BAD_MODEL, "%s has no row %d; download the model again",
                          table->name, id);
-    return cria_file_read(table->file, table->offset + (uint64_t)id * size, out, size, err);
+    if (!job->step->weights->packed)
+        return cria_file_read(table->file, table->offset + (uint64_t)id * size, out, size, err);
+    cria_weights_row(&job->cpu->k, job->step->weights, id, out);
+    return CRIA_OK;
 }
 
 static void token_task(void *context, int token, int thread)
 {
     lookup *job = context;
     const cria_cpu *cpu = job->cpu;
-    const cria_embed_op *embed = &job->op->embed;
+    const cria_embed_op *embed = &job->step->op->embed;
     const int width = (int)embed->table->shape[0];
     const bool ints = embed->table->type->type == CRIA_I32;
-    const int32_t *ids = cria_ints_of(cpu, &cpu->rows[token], job->op->in[0]);
-    float *y = cria_floats_of(cpu, &cpu->rows[token], job->op->out[0]);
+    const int32_t *ids = cria_ints_of(cpu, &cpu->rows[token], job->step->op->in[0]);
+    float *y = cria_floats_of(cpu, &cpu->rows[token], job->step->op->out[0]);
     void *stored = cria_local_scratch(cpu, thread).base;
-    for (int i = 0; i < cria_width_of(cpu, job->op->in[0]); i++, y += width) {
+    for (int i = 0; i < cria_width_of(cpu, job->step->op->in[0]); i++, y += width) {
         cria_error why;
-        if (read_row(embed->table, ids[i], ints ? y : stored, &why) != CRIA_OK) {
+        if (read_row(job, ids[i], ints ? y : stored, &why) != CRIA_OK) {
             if (!atomic_exchange(&job->failed, true)) cria_error_set(cpu->err, "%s", why.message);
             return;
         }
@@ -63,12 +67,12 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     const cria_tensor *table = step->op->embed.table;
     const size_t size = row_size(table);
-    for (int t = 0; table->size >= COLD_TABLE_BYTES && t < cpu->n_rows; t++) {
+    for (int t = 0; !step->weights->packed && t < cpu->n_rows; t++) {
         const int32_t *ids = cria_ints_of(cpu, &cpu->rows[t], step->op->in[0]);
         for (int i = 0; i < cria_width_of(cpu, step->op->in[0]); i++)
             cria_file_prefetch(table->file, table->offset + (uint64_t)ids[i] * size, size);
     }
-    lookup job = {.cpu = cpu, .op = step->op};
+    lookup job = {.cpu = cpu, .step = step};
     cria_pool_run(cpu->pool, cpu->n_rows, token_task, &job);
     return job.failed ? CRIA_IO : CRIA_OK;
 }
