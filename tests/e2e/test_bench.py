@@ -67,12 +67,16 @@ def test_bad_values_are_usage_errors(bench, flags):
     assert not done.stdout
 
 
-def test_versus_compares_two_commands(cria, tiny):
-    command = shlex.join([str(cria.path), "bench"])
-    flags = ["--ours", command, "--peer", command, "--tests", "pp4", "--threads", 1]
-    (row,) = cells(script("versus.py", *flags, tiny("qwen35")))[2:]
-    assert row[1] == "pp4"
-    assert float(row[4]) == pytest.approx(float(row[2]) / float(row[3]), abs=0.011)
+def test_versus_compares_two_commands(cria, tiny, tmp_path):
+    command, chart = shlex.join([str(cria.path), "bench"]), tmp_path / "chart.svg"
+    flags = ["--ours", command, "--peer", f"twin={command}", "--threads", 1, "--chart", chart]
+    table, means = script("versus.py", *flags, tiny("qwen35")).split("\n\n")
+    rows = cells(table)[2:]
+    assert [row[1] for row in rows] == ["pp512", "pp4", "tg64"]
+    for _, test, ours, twin, ratio in rows:
+        assert float(ratio) == pytest.approx(float(ours) / float(twin), abs=0.011)
+        assert f"{test}: geometric mean {ratio}" in means
+        assert f">{ratio}<" in chart.read_text()
 
 
 @pytest.mark.parametrize("name", script("make_model.py", "--list").split())
