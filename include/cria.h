@@ -159,6 +159,8 @@ typedef struct cria_event {
     int reasoning_tokens;
     double prompt_seconds;     /* From leaving the queue to the first token, */
     double generation_seconds; /* and since then. */
+    int drafted_tokens;        /* Guesses that were checked, */
+    int accepted_tokens;       /* and those that saved a step. */
 } cria_event;
 
 /* The next event of a started request, valid until the next call or the request's closing. Gives

@@ -110,6 +110,21 @@ static json_t *engine_options(const cli_args *args)
     // clang-format on
 }
 
+static void add_speculation(json_t *options, const cli_args *args)
+{
+    static const struct numeric_flag flags[] = {
+        {"--spec-draft-n-max", "draft_max", 0, INT32_MAX, true},
+        {"--spec-draft-n-min", "draft_min", 0, INT32_MAX, true},
+        {"--spec-draft-p-min", "draft_p_min", 0, 1, false},
+    };
+    const char *text;
+    for (size_t i = 0; i < CRIA_COUNT(flags); i++)
+        if ((text = cli_text(args, flags[i].flag)))
+            json_object_set_new(options, flags[i].field, parse_numeric(&flags[i], text));
+    if ((text = cli_text(args, "--spec-type")))
+        json_object_set_new(options, "spec_type", parse_string("--spec-type", text));
+}
+
 static cria_status add_template(json_t *options, const char *path, cria_error *err)
 {
     if (!path) return CRIA_OK;
@@ -139,6 +154,7 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     *out = (cli_engine){0};
     json_t *options = engine_options(args);
     if (!options) return cria_fail_memory(err);
+    add_speculation(options, args);
     cria_status status = add_template(options, cli_text(args, "--chat-template-file"), err);
     char *text = json_dumps(options, JSON_COMPACT);
     json_decref(options);

@@ -69,6 +69,18 @@
 {"-s --seed", "N", ENGINE, "makes replies reproducible (default: random)"},
 {"-r --stop --reverse-prompt", "TEXT", ENGINE, "end the reply before this text; repeatable"},
 
+/* Speculation, which changes no token. */
+{"--spec-type", "LIST", ENGINE, "drafters: none or ngram (default: ngram)"},
+{"--spec-draft-n-max --draft-max --draft --draft-n", "N", ENGINE, "the longest draft (default: 31)"},
+{"--spec-draft-n-min --draft-min --draft-n-min", "N", ENGINE, "draft this many even if it does not pay (default: 0)"},
+{"--spec-draft-p-min --draft-p-min", "X", ENGINE, "end a draft before a less likely token (default: 0)"},
+{"--spec-default --spec-draft-backend-sampling", NULL, ENGINE, NULL},
+{"--spec-draft-p-split --draft-p-split --spec-draft-n-ubatch", "N", ENGINE, NULL},
+{"--spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match", "N", ENGINE, NULL},
+{"--spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits", "N", ENGINE, NULL},
+{"--spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits", "N", ENGINE, NULL},
+{"--spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k-min-hits", "N", ENGINE, NULL},
+
 /* The machine */
 {"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},
 {"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},

@@ -92,6 +92,9 @@ static void show_totals(const display *screen, const cria_event *done)
     if (done->generated_tokens > 1)
         fprintf(stderr, ", %.1f tokens/s",
                 rate(done->generated_tokens - 1, done->generation_seconds));
+    if (done->drafted_tokens)
+        fprintf(stderr, "; %d of %d drafted tokens accepted", done->accepted_tokens,
+                done->drafted_tokens);
     if (done->finish == CRIA_FINISH_LENGTH) fputs("; cut short by -n or -c", stderr);
     if (done->finish == CRIA_FINISH_CANCELLED) fputs("; interrupted", stderr);
     fprintf(stderr, "]%s\n", screen->styled ? "\033[0m" : "");

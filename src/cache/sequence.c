@@ -80,6 +80,14 @@ void cria_sequence_commit(cria_sequence *sequence, int count)
     cria_sequence_settle(sequence, sequence->length + count);
 }
 
+bool cria_sequence_drop_log(cria_sequence *sequence)
+{
+    const bool held = sequence->log != 0;
+    cria_block_release(sequence->cache, &sequence->log);
+    sequence->tentative = 0;
+    return held;
+}
+
 bool cria_sequence_reaches(const cria_sequence *sequence, int length)
 {
     if (length == 0 || length == sequence->length) return true;

@@ -39,6 +39,9 @@ const int32_t *cria_sequence_tokens(const cria_sequence *sequence);
 
 /* Keeps the first `count` tokens of the tentative feed that came last. */
 void cria_sequence_commit(cria_sequence *sequence, int count);
+/* Frees the memory kept for the next tentative feed, when none awaits a commit. Returns whether
+ * there was any. */
+bool cria_sequence_drop_log(cria_sequence *sequence);
 
 /* Whether the state after the first `length` tokens can still be had. It cannot once fixed state
  * has moved past it, or a window's pages were freed: keep a fork from that time instead. */

@@ -39,6 +39,7 @@ static void set_running(cria_request *request, bool running)
 
 void cria_shelve(cria_request *request)
 {
+    if (request->sequence) cria_sequence_drop_log(request->sequence);
     cria_prefixes_keep(request->engine->prefixes, request->sequence);
     request->sequence = NULL;
     set_running(request, false);

@@ -29,9 +29,10 @@ void cria_engine_log(const cria_engine *engine, cria_log_level level, const char
 
 static cria_status check_keys(json_t *options, cria_error *err)
 {
-    static const char *const known[] = {"threads",       "batch",        "context", "memory",
-                                        "cache_type_k",  "cache_type_v", "isa",     "repack",
-                                        "chat_template", "defaults"};
+    static const char *const known[] = {"threads",       "batch",        "context",   "memory",
+                                        "cache_type_k",  "cache_type_v", "isa",       "repack",
+                                        "chat_template", "defaults",     "spec_type", "draft_max",
+                                        "draft_min",     "draft_p_min"};
     if (!json_is_object(options))
         return cria_fail(err, CRIA_BAD_INPUT, "an engine's options must be a JSON object");
     const char *key;
@@ -177,6 +178,7 @@ static cria_status start(cria_engine *engine, json_t *options, cria_error *err)
     CRIA_TRY(check_keys(options, err));
     CRIA_TRY(read_defaults(engine, cria_field(options, "defaults"), err));
     CRIA_TRY(open_template(engine, cria_field(options, "chat_template"), err));
+    CRIA_TRY(cria_drafter_configure(engine, options, err));
     CRIA_TRY(place_model(engine, options, err));
     CRIA_TRY(cria_prefixes_open(&engine->prefixes, engine->context.cache, err));
     CRIA_TRY(cria_sampler_open(&engine->sampler, engine->model->vocabulary, err));

@@ -12,6 +12,7 @@
 
 #include "cache/prefix.h"
 #include "chat/reply.h"
+#include "engine/draft/draft.h"
 #include "engine/settings.h"
 
 enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
@@ -19,6 +20,7 @@ enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
 typedef struct cria_counters {
     int64_t requests, preemptions;
     int64_t cached_tokens, computed_tokens, generated_tokens;
+    int64_t drafted_tokens, accepted_tokens;
     double prompt_seconds, generation_seconds;
     int64_t steps, state_bytes, cache_entries;
 } cria_counters;
@@ -42,6 +44,7 @@ struct cria_engine {
     cria_context context;
     cria_prefixes *prefixes;
     cria_sampler *sampler;
+    cria_drafter drafter;
     float *rows; /* A batch's logits, or its hidden values. */
     size_t rows_size;
     float *spare_row; /* As wide as either. */
@@ -78,6 +81,7 @@ struct cria_request {
     cria_tokens tokens;      /* The prompt, then what was generated. */
     cria_sequence *sequence; /* NULL while the request waits. */
     cria_tokens marks;       /* Lengths at which to keep a snapshot, in any order. */
+    cria_draft draft;
     cria_reply *reply;
     cria_buffer call_name, call_arguments;
     double *pooled;
@@ -140,6 +144,11 @@ static inline int cria_hidden_width(const cria_model *model)
 static inline int cria_pending(const cria_request *request)
 {
     return (int)request->tokens.count - cria_sequence_length(request->sequence);
+}
+
+static inline bool cria_is_generating(const cria_request *request)
+{
+    return request->totals.generated_tokens > 0 && cria_pending(request) == 1;
 }
 
 static inline bool cria_tokens_push(cria_tokens *tokens, int32_t id)

@@ -113,7 +113,8 @@ static bool check_finite(cria_request *request, const float *values, size_t coun
     cria_error_set(&err,
                    "the model's output is not a number at position %d; the file may be damaged, "
                    "so download it again",
-                   cria_sequence_length(request->sequence));
+                   request->pooled ? cria_sequence_length(request->sequence)
+                                   : (int)request->tokens.count);
     cria_request_fail(request, CRIA_BAD_MODEL, &err);
     cria_prefixes_discard(request->engine->prefixes, request->tokens.ids,
                           (int)request->tokens.count);

@@ -129,12 +129,14 @@ char *cria_engine_statistics(cria_engine *engine)
     list_requests(requests, engine->arrivals);
     pthread_mutex_unlock(&engine->lock);
 
-    return dump(json_pack("{so sI sI sI sI sf sf sI sI sI sI sf}",
+    return dump(json_pack("{so sI sI sI sI sI sI sf sf sI sI sI sI sf}",
         "requests", requests,
         "requests_started", (json_int_t)counters.requests,
         "cached_tokens", (json_int_t)counters.cached_tokens,
         "computed_tokens", (json_int_t)counters.computed_tokens,
         "generated_tokens", (json_int_t)counters.generated_tokens,
+        "drafted_tokens", (json_int_t)counters.drafted_tokens,
+        "accepted_tokens", (json_int_t)counters.accepted_tokens,
         "prompt_seconds", counters.prompt_seconds,
         "generation_seconds", counters.generation_seconds,
         "steps", (json_int_t)counters.steps,

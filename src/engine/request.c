@@ -179,6 +179,8 @@ static cria_event with_totals(cria_request *request, cria_event event)
     event.computed_tokens = totals->computed_tokens;
     event.generated_tokens = totals->generated_tokens;
     event.reasoning_tokens = totals->reasoning_tokens;
+    event.drafted_tokens = totals->drafted_tokens;
+    event.accepted_tokens = totals->accepted_tokens;
     if (request->admitted_at > 0)
         event.prompt_seconds = (first > 0 ? first : now) - request->admitted_at;
     if (first > 0) event.generation_seconds = now - first;

@@ -1,5 +1,5 @@
-/* The engine's thread. Each step runs one batch: a token for every request that is generating, and
- * a slice of the prompts that are being read. */
+/* The engine's thread. Each step runs one batch: a token and its draft for every request that is
+ * generating, and a slice of the prompts that are being read. */
 #include "engine/engine.h"
 
 #include "base/clock.h"
@@ -26,11 +26,6 @@ static bool takes_part(const step *s, const cria_request *request)
     return request->sequence && !request->ended && (request->pooled != NULL) == s->embeds;
 }
 
-static bool is_generating(const cria_request *request)
-{
-    return request->totals.generated_tokens > 0 && cria_pending(request) == 1;
-}
-
 /* Feeds at most `most` tokens, and returns how many. A span can leave one snapshot behind it, and
  * be forked at its end, so it stops at its second mark. */
 static int add_feed(step *s, cria_request *request, int most)
@@ -53,6 +48,19 @@ static int add_feed(step *s, cria_request *request, int most)
     s->requests[s->count++] = request;
     s->tokens += count;
     return count;
+}
+
+/* A reply's last token, and its draft. */
+static void add_reply(step *s, cria_request *request)
+{
+    cria_feed *feed = &s->feeds[s->count];
+    const int drafted = request->draft.count;
+    add_feed(s, request, 1);
+    feed->count += drafted;
+    feed->outputs += drafted;
+    feed->tentative = drafted > 0;
+    s->tokens += drafted;
+    s->generating += feed->count;
 }
 
 /* Short prompts go first, so that they need not wait for long ones, but the oldest always gets up
@@ -81,7 +89,7 @@ static void plan_step(cria_engine *engine, step *s)
     for (const cria_request *request = engine->line; request; request = request->next) {
         if (!request->sequence || request->ended) continue;
         *(request->pooled ? &any_embeds : &any_replies) = true;
-        any_generates |= is_generating(request);
+        any_generates |= cria_is_generating(request);
     }
     *s = (step){.embeds = any_embeds && !(any_replies && engine->embedded)};
 
@@ -89,7 +97,7 @@ static void plan_step(cria_engine *engine, step *s)
     int n_readers = 0;
     for (cria_request *request = engine->line; request; request = request->next) {
         if (!takes_part(s, request)) continue;
-        if (is_generating(request)) s->generating += add_feed(s, request, 1);
+        if (cria_is_generating(request)) add_reply(s, request);
         else readers[n_readers++] = request;
     }
     int room = engine->context.options.max_tokens - s->tokens;
@@ -132,7 +140,7 @@ static bool drop_snapshots(step *s)
     return any;
 }
 
-/* Memory is found by evicting, then by doing without snapshots, then by preempting. */
+/* Memory is found by evicting, then by doing without drafts or snapshots, then by preempting. */
 static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
 {
     for (;;) {
@@ -144,8 +152,11 @@ static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
         const cria_status status =
             cria_cache_run(engine->context.cache, s->feeds, s->count, &outputs, err);
         if (status != CRIA_NO_MEMORY) return status;
-        if (cria_prefixes_evict(engine->prefixes) || drop_snapshots(s)) continue;
-        if (!preempt(engine)) return status;
+        if (cria_prefixes_evict(engine->prefixes)) continue;
+        if (!cria_drafts_drop(engine)) {
+            if (drop_snapshots(s)) continue;
+            if (!preempt(engine)) return status;
+        }
         plan_step(engine, s);
     }
 }
@@ -176,16 +187,20 @@ static void deliver(cria_engine *engine, const step *s, double seconds)
 {
     const int width = s->embeds ? cria_hidden_width(engine->model) : engine->model->vocabulary;
     float *row = engine->rows;
-    int computed = 0, generated = 0;
+    int computed = 0, generated = 0, drafted = 0, accepted = 0;
     for (int i = 0; i < s->count; i++) {
         cria_request *request = s->requests[i];
         const int outputs = s->feeds[i].outputs, before = request->totals.generated_tokens;
+        const int accepted_before = request->totals.accepted_tokens;
+        drafted += request->draft.count;
         keep_snapshots(engine, s, i);
         computed += note_progress(request);
         if (outputs && s->embeds) cria_output_hidden(request, row, outputs);
+        else if (s->feeds[i].tentative) cria_draft_verify(request, row);
         else if (outputs) cria_output_logits(request, row);
         else if (cria_pending(request) == 0) cria_output_finish(request, CRIA_FINISH_LENGTH);
         generated += request->totals.generated_tokens - before;
+        accepted += request->totals.accepted_tokens - accepted_before;
         row += (size_t)outputs * (size_t)width;
     }
     const double generating = seconds * s->generating / s->tokens;
@@ -194,6 +209,8 @@ static void deliver(cria_engine *engine, const step *s, double seconds)
     counters->steps++;
     counters->computed_tokens += computed;
     counters->generated_tokens += generated;
+    counters->drafted_tokens += drafted;
+    counters->accepted_tokens += accepted;
     counters->prompt_seconds += seconds - generating;
     counters->generation_seconds += generating;
     pthread_mutex_unlock(&engine->lock);
@@ -214,6 +231,7 @@ static void run_step(cria_engine *engine)
     step s;
     plan_step(engine, &s);
     if (s.count == 0) return;
+    if (!s.embeds && cria_drafts_make(engine)) plan_step(engine, &s);
     cria_error err;
     const double began = cria_clock();
     const cria_status status = run_batch(engine, &s, &err);
@@ -221,6 +239,8 @@ static void run_step(cria_engine *engine)
     engine->embedded = s.embeds;
     if (status == CRIA_OK) {
         tune_slice(engine, s.tokens - s.generating, seconds);
+        if (s.tokens == s.generating)
+            cria_pace_note_step(&engine->drafter.pace, s.count, s.tokens, seconds);
         deliver(engine, &s, seconds);
     } else if (status != CRIA_CANCELLED) {
         for (int i = 0; i < s.count; i++) cria_request_fail(s.requests[i], status, &err);

@@ -10,7 +10,7 @@ import pytest
 STATUSES = ["ok", "io", "bad model", "bad input", "no memory", "context full", "cancelled"]
 KINDS = ["progress", "token", "reasoning", "content", "call", "embedding", "done"]
 FINISHES = ["end", "calls", "stop", "length", "cancelled", "error"]
-TOTALS = ["prompt", "cached", "computed", "generated", "reasoning"]
+TOTALS = ["prompt", "cached", "computed", "generated", "reasoning", "drafted", "accepted"]
 LOGGER = c.CFUNCTYPE(None, c.c_void_p, c.c_int, c.c_char_p)
 
 
@@ -23,7 +23,8 @@ class Event(c.Structure):
         ("kind", c.c_int), ("text", c.c_void_p), ("size", c.c_size_t), ("name", c.c_char_p),
         ("chosen", Logprob), ("top", c.POINTER(Logprob)), ("embedding", c.POINTER(c.c_float)),
         ("count", c.c_size_t), ("finish", c.c_int), ("status", c.c_int),
-        *((name, c.c_int) for name in TOTALS),
+        *((name, c.c_int) for name in TOTALS[:5]), ("seconds", c.c_double * 2),
+        *((name, c.c_int) for name in TOTALS[5:]),
     ]  # fmt: skip
 
 

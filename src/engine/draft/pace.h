@@ -1,0 +1,40 @@
+/* How long drafts should be: what steps of each size were measured to cost, and the lengths that
+ * then give the most tokens per second. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    CRIA_MAX_DRAFT = 31,  /* With the token before it, a draft is one tentative span. */
+    CRIA_PACED_STEP = 64, /* The most tokens in a step that has drafts. */
+};
+
+/* Starts as {0}. A step's time drifts with the context and the machine's load, so only ratios
+ * between neighbouring steps are kept. */
+typedef struct cria_pace {
+    struct cria_step_cost {
+        double cost; /* In steps of one token. */
+        int samples;
+        int64_t measured_at;
+    } sizes[CRIA_PACED_STEP + 1];
+    double unit;         /* Seconds in a step of one token, lately. */
+    double pass_seconds; /* Of one pass of a draft network. */
+    int64_t steps;
+    int last_requests, last_tokens;
+    double last_seconds;
+} cria_pace;
+
+void cria_pace_note_step(cria_pace *pace, int requests, int tokens, double seconds);
+void cria_pace_note_pass(cria_pace *pace, double seconds);
+
+/* What one request's drafter could propose. */
+typedef struct cria_offer {
+    int least, most;
+    double chance[CRIA_MAX_DRAFT]; /* That token i and all before it are accepted. */
+    bool needs_passes;             /* Token i takes pass i of a network, which requests share. */
+    int length;                    /* The choice. */
+} cria_offer;
+
+/* Sets the length of each generating request's draft. They add up to at most `room`. */
+void cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int room);

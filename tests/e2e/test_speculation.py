@@ -1,0 +1,116 @@
+"""No drafter changes a token or a log-probability. The reference is an engine without one."""
+
+import random
+
+import pytest
+from library import Engine, Failure, load
+from scripted import write_scripted
+from triangle import CASES
+
+FORCED = {"draft_min": 5}  # Otherwise lengths depend on timing.
+
+
+def bodies():
+    """Replies that keep to four tokens, so that guesses are often right and often wrong, and that
+    cross a page edge."""
+    for seed in range(4):
+        letters = range(97, 101)
+        yield {
+            "prompt": random.Random(seed).choices(letters, k=100 + 7 * seed),
+            "logit_bias": [[token, 50] for token in letters],
+            "temperature": [0, 0, 0.7, 1.5][seed],
+            "presence_penalty": 0.5 * (seed % 2),
+            "repeat_last_n": 2,
+            "seed": seed,
+            "max_tokens": 40,
+            "logprobs": True,
+        }
+
+
+def outcome(reply):
+    return reply.finish, reply.content, reply.tokens, reply.logprobs
+
+
+def converse(engine):
+    """Four requests at once, then each one's next turn, which resumes from the state it left."""
+    first = engine.ask_together(bodies())
+    turns = zip(bodies(), first, strict=True)
+    second = engine.ask_together(
+        body | {"prompt": body["prompt"] + reply.tokens + [97], "max_tokens": 8}
+        for body, reply in turns
+    )
+    assert [reply.totals.computed for reply in second] == [2] * 4
+    return first + second
+
+
+@pytest.fixture
+def engine(cria):
+    return lambda model, **options: Engine(load(cria), model, **{"context": 512} | options)
+
+
+@pytest.fixture
+def compare(engine):
+    """Returns how many tokens were drafted and accepted."""
+
+    def run(model, **options):
+        with engine(model, spec_type="none") as plain, engine(model, **options) as drafting:
+            expected, replies = converse(plain), converse(drafting)
+            before, after = plain.statistics(), drafting.statistics()
+        assert [outcome(reply) for reply in replies] == [outcome(reply) for reply in expected]
+        assert {reply.finish for reply in replies} == {"length"}
+        assert before["drafted_tokens"] == 0
+        assert after["drafted_tokens"] == sum(reply.totals.drafted for reply in replies)
+        assert after["accepted_tokens"] == sum(reply.totals.accepted for reply in replies)
+        return after["drafted_tokens"], after["accepted_tokens"]
+
+    return run
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_lookup_changes_nothing(compare, tiny, name):
+    drafted, accepted = compare(tiny(name), spec_type="ngram", **FORCED)
+    assert 0 < accepted < drafted
+
+
+def test_a_small_batch_bounds_drafts(compare, tiny):
+    assert compare(tiny("qwen35"), spec_type="ngram", batch=7, draft_min=31)[1] > 0
+
+
+@pytest.fixture
+def counting(tmp_path):
+    """A model that counts to 40, and a prompt that has the count already."""
+    model = write_scripted(tmp_path / "count.gguf", [f"{i}," for i in range(41)])
+    return model, [*range(259, 300), 65]
+
+
+def test_a_copy_takes_few_steps(engine, counting):
+    model, prompt = counting
+    with engine(model, draft_min=9, draft_max=9) as drafting:
+        reply = drafting.ask(prompt=prompt)
+        steps = drafting.statistics()["steps"]
+    assert (reply.finish, reply.content) == ("end", "".join(f"{i}," for i in range(41)))
+    assert (steps, reply.totals.accepted) == (6, 36)
+
+
+@pytest.mark.parametrize("limit", [{"stop": "5,6"}, {"max_tokens": 7}, {"context": 50}])
+def test_a_reply_ends_inside_a_draft(engine, counting, limit):
+    model, prompt = counting
+    context = limit.get("context", 512)
+    replies = []
+    for options in {"spec_type": "none"}, {"draft_min": 31}:
+        with engine(model, context=context, **options) as opened:
+            replies.append(opened.ask(prompt=prompt, **limit))
+    assert outcome(replies[0]) == outcome(replies[1])
+    assert len(replies[1].tokens) < 9 and replies[1].totals.accepted > 3
+
+
+def test_flags(cria, engine, counting):
+    model, _ = counting
+    run = ("run", "-m", model, "-no-cnv", "-p", "aaaa", "-l", "97+99", "-n", 12, "-t", 1)
+    fixed = ("--spec-draft-n-min", 3, "--spec-draft-n-max", 3)
+    assert "8 of 8 drafted" in cria(*run, *fixed).stderr
+    assert "8 of 8 drafted" in cria(*run, *fixed, "--spec-type", "ngram-mod").stderr
+    assert "drafted" not in cria(*run, *fixed, "--spec-type", "none").stderr
+    assert "drafted" not in cria(*run, *fixed, "--spec-draft-p-min", 1).stderr
+    with pytest.raises(Failure, match='bad input.*"draft-eagle3"; use none'):
+        engine(model, spec_type="ngram,draft-eagle3")
