@@ -231,7 +231,10 @@ static void run_step(cria_engine *engine)
     step s;
     plan_step(engine, &s);
     if (s.count == 0) return;
-    if (!s.embeds && cria_drafts_make(engine)) plan_step(engine, &s);
+    if (!s.embeds) {
+        cria_drafts_make(engine);
+        plan_step(engine, &s);
+    }
     cria_error err;
     const double began = cria_clock();
     const cria_status status = run_batch(engine, &s, &err);

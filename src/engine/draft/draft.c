@@ -34,7 +34,7 @@ static cria_offer offer_lookup(cria_request *request, int most)
     return offer;
 }
 
-bool cria_drafts_make(cria_engine *engine)
+void cria_drafts_make(cria_engine *engine)
 {
     cria_request *requests[CRIA_MAX_RUNNING];
     cria_offer offers[CRIA_MAX_RUNNING];
@@ -46,17 +46,14 @@ bool cria_drafts_make(cria_engine *engine)
         offers[count] = offer_lookup(request, reserve(request));
         requests[count++] = request;
     }
-    if (count == 0) return false;
+    if (count == 0) return;
     cria_pace_choose(&engine->drafter.pace, offers, count, room);
 
-    bool any = false;
     for (int i = 0; i < count; i++) {
         cria_draft *draft = &requests[i]->draft;
         draft->count = offers[i].length;
         cria_lookup_draft(&draft->lookup, requests[i]->tokens.ids, draft->count);
-        any |= draft->count > 0;
     }
-    return any;
 }
 
 bool cria_drafts_drop(cria_engine *engine)

@@ -26,8 +26,8 @@ typedef struct cria_draft {
 cria_status cria_drafter_configure(cria_engine *engine, const json_t *options, cria_error *err);
 
 /* draft.c */
-/* Sets every request's draft for the next step. Returns whether there is any. */
-bool cria_drafts_make(cria_engine *engine);
+/* Sets every request's draft for the next step. Lists of tokens may move. */
+void cria_drafts_make(cria_engine *engine);
 /* Gives up the drafts and their memory. Returns whether there was anything to give up. */
 bool cria_drafts_drop(cria_engine *engine);
 /* In place of cria_output_logits, for a request that fed a draft. Commits what was right. */

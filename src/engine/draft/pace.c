@@ -7,33 +7,48 @@ enum {
     STALE_STEPS = 1024, /* An older cost is forgotten, so that one bad sample bans no size. */
 };
 
-/* What a token is taken to add to a step until that is measured. It is low, so sizes get tried. */
-static const double HOPED_TOKEN_COST = 0.08;
+/* What a token is taken to add to a step before any is measured, and the discount on all such
+ * guesses, which gets sizes tried. */
+static const double FIRST_TOKEN_COST = 0.1, HOPE = 0.75;
 /* A draft must promise this much more than none, since the estimates are rough. */
 static const double MARGIN = 1.04;
 
 static bool is_known(const cria_pace *pace, int tokens)
 {
     const struct cria_step_cost *size = &pace->sizes[tokens];
-    return size->samples && pace->steps - size->measured_at < STALE_STEPS;
+    return tokens == 1 || (size->samples && pace->steps - size->measured_at < STALE_STEPS);
 }
 
+/* An unmeasured size gets a hopeful guess from its measured neighbours. */
 static double step_cost(const cria_pace *pace, int tokens)
 {
-    int known = tokens;
-    while (known > 1 && !is_known(pace, known)) known--;
-    return (known > 1 ? pace->sizes[known].cost : 1) + HOPED_TOKEN_COST * (tokens - known);
+    int below = tokens, above = tokens;
+    while (!is_known(pace, below)) below--;
+    const double cost = below > 1 ? pace->sizes[below].cost : 1;
+    if (below == tokens) return cost;
+    while (above <= CRIA_PACED_STEP && !is_known(pace, above)) above++;
+    const double slope = above <= CRIA_PACED_STEP
+                             ? (pace->sizes[above].cost - cost) / (above - below)
+                             : CRIA_MAX((cost - 1) / below, FIRST_TOKEN_COST);
+    return cost + HOPE * slope * (tokens - below);
+}
+
+static void record(cria_pace *pace, int tokens, double cost)
+{
+    struct cria_step_cost *size = &pace->sizes[tokens];
+    size->samples = is_known(pace, tokens) ? CRIA_MIN(size->samples + 1, AVERAGED) : 1;
+    size->cost += (cost - size->cost) / size->samples;
+    size->measured_at = pace->steps;
 }
 
 /* A step of `more` tokens took `ratio` times as long as one of `fewer`. A ratio below 1, or above
  * that of the tokens, is mostly noise. */
 static void compare(cria_pace *pace, int fewer, int more, double ratio)
 {
-    struct cria_step_cost *size = &pace->sizes[more];
-    const double cost = step_cost(pace, fewer) * CRIA_MIN(CRIA_MAX(ratio, 0.8), 1.2 * more / fewer);
-    size->samples = is_known(pace, more) ? CRIA_MIN(size->samples + 1, AVERAGED) : 1;
-    size->cost += (cost - size->cost) / size->samples;
-    size->measured_at = pace->steps;
+    ratio = CRIA_MIN(CRIA_MAX(ratio, 0.8), 1.2 * more / fewer);
+    if (is_known(pace, more) && !is_known(pace, fewer))
+        record(pace, fewer, CRIA_MAX(step_cost(pace, more) / ratio, 1));
+    else record(pace, more, step_cost(pace, fewer) * ratio);
 }
 
 void cria_pace_note_step(cria_pace *pace, int requests, int tokens, double seconds)
@@ -76,7 +91,7 @@ void cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int 
     const double pass_cost = pace->unit > 0 ? pace->pass_seconds / pace->unit : 0;
     cria_offer *order[CRIA_PACED_STEP];
     double expected = count, best_rate = MARGIN * count / step_cost(pace, count);
-    int added = 0, best = 0, passes = 0;
+    int added = 0, best = 0, passes = 0, least = 0;
     for (int i = 0; i < count; i++) offers[i].length = 0;
     room = CRIA_MIN(room, CRIA_PACED_STEP - count);
     for (cria_offer *offer; added < room && (offer = best_next(offers, count));) {
@@ -88,6 +103,9 @@ void cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int 
         if (!owed && rate <= best_rate) continue;
         best_rate = rate;
         best = added;
+        least += owed;
     }
+    /* A size is measured only beside another. */
+    if (count + best == pace->last_tokens && !is_known(pace, count + best)) best = least;
     while (added > best) order[--added]->length--;
 }
