@@ -19,18 +19,13 @@ static bool is_known(const cria_pace *pace, int tokens)
     return tokens == 1 || (size->samples && pace->steps - size->measured_at < STALE_STEPS);
 }
 
-/* An unmeasured size gets a hopeful guess from its measured neighbours. */
+/* An unmeasured size gets a hopeful guess from the nearest smaller one. */
 static double step_cost(const cria_pace *pace, int tokens)
 {
-    int below = tokens, above = tokens;
-    while (!is_known(pace, below)) below--;
-    const double cost = below > 1 ? pace->sizes[below].cost : 1;
-    if (below == tokens) return cost;
-    while (above <= CRIA_PACED_STEP && !is_known(pace, above)) above++;
-    const double slope = above <= CRIA_PACED_STEP
-                             ? (pace->sizes[above].cost - cost) / (above - below)
-                             : CRIA_MAX((cost - 1) / below, FIRST_TOKEN_COST);
-    return cost + HOPE * slope * (tokens - below);
+    int known = tokens;
+    while (!is_known(pace, known)) known--;
+    const double cost = known > 1 ? pace->sizes[known].cost : 1;
+    return cost + HOPE * CRIA_MAX((cost - 1) / known, FIRST_TOKEN_COST) * (tokens - known);
 }
 
 static void record(cria_pace *pace, int tokens, double cost)
