@@ -157,33 +157,14 @@ static void configure_glm_dsa(cria_importer *importer)
     cria_import_array(importer, "attention.indexer.types", CRIA_GGUF_BOOL, types, (size_t)layers);
 }
 
-/* kv_b_proj as [head][its key's rows, then its value's][latent]. */
-static cria_view *by_head(cria_importer *importer, cria_view *source)
-{
-    return cria_view_reshape(source, cria_config_int(importer, "num_attention_heads"), -1,
-                             cria_view_size(source, -1));
-}
-
-static cria_view *key_part(cria_importer *importer, cria_view *source)
-{
-    const int plain = cria_config_int(importer, "qk_nope_head_dim");
-    return cria_view_transpose(cria_view_slice(by_head(importer, source), 1, 0, plain, 1));
-}
-
-static cria_view *value_part(cria_importer *importer, cria_view *source)
-{
-    const int plain = cria_config_int(importer, "qk_nope_head_dim");
-    return cria_view_slice(by_head(importer, source), 1, plain, -1, 1);
-}
-
 static const cria_rule layer_rules[] = {
     {"self_attn.q_a_proj", "attn_q_a"},
     {"self_attn.q_a_layernorm", "attn_q_a_norm"},
     {"self_attn.q_b_proj", "attn_q_b"},
     {"self_attn.kv_a_proj_with_mqa", "attn_kv_a_mqa"},
     {"self_attn.kv_a_layernorm", "attn_kv_a_norm"},
-    {"self_attn.kv_b_proj", "attn_k_b", 0, key_part},
-    {"self_attn.kv_b_proj", "attn_v_b", 0, value_part},
+    {"self_attn.kv_b_proj", "attn_k_b", 0, cria_import_latent_keys},
+    {"self_attn.kv_b_proj", "attn_v_b", 0, cria_import_latent_values},
     {"self_attn.indexer.wq_b", "indexer.attn_q_b"},
     {"self_attn.indexer.wk", "indexer.attn_k"},
     {"self_attn.indexer.k_norm", "indexer.k_norm"},

@@ -75,3 +75,20 @@ cria_value cria_mixture(cria_net *net, cria_value x, const cria_expert_layer *la
     }
     return cria_add(b, routed, shared);
 }
+
+static cria_gating clamped(cria_net *net, const char *key)
+{
+    const float limit = (float)cria_key_float(net, key, 0);
+    return (cria_gating){.function = CRIA_FN_SILU, .limit_after = limit, .limit_up = limit};
+}
+
+/* The second spellings are those of Step's earliest files. */
+cria_value cria_clamped_ffn(cria_net *net, cria_value x)
+{
+    const cria_gating shared = clamped(net, "swiglu_clamp_shexp|swiglu_limits_shared");
+    if (!cria_has_tensor(net, "ffn_gate_inp")) return cria_dense_ffn(net, x, shared);
+    cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, false);
+    experts.gating = clamped(net, "swiglu_clamp_exp|swiglu_limits");
+    experts.shared_gating = shared;
+    return cria_mixture(net, x, &experts);
+}

@@ -77,6 +77,10 @@ void cria_import_add_vector(cria_importer *importer, const char *name, const flo
 cria_view *cria_import_gate_half(cria_importer *importer, cria_view *source);
 cria_view *cria_import_up_half(cria_importer *importer, cria_view *source);
 
+/* And for latent attention's kv_b_proj: each head's key rows, transposed, and its value rows. */
+cria_view *cria_import_latent_keys(cria_importer *importer, cria_view *source);
+cria_view *cria_import_latent_values(cria_importer *importer, cria_view *source);
+
 /* ---- config.json ---- */
 
 /* A key is looked up in text_config, then at the top. It may be a path, and may list spellings:

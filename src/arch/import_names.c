@@ -13,6 +13,25 @@ cria_view *cria_import_up_half(cria_importer *importer, cria_view *source)
     return cria_view_slice(source, -2, cria_view_size(source, -2) / 2, -1, 1);
 }
 
+/* kv_b_proj as [head][its key's rows, then its value's][latent]. */
+static cria_view *by_head(cria_importer *importer, cria_view *source)
+{
+    return cria_view_reshape(source, cria_config_int(importer, "num_attention_heads"), -1,
+                             cria_view_size(source, -1));
+}
+
+cria_view *cria_import_latent_keys(cria_importer *importer, cria_view *source)
+{
+    const int plain = cria_config_int(importer, "qk_nope_head_dim");
+    return cria_view_transpose(cria_view_slice(by_head(importer, source), 1, 0, plain, 1));
+}
+
+cria_view *cria_import_latent_values(cria_importer *importer, cria_view *source)
+{
+    const int plain = cria_config_int(importer, "qk_nope_head_dim");
+    return cria_view_slice(by_head(importer, source), 1, plain, -1, 1);
+}
+
 const cria_rule cria_baseline_globals[] = {
     {"embed_tokens", "token_embd"},
     {"norm", "output_norm"},

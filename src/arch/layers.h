@@ -133,3 +133,7 @@ cria_value cria_routed_experts(cria_net *net, cria_value x, cria_value router_in
 /* The routed experts plus the shared one, if the layer has one, which ffn_gate_inp_shexp may gate.
  */
 cria_value cria_mixture(cria_net *net, cria_value x, const cria_expert_layer *layer);
+
+/* A dense layer, or a sigmoid-routed mixture. Its SwiGLU has the layer's swiglu_clamp limits, which
+ * apply to the gate after SiLU. */
+cria_value cria_clamped_ffn(cria_net *net, cria_value x);

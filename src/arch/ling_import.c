@@ -120,25 +120,6 @@ static cria_view *kernel(cria_importer *importer, cria_view *source)
     return cria_view_reshape(source, -1, 1, cria_view_size(source, -1));
 }
 
-/* kv_b_proj as [head][its key's rows, then its value's][latent]. */
-static cria_view *by_head(cria_importer *importer, cria_view *source)
-{
-    return cria_view_reshape(source, cria_config_int(importer, "num_attention_heads"), -1,
-                             cria_view_size(source, -1));
-}
-
-static cria_view *key_part(cria_importer *importer, cria_view *source)
-{
-    const int plain = cria_config_int(importer, "qk_nope_head_dim");
-    return cria_view_transpose(cria_view_slice(by_head(importer, source), 1, 0, plain, 1));
-}
-
-static cria_view *value_part(cria_importer *importer, cria_view *source)
-{
-    const int plain = cria_config_int(importer, "qk_nope_head_dim");
-    return cria_view_slice(by_head(importer, source), 1, plain, -1, 1);
-}
-
 static const cria_rule global_rules[] = {{"word_embeddings", "token_embd"}, {"linear_proj"}, {0}};
 
 static const cria_rule layer_rules[] = {
@@ -171,8 +152,8 @@ static const cria_rule layer_rules[] = {
     {"attention.q_b_proj", "attn_q_b"},
     {"attention.kv_a_proj_with_mqa", "attn_kv_a_mqa"},
     {"attention.kv_a_layernorm", "attn_kv_a_norm"},
-    {"attention.kv_b_proj", "attn_k_b", 0, key_part},
-    {"attention.kv_b_proj", "attn_v_b", 0, value_part},
+    {"attention.kv_b_proj", "attn_k_b", 0, cria_import_latent_keys},
+    {"attention.kv_b_proj", "attn_v_b", 0, cria_import_latent_values},
     {0},
 };
 

@@ -1,7 +1,7 @@
 /* Step-3.5-Flash, and the text model of Step-3.7-Flash: full and sliding layers with heads and rope
  * of their own, a gate on each head, sigmoid routing beside a shared expert, and clamped SwiGLU.
  *
- * Keys that end in _per_layer, apply_mask and swiglu_limits are those of the earliest files. */
+ * Keys that end in _per_layer or apply_mask are those of the earliest files. */
 #include "arch/import.h"
 #include "arch/layers.h"
 
@@ -37,30 +37,13 @@ static cria_value attend(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-/* The gate is clamped after SiLU. */
-static cria_gating clamped(cria_net *net, const char *key)
-{
-    const float limit = (float)cria_key_float(net, key, 0);
-    return (cria_gating){.function = CRIA_FN_SILU, .limit_after = limit, .limit_up = limit};
-}
-
-static cria_value feed_forward(cria_net *net, cria_value x)
-{
-    const cria_gating shared = clamped(net, "swiglu_clamp_shexp|swiglu_limits_shared");
-    if (!cria_has_tensor(net, "ffn_gate_inp")) return cria_dense_ffn(net, x, shared);
-    cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, false);
-    experts.gating = clamped(net, "swiglu_clamp_exp|swiglu_limits");
-    experts.shared_gating = shared;
-    return cria_mixture(net, x, &experts);
-}
-
 static void build(cria_net *net)
 {
     cria_builder *b = net->builder;
     cria_value x = cria_embed_tokens(net, 1);
     for (int layer = 0; cria_enter_layer(net, layer); layer++) {
         x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
+        x = cria_add(b, x, cria_clamped_ffn(net, cria_rms(net, x, "ffn_norm")));
     }
     cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
 }
