@@ -115,6 +115,24 @@ static cria_mass *mass_of(const attention *job, float *line)
     return (cria_mass *)(line + job->stride) - 1;
 }
 
+typedef struct segment_values {
+    cria_rows rows;
+    int first;
+    const float *staged;
+} segment_values;
+
+/* Each query's output is the sum of some lines of a segment, by its weights. */
+static void add_values(const attention *job, const segment_values *v, range lines,
+                       float *const *weights, float *const *outputs, int queries)
+{
+    const float *inputs[QUERIES];
+    for (int q = 0; q < queries; q++) inputs[q] = weights[q] + lines.begin;
+    for (int column = 0; column < job->op->attention.value_size; column += TILE)
+        job->cpu->k.dots(outputs, (size_t)column, inputs, queries,
+                         cria_rows_values(v->rows, v->first, lines.begin, column, v->staged),
+                         lines.end - lines.begin);
+}
+
 static void compute_piece(const attention *job, const bundle *b, int number, const room *r,
                           float *piece)
 {
@@ -152,17 +170,22 @@ static void compute_piece(const attention *job, const bundle *b, int number, con
                     ? cpu->k.weigh(scores[q], CRIA_ROUND_UP(all.end, CRIA_SUM_LANES), own.begin,
                                    own.end, how->scale)
                     : (cria_mass){0, 0};
-            inputs[q] = scores[q] + all.begin;
         }
     }
 
     const float *staged = values.state == keys.state ? r->keys : r->values;
     if (values.state != keys.state)
         cria_rows_stage(values, first, list, all.begin, all.end, r->values);
-    for (int column = 0; column < how->value_size; column += TILE)
-        cpu->k.dots(outputs, (size_t)column, inputs, queries,
-                    cria_rows_values(values, first, all.begin, column, staged),
-                    all.end - all.begin);
+    const segment_values v = {values, first, staged};
+    add_values(job, &v, all, scores, outputs, queries);
+
+    /* A masked row has weight 0, so it adds nothing unless it holds a NaN or an infinity. That
+     * would show in every query, and then each token goes again over its own rows alone. */
+    if (b->tokens == 1 || isfinite(cpu->k.dot(piece, piece, how->value_size))) return;
+    for (int t = 0, q = 0; t < b->tokens; t++, q += b->heads) {
+        const range own = within(visible(job, rows + t, s), first);
+        if (own.begin < own.end) add_values(job, &v, own, scores + q, outputs + q, b->heads);
+    }
 }
 
 /* Folds pieces `begin` to `end` of a bundle, which lie one after another, into its outputs. */
