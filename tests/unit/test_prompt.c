@@ -95,6 +95,9 @@ static void messages_end_after_their_markers(void **state)
     const char *expected = "<s><system>«a»</>¶<user>«b»</>¶<assistant>«c»</>¶<go>";
 #define TURN "<{{ m.role }}>{{ m.content }}</>"
     expect_marked("<s>{% for m in messages %}" TURN "{% endfor %}<go>", body, expected);
+    expect_marked("<s>{% for m in messages %}<{% for n in messages if n == m %}{{ n.role }}"
+                  "{% endfor %}>{{ m.content }}</>{% endfor %}<go>",
+                  body, expected);
     expect_marked("<s>{% set m = messages[0] %}" TURN "{% for m in messages[1:] %}" TURN
                   "{% endfor %}<go>",
                   body, expected);

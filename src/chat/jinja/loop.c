@@ -35,7 +35,11 @@ static void flag_message(const jinja_loop *loop, jinja_builder *out, size_t begi
     const jinja_value item = loop->kept.items[loop->index];
     const bool is_index = item.kind == JINJA_INT && !loop->outer->parent &&
                           memchr(out->flags + begin, CRIA_JINJA_LITERAL, out->size - begin);
-    if (!is_index && !(item.kind == JINJA_DICT && item.dict->is_message)) return;
+    const bool is_message = item.kind == JINJA_DICT && item.dict->is_message;
+    if (!is_index && !is_message) return;
+    /* Inside one message, a loop over the others only looks something up, such as a tool's name. */
+    for (size_t at = begin; is_message && at < out->size; at++)
+        out->flags[at] &= ~CRIA_JINJA_MESSAGE_END;
     if (begin > 0) out->flags[begin - 1] |= CRIA_JINJA_MESSAGE_END;
     out->flags[out->size - 1] |= CRIA_JINJA_MESSAGE_END;
 }
