@@ -9,6 +9,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "base/file.h"
+
 enum { HISTORY_SIZE = 1000 };
 
 static const char FENCE[] = "\"\"\"";
@@ -16,7 +18,8 @@ static const char FENCE[] = "\"\"\"";
 struct cli_editor {
     EditLine *line;
     History *history;
-    FILE *screen; /* Prompts stay out of stdout when that is a file or a pipe. */
+    cria_buffer history_file; /* Empty if none is kept. */
+    FILE *screen;             /* Prompts stay out of stdout when that is a file or a pipe. */
     bool continued;
 };
 
@@ -52,7 +55,41 @@ static unsigned char new_line(EditLine *line, int key)
     return CC_REFRESH;
 }
 
-cli_editor *cli_editor_open(void)
+static void find_history_file(cria_buffer *path)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state && *state) cria_buffer_printf(path, "%s/cria", state);
+    else if (home && *home) cria_buffer_printf(path, "%s/.local/state/cria", home);
+    const bool usable = path->size && cria_make_folders(path->data, NULL) == CRIA_OK;
+    cria_buffer_add_string(path, "/history");
+    if (!usable || path->failed) cria_buffer_free(path);
+}
+
+static History *load_history(const cria_buffer *path)
+{
+    History *past = history_init();
+    if (!past) return NULL;
+    HistEvent event;
+    history(past, &event, H_SETSIZE, HISTORY_SIZE);
+    history(past, &event, H_SETUNIQUE, 1);
+    if (path->size) history(past, &event, H_LOAD, path->data);
+    return past;
+}
+
+/* The file is read afresh, since other chats add to it too. A chat goes on if it cannot be saved.
+ */
+static void remember(cli_editor *editor, const char *message)
+{
+    HistEvent event;
+    history(editor->history, &event, H_ENTER, message);
+    History *saved = editor->history_file.size ? load_history(&editor->history_file) : NULL;
+    if (!saved) return;
+    history(saved, &event, H_ENTER, message);
+    history(saved, &event, H_SAVE, editor->history_file.data);
+    history_end(saved);
+}
+
+cli_editor *cli_editor_open(bool keep_history)
 {
     /* In the C locale, as in most containers, libedit would drop everything but ASCII. */
     if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
@@ -61,14 +98,12 @@ cli_editor *cli_editor_open(void)
     if (!editor) return NULL;
     editor->screen = isatty(STDOUT_FILENO) ? stdout : stderr;
     editor->line = el_init("cria", stdin, editor->screen, stderr);
-    editor->history = history_init();
+    if (keep_history) find_history_file(&editor->history_file);
+    editor->history = load_history(&editor->history_file);
     if (!editor->line || !editor->history) {
         cli_editor_close(editor);
         return NULL;
     }
-    HistEvent event;
-    history(editor->history, &event, H_SETSIZE, HISTORY_SIZE);
-    history(editor->history, &event, H_SETUNIQUE, 1);
     EditLine *line = editor->line;
     el_set(line, EL_CLIENTDATA, editor);
     el_set(line, EL_PROMPT, prompt);
@@ -91,6 +126,7 @@ void cli_editor_close(cli_editor *editor)
 {
     if (editor->line) el_end(editor->line);
     if (editor->history) history_end(editor->history);
+    cria_buffer_free(&editor->history_file);
     free(editor);
 }
 
@@ -133,7 +169,6 @@ bool cli_editor_read(cli_editor *editor, cria_buffer *message)
             else if (message->size) break;
         }
     }
-    HistEvent event;
-    if (message->size) history(editor->history, &event, H_ENTER, message->data);
+    if (message->size) remember(editor, message->data);
     return true;
 }

@@ -5,7 +5,9 @@
 
 typedef struct cli_editor cli_editor;
 
-cli_editor *cli_editor_open(void); /* NULL if memory ran out. */
+/* With `keep_history`, messages are also recalled from and saved to the user's history file.
+ * Returns NULL if memory ran out. */
+cli_editor *cli_editor_open(bool keep_history);
 void cli_editor_close(cli_editor *editor);
 
 /* Replaces `message` with the next one; Ctrl-C starts it afresh. Returns false at the end of input.

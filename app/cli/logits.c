@@ -112,9 +112,22 @@ static cria_status write_logits(const cria_context *context, const cria_tokens *
     return status;
 }
 
+static cria_status check_output(const char *path, const char *ids, const cria_gguf *gguf,
+                                cria_error *err)
+{
+    const cria_path_info output = cria_path_inspect(path);
+    bool clash = cria_same_file(output, cria_path_inspect(ids));
+    clash |= cria_same_file(output, cria_path_inspect(gguf->path));
+    for (size_t i = 0; i < gguf->n_tensors; i++)
+        clash |= cria_same_file(output, cria_path_inspect(gguf->tensors[i].file->path));
+    if (!clash) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT, "%s is one of the inputs; give the output another name",
+                     path);
+}
+
 cria_status cli_logits(const cli_args *args, cria_error *err)
 {
-    const char *ids = cli_text(args, "--tokens"), *output = cli_text(args, "-o");
+    const char *ids = cli_input(args, "--tokens"), *output = cli_text(args, "-o");
     if (!ids || !output)
         cli_usage_error("usage: cria logits -m MODEL --tokens IDS.txt -o OUT.npy [options]");
     const cria_backend_options options = cli_backend_options(args);
@@ -128,6 +141,7 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
     if (status == CRIA_OK)
         status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
     if (status == CRIA_OK) status = cria_model_open(&model, path.data, err);
+    if (status == CRIA_OK) status = check_output(output, ids, model->gguf, err);
     if (status == CRIA_OK) status = cria_context_open(&context, model, &options, memory, err);
     if (status == CRIA_OK) status = write_logits(&context, &tokens, output, err);
     cria_context_close(&context);

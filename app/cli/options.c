@@ -181,6 +181,12 @@ const char *cli_text(const cli_args *args, const char *flag)
     return NULL;
 }
 
+const char *cli_input(const cli_args *args, const char *flag)
+{
+    const char *path = cli_text(args, flag);
+    return path && strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+}
+
 bool cli_has(const cli_args *args, const char *flag)
 {
     return cli_text(args, flag) != NULL;

@@ -28,6 +28,7 @@ _Noreturn void cli_usage_error(const char *format, ...) CRIA_PRINTF(1);
 /* The raw text of a flag's last use, or of its use number `index`. NULL if there is none. */
 const char *cli_text(const cli_args *args, const char *flag);
 const char *cli_text_at(const cli_args *args, const char *flag, int index);
+const char *cli_input(const cli_args *args, const char *flag); /* A path, where - is stdin. */
 bool cli_has(const cli_args *args, const char *flag);
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
                     int64_t most);

@@ -36,7 +36,6 @@
 {"-d --n-depth", "LIST", "bench", "tokens already in the context (default: 0)"},
 {"-r --repetitions", "N", "bench", "repeats of each test (default: 5)"},
 {"-o --output", "md|json", "bench", "the format of the results (default: md)"},
-{"--request", "FILE", "template", "a chat-completions body, as JSON"},
 {"--no-warmup", NULL, "bench", "skip the untimed first run of each test"},
 {"--profile", NULL, "bench", "also print where the time went, to stderr"},
 
@@ -46,6 +45,7 @@
 {"-no-cnv --no-conversation", NULL, "run", "continue the text as it is, with no chat template"},
 {"-cnv --conversation -i --interactive", NULL, "run", "stay in the chat after answering -p or -f"},
 {"-st --single-turn", NULL, "run", "leave the chat after one reply"},
+{"--no-history", NULL, "run", "neither recall nor save typed messages across chats"},
 {"--chat-template-kwargs", "JSON", ENGINE, "variables for the chat template"},
 {"-rea --reasoning", "on|off|auto", ENGINE, "whether the model thinks first (default: auto)"},
 {"--reasoning-effort", "LEVEL", ENGINE, "how hard it thinks, such as low or high"},

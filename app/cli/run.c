@@ -94,9 +94,9 @@ static bool obey(conversation *chat, const char *command)
 }
 
 /* `pending` says that the last message, from the command line, is yet to be answered. */
-static cria_status converse(conversation *chat, bool pending, bool once, cria_error *err)
+static cria_status converse(conversation *chat, bool pending, const cli_args *args, cria_error *err)
 {
-    cli_editor *editor = cli_editor_open();
+    cli_editor *editor = cli_editor_open(!cli_has(args, "--no-history"));
     if (!editor) return cria_fail_memory(err);
     fputs("Type a message. /help lists the keys and commands; Ctrl-D leaves.\n", stderr);
     cria_buffer line = {0};
@@ -105,7 +105,7 @@ static cria_status converse(conversation *chat, bool pending, bool once, cria_er
         if (pending) {
             bool interrupted;
             status = answer(chat, &interrupted, err);
-            if (once) break;
+            if (cli_has(args, "-st")) break;
             if (status != CRIA_OK)
                 fprintf(stderr, "cria: %s%s\n", err->message,
                         status == CRIA_CONTEXT_FULL ? ", or start afresh with /clear" : "");
@@ -136,7 +136,7 @@ static cria_status add_file(cria_buffer *message, const char *path, cria_error *
 {
     if (!path) return CRIA_OK;
     cria_buffer text = {0};
-    const cria_status status = cria_read_text(&text, strcmp(path, "-") ? path : "/dev/stdin", err);
+    const cria_status status = cria_read_text(&text, path, err);
     size_t size = text.size;
     if (size && text.data[size - 1] == '\n') size -= 1 + (size > 1 && text.data[size - 2] == '\r');
     add_part(message, text.data, size);
@@ -158,17 +158,17 @@ static bool input_comes(void)
 /* The first message is whatever was given of -f, piped input and -p, in that order. */
 static cria_status read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)
 {
-    const char *prompt = cli_text(args, "-p"), *file = cli_text(args, "-f");
+    const char *prompt = cli_text(args, "-p"), *file = cli_input(args, "-f");
     CRIA_TRY(add_file(message, file, err));
     if (!file && !isatty(STDIN_FILENO) && (!prompt || input_comes()))
-        CRIA_TRY(add_file(message, "-", err));
+        CRIA_TRY(add_file(message, "/dev/stdin", err));
     if (prompt) add_part(message, prompt, strlen(prompt));
     return message->failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
 static cria_status read_system(conversation *chat, const cli_args *args, cria_error *err)
 {
-    const char *text = cli_text(args, "-sys"), *file = cli_text(args, "-sysf");
+    const char *text = cli_text(args, "-sys"), *file = cli_input(args, "-sysf");
     if (!text && !file) return CRIA_OK;
     if (chat->raw) cli_usage_error("-no-cnv has no system message; put that text in the prompt");
     cria_buffer message = {0};
@@ -194,7 +194,7 @@ static cria_status run(conversation *chat, cli_engine *engine, const cli_args *a
     CRIA_TRY(cli_engine_open(engine, args, cli_has(args, "-v"), err));
     chat->engine = engine->engine;
     cli_catch_interrupts();
-    if (interactive) return converse(chat, prompt->size > 0, cli_has(args, "-st"), err);
+    if (interactive) return converse(chat, prompt->size > 0, args, err);
     bool interrupted;
     CRIA_TRY(answer(chat, &interrupted, err));
     return interrupted ? cria_fail(err, CRIA_CANCELLED, "the reply is incomplete") : CRIA_OK;

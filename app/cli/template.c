@@ -23,7 +23,7 @@ static cria_status open_with_model(cria_template **out, cria_text source, const 
 
 static cria_status open_template(cria_template **out, const cli_args *args, cria_error *err)
 {
-    const char *path = cli_text(args, "--chat-template-file");
+    const char *path = cli_input(args, "--chat-template-file");
     if (!path) return open_with_model(out, (cria_text){0}, args, err);
 
     cria_buffer file = {0};
@@ -42,7 +42,7 @@ static cria_status open_template(cria_template **out, const cli_args *args, cria
 
 cria_status cli_template(const cli_args *args, cria_error *err)
 {
-    const char *path = cli_text(args, "--request");
+    const char *path = cli_input(args, "--request");
     if (!path) cli_usage_error("give a chat-completions body with --request FILE");
     json_t *request = NULL;
     cria_template *chat = NULL;

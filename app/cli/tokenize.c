@@ -50,7 +50,7 @@ static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error
     if (cli_has(args, "-p") + cli_has(args, "-f") + cli_has(args, "--stdin") != 1)
         cli_usage_error("give the text with exactly one of -p TEXT, -f FILE and --stdin");
     if (cli_has(args, "-p")) cria_buffer_add_string(text, cli_text(args, "-p"));
-    else CRIA_TRY(read_bytes(text, cli_text(args, "-f"), err));
+    else CRIA_TRY(read_bytes(text, cli_input(args, "-f"), err));
     if (text->failed) return cria_fail_memory(err);
     if (!cli_has(args, "--no-escape")) unescape(text);
     return CRIA_OK;

@@ -48,3 +48,8 @@ typedef struct cria_path_info {
 } cria_path_info;
 
 cria_path_info cria_path_inspect(const char *path);
+
+static inline bool cria_same_file(cria_path_info a, cria_path_info b)
+{
+    return a.exists && b.exists && a.device == b.device && a.inode == b.inode;
+}

@@ -41,11 +41,6 @@ static const cria_type_info *type_of(const converter *c, const cria_import_targe
     return cria_view_size(view, -1) % c->type->block == 0 ? c->type : cria_type_find(CRIA_F16);
 }
 
-static bool is_same_file(cria_path_info a, cria_path_info b)
-{
-    return a.exists && b.exists && a.device == b.device && a.inode == b.inode;
-}
-
 static cria_status check_output(const converter *c, cria_error *err)
 {
     static const char *const texts[] = {"config.json",
@@ -64,9 +59,9 @@ static cria_status check_output(const converter *c, cria_error *err)
     const cria_safetensors *set = &c->checkpoint.files;
     bool clash = false;
     for (size_t i = 0; i < CRIA_COUNT(texts); i++)
-        clash |= is_same_file(output, cria_folder_inspect(c->request->folder, texts[i]));
+        clash |= cria_same_file(output, cria_folder_inspect(c->request->folder, texts[i]));
     for (size_t i = 0; i < set->n_files; i++)
-        clash |= is_same_file(output, cria_path_inspect(set->files[i].path));
+        clash |= cria_same_file(output, cria_path_inspect(set->files[i].path));
     if (!clash) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "%s is one of the checkpoint's own files; give the output another name",

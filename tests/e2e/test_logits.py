@@ -44,12 +44,27 @@ def test_bad_ids_leave_the_old_output(run, tmp_path, ids, message):
     assert (tmp_path / "out.npy").read_text() == "old"
 
 
-def test_nan_is_reported_with_its_position(run, tiny, tmp_path):
-    model = shutil.copy(tiny("qwen35"), tmp_path / "damaged.gguf")
+@pytest.mark.parametrize("family", ["qwen35", "gpt-oss", "deepseek4"])
+@pytest.mark.parametrize("flags", [("-ub", 2), ("-ctk", "f32", "-ctv", "f32"), ()])
+def test_nan_is_reported_with_its_position(run, tiny, tmp_path, family, flags):
+    model = shutil.copy(tiny(family), tmp_path / "damaged.gguf")
     tensors = {tensor.name: tensor.data for tensor in gguf.GGUFReader(model, "r+").tensors}
     tensors["token_embd.weight"][7, 0] = np.nan
     tensors["token_embd.weight"].flush()
-    assert "position 2 are NaN" in run(b"1 2 7 3", "-ub", 2, model=model, status=1).stderr
+    assert "position 2 are NaN" in run(b"1 2 7 3", *flags, model=model, status=1).stderr
+
+
+def test_the_output_may_not_replace_an_input(run, tiny, tmp_path):
+    model = shutil.copy(tiny("qwen3"), tmp_path / "model.gguf")
+    for victim in [model, tmp_path / "ids.txt"]:
+        assert "one of the inputs" in run(b"1", "-o", victim, model=model, status=1).stderr
+    assert model.read_bytes() == tiny("qwen3").read_bytes()
+    assert (tmp_path / "ids.txt").read_text() == "1"
+
+
+def test_ids_may_be_piped(cria, tiny, tmp_path):
+    cria("logits", "-m", tiny("qwen3"), "--tokens", "-", "-o", tmp_path / "out.npy", input="1 2")
+    assert np.load(tmp_path / "out.npy").shape == (2, 288)
 
 
 def test_too_little_memory_is_refused(run):

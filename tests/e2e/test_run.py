@@ -106,7 +106,7 @@ def test_help_and_version(cria):
 
 
 @pytest.fixture
-def terminal(cria):
+def terminal(cria, tmp_path):
     """Starts a chat on a pseudo-terminal; returns the process and a function that types."""
     keyboard, device = pty.openpty()
     processes = []
@@ -121,9 +121,10 @@ def terminal(cria):
 
     def start(*args):
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], device)
-        processes.append(cria.start(*args, env={"TERM": "xterm", "LC_ALL": "C"}, **streams))
-        type_until("", "> $")
-        return processes[0], type_until
+        env = {"TERM": "xterm", "LC_ALL": "C", "XDG_STATE_HOME": str(tmp_path)}
+        processes.append(cria.start(*args, env=env, **streams))
+        type_until("", "leaves.*> $")
+        return processes[-1], type_until
 
     yield start
     for process in processes:
@@ -152,6 +153,19 @@ def test_editing_history_and_many_lines(terminal, echo):
     type_until("two!\r", r'sent \["one\\ntwo!"\].*> $')
     type_until('"""\rx\r\ry!\r"""\r', r'sent \["x\\n\\ny!"\].*> $')
     type_until("\x1b[200~p\r\tq\x1b[201~\x1b\r!\r", r'sent \["p\\n\\tq\\n!"\].*> $')
+
+
+def test_history_outlasts_a_chat_unless_refused(terminal, echo, tmp_path):
+    for flags, keys, sent in [
+        ([], "é one\x1b\rtwo!", r"é one\\ntwo!"),
+        (["--no-history"], "\x1b[Asecret!", "secret!"),
+        ([], "\x1b[A!", r"é one\\ntwo!!"),
+    ]:
+        process, type_until = terminal(*echo, *flags)
+        type_until(keys + "\r", rf'sent \["{sent}"\].*> $')
+        process.terminate()
+        process.wait(20)
+    assert (tmp_path / "cria/history").stat().st_mode & 0o777 == 0o600
 
 
 def test_ctrl_c_stops_the_reply_and_not_the_chat(terminal, run):
