@@ -122,7 +122,8 @@ def terminal(cria, tmp_path):
     def start(*args):
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], device)
         env = {"TERM": "xterm", "LC_ALL": "C", "XDG_STATE_HOME": str(tmp_path)}
-        processes.append(cria.start(*args, env=env, **streams))
+        # libedit passes the signals that it catches on to the whole process group.
+        processes.append(cria.start(*args, env=env, start_new_session=True, **streams))
         type_until("", "leaves.*> $")
         return processes[-1], type_until
 
@@ -163,7 +164,7 @@ def test_history_outlasts_a_chat_unless_refused(terminal, echo, tmp_path):
     ]:
         process, type_until = terminal(*echo, *flags)
         type_until(keys + "\r", rf'sent \["{sent}"\].*> $')
-        process.terminate()
+        process.kill()
         process.wait(20)
     assert (tmp_path / "cria/history").stat().st_mode & 0o777 == 0o600
 
