@@ -1,6 +1,66 @@
 #include "base/json.h"
 
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/file.h"
+
+enum { FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL, ESCAPE_SIZE = 6 };
+
+/* Whether `at` is a \u escape of a surrogate whose second digit is one of `digits`. */
+static bool is_surrogate(const char *at, const char *digits)
+{
+    return at[0] == '\\' && at[1] == 'u' && (at[2] == 'd' || at[2] == 'D') && at[3] &&
+           strchr(digits, at[3]) && at[4] && at[5];
+}
+
+/* These two add what starts at `at`, in a form that jansson takes, and return its size there. */
+
+static size_t mend_escape(cria_buffer *out, const char *at)
+{
+    static const char high[] = "89abAB", low[] = "cdefCDEF";
+    const bool opens = is_surrogate(at, high), pair = opens && is_surrogate(at + ESCAPE_SIZE, low);
+    if (!pair && (opens || is_surrogate(at, low))) {
+        cria_buffer_add_string(out, "\\ufffd");
+        return ESCAPE_SIZE;
+    }
+    const size_t size = pair ? 2 * ESCAPE_SIZE : at[1] ? 2 : 1;
+    cria_buffer_add(out, at, size);
+    return size;
+}
+
+static size_t mend_number(cria_buffer *out, const char *at)
+{
+    const size_t size = strspn(at, "+-.0123456789eE");
+    char *end;
+    errno = 0;
+    (void)strtoll(at, &end, 10);
+    const bool overflows = errno == ERANGE && end == at + size;
+    cria_buffer_add(out, at, size);
+    if (overflows) cria_buffer_add_string(out, ".0");
+    return size;
+}
+
+/* Parses the text again, mended. Returns NULL and leaves `problem` alone if memory ran out. */
+static json_t *parse_mended(cria_text text, json_error_t *problem)
+{
+    cria_buffer terminated = {0}, out = {0};
+    cria_buffer_add(&terminated, text.data, text.size);
+    bool quoted = false;
+    for (size_t i = 0; !terminated.failed && i < text.size;) {
+        const char *at = terminated.data + i;
+        quoted ^= *at == '"';
+        if (quoted && *at == '\\') i += mend_escape(&out, at);
+        else if (!quoted && (*at == '-' || (*at >= '0' && *at <= '9'))) i += mend_number(&out, at);
+        else cria_buffer_add_byte(&out, terminated.data[i++]);
+    }
+    json_t *value =
+        terminated.failed || out.failed ? NULL : json_loadb(out.data, out.size, FLAGS, problem);
+    cria_buffer_free(&terminated);
+    cria_buffer_free(&out);
+    return value;
+}
 
 cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria_error *err)
 {
@@ -8,7 +68,9 @@ cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria
     if (!text.size) return cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it must hold JSON", name);
 
     json_error_t problem;
-    *out = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
+    *out = json_loadb(text.data, text.size, FLAGS, &problem);
+    if (!*out && json_error_code(&problem) != json_error_out_of_memory)
+        *out = parse_mended(text, &problem);
     if (*out) return CRIA_OK;
     if (json_error_code(&problem) == json_error_out_of_memory) return cria_fail_memory(err);
     return cria_fail(err, CRIA_BAD_INPUT, "%s is not valid JSON: %s; fix line %d, column %d", name,

@@ -1,5 +1,9 @@
 /* Reading JSON with jansson. Any value may be at the top, and strings may hold NUL. The caller
- * releases *out with json_decref; on failure it is NULL and the status is CRIA_BAD_INPUT. */
+ * releases *out with json_decref; on failure it is NULL and the status is CRIA_BAD_INPUT.
+ *
+ * Two things that JSON allows and jansson refuses are mended. An integer beyond 64 bits, such as
+ * transformers' model_max_length, becomes a real. Half a surrogate pair, which JavaScript leaves
+ * when it cuts a string inside an emoji, becomes U+FFFD. */
 #pragma once
 
 #include <jansson.h>

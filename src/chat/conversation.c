@@ -89,9 +89,11 @@ static bool parse_arguments(json_t *function)
 {
     const json_t *text = json_object_get(function, "arguments");
     if (!json_is_string(text)) return true;
-    json_t *parsed;
-    const cria_text source = {json_string_value(text), json_string_length(text)};
-    bool ok = cria_json_parse(&parsed, source, "arguments", NULL) != CRIA_NO_MEMORY;
+    /* Not cria_json_parse, which would round a long integer that the model wrote. */
+    json_error_t problem;
+    json_t *parsed =
+        json_loadb(json_string_value(text), json_string_length(text), JSON_ALLOW_NUL, &problem);
+    bool ok = parsed || json_error_code(&problem) != json_error_out_of_memory;
     if (json_is_object(parsed)) ok = json_object_set(function, "arguments", parsed) == 0;
     json_decref(parsed);
     return ok;

@@ -21,8 +21,8 @@ static int32_t id_of_name(const cria_vocabulary_source *source, const json_t *na
 static int32_t id_at(const cria_vocabulary_source *source, const json_t *ids, size_t index)
 {
     const json_t *item = json_is_array(ids) ? json_array_get(ids, index) : ids;
-    const json_int_t id = json_is_integer(item) ? json_integer_value(item) : -1;
-    return id >= 0 && (uint64_t)id < source->size ? (int32_t)id : -1;
+    const double id = json_is_number(item) ? json_number_value(item) : -1;
+    return id >= 0 && id < (double)source->size && id == (int32_t)id ? (int32_t)id : -1;
 }
 
 static const json_t *configured_ids(const cria_vocabulary_source *source, const char *key)

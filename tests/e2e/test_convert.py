@@ -123,6 +123,17 @@ def test_recommended_sampling_is_recorded_from_a_file_that_windows_saved(cria, t
     assert keys["general.name"] == "My Model"
 
 
+def test_numbers_as_other_programs_write_them(cria, tiny, tmp_path):
+    folder = shutil.copytree(tiny.folder("qwen3"), tmp_path / "qwen3")
+    for name, changes in [
+        ("tokenizer_config.json", {"model_max_length": int(1e30)}),
+        ("config.json", {"eos_token_id": float(CASES["qwen3"].config["eos_token_id"])}),
+    ]:
+        (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | changes))
+    cria("convert", folder, "-o", tmp_path / "out.gguf", "--type", "f32")
+    assert (tmp_path / "out.gguf").read_bytes() == tiny("qwen3").read_bytes()
+
+
 def test_memory_does_not_grow_with_the_model(cria, tiny, tmp_path):
     """Two tensors of 128 MiB in a sparse file; the rows of one are permuted."""
     folder = shutil.copytree(tiny.folder("llama-biased-tied"), tmp_path / "big")

@@ -101,6 +101,25 @@ static void reads_text_however_it_was_saved(void **state)
     cria_file_remove(path);
 }
 
+static void mends_json_that_jansson_refuses(void **state)
+{
+    (void)state;
+    const char *text =
+        "[\"\\ud83d \\ud83d\\ude00\\uDE00 \\\\ud83d \\\" 99999999999999999999\\ud83d\","
+        "18446744073709551616, -9223372036854775808, 0.100000000000000000000000]";
+    json_t *json;
+    assert_int_equal(cria_json_parse(&json, cria_text_of(text), "it", NULL), CRIA_OK);
+    assert_string_equal(json_string_value(json_array_get(json, 0)),
+                        "\uFFFD 😀\uFFFD \\ud83d \" 99999999999999999999\uFFFD");
+    assert_true(json_real_value(json_array_get(json, 1)) == 0x1p64);
+    assert_true(json_integer_value(json_array_get(json, 2)) == INT64_MIN);
+    assert_true(json_real_value(json_array_get(json, 3)) == 0.1);
+    json_decref(json);
+    for (size_t size = 1; size < strlen(text); size++)
+        assert_int_equal(cria_json_parse(&json, (cria_text){text, size}, "it", NULL),
+                         CRIA_BAD_INPUT);
+}
+
 static void says_where_json_is_wrong(void **state)
 {
     (void)state;
@@ -119,6 +138,7 @@ int main(void)
         cmocka_unit_test(refuses_sizes_that_overflow),
         cmocka_unit_test(lets_a_buffer_append_itself),
         cmocka_unit_test(reads_text_however_it_was_saved),
+        cmocka_unit_test(mends_json_that_jansson_refuses),
         cmocka_unit_test(says_where_json_is_wrong),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
