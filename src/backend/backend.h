@@ -50,6 +50,7 @@ typedef struct cria_backend_options {
     int max_context; /* Positions in one sequence. */
     const cria_type_info *key_type, *value_type;
     const char *isa; /* NULL: the best that the CPU has. */
+    uint64_t memory; /* For weights and scratch together. 0: no limit. */
     bool in_place;   /* Leave the weights in the mapped file, even if a repacked copy would fit. */
     bool profile;    /* Time each op. */
 } cria_backend_options;
@@ -88,6 +89,10 @@ struct cria_backend {
     int horizon[CRIA_PAGE_TABLES];       /* Of each page table; 0 is no limit. */
     size_t block_size[CRIA_BLOCK_KINDS]; /* Bytes; 0 for a kind that this plan does not need. */
     size_t weight_size, scratch_size;
+    /* When the weights do not fit. Either experts stream from disk, through a cache that
+     * weight_size includes, or all weights are paged from the mapped file by the system. */
+    size_t streamed_size, stream_cache_size;
+    bool paged;
     cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */
 };
 

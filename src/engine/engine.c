@@ -171,6 +171,16 @@ static void log_budget(const cria_engine *engine)
                     (double)(backend->scratch_size + engine->rows_size) / MIB,
                     (double)cria_cache_budget(engine->context.cache) / MIB, engine->max_context,
                     backend->threads, backend->isa);
+    if (backend->streamed_size)
+        cria_engine_log(engine, CRIA_LOG_WARNING,
+                        "the model exceeds the memory: %.0f MiB of dense weights are resident, and "
+                        "%.0f MiB of experts stream from disk through a cache of %.0f MiB",
+                        (double)(backend->weight_size - backend->stream_cache_size) / MIB,
+                        (double)backend->streamed_size / MIB,
+                        (double)backend->stream_cache_size / MIB);
+    if (backend->paged)
+        cria_engine_log(engine, CRIA_LOG_WARNING,
+                        "the weights exceed the memory, and are paged from the file");
 }
 
 static cria_status start(cria_engine *engine, json_t *options, cria_error *err)

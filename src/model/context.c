@@ -5,28 +5,18 @@
 
 enum {
     DEFAULT_BATCH = 512,
-    STATE_SHARE = 8, /* Weights that would leave less than 1/8 of the memory do not fit. */
+    STREAMING_BATCHES = 8, /* At most this many times longer, and once per GiB of memory. */
+    STATE_SHARE = 8,       /* Weights that would leave less than 1/8 of the memory do not fit. */
 };
 
-static uint64_t matrix_size(const cria_matrix *matrix)
+/* Experts that stream from disk are read once a batch, so those batches are longer. */
+static int default_batch(const cria_plan *plan, uint64_t memory)
 {
-    if (!matrix->tensor) return 0;
-    return cria_type_size(matrix->tensor->type, (size_t)matrix->columns) * (uint64_t)matrix->rows *
-           (uint64_t)matrix->count;
-}
-
-/* Embedding tables are read on demand, and do not count. */
-static uint64_t weight_size(const cria_plan *plan)
-{
-    uint64_t size = 0;
-    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
-        if (op->kind == CRIA_OP_FFN)
-            size +=
-                matrix_size(&op->ffn.gate) + matrix_size(&op->ffn.up) + matrix_size(&op->ffn.down);
-        if (op->kind == CRIA_OP_LINEAR)
-            for (int i = 0; i < CRIA_OP_OUTPUTS; i++) size += matrix_size(&op->linear.matrix[i]);
-    }
-    return size;
+    uint64_t experts = 0;
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (op->kind == CRIA_OP_FFN && op->in[1]) experts += 3 * op->ffn.down.tensor->size;
+    if (experts <= memory) return DEFAULT_BATCH;
+    return DEFAULT_BATCH * (int)CRIA_MAX(1, CRIA_MIN(memory >> 30, STREAMING_BATCHES));
 }
 
 static cria_status check_range(const char *what, int value, int limit, cria_error *err)
@@ -42,7 +32,7 @@ static cria_status complete_options(cria_backend_options *options, const cria_pl
     CRIA_TRY(check_range("the thread count", options->threads, CRIA_MAX_THREADS, err));
     CRIA_TRY(check_range("the batch size", options->max_tokens, CRIA_MAX_BATCH, err));
     CRIA_TRY(check_range("the context size", options->max_context, CRIA_MAX_CONTEXT, err));
-    if (!options->max_tokens) options->max_tokens = DEFAULT_BATCH;
+    if (!options->max_tokens) options->max_tokens = default_batch(plan, options->memory);
     if (!options->max_context)
         options->max_context = CRIA_MIN(plan->trained_context, CRIA_MAX_CONTEXT);
     if (!options->key_type) options->key_type = cria_type_find(CRIA_F16);
@@ -54,16 +44,16 @@ static cria_status place(cria_context *context, uint64_t memory, cria_error *err
 {
     const cria_plan *plan = &context->model->plan;
     cria_backend_options *options = &context->options;
+    options->memory = memory - memory / STATE_SHARE;
     CRIA_TRY(complete_options(options, plan, err));
-
-    /* Mapped weights come and go with the page cache, so they take nothing from the state. */
-    const bool weights_fit = weight_size(plan) <= memory - memory / STATE_SHARE;
-    if (!weights_fit) options->in_place = true;
     CRIA_TRY(cria_cpu_open(&context->backend, plan, options, err));
     const cria_backend *backend = context->backend;
     options->threads = backend->threads;
 
-    const uint64_t taken = backend->scratch_size + (weights_fit ? backend->weight_size : 0);
+    options->in_place |= backend->paged;
+
+    /* Mapped weights come and go with the page cache, so they take nothing from the state. */
+    const uint64_t taken = backend->scratch_size + (backend->paged ? 0 : backend->weight_size);
     if (taken >= memory)
         return cria_fail(err, CRIA_NO_MEMORY,
                          "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "

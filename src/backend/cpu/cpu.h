@@ -3,7 +3,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/levels.h"
-#include "backend/cpu/weights.h"
+#include "backend/cpu/stream.h"
 #include "base/pool.h"
 
 /* Which tokens an op must run for. */
@@ -76,6 +76,7 @@ typedef struct cria_cpu {
     size_t n_blocks, block_capacity;
     uint8_t *packed; /* All repacked weights. */
     size_t packed_size;
+    cria_stream *stream; /* NULL unless experts stream from disk. */
 
     /* One allocation holds these four. Sizes are in floats for the first two, then in bytes. */
     float *frames, *turns;

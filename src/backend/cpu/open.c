@@ -8,6 +8,7 @@
 static void close_cpu(cria_backend *backend)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
+    cria_stream_close(cpu->stream);
     cria_pool_close(cpu->pool);
     cria_cpu_release_blocks(cpu, true);
     cria_free(cpu->blocks);

@@ -4,9 +4,6 @@
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
-#include "base/cpu.h"
-
-enum { TILES_PER_TASK = 16 };
 
 /* `size` is a constant. */
 static inline void interleave(uint8_t *to, const uint8_t *from, size_t size, size_t pieces,
@@ -62,29 +59,24 @@ cria_weights cria_weights_of(cria_cpu *cpu, const cria_matrix *matrix)
     return weights;
 }
 
-/* Where a tile's rows lie in the file. */
-typedef struct extent {
-    uint64_t offset;
-    size_t row_size;
-    int rows;
-} extent;
-
-static extent extent_of(const cria_kernels *k, const cria_weights *weights, int index, int tile)
+cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weights, int index,
+                                int tile, int tiles)
 {
     const cria_matrix *matrix = weights->matrix;
     const size_t row_size = weights->tile_size / (size_t)k->tile;
     const int64_t row = matrix->first_row + index * matrix->step + (int64_t)tile * k->tile;
-    return (extent){matrix->tensor->offset + (uint64_t)row * row_size, row_size,
-                    CRIA_MIN(k->tile, matrix->rows - tile * k->tile)};
+    return (cria_extent){matrix->tensor->offset + (uint64_t)row * row_size, row_size,
+                         CRIA_MIN(tiles * k->tile, matrix->rows - tile * k->tile)};
 }
 
 const uint8_t *cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index,
                                  int tile, uint8_t *room)
 {
+    if (weights->shelf) return cria_shelf_tiles(weights->shelf, index) + tile * weights->tile_size;
     if (weights->packed)
         return weights->packed + ((size_t)index * weights->tiles + tile) * weights->tile_size;
     const cria_tensor *tensor = weights->matrix->tensor;
-    const extent rows = extent_of(k, weights, index, tile);
+    const cria_extent rows = cria_weights_extent(k, weights, index, tile, 1);
     if (k->tile == 1) return tensor->file->data + rows.offset;
     cria_pack_tile(k, tensor->type, room, tensor->file->data + rows.offset, rows.rows,
                    rows.row_size);
@@ -104,94 +96,4 @@ void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int ro
             if (size == 4) memcpy(out, strip + at * lanes + lane * 4, 4);
             else memcpy(out, strip + at * lanes + lane * size, size);
         }
-}
-
-typedef struct loading {
-    const cria_cpu *cpu;
-    const cria_weights *weights;
-    size_t tiles; /* Of the whole stack. */
-    atomic_bool failed;
-    cria_error *err;
-} loading;
-
-/* Reads rather than maps the file, so that only the packed copy becomes ours. */
-static void load_task(void *context, int task, int thread)
-{
-    loading *job = context;
-    const cria_weights *weights = job->weights;
-    const cria_tensor *tensor = weights->matrix->tensor;
-    uint8_t *room = cria_local_scratch(job->cpu, thread).base;
-    const size_t first = (size_t)task * TILES_PER_TASK,
-                 end = CRIA_MIN(first + TILES_PER_TASK, job->tiles);
-    for (size_t i = first; i < end; i++) {
-        const extent rows =
-            extent_of(&job->cpu->k, weights, (int)(i / weights->tiles), (int)(i % weights->tiles));
-        cria_error why;
-        if (cria_file_read(tensor->file, rows.offset, room, rows.row_size * rows.rows, &why) !=
-            CRIA_OK) {
-            if (!atomic_exchange(&job->failed, true)) cria_error_set(job->err, "%s", why.message);
-            return;
-        }
-        cria_pack_tile(&job->cpu->k, tensor->type, weights->packed + i * weights->tile_size, room,
-                       rows.rows, rows.row_size);
-    }
-}
-
-/* For a tied output, the embedding table that holds the same rows. */
-static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *weights)
-{
-    const cria_matrix *matrix = weights->matrix;
-    for (const cria_step *step = cpu->steps; step->weights + CRIA_OP_OUTPUTS <= weights; step++)
-        if (step->table.tensor == matrix->tensor && step->table.rows == matrix->rows &&
-            step->table.columns == matrix->columns)
-            return step->weights;
-    return NULL;
-}
-
-static size_t packed_size(const cria_cpu *cpu, const cria_weights *weights)
-{
-    if (!weights->matrix || table_of(cpu, weights)) return 0;
-    return CRIA_ROUND_UP(weights->tile_size * weights->tiles * weights->matrix->count, 64);
-}
-
-cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
-{
-    cria_step *const end = cpu->steps + cpu->plan->n_ops;
-    size_t total = 0;
-    for (const cria_step *step = cpu->steps; step < end; step++)
-        for (const cria_weights *w = step->weights; w < step->weights + CRIA_OP_OUTPUTS; w++) {
-            if (w->matrix && !w->product->multiply)
-                return cria_fail(
-                    err, CRIA_BAD_MODEL,
-                    "%s is a matrix of %s, which cannot be multiplied; convert the model again",
-                    w->matrix->tensor->name, w->matrix->tensor->type->name);
-            total += packed_size(cpu, w);
-        }
-    cpu->backend.weight_size = total;
-    if (cpu->options.in_place || cpu->k.tile == 1) return CRIA_OK;
-
-    cpu->packed_size = total;
-    uint8_t *next = cpu->packed = cria_pages_alloc(total, true);
-    if (!next)
-        return cria_fail(err, CRIA_NO_MEMORY,
-                         "no memory for %zu MiB of weights; --no-repack leaves them in the file",
-                         total >> 20);
-    cria_cpu_interleave(next, total);
-    for (cria_step *step = cpu->steps; step < end; step++)
-        for (cria_weights *w = step->weights; w < step->weights + CRIA_OP_OUTPUTS; w++) {
-            if (!w->matrix) continue;
-            const cria_weights *table = table_of(cpu, w);
-            if (table) {
-                w->packed = table->packed;
-                continue;
-            }
-            loading job = {
-                .cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count, .err = err};
-            w->packed = next;
-            next += packed_size(cpu, w);
-            cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(job.tiles, TILES_PER_TASK), load_task,
-                          &job);
-            if (job.failed) return CRIA_IO;
-        }
-    return CRIA_OK;
 }

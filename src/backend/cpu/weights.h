@@ -11,12 +11,24 @@ typedef struct cria_weights {
     const cria_product *product;
     int tiles; /* In each matrix of the stack. */
     size_t tile_size;
-    uint8_t *packed; /* NULL if they stay in the file, and each tile is packed as it is needed. */
+    /* With neither, they stay in the mapped file, and each tile is packed as it is needed. */
+    uint8_t *packed;
+    struct cria_shelf *shelf; /* They stream from disk. */
 } cria_weights;
 
 /* Declares a matrix. Its bytes are read by cria_weights_load, once all are declared. */
 cria_weights cria_weights_of(struct cria_cpu *cpu, const cria_matrix *matrix);
 cria_status cria_weights_load(struct cria_cpu *cpu, cria_error *err);
+
+/* Where the rows of up to `tiles` tiles, from `tile` on, lie in the file. */
+typedef struct cria_extent {
+    uint64_t offset;
+    size_t row_size;
+    int rows;
+} cria_extent;
+
+cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weights, int index,
+                                int tile, int tiles);
 
 /* Packs `rows` rows of `row_size` bytes into a tile. Missing rows are zero bytes. */
 void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, uint8_t *tile,

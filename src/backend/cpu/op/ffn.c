@@ -16,6 +16,7 @@ typedef struct ffn {
     int *ends;    /* Per expert: where its slots end. */
     int *slot_of; /* Per token and choice. */
     cria_lot *lots;
+    const cria_lot *wave; /* The first of those being worked on. */
     const float **x;
     cria_input by_token[2], by_slot[2], down; /* The pairs are for gate and up. */
     float *hidden, *results;
@@ -124,7 +125,7 @@ static void hidden_task(void *context, int task, int thread)
     const ffn *job = context;
     const cria_cpu *cpu = job->cpu;
     const cria_weights *weights = job->step->weights;
-    const cria_lot lot = job->lots[task / weights[GATE].tiles];
+    const cria_lot lot = job->wave[task / weights[GATE].tiles];
     const int tile = task % weights[GATE].tiles, at = tile * cpu->k.tile;
     const int size = CRIA_MIN(cpu->k.tile, weights[GATE].matrix->rows - at);
     cria_scratch local = cria_local_scratch(cpu, thread);
@@ -142,7 +143,7 @@ static void down_task(void *context, int task, int thread)
 {
     const ffn *job = context;
     const cria_weights *down = &job->step->weights[DOWN];
-    const cria_lot lot = job->lots[task / down->tiles];
+    const cria_lot lot = job->wave[task / down->tiles];
     const int tile = task % down->tiles;
     cria_scratch local = cria_local_scratch(job->cpu, thread);
     const room r = cut_room(&local, job->tile_size);
@@ -164,6 +165,45 @@ static void sum_task(void *context, int token, int thread)
         cpu->k.add_scaled(y, job->result_rows[slots[c]], weights[c], width);
 }
 
+/* Where the lots of the expert that has lot `first` end. */
+static int expert_end(const ffn *job, int first)
+{
+    int end = first + 1;
+    while (end < job->n_lots && job->lots[end].index == job->lots[first].index) end++;
+    return end;
+}
+
+/* Lists what a streamed step needs, in the order of its two passes. */
+static void ask_for_experts(const ffn *job)
+{
+    for (int last = UP; last <= DOWN; last++)
+        for (int first = 0, end; first < job->n_lots; first = end) {
+            end = expert_end(job, first);
+            const int tokens =
+                job->lots[end - 1].first + job->lots[end - 1].count - job->lots[first].first;
+            for (int m = last == UP ? GATE : DOWN; m <= last; m++)
+                cria_stream_ask(job->cpu->stream, &job->step->weights[m], job->lots[first].index,
+                                tokens);
+        }
+}
+
+/* Runs `task` on every tile of every lot: at once, or in waves as streamed experts arrive. Each
+ * expert takes `matrices` of the stream's list, in which *done is our place. */
+static void run_pass(ffn *job, cria_task *task, const cria_weights *weights, int matrices,
+                     int *done)
+{
+    const cria_cpu *cpu = job->cpu;
+    for (int first = 0, end = job->n_lots; first < job->n_lots; first = end) {
+        if (weights->shelf) {
+            const int arrived = cria_stream_await(cpu->stream, *done, *done + matrices);
+            for (end = first; end < job->n_lots && *done + matrices <= arrived; *done += matrices)
+                end = expert_end(job, end);
+        }
+        job->wave = job->lots + first;
+        cria_pool_run(cpu->pool, (end - first) * weights->tiles, task, job);
+    }
+}
+
 static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     const cria_weights *weights = step->weights;
@@ -177,15 +217,17 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
         cria_input_make(cpu, &job.by_token[UP], &weights[UP], job.x, cpu->n_rows);
     sort_slots(&job);
 
-    cria_pool_run(cpu->pool, job.n_lots * weights[GATE].tiles, hidden_task, &job);
+    int done = 0;
+    if (weights->shelf) ask_for_experts(&job);
+    run_pass(&job, hidden_task, &weights[GATE], 2, &done);
     cria_input_make(cpu, &job.down, &weights[DOWN], (const float *const *)job.hidden_rows, slots);
-    cria_pool_run(cpu->pool, job.n_lots * weights[DOWN].tiles, down_task, &job);
+    run_pass(&job, down_task, &weights[DOWN], 1, &done);
     if (job.routed)
         cria_cpu_share(cpu, cpu->n_rows, (size_t)slots * step->op->ffn.down.rows, sum_task, &job);
 
     for (int i = 0; i < job.n_lots; i++)
         for (int m = GATE; m <= DOWN; m++) cria_count_work(cpu, &weights[m], job.lots[i]);
-    return CRIA_OK;
+    return weights->shelf ? cria_stream_finish(cpu->stream, cpu->err) : CRIA_OK;
 }
 
 const cria_cpu_op cria_cpu_ffn = {.prepare = prepare, .run = run};

@@ -1,0 +1,132 @@
+/* Decides where the weights go, and reads them. They are packed in memory if they fit; failing
+ * that, experts stream from disk; failing that too, all stay in the mapped file for the system to
+ * page. */
+#include "backend/cpu/cpu.h"
+#include "base/cpu.h"
+
+enum { TILES_PER_TASK = 16 };
+
+typedef struct loading {
+    const cria_cpu *cpu;
+    const cria_weights *weights;
+    size_t tiles; /* Of the whole stack. */
+    atomic_bool failed;
+    cria_error *err;
+} loading;
+
+/* Reads rather than maps the file, so that only the packed copy becomes ours. */
+static void load_task(void *context, int task, int thread)
+{
+    loading *job = context;
+    const cria_weights *weights = job->weights;
+    const cria_tensor *tensor = weights->matrix->tensor;
+    uint8_t *room = cria_local_scratch(job->cpu, thread).base;
+    const size_t first = (size_t)task * TILES_PER_TASK,
+                 end = CRIA_MIN(first + TILES_PER_TASK, job->tiles);
+    for (size_t i = first; i < end; i++) {
+        const cria_extent rows = cria_weights_extent(
+            &job->cpu->k, weights, (int)(i / weights->tiles), (int)(i % weights->tiles), 1);
+        cria_error why;
+        if (cria_file_read(tensor->file, rows.offset, room, rows.row_size * rows.rows, &why) !=
+            CRIA_OK) {
+            if (!atomic_exchange(&job->failed, true)) cria_error_set(job->err, "%s", why.message);
+            return;
+        }
+        cria_pack_tile(&job->cpu->k, tensor->type, weights->packed + i * weights->tile_size, room,
+                       rows.rows, rows.row_size);
+    }
+}
+
+/* For a tied output, the embedding table that holds the same rows. */
+static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *weights)
+{
+    const cria_matrix *matrix = weights->matrix;
+    for (const cria_step *step = cpu->steps; step->weights + CRIA_OP_OUTPUTS <= weights; step++)
+        if (step->table.tensor == matrix->tensor && step->table.rows == matrix->rows &&
+            step->table.columns == matrix->columns)
+            return step->weights;
+    return NULL;
+}
+
+static size_t packed_size(const cria_cpu *cpu, const cria_weights *weights)
+{
+    if (weights->shelf || table_of(cpu, weights)) return 0;
+    return CRIA_ROUND_UP(weights->tile_size * weights->tiles * weights->matrix->count, 64);
+}
+
+typedef struct inventory {
+    cria_weights **all, **stacks; /* Stacks are those of routed experts. */
+    int n_all, n_stacks;
+    size_t size, stacks_size;
+} inventory;
+
+static cria_status take_inventory(cria_cpu *cpu, inventory *list, cria_error *err)
+{
+    const size_t most = (size_t)cpu->plan->n_ops * CRIA_OP_OUTPUTS;
+    list->all = cria_arena_alloc(&cpu->arena, 2 * most, sizeof(cria_weights *));
+    if (!list->all) return cria_fail_memory(err);
+    list->stacks = list->all + most;
+    for (cria_step *step = cpu->steps; step < cpu->steps + cpu->plan->n_ops; step++)
+        for (cria_weights *w = step->weights; w < step->weights + CRIA_OP_OUTPUTS; w++) {
+            if (!w->matrix) continue;
+            if (!w->product->multiply)
+                return cria_fail(
+                    err, CRIA_BAD_MODEL,
+                    "%s is a matrix of %s, which cannot be multiplied; convert the model again",
+                    w->matrix->tensor->name, w->matrix->tensor->type->name);
+            list->all[list->n_all++] = w;
+            list->size += packed_size(cpu, w);
+            if (step->op->kind != CRIA_OP_FFN || !step->op->in[1]) continue;
+            list->stacks[list->n_stacks++] = w;
+            list->stacks_size += packed_size(cpu, w);
+        }
+    return CRIA_OK;
+}
+
+static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_error *err)
+{
+    cpu->packed_size = size;
+    uint8_t *next = cpu->packed = cria_pages_alloc(size, true);
+    if (!next)
+        return cria_fail(err, CRIA_NO_MEMORY,
+                         "no memory for %zu MiB of weights; --no-repack leaves them in the file",
+                         size >> 20);
+    cria_cpu_interleave(next, size);
+    for (int i = 0; i < list->n_all; i++) {
+        cria_weights *w = list->all[i];
+        const cria_weights *table = table_of(cpu, w);
+        if (table) w->packed = table->packed;
+        if (table || w->shelf) continue;
+        loading job = {
+            .cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count, .err = err};
+        w->packed = next;
+        next += packed_size(cpu, w);
+        cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(job.tiles, TILES_PER_TASK), load_task, &job);
+        if (job.failed) return CRIA_IO;
+    }
+    return CRIA_OK;
+}
+
+cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
+{
+    cria_backend *backend = &cpu->backend;
+    inventory list = {0};
+    CRIA_TRY(take_inventory(cpu, &list, err));
+    const uint64_t budget = cpu->options.memory ? cpu->options.memory : UINT64_MAX;
+    const size_t room = budget - CRIA_MIN(budget, backend->scratch_size);
+    const size_t dense = list.size - list.stacks_size;
+    backend->weight_size = list.size;
+    if (list.size <= room)
+        return cpu->options.in_place || cpu->k.tile == 1 ? CRIA_OK
+                                                         : pack(cpu, &list, list.size, err);
+
+    backend->paged =
+        cpu->options.in_place || dense + cria_stream_least(list.stacks, list.n_stacks) > room;
+    if (backend->paged) return CRIA_OK;
+    backend->weight_size = room;
+    backend->streamed_size = list.stacks_size;
+    backend->stream_cache_size = room - dense;
+    CRIA_TRY(
+        cria_stream_open(&cpu->stream, &cpu->k, list.stacks, list.n_stacks, room - dense, err));
+    return pack(cpu, &list, dense, err);
+}

@@ -1,0 +1,281 @@
+#include "backend/cpu/stream.h"
+
+#include <pthread.h>
+
+#include "base/direct.h"
+#include "base/memory.h"
+
+enum {
+    READERS = 6,
+    RING = 16,
+    READ_BYTES = 1 << 20,
+    HALVE_AFTER = 64, /* Uses per expert, on average. Halving lets a new topic's experts in. */
+};
+
+typedef struct expert {
+    uint8_t *tiles;
+    uint32_t uses;
+    bool kept;      /* On the shelf, rather than in the ring or on disk. */
+    uint64_t round; /* The last list that it was on. */
+} expert;
+
+typedef struct cria_shelf {
+    expert *experts;
+    uint8_t *vacant, *end; /* Room that was never used. */
+    uint64_t uses;
+} shelf;
+
+typedef struct wish {
+    const cria_weights *stack;
+    int index;
+    int after; /* Its place in the ring is free once this many are done. */
+    bool arrived;
+} wish;
+
+typedef struct reader {
+    cria_stream *stream;
+    cria_direct direct;
+    pthread_t thread;
+} reader;
+
+struct cria_stream {
+    const cria_kernels *k;
+    cria_arena arena;
+    uint8_t *memory, *ring;
+    size_t size, slot_size;
+    reader readers[READERS];
+    int started;
+    uint64_t round;
+    int ring_turn, ring_free_after[RING];
+
+    pthread_mutex_t lock; /* Guards what follows. */
+    pthread_cond_t work, arrival;
+    wish *list;
+    int asked, taken, arrived, done; /* Each counts from the start of the list. */
+    bool closing, failed;
+    cria_error why;
+};
+
+static size_t matrix_size(const cria_weights *stack)
+{
+    return CRIA_ROUND_UP(stack->tile_size * (size_t)stack->tiles, 64);
+}
+
+static int tiles_per_read(const cria_weights *stack)
+{
+    return (int)CRIA_MIN(CRIA_CEIL_DIV(READ_BYTES, stack->tile_size), (size_t)stack->tiles);
+}
+
+static cria_status read_matrix(reader *r, const wish *w, cria_error *err)
+{
+    const cria_kernels *k = r->stream->k;
+    const cria_weights *stack = w->stack;
+    const cria_tensor *tensor = stack->matrix->tensor;
+    uint8_t *tiles = stack->shelf->experts[w->index].tiles;
+    for (int first = 0; first < stack->tiles; first += tiles_per_read(stack)) {
+        const cria_extent rows =
+            cria_weights_extent(k, stack, w->index, first, tiles_per_read(stack));
+        const uint8_t *from;
+        CRIA_TRY(cria_direct_read(&r->direct, tensor->file, rows.offset, rows.row_size * rows.rows,
+                                  &from, err));
+        for (int row = 0; row < rows.rows; row += k->tile, tiles += stack->tile_size)
+            cria_pack_tile(k, tensor->type, tiles, from + row * rows.row_size,
+                           CRIA_MIN(k->tile, rows.rows - row), rows.row_size);
+    }
+    return CRIA_OK;
+}
+
+/* Under the lock: the next matrix to read, if its place is free. */
+static wish *take_wish(cria_stream *s)
+{
+    while (s->taken < s->asked && s->list[s->taken].arrived) s->taken++;
+    return s->taken < s->asked && s->list[s->taken].after <= s->done ? &s->list[s->taken++] : NULL;
+}
+
+static void *reader_main(void *argument)
+{
+    reader *r = argument;
+    cria_stream *s = r->stream;
+    pthread_mutex_lock(&s->lock);
+    while (!s->closing) {
+        wish *w = take_wish(s);
+        if (!w) {
+            pthread_cond_wait(&s->work, &s->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&s->lock);
+        cria_error why;
+        const cria_status status = read_matrix(r, w, &why);
+        pthread_mutex_lock(&s->lock);
+        if (status != CRIA_OK) {
+            s->failed = true;
+            s->why = why;
+            w->stack->shelf->experts[w->index].kept = false;
+        }
+        w->arrived = true;
+        pthread_cond_signal(&s->arrival);
+    }
+    pthread_mutex_unlock(&s->lock);
+    return NULL;
+}
+
+/* Room on the shelf: unused, or that of the least used expert, if the newcomer is used more. */
+static uint8_t *shelf_room(const cria_stream *s, const cria_weights *stack, uint32_t uses)
+{
+    shelf *home = stack->shelf;
+    if (home->vacant < home->end) return (home->vacant += matrix_size(stack)) - matrix_size(stack);
+    expert *least = NULL;
+    for (expert *e = home->experts; e < home->experts + stack->matrix->count; e++)
+        if (e->kept && e->round != s->round && e->uses < (least ? least->uses : uses)) least = e;
+    if (!least) return NULL;
+    least->kept = false;
+    return least->tiles;
+}
+
+static void count_uses(const cria_weights *stack, expert *used, int tokens)
+{
+    shelf *home = stack->shelf;
+    used->uses += (uint32_t)tokens;
+    home->uses += (uint64_t)tokens;
+    if (home->uses < (uint64_t)HALVE_AFTER * stack->matrix->count) return;
+    for (int i = 0; i < stack->matrix->count; i++) home->experts[i].uses /= 2;
+    home->uses /= 2;
+}
+
+void cria_stream_ask(cria_stream *s, const cria_weights *stack, int index, int tokens)
+{
+    expert *e = &stack->shelf->experts[index];
+    pthread_mutex_lock(&s->lock);
+    wish *w = &s->list[s->asked++];
+    *w = (wish){stack, index, .arrived = e->kept};
+    e->round = s->round;
+    /* Judged on past uses, or a long prompt would evict the experts that it has yet to ask for. */
+    if (!e->kept) e->kept = (e->tiles = shelf_room(s, stack, e->uses)) != NULL;
+    count_uses(stack, e, tokens);
+    if (!e->kept) {
+        const int slot = s->ring_turn++ % RING;
+        e->tiles = s->ring + slot * s->slot_size;
+        w->after = s->ring_free_after[slot];
+        s->ring_free_after[slot] = s->asked;
+    }
+    if (!w->arrived) pthread_cond_signal(&s->work);
+    pthread_mutex_unlock(&s->lock);
+}
+
+int cria_stream_await(cria_stream *s, int done, int least)
+{
+    pthread_mutex_lock(&s->lock);
+    s->done = done;
+    if (s->taken < s->asked && s->list[s->taken].after) pthread_cond_broadcast(&s->work);
+    for (;;) {
+        while (s->arrived < s->asked && s->list[s->arrived].arrived) s->arrived++;
+        if (s->arrived >= least) break;
+        pthread_cond_wait(&s->arrival, &s->lock);
+    }
+    const int arrived = s->arrived;
+    pthread_mutex_unlock(&s->lock);
+    return arrived;
+}
+
+cria_status cria_stream_finish(cria_stream *s, cria_error *err)
+{
+    pthread_mutex_lock(&s->lock);
+    const cria_status status = s->failed ? cria_fail(err, CRIA_IO, "%s", s->why.message) : CRIA_OK;
+    s->asked = s->taken = s->arrived = s->done = s->ring_turn = 0;
+    for (int i = 0; i < RING; i++) s->ring_free_after[i] = 0;
+    s->failed = false;
+    s->round++;
+    pthread_mutex_unlock(&s->lock);
+    return status;
+}
+
+const uint8_t *cria_shelf_tiles(const shelf *home, int index)
+{
+    return home->experts[index].tiles;
+}
+
+typedef struct sizes {
+    size_t room, slot, all; /* Of a reader, of the largest matrix, and of every matrix. */
+    int experts;
+} sizes;
+
+static sizes measure(cria_weights *const *stacks, int count)
+{
+    sizes most = {0};
+    for (int i = 0; i < count; i++) {
+        const size_t read = tiles_per_read(stacks[i]) * stacks[i]->tile_size;
+        most.room = CRIA_MAX(most.room, CRIA_ROUND_UP(read, CRIA_DIRECT_SLACK) + CRIA_DIRECT_SLACK);
+        most.slot = CRIA_MAX(most.slot, matrix_size(stacks[i]));
+        most.experts = CRIA_MAX(most.experts, stacks[i]->matrix->count);
+        most.all += matrix_size(stacks[i]) * stacks[i]->matrix->count;
+    }
+    return most;
+}
+
+size_t cria_stream_least(cria_weights *const *stacks, int count)
+{
+    const sizes most = measure(stacks, count);
+    return READERS * most.room + RING * most.slot;
+}
+
+/* Every stack keeps the same share of its experts. */
+static bool build(cria_stream *s, cria_weights *const *stacks, int count)
+{
+    const sizes most = measure(stacks, count);
+    const double share = (double)(s->size - cria_stream_least(stacks, count)) / (double)most.all;
+    s->list = cria_arena_alloc(&s->arena, (size_t)most.experts * CRIA_OP_OUTPUTS, sizeof *s->list);
+    s->memory = cria_pages_alloc(s->size, true);
+    if (!s->list || !s->memory) return false;
+    s->slot_size = most.slot;
+    s->ring = s->memory + READERS * most.room;
+    uint8_t *next = s->ring + RING * most.slot;
+    for (int i = 0; i < count; i++) {
+        const int experts = stacks[i]->matrix->count;
+        shelf *home = stacks[i]->shelf = cria_arena_alloc(&s->arena, 1, sizeof *home);
+        if (!home) return false;
+        home->experts = cria_arena_alloc(&s->arena, (size_t)experts, sizeof *home->experts);
+        if (!home->experts) return false;
+        home->vacant = next;
+        home->end = next += (size_t)(share * experts) * matrix_size(stacks[i]);
+    }
+    for (; s->started < READERS; s->started++) {
+        reader *r = &s->readers[s->started];
+        *r = (reader){s, {.room = s->memory + s->started * most.room}};
+        if (pthread_create(&r->thread, NULL, reader_main, r) != 0) return false;
+    }
+    return true;
+}
+
+cria_status cria_stream_open(cria_stream **out, const cria_kernels *k, cria_weights *const *stacks,
+                             int count, size_t budget, cria_error *err)
+{
+    cria_stream *s = *out = cria_alloc(1, sizeof *s);
+    if (!s) return cria_fail_memory(err);
+    *s = (cria_stream){.k = k, .size = budget, .round = 1};
+    pthread_mutex_init(&s->lock, NULL);
+    pthread_cond_init(&s->work, NULL);
+    pthread_cond_init(&s->arrival, NULL);
+    if (build(s, stacks, count)) return CRIA_OK;
+    cria_stream_close(s);
+    *out = NULL;
+    return cria_fail_memory(err);
+}
+
+void cria_stream_close(cria_stream *s)
+{
+    if (!s) return;
+    pthread_mutex_lock(&s->lock);
+    s->closing = true;
+    pthread_cond_broadcast(&s->work);
+    pthread_mutex_unlock(&s->lock);
+    for (int i = 0; i < s->started; i++) {
+        pthread_join(s->readers[i].thread, NULL);
+        cria_direct_close(&s->readers[i].direct);
+    }
+    pthread_cond_destroy(&s->arrival);
+    pthread_cond_destroy(&s->work);
+    pthread_mutex_destroy(&s->lock);
+    if (s->memory) cria_pages_free(s->memory, s->size);
+    cria_arena_free(&s->arena);
+    cria_free(s);
+}

@@ -1,0 +1,32 @@
+/* Experts that do not fit in memory, read from disk by threads of their own while others compute.
+ *
+ * Each stack of experts keeps those that it uses most on a shelf of its own. The rest pass through
+ * a small ring. An op lists the matrices that it needs, then takes them in that order as they come.
+ */
+#pragma once
+
+#include "backend/cpu/weights.h"
+
+typedef struct cria_stream cria_stream;
+
+/* What streaming these stacks takes even if it keeps no expert. */
+size_t cria_stream_least(cria_weights *const *stacks, int count);
+
+/* Takes at most `budget` bytes, which is no less than that, and sets each stack's `shelf`. */
+cria_status cria_stream_open(cria_stream **out, const cria_kernels *k, cria_weights *const *stacks,
+                             int count, size_t budget, cria_error *err);
+void cria_stream_close(cria_stream *stream); /* Accepts NULL. */
+
+/* Adds a matrix that `tokens` tokens need to the list. It may be there once, with those of at most
+ * CRIA_OP_OUTPUTS stacks. */
+void cria_stream_ask(cria_stream *stream, const cria_weights *stack, int index, int tokens);
+
+/* Says that the list's first `done` matrices are no longer needed, and waits for its first `least`,
+ * which is at most two more. Returns how many from its start have arrived. */
+int cria_stream_await(cria_stream *stream, int done, int least);
+
+/* Empties the list, all of which has arrived. A failure means that some matrices held garbage. */
+cria_status cria_stream_finish(cria_stream *stream, cria_error *err);
+
+/* The packed tiles of a matrix that has arrived. */
+const uint8_t *cria_shelf_tiles(const struct cria_shelf *shelf, int index);
