@@ -5,11 +5,11 @@ JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 VENV ?= .venv
 
 # Build output goes to stderr, so that `make run` leaves stdout to the model.
-configure = cmake -S . -B "$(BUILD)" --log-level=WARNING $(CMAKE_FLAGS) $(1) >&2
-compile = MAKEFLAGS=-s cmake --build "$(BUILD)" --parallel $(JOBS) $(1) >&2
+configure = cmake -S . -B "$(BUILD)$(2)" --log-level=WARNING $(CMAKE_FLAGS) $(1) >&2
+compile = MAKEFLAGS=-s cmake --build "$(BUILD)$(2)" --parallel $(JOBS) $(1) >&2
 pytest = CRIA="$(BUILD)/cria" "$(VENV)/bin/python" -m pytest
 
-.PHONY: all run test test-real lint install clean
+.PHONY: all run test test-emulated test-real lint install clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -29,6 +29,15 @@ test:
 	$(call compile)
 	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 	$(pytest) tests/e2e $(ARGS)
+
+test-emulated:
+	scripts/packages build test emulate
+	scripts/venv "$(VENV)" test
+	$(call configure,-DCRIA_TESTS=ON)
+	$(call compile,--target cria emulated)
+	$(call configure,-DCRIA_TESTS=ON -DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/tests/emulated/arm64/toolchain.cmake",/arm64)
+	$(call compile,--target emulated,/arm64)
+	$(pytest) tests/emulated $(ARGS)
 
 test-real: all
 	scripts/packages test

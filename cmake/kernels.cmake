@@ -21,6 +21,13 @@ add_level(scalar scalar/scalar.h SOURCES ${float_sources} ${scalar_sources})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(avx2 -mavx2 -mfma -mf16c)
     add_level(avx2 x86/avx2.h SOURCES ${vector_sources} FLAGS ${avx2})
+    add_level(avxvnni x86/avxvnni.h SOURCES ${vector_sources} FLAGS ${avx2} -mavxvnni)
     add_level(avx512 x86/avx512.h SOURCES ${vector_sources}
         FLAGS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # GCC's early scheduling pass hoists the loads of an unrolled block until they spill.
+    set(arm $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+    add_level(neon arm/neon.h SOURCES ${vector_sources} FLAGS ${arm})
+    add_level(dotprod arm/dotprod.h SOURCES ${vector_sources} FLAGS ${arm} -march=armv8.2-a+dotprod)
+    add_level(i8mm arm/i8mm.h SOURCES ${vector_sources} FLAGS ${arm} -march=armv8.2-a+dotprod+i8mm)
 endif()

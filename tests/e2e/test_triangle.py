@@ -15,7 +15,7 @@ def test_logits_match_transformers(tiny, name):
 def test_logits_have_the_recorded_bits(tiny, name, isa):
     if not has_isa(isa):
         pytest.skip(f"this processor lacks {isa}")
-    recorded = dict(line.split() for line in CASES[name].data(".hashes").read_text().splitlines())
+    recorded = CASES[name].hashes()
     for type in HASHED_TYPES:
         for flags in WAYS[isa]:
             logits = tiny.case_logits(name, "--isa", isa, *flags, type=type)

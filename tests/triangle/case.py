@@ -54,3 +54,7 @@ class Case:
 
     def data(self, suffix):
         return DATA / f"{self.name}{suffix}"
+
+    def hashes(self):
+        """The recorded digest of the logits, for each weight type."""
+        return dict(line.split() for line in self.data(".hashes").read_text().splitlines())

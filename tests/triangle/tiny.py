@@ -1,6 +1,7 @@
 """Converts and runs the cases."""
 
 import hashlib
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,14 @@ VECTOR_WAYS = [
     ("-ub", 67, "-t", 2),
     ("-ub", 512, "-t", 3, "--no-repack"),
 ]
-WAYS = {"scalar": [("-ub", 67, "-t", 2)], "avx2": VECTOR_WAYS, "avx512": VECTOR_WAYS}
-CPU_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512bw", "avx512_vnni"}}
+X86_FLAGS = {
+    "avx2": {"avx2", "fma"},
+    "avxvnni": {"avx_vnni"},
+    "avx512": {"avx512bw", "avx512_vnni"},
+}
+ARM_FLAGS = {"neon": {"asimd"}, "dotprod": {"asimddp"}, "i8mm": {"asimddp", "i8mm"}}
+CPU_FLAGS = {"scalar": set()} | (ARM_FLAGS if platform.machine() == "aarch64" else X86_FLAGS)
+WAYS = dict.fromkeys(CPU_FLAGS, VECTOR_WAYS) | {"scalar": [("-ub", 67, "-t", 2)]}
 
 
 def has_isa(isa):

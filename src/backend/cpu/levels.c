@@ -7,7 +7,12 @@
 #include "base/memory.h"
 
 #if defined(__x86_64__)
-#define VECTOR_LEVELS(X) X(avx2, CRIA_CPU_AVX2) X(avx512, CRIA_CPU_AVX2 | CRIA_CPU_AVX512)
+#define VECTOR_LEVELS(X)                                                                           \
+    X(avx2, CRIA_CPU_AVX2)                                                                         \
+    X(avxvnni, CRIA_CPU_AVX2 | CRIA_CPU_AVX_VNNI) X(avx512, CRIA_CPU_AVX2 | CRIA_CPU_AVX512)
+#elif defined(__aarch64__)
+#define VECTOR_LEVELS(X)                                                                           \
+    X(neon, CRIA_CPU_NEON) X(dotprod, CRIA_CPU_DOTPROD) X(i8mm, CRIA_CPU_DOTPROD | CRIA_CPU_I8MM)
 #else
 #define VECTOR_LEVELS(X)
 #endif

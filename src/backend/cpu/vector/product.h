@@ -9,6 +9,7 @@
  *   v_dot(p, u, x)        p + the products of unsigned bytes u and signed bytes x, four to a lane.
  *                         With NARROW_DOTS, a lane of p is two 16-bit sums of two products each.
  *   v_dot_signed(p, c, x) The same for signed bytes c. Only with NARROW_DOTS.
+ *   v_dot_lane(p, u, x, i) v_dot with lane i of x in every lane. Only if it defines LANE_DOTS.
  *   v_pairs(t, a, b)      t + the products of signed 16-bit halves, two to a lane.
  *   v_lookup(table, i)    table[i] for each byte, in a table of 16.
  *   v_from_f16(x)         The low half of each lane, as a float.
@@ -52,8 +53,11 @@ INLINE bool is_signed(form f)
     return NARROW_DOTS && !f.offset && f.chain < f.group / 4;
 }
 
-/* The bias for a type of a MEDIUM or WIDE form that has no offsets. */
+/* The bias for a type of a MEDIUM or WIDE form that has no offsets. A level whose v_dot reads codes
+ * as signed sets it to 0; every other type's codes are below 128 either way. */
+#ifndef WIDE_BIAS
 #define WIDE_BIAS (NARROW_DOTS ? 0 : 128)
+#endif
 
 /* One group of a strip. Each code has the type's bias added. */
 typedef struct group {
@@ -146,6 +150,13 @@ INLINE vi dot_step(shape k, vi partial, vu codes, vi x, bool odd)
 INLINE void add_word(shape k, const group *w, const cria_chunk *const *x, int g, int i,
                      vi partial[PANEL_TOKENS][STRIPS])
 {
+#ifdef LANE_DOTS
+    UNROLLED (int t = 0; t < k.tokens; t++) {
+        const vi words = (vi)v_load(x[t]->code + g * k.form.group + i / LANES * LANES * 4);
+        UNROLLED (int s = 0; s < k.strips; s++)
+            partial[t][s] = v_dot_lane(partial[t][s], w[s].code[i], words, i % LANES);
+    }
+#else
     UNROLLED (int odd = 0; odd <= widens(k); odd++)
         UNROLLED (int t = 0; t < k.tokens; t++) {
             const vi four =
@@ -153,6 +164,7 @@ INLINE void add_word(shape k, const group *w, const cria_chunk *const *x, int g,
             UNROLLED (int s = 0; s < k.strips; s++)
                 partial[t][s] = dot_step(k, partial[t][s], w[s].code[i], four, odd);
         }
+#endif
 }
 
 /* Running sums of some tokens against some strips. */

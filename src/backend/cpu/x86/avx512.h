@@ -166,6 +166,10 @@ INLINE vi v_pairs(vi total, vi a, vi b)
 /* In assembly, because GCC 12 copies the accumulator around each use of the intrinsic. */
 INLINE vi v_dot(vi partial, vu codes, vi x)
 {
+#ifdef __AVX512VNNI__
     __asm__("vpdpbusd %2, %1, %0" : "+v"(partial) : "v"(codes), "v"(x));
     return partial;
+#else /* Emulated. */
+    return (vi)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)codes, (__m512i)x);
+#endif
 }
