@@ -2,6 +2,7 @@
  * Command NAME is the function cli_NAME, in NAME.c. */
 
 CLI_COMMAND(run, "", 0, 0, "chat, or answer one prompt")
+CLI_COMMAND(serve, "", 0, 0, "serve the OpenAI and Anthropic APIs, and a chat page")
 CLI_COMMAND(tokenize, "", 0, 0, "print the tokens of a text")
 CLI_COMMAND(template, "", 0, 0, "print the prompt that a chat request becomes")
 CLI_COMMAND(convert, "FOLDER", 1, 1, "turn a Hugging Face folder into a GGUF file")

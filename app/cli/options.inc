@@ -39,6 +39,18 @@
 {"--no-warmup", NULL, "bench", "skip the untimed first run of each test"},
 {"--profile", NULL, "bench", "also print where the time went, to stderr"},
 
+/* The server */
+{"--host", "ADDRESS", "serve", "where to listen (default: 127.0.0.1)"},
+{"--port", "N", "serve", "the port; 0 picks a free one (default: 8080)"},
+{"-a --alias", "NAME", "serve", "the model's id in the APIs (default: its file's name)"},
+{"--api-key", "KEY", "serve", "admit only clients that send this; commas separate several"},
+{"--api-key-file", "FILE", "serve", "a file of such keys, one on each line"},
+{"--allow-origin", "URL", "serve", "a site whose pages may call the server; repeatable"},
+{"--sse-ping-interval", "SECONDS", "serve", "the longest silence in a stream (default: 5)"},
+{"--metrics --slots --embedding --embeddings -v --verbose", NULL, "serve", NULL},
+{"-to --timeout --threads-http -lv --verbosity", "N", "serve", NULL},
+{"--reasoning-format", "NAME", "serve", NULL},
+
 /* Chat */
 {"-sys --system-prompt", "TEXT", "run", "the system message"},
 {"-sysf --system-prompt-file", "FILE", "run", "a file that holds the system message"},

@@ -35,4 +35,14 @@ enum {
     CRIA_MAX_LISTING_BYTES = 64 << 20, /* The hub's list of a repository's files. */
     CRIA_MAX_LISTING_PAGES = 1000,
     CRIA_MAX_REDIRECTS = 10,
+
+    /* The server. */
+    CRIA_MAX_HEADER_BYTES = 256 << 10,
+    CRIA_MAX_BODY_BYTES = 256 << 20,
+    CRIA_MAX_HELD_BODY_BYTES = 512 << 20, /* Of all requests under way. */
+    CRIA_MAX_CONNECTIONS = 4096,
+    CRIA_MAX_QUEUE = 1024,        /* Requests for the model, running or waiting. */
+    CRIA_MAX_CHOICES = 2048,      /* Replies or embeddings in one request. */
+    CRIA_MAX_IDLE_SECONDS = 30,   /* Of silence before a request's headers are whole. */
+    CRIA_MAX_STALL_SECONDS = 300, /* Of silence within a body or an answer. */
 };

@@ -1,0 +1,122 @@
+/* The library reads conversations as chat completions write them. These help a dialect get there.
+ */
+#include <string.h>
+
+#include "base/limits.h"
+#include "base/macros.h"
+#include "server/generation.h"
+
+json_t *add_body(const generation *g, json_t *bodies)
+{
+    json_t *body = json_copy(g->x->body);
+    json_object_del(body, "pooling"); /* It would turn a reply into an embedding. */
+    return json_array_append_new(bodies, body) == 0 ? body : NULL;
+}
+
+cria_status add_prompts(const generation *g, json_t *bodies, const char *key, cria_error *err)
+{
+    json_t *given = field(g->x->body, key);
+    if (!json_is_string(given) && !json_array_size(given))
+        return cria_fail(err, CRIA_BAD_INPUT, "`%s` must be text, token ids, or a list of those",
+                         key);
+    bool several = json_is_array(given);
+    for (size_t i = 0; i < json_array_size(given); i++)
+        if (json_is_number(json_array_get(given, i))) several = false;
+    const size_t count = several ? json_array_size(given) : 1;
+    if (count > CRIA_MAX_CHOICES)
+        return cria_fail(err, CRIA_BAD_INPUT, "`%s` has %zu texts; the limit is %d", key, count,
+                         CRIA_MAX_CHOICES);
+    for (size_t i = 0; i < count; i++) {
+        json_t *body = add_body(g, bodies);
+        json_object_del(body, "messages");
+        json_object_del(body, key);
+        if (json_object_set(body, "prompt", several ? json_array_get(given, i) : given) != 0)
+            return cria_fail_memory(err);
+    }
+    return CRIA_OK;
+}
+
+cria_status refuse_media(const json_t *content_part, cria_error *err)
+{
+    static const struct {
+        const char *word, *plural;
+    } media[] = {{"image", "images"},
+                 {"audio", "sound"},
+                 {"video", "video"},
+                 {"file", "files"},
+                 {"document", "documents"}};
+    const char *type = field_text(content_part, "type");
+    for (size_t i = 0; i < CRIA_COUNT(media); i++)
+        if (strstr(type, media[i].word))
+            return cria_fail(err, CRIA_BAD_INPUT,
+                             "cria cannot read %s; remove the `%.40s` part, or send it as text",
+                             media[i].plural, type);
+    return CRIA_OK;
+}
+
+cria_status content_text(json_t **out, const json_t *content, cria_error *err)
+{
+    *out = NULL;
+    if (content && !json_is_string(content) && !json_is_array(content))
+        return cria_fail(err, CRIA_BAD_INPUT, "content must be a string or a list of parts");
+    for (size_t i = 0; i < json_array_size(content); i++)
+        CRIA_TRY(refuse_media(json_array_get(content, i), err));
+
+    part all = {0};
+    for (size_t i = 0; i < json_array_size(content); i++) {
+        const json_t *item = json_array_get(content, i);
+        const json_t *text = json_is_string(item) ? item : field(item, "text");
+        if (!json_string_length(text)) continue;
+        if (all.text.size) cria_buffer_add_byte(&all.text, '\n');
+        cria_buffer_add(&all.text, json_string_value(text), json_string_length(text));
+    }
+    if (json_is_string(content)) *out = json_incref((json_t *)content);
+    else if (!all.text.failed) *out = part_text(&all);
+    cria_buffer_free(&all.text);
+    return *out ? CRIA_OK : cria_fail_memory(err);
+}
+
+void append_text(json_t *object, const char *key, const json_t *text)
+{
+    const json_t *old = field(object, key);
+    if (!json_string_length(text)) return;
+    json_object_set_new(object, key,
+                        json_pack("s%++%", field_text(object, key), json_string_length(old),
+                                  json_string_length(old) ? "\n" : "", json_string_value(text),
+                                  json_string_length(text)));
+}
+
+json_t *add_message(json_t *messages, const char *role)
+{
+    json_t *message = json_pack("{ss ss}", "role", role, "content", "");
+    return json_array_append_new(messages, message) == 0 ? message : NULL;
+}
+
+void add_call(json_t *message, const json_t *id, const json_t *name, const json_t *arguments)
+{
+    if (!field(message, "tool_calls")) json_object_set_new(message, "tool_calls", json_array());
+    json_array_append_new(field(message, "tool_calls"),
+                          json_pack("{sO* ss s{sO* sO*}}", "id", id, "type", "function", "function",
+                                    "name", name, "arguments", arguments));
+}
+
+json_t *function_tool(const json_t *name, const json_t *description, const json_t *parameters)
+{
+    return json_pack("{ss s{sO* sO* sO*}}", "type", "function", "function", "name", name,
+                     "description", description, "parameters", parameters);
+}
+
+json_t *named_tool_choice(const json_t *name)
+{
+    return function_tool(name, NULL, NULL);
+}
+
+void continue_last_reply(json_t *body)
+{
+    const json_t *messages = field(body, "messages");
+    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    if (field_is(last, "role", "assistant") && *field_text(last, "content") &&
+        !json_array_size(field(last, "tool_calls")) && !field(body, "add_generation_prompt") &&
+        !field(body, "continue_final_message"))
+        json_object_set_new(body, "continue_final_message", json_true());
+}

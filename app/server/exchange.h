@@ -1,0 +1,112 @@
+/* One HTTP request and its answer. Each connection has a thread, so a handler may block. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/json.h"
+#include "server/server.h"
+
+struct server {
+    server_options options;
+    struct MHD_Daemon *daemon;
+    char url[320];
+    bool loopback;
+    atomic_bool ready, stopping;
+    atomic_int exchanges, generations; /* Under way. */
+    atomic_size_t body_bytes;          /* Held by all exchanges together. */
+
+    /* Set once, before `ready`. */
+    const cria_model *model;
+    cria_engine *engine;
+    json_t *properties, *model_id;
+    json_int_t context, started;
+};
+
+typedef struct exchange exchange;
+
+typedef struct route {
+    const char *method, *path; /* A path that ends in '*' is a prefix. */
+    cria_status (*handle)(exchange *x, cria_error *err);
+    const struct dialect *dialect; /* NULL words errors as OpenAI does. */
+    bool is_public;                /* Needs no key. */
+} route;
+
+struct exchange {
+    server *server;
+    const route *route;
+    int socket;
+    cria_buffer upload;
+    size_t charged; /* Its share of the server's body_bytes. */
+    json_t *body;   /* A POST's object. */
+
+    int status; /* 0 until it is decided. */
+    const char *type;
+    cria_buffer out;
+    size_t overflow;               /* The length of a prompt that did not fit, or 0. */
+    struct generation *generation; /* Not NULL after the handler only if it is streamed. */
+};
+
+/* ---- routes.c ---- */
+
+/* If no route has that method, one that has the path. */
+const route *route_find(const char *method, const char *path);
+
+/* ---- exchange.c ---- */
+
+/* Parses the body and runs the route's handler. A failure becomes the answer. */
+void exchange_run(exchange *x);
+
+/* These consume `value`. NULL, which is how jansson reports running out of memory, fails `out`. */
+void exchange_write(exchange *x, json_t *value);
+void exchange_write_members(exchange *x, json_t *value); /* Without the braces. */
+cria_status exchange_answer(exchange *x, json_t *value);
+
+/* An error in the route's dialect: as a value, and as the whole answer. */
+json_t *exchange_error(const exchange *x, int status, const char *message);
+void exchange_refuse(exchange *x, int status, const char *format, ...) CRIA_PRINTF(3);
+int http_status_of(cria_status status);
+
+/* ---- fields.c: all of these accept NULL, and values of the wrong type ---- */
+
+json_t *field(const json_t *object, const char *key);          /* NULL for null too. */
+const char *field_text(const json_t *object, const char *key); /* "" if it is not a string. */
+bool field_is(const json_t *object, const char *key, const char *text);
+bool field_true(const json_t *object, const char *key);
+json_int_t field_integer(const json_t *object, const char *key);
+
+/* A string of any bytes, with U+FFFD for those that are not UTF-8. */
+json_t *string_from(const char *bytes, size_t size);
+
+/* ---- guard.c ---- */
+
+typedef struct credentials {
+    const char *host, *origin, *authorization, *api_key; /* Headers, or NULL. */
+} credentials;
+
+/* Each refuses the exchange if it returns false. */
+bool guard_site(exchange *x, const credentials *given);
+bool guard_key(exchange *x, const credentials *given);
+bool guard_lists_origin(const server *s, const char *origin);
+
+/* ---- listen.c ---- */
+
+/* Binds the options' address, and sets the server's `url` and `loopback`. */
+cria_status listen_open(server *s, int *socket_out, cria_error *err);
+unsigned listen_connection_limit(void);
+bool listen_peer_left(int socket);
+
+/* ---- Handlers ---- */
+
+cria_status handle_generation(exchange *x, cria_error *err); /* generation.c */
+
+cria_status handle_health(exchange *x, cria_error *err); /* status.c */
+cria_status handle_models(exchange *x, cria_error *err);
+cria_status handle_model(exchange *x, cria_error *err);
+cria_status handle_props(exchange *x, cria_error *err);
+cria_status handle_slots(exchange *x, cria_error *err);
+cria_status handle_metrics(exchange *x, cria_error *err);
+
+cria_status handle_tokenize(exchange *x, cria_error *err); /* tokens.c */
+cria_status handle_detokenize(exchange *x, cria_error *err);
+cria_status handle_apply_template(exchange *x, cria_error *err);
+cria_status handle_count_tokens(exchange *x, cria_error *err);

@@ -1,0 +1,128 @@
+/* What the API dialects share. A dialect translates its body into the library's requests, one for
+ * each choice. Their events gather into parts, which it words as a stream or as one answer. */
+#pragma once
+
+#include "server/exchange.h"
+
+enum { ID_SIZE = 25 };
+
+/* A run of reasoning, a run of content, or one call. */
+typedef struct part {
+    cria_event_kind kind;
+    cria_buffer text; /* A call's arguments. */
+    json_t *name;     /* A call's tool. */
+    char id[ID_SIZE];
+} part;
+
+typedef struct choice {
+    cria_request *request;
+    int index;
+    part *parts;
+    size_t n_parts, capacity;
+    int n_calls;
+    json_t *tokens; /* The dialect's wording of each generated token that is not yet sent. */
+    json_t *embedding;
+    cria_event totals; /* The latest event; its pointers hold only once it is DONE. */
+} choice;
+
+typedef struct generation {
+    exchange *x;
+    const struct dialect *dialect;
+    char id[ID_SIZE];
+    json_int_t created;
+    choice *choices;
+    int n_choices, n_done;
+    int per_prompt; /* Neighbouring choices that share a prompt. */
+    json_t *notes;  /* An object for the dialect's own use. */
+    bool streams, finished;
+    json_int_t events_sent;
+    double last_sent;
+} generation;
+
+/* Only `translate` and `answer` are required; a dialect without `delta` cannot stream. */
+typedef struct dialect {
+    /* Appends the library's body for each prompt. */
+    cria_status (*translate)(generation *g, json_t *bodies, cria_error *err);
+    bool takes_n;
+    json_t *(*token)(generation *g, choice *c, const cria_event *event); /* NULL to skip it. */
+    json_t *(*embedding)(generation *g, const cria_event *event);
+    void (*answer)(generation *g);
+    json_t *(*error)(const exchange *x, int status, const char *message);
+
+    /* A stream, in order. The part that they speak of is the choice's last. */
+    void (*begin)(generation *g);
+    void (*open_part)(generation *g, choice *c, const part *p);
+    void (*delta)(generation *g, choice *c, const part *p, json_t *text);
+    void (*close_part)(generation *g, choice *c, const part *p);
+    void (*end_choice)(generation *g, choice *c);
+    void (*end)(generation *g);
+    void (*fail)(generation *g, int status, const char *message);
+    void (*heartbeat)(generation *g);
+    bool streams_overflow; /* Reports it with `fail`, rather than with an HTTP status. */
+} dialect;
+
+extern const dialect chat_dialect, completions_dialect, embeddings_dialect, responses_dialect,
+    messages_dialect, native_dialect, infill_dialect;
+
+/* ---- generation.c ---- */
+
+/* Translates the exchange's body and opens its requests, without starting them. */
+cria_status generation_open(exchange *x, cria_error *err);
+
+/* Waits a moment for events, and writes what they add to a stream. */
+void generation_advance(generation *g);
+
+/* Cancels what still runs. */
+void generation_close(exchange *x);
+
+/* ---- wording.c: pieces that several dialects use ---- */
+
+/* Sends a server-sent event, and consumes `data`. A named one is named by its `type`. */
+void send_data(generation *g, json_t *data);
+void send_named(generation *g, json_t *data);
+
+json_t *part_text(const part *p);
+json_t *joined_text(const choice *c, cria_event_kind kind);
+json_t *prefixed_id(const char *prefix, const char *id);
+
+/* Hands over the tokens that are not yet sent. */
+json_t *take_tokens(choice *c);
+json_t *token_text(const generation *g, int32_t id);
+json_t *token_bytes(const server *s, int32_t id);
+
+/* A token with its text, bytes, logprob and alternatives. */
+json_t *token_logprobs(const generation *g, const cria_event *event);
+
+/* The choices' counts together; a prompt that several share counts once. */
+cria_event generation_totals(const generation *g);
+json_t *timings_of(const cria_event *totals);
+json_t *openai_usage(const generation *g);
+const char *openai_finish(const choice *c);
+
+/* Ends an OpenAI stream: `chunk`, which is consumed, carries the usage if that was asked for. */
+void openai_end(generation *g, json_t *chunk);
+
+/* ---- conversation.c: building the library's bodies ---- */
+
+/* Appends a shallow copy of the exchange's body, so that sampling fields pass through. */
+json_t *add_body(const generation *g, json_t *bodies);
+
+/* Appends a body for a raw prompt, or for each of a list of them. A list with an id is one. */
+cria_status add_prompts(const generation *g, json_t *bodies, const char *key, cria_error *err);
+
+/* Fails for a content part that is an image, a sound or a file. */
+cria_status refuse_media(const json_t *content_part, cria_error *err);
+
+/* A string, or the text of a list of parts with a line end between them. */
+cria_status content_text(json_t **out, const json_t *content, cria_error *err);
+
+/* Appends `text` to the string at `key`, after a line end if there is one already. */
+void append_text(json_t *object, const char *key, const json_t *text);
+
+json_t *add_message(json_t *messages, const char *role);
+void add_call(json_t *message, const json_t *id, const json_t *name, const json_t *arguments);
+json_t *function_tool(const json_t *name, const json_t *description, const json_t *parameters);
+json_t *named_tool_choice(const json_t *name);
+
+/* If the conversation ends in the assistant's text, the reply continues it. */
+void continue_last_reply(json_t *body);

@@ -1,0 +1,82 @@
+/* Who may call. Any web page can make a browser send requests to this machine, either plainly or
+ * under a name of its own that it points at 127.0.0.1. Origin gives away the first, and Host the
+ * second. */
+#include <arpa/inet.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "server/exchange.h"
+
+/* The host and port of an origin. */
+static const char *authority(const char *origin)
+{
+    const char *scheme_end = strstr(origin, "://");
+    return scheme_end ? scheme_end + 3 : "";
+}
+
+bool guard_lists_origin(const server *s, const char *origin)
+{
+    for (const char **listed = s->options.origins; origin && *listed; listed++)
+        if (strcmp(*listed, "*") == 0 || strcasecmp(*listed, origin) == 0) return true;
+    return false;
+}
+
+static bool is_own_host(const server *s, const char *host)
+{
+    for (const char **listed = s->options.origins; *listed; listed++)
+        if (strcasecmp(authority(*listed), host) == 0) return true;
+
+    char name[256];
+    const bool bracketed = host[0] == '[';
+    snprintf(name, sizeof name, "%s", host + bracketed);
+    name[strcspn(name, bracketed ? "]" : ":")] = '\0';
+    unsigned char address[4];
+    if (inet_pton(AF_INET, name, address) == 1) return address[0] == 127;
+    return strcasecmp(name, "localhost") == 0 || strcmp(name, "::1") == 0 ||
+           strcasecmp(name, s->options.host) == 0;
+}
+
+bool guard_site(exchange *x, const credentials *given)
+{
+    const char *host = given->host, *origin = given->origin;
+    if (x->server->loopback && host && !is_own_host(x->server, host)) {
+        exchange_refuse(x, 403,
+                        "the Host \"%.100s\" is not this machine; use localhost, or start the "
+                        "server with --allow-origin http://%.100s",
+                        host, host);
+        return false;
+    }
+    if (!origin || guard_lists_origin(x->server, origin)) return true;
+    if (host && *host && strcasecmp(authority(origin), host) == 0) return true;
+    exchange_refuse(x, 403, "pages from %.100s may not call this server; see --allow-origin",
+                    origin);
+    return false;
+}
+
+/* Digests are compared, so that the time taken tells neither a key's bytes nor its length. */
+static bool is_key(const server *s, const char *text)
+{
+    if (!text) return false;
+    unsigned char given[SHA256_DIGEST_LENGTH], wanted[SHA256_DIGEST_LENGTH];
+    if (!SHA256((const unsigned char *)text, strlen(text), given)) return false;
+    bool found = false;
+    for (const char **key = s->options.keys; *key; key++)
+        found |= SHA256((const unsigned char *)*key, strlen(*key), wanted) &&
+                 CRYPTO_memcmp(given, wanted, sizeof given) == 0;
+    return found;
+}
+
+bool guard_key(exchange *x, const credentials *given)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = given->authorization;
+    const bool bearer = header && strncasecmp(header, scheme, strlen(scheme)) == 0;
+    if (!x->server->options.keys[0] || is_key(x->server, given->api_key) ||
+        (bearer && is_key(x->server, header + strlen(scheme))))
+        return true;
+    exchange_refuse(x, 401, "the API key is missing or wrong; send it as a Bearer or in x-api-key");
+    return false;
+}

@@ -1,0 +1,25 @@
+/* The HTTP server. It listens before the model is loaded, and answers 503 until then. */
+#pragma once
+
+#include "cria.h"
+
+typedef struct server server;
+
+/* The strings must outlive the server. Both lists end in NULL. */
+typedef struct server_options {
+    const char *host;
+    int port;             /* 0 picks a free one. */
+    const char *alias;    /* The model's id; NULL for its file's name. */
+    const char **keys;    /* Any of them admits a client. With none, all are admitted. */
+    const char **origins; /* Web pages that may call the server, besides its own. */
+    double heartbeat;     /* The longest silence in a stream, in seconds. */
+} server_options;
+
+/* Close it even after a failure. */
+cria_status server_open(server **out, const server_options *options, cria_error *err);
+
+/* Starts answering. The model and the engine must outlive the server. */
+cria_status server_attach(server *s, const cria_model *model, cria_engine *engine, cria_error *err);
+
+/* Tells clients whose replies are under way, and waits for its threads. Accepts NULL. */
+void server_close(server *s);

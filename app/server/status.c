@@ -1,0 +1,139 @@
+/* What the server says about itself, in llama-server's forms. None of it waits for the model. */
+#include "base/macros.h"
+#include "server/exchange.h"
+
+static cria_status read_statistics(json_t **out, const server *s, cria_error *err)
+{
+    char *text = cria_engine_statistics(s->engine);
+    if (!text) return cria_fail_memory(err);
+    const cria_status status = cria_json_parse(out, cria_text_of(text), "the statistics", err);
+    cria_free(text);
+    return status;
+}
+
+cria_status handle_health(exchange *x, cria_error *err)
+{
+    (void)err;
+    return exchange_answer(x, json_pack("{ss}", "status", "ok"));
+}
+
+// clang-format off
+/* Clients look for the context under different names. */
+static json_t *describe_model(const server *s)
+{
+    const json_t *model = field(s->properties, "model");
+    return json_pack("{sO ss ss sI ss sI sI s{ss} s{sI sO sO sO sO sO}}",
+        "id", s->model_id,
+        "object", "model",
+        "type", "model",
+        "created", s->started,
+        "owned_by", "cria",
+        "context_length", s->context,
+        "max_model_len", s->context,
+        "status", "value", "loaded",
+        "meta",
+            "n_ctx", s->context,
+            "n_ctx_train", field(model, "trained_context"),
+            "n_vocab", field(model, "vocabulary"),
+            "n_embd", field(model, "embedding_length"),
+            "n_params", field(model, "parameters"),
+            "size", field(model, "bytes"));
+}
+
+/* Codex insists on `models`, its catalogue of presets, and has a fallback for a model not in it. */
+cria_status handle_models(exchange *x, cria_error *err)
+{
+    (void)err;
+    return exchange_answer(x, json_pack("{ss s[o] s[] sb}",
+        "object", "list", "data", describe_model(x->server), "models", "has_more", false));
+}
+
+cria_status handle_model(exchange *x, cria_error *err)
+{
+    (void)err;
+    return exchange_answer(x, describe_model(x->server));
+}
+
+cria_status handle_props(exchange *x, cria_error *err)
+{
+    (void)err;
+    const server *s = x->server;
+    return exchange_answer(x, json_pack("{s{sI sO} sO sO sO sO? s{sb sb} ss+ sO}",
+        "default_generation_settings",
+            "n_ctx", s->context,
+            "params", field(s->properties, "defaults"),
+        "total_slots", field(s->properties, "max_running"),
+        "model_alias", s->model_id,
+        "model_path", field(field(s->properties, "model"), "path"),
+        "chat_template", field(s->properties, "chat_template"),
+        "modalities", "vision", false, "audio", false,
+        "build_info", "cria ", cria_version(),
+        "memory", field(s->properties, "memory")));
+}
+
+static json_t *describe_slot(const server *s, size_t index, const json_t *request)
+{
+    return json_pack("{sI sO* sI sb sI sI sI s[{sb sI}]}",
+        "id", (json_int_t)index,
+        "id_task", field(request, "id"),
+        "n_ctx", s->context,
+        "is_processing", field_true(request, "running"),
+        "n_prompt_tokens", field_integer(request, "prompt_tokens"),
+        "n_prompt_tokens_cache", field_integer(request, "cached_tokens"),
+        "n_prompt_tokens_processed", field_integer(request, "computed_tokens"),
+        "next_token",
+            "has_next_token", request != NULL,
+            "n_decoded", field_integer(request, "generated_tokens"));
+}
+// clang-format on
+
+/* There are no slots. Each unfinished request is shown as one, and an idle one comes last. */
+cria_status handle_slots(exchange *x, cria_error *err)
+{
+    json_t *statistics;
+    CRIA_TRY(read_statistics(&statistics, x->server, err));
+    const json_t *requests = field(statistics, "requests");
+    json_t *slots = json_array();
+    for (size_t i = 0; i <= json_array_size(requests); i++)
+        json_array_append_new(slots, describe_slot(x->server, i, json_array_get(requests, i)));
+    json_decref(statistics);
+    return exchange_answer(x, slots);
+}
+
+static const struct metric {
+    const char *name, *type, *statistic, *help;
+} metrics[] = {
+    {"llamacpp:prompt_tokens_total", "counter", "computed_tokens", "Prompt tokens computed."},
+    {"llamacpp:prompt_seconds_total", "counter", "prompt_seconds", "Time spent on prompts."},
+    {"llamacpp:tokens_predicted_total", "counter", "generated_tokens", "Tokens generated."},
+    {"llamacpp:tokens_predicted_seconds_total", "counter", "generation_seconds",
+     "Time spent generating."},
+    {"llamacpp:n_decode_total", "counter", "steps", "Batches run."},
+    {"llamacpp:requests_processing", "gauge", "running", "Requests being computed."},
+    {"llamacpp:requests_deferred", "gauge", "waiting", "Requests waiting their turn."},
+    {"cria:requests_total", "counter", "requests_started", "Requests started."},
+    {"cria:cached_tokens_total", "counter", "cached_tokens", "Prompt tokens found in the cache."},
+    {"cria:preemptions_total", "counter", "preemptions", "Requests sent back to wait for memory."},
+    {"cria:state_bytes", "gauge", "state_bytes", "State in use, the cache's included."},
+    {"cria:step_seconds", "gauge", "step_seconds", "Age of the current batch; large in a stall."},
+};
+
+cria_status handle_metrics(exchange *x, cria_error *err)
+{
+    json_t *statistics;
+    CRIA_TRY(read_statistics(&statistics, x->server, err));
+    const json_t *requests = field(statistics, "requests");
+    json_int_t running = 0, waiting = 0;
+    for (size_t i = 0; i < json_array_size(requests); i++)
+        ++*(field_true(json_array_get(requests, i), "running") ? &running : &waiting);
+    json_object_set_new(statistics, "running", json_integer(running));
+    json_object_set_new(statistics, "waiting", json_integer(waiting));
+
+    x->type = "text/plain; version=0.0.4";
+    for (const struct metric *m = metrics; m < metrics + CRIA_COUNT(metrics); m++)
+        cria_buffer_printf(&x->out, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", m->name, m->help,
+                           m->name, m->type, m->name,
+                           json_number_value(field(statistics, m->statistic)));
+    json_decref(statistics);
+    return CRIA_OK;
+}
