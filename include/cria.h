@@ -78,7 +78,7 @@ CRIA_API cria_status cria_engine_open(cria_engine **out, const cria_model *model
                                       const char *options, cria_logger *log, void *log_context,
                                       cria_error *err);
 
-/* Close the engine's requests first. Accepts NULL. */
+/* Close the engine's requests first. Waits until a disk cache is written. Accepts NULL. */
 CRIA_API void cria_engine_close(cria_engine *engine);
 
 /* A JSON object that never changes: the model, its template and special tokens, the context, the
@@ -166,6 +166,17 @@ typedef struct cria_event {
 /* The next event of a started request, valid until the next call or the request's closing. Gives
  * NULL if none came within `timeout_ms`; a negative one waits for ever. DONE repeats. */
 CRIA_API const cria_event *cria_request_next(cria_request *request, int timeout_ms);
+
+/* ---- Saved prompts ---- */
+
+/* Writes what the cache holds of a request's prompt, usually once that request is done. It replaces
+ * an earlier saved prompt, but no other kind of file. */
+CRIA_API cria_status cria_request_save(const cria_request *request, const char *path,
+                                       cria_error *err);
+
+/* Puts a saved prompt in the cache, for requests that begin the same way. A file that is damaged,
+ * or was made with another model, gives CRIA_BAD_INPUT. */
+CRIA_API cria_status cria_engine_restore(cria_engine *engine, const char *path, cria_error *err);
 
 #ifdef __cplusplus
 }

@@ -125,6 +125,23 @@ static void add_speculation(json_t *options, const cli_args *args)
         json_object_set_new(options, "spec_type", parse_string("--spec-type", text));
 }
 
+/* Only a server keeps a disk cache unasked. */
+static void add_disk_cache(json_t *options, const cli_args *args)
+{
+    const uint64_t size = cli_size(args, "--cache-dir-size");
+    const char *given = cli_text(args, "--cache-dir");
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (given && !*given) cli_usage_error("--cache-dir takes a folder's name");
+    if (cli_has(args, "--no-disk-cache") || (!given && strcmp(args->command, "serve") != 0)) return;
+    json_t *folder = NULL;
+    if (given) folder = parse_string("--cache-dir", given);
+    else if (cache && *cache) folder = json_sprintf("%s/cria/state", cache);
+    else if (home && *home) folder = json_sprintf("%s/.cache/cria/state", home);
+    if (!folder) fputs("cria: warning: the disk cache is off; give it a --cache-dir\n", stderr);
+    json_object_set_new(options, "cache_dir", folder);
+    if (size) json_object_set_new(options, "cache_dir_size", json_integer((json_int_t)size));
+}
+
 static cria_status add_template(json_t *options, const char *path, cria_error *err)
 {
     if (!path) return CRIA_OK;
@@ -155,6 +172,7 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     json_t *options = engine_options(args);
     if (!options) return cria_fail_memory(err);
     add_speculation(options, args);
+    add_disk_cache(options, args);
     cria_status status = add_template(options, cli_text(args, "--chat-template-file"), err);
     char *text = json_dumps(options, JSON_COMPACT);
     json_decref(options);

@@ -55,10 +55,10 @@ cria_backend_options cli_backend_options(const cli_args *args)
     return options;
 }
 
-uint64_t cli_memory(const cli_args *args)
+uint64_t cli_size(const cli_args *args, const char *flag)
 {
     static const char units[] = "KMGT";
-    const char *text = cli_text(args, "--memory");
+    const char *text = cli_text(args, flag);
     if (!text) return 0;
     char *end;
     double bytes = strtod(text, &end);
@@ -66,7 +66,12 @@ uint64_t cli_memory(const cli_args *args)
     if (unit) bytes *= (double)((uint64_t)1024 << (10 * (unit - units)));
     const bool ends = unit && (!end[1] || !strcasecmp(end + 1, "B") || !strcasecmp(end + 1, "iB"));
     if (!ends || !(bytes >= 1 && bytes < 0x1p62))
-        cli_usage_error("--memory takes a size with its unit, such as 12G or 800M, not \"%s\"",
+        cli_usage_error("%s takes a size with its unit, such as 12G or 800M, not \"%s\"", flag,
                         text);
     return (uint64_t)bytes;
+}
+
+uint64_t cli_memory(const cli_args *args)
+{
+    return cli_size(args, "--memory");
 }

@@ -12,3 +12,6 @@ void cli_set_backend_option(cria_backend_options *options, const char *flag, con
 
 /* --memory in bytes, or 0. */
 uint64_t cli_memory(const cli_args *args);
+
+/* The bytes that a flag gives as 12G or 800M; 0 without the flag. */
+uint64_t cli_size(const cli_args *args, const char *flag);

@@ -93,6 +93,13 @@
 {"--spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits", "N", ENGINE, NULL},
 {"--spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k-min-hits", "N", ENGINE, NULL},
 
+/* The disk cache */
+{"--cache-dir", "FOLDER", ENGINE, "keep computed prompts here (serve's default: ~/.cache/cria/state)"},
+{"--cache-dir-size", "SIZE", ENGINE, "the most that it may hold (default: 10G)"},
+{"--no-disk-cache", NULL, ENGINE, "neither read nor write that folder"},
+{"--prompt-cache", "FILE", "run", "resume from the prompt saved in this file, and save the new one"},
+{"--prompt-cache-ro", NULL, "run", "resume from that file, but leave it as it is"},
+
 /* The machine */
 {"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},
 {"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},

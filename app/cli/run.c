@@ -1,5 +1,6 @@
 /* cria run: a chat in the terminal, or one reply to a prompt. */
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,8 +23,9 @@ static const char CHAT_HELP[] = "Enter      send the message\n"
 typedef struct conversation {
     cria_engine *engine;
     json_t *messages;
-    size_t n_system; /* The messages that /clear keeps. */
-    bool raw;
+    size_t n_system;          /* The messages that /clear keeps. */
+    const char *prompt_cache; /* A file, or NULL. */
+    bool raw, saves_prompt;
 } conversation;
 
 /* JSON holds only UTF-8, so other bytes become U+FFFD. */
@@ -51,6 +53,30 @@ static void keep_messages(conversation *chat, size_t count)
         json_array_remove(chat->messages, json_array_size(chat->messages) - 1);
 }
 
+/* The prompt cache only saves time, so its failures are warnings. */
+static void restore_prompt(const conversation *chat)
+{
+    cria_error err;
+    if (chat->prompt_cache && cria_path_inspect(chat->prompt_cache).exists &&
+        cria_engine_restore(chat->engine, chat->prompt_cache, &err) != CRIA_OK)
+        fprintf(stderr, "cria: warning: the prompt cache is not used: %s\n", err.message);
+}
+
+static void save_prompt(const conversation *chat, const json_t *body)
+{
+    if (!chat->saves_prompt) return;
+    cria_error err;
+    cria_request *request = NULL;
+    char *text = json_dumps(body, JSON_COMPACT);
+    cria_status status = text ? cria_request_open(&request, chat->engine, text, strlen(text), &err)
+                              : cria_fail_memory(&err);
+    if (status == CRIA_OK) status = cria_request_save(request, chat->prompt_cache, &err);
+    if (status != CRIA_OK)
+        fprintf(stderr, "cria: warning: the prompt cache is not saved: %s\n", err.message);
+    cria_request_close(request);
+    free(text);
+}
+
 /* Streams the reply to the last message, and adds it. A message that fails is taken back. */
 static cria_status answer(conversation *chat, bool *interrupted, cria_error *err)
 {
@@ -60,6 +86,7 @@ static cria_status answer(conversation *chat, bool *interrupted, cria_error *err
                              : json_pack("{sO}", "messages", chat->messages);
     cli_reply reply = {0};
     cria_status status = cli_stream(chat->engine, body, &reply, err);
+    if (status == CRIA_OK) save_prompt(chat, body);
     if (status == CRIA_OK)
         status = add_message(chat, "assistant", &reply.content, &reply.reasoning, err);
     if (status != CRIA_OK) keep_messages(chat, last);
@@ -193,6 +220,9 @@ static cria_status run(conversation *chat, cli_engine *engine, const cli_args *a
 
     CRIA_TRY(cli_engine_open(engine, args, cli_has(args, "-v"), err));
     chat->engine = engine->engine;
+    chat->prompt_cache = cli_text(args, "--prompt-cache");
+    chat->saves_prompt = chat->prompt_cache && !cli_has(args, "--prompt-cache-ro");
+    restore_prompt(chat);
     cli_catch_interrupts();
     if (interactive) return converse(chat, prompt->size > 0, args, err);
     bool interrupted;

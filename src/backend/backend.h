@@ -12,6 +12,10 @@ enum {
     CRIA_TENTATIVE_TOKENS = 32,
 };
 
+/* Raise this with any change to the bits that a model's state gets, in a kernel, an op or an
+ * architecture, or to their layout. It keeps state that was saved to disk from being used. */
+enum { CRIA_ARITHMETIC_VERSION = 1 };
+
 /* State lives in blocks, which the cache knows only by these small handles. 0 is no block. */
 typedef int32_t cria_block;
 

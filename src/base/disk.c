@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -73,6 +74,23 @@ cria_status cria_file_move(const char *from, const char *to, cria_error *err)
     const cria_status status = moved ? CRIA_OK : cria_fail_errno(err, "cannot write %s", to);
     close(descriptor);
     return status;
+}
+
+cria_status cria_make_private_folder(const char *path, cria_error *err)
+{
+    struct stat info;
+    if (stat(path, &info) != 0) CRIA_TRY(cria_make_folders(path, err));
+    if (stat(path, &info) != 0) return cria_fail_errno(err, "cannot inspect %s", path);
+    if (info.st_uid != geteuid())
+        return cria_fail(err, CRIA_IO, "%s belongs to another user; choose another folder", path);
+    if ((info.st_mode & 077) && chmod(path, 0700) != 0)
+        return cria_fail_errno(err, "cannot make %s private", path);
+    return CRIA_OK;
+}
+
+bool cria_file_touch(const char *path)
+{
+    return utimensat(AT_FDCWD, path, NULL, 0) == 0 || cria_path_inspect(path).exists;
 }
 
 void cria_file_remove(const char *path)

@@ -174,16 +174,27 @@ cria_status cria_make_folders(const char *path, cria_error *err)
     return status;
 }
 
+static cria_path_info describe(const struct stat *info)
+{
+    return (cria_path_info){
+        .exists = true,
+        .is_folder = S_ISDIR(info->st_mode),
+        .size = (uint64_t)info->st_size,
+        .device = info->st_dev,
+        .inode = info->st_ino,
+        .changed = (int64_t)((uint64_t)info->st_ctim.tv_sec * 1000000000 + info->st_ctim.tv_nsec),
+    };
+}
+
 cria_path_info cria_path_inspect(const char *path)
 {
     struct stat info;
-    if (stat(path, &info) != 0) return (cria_path_info){0};
-    return (cria_path_info){
-        .exists = true,
-        .is_folder = S_ISDIR(info.st_mode),
-        .size = (uint64_t)info.st_size,
-        .device = info.st_dev,
-        .inode = info.st_ino,
-        .changed = (int64_t)((uint64_t)info.st_ctim.tv_sec * 1000000000 + info.st_ctim.tv_nsec),
-    };
+    return stat(path, &info) == 0 ? describe(&info) : (cria_path_info){0};
+}
+
+cria_path_info cria_file_inspect(const cria_file *file)
+{
+    struct stat info;
+    return file->path && fstat(file->descriptor, &info) == 0 ? describe(&info)
+                                                             : (cria_path_info){0};
 }

@@ -36,6 +36,9 @@ void cria_writer_close(cria_writer *writer); /* Removes what was not committed. 
 /* All of the above, for bytes that are at hand. */
 cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err);
 
+/* The same for a cache that checks its own bytes: for the user's eyes only, and not synced. */
+cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err);
+
 /* Creates a folder and its missing parents. */
 cria_status cria_make_folders(const char *path, cria_error *err);
 
@@ -48,6 +51,7 @@ typedef struct cria_path_info {
 } cria_path_info;
 
 cria_path_info cria_path_inspect(const char *path);
+cria_path_info cria_file_inspect(const cria_file *file); /* Even if its path now leads elsewhere. */
 
 static inline bool cria_same_file(cria_path_info a, cria_path_info b)
 {

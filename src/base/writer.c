@@ -16,8 +16,9 @@ struct cria_writer {
     FILE *stream;
     char *path;
     cria_buffer temporary;
-    bool direct; /* A pipe or device, which a rename would replace rather than feed. */
-    bool named;  /* Something exists at `temporary`. */
+    bool private; /* For the user alone, and not worth a sync. */
+    bool direct;  /* A pipe or device, which a rename would replace rather than feed. */
+    bool named;   /* Something exists at `temporary`. */
 };
 
 static cria_status fail_to_write(const cria_writer *writer, cria_error *err)
@@ -36,19 +37,25 @@ static cria_status fail_to_write(const cria_writer *writer, cria_error *err)
 static int open_temporary(cria_writer *writer)
 {
     static atomic_uint serial;
+    const mode_t mode = writer->private ? 0600 : 0666;
     int descriptor = -1;
 #ifdef O_TMPFILE
     if (access("/proc/self/fd", X_OK) == 0)
-        descriptor = open(writer->temporary.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+        descriptor = open(writer->temporary.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 #endif
-    const size_t folder_size = writer->temporary.size;
+    /* A cache must be able to recognize what a killed process did leave. */
+    if (writer->private) {
+        cria_buffer_truncate(&writer->temporary, 0);
+        cria_buffer_add_string(&writer->temporary, writer->path);
+    }
+    const size_t stem_size = writer->temporary.size;
     do {
-        cria_buffer_truncate(&writer->temporary, folder_size);
+        cria_buffer_truncate(&writer->temporary, stem_size);
         cria_buffer_printf(&writer->temporary, ".cria-%d-%u.tmp", (int)getpid(), serial++);
     } while (!writer->temporary.failed && cria_path_inspect(writer->temporary.data).exists);
     if (descriptor >= 0) return descriptor;
 
-    descriptor = open(writer->temporary.data, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    descriptor = open(writer->temporary.data, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
     writer->named = descriptor >= 0;
     return descriptor;
 }
@@ -76,21 +83,27 @@ static cria_status start(cria_writer *writer, const char *path, cria_error *err)
     const int descriptor =
         writer->direct ? open(path, O_WRONLY | O_CLOEXEC) : open_temporary(writer);
     if (descriptor < 0) return fail_to_write(writer, err);
-    if (exists && !writer->direct) fchmod(descriptor, info.st_mode & 0777);
+    if (exists && !writer->direct && !writer->private) fchmod(descriptor, info.st_mode & 0777);
     writer->stream = fdopen(descriptor, "w");
     if (!writer->stream) close(descriptor);
     return writer->stream && !writer->temporary.failed ? CRIA_OK : cria_fail_memory(err);
 }
 
-cria_status cria_writer_open(cria_writer **out, const char *path, cria_error *err)
+static cria_status open_writer(cria_writer **out, const char *path, bool private, cria_error *err)
 {
     *out = NULL;
     cria_writer *writer = cria_alloc(1, sizeof *writer);
     if (!writer) return cria_fail_memory(err);
+    writer->private = private;
     const cria_status status = start(writer, path, err);
     if (status == CRIA_OK) *out = writer;
     else cria_writer_close(writer);
     return status;
+}
+
+cria_status cria_writer_open(cria_writer **out, const char *path, cria_error *err)
+{
+    return open_writer(out, path, false, err);
 }
 
 cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err)
@@ -103,7 +116,7 @@ cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
 {
     if (fflush(writer->stream) != 0 || ferror(writer->stream)) return fail_to_write(writer, err);
     if (writer->direct) return CRIA_OK;
-    if (fsync(fileno(writer->stream)) != 0) return fail_to_write(writer, err);
+    if (!writer->private && fsync(fileno(writer->stream)) != 0) return fail_to_write(writer, err);
     if (!writer->named) {
         char handle[32];
         snprintf(handle, sizeof handle, "/proc/self/fd/%d", fileno(writer->stream));
@@ -126,12 +139,23 @@ void cria_writer_close(cria_writer *writer)
     cria_free(writer);
 }
 
-cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err)
+static cria_status write_whole(const char *path, const void *bytes, size_t size, bool private,
+                               cria_error *err)
 {
     cria_writer *writer;
-    CRIA_TRY(cria_writer_open(&writer, path, err));
+    CRIA_TRY(open_writer(&writer, path, private, err));
     cria_status status = cria_writer_add(writer, bytes, size, err);
     if (status == CRIA_OK) status = cria_writer_commit(writer, err);
     cria_writer_close(writer);
     return status;
+}
+
+cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err)
+{
+    return write_whole(path, bytes, size, false, err);
+}
+
+cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err)
+{
+    return write_whole(path, bytes, size, true, err);
 }

@@ -1,5 +1,6 @@
 #include "cache/prefix.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "cache/footprint.h"
@@ -11,6 +12,7 @@ typedef struct entry {
     cria_sequence *sequence; /* NULL in a free slot, and in the root. */
     struct entry *parent, *child, *sibling;
     uint64_t used;
+    int progress;
 } entry;
 
 struct cria_prefixes {
@@ -103,13 +105,19 @@ static void drop(cria_prefixes *tree, entry *node)
     tree->count--;
 }
 
+static void renew(cria_prefixes *tree, entry *node)
+{
+    node->used = ++tree->clock;
+    node->progress = 0;
+}
+
 /* Also renews the ancestors that other chats are likely to start from: the first, which is usually
  * the system prompt, and those where chats have branched. The rest of a long chat may age out. */
 static void touch(cria_prefixes *tree, entry *node)
 {
     for (entry *above = node->parent; above && above->parent; above = above->parent)
-        if (above->parent == &tree->root || above->child->sibling) above->used = ++tree->clock;
-    node->used = ++tree->clock;
+        if (above->parent == &tree->root || above->child->sibling) renew(tree, above);
+    renew(tree, node);
 }
 
 cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, const int32_t *tokens, int count)
@@ -159,13 +167,29 @@ void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence)
     touch(tree, node);
 }
 
+static entry *pick(cria_prefixes *tree, int least, bool newest)
+{
+    entry *best = NULL;
+    for (entry *node = tree->entries; node < tree->entries + MOST_ENTRIES; node++)
+        if (node->sequence && node->progress >= least &&
+            (!best || (node->used > best->used) == newest))
+            best = node;
+    return best;
+}
+
 bool cria_prefixes_evict(cria_prefixes *tree)
 {
-    entry *oldest = NULL;
-    for (entry *node = tree->entries; node < tree->entries + MOST_ENTRIES; node++)
-        if (node->sequence && (!oldest || node->used < oldest->used)) oldest = node;
+    entry *oldest = pick(tree, INT_MIN, false);
     if (oldest) drop(tree, oldest);
     return oldest != NULL;
+}
+
+const cria_sequence *cria_prefixes_pick(cria_prefixes *tree, int least, bool newest, int **progress)
+{
+    entry *found = pick(tree, least, newest);
+    if (!found) return NULL;
+    *progress = &found->progress;
+    return found->sequence;
 }
 
 void cria_prefixes_discard(cria_prefixes *tree, const int32_t *tokens, int count)

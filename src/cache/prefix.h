@@ -26,6 +26,11 @@ void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence);
 /* Frees the entry that was used longest ago. Returns false if there is none. */
 bool cria_prefixes_evict(cria_prefixes *tree);
 
+/* Of the entries whose *progress is at least `least`, the one used longest ago, or last; or NULL.
+ * That number is for whoever saves entries to disk, and every use of an entry sets it to 0. */
+const cria_sequence *cria_prefixes_pick(cria_prefixes *tree, int least, bool newest,
+                                        int **progress);
+
 /* Frees every entry that begins tokens[0..count). */
 void cria_prefixes_discard(cria_prefixes *tree, const int32_t *tokens, int count);
 

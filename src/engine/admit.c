@@ -101,6 +101,7 @@ static void explain_miss(const cria_request *request, const cria_prefix_hit *hit
 
 static cria_status resume(cria_engine *engine, cria_request *request, cria_error *err)
 {
+    cria_recall(engine, request, reusable(request));
     const cria_prefix_hit hit =
         cria_prefixes_find(engine->prefixes, request->tokens.ids, reusable(request));
     if (hit.sequence)

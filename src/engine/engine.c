@@ -29,10 +29,11 @@ void cria_engine_log(const cria_engine *engine, cria_log_level level, const char
 
 static cria_status check_keys(json_t *options, cria_error *err)
 {
-    static const char *const known[] = {"threads",       "batch",        "context",   "memory",
-                                        "cache_type_k",  "cache_type_v", "isa",       "repack",
-                                        "chat_template", "defaults",     "spec_type", "draft_max",
-                                        "draft_min",     "draft_p_min"};
+    static const char *const known[] = {
+        "threads",       "batch",        "context",   "memory",
+        "cache_type_k",  "cache_type_v", "isa",       "repack",
+        "chat_template", "defaults",     "spec_type", "draft_max",
+        "draft_min",     "draft_p_min",  "cache_dir", "cache_dir_size"};
     if (!json_is_object(options))
         return cria_fail(err, CRIA_BAD_INPUT, "an engine's options must be a JSON object");
     const char *key;
@@ -157,6 +158,7 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     const uint64_t rest = engine->memory - CRIA_MIN(engine->rows_size, engine->memory - 1);
     CRIA_TRY(cria_context_open(&engine->context, model, &how, rest, err));
     engine->max_running = CRIA_MIN(engine->max_running, engine->context.options.max_tokens);
+    CRIA_TRY(cria_spill_open(engine, options, err));
     engine->cache_goal = cache_goal(engine, memory >= 1);
     return choose_context(engine, how.max_context, err);
 }
@@ -214,6 +216,7 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
     engine->log_context = log_context;
     pthread_mutex_init(&engine->lock, NULL);
     pthread_cond_init(&engine->wake, NULL);
+    pthread_cond_init(&engine->errand_done, NULL);
 
     json_t *parsed;
     cria_status status =
@@ -236,6 +239,7 @@ void cria_engine_close(cria_engine *engine)
         pthread_mutex_unlock(&engine->lock);
         pthread_join(engine->thread, NULL);
     }
+    cria_store_close(engine->store);
     cria_prefixes_close(engine->prefixes);
     cria_context_close(&engine->context);
     cria_sampler_close(engine->sampler);
@@ -246,6 +250,7 @@ void cria_engine_close(cria_engine *engine)
     cria_free(engine->spare_row);
     cria_free(engine->properties);
     pthread_cond_destroy(&engine->wake);
+    pthread_cond_destroy(&engine->errand_done);
     pthread_mutex_destroy(&engine->lock);
     cria_free(engine);
 }

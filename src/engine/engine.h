@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "cache/prefix.h"
+#include "cache/store.h"
 #include "chat/reply.h"
 #include "engine/draft/draft.h"
 #include "engine/settings.h"
@@ -25,6 +26,8 @@ typedef struct cria_counters {
     int64_t steps, state_bytes, cache_entries;
 } cria_counters;
 
+typedef struct cria_errand cria_errand;
+
 struct cria_engine {
     /* Constant once open. */
     const cria_model *model;
@@ -32,6 +35,7 @@ struct cria_engine {
     cria_error chat_error; /* Why `chat` is NULL. */
     json_t *defaults;
     char *properties;
+    cria_key identity; /* Of the state that this engine computes. */
     uint64_t memory;
     uint64_t cache_goal; /* Beyond this much state, old entries go before memory runs short. */
     int max_context, max_running;
@@ -43,6 +47,7 @@ struct cria_engine {
     /* The engine thread's own. */
     cria_context context;
     cria_prefixes *prefixes;
+    cria_store *store; /* NULL without a disk cache. */
     cria_sampler *sampler;
     cria_drafter drafter;
     float *rows; /* A batch's logits, or its hidden values. */
@@ -54,7 +59,9 @@ struct cria_engine {
 
     /* Under `lock`. The engine's thread alone changes `line`, so it may read that without. */
     pthread_mutex_t lock;
-    pthread_cond_t wake;
+    pthread_cond_t wake, errand_done;
+    cria_errand *errand;
+    bool nudged;                   /* There is an errand, or the disk is ready for more. */
     cria_request *arrivals, *line; /* Unfinished requests, oldest first. */
     cria_counters counters;
     double step_began; /* 0 while idle. */
@@ -124,6 +131,21 @@ void cria_admit(cria_engine *engine);
 void cria_shelve(cria_request *request);
 /* The first length beyond `length` at which to keep a snapshot, or INT_MAX. */
 int cria_next_mark(const cria_request *request, int length);
+
+/* spill.c */
+cria_status cria_spill_open(cria_engine *engine, const json_t *options, cria_error *err);
+/* Gives the disk the next block that it lacks, if it is ready for one. */
+void cria_spill(cria_engine *engine);
+void cria_spill_all(cria_engine *engine);
+/* Saves and frees the entry that was used longest ago. Returns false if there is none. */
+bool cria_evict(cria_engine *engine);
+/* Drops the state of every prefix of the tokens, from memory and from the disk. */
+void cria_forget(cria_engine *engine, const int32_t *tokens, int count);
+/* Puts in the prefix tree what more the disk has of a request's first `count` tokens. */
+void cria_recall(cria_engine *engine, const cria_request *request, int count);
+
+/* saved.c */
+void cria_run_errand(cria_engine *engine);
 
 /* step.c: the engine's thread. */
 void *cria_schedule(void *engine);

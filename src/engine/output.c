@@ -116,8 +116,7 @@ static bool check_finite(cria_request *request, const float *values, size_t coun
                    request->pooled ? cria_sequence_length(request->sequence)
                                    : (int)request->tokens.count);
     cria_request_fail(request, CRIA_BAD_MODEL, &err);
-    cria_prefixes_discard(request->engine->prefixes, request->tokens.ids,
-                          (int)request->tokens.count);
+    cria_forget(request->engine, request->tokens.ids, (int)request->tokens.count);
     cria_sequence_truncate(request->sequence, 0);
     return false;
 }

@@ -152,7 +152,7 @@ static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
         const cria_status status =
             cria_cache_run(engine->context.cache, s->feeds, s->count, &outputs, err);
         if (status != CRIA_NO_MEMORY) return status;
-        if (cria_prefixes_evict(engine->prefixes)) continue;
+        if (cria_evict(engine)) continue;
         if (!cria_drafts_drop(engine)) {
             if (drop_snapshots(s)) continue;
             if (!preempt(engine)) return status;
@@ -254,7 +254,7 @@ static void trim_cache(cria_engine *engine)
 {
     while (cria_cache_used(engine->context.cache) > engine->cache_goal &&
            cria_prefixes_count(engine->prefixes) > NEWEST_ENTRIES)
-        cria_prefixes_evict(engine->prefixes);
+        cria_evict(engine);
 }
 
 static void note_cache(cria_engine *engine)
@@ -295,15 +295,17 @@ static bool take_arrivals(cria_engine *engine)
     pthread_mutex_lock(&engine->lock);
     note_cache(engine);
     engine->step_began = 0;
-    while (!engine->line && !engine->arrivals && !engine->closing)
+    while (!engine->line && !engine->arrivals && !engine->nudged && !engine->closing)
         pthread_cond_wait(&engine->wake, &engine->lock);
+    engine->nudged = false;
     cria_request **end = &engine->line;
     while (*end) end = &(*end)->next;
     *end = engine->arrivals;
     engine->arrivals = NULL;
     engine->step_began = cria_clock();
+    const bool goes_on = engine->line || !engine->closing;
     pthread_mutex_unlock(&engine->lock);
-    return engine->line != NULL;
+    return goes_on;
 }
 
 void *cria_schedule(void *context)
@@ -313,7 +315,10 @@ void *cria_schedule(void *context)
         cria_admit(engine);
         run_step(engine);
         retire(engine);
+        cria_run_errand(engine);
+        cria_spill(engine);
         trim_cache(engine);
     }
+    cria_spill_all(engine);
     return NULL;
 }

@@ -90,6 +90,9 @@ class Request:
         self.lib.cria_request_close(self.handle)
         self.handle = None
 
+    def save(self, path):
+        check(self.lib.cria_request_save, self.handle, bytes(path))
+
     def next(self, timeout_ms=60000):
         """Adds one event to `reply` and returns its kind, or None after the time-out."""
         pointer = self.lib.cria_request_next(self.handle, timeout_ms)
@@ -152,6 +155,9 @@ class Engine:
     def ask_together(self, bodies):
         requests = [self.open(**body) for body in bodies]
         return [request.until() for request in [request.start() for request in requests]]
+
+    def restore(self, path):
+        check(self.lib.cria_engine_restore, self.handle, bytes(path))
 
     def statistics(self):
         pointer = c.c_void_p(self.lib.cria_engine_statistics(self.handle))

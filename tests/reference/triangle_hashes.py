@@ -1,7 +1,8 @@
 """Records, for the named cases or all, a hash of the logits that build/cria (or $CRIA) gives.
 
 Every instruction set on every machine must then give those bits. Run this after adding a case, or
-after changing the arithmetic on purpose. It refuses a case that disagrees with transformers.
+after changing the arithmetic on purpose; for the latter, also raise CRIA_ARITHMETIC_VERSION.
+It refuses a case that disagrees with transformers.
 """
 
 import os

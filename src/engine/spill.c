@@ -1,0 +1,109 @@
+/* The engine's use of the disk cache: the prefix tree spills to it, and prompts resume from it. */
+#include "engine/engine.h"
+
+#include "engine/fields.h"
+
+enum { MOST_BAD_READS = 8 }; /* For one request; a bad file may refuse to be removed. */
+
+static const double DEFAULT_LIMIT = 10.0 * (1 << 30);
+
+static void warn(void *engine, const char *line)
+{
+    cria_engine_log(engine, CRIA_LOG_WARNING, "%s", line);
+}
+
+static void nudge(void *context)
+{
+    cria_engine *engine = context;
+    pthread_mutex_lock(&engine->lock);
+    engine->nudged = true;
+    pthread_cond_signal(&engine->wake);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+cria_status cria_spill_open(cria_engine *engine, const json_t *options, cria_error *err)
+{
+    cria_spool_options how = {.notice = warn, .written = nudge, .context = engine};
+    double limit = DEFAULT_LIMIT;
+    CRIA_TRY(cria_field_string(options, "cache_dir", &how.folder, err));
+    CRIA_TRY(cria_field_number(options, "cache_dir_size", 1, 0x1p62, &limit, err));
+    if (how.folder && !*how.folder)
+        return cria_fail(err, CRIA_BAD_INPUT, "`cache_dir` is empty; name a folder");
+    how.limit = (uint64_t)limit;
+    cria_cache *cache = engine->context.cache;
+    CRIA_TRY(cria_store_identity(&engine->identity, cache, engine->model->gguf, err));
+    if (!how.folder) return CRIA_OK;
+
+    cria_error why;
+    if (cria_store_open(&engine->store, cache, &engine->identity, &how, &why) == CRIA_OK)
+        cria_engine_log(engine, CRIA_LOG_INFO, "disk cache in %s, up to %.0f MiB", how.folder,
+                        limit / (1 << 20));
+    else cria_engine_log(engine, CRIA_LOG_WARNING, "the disk cache is off: %s", why.message);
+    return CRIA_OK;
+}
+
+void cria_spill(cria_engine *engine)
+{
+    if (!engine->store) return;
+    while (!cria_store_busy(engine->store)) {
+        int *progress;
+        const cria_sequence *due = cria_prefixes_pick(engine->prefixes, 0, false, &progress);
+        if (!due) return;
+        cria_store_save(engine->store, due, progress);
+        if (*progress >= 0) return;
+    }
+}
+
+static void save_whole(cria_store *store, const cria_sequence *sequence, int *progress)
+{
+    if (*progress == CRIA_PUT_OFF) *progress = 0;
+    while (*progress >= 0) cria_store_save(store, sequence, progress);
+    *progress = CRIA_STORED;
+}
+
+/* Newest first, as whoever stops a server may not wait for the rest. */
+void cria_spill_all(cria_engine *engine)
+{
+    if (!engine->store) return;
+    cria_store_renew_credit(engine->store);
+    int *progress;
+    const cria_sequence *next;
+    while ((next = cria_prefixes_pick(engine->prefixes, CRIA_PUT_OFF, true, &progress)))
+        save_whole(engine->store, next, progress);
+}
+
+bool cria_evict(cria_engine *engine)
+{
+    int *progress;
+    const cria_sequence *oldest =
+        engine->store ? cria_prefixes_pick(engine->prefixes, CRIA_STORED, false, &progress) : NULL;
+    if (oldest) save_whole(engine->store, oldest, progress);
+    return cria_prefixes_evict(engine->prefixes);
+}
+
+void cria_forget(cria_engine *engine, const int32_t *tokens, int count)
+{
+    cria_prefixes_discard(engine->prefixes, tokens, count);
+    if (engine->store) cria_store_discard(engine->store, tokens, count);
+}
+
+void cria_recall(cria_engine *engine, const cria_request *request, int count)
+{
+    const int32_t *tokens = request->tokens.ids;
+    for (int bad_reads = 0; engine->store && bad_reads < MOST_BAD_READS;) {
+        const cria_prefix_hit hit = cria_prefixes_find(engine->prefixes, tokens, count);
+        const int length = cria_store_find(engine->store, tokens, count, hit.length);
+        if (length == 0) return;
+        cria_sequence *sequence;
+        const cria_status status =
+            cria_store_load(&sequence, engine->store, tokens, length, hit.sequence);
+        if (status == CRIA_OK) {
+            cria_prefixes_keep(engine->prefixes, sequence);
+            cria_engine_log(engine, CRIA_LOG_INFO, "request %lld: read %d tokens from disk",
+                            (long long)request->id, length - hit.length);
+            return;
+        }
+        if (status == CRIA_IO) bad_reads++;
+        else if (!cria_evict(engine)) return;
+    }
+}
