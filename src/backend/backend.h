@@ -1,5 +1,12 @@
 /* The seam between the engine and a device. A back end prepares a plan once, owns the memory and
- * layout of its weights and state, and runs batches. One thread at a time may call it. */
+ * layout of its weights and state, and runs batches. One thread at a time may call it.
+ *
+ * To share a model with other devices, a back end is given an ordinary plan that holds only its own
+ * ops and state (plan/partition.h). It must then:
+ *  - run CRIA_OP_SEND and CRIA_OP_RECEIVE, taking each op's tokens from cria_op_need;
+ *  - run a batch in ranges of ops, and keep the values from one range to the next;
+ *  - accept a plan whose `logits` and `hidden` are 0. The batch's two pointers then only say what
+ *    is wanted, and are not written. */
 #pragma once
 
 #include <stdatomic.h>
@@ -46,7 +53,18 @@ typedef struct cria_batch {
     float *logits;             /* One row per output, in the order of spans and tokens. */
     float *hidden;             /* The same for the plan's hidden value. Either may be NULL. */
     const atomic_bool *cancel; /* Optional. Looked at between ops. */
+    /* Runs only these ops; an end of 0 is the plan's. A batch's ranges come in order, from op 0,
+     * with no gap and the same spans. What is received is ready when `run` is called, and what is
+     * sent must be when it returns. The last range gives `hidden`. */
+    int first_op, end_op;
 } cria_batch;
+
+static inline bool cria_overwrites_fixed_state(const cria_batch *batch)
+{
+    for (int i = 0; i < batch->n_spans; i++)
+        if (batch->spans[i].fixed && !batch->spans[i].log) return true;
+    return false;
+}
 
 typedef struct cria_backend_options {
     int threads;     /* 0: one per core that we may use. */
@@ -92,6 +110,9 @@ struct cria_backend {
     int n_tables;
     int horizon[CRIA_PAGE_TABLES];       /* Of each page table; 0 is no limit. */
     size_t block_size[CRIA_BLOCK_KINDS]; /* Bytes; 0 for a kind that this plan does not need. */
+    uint64_t layout; /* Tells apart back ends whose exported blocks differ. 0 for one CPU. */
+    uint64_t
+        state_limit; /* If not 0, its own memory has room for only this many bytes of blocks. */
     size_t weight_size, scratch_size;
     /* When the weights do not fit. Either experts stream from disk, through a cache that
      * weight_size includes, or all weights are paged from the mapped file by the system. */

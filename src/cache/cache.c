@@ -17,7 +17,7 @@ static uint64_t hash_layout(const cria_backend *backend, const cria_plan *plan,
                             const cria_backend_options *options)
 {
     const int types[] = {options->key_type->type, options->value_type->type};
-    uint64_t hash = XXH3_64bits(types, sizeof types);
+    uint64_t hash = XXH3_64bits_withSeed(types, sizeof types, backend->layout);
     hash = XXH3_64bits_withSeed(backend->block_size, sizeof backend->block_size, hash);
     for (const cria_state_info *s = plan->states + 1; s < plan->states + plan->n_states; s++) {
         const int shape[] = {s->kind, s->parts, s->width, s->format, s->stride, s->horizon};

@@ -2,6 +2,7 @@
 #include "model/model.h"
 
 #include "base/limits.h"
+#include "model/devices.h"
 
 enum {
     DEFAULT_BATCH = 512,
@@ -46,7 +47,7 @@ static cria_status place(cria_context *context, uint64_t memory, cria_error *err
     cria_backend_options *options = &context->options;
     options->memory = memory - memory / STATE_SHARE;
     CRIA_TRY(complete_options(options, plan, err));
-    CRIA_TRY(cria_cpu_open(&context->backend, plan, options, err));
+    CRIA_TRY(cria_devices_open(&context->backend, plan, options, err));
     const cria_backend *backend = context->backend;
     options->threads = backend->threads;
 
@@ -59,7 +60,9 @@ static cria_status place(cria_context *context, uint64_t memory, cria_error *err
                          "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "
                          "more memory, or lower -ub or -c",
                          (double)taken / (1 << 20), (double)memory / (1 << 20));
-    return cria_cache_open(&context->cache, context->backend, plan, options, memory - taken, err);
+    const uint64_t limit = backend->state_limit ? backend->state_limit : UINT64_MAX;
+    return cria_cache_open(&context->cache, context->backend, plan, options,
+                           CRIA_MIN(memory - taken, limit), err);
 }
 
 cria_status cria_context_open(cria_context *out, const cria_model *model,

@@ -191,6 +191,22 @@ typedef struct cria_mix_op {
     bool transposed;
 } cria_mix_op;
 
+/* Which tokens an op must run for. */
+typedef enum cria_need {
+    CRIA_NEED_NONE,
+    CRIA_NEED_LOGITS, /* Those that want outputs, if logits are asked for. */
+    CRIA_NEED_HIDDEN, /* Those that want outputs. */
+    CRIA_NEED_ALL,    /* Some state depends on it. */
+} cria_need;
+
+/* Placement alone makes these two ops, which are all that a back end sees of other devices. A send
+ * copies x to host memory, and a receive copies y from it, for exactly the tokens that `need`
+ * names. Their rows lie one after another, in the order of the batch. */
+typedef struct cria_transfer_op {
+    float *rows;
+    cria_need need;
+} cria_transfer_op;
+
 typedef enum cria_op_kind {
     CRIA_OP_EMBED,
     CRIA_OP_NORM,
@@ -213,6 +229,8 @@ typedef enum cria_op_kind {
     CRIA_OP_JOIN,  /* Cuts each input into `pieces`; y is piece 0 of every input, then piece 1... */
     CRIA_OP_SPLIT, /* out[0] gets the start of each of x's `pieces`, and out[1] the rest. */
     CRIA_OP_DOT,   /* y[g] = piece g of x · piece g of in[1], for as many pieces as y is wide. */
+    CRIA_OP_SEND,
+    CRIA_OP_RECEIVE,
     CRIA_OP_KINDS,
 } cria_op_kind;
 
@@ -238,8 +256,15 @@ typedef struct cria_op {
         cria_map_op map;
         cria_binary_op binary;
         cria_mix_op mix;
+        cria_transfer_op transfer;
         int pieces;
     };
 } cria_op;
 
 const char *cria_op_name(cria_op_kind kind); /* In lower case, as in "attention". */
+
+enum { CRIA_OP_SOURCES = 4 };
+
+/* Points at the fields that name the states that `op` reads but does not write. Returns how many.
+ */
+int cria_op_sources(cria_op *op, cria_state *sources[CRIA_OP_SOURCES]);

@@ -24,8 +24,50 @@ const char *cria_op_name(cria_op_kind kind)
         [CRIA_OP_CONVOLUTION] = "convolution",
         [CRIA_OP_DELTA] = "delta",
         [CRIA_OP_NGRAM] = "ngram",
+        [CRIA_OP_SEND] = "send",
+        [CRIA_OP_RECEIVE] = "receive",
     };
     return names[kind];
+}
+
+int cria_op_sources(cria_op *op, cria_state *sources[CRIA_OP_SOURCES])
+{
+    cria_state *fields[CRIA_OP_SOURCES] = {0};
+    if (op->kind == CRIA_OP_SELECT) fields[0] = &op->select.keys;
+    if (op->kind == CRIA_OP_COMPRESS) {
+        fields[0] = &op->compress.values;
+        fields[1] = &op->compress.scores;
+    }
+    for (size_t s = 0; op->kind == CRIA_OP_ATTENTION && s < 2; s++) {
+        fields[2 * s] = &op->attention.source[s].keys;
+        fields[2 * s + 1] = &op->attention.source[s].values;
+    }
+    int count = 0;
+    for (int i = 0; i < CRIA_OP_SOURCES; i++)
+        if (fields[i] && *fields[i]) sources[count++] = fields[i];
+    return count;
+}
+
+cria_need cria_op_need(const cria_op *op, const cria_need *needs)
+{
+    if (op->kind == CRIA_OP_SEND || op->kind == CRIA_OP_RECEIVE) return op->transfer.need;
+    cria_need need = op->state ? CRIA_NEED_ALL : CRIA_NEED_NONE;
+    for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
+        if (op->out[o]) need = CRIA_MAX(need, needs[op->out[o]]);
+    return need;
+}
+
+void cria_plan_needs(const cria_plan *plan, cria_need *needs)
+{
+    needs[plan->logits] = CRIA_NEED_LOGITS;
+    needs[cria_whole(plan, plan->hidden)] = CRIA_NEED_HIDDEN;
+    for (const cria_op *op = plan->ops + plan->n_ops; op-- > plan->ops;) {
+        const cria_need need = cria_op_need(op, needs);
+        for (int j = 0; j < CRIA_OP_INPUTS; j++) {
+            cria_need *input = &needs[cria_whole(plan, op->in[j])];
+            *input = CRIA_MAX(*input, need);
+        }
+    }
 }
 
 void cria_plan_free(cria_plan *plan)

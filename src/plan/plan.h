@@ -52,3 +52,13 @@ typedef struct cria_plan {
 } cria_plan;
 
 void cria_plan_free(cria_plan *plan);
+
+static inline cria_value cria_whole(const cria_plan *plan, cria_value value)
+{
+    return plan->values[value].whole ? plan->values[value].whole : value;
+}
+
+/* Fills `needs`, of n_values zeros, with the tokens that each value other than a slice is read for.
+ */
+void cria_plan_needs(const cria_plan *plan, cria_need *needs);
+cria_need cria_op_need(const cria_op *op, const cria_need *needs);

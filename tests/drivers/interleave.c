@@ -1,6 +1,9 @@
 /* interleave MODEL.gguf SEED: the property that every model's state must have. Whatever is done to
  * several sequences, in whatever order, each token's logits are the bits of a fresh run.
  *
+ * interleave MODEL.gguf SEED scatter: the same with the ops strewn over three back ends, while the
+ * fresh run has one.
+ *
  * interleave --architectures: lists the registry, so that no family can go without this test. */
 #include <math.h>
 #include <stdio.h>
@@ -9,6 +12,7 @@
 #include <xxhash.h>
 
 #include "arch/arch.h"
+#include "model/composite.h"
 #include "model/model.h"
 #include "support/check.h"
 
@@ -23,7 +27,7 @@ typedef struct slot {
 } slot;
 
 typedef struct trial {
-    cria_context context;
+    cria_context context, plain; /* The second makes the fresh runs. */
     uint64_t seed;
     slot slots[SLOTS];
     slot saved; /* The latest snapshot, which nobody feeds. */
@@ -31,7 +35,7 @@ typedef struct trial {
     int compared, longest, snapshots, partial_commits, rollbacks, forks, draft_forks, imports;
 } trial;
 
-static const char *model_path;
+static const char *model_path, *placing = "";
 static uint64_t first_seed;
 
 #define must(call)                                                                                 \
@@ -63,11 +67,11 @@ static void verify(trial *t, slot *s)
     while (end > 0 && !s->logits[end - 1]) end--;
 
     cria_sequence *fresh;
-    must(cria_sequence_new(&fresh, t->context.cache, &err));
+    must(cria_sequence_new(&fresh, t->plain.cache, &err));
     for (int at = 0; at < end; at += BATCH) {
         const int count = CRIA_MIN(BATCH, end - at);
         const cria_feed feed = {fresh, s->tokens + at, count, .outputs = count};
-        must(cria_cache_run(t->context.cache, &feed, 1, &(cria_batch){.logits = t->logits}, &err));
+        must(cria_cache_run(t->plain.cache, &feed, 1, &(cria_batch){.logits = t->logits}, &err));
         for (int i = 0; i < count; i++) {
             if (!s->logits[at + i]) continue;
             if (s->logits[at + i] != hash_row(t, i)) fail_msg("position %d differs", at + i);
@@ -227,6 +231,29 @@ static bool covered(const trial *t)
            t->rollbacks > 2 && t->forks > 2 && t->draft_forks > 0 && t->imports > 2;
 }
 
+static cria_status open_part(void *options, int part, cria_backend **out, const cria_plan *plan,
+                             cria_error *err)
+{
+    (void)part;
+    return cria_cpu_open(out, plan, options, err);
+}
+
+/* Short runs of ops, each on a back end picked at random. */
+static void scatter(trial *t)
+{
+    cria_context *context = &t->context;
+    *context = (cria_context){.model = t->plain.model, .options = t->plain.options};
+    const cria_plan *plan = &context->model->plan;
+    int *part_of = cria_alloc((size_t)plan->n_ops, sizeof *part_of);
+    assert_non_null(part_of);
+    for (int i = 1; i < plan->n_ops; i++) part_of[i] = below(t, 2) ? part_of[i - 1] : below(t, 3);
+    const cria_placement placement = {part_of, 3, open_part, &context->options};
+    must(cria_composite_open(&context->backend, plan, &placement, &context->options, &err));
+    cria_free(part_of);
+    must(cria_cache_open(&context->cache, context->backend, plan, &context->options, UINT64_MAX,
+                         &err));
+}
+
 static void interleavings_equal_a_fresh_run(void **state)
 {
     (void)state;
@@ -235,8 +262,10 @@ static void interleavings_equal_a_fresh_run(void **state)
     const cria_backend_options options = {
         .threads = 1, .max_tokens = BATCH, .max_context = CONTEXT};
     must(cria_model_open(&model, model_path, &err));
-    must(cria_context_open(&t.context, model, &options, 0, &err));
+    must(cria_context_open(&t.plain, model, &options, 0, &err));
     t.seed = first_seed;
+    if (strcmp(placing, "scatter") == 0) scatter(&t);
+    else must(cria_context_open(&t.context, model, &options, 0, &err));
     t.logits = cria_alloc((size_t)BATCH * (size_t)model->vocabulary, sizeof *t.logits);
     assert_non_null(t.logits);
     for (slot *s = t.slots; s < t.slots + SLOTS; s++)
@@ -252,6 +281,7 @@ static void interleavings_equal_a_fresh_run(void **state)
     assert_int_equal(cria_cache_used(t.context.cache), 0);
     cria_free(t.logits);
     cria_context_close(&t.context);
+    cria_context_close(&t.plain);
     cria_model_close(model);
 }
 
@@ -261,11 +291,13 @@ int main(int argc, char **argv)
         for (size_t i = 0; cria_arch_at(i); i++) puts(cria_arch_at(i)->name);
         return 0;
     }
-    if (argc != 3) {
-        fputs("usage: interleave MODEL.gguf SEED, or interleave --architectures\n", stderr);
+    if (argc != 3 && argc != 4) {
+        fputs("usage: interleave MODEL.gguf SEED [PLACING], or interleave --architectures\n",
+              stderr);
         return 2;
     }
     model_path = argv[1];
+    if (argc == 4) placing = argv[3];
     first_seed = strtoull(argv[2], NULL, 10);
     const struct CMUnitTest tests[] = {cmocka_unit_test(interleavings_equal_a_fresh_run)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -30,3 +30,9 @@ def test_every_architecture_has_a_case(interleave, tiny):
 def test_interleavings_equal_a_fresh_run(interleave, tiny, name):
     done = interleave(tiny(name), os.environ.get("CRIA_TEST_SEED", "1"))
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_ops_strewn_over_three_back_ends_equal_one(interleave, tiny, name):
+    done = interleave(tiny(name), os.environ.get("CRIA_TEST_SEED", "1"), "scatter")
+    assert done.returncode == 0, done.stdout + done.stderr

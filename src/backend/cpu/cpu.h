@@ -6,14 +6,6 @@
 #include "backend/cpu/stream.h"
 #include "base/pool.h"
 
-/* Which tokens an op must run for. */
-typedef enum cria_need {
-    CRIA_NEED_NONE,
-    CRIA_NEED_LOGITS, /* Those that want outputs, if logits are asked for. */
-    CRIA_NEED_HIDDEN, /* Those that want outputs. */
-    CRIA_NEED_ALL,    /* Some state depends on it. */
-} cria_need;
-
 /* One token of the batch. */
 typedef struct cria_row {
     const cria_span *span;

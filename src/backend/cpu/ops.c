@@ -22,7 +22,9 @@
     X(MIX, mix)                                                                                    \
     X(JOIN, join)                                                                                  \
     X(SPLIT, split)                                                                                \
-    X(DOT, dot)
+    X(DOT, dot)                                                                                    \
+    X(SEND, send)                                                                                  \
+    X(RECEIVE, receive)
 
 #define DECLARE(kind, name) extern const cria_cpu_op cria_cpu_##name;
 OPS(DECLARE)

@@ -25,7 +25,7 @@ static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
             cria_row *row = &cpu->all[cpu->n_all];
             *row = (cria_row){span, span->position + t,
                               cpu->frames + cpu->n_all++ * cpu->frame_size, NULL};
-            *cria_ints_of(cpu, row, CRIA_VALUE_TOKEN) = span->tokens[t];
+            if (!batch->first_op) *cria_ints_of(cpu, row, CRIA_VALUE_TOKEN) = span->tokens[t];
             if (t < span->count - span->outputs) continue;
             if (batch->logits) row->logits = batch->logits + cpu->n_wanted * vocabulary;
             cpu->wanted[cpu->n_wanted++] = *row;
@@ -77,22 +77,16 @@ static void record(cria_cpu *cpu, const cria_step *first, const cria_step *end, 
     profile->multiplies += cpu->work.multiplies;
 }
 
-static bool overwrites_fixed_state(const cria_batch *batch)
-{
-    for (int i = 0; i < batch->n_spans; i++)
-        if (batch->spans[i].fixed && !batch->spans[i].log) return true;
-    return false;
-}
-
 cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
-    const cria_step *last = cpu->steps + cpu->plan->n_ops;
-    const bool can_stop = !overwrites_fixed_state(batch);
+    const int end = batch->end_op ? batch->end_op : cpu->plan->n_ops;
+    const cria_step *last = cpu->steps + end;
+    const bool can_stop = !cria_overwrites_fixed_state(batch);
     cpu->err = err;
     lay_out_rows(cpu, batch);
 
-    for (const cria_step *step = cpu->steps, *next; step < last; step = next) {
+    for (const cria_step *step = cpu->steps + batch->first_op, *next; step < last; step = next) {
         if (batch->cancel && (can_stop || step == cpu->steps) && atomic_load(batch->cancel))
             return cria_fail(err, CRIA_CANCELLED, "cancelled");
         next = step + 1;
@@ -109,6 +103,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
         if (backend->profile) record(cpu, step, next, started, barriers);
     }
 
+    if (end < cpu->plan->n_ops || !cpu->plan->hidden) return CRIA_OK;
     const size_t width = (size_t)cria_width_of(cpu, cpu->plan->hidden);
     for (int i = 0; batch->hidden && i < cpu->n_wanted; i++)
         memcpy(batch->hidden + i * width, cria_floats_of(cpu, &cpu->wanted[i], cpu->plan->hidden),

@@ -7,7 +7,6 @@
 enum { LINE = 16 }; /* Floats in a cache line. */
 
 typedef struct life {
-    cria_need need;
     int last_reader, readers;
     bool in_logits;
 } life;
@@ -17,27 +16,17 @@ typedef struct tenant {
     int until;
 } tenant;
 
-static cria_value whole_of(const cria_plan *plan, cria_value value)
-{
-    return plan->values[value].whole ? plan->values[value].whole : value;
-}
-
-static void find_needs(cria_cpu *cpu, life *lives)
+static void find_lives(cria_cpu *cpu, life *lives, const cria_need *needs)
 {
     const cria_plan *plan = cpu->plan;
-    lives[plan->logits] = (life){.need = CRIA_NEED_LOGITS, .in_logits = true};
-    lives[whole_of(plan, plan->hidden)] =
-        (life){.need = CRIA_NEED_HIDDEN, .last_reader = plan->n_ops, .readers = 1};
+    lives[plan->logits] = (life){.in_logits = true};
+    lives[cria_whole(plan, plan->hidden)] = (life){.last_reader = plan->n_ops, .readers = 1};
     for (int i = plan->n_ops - 1; i >= 0; i--) {
         const cria_op *op = &plan->ops[i];
-        cria_need need = op->state ? CRIA_NEED_ALL : CRIA_NEED_NONE;
-        for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
-            if (op->out[o]) need = CRIA_MAX(need, lives[op->out[o]].need);
-        cpu->steps[i].need = need;
+        cpu->steps[i].need = cria_op_need(op, needs);
         for (int j = 0; j < CRIA_OP_INPUTS; j++) {
             if (!op->in[j]) continue;
-            life *input = &lives[whole_of(plan, op->in[j])];
-            input->need = CRIA_MAX(input->need, need);
+            life *input = &lives[cria_whole(plan, op->in[j])];
             input->last_reader = CRIA_MAX(input->last_reader, i);
             input->readers++;
         }
@@ -85,7 +74,7 @@ static void find_homes(cria_cpu *cpu, const life *lives, tenant *tenants)
 
     for (cria_value value = 1; value < plan->n_values; value++) {
         const cria_value_info *info = &plan->values[value];
-        const float *constant = plan->values[whole_of(plan, value)].constant;
+        const float *constant = plan->values[cria_whole(plan, value)].constant;
         const size_t offset = info->whole ? (size_t)info->offset : 0;
         if (constant) cpu->homes[value].constant = constant + offset;
         else if (info->whole) cpu->homes[value].offset = cpu->homes[info->whole].offset + offset;
@@ -98,12 +87,15 @@ cria_status cria_cpu_place_values(cria_cpu *cpu, cria_error *err)
     cpu->homes = cria_arena_alloc(&cpu->arena, count, sizeof *cpu->homes);
     life *lives = cria_alloc(count, sizeof *lives);
     tenant *tenants = cria_alloc(count, sizeof *tenants);
-    const bool ok = cpu->homes && lives && tenants;
+    cria_need *needs = cria_alloc(count, sizeof *needs);
+    const bool ok = cpu->homes && lives && tenants && needs;
     if (ok) {
-        find_needs(cpu, lives);
+        cria_plan_needs(cpu->plan, needs);
+        find_lives(cpu, lives, needs);
         find_homes(cpu, lives, tenants);
     }
     cria_free(lives);
     cria_free(tenants);
+    cria_free(needs);
     return ok ? CRIA_OK : cria_fail_memory(err);
 }
