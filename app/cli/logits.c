@@ -115,12 +115,8 @@ static cria_status write_logits(const cria_context *context, const cria_tokens *
 static cria_status check_output(const char *path, const char *ids, const cria_gguf *gguf,
                                 cria_error *err)
 {
-    const cria_path_info output = cria_path_inspect(path);
-    bool clash = cria_same_file(output, cria_path_inspect(ids));
-    clash |= cria_same_file(output, cria_path_inspect(gguf->path));
-    for (size_t i = 0; i < gguf->n_tensors; i++)
-        clash |= cria_same_file(output, cria_path_inspect(gguf->tensors[i].file->path));
-    if (!clash) return CRIA_OK;
+    const bool is_ids = cria_same_file(cria_path_inspect(path), cria_path_inspect(ids));
+    if (!is_ids && !cria_gguf_uses(gguf, path)) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT, "%s is one of the inputs; give the output another name",
                      path);
 }

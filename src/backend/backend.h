@@ -47,6 +47,13 @@ typedef struct cria_span {
     int snapshot_at;
 } cria_span;
 
+/* Shown each row of floats that meets matrix `index` of a stack, in the order of the tokens, on the
+ * thread that runs the batch. The ops before the output head then run for every token. */
+typedef struct cria_observer {
+    void (*see)(void *user, const cria_matrix *matrix, int index, const float *x);
+    void *user;
+} cria_observer;
+
 typedef struct cria_batch {
     const cria_span *spans;
     int n_spans;
@@ -57,6 +64,7 @@ typedef struct cria_batch {
      * with no gap and the same spans. What is received is ready when `run` is called, and what is
      * sent must be when it returns. The last range gives `hidden`. */
     int first_op, end_op;
+    const cria_observer *observer; /* Optional. Only the CPU heeds it. */
 } cria_batch;
 
 static inline bool cria_overwrites_fixed_state(const cria_batch *batch)

@@ -30,6 +30,10 @@ typedef struct cria_writer cria_writer;
 
 cria_status cria_writer_open(cria_writer **out, const char *path, cria_error *err);
 cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err);
+/* Optional: gets the bytes onto the disk, so that several files can all be whole before any
+ * appears.
+ */
+cria_status cria_writer_sync(cria_writer *writer, cria_error *err);
 cria_status cria_writer_commit(cria_writer *writer, cria_error *err); /* Sync, then rename. */
 void cria_writer_close(cria_writer *writer); /* Removes what was not committed. Accepts NULL. */
 

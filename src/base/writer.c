@@ -112,11 +112,18 @@ cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size,
     return CRIA_OK;
 }
 
-cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
+cria_status cria_writer_sync(cria_writer *writer, cria_error *err)
 {
     if (fflush(writer->stream) != 0 || ferror(writer->stream)) return fail_to_write(writer, err);
+    if (writer->direct || writer->private) return CRIA_OK;
+    if (fsync(fileno(writer->stream)) != 0) return fail_to_write(writer, err);
+    return CRIA_OK;
+}
+
+cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
+{
+    CRIA_TRY(cria_writer_sync(writer, err));
     if (writer->direct) return CRIA_OK;
-    if (!writer->private && fsync(fileno(writer->stream)) != 0) return fail_to_write(writer, err);
     if (!writer->named) {
         char handle[32];
         snprintf(handle, sizeof handle, "/proc/self/fd/%d", fileno(writer->stream));

@@ -193,6 +193,7 @@ static cria_status load(gguf_state *state, const char *path, cria_error *err)
     CRIA_TRY(open_parts(state, path, err));
     const cria_gguf_part *first = state->parts[0];
     *view = (cria_gguf){.path = first->file.path, .keys = first->keys, .n_keys = first->n_keys};
+    view->n_parts = state->n_parts;
     CRIA_TRY(gather_tensors(state, err));
     CRIA_TRY(
         build_index(state, &state->key_index, view->keys, view->n_keys, sizeof *view->keys, err));
@@ -230,4 +231,13 @@ const cria_gguf_key *cria_gguf_find_key(const cria_gguf *gguf, const char *name)
 const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name)
 {
     return (const cria_tensor *)*find_slot(&((const gguf_state *)gguf)->tensor_index, name);
+}
+
+bool cria_gguf_uses(const cria_gguf *gguf, const char *path)
+{
+    const gguf_state *state = (const gguf_state *)gguf;
+    const cria_path_info other = cria_path_inspect(path);
+    for (size_t i = 0; other.exists && i < state->n_parts; i++)
+        if (cria_same_file(other, cria_path_inspect(state->parts[i]->file.path))) return true;
+    return false;
 }

@@ -39,11 +39,16 @@ typedef struct cria_tensor {
     uint64_t offset, size; /* Bytes, checked to lie inside `file`. */
 } cria_tensor;
 
+static inline int64_t cria_tensor_values(const cria_tensor *tensor)
+{
+    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+}
+
 typedef struct cria_gguf {
     const char *path; /* Of the first part. */
     const cria_gguf_key *keys;
     const cria_tensor *tensors; /* Of all parts. */
-    size_t n_keys, n_tensors;
+    size_t n_keys, n_tensors, n_parts;
 } cria_gguf;
 
 cria_status cria_gguf_open(cria_gguf **out, const char *path, cria_error *err);
@@ -52,6 +57,9 @@ void cria_gguf_close(cria_gguf *gguf); /* Accepts NULL. */
 /* Both return NULL when there is no such name. */
 const cria_gguf_key *cria_gguf_find_key(const cria_gguf *gguf, const char *name);
 const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name);
+
+/* Whether `path` leads to one of its parts, and so must not be written. */
+bool cria_gguf_uses(const cria_gguf *gguf, const char *path);
 
 /* Item `index` of a key that holds numbers or booleans of any kind. */
 int64_t cria_gguf_int_at(const cria_gguf_key *key, size_t index);

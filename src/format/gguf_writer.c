@@ -245,7 +245,7 @@ cria_status cria_gguf_write(cria_gguf_writer *writer, const void *bytes, size_t 
     return writer->status;
 }
 
-cria_status cria_gguf_writer_commit(cria_gguf_writer *writer, cria_error *err)
+cria_status cria_gguf_writer_sync(cria_gguf_writer *writer, cria_error *err)
 {
     CRIA_TRY(cria_gguf_write(writer, NULL, 0, err));
     if (writer->current < writer->n_tensors) {
@@ -253,5 +253,11 @@ cria_status cria_gguf_writer_commit(cria_gguf_writer *writer, cria_error *err)
         return cria_fail(err, CRIA_BAD_INPUT, "tensor %s got %" PRIu64 " of its %" PRIu64 " bytes",
                          tensor->name, writer->written, tensor->size);
     }
+    return cria_writer_sync(writer->file, err);
+}
+
+cria_status cria_gguf_writer_commit(cria_gguf_writer *writer, cria_error *err)
+{
+    CRIA_TRY(cria_gguf_writer_sync(writer, err));
     return cria_writer_commit(writer->file, err);
 }

@@ -24,6 +24,7 @@ void cria_gguf_put_tensor(cria_gguf_writer *writer, const char *name, const cria
 cria_status cria_gguf_write(cria_gguf_writer *writer, const void *bytes, size_t size,
                             cria_error *err);
 
-/* Checks that every tensor is whole, then gives the file its name. */
+/* Both check that every tensor is whole and on the disk. A commit then gives the file its name. */
+cria_status cria_gguf_writer_sync(cria_gguf_writer *writer, cria_error *err);
 cria_status cria_gguf_writer_commit(cria_gguf_writer *writer, cria_error *err);
 void cria_gguf_writer_close(cria_gguf_writer *writer); /* Accepts NULL. */

@@ -35,6 +35,7 @@ static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
 static void choose_rows(cria_cpu *cpu, cria_need need)
 {
     const cria_batch *batch = cpu->batch;
+    if (batch->observer && need == CRIA_NEED_HIDDEN) need = CRIA_NEED_ALL;
     const bool wanted =
         (need >= CRIA_NEED_LOGITS && batch->logits) || (need >= CRIA_NEED_HIDDEN && batch->hidden);
     cpu->rows = need == CRIA_NEED_ALL ? cpu->all : cpu->wanted;

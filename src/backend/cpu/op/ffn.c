@@ -204,6 +204,16 @@ static void run_pass(ffn *job, cria_task *task, const cria_weights *weights, int
     }
 }
 
+static void observe(const ffn *job, const cria_observer *observer)
+{
+    for (int i = 0; i < job->cpu->n_rows * job->choices; i++) {
+        const int token = i / job->choices, expert = expert_of(job, token, i % job->choices);
+        for (int m = GATE; m <= DOWN; m++)
+            observer->see(observer->user, job->step->weights[m].matrix, expert,
+                          m == DOWN ? job->hidden_rows[job->slot_of[i]] : job->x[token]);
+    }
+}
+
 static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     const cria_weights *weights = step->weights;
@@ -220,6 +230,7 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
     int done = 0;
     if (weights->shelf) ask_for_experts(&job);
     run_pass(&job, hidden_task, &weights[GATE], 2, &done);
+    if (cpu->batch->observer) observe(&job, cpu->batch->observer);
     cria_input_make(cpu, &job.down, &weights[DOWN], (const float *const *)job.hidden_rows, slots);
     run_pass(&job, down_task, &weights[DOWN], 1, &done);
     if (job.routed)

@@ -78,6 +78,15 @@ static void point_at(const linear *job, cria_value value, float **pieces)
             *pieces++ = cria_floats_of(cpu, &cpu->rows[t], value) + g * size;
 }
 
+static void observe(const linear *job, const cria_matrix *matrix, const cria_observer *observer)
+{
+    const int tokens = job->cpu->n_rows;
+    for (int t = 0; t < tokens; t++)
+        for (int g = 0; g < job->groups; g++)
+            observer->see(observer->user, matrix, matrix->count > 1 ? g : 0,
+                          job->x[g * tokens + t]);
+}
+
 static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     cria_scratch shared = cria_shared_scratch(cpu);
@@ -89,6 +98,7 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
         const cria_weights *weights = &step->weights[m];
         if (!weights->matrix) continue;
         point_at(&job, step->op->out[m], job.y[m]);
+        if (cpu->batch->observer) observe(&job, weights->matrix, cpu->batch->observer);
         const int owner = input_owner(step, m);
         if (owner == m)
             cria_input_make(cpu, &job.inputs[m], weights, job.x, job.groups * cpu->n_rows);
