@@ -6,6 +6,8 @@ CLI_COMMAND(serve, "", 0, 0, "serve the OpenAI and Anthropic APIs, and a chat pa
 CLI_COMMAND(tokenize, "", 0, 0, "print the tokens of a text")
 CLI_COMMAND(template, "", 0, 0, "print the prompt that a chat request becomes")
 CLI_COMMAND(convert, "FOLDER", 1, 1, "turn a Hugging Face folder into a GGUF file")
+CLI_COMMAND(imatrix, "", 0, 0, "measure which inputs of each weight matter, for quantizing")
+CLI_COMMAND(perplexity, "", 0, 0, "measure how well a model predicts a text, or matches another")
 CLI_COMMAND(bench, "", 0, 0, "time prompts and generation; -m, -t, -ub, -ctk, -ctv, --isa take lists")
 CLI_COMMAND(logits, "", 0, 0, "write the logits of every position as a NumPy file")
 CLI_COMMAND(pull, "[OWNER/NAME[:QUANT]]", 0, 1, "download a model from huggingface.co")

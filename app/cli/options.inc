@@ -3,7 +3,8 @@
  * brackets is optional. A row without help is a llama.cpp flag that is accepted and ignored. */
 
 #define ENGINE "run serve "
-#define COMPUTE ENGINE "logits bench "
+#define MEASURE "perplexity imatrix "
+#define COMPUTE ENGINE MEASURE "logits bench "
 #define MODEL COMPUTE "tokenize template "
 
 /* The model */
@@ -29,6 +30,23 @@
 {"--show-count", NULL, "tokenize", "end with the number of tokens"},
 {"--log-disable -e --escape", NULL, "tokenize", NULL},
 {"--tokens", "FILE", "logits", "token ids, separated by white space"},
+
+/* Measuring on a text */
+{"-f --file", "FILE", MEASURE, "the text"},
+{"-c --ctx-size", "N", MEASURE, "tokens in a chunk (default: 512)"},
+{"--chunks", "N", MEASURE, "the most chunks to compute (default: all)"},
+{"--vs", "PATH", "perplexity", "compare with this model, the base"},
+{"--kl-divergence-base --save-all-logits", "FILE", "perplexity", "where a base's predictions are saved"},
+{"--kl-divergence", NULL, "perplexity", "compare with that file, rather than write it"},
+{"-o --output --output-file", "FILE", "imatrix", "the file to write (default: imatrix.gguf)"},
+{"--in-file", "FILE", "imatrix", "an earlier importance matrix to add in; repeatable"},
+{"--from-chunk --chunk", "N", "imatrix", "skip the first N chunks"},
+{"--parse-special", NULL, "imatrix", "turn the names of control tokens into those tokens"},
+{"--process-output", NULL, "imatrix", "measure the output head too"},
+{"--no-ppl", NULL, "imatrix", "save time by not computing the perplexity"},
+{"-ofreq --output-frequency", "N", "imatrix", NULL},
+{"--output-format", "[gguf]", "imatrix", NULL},
+{"--no-warmup", NULL, MEASURE, NULL},
 
 /* Timing */
 {"-p --n-prompt", "LIST", "bench", "prompt lengths, as 4,512 or 1-8*2 or 0-64+16 (default: 512)"},

@@ -4,16 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#define SUMS ".in_sum2"
-#define COUNTS ".counts"
 #define REMEDY "; make it again with `cria imatrix`"
 
 enum { NAME_SIZE = 256 };
-
-static int64_t count_values(const cria_tensor *tensor)
-{
-    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
-}
 
 static const cria_tensor *find_floats(const cria_gguf *gguf, cria_text stem, const char *suffix)
 {
@@ -21,17 +14,18 @@ static const cria_tensor *find_floats(const cria_gguf *gguf, cria_text stem, con
     if (stem.size + strlen(suffix) >= sizeof name) return NULL;
     (void)snprintf(name, sizeof name, "%.*s%s", (int)stem.size, stem.data, suffix);
     const cria_tensor *tensor = cria_gguf_find_tensor(gguf, name);
-    return tensor && tensor->type->type == CRIA_F32 && count_values(tensor) > 0 ? tensor : NULL;
+    return tensor && tensor->type->type == CRIA_F32 && cria_tensor_values(tensor) > 0 ? tensor
+                                                                                      : NULL;
 }
 
 static cria_importance_entry find_entry(const cria_gguf *gguf, cria_text stem)
 {
-    const cria_tensor *sums = find_floats(gguf, stem, SUMS);
-    const cria_tensor *counts = find_floats(gguf, stem, COUNTS);
-    if (!sums || !counts || count_values(sums) % count_values(counts) != 0)
+    const cria_tensor *sums = find_floats(gguf, stem, CRIA_IMPORTANCE_SUMS);
+    const cria_tensor *counts = find_floats(gguf, stem, CRIA_IMPORTANCE_COUNTS);
+    if (!sums || !counts || cria_tensor_values(sums) % cria_tensor_values(counts) != 0)
         return (cria_importance_entry){0};
-    const int64_t matrices = count_values(counts);
-    return (cria_importance_entry){sums, counts, count_values(sums) / matrices, matrices};
+    const int64_t matrices = cria_tensor_values(counts);
+    return (cria_importance_entry){sums, counts, cria_tensor_values(sums) / matrices, matrices};
 }
 
 /* The older binary layout has no magic number, so anything but GGUF may be one. */
@@ -55,9 +49,9 @@ cria_status cria_importance_open(cria_importance *out, const char *path, cria_er
     CRIA_TRY(cria_gguf_open(&out->gguf, path, err));
     for (size_t i = 0; i < out->gguf->n_tensors; i++) {
         cria_text stem = cria_text_of(out->gguf->tensors[i].name);
-        if (stem.size < strlen(SUMS)) continue;
-        stem.size -= strlen(SUMS);
-        if (strcmp(stem.data + stem.size, SUMS) != 0) continue;
+        if (stem.size < strlen(CRIA_IMPORTANCE_SUMS)) continue;
+        stem.size -= strlen(CRIA_IMPORTANCE_SUMS);
+        if (strcmp(stem.data + stem.size, CRIA_IMPORTANCE_SUMS) != 0) continue;
         if (!find_entry(out->gguf, stem).sums)
             return cria_fail(err, CRIA_BAD_INPUT,
                              "%s is damaged: %.80s has no counts that match it" REMEDY, path,

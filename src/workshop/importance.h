@@ -5,6 +5,9 @@
 
 #include "format/gguf.h"
 
+#define CRIA_IMPORTANCE_SUMS ".in_sum2"
+#define CRIA_IMPORTANCE_COUNTS ".counts"
+
 typedef struct cria_importance {
     cria_gguf *gguf; /* Its keys are imatrix.datasets, imatrix.chunk_count, imatrix.chunk_size. */
     size_t n_entries;
