@@ -15,6 +15,7 @@ import gguf
 import pytest
 from library import Engine, Failure, load
 from scripted import CHATML
+from serving import Server
 from triangle import CASES
 
 KINDS = {"dense": "qwen3", "windowed": "gpt-oss", "hybrid": "qwen35"}
@@ -396,3 +397,33 @@ def test_the_files_are_as_documented(engine, folder, tmp_path):
         data = (folder / "blocks" / f"{key.hex()}.state").read_bytes()
         header = b"criablk\0", 1, len(data) - HEADER, key
         assert struct.unpack_from("<8sQQ8x32s", data) == header
+
+
+def test_a_server_resumes_a_long_chat_after_sigterm(cria, tiny, tmp_path):
+    (tmp_path / "chatml.jinja").write_text(CHATML)
+    flags = (
+        "-m",
+        tiny(KINDS["hybrid"]),
+        "-c",
+        4096,
+        "--chat-template-file",
+        tmp_path / "chatml.jinja",
+    )
+    messages = [{"role": "user", "content": text(1, 2200)}]
+
+    def ask(*more):
+        with Server(cria, *flags, *more, env={"XDG_CACHE_HOME": str(tmp_path)}) as server:
+            reply = server.call("/v1/chat/completions", SAMPLING | {"messages": messages})
+        return reply["choices"][0], reply["timings"]
+
+    expected, _ = ask("--no-disk-cache")
+    assert not (tmp_path / "cria").exists()
+    assert ask()[1]["prompt_n"] > 2000
+    assert files(tmp_path / "cria" / "state")
+    choice, timings = ask()
+    assert (choice, timings["prompt_n"]) == (expected, 1)
+
+    messages += [expected["message"], {"role": "user", "content": "Go on"}]
+    (choice, timings), (expected, cold_timings) = ask(), ask("--no-disk-cache")
+    assert (choice, cold_timings["cache_n"]) == (expected, 0)
+    assert timings["cache_n"] > 2000
