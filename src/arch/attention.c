@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { QUERY, KEY, VALUE, GATE, PROJECTIONS };
+enum { KEY, VALUE, QUERY, GATE, PROJECTIONS };
 
 cria_attention_layer cria_read_attention(cria_net *net)
 {
@@ -40,7 +40,10 @@ static void project(cria_net *net, cria_value x, const cria_attention_layer *lay
     }
     if (layer->gate == CRIA_GATE_HEADS)
         matrices[GATE] = cria_load_matrix(net, width, layer->heads, "attn_gate");
-    cria_linear_many(net->builder, x, matrices, PROJECTIONS, out);
+    /* A draft head keeps rows for every token, but asks only for those that it drafts from. */
+    const int apart = net->builder->draft ? QUERY : 0;
+    if (apart) cria_linear_many(net->builder, x, matrices, apart, out);
+    cria_linear_many(net->builder, x, matrices + apart, PROJECTIONS - apart, out + apart);
 
     if (layer->keys_as_values) out[VALUE] = out[KEY];
     if (gates) {

@@ -1,8 +1,8 @@
 /* Latent attention with shared and routed experts. deepseek2 is DeepSeek-V2, V3 and R1; deepseek32
  * adds an indexer to every layer; glm-dsa is GLM-5, whose later versions let a layer reuse the
  * choice of the indexer before it. */
+#include "arch/draft.h"
 #include "arch/import.h"
-#include "arch/layers.h"
 
 #include <string.h>
 
@@ -27,6 +27,14 @@ static cria_value feed_forward(cria_net *net, cria_value x)
     return cria_mixture(net, x, &experts);
 }
 
+static cria_value block(cria_net *net, cria_value x, cria_latent_layer *attention)
+{
+    cria_builder *b = net->builder;
+    const cria_value y = cria_latent_attention(net, cria_rms(net, x, "attn_norm"), attention);
+    x = cria_add(b, x, cria_project(net, y, net->width, "attn_output"));
+    return cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
+}
+
 static void build(cria_net *net, variant kind)
 {
     cria_builder *b = net->builder;
@@ -42,11 +50,20 @@ static void build(cria_net *net, variant kind)
             cria_require(b, layer > 0, "the first layer has no indexer to share" CRIA_REMEDY);
             cria_skip(net, "indexer");
         }
-        const cria_value y = cria_latent_attention(net, cria_rms(net, x, "attn_norm"), &attention);
-        x = cria_add(b, x, cria_project(net, y, net->width, "attn_output"));
-        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
+        x = block(net, x, &attention);
     }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    net->carried = cria_rms(net, x, "output_norm");
+    cria_output_head(net, net->carried, 0);
+}
+
+/* A head chooses its own rows if it has an indexer, and otherwise reads them all. */
+static void build_draft(cria_net *net)
+{
+    cria_latent_layer attention = cria_read_latent(net);
+    attention.indexes = cria_has_tensor(net, "indexer.attn_k");
+    attention.index_adjacent = strcmp(net->architecture, "glm-dsa") == 0;
+    const cria_value normed = cria_draft_norm(net, block(net, cria_draft_input(net), &attention));
+    cria_draft_output(net, normed, normed);
 }
 
 static void build_deepseek2(cria_net *net)
@@ -190,6 +207,9 @@ static const cria_import import_glm_dsa = {
     .layers = layer_rules,
 };
 
-const cria_architecture cria_arch_deepseek2 = {"deepseek2", build_deepseek2, &import_deepseek2};
-const cria_architecture cria_arch_deepseek32 = {"deepseek32", build_deepseek32, &import_deepseek32};
-const cria_architecture cria_arch_glm_dsa = {"glm-dsa", build_glm_dsa, &import_glm_dsa};
+const cria_architecture cria_arch_deepseek2 = {"deepseek2", build_deepseek2, &import_deepseek2,
+                                               build_draft};
+const cria_architecture cria_arch_deepseek32 = {"deepseek32", build_deepseek32, &import_deepseek32,
+                                                build_draft};
+const cria_architecture cria_arch_glm_dsa = {"glm-dsa", build_glm_dsa, &import_glm_dsa,
+                                             build_draft};

@@ -1,9 +1,10 @@
 /* DeepSeek-V4: several residual streams, mixed by hyper-connections; attention over a short window
  * and over compressed rows, of which an indexer may choose some; experts that are routed by token
  * id in the first layers. Early files lack some keys, so shapes stand in for them. */
-#include "arch/layers.h"
+#include "arch/draft.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Layers that compress this lightly overlap their groups, and have an indexer. */
@@ -246,6 +247,19 @@ static cria_value feed_forward(cria_net *net, cria_value x)
     return cria_mixture(net, x, &experts);
 }
 
+static cria_value block(cria_net *net, cria_value x)
+{
+    x = connect(net, x, &attention_mixer, "attn_norm", attend);
+    return connect(net, x, &ffn_mixer, "ffn_norm", feed_forward);
+}
+
+static cria_value output_logits(cria_net *net, cria_value x)
+{
+    cria_value logits[MIXERS];
+    mixer_logits(net, x, &output_mixer, 1, logits);
+    return logits[PRE];
+}
+
 static void build(cria_net *net)
 {
     cria_builder *b = net->builder;
@@ -253,15 +267,58 @@ static void build(cria_net *net)
                                  cria_tensor_axis(net, 0, "%s", output_mixer.base));
     cria_value x = cria_embed_tokens(net, 1);
     x = cria_mix(b, x, cria_filled(b, 1, streams), (cria_mix_op){.inputs = 1, .outputs = streams});
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = connect(net, x, &attention_mixer, "attn_norm", attend);
-        x = connect(net, x, &ffn_mixer, "ffn_norm", feed_forward);
-    }
-    cria_value logits[MIXERS];
-    mixer_logits(net, x, &output_mixer, 1, logits);
-    cria_output_head(net, cria_rms(net, collapse(net, x, logits[PRE]), "output_norm"), 0);
+    for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
+    net->carried = x;
+    cria_output_head(net, cria_rms(net, collapse(net, x, output_logits(net, x)), "output_norm"), 0);
+}
+
+/* Draft heads. */
+
+static const cria_gguf_key *draft_key(const cria_net *net, const char *part)
+{
+    char name[CRIA_NAME_SIZE];
+    (void)snprintf(name, sizeof name, "nextn.%d.hc_head_%s", net->builder->draft - 1, part);
+    return cria_key(net, name);
+}
+
+static float *draft_floats(cria_net *net, const char *part, size_t count)
+{
+    const cria_gguf_key *key = draft_key(net, part);
+    cria_require(net->builder, key && key->numbers && key->count == count,
+                 "the draft head's key hc_head_%s should list %zu numbers" CRIA_REMEDY, part,
+                 count);
+    float *values = cria_builder_alloc(net->builder, count, sizeof *values);
+    for (size_t i = 0; values && i < count; i++) values[i] = (float)cria_gguf_float_at(key, i);
+    return values;
+}
+
+/* Our converter keeps an embedded head's last mixer in keys. */
+static cria_value keyed_logits(cria_net *net, cria_value x)
+{
+    cria_builder *b = net->builder;
+    const int width = cria_width(b, x), streams = width / net->width;
+    cria_matrix matrix = {.columns = width, .rows = streams, .count = 1, .step = streams};
+    const float *weights = draft_floats(net, "fn", (size_t)width * (size_t)streams);
+    matrix.tensor = cria_make_tensor(b, "hc_head_fn", cria_type_find(CRIA_F32),
+                                     (int64_t[]){width, streams, 1}, weights);
+    matrix.bias = draft_floats(net, "base", (size_t)streams);
+    matrix.scale = draft_floats(net, "scale", 1);
+    return cria_linear(b, cria_rms(net, x, NULL), matrix);
+}
+
+/* Without those keys, the mixer is the global one of the head's file, or else of the trunk's. */
+static void build_draft(cria_net *net)
+{
+    const cria_value x = block(net, cria_draft_input(net));
+    const int layer = net->builder->layer;
+    const cria_value logits = draft_key(net, "fn")
+                                  ? keyed_logits(net, x)
+                                  : output_logits(cria_draft_globals(net, output_mixer.matrix), x);
+    cria_enter_layer(net, layer);
+    cria_draft_output(net, x, cria_draft_norm(net, collapse(net, x, logits)));
 }
 
 extern const struct cria_import cria_import_deepseek4;
 
-const cria_architecture cria_arch_deepseek4 = {"deepseek4", build, &cria_import_deepseek4};
+const cria_architecture cria_arch_deepseek4 = {"deepseek4", build, &cria_import_deepseek4,
+                                               build_draft};

@@ -45,18 +45,11 @@ static cria_matrix transpose(cria_builder *b, cria_matrix source)
     const size_t rows = (size_t)source.rows, columns = (size_t)source.columns;
     const size_t size = cria_type_size(type, rows * columns * (size_t)source.count);
 
-    cria_tensor *tensor = cria_builder_alloc(b, 1, sizeof *tensor);
-    cria_file *file = cria_builder_alloc(b, 1, sizeof *file);
     float *row = cria_builder_alloc(b, columns, sizeof *row);
     uint8_t *data = cria_builder_alloc(b, size, 1);
-    if (!tensor || !file || !row || !data) return (cria_matrix){0};
-    *file = (cria_file){.data = data, .size = size};
-    *tensor = (cria_tensor){.name = from->name,
-                            .type = type,
-                            .rank = 3,
-                            .shape = {source.rows, source.columns, source.count, 1},
-                            .file = file,
-                            .size = size};
+    const int64_t shape[] = {source.rows, source.columns, source.count};
+    const cria_tensor *tensor = cria_make_tensor(b, from->name, type, shape, data);
+    if (!tensor || !row || !data) return (cria_matrix){0};
 
     const uint8_t *weights = from->file->data + from->offset;
     for (size_t i = 0; i < (size_t)source.count; i++)

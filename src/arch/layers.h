@@ -15,6 +15,9 @@ cria_value cria_rms_heads(cria_net *net, cria_value x, int size, const char *nam
 /* The product with the named matrix, which has `rows` rows. */
 cria_value cria_project(cria_net *net, cria_value x, int rows, const char *name);
 
+/* The named matrix's row for each token. The file may have more. */
+cria_matrix cria_load_output(cria_net *net, const char *name);
+
 /* Ends the plan: logits = output · hidden, tied to the embeddings if there is no `output`, and then
  * cap · tanh(logits / cap) unless `cap` is 0. The caller has applied the last norm. */
 void cria_output_head(cria_net *net, cria_value hidden, float cap);

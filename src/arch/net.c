@@ -84,13 +84,18 @@ bool cria_enter_layer(cria_net *net, int layer)
     return inside;
 }
 
-static bool has_block(const cria_net *net, int block)
+static bool has_block(const cria_gguf *gguf, int block)
 {
     char prefix[32];
     const size_t length = (size_t)snprintf(prefix, sizeof prefix, "blk.%d.", block);
-    for (size_t i = 0; i < net->gguf->n_tensors; i++)
-        if (strncmp(net->gguf->tensors[i].name, prefix, length) == 0) return true;
+    for (size_t i = 0; i < gguf->n_tensors; i++)
+        if (strncmp(gguf->tensors[i].name, prefix, length) == 0) return true;
     return false;
+}
+
+bool cria_arch_has_trunk(const cria_gguf *gguf)
+{
+    return has_block(gguf, 0);
 }
 
 /* block_count should include the MTP blocks that nextn_predict_layers declares. Some files leave
@@ -101,12 +106,13 @@ static void find_trunk(cria_net *net)
     const int declared = cria_key_int(net, "nextn_predict_layers", 0, CRIA_MAX_LAYERS, 0);
     const int first = blocks - declared;
     const bool counted = first > 0 && (cria_has_tensor(net, "blk.%d.nextn.eh_proj", first) ||
-                                       !has_block(net, first));
+                                       !has_block(net->gguf, first));
     net->layers = counted ? first : blocks;
     for (int i = 0; i < declared; i++) cria_skip(net, "blk.%d", net->layers + i);
     cria_skip(net, "mtp");
-    cria_require(net->builder, !declared || has_block(net, 0),
-                 "this file holds only a draft head (MTP); give the model's main file");
+    cria_require(net->builder, !declared || has_block(net->gguf, 0),
+                 "this file holds only a draft head (MTP); give the model's main file, and this "
+                 "one with -md");
 }
 
 /* The token list decides, because some conversions pad the tables. */
@@ -134,6 +140,29 @@ void cria_net_start(cria_net *net)
     net->epsilon = (float)cria_key_positive(net, "attention.layer_norm_rms_epsilon", 1e-6);
     b->plan->trained_context =
         CRIA_MIN(CRIA_MAX_CONTEXT, cria_key_int(net, "context_length", 1, INT_MAX, CRIA_REQUIRED));
+}
+
+void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file)
+{
+    cria_builder *b = trunk->builder;
+    *net = *trunk;
+    net->trunk = trunk;
+    net->gguf = file;
+    net->taken = cria_alloc(file->n_tensors, sizeof *net->taken);
+    if (!net->taken) {
+        b->status = cria_fail_memory(b->err);
+        return;
+    }
+    /* Only the heads' own tensors must all find a place. */
+    char prefix[32];
+    for (size_t i = 0; i < file->n_tensors; i++) net->taken[i] = true;
+    for (; net->layers - trunk->layers < CRIA_DRAFT_HEADS &&
+           cria_has_tensor(net, "blk.%d.nextn.eh_proj", net->layers);
+         net->layers++) {
+        const size_t length = (size_t)snprintf(prefix, sizeof prefix, "blk.%d.", net->layers);
+        for (size_t i = 0; i < file->n_tensors; i++)
+            if (strncmp(file->tensors[i].name, prefix, length) == 0) net->taken[i] = false;
+    }
 }
 
 void cria_net_finish(cria_net *net)

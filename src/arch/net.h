@@ -22,6 +22,12 @@ typedef struct cria_net {
     int width, vocabulary;
     float epsilon;
 
+    /* What draft heads take from the trunk, and in a head's own network, that trunk. */
+    const cria_tensor *embeddings;
+    cria_matrix output;
+    cria_value carried;
+    struct cria_net *trunk;
+
     bool *taken; /* Per tensor. One that is left at the end is an error. */
     struct cria_rotary_table *rotary_tables;
 } cria_net;
@@ -29,6 +35,10 @@ typedef struct cria_net {
 /* Reads the keys that all families have. cria_arch_build calls these two around `build`. */
 void cria_net_start(cria_net *net);
 void cria_net_finish(cria_net *net);
+
+/* Starts a network for the blocks of `file` that follow the trunk's, and counts them in `layers`.
+ */
+void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file);
 
 /* Says which layer the following keys, tensors and ops belong to. Past the last layer, or after an
  * error, returns to the global names and gives false:
@@ -77,6 +87,10 @@ float *cria_load_optional(cria_net *net, int64_t size, const char *format, ...) 
 /* A table for cria_embed, with at least `rows` rows. Only here may the type be I32. */
 const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *format,
                                    ...) CRIA_PRINTF(4);
+
+/* A tensor that is in no file. It borrows `name` and `data`. NULL after any failure. */
+const cria_tensor *cria_make_tensor(cria_builder *b, const char *name, const cria_type_info *type,
+                                    const int64_t shape[3], const void *data);
 
 /* Knowingly leaves out every tensor, if any, whose name is this one, or this and a dot and more. */
 void cria_skip(cria_net *net, const char *format, ...) CRIA_PRINTF(2);

@@ -1,8 +1,11 @@
 /* Qwen3.5, 3.6 and their mixtures: gated delta nets, with gated attention in every fourth layer. */
 #include "arch/qwen35.h"
 
+#include "arch/draft.h"
+
 bool cria_qwen35_is_recurrent(cria_net *net)
 {
+    if (net->builder->draft) return false;
     const int interval = cria_key_int(net, "full_attention_interval", 1, INT_MAX, 4);
     const bool by_interval = (net->builder->layer + 1) % interval != 0;
     return cria_key_flag(net, "attention.recurrent_layers", by_interval);
@@ -32,15 +35,25 @@ static cria_value mix_tokens(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-static void build(cria_net *net)
+static cria_value block(cria_net *net, cria_value x)
 {
     cria_builder *b = net->builder;
+    x = cria_add(b, x, mix_tokens(net, cria_rms(net, x, "attn_norm")));
+    return cria_add(b, x, cria_qwen35_feed_forward(net, cria_rms(net, x, "post_attention_norm")));
+}
+
+static void build(cria_net *net)
+{
     cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, mix_tokens(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, cria_qwen35_feed_forward(net, cria_rms(net, x, "post_attention_norm")));
-    }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
+    net->carried = cria_rms(net, x, "output_norm");
+    cria_output_head(net, net->carried, 0);
+}
+
+static void build_draft(cria_net *net)
+{
+    const cria_value normed = cria_draft_norm(net, block(net, cria_draft_input(net)));
+    cria_draft_output(net, normed, normed);
 }
 
 /* ---- From a checkpoint ---- */
@@ -166,6 +179,7 @@ static const cria_import mixture = {
     .shift_norms = true,
 };
 
-const cria_architecture cria_arch_qwen35 = {.name = "qwen35", .build = build, .import = &dense};
+const cria_architecture cria_arch_qwen35 = {
+    .name = "qwen35", .build = build, .import = &dense, .build_draft = build_draft};
 const cria_architecture cria_arch_qwen35moe = {
-    .name = "qwen35moe", .build = build, .import = &mixture};
+    .name = "qwen35moe", .build = build, .import = &mixture, .build_draft = build_draft};

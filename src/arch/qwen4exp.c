@@ -1,5 +1,6 @@
 /* Qwen3.8-Flash-Next: Qwen3.5's layers inside hyper-connections, with sparse attention over blocks
  * of tokens (QSA) and, in one layer, embeddings of hashed n-grams (PLE). */
+#include "arch/draft.h"
 #include "arch/qwen35.h"
 
 #include <math.h>
@@ -33,16 +34,17 @@ static cria_value spread(cria_builder *b, cria_value x, cria_value gains)
 
 /* A block's input: a gated mean of the streams. If `gains` is set, it receives how strongly the
  * block's result will enter each stream. */
-static cria_value gather(cria_net *net, cria_value streams, const char *prefix, cria_value *gains)
+static cria_value gather_normed(cria_net *net, cria_value normed, const char *prefix,
+                                cria_value *gains)
 {
-    enum { DOWN, INJECT, FUSED, NORM, UP, NAMES };
-    static const char *const suffixes[NAMES] = {"down", "inject", "down_inject", "norm", "up"};
+    enum { DOWN, INJECT, FUSED, UP, NAMES };
+    static const char *const suffixes[NAMES] = {"down", "inject", "down_inject", "up"};
     char names[NAMES][CRIA_NAME_SIZE];
     for (int i = 0; i < NAMES; i++)
         (void)snprintf(names[i], sizeof names[i], "%s_%s", prefix, suffixes[i]);
 
     cria_builder *b = net->builder;
-    const int count = count_streams(net, streams), width = cria_width(b, streams);
+    const int count = count_streams(net, normed), width = cria_width(b, normed);
     const int rank =
         cria_key_int(net, "hyper_connection.low_rank", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
     const float share = 1.0f / (float)count;
@@ -52,7 +54,6 @@ static cria_value gather(cria_net *net, cria_value streams, const char *prefix, 
                        (const char *[]){names[DOWN], names[INJECT], names[FUSED]}, matrices);
     else matrices[DOWN] = cria_load_matrix(net, width, rank, "%s", names[DOWN]);
 
-    const cria_value normed = norm_streams(net, streams, names[NORM]);
     cria_value low[2];
     cria_linear_many(b, normed, matrices, 2, low);
     if (gains) *gains = cria_map(b, low[INJECT], (cria_map_op){CRIA_FN_SIGMOID, share, 2, 0});
@@ -62,6 +63,13 @@ static cria_value gather(cria_net *net, cria_value streams, const char *prefix, 
     const cria_value gated = cria_multiply(b, normed, gate);
     return cria_mix(b, gated, cria_filled(b, share, count),
                     (cria_mix_op){.inputs = count, .outputs = 1});
+}
+
+static cria_value gather(cria_net *net, cria_value streams, const char *prefix, cria_value *gains)
+{
+    char norm[CRIA_NAME_SIZE];
+    (void)snprintf(norm, sizeof norm, "%s_norm", prefix);
+    return gather_normed(net, norm_streams(net, streams, norm), prefix, gains);
 }
 
 static cria_value wrap_block(cria_net *net, cria_value streams, const char *prefix,
@@ -196,6 +204,12 @@ static int find_ngram_layer(cria_net *net)
     return cria_key_int(net, "ple.layers", 0, net->layers - 1, CRIA_REQUIRED);
 }
 
+static cria_value block(cria_net *net, cria_value streams)
+{
+    streams = wrap_block(net, streams, "hc_attn", mix_tokens);
+    return wrap_block(net, streams, "hc_ffn", cria_qwen35_feed_forward);
+}
+
 static void build(cria_net *net)
 {
     cria_builder *b = net->builder;
@@ -205,12 +219,28 @@ static void build(cria_net *net)
     cria_value streams = spread(b, embedding, cria_filled(b, 1, count));
     for (int layer = 0; cria_enter_layer(net, layer); layer++) {
         if (layer == ngram_layer) streams = add_ngrams(net, streams);
-        streams = wrap_block(net, streams, "hc_attn", mix_tokens);
-        streams = wrap_block(net, streams, "hc_ffn", cria_qwen35_feed_forward);
+        streams = block(net, streams);
     }
+    net->carried = streams;
     cria_output_head(net, gather(net, streams, "output_hc", NULL), 0);
 }
 
+/* Early files of a head alone give its last mixer the trunk's names, but for the norm. */
+static void build_draft(cria_net *net)
+{
+    const cria_value streams = block(net, cria_draft_input(net));
+    const int layer = net->builder->layer;
+    const bool early = !cria_has_tensor(net, "nextn.hc_head_down");
+    const cria_value normed =
+        norm_streams(net, streams, "nextn.hc_head_norm|nextn.shared_head_norm");
+    if (early) cria_enter_layer(net, -1);
+    const cria_value mean = gather_normed(net, normed, early ? "output_hc" : "nextn.hc_head", NULL);
+    cria_enter_layer(net, layer);
+    cria_draft_output(net, streams, mean);
+}
+
 extern const cria_import cria_import_qwen4exp;
-const cria_architecture cria_arch_qwen4exp = {
-    .name = "qwen4exp", .build = build, .import = &cria_import_qwen4exp};
+const cria_architecture cria_arch_qwen4exp = {.name = "qwen4exp",
+                                              .build = build,
+                                              .import = &cria_import_qwen4exp,
+                                              .build_draft = build_draft};

@@ -1,4 +1,4 @@
-#include "arch/net.h"
+#include "arch/draft.h"
 
 #include <string.h>
 
@@ -58,7 +58,8 @@ static cria_status refuse_unknown(const char *name, cria_error *err)
     return status;
 }
 
-static cria_status build(cria_plan *plan, const cria_gguf *gguf, cria_error *err)
+static cria_status build(cria_plan *plan, const cria_gguf *gguf, const cria_gguf *heads,
+                         cria_error *err)
 {
     const char *name = cria_gguf_string(gguf, "general.architecture", NULL);
     if (!name)
@@ -72,16 +73,24 @@ static cria_status build(cria_plan *plan, const cria_gguf *gguf, cria_error *err
     cria_net net = {.builder = &builder, .gguf = gguf, .architecture = name};
     cria_net_start(&net);
     if (builder.status == CRIA_OK) family->build(&net);
+    if (builder.status == CRIA_OK && heads && family->build_draft)
+        cria_draft_heads(&net, heads, family->build_draft);
     cria_net_finish(&net);
     return builder.status;
 }
 
 cria_status cria_arch_build(cria_plan *out, const cria_gguf *gguf, cria_error *err)
 {
+    return cria_arch_build_drafting(out, gguf, NULL, err);
+}
+
+cria_status cria_arch_build_drafting(cria_plan *out, const cria_gguf *gguf, const cria_gguf *heads,
+                                     cria_error *err)
+{
     *out = (cria_plan){0};
-    const cria_status status = build(out, gguf, err);
+    const cria_status status = build(out, gguf, heads, err);
     if (status != CRIA_OK) {
-        cria_error_prefix(err, "%s: ", gguf->path);
+        cria_error_prefix(err, "%s: ", (heads ? heads : gguf)->path);
         cria_plan_free(out);
     }
     return status;

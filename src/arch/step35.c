@@ -2,8 +2,8 @@
  * of their own, a gate on each head, sigmoid routing beside a shared expert, and clamped SwiGLU.
  *
  * Keys that end in _per_layer or apply_mask are those of the earliest files. */
+#include "arch/draft.h"
 #include "arch/import.h"
-#include "arch/layers.h"
 
 #include <string.h>
 
@@ -37,15 +37,25 @@ static cria_value attend(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-static void build(cria_net *net)
+static cria_value block(cria_net *net, cria_value x)
 {
     cria_builder *b = net->builder;
+    x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
+    return cria_add(b, x, cria_clamped_ffn(net, cria_rms(net, x, "ffn_norm")));
+}
+
+static void build(cria_net *net)
+{
     cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, cria_clamped_ffn(net, cria_rms(net, x, "ffn_norm")));
-    }
+    for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
+    net->carried = x;
     cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+}
+
+static void build_draft(cria_net *net)
+{
+    const cria_value x = block(net, cria_draft_input(net));
+    cria_draft_output(net, x, cria_draft_norm(net, x));
 }
 
 /* The maker's lists run on over the MTP blocks; transformers moves those items to a list apart. */
@@ -176,4 +186,4 @@ static const cria_import import = {
     .shift_norms = true,
 };
 
-const cria_architecture cria_arch_step35 = {"step35", build, &import};
+const cria_architecture cria_arch_step35 = {"step35", build, &import, build_draft};

@@ -80,3 +80,11 @@ cria_value cria_ngram(cria_builder *b, cria_value tokens, cria_ngram_op ngram)
     op.out[0] = cria_new_value(b, heads, true);
     return cria_emit(b, op);
 }
+
+cria_value cria_delay(cria_builder *b, cria_value x)
+{
+    const int width = cria_width(b, x);
+    float *taps = cria_builder_alloc(b, 2 * (size_t)width, sizeof *taps);
+    for (int i = 0; taps && i < width; i++) taps[i] = 1;
+    return cria_convolve(b, x, (cria_convolution_op){.taps = 2, .dilation = 1, .weight = taps});
+}

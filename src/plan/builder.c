@@ -149,6 +149,7 @@ cria_value cria_emit(cria_builder *b, cria_op op)
     cria_plan *plan = b->plan;
     if (!make_room(b, &plan->ops, &b->op_capacity, plan->n_ops, sizeof op)) return 0;
     op.layer = b->layer;
+    op.draft = b->draft;
     plan->ops[plan->n_ops++] = op;
     return op.out[0];
 }

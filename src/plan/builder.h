@@ -8,7 +8,7 @@
 
 typedef struct cria_builder {
     cria_plan *plan;
-    int layer; /* Given to the ops that follow. */
+    int layer, draft; /* Given to the ops that follow. */
     cria_status status;
     cria_error *err;
     size_t op_capacity, value_capacity, state_capacity;
@@ -79,6 +79,8 @@ cria_value cria_sinkhorn(cria_builder *b, cria_value x, cria_sinkhorn_op sinkhor
 cria_value cria_convolve(cria_builder *b, cria_value x, cria_convolution_op convolution);
 cria_value cria_delta(cria_builder *b, const cria_value in[CRIA_DELTA_INPUTS], cria_delta_op delta);
 cria_value cria_ngram(cria_builder *b, cria_value tokens, cria_ngram_op ngram);
+/* x as it was for the token before, or zeros: a convolution. */
+cria_value cria_delay(cria_builder *b, cria_value x);
 
 cria_value cria_map(cria_builder *b, cria_value x, cria_map_op map);
 cria_value cria_apply(cria_builder *b, cria_function function, cria_value x);

@@ -239,6 +239,7 @@ typedef struct cria_op {
     int layer; /* -1 outside the layers. */
     cria_value in[CRIA_OP_INPUTS], out[CRIA_OP_OUTPUTS];
     cria_state state; /* The one state that this op writes. Such an op runs for every token. */
+    int draft;        /* The draft head that the op belongs to, from 1; or 0 in the trunk. */
     union {
         cria_embed_op embed;
         cria_norm_op norm;

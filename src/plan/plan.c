@@ -61,6 +61,7 @@ void cria_plan_needs(const cria_plan *plan, cria_need *needs)
 {
     needs[plan->logits] = CRIA_NEED_LOGITS;
     needs[cria_whole(plan, plan->hidden)] = CRIA_NEED_HIDDEN;
+    for (int i = 0; i < plan->n_drafts; i++) needs[plan->drafts[i].logits] = CRIA_NEED_LOGITS;
     for (const cria_op *op = plan->ops + plan->n_ops; op-- > plan->ops;) {
         const cria_need need = cria_op_need(op, needs);
         for (int j = 0; j < CRIA_OP_INPUTS; j++) {

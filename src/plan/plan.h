@@ -40,13 +40,26 @@ typedef struct cria_state_info {
 
 enum { CRIA_VALUE_TOKEN = 1 }; /* The i32 token id, given by the batch. */
 
+/* A draft head (MTP) guesses the next token from a token and from `previous`, which the trunk
+ * carried out of the token before. Its ops follow the trunk's. An ordinary batch runs only those
+ * that its rows depend on, so they are kept, forked and saved with all the others. */
+typedef struct cria_draft_head {
+    cria_value logits;
+    cria_value carried; /* Stands in for the trunk's when the guess itself is fed. */
+} cria_draft_head;
+
+enum { CRIA_DRAFT_HEADS = 4 };
+
 typedef struct cria_plan {
     cria_op *ops;
     cria_value_info *values; /* Indexed by cria_value; entry 0 is unused. */
     cria_state_info *states; /* Indexed by cria_state; entry 0 is unused. */
     int n_ops, n_values, n_states;
     cria_value logits;
-    cria_value hidden; /* What the output head reads: a token's embedding vector. */
+    cria_value hidden;            /* What the output head reads: a token's embedding vector. */
+    cria_value carried, previous; /* Only with draft heads: a value, and the same a token late. */
+    cria_draft_head drafts[CRIA_DRAFT_HEADS];
+    int n_drafts;
     int trained_context;
     cria_arena arena; /* Owns the tables and vectors that ops point to. */
 } cria_plan;

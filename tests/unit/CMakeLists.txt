@@ -7,9 +7,11 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC cria_static PkgConfig::CMOCKA)
 
-# The end-to-end tests run this one on their models.
+# The end-to-end tests run these on their models.
 add_executable(interleave ../drivers/interleave.c)
 target_link_libraries(interleave PRIVATE test_support)
+add_executable(heads ../drivers/heads.c)
+target_link_libraries(heads PRIVATE cria_static)
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})

@@ -37,14 +37,18 @@ static void load_task(void *context, int task, int thread)
     }
 }
 
-/* For a tied output, the embedding table that holds the same rows. */
+/* The earlier table with the same rows: a tied output's embeddings, or what a draft head shares
+ * with the trunk. */
 static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *weights)
 {
     const cria_matrix *matrix = weights->matrix;
-    for (const cria_step *step = cpu->steps; step->weights + CRIA_OP_OUTPUTS <= weights; step++)
-        if (step->table.tensor == matrix->tensor && step->table.rows == matrix->rows &&
-            step->table.columns == matrix->columns)
+    for (const cria_step *step = cpu->steps; step->weights + CRIA_OP_OUTPUTS <= weights; step++) {
+        const cria_matrix *table = step->weights->matrix;
+        if (table && table->tensor == matrix->tensor && table->first_row == matrix->first_row &&
+            table->rows == matrix->rows && table->columns == matrix->columns && table->count == 1 &&
+            matrix->count == 1)
             return step->weights;
+    }
     return NULL;
 }
 

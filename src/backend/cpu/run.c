@@ -18,6 +18,7 @@ void cria_cpu_share(cria_cpu *cpu, int count, size_t values, cria_task *task, vo
 static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
 {
     const size_t vocabulary = (size_t)cria_width_of(cpu, cpu->plan->logits);
+    const size_t carried = (size_t)cria_width_of(cpu, cpu->plan->carried);
     cpu->batch = batch;
     cpu->n_all = cpu->n_wanted = 0;
     for (const cria_span *span = batch->spans; span < batch->spans + batch->n_spans; span++)
@@ -26,15 +27,21 @@ static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
             *row = (cria_row){span, span->position + t,
                               cpu->frames + cpu->n_all++ * cpu->frame_size, NULL};
             if (!batch->first_op) *cria_ints_of(cpu, row, CRIA_VALUE_TOKEN) = span->tokens[t];
+            if (batch->draft && cpu->plan->previous && !batch->first_op)
+                memcpy(cria_floats_of(cpu, row, cpu->plan->previous),
+                       batch->previous + (row - cpu->all) * carried, carried * sizeof(float));
             if (t < span->count - span->outputs) continue;
             if (batch->logits) row->logits = batch->logits + cpu->n_wanted * vocabulary;
             cpu->wanted[cpu->n_wanted++] = *row;
         }
 }
 
-static void choose_rows(cria_cpu *cpu, cria_need need)
+static void choose_rows(cria_cpu *cpu, const cria_step *step)
 {
     const cria_batch *batch = cpu->batch;
+    const bool runs =
+        step->op->draft == batch->draft || (!batch->draft && step->need == CRIA_NEED_ALL);
+    cria_need need = runs ? step->need : CRIA_NEED_NONE;
     if (batch->observer && need == CRIA_NEED_HIDDEN) need = CRIA_NEED_ALL;
     const bool wanted =
         (need >= CRIA_NEED_LOGITS && batch->logits) || (need >= CRIA_NEED_HIDDEN && batch->hidden);
@@ -59,7 +66,8 @@ static const cria_step *run_chain(cria_cpu *cpu, const cria_step *first, const c
 {
     chain c = {cpu, first, first};
     size_t values = 0;
-    for (; c.end < last && cria_cpu_ops[c.end->op->kind]->row && c.end->need == first->need;
+    for (; c.end < last && cria_cpu_ops[c.end->op->kind]->row && c.end->need == first->need &&
+           c.end->op->draft == first->op->draft;
          c.end++)
         values += (size_t)cria_width_of(cpu, c.end->op->in[0]);
     cria_cpu_share(cpu, cpu->n_rows, values * (size_t)cpu->n_rows, chain_task, &c);
@@ -78,6 +86,13 @@ static void record(cria_cpu *cpu, const cria_step *first, const cria_step *end, 
     profile->multiplies += cpu->work.multiplies;
 }
 
+static void copy_out(const cria_cpu *cpu, cria_value value, float *rows)
+{
+    const size_t width = (size_t)cria_width_of(cpu, value);
+    for (int i = 0; rows && i < cpu->n_wanted; i++)
+        memcpy(rows + i * width, cria_floats_of(cpu, &cpu->wanted[i], value), width * sizeof *rows);
+}
+
 cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
@@ -91,7 +106,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
         if (batch->cancel && (can_stop || step == cpu->steps) && atomic_load(batch->cancel))
             return cria_fail(err, CRIA_CANCELLED, "cancelled");
         next = step + 1;
-        choose_rows(cpu, step->need);
+        choose_rows(cpu, step);
         if (cpu->n_rows == 0) continue;
 
         const double started = backend->profile ? cria_clock() : 0;
@@ -105,9 +120,9 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
     }
 
     if (end < cpu->plan->n_ops || !cpu->plan->hidden) return CRIA_OK;
-    const size_t width = (size_t)cria_width_of(cpu, cpu->plan->hidden);
-    for (int i = 0; batch->hidden && i < cpu->n_wanted; i++)
-        memcpy(batch->hidden + i * width, cria_floats_of(cpu, &cpu->wanted[i], cpu->plan->hidden),
-               width * sizeof(float));
+    const cria_plan *plan = cpu->plan;
+    copy_out(cpu, plan->hidden, batch->hidden);
+    copy_out(cpu, batch->draft ? plan->drafts[batch->draft - 1].carried : plan->carried,
+             batch->carried);
     return CRIA_OK;
 }

@@ -21,6 +21,10 @@ static void find_lives(cria_cpu *cpu, life *lives, const cria_need *needs)
     const cria_plan *plan = cpu->plan;
     lives[plan->logits] = (life){.in_logits = true};
     lives[cria_whole(plan, plan->hidden)] = (life){.last_reader = plan->n_ops, .readers = 1};
+    for (const cria_draft_head *head = plan->drafts; head < plan->drafts + plan->n_drafts; head++) {
+        lives[head->logits] = lives[plan->logits];
+        lives[head->carried] = lives[plan->carried] = lives[cria_whole(plan, plan->hidden)];
+    }
     for (int i = plan->n_ops - 1; i >= 0; i--) {
         const cria_op *op = &plan->ops[i];
         cpu->steps[i].need = cria_op_need(op, needs);

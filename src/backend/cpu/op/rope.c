@@ -15,6 +15,7 @@ static void prepare(cria_cpu *cpu, cria_step *step)
 {
     for (const cria_step *earlier = cpu->steps; earlier < step; earlier++)
         if (earlier->computes_turns && earlier->need >= step->need &&
+            earlier->op->draft == step->op->draft &&
             same_angles(&earlier->op->rope, &step->op->rope)) {
             step->turns = earlier->turns;
             return;
