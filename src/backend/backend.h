@@ -123,7 +123,9 @@ struct cria_backend {
     int n_tables;
     int horizon[CRIA_PAGE_TABLES];       /* Of each page table; 0 is no limit. */
     size_t block_size[CRIA_BLOCK_KINDS]; /* Bytes; 0 for a kind that this plan does not need. */
-    uint64_t layout; /* Tells apart back ends whose exported blocks differ. 0 for one CPU. */
+    /* Tells apart back ends whose exported blocks could differ in any bit, so it must cover a GPU's
+     * model, driver and kernels: it is part of the disk cache's key. 0 for one CPU. */
+    uint64_t layout;
     uint64_t
         state_limit; /* If not 0, its own memory has room for only this many bytes of blocks. */
     size_t weight_size, scratch_size;

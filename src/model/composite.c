@@ -1,6 +1,7 @@
 #include "model/composite.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #include "model/member.h"
 #include "plan/partition.h"
@@ -161,6 +162,8 @@ static cria_status start(composite *c, const cria_placement *placement,
     CRIA_TRY(cria_group_start(&c->backend, c->plan, err));
     CRIA_TRY(cria_partition_make(&c->partition, c->plan, placement->part_of, placement->n_parts,
                                  options->max_tokens, err));
+    /* An op with no state of its own still decides the bits of the state after it. */
+    c->backend.layout = XXH3_64bits(placement->part_of, (size_t)c->plan->n_ops * sizeof(int));
     CRIA_TRY(open_members(c, placement, err));
     if (!options->profile) return CRIA_OK;
     c->backend.profile =
