@@ -142,6 +142,21 @@ static void add_disk_cache(json_t *options, const cli_args *args)
     if (size) json_object_set_new(options, "cache_dir_size", json_integer((json_int_t)size));
 }
 
+static cria_status add_draft_model(json_t *options, const cli_args *args, cria_error *err)
+{
+    const char *model = cli_text(args, "-md"), *repo = cli_text(args, "-hfd");
+    if (!model && !repo) return CRIA_OK;
+    if (model && repo)
+        cli_usage_error("-md and -hfd each name a draft model; give only one of them");
+    cria_buffer path = {0};
+    const cria_status status = cli_locate_model(model, repo, &path, err);
+    if (status == CRIA_OK)
+        json_object_set_new(options, "draft_model",
+                            parse_string("-md", path.size ? path.data : ""));
+    cria_buffer_free(&path);
+    return status;
+}
+
 static cria_status add_template(json_t *options, const char *path, cria_error *err)
 {
     if (!path) return CRIA_OK;
@@ -174,6 +189,7 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     add_speculation(options, args);
     add_disk_cache(options, args);
     cria_status status = add_template(options, cli_text(args, "--chat-template-file"), err);
+    if (status == CRIA_OK) status = add_draft_model(options, args, err);
     char *text = json_dumps(options, JSON_COMPACT);
     json_decref(options);
     if (status == CRIA_OK && !text) status = cria_fail_memory(err);

@@ -42,6 +42,7 @@ void cria_shelve(cria_request *request)
     if (request->sequence) cria_sequence_drop_log(request->sequence);
     cria_prefixes_keep(request->engine->prefixes, request->sequence);
     request->sequence = NULL;
+    cria_small_shelve(request);
     set_running(request, false);
 }
 

@@ -30,10 +30,9 @@ void cria_engine_log(const cria_engine *engine, cria_log_level level, const char
 static cria_status check_keys(json_t *options, cria_error *err)
 {
     static const char *const known[] = {
-        "threads",       "batch",        "context",   "memory",
-        "cache_type_k",  "cache_type_v", "isa",       "repack",
-        "chat_template", "defaults",     "spec_type", "draft_max",
-        "draft_min",     "draft_p_min",  "cache_dir", "cache_dir_size"};
+        "threads",   "batch",       "context",       "memory",    "cache_type_k",  "cache_type_v",
+        "isa",       "repack",      "chat_template", "defaults",  "spec_type",     "draft_max",
+        "draft_min", "draft_p_min", "draft_model",   "cache_dir", "cache_dir_size"};
     if (!json_is_object(options))
         return cria_fail(err, CRIA_BAD_INPUT, "an engine's options must be a JSON object");
     const char *key;
@@ -156,7 +155,7 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     engine->spare_row = cria_alloc(1, row);
     if (!engine->spare_row) return cria_fail_memory(err);
     const uint64_t rest = engine->memory - CRIA_MIN(engine->rows_size, engine->memory - 1);
-    CRIA_TRY(cria_context_open(&engine->context, model, &how, rest, err));
+    CRIA_TRY(cria_drafter_place(engine, &how, rest, err));
     engine->max_running = CRIA_MIN(engine->max_running, engine->context.options.max_tokens);
     CRIA_TRY(cria_spill_open(engine, options, err));
     engine->cache_goal = cache_goal(engine, memory >= 1);
@@ -242,6 +241,7 @@ void cria_engine_close(cria_engine *engine)
     cria_store_close(engine->store);
     cria_prefixes_close(engine->prefixes);
     cria_context_close(&engine->context);
+    cria_drafter_close(&engine->drafter);
     cria_sampler_close(engine->sampler);
     cria_template_close(engine->chat);
     json_decref(engine->defaults);

@@ -66,6 +66,7 @@ void cria_request_free(cria_request *request)
     cria_free(request->tokens.ids);
     cria_free(request->marks.ids);
     cria_free(request->pooled);
+    cria_free(request->draft.chain);
     pthread_cond_destroy(&request->ready);
     cria_free(request);
 }

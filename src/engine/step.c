@@ -147,6 +147,7 @@ static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
         const cria_batch outputs = {
             .logits = s->embeds ? NULL : engine->rows,
             .hidden = s->embeds ? engine->rows : NULL,
+            .carried = s->embeds ? NULL : engine->drafter.heads.carried,
             .cancel = s->count == 1 ? &s->requests[0]->cancelled : NULL,
         };
         const cria_status status =
@@ -187,7 +188,7 @@ static void deliver(cria_engine *engine, const step *s, double seconds)
 {
     const int width = s->embeds ? cria_hidden_width(engine->model) : engine->model->vocabulary;
     float *row = engine->rows;
-    int computed = 0, generated = 0, drafted = 0, accepted = 0;
+    int computed = 0, generated = 0, drafted = 0, accepted = 0, output = 0;
     for (int i = 0; i < s->count; i++) {
         cria_request *request = s->requests[i];
         const int outputs = s->feeds[i].outputs, before = request->totals.generated_tokens;
@@ -200,7 +201,10 @@ static void deliver(cria_engine *engine, const step *s, double seconds)
         else if (outputs) cria_output_logits(request, row);
         else if (cria_pending(request) == 0) cria_output_finish(request, CRIA_FINISH_LENGTH);
         generated += request->totals.generated_tokens - before;
-        accepted += request->totals.accepted_tokens - accepted_before;
+        const int right = request->totals.accepted_tokens - accepted_before;
+        if (outputs && !s->embeds) cria_heads_keep(request, output + right);
+        accepted += right;
+        output += outputs;
         row += (size_t)outputs * (size_t)width;
     }
     const double generating = seconds * s->generating / s->tokens;

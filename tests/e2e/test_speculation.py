@@ -2,10 +2,13 @@
 
 import random
 
+import numpy as np
 import pytest
 from library import Engine, Failure, load
 from scripted import write_scripted
 from triangle import CASES
+from triangle.gguf_file import File
+from triangle.heads import HEADED
 
 FORCED = {"draft_min": 5}  # Otherwise lengths depend on timing.
 
@@ -72,7 +75,67 @@ def test_lookup_changes_nothing(compare, tiny, name):
     assert 0 < accepted < drafted
 
 
+@pytest.mark.parametrize("name", HEADED)
+def test_heads_change_nothing(compare, tiny, name):
+    drafted, accepted = compare(tiny(name), spec_type="draft-mtp", **FORCED)
+    assert 0 < accepted < drafted
+
+
+@pytest.mark.parametrize(
+    "name, small", [("qwen35", "qwen3"), ("step35", "qwen35"), ("llama", "gemma3")]
+)
+def test_a_draft_model_and_lookup_change_nothing(compare, tiny, name, small):
+    drafted, accepted = compare(tiny(name), draft_model=str(tiny(small)), **FORCED)
+    assert 0 < accepted < drafted
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt-oss", "qwen35"])
+def test_a_model_guesses_its_own_replies(compare, tiny, name):
+    """At any temperature, and whether its state rewinds, is windowed or is fixed."""
+    options = {"spec_type": "draft-simple", "draft_model": str(tiny(name)), "batch": 64}
+    drafted, accepted = compare(tiny(name), **options, **FORCED)
+    assert accepted == drafted > 100
+
+
+def resized(model, path, extra):
+    """The model with more tokens at the end of its vocabulary."""
+    file = File(model)
+    file.keys["tokenizer.ggml.tokens"] += [f"<extra{i}>" for i in range(extra)]
+    file.keys["tokenizer.ggml.token_type"] += [1] * extra
+    for name in "token_embd.weight", "output.weight":
+        file.tensors[name] = np.resize(file.tensors[name], (288 + extra, 64))
+    return file.write(path)
+
+
+def test_vocabularies_may_differ_at_their_ends(compare, engine, tiny, tmp_path):
+    model, wider = tiny("llama"), resized(tiny("llama"), tmp_path / "wider.gguf", 40)
+    options = {"spec_type": "draft-simple", **FORCED}
+    assert compare(model, draft_model=str(wider), **options)[1] > 100
+    assert compare(wider, draft_model=str(model), **options)[1] > 100
+    with engine(wider, draft_model=str(model), **options) as opened:
+        reply = opened.ask(prompt=[97, 300], max_tokens=5, ignore_eos=True)
+    assert (len(reply.tokens), reply.totals.drafted) == (5, 0)
+
+
+def test_unfit_draft_models_are_refused(engine, tiny, tmp_path):
+    model, file = tiny("llama"), File(tiny("llama"))
+    pieces = file.keys["tokenizer.ggml.tokens"]
+    pieces[65:91] = pieces[90:64:-1]
+    for complaint, options in {
+        "spells 26 tokens differently": {"draft_model": file.write(tmp_path / "other.gguf")},
+        "has 888 tokens": {"draft_model": resized(model, tmp_path / "wide.gguf", 600)},
+        "absent.gguf": {"draft_model": tmp_path / "absent.gguf"},
+        "needs a draft model": {"spec_type": "draft-simple"},
+        "choose one": {"spec_type": "draft-simple,draft-mtp", "draft_model": model},
+    }.items():
+        with pytest.raises(Failure, match=complaint):
+            engine(model, **{key: str(value) for key, value in options.items()})
+
+
 def test_a_small_batch_bounds_drafts(compare, tiny):
+    small = {"spec_type": "draft-simple", "draft_model": str(tiny("qwen35"))}
+    assert compare(tiny("qwen35"), **small, batch=7, draft_min=31)[1] > 0
+    assert compare(tiny("qwen35"), spec_type="draft-mtp", batch=7, draft_min=31)[1] > 0
     assert compare(tiny("qwen35"), spec_type="ngram", batch=7, draft_min=31)[1] > 0
 
 

@@ -34,6 +34,17 @@ static cria_offer offer_lookup(cria_request *request, int most)
     return offer;
 }
 
+/* Of lookup's offer and the network's, the one that would be faster for this request alone. */
+static cria_offer best_offer(cria_request *request)
+{
+    const cria_pace *pace = &request->engine->drafter.pace;
+    const int most = reserve(request);
+    cria_offer lookup = offer_lookup(request, most), network = cria_network_offer(request, most);
+    if (!lookup.most || !network.most) return lookup.most ? lookup : network;
+    const double rate = cria_pace_choose(pace, &lookup, 1, most);
+    return rate >= cria_pace_choose(pace, &network, 1, most) ? lookup : network;
+}
+
 void cria_drafts_make(cria_engine *engine)
 {
     cria_request *requests[CRIA_MAX_RUNNING];
@@ -43,17 +54,23 @@ void cria_drafts_make(cria_engine *engine)
         if (!request->sequence || request->ended) continue;
         room--;
         if (!cria_is_generating(request)) continue;
-        offers[count] = offer_lookup(request, reserve(request));
+        offers[count] = best_offer(request);
         requests[count++] = request;
     }
     if (count == 0) return;
     cria_pace_choose(&engine->drafter.pace, offers, count, room);
 
+    int asking = 0;
     for (int i = 0; i < count; i++) {
-        cria_draft *draft = &requests[i]->draft;
-        draft->count = offers[i].length;
-        cria_lookup_draft(&draft->lookup, requests[i]->tokens.ids, draft->count);
+        cria_request *request = requests[i];
+        cria_draft *draft = &request->draft;
+        draft->passes = offers[i].needs_passes ? offers[i].length : 0;
+        draft->count = offers[i].length - draft->passes;
+        cria_lookup_draft(&draft->lookup, request->tokens.ids, draft->count);
+        if (draft->passes) requests[asking++] = request;
+        else cria_network_score(request, 0, 0);
     }
+    if (asking) cria_network_draft(engine, requests, asking);
 }
 
 bool cria_drafts_drop(cria_engine *engine)
@@ -89,6 +106,7 @@ void cria_draft_verify(cria_request *request, float *logits)
         accepted++;
         request->totals.accepted_tokens++;
     }
+    if (request->draft.passes) cria_network_score(request, count, accepted);
     /* Logits that were not numbers have emptied the sequence. */
     if (cria_sequence_length(request->sequence))
         cria_sequence_commit(request->sequence, accepted + 1);

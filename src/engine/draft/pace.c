@@ -81,7 +81,7 @@ static cria_offer *best_next(cria_offer *offers, int count)
 }
 
 /* Cost is not convex in the size, since kernels change with it, so every size is considered. */
-void cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int room)
+double cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int room)
 {
     const double pass_cost = pace->unit > 0 ? pace->pass_seconds / pace->unit : 0;
     cria_offer *order[CRIA_PACED_STEP];
@@ -103,4 +103,5 @@ void cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int 
     /* A size is measured only beside another. */
     if (count + best == pace->last_tokens && !is_known(pace, count + best)) best = least;
     while (added > best) order[--added]->length--;
+    return best_rate;
 }

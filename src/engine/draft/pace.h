@@ -36,5 +36,6 @@ typedef struct cria_offer {
     int length;                    /* The choice. */
 } cria_offer;
 
-/* Sets the length of each generating request's draft. They add up to at most `room`. */
-void cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int room);
+/* Sets the length of each generating request's draft. They add up to at most `room`. Returns the
+ * tokens that they promise in the time of a step of one. */
+double cria_pace_choose(const cria_pace *pace, cria_offer *offers, int count, int room);
