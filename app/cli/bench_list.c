@@ -21,6 +21,11 @@ static char *copy(const char *text, size_t size)
     return item;
 }
 
+void bench_list_add(bench_list *list, const char *flag, cria_text item)
+{
+    add(list, flag, copy(item.data, item.size));
+}
+
 /* Cuts `item` up as it reads it. */
 static void add_range(bench_list *list, const char *flag, char *item)
 {

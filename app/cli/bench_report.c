@@ -1,19 +1,16 @@
-/* Benchmark results as llama-bench prints them: a Markdown table, or JSON with the same fields. */
+/* Benchmark results as llama-bench prints them: a Markdown table, or records with its fields. */
 #include "cli/bench.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
 #include <time.h>
+
+#include "base/utf8.h"
 
 typedef struct model_summary {
     char name[64]; /* The architecture, and the type that holds most of the bytes. */
     uint64_t bytes, weights;
 } model_summary;
-
-typedef struct spread {
-    double mean, deviation;
-} spread;
 
 static model_summary summarise(const cria_model *model)
 {
@@ -23,7 +20,7 @@ static model_summary summarise(const cria_model *model)
     for (size_t i = 0; i < model->gguf->n_tensors; i++) {
         const cria_tensor *t = &model->gguf->tensors[i];
         summary.bytes += t->size;
-        summary.weights += (uint64_t)(t->shape[0] * t->shape[1] * t->shape[2] * t->shape[3]);
+        summary.weights += (uint64_t)cria_tensor_values(t);
         bytes[t->type->type] += t->size;
         if (bytes[t->type->type] > bytes[commonest->type]) commonest = t->type;
     }
@@ -41,22 +38,20 @@ static double tokens_per_second(const bench_result *result, int repeat)
     return (result->prompt + result->generated) / result->seconds[repeat];
 }
 
-static spread measure(const bench_result *result, double (*sample)(const bench_result *, int))
+static cria_tally measure(const bench_result *result, double (*sample)(const bench_result *, int))
 {
-    double sum = 0, squares = 0;
-    for (int i = 0; i < result->repeats; i++) sum += sample(result, i);
-    const double mean = sum / result->repeats;
-    for (int i = 0; i < result->repeats; i++)
-        squares += (sample(result, i) - mean) * (sample(result, i) - mean);
-    return (spread){mean, sqrt(squares / CRIA_MAX(result->repeats - 1, 1))};
+    cria_tally tally = {0};
+    for (int i = 0; i < result->repeats; i++) cria_tally_add(&tally, sample(result, i));
+    return tally;
 }
 
-void bench_name_test(char name[BENCH_NAME_SIZE], const bench_result *result)
+void bench_name_test(char name[BENCH_NAME_SIZE], int prompt, int generated, int depth)
 {
-    const int size = snprintf(name, BENCH_NAME_SIZE, "%s%d", result->prompt ? "pp" : "tg",
-                              result->prompt + result->generated);
-    if (result->depth)
-        snprintf(name + size, (size_t)(BENCH_NAME_SIZE - size), " @ d%d", result->depth);
+    int size = prompt ? snprintf(name, BENCH_NAME_SIZE, "pp%d", prompt) : 0;
+    if (generated)
+        size += snprintf(name + size, (size_t)(BENCH_NAME_SIZE - size), "%stg%d", prompt ? "+" : "",
+                         generated);
+    if (depth) snprintf(name + size, (size_t)(BENCH_NAME_SIZE - size), " @ d%d", depth);
 }
 
 /* ---- The table ---- */
@@ -80,7 +75,7 @@ static void print_heading(const column *columns, size_t count)
     puts("|");
 }
 
-static void print_row(const bench_report *report, const bench_result *result)
+static void print_row(bench_report *report, const bench_result *result)
 {
     enum { MODEL, SIZE, PARAMS, BACKEND, THREADS, BATCH, KEYS, VALUES, ISA, TEST, SPEED, COLUMNS };
     column columns[COLUMNS] = {
@@ -99,7 +94,7 @@ static void print_row(const bench_report *report, const bench_result *result)
     const cria_context *context = result->context;
     const model_summary model = summarise(context->model);
     const bool gibibytes = model.bytes >= 1 << 30, billions = model.weights >= 1000000000;
-    const spread speed = measure(result, tokens_per_second);
+    const cria_tally speed = measure(result, tokens_per_second);
 #define CELL(at, ...) snprintf(columns[at].cell, sizeof columns[at].cell, __VA_ARGS__)
     CELL(MODEL, "%s", model.name);
     CELL(SIZE, "%.2f %s", (double)model.bytes / (gibibytes ? 0x1p30 : 0x1p20),
@@ -110,18 +105,18 @@ static void print_row(const bench_report *report, const bench_result *result)
     CELL(KEYS, "%s", context->options.key_type->name);
     CELL(VALUES, "%s", context->options.value_type->name);
     CELL(ISA, "%s", context->backend->isa);
-    CELL(SPEED, "%.2f ± %.2f", speed.mean, speed.deviation);
+    CELL(SPEED, "%.2f ± %.2f", speed.mean, cria_tally_deviation(speed));
 #undef CELL
-    bench_name_test(columns[TEST].cell, result);
+    bench_name_test(columns[TEST].cell, result->prompt, result->generated, result->depth);
 
-    if (report->rows == 0) print_heading(columns, COLUMNS);
+    if (report->rows++ == 0) print_heading(columns, COLUMNS);
     columns[SPEED].width++; /* The sign takes two bytes. */
     for (const column *c = columns; c < columns + COLUMNS; c++)
         if (c->width) printf("| %*s ", c->width, c->cell);
     puts("|");
 }
 
-/* ---- JSON ---- */
+/* ---- Records ---- */
 
 /* The fields for llama.cpp's own switches, set to what describes a run of cria. */
 static const char fixed_fields[] =
@@ -173,39 +168,63 @@ static int describe_test(json_t *object, const bench_result *result)
         failed |= json_array_append_new(times, json_integer((json_int_t)nanoseconds(result, i)));
         failed |= json_array_append_new(speeds, json_real(tokens_per_second(result, i)));
     }
-    const spread duration = measure(result, nanoseconds);
-    const spread speed = measure(result, tokens_per_second);
-    json_t *fields = json_pack("{si si si ss sI sI sf sf so so}", "n_prompt", result->prompt,
-                               "n_gen", result->generated, "n_depth", result->depth, "test_time",
-                               when, "avg_ns", (json_int_t)duration.mean, "stddev_ns",
-                               (json_int_t)duration.deviation, "avg_ts", speed.mean, "stddev_ts",
-                               speed.deviation, "samples_ns", times, "samples_ts", speeds);
-    return failed | json_object_update_new(object, fields);
-}
-
-static cria_status print_object(const bench_report *report, const bench_result *result,
-                                cria_error *err)
-{
-    json_t *object = json_loads(fixed_fields, 0, NULL);
-    const bool failed = describe_setting(object, result->context) || describe_test(object, result);
-    if (!failed) {
-        fputs(report->rows ? ",\n" : "[\n", stdout);
-        json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-    }
-    json_decref(object);
-    return failed ? cria_fail_memory(err) : CRIA_OK;
+    const cria_tally duration = measure(result, nanoseconds);
+    const cria_tally speed = measure(result, tokens_per_second);
+    json_t *fields = json_pack(
+        "{si si si ss sI sI sf sf so so}", "n_prompt", result->prompt, "n_gen", result->generated,
+        "n_depth", result->depth, "test_time", when, "avg_ns", (json_int_t)duration.mean,
+        "stddev_ns", (json_int_t)cria_tally_deviation(duration), "avg_ts", speed.mean, "stddev_ts",
+        cria_tally_deviation(speed), "samples_ns", times, "samples_ts", speeds);
+    failed |= json_object_update_new(object, fields);
+    return failed | (result->profile ? json_object_set(object, "profile_ms", result->profile) : 0);
 }
 
 cria_status bench_report_add(bench_report *report, const bench_result *result, cria_error *err)
 {
-    if (report->json) CRIA_TRY(print_object(report, result, err));
-    else print_row(report, result);
-    report->rows++;
+    json_t *record = json_loads(fixed_fields, 0, NULL);
+    const bool failed = describe_setting(record, result->context) ||
+                        describe_test(record, result) ||
+                        (report->records && json_array_append(report->records, record));
+    if (!failed && report->format == BENCH_MD) print_row(report, result);
+    else if (!failed) bench_print_record(report, record);
+    json_decref(record);
     fflush(stdout);
-    return CRIA_OK;
+    return failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
 void bench_report_end(const bench_report *report)
 {
-    if (report->rows) puts(report->json ? "\n]" : "\nbuild: cria " CRIA_VERSION_STRING);
+    if (report->rows && report->format == BENCH_JSON) puts("\n]");
+    if (report->rows && report->format == BENCH_MD) puts("\nbuild: cria " CRIA_VERSION_STRING);
+}
+
+int bench_field(const json_t *record, const char *name)
+{
+    return (int)json_integer_value(json_object_get(record, name));
+}
+
+static const char *text_field(const json_t *record, const char *name)
+{
+    const char *text = json_string_value(json_object_get(record, name));
+    return text ? text : "";
+}
+
+void bench_label(char label[BENCH_LABEL_SIZE], const bench_report *report, const json_t *record)
+{
+    const char *path = text_field(record, "model_filename"), *slash = strrchr(path, '/');
+    cria_text name = cria_text_of(slash ? slash + 1 : path);
+    name.size = CRIA_MIN(name.size, BENCH_LABEL_SIZE / 2);
+    name.size -= cria_utf8_incomplete_tail(name.data, name.size);
+    cria_buffer text = {0};
+    cria_buffer_printf(&text, "%.*s -t %d", (int)name.size, name.data,
+                       bench_field(record, "n_threads"));
+    if (report->show_batch) cria_buffer_printf(&text, " -ub %d", bench_field(record, "n_ubatch"));
+    if (report->show_key_type) cria_buffer_printf(&text, " -ctk %s", text_field(record, "type_k"));
+    if (report->show_value_type)
+        cria_buffer_printf(&text, " -ctv %s", text_field(record, "type_v"));
+    if (report->show_isa) cria_buffer_printf(&text, " --isa %s", text_field(record, "isa"));
+    snprintf(label, BENCH_LABEL_SIZE, "%s", text.failed ? "" : text.data);
+    cria_buffer_free(&text);
+    for (char *at = label; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == '|') *at = '?'; /* They would break a table. */
 }

@@ -181,6 +181,11 @@ const char *cli_text(const cli_args *args, const char *flag)
     return NULL;
 }
 
+cria_text cli_spelling(const cli_flag *flag)
+{
+    return (cria_text){flag->option->spellings, strcspn(flag->option->spellings, " ")};
+}
+
 const char *cli_input(const cli_args *args, const char *flag)
 {
     const char *path = cli_text(args, flag);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 typedef struct cli_flag {
     const struct cli_option *option;
@@ -32,6 +32,9 @@ const char *cli_input(const cli_args *args, const char *flag); /* A path, where 
 bool cli_has(const cli_args *args, const char *flag);
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
                     int64_t most);
+
+/* The first spelling of a flag that was given. */
+cria_text cli_spelling(const cli_flag *flag);
 
 /* For one item of a list. `flag` only words the error. */
 int64_t cli_parse_integer(const char *flag, const char *text, int64_t least, int64_t most);

@@ -51,11 +51,16 @@
 /* Timing */
 {"-p --n-prompt", "LIST", "bench", "prompt lengths, as 4,512 or 1-8*2 or 0-64+16 (default: 512)"},
 {"-n --n-gen", "LIST", "bench", "tokens to generate (default: 128)"},
+{"-pg", "P,N", "bench", "also time a prompt of P tokens and N after it; repeatable"},
 {"-d --n-depth", "LIST", "bench", "tokens already in the context (default: 0)"},
 {"-r --repetitions", "N", "bench", "repeats of each test (default: 5)"},
-{"-o --output", "md|json", "bench", "the format of the results (default: md)"},
+{"-o --output", "FORMAT", "bench", "md (default), csv, json, jsonl or sql"},
 {"--no-warmup", NULL, "bench", "skip the untimed first run of each test"},
 {"--profile", NULL, "bench", "also print where the time went, to stderr"},
+{"--trace", "FILE", "bench", "write each op of one more run of each test as a Chrome trace"},
+{"--vs", "COMMAND", "bench", "compare with another build of cria, or with llama-bench"},
+{"--plot", "FILE", "bench", "draw speed against depth, as SVG"},
+{"--progress", NULL, "bench", NULL},
 
 /* The server */
 {"--host", "ADDRESS", "serve", "where to listen (default: 127.0.0.1)"},
