@@ -12,7 +12,16 @@ HEADER = """\
 #include "quant/codebooks.h"
 
 /* clang-format off */"""
-PER_LINE = 12
+IQ3_XXS_BIAS = 32
+
+
+def table(name: str, bits: int, words: list[int]) -> str:
+    per_line = 96 // (bits // 4 + 4)
+    lines = [
+        "    " + " ".join(f"0x{word:0{bits // 4}x}," for word in words[first : first + per_line])
+        for first in range(0, len(words), per_line)
+    ]
+    return "\n".join([f"const uint{bits}_t cria_{name}[{len(words)}] = {{", *lines, "};"])
 
 
 def levels(name: str, values: Iterable[float]) -> str:
@@ -29,11 +38,13 @@ def codebook(name: str, quant: Any) -> str:
         sum(quant.grid_map.index(value) << bits * place for place, value in enumerate(entry))
         for entry in quant.grid.reshape(count, width)
     ]
-    lines = [
-        "    " + " ".join(f"0x{word:04x}," for word in words[first : first + PER_LINE])
-        for first in range(0, count, PER_LINE)
-    ]
-    return "\n".join([f"const uint16_t cria_{name}_codebook[{count}] = {{", *lines, "};"])
+    return table(f"{name}_codebook", 16, words)
+
+
+def iq3_xxs_codes() -> str:
+    quants.IQ3_XXS.init_grid()
+    entries = quants.IQ3_XXS.grid.reshape(-1, 4).astype("u1") // 2 + IQ3_XXS_BIAS
+    return table("iq3_xxs_codes", 32, entries.view("<u4").ravel().tolist())
 
 
 def main() -> None:
@@ -50,6 +61,7 @@ def main() -> None:
         codebook("iq2_s", quants.IQ2_S),
         codebook("iq3_xxs", quants.IQ3_XXS),
         codebook("iq3_s", quants.IQ3_S),
+        iq3_xxs_codes(),
     ]
     print("\n\n".join(parts))
 

@@ -17,3 +17,7 @@ extern const uint16_t cria_iq2_s_codebook[1024];
 
 /* An entry is the digits (0 to 7) of four weights, a nibble each, the first weight lowest. */
 extern const uint16_t cria_iq3_xxs_codebook[256], cria_iq3_s_codebook[512];
+
+/* IQ3_XXS's entries again, a byte per weight: half its level, plus the bias. */
+enum { CRIA_IQ3_XXS_BIAS = 32 };
+extern const uint32_t cria_iq3_xxs_codes[256];

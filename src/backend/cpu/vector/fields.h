@@ -1,11 +1,13 @@
 /* Moves the small fields of a block into bytes, for the unpackers. Shuffles stay within 16 bytes,
  * which is four rows. A level supplies:
- *   v_shuffle(x, i)              Byte i of x, for each byte of i. Both are taken 16 bytes at a
- * time. v_zip(a, b, half)            The bytes of that half of a and of b, alternately. v_where(x,
- * bit, yes, no)     Per byte: `yes` if x has the one bit that `bit` has, else `no`.
- *   v_entries(table, size, x, count)
- *                                Replaces each 16-bit index in `count` vectors by its entry.
- *                                `count` is a multiple of 8, and `size` of 64. */
+ *
+ * - v_shuffle(x, i): byte i of x, for each byte of i. Both are taken 16 bytes at a time.
+ * - v_zip(a, b, half): the bytes of that half of a and of b, alternately.
+ * - v_where(x, bit, yes, no): per byte, `yes` if x has the one bit that `bit` has, else `no`.
+ * - v_entries(table, size, x, count): replaces each 16-bit index in `count` vectors by its entry.
+ *   `count` is a multiple of 8, and `size` of 64.
+ * - v_look_up_words(table, x, out), if it defines WORD_LOOK_UPS: out[j] is the entry for byte j of
+ *   each lane of the vector at x. */
 #pragma once
 
 #include "backend/cpu/vector/product.h"

@@ -9,9 +9,6 @@ typedef struct pass {
     size_t chunk; /* Its offset in each token's chunks. */
     int groups;
     bool first, last;
-    /* Weights to come are requested a few lines per group, so that memory is never idle. */
-    const uint8_t *ahead, *ahead_end;
-    int lines;
 } pass;
 
 INLINE vf total_so_far(const pass *p, int token, int strip)
@@ -19,9 +16,10 @@ INLINE vf total_so_far(const pass *p, int token, int strip)
     return p->first ? v_set(0) : v_load(p->job->partial + token * TILE + strip * LANES);
 }
 
-INLINE void multiply_tokens(form f, int tokens, pass *p, int first)
+INLINE void multiply_tokens(form f, int tokens, const pass *p, int first)
 {
     const cria_tile_job *job = p->job;
+    const shape k = {f, tokens, STRIPS, .panel = true};
     const cria_chunk *x[PANEL_TOKENS];
     sums sum;
     UNROLLED (int t = 0; t < tokens; t++) {
@@ -31,13 +29,23 @@ INLINE void multiply_tokens(form f, int tokens, pass *p, int first)
             if (!f.super) sum.total[t][s] = total_so_far(p, first + t, s);
         }
     }
-    const uint8_t *ahead = p->ahead;
-    for (int g = 0; g < p->groups; g++) {
-        for (int i = 0; i < p->lines && ahead < p->ahead_end; i++, ahead += 64)
-            __builtin_prefetch(ahead, 0, 2);
-        add_group(f, tokens, STRIPS, p->weights->groups[g], x, g, &sum);
+    /* The next round's activations are fetched meanwhile, a little in each group. */
+    const bool wraps = first + 2 * tokens > job->tokens;
+    const int8_t *next[PANEL_TOKENS];
+    UNROLLED (int t = 0; t < tokens; t++) {
+        const cria_chunk *chunk =
+            wraps ? (const cria_chunk *)job->x[t] + job->step : job->x[first + tokens + t];
+        chunk += p->chunk;
+        __builtin_prefetch(chunk->sums);
+        __builtin_prefetch(chunk->scale);
+        next[t] = widens(k) ? chunk->wide[0] : chunk->code;
     }
-    p->ahead = ahead;
+    const int groups = f.super ? CRIA_CHUNK / f.group : p->groups;
+    ROLLED (int g = 0; g < groups; g++) {
+        UNROLLED (int t = 0; t < tokens; t++)
+            __builtin_prefetch(next[t] + g * f.group * (widens(k) ? 2 : 1));
+        add_group(k, p->weights->groups[g], x, g, &sum);
+    }
     UNROLLED (int t = 0; t < tokens; t++) {
         float *to = p->last ? job->y[first + t] + job->at : job->partial + (first + t) * TILE;
         UNROLLED (int s = 0; s < STRIPS; s++)
@@ -55,7 +63,8 @@ INLINE void multiply_panels(form f, const cria_tile_job *job, panel_filler *fill
     const int rounds = CRIA_CEIL_DIV(job->tokens, PANEL_TOKENS);
     const uint8_t *blocks = job->tile;
     pass p = {.job = job, .weights = &weights};
-    p.lines = CRIA_CEIL_DIV((int)chunk_size / 64, rounds * (CRIA_CHUNK / f.group));
+    /* Weights to come are requested a few lines per round, so that memory is never idle. */
+    const int lines = CRIA_CEIL_DIV((int)chunk_size / 64, rounds);
     for (int column = 0; column < job->columns; column += CRIA_CHUNK, p.chunk += job->step) {
         const int count = CRIA_MIN(CRIA_CHUNK, job->columns - column);
         const size_t size = chunk_size * (size_t)count / CRIA_CHUNK;
@@ -63,14 +72,15 @@ INLINE void multiply_panels(form f, const cria_tile_job *job, panel_filler *fill
         p.groups = count / f.group;
         p.first = column == 0;
         p.last = column + count == job->columns;
-        p.ahead = blocks + chunk_size + PREFETCH_BYTES;
-        p.ahead_end = p.ahead + size;
+        const uint8_t *ahead = blocks + chunk_size + PREFETCH_BYTES, *ahead_end = ahead + size;
         blocks += size;
         /* Even rounds, since one with a token or two would wait on its own chains. */
         for (int round = 0, first = 0; round < rounds; round++) {
             const int tokens = job->tokens - first >= 2 * PANEL_TOKENS
                                    ? PANEL_TOKENS
                                    : CRIA_CEIL_DIV(job->tokens - first, rounds - round);
+            for (int i = 0; i < lines && ahead < ahead_end; i++, ahead += 64)
+                __builtin_prefetch(ahead, 0, 2);
             UNROLLED (int n = PANEL_TOKENS / 2; n <= PANEL_TOKENS; n++)
                 if (tokens == n) multiply_tokens(f, n, &p, first);
             first += tokens;

@@ -8,8 +8,6 @@
  * Beyond the scalar level's primitives, a level supplies:
  *   v_dot(p, u, x)        p + the products of unsigned bytes u and signed bytes x, four to a lane.
  *                         With NARROW_DOTS, a lane of p is two 16-bit sums of two products each.
- *   v_dot_signed(p, c, x) The same for signed bytes c. Only with NARROW_DOTS.
- *   v_dot_lane(p, u, x, i) v_dot with lane i of x in every lane. Only if it defines LANE_DOTS.
  *   v_pairs(t, a, b)      t + the products of signed 16-bit halves, two to a lane.
  *   v_lookup(table, i)    table[i] for each byte, in a table of 16.
  *   v_from_f16(x)         The low half of each lane, as a float.
@@ -66,7 +64,8 @@ typedef struct group {
         vi sub_scale; /* Super forms. */
         vf scale;     /* Plain forms. */
     };
-    vf offset; /* Plain forms. */
+    vf offset;                   /* Plain forms. */
+    vu odd[NARROW_DOTS ? 8 : 1]; /* A panel that widens has the even codes in `code`. */
 } group;
 
 /* What the groups of a super block share. */
@@ -90,12 +89,12 @@ typedef void unpack_header(const uint8_t *block, header *out);
 /* The word, or the head or tail, that starts `at` bytes into the block as the file has it. */
 INLINE vu word_at(const uint8_t *block, int at)
 {
-    return (vu)v_load(block + at * LANES);
+    return (vu)v_load(block + (ptrdiff_t)at * LANES);
 }
 
 INLINE vf f16_at(const uint8_t *block, int at)
 {
-    return v_load_f16(block + at * LANES);
+    return v_load_f16(block + (ptrdiff_t)at * LANES);
 }
 
 /* Bits shift to shift + width - 1 of each byte. */
@@ -129,43 +128,27 @@ INLINE vi widened(vu bytes, bool odd)
 typedef struct shape {
     form form;
     int tokens, strips;
+    bool panel;
 } shape;
 
-/* For several tokens, it pays to widen signed codes once and multiply in 16 bits (Zen 4). */
+/* For several tokens, it pays to widen signed codes once and multiply in 16 bits. */
 INLINE bool widens(shape k)
 {
-    return is_signed(k.form) && k.tokens > 2;
+    return is_signed(k.form) && (k.panel || k.tokens > 2);
 }
 
-INLINE vi dot_step(shape k, vi partial, vu codes, vi x, bool odd)
-{
-    if (widens(k)) return v_pairs(partial, widened(codes, odd), x);
+/* NOLINTBEGIN(bugprone-macro-parentheses): `t` and `s` are being declared. */
+#define EACH_SUM(k, t, s)                                                                          \
+    UNROLLED (int t = 0; t < (k).tokens; t++)                                                      \
+        UNROLLED (int s = 0; s < (k).strips; s++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Each defines ready_group, and add_codes, which adds a group's integer sums to `block`. */
 #if NARROW_DOTS
-    if (is_signed(k.form)) return v_dot_signed(partial, codes, x);
-#endif
-    return v_dot(partial, codes, x);
-}
-
-/* Adds word i of group g. */
-INLINE void add_word(shape k, const group *w, const cria_chunk *const *x, int g, int i,
-                     vi partial[PANEL_TOKENS][STRIPS])
-{
-#ifdef LANE_DOTS
-    UNROLLED (int t = 0; t < k.tokens; t++) {
-        const vi words = (vi)v_load(x[t]->code + g * k.form.group + i / LANES * LANES * 4);
-        UNROLLED (int s = 0; s < k.strips; s++)
-            partial[t][s] = v_dot_lane(partial[t][s], w[s].code[i], words, i % LANES);
-    }
+#include "backend/cpu/vector/narrow.h"
 #else
-    UNROLLED (int odd = 0; odd <= widens(k); odd++)
-        UNROLLED (int t = 0; t < k.tokens; t++) {
-            const vi four =
-                broadcast((widens(k) ? x[t]->wide[odd] : x[t]->code) + g * k.form.group + i * 4);
-            UNROLLED (int s = 0; s < k.strips; s++)
-                partial[t][s] = dot_step(k, partial[t][s], w[s].code[i], four, odd);
-        }
+#include "backend/cpu/vector/wide.h"
 #endif
-}
 
 /* Running sums of some tokens against some strips. */
 typedef struct sums {
@@ -173,29 +156,12 @@ typedef struct sums {
     vi block[PANEL_TOKENS][STRIPS]; /* Of the super block so far; for plain forms, of the group. */
 } sums;
 
-/* Adds group g of a chunk. Every argument before `w` is a constant. */
-INLINE void add_group(form f, int tokens, int strips, const group *w, const cria_chunk *const *x,
-                      int g, sums *to)
+/* Adds group g of a chunk. */
+INLINE void add_group(shape k, const group *w, const cria_chunk *const *x, int g, sums *to)
 {
-    const shape k = {f, tokens, strips};
-    const bool narrow = NARROW_DOTS && !widens(k);
-    const int steps = f.group / 4, chain = narrow ? f.chain : steps;
-    UNROLLED (int first = 0; first < steps; first += chain) {
-        vi partial[PANEL_TOKENS][STRIPS];
-        UNROLLED (int t = 0; t < tokens; t++)
-            UNROLLED (int s = 0; s < strips; s++)
-                partial[t][s] = f.offset || is_signed(f) ? v_set_int(0) : broadcast(&x[t]->sums[g]);
-        UNROLLED (int i = first; i < first + chain; i++) add_word(k, w, x, g, i, partial);
-        UNROLLED (int s = 0; s < strips; s++) {
-            const vu factor = (vu)(f.super ? w[s].sub_scale : v_set_int(1));
-            UNROLLED (int t = 0; t < tokens; t++) {
-                const vi before = f.super || first > 0 ? to->block[t][s] : v_set_int(0);
-                to->block[t][s] =
-                    narrow ? v_pairs(before, partial[t][s], (vi)((factor & 0xffff) | factor << 16))
-                           : before + partial[t][s] * (vi)factor;
-            }
-        }
-    }
+    const form f = k.form;
+    const int tokens = k.tokens, strips = k.strips;
+    add_codes(k, w, x, g, to->block);
     if (f.super) return;
     UNROLLED (int t = 0; t < tokens; t++) {
         const float scale = x[t]->scale[(unsigned)g * f.group / 32];
@@ -237,6 +203,14 @@ typedef struct layout {
     unpack_stage *stage; /* May be NULL. */
 } layout;
 
+/* Hides a loop's count from the compiler, which would otherwise write out a loop of two turns.
+ * Kernels of more than about 1,500 instructions overflow the processor's cache of decoded ones. */
+INLINE int hidden(int count)
+{
+    if (count > 1) __asm__("" : "+r"(count));
+    return count;
+}
+
 INLINE const uint8_t *staged(layout type, const uint8_t *block, vu room[STAGED_WORDS])
 {
     if (!type.stage) return block;
@@ -246,13 +220,17 @@ INLINE const uint8_t *staged(layout type, const uint8_t *block, vu room[STAGED_W
 
 /* Adds one block of `strips` strips, whose first group is number `first` of the chunk. */
 INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block,
-                       const cria_chunk *const *x, int first, sums *sum)
+                       const cria_chunk *const *x, int first, vf (*totals)[STRIPS])
 {
     const form f = type.form;
+    const shape k = {f, tokens, strips};
     const int turns = type.block / type.stride, per_turn = type.stride / f.group;
     const int strip_size = type.bytes * LANES, turn_size = strips * strip_size / turns;
-    UNROLLED (int t = 0; t < tokens; t++)
-        UNROLLED (int s = 0; s < strips; s++) sum->block[t][s] = v_set_int(0);
+    sums sum;
+    EACH_SUM (k, t, s) {
+        sum.block[t][s] = v_set_int(0);
+        sum.total[t][s] = totals[t][s];
+    }
     vu room[STAGED_WORDS];
     const uint8_t *from = staged(type, block, room);
     ROLLED (int turn = 0; turn < turns; turn++)
@@ -262,53 +240,71 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
             /* Without this the compiler keeps every load for its next use, on the stack. */
             __asm__ volatile("" ::: "memory");
             prefetch_share(block + turn * turn_size, turn_size, i, per_turn);
-            UNROLLED (int s = 0; s < strips; s++) type.group(from + s * strip_size, g, &w[s]);
-            add_group(f, tokens, strips, w, x, first + g, sum);
+            UNROLLED (int s = 0; s < strips; s++) {
+                type.group(from + s * strip_size, g, &w[s]);
+                ready_group(k, &w[s]);
+            }
+            add_group(k, w, x, first + g, &sum);
         }
-    if (!f.super) return;
-    UNROLLED (int s = 0; s < strips; s++) {
-        header shared;
-        type.header(block + s * strip_size, &shared);
-        UNROLLED (int t = 0; t < tokens; t++)
-            sum->total[t][s] = add_block(f, sum->total[t][s], sum->block[t][s], &shared, x[t]);
-    }
+    header shared;
+    if (f.super) type.header(block, &shared);
+    EACH_SUM (k, t, s)
+        totals[t][s] =
+            f.super ? add_block(f, totals[t][s], sum.block[t][s], &shared, x[t]) : sum.total[t][s];
 }
 
 INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
 {
     const int groups = type.block / type.form.group, per_chunk = CRIA_CHUNK / type.form.group;
     /* Small blocks' strips go together, so that they share the activations and the loop. */
-    const int strips = type.form.super ? 1 : STRIPS;
+    const int strips = type.form.super ? 1 : STRIPS, passes = STRIPS / strips;
     const uint8_t *block = job->tile;
     const cria_chunk *x[DIRECT_TOKENS];
-    sums sum[STRIPS];
+    vf totals[STRIPS][DIRECT_TOKENS][STRIPS];
     UNROLLED (int t = 0; t < tokens; t++) {
         x[t] = job->x[t];
-        UNROLLED (int s = 0; s < STRIPS; s++) sum[s / strips].total[t][s % strips] = v_set(0);
+        UNROLLED (int s = 0; s < STRIPS; s++) totals[s / strips][t][s % strips] = v_set(0);
     }
     for (int left = job->columns / type.form.group; left > 0; left -= per_chunk) {
         const int count = type.form.super || left > per_chunk ? per_chunk : left;
         ROLLED (int first = 0; first < count; first += groups)
-            ROLLED (int s = 0; s < STRIPS; s += strips, block += strips * type.bytes * LANES)
-                add_direct(type, tokens, strips, block, x, first, &sum[s]);
+            ROLLED (int i = 0, end = hidden(passes); i < end;
+                    i++, block += strips * type.bytes * LANES)
+                add_direct(type, tokens, strips, block, x, first, totals[i]);
         UNROLLED (int t = 0; t < tokens; t++) x[t] += job->step;
     }
     UNROLLED (int t = 0; t < tokens; t++)
         UNROLLED (int s = 0; s < STRIPS; s++)
-            v_store(job->y[t] + job->at + s * LANES, sum[s / strips].total[t][s % strips]);
+            v_store(job->y[t] + job->at + s * LANES, totals[s / strips][t][s % strips]);
+}
+
+/* Only what the form uses. */
+INLINE void store_group(shape k, const group *w, group *to)
+{
+    UNROLLED (int i = 0; i < k.form.group / 4; i++) {
+        to->code[i] = w->code[i];
+        if (widens(k)) to->odd[i] = w->odd[i];
+    }
+    to->scale = w->scale;
+    if (k.form.offset && !k.form.super) to->offset = w->offset;
 }
 
 INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)
 {
     const int groups = type.block / type.form.group, per_turn = type.stride / type.form.group;
+    const shape k = {type.form, .panel = true};
+    const int strips = hidden(STRIPS), turns = groups / per_turn;
     for (int b = 0; b < count / type.block; b++)
-        ROLLED (int s = 0; s < STRIPS; s++, block += type.bytes * LANES) {
+        ROLLED (int s = 0; s < strips; s++, block += type.bytes * LANES) {
             vu room[STAGED_WORDS];
             const uint8_t *from = staged(type, block, room);
-            ROLLED (int turn = 0; turn < groups / per_turn; turn++)
+            ROLLED (int turn = 0; turn < turns; turn++)
                 UNROLLED (int i = 0; i < per_turn; i++) {
                     const int g = turn * per_turn + i;
-                    type.group(from, g, &out->groups[b * groups + g][s]);
+                    group w;
+                    type.group(from, g, &w);
+                    ready_group(k, &w);
+                    store_group(k, &w, &out->groups[b * groups + g][s]);
                 }
             if (type.form.super) type.header(block, &out->headers[s]);
         }

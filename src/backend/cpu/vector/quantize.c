@@ -52,7 +52,8 @@ INLINE void quantize(form f, cria_chunk *out, const float *x, int count, int bia
         quantize_span(out->code + at, &out->scale[at / span], x + at, span);
     if (!is_signed(f)) sum_groups(f, out, count, bias);
     for (int i = 0; is_signed(f) && i < count; i += 4 * LANES)
-        UNROLLED (int odd = 0; odd < 2; odd++) v_store(out->wide[odd] + i, (vf)widened((vu)v_load(out->code + i), odd));
+        UNROLLED (int odd = 0; odd < 2; odd++)
+            v_store(out->wide[odd] + i, (vf)widened((vu)v_load(out->code + i), odd));
 }
 
 #define QUANTIZER(name, super, group, offset, chain)                                               \

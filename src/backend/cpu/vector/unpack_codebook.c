@@ -210,6 +210,27 @@ INLINE void iq3_xxs_header(const uint8_t *block, header *out)
     out->scale = f16_at(block, 0) * 0.5f;
 }
 
+#ifdef WORD_LOOK_UPS
+/* Where every entry costs a load of its own, it may as well be the four finished codes. */
+static void iq3_xxs_stage(const uint8_t *block, vu *room)
+{
+    UNROLLED (int i = 0; i < 16; i++) room[ENTRIES + i] = word_at(block, 2 + 4 * i);
+    UNROLLED (int g = 0; g < 8; g++) stage_signs_and_scale(room, g, word_at(block, 66 + 4 * g));
+}
+
+INLINE void iq3_xxs_codes(const uint8_t *room, int g, int octets, group *out)
+{
+    const unsigned first = (unsigned)g * octets;
+    out->sub_scale = (vi)staged_word(room, SUB_SCALES + (int)(first / 4));
+    UNROLLED (int i = 0; i < octets; i++) {
+        if (i % 2 == 0)
+            v_look_up_words(cria_iq3_xxs_codes, room + sizeof(vu) * (ENTRIES + (first + i) / 2),
+                            out->code + 2 * i);
+        apply_signs(staged_word(room, SIGNS + (int)(first / 4)), (int)(first % 4) + i,
+                    CRIA_IQ3_XXS_BIAS, out->code + 2 * i);
+    }
+}
+#else
 static void iq3_xxs_stage(const uint8_t *block, vu *room)
 {
     UNROLLED (int i = 0; i < 16; i++)
@@ -218,16 +239,22 @@ static void iq3_xxs_stage(const uint8_t *block, vu *room)
     LOOK_UP(cria_iq3_xxs_codebook, room, 32);
 }
 
+INLINE void iq3_xxs_codes(const uint8_t *room, int g, int octets, group *out)
+{
+    const vu levels = bits_of(level_table(cria_iq3_xxs_levels, 2 * CRIA_IQ3_XXS_BIAS), 1, 7);
+    iq3_group(room, g, octets, levels, CRIA_IQ3_XXS_BIAS, out);
+}
+#endif
+
 /* Codes are half of the levels, so within ±32: with narrow dots, half a group is one chain. */
 INLINE void iq3_xxs_group(const uint8_t *room, int g, group *out)
 {
-    const vu levels = bits_of(level_table(cria_iq3_xxs_levels, 64), 1, 7);
-    iq3_group(room, g, NARROW_DOTS ? 2 : 4, levels, 32, out);
+    iq3_xxs_codes(room, g, NARROW_DOTS ? 2 : 4, out);
 }
 #if NARROW_DOTS
-LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_16, 256, 98, 2, 32, iq3_xxs_header)
+LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_16, 256, 98, 2, CRIA_IQ3_XXS_BIAS, iq3_xxs_header)
 #else
-LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_32, 256, 98, 2, 32, iq3_xxs_header)
+LOOPED_PRODUCT(32, iq3_xxs_stage, iq3_xxs, SUPER_32, 256, 98, 2, CRIA_IQ3_XXS_BIAS, iq3_xxs_header)
 #endif
 
 INLINE void iq3_s_header(const uint8_t *block, header *out)

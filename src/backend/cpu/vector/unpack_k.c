@@ -23,7 +23,7 @@ INLINE void q2_k_group(const uint8_t *block, int g, group *out)
     out->sub_scale = field_of(word_at(block, g / 4 * 4), g % 4 * 8, 4);
     UNROLLED (int i = 0; i < 4; i++) out->code[i] = crumbs_at(block, 16, g, i);
 }
-LOOPED_PRODUCT(128, NULL, q2_k, SUPER_16_OFFSET, 256, 84, 0, 0, q2_k_header)
+PRODUCT(q2_k, SUPER_16_OFFSET, 256, 84, 0, 0, q2_k_header)
 
 INLINE void q3_k_header(const uint8_t *block, header *out)
 {
@@ -90,7 +90,7 @@ INLINE void q6_k_group(const uint8_t *block, int g, group *out)
         out->code[i] = bits_of(low, quarter / 2 * 4, 4) | bits_to(high, quarter * 2, 2, 4);
     }
 }
-LOOPED_PRODUCT(128, NULL, q6_k, SUPER_16, 256, 210, 0, 32, q6_k_header)
+PRODUCT(q6_k, SUPER_16, 256, 210, 0, 32, q6_k_header)
 
 INLINE void iq4_xs_header(const uint8_t *block, header *out)
 {

@@ -28,3 +28,10 @@ INLINE vi v_dot_signed(vi partial, vu codes, vi x)
     return v_dot(partial, (vu)_mm256_abs_epi8((__m256i)codes),
                  (vi)_mm256_sign_epi8((__m256i)x, (__m256i)codes));
 }
+
+INLINE vi v_both_halves(vi x)
+{
+    const vu low = {0x01000100, 0x05040504, 0x09080908, 0x0d0c0d0c,
+                    0x01000100, 0x05040504, 0x09080908, 0x0d0c0d0c};
+    return (vi)v_shuffle((vu)x, low);
+}

@@ -10,6 +10,7 @@
 #define STRIPS 2
 #define FLOAT_ROWS 6
 #define PANEL_TOKENS 4
+#define WORD_LOOK_UPS
 VECTOR_TYPES;
 
 INLINE vf v_fma(vf a, vf b, vf c)
@@ -139,4 +140,25 @@ INLINE void v_entries(const uint16_t *table, int size, vu *x, int count)
 {
     (void)size;
     load_entries(table, (__m256i *)x, count);
+}
+
+/* Loads are what limits this, so a lane's four indices come in one. A gather is slower on Zen. */
+INLINE void v_look_up_words(const uint32_t *table, const uint8_t *indices, vu out[4])
+{
+    typedef uint32_t quarter __attribute__((vector_size(16)));
+    quarter found[2][4];
+    UNROLLED (int lane = 0; lane < LANES; lane++) {
+        uint32_t four;
+        memcpy(&four, indices + 4 * lane, sizeof four);
+        UNROLLED (int j = 0; j < 4; j++) {
+            quarter *to = &found[lane / 4][j];
+            const uint32_t entry = table[four >> 8 * (j % 2) & 255];
+            if (lane % 4 == 0) *to = (quarter){entry};
+            else (*to)[lane % 4] = entry;
+            if (j == 1) four >>= 16;
+            __asm__ volatile("" : "+x"(*to), "+Q"(four)); /* Keeps this order, and byte moves. */
+        }
+    }
+    UNROLLED (int j = 0; j < 4; j++)
+        out[j] = (vu)_mm256_set_m128i((__m128i)found[1][j], (__m128i)found[0][j]);
 }
