@@ -69,6 +69,7 @@
 {"--api-key", "KEY", "serve", "admit only clients that send this; commas separate several"},
 {"--api-key-file", "FILE", "serve", "a file of such keys, one on each line"},
 {"--allow-origin", "URL", "serve", "a site whose pages may call the server; repeatable"},
+{"--pooling", "last|mean", "serve", "how an embedding sums up its text (default: last)"},
 {"--sse-ping-interval", "SECONDS", "serve", "the longest silence in a stream (default: 5)"},
 {"--metrics --slots --embedding --embeddings -v --verbose", NULL, "serve", NULL},
 {"-to --timeout --threads-http -lv --verbosity", "N", "serve", NULL},

@@ -29,10 +29,20 @@ static const struct variable {
     {"LLAMA_ARG_UBATCH", "-ub"},
     {"LLAMA_ARG_CACHE_TYPE_K", "-ctk"},
     {"LLAMA_ARG_CACHE_TYPE_V", "-ctv"},
+    {"LLAMA_ARG_DEVICE", "-dev"},
+    {"LLAMA_ARG_TEMPERATURE", "--temp"},
     {"LLAMA_ARG_TOP_K", "--top-k"},
+    {"LLAMA_ARG_TOP_P", "--top-p"},
+    {"LLAMA_ARG_MIN_P", "--min-p"},
+    {"LLAMA_ARG_REPEAT_PENALTY", "--repeat-penalty"},
+    {"LLAMA_ARG_PRESENCE_PENALTY", "--presence-penalty"},
+    {"LLAMA_ARG_FREQUENCY_PENALTY", "--frequency-penalty"},
+    {"LLAMA_ARG_POOLING", "--pooling"},
+    {"LLAMA_ARG_SSE_PING_INTERVAL", "--sse-ping-interval"},
     {"LLAMA_ARG_CHAT_TEMPLATE_FILE", "--chat-template-file"},
     {"LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "--chat-template-kwargs"},
     {"LLAMA_ARG_REASONING", "--reasoning"},
+    {"LLAMA_ARG_REASONING_EFFORT", "--reasoning-effort"},
     {"LLAMA_ARG_THINK_BUDGET", "--reasoning-budget"},
 };
 
@@ -99,10 +109,14 @@ static cria_status read_keys(word_list *keys, const cli_args *args, cria_error *
 static server_options read_options(const cli_args *args)
 {
     const char *host = cli_text(args, "--host"), *ping = cli_text(args, "--sse-ping-interval");
+    const char *pooling = cli_text(args, "--pooling");
+    if (pooling && strcmp(pooling, "last") != 0 && strcmp(pooling, "mean") != 0)
+        cli_usage_error("--pooling takes last or mean, not \"%s\"", pooling);
     const server_options options = {
         .host = host ? host : "127.0.0.1",
         .port = (int)cli_integer(args, "--port", 8080, 0, 65535),
         .alias = cli_text(args, "--alias"),
+        .pooling = pooling ? pooling : "last",
         .heartbeat = ping ? cli_parse_number("--sse-ping-interval", ping) : 5,
     };
     if (options.heartbeat <= 0 || options.heartbeat > 120)

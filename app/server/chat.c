@@ -21,19 +21,10 @@ static json_t *token(generation *g, choice *c, const cria_event *event)
     return event->count || field_true(g->x->body, "logprobs") ? token_logprobs(g, event) : NULL;
 }
 
-/* Consumes `choices`. Whatever comes once every choice has ended has the timings. */
 static json_t *envelope(const generation *g, json_t *choices)
 {
-    const cria_event totals = generation_totals(g);
-    // clang-format off
-    return json_pack("{so ss sI sO so so*}",
-        "id", prefixed_id("chatcmpl-", g->id),
-        "object", g->streams ? "chat.completion.chunk" : "chat.completion",
-        "created", g->created,
-        "model", g->x->server->model_id,
-        "choices", choices,
-        "timings", g->finished ? timings_of(&totals) : NULL);
-    // clang-format on
+    return openai_envelope(g, "chatcmpl-", g->streams ? "chat.completion.chunk" : "chat.completion",
+                           choices);
 }
 
 /* Consumes `message`, which is the whole of one or a delta. */

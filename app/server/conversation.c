@@ -1,5 +1,4 @@
-/* The library reads conversations as chat completions write them. These help a dialect get there.
- */
+/* The library reads conversations as chat completions write them; other dialects build those. */
 #include <string.h>
 
 #include "base/limits.h"
@@ -76,14 +75,22 @@ cria_status content_text(json_t **out, const json_t *content, cria_error *err)
     return *out ? CRIA_OK : cria_fail_memory(err);
 }
 
-void append_text(json_t *object, const char *key, const json_t *text)
+void append_text(json_t *object, const char *key, cria_text text)
 {
-    const json_t *old = field(object, key);
-    if (!json_string_length(text)) return;
-    json_object_set_new(object, key,
-                        json_pack("s%++%", field_text(object, key), json_string_length(old),
-                                  json_string_length(old) ? "\n" : "", json_string_value(text),
-                                  json_string_length(text)));
+    const cria_text old = text_of(field(object, key));
+    if (!text.size) return;
+    json_object_set_new(
+        object, key,
+        json_pack("s%++%", old.data, old.size, old.size ? "\n" : "", text.data, text.size));
+}
+
+cria_status append_content(json_t *object, const char *key, const json_t *content, cria_error *err)
+{
+    json_t *text;
+    CRIA_TRY(content_text(&text, content, err));
+    append_text(object, key, text_of(text));
+    json_decref(text);
+    return CRIA_OK;
 }
 
 json_t *add_message(json_t *messages, const char *role)
@@ -92,9 +99,22 @@ json_t *add_message(json_t *messages, const char *role)
     return json_array_append_new(messages, message) == 0 ? message : NULL;
 }
 
+json_t *current_turn(json_t *messages, const char *role)
+{
+    json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    return field_is(last, "role", role) ? last : add_message(messages, role);
+}
+
+json_t *add_result(json_t *messages, json_t *call_id)
+{
+    json_t *message = add_message(messages, "tool");
+    set_field(message, "tool_call_id", call_id);
+    return message;
+}
+
 void add_call(json_t *message, const json_t *id, const json_t *name, const json_t *arguments)
 {
-    if (!field(message, "tool_calls")) json_object_set_new(message, "tool_calls", json_array());
+    if (!field(message, "tool_calls")) set_list(message, "tool_calls");
     json_array_append_new(field(message, "tool_calls"),
                           json_pack("{sO* ss s{sO* sO*}}", "id", id, "type", "function", "function",
                                     "name", name, "arguments", arguments));
@@ -111,11 +131,20 @@ json_t *named_tool_choice(const json_t *name)
     return function_tool(name, NULL, NULL);
 }
 
+void set_format(json_t *body, json_t *format)
+{
+    if (field_is(format, "type", "json_schema"))
+        json_object_set_new(body, "response_format",
+                            json_pack("{ss sO}", "type", "json_schema", "json_schema", format));
+    else set_field(body, "response_format", format);
+}
+
 void continue_last_reply(json_t *body)
 {
     const json_t *messages = field(body, "messages");
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
-    if (field_is(last, "role", "assistant") && *field_text(last, "content") &&
+    const bool has_text = *field_text(last, "content") || json_array_size(field(last, "content"));
+    if (field_is(last, "role", "assistant") && has_text &&
         !json_array_size(field(last, "tool_calls")) && !field(body, "add_generation_prompt") &&
         !field(body, "continue_final_message"))
         json_object_set_new(body, "continue_final_message", json_true());

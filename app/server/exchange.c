@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "server/generation.h"
 
 static int collect(const char *bytes, size_t size, void *buffer)
@@ -45,7 +46,7 @@ int http_status_of(cria_status status)
     }
 }
 
-static const char *error_type(int status)
+const char *error_type(int status)
 {
     switch (status) {
     case 401: return "authentication_error";
@@ -71,6 +72,23 @@ json_t *exchange_error(const exchange *x, int status, const char *message)
     return json_pack("{so}", "error", error);
 }
 
+void server_log(const char *format, ...)
+{
+    char line[640];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    for (unsigned char *at = (unsigned char *)line; *at; at++) {
+        if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0) memset(at, '?', 2);
+        if (*at < ' ' || *at == 0x7F) *at = '?';
+    }
+    cria_buffer valid = {0};
+    cria_utf8_add_repaired(&valid, line, strlen(line));
+    if (!valid.failed) fprintf(stderr, "cria: %s\n", valid.data);
+    cria_buffer_free(&valid);
+}
+
 void exchange_refuse(exchange *x, int status, const char *format, ...)
 {
     cria_error err;
@@ -78,6 +96,8 @@ void exchange_refuse(exchange *x, int status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(err.message, sizeof err.message, format, arguments);
     va_end(arguments);
+    if (x->server->ready)
+        server_log("%s: %d, %s", x->route ? x->route->path : "refused", status, err.message);
     x->status = status;
     x->type = "application/json";
     cria_buffer_free(&x->out);

@@ -11,9 +11,9 @@ struct server {
     struct MHD_Daemon *daemon;
     char url[320];
     bool loopback;
-    atomic_bool ready, stopping;
-    atomic_int exchanges, generations; /* Under way. */
-    atomic_size_t body_bytes;          /* Held by all exchanges together. */
+    atomic_bool ready, stopping, noted_custom_grammar;
+    atomic_int exchanges, queued; /* Under way; the latter counts choices. */
+    atomic_size_t body_bytes;     /* Held by all exchanges together. */
 
     /* Set once, before `ready`. */
     const cria_model *model;
@@ -65,6 +65,10 @@ cria_status exchange_answer(exchange *x, json_t *value);
 json_t *exchange_error(const exchange *x, int status, const char *message);
 void exchange_refuse(exchange *x, int status, const char *format, ...) CRIA_PRINTF(3);
 int http_status_of(cria_status status);
+const char *error_type(int status);
+
+/* One line on stderr. It may quote a client, so control characters are replaced. */
+void server_log(const char *format, ...) CRIA_PRINTF(1);
 
 /* ---- fields.c: all of these accept NULL, and values of the wrong type ---- */
 
@@ -73,6 +77,10 @@ const char *field_text(const json_t *object, const char *key); /* "" if it is no
 bool field_is(const json_t *object, const char *key, const char *text);
 bool field_true(const json_t *object, const char *key);
 json_int_t field_integer(const json_t *object, const char *key);
+cria_text text_of(const json_t *string);
+
+void set_field(json_t *object, const char *key, json_t *value); /* Nothing is set to NULL. */
+json_t *set_list(json_t *object, const char *key);              /* Returns the new, empty list. */
 
 /* A string of any bytes, with U+FFFD for those that are not UTF-8. */
 json_t *string_from(const char *bytes, size_t size);
@@ -110,3 +118,7 @@ cria_status handle_tokenize(exchange *x, cria_error *err); /* tokens.c */
 cria_status handle_detokenize(exchange *x, cria_error *err);
 cria_status handle_apply_template(exchange *x, cria_error *err);
 cria_status handle_count_tokens(exchange *x, cria_error *err);
+
+/* A text's ids, as a list that the caller releases. */
+cria_status tokenize(json_t **out, const server *s, cria_text text, unsigned flags,
+                     cria_error *err);

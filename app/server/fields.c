@@ -30,6 +30,23 @@ json_int_t field_integer(const json_t *object, const char *key)
     return json_integer_value(field(object, key));
 }
 
+cria_text text_of(const json_t *string)
+{
+    if (!json_is_string(string)) return cria_text_of("");
+    return (cria_text){json_string_value(string), json_string_length(string)};
+}
+
+void set_field(json_t *object, const char *key, json_t *value)
+{
+    if (value) json_object_set(object, key, value);
+}
+
+json_t *set_list(json_t *object, const char *key)
+{
+    json_t *list = json_array();
+    return json_object_set_new(object, key, list) == 0 ? list : NULL;
+}
+
 json_t *string_from(const char *bytes, size_t size)
 {
     cria_buffer valid = {0};

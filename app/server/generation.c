@@ -49,6 +49,9 @@ static cria_status open_choice(generation *g, json_t *body, cria_error *err)
         text && c->tokens ? cria_request_open(&c->request, s->engine, text, strlen(text), err)
                           : cria_fail_memory(err);
     free(text);
+    size_t count = 0;
+    if (status == CRIA_OK) cria_request_tokens(c->request, &count);
+    c->totals.prompt_tokens = (int)count;
     return status;
 }
 
@@ -56,17 +59,20 @@ static cria_status open_choices(generation *g, const json_t *bodies, cria_error 
 {
     const json_t *n = g->dialect->takes_n ? field(g->x->body, "n") : NULL;
     const json_int_t each = n ? json_integer_value(n) : 1;
-    if (each < 1 || each > CRIA_MAX_CHOICES)
+    if (each < 1 || each > CRIA_MAX_CHOICES_EACH)
         return cria_fail(err, CRIA_BAD_INPUT, "`n` must be a whole number from 1 to %d",
-                         CRIA_MAX_CHOICES);
+                         CRIA_MAX_CHOICES_EACH);
     const size_t count = json_array_size(bodies) * (size_t)each;
     if (count > CRIA_MAX_CHOICES)
         return cria_fail(err, CRIA_BAD_INPUT, "the request asks for %zu results; the limit is %d",
                          count, CRIA_MAX_CHOICES);
     g->per_prompt = (int)each;
     if (!count || !(g->choices = calloc(count, sizeof *g->choices))) return cria_fail_memory(err);
-    for (size_t i = 0; i < count; i++)
+    /* A prompt that overflows is refused, so there is no call to make it again. */
+    for (size_t i = 0; i < count; i++) {
         CRIA_TRY(open_choice(g, json_array_get(bodies, i / (size_t)each), err));
+        if (g->choices[i].totals.prompt_tokens > g->x->server->context) break;
+    }
     return CRIA_OK;
 }
 
@@ -77,9 +83,6 @@ cria_status generation_open(exchange *x, cria_error *err)
     *g = (generation){
         .x = x, .dialect = x->route->dialect, .created = time(NULL), .notes = json_object()};
     make_id(g->id);
-    if (++x->server->generations > CRIA_MAX_QUEUE)
-        return cria_fail(err, CRIA_NO_MEMORY, "%d requests are under way; try again shortly",
-                         CRIA_MAX_QUEUE);
     json_t *bodies = json_array();
     cria_status status = g->dialect->translate(g, bodies, err);
     if (status == CRIA_OK) status = open_choices(g, bodies, err);
@@ -91,6 +94,7 @@ void generation_close(exchange *x)
 {
     generation *g = x->generation;
     if (!g) return;
+    if (g->queued) x->server->queued -= g->n_choices;
     for (int i = 0; i < g->n_choices; i++) {
         choice *c = &g->choices[i];
         cria_request_close(c->request);
@@ -100,20 +104,23 @@ void generation_close(exchange *x)
         }
         cria_free(c->parts);
         json_decref(c->tokens);
-        json_decref(c->embedding);
+        cria_buffer_free(&c->embedding);
     }
     json_decref(g->notes);
     free(g->choices);
     free(g);
     x->generation = NULL;
-    x->server->generations--;
 }
 
 static void fail(generation *g, int status, const char *message)
 {
     g->finished = true;
-    if (!g->streams) exchange_refuse(g->x, status, "%s", message);
-    else if (g->dialect->fail) g->dialect->fail(g, status, message);
+    if (!g->streams) {
+        exchange_refuse(g->x, status, "%s", message);
+        return;
+    }
+    server_log("%s: %s", g->x->route->path, message);
+    if (g->dialect->fail) g->dialect->fail(g, status, message);
     else send_data(g, exchange_error(g->x, status, message));
 }
 
@@ -149,9 +156,20 @@ static void add_text(generation *g, choice *c, const cria_event *event)
     if (is_call) TELL(close_part, g, c, p);
 }
 
+static void log_totals(const generation *g)
+{
+    const cria_event sum = generation_totals(g);
+    server_log("%s: %d prompt tokens, %d from the cache, in %.2f s; %d generated in %.2f s",
+               g->x->route->path, sum.prompt_tokens, sum.cached_tokens, sum.prompt_seconds,
+               sum.generated_tokens, sum.generation_seconds);
+}
+
 static void end_choice(generation *g, choice *c)
 {
-    if (c->totals.status != CRIA_OK) {
+    if (c->totals.finish == CRIA_FINISH_CANCELLED) {
+        c->totals.finish =
+            CRIA_FINISH_LENGTH; /* Only a dialect's own limit cancels and reads on. */
+    } else if (c->totals.status != CRIA_OK) {
         fail(g, http_status_of(c->totals.status), c->totals.text);
         return;
     }
@@ -159,6 +177,7 @@ static void end_choice(generation *g, choice *c)
     g->finished = ++g->n_done == g->n_choices;
     TELL(end_choice, g, c);
     if (!g->finished) return;
+    log_totals(g);
     if (!g->streams) g->dialect->answer(g);
     TELL(end, g);
 }
@@ -177,7 +196,10 @@ static bool take_event(generation *g, choice *c, int timeout_ms)
     case CRIA_EVENT_REASONING:
     case CRIA_EVENT_CONTENT:
     case CRIA_EVENT_CALL: add_text(g, c, event); break;
-    case CRIA_EVENT_EMBEDDING: c->embedding = g->dialect->embedding(g, event); break;
+    case CRIA_EVENT_EMBEDDING:
+        cria_buffer_add(&c->embedding, event->embedding, event->count * sizeof(float));
+        g->x->out.failed |= c->embedding.failed;
+        break;
     case CRIA_EVENT_DONE: end_choice(g, c); break;
     default: break;
     }
@@ -210,9 +232,13 @@ void generation_advance(generation *g)
 
 static cria_status start_choices(generation *g, cria_error *err)
 {
+    g->queued = true;
+    if (atomic_fetch_add(&g->x->server->queued, g->n_choices) >= CRIA_MAX_QUEUE)
+        return cria_fail(err, CRIA_NO_MEMORY, "%d requests are under way; try again shortly",
+                         CRIA_MAX_QUEUE);
     for (choice *c = g->choices; c < g->choices + g->n_choices; c++) {
         const cria_status status = cria_request_start(c->request, err);
-        if (status == CRIA_CONTEXT_FULL) cria_request_tokens(c->request, &g->x->overflow);
+        if (status == CRIA_CONTEXT_FULL) g->x->overflow = (size_t)c->totals.prompt_tokens;
         if (status != CRIA_OK) return status;
     }
     return CRIA_OK;

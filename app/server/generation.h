@@ -20,9 +20,10 @@ typedef struct choice {
     part *parts;
     size_t n_parts, capacity;
     int n_calls;
-    json_t *tokens; /* The dialect's wording of each generated token that is not yet sent. */
-    json_t *embedding;
-    cria_event totals; /* The latest event; its pointers hold only once it is DONE. */
+    json_t *tokens;        /* The dialect's wording of each generated token that is not yet sent. */
+    json_int_t characters; /* In the tokens so far, if the dialect counts them. */
+    cria_buffer embedding; /* Floats. */
+    cria_event totals;     /* The latest event; its pointers hold only once it is DONE. */
 } choice;
 
 typedef struct generation {
@@ -34,7 +35,7 @@ typedef struct generation {
     int n_choices, n_done;
     int per_prompt; /* Neighbouring choices that share a prompt. */
     json_t *notes;  /* An object for the dialect's own use. */
-    bool streams, finished;
+    bool queued, streams, finished;
     json_int_t events_sent;
     double last_sent;
 } generation;
@@ -45,7 +46,6 @@ typedef struct dialect {
     cria_status (*translate)(generation *g, json_t *bodies, cria_error *err);
     bool takes_n;
     json_t *(*token)(generation *g, choice *c, const cria_event *event); /* NULL to skip it. */
-    json_t *(*embedding)(generation *g, const cria_event *event);
     void (*answer)(generation *g);
     json_t *(*error)(const exchange *x, int status, const char *message);
 
@@ -99,6 +99,10 @@ json_t *timings_of(const cria_event *totals);
 json_t *openai_usage(const generation *g);
 const char *openai_finish(const choice *c);
 
+/* Consumes `choices`. Whatever comes once every choice has ended has the timings. */
+json_t *openai_envelope(const generation *g, const char *id_prefix, const char *object,
+                        json_t *choices);
+
 /* Ends an OpenAI stream: `chunk`, which is consumed, carries the usage if that was asked for. */
 void openai_end(generation *g, json_t *chunk);
 
@@ -116,13 +120,33 @@ cria_status refuse_media(const json_t *content_part, cria_error *err);
 /* A string, or the text of a list of parts with a line end between them. */
 cria_status content_text(json_t **out, const json_t *content, cria_error *err);
 
-/* Appends `text` to the string at `key`, after a line end if there is one already. */
-void append_text(json_t *object, const char *key, const json_t *text);
+/* These append to the string at `key`, after a line end if there is one already. */
+void append_text(json_t *object, const char *key, cria_text text);
+cria_status append_content(json_t *object, const char *key, const json_t *content, cria_error *err);
 
 json_t *add_message(json_t *messages, const char *role);
+json_t *current_turn(json_t *messages, const char *role); /* The last message, or a new one. */
+json_t *add_result(json_t *messages, json_t *call_id);
 void add_call(json_t *message, const json_t *id, const json_t *name, const json_t *arguments);
 json_t *function_tool(const json_t *name, const json_t *description, const json_t *parameters);
 json_t *named_tool_choice(const json_t *name);
 
+/* Sets `response_format` from a format whose schema lies beside its type. Accepts NULL. */
+void set_format(json_t *body, json_t *format);
+
 /* If the conversation ends in the assistant's text, the reply continues it. */
 void continue_last_reply(json_t *body);
+
+/* ---- infill.c ---- */
+
+typedef struct infill {
+    const json_t *prefix, *line; /* Both precede the gap. */
+    const json_t *suffix;
+    const json_t *files; /* Other ones, each with a `filename` and a `text`. */
+} infill;
+
+cria_status add_infill(const generation *g, json_t *bodies, const infill *texts, cria_error *err);
+
+/* ---- responses_input.c ---- */
+
+cria_status responses_translate(generation *g, json_t *bodies, cria_error *err);

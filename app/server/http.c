@@ -1,7 +1,6 @@
 /* Between libmicrohttpd and exchanges: admitting a request, reading its body, sending its answer.
  */
 #include <microhttpd.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -196,9 +195,9 @@ cria_status server_open(server **out, const server_options *options, cria_error 
         MHD_OPTION_END);
     // clang-format on
     if (!s->daemon) return cria_fail_errno(err, "cannot start the HTTP server");
-    fprintf(stderr, "cria: listening on %s\n", s->url);
+    server_log("listening on %s", s->url);
     if (!s->loopback && !options->keys[0])
-        fputs("cria: warning: anyone who reaches this address may use it; set --api-key\n", stderr);
+        server_log("warning: anyone who reaches this address may use it; set --api-key");
     return CRIA_OK;
 }
 
@@ -215,7 +214,7 @@ cria_status server_attach(server *s, const cria_model *model, cria_engine *engin
     s->context = field_integer(s->properties, "context");
     s->started = time(NULL);
     s->ready = true;
-    fprintf(stderr, "cria: ready at %s\n", s->url);
+    server_log("ready at %s", s->url);
     return CRIA_OK;
 }
 

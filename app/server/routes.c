@@ -3,9 +3,20 @@
 #include "base/macros.h"
 #include "server/generation.h"
 
-/* Each also answers under /v1. */
+/* Each that lacks /v1 also answers under it. The first match wins. */
 static const route routes[] = {
     {"POST", "/chat/completions", handle_generation, &chat_dialect},
+    {"POST", "/responses", handle_generation, &responses_dialect},
+    {"POST", "/v1/completions", handle_generation, &completions_dialect},
+    {"POST", "/v1/embeddings", handle_generation, &embeddings_dialect},
+    {"POST", "/v1/messages", handle_generation, &messages_dialect},
+    {"POST", "/v1/messages/count_tokens", handle_count_tokens, &messages_dialect},
+    {"POST", "/completion", handle_generation, &native_dialect},
+    {"POST", "/completions", handle_generation, &native_dialect},
+    {"POST", "/infill", handle_generation, &infill_dialect},
+    {"POST", "/tokenize", handle_tokenize},
+    {"POST", "/detokenize", handle_detokenize},
+    {"POST", "/apply-template", handle_apply_template, &chat_dialect},
     {"GET", "/models", handle_models},
     {"GET", "/models/*", handle_model},
     {"GET", "/health", handle_health, .is_public = true},
@@ -23,10 +34,10 @@ static bool matches(const char *pattern, const char *path)
 
 const route *route_find(const char *method, const char *path)
 {
-    if (strncmp(path, "/v1/", 4) == 0) path += 3;
+    const char *plain = strncmp(path, "/v1/", 4) == 0 ? path + 3 : path;
     const route *found = NULL;
     for (const route *r = routes; r < routes + CRIA_COUNT(routes); r++) {
-        if (!matches(r->path, path)) continue;
+        if (!matches(r->path, path) && !matches(r->path, plain)) continue;
         if (strcmp(r->method, method) == 0) return r;
         if (!found) found = r;
     }

@@ -1,4 +1,6 @@
 /* What the server says about itself, in llama-server's forms. None of it waits for the model. */
+#include <time.h>
+
 #include "base/macros.h"
 #include "server/exchange.h"
 
@@ -18,16 +20,23 @@ cria_status handle_health(exchange *x, cria_error *err)
 }
 
 // clang-format off
-/* Clients look for the context under different names. */
+/* OpenAI's, Anthropic's and llama-server's fields at once. Each has its name for the context. */
 static json_t *describe_model(const server *s)
 {
     const json_t *model = field(s->properties, "model");
-    return json_pack("{sO ss ss sI ss sI sI s{ss} s{sI sO sO sO sO sO}}",
+    char date[32];
+    struct tm parts;
+    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){s->started}, &parts));
+    return json_pack("{sO sO ss ss sI ss ss ss sI sI sI s{ss} s{sI sO sO sO sO sO}}",
         "id", s->model_id,
+        "display_name", s->model_id,
         "object", "model",
         "type", "model",
         "created", s->started,
+        "created_at", date,
         "owned_by", "cria",
+        "lifecycle", "active",
+        "max_input_tokens", s->context,
         "context_length", s->context,
         "max_model_len", s->context,
         "status", "value", "loaded",

@@ -82,6 +82,8 @@ cria_event generation_totals(const generation *g)
         const cria_event *own = &g->choices[i].totals;
         sum.generated_tokens += own->generated_tokens;
         sum.reasoning_tokens += own->reasoning_tokens;
+        sum.drafted_tokens += own->drafted_tokens;
+        sum.accepted_tokens += own->accepted_tokens;
         sum.generation_seconds = CRIA_MAX(sum.generation_seconds, own->generation_seconds);
         if (i % g->per_prompt) continue;
         sum.prompt_tokens += own->prompt_tokens;
@@ -102,7 +104,7 @@ json_t *timings_of(const cria_event *totals)
 {
     const double prompt = totals->prompt_seconds, generating = totals->generation_seconds;
     const int steps = totals->generated_tokens - 1; /* The first token comes with the prompt. */
-    return json_pack("{si si sf sf sf si sf sf sf}",
+    return json_pack("{si si sf sf sf si sf sf sf si si}",
         "cache_n", totals->cached_tokens,
         "prompt_n", totals->computed_tokens,
         "prompt_ms", 1e3 * prompt,
@@ -111,7 +113,9 @@ json_t *timings_of(const cria_event *totals)
         "predicted_n", totals->generated_tokens,
         "predicted_ms", 1e3 * generating,
         "predicted_per_token_ms", 1e3 * ratio(generating, steps),
-        "predicted_per_second", ratio(steps, generating));
+        "predicted_per_second", ratio(steps, generating),
+        "draft_n", totals->drafted_tokens,
+        "draft_n_accepted", totals->accepted_tokens);
 }
 
 json_t *openai_usage(const generation *g)
@@ -123,6 +127,19 @@ json_t *openai_usage(const generation *g)
         "total_tokens", totals.prompt_tokens + totals.generated_tokens,
         "prompt_tokens_details", "cached_tokens", totals.cached_tokens,
         "completion_tokens_details", "reasoning_tokens", totals.reasoning_tokens);
+}
+
+json_t *openai_envelope(const generation *g, const char *id_prefix, const char *object,
+                        json_t *choices)
+{
+    const cria_event totals = g->finished ? generation_totals(g) : (cria_event){0};
+    return json_pack("{so ss sI sO so so*}",
+        "id", prefixed_id(id_prefix, g->id),
+        "object", object,
+        "created", g->created,
+        "model", g->x->server->model_id,
+        "choices", choices,
+        "timings", g->finished ? timings_of(&totals) : NULL);
 }
 // clang-format on
 

@@ -43,6 +43,7 @@ enum {
     CRIA_MAX_CONNECTIONS = 4096,
     CRIA_MAX_QUEUE = 1024,        /* Requests for the model, running or waiting. */
     CRIA_MAX_CHOICES = 2048,      /* Replies or embeddings in one request. */
+    CRIA_MAX_CHOICES_EACH = 128,  /* Replies to one prompt. */
     CRIA_MAX_IDLE_SECONDS = 30,   /* Of silence before a request's headers are whole. */
     CRIA_MAX_STALL_SECONDS = 300, /* Of silence within a body or an answer. */
 };

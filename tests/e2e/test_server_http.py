@@ -1,0 +1,186 @@
+"""The server as a program: flags, who may call, heartbeats, limits, and how things end."""
+
+import http.client
+import json
+import math
+import os
+import signal
+import subprocess
+
+import anthropic
+import openai
+import pytest
+from clients import COUNTING, FIND, HERMES, HI, anthropic_tool, scripted_server
+from scripted import write_scripted
+
+# With these fields, the reply is a call whose argument never ends.
+OPEN_CALL = ['<tool_call>{"name": "find", "arguments": {"needle": "', "x"]
+ENDLESS = {"ignore_eos": True, "logit_bias": {"258": 15}, "temperature": 0, "stream": True}
+STREAMS = {
+    "/v1/chat/completions": {"messages": HI, "tools": [{"type": "function", "function": FIND}]},
+    "/v1/messages": {"messages": HI, "tools": [anthropic_tool(FIND)]},
+    "/v1/responses": {"input": "hi", "tools": [{"type": "function"} | FIND]},
+}
+
+
+@pytest.fixture(scope="module")
+def says(cria, tmp_path_factory):
+    return scripted_server(cria, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def counting(says):
+    with says(COUNTING, "--allow-origin", "https://chat.example") as server:
+        yield server
+
+
+@pytest.fixture
+def endless(says):
+    flags = "--sse-ping-interval", 0.001, "--spec-type", "none", "-c", 1_000_000
+    with says(OPEN_CALL, *flags, template=HERMES, markers={"<y>": 1}) as server:
+        yield server
+
+
+def is_idle(server):
+    return len(server.call("/slots")) == 1
+
+
+def test_flags_win_over_llama_servers_variables(says):
+    env = {"LLAMA_ARG_CTX_SIZE": "96", "LLAMA_ARG_ALIAS": "env", "LLAMA_ARG_N_PREDICT": "1"}
+    flags = "-a", "flag", "--temp", 0.25, "-ngl", 99, "--jinja", "--metrics", "-np", 4
+    with says(COUNTING, *flags, env=env) as server:
+        props = server.call("/props")
+        settings = props["default_generation_settings"]
+        assert (props["model_alias"], settings["n_ctx"]) == ("flag", 96)
+        assert settings["params"]["temperature"] == 0.25
+        assert server.call("/completion", {"prompt": "go"})["content"] == "two"
+        assert "state and cache up to" in server.log and "context 96 tokens" in server.log
+
+
+def test_a_server_that_cannot_start_says_why(cria, counting, tmp_path):
+    model = write_scripted(tmp_path / "model.gguf", COUNTING)
+    port = counting.address.split(":")[1]
+    assert "choose another --port" in cria("serve", "-m", model, "--port", port, status=1).stderr
+    assert "absent" in cria("serve", "-m", tmp_path / "absent.gguf", "--port", 0, status=1).stderr
+    assert "empty" in cria("serve", "-m", model, "--port", 0, "--api-key", "", status=2).stderr
+
+
+def test_it_answers_503_while_it_loads(cria, tmp_path):
+    template = tmp_path / "pipe"  # Loading waits for a writer.
+    os.mkfifo(template)
+    flags = "-m", tmp_path / "unread.gguf", "--port", 0, "--chat-template-file", template
+    with cria.start("serve", *flags, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            address = process.stderr.readline().split("http://")[1].strip()
+            connection = http.client.HTTPConnection(address)
+            connection.request("GET", "/health")
+            response = connection.getresponse()
+            assert (response.status, response.headers["Retry-After"]) == (503, "1")
+        finally:
+            process.terminate()
+
+
+def test_a_key_guards_all_but_health_and_the_page(says, tmp_path):
+    keys = tmp_path / "keys.txt"
+    keys.write_bytes(b"\xef\xbb\xbfsecret-1\r\nsecret-2\r\n")
+    with says(COUNTING, "--api-key-file", keys, env={"LLAMA_API_KEY": "secret-3"}) as server:
+        for key in "secret-1", "secret-2", "secret-3":
+            assert server.client(openai, key).models.list().data
+            assert server.client(anthropic, key).messages.count_tokens(model="", messages=HI)
+        with pytest.raises(openai.AuthenticationError):
+            server.client(openai, "secret-").chat.completions.create(model="", messages=HI)
+        with pytest.raises(anthropic.AuthenticationError):
+            server.client(anthropic, "secret-11").messages.count_tokens(model="", messages=HI)
+        for route in "/props", "/slots", "/metrics", "/v1/models":
+            assert server.refusal(route)[0] == 401
+        assert [server.open(route).status for route in ("/v1/health", "/icon.svg")] == [200, 200]
+        assert "401" in server.log and "secret" not in server.log
+
+
+def test_other_sites_are_refused_unless_listed(counting):
+    def answer(method="POST", **headers):
+        with counting.open("/tokenize", {"content": ""}, headers, method) as response:
+            return response.status, response.headers["Access-Control-Allow-Origin"]
+
+    assert answer(Origin=counting.url) == answer(Host="localhost:1") == (200, None)
+    for origin in "https://other.example", "null", "http://127.0.0.1:1":
+        assert answer(Origin=origin) == answer("OPTIONS", Origin=origin) == (403, None)
+    for host in "other.example", "127.0.0.1.other.example", "localhost.other.example:80":
+        assert answer(Host=host) == answer(Host=host, Origin=f"http://{host}") == (403, None)
+    assert answer(Origin="https://chat.example") == (200, "https://chat.example")
+    assert answer("OPTIONS", Origin="https://chat.example") == (204, "https://chat.example")
+
+
+def test_bad_http_gets_a_clear_answer(counting):
+    def refused(status, words, *request, **options):
+        got, message = counting.refusal(*request, **options)
+        assert got == status and words in message
+
+    refused(400, "line 1", "/v1/chat/completions", b'{"messages": [')
+    refused(400, "the body", "/v1/messages", b'{"system": "\xff"}')
+    refused(400, "the body", "/completion", b"")
+    refused(400, "JSON object", "/completion", b"[]")
+    refused(400, "the body", "/completion", b"[" * 100_000)
+    refused(404, "no route", "/a%0Acria:%1B%FF")
+    refused(405, "takes POST", "/v1/responses")
+    refused(413, "the limit is", "/completion", b"", headers={"Content-Length": str(1 << 30)})
+    assert "/a?cria:?" in counting.log
+    with counting.open("/completion", b'\xef\xbb\xbf{"prompt": "\\ud83d"}\r\n') as response:
+        assert json.load(response)["tokens_evaluated"] == len("\ufffd".encode())
+
+
+@pytest.mark.parametrize(
+    ("route", "beat"),
+    [
+        ("/v1/chat/completions", b": keep-alive"),
+        ("/v1/messages", b"event: ping"),
+        ("/v1/responses", b"event: response.in_progress"),
+    ],
+)
+def test_a_withheld_call_has_heartbeats_and_a_disconnect_ends_it(endless, route, beat):
+    with endless.open(route, STREAMS[route] | ENDLESS) as response:
+        beats = 0
+        while beats < 3 or endless.call("/slots")[0]["next_token"][0]["n_decoded"] < 9:
+            line = response.readline()
+            assert line and b'needle":"' not in line and b"tool_call>" not in line
+            beats += line.strip() == beat
+    endless.wait_until(lambda: is_idle(endless))
+
+
+def test_a_disconnect_ends_an_unstreamed_reply(endless):
+    connection = http.client.HTTPConnection(endless.address)
+    connection.request(
+        "POST", "/completion", json.dumps(ENDLESS | {"prompt": "a", "stream": False})
+    )
+    endless.wait_until(lambda: not is_idle(endless))
+    connection.close()
+    endless.wait_until(lambda: is_idle(endless))
+
+
+def test_a_full_queue_is_a_503_and_spares_the_status_routes(endless):
+    with endless.open("/completion", ENDLESS | {"prompt": ["a"] * 8, "n": 128}):
+        with endless.open("/v1/messages", {"messages": HI}) as response:
+            assert (response.status, response.headers["Retry-After"]) == (503, "1")
+            assert json.load(response)["error"]["type"] == "overloaded_error"
+        assert endless.metric("llamacpp:requests_deferred") >= 1024 - 64
+        assert endless.call("/health") == {"status": "ok"}
+    endless.wait_until(lambda: is_idle(endless))
+    assert endless.call("/completion", {"prompt": "a"})["stop"]
+
+
+def test_sigterm_tells_each_stream_and_exits_cleanly(endless):
+    responses = [endless.open(route, body | ENDLESS) for route, body in STREAMS.items()]
+    endless.process.send_signal(signal.SIGTERM)
+    chat, message, response = [json.loads(r.read().split(b"data: ")[-1]) for r in responses]
+    for error in chat["error"], message["error"], response["response"]["error"]:
+        assert error["message"] == "the server is shutting down"
+    assert endless.process.wait(60) == 0
+
+
+def test_a_damaged_model_fails_the_request_alone(says):
+    with says(COUNTING, lead=math.nan) as server:
+        for api, failure in ("chat", openai.APIError), ("messages", anthropic.APIStatusError):
+            for stream in False, True:
+                with pytest.raises(failure, match="not a number"):
+                    server.ask(api, stream)
+        assert server.call("/health") == {"status": "ok"}
