@@ -3,6 +3,7 @@
 #include <hwloc.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,23 @@ int cria_cpu_cores(void)
     if (cores < 1) cores = count_objects(HWLOC_OBJ_PU);
     cores = within_cgroup(cores);
     return cores < 1 ? 1 : cores;
+}
+
+void cria_cpu_take_share(int index, int count)
+{
+    cpu_set_t all;
+    memset(&all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
+    const int cores = count_objects(HWLOC_OBJ_CORE);
+    hwloc_bitmap_t share = cores > 0 && count > 1 ? hwloc_bitmap_alloc() : NULL;
+    if (!share) return;
+    const int first = index * cores / count, end = (index + 1) * cores / count;
+    for (int i = first; i == first || i < end; i++)
+        hwloc_bitmap_or(share, share,
+                        hwloc_get_obj_by_type(machine, HWLOC_OBJ_CORE, (unsigned)i)->cpuset);
+    if (hwloc_set_cpubind(machine, share, HWLOC_CPUBIND_PROCESS) == 0)
+        (void)hwloc_topology_restrict(machine, share, 0);
+    hwloc_bitmap_free(share);
 }
 
 void cria_cpu_settle(int index, int threads)

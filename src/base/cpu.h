@@ -18,6 +18,10 @@ unsigned cria_cpu_features(void);
 /* The physical cores that affinity allows, capped by a container's quota. At least 1. */
 int cria_cpu_cores(void);
 
+/* For process `index` of the `count` that a launcher put on this machine: drops any binding that it
+ * was given, and keeps to an equal share of the cores. Call it first, before any thread starts. */
+void cria_cpu_take_share(int index, int count);
+
 /* If `threads` is exactly one per core, keeps the calling thread on core `index`. With fewer, the
  * system places them better, since it knows about other programs. */
 void cria_cpu_settle(int index, int threads);

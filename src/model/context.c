@@ -7,7 +7,6 @@
 enum {
     DEFAULT_BATCH = 512,
     STREAMING_BATCHES = 8, /* At most this many times longer, and once per GiB of memory. */
-    STATE_SHARE = 8,       /* Weights that would leave less than 1/8 of the memory do not fit. */
 };
 
 /* Experts that stream from disk are read once a batch, so those batches are longer. */
@@ -28,12 +27,13 @@ static cria_status check_range(const char *what, int value, int limit, cria_erro
 }
 
 static cria_status complete_options(cria_backend_options *options, const cria_plan *plan,
-                                    cria_error *err)
+                                    uint64_t memory, cria_error *err)
 {
     CRIA_TRY(check_range("the thread count", options->threads, CRIA_MAX_THREADS, err));
     CRIA_TRY(check_range("the batch size", options->max_tokens, CRIA_MAX_BATCH, err));
     CRIA_TRY(check_range("the context size", options->max_context, CRIA_MAX_CONTEXT, err));
-    if (!options->max_tokens) options->max_tokens = default_batch(plan, options->memory);
+    if (!options->max_tokens)
+        options->max_tokens = default_batch(plan, cria_weights_budget(memory));
     if (!options->max_context)
         options->max_context = CRIA_MIN(plan->trained_context, CRIA_MAX_CONTEXT);
     if (!options->key_type) options->key_type = cria_type_find(CRIA_F16);
@@ -45,24 +45,12 @@ static cria_status place(cria_context *context, uint64_t memory, cria_error *err
 {
     const cria_plan *plan = &context->model->plan;
     cria_backend_options *options = &context->options;
-    options->memory = memory - memory / STATE_SHARE;
-    CRIA_TRY(complete_options(options, plan, err));
-    CRIA_TRY(cria_devices_open(&context->backend, plan, options, err));
-    const cria_backend *backend = context->backend;
-    options->threads = backend->threads;
-
-    options->in_place |= backend->paged;
-
-    /* Mapped weights come and go with the page cache, so they take nothing from the state. */
-    const uint64_t taken = backend->scratch_size + (backend->paged ? 0 : backend->weight_size);
-    if (taken >= memory)
-        return cria_fail(err, CRIA_NO_MEMORY,
-                         "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "
-                         "more memory, or lower -ub or -c",
-                         (double)taken / (1 << 20), (double)memory / (1 << 20));
-    const uint64_t limit = backend->state_limit ? backend->state_limit : UINT64_MAX;
-    return cria_cache_open(&context->cache, context->backend, plan, options,
-                           CRIA_MIN(memory - taken, limit), err);
+    uint64_t room = 0;
+    CRIA_TRY(complete_options(options, plan, memory, err));
+    CRIA_TRY(cria_devices_fit(&context->backend, plan, options, memory, &room, err));
+    options->threads = context->backend->threads;
+    options->in_place |= context->backend->paged;
+    return cria_cache_open(&context->cache, context->backend, plan, options, room, err);
 }
 
 cria_status cria_context_open(cria_context *out, const cria_model *model,

@@ -23,6 +23,7 @@ typedef struct cria_matrix {
 typedef struct cria_embed_op {
     const cria_tensor *table;
     float scale;
+    bool sparingly; /* Other machines use the table too, so keep no copy of it in memory. */
 } cria_embed_op;
 
 /* Normalises each run of `group` values, then y = that * weight + bias. The optional vectors have
@@ -45,7 +46,10 @@ typedef struct cria_linear_op {
 } cria_linear_op;
 
 /* y = down gating(gate x, up x). With in[1] (i32 expert ids) and in[2] (their weights), y is the
- * weighted sum of that over the chosen experts, added in the order of selection. */
+ * weighted sum of that over the chosen experts, added in the order of selection.
+ *
+ * To split it by rows, placement cuts it in two. CRIA_OP_FFN_UP has no `down` or in[2], and gives
+ * the gating's results for each choice, side by side. CRIA_OP_FFN_DOWN takes those as x. */
 typedef struct cria_ffn_op {
     cria_matrix gate, up, down;
     cria_gating gating;
@@ -229,6 +233,8 @@ typedef enum cria_op_kind {
     CRIA_OP_JOIN,  /* Cuts each input into `pieces`; y is piece 0 of every input, then piece 1... */
     CRIA_OP_SPLIT, /* out[0] gets the start of each of x's `pieces`, and out[1] the rest. */
     CRIA_OP_DOT,   /* y[g] = piece g of x · piece g of in[1], for as many pieces as y is wide. */
+    CRIA_OP_FFN_UP,
+    CRIA_OP_FFN_DOWN,
     CRIA_OP_SEND,
     CRIA_OP_RECEIVE,
     CRIA_OP_KINDS,
@@ -261,6 +267,11 @@ typedef struct cria_op {
         int pieces;
     };
 } cria_op;
+
+static inline bool cria_is_ffn(const cria_op *op)
+{
+    return op->kind == CRIA_OP_FFN || op->kind == CRIA_OP_FFN_UP || op->kind == CRIA_OP_FFN_DOWN;
+}
 
 const char *cria_op_name(cria_op_kind kind); /* In lower case, as in "attention". */
 

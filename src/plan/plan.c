@@ -24,6 +24,8 @@ const char *cria_op_name(cria_op_kind kind)
         [CRIA_OP_CONVOLUTION] = "convolution",
         [CRIA_OP_DELTA] = "delta",
         [CRIA_OP_NGRAM] = "ngram",
+        [CRIA_OP_FFN_UP] = "ffn up",
+        [CRIA_OP_FFN_DOWN] = "ffn down",
         [CRIA_OP_SEND] = "send",
         [CRIA_OP_RECEIVE] = "receive",
     };

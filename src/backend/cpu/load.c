@@ -80,7 +80,7 @@ static cria_status take_inventory(cria_cpu *cpu, inventory *list, cria_error *er
                     w->matrix->tensor->name, w->matrix->tensor->type->name);
             list->all[list->n_all++] = w;
             list->size += packed_size(cpu, w);
-            if (step->op->kind != CRIA_OP_FFN || !step->op->in[1]) continue;
+            if (!cria_is_ffn(step->op) || !step->op->in[1]) continue;
             list->stacks[list->n_stacks++] = w;
             list->stacks_size += packed_size(cpu, w);
         }

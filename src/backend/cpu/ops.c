@@ -23,6 +23,8 @@
     X(JOIN, join)                                                                                  \
     X(SPLIT, split)                                                                                \
     X(DOT, dot)                                                                                    \
+    X(FFN_UP, ffn)                                                                                 \
+    X(FFN_DOWN, ffn)                                                                               \
     X(SEND, send)                                                                                  \
     X(RECEIVE, receive)
 

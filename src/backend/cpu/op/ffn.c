@@ -1,6 +1,6 @@
 /* The gated FFN, dense or of experts. Each (token, choice) pair is a slot. Slots are sorted by
  * expert, so that an expert's weights are read once; a dense FFN is one expert that every token
- * chose. */
+ * chose. Either half can run alone, with the hidden rows in a value rather than in scratch. */
 #include <string.h>
 
 #include "backend/cpu/product.h"
@@ -11,6 +11,7 @@ typedef struct ffn {
     const cria_cpu *cpu;
     const cria_step *step;
     bool routed;
+    int first, last; /* The matrices that the op has. */
     int choices, n_lots;
     size_t tile_size;
     int *ends;    /* Per expert: where its slots end. */
@@ -29,34 +30,45 @@ static size_t stride_of(const cria_weights *weights)
     return CRIA_ROUND_UP((size_t)weights->matrix->rows, 16) | 16;
 }
 
+static void cut_inputs(ffn *job, cria_scratch *scratch, size_t tokens)
+{
+    const cria_weights *weights = job->step->weights;
+    job->x = cria_cut(scratch, tokens, sizeof *job->x);
+    for (int m = GATE; m <= UP; m++) {
+        const bool shares = m == UP && cria_same_input(&weights[GATE], &weights[UP]);
+        job->by_token[m] =
+            shares ? job->by_token[GATE] : cria_input_cut(scratch, &weights[m], tokens);
+        job->by_slot[m] = (cria_input){
+            .x = cria_cut(scratch, tokens * job->choices, sizeof(void *)), .step = tokens};
+    }
+}
+
 static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch, size_t tokens)
 {
     const cria_weights *weights = step->weights;
     ffn job = {.cpu = cpu, .step = step, .routed = step->op->in[1] != 0};
+    job.first = weights[GATE].matrix ? GATE : DOWN;
+    job.last = weights[DOWN].matrix ? DOWN : UP;
     job.choices = job.routed ? cria_width_of(cpu, step->op->in[1]) : 1;
+    for (int m = job.first; m <= job.last; m++)
+        job.tile_size = CRIA_MAX(job.tile_size, weights[m].tile_size);
     const size_t slots = tokens * job.choices;
-    job.ends = cria_cut(scratch, (size_t)weights[GATE].matrix->count, sizeof *job.ends);
+    job.ends = cria_cut(scratch, (size_t)weights[job.first].matrix->count, sizeof *job.ends);
     job.slot_of = cria_cut(scratch, slots, sizeof *job.slot_of);
     job.lots = cria_cut(scratch, slots, sizeof *job.lots);
-    job.x = cria_cut(scratch, tokens, sizeof *job.x);
-    for (int m = GATE; m <= UP; m++) {
-        const bool shares = m == UP && cria_same_input(&weights[GATE], &weights[UP]);
-        job.by_token[m] =
-            shares ? job.by_token[GATE] : cria_input_cut(scratch, &weights[m], tokens);
-        job.by_slot[m] =
-            (cria_input){.x = cria_cut(scratch, slots, sizeof(void *)), .step = tokens};
-    }
-    job.down = cria_input_cut(scratch, &weights[DOWN], slots);
     job.hidden_rows = cria_cut(scratch, slots, sizeof(float *));
     job.result_rows = cria_cut(scratch, slots, sizeof(float *));
+    if (job.first == GATE) cut_inputs(&job, scratch, tokens);
+    if (job.last != DOWN) return job;
+
+    job.down = cria_input_cut(scratch, &weights[DOWN], slots);
     /* Once quantized, the hidden rows are done with, and the results can take their place. */
     cria_scratch reused = *scratch;
-    job.hidden = cria_cut(scratch, slots * stride_of(&weights[GATE]), sizeof(float));
+    if (job.first == GATE)
+        job.hidden = cria_cut(scratch, slots * stride_of(&weights[GATE]), sizeof(float));
     job.results = cria_cut(weights[DOWN].product->quantize ? &reused : scratch,
                            job.routed ? slots * stride_of(&weights[DOWN]) : 0, sizeof(float));
     scratch->used = CRIA_MAX(scratch->used, reused.used);
-    for (int m = GATE; m <= DOWN; m++)
-        job.tile_size = CRIA_MAX(job.tile_size, weights[m].tile_size);
     return job;
 }
 
@@ -77,9 +89,10 @@ static room cut_room(cria_scratch *scratch, size_t tile_size)
 
 static void prepare(cria_cpu *cpu, cria_step *step)
 {
-    step->weights[GATE] = cria_weights_of(cpu, &step->op->ffn.gate);
-    step->weights[UP] = cria_weights_of(cpu, &step->op->ffn.up);
-    step->weights[DOWN] = cria_weights_of(cpu, &step->op->ffn.down);
+    const cria_ffn_op *op = &step->op->ffn;
+    const cria_matrix *const matrices[] = {&op->gate, &op->up, &op->down};
+    for (int m = GATE; m <= DOWN; m++)
+        if (matrices[m]->tensor) step->weights[m] = cria_weights_of(cpu, matrices[m]);
     cria_scratch shared = {0}, local = {0};
     cut_room(&local, cut(cpu, step, &shared, (size_t)cpu->options.max_tokens).tile_size);
     cria_reserve(cpu, shared.used, local.used);
@@ -92,18 +105,37 @@ static int expert_of(const ffn *job, int token, int choice)
                : 0;
 }
 
+static void point_slot(const ffn *job, int slot, int token, int choice)
+{
+    const cria_cpu *cpu = job->cpu;
+    const cria_op *op = job->step->op;
+    const cria_weights *weights = job->step->weights;
+    const cria_row *row = &cpu->rows[token];
+    for (int m = job->first; m <= UP; m++) job->by_slot[m].x[slot] = job->by_token[m].x[token];
+    if (job->hidden) {
+        job->hidden_rows[slot] = job->hidden + slot * stride_of(&weights[GATE]);
+    } else {
+        const cria_value hidden = job->first == GATE ? op->out[0] : op->in[0];
+        const size_t size = (size_t)(cria_width_of(cpu, hidden) / job->choices);
+        job->hidden_rows[slot] = cria_floats_of(cpu, row, hidden) + choice * size;
+    }
+    job->result_rows[slot] = job->routed && job->last == DOWN
+                                 ? job->results + slot * stride_of(&weights[DOWN])
+                                 : cria_floats_of(cpu, row, op->out[0]);
+}
+
 /* A counting sort of the slots, which also cuts each expert's into lots. */
 static void sort_slots(ffn *job)
 {
     const cria_cpu *cpu = job->cpu;
-    const cria_weights *weights = job->step->weights;
-    const int experts = weights[GATE].matrix->count;
+    const cria_weights *weights = &job->step->weights[job->last];
+    const int experts = weights->matrix->count;
     memset(job->ends, 0, (size_t)experts * sizeof *job->ends);
     for (int t = 0; t < cpu->n_rows; t++)
         for (int c = 0; c < job->choices; c++) job->ends[expert_of(job, t, c)]++;
     for (int expert = 0, first = 0; expert < experts; expert++) {
         const int count = job->ends[expert];
-        const int size = count ? cria_lot_size(cpu, count, weights[DOWN].tiles * job->choices) : 0;
+        const int size = count ? cria_lot_size(cpu, count, weights->tiles * job->choices) : 0;
         for (int at = 0; at < count; at += size)
             job->lots[job->n_lots++] = (cria_lot){expert, first + at, CRIA_MIN(size, count - at)};
         job->ends[expert] = first;
@@ -112,11 +144,7 @@ static void sort_slots(ffn *job)
     for (int t = 0; t < cpu->n_rows; t++)
         for (int c = 0; c < job->choices; c++) {
             const int slot = job->slot_of[t * job->choices + c] = job->ends[expert_of(job, t, c)]++;
-            for (int m = GATE; m <= UP; m++) job->by_slot[m].x[slot] = job->by_token[m].x[t];
-            job->hidden_rows[slot] = job->hidden + slot * stride_of(&weights[GATE]);
-            job->result_rows[slot] =
-                job->routed ? job->results + slot * stride_of(&weights[DOWN])
-                            : cria_floats_of(cpu, &cpu->rows[t], job->step->op->out[0]);
+            point_slot(job, slot, t, c);
         }
 }
 
@@ -176,7 +204,7 @@ static int expert_end(const ffn *job, int first)
 /* Lists what a streamed step needs, in the order of its two passes. */
 static void ask_for_experts(const ffn *job)
 {
-    for (int last = UP; last <= DOWN; last++)
+    for (int last = CRIA_MAX(job->first, UP); last <= job->last; last++)
         for (int first = 0, end; first < job->n_lots; first = end) {
             end = expert_end(job, first);
             const int tokens =
@@ -214,31 +242,44 @@ static void observe(const ffn *job, const cria_observer *observer)
     }
 }
 
+static void make_inputs(cria_cpu *cpu, ffn *job)
+{
+    const cria_weights *weights = job->step->weights;
+    for (int t = 0; t < cpu->n_rows; t++)
+        job->x[t] = cria_floats_of(cpu, &cpu->rows[t], job->step->op->in[0]);
+    cria_input_make(cpu, &job->by_token[GATE], &weights[GATE], job->x, cpu->n_rows);
+    if (job->by_token[UP].x != job->by_token[GATE].x)
+        cria_input_make(cpu, &job->by_token[UP], &weights[UP], job->x, cpu->n_rows);
+}
+
+static void run_down(cria_cpu *cpu, ffn *job, int *done)
+{
+    const cria_weights *down = &job->step->weights[DOWN];
+    const int slots = cpu->n_rows * job->choices;
+    cria_input_make(cpu, &job->down, down, (const float *const *)job->hidden_rows, slots);
+    run_pass(job, down_task, down, 1, done);
+    if (job->routed)
+        cria_cpu_share(cpu, cpu->n_rows, (size_t)slots * down->matrix->rows, sum_task, job);
+}
+
 static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     const cria_weights *weights = step->weights;
     cria_scratch shared = cria_shared_scratch(cpu);
     ffn job = cut(cpu, step, &shared, (size_t)cpu->n_rows);
-    const int slots = cpu->n_rows * job.choices;
-    for (int t = 0; t < cpu->n_rows; t++)
-        job.x[t] = cria_floats_of(cpu, &cpu->rows[t], step->op->in[0]);
-    cria_input_make(cpu, &job.by_token[GATE], &weights[GATE], job.x, cpu->n_rows);
-    if (job.by_token[UP].x != job.by_token[GATE].x)
-        cria_input_make(cpu, &job.by_token[UP], &weights[UP], job.x, cpu->n_rows);
+    if (job.first == GATE) make_inputs(cpu, &job);
     sort_slots(&job);
 
     int done = 0;
-    if (weights->shelf) ask_for_experts(&job);
-    run_pass(&job, hidden_task, &weights[GATE], 2, &done);
-    if (cpu->batch->observer) observe(&job, cpu->batch->observer);
-    cria_input_make(cpu, &job.down, &weights[DOWN], (const float *const *)job.hidden_rows, slots);
-    run_pass(&job, down_task, &weights[DOWN], 1, &done);
-    if (job.routed)
-        cria_cpu_share(cpu, cpu->n_rows, (size_t)slots * step->op->ffn.down.rows, sum_task, &job);
+    const bool streams = weights[job.first].shelf != NULL;
+    if (streams) ask_for_experts(&job);
+    if (job.first == GATE) run_pass(&job, hidden_task, &weights[GATE], 2, &done);
+    if (cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
+    if (job.last == DOWN) run_down(cpu, &job, &done);
 
     for (int i = 0; i < job.n_lots; i++)
-        for (int m = GATE; m <= DOWN; m++) cria_count_work(cpu, &weights[m], job.lots[i]);
-    return weights->shelf ? cria_stream_finish(cpu->stream, cpu->err) : CRIA_OK;
+        for (int m = job.first; m <= job.last; m++) cria_count_work(cpu, &weights[m], job.lots[i]);
+    return streams ? cria_stream_finish(cpu->stream, cpu->err) : CRIA_OK;
 }
 
 const cria_cpu_op cria_cpu_ffn = {.prepare = prepare, .run = run};
