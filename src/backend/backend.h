@@ -65,8 +65,9 @@ typedef struct cria_batch {
      * sent must be when it returns. The last range gives `hidden`. */
     int first_op, end_op;
     const cria_observer *observer; /* Optional. Only the CPU heeds it. */
-    /* For a plan with draft heads. If `draft` is not 0, that head runs alone, on tentative spans,
-     * with one row of `previous` per token. `carried` is optional, and has a row per output. */
+    /* For a plan with draft heads. If `draft` is not 0, that head runs alone, in one range, on
+     * tentative spans, with one row of `previous` per token. `carried` is optional, and has a row
+     * per output. */
     int draft;
     const float *previous;
     float *carried;

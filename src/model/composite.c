@@ -50,6 +50,7 @@ static cria_status run(cria_backend *backend, const cria_batch *batch, cria_erro
         return cria_fail(err, CRIA_CANCELLED, "cancelled");
 
     cria_batch stage = *batch;
+    if (batch->draft) return cria_member_run(&c->members[seats[end - 1].part], batch, err);
     if (cria_overwrites_fixed_state(batch)) stage.cancel = NULL;
     for (int first = batch->first_op, last = first; first < end; first = ++last) {
         while (last + 1 < end && seats[last + 1].part == seats[first].part) last++;

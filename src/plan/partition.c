@@ -73,10 +73,20 @@ static void catch_up(const cutter *c, int part, cria_state state, int last)
     }
 }
 
+static void seat_heads(const cutter *c, int part)
+{
+    cria_plan *to = &c->out->parts[part];
+    memcpy(to->drafts, c->plan->drafts, sizeof to->drafts);
+    to->n_drafts = c->plan->n_drafts;
+    fetch(c, part, to->carried = c->plan->carried, -1);
+    fetch(c, part, to->previous = c->plan->previous, -1);
+}
+
 static void seat(const cutter *c, int i)
 {
     const int part = c->part_of[i];
     cria_op op = c->plan->ops[i];
+    if (op.draft && !c->plan->ops[i - 1].draft) seat_heads(c, part);
     cria_state *sources[CRIA_OP_SOURCES];
     for (int s = cria_op_sources(&op, sources); s-- > 0;) catch_up(c, part, *sources[s], i);
     if (op.kind != CRIA_OP_STORE) place(c, part, &op);
@@ -87,7 +97,7 @@ static void seat(const cutter *c, int i)
         const cria_port *port = &c->out->ports[c->port_of[op.out[o]] - 1];
         append(c, part, (cria_op){CRIA_OP_SEND, op.layer, {op.out[o]}, .transfer = port->transfer});
     }
-    if (i < c->plan->n_ops - 1) return;
+    if (op.draft || (i < c->plan->n_ops - 1 && !c->plan->ops[i + 1].draft)) return;
     fetch(c, part, c->out->parts[part].hidden = c->plan->hidden, -1);
     fetch(c, part, c->out->parts[part].logits = c->plan->logits, -1);
 }

@@ -1,10 +1,12 @@
-/* heads MODEL HEADS OUT DEPTH ID...: writes the draft heads' f32 logits, as raw floats. For each
- * token from the second on that has DEPTH - 1 after it, there are DEPTH rows: the guess at its
- * successor, then the next guesses, given that those before were right. */
+/* heads MODEL HEADS OUT DEPTH PARTS ID...: writes the draft heads' f32 logits, as raw floats. For
+ * each token from the second on that has DEPTH - 1 after it, there are DEPTH rows: the guess at its
+ * successor, then the next guesses, given that those before were right. With PARTS above 1, the
+ * heads have a back end of their own, and the trunk's ops take turns on the others. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "arch/arch.h"
+#include "model/composite.h"
 #include "model/model.h"
 
 static cria_error err;
@@ -46,13 +48,37 @@ static void write_guesses(const cria_context *context, const int32_t *ids, int c
     cria_free(logits);
 }
 
+static cria_status open_part(void *options, int part, cria_backend **out, const cria_plan *plan,
+                             cria_error *why)
+{
+    (void)part;
+    return cria_cpu_open(out, plan, options, why);
+}
+
+static void divide(cria_context *context, int parts)
+{
+    const cria_context whole = *context;
+    const cria_plan *plan = &whole.model->plan;
+    int *part_of = cria_alloc((size_t)plan->n_ops, sizeof *part_of);
+    if (!part_of) exit(1);
+    for (int i = 0; i < plan->n_ops; i++)
+        part_of[i] = plan->ops[i].draft ? parts - 1 : i % (parts - 1);
+    cria_context_close(context);
+    *context = (cria_context){.model = whole.model, .options = whole.options};
+    const cria_placement placement = {part_of, parts, open_part, &context->options};
+    must(cria_composite_open(&context->backend, plan, &placement, &context->options, &err));
+    must(cria_cache_open(&context->cache, context->backend, plan, &context->options, UINT64_MAX,
+                         &err));
+    cria_free(part_of);
+}
+
 int main(int argc, char **argv)
 {
     enum { MOST_IDS = 512 };
-    const int count = argc - 5;
+    const int count = argc - 6;
     if (count < 1 || count > MOST_IDS) return 2;
     int32_t ids[MOST_IDS];
-    for (int i = 0; i < count; i++) ids[i] = (int32_t)strtol(argv[5 + i], NULL, 10);
+    for (int i = 0; i < count; i++) ids[i] = (int32_t)strtol(argv[6 + i], NULL, 10);
 
     cria_model *model;
     cria_gguf *heads;
@@ -67,6 +93,8 @@ int main(int argc, char **argv)
         .threads = 1, .max_tokens = 8, .key_type = f32, .value_type = f32};
     cria_context context;
     must(cria_context_open(&context, model, &options, 0, &err));
+    const int parts = (int)strtol(argv[5], NULL, 10);
+    if (parts > 1) divide(&context, parts);
     FILE *out = fopen(argv[3], "wb");
     if (out) write_guesses(&context, ids, count, (int)strtol(argv[4], NULL, 10), out);
     cria_context_close(&context);

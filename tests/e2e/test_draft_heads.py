@@ -45,9 +45,10 @@ def test_logits_match_llama_cpp(tiny, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", HEADED)
-def test_every_packaging_gives_the_same_bits(tiny, tmp_path, name):
+def test_every_packaging_and_placement_gives_the_same_bits(tiny, tmp_path, name):
     model, ids = tiny(name), text(name)[:40]
     expected = guesses(tiny, model, model, ids)
+    assert np.array_equal(guesses(tiny, model, model, ids, parts=3), expected)
     trunk = trunk_alone(model).write(tmp_path / "trunk.gguf")
     for shared in False, True:
         heads = heads_alone(model, shared).write(tmp_path / "heads.gguf")

@@ -60,10 +60,10 @@ def heads_for_llama_cpp(model):
     return file
 
 
-def guesses(tiny, model, heads, ids):
+def guesses(tiny, model, heads, ids, parts=1):
     """cria's logits: [i][d] is the guess at ids[i + 2 + d], drafted once ids[i] was read."""
     driver, out = tiny.cria.path.parent / "tests" / "unit" / "heads", tiny.root / "heads.f32"
     if not driver.is_file():
         pytest.skip(f"{driver} is absent; `make test` builds it")
-    subprocess.run([driver, model, heads, out, str(DEPTH), *map(str, ids)], check=True)
+    subprocess.run([driver, model, heads, out, *map(str, [DEPTH, parts, *ids])], check=True)
     return np.fromfile(out, np.float32).reshape(len(ids) - DEPTH, DEPTH, -1)

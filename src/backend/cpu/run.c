@@ -17,7 +17,9 @@ void cria_cpu_share(cria_cpu *cpu, int count, size_t values, cria_task *task, vo
 
 static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
 {
-    const size_t vocabulary = (size_t)cria_width_of(cpu, cpu->plan->logits);
+    const cria_value logits =
+        batch->draft ? cpu->plan->drafts[batch->draft - 1].logits : cpu->plan->logits;
+    const size_t vocabulary = (size_t)cria_width_of(cpu, logits);
     const size_t carried = (size_t)cria_width_of(cpu, cpu->plan->carried);
     cpu->batch = batch;
     cpu->n_all = cpu->n_wanted = 0;
@@ -27,7 +29,7 @@ static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
             *row = (cria_row){span, span->position + t,
                               cpu->frames + cpu->n_all++ * cpu->frame_size, NULL};
             if (!batch->first_op) *cria_ints_of(cpu, row, CRIA_VALUE_TOKEN) = span->tokens[t];
-            if (batch->draft && cpu->plan->previous && !batch->first_op)
+            if (batch->draft)
                 memcpy(cria_floats_of(cpu, row, cpu->plan->previous),
                        batch->previous + (row - cpu->all) * carried, carried * sizeof(float));
             if (t < span->count - span->outputs) continue;
@@ -89,7 +91,7 @@ static void record(cria_cpu *cpu, const cria_step *first, const cria_step *end, 
 static void copy_out(const cria_cpu *cpu, cria_value value, float *rows)
 {
     const size_t width = (size_t)cria_width_of(cpu, value);
-    for (int i = 0; rows && i < cpu->n_wanted; i++)
+    for (int i = 0; value && rows && i < cpu->n_wanted; i++)
         memcpy(rows + i * width, cria_floats_of(cpu, &cpu->wanted[i], value), width * sizeof *rows);
 }
 
@@ -119,7 +121,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
         if (backend->profile) record(cpu, step, next, started, barriers);
     }
 
-    if (end < cpu->plan->n_ops || !cpu->plan->hidden) return CRIA_OK;
+    if (end < cpu->plan->n_ops) return CRIA_OK;
     const cria_plan *plan = cpu->plan;
     copy_out(cpu, plan->hidden, batch->hidden);
     copy_out(cpu, batch->draft ? plan->drafts[batch->draft - 1].carried : plan->carried,

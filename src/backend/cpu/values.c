@@ -22,8 +22,9 @@ static void find_lives(cria_cpu *cpu, life *lives, const cria_need *needs)
     lives[plan->logits] = (life){.in_logits = true};
     lives[cria_whole(plan, plan->hidden)] = (life){.last_reader = plan->n_ops, .readers = 1};
     for (const cria_draft_head *head = plan->drafts; head < plan->drafts + plan->n_drafts; head++) {
-        lives[head->logits] = lives[plan->logits];
-        lives[head->carried] = lives[plan->carried] = lives[cria_whole(plan, plan->hidden)];
+        lives[head->logits] = (life){.in_logits = true};
+        lives[head->carried] = lives[plan->carried] =
+            (life){.last_reader = plan->n_ops, .readers = 1};
     }
     for (int i = plan->n_ops - 1; i >= 0; i--) {
         const cria_op *op = &plan->ops[i];
