@@ -132,7 +132,7 @@ def test_a_cancelled_prompt_is_kept_and_stalls_nobody(cold):
 def test_short_memory_queues_and_preempts_without_changing_replies(cold):
     # Prompts fit in one page each, but their replies need a second.
     bodies = [SAMPLING | {"prompt": text(i, 116), "max_tokens": 20} for i in range(4)]
-    options = {"batch": 64, "context": 256}
+    options = {"batch": 64, "context": 256, "repack": False}  # Streamed experts would leave more.
     with cold(**options) as engine:
         engine.ask(prompt="a", max_tokens=0)
         one_page = engine.statistics()["state_bytes"]

@@ -44,4 +44,6 @@ def test_a_file_cut_short_under_the_engine_fails_the_request(cria, model, tmp_pa
     with Engine(load(cria), copy, context=256, batch=64, memory=30 * MIB) as engine:
         with copy.open("r+b") as file:
             file.truncate(20 * MIB)
-        assert "download or copy it again" in engine.ask(prompt="hello", max_tokens=1).error
+        reply = engine.ask(prompt="hello", max_tokens=1)
+    assert reply.finish == "error"
+    assert "download or copy it again" in reply.detail
