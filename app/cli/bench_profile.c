@@ -15,13 +15,8 @@ void bench_name_op(char name[BENCH_NAME_SIZE], const cria_op *op)
     const char *kind = op->kind == CRIA_OP_FFN && op->in[1] ? "experts" : cria_op_name(op->kind);
     const cria_tensor *tensors[CRIA_OP_OUTPUTS] = {0};
     if (op->kind == CRIA_OP_EMBED) tensors[0] = op->embed.table;
-    if (op->kind == CRIA_OP_LINEAR)
-        for (int i = 0; i < CRIA_OP_OUTPUTS; i++) tensors[i] = op->linear.matrix[i].tensor;
-    if (op->kind == CRIA_OP_FFN) {
-        tensors[0] = op->ffn.gate.tensor;
-        tensors[1] = op->ffn.up.tensor;
-        tensors[2] = op->ffn.down.tensor;
-    }
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    for (int i = cria_op_matrices(op, matrices); i-- > 0;) tensors[i] = matrices[i]->tensor;
     snprintf(name, BENCH_NAME_SIZE, "%s", kind);
     bool named[CRIA_TYPE_LIMIT] = {0};
     for (int i = 0; i < CRIA_OP_OUTPUTS; i++) {

@@ -5,7 +5,7 @@
 #define ENGINE "run serve "
 #define MEASURE "perplexity imatrix "
 #define COMPUTE ENGINE MEASURE "logits bench "
-#define MODEL COMPUTE "tokenize template "
+#define MODEL COMPUTE "tokenize template inspect "
 
 /* The model */
 {"-m --model", "PATH", MODEL, "a GGUF file, or a Hugging Face folder"},
@@ -47,6 +47,27 @@
 {"-ofreq --output-frequency", "N", "imatrix", NULL},
 {"--output-format", "[gguf]", "imatrix", NULL},
 {"--no-warmup", NULL, MEASURE, NULL},
+
+/* Splitting */
+{"--split-max-tensors", "N", "split", "the most tensors in a part (default: 128)"},
+{"--split-max-size", "SIZE", "split", "the most bytes of tensors in a part, as 48G or 500M (decimal)"},
+{"--no-tensor-first-split", NULL, "split", "put only the metadata in the first part"},
+{"--split", NULL, "split", "write OUT-00001-of-0000N.gguf and so on (default)"},
+{"--merge", NULL, "split", "join the parts that IN is one of, as OUT"},
+{"--dry-run", NULL, "split", "list the files, but write nothing"},
+
+/* Inspecting */
+{"--metadata", NULL, "inspect", "also list the keys and their values"},
+{"--tensors", NULL, "inspect", "also list the tensors"},
+{"--plan", NULL, "inspect", "also list the ops that compute a token"},
+{"--verify", NULL, "inspect", "read every weight, and fail if any is damaged"},
+{"--json", NULL, "inspect", "print JSON, with nothing shortened"},
+{"-c --ctx-size", "N", "inspect", "the context to reckon memory for (default: the model's)"},
+{"-ctk --cache-type-k", "TYPE", "inspect", "type of cached keys (default: f16)"},
+{"-ctv --cache-type-v", "TYPE", "inspect", "type of cached values (default: f16)"},
+{"-ub --ubatch-size", "N", "inspect", "tokens computed at once (default: 512)"},
+{"-t --threads", "N", "inspect", "threads (default: one per usable core)"},
+{"--memory", "SIZE", "inspect", "the memory that it should fit in (default: what is free)"},
 
 /* Timing */
 {"-p --n-prompt", "LIST", "bench", "prompt lengths, as 4,512 or 1-8*2 or 0-64+16 (default: 512)"},

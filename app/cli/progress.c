@@ -8,16 +8,12 @@
 
 static const double redraw_seconds = 0.1;
 
-typedef struct size_text {
-    char text[24];
-} size_text;
-
-static size_text format_size(double bytes)
+cli_size_text cli_format_size(double bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
     int unit = 0;
     for (; bytes >= 1024 && unit < 3; unit++) bytes /= 1024;
-    size_text size;
+    cli_size_text size;
     snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, bytes, units[unit]);
     return size;
 }
@@ -30,12 +26,12 @@ static void draw(const cli_progress *progress, uint64_t done, uint64_t total)
     if (seconds >= 1 && done > progress->first) {
         const double rate = (double)(done - progress->first) / seconds;
         const long left = (long)((double)(total - done) / rate);
-        snprintf(pace, sizeof pace, ", %s/s, %ld:%02ld left", format_size(rate).text, left / 60,
+        snprintf(pace, sizeof pace, ", %s/s, %ld:%02ld left", cli_format_size(rate).text, left / 60,
                  left % 60);
     }
     fprintf(stderr, "\r\033[K\033[?7l%3.0f%% %s (%s%s)\033[?7h",
             total ? 100.0 * (double)done / (double)total : 100, progress->task,
-            format_size((double)total).text, pace);
+            cli_format_size((double)total).text, pace);
 }
 
 void cli_progress_show(cli_progress *progress, const char *action, const char *name, uint64_t done,
@@ -48,7 +44,7 @@ void cli_progress_show(cli_progress *progress, const char *action, const char *n
         *progress = (cli_progress){.began = now, .first = done, .on_screen = isatty(STDERR_FILENO)};
         memcpy(progress->task, task, strlen(task) + 1);
         if (!progress->on_screen)
-            fprintf(stderr, "%s (%s)\n", task, format_size((double)total).text);
+            fprintf(stderr, "%s (%s)\n", task, cli_format_size((double)total).text);
     }
     if (!progress->on_screen || (done < total && now - progress->drawn < redraw_seconds)) return;
     progress->drawn = now;

@@ -273,6 +273,9 @@ static inline bool cria_is_ffn(const cria_op *op)
     return op->kind == CRIA_OP_FFN || op->kind == CRIA_OP_FFN_UP || op->kind == CRIA_OP_FFN_DOWN;
 }
 
+/* The matrices that `op` multiplies by. Returns how many. */
+int cria_op_matrices(const cria_op *op, const cria_matrix *matrices[CRIA_OP_OUTPUTS]);
+
 const char *cria_op_name(cria_op_kind kind); /* In lower case, as in "attention". */
 
 enum { CRIA_OP_SOURCES = 4 };

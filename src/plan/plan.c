@@ -32,6 +32,19 @@ const char *cria_op_name(cria_op_kind kind)
     return names[kind];
 }
 
+int cria_op_matrices(const cria_op *op, const cria_matrix *matrices[CRIA_OP_OUTPUTS])
+{
+    int count = 0;
+    for (int i = 0; op->kind == CRIA_OP_LINEAR && i < CRIA_OP_OUTPUTS; i++)
+        if (op->out[i]) matrices[count++] = &op->linear.matrix[i];
+    if (op->kind == CRIA_OP_FFN) {
+        matrices[count++] = &op->ffn.gate;
+        matrices[count++] = &op->ffn.up;
+        matrices[count++] = &op->ffn.down;
+    }
+    return count;
+}
+
 int cria_op_sources(cria_op *op, cria_state *sources[CRIA_OP_SOURCES])
 {
     cria_state *fields[CRIA_OP_SOURCES] = {0};

@@ -64,7 +64,7 @@ static void see(void *user, const cria_matrix *matrix, int index, const float *x
 static bool watch(cria_calibration *c, const cria_matrix *matrix, bool with_output)
 {
     const cria_tensor *tensor = matrix->tensor;
-    size_t *slot = tensor ? slot_of(c, tensor) : NULL;
+    size_t *slot = slot_of(c, tensor);
     if (!slot || *slot) return true;
     const bool is_output = strcmp(tensor->name, "output.weight") == 0 ||
                            strcmp(tensor->name, "token_embd.weight") == 0;
@@ -86,11 +86,9 @@ cria_status cria_calibration_watch(cria_calibration *c, const cria_gguf *gguf,
     c->entry_of = cria_arena_alloc(&c->arena, gguf->n_tensors, sizeof *c->entry_of);
     bool ok = c->entry_of != NULL;
     for (const cria_op *op = plan->ops; ok && op < plan->ops + plan->n_ops; op++) {
-        if (op->kind == CRIA_OP_FFN)
-            ok = watch(c, &op->ffn.gate, with_output) && watch(c, &op->ffn.up, with_output) &&
-                 watch(c, &op->ffn.down, with_output);
-        for (int i = 0; ok && op->kind == CRIA_OP_LINEAR && i < CRIA_OP_OUTPUTS; i++)
-            ok = watch(c, &op->linear.matrix[i], with_output);
+        const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+        for (int i = 0, count = cria_op_matrices(op, matrices); ok && i < count; i++)
+            ok = watch(c, matrices[i], with_output);
     }
     return ok ? CRIA_OK : cria_fail_memory(err);
 }

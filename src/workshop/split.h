@@ -1,0 +1,36 @@
+/* Cuts a GGUF file into parts, or joins them, as llama-gguf-split does. Tensors are copied through
+ * a small buffer, and no output appears until all are whole. */
+#pragma once
+
+#include "format/gguf.h"
+
+typedef struct cria_split_limits {
+    size_t tensors;   /* In one part. */
+    uint64_t bytes;   /* Of one part's tensors. A tensor that is larger gets a part to itself. */
+    bool empty_first; /* The first part holds the metadata alone. */
+} cria_split_limits;
+
+typedef struct cria_part {
+    cria_buffer path;
+    size_t first, count; /* Tensors. */
+    uint64_t bytes;      /* Theirs, with padding. */
+} cria_part;
+
+/* What to write. Starts as {0}. */
+typedef struct cria_parts {
+    const cria_gguf *source;
+    bool numbered; /* False for a merged file. */
+    cria_part *items;
+    size_t count, capacity;
+} cria_parts;
+
+/* The parts are named STEM-00001-of-0000N.gguf. Both refuse to replace a part of the source. */
+cria_status cria_parts_split(cria_parts *out, const cria_gguf *source, const char *stem,
+                             cria_split_limits limits, cria_error *err);
+cria_status cria_parts_merge(cria_parts *out, const cria_gguf *source, const char *path,
+                             cria_error *err);
+
+typedef void cria_parts_progress(void *user, uint64_t done, uint64_t total);
+cria_status cria_parts_write(const cria_parts *parts, cria_parts_progress *progress, void *user,
+                             cria_error *err);
+void cria_parts_free(cria_parts *parts);
