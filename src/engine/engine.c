@@ -11,7 +11,8 @@
 
 enum {
     FIRST_SLICE = 16,
-    ROWS_SHARE = 16, /* Logits take at most 1/16 of the memory. */
+    TOKENS_PER_MATRIX = 32, /* On Zen 3, more make a product no faster per token. */
+    ROWS_SHARE = 16,        /* Logits take at most 1/16 of the memory. */
 };
 
 static const double MIB = 1 << 20;
@@ -162,6 +163,20 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     return choose_context(engine, how.max_context, err);
 }
 
+/* Each expert sees only its share of a batch, and weights that come from disk need all of one. */
+static int full_speed_tokens(const cria_engine *engine)
+{
+    const cria_backend *backend = engine->context.backend;
+    if (backend->paged || backend->streamed_size) return engine->context.options.max_tokens;
+    const cria_plan *plan = &engine->model->plan;
+    int sparsity = 1;
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (op->kind == CRIA_OP_ROUTE)
+            sparsity =
+                CRIA_MAX(sparsity, plan->values[op->in[0]].width / plan->values[op->out[0]].width);
+    return TOKENS_PER_MATRIX * sparsity;
+}
+
 static void log_budget(const cria_engine *engine)
 {
     const cria_backend *backend = engine->context.backend;
@@ -194,6 +209,7 @@ static cria_status start(cria_engine *engine, json_t *options, cria_error *err)
     CRIA_TRY(cria_prefixes_open(&engine->prefixes, engine->context.cache, err));
     CRIA_TRY(cria_sampler_open(&engine->sampler, engine->model->vocabulary, err));
     engine->slice = FIRST_SLICE;
+    engine->full_speed = full_speed_tokens(engine);
     engine->rows = cria_pages_alloc(engine->rows_size, false);
     engine->top = cria_alloc(CRIA_MAX_LOGPROBS, sizeof *engine->top);
     engine->properties = cria_engine_describe(engine);

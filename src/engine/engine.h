@@ -54,8 +54,9 @@ struct cria_engine {
     size_t rows_size;
     float *spare_row; /* As wide as either. */
     cria_logprob *top;
-    int slice;     /* Prompt tokens that fit in a step while others generate. */
-    bool embedded; /* The last step was for embeddings. */
+    int slice;      /* Prompt tokens that fit in a step while others generate. */
+    int full_speed; /* The fewest that run as fast as a whole batch. */
+    bool embedded;  /* The last step was for embeddings. */
 
     /* Under `lock`. The engine's thread alone changes `line`, so it may read that without. */
     pthread_mutex_t lock;

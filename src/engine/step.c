@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 
-/* While any request generates, prompts are sliced so that a step takes about this long. */
+/* While any request generates, prompts are sliced so that a step takes about this long. Otherwise
+ * it takes twice that, if it costs no speed, for a request that arrives waits for the step to end.
+ */
 static const double STEP_SECONDS = 0.3;
 enum {
     LEAST_SLICE = 8,
@@ -101,7 +103,8 @@ static void plan_step(cria_engine *engine, step *s)
         else readers[n_readers++] = request;
     }
     int room = engine->context.options.max_tokens - s->tokens;
-    if (any_generates) room = CRIA_MIN(room, engine->slice);
+    const int alone = CRIA_MAX(2 * engine->slice, engine->full_speed);
+    room = CRIA_MIN(room, any_generates ? engine->slice : alone);
     if (s->embeds) {
         const size_t row = sizeof(float) * (size_t)cria_hidden_width(engine->model);
         room = (int)CRIA_MIN((size_t)room, engine->rows_size / row);
