@@ -1,4 +1,5 @@
 /* Anthropic's messages. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/macros.h"
@@ -27,19 +28,39 @@ static cria_status add_system(json_t *messages, const json_t *content, cria_erro
     return CRIA_OK;
 }
 
-static cria_status add_tool_result(json_t *messages, const json_t *block, cria_error *err)
+/* A deferred tool that a search has found is defined there, in the result. Adding it to the list at
+ * the top of the prompt would spoil the cache. */
+static void define_tool(json_t *body, json_t *message, const json_t *name)
 {
-    json_t *message = add_result(messages, field(block, "tool_use_id"));
+    const json_t *tools = field(body, "tools");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *tool = json_array_get(tools, i);
+        if (!json_equal(field(field(tool, "function"), "name"), name)) continue;
+        char *definition = json_dumps(field(tool, "function"), 0);
+        if (!definition) return;
+        append_text(message, "content", cria_text_of(definition));
+        if (field(tool, "unlisted")) json_object_set_new(tool, "unlisted", json_true());
+        free(definition);
+    }
+}
+
+static cria_status add_tool_result(json_t *body, const json_t *block, cria_error *err)
+{
+    json_t *message = add_result(field(body, "messages"), field(block, "tool_use_id"));
+    const json_t *content = field(block, "content");
     if (field_true(block, "is_error")) append_text(message, "content", cria_text_of("Error:"));
-    return append_content(message, "content", field(block, "content"), err);
+    for (size_t i = 0; i < json_array_size(content); i++)
+        if (field_is(json_array_get(content, i), "type", "tool_reference"))
+            define_tool(body, message, field(json_array_get(content, i), "tool_name"));
+    return append_content(message, "content", content, err);
 }
 
 /* Blocks join the turn before them, if that has their role. */
-static cria_status add_block(json_t *messages, const char *role, const json_t *block,
-                             cria_error *err)
+static cria_status add_block(json_t *body, const char *role, const json_t *block, cria_error *err)
 {
+    json_t *messages = field(body, "messages");
     CRIA_TRY(refuse_media(block, err));
-    if (field_is(block, "type", "tool_result")) return add_tool_result(messages, block, err);
+    if (field_is(block, "type", "tool_result")) return add_tool_result(body, block, err);
     if (field_is(block, "type", "tool_use"))
         add_call(current_turn(messages, role), field(block, "id"), field(block, "name"),
                  field(block, "input"));
@@ -52,18 +73,18 @@ static cria_status add_block(json_t *messages, const char *role, const json_t *b
     return CRIA_OK;
 }
 
-static cria_status add_turn(json_t *messages, const json_t *turn, cria_error *err)
+static cria_status add_turn(json_t *body, const json_t *turn, cria_error *err)
 {
     const char *role = field_text(turn, "role");
     const json_t *content = field(turn, "content");
-    if (strcmp(role, "system") == 0) return add_system(messages, content, err);
+    if (strcmp(role, "system") == 0) return add_system(field(body, "messages"), content, err);
     if (strcmp(role, "user") != 0 && strcmp(role, "assistant") != 0)
         return cria_fail(err, CRIA_BAD_INPUT, "`role` must be user, assistant or system");
-    if (json_is_string(content)) return add_block(messages, role, content, err);
+    if (json_is_string(content)) return add_block(body, role, content, err);
     if (!json_is_array(content))
         return cria_fail(err, CRIA_BAD_INPUT, "`content` must be a string or a list of blocks");
     for (size_t i = 0; i < json_array_size(content); i++)
-        CRIA_TRY(add_block(messages, role, json_array_get(content, i), err));
+        CRIA_TRY(add_block(body, role, json_array_get(content, i), err));
     return CRIA_OK;
 }
 
@@ -73,9 +94,11 @@ static void translate_tools(json_t *body, const json_t *given)
     json_t *tools = set_list(body, "tools");
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *tool = json_array_get(given, i), *schema = field(tool, "input_schema");
-        if (schema)
-            json_array_append_new(
-                tools, function_tool(field(tool, "name"), field(tool, "description"), schema));
+        if (!schema) continue;
+        json_t *function = function_tool(field(tool, "name"), field(tool, "description"), schema);
+        if (field_true(tool, "defer_loading")) /* Until define_tool meets it. */
+            json_object_set_new(function, "unlisted", json_false());
+        json_array_append_new(tools, function);
     }
 }
 
@@ -115,15 +138,15 @@ static cria_status translate(generation *g, json_t *bodies, cria_error *err)
     if (!json_array_size(turns))
         return cria_fail(err, CRIA_BAD_INPUT, "`messages` must be a list of at least one message");
     json_t *body = add_body(g, bodies), *messages = set_list(body, "messages");
+    translate_tools(body, field(given, "tools"));
     CRIA_TRY(add_system(messages, field(given, "system"), err));
     for (size_t i = 0; i < json_array_size(turns); i++) {
-        const cria_status status = add_turn(messages, json_array_get(turns, i), err);
+        const cria_status status = add_turn(body, json_array_get(turns, i), err);
         if (status == CRIA_OK) continue;
         cria_error_prefix(err, "messages[%zu]: ", i);
         return status;
     }
     continue_last_reply(body);
-    translate_tools(body, field(given, "tools"));
     translate_thinking(body, given);
     set_field(body, "stop", field(given, "stop_sequences"));
     set_format(body, field(given, "output_format"));

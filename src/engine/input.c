@@ -23,6 +23,25 @@ static cria_status mark_messages(cria_request *request, const size_t *ends, size
     return CRIA_OK;
 }
 
+/* The body as the template sees it: without the tools that are `unlisted`. NULL if memory ran out.
+ */
+static json_t *with_listed_tools(const json_t *body)
+{
+    json_t *copy = json_copy((json_t *)body);
+    const json_t *tools = cria_field(body, "tools");
+    if (!json_is_array(tools)) return copy;
+    json_t *listed = json_array();
+    bool ok = json_object_set_new(copy, "tools", listed) == 0;
+    for (size_t i = 0; ok && i < json_array_size(tools); i++) {
+        if (json_is_true(cria_field(json_array_get(tools, i), "unlisted"))) continue;
+        json_t *tool = json_copy(json_array_get(tools, i));
+        json_object_del(tool, "unlisted");
+        ok = json_array_append_new(listed, tool) == 0;
+    }
+    if (!ok) json_decref(copy);
+    return ok ? copy : NULL;
+}
+
 static cria_status read_conversation(cria_request *request, const json_t *body, cria_error *err)
 {
     const cria_engine *engine = request->engine;
@@ -33,7 +52,11 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
         .boundaries = true,
     };
     cria_prompt prompt;
-    CRIA_TRY(cria_prompt_render(&prompt, engine->chat, body, &options, err));
+    json_t *shown = with_listed_tools(body);
+    if (!shown) return cria_fail_memory(err);
+    const cria_status rendered = cria_prompt_render(&prompt, engine->chat, shown, &options, err);
+    json_decref(shown);
+    CRIA_TRY(rendered);
     request->text = prompt.text;
     prompt.text = (cria_buffer){0};
 

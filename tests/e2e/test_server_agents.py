@@ -3,6 +3,8 @@
 A request is translated rightly if it computes the prompt of the equivalent chat.
 """
 
+import json
+
 import anthropic
 import openai
 import pytest
@@ -62,6 +64,20 @@ def test_a_message_comes_back_whole(agent):
     agent.anthropic.messages.create(messages=turns, **request)
     assert agent.holds(agent.prompt(chat, tools=TOOLS))
     assert not agent.holds(agent.prompt([*chat, *HI], tools=TOOLS) + "x")
+
+
+def test_a_deferred_tool_is_defined_where_it_was_found(says):
+    search, count = tool("search"), tool("count", word="string")
+    deferred = [anthropic_tool(t) | {"defer_loading": True} for t in (FIND, count)]
+    found = [{"type": "tool_reference", "tool_name": "count"}]
+    turns = [*HI, said("user", [{"type": "tool_result", "tool_use_id": "1", "content": found}])]
+    with says(["</think>", xml_call("count", word="7")], template=STRICT) as server:
+        reply = server.anthropic.messages.create(
+            model="", max_tokens=9, messages=turns, tools=[anthropic_tool(search), *deferred]
+        )
+        assert reply.content[0].input == {"word": "7"}
+        listed = [{"type": "function", "function": t} for t in (search, FIND)]
+        assert server.holds(server.prompt([*HI, said("tool", json.dumps(count))], tools=listed))
 
 
 def test_messages_control_thinking_and_stops(agent):
