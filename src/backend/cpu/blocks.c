@@ -2,17 +2,10 @@
 #include <string.h>
 
 #include "backend/cpu/state.h"
+#include "backend/pages.h"
 #include "base/cpu.h"
 
 enum { HUGE_PAGE = 2 << 20 };
-
-static const cria_type_info *row_type(const cria_cpu *cpu, cria_row_format format)
-{
-    if (format == CRIA_ROWS_KEY) return cpu->options.key_type;
-    if (format == CRIA_ROWS_VALUE) return cpu->options.value_type;
-    const bool wide = format == CRIA_ROWS_F32 || cpu->options.key_type->type == CRIA_F32;
-    return cria_type_find(wide ? CRIA_F32 : CRIA_F16);
-}
 
 /* Tiles suit rows that are read in order, in one role. Gathered rows stay whole. */
 static void choose_orders(cria_cpu *cpu)
@@ -35,34 +28,14 @@ static void choose_orders(cria_cpu *cpu)
 static cria_status place_rows(cria_cpu *cpu, const cria_state_info *info, cria_place *place,
                               cria_error *err)
 {
-    cria_backend *backend = &cpu->backend;
-    const cria_type_info *type = place->type = row_type(cpu, info->format);
-    const char *flag = info->format == CRIA_ROWS_VALUE ? "-ctv" : "-ctk";
-    if (!type->encode || type->block > 32)
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "%s is not a cache type; %s takes f32, f16, bf16, q8_0, q5_0, q5_1, q4_0, "
-                         "q4_1 or iq4_nl",
-                         type->name, flag);
-    if (info->width % type->block != 0)
-        return cria_fail(
-            err, CRIA_BAD_INPUT,
-            "this model's heads have %d values, which do not fill %s's blocks of %d; use %s f16",
-            info->width, type->name, type->block, flag);
-
+    CRIA_TRY(cria_rows_file(&cpu->backend, &cpu->options, info, &place->type, &place->kind, err));
+    const cria_type_info *type = place->type;
     const int rows = CRIA_PAGE_TOKENS / info->stride;
     const bool fits = place->order == CRIA_ORDER_KEY_TILES
                           ? rows % CRIA_MAX_TILE == 0
                           : info->stride == 1 && info->width % CRIA_MAX_TILE == 0;
     if (!fits || type->form != CRIA_FORM_FLOAT) place->order = CRIA_ORDER_ROWS;
     place->part_size = cria_type_size(type, (size_t)info->width) * (size_t)rows;
-
-    while (place->kind < backend->n_tables && backend->horizon[place->kind] != info->horizon)
-        place->kind++;
-    if (place->kind == CRIA_PAGE_TABLES)
-        return cria_fail(err, CRIA_BAD_MODEL,
-                         "the model has more than %d window sizes; please report this",
-                         CRIA_PAGE_TABLES);
-    if (place->kind == backend->n_tables) backend->horizon[backend->n_tables++] = info->horizon;
     return CRIA_OK;
 }
 
@@ -121,7 +94,8 @@ cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out,
     for (size_t i = 1; i < cpu->n_blocks; i++) {
         cria_cpu_block *spare = &cpu->blocks[i];
         if (!spare->data || spare->in_use || spare->kind != kind) continue;
-        cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(size, HUGE_PAGE), clear_task, &(clearing){spare->data, size});
+        cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(size, HUGE_PAGE), clear_task,
+                      &(clearing){spare->data, size});
         spare->in_use = true;
         *out = (cria_block)i;
         return CRIA_OK;
@@ -130,7 +104,8 @@ cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out,
 
     size_t handle = 1;
     while (handle < cpu->n_blocks && cpu->blocks[handle].data) handle++;
-    if (!cria_grow(&cpu->blocks, &cpu->block_capacity, handle + 1, sizeof *cpu->blocks)) return cria_fail_memory(err);
+    if (!cria_grow(&cpu->blocks, &cpu->block_capacity, handle + 1, sizeof *cpu->blocks))
+        return cria_fail_memory(err);
     uint8_t *data = cria_pages_alloc(size, size >= HUGE_PAGE);
     if (!data) return cria_fail_memory(err);
     cria_cpu_interleave(data, size);

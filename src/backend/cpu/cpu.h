@@ -1,9 +1,9 @@
 /* The CPU back end, as its ops see it. */
 #pragma once
 
-#include "backend/backend.h"
 #include "backend/cpu/levels.h"
 #include "backend/cpu/stream.h"
+#include "backend/frames.h"
 #include "base/pool.h"
 
 /* One token of the batch. */
@@ -13,13 +13,6 @@ typedef struct cria_row {
     float *frame;  /* Holds all of its values, but for */
     float *logits; /* its row of the caller's buffer. */
 } cria_row;
-
-/* Where a value lives. */
-typedef struct cria_home {
-    const float *constant;
-    bool in_logits;
-    size_t offset;
-} cria_home;
 
 /* One op, prepared. */
 typedef struct cria_step {
@@ -161,9 +154,6 @@ extern const cria_cpu_op *const cria_cpu_ops[CRIA_OP_KINDS];
 
 /* Runs `task` for 0 to count - 1: on the pool if they touch enough values in all to repay it. */
 void cria_cpu_share(cria_cpu *cpu, int count, size_t values, cria_task *task, void *context);
-
-/* values.c: sets each step's need, each value's home, and the size of a frame. */
-cria_status cria_cpu_place_values(cria_cpu *cpu, cria_error *err);
 
 /* run.c */
 cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);

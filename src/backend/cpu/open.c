@@ -62,9 +62,12 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
     cpu->wanted = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->wanted);
     if (!profile || !cpu->steps || !cpu->all || !cpu->wanted) return cria_fail_memory(err);
     if (cpu->options.profile) cpu->backend.profile = profile;
-    for (size_t i = 0; i < n_ops; i++) cpu->steps[i].op = &plan->ops[i];
 
-    CRIA_TRY(cria_cpu_place_values(cpu, err));
+    cria_frames frames;
+    CRIA_TRY(cria_frames_lay_out(&frames, plan, &cpu->arena, err));
+    cpu->homes = frames.homes;
+    cpu->frame_size = frames.size;
+    for (size_t i = 0; i < n_ops; i++) cpu->steps[i] = (cria_step){&plan->ops[i], frames.needs[i]};
     CRIA_TRY(cria_cpu_place_states(cpu, err));
     for (cria_step *step = cpu->steps; step < cpu->steps + n_ops; step++) {
         const cria_cpu_op *kind = cria_cpu_ops[step->op->kind];

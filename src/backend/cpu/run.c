@@ -40,15 +40,9 @@ static void lay_out_rows(cria_cpu *cpu, const cria_batch *batch)
 
 static void choose_rows(cria_cpu *cpu, const cria_step *step)
 {
-    const cria_batch *batch = cpu->batch;
-    const bool runs =
-        step->op->draft == batch->draft || (!batch->draft && step->need == CRIA_NEED_ALL);
-    cria_need need = runs ? step->need : CRIA_NEED_NONE;
-    if (batch->observer && need == CRIA_NEED_HIDDEN) need = CRIA_NEED_ALL;
-    const bool wanted =
-        (need >= CRIA_NEED_LOGITS && batch->logits) || (need >= CRIA_NEED_HIDDEN && batch->hidden);
+    const cria_need need = cria_need_in(cpu->batch, step->op, step->need);
     cpu->rows = need == CRIA_NEED_ALL ? cpu->all : cpu->wanted;
-    cpu->n_rows = need == CRIA_NEED_ALL ? cpu->n_all : wanted ? cpu->n_wanted : 0;
+    cpu->n_rows = need == CRIA_NEED_ALL ? cpu->n_all : need ? cpu->n_wanted : 0;
 }
 
 /* Neighbouring row ops. A token goes through all of them while its frame is in the cache. */

@@ -1,8 +1,6 @@
-/* Liveness: which tokens each op runs for, and where each value lives. All of a token's values lie
- * in one frame, and a value's room is reused once its last reader has run. */
-#include <string.h>
+#include "backend/frames.h"
 
-#include "backend/cpu/cpu.h"
+#include <string.h>
 
 enum { LINE = 16 }; /* Floats in a cache line. */
 
@@ -16,9 +14,9 @@ typedef struct tenant {
     int until;
 } tenant;
 
-static void find_lives(cria_cpu *cpu, life *lives, const cria_need *needs)
+static void find_lives(cria_frames *frames, const cria_plan *plan, life *lives,
+                       const cria_need *needs)
 {
-    const cria_plan *plan = cpu->plan;
     lives[plan->logits] = (life){.in_logits = true};
     lives[cria_whole(plan, plan->hidden)] = (life){.last_reader = plan->n_ops, .readers = 1};
     for (const cria_draft_head *head = plan->drafts; head < plan->drafts + plan->n_drafts; head++) {
@@ -28,7 +26,7 @@ static void find_lives(cria_cpu *cpu, life *lives, const cria_need *needs)
     }
     for (int i = plan->n_ops - 1; i >= 0; i--) {
         const cria_op *op = &plan->ops[i];
-        cpu->steps[i].need = cria_op_need(op, needs);
+        frames->needs[i] = cria_op_need(op, needs);
         for (int j = 0; j < CRIA_OP_INPUTS; j++) {
             if (!op->in[j]) continue;
             life *input = &lives[cria_whole(plan, op->in[j])];
@@ -57,16 +55,16 @@ static size_t move_in(tenant *tenants, int *count, size_t size, int now, int unt
     return offset;
 }
 
-static void find_homes(cria_cpu *cpu, const life *lives, tenant *tenants)
+static void find_homes(cria_frames *frames, const cria_plan *plan, const life *lives,
+                       tenant *tenants)
 {
-    const cria_plan *plan = cpu->plan;
     int count = 0;
     size_t end = LINE;
     move_in(tenants, &count, LINE, 0, lives[CRIA_VALUE_TOKEN].last_reader);
     for (int i = 0; i < plan->n_ops; i++)
         for (int o = 0; o < CRIA_OP_OUTPUTS; o++) {
             const cria_value value = plan->ops[i].out[o];
-            cria_home *home = &cpu->homes[value];
+            cria_home *home = &frames->homes[value];
             home->in_logits = lives[value].in_logits;
             if (!value || home->in_logits) continue;
             const size_t size = CRIA_ROUND_UP((size_t)plan->values[value].width, LINE);
@@ -75,29 +73,32 @@ static void find_homes(cria_cpu *cpu, const life *lives, tenant *tenants)
         }
     /* An odd number of lines, so that the tokens' copies of a value fall in different cache sets.
      */
-    cpu->frame_size = end | LINE;
+    frames->size = end | LINE;
 
     for (cria_value value = 1; value < plan->n_values; value++) {
         const cria_value_info *info = &plan->values[value];
         const float *constant = plan->values[cria_whole(plan, value)].constant;
         const size_t offset = info->whole ? (size_t)info->offset : 0;
-        if (constant) cpu->homes[value].constant = constant + offset;
-        else if (info->whole) cpu->homes[value].offset = cpu->homes[info->whole].offset + offset;
+        if (constant) frames->homes[value].constant = constant + offset;
+        else if (info->whole)
+            frames->homes[value].offset = frames->homes[info->whole].offset + offset;
     }
 }
 
-cria_status cria_cpu_place_values(cria_cpu *cpu, cria_error *err)
+cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan, cria_arena *arena,
+                                cria_error *err)
 {
-    const size_t count = (size_t)cpu->plan->n_values;
-    cpu->homes = cria_arena_alloc(&cpu->arena, count, sizeof *cpu->homes);
+    const size_t count = (size_t)plan->n_values;
+    frames->homes = cria_arena_alloc(arena, count, sizeof *frames->homes);
+    frames->needs = cria_arena_alloc(arena, (size_t)plan->n_ops, sizeof *frames->needs);
     life *lives = cria_alloc(count, sizeof *lives);
     tenant *tenants = cria_alloc(count, sizeof *tenants);
     cria_need *needs = cria_alloc(count, sizeof *needs);
-    const bool ok = cpu->homes && lives && tenants && needs;
+    const bool ok = frames->homes && frames->needs && lives && tenants && needs;
     if (ok) {
-        cria_plan_needs(cpu->plan, needs);
-        find_lives(cpu, lives, needs);
-        find_homes(cpu, lives, tenants);
+        cria_plan_needs(plan, needs);
+        find_lives(frames, plan, lives, needs);
+        find_homes(frames, plan, lives, tenants);
     }
     cria_free(lives);
     cria_free(tenants);

@@ -1,0 +1,30 @@
+/* Liveness: which tokens each op runs for, and where each value lives. All of a token's values lie
+ * in one frame, and a value's room is reused once its last reader has run. */
+#pragma once
+
+#include "backend/backend.h"
+
+/* Where a value lives: in the plan, in a row of logits, or else in the frame. */
+typedef struct cria_home {
+    const float *constant;
+    bool in_logits;
+    size_t offset;
+} cria_home;
+
+typedef struct cria_frames {
+    cria_home *homes; /* Per value. The token is at offset 0. */
+    cria_need *needs; /* Per op. */
+    size_t size;      /* Of a frame, in floats. */
+} cria_frames;
+
+cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan, cria_arena *arena,
+                                cria_error *err);
+
+/* What an op's need comes to in one batch: none, all the tokens, or those that want outputs. */
+static inline cria_need cria_need_in(const cria_batch *batch, const cria_op *op, cria_need need)
+{
+    if (op->draft != batch->draft && (batch->draft || need != CRIA_NEED_ALL)) return CRIA_NEED_NONE;
+    if (need == CRIA_NEED_ALL || (batch->observer && need == CRIA_NEED_HIDDEN))
+        return CRIA_NEED_ALL;
+    return batch->logits || (batch->hidden && need == CRIA_NEED_HIDDEN) ? need : CRIA_NEED_NONE;
+}
