@@ -24,18 +24,19 @@ TOTALS = re.compile(
 
 
 def workloads() -> dict[str, list[str]]:
-    """One that lookup suits, one with little to copy, and one whose many matches all mislead."""
+    """One that lookup suits, one with little to copy, and one whose many matches mislead."""
     source = "".join(Path(queue.__file__).read_text().splitlines(keepends=True)[:200])
     request = (
         f"```python\n{source}```\n\nRewrite this whole file exactly as it is, with all its "
         "comments and docstrings, but change the default of maxsize from 0 to 100."
     )
     digits = "".join(random.Random(1).choices("0123456789", k=200))
+    evenly = ["--temp", "100", "--top-k", "4", "--top-p", "1", "--min-p", "0"]
     endless = ["--ignore-eos", "-n", "200", "--seed", "1"]
     return {
         "rewrite": ["-p", request, "--temp", "0", "-n", "2500", "--stop", "\n```\n"],
         "story": ["-p", "Write a long story about a lighthouse.", "--temp", "0.8", *endless],
-        "digits": ["-no-cnv", "-p", digits, "--temp", "1", *endless],
+        "digits": ["-no-cnv", "-p", digits, *evenly, *endless],
     }
 
 

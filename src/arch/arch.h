@@ -23,5 +23,7 @@ cria_status cria_arch_build(cria_plan *out, const cria_gguf *gguf, cria_error *e
 cria_status cria_arch_build_drafting(cria_plan *out, const cria_gguf *gguf, const cria_gguf *heads,
                                      cria_error *err);
 
-/* Whether a file has a model's first layer, which a file of draft heads lacks. */
+/* What a file's tensors suggest that it holds. A file of draft heads lacks a model's first layer.
+ */
 bool cria_arch_has_trunk(const cria_gguf *gguf);
+bool cria_arch_has_heads(const cria_gguf *gguf);

@@ -98,6 +98,13 @@ bool cria_arch_has_trunk(const cria_gguf *gguf)
     return has_block(gguf, 0);
 }
 
+bool cria_arch_has_heads(const cria_gguf *gguf)
+{
+    for (size_t i = 0; i < gguf->n_tensors; i++)
+        if (strstr(gguf->tensors[i].name, ".nextn.eh_proj")) return true;
+    return false;
+}
+
 /* block_count should include the MTP blocks that nextn_predict_layers declares. Some files leave
  * those blocks out, and some declare them but count only the trunk, so the tensors decide. */
 static void find_trunk(cria_net *net)

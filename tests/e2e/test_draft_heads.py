@@ -18,6 +18,11 @@ from triangle.heads import (
 from triangle.tiny import relative_rms, sample
 
 LETTERS = [97, 98, 99]
+AMONG_LETTERS = {
+    "logit_bias": [[token, 30] for token in LETTERS],
+    "temperature": 0,
+    "max_tokens": 30,
+}
 
 
 @pytest.mark.parametrize("name", ["qwen35", "qwen35moe", "qwen4exp"])
@@ -91,17 +96,34 @@ def test_the_engine_drafts_what_the_heads_guess(cria, tiny, name):
     """With three requests at once, and again when they resume from the prefix tree."""
     model, depth = tiny(name), 2 if name == "step35" else DEPTH
     options = {"spec_type": "draft-mtp", "draft_min": DEPTH, "draft_max": DEPTH, "batch": 48}
-    body = {"logit_bias": [[token, 30] for token in LETTERS], "temperature": 0, "max_tokens": 30}
     prompts = [text(name)[start:end] for start, end in [(0, 110), (5, 9), (20, 80)]]
     with Engine(load(cria), model, cache_type_k="f32", cache_type_v="f32", **options) as engine:
         for turn in range(2):
-            replies = engine.ask_together(body | {"prompt": prompt} for prompt in prompts)
+            replies = engine.ask_together(AMONG_LETTERS | {"prompt": prompt} for prompt in prompts)
             for prompt, reply in zip(prompts, replies, strict=True):
                 expected = expected_counts(tiny, model, prompt, reply.tokens, depth)
                 assert (reply.totals.drafted, reply.totals.accepted) == expected
                 assert turn == 0 or reply.totals.computed == 2
                 prompt += [*reply.tokens, 97]
         assert engine.statistics()["accepted_tokens"] > 0
+
+
+def test_the_disk_cache_restores_the_heads_rows(cria, tiny, tmp_path):
+    model, prompt = tiny("step35"), text("step35")
+    options = {
+        "cache_dir": str(tmp_path),
+        "cache_type_k": "f32",
+        "cache_type_v": "f32",
+        "draft_min": 2,
+    }
+    replies = []
+    for types in "draft-mtp", "draft-mtp", "none":
+        with Engine(load(cria), model, spec_type=types, **options) as engine:
+            replies.append(engine.ask(prompt=prompt, **AMONG_LETTERS))
+    assert [reply.totals.computed for reply in replies] == [150, 1, 150]
+    assert [reply.tokens for reply in replies] == [replies[0].tokens] * 3
+    counts = replies[1].totals.drafted, replies[1].totals.accepted
+    assert counts == expected_counts(tiny, model, prompt, replies[1].tokens, 2)
 
 
 def test_heads_are_found_and_can_be_turned_off(cria, tiny, tmp_path):

@@ -97,6 +97,22 @@ def test_a_model_guesses_its_own_replies(compare, tiny, name):
     assert accepted == drafted > 100
 
 
+def test_drafts_give_way_when_memory_is_short(engine, tiny):
+    """In ever smaller budgets, until requests have had to wait for each other."""
+    model = tiny("qwen35")
+    options = {"spec_type": "draft-mtp", "batch": 32, "context": 256, **FORCED}
+    with engine(model, spec_type="none") as plain:
+        expected = [outcome(reply) for reply in plain.ask_together(bodies())]
+    memory, waited = 8 << 20, False
+    while not waited:
+        with engine(model, memory=memory, **options) as drafting:
+            assert [outcome(reply) for reply in drafting.ask_together(bodies())] == expected
+            statistics = drafting.statistics()
+            memory -= drafting.properties["memory"]["state"] // 3
+        waited = statistics["preemptions"] > 0
+    assert statistics["drafted_tokens"] > 0
+
+
 def resized(model, path, extra):
     """The model with more tokens at the end of its vocabulary."""
     file = File(model)

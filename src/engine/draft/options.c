@@ -52,6 +52,7 @@ static cria_status open_unasked(cria_engine *engine, const char *path, cria_erro
         return cria_arch_has_trunk(*file) ? cria_small_open(engine, path, err)
                                           : open_heads(engine, path, err);
     }
+    if (!cria_arch_has_heads(engine->model->gguf)) return CRIA_OK;
     cria_error why;
     const cria_status status = cria_heads_open(engine, engine->model->gguf, &why);
     if (status == CRIA_BAD_MODEL)
