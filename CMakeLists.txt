@@ -38,7 +38,7 @@ target_link_libraries(cria_shared PRIVATE ${CRIA_LIBRARIES})
 set_target_properties(cria_static cria_shared PROPERTIES OUTPUT_NAME cria)
 set_target_properties(cria_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS app/*.c)
+file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS app/cli/*.c app/server/*.c)
 add_executable(cria ${program_sources})
 target_include_directories(cria PRIVATE app)
 target_link_libraries(cria PRIVATE cria_static PkgConfig::PROGRAM_DEPS)
@@ -58,6 +58,8 @@ add_executable(bench_kernels EXCLUDE_FROM_ALL bench/kernels.c)
 target_link_libraries(bench_kernels PRIVATE cria_static)
 
 include(cmake/install.cmake)
+include(cmake/manual.cmake)
+include(cmake/package.cmake)
 
 if(CRIA_TESTS)
     enable_testing()

@@ -9,7 +9,7 @@ configure = cmake -S . -B "$(BUILD)$(2)" --log-level=WARNING $(CMAKE_FLAGS) $(1)
 compile = MAKEFLAGS=-s cmake --build "$(BUILD)$(2)" --parallel $(JOBS) $(1) >&2
 pytest = CRIA="$(BUILD)/cria" "$(VENV)/bin/python" -m pytest
 
-.PHONY: all run test test-emulated test-real lint install clean
+.PHONY: all run test test-emulated test-real lint install deb clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -56,6 +56,10 @@ lint:
 
 install: all
 	cmake --install "$(BUILD)" --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+deb: all
+	scripts/packages deb
+	cd "$(BUILD)" && cpack
 
 clean:
 	if [ -f "$(BUILD)/CMakeCache.txt" ]; then cmake --build "$(BUILD)" --target clean; fi

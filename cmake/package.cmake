@@ -1,0 +1,13 @@
+# One Debian package of all that is installed. Its dependencies are read from the binaries.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The cria authors")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+    "cria runs language models from GGUF files: a chat, an HTTP server, a C library,
+and tools to convert, quantize and measure models.")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+include(CPack)
