@@ -2,6 +2,7 @@
  * options, so that none can fall behind the program.
  *
  * usage: manual MAN BASH ZSH FISH */
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -69,11 +70,15 @@ static value_kind kind_of(const option *o)
     return strchr(o->value, '|') ? A_CHOICE : ANY_TEXT;
 }
 
+/* Leaves out placeholders, which are in capitals. */
 static void put_words(FILE *to, const char *list, const char *separator)
 {
     bool first = true;
-    for (word w = {list, 0}; next_word(&w); first = false)
+    for (word w = {list, 0}; next_word(&w);) {
+        if (isupper((unsigned char)*w.text)) continue;
         fprintf(to, "%s%.*s", first ? "" : separator, w.size, w.text);
+        first = false;
+    }
 }
 
 /* Inside single quotes, in any of the shells. A backslash goes before each of `special`. */

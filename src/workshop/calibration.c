@@ -54,11 +54,12 @@ static void see(void *user, const cria_matrix *matrix, int index, const float *x
     const cria_calibration *c = user;
     const size_t *slot = slot_of(c, matrix->tensor);
     if (!slot || !*slot) return;
-    const cria_calibration_entry *entry = &c->entries[*slot - 1];
+    cria_calibration_entry *entry = &c->entries[*slot - 1];
     if (matrix->first_row != entry->first_row) return;
     if (entry->matrices == 1) index = 0; /* A stack that the file stores as one tall matrix. */
     add_squares(entry->sums + index * entry->columns, x, matrix->columns);
     entry->counts[index]++;
+    entry->awaited = false;
 }
 
 static bool watch(cria_calibration *c, const cria_matrix *matrix, bool with_output)
@@ -73,6 +74,7 @@ static bool watch(cria_calibration *c, const cria_matrix *matrix, bool with_outp
         add_entry(c, cria_text_of(tensor->name), tensor->shape[0], tensor->shape[2]);
     if (!entry) return false;
     entry->first_row = matrix->first_row;
+    entry->awaited = true;
     *slot = c->n_entries;
     return true;
 }
@@ -181,6 +183,11 @@ cria_status cria_calibration_merge(cria_calibration *c, const char *path, cria_e
 static cria_status declare_entry(cria_gguf_writer *writer, const cria_calibration_entry *entry,
                                  cria_error *err)
 {
+    if (entry->awaited)
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "%.80s was computed where its inputs cannot be seen; run on this "
+                         "machine's CPU alone, with -dev none",
+                         entry->name);
     for (int64_t i = 0; i < entry->columns * entry->matrices; i++)
         if (!isfinite(entry->sums[i]))
             return cria_fail(err, CRIA_BAD_MODEL,

@@ -12,6 +12,7 @@ typedef struct cria_calibration_entry {
     double *counts; /* [matrices] */
     /* A fused tensor is several matrices with one input. Only the one that starts here counts. */
     int64_t first_row;
+    bool awaited; /* Watched, and not yet seen. */
 } cria_calibration_entry;
 
 /* Starts as {0}. */
