@@ -56,6 +56,8 @@ endforeach()
 
 add_executable(bench_kernels EXCLUDE_FROM_ALL bench/kernels.c)
 target_link_libraries(bench_kernels PRIVATE cria_static)
+add_executable(bench_masks EXCLUDE_FROM_ALL bench/masks.c)
+target_link_libraries(bench_masks PRIVATE cria_static)
 
 include(cmake/install.cmake)
 include(cmake/manual.cmake)

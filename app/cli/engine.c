@@ -157,17 +157,42 @@ static cria_status add_draft_model(json_t *options, const cli_args *args, cria_e
     return status;
 }
 
-static cria_status add_template(json_t *options, const char *path, cria_error *err)
+static cria_status add_text_file(json_t *object, const char *key, const char *path, cria_error *err)
 {
     if (!path) return CRIA_OK;
     cria_buffer text = {0};
     cria_status status = cria_read_text(&text, path, err);
     if (status == CRIA_OK &&
-        json_object_set_new(options, "chat_template",
-                            json_stringn(text.size ? text.data : "", text.size)) != 0)
+        json_object_set_new(object, key, json_stringn(text.size ? text.data : "", text.size)) != 0)
         status = cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; save it as that", path);
     cria_buffer_free(&text);
     return status;
+}
+
+static cria_status add_constraint(json_t *fields, const cli_args *args, cria_error *err)
+{
+    const char *grammar = cli_text(args, "--grammar"),
+               *grammar_file = cli_input(args, "--grammar-file");
+    const char *schema = cli_text(args, "-j"), *schema_file = cli_input(args, "-jf");
+    if (!!grammar + !!grammar_file + !!schema + !!schema_file > 1)
+        cli_usage_error(
+            "give one of --grammar, --grammar-file, --json-schema and --json-schema-file");
+    if (grammar) json_object_set_new(fields, "grammar", parse_string("--grammar", grammar));
+    CRIA_TRY(add_text_file(fields, "grammar", grammar_file, err));
+    if ((grammar || grammar_file) && !json_string_length(json_object_get(fields, "grammar")))
+        return cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it needs a rule `root`",
+                         grammar ? "--grammar" : grammar_file);
+
+    json_t *parsed = NULL;
+    if (schema && cria_json_parse(&parsed, cria_text_of(schema), "--json-schema", err) != CRIA_OK)
+        cli_usage_error("%s", err->message);
+    if (schema_file) CRIA_TRY(cria_json_load(&parsed, schema_file, err));
+    /* To the library, null would mean no schema. */
+    const bool null = json_is_null(parsed);
+    if (parsed && json_object_set_new(fields, "json_schema", parsed) != 0)
+        return cria_fail_memory(err);
+    return null ? cria_fail(err, CRIA_BAD_INPUT, "the schema is null; {} allows any JSON")
+                : CRIA_OK;
 }
 
 static void log_all(void *context, cria_log_level level, const char *line)
@@ -188,7 +213,9 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     if (!options) return cria_fail_memory(err);
     add_speculation(options, args);
     add_disk_cache(options, args);
-    cria_status status = add_template(options, cli_text(args, "--chat-template-file"), err);
+    cria_status status =
+        add_text_file(options, "chat_template", cli_text(args, "--chat-template-file"), err);
+    if (status == CRIA_OK) status = add_constraint(json_object_get(options, "defaults"), args, err);
     if (status == CRIA_OK) status = add_draft_model(options, args, err);
     char *text = json_dumps(options, JSON_COMPACT);
     json_decref(options);

@@ -126,6 +126,12 @@
 {"-s --seed", "N", ENGINE, "makes replies reproducible (default: random)"},
 {"-r --stop --reverse-prompt", "TEXT", ENGINE, "end the reply before this text; repeatable"},
 
+/* Constraints */
+{"--grammar", "GBNF", ENGINE, "a grammar that the answer must match"},
+{"--grammar-file", "FILE", ENGINE, "a file that holds the grammar"},
+{"-j --json-schema", "JSON", ENGINE, "a JSON schema that the answer must satisfy; {} is any JSON"},
+{"-jf --json-schema-file", "FILE", ENGINE, "a file that holds the schema"},
+
 /* Speculation, which changes no token. */
 {"--spec-type", "LIST", ENGINE, "none, ngram, draft-mtp, draft-simple (default: all that apply)"},
 {"-md --spec-draft-model --model-draft", "PATH", ENGINE, "a file of MTP heads, or a small model of the same family"},

@@ -15,3 +15,9 @@ cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria
 
 /* Reads a file or pipe as cria_read_text does; CRIA_IO if that fails. */
 cria_status cria_json_load(json_t **out, const char *path, cria_error *err);
+
+/* `data` is NULL if it is not a string. */
+static inline cria_text cria_json_text(const json_t *string)
+{
+    return (cria_text){json_string_value(string), json_string_length(string)};
+}

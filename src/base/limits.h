@@ -28,6 +28,12 @@ enum {
     CRIA_MAX_TEMPLATE_STEPS = 100 * 1000 * 1000,
     CRIA_MAX_TEMPLATE_MEMORY = 1 << 30, /* Bytes, for one rendering. */
     CRIA_MAX_JSON_DEPTH = 512,
+    CRIA_MAX_GRAMMAR_BYTES = 16 << 20,
+    CRIA_MAX_GRAMMAR_NODES = 1 << 23,
+    CRIA_MAX_GRAMMAR_DEPTH = 256,    /* Of parentheses. */
+    CRIA_MAX_GRAMMAR_WORK = 1 << 20, /* Steps of the matcher, for one token. */
+    CRIA_MAX_SCHEMA_STEPS = 1 << 24,
+    CRIA_MAX_SCHEMA_TERMS = 32, /* Schemas that apply to one value at once. */
     CRIA_MAX_MESSAGES = 1 << 16,
     CRIA_MAX_STOPS = 1024,
     CRIA_MAX_STOP_BYTES = 4096,

@@ -247,6 +247,11 @@ cria_status cria_reply_finish(cria_reply *reply, bool complete, cria_error *err)
     return status_of(reply, err);
 }
 
+bool cria_reply_finds_calls(const cria_reply *reply)
+{
+    return reply->tools != NULL;
+}
+
 bool cria_reply_is_reasoning(const cria_reply *reply)
 {
     return reply->part == CRIA_REPLY_REASONING && reply->pending.size == 0;

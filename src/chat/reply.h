@@ -39,6 +39,9 @@ cria_status cria_reply_feed(cria_reply *reply, cria_text bytes, cria_error *err)
  * was cut short, and an unfinished call or marker is dropped. */
 cria_status cria_reply_finish(cria_reply *reply, bool complete, cria_error *err);
 
+/* Whether there are tools, and a syntax for calling them that we know. */
+bool cria_reply_finds_calls(const cria_reply *reply);
+
 /* Whether the next byte would be reasoning. */
 bool cria_reply_is_reasoning(const cria_reply *reply);
 
@@ -53,7 +56,6 @@ const char *cria_reply_reasoning_end(const cria_reply *reply);
 cria_status cria_reply_call_grammar(const cria_reply *reply, const char *name, bool parallel,
                                     cria_buffer *out, cria_error *err);
 
-/* Appends a GBNF rule called `rule`, and the rules it needs (their names begin the same), for what
- * comes before the content: reasoning, if the reply may have any, and headers. To constrain only
- * the content, put it before the content's rule. */
-void cria_reply_preamble_grammar(const cria_reply *reply, const char *rule, cria_buffer *out);
+/* Appends a GBNF grammar for what comes before the content: reasoning, if the reply may have any,
+ * and headers. */
+cria_status cria_reply_preamble_grammar(const cria_reply *reply, cria_buffer *out, cria_error *err);

@@ -16,14 +16,15 @@ static void add_reasoning(const cria_reply *reply, cria_rules *rules)
     cria_rules_add(rules, optional ? ")?" : ")");
 }
 
-void cria_reply_preamble_grammar(const cria_reply *reply, const char *rule, cria_buffer *out)
+cria_status cria_reply_preamble_grammar(const cria_reply *reply, cria_buffer *out, cria_error *err)
 {
-    cria_rules rules = {.out = out, .prefix = rule};
-    if (!cria_rules_begin(&rules, rule)) return;
+    cria_rules rules = {out, "reasoning", err};
+    cria_rules_begin(&rules, "root");
     add_reasoning(reply, &rules);
     if (cria_reply_is_harmony(reply) && reply->start != CRIA_STARTS_ANSWERING)
         cria_rules_literal(&rules, CRIA_HARMONY_FINAL);
     cria_rules_end(&rules);
+    return rules.status;
 }
 
 /* The rule `call`: one call of any of the tools, or of `only`. */
@@ -74,7 +75,7 @@ cria_status cria_reply_call_grammar(const cria_reply *reply, const char *name, b
         return cria_fail(err, CRIA_BAD_INPUT,
                          "`tool_choice` asks for a call, but there are no `tools`");
 
-    cria_rules rules = {.out = out, .prefix = "call"};
+    cria_rules rules = {out, "call", err};
     define_call(reply, only, &rules);
     cria_rules_begin(&rules, "root");
     add_reasoning(reply, &rules);
@@ -86,5 +87,5 @@ cria_status cria_reply_call_grammar(const cria_reply *reply, const char *name, b
         add_wrapped(reply->syntax, parallel, &rules);
     }
     cria_rules_end(&rules);
-    return out->failed ? cria_fail_memory(err) : CRIA_OK;
+    return rules.status;
 }

@@ -83,7 +83,7 @@ static cria_status read_defaults(cria_engine *engine, json_t *given, cria_error 
     cria_settings trial;
     const cria_status status = cria_settings_read(&trial, engine->defaults, engine->model, err);
     cria_settings_free(&trial);
-    return status;
+    return status == CRIA_OK ? cria_constraint_check(engine, err) : status;
 }
 
 /* A model whose own template is missing or broken can still complete raw prompts. */
@@ -259,6 +259,7 @@ void cria_engine_close(cria_engine *engine)
     cria_context_close(&engine->context);
     cria_drafter_close(&engine->drafter);
     cria_sampler_close(engine->sampler);
+    cria_lexicon_close(atomic_load(&engine->lexicon));
     cria_template_close(engine->chat);
     json_decref(engine->defaults);
     if (engine->rows) cria_pages_free(engine->rows, engine->rows_size);

@@ -15,6 +15,7 @@
 #include "chat/reply.h"
 #include "engine/draft/draft.h"
 #include "engine/settings.h"
+#include "sample/grammar/matcher.h"
 
 enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
 
@@ -43,6 +44,8 @@ struct cria_engine {
     void *log_context;
     pthread_t thread;
     bool has_thread;
+
+    _Atomic(cria_lexicon *) lexicon; /* NULL until a request has a constraint. */
 
     /* The engine thread's own. */
     cria_context context;
@@ -91,6 +94,7 @@ struct cria_request {
     cria_tokens marks;       /* Lengths at which to keep a snapshot, in any order. */
     cria_draft draft;
     cria_reply *reply;
+    cria_matcher *matcher; /* NULL if the reply is free. */
     cria_buffer call_name, call_arguments;
     double *pooled;
     cria_event totals;
@@ -117,6 +121,10 @@ char *cria_engine_describe(const cria_engine *engine);
 
 /* input.c: fills in the request's text, prompt, marks and reply parser. */
 cria_status cria_input_read(cria_request *request, const json_t *body, cria_error *err);
+
+/* constraint.c. The first checks the engine's defaults; the second sets the request's matcher. */
+cria_status cria_constraint_check(const cria_engine *engine, cria_error *err);
+cria_status cria_constraint_read(cria_request *request, const json_t *body, cria_error *err);
 
 /* request.c */
 void cria_request_free(cria_request *request);

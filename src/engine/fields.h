@@ -16,8 +16,3 @@ cria_status cria_field_number(const json_t *object, const char *name, double lea
 /* With a `most` of INT_MAX, larger values are clamped: clients send them to mean "no limit". */
 cria_status cria_field_int(const json_t *object, const char *name, int least, int most, int *out,
                            cria_error *err);
-
-static inline cria_text cria_json_text(const json_t *string)
-{
-    return (cria_text){json_string_value(string), json_string_length(string)};
-}

@@ -87,7 +87,14 @@ static void accept(cria_request *request, const cria_event *event)
         cria_output_finish(request, CRIA_FINISH_LENGTH);
 }
 
-/* Once the budget is spent, writes the end of the reasoning in the model's place. */
+/* Moves the constraint past a token, if it allows that one. */
+static bool follow(cria_request *request, int32_t token)
+{
+    return !request->matcher || cria_matcher_advance(request->matcher, token);
+}
+
+/* Once the budget is spent, writes the end of the reasoning in the model's place. Under a
+ * constraint, that waits until the last character is whole. */
 static bool cut_reasoning(cria_request *request)
 {
     const int budget = request->settings.reasoning_budget;
@@ -99,10 +106,11 @@ static bool cut_reasoning(cria_request *request)
     const cria_encoding how = {.parse_special = true};
     if (cria_tokenizer_encode(request->engine->model->tokenizer, text, &how, &end, NULL) != CRIA_OK)
         request->out_of_memory = true;
-    for (size_t i = 0; i < end.count && !request->ended; i++)
-        accept(request, &(cria_event){.kind = CRIA_EVENT_TOKEN, .chosen.token = end.ids[i]});
+    size_t count = 0;
+    while (count < end.count && !request->ended && follow(request, end.ids[count]))
+        accept(request, &(cria_event){.kind = CRIA_EVENT_TOKEN, .chosen.token = end.ids[count++]});
     cria_free(end.ids);
-    return end.count > 0;
+    return count > 0;
 }
 
 /* Whatever made such values may be in the state, so none of that is kept. */
@@ -119,6 +127,31 @@ static bool check_finite(cria_request *request, const float *values, size_t coun
     cria_forget(request->engine, request->tokens.ids, (int)request->tokens.count);
     cria_sequence_truncate(request->sequence, 0);
     return false;
+}
+
+/* Samples among what the constraint allows. Returns -1, having ended the request, if that fails. */
+static int32_t choose(cria_request *request, float *logits)
+{
+    const cria_engine *engine = request->engine;
+    cria_matcher *matcher = request->matcher;
+    cria_error err;
+    cria_status status = CRIA_OK;
+    if (matcher)
+        status = cria_matcher_mask(matcher, logits, (size_t)engine->model->vocabulary, &err);
+    if (status == CRIA_OK) {
+        const int32_t token = cria_sample(engine->sampler, &request->settings.sampling, logits,
+                                          request->tokens.ids, (int)request->tokens.count);
+        if (token >= 0) {
+            follow(request, token);
+            return token;
+        }
+        status = cria_fail(&err, CRIA_BAD_INPUT, "no token is allowed here; ban fewer of them%s",
+                           matcher ? ", or loosen the constraint" : "");
+    }
+    /* With `ignore_eos`, a text that is complete and cannot go on ends all the same. */
+    if (matcher && cria_matcher_may_end(matcher)) cria_output_finish(request, CRIA_FINISH_END);
+    else cria_request_fail(request, status, &err);
+    return -1;
 }
 
 void cria_output_logits(cria_request *request, float *logits)
@@ -138,13 +171,8 @@ void cria_output_logits(cria_request *request, float *logits)
         event.count = (size_t)settings->top_logprobs;
         memcpy(engine->spare_row, logits, vocabulary * sizeof *logits);
     }
-    const int32_t token = cria_sample(engine->sampler, &settings->sampling, logits,
-                                      request->tokens.ids, (int)request->tokens.count);
-    if (token < 0) {
-        const cria_error err = {"no token is allowed here; ban fewer of them"};
-        cria_request_fail(request, CRIA_BAD_INPUT, &err);
-        return;
-    }
+    const int32_t token = choose(request, logits);
+    if (token < 0) return;
     event.chosen.token = token;
     if (settings->logprobs) event.chosen.logprob = (float)(engine->spare_row[token] - offset);
     accept(request, &event);

@@ -44,6 +44,7 @@ cria_status cria_request_open(cria_request **out, cria_engine *engine, const cha
     if (status == CRIA_OK)
         status = cria_settings_read(&request->settings, fields, engine->model, err);
     if (status == CRIA_OK) status = cria_input_read(request, fields, err);
+    if (status == CRIA_OK) status = cria_constraint_read(request, fields, err);
     json_decref(fields);
     if (status == CRIA_OK) *out = request;
     else cria_request_free(request);
@@ -58,6 +59,7 @@ void cria_request_free(cria_request *request)
     }
     cria_free(request->current);
     cria_reply_close(request->reply);
+    cria_matcher_close(request->matcher);
     cria_settings_free(&request->settings);
     cria_buffer_free(&request->text);
     cria_buffer_free(&request->call_name);

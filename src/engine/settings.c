@@ -192,23 +192,6 @@ static cria_status read_pooling(cria_settings *out, const json_t *body, cria_err
     return cria_field_bool(body, "normalize", &out->normalise, err);
 }
 
-static cria_status refuse_constraints(const json_t *body, cria_error *err)
-{
-    const json_t *choice = cria_field(body, "tool_choice");
-    const json_t *format = cria_field(body, "response_format");
-    const json_t *grammar = cria_field(body, "grammar");
-    const char *field = NULL;
-    if (grammar && !(json_is_string(grammar) && !json_string_length(grammar))) field = "grammar";
-    if (cria_field(body, "json_schema")) field = "json_schema";
-    if (format && !cria_text_is(cria_json_text(cria_field(format, "type")), "text"))
-        field = "response_format";
-    if (choice && !cria_text_is(cria_json_text(choice), "auto") &&
-        !cria_text_is(cria_json_text(choice), "none"))
-        field = "tool_choice";
-    if (!field) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT, "`%s` cannot be enforced; leave it out", field);
-}
-
 cria_status cria_settings_read(cria_settings *out, const json_t *body, const cria_model *model,
                                cria_error *err)
 {
@@ -228,8 +211,7 @@ cria_status cria_settings_read(cria_settings *out, const json_t *body, const cri
     CRIA_TRY(read_pooling(out, body, err));
     CRIA_TRY(cria_field_bool(body, "cache_prompt", &out->use_cache, err));
     CRIA_TRY(cria_field_bool(body, "parse_markers", &out->parse_markers, err));
-    CRIA_TRY(cria_field_bool(body, "parallel_tool_calls", &out->parallel_calls, err));
-    return refuse_constraints(body, err);
+    return cria_field_bool(body, "parallel_tool_calls", &out->parallel_calls, err);
 }
 
 void cria_settings_free(cria_settings *settings)

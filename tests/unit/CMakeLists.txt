@@ -12,6 +12,8 @@ add_executable(interleave ../drivers/interleave.c)
 target_link_libraries(interleave PRIVATE test_support)
 add_executable(heads ../drivers/heads.c)
 target_link_libraries(heads PRIVATE cria_static)
+add_executable(matcher ../drivers/matcher.c)
+target_link_libraries(matcher PRIVATE cria_static)
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})

@@ -11,9 +11,10 @@
 static const char *translate_characters(cria_buffer *out, const char *at, char closer)
 {
     for (; *at != closer; at++) {
-        if (at[0] == '\\' && at[1] == 'u') {
-            cria_buffer_printf(out, "\\x{%.4s}", at + 2);
-            at += 5;
+        if (at[0] == '\\' && tolower(at[1]) == 'u') {
+            const int digits = at[1] == 'u' ? 4 : 8;
+            cria_buffer_printf(out, "\\x{%.*s}", digits, at + 2);
+            at += 1 + digits;
         } else if (at[0] == '\\') {
             cria_buffer_add(out, at++, 2);
         } else {
@@ -54,7 +55,8 @@ static pcre2_code *compile(const char *at)
     int error;
     size_t offset;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size,
-                                     PCRE2_UTF | PCRE2_NO_AUTO_CAPTURE, &error, &offset, NULL);
+                                     PCRE2_UTF | PCRE2_ALLOW_EMPTY_CLASS | PCRE2_NO_AUTO_CAPTURE,
+                                     &error, &offset, NULL);
     if (!code) fail_msg("error %d at %.60s", error, pattern.data + offset);
     cria_buffer_free(&pattern);
     return code;
@@ -178,7 +180,7 @@ static void the_preamble_ends_at_the_first_closing_marker(void **state)
     check_log log;
     cria_reply *reply = check_reply(chat, "<think>\n", false, &log);
     cria_buffer grammar = {0};
-    cria_reply_preamble_grammar(reply, "root", &grammar);
+    assert_int_equal(cria_reply_preamble_grammar(reply, &grammar, NULL), CRIA_OK);
     expect_match(&grammar, cria_reply_reasoning_end(reply), true);
     expect_match(&grammar, "a<</<</think</think>", true);
     expect_match(&grammar, "a<</think>b</think>", false);

@@ -27,48 +27,18 @@ const json_t *cria_tool_find(const json_t *tools, cria_text name)
     return NULL;
 }
 
-static unsigned named_type(const json_t *name)
-{
-    static const char *const names[] = {"string", "integer", "number", "boolean",
-                                        "null",   "array",   "object"};
-    for (size_t i = 0; json_is_string(name) && i < CRIA_COUNT(names); i++)
-        if (strcmp(json_string_value(name), names[i]) == 0) return 1u << i;
-    return 0;
-}
-
-static unsigned type_of_example(const json_t *value)
-{
-    static const unsigned types[] = {
-        [JSON_OBJECT] = CRIA_TYPE_OBJECT, [JSON_ARRAY] = CRIA_TYPE_ARRAY,
-        [JSON_STRING] = CRIA_TYPE_STRING, [JSON_INTEGER] = CRIA_TYPE_INTEGER,
-        [JSON_REAL] = CRIA_TYPE_NUMBER,   [JSON_TRUE] = CRIA_TYPE_BOOLEAN,
-        [JSON_FALSE] = CRIA_TYPE_BOOLEAN, [JSON_NULL] = CRIA_TYPE_NULL,
-    };
-    return value ? types[json_typeof(value)] : 0;
-}
-
-/* Follows a reference such as "#/$defs/Point". */
-static const json_t *resolve(const json_t *root, const char *path)
-{
-    if (!path || *path++ != '#') return NULL;
-    while (*path == '/') {
-        const size_t size = strcspn(++path, "/");
-        root = json_object_getn(root, path, size);
-        path += size;
-    }
-    return root;
-}
-
 /* `visits` bounds the work, since references can form cycles. */
 static unsigned types_of(const json_t *root, const json_t *schema, int *visits)
 {
     if (!json_is_object(schema) || ++*visits > MAX_SCHEMA_VISITS) return 0;
     const json_t *type = json_object_get(schema, "type"),
                  *examples = json_object_get(schema, "enum");
-    unsigned types = named_type(type) | type_of_example(json_object_get(schema, "const"));
-    for (size_t i = 0; i < json_array_size(type); i++) types |= named_type(json_array_get(type, i));
+    unsigned types =
+        cria_schema_named_type(type) | cria_schema_type_of(json_object_get(schema, "const"));
+    for (size_t i = 0; i < json_array_size(type); i++)
+        types |= cria_schema_named_type(json_array_get(type, i));
     for (size_t i = 0; i < json_array_size(examples); i++)
-        types |= type_of_example(json_array_get(examples, i));
+        types |= cria_schema_type_of(json_array_get(examples, i));
     if (types)
         return types | (json_is_true(json_object_get(schema, "nullable")) ? CRIA_TYPE_NULL : 0);
 
@@ -78,8 +48,8 @@ static unsigned types_of(const json_t *root, const json_t *schema, int *visits)
         for (size_t i = 0; i < json_array_size(choices); i++)
             types |= types_of(root, json_array_get(choices, i), visits);
     }
-    return types | types_of(root, resolve(root, json_string_value(json_object_get(schema, "$ref"))),
-                            visits);
+    const char *reference = json_string_value(json_object_get(schema, "$ref"));
+    return types | types_of(root, cria_schema_resolve(root, reference), visits);
 }
 
 unsigned cria_tool_types(const json_t *parameters, const json_t *schema)

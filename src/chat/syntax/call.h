@@ -1,9 +1,8 @@
 /* A tool call that is being read, and the typing of its arguments by the tool's schema. */
 #pragma once
 
-#include <jansson.h>
-
 #include "chat/syntax/loose_json.h"
+#include "sample/schema/schema.h"
 
 typedef struct cria_call {
     const json_t *tools;
@@ -16,16 +15,6 @@ typedef struct cria_call {
 const json_t *cria_tool_function(const json_t *tool);
 const char *cria_tool_name(const json_t *function); /* NULL if it has none. */
 const json_t *cria_tool_find(const json_t *tools, cria_text name);
-
-enum {
-    CRIA_TYPE_STRING = 1,
-    CRIA_TYPE_INTEGER = 2,
-    CRIA_TYPE_NUMBER = 4,
-    CRIA_TYPE_BOOLEAN = 8,
-    CRIA_TYPE_NULL = 16,
-    CRIA_TYPE_ARRAY = 32,
-    CRIA_TYPE_OBJECT = 64,
-};
 
 /* The types that `schema`, a part of the tool's `parameters`, allows; 0 if it does not say. */
 unsigned cria_tool_types(const json_t *parameters, const json_t *schema);

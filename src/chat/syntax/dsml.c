@@ -50,7 +50,7 @@ static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 static void write_rule(cria_rules *rules, const json_t *function)
 {
     cria_rules_literal(rules, INVOKE "%s\">\n", cria_tool_name(function));
-    cria_rules_parameters(rules, function, write_parameter, "");
+    cria_rules_parameters(rules, function, write_parameter);
     cria_rules_add(rules, "\"\\n\"?"); /* V4 leaves an empty line where there are no arguments. */
     cria_rules_literal(rules, INVOKE_END);
 }

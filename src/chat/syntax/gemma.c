@@ -42,40 +42,11 @@ static bool read_call(cria_cursor *in, cria_call *call)
     return ok;
 }
 
-/* Lists and objects are held only to this notation, not to their schemas. */
-static void define_values(cria_rules *rules)
-{
-    if (!cria_rules_begin(rules, "gemma-value")) return;
-    cria_rules_literal(rules, CRIA_GEMMA_QUOTE);
-    cria_rules_until(rules, CRIA_GEMMA_QUOTE);
-    cria_rules_add(rules, "| gemma-list | gemma-object | \"true\" | \"false\" | \"null\" | "
-                          "\"-\"? (\"0\" | [1-9] [0-9]*) (\".\" [0-9]+)? ([eE] [+-]? [0-9]+)?");
-    cria_rules_add(rules, "\ngemma-list ::= \"[\" (gemma-value (\",\" gemma-value)*)? \"]\"");
-    cria_rules_add(rules, "\ngemma-member ::= [a-zA-Z0-9_$.-]+ \":\" gemma-value");
-    cria_rules_add(rules, "\ngemma-object ::= \"{\" (gemma-member (\",\" gemma-member)*)? \"}\"");
-    cria_rules_end(rules);
-}
-
-static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
-{
-    cria_rules_literal(rules, "%s:%s", parameter->name, parameter->is_text ? CRIA_GEMMA_QUOTE : "");
-    if (parameter->is_text) {
-        cria_rules_tagged_value(rules, parameter, "", CRIA_GEMMA_QUOTE);
-    } else if (parameter->types & (CRIA_TYPE_ARRAY | CRIA_TYPE_OBJECT)) {
-        define_values(rules);
-        cria_rules_add(rules, parameter->types == CRIA_TYPE_ARRAY    ? "gemma-list"
-                              : parameter->types == CRIA_TYPE_OBJECT ? "gemma-object"
-                                                                     : "gemma-value");
-    } else {
-        cria_rules_json_value(rules, parameter);
-    }
-}
-
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "call:%s{", cria_tool_name(function));
-    cria_rules_parameters(rules, function, write_parameter, "\",\"");
-    cria_rules_literal(rules, "}");
+    static const cria_quoting quoting = {CRIA_GEMMA_QUOTE, "", CRIA_GEMMA_QUOTE};
+    cria_rules_literal(rules, "call:%s", cria_tool_name(function));
+    cria_rules_arguments(rules, function, &quoting);
 }
 
 const cria_call_syntax cria_gemma_syntax = {

@@ -33,7 +33,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 {
     cria_rules_literal(rules, "%s", cria_tool_name(function));
     cria_rules_add(rules, LINE_END);
-    cria_rules_parameters(rules, function, write_parameter, "");
+    cria_rules_parameters(rules, function, write_parameter);
 }
 
 const cria_call_syntax cria_glm_syntax = {

@@ -83,7 +83,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
     cria_rules_add(rules, "|");
     cria_rules_literal(rules, " to=functions.%s<|channel|>commentary", cria_tool_name(function));
     cria_rules_add(rules, ") (\" \" \"<|constrain|>\"? \"json\")? \"<|message|>\"");
-    cria_rules_json_arguments(rules, function);
+    cria_rules_arguments(rules, function, NULL);
 }
 
 const cria_call_syntax cria_harmony_syntax = {

@@ -74,7 +74,7 @@ void cria_write_json_call_rule(cria_rules *rules, const json_t *function, const 
     cria_rules_literal(rules, "{\"name\": ");
     cria_rules_json_literal(rules, json_object_get(function, "name"));
     cria_rules_literal(rules, ", \"%s\": ", key);
-    cria_rules_json_arguments(rules, function);
+    cria_rules_arguments(rules, function, NULL);
     cria_rules_literal(rules, "}");
 }
 

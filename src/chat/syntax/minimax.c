@@ -42,7 +42,7 @@ static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 static void write_rule(cria_rules *rules, const json_t *function)
 {
     cria_rules_literal(rules, "<invoke name=\"%s\">\n", cria_tool_name(function));
-    cria_rules_parameters(rules, function, write_parameter, "");
+    cria_rules_parameters(rules, function, write_parameter);
     cria_rules_literal(rules, "</invoke>");
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "chat/reply.h"
+#include "chat/syntax/arguments.h"
 #include "chat/syntax/call.h"
-#include "chat/syntax/rules.h"
 
 typedef struct cria_reasoning_syntax {
     const char *open, *close;

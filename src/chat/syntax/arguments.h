@@ -1,0 +1,24 @@
+/* Writes the GBNF for the arguments of a forced call. */
+#pragma once
+
+#include "sample/schema/schema.h"
+
+/* All of them as one object: JSON, if `quoting` is NULL. */
+void cria_rules_arguments(cria_rules *rules, const json_t *function, const cria_quoting *quoting);
+
+/* For syntaxes that list the arguments one by one. One that may be a string or something else is
+ * written twice, as alternatives. */
+typedef struct cria_parameter {
+    const char *name;
+    bool is_text;
+    cria_schema value;
+} cria_parameter;
+
+typedef void cria_parameter_writer(cria_rules *rules, const cria_parameter *parameter);
+
+/* The required parameters and any of the others, in the schema's order. */
+void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_parameter_writer *write);
+
+/* Unquoted text or else JSON, then `framing` and `closer`. */
+void cria_rules_tagged_value(cria_rules *rules, const cria_parameter *parameter,
+                             const char *framing, const char *closer);

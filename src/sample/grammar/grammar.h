@@ -1,0 +1,57 @@
+/* Grammars, read from GBNF into a graph of nodes over bytes. docs/grammars.md has the notation. */
+#pragma once
+
+#include "sample/grammar/charset.h"
+#include "token/tokenizer.h"
+
+typedef enum cria_node_kind {
+    CRIA_NODE_EMPTY,
+    CRIA_NODE_BYTE,      /* One byte from `least` to `most`; there may be none. */
+    CRIA_NODE_TOKEN,     /* The token `least`. */
+    CRIA_NODE_NOT_TOKEN, /* Any other token. */
+    CRIA_NODE_SEQUENCE,  /* `first`, then `second`. */
+    CRIA_NODE_CHOICE,    /* `first` or `second`. */
+    CRIA_NODE_REPEAT,    /* `first`, from `least` to `most` times. */
+    CRIA_NODE_RULE,      /* `first`, by the name at offset `least`, from line `most`. */
+} cria_node_kind;
+
+/* Node 0 of every grammar is EMPTY. */
+enum { CRIA_NO_NODE = -1, CRIA_UNBOUNDED = INT32_MAX };
+
+typedef struct cria_grammar_node {
+    cria_node_kind kind;
+    int32_t first, second, least, most;
+    bool marker;   /* The name of a control token may supply this byte. */
+    bool optional; /* It matches the empty text. */
+    bool possible; /* It matches some text. */
+} cria_grammar_node;
+
+/* Starts as {0}. A failure to add a node is kept in `status`, for cria_grammar_finish to report. */
+typedef struct cria_grammar {
+    cria_grammar_node *nodes;
+    size_t count, capacity;
+    cria_buffer names;
+    int32_t root;
+    cria_status status;
+} cria_grammar;
+
+typedef struct cria_grammar_source {
+    cria_text text;
+    const cria_tokenizer *tokenizer; /* For <token>; may be NULL. */
+    bool markers;                    /* Control tokens match where the text spells their names. */
+} cria_grammar_source;
+
+/* Adds the rules of a source, whose names are its own, and gives the node of its `root`. */
+cria_status cria_grammar_parse(cria_grammar *grammar, const cria_grammar_source *source,
+                               int32_t *root, cria_error *err);
+
+/* Each returns a node. A SEQUENCE or a CHOICE of something and CRIA_NO_NODE is that thing. */
+int32_t cria_grammar_add(cria_grammar *grammar, cria_grammar_node node);
+int32_t cria_grammar_join(cria_grammar *grammar, cria_node_kind kind, int32_t first,
+                          int32_t second);
+/* The UTF-8 of any character in a settled set. */
+int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set, bool marker);
+
+/* Readies the grammar for matching. Refuses left recursion, and a root that matches nothing. */
+cria_status cria_grammar_finish(cria_grammar *grammar, int32_t root, cria_error *err);
+void cria_grammar_free(cria_grammar *grammar);

@@ -1,0 +1,280 @@
+#include "sample/grammar/matcher.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "sample/grammar/states.h"
+
+enum { KEPT_MASKS = 64, LONGEST_PIECE = 1024 }; /* Longer tokens are never allowed. */
+
+/* The trie lies in preorder, so a walk reads it straight through and skips what is refused. */
+typedef struct branch {
+    uint16_t symbol, depth;
+    int32_t token; /* The one that ends here, or else the spare id, just past the vocabulary. */
+} branch;
+
+struct cria_lexicon {
+    const cria_tokenizer *tokenizer;
+    branch *branches;
+    uint32_t *ends; /* By branch: the first one that is not below it. */
+    size_t count;
+    int32_t size, longest, n_stops, *stops;
+};
+
+struct cria_matcher {
+    cria_grammar grammar;
+    const cria_lexicon *lexicon;
+    cria_states states;
+    cria_grammar_state state;
+    struct kept_mask {
+        cria_grammar_state state;
+        uint64_t last_use, *bits;
+    } masks[KEPT_MASKS];
+    uint64_t uses;
+    uint8_t *allowed; /* By token, while a mask is being made. */
+    size_t words;     /* In a mask. */
+};
+
+typedef struct entry {
+    cria_text piece;
+    int32_t token;
+    int base; /* Added to its bytes to make symbols. */
+} entry;
+
+static entry entry_of(const cria_tokenizer *tokenizer, int32_t token)
+{
+    return (entry){cria_tokenizer_piece(tokenizer, token), token,
+                   cria_tokenizer_is_control(tokenizer, token) ? CRIA_MARKER_BYTE : 0};
+}
+
+static int by_symbols(const void *left, const void *right)
+{
+    const entry *a = left, *b = right;
+    if (a->base != b->base) return a->base - b->base;
+    const int order = memcmp(a->piece.data, b->piece.data, CRIA_MIN(a->piece.size, b->piece.size));
+    return order ? order : (int)a->piece.size - (int)b->piece.size;
+}
+
+/* A token that repeats another's bytes gets a last branch of its own. */
+static void lay_out(cria_lexicon *lexicon, const entry *entries, size_t count)
+{
+    uint32_t path[LONGEST_PIECE];
+    size_t depth = 0;
+    for (const entry *e = entries; e < entries + count; e++) {
+        size_t shared = 0;
+        while (shared < depth && shared + 1 < e->piece.size &&
+               lexicon->branches[path[shared]].symbol == e->base + (uint8_t)e->piece.data[shared])
+            shared++;
+        while (depth > shared) lexicon->ends[path[--depth]] = (uint32_t)lexicon->count;
+        for (; depth < e->piece.size; depth++) {
+            path[depth] = (uint32_t)lexicon->count;
+            lexicon->branches[lexicon->count++] =
+                (branch){(uint16_t)(e->base + (uint8_t)e->piece.data[depth]), (uint16_t)depth,
+                         depth + 1 == e->piece.size ? e->token : lexicon->size};
+        }
+    }
+    while (depth > 0) lexicon->ends[path[--depth]] = (uint32_t)lexicon->count;
+}
+
+static bool fill_lexicon(cria_lexicon *lexicon, entry *entries)
+{
+    size_t count = 0, bytes = 0;
+    for (int32_t token = 0; token < lexicon->size; token++) {
+        const entry e = entry_of(lexicon->tokenizer, token);
+        if (cria_tokenizer_is_stop(lexicon->tokenizer, token)) {
+            lexicon->stops[lexicon->n_stops++] = token;
+        } else if (e.piece.size > 0 && e.piece.size <= LONGEST_PIECE) {
+            entries[count++] = e;
+            bytes += e.piece.size;
+            lexicon->longest = CRIA_MAX(lexicon->longest, (int32_t)e.piece.size);
+        }
+    }
+    qsort(entries, count, sizeof *entries, by_symbols);
+    lexicon->branches = cria_alloc(bytes, sizeof *lexicon->branches);
+    lexicon->ends = cria_alloc(bytes, sizeof *lexicon->ends);
+    if (!lexicon->branches || !lexicon->ends) return false;
+    lay_out(lexicon, entries, count);
+    return true;
+}
+
+cria_status cria_lexicon_open(cria_lexicon **out, const cria_tokenizer *tokenizer, cria_error *err)
+{
+    *out = NULL;
+    cria_lexicon *lexicon = cria_alloc(1, sizeof *lexicon);
+    if (!lexicon) return cria_fail_memory(err);
+    lexicon->tokenizer = tokenizer;
+    lexicon->size = cria_tokenizer_size(tokenizer);
+    lexicon->stops = cria_alloc((size_t)lexicon->size, sizeof *lexicon->stops);
+    entry *entries = cria_alloc((size_t)lexicon->size, sizeof *entries);
+    if (entries && lexicon->stops && fill_lexicon(lexicon, entries)) *out = lexicon;
+    else cria_lexicon_close(lexicon);
+    cria_free(entries);
+    return *out ? CRIA_OK : cria_fail_memory(err);
+}
+
+void cria_lexicon_close(cria_lexicon *lexicon)
+{
+    if (!lexicon) return;
+    cria_free(lexicon->branches);
+    cria_free(lexicon->ends);
+    cria_free(lexicon->stops);
+    cria_free(lexicon);
+}
+
+static cria_status report(const cria_matcher *matcher, cria_error *err)
+{
+    if (matcher->states.status == CRIA_NO_MEMORY) return cria_fail_memory(err);
+    if (matcher->states.status == CRIA_OK) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "the grammar reads one text in too many ways; make its alternatives begin "
+                     "differently");
+}
+
+cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
+                              const cria_lexicon *lexicon, cria_error *err)
+{
+    *out = NULL;
+    cria_matcher *matcher = cria_alloc(1, sizeof *matcher);
+    if (!matcher) return cria_fail_memory(err);
+    matcher->grammar = *grammar;
+    matcher->lexicon = lexicon;
+    matcher->states = (cria_states){&matcher->grammar, CRIA_MAX(lexicon->longest, 1)};
+    matcher->state = cria_states_start(&matcher->states);
+    matcher->words = (size_t)lexicon->size / 64 + 1;
+    matcher->allowed = cria_alloc(matcher->words, 64);
+    const cria_status status = matcher->allowed ? report(matcher, err) : cria_fail_memory(err);
+    if (status == CRIA_OK) {
+        *grammar = (cria_grammar){0};
+        *out = matcher;
+    } else {
+        matcher->grammar = (cria_grammar){0};
+        cria_matcher_close(matcher);
+    }
+    return status;
+}
+
+void cria_matcher_close(cria_matcher *matcher)
+{
+    if (!matcher) return;
+    for (size_t i = 0; i < KEPT_MASKS; i++) cria_free(matcher->masks[i].bits);
+    cria_free(matcher->allowed);
+    cria_states_free(&matcher->states);
+    cria_grammar_free(&matcher->grammar);
+    cria_free(matcher);
+}
+
+static void allow_spelt_tokens(cria_matcher *matcher, cria_grammar_state state)
+{
+    const branch *branches = matcher->lexicon->branches;
+    const uint32_t *ends = matcher->lexicon->ends;
+    uint8_t *restrict allowed = matcher->allowed;
+    cria_grammar_state path[LONGEST_PIECE + 1] = {state};
+    for (size_t at = 0, count = matcher->lexicon->count; at < count;) {
+        const branch here = branches[at];
+        const cria_grammar_state to =
+            cria_states_step(&matcher->states, path[here.depth], here.symbol);
+        if (to == CRIA_STATE_DEAD) {
+            at = ends[at];
+            continue;
+        }
+        path[here.depth + 1] = to;
+        allowed[here.token] = true;
+        at++;
+    }
+}
+
+bool cria_matcher_may_end(const cria_matcher *matcher)
+{
+    const cria_grammar_node *first = cria_states_expected(&matcher->states, matcher->state, 0);
+    return matcher->states.status == CRIA_OK && first && first->kind == CRIA_NODE_EMPTY;
+}
+
+/* The tokens that the grammar names or negates, and those that end the reply. */
+static void allow_whole_tokens(cria_matcher *matcher, cria_grammar_state state)
+{
+    const cria_lexicon *lexicon = matcher->lexicon;
+    const cria_grammar_node *node;
+    int32_t excepted = -1; /* The one token that every negation so far refuses. */
+    for (size_t i = 0; (node = cria_states_expected(&matcher->states, state, i)); i++) {
+        if (node->kind != CRIA_NODE_NOT_TOKEN) continue;
+        if (excepted < 0) {
+            excepted = node->least;
+            for (int32_t id = 0; id < lexicon->size; id++) matcher->allowed[id] |= id != excepted;
+        } else if (node->least != excepted) {
+            matcher->allowed[excepted] = true;
+        }
+    }
+    for (int32_t i = 0; i < lexicon->n_stops; i++)
+        matcher->allowed[lexicon->stops[i]] = cria_matcher_may_end(matcher);
+    for (size_t i = 0; (node = cria_states_expected(&matcher->states, state, i)); i++)
+        if (node->kind == CRIA_NODE_TOKEN) matcher->allowed[node->least] = true;
+}
+
+static void make_mask(cria_matcher *matcher, cria_grammar_state state, uint64_t *bits)
+{
+    memset(matcher->allowed, 0, matcher->words * 64);
+    allow_spelt_tokens(matcher, state);
+    allow_whole_tokens(matcher, state);
+    matcher->allowed[matcher->lexicon->size] = false;
+    memset(bits, 0, matcher->words * sizeof *bits);
+    for (size_t i = 0; i < matcher->words * 8; i++) {
+        uint64_t flags;
+        memcpy(&flags, matcher->allowed + 8 * i, sizeof flags);
+        /* The product gathers eight little-endian flags in its top byte. */
+        bits[i / 8] |= (flags * 0x0102040810204080 >> 56) << (i % 8 * 8);
+    }
+}
+
+/* The state's mask: a kept one, or one made in place of the stalest. NULL if memory ran out. */
+static const uint64_t *current_mask(cria_matcher *matcher)
+{
+    const cria_grammar_state state = cria_states_blur(&matcher->states, matcher->state);
+    struct kept_mask *mask = matcher->masks;
+    for (size_t i = 1; i < KEPT_MASKS && mask->state != state; i++) {
+        struct kept_mask *other = &matcher->masks[i];
+        if (other->state == state || other->last_use < mask->last_use) mask = other;
+    }
+    if (!mask->bits) mask->bits = cria_alloc(matcher->words, sizeof *mask->bits);
+    if (!mask->bits) return NULL;
+    if (mask->state != state) make_mask(matcher, state, mask->bits);
+    mask->state = state;
+    mask->last_use = ++matcher->uses;
+    return mask->bits;
+}
+
+cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err)
+{
+    matcher->states.work = 0;
+    if (cria_states_collect(&matcher->states, &matcher->state))
+        for (size_t i = 0; i < KEPT_MASKS; i++) matcher->masks[i].state = CRIA_STATE_UNKNOWN;
+    const uint64_t *bits = current_mask(matcher);
+    if (!bits) return cria_fail_memory(err);
+    CRIA_TRY(report(matcher, err));
+
+    const size_t whole = CRIA_MIN(count / 64, matcher->words);
+    for (size_t word = 0; word < whole; word++) {
+        float *row = logits + 64 * word;
+        if (!bits[word])
+            for (size_t i = 0; i < 64; i++) row[i] = -INFINITY;
+        else
+            for (uint64_t refused = ~bits[word]; refused; refused &= refused - 1)
+                row[__builtin_ctzll(refused)] = -INFINITY;
+    }
+    for (size_t i = 64 * whole; i < count; i++)
+        if (i / 64 >= matcher->words || !(bits[i / 64] >> i % 64 & 1)) logits[i] = -INFINITY;
+    return CRIA_OK;
+}
+
+bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
+{
+    const entry e = entry_of(matcher->lexicon->tokenizer, token);
+    cria_grammar_state state = e.piece.size ? matcher->state : CRIA_STATE_DEAD;
+    matcher->states.work = 0;
+    for (size_t i = 0; i < e.piece.size; i++)
+        state = cria_states_step(&matcher->states, state, e.base + (uint8_t)e.piece.data[i]);
+    state = cria_states_take_token(&matcher->states, matcher->state, token, state);
+    if (state != CRIA_STATE_DEAD) matcher->state = state;
+    return state != CRIA_STATE_DEAD;
+}

@@ -1,0 +1,27 @@
+/* Holds a reply to a grammar, token by token. */
+#pragma once
+
+#include "sample/grammar/grammar.h"
+
+/* A vocabulary as a trie. Immutable; threads may share it. `tokenizer` must outlive it. */
+typedef struct cria_lexicon cria_lexicon;
+
+cria_status cria_lexicon_open(cria_lexicon **out, const cria_tokenizer *tokenizer, cria_error *err);
+void cria_lexicon_close(cria_lexicon *lexicon); /* Accepts NULL. */
+
+typedef struct cria_matcher cria_matcher; /* One reply; one thread at a time. */
+
+/* Takes over a finished grammar, unless it fails. `lexicon` must outlive the matcher's use. */
+cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
+                              const cria_lexicon *lexicon, cria_error *err);
+void cria_matcher_close(cria_matcher *matcher); /* Accepts NULL. */
+
+/* Sets to -INFINITY the logits of the tokens that cannot come next. A token that ends the reply can
+ * come only where the grammar may end. Fails if the grammar is too ambiguous to follow. */
+cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err);
+
+/* Whether the text so far is complete. False after a failure. */
+bool cria_matcher_may_end(const cria_matcher *matcher);
+
+/* Moves past a token. Returns false, and stays, if the grammar has no place for it here. */
+bool cria_matcher_advance(cria_matcher *matcher, int32_t token);

@@ -1,0 +1,304 @@
+#include "sample/grammar/states.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/limits.h"
+#include "base/memory.h"
+
+/* Beyond either, states are collected. A state's row of `next` takes 1 KiB. */
+enum { KEPT_STATES = 4096, KEPT_VALUES = 1 << 20 };
+
+/* Stack 0 is the end of the text: node 0, above nothing. */
+typedef struct frame {
+    int32_t node, count, below;
+} frame;
+
+static const int32_t *run_at(const cria_run_table *table, size_t index, size_t *size)
+{
+    *size = (size_t)(table->ends[index + 1] - table->ends[index]);
+    return table->values + table->ends[index];
+}
+
+/* The slot that holds the run's number plus 1, or else the empty one where that belongs. */
+static int32_t *find_slot(const cria_run_table *table, const int32_t *run, size_t size)
+{
+    uint64_t hash = size;
+    for (size_t i = 0; i < size; i++) hash = (hash + (uint32_t)run[i]) * 0x9e3779b97f4a7c15;
+    for (size_t at = hash >> 32;; at++) {
+        int32_t *slot = &table->slots[at & (table->n_slots - 1)];
+        if (!*slot) return slot;
+        size_t other_size;
+        const int32_t *other = run_at(table, (size_t)*slot - 1, &other_size);
+        if (other_size == size && (!size || memcmp(other, run, size * sizeof *run) == 0))
+            return slot;
+    }
+}
+
+static bool double_slots(cria_run_table *table)
+{
+    const size_t n_slots = CRIA_MAX(2 * table->n_slots, 256);
+    int32_t *slots = cria_alloc(n_slots, sizeof *slots);
+    if (!slots) return false;
+    cria_free(table->slots);
+    table->slots = slots;
+    table->n_slots = n_slots;
+    for (size_t i = 0, size; i < table->count; i++) {
+        const int32_t *run = run_at(table, i, &size);
+        *find_slot(table, run, size) = (int32_t)i + 1;
+    }
+    return true;
+}
+
+static size_t values_held(const cria_run_table *table)
+{
+    return table->count ? (size_t)table->ends[table->count] : 0;
+}
+
+/* Returns -1 if memory ran out. */
+static int32_t intern(cria_run_table *table, const int32_t *run, size_t size)
+{
+    if (2 * table->count >= table->n_slots && !double_slots(table)) return -1;
+    int32_t *slot = find_slot(table, run, size);
+    if (*slot) return *slot - 1;
+    const size_t used = values_held(table);
+    if (!cria_grow(&table->values, &table->values_capacity, used + size + 1, sizeof *run) ||
+        !cria_grow(&table->ends, &table->ends_capacity, table->count + 2, sizeof *run))
+        return -1;
+    if (size) memcpy(table->values + used, run, size * sizeof *run);
+    table->ends[++table->count] = (int32_t)(used + size);
+    *slot = (int32_t)table->count;
+    return *slot - 1;
+}
+
+static frame top_of(const cria_states *s, int32_t stack)
+{
+    const int32_t *values = s->frames.values + 3 * (size_t)stack;
+    return (frame){values[0], values[1], values[2]};
+}
+
+static int32_t blur_count(const cria_states *s, int32_t node, int32_t count)
+{
+    const cria_grammar_node *repeat = &s->grammar->nodes[node];
+    if (!count || repeat->least - count > s->reach) return 0;
+    return count > repeat->least && repeat->most - count > s->reach ? repeat->least : count;
+}
+
+static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
+{
+    const size_t known = s->frames.count;
+    if (s->status != CRIA_OK || (!node && known)) return below;
+    const int32_t stack = intern(&s->frames, (int32_t[]){node, count, below}, 3);
+    if (stack < 0 || !cria_grow(&s->notes, &s->notes_capacity, known + 1, sizeof *s->notes)) {
+        s->status = CRIA_NO_MEMORY;
+        return 0;
+    }
+    if ((size_t)stack == known) {
+        const int32_t blurred = push(s, node, blur_count(s, node, count), s->notes[below].blurred);
+        s->notes[stack].blurred = blurred;
+    }
+    return stack;
+}
+
+static void append(cria_states *s, cria_stack_list *list, int32_t stack)
+{
+    if (cria_grow(&list->stacks, &list->capacity, list->count + 1, sizeof stack))
+        list->stacks[list->count++] = stack;
+    else s->status = CRIA_NO_MEMORY;
+}
+
+static void spend(cria_states *s, size_t work)
+{
+    if ((s->work += (int64_t)work) > CRIA_MAX_GRAMMAR_WORK) s->status = CRIA_BAD_INPUT;
+}
+
+/* Asks for the readings in which the top frame takes the next byte. */
+static void enter(cria_states *s, int32_t stack)
+{
+    spend(s, 1);
+    if (s->status != CRIA_OK || s->notes[stack].visit == s->visit) return;
+    s->notes[stack].visit = s->visit;
+    append(s, &s->pending, stack);
+}
+
+static void enter_node(cria_states *s, int32_t node, int32_t below)
+{
+    if (node && s->grammar->nodes[node].possible) enter(s, push(s, node, 0, below));
+}
+
+/* Also asks for those in which frames match nothing, and leave the byte to the ones below. */
+static void resume(cria_states *s, int32_t stack)
+{
+    for (enter(s, stack); stack && s->status == CRIA_OK; enter(s, stack)) {
+        const frame top = top_of(s, stack);
+        const cria_grammar_node *node = &s->grammar->nodes[top.node];
+        if (!node->optional && !(node->kind == CRIA_NODE_REPEAT && top.count >= node->least))
+            return;
+        stack = top.below;
+    }
+}
+
+/* What is left of a repetition after one more round. Rounds that decide nothing are not counted. */
+static int32_t after_round(cria_states *s, frame top, const cria_grammar_node *node)
+{
+    if (top.count + 1 == node->most) return top.below;
+    const bool counts = node->most != CRIA_UNBOUNDED || top.count < node->least;
+    return push(s, top.node, top.count + counts, top.below);
+}
+
+static void expand(cria_states *s, int32_t stack)
+{
+    const frame top = top_of(s, stack);
+    const cria_grammar_node *node = &s->grammar->nodes[top.node];
+    switch (node->kind) {
+    case CRIA_NODE_SEQUENCE:
+        enter_node(s, node->first, push(s, node->second, 0, top.below));
+        if (s->grammar->nodes[node->first].optional) enter_node(s, node->second, top.below);
+        break;
+    case CRIA_NODE_CHOICE:
+        enter_node(s, node->first, top.below);
+        enter_node(s, node->second, top.below);
+        break;
+    case CRIA_NODE_REPEAT: enter_node(s, node->first, after_round(s, top, node)); break;
+    case CRIA_NODE_RULE: enter_node(s, node->first, top.below); break;
+    default: append(s, &s->reached, stack);
+    }
+}
+
+static int ascending(const void *left, const void *right)
+{
+    return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+/* The state of all that was entered since the last one. */
+static cria_grammar_state close_state(cria_states *s)
+{
+    while (s->pending.count && s->status == CRIA_OK)
+        expand(s, s->pending.stacks[--s->pending.count]);
+    const size_t count = s->reached.count;
+    s->pending.count = s->reached.count = 0;
+    s->visit++;
+    if (s->sets.count > UINT16_MAX) s->status = CRIA_BAD_INPUT;
+    if (s->status != CRIA_OK) return CRIA_STATE_DEAD;
+    if (count) qsort(s->reached.stacks, count, sizeof(int32_t), ascending);
+    const int32_t state = intern(&s->sets, s->reached.stacks, count);
+    if (state >= 0 && cria_grow(&s->next, &s->next_capacity, (size_t)state + 1, sizeof *s->next))
+        return (cria_grammar_state)state;
+    s->status = CRIA_NO_MEMORY;
+    return CRIA_STATE_DEAD;
+}
+
+/* Gives their numbers to stack 0 and to the two states that have names. */
+static void begin(cria_states *s)
+{
+    push(s, 0, 0, 0);
+    if (intern(&s->sets, &(int32_t){-1}, 1) < 0) s->status = CRIA_NO_MEMORY;
+    close_state(s); /* Also moves `visit` on from 0, which new notes hold. */
+}
+
+cria_grammar_state cria_states_start(cria_states *s)
+{
+    begin(s);
+    resume(s, push(s, s->grammar->root, 0, 0));
+    return close_state(s);
+}
+
+void cria_states_free(cria_states *s)
+{
+    void *owned[] = {s->next,           s->frames.values, s->frames.ends, s->frames.slots,
+                     s->sets.values,    s->sets.ends,     s->sets.slots,  s->notes,
+                     s->pending.stacks, s->reached.stacks};
+    for (size_t i = 0; i < CRIA_COUNT(owned); i++) cria_free(owned[i]);
+}
+
+cria_grammar_state cria_states_explore(cria_states *s, cria_grammar_state from, int symbol)
+{
+    /* Bytes from `least` to `most` pass the same tests, so one closure serves them all. */
+    const int byte = symbol % CRIA_MARKER_BYTE, base = symbol - byte;
+    int least = 0, most = UINT8_MAX;
+    size_t count;
+    const int32_t *stacks = run_at(&s->sets, from, &count);
+    spend(s, count / 16);
+    for (size_t i = 0; i < count && s->status == CRIA_OK; i++) {
+        const frame top = top_of(s, stacks[i]);
+        const cria_grammar_node *node = &s->grammar->nodes[top.node];
+        if (node->kind != CRIA_NODE_BYTE || (base && !node->marker)) continue;
+        if (byte < node->least) {
+            most = CRIA_MIN(most, node->least - 1);
+        } else if (byte > node->most) {
+            least = CRIA_MAX(least, node->most + 1);
+        } else {
+            least = CRIA_MAX(least, node->least);
+            most = CRIA_MIN(most, node->most);
+            resume(s, top.below);
+        }
+    }
+    const cria_grammar_state to = close_state(s);
+    for (int i = least; i <= most; i++) s->next[from][base + i] = to;
+    return to;
+}
+
+cria_grammar_state cria_states_take_token(cria_states *s, cria_grammar_state from, int32_t token,
+                                          cria_grammar_state spelt)
+{
+    size_t count;
+    const int32_t *stacks = run_at(&s->sets, from, &count);
+    for (size_t i = 0; i < count; i++) {
+        const frame top = top_of(s, stacks[i]);
+        const cria_grammar_node *node = &s->grammar->nodes[top.node];
+        if (node->kind == (node->least == token ? CRIA_NODE_TOKEN : CRIA_NODE_NOT_TOKEN))
+            resume(s, top.below);
+    }
+    if (!s->pending.count) return spelt;
+    stacks = run_at(&s->sets, spelt, &count);
+    for (size_t i = 0; i < count; i++) enter(s, stacks[i]);
+    return close_state(s);
+}
+
+cria_grammar_state cria_states_blur(cria_states *s, cria_grammar_state state)
+{
+    size_t count;
+    const int32_t *stacks = run_at(&s->sets, state, &count);
+    for (size_t i = 0; i < count; i++) enter(s, s->notes[stacks[i]].blurred);
+    return close_state(s);
+}
+
+const cria_grammar_node *cria_states_expected(const cria_states *s, cria_grammar_state state,
+                                              size_t index)
+{
+    size_t count;
+    const int32_t *stacks = run_at(&s->sets, state, &count);
+    return index < count ? &s->grammar->nodes[top_of(s, stacks[index]).node] : NULL;
+}
+
+bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
+{
+    if (s->sets.count < KEPT_STATES &&
+        values_held(&s->frames) + values_held(&s->sets) < KEPT_VALUES)
+        return false;
+    int32_t *moved =
+        cria_alloc(s->frames.count, sizeof *moved); /* First flags, then new numbers. */
+    if (!moved) return false;
+    size_t count;
+    const int32_t *stacks = run_at(&s->sets, *keep, &count);
+    for (size_t i = 0; i < count; i++)
+        for (int32_t at = stacks[i]; at && !moved[at]; at = top_of(s, at).below) moved[at] = true;
+
+    cria_states fresh = {.grammar = s->grammar, .reach = s->reach, .status = s->status};
+    begin(&fresh);
+    for (int32_t at = 1; (size_t)at < s->frames.count; at++) {
+        const frame top = top_of(s, at); /* It is younger than the frames below it. */
+        if (moved[at]) moved[at] = push(&fresh, top.node, top.count, moved[top.below]);
+    }
+    for (size_t i = 0; i < count; i++) enter(&fresh, moved[stacks[i]]);
+    const cria_grammar_state kept = close_state(&fresh);
+    cria_free(moved);
+    if (fresh.status != CRIA_OK) {
+        cria_states_free(&fresh);
+        return false;
+    }
+    cria_states_free(s);
+    *s = fresh;
+    *keep = kept;
+    return true;
+}

@@ -1,0 +1,75 @@
+/* A grammar as a deterministic automaton, built only as far as it is walked.
+ *
+ * A stack is what one reading of the text so far has still to match: a chain of frames. A
+ * repetition is one frame that holds its count. A state is a set of stacks, each with a byte or a
+ * token on top. Equal stacks and equal states are stored once, so a number identifies each. */
+#pragma once
+
+#include "sample/grammar/grammar.h"
+
+enum {
+    CRIA_MARKER_BYTE = 256, /* Added to a byte that comes from a control token's name. */
+    CRIA_SYMBOLS = 512,
+};
+
+typedef uint16_t cria_grammar_state;
+enum { CRIA_STATE_UNKNOWN, CRIA_STATE_DEAD };
+
+/* Numbers runs of integers by their content, from 0. */
+typedef struct cria_run_table {
+    int32_t *values, *ends, *slots;
+    size_t count, values_capacity, ends_capacity, n_slots;
+} cria_run_table;
+
+typedef struct cria_stack_list {
+    int32_t *stacks;
+    size_t count, capacity;
+} cria_stack_list;
+
+/* Starts as {grammar, reach}, before cria_states_start. */
+typedef struct cria_states {
+    const cria_grammar *grammar;
+    int reach;                                /* Bytes in the longest token. */
+    cria_grammar_state (*next)[CRIA_SYMBOLS]; /* By state. Moves when states are added. */
+    size_t next_capacity;
+    cria_run_table frames, sets;
+    struct cria_stack_note {
+        uint32_t visit;  /* The closure that last met it. */
+        int32_t blurred; /* The stack that stands for it in a blurred state. */
+    } * notes;
+    size_t notes_capacity;
+    uint32_t visit;
+    cria_stack_list pending, reached;
+    int64_t work;       /* Counts towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
+    cria_status status; /* After a failure every step leads to the dead state. */
+} cria_states;
+
+cria_grammar_state cria_states_start(cria_states *states);
+void cria_states_free(cria_states *states);
+
+/* Works out an entry of `next`. */
+cria_grammar_state cria_states_explore(cria_states *states, cria_grammar_state from, int symbol);
+
+static inline cria_grammar_state cria_states_step(cria_states *states, cria_grammar_state from,
+                                                  int symbol)
+{
+    const cria_grammar_state to = states->next[from][symbol];
+    return to != CRIA_STATE_UNKNOWN ? to : cria_states_explore(states, from, symbol);
+}
+
+/* The state after `token`: that of the readings which take it whole, joined with `spelt`, where its
+ * bytes lead. */
+cria_grammar_state cria_states_take_token(cria_states *states, cria_grammar_state from,
+                                          int32_t token, cria_grammar_state spelt);
+
+/* A state that allows the same tokens, in which counts that are out of reach of their bounds are
+ * forgotten. The many states inside a long repetition thus share one mask. */
+cria_grammar_state cria_states_blur(cria_states *states, cria_grammar_state state);
+
+/* The nodes that a state is waiting for, by index, and then NULL. EMPTY, which can only be
+ * the first, means that the text may end. */
+const cria_grammar_node *cria_states_expected(const cria_states *states, cria_grammar_state state,
+                                              size_t index);
+
+/* If much has piled up, forgets all states but *keep, which gets a new number, and returns true. */
+bool cria_states_collect(cria_states *states, cria_grammar_state *keep);

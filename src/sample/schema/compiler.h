@@ -1,0 +1,99 @@
+/* What the files of the schema compiler share.
+ *
+ * A value has to satisfy a few schemas at once, its terms: `$ref` and `allOf` add terms, and
+ * `anyOf` and `oneOf` split into one case for each branch, with that branch added. Each different
+ * list of terms becomes one rule, so recursive schemas give recursive rules. */
+#pragma once
+
+#include "base/limits.h"
+#include "base/memory.h"
+#include "sample/grammar/charset.h"
+#include "sample/schema/schema.h"
+
+enum { CRIA_SHOWN_NAME = 72 }; /* Bytes of a name in a message. */
+
+typedef struct cria_terms {
+    uint64_t chosen; /* Two bits for each term: its `anyOf` and its `oneOf` have been split. */
+    unsigned types;  /* What all the terms allow. NUMBER is for the numbers that are not whole. */
+    int count;
+    const json_t *schemas[CRIA_MAX_SCHEMA_TERMS];
+} cria_terms;
+
+typedef struct cria_compiler {
+    cria_rules *rules;
+    const cria_schema *task;
+    const char *property; /* The innermost one around what is being written; or NULL. */
+    cria_arena names;     /* Of properties. */
+    json_t *seen;         /* Lists of terms, to their rules' numbers; and notices. */
+    struct cria_waiting_rule *waiting;
+    size_t n_waiting, capacity;
+} cria_compiler;
+
+typedef struct cria_bounds {
+    double least, most;
+} cria_bounds;
+
+/* terms.c */
+
+#define CRIA_NO_TERMS ((cria_terms){.types = CRIA_ALL_TYPES})
+
+/* Adds a schema, unless it is NULL, and all that it includes. */
+void cria_terms_add(cria_compiler *c, cria_terms *terms, const json_t *schema);
+/* The first term's that has it. NULL if none does, or only as null. */
+const json_t *cria_terms_keyword(const cria_terms *terms, const char *keyword);
+/* The tightest of a pair such as minLength and maxLength. */
+cria_bounds cria_terms_counts(const cria_terms *terms, const char *least, const char *most);
+/* Without a `type`, the types that the keywords speak of. */
+unsigned cria_terms_written_types(const cria_terms *terms);
+/* Marks as split, and returns, a list of branches that was not; or NULL. */
+const json_t *cria_terms_split(cria_terms *terms, bool *exclusive);
+/* Reports the keywords that concern `types`; with `never_enforced`, only those that we lack. */
+void cria_terms_report(cria_compiler *c, const cria_terms *terms, unsigned types,
+                       bool never_enforced);
+/* Reports the keywords of an object that a mere list of its properties does not enforce. */
+void cria_schema_report_unlisted(cria_compiler *c, const json_t *schema);
+/* Fails, or for a tool leaves a notice. `why` may be NULL. */
+void cria_schema_report(cria_compiler *c, const char *keyword, const char *why);
+
+/* schema.c */
+
+/* Appends the rule for some terms, which is written later. */
+void cria_schema_use(cria_compiler *c, const cria_terms *terms);
+/* GBNF for the notation's optional space, and for a comma and that. */
+const char *cria_schema_space(cria_compiler *c);
+const char *cria_schema_comma(cria_compiler *c);
+
+/* values.c */
+
+bool cria_schema_lists_values(const cria_terms *terms);
+void cria_schema_write_values(cria_compiler *c, const cria_terms *terms);
+/* Whether it is certain that nothing written for `written` satisfies `other`. */
+bool cria_schema_excludes(cria_compiler *c, cria_terms written, cria_terms other, int depth);
+
+/* object.c */
+
+void cria_schema_write_object(cria_compiler *c, const cria_terms *terms);
+void cria_schema_write_key(cria_compiler *c, cria_text name); /* And its colon. */
+/* What a property's value has to satisfy. A NULL `name` is any that is not declared. */
+cria_terms cria_schema_property(cria_compiler *c, const cria_terms *terms, cria_text name);
+bool cria_schema_may_write(const cria_terms *terms, cria_text name);
+bool cria_schema_requires(cria_compiler *c, const cria_terms *terms, const json_t *name);
+
+/* number.c */
+
+void cria_schema_write_number(cria_compiler *c, const cria_terms *terms, bool whole);
+bool cria_schema_number_fits(const cria_terms *terms, double value);
+
+/* string.c */
+
+void cria_schema_write_string(cria_compiler *c, const cria_terms *terms);
+void cria_schema_write_text(cria_compiler *c, cria_text text); /* That one string. */
+void cria_schema_write_quote(cria_compiler *c, bool closing);
+/* One character of a settled set, as it is spelt inside a string. Returns false if the notation
+ * could take it for the string's end. */
+bool cria_schema_write_characters(cria_compiler *c, const cria_charset *set);
+
+/* pattern.c. Writes a rule for the inside of the strings that match and have such a length, and
+ * gives its number. Returns NULL, or else why the rule is not to be used. */
+const char *cria_schema_write_pattern(cria_compiler *c, cria_text pattern, cria_bounds length,
+                                      int *rule);

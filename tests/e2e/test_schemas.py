@@ -1,0 +1,226 @@
+"""JSON schemas. The references are `jsonschema`, and `re` for patterns."""
+
+import datetime
+import ipaddress
+import itertools
+import json
+import random
+import re
+import uuid
+
+import pytest
+from constrained import babble
+from jsonschema import Draft4Validator, Draft202012Validator
+from jsonschema.validators import validator_for
+from library import Failure
+
+pytest_plugins = ["constrained"]
+
+INTEGER, STRING, NULL = ({"type": name} for name in ("integer", "string", "null"))
+
+
+def record(required=None, **properties):
+    required = list(properties) if required is None else required
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def is_valid(schema, text):
+    return validator_for(schema, Draft202012Validator)(schema).is_valid(json.loads(text))
+
+
+# Each schema, with values that it must allow.
+CASES = {
+    "anything": ({}, [None, -1.5e-7, 'a"\\\n\0😀', [[], {}], {"a": {"": [True]}}]),
+    "types": ({"type": ["boolean", "null", "integer"]}, [False, None, -12]),
+    "lengths": (STRING | {"minLength": 2, "maxLength": 3}, ["é😀", "\n\t\x01"]),
+    "huge bounds": (
+        {"items": STRING | {"maxLength": 2**63}, "maxItems": 10**30},
+        [["abc"] * 3],
+    ),
+    "optional": (
+        record("c", a=INTEGER, b=NULL, c=STRING, d=NULL) | {"additionalProperties": False},
+        [{"c": ""}, {"b": None, "c": ""}, {"a": 1, "c": "", "d": None}],
+    ),
+    "all optional": (record("", a=NULL, b=NULL) | {"minProperties": 1}, [{"b": None}]),
+    "odd names": (record(**{'"\n': NULL, "é\\": NULL}), [{'"\n': None, "é\\": None}]),
+    "others": (
+        record("", a=NULL, ab=NULL, **{"": NULL}) | {"additionalProperties": INTEGER},
+        [{"a": None, "b": 1, "abc": 2, "aa": 3}, {}],
+    ),
+    "map": (
+        {"additionalProperties": INTEGER, "propertyNames": {"pattern": "^[ab]$"}}
+        | {"minProperties": 1, "maxProperties": 2},
+        [{"a": 1}, {"b": 1, "a": 2}],
+    ),
+    "undeclared": ({"required": ["x"], "additionalProperties": NULL}, [{"x": None}]),
+    "forbidden": (record("", a=False, b={"not": {}}, c=True), [{"c": 1}, {}]),
+    "tuple": (
+        {"prefixItems": [INTEGER, NULL], "items": {"const": "x"}, "minItems": 1, "maxItems": 4},
+        [[1], [1, None], [1, None, "x", "x"]],
+    ),
+    "old tuple": (
+        {"$schema": "http://json-schema.org/draft-07/schema#", "minItems": 3}
+        | {"items": [INTEGER, NULL], "additionalItems": STRING},
+        [[1, None, "a"]],
+    ),
+    "enum": ({"enum": [0.1, None, 'é"', [1, {"a": 2}], {}]}, [0.1, None, [1, {"a": 2}], {}]),
+    "narrowed enum": (
+        {"enum": [1, 2.0, 2.5, 9, "a", "abc"], "type": ["integer", "string"]}
+        | {"exclusiveMinimum": 1, "maximum": 8, "maxLength": 2},
+        [2.0, "a"],
+    ),
+    "tree": (
+        record("v", v=INTEGER, kids={"items": {"$ref": "#"}, "maxItems": 2}),
+        [{"v": 1, "kids": [{"v": 2, "kids": [{"v": 3}]}]}],
+    ),
+    "references": (
+        {"$defs": {"a/b c": INTEGER, "list": {"anyOf": [NULL]}}}
+        | record(x={"$ref": "#/$defs/a~1b%20c", "maximum": 3}, y={"$ref": "#/$defs/list/anyOf/0"}),
+        [{"x": 3, "y": None}],
+    ),
+    "allOf": (
+        {"allOf": [record(a=INTEGER | {"minimum": 5}), record(a={"maximum": 6}, b=NULL)]},
+        [{"a": 6, "b": None}],
+    ),
+    "anyOf with siblings": (
+        record("", a=NULL, b=NULL) | {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        [{"a": None}, {"b": None}, {"a": None, "b": None}],
+    ),
+    "oneOf": (
+        {
+            "oneOf": [
+                record(kind={"const": "cat"}, lives=INTEGER),
+                record(kind={"enum": ["dog", "fox"]}, lives=INTEGER),
+                record(other=NULL),
+                {"anyOf": [STRING, NULL]},
+            ]
+        },
+        [{"kind": "fox", "lives": 1}, {"other": None}, "a"],
+    ),
+    "multiples": (INTEGER | {"multipleOf": 15, "minimum": -31, "maximum": 59}, [-30, 0, 45]),
+    "fractions": ({"exclusiveMinimum": 0, "exclusiveMaximum": 1}, [0.001, 0.9999]),
+    "pattern and length": (
+        {"pattern": "^id-[a-c]+$", "minLength": 5, "maxLength": 6},
+        ["id-ab", "id-abc"],
+    ),
+    "unanchored": ({"pattern": '["\\\\]'}, ['a"b', "\\"]),
+    "annotations": (STRING | {"title": "t", "format": "colour", "x-any": 1, "minimum": 1}, ["a"]),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_reply_is_valid_and_the_examples_are_allowed(babbler, matcher, name):
+    schema, examples = CASES[name]
+    for reply in babble(babbler, 24, json_schema=schema):
+        assert is_valid(schema, reply.content), reply.content
+    layouts = [{}, {"separators": (",", ":")}, {"indent": 4}]
+    texts = [json.dumps(e, ensure_ascii=False, **layout) for e in examples for layout in layouts]
+    assert all(is_valid(schema, text) for text in texts)
+    assert matcher.accepted(texts, schema=schema) == texts
+
+
+def test_no_schema_allows_anothers_examples_wrongly(matcher):
+    values = [value for _, examples in CASES.values() for value in examples]
+    values += [{"a": 1}, {"ab": 1}, {"": 1}, {"a": 1, "b": 1, "c": 1}, [], "id-a", "id-abca", 60]
+    texts = [json.dumps(value) for value in values] + ['{"\\u0061": 1}', '"\\ud83d\\ude00"']
+    for name, (schema, _) in CASES.items():
+        for text in matcher.accepted(texts, schema=schema):
+            assert is_valid(schema, text), (name, text)
+
+
+def test_numbers_are_held_to_their_bounds_exactly(matcher):
+    rng = random.Random(1)
+    edges = [0, 1, -1, 9, 10, 99, 100, -100, 1234, 0.3, -0.25, 0.001, 19.99, 2.5, 1e15]
+    for _ in range(80):
+        low, high = sorted(rng.sample(edges, 2))
+        schema = {"type": rng.choice(["integer", "number"])}
+        bounds = [(rng.choice(["minimum", "exclusiveMinimum"]), low)]
+        bounds += [(rng.choice(["maximum", "exclusiveMaximum"]), high + 2)]
+        schema |= rng.sample(bounds, rng.choice([1, 2, 2]))
+        near = [edge + step for edge in (low, high + 2, 0) for step in (-10, -1, 0, 1, 7)]
+        texts = [str(round(value)) for value in near]
+        if schema["type"] == "number":
+            near += [edge + step for edge in (low, high + 2) for step in (-1e-4, 1e-4, 0.5)]
+            texts += [f"{value:.4f}" for value in near if abs(value) > 1e-5]
+        expected = [text for text in texts if is_valid(schema, text)]
+        assert matcher.accepted([*texts, "01", "1.", "-"], schema=schema) == expected, schema
+
+
+def test_the_ends_of_what_numbers_can_hold(matcher):
+    texts = [str(n) for n in (2**63 - 2, 2**63 - 1, 2**63)]
+    assert matcher.accepted(texts, schema=INTEGER | {"minimum": 2**63 - 1}) == texts[1:2]
+    texts = ["0.9999999999999999", "0.99999999999999999", "1", "0.5"]
+    schema = {"maximum": 1, "exclusiveMaximum": True}
+    expected = [text for text in texts if Draft4Validator(schema).is_valid(json.loads(text))]
+    assert matcher.accepted(texts, schema=schema) == expected == texts[::3]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"^(a|1-)*?é?$", r"a\d", r"^\w{2,3}$|^-", r"^[^a\n]+$", r"^[\w-]\W$", r"^(?:.a){1,}",
+        r"^[\"-a]{2}$", r"^\x61\u00e9|\n\S", r"^(?P<x>a|)(1|\D)\-$", r"^[^\s\d]\"", "a{", "",
+    ],
+)  # fmt: skip
+def test_patterns_match_what_re_finds(matcher, pattern):
+    strings = ["".join(t) for n in range(4) for t in itertools.product('a1-é"\n', repeat=n)]
+    texts = {json.dumps(string, ensure_ascii=False): string for string in strings}
+    # Python's $ also matches before a last line end.
+    found = re.compile(pattern.replace("$", r"\Z"), re.ASCII).search
+    expected = [text for text, string in texts.items() if found(string)]
+    assert matcher.accepted(list(texts), schema={"pattern": pattern}) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "parse", "example"),
+    [
+        ("date", datetime.date.fromisoformat, "2000-02-29"),
+        ("time", datetime.time.fromisoformat, "23:59:01.25+02:00"),
+        ("date-time", datetime.datetime.fromisoformat, "1999-12-31T00:00:00Z"),
+        ("uuid", uuid.UUID, "123e4567-e89b-12d3-a456-426614174000"),
+        ("ipv4", ipaddress.IPv4Address, "192.0.2.255"),
+        ("duration", re.compile(r"P(?=.)(\d+[YMWD])*(T(\d+[HMS])+)?").fullmatch, "P1Y2MT30M"),
+        ("hostname", lambda text: text.encode("idna"), "my-host.example.com"),
+        ("email", re.compile(r"[^@.][^@]*@[^@]+\.[^@]+").fullmatch, "a.b+c@example.com"),
+    ],
+)
+def test_formats(babbler, matcher, name, parse, example):
+    schema = {"type": "string", "format": name}
+    for reply in babble(babbler, 16, json_schema=schema):
+        assert parse(json.loads(reply.content)) is not None, reply.content
+    texts = [json.dumps(example), '"1900-02-29"', '"2001-04-31"', '""']
+    accepted = matcher.accepted(texts, schema=schema)
+    assert accepted == (texts[:3] if name == "hostname" else texts[:1])
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        (record(zip={"pattern": "(?=a)"}), '`pattern` of the property "zip" .* looks ahead'),
+        ({"pattern": r"(a)\1"}, "back-reference"),
+        ({"pattern": "(a"}, "not closed"),
+        ({"pattern": "[a"}, "ends too soon"),
+        ({"pattern": "(" * 9999}, "nest too deeply"),
+        ({"pattern": r"\S", "maxLength": 50000}, "cannot be combined"),
+        (record(tags={"items": {"not": NULL}}), '`not` of the property "tags"'),
+        ({"uniqueItems": True}, "`uniqueItems`"),
+        ({"oneOf": [INTEGER, {"type": "number"}]}, "`oneOf`.*two branches"),
+        ({"oneOf": [record(a=NULL), record("", a=NULL)]}, "`oneOf`"),
+        ({"multipleOf": 0.01}, "`multipleOf`"),
+        ({"multipleOf": 2}, "needs bounds"),
+        ({"minProperties": 2}, "`minProperties`"),
+        ({"enum": [[1]], "maxItems": 0}, "`maxItems`.*beside `enum`"),
+        ({"$ref": "other.json"}, r"`\$ref`.*path in this schema"),
+        ({"$ref": "#"}, "circle"),
+        ({"type": "str"}, "no such type"),
+        ({"required": "a"}, "`required`.*wrong type"),
+        (record(a=5), "must be an object or a boolean"),
+        (record(a={"minimum": 2, "maximum": 1}), "no text can satisfy"),
+        (record(a={"$ref": "#"}), "no text can satisfy"),
+        ("{}", "must be a JSON object"),
+        ({"allOf": [{"anyOf": [{"minimum": i} for i in range(9)]}] * 15}, "over .* simplify it"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused(babbler, schema, message):
+    with pytest.raises(Failure, match=f"bad input: `json_schema`: .*{message}"):
+        babbler.open(prompt="go", json_schema=schema)
