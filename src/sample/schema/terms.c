@@ -190,7 +190,7 @@ static void add(cria_compiler *c, cria_terms *terms, const json_t *schema, const
     if (!json_is_object(schema)) return;
     for (int i = 0; i < terms->count; i++)
         if (terms->schemas[i] == schema) return;
-    if (depth > CRIA_MAX_SCHEMA_TERMS || terms->count == CRIA_MAX_SCHEMA_PARTS) {
+    if (depth > CRIA_MAX_SCHEMA_TERMS || terms->count == CRIA_MAX_SCHEMA_TERMS) {
         cria_schema_report(c, via, "it goes in a circle, or combines too many schemas");
         return;
     }
