@@ -28,6 +28,7 @@ set(CRIA_LIBRARIES PkgConfig::CRIA_DEPS Threads::Threads m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 include(cmake/kernels.cmake)
+include(cmake/mpi.cmake)
 add_library(cria_objects OBJECT ${library_sources})
 target_link_libraries(cria_objects PRIVATE ${CRIA_LIBRARIES})
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/options.h"
+#include "cli/ranks.h"
 
 typedef struct command {
     const char *name;
@@ -52,6 +53,12 @@ static const command *find_command(const char *name)
     cli_usage_error("unknown command `%s`; `cria --help` lists the commands", name);
 }
 
+static cria_status run_parsed(const command *c, const cli_args *args, cria_error *err)
+{
+    cli_ranks_configure(args);
+    return c->run(args, err);
+}
+
 static cria_status run_command(const command *c, int count, char **words, cria_error *err)
 {
     cria_status status = CRIA_OK;
@@ -61,20 +68,29 @@ static cria_status run_command(const command *c, int count, char **words, cria_e
         cli_usage_error("usage: cria %s %s [options]", c->name, c->operands);
     else if (args.n_operands > c->most)
         cli_usage_error("unexpected \"%s\"; see `cria %s --help`", args.operands[c->most], c->name);
-    else status = c->run(&args, err);
+    else status = run_parsed(c, &args, err);
     cli_args_free(&args);
     return status;
 }
 
+static int report(const cria_error *err)
+{
+    fprintf(stderr, "cria: %s\n", err->message);
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
+    bool followed = false;
+    cria_error err = {"failed"};
+    cria_status status = cli_ranks_start(argc, argv, &followed, &err);
+    if (status != CRIA_OK) return report(&err);
+    if (followed) return 0;
     if (argc < 2) {
         print_overview(stderr);
         return 2;
     }
     const char *first = argv[1];
-    cria_status status = CRIA_OK;
-    cria_error err = {"failed"};
     if (strcmp(first, "--version") == 0) {
         puts("cria " CRIA_VERSION_STRING);
     } else if (strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 ||
@@ -84,10 +100,7 @@ int main(int argc, char **argv)
     } else {
         status = run_command(find_command(first), argc - 2, argv + 2, &err);
     }
-    if (status != CRIA_OK) {
-        fprintf(stderr, "cria: %s\n", err.message);
-        return 1;
-    }
+    if (status != CRIA_OK) return report(&err);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         perror("cria: cannot write the output");
         return 1;

@@ -118,7 +118,7 @@ static int parse_flag(cli_args *args, int count, char **words)
         value = words[taken++];
     }
     if (option->help) args->flags[args->n_flags++] = (cli_flag){option, value};
-    else fprintf(stderr, "cria: %s is not needed here, and is ignored\n", flag);
+    else if (!args->quiet) fprintf(stderr, "cria: %s is not needed here, and is ignored\n", flag);
     return taken;
 }
 
@@ -190,6 +190,11 @@ const char *cli_input(const cli_args *args, const char *flag)
 {
     const char *path = cli_text(args, flag);
     return path && strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+}
+
+bool cli_takes(const char *command, const char *flag)
+{
+    return find_option(command, flag) != NULL;
 }
 
 bool cli_has(const cli_args *args, const char *flag)

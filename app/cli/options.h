@@ -16,6 +16,7 @@ typedef struct cli_args {
     cli_flag *flags; /* In the order given. */
     const char **operands;
     int n_flags, n_operands;
+    bool quiet; /* No notice is given of flags that are ignored. */
 } cli_args;
 
 /* Each command returns CRIA_OK, or fills `err`, which main prints before it exits with 1. */
@@ -29,6 +30,7 @@ _Noreturn void cli_usage_error(const char *format, ...) CRIA_PRINTF(1);
 const char *cli_text(const cli_args *args, const char *flag);
 const char *cli_text_at(const cli_args *args, const char *flag, int index);
 const char *cli_input(const cli_args *args, const char *flag); /* A path, where - is stdin. */
+bool cli_takes(const char *command, const char *flag);
 bool cli_has(const cli_args *args, const char *flag);
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
                     int64_t most);

@@ -174,6 +174,10 @@
 {"--isa", "NAME", COMPUTE, "force a lower instruction set, such as scalar or avx2"},
 {"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the mapped file"},
 
+/* Several machines, under mpirun */
+{"-sm --split-mode", "layer|tensor", COMPUTE, "under mpirun, what the ranks divide (default: layer)"},
+{"-ts --tensor-split", "LIST", COMPUTE, "each rank's share, as 3,1 (default: layers by memory, tensors equally)"},
+
 /* llama.cpp's tuning */
 {"-tb --threads-batch", "N", COMPUTE, NULL},
 {"-ngl --gpu-layers --n-gpu-layers", "N", COMPUTE, NULL},
@@ -184,8 +188,6 @@
 {"-fit --fit", "[on|off]", COMPUTE, NULL},
 {"-fitt --fit-target", "N", COMPUTE, NULL},
 {"-fitc --fit-ctx", "N", COMPUTE, NULL},
-{"-sm --split-mode", "MODE", COMPUTE, NULL},
-{"-ts --tensor-split", "LIST", COMPUTE, NULL},
 {"-mg --main-gpu", "N", COMPUTE, NULL},
 {"-nkvo --no-kv-offload", "[0|1]", COMPUTE, NULL},
 {"-mmp --mmap --no-mmap --mlock", "[0|1]", COMPUTE, NULL},

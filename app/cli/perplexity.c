@@ -146,6 +146,7 @@ static cria_status open_base(job *j, cria_error *err)
     j->memory = (uint64_t)((double)all * own / (own + base)) + 1;
     cria_backend_options options = j->options;
     options.key_type = options.value_type = NULL;
+    options.alone = true;
     CRIA_TRY(cria_context_open(&j->base, j->base_model, &options, all - j->memory + 2, err));
     j->options.max_tokens = j->base.options.max_tokens;
     return CRIA_OK;

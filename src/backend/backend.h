@@ -88,6 +88,7 @@ typedef struct cria_backend_options {
     const char *isa; /* NULL: the best that the CPU has. */
     uint64_t memory; /* For weights and scratch together. 0: no limit. */
     bool in_place;   /* Leave the weights in the mapped file, even if a repacked copy would fit. */
+    bool alone;      /* Under MPI, stay on rank 0 and leave the ranks to another context. */
     bool profile;    /* Time each op. */
 } cria_backend_options;
 

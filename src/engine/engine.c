@@ -136,7 +136,7 @@ static uint64_t cache_goal(const cria_engine *engine, bool budget_given)
 {
     const uint64_t state = cria_cache_budget(engine->context.cache);
     if (budget_given) return state;
-    return engine->context.backend->weight_size + state > engine->memory ? state / 8 : state / 2;
+    return engine->context.backend->paged ? state / 8 : state / 2;
 }
 
 static cria_status place_model(cria_engine *engine, const json_t *options, cria_error *err)

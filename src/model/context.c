@@ -3,6 +3,7 @@
 
 #include "base/limits.h"
 #include "model/devices.h"
+#include "model/ranks/ranks.h"
 
 enum {
     DEFAULT_BATCH = 512,
@@ -46,8 +47,11 @@ static cria_status place(cria_context *context, uint64_t memory, cria_error *err
     const cria_plan *plan = &context->model->plan;
     cria_backend_options *options = &context->options;
     uint64_t room = 0;
-    CRIA_TRY(complete_options(options, plan, memory, err));
-    CRIA_TRY(cria_devices_fit(&context->backend, plan, options, memory, &room, err));
+    const bool spreads = !options->alone && cria_ranks_are_free();
+    CRIA_TRY(complete_options(options, plan, spreads ? UINT64_MAX : memory, err));
+    CRIA_TRY(spreads
+                 ? cria_ranks_fit(&context->backend, context->model, options, memory, &room, err)
+                 : cria_devices_fit(&context->backend, plan, options, memory, &room, err));
     options->threads = context->backend->threads;
     options->in_place |= context->backend->paged;
     return cria_cache_open(&context->cache, context->backend, plan, options, room, err);

@@ -8,6 +8,7 @@ struct cria_model {
     cria_gguf *gguf;
     cria_tokenizer *tokenizer;
     cria_plan plan;
+    const cria_gguf *heads; /* Where the plan's draft heads come from, if it has any. Borrowed. */
     const char *architecture;
     int vocabulary; /* The width of the logits. */
 };

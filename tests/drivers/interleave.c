@@ -4,6 +4,8 @@
  * interleave MODEL.gguf SEED scatter: the same with the ops strewn over three back ends, while the
  * fresh run has one.
  *
+ * interleave MODEL.gguf SEED layer|tensor: the same under mpirun, with the model over its ranks.
+ *
  * interleave --architectures: lists the registry, so that no family can go without this test. */
 #include <math.h>
 #include <stdio.h>
@@ -13,7 +15,7 @@
 
 #include "arch/arch.h"
 #include "model/composite.h"
-#include "model/model.h"
+#include "model/ranks/ranks.h"
 #include "support/check.h"
 
 enum { SLOTS = 4, BATCH = 192, LONGEST_FEED = BATCH / SLOTS, CONTEXT = 400, STEPS = 1000 };
@@ -259,10 +261,11 @@ static void interleavings_equal_a_fresh_run(void **state)
     (void)state;
     static trial t;
     cria_model *model;
-    const cria_backend_options options = {
-        .threads = 1, .max_tokens = BATCH, .max_context = CONTEXT};
+    cria_backend_options options = {.threads = 1, .max_tokens = BATCH, .max_context = CONTEXT};
     must(cria_model_open(&model, model_path, &err));
+    options.alone = true;
     must(cria_context_open(&t.plain, model, &options, 0, &err));
+    options.alone = false;
     t.seed = first_seed;
     if (strcmp(placing, "scatter") == 0) scatter(&t);
     else must(cria_context_open(&t.context, model, &options, 0, &err));
@@ -277,12 +280,34 @@ static void interleavings_equal_a_fresh_run(void **state)
     replace(&t, &t.saved, NULL, &t.saved, 0);
 
     assert_true(covered(&t));
+    assert_true((t.context.backend->calls == t.plain.backend->calls) == !*placing);
     assert_true(t.compared > CONTEXT);
     assert_int_equal(cria_cache_used(t.context.cache), 0);
     cria_free(t.logits);
     cria_context_close(&t.context);
     cria_context_close(&t.plain);
     cria_model_close(model);
+}
+
+static void say(const char *line)
+{
+    fprintf(stderr, "%s\n", line);
+}
+
+static cria_status as_the_leader(void *context, cria_follower *follower, cria_error *err)
+{
+    (void)context, (void)follower, (void)err;
+    return CRIA_OK;
+}
+
+/* Returns whether this rank is to run the test. */
+static bool join_job(cria_split_mode mode)
+{
+    int rank = 0;
+    must(cria_ranks_join(&(cria_ranks_options){.neighbours = 4, .say = say}, &rank, &err));
+    if (rank > 0) cria_ranks_follow(as_the_leader, NULL);
+    else cria_ranks_configure(&(cria_ranks_split){mode}, 0);
+    return rank == 0;
 }
 
 int main(int argc, char **argv)
@@ -300,5 +325,9 @@ int main(int argc, char **argv)
     if (argc == 4) placing = argv[3];
     first_seed = strtoull(argv[2], NULL, 10);
     const struct CMUnitTest tests[] = {cmocka_unit_test(interleavings_equal_a_fresh_run)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    if (strcmp(placing, "layer") == 0 && !join_job(CRIA_SPLIT_LAYERS)) return 0;
+    if (strcmp(placing, "tensor") == 0 && !join_job(CRIA_SPLIT_TENSORS)) return 0;
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    cria_ranks_dismiss();
+    return failures;
 }

@@ -69,7 +69,8 @@ cria_status cria_small_place(cria_engine *engine, const cria_backend_options *ho
                                           .max_tokens = how->max_tokens,
                                           .max_context = how->max_context,
                                           .isa = how->isa,
-                                          .in_place = how->in_place};
+                                          .in_place = how->in_place,
+                                          .alone = true};
     const cria_status status =
         cria_context_open(&small->context, small->model, &options, share, err);
     if (status != CRIA_OK) {

@@ -1,0 +1,26 @@
+/* Bytes between ranks, through Open MPI, which is loaded only when a link opens. Messages from one
+ * rank to another keep their order. MPI ends the job if a message fails or a rank dies, so nothing
+ * here returns an error once the link is open. One thread at a time may use it. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum {
+    CRIA_MAX_RANKS = 64,
+    CRIA_LINK_PIECE = 1 << 30, /* MPI counts in ints, so a longer message goes in pieces. */
+};
+
+cria_status cria_link_open(int *rank, int *ranks, cria_error *err);
+void cria_link_close(void); /* Waits for every rank to do the same. */
+_Noreturn void cria_link_abort(void);
+
+void cria_link_send(int to, const void *bytes, size_t size);
+
+/* The size of the next message from a rank, or of its first piece. A long wait takes little
+ * processor time. */
+size_t cria_link_await(int from);
+void cria_link_receive(int from, void *bytes, size_t size);
+
+/* `bytes` has a piece for each rank r, from offsets[r] to offsets[r + 1]. Sends ours to all of the
+ * others, and receives theirs. */
+void cria_link_gather(char *bytes, const size_t *offsets);

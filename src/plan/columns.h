@@ -1,0 +1,24 @@
+/* Which values and states can be split by columns, and where, without changing a bit.
+ *
+ * Ops that work on each of several pieces of a row alone, such as heads, tie their inputs, outputs
+ * and state into one class. A class is cut into equal units that no piece straddles. */
+#pragma once
+
+#include "plan/plan.h"
+
+typedef struct cria_columns {
+    /* Per value and per state: how many units it has, or 0 if every rank computes all of it. */
+    int *value_units, *state_units;
+} cria_columns;
+
+/* Each count is at least `ranks`. False if memory ran out. */
+bool cria_columns_find(cria_columns *out, const cria_plan *plan, int ranks, cria_arena *arena);
+
+/* Whether `op`, to give some of its output's units, reads only the same units of input `input`. */
+bool cria_reads_in_step(const cria_plan *plan, const cria_op *op, int input);
+
+/* Whether it has matrices or heads to share out, so that it is split even if its inputs are not. */
+bool cria_is_heavy(const cria_op *op);
+
+/* How many times the columns of out[0] repeat in its row: once per expert for CRIA_OP_FFN_UP. */
+int cria_op_runs(const cria_plan *plan, const cria_op *op);
