@@ -53,8 +53,9 @@ static void fill_tiles(const cria_kernels *k, const cria_type_info *type, uint8_
             for (int i = 0; i < type->bytes; i++) block[i] = (uint8_t)next_random();
         } while (!is_ordinary(type, block));
     }
-    cria_pack_tile(k, type, tiles, rows, k->tile, row_size);
-    for (size_t i = 1; i < count; i++) memcpy(tiles + i * tile_size, tiles, tile_size);
+    for (int i = 0; i < (int)count; i++)
+        cria_pack_tile(k, type, cria_tile_at(k, type, tiles, tile_size, (int)count, i), rows,
+                       k->tile, row_size);
 }
 
 /* The shortest time that one tile took, over several passes through `count` of them. */
@@ -89,7 +90,10 @@ static double time_tile(const cria_kernels *k, const cria_type_info *type, const
     for (int run = 0; run < RUNS; run++) {
         const double start = seconds();
         for (size_t call = 0; call < calls; call++) {
-            job.tile = tiles + next++ % count * tile_size;
+            const cria_tile tile =
+                cria_tile_at(k, type, tiles, tile_size, (int)count, (int)(next++ % count));
+            job.tile = tile.data;
+            job.gap = tile.gap;
             product->multiply(&job);
         }
         best = fmin(best, (seconds() - start) / (double)calls);

@@ -67,9 +67,10 @@ static void multiply(const char *level, const cria_type_info *type, int columns,
     }
     const size_t row_size = cria_type_size(type, (size_t)columns);
     for (int row = 0; row < ROWS; row += k.tile) {
-        cria_pack_tile(&k, type, tile, weights + row * row_size, k.tile, row_size);
+        const cria_tile packed = cria_tile_at(&k, type, tile, row_size * k.tile, 1, 0);
+        cria_pack_tile(&k, type, packed, weights + row * row_size, k.tile, row_size);
         product->multiply(&(cria_tile_job){type, tile, columns, tokens, inputs, TOKENS, outputs,
-                                           (size_t)row, partial});
+                                           (size_t)row, partial, packed.gap});
     }
 }
 

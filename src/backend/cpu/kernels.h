@@ -31,6 +31,7 @@ typedef struct cria_tile_job {
     float *const *y;      /* Per token. The tile's results go to y[token] + at. */
     size_t at;
     float *partial; /* Room for tokens * CRIA_MAX_TILE floats, aligned to 64 bytes. */
+    size_t gap;     /* Bytes from the tile's first strip to its second. */
 } cria_tile_job;
 
 /* How one level multiplies by one weight type. */

@@ -18,21 +18,22 @@ typedef struct loading {
 static void load_task(void *context, int task, int thread)
 {
     loading *job = context;
+    const cria_kernels *k = &job->cpu->k;
     const cria_weights *weights = job->weights;
     const cria_tensor *tensor = weights->matrix->tensor;
     uint8_t *room = cria_local_scratch(job->cpu, thread).base;
     const size_t first = (size_t)task * TILES_PER_TASK,
                  end = CRIA_MIN(first + TILES_PER_TASK, job->tiles);
     for (size_t i = first; i < end; i++) {
-        const cria_extent rows = cria_weights_extent(
-            &job->cpu->k, weights, (int)(i / weights->tiles), (int)(i % weights->tiles), 1);
+        const int index = (int)(i / weights->tiles), tile = (int)(i % weights->tiles);
+        const cria_extent rows = cria_weights_extent(k, weights, index, tile, 1);
         cria_error why;
         if (cria_file_read(tensor->file, rows.offset, room, rows.row_size * rows.rows, &why) !=
             CRIA_OK) {
             if (!atomic_exchange(&job->failed, true)) cria_error_set(job->err, "%s", why.message);
             return;
         }
-        cria_pack_tile(&job->cpu->k, tensor->type, weights->packed + i * weights->tile_size, room,
+        cria_pack_tile(k, tensor->type, cria_weights_tile(k, weights, index, tile, NULL), room,
                        rows.rows, rows.row_size);
     }
 }

@@ -78,9 +78,11 @@ void cria_multiply_tile(const cria_cpu *cpu, const cria_workbench *bench,
     const bool ragged = rows < k->tile;
     for (int t = 0; ragged && t < lot.count; t++)
         bench->ragged_rows[t] = bench->ragged + (size_t)t * CRIA_MAX_TILE;
+    const cria_tile packed = cria_weights_tile(k, weights, lot.index, tile, bench->tile);
     weights->product->multiply(&(cria_tile_job){
         .type = matrix->tensor->type,
-        .tile = cria_weights_tile(k, weights, lot.index, tile, bench->tile),
+        .tile = packed.data,
+        .gap = packed.gap,
         .columns = matrix->columns,
         .tokens = lot.count,
         .x = input->x + lot.first,

@@ -78,9 +78,11 @@ static cria_status read_matrix(reader *r, const wish *w, cria_error *err)
         const uint8_t *from;
         CRIA_TRY(cria_direct_read(&r->direct, tensor->file, rows.offset, rows.row_size * rows.rows,
                                   &from, err));
-        for (int row = 0; row < rows.rows; row += k->tile, tiles += stack->tile_size)
-            cria_pack_tile(k, tensor->type, tiles, from + row * rows.row_size,
-                           CRIA_MIN(k->tile, rows.rows - row), rows.row_size);
+        for (int row = 0, tile = first; row < rows.rows; row += k->tile, tile++)
+            cria_pack_tile(
+                k, tensor->type,
+                cria_tile_at(k, tensor->type, tiles, stack->tile_size, stack->tiles, tile),
+                from + row * rows.row_size, CRIA_MIN(k->tile, rows.rows - row), rows.row_size);
     }
     return CRIA_OK;
 }

@@ -1,6 +1,9 @@
-/* Packing is a transposition, so packed weights take the same bytes as the file's. A tile is a run
- * of blocks, each being one or two strips. A strip holds that block of `lanes` rows, interleaved:
- * the block's head, then each 32-bit word, then its tail, every piece for all the rows in turn. */
+/* Packing is a transposition, so packed weights take the same bytes as the file's. A tile is one or
+ * two strips of `lanes` rows. A strip is a run of blocks, in which its rows are interleaved: the
+ * block's head, then each 32-bit word, then its tail, every piece for all the rows in turn.
+ *
+ * A quantized matrix has every tile's first strip and then every second one, because a core reads
+ * two streams of memory faster than one. The strips of float types alternate. */
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
@@ -26,23 +29,35 @@ static void interleave_words(const cria_kernels *k, uint8_t *to, const uint8_t *
     else interleave(to, from, 4, words, rows, row_size, (size_t)k->lanes);
 }
 
-void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, uint8_t *tile,
+cria_tile cria_tile_at(const cria_kernels *k, const cria_type_info *type, const uint8_t *matrix,
+                       size_t tile_size, int tiles, int tile)
+{
+    const size_t strips = (size_t)(k->tile / k->lanes), piece = (size_t)type->bytes * k->lanes;
+    uint8_t *data = (uint8_t *)matrix;
+    if (!k->product[type->type].quantize)
+        return (cria_tile){data + tile * tile_size, piece, strips * piece};
+    const size_t strip_size = tile_size / strips;
+    return (cria_tile){data + tile * strip_size, tiles * strip_size, piece};
+}
+
+void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, cria_tile tile,
                     const uint8_t *from, int rows, size_t row_size)
 {
     const size_t lanes = (size_t)k->lanes, bytes = (size_t)type->bytes;
     const size_t head = (size_t)k->product[type->type].head, words = (bytes - head) / 4,
                  tail = head + words * 4;
-    if (rows < k->tile) memset(tile, 0, row_size * (size_t)k->tile);
-    for (size_t at = 0; at < row_size; at += bytes)
-        for (int first = 0; first < k->tile; first += k->lanes, tile += bytes * lanes) {
-            const int count = CRIA_MIN(k->lanes, rows - first);
+    for (int first = 0; first < k->tile; first += k->lanes, tile.data += tile.gap) {
+        const int count = CRIA_MIN(k->lanes, rows - first);
+        uint8_t *to = tile.data;
+        for (size_t at = 0; at < row_size; at += bytes, to += tile.step) {
+            if (count < k->lanes) memset(to, 0, bytes * lanes);
             if (count <= 0) continue;
             const uint8_t *block = from + first * row_size + at;
-            interleave_end(tile, block, head, count, row_size);
-            if (words)
-                interleave_words(k, tile + head * lanes, block + head, words, count, row_size);
-            interleave_end(tile + tail * lanes, block + tail, bytes - tail, count, row_size);
+            interleave_end(to, block, head, count, row_size);
+            if (words) interleave_words(k, to + head * lanes, block + head, words, count, row_size);
+            interleave_end(to + tail * lanes, block + tail, bytes - tail, count, row_size);
         }
+    }
 }
 
 cria_weights cria_weights_of(cria_cpu *cpu, const cria_matrix *matrix)
@@ -69,18 +84,21 @@ cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weigh
                          CRIA_MIN(tiles * k->tile, matrix->rows - tile * k->tile)};
 }
 
-const uint8_t *cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index,
-                                 int tile, uint8_t *room)
+cria_tile cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index, int tile,
+                            uint8_t *room)
 {
-    if (weights->shelf) return cria_shelf_tiles(weights->shelf, index) + tile * weights->tile_size;
-    if (weights->packed)
-        return weights->packed + ((size_t)index * weights->tiles + tile) * weights->tile_size;
     const cria_tensor *tensor = weights->matrix->tensor;
+    const size_t size = weights->tile_size;
+    if (weights->shelf || weights->packed) {
+        const uint8_t *matrix = weights->shelf ? cria_shelf_tiles(weights->shelf, index)
+                                               : weights->packed + size * weights->tiles * index;
+        return cria_tile_at(k, tensor->type, matrix, size, weights->tiles, tile);
+    }
     const cria_extent rows = cria_weights_extent(k, weights, index, tile, 1);
-    if (k->tile == 1) return tensor->file->data + rows.offset;
-    cria_pack_tile(k, tensor->type, room, tensor->file->data + rows.offset, rows.rows,
-                   rows.row_size);
-    return room;
+    const uint8_t *from = tensor->file->data + rows.offset;
+    const cria_tile alone = cria_tile_at(k, tensor->type, k->tile == 1 ? from : room, size, 1, 0);
+    if (k->tile > 1) cria_pack_tile(k, tensor->type, alone, from, rows.rows, rows.row_size);
+    return alone;
 }
 
 void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int row, uint8_t *out)
@@ -88,12 +106,12 @@ void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int ro
     const size_t lanes = (size_t)k->lanes, lane = (size_t)(row % k->lanes);
     const size_t bytes = (size_t)weights->matrix->tensor->type->bytes,
                  head = (size_t)weights->product->head;
-    const uint8_t *tile = weights->packed + (size_t)(row / k->tile) * weights->tile_size;
-    const uint8_t *strip = tile + (size_t)(row % k->tile / k->lanes) * lanes * bytes;
-    for (; strip < tile + weights->tile_size; strip += bytes * (size_t)k->tile)
+    const cria_tile tile = cria_weights_tile(k, weights, 0, row / k->tile, NULL);
+    const uint8_t *block = tile.data + (size_t)(row % k->tile / k->lanes) * tile.gap;
+    for (const uint8_t *end = out + weights->tile_size / k->tile; out < end; block += tile.step)
         for (size_t at = 0, size; at < bytes; at += size, out += size) {
             size = at < head ? head : CRIA_MIN(4, bytes - at);
-            if (size == 4) memcpy(out, strip + at * lanes + lane * 4, 4);
-            else memcpy(out, strip + at * lanes + lane * size, size);
+            if (size == 4) memcpy(out, block + at * lanes + lane * 4, 4);
+            else memcpy(out, block + at * lanes + lane * size, size);
         }
 }

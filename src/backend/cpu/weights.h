@@ -30,14 +30,24 @@ typedef struct cria_extent {
 cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weights, int index,
                                 int tile, int tiles);
 
+/* Where a tile starts, and the bytes from one strip to the next, and from one block to the next. */
+typedef struct cria_tile {
+    uint8_t *data;
+    size_t gap, step;
+} cria_tile;
+
+/* Tile `tile` of a packed matrix that has `tiles` of `tile_size` bytes. */
+cria_tile cria_tile_at(const cria_kernels *k, const cria_type_info *type, const uint8_t *matrix,
+                       size_t tile_size, int tiles, int tile);
+
 /* Packs `rows` rows of `row_size` bytes into a tile. Missing rows are zero bytes. */
-void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, uint8_t *tile,
+void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, cria_tile tile,
                     const uint8_t *from, int rows, size_t row_size);
 
 /* Tile `tile` of matrix `index`. `room` takes tile_size bytes, for weights that stay in the file.
  */
-const uint8_t *cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index,
-                                 int tile, uint8_t *room);
+cria_tile cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index, int tile,
+                            uint8_t *room);
 
 /* A row of a packed matrix, as the file has it. */
 void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int row, uint8_t *out);

@@ -59,7 +59,7 @@ INLINE void multiply_tokens(form f, int tokens, const pass *p, int first)
 INLINE void multiply_panels(form f, const cria_tile_job *job, panel_filler *fill)
 {
     panel weights;
-    const size_t chunk_size = cria_type_size(job->type, CRIA_CHUNK) * TILE;
+    const size_t chunk_size = cria_type_size(job->type, CRIA_CHUNK) * LANES; /* Of a strip. */
     const int rounds = CRIA_CEIL_DIV(job->tokens, PANEL_TOKENS);
     const uint8_t *blocks = job->tile;
     pass p = {.job = job, .weights = &weights};
@@ -68,7 +68,7 @@ INLINE void multiply_panels(form f, const cria_tile_job *job, panel_filler *fill
     for (int column = 0; column < job->columns; column += CRIA_CHUNK, p.chunk += job->step) {
         const int count = CRIA_MIN(CRIA_CHUNK, job->columns - column);
         const size_t size = chunk_size * (size_t)count / CRIA_CHUNK;
-        fill(blocks, count, &weights);
+        fill(blocks, job->gap, count, &weights);
         p.groups = count / f.group;
         p.first = column == 0;
         p.last = column + count == job->columns;
@@ -80,7 +80,8 @@ INLINE void multiply_panels(form f, const cria_tile_job *job, panel_filler *fill
                                    ? PANEL_TOKENS
                                    : CRIA_CEIL_DIV(job->tokens - first, rounds - round);
             for (int i = 0; i < lines && ahead < ahead_end; i++, ahead += 64)
-                __builtin_prefetch(ahead, 0, 2);
+                UNROLLED (int s = 0; s < STRIPS; s++)
+                    __builtin_prefetch(ahead + s * job->gap, 0, 2);
             UNROLLED (int n = PANEL_TOKENS / 2; n <= PANEL_TOKENS; n++)
                 if (tokens == n) multiply_tokens(f, n, &p, first);
             first += tokens;

@@ -17,7 +17,7 @@
 
 #include "backend/cpu/vector/vector.h"
 
-enum { TILE = STRIPS * LANES, DIRECT_TOKENS = 4, STAGED_WORDS = 56, PREFETCH_BYTES = 4096 };
+enum { TILE = STRIPS * LANES, DIRECT_TOKENS = 4, STAGED_WORDS = 56, PREFETCH_BYTES = 2048 };
 
 /* The few shapes that all types reduce to: name, super, group, has offsets, chain.
  *
@@ -185,12 +185,12 @@ INLINE vf add_block(form f, vf total, vi block, const header *w, const cria_chun
     return v_fma(v_float(offsets), w->offset * x->scale[0], total);
 }
 
-/* Asks for share `part` of `parts` of the bytes that lie some way past `from`. */
-INLINE void prefetch_share(const uint8_t *from, int bytes, int part, int parts)
+/* Asks for share `part` of `parts` of `bytes` bytes of each strip. */
+INLINE void prefetch_share(const uint8_t *from, size_t gap, int bytes, int part, int parts)
 {
     const int lines = (bytes + 63) / 64;
     UNROLLED (int i = lines * part / parts; i < lines * (part + 1) / parts; i++)
-        __builtin_prefetch(from + PREFETCH_BYTES + i * 64, 0, 2);
+        UNROLLED (int s = 0; s < STRIPS; s++) __builtin_prefetch(from + s * gap + i * 64, 0, 2);
 }
 
 /* A weight type, as constants. */
@@ -219,13 +219,16 @@ INLINE const uint8_t *staged(layout type, const uint8_t *block, vu room[STAGED_W
 }
 
 /* Adds one block of `strips` strips, whose first group is number `first` of the chunk. */
-INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block,
-                       const cria_chunk *const *x, int first, vf (*totals)[STRIPS])
+INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *blocks, size_t gap,
+                       int pass, const cria_chunk *const *x, int first, vf (*totals)[STRIPS])
 {
     const form f = type.form;
     const shape k = {f, tokens, strips};
     const int turns = type.block / type.stride, per_turn = type.stride / f.group;
-    const int strip_size = type.bytes * LANES, turn_size = strips * strip_size / turns;
+    const uint8_t *block = blocks + pass * gap;
+    /* Every pass fetches its share of every strip, so that the streams advance together. */
+    const int turn_size = type.bytes * LANES * strips / STRIPS / turns;
+    const uint8_t *ahead = blocks + pass * turns * turn_size + PREFETCH_BYTES;
     sums sum;
     EACH_SUM (k, t, s) {
         sum.block[t][s] = v_set_int(0);
@@ -239,9 +242,9 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
             group w[STRIPS];
             /* Without this the compiler keeps every load for its next use, on the stack. */
             __asm__ volatile("" ::: "memory");
-            prefetch_share(block + turn * turn_size, turn_size, i, per_turn);
+            prefetch_share(ahead + turn * turn_size, gap, turn_size, i, per_turn);
             UNROLLED (int s = 0; s < strips; s++) {
-                type.group(from + s * strip_size, g, &w[s]);
+                type.group(from + s * gap, g, &w[s]);
                 ready_group(k, &w[s]);
             }
             add_group(k, w, x, first + g, &sum);
@@ -259,6 +262,7 @@ INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
     /* Small blocks' strips go together, so that they share the activations and the loop. */
     const int strips = type.form.super ? 1 : STRIPS, passes = STRIPS / strips;
     const uint8_t *block = job->tile;
+    const size_t gap = job->gap;
     const cria_chunk *x[DIRECT_TOKENS];
     vf totals[STRIPS][DIRECT_TOKENS][STRIPS];
     UNROLLED (int t = 0; t < tokens; t++) {
@@ -267,10 +271,9 @@ INLINE void multiply_direct(layout type, int tokens, const cria_tile_job *job)
     }
     for (int left = job->columns / type.form.group; left > 0; left -= per_chunk) {
         const int count = type.form.super || left > per_chunk ? per_chunk : left;
-        ROLLED (int first = 0; first < count; first += groups)
-            ROLLED (int i = 0, end = hidden(passes); i < end;
-                    i++, block += strips * type.bytes * LANES)
-                add_direct(type, tokens, strips, block, x, first, totals[i]);
+        ROLLED (int first = 0; first < count; first += groups, block += type.bytes * LANES)
+            ROLLED (int i = 0, end = hidden(passes); i < end; i++)
+                add_direct(type, tokens, strips, block, gap, i, x, first, totals[i]);
         UNROLLED (int t = 0; t < tokens; t++) x[t] += job->step;
     }
     UNROLLED (int t = 0; t < tokens; t++)
@@ -289,13 +292,14 @@ INLINE void store_group(shape k, const group *w, group *to)
     if (k.form.offset && !k.form.super) to->offset = w->offset;
 }
 
-INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)
+INLINE void fill_panel(layout type, const uint8_t *blocks, size_t gap, int count, panel *out)
 {
     const int groups = type.block / type.form.group, per_turn = type.stride / type.form.group;
     const shape k = {type.form, .panel = true};
     const int strips = hidden(STRIPS), turns = groups / per_turn;
-    for (int b = 0; b < count / type.block; b++)
-        ROLLED (int s = 0; s < strips; s++, block += type.bytes * LANES) {
+    for (int b = 0; b < count / type.block; b++, blocks += type.bytes * LANES)
+        ROLLED (int s = 0; s < strips; s++) {
+            const uint8_t *block = blocks + s * gap;
             vu room[STAGED_WORDS];
             const uint8_t *from = staged(type, block, room);
             ROLLED (int turn = 0; turn < turns; turn++)
@@ -310,7 +314,7 @@ INLINE void fill_panel(layout type, const uint8_t *block, int count, panel *out)
         }
 }
 
-typedef void panel_filler(const uint8_t *blocks, int count, panel *out);
+typedef void panel_filler(const uint8_t *blocks, size_t gap, int count, panel *out);
 
 #define DECLARE_FORM(name, super, group, offset, chain)                                            \
     static const form name = {super, group, offset, chain};                                        \
@@ -324,9 +328,9 @@ FORMS(DECLARE_FORM)
 
 /* For a type whose whole block would unroll into more than the instruction caches hold. */
 #define LOOPED_PRODUCT(stride, stage, name, form, block, bytes, head, bias, header)                \
-    static void name##_fill(const uint8_t *blocks, int count, panel *out)                          \
+    static void name##_fill(const uint8_t *blocks, size_t gap, int count, panel *out)              \
     {                                                                                              \
-        fill_panel((layout){form, block, bytes, stride, name##_group, header, stage}, blocks,      \
+        fill_panel((layout){form, block, bytes, stride, name##_group, header, stage}, blocks, gap, \
                    count, out);                                                                    \
     }                                                                                              \
     static void name##_multiply(const cria_tile_job *job)                                          \
