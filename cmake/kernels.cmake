@@ -31,3 +31,13 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     add_level(dotprod arm/dotprod.h SOURCES ${vector_sources} FLAGS ${arm} -march=armv8.2-a+dotprod)
     add_level(i8mm arm/i8mm.h SOURCES ${vector_sources} FLAGS ${arm} -march=armv8.2-a+dotprod+i8mm)
 endif()
+
+# The quantizer's searches are plain C for the compiler to vectorize. x86-64 gets them twice.
+file(GLOB search_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/quant/search/*.c)
+set_source_files_properties(${search_sources} PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    add_library(search_avx2 OBJECT ${search_sources})
+    target_compile_options(search_avx2 PRIVATE -mavx2)
+    target_compile_definitions(search_avx2 PRIVATE CRIA_SEARCH_AVX2)
+    list(APPEND kernel_objects $<TARGET_OBJECTS:search_avx2>)
+endif()

@@ -6,6 +6,7 @@ CLI_COMMAND(serve, "", 0, 0, "serve the OpenAI and Anthropic APIs, and a chat pa
 CLI_COMMAND(tokenize, "", 0, 0, "print the tokens of a text")
 CLI_COMMAND(template, "", 0, 0, "print the prompt that a chat request becomes")
 CLI_COMMAND(convert, "FOLDER", 1, 1, "turn a Hugging Face folder into a GGUF file")
+CLI_COMMAND(quantize, "IN [OUT] [RECIPE [THREADS]]", 1, 4, "make a model smaller, by a recipe such as Q4_K_M or to a size")
 CLI_COMMAND(imatrix, "", 0, 0, "measure which inputs of each weight matter, for quantizing")
 CLI_COMMAND(perplexity, "", 0, 0, "measure how well a model predicts a text, or matches another")
 CLI_COMMAND(split, "IN OUT", 2, 2, "cut a GGUF file into parts, or with --merge join them")

@@ -69,6 +69,18 @@
 {"-t --threads", "N", "inspect", "threads (default: one per usable core)"},
 {"--memory", "SIZE", "inspect", "the memory that it should fit in (default: what is free)"},
 
+/* Quantizing */
+{"--imatrix", "FILE", "quantize", "an importance matrix, from `cria imatrix` or llama-imatrix"},
+{"--target-size", "SIZE", "quantize", "in place of a recipe: the best mix of types within, say, 60G"},
+{"--tensor-type", "PATTERN=TYPE", "quantize", "the type of the tensors that a regular expression finds; repeatable"},
+{"--output-tensor-type", "TYPE", "quantize", "the type of the output matrix"},
+{"--token-embedding-type", "TYPE", "quantize", "the type of the embedding table"},
+{"--leave-output-tensor", NULL, "quantize", "leave output.weight as it is"},
+{"--pure", NULL, "quantize", "give every matrix the recipe's main type"},
+{"--allow-requantize", NULL, "quantize", "quantize tensors that are already quantized, which costs quality"},
+{"--dry-run", NULL, "quantize", "print each tensor's type and the file's size, and write nothing"},
+{"--max-buffer-size", "N", "quantize", NULL},
+
 /* Timing */
 {"-p --n-prompt", "LIST", "bench", "prompt lengths, as 4,512 or 1-8*2 or 0-64+16 (default: 512)"},
 {"-n --n-gen", "LIST", "bench", "tokens to generate (default: 128)"},
@@ -163,7 +175,7 @@
 {"--prompt-cache-ro", NULL, "run", "resume from that file, but leave it as it is"},
 
 /* The machine */
-{"-t --threads", "N", COMPUTE, "threads (default: one per usable core)"},
+{"-t --threads", "N", COMPUTE "quantize", "threads (default: one per usable core)"},
 {"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},
 {"-b --batch-size", "N", COMPUTE, "an upper bound on -ub"},
 {"-c --ctx-size", "N", ENGINE "logits", "context in tokens (default: the model's, if it fits)"},

@@ -179,6 +179,30 @@ void cria_gguf_put_tensor(cria_gguf_writer *writer, const char *name, const cria
         writer->status = declare_tensor(writer, name, type, rank, shape, &writer->problem);
 }
 
+static uint64_t entry_size(const char *name, uint64_t rank)
+{
+    return 8 + strlen(name) + 4 + 8 * rank + 4 + 8; /* As write_header lays it out. */
+}
+
+uint64_t cria_gguf_tensor_cost(const cria_gguf_writer *writer, const char *name, int rank,
+                               uint64_t size)
+{
+    if (writer->status != CRIA_OK) return size; /* The alignment may be what failed. */
+    return entry_size(name, (uint64_t)rank) + CRIA_ROUND_UP(size, writer->alignment);
+}
+
+uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer)
+{
+    if (writer->status != CRIA_OK) return 0;
+    uint64_t header = 4 + 4 + 8 + 8, data = 0;
+    for (size_t i = 0; i < writer->n_keys; i++) header += writer->keys[i].bytes.size;
+    for (size_t i = 0; i < writer->n_tensors; i++) {
+        header += entry_size(writer->tensors[i].name, writer->tensors[i].rank);
+        data += CRIA_ROUND_UP(writer->tensors[i].size, writer->alignment);
+    }
+    return CRIA_ROUND_UP(header, writer->alignment) + data;
+}
+
 /* Pads something of `size` bytes that has just been written. */
 static cria_status pad(cria_gguf_writer *writer, uint64_t size, cria_error *err)
 {

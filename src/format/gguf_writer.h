@@ -20,6 +20,12 @@ void cria_gguf_put_array(cria_gguf_writer *writer, const char *name, cria_gguf_k
 void cria_gguf_put_tensor(cria_gguf_writer *writer, const char *name, const cria_type_info *type,
                           int rank, const int64_t *shape);
 
+/* The size of the file as declared so far; and what one more tensor of `size` bytes would add to
+ * it, apart from the padding after the header, which is less than the alignment. */
+uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer);
+uint64_t cria_gguf_tensor_cost(const cria_gguf_writer *writer, const char *name, int rank,
+                               uint64_t size);
+
 /* The next bytes of the tensors, in their declared order and in pieces of any size. */
 cria_status cria_gguf_write(cria_gguf_writer *writer, const void *bytes, size_t size,
                             cria_error *err);

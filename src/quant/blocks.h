@@ -26,6 +26,13 @@ static inline uint16_t read_u16(const uint8_t *p)
     return (uint16_t)(p[0] | p[1] << 8);
 }
 
+static inline uint8_t *write_u16(uint8_t *p, uint32_t value)
+{
+    p[0] = (uint8_t)value;
+    p[1] = (uint8_t)(value >> 8);
+    return p + 2;
+}
+
 static inline uint32_t read_u32(const uint8_t *p)
 {
     return read_u16(p) | (uint32_t)read_u16(p + 2) << 16;

@@ -1,13 +1,23 @@
 /* Any weight type to f32. */
 #include "quant/blocks.h"
 
+static void decode_bf16(const uint8_t *restrict p, float *restrict out, size_t count)
+{
+    enum { STEP = 32 }; /* A constant, so that the loop is vectorized. */
+    for (; count >= STEP; count -= STEP, p += 2 * STEP, out += STEP) {
+        uint16_t halves[STEP];
+        memcpy(halves, p, sizeof halves);
+        for (int i = 0; i < STEP; i++) out[i] = cria_from_bf16(halves[i]);
+    }
+    for (size_t i = 0; i < count; i++) out[i] = cria_from_bf16(read_u16(p + 2 * i));
+}
+
 static void decode_floats(cria_type type, const uint8_t *p, float *out, size_t count)
 {
     if (type == CRIA_F32) memcpy(out, p, count * sizeof *out);
     else if (type == CRIA_F16)
         for (size_t i = 0; i < count; i++) out[i] = read_f16(p + 2 * i);
-    else if (type == CRIA_BF16)
-        for (size_t i = 0; i < count; i++) out[i] = cria_from_bf16(read_u16(p + 2 * i));
+    else if (type == CRIA_BF16) decode_bf16(p, out, count);
     else
         for (size_t i = 0; i < count; i++) out[i] = (float)(int32_t)read_u32(p + 4 * i);
 }

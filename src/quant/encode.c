@@ -7,13 +7,6 @@
 
 enum { BLOCK = 32 };
 
-static uint8_t *write_u16(uint8_t *p, uint32_t value)
-{
-    p[0] = (uint8_t)value;
-    p[1] = (uint8_t)(value >> 8);
-    return p + 2;
-}
-
 static uint8_t *write_nibbles(uint8_t *restrict p, const uint8_t *restrict code)
 {
     for (int i = 0; i < BLOCK / 2; i++) p[i] = (uint8_t)((code[i] & 15) | code[i + 16] << 4);

@@ -1,6 +1,5 @@
 #include "workshop/convert.h"
 
-#include "arch/importer.h"
 #include "base/limits.h"
 #include "base/utf8.h"
 #include "format/folder.h"
@@ -31,17 +30,17 @@ bool cria_convert_knows(const char *type)
     return !type;
 }
 
-static const cria_type_info *type_of(const converter *c, const cria_import_target *target)
+const cria_type_info *cria_convert_type(const cria_import_target *target, const cria_type_info *wanted)
 {
     const cria_view *view = target->view;
     if (view->type->type == CRIA_I32) return view->type;
-    if (target->keep_f32 || (c->type && c->type->type == CRIA_F32)) return cria_type_find(CRIA_F32);
+    if (target->keep_f32 || (wanted && wanted->type == CRIA_F32)) return cria_type_find(CRIA_F32);
     if (view->type->type == CRIA_MXFP4) return view->type;
-    if (!c->type) return cria_type_find(view->precision);
-    return cria_view_size(view, -1) % c->type->block == 0 ? c->type : cria_type_find(CRIA_F16);
+    if (!wanted) return cria_type_find(view->precision);
+    return cria_view_size(view, -1) % wanted->block == 0 ? wanted : cria_type_find(CRIA_F16);
 }
 
-static cria_status check_output(const converter *c, cria_error *err)
+cria_status cria_convert_check_output(const cria_checkpoint *checkpoint, const char *folder, const char *output, cria_error *err)
 {
     static const char *const texts[] = {"config.json",
                                         "generation_config.json",
@@ -55,21 +54,21 @@ static cria_status check_output(const converter *c, cria_error *err)
                                         "merges.txt",
                                         "chat_template.jinja",
                                         "chat_template.json"};
-    const cria_path_info output = cria_path_inspect(c->request->output);
-    const cria_safetensors *set = &c->checkpoint.files;
+    const cria_path_info written = cria_path_inspect(output);
+    const cria_safetensors *set = &checkpoint->files;
     bool clash = false;
     for (size_t i = 0; i < CRIA_COUNT(texts); i++)
-        clash |= cria_same_file(output, cria_folder_inspect(c->request->folder, texts[i]));
+        clash |= cria_same_file(written, cria_folder_inspect(folder, texts[i]));
     for (size_t i = 0; i < set->n_files; i++)
-        clash |= cria_same_file(output, cria_path_inspect(set->files[i].path));
+        clash |= cria_same_file(written, cria_path_inspect(set->files[i].path));
     if (!clash) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "%s is one of the checkpoint's own files; give the output another name",
-                     c->request->output);
+                     output);
 }
 
 /* The maker's recommended sampling becomes the model's defaults. */
-static cria_status declare_sampling(converter *c, cria_error *err)
+static cria_status declare_sampling(cria_gguf_writer *writer, const char *folder, cria_error *err)
 {
     static const char file[] = "generation_config.json";
     static const char *const keys[][2] = {
@@ -78,18 +77,18 @@ static cria_status declare_sampling(converter *c, cria_error *err)
         {"min_p", "general.sampling.min_p"},
         {"repetition_penalty", "general.sampling.penalty_repeat"},
     };
-    if (!cria_folder_inspect(c->request->folder, file).exists) return CRIA_OK;
+    if (!cria_folder_inspect(folder, file).exists) return CRIA_OK;
     json_t *config;
-    CRIA_TRY(cria_folder_json(&config, c->request->folder, file, err));
+    CRIA_TRY(cria_folder_json(&config, folder, file, err));
     for (size_t i = 0; i < CRIA_COUNT(keys); i++) {
         const json_t *value = json_object_get(config, keys[i][0]);
         if (json_is_number(value))
-            cria_gguf_put_f32(c->writer, keys[i][1], (float)json_number_value(value));
+            cria_gguf_put_f32(writer, keys[i][1], (float)json_number_value(value));
     }
     const json_t *top_k = json_object_get(config, "top_k");
     if (json_is_number(top_k)) {
         const int32_t count = (int32_t)fmin(fmax(json_number_value(top_k), 0), INT32_MAX);
-        cria_gguf_put(c->writer, &(cria_gguf_key){.name = "general.sampling.top_k",
+        cria_gguf_put(writer, &(cria_gguf_key){.name = "general.sampling.top_k",
                                                   .kind = CRIA_GGUF_I32,
                                                   .count = 1,
                                                   .numbers = &count});
@@ -117,7 +116,7 @@ static void declare_tensors(converter *c)
     for (size_t i = 0; i < c->importer.n_targets; i++) {
         const cria_import_target *target = &c->importer.targets[i];
         const cria_view *view = target->view;
-        const cria_type_info *type = type_of(c, target);
+        const cria_type_info *type = cria_convert_type(target, c->type);
         int64_t shape[CRIA_VIEW_AXES];
         for (int axis = 0; axis < view->rank; axis++) shape[axis] = cria_view_size(view, -1 - axis);
         cria_gguf_put_tensor(c->writer, target->name, type, view->rank, shape);
@@ -130,35 +129,33 @@ static void declare_tensors(converter *c)
 }
 
 /* The model is called after the last part of its folder's path, if that says anything. */
-static void declare_name(converter *c)
+static void declare_name(cria_gguf_writer *writer, const char *folder)
 {
-    const char *folder = c->request->folder;
     size_t end = strlen(folder), begin;
     while (end > 0 && folder[end - 1] == '/') end--;
     for (begin = end; begin > 0 && folder[begin - 1] != '/';) begin--;
     if (strspn(folder + begin, ".") == end - begin) return;
     cria_buffer name = {0};
     cria_utf8_add_repaired(&name, folder + begin, end - begin);
-    if (!name.failed) cria_gguf_put_string(c->writer, "general.name", name.data);
+    if (!name.failed) cria_gguf_put_string(writer, "general.name", name.data);
     cria_buffer_free(&name);
 }
 
-static cria_status declare(converter *c, cria_error *err)
+cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint, const char *folder, cria_gguf_writer *writer, cria_error *err)
 {
-    const cria_status status = cria_importer_run(&c->importer, &c->checkpoint, c->writer, err);
+    const cria_status status = cria_importer_run(importer, checkpoint, writer, err);
     if (status != CRIA_OK) {
-        cria_error_prefix(err, "%s: ", c->request->folder);
+        cria_error_prefix(err, "%s: ", folder);
         return status;
     }
-    declare_name(c);
-    CRIA_TRY(declare_sampling(c, err));
-    declare_tensors(c);
+    declare_name(writer, folder);
+    CRIA_TRY(declare_sampling(writer, folder, err));
     const int64_t tokens =
-        cria_view_size(cria_importer_target(&c->importer, "token_embd.weight")->view, 0);
+        cria_view_size(cria_importer_target(importer, "token_embd.weight")->view, 0);
     if (tokens > CRIA_MAX_VOCABULARY)
         return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d",
-                         c->request->folder, (long long)tokens, CRIA_MAX_VOCABULARY);
-    return cria_convert_vocabulary(c->writer, c->request->folder, (int)tokens, err);
+                         folder, (long long)tokens, CRIA_MAX_VOCABULARY);
+    return cria_convert_vocabulary(writer, folder, (int)tokens, err);
 }
 
 /* f16 would clamp a large value, and q8_0 would spoil its whole block. */
@@ -179,7 +176,7 @@ static cria_status write_piece(converter *c, const cria_import_target *target, i
                                size_t count, cria_view_pass *pass)
 {
     const cria_view *view = target->view;
-    const cria_type_info *type = type_of(c, target);
+    const cria_type_info *type = cria_convert_type(target, c->type);
     CRIA_TRY(view->read(view, first, (int64_t)count, c->values, pass));
     const void *bytes = c->values;
     if (type != view->type && view->type->type == CRIA_MXFP4) {
@@ -217,9 +214,10 @@ static cria_status run(converter *c, cria_error *err)
                          type);
     c->type = type ? cria_type_named(type) : NULL;
     CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
-    CRIA_TRY(check_output(c, err));
+    CRIA_TRY(cria_convert_check_output(&c->checkpoint, c->request->folder, c->request->output, err));
     CRIA_TRY(cria_gguf_writer_open(&c->writer, c->request->output, err));
-    CRIA_TRY(declare(c, err));
+    CRIA_TRY(cria_convert_keys(&c->importer, &c->checkpoint, c->request->folder, c->writer, err));
+    declare_tensors(c);
     for (size_t i = 0; i < c->importer.n_targets; i++)
         CRIA_TRY(write_tensor(c, &c->importer.targets[i], err));
     return cria_gguf_writer_commit(c->writer, err);

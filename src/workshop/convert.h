@@ -1,7 +1,7 @@
 /* Turns a Hugging Face folder into a GGUF file, in memory that does not grow with the model. */
 #pragma once
 
-#include "cria.h"
+#include "arch/importer.h"
 
 typedef struct cria_conversion {
     const char *folder; /* Holds config.json, the safetensors files and the tokenizer. */
@@ -17,3 +17,17 @@ typedef struct cria_conversion {
 
 bool cria_convert_knows(const char *type);
 cria_status cria_convert(const cria_conversion *conversion, cria_error *err);
+
+/* The steps that quantizing a folder shares with converting it: */
+
+/* Refuses an output that is one of the folder's own files. */
+cria_status cria_convert_check_output(const cria_checkpoint *checkpoint, const char *folder,
+                                      const char *output, cria_error *err);
+
+/* Runs the importer, and declares every key that does not depend on the tensors' types. */
+cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint,
+                              const char *folder, cria_gguf_writer *writer, cria_error *err);
+
+/* What a tensor becomes when `wanted` is asked for. NULL keeps its own precision. */
+const cria_type_info *cria_convert_type(const cria_import_target *target,
+                                        const cria_type_info *wanted);
