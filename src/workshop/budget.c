@@ -33,8 +33,7 @@ static double sensitivity(const cria_model_traits *model, const cria_source_tens
 
 enum {
     TYPES = CRIA_COUNT(types),
-    RUNS = 128, /* Of one block or less, spread over the tensor. */
-    SAMPLE = RUNS * CRIA_SUPER_BLOCK,
+    SAMPLE = 1 << 15, /* Weights, in short runs spread over the tensor. */
 };
 
 typedef struct option {
@@ -61,12 +60,9 @@ static cria_status read_runs(sample *s, const cria_source_tensor *tensor, float 
                              cria_view_pass *pass)
 {
     const int64_t width = tensor->shape[0], matrix = width * tensor->shape[1];
-    const int64_t run = width % CRIA_SUPER_BLOCK == 0 ? CRIA_SUPER_BLOCK
-                        : width % 64 == 0             ? 64
-                        : width % 32 == 0             ? 32
-                                                      : 1;
+    const int64_t run = CRIA_MIN(width & -width, CRIA_SUPER_BLOCK); /* Whole blocks of any fit. */
     const int64_t rows = cria_source_count(tensor) / width;
-    const int64_t runs = CRIA_MIN(run == 1 ? RUNS : SAMPLE / run, rows * (width / run));
+    const int64_t runs = CRIA_MIN(SAMPLE / CRIA_MAX(run, 32), rows * (width / run));
     bool known = false;
     s->count = 0;
     s->weighted = false;
