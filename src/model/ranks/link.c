@@ -79,7 +79,7 @@ void cria_link_abort(void)
  * about as long as a gather can take, then nap for a small part of the wait so far. */
 static void be_patient(double began, double longest_nap)
 {
-    static const double SPIN = 500e-6;
+    static const double SPIN = 10e-3;
     const double waited = cria_clock() - began;
     if (waited > SPIN) cria_sleep(CRIA_MIN(waited / 64, longest_nap));
 }
