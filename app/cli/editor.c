@@ -135,11 +135,14 @@ void cli_editor_close(cli_editor *editor)
 static cria_text read_line(cli_editor *editor, bool *interrupted)
 {
     int count;
-    fputs("\033[?2004h", editor->screen);
+    const bool edits = isatty(STDIN_FILENO); /* Not under mpirun, where lines come whole. */
+    fputs(edits ? "\033[?2004h" : "> ", editor->screen);
+    fflush(editor->screen);
     errno = 0;
     const char *line = el_gets(editor->line, &count);
     *interrupted = count < 0 && errno == EINTR;
-    fputs(line ? "\033[?2004l" : "\033[?2004l\n", editor->screen);
+    if (edits) fputs("\033[?2004l", editor->screen);
+    if (!line) fputc('\n', editor->screen);
     fflush(editor->screen);
     size_t size = line ? strlen(line) : 0;
     if (size && line[size - 1] == '\n') size--;

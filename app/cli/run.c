@@ -9,6 +9,7 @@
 #include "cli/editor.h"
 #include "cli/engine.h"
 #include "cli/stream.h"
+#include "model/ranks/ranks.h"
 
 enum { INPUT_WAIT_MS = 3000 };
 
@@ -182,12 +183,19 @@ static bool input_comes(void)
     return false;
 }
 
+/* mpirun passes a terminal's lines on through a pipe, so there only the flags can tell. */
+static bool chats(const cli_args *args)
+{
+    const bool given = cli_has(args, "-p") || cli_has(args, "-f");
+    return (isatty(STDIN_FILENO) || cria_ranks_count() > 1) && (!given || cli_has(args, "-cnv"));
+}
+
 /* The first message is whatever was given of -f, piped input and -p, in that order. */
 static cria_status read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)
 {
     const char *prompt = cli_text(args, "-p"), *file = cli_input(args, "-f");
     CRIA_TRY(add_file(message, file, err));
-    if (!file && !isatty(STDIN_FILENO) && (!prompt || input_comes()))
+    if (!file && !isatty(STDIN_FILENO) && !chats(args) && (!prompt || input_comes()))
         CRIA_TRY(add_file(message, "/dev/stdin", err));
     if (prompt) add_part(message, prompt, strlen(prompt));
     return message->failed ? cria_fail_memory(err) : CRIA_OK;
@@ -210,8 +218,7 @@ static cria_status read_system(conversation *chat, const cli_args *args, cria_er
 static cria_status run(conversation *chat, cli_engine *engine, const cli_args *args,
                        cria_buffer *prompt, cria_error *err)
 {
-    const bool given = cli_has(args, "-p") || cli_has(args, "-f");
-    const bool interactive = isatty(STDIN_FILENO) && (!given || cli_has(args, "-cnv"));
+    const bool interactive = chats(args);
     CRIA_TRY(read_system(chat, args, err));
     CRIA_TRY(read_prompt(prompt, args, err));
     if (!interactive && !prompt->size)

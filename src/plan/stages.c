@@ -2,9 +2,6 @@
 
 #include <math.h>
 
-/* A table larger than this is read row by row, and takes no memory. */
-static const double RESIDENT_TABLE_BYTES = 1 << 30;
-
 /* The place just before an op. */
 typedef struct gap {
     int64_t crossing; /* Values per token that are written before it and read after it. */
@@ -19,11 +16,10 @@ static double matrix_size(const cria_matrix *matrix)
            matrix->count;
 }
 
+/* Embedding tables stay in the file. */
 static double weight_of(const cria_op *op)
 {
     double size = 0;
-    if (op->kind == CRIA_OP_EMBED && (double)op->embed.table->size <= RESIDENT_TABLE_BYTES)
-        size = (double)op->embed.table->size;
     if (op->kind == CRIA_OP_FFN)
         size = matrix_size(&op->ffn.gate) + matrix_size(&op->ffn.up) + matrix_size(&op->ffn.down);
     for (int m = 0; op->kind == CRIA_OP_LINEAR && m < CRIA_OP_OUTPUTS; m++)

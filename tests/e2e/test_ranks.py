@@ -103,6 +103,16 @@ def test_drafts_are_those_of_one_process(cria, tiny, ranks, tmp_path, mode):
         assert reply_and_drafts(ranks[count], *flags, "-sm", mode) == reply_and_drafts(cria, *flags)
 
 
+def test_without_a_prompt_each_line_is_a_turn_of_a_chat(cria, tiny, ranks, tmp_path):
+    template = tmp_path / "template.jinja"
+    template.write_text("{% for m in messages %}{{ m.content }}:{% endfor %}")
+    run = "run", "-m", tiny("qwen3"), "--chat-template-file", template, "--no-history"
+    run += "-n", 5, "-t", 1, "--temp", 0, "-l", "97+30", "-l", "98+30"
+    done = ranks[2](*run, input="hi\nmore\n")
+    assert done.stdout.startswith("> " + cria(*run, "-p", "hi").stdout)
+    assert done.stderr.count("reply: 5 tokens") == 2
+
+
 def test_perplexity_and_bench(cria, tiny, ranks, tmp_path):
     text = tmp_path / "text.txt"
     text.write_text("a bad cab faced a big egg. " * 12)

@@ -51,6 +51,9 @@ static cria_status open_layers(cria_rank *r, const cria_backend_options *options
 
     const cria_plan *parts = r->partition.parts;
     describe(r, &parts[job->rank]);
+    for (cria_op *op = parts[job->rank].ops; op < parts[job->rank].ops + parts[job->rank].n_ops;
+         op++)
+        if (op->kind == CRIA_OP_EMBED) op->embed.sparingly = true;
     r->room = memory - CRIA_MIN(r->partition.ports_size, memory - 1);
     if (job->rank == 0)
         CRIA_TRY(cria_rank_hold(r, &r->tail, &parts[job->ranks], &own, r->room, err));
