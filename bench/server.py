@@ -123,7 +123,9 @@ def prefill(client: Client, args: argparse.Namespace) -> Rows:
     yield f"a prompt of {args.prompt} tokens", f"{timings['prompt_ms'] / 1e3:.1f} s"
     yield "meanwhile, a stream's longest pause", f"{pause:.2f} s"
     yield "a new request's longest wait for its first token", f"{max(waits):.2f} s"
-    yield f"the slowest of {len(health)} answers from /health", f"{1e3 * max(health):.1f} ms"
+    marks = statistics.median(health), statistics.quantiles(health, n=100)[-1], max(health)
+    times = ", ".join(f"{1e3 * mark:.1f}" for mark in marks)
+    yield f"{len(health)} answers from /health: median, 99th percentile, slowest", f"{times} ms"
 
 
 def schema(client: Client, args: argparse.Namespace) -> Rows:

@@ -104,9 +104,9 @@
 {"--allow-origin", "URL", "serve", "a site whose pages may call the server; repeatable"},
 {"--pooling", "last|mean", "serve", "how an embedding sums up its text (default: last)"},
 {"--sse-ping-interval", "SECONDS", "serve", "the longest silence in a stream (default: 5)"},
-{"--metrics --slots --embedding --embeddings -v --verbose", NULL, "serve", NULL},
+{"--metrics --slots --embedding --embeddings -v --verbose --cache-prompt", NULL, "serve", NULL},
 {"-to --timeout --threads-http -lv --verbosity", "N", "serve", NULL},
-{"--reasoning-format", "NAME", "serve", NULL},
+{"--reasoning-format --slot-save-path -mm --mmproj", "TEXT", "serve", NULL},
 
 /* Chat */
 {"-sys --system-prompt", "TEXT", "run", "the system message"},

@@ -44,7 +44,23 @@ static const struct variable {
     {"LLAMA_ARG_REASONING", "--reasoning"},
     {"LLAMA_ARG_REASONING_EFFORT", "--reasoning-effort"},
     {"LLAMA_ARG_THINK_BUDGET", "--reasoning-budget"},
+    {"LLAMA_ARG_SPEC_TYPE", "--spec-type"},
+    {"LLAMA_ARG_SPEC_DRAFT_MODEL", "-md", "-hfd"},
+    {"LLAMA_ARG_SPEC_DRAFT_N_MAX", "--spec-draft-n-max"},
+    {"LLAMA_ARG_SPEC_DRAFT_N_MIN", "--spec-draft-n-min"},
+    {"LLAMA_ARG_SPEC_DRAFT_P_MIN", "--spec-draft-p-min"},
 };
+
+static void note_ignored_variables(void)
+{
+    for (char **entry = environ; *entry; entry++) {
+        const cria_text name = {*entry, strcspn(*entry, "=")};
+        bool known = strncmp(name.data, "LLAMA_ARG_", strlen("LLAMA_ARG_")) != 0;
+        for (size_t i = 0; i < CRIA_COUNT(variables); i++)
+            known |= cria_text_is(name, variables[i].name);
+        if (!known) fprintf(stderr, "cria: %.*s is ignored\n", (int)name.size, name.data);
+    }
+}
 
 /* `args`, and the flags that the environment adds. Release the result with cli_args_free. */
 static cli_args with_environment(const cli_args *args)
@@ -156,6 +172,7 @@ static cria_status serve(const cli_args *args, const server_options *options, cr
 
 cria_status cli_serve(const cli_args *args, cria_error *err)
 {
+    note_ignored_variables();
     cli_args all = with_environment(args);
     server_options options = read_options(&all);
     word_list keys = {0}, origins = {0};

@@ -17,17 +17,25 @@ static const char *authority(const char *origin)
     return scheme_end ? scheme_end + 3 : "";
 }
 
+/* A listed origin may have been pasted with a slash at its end. */
+static bool is_same_site(const char *listed, const char *given)
+{
+    const size_t size = strlen(given);
+    return strncasecmp(listed, given, size) == 0 &&
+           (!listed[size] || strcmp(listed + size, "/") == 0);
+}
+
 bool guard_lists_origin(const server *s, const char *origin)
 {
     for (const char **listed = s->options.origins; origin && *listed; listed++)
-        if (strcmp(*listed, "*") == 0 || strcasecmp(*listed, origin) == 0) return true;
+        if (strcmp(*listed, "*") == 0 || is_same_site(*listed, origin)) return true;
     return false;
 }
 
 static bool is_own_host(const server *s, const char *host)
 {
     for (const char **listed = s->options.origins; *listed; listed++)
-        if (strcasecmp(authority(*listed), host) == 0) return true;
+        if (is_same_site(authority(*listed), host)) return true;
 
     char name[256];
     const bool bracketed = host[0] == '[';

@@ -52,8 +52,8 @@ cria_status listen_open(server *s, int *socket_out, cria_error *err)
 
     /* Of a name's addresses, clients most surely try the IPv4 one. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-    *socket_out = bind_address(chosen ? chosen : found);
+    while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+    *socket_out = bind_address(chosen);
     const int cause = errno;
     freeaddrinfo(found);
     if (*socket_out < 0)

@@ -93,7 +93,8 @@ class Reply:
 
 class Served(Server):
     def __init__(self, cria, model, *flags, env=None):
-        super().__init__(cria, "-m", model, "--no-disk-cache", *flags, env=env)
+        named = ("-m", model) if model else ()
+        super().__init__(cria, *named, "--no-disk-cache", *flags, env=env)
         self.address = self.url.removeprefix("http://")
 
     def client(self, library, key="none", strict=True):

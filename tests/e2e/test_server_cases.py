@@ -183,6 +183,54 @@ def test_a_bare_invoke_is_text_unless_its_tool_is_declared(says):
         assert server.agreed() == server.agreed(tools=[SET]) == Reply(output)
 
 
+def test_an_awkward_schema_is_relaxed_rather_than_refused(says):
+    text = {"type": "string", "maxLength": 50000, "pattern": r"\S"}
+    note = tool("note", "body", body={"type": "object", "properties": {"text": text}})
+    with says(
+        bytewise("</think>" + xml_call("note", body='{"text": "a"}')), template=STRICT
+    ) as server:
+        expected = calling("note", body={"text": "a"})
+        assert server.agreed(tools=[note], limit=999) == expected
+        assert server.ask("chat", True, tools=[note], limit=999, tool_choice="required") == expected
+
+
+CHOICES = {
+    "chat": ("required", {"type": "function", "function": {"name": "zoom"}}),
+    "responses": ("required", {"type": "function", "name": "zoom"}),
+    "messages": ({"type": "any"}, {"type": "tool", "name": "zoom"}),
+}
+
+
+def test_a_forced_call_comes_though_the_model_would_say_hello(says):
+    tools = [tool(name, "to", to={"enum": ["x"]}) for name in ("aim", "zoom")]
+    with says(["hello"], "--reasoning", "off", "--temp", 0, template=STRICT) as server:
+        assert server.agreed(tools=tools) == Reply("hello")
+        for api, choices in CHOICES.items():
+            for choice, name in zip(choices, ("aim", "zoom"), strict=True):
+                reply = server.ask(
+                    api, True, tools=tools, tool_choice=choice, parallel_tool_calls=False
+                )
+                assert reply == calling(name, to="x")
+
+
+def test_a_format_is_enforced_or_refused(says):
+    def fields(api, schema):
+        flat = {"type": "json_schema", "name": "answer", "schema": schema}
+        return {
+            "chat": {"response_format": {"type": "json_schema", "json_schema": flat}},
+            "responses": {"text": {"format": flat}},
+            "messages": {"output_config": {"format": flat}},
+        }[api]
+
+    with says(["hello"], "--temp", 0) as server:
+        for api in CHOICES:
+            assert server.ask(api, True, **fields(api, {"const": "yes"})) == Reply('"yes"')
+            with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match="`not`"):
+                server.ask(api, True, **fields(api, {"not": {"type": "string"}}))
+        for field in {"grammar": 'root ::= "7"'}, {"json_schema": {"const": 7}}:
+            assert server.call("/completion", {"prompt": "go"} | field)["content"] == "7"
+
+
 def test_a_namespace_is_shown_and_given_back(says):
     lookup = {"type": "function"} | tool("lookup", key="string")
     tools = [{"type": "namespace", "name": "mcp__notes", "description": "", "tools": [lookup]}]

@@ -4,6 +4,7 @@ import http.client
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 
@@ -30,7 +31,7 @@ def says(cria, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def counting(says):
-    with says(COUNTING, "--allow-origin", "https://chat.example") as server:
+    with says(COUNTING, "--allow-origin", "https://chat.example/") as server:
         yield server
 
 
@@ -47,6 +48,7 @@ def is_idle(server):
 
 def test_flags_win_over_llama_servers_variables(says):
     env = {"LLAMA_ARG_CTX_SIZE": "96", "LLAMA_ARG_ALIAS": "env", "LLAMA_ARG_N_PREDICT": "1"}
+    env["LLAMA_ARG_N_GPU_LAYERS"] = "99"
     flags = "-a", "flag", "--temp", 0.25, "-ngl", 99, "--jinja", "--metrics", "-np", 4
     with says(COUNTING, *flags, env=env) as server:
         props = server.call("/props")
@@ -54,6 +56,9 @@ def test_flags_win_over_llama_servers_variables(says):
         assert (props["model_alias"], settings["n_ctx"]) == ("flag", 96)
         assert settings["params"]["temperature"] == 0.25
         assert server.call("/completion", {"prompt": "go"})["content"] == "two"
+        assert re.findall(r"LLAMA\w+ is ignored", server.log) == [
+            "LLAMA_ARG_N_GPU_LAYERS is ignored"
+        ]
         assert "state and cache up to" in server.log and "context 96 tokens" in server.log
 
 
@@ -103,7 +108,7 @@ def test_other_sites_are_refused_unless_listed(counting):
             return response.status, response.headers["Access-Control-Allow-Origin"]
 
     assert answer(Origin=counting.url) == answer(Host="localhost:1") == (200, None)
-    for origin in "https://other.example", "null", "http://127.0.0.1:1":
+    for origin in "https://other.example", "null", "https://chat.exam", "http://127.0.0.1:1":
         assert answer(Origin=origin) == answer("OPTIONS", Origin=origin) == (403, None)
     for host in "other.example", "127.0.0.1.other.example", "localhost.other.example:80":
         assert answer(Host=host) == answer(Host=host, Origin=f"http://{host}") == (403, None)
@@ -127,6 +132,60 @@ def test_bad_http_gets_a_clear_answer(counting):
     assert "/a?cria:?" in counting.log
     with counting.open("/completion", b'\xef\xbb\xbf{"prompt": "\\ud83d"}\r\n') as response:
         assert json.load(response)["tokens_evaluated"] == len("\ufffd".encode())
+
+
+def mistyped(value):
+    """Copies of a JSON value, each with one part replaced by something of another type."""
+    yield from (other for other in (None, 7, "x", [], [7], {}) if type(other) is not type(value))
+    if isinstance(value, dict):
+        for key in value:
+            yield from (value | {key: other} for other in mistyped(value[key]))
+    elif isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from ([*value[:i], other, *value[i + 1 :]] for other in mistyped(item))
+
+
+def test_a_field_of_the_wrong_type_is_never_a_5xx(says):
+    text, named = {"type": "text", "text": "a"}, {"name": "f", "namespace": "n"}
+    found = {"type": "tool_reference", "tool_name": "f"}
+    blocks = [
+        {"type": "thinking", "thinking": "a"},
+        {"type": "tool_use", "id": "1", "name": "f", "input": {}},
+        {"type": "tool_result", "tool_use_id": "1", "content": [text, found]},
+    ]
+    items = [
+        {"role": "user", "content": [text]},
+        {"type": "reasoning", "summary": [text]},
+        {"type": "custom_tool_call", "call_id": "1", "input": "a"} | named,
+        {"type": "function_call_output", "call_id": "1", "output": "a"},
+    ]
+    custom = {"type": "custom", "name": "f", "format": {"syntax": "regex", "definition": "a"}}
+    bodies = {
+        "/v1/chat/completions": {"messages": [{"role": "user", "content": [text]}], "n": 2},
+        "/v1/messages": {
+            "system": [text],
+            "messages": [{"role": "user", "content": blocks}],
+            "tools": [{"name": "f", "input_schema": {}, "defer_loading": True}],
+            "tool_choice": {"type": "auto"},
+            "thinking": {"type": "enabled", "budget_tokens": 1},
+        },
+        "/v1/responses": {
+            "input": items,
+            "tools": [{"type": "namespace", "name": "n", "tools": [custom]}],
+            "text": {"format": {"type": "text"}},
+        },
+        "/v1/completions": {"prompt": [["a", 97]], "logprobs": 1, "suffix": ""},
+        "/v1/embeddings": {"input": ["a"], "dimensions": 1, "encoding_format": "float"},
+        "/infill": {"input_prefix": "", "input_suffix": "", "input_extra": [text], "n_probs": 1},
+    }
+    markers = {f"<|fim_{name}|>": 0 for name in ("prefix", "suffix", "middle")}
+    with says(COUNTING, template=HERMES, markers=markers) as server:
+        for route, body in bodies.items():
+            server.call(route, body)
+            for wrong in mistyped(body):
+                with server.open(route, json.dumps(wrong).encode()) as response:
+                    answer = json.load(response)
+                    assert response.status in (200, 400), (wrong, answer)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +214,17 @@ def test_a_disconnect_ends_an_unstreamed_reply(endless):
     endless.wait_until(lambda: not is_idle(endless))
     connection.close()
     endless.wait_until(lambda: is_idle(endless))
+
+
+def test_disconnects_leave_nothing_open(endless):
+    def held():
+        return [len(os.listdir(f"/proc/{endless.process.pid}/{kind}")) for kind in ("fd", "task")]
+
+    before = held()
+    for route, body in [*STREAMS.items()] * 20:
+        endless.open(route, body | ENDLESS).close()
+    endless.wait_until(lambda: is_idle(endless))
+    endless.wait_until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
 
 
 def test_a_full_queue_is_a_503_and_spares_the_status_routes(endless):
