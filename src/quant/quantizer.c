@@ -1,4 +1,4 @@
-/* The table of the types that we quantize to. Its ranges were tuned on SmolLM2's weights. */
+/* The table of the types that we quantize to. Its ranges were tuned on SmolLM2-135M's weights. */
 #include "base/cpu.h"
 #include "quant/codebooks.h"
 #include "quant/search.h"

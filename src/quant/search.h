@@ -67,7 +67,7 @@ cria_search cria_search_codebook_baseline, cria_search_codebook_avx2;
 enum { CRIA_LANES = 8 };
 
 /* Unrolled early, such a loop would no longer be seen as one vector. */
-#define EACH_LANE(lane) _Pragma("GCC unroll 1") for (int lane = 0; lane < CRIA_LANES; lane++)
+#define EACH_LANE(lane) _Pragma("GCC unroll 1") for (int(lane) = 0; (lane) < CRIA_LANES; (lane)++)
 
 cria_packer cria_pack_q4_0, cria_pack_q4_1, cria_pack_q5_0, cria_pack_q5_1, cria_pack_q8_0,
     cria_pack_mxfp4;

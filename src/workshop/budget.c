@@ -15,15 +15,15 @@ static const cria_type types[] = {
     CRIA_Q5_0,    CRIA_Q5_1,   CRIA_Q6_K,  CRIA_Q8_0,   CRIA_F16,
 };
 
-/* Measured on SmolLM2-135M, by quantizing one role at a time. Its embedding is its output, so the
- * figure for a separate one is a guess. These two are weighed against all the layers together. */
+/* Measured on SmolLM2, by quantizing one role at a time. Its embedding is its output, so the figure
+ * for a separate one is a guess. These two are weighed against all the layers together. */
 static double sensitivity(const cria_model_traits *model, const cria_source_tensor *tensor)
 {
     switch (cria_recipe_role(model, tensor)) {
-    case CRIA_ROLE_OUTPUT: return 2.5 * CRIA_MAX(model->layers, 1);
+    case CRIA_ROLE_OUTPUT: return 4.0 * CRIA_MAX(model->layers, 1);
     case CRIA_ROLE_EMBEDDING: return 0.2 * CRIA_MAX(model->layers, 5);
-    case CRIA_ROLE_VALUE:
-    case CRIA_ROLE_DOWN: return 2;
+    case CRIA_ROLE_DOWN: return cria_recipe_is_outer(model, tensor) ? 6 : 1.2;
+    case CRIA_ROLE_VALUE: return 2;
     case CRIA_ROLE_QUERY:
     case CRIA_ROLE_KEY:
     case CRIA_ROLE_ATTENTION_OUTPUT: return 0.4;
@@ -44,9 +44,14 @@ typedef struct option {
 
 typedef struct menu {
     option options[TYPES + 1]; /* The last is to leave the tensor as it is. */
-    const option *chosen, *upgrade;
+    const option *smallest, *chosen, *upgrade;
     double gain; /* Loss that the upgrade removes, per byte. */
 } menu;
+
+typedef struct pick {
+    const menu *menu;
+    const option *option;
+} pick;
 
 typedef struct sample {
     const cria_workbench *bench;
@@ -118,7 +123,6 @@ static void measure_option(void *context, int index, int thread)
     o->loss = energy > 0 ? (error / energy + weighted_error / weighted_energy) / 2 : 0;
 }
 
-/* Lists the options, and chooses the smallest. */
 static void fill_menu(menu *m, const cria_source_tensor *tensor, const cria_gguf_writer *writer)
 {
     for (int i = TYPES; i >= 0; i--) {
@@ -129,7 +133,7 @@ static void fill_menu(menu *m, const cria_source_tensor *tensor, const cria_gguf
         const size_t bytes = cria_type_size(type, (size_t)cria_source_count(tensor));
         m->options[i] =
             (option){type, cria_gguf_tensor_cost(writer, tensor->name, tensor->rank, bytes)};
-        if (!m->chosen || m->options[i].size < m->chosen->size) m->chosen = &m->options[i];
+        if (!m->smallest || m->options[i].size < m->smallest->size) m->smallest = &m->options[i];
     }
 }
 
@@ -145,7 +149,9 @@ static cria_status measure(const cria_model_source *source, const cria_model_tra
         s->menu = &menus[i];
         CRIA_TRY(read_sample(s, tensor, err));
         cria_pool_run(s->bench->pool, TYPES, measure_option, s);
-        for (int j = 0; j < TYPES; j++) s->menu->options[j].loss *= sensitivity(model, tensor);
+        /* Errors that importance has steered do less harm than their size suggests. */
+        const double harm = sensitivity(model, tensor) * (s->weighted ? 0.6 : 1);
+        for (int j = 0; j < TYPES; j++) s->menu->options[j].loss *= harm;
         done += sizeof s->values;
         CRIA_TRY(cria_workbench_report(s->bench, "sampling", done, total, err));
     }
@@ -167,21 +173,43 @@ static void find_upgrade(menu *m, uint64_t spare)
     }
 }
 
-static void spend(menu *menus, size_t count, uint64_t spare)
+/* Spends `spare` bytes from the smallest options on, the first of them on `forced` if there is one.
+ * Returns the loss that is left. `missed` gets the dearest upgrade whose turn came too late. */
+static double spend(menu *menus, size_t count, uint64_t spare, const pick *forced, pick *missed)
 {
-    for (size_t i = 0; i < count; i++) find_upgrade(&menus[i], spare);
-    for (;;) {
+    for (menu *m = menus; m < menus + count; m++) {
+        m->chosen = forced && forced->menu == m ? forced->option : m->smallest;
+        spare -= m->chosen->size - m->smallest->size;
+    }
+    for (menu *m = menus; m < menus + count; m++) find_upgrade(m, spare);
+    for (uint64_t dearest = 0;;) {
         menu *best = menus;
         for (menu *m = menus; m < menus + count; m++)
             if (m->gain > best->gain) best = m;
-        if (!best->upgrade) return;
+        if (!best->upgrade) break;
         const uint64_t price = best->upgrade->size - best->chosen->size;
         if (price <= spare) {
             spare -= price;
             best->chosen = best->upgrade;
+        } else if (missed && price > dearest) {
+            dearest = price;
+            *missed = (pick){best, best->upgrade};
         }
         find_upgrade(best, spare);
     }
+    double loss = 0;
+    for (const menu *m = menus; m < menus + count; m++) loss += m->chosen->loss;
+    return loss;
+}
+
+/* A large tensor's upgrade can just fail to fit, and leave its bytes to far worse uses. Taking it
+ * first, at the others' cost, may then be better. */
+static void allocate(menu *menus, size_t count, uint64_t spare)
+{
+    pick missed = {0};
+    const double loss = spend(menus, count, spare, NULL, &missed);
+    if (missed.menu && spend(menus, count, spare, &missed, NULL) >= loss)
+        spend(menus, count, spare, NULL, NULL);
 }
 
 static cria_status choose(cria_model_source *source, const cria_model_traits *model,
@@ -194,7 +222,7 @@ static cria_status choose(cria_model_source *source, const cria_model_traits *mo
     for (size_t i = 0; i < source->n_tensors; i++) {
         const cria_source_tensor *tensor = &source->tensors[i];
         fill_menu(&menus[i], tensor, writer);
-        least += menus[i].chosen->size;
+        least += menus[i].smallest->size;
         stuck |= tensor->pinned && tensor->target == tensor->type && tensor->type->block > 1;
     }
     if (least > size)
@@ -203,7 +231,7 @@ static cria_status choose(cria_model_source *source, const cria_model_traits *mo
                          ceil((double)least * 100 / (1 << 20)) / 100,
                          stuck ? ", or add --allow-requantize" : "");
     CRIA_TRY(measure(source, model, menus, s, err));
-    spend(menus, source->n_tensors, size - least);
+    allocate(menus, source->n_tensors, size - least);
     for (size_t i = 0; i < source->n_tensors; i++)
         source->tensors[i].target = menus[i].chosen->type;
     return CRIA_OK;

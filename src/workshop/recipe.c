@@ -170,10 +170,16 @@ cria_role cria_recipe_role(const cria_model_traits *model, const cria_source_ten
     return CRIA_ROLE_OTHER;
 }
 
+bool cria_recipe_is_outer(const cria_model_traits *model, const cria_source_tensor *tensor)
+{
+    const int layer = layer_of(tensor->name);
+    return layer < model->layers / 8 || layer >= 7 * model->layers / 8;
+}
+
 static unsigned conditions(const cria_model_traits *model, const cria_source_tensor *tensor)
 {
     const int layer = layer_of(tensor->name), eighth = model->layers / 8;
-    const bool half = layer < eighth || layer >= 7 * model->layers / 8 || (layer - eighth) % 3 == 2;
+    const bool half = cria_recipe_is_outer(model, tensor) || (layer - eighth) % 3 == 2;
     return (model->grouped ? GROUPED : 0) | (model->sparse ? SPARSE : 0) |
            (model->guided ? GUIDED : BLIND) | (strstr(tensor->name, "exps.") ? EXPERTS : 0) |
            (layer < 2 ? FIRST_TWO : 0) | (layer < 4 ? FIRST_FOUR : 0) |

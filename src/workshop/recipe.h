@@ -15,7 +15,6 @@ typedef enum cria_role {
     CRIA_ROLE_ATTENTION_OUTPUT,
     CRIA_ROLE_UP, /* And the gate. */
     CRIA_ROLE_DOWN,
-    CRIA_ROLES,
 } cria_role;
 
 /* What a recipe needs to know of the whole model. */
@@ -48,6 +47,9 @@ cria_model_traits cria_recipe_traits(const cria_model_source *source, bool guide
 cria_role cria_recipe_role(const cria_model_traits *model, const cria_source_tensor *tensor);
 const cria_type_info *cria_recipe_type(const cria_recipe *recipe, const cria_model_traits *model,
                                        const cria_source_tensor *tensor);
+
+/* Whether the tensor is in the first or last eighth of the layers, where huge activations arise. */
+bool cria_recipe_is_outer(const cria_model_traits *model, const cria_source_tensor *tensor);
 
 /* `type` itself if rows of that many columns fit its blocks; otherwise a type that is no worse. */
 const cria_type_info *cria_recipe_fall_back(const cria_type_info *type, int64_t columns);

@@ -1,8 +1,11 @@
 /* The search for types that take the magnitudes of a cell of weights from a codebook.
  *
- * Under a scale s, an entry g costs a cell of magnitudes m the error Σ w m² + s (s Σ w g² - 2 Σ w m
- * g). The two sums do not depend on s. So they are found once for every entry, after which the best
- * entry under any sub-scale is one short pass, and the search can afford to be exhaustive. */
+ * Under a scale s, an entry g gives a cell of magnitudes m the error
+ *
+ *     Σ w m² + s (s Σ w g² - 2 Σ w m g)
+ *
+ * No sum depends on s. So they are found once for every entry, after which the best entry under any
+ * sub-scale is one short pass, and the search can afford to be exhaustive. */
 #include <float.h>
 
 #include "quant/search.h"
@@ -57,7 +60,7 @@ static inline __attribute__((always_inline)) void
 measure_cell(const float *restrict level, int entries, int cell, const float *restrict m,
              const float *restrict w, float *restrict length, float *restrict along)
 {
-    float pull[MAX_CELL];
+    float pull[MAX_CELL] = {0};
     for (int i = 0; i < cell; i++) pull[i] = 2 * w[i] * m[i];
     for (int first = 0; first < entries; first += CRIA_LANES, level += cell * CRIA_LANES)
         EACH_LANE (l) {

@@ -8,7 +8,7 @@
 
 enum { MAX_TRIALS = 64, MAX_GROUP = 32 };
 
-static const float negligible = 0x1p-40f; /* As a weight or a scale. */
+static const float negligible = 0x1p-40f; /* As a scale. */
 
 typedef struct ladder {
     float low, high;
@@ -87,12 +87,9 @@ static inline __attribute__((always_inline)) void describe(group *out, const flo
             sum[l] += weighted;
             squares[l] += weighted * value;
         }
-    *out = (group){x,
-                   w,
-                   size,
-                   CRIA_FOLD(cria_lesser, least),
-                   CRIA_FOLD(cria_greater, most),
-                   .squares = CRIA_FOLD(cria_add, squares)};
+    *out = (group){x, w, size, .squares = CRIA_FOLD(cria_add, squares)};
+    out->least = CRIA_FOLD(cria_lesser, least);
+    out->most = CRIA_FOLD(cria_greater, most);
     if (with_sums) {
         out->total = CRIA_FOLD(cria_add, total);
         out->sum = CRIA_FOLD(cria_add, sum);
@@ -190,8 +187,7 @@ static fit best_fit(const group *g, const ladder *codes, bool has_offset, trials
 /* Where the trials put a group's extreme weights. */
 typedef struct sweep {
     float factor[MAX_TRIALS]; /* The scale is this times the peak or, with an offset, the range. */
-    float
-        below[MAX_TRIALS]; /* With an offset: steps from the least weight up to the lowest code. */
+    float below[MAX_TRIALS];  /* Steps from the least weight up to the offset. */
 } sweep;
 
 /* Without an offset, most trials put the peak near the ladder's longer end. If the other end
