@@ -75,13 +75,35 @@ cria_status content_text(json_t **out, const json_t *content, cria_error *err)
     return *out ? CRIA_OK : cria_fail_memory(err);
 }
 
+/* Texts after the first wait in a list, as joining each at once would take quadratic time. */
+static const char LATER[] = "later";
+
 void append_text(json_t *object, const char *key, cria_text text)
 {
-    const cria_text old = text_of(field(object, key));
     if (!text.size) return;
-    json_object_set_new(
-        object, key,
-        json_pack("s%++%", old.data, old.size, old.size ? "\n" : "", text.data, text.size));
+    if (!json_string_length(field(object, key))) {
+        json_object_set_new(object, key, json_stringn(text.data, text.size));
+        return;
+    }
+    if (!field(object, LATER)) json_object_set_new(object, LATER, json_object());
+    json_t *later = field(object, LATER);
+    if (!field(later, key)) json_array_append(set_list(later, key), field(object, key));
+    json_array_append_new(field(later, key), json_stringn(text.data, text.size));
+}
+
+cria_status join_texts(json_t *messages, cria_error *err)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *message = json_array_get(messages, i), *texts, *joined;
+        const char *key;
+        json_object_foreach(field(message, LATER), key, texts)
+        {
+            CRIA_TRY(content_text(&joined, texts, err));
+            if (json_object_set_new(message, key, joined) != 0) return cria_fail_memory(err);
+        }
+        json_object_del(message, LATER);
+    }
+    return CRIA_OK;
 }
 
 cria_status append_content(json_t *object, const char *key, const json_t *content, cria_error *err)

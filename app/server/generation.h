@@ -120,9 +120,11 @@ cria_status refuse_media(const json_t *content_part, cria_error *err);
 /* A string, or the text of a list of parts with a line end between them. */
 cria_status content_text(json_t **out, const json_t *content, cria_error *err);
 
-/* These append to the string at `key`, after a line end if there is one already. */
+/* These append to the string at `key`, after a line end if there is one already. Until
+ * join_texts, only the first text is there. */
 void append_text(json_t *object, const char *key, cria_text text);
 cria_status append_content(json_t *object, const char *key, const json_t *content, cria_error *err);
+cria_status join_texts(json_t *messages, cria_error *err);
 
 json_t *add_message(json_t *messages, const char *role);
 json_t *current_turn(json_t *messages, const char *role); /* The last message, or a new one. */

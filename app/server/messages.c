@@ -146,6 +146,7 @@ static cria_status translate(generation *g, json_t *bodies, cria_error *err)
         cria_error_prefix(err, "messages[%zu]: ", i);
         return status;
     }
+    CRIA_TRY(join_texts(messages, err));
     continue_last_reply(body);
     translate_thinking(body, given);
     set_field(body, "stop", field(given, "stop_sequences"));

@@ -141,7 +141,7 @@ static cria_status add_input(generation *g, json_t *body, cria_error *err)
         return status;
     }
     drop_orphan_reasoning(messages);
-    return CRIA_OK;
+    return join_texts(messages, err);
 }
 
 cria_status responses_translate(generation *g, json_t *bodies, cria_error *err)

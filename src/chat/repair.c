@@ -39,19 +39,12 @@ static bool flatten(json_t *message)
     return ok;
 }
 
-static bool append_content(json_t *message, json_t *from)
-{
-    return flatten(message) && flatten(from) &&
-           set_content(message, cria_content_join(json_object_get(message, "content"), "\n\n",
-                                                  json_object_get(from, "content")));
-}
-
 static json_t *dump(const json_t *value)
 {
     const size_t size = json_dumpb(value, NULL, 0, JSON_ENCODE_ANY);
     char *text = cria_alloc(size, 1);
-    json_t *result =
-        text ? json_stringn_nocheck(text, json_dumpb(value, text, size, JSON_ENCODE_ANY)) : NULL;
+    const bool dumped = size && text && json_dumpb(value, text, size, JSON_ENCODE_ANY) == size;
+    json_t *result = dumped ? json_stringn_nocheck(text, size) : NULL;
     cria_free(text);
     return result;
 }
@@ -113,10 +106,41 @@ static bool repair_content(const cria_abilities *can, json_t *message)
 typedef struct repairer {
     const cria_abilities *can;
     json_t *out;
-    bool started;  /* Something other than instructions has come. */
-    bool borrowed; /* The last message is instructions in a user's turn, which the user's text
-                      joins. */
+    bool started;    /* Something other than instructions has come. */
+    bool borrowed;   /* The last message is instructions in a user's turn, which the user's text
+                        joins. */
+    json_t *growing; /* A message whose content is, for now, in `text`. */
+    cria_buffer text;
 } repairer;
+
+static bool settle(repairer *job)
+{
+    json_t *message = job->growing;
+    job->growing = NULL;
+    if (!message) return true;
+    return !job->text.failed &&
+           set_content(message, json_stringn_nocheck(job->text.data, job->text.size));
+}
+
+/* A run of texts is gathered in one buffer: joining them in pairs would take quadratic time. */
+static bool append_content(repairer *job, json_t *message, json_t *from)
+{
+    if (!flatten(message) || !flatten(from)) return false;
+    json_t *content = json_object_get(message, "content"), *more = json_object_get(from, "content");
+    if (!json_is_string(content) || !json_is_string(more))
+        return settle(job) &&
+               set_content(message,
+                           cria_content_join(json_object_get(message, "content"), "\n\n", more));
+    if (job->growing != message) {
+        if (!settle(job)) return false;
+        job->growing = message;
+        cria_buffer_truncate(&job->text, 0);
+        cria_buffer_add(&job->text, json_string_value(content), json_string_length(content));
+    }
+    if (job->text.size) cria_buffer_add_string(&job->text, "\n\n");
+    cria_buffer_add(&job->text, json_string_value(more), json_string_length(more));
+    return true;
+}
 
 static json_t *last_message(const repairer *job)
 {
@@ -132,7 +156,8 @@ static bool add_instructions(repairer *job, json_t *message, cria_role role)
         return set_role(message, "system") && json_array_append(job->out, message) == 0;
     /* A user's turn of its own after a tool's result would make templates drop earlier reasoning.
      */
-    if (last && cria_message_role(last) != CRIA_ASSISTANT) return append_content(last, message);
+    if (last && cria_message_role(last) != CRIA_ASSISTANT)
+        return append_content(job, last, message);
     job->started = job->borrowed = true;
     return set_role(message, "user") && json_array_append(job->out, message) == 0;
 }
@@ -147,7 +172,7 @@ static bool add_message(repairer *job, json_t *message)
         role == CRIA_USER && follows_user && (job->borrowed || !job->can->consecutive_users);
     job->started = true;
     job->borrowed = false;
-    return joins ? append_content(last_message(job), message)
+    return joins ? append_content(job, last_message(job), message)
                  : json_array_append(job->out, message) == 0;
 }
 
@@ -185,6 +210,8 @@ json_t *cria_conversation_repair(const cria_abilities *can, json_t *prepared)
     for (size_t i = 0; ok && i < json_array_size(prepared); i++)
         ok = (can->parallel_calls || !can->calls || defer_calls(prepared, i)) &&
              add_message(&job, json_array_get(prepared, i));
+    ok = ok && settle(&job);
+    cria_buffer_free(&job.text);
     for (size_t i = 0; ok && i < json_array_size(job.out); i++)
         ok = repair_content(can, json_array_get(job.out, i));
     if (!ok) json_decref(job.out);
