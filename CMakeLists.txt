@@ -18,6 +18,7 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${C
 add_compile_options(-Wno-missing-field-initializers) # Table rows leave out trailing zeros.
 add_compile_definitions(_GNU_SOURCE CRIA_VERSION_STRING="${PROJECT_VERSION}")
 include_directories(include src)
+include(cmake/sanitize.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -67,5 +68,6 @@ include(cmake/package.cmake)
 if(CRIA_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
+    add_subdirectory(tests/faults)
     add_subdirectory(tests/emulated EXCLUDE_FROM_ALL)
 endif()

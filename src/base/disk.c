@@ -47,6 +47,12 @@ uint64_t cria_free_space(const char *folder)
     return (uint64_t)info.f_bavail * info.f_frsize;
 }
 
+bool cria_path_is_absent(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
 cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *err)
 {
     char *real = realpath(path, NULL);

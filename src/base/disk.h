@@ -11,6 +11,10 @@ cria_status cria_list_folder(const char *folder, cria_arena *arena, const char *
 /* Bytes that we may still write there; UINT64_MAX if the system cannot tell. */
 uint64_t cria_free_space(const char *folder);
 
+/* True only if the system says that nothing is there. A file that cannot be inspected must not be
+ * passed over as missing; opening it gives the reason. */
+bool cria_path_is_absent(const char *path);
+
 /* Appends the absolute path, with symbolic links resolved. */
 cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *err);
 

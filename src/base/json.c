@@ -42,8 +42,14 @@ static size_t mend_number(cria_buffer *out, const char *at)
     return size;
 }
 
-/* Parses the text again, mended. Returns NULL and leaves `problem` alone if memory ran out. */
-static json_t *parse_mended(cria_text text, json_error_t *problem)
+cria_status cria_json_decode(json_t **out, cria_text text, size_t flags, json_error_t *problem)
+{
+    errno = 0;
+    *out = json_loadb(text.data, text.size, flags, problem);
+    return *out ? CRIA_OK : errno == ENOMEM ? CRIA_NO_MEMORY : CRIA_BAD_INPUT;
+}
+
+static cria_status parse_mended(json_t **value, cria_text text, json_error_t *problem)
 {
     cria_buffer terminated = {0}, out = {0};
     cria_buffer_add(&terminated, text.data, text.size);
@@ -55,11 +61,13 @@ static json_t *parse_mended(cria_text text, json_error_t *problem)
         else if (!quoted && (*at == '-' || (*at >= '0' && *at <= '9'))) i += mend_number(&out, at);
         else cria_buffer_add_byte(&out, terminated.data[i++]);
     }
-    json_t *value =
-        terminated.failed || out.failed ? NULL : json_loadb(out.data, out.size, FLAGS, problem);
+    const cria_status status =
+        terminated.failed || out.failed
+            ? CRIA_NO_MEMORY
+            : cria_json_decode(value, (cria_text){out.data, out.size}, FLAGS, problem);
     cria_buffer_free(&terminated);
     cria_buffer_free(&out);
-    return value;
+    return status;
 }
 
 cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria_error *err)
@@ -68,13 +76,22 @@ cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria
     if (!text.size) return cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it must hold JSON", name);
 
     json_error_t problem;
-    *out = json_loadb(text.data, text.size, FLAGS, &problem);
-    if (!*out && json_error_code(&problem) != json_error_out_of_memory)
-        *out = parse_mended(text, &problem);
-    if (*out) return CRIA_OK;
-    if (json_error_code(&problem) == json_error_out_of_memory) return cria_fail_memory(err);
+    cria_status status = cria_json_decode(out, text, FLAGS, &problem);
+    if (status == CRIA_BAD_INPUT) status = parse_mended(out, text, &problem);
+    if (status == CRIA_OK) return CRIA_OK;
+    if (status == CRIA_NO_MEMORY) return cria_fail_memory(err);
     return cria_fail(err, CRIA_BAD_INPUT, "%s is not valid JSON: %s; fix line %d, column %d", name,
                      problem.text, problem.line, problem.column);
+}
+
+json_t *cria_json_copy(const json_t *value)
+{
+    json_t *copy = json_copy((json_t *)value);
+    if (json_object_size(copy) == json_object_size(value) &&
+        json_array_size(copy) == json_array_size(value))
+        return copy;
+    json_decref(copy);
+    return NULL;
 }
 
 cria_status cria_json_load(json_t **out, const char *path, cria_error *err)

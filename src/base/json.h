@@ -13,6 +13,13 @@
 /* `name` is what an error calls the text, such as "the request". */
 cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria_error *err);
 
+/* json_loadb, with nothing mended. It tells CRIA_NO_MEMORY, which jansson mostly reports as bad
+ * syntax, from CRIA_BAD_INPUT. `problem` may be NULL. */
+cria_status cria_json_decode(json_t **out, cria_text text, size_t flags, json_error_t *problem);
+
+/* A shallow copy, or NULL. json_copy leaves out the members for which it finds no memory. */
+json_t *cria_json_copy(const json_t *value);
+
 /* Reads a file or pipe as cria_read_text does; CRIA_IO if that fails. */
 cria_status cria_json_load(json_t **out, const char *path, cria_error *err);
 

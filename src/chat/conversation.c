@@ -90,10 +90,9 @@ static bool parse_arguments(json_t *function)
     const json_t *text = json_object_get(function, "arguments");
     if (!json_is_string(text)) return true;
     /* Not cria_json_parse, which would round a long integer that the model wrote. */
-    json_error_t problem;
-    json_t *parsed =
-        json_loadb(json_string_value(text), json_string_length(text), JSON_ALLOW_NUL, &problem);
-    bool ok = parsed || json_error_code(&problem) != json_error_out_of_memory;
+    const cria_text source = {json_string_value(text), json_string_length(text)};
+    json_t *parsed;
+    bool ok = cria_json_decode(&parsed, source, JSON_ALLOW_NUL, NULL) != CRIA_NO_MEMORY;
     if (json_is_object(parsed)) ok = json_object_set(function, "arguments", parsed) == 0;
     json_decref(parsed);
     return ok;
@@ -135,7 +134,7 @@ json_t *cria_conversation_prepare(const json_t *messages)
 
 static json_t *as_parts(json_t *content)
 {
-    if (json_is_array(content)) return json_copy(content);
+    if (json_is_array(content)) return cria_json_copy(content);
     return json_pack("[{sssO}]", "type", "text", "text", content);
 }
 

@@ -157,17 +157,17 @@ const char *cria_template_nearest_effort(const cria_variant *variant, const json
     const int count = CRIA_COUNT(levels);
     int asked = 0;
     while (asked < count && strcmp(levels[asked], effort) != 0) asked++;
-    json_t *changed = json_copy((json_t *)variables);
-    prober probe = {.program = variant->program, .variables = changed};
+    json_t *changed = cria_json_copy(variables);
+    prober probe = {.program = variant->program, .variables = changed, .out_of_memory = !changed};
     for (int i = 0; changed && asked < count && i < 2 * count; i++) {
         const int level = asked + (i % 2 ? (i + 1) / 2 : -i / 2); /* 0, +1, -1, +2, ... */
         if (level < 0 || level >= count || (level == 0 && asked > 0)) continue;
-        if (json_object_set_new(changed, "reasoning_effort", json_string(levels[level])) != 0)
-            break;
+        probe.out_of_memory |=
+            json_object_set_new(changed, "reasoning_effort", json_string(levels[level])) != 0;
         if (!renders(&probe, 0, SAYS("user", "u"))) continue;
         effort = levels[level];
         break;
     }
     json_decref(changed);
-    return effort;
+    return probe.out_of_memory ? NULL : effort;
 }

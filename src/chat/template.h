@@ -57,7 +57,8 @@ json_t *cria_content_join(json_t *content, const char *separator, json_t *more);
 /* probe.c */
 
 bool cria_template_probe(const cria_template *chat, cria_variant *variant);
-/* The level nearest to `effort` that the template does not refuse; or `effort` itself. */
+/* The level nearest to `effort` that the template does not refuse; or `effort` itself. NULL if
+ * memory ran out. */
 const char *cria_template_nearest_effort(const cria_variant *variant, const json_t *variables,
                                          const char *effort);
 

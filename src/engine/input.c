@@ -27,14 +27,14 @@ static cria_status mark_messages(cria_request *request, const size_t *ends, size
  */
 static json_t *with_listed_tools(const json_t *body)
 {
-    json_t *copy = json_copy((json_t *)body);
+    json_t *copy = cria_json_copy(body);
     const json_t *tools = cria_field(body, "tools");
     if (!json_is_array(tools)) return copy;
     json_t *listed = json_array();
     bool ok = json_object_set_new(copy, "tools", listed) == 0;
     for (size_t i = 0; ok && i < json_array_size(tools); i++) {
         if (json_is_true(cria_field(json_array_get(tools, i), "unlisted"))) continue;
-        json_t *tool = json_copy(json_array_get(tools, i));
+        json_t *tool = cria_json_copy(json_array_get(tools, i));
         json_object_del(tool, "unlisted");
         ok = json_array_append_new(listed, tool) == 0;
     }

@@ -60,9 +60,12 @@ static json_t *describe_tokens(const cria_model *model)
 {
     json_t *tokens = json_pack("{si si}", "bos", cria_tokenizer_bos(model->tokenizer), "eos",
                                cria_tokenizer_eos(model->tokenizer));
-    for (size_t i = 0; i < CRIA_COUNT(special_tokens); i++)
-        json_object_set_new(tokens, special_tokens[i].name,
-                            json_integer(find_special(model, &special_tokens[i])));
+    for (size_t i = 0; i < CRIA_COUNT(special_tokens); i++) {
+        json_t *id = json_integer(find_special(model, &special_tokens[i]));
+        if (json_object_set_new(tokens, special_tokens[i].name, id) == 0) continue;
+        json_decref(tokens);
+        return NULL;
+    }
     return tokens;
 }
 
@@ -107,16 +110,18 @@ char *cria_engine_describe(const cria_engine *engine)
             "state", (json_int_t)cria_cache_budget(engine->context.cache)));
 }
 
-static void list_requests(json_t *list, const cria_request *request)
+static bool list_requests(json_t *list, const cria_request *request)
 {
+    int failure = 0;
     for (; request; request = request->next)
-        json_array_append_new(list, json_pack("{sI sb si si si si}",
+        failure |= json_array_append_new(list, json_pack("{sI sb si si si si}",
             "id", (json_int_t)request->id,
             "running", request->running,
             "prompt_tokens", request->published.prompt_tokens,
             "cached_tokens", request->published.cached_tokens,
             "computed_tokens", request->published.computed_tokens,
             "generated_tokens", request->published.generated_tokens));
+    return !failure;
 }
 
 char *cria_engine_statistics(cria_engine *engine)
@@ -125,9 +130,13 @@ char *cria_engine_statistics(cria_engine *engine)
     pthread_mutex_lock(&engine->lock);
     const cria_counters counters = engine->counters;
     const double step_began = engine->step_began;
-    list_requests(requests, engine->line);
-    list_requests(requests, engine->arrivals);
+    const bool listed =
+        list_requests(requests, engine->line) && list_requests(requests, engine->arrivals);
     pthread_mutex_unlock(&engine->lock);
+    if (!listed) {
+        json_decref(requests);
+        return NULL;
+    }
 
     return dump(json_pack("{so sI sI sI sI sI sI sf sf sI sI sI sI sf}",
         "requests", requests,

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/disk.h"
 
 static const char MAGIC[8] = "criapmt";
 enum { VERSION = 1 };
@@ -36,7 +36,8 @@ static cria_status export_prompt(cria_engine *engine, const cria_errand *errand)
     else if (most == 0) CRIA_TRY(cria_sequence_new(&sequence, engine->context.cache, errand->err));
     else
         return cria_fail(errand->err, CRIA_BAD_INPUT,
-                         "none of the prompt is in the cache; save it just after it has run");
+                         "none of the prompt is in the cache; save it just after it has run, "
+                         "with memory to spare");
     const cria_status status = cria_sequence_export(sequence, errand->bytes, errand->err);
     cria_sequence_free(sequence);
     return status;
@@ -86,7 +87,7 @@ static bool begins_as_ours(const cria_file *file)
 /* A mistyped name must not cost the user a file. */
 static cria_status check_replaceable(const char *path, cria_error *err)
 {
-    if (!cria_path_inspect(path).exists) return CRIA_OK;
+    if (cria_path_is_absent(path)) return CRIA_OK;
     cria_file file;
     CRIA_TRY(cria_file_open(&file, path, err));
     const bool ours = begins_as_ours(&file);

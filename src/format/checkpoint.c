@@ -241,7 +241,7 @@ static cria_status check_quantization(const json_t *config, cria_error *err)
 cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_error *err)
 {
     *out = (cria_checkpoint){0};
-    if (!cria_folder_inspect(folder, "config.json").exists)
+    if (cria_folder_lacks(folder, "config.json"))
         return cria_fail(err, CRIA_BAD_MODEL,
                          "there is no config.json in %s; name a Hugging Face model's folder",
                          folder);

@@ -1,35 +1,39 @@
 #include "format/folder.h"
 
-static cria_buffer join(const char *folder, const char *name)
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/disk.h"
+
+/* A path that is cut to fit is still too long for the system, which then says so. */
+typedef struct path {
+    char text[PATH_MAX + 1];
+} path;
+
+static path join(const char *folder, const char *name)
 {
-    cria_buffer path = {0};
-    cria_buffer_printf(&path, "%s/%s", folder, name);
-    return path;
+    path joined;
+    snprintf(joined.text, sizeof joined.text, "%s/%s", folder, name);
+    return joined;
 }
 
 cria_path_info cria_folder_inspect(const char *folder, const char *name)
 {
-    cria_buffer path = join(folder, name);
-    const cria_path_info info = path.failed ? (cria_path_info){0} : cria_path_inspect(path.data);
-    cria_buffer_free(&path);
-    return info;
+    return cria_path_inspect(join(folder, name).text);
+}
+
+bool cria_folder_lacks(const char *folder, const char *name)
+{
+    return cria_path_is_absent(join(folder, name).text);
 }
 
 cria_status cria_folder_open(cria_file *out, const char *folder, const char *name, cria_error *err)
 {
-    cria_buffer path = join(folder, name);
-    const cria_status status =
-        path.failed ? cria_fail_memory(err) : cria_file_open(out, path.data, err);
-    cria_buffer_free(&path);
-    return status;
+    return cria_file_open(out, join(folder, name).text, err);
 }
 
 cria_status cria_folder_json(json_t **out, const char *folder, const char *name, cria_error *err)
 {
-    *out = NULL;
-    cria_buffer path = join(folder, name);
-    const cria_status status =
-        path.failed ? cria_fail_memory(err) : cria_json_load(out, path.data, err);
-    cria_buffer_free(&path);
+    const cria_status status = cria_json_load(out, join(folder, name).text, err);
     return status == CRIA_BAD_INPUT ? CRIA_BAD_MODEL : status;
 }

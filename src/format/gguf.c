@@ -6,6 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/disk.h"
 #include "base/limits.h"
 #include "format/gguf_part.h"
 
@@ -78,7 +79,7 @@ static cria_status check_presence(const char *path, cria_gguf_split split, cria_
     for (int number = 1; number <= split.count + 1; number++) {
         cria_buffer_truncate(&name, 0);
         cria_gguf_split_name(&name, path, split, number);
-        if (number <= split.count && !name.failed && !cria_path_inspect(name.data).exists) {
+        if (number <= split.count && !name.failed && cria_path_is_absent(name.data)) {
             if (!n_missing++) first_missing = number;
             if (!run++) cria_buffer_printf(&list, "%s%d", list.size ? ", " : "", number);
             continue;

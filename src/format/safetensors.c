@@ -44,12 +44,13 @@ static cria_status read_entry(cria_safetensor *tensor, json_t *entry, uint64_t s
                               cria_error *err)
 {
     const cria_file *file = tensor->file;
-    const char *dtype;
-    json_t *shape;
-    json_int_t begin, end;
-    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets",
-                    &begin, &end) != 0 ||
-        begin < 0 || end < begin || !read_shape(tensor, shape))
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    const json_t *first = json_array_get(offsets, 0), *last = json_array_get(offsets, 1);
+    const json_int_t begin = json_integer_value(first), end = json_integer_value(last);
+    if (!dtype || json_array_size(offsets) != 2 || !json_is_integer(first) ||
+        !json_is_integer(last) || begin < 0 || end < begin ||
+        !read_shape(tensor, json_object_get(entry, "shape")))
         return damaged(err, "%s describes tensor %s wrongly; download it again", file->path,
                        tensor->name);
     for (size_t i = 0; i < CRIA_COUNT(dtypes); i++)
@@ -120,8 +121,10 @@ static cria_status add_file(cria_safetensors *set, const char *folder, const cha
     uint64_t size;
     CRIA_TRY(read_header_size(file, &size, err));
     json_error_t problem;
-    json_t *header =
-        json_loadb((const char *)file->data + 8, size, JSON_REJECT_DUPLICATES, &problem);
+    json_t *header;
+    const cria_text text = {(const char *)file->data + 8, size};
+    if (cria_json_decode(&header, text, JSON_REJECT_DUPLICATES, &problem) == CRIA_NO_MEMORY)
+        return cria_fail_memory(err);
     if (!header)
         return damaged(err, "%s has a damaged header (%s); download it again", file->path,
                        problem.text);
@@ -168,7 +171,7 @@ static cria_status add_shards(cria_safetensors *set, const char *folder, json_t 
     if (!set->files) return cria_fail_memory(err);
     json_object_foreach(seen, name, value)
     {
-        if (!cria_folder_inspect(folder, name).exists)
+        if (cria_folder_lacks(folder, name))
             return damaged(err, "%s lacks %s, which its index lists; resume the download", folder,
                            name);
         CRIA_TRY(add_file(set, folder, name, err));
@@ -184,13 +187,13 @@ cria_status cria_safetensors_open(cria_safetensors *out, const char *folder, cri
 {
     static const char single[] = "model.safetensors", listing[] = "model.safetensors.index.json";
     *out = (cria_safetensors){0};
-    if (cria_folder_inspect(folder, single).exists) {
+    if (!cria_folder_lacks(folder, single)) {
         out->files = cria_arena_alloc(&out->arena, 1, sizeof *out->files);
         if (!out->files) return cria_fail_memory(err);
         CRIA_TRY(add_file(out, folder, single, err));
         return sort_tensors(out, err);
     }
-    if (!cria_folder_inspect(folder, listing).exists)
+    if (cria_folder_lacks(folder, listing))
         return damaged(err, "%s has neither %s nor %s; download the weights in safetensors form",
                        folder, single, listing);
     json_t *index;

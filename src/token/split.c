@@ -35,12 +35,13 @@ static cria_status compile(pcre2_code **out, const char *pattern, cria_error *er
 {
     cria_buffer source = {0};
     translate(pattern, &source);
-    int code = PCRE2_ERROR_NOMEMORY;
+    int code = PCRE2_ERROR_HEAP_FAILED;
     PCRE2_SIZE offset = 0;
     *out = source.failed ? NULL
                          : pcre2_compile((PCRE2_SPTR)source.data, source.size,
                                          PCRE2_UTF | PCRE2_UCP, &code, &offset, NULL);
     cria_buffer_free(&source);
+    if (!*out && code == PCRE2_ERROR_HEAP_FAILED) return cria_fail_memory(err);
     if (!*out) {
         PCRE2_UCHAR reason[128];
         pcre2_get_error_message(code, reason, sizeof reason);

@@ -30,7 +30,8 @@ bool cria_convert_knows(const char *type)
     return !type;
 }
 
-const cria_type_info *cria_convert_type(const cria_import_target *target, const cria_type_info *wanted)
+const cria_type_info *cria_convert_type(const cria_import_target *target,
+                                        const cria_type_info *wanted)
 {
     const cria_view *view = target->view;
     if (view->type->type == CRIA_I32) return view->type;
@@ -40,7 +41,8 @@ const cria_type_info *cria_convert_type(const cria_import_target *target, const 
     return cria_view_size(view, -1) % wanted->block == 0 ? wanted : cria_type_find(CRIA_F16);
 }
 
-cria_status cria_convert_check_output(const cria_checkpoint *checkpoint, const char *folder, const char *output, cria_error *err)
+cria_status cria_convert_check_output(const cria_checkpoint *checkpoint, const char *folder,
+                                      const char *output, cria_error *err)
 {
     static const char *const texts[] = {"config.json",
                                         "generation_config.json",
@@ -77,7 +79,7 @@ static cria_status declare_sampling(cria_gguf_writer *writer, const char *folder
         {"min_p", "general.sampling.min_p"},
         {"repetition_penalty", "general.sampling.penalty_repeat"},
     };
-    if (!cria_folder_inspect(folder, file).exists) return CRIA_OK;
+    if (cria_folder_lacks(folder, file)) return CRIA_OK;
     json_t *config;
     CRIA_TRY(cria_folder_json(&config, folder, file, err));
     for (size_t i = 0; i < CRIA_COUNT(keys); i++) {
@@ -89,9 +91,9 @@ static cria_status declare_sampling(cria_gguf_writer *writer, const char *folder
     if (json_is_number(top_k)) {
         const int32_t count = (int32_t)fmin(fmax(json_number_value(top_k), 0), INT32_MAX);
         cria_gguf_put(writer, &(cria_gguf_key){.name = "general.sampling.top_k",
-                                                  .kind = CRIA_GGUF_I32,
-                                                  .count = 1,
-                                                  .numbers = &count});
+                                               .kind = CRIA_GGUF_I32,
+                                               .count = 1,
+                                               .numbers = &count});
     }
     json_decref(config);
     return CRIA_OK;
@@ -129,32 +131,35 @@ static void declare_tensors(converter *c)
 }
 
 /* The model is called after the last part of its folder's path, if that says anything. */
-static void declare_name(cria_gguf_writer *writer, const char *folder)
+static cria_status declare_name(cria_gguf_writer *writer, const char *folder, cria_error *err)
 {
     size_t end = strlen(folder), begin;
     while (end > 0 && folder[end - 1] == '/') end--;
     for (begin = end; begin > 0 && folder[begin - 1] != '/';) begin--;
-    if (strspn(folder + begin, ".") == end - begin) return;
+    if (strspn(folder + begin, ".") == end - begin) return CRIA_OK;
     cria_buffer name = {0};
     cria_utf8_add_repaired(&name, folder + begin, end - begin);
-    if (!name.failed) cria_gguf_put_string(writer, "general.name", name.data);
+    const bool failed = name.failed;
+    if (!failed) cria_gguf_put_string(writer, "general.name", name.data);
     cria_buffer_free(&name);
+    return failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
-cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint, const char *folder, cria_gguf_writer *writer, cria_error *err)
+cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint,
+                              const char *folder, cria_gguf_writer *writer, cria_error *err)
 {
     const cria_status status = cria_importer_run(importer, checkpoint, writer, err);
     if (status != CRIA_OK) {
         cria_error_prefix(err, "%s: ", folder);
         return status;
     }
-    declare_name(writer, folder);
+    CRIA_TRY(declare_name(writer, folder, err));
     CRIA_TRY(declare_sampling(writer, folder, err));
     const int64_t tokens =
         cria_view_size(cria_importer_target(importer, "token_embd.weight")->view, 0);
     if (tokens > CRIA_MAX_VOCABULARY)
-        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d",
-                         folder, (long long)tokens, CRIA_MAX_VOCABULARY);
+        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d", folder,
+                         (long long)tokens, CRIA_MAX_VOCABULARY);
     return cria_convert_vocabulary(writer, folder, (int)tokens, err);
 }
 
@@ -214,7 +219,8 @@ static cria_status run(converter *c, cria_error *err)
                          type);
     c->type = type ? cria_type_named(type) : NULL;
     CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
-    CRIA_TRY(cria_convert_check_output(&c->checkpoint, c->request->folder, c->request->output, err));
+    CRIA_TRY(
+        cria_convert_check_output(&c->checkpoint, c->request->folder, c->request->output, err));
     CRIA_TRY(cria_gguf_writer_open(&c->writer, c->request->output, err));
     CRIA_TRY(cria_convert_keys(&c->importer, &c->checkpoint, c->request->folder, c->writer, err));
     declare_tensors(c);

@@ -1,6 +1,7 @@
 /* Reads a Hugging Face folder's tokenizer files, its tokens and its merges. */
 #include "workshop/vocabulary.h"
 
+#include "base/disk.h"
 #include "base/limits.h"
 #include "token/tokenizer.h"
 #include "workshop/vocabulary_source.h"
@@ -31,7 +32,7 @@ cria_status cria_vocabulary_path(cria_vocabulary_source *source, const char *nam
     char *joined = cria_arena_alloc(&source->arena, size, 1);
     if (!joined) return cria_fail_memory(err);
     snprintf(joined, size, "%s/%s", source->folder, name);
-    *path = cria_path_inspect(joined).exists ? joined : NULL;
+    *path = cria_path_is_absent(joined) ? NULL : joined;
     return CRIA_OK;
 }
 

@@ -132,7 +132,7 @@ static void add_canonical(cria_buffer *out, const char *at)
     }
 }
 
-static bool same_patterns(const char *const *ours, const char *const *theirs)
+static bool same_patterns(const char *const *ours, const char *const *theirs, bool *failed)
 {
     cria_buffer a = {0}, b = {0};
     for (size_t i = 0; i < CRIA_MAX_SPLIT_PASSES; i++) {
@@ -141,22 +141,23 @@ static bool same_patterns(const char *const *ours, const char *const *theirs)
         cria_buffer_add_byte(&a, '\0');
         cria_buffer_add_byte(&b, '\0');
     }
-    const bool same =
-        !a.failed && !b.failed && a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+    *failed |= a.failed || b.failed;
+    const bool same = !*failed && a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
     cria_buffer_free(&a);
     cria_buffer_free(&b);
     return same;
 }
 
 /* Among rows with these patterns, the one whose defaults fit best: llama.cpp goes by the name. */
-static const cria_pretokenizer *find_row(const style *s, bool whole_words, bool add_bos)
+static const cria_pretokenizer *find_row(const style *s, bool whole_words, bool add_bos,
+                                         bool *failed)
 {
     const cria_pretokenizer *best = NULL;
     int best_fit = -1;
     for (const cria_pretokenizer *row = cria_pretokenizers; row->names; row++) {
         const int fit = 4 * (row->whole_words == whole_words) + 2 * (row->nfc == s->nfc) +
                         (row->add_bos == add_bos);
-        if (fit <= best_fit || !same_patterns(row->patterns, s->patterns)) continue;
+        if (fit <= best_fit || !same_patterns(row->patterns, s->patterns, failed)) continue;
         best = row;
         best_fit = fit;
     }
@@ -167,7 +168,9 @@ static cria_status put_byte_level(const cria_vocabulary_source *source, const st
                                   cria_gguf_writer *writer, cria_error *err)
 {
     const bool whole_words = json_is_true(json_object_get(source->model, "ignore_merges"));
-    const cria_pretokenizer *row = find_row(s, whole_words, source->add_bos);
+    bool failed = false;
+    const cria_pretokenizer *row = find_row(s, whole_words, source->add_bos, &failed);
+    if (failed) return cria_fail_memory(err);
     if (!row)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "tokenizer.json splits text by a pattern that cria does not know "

@@ -6,15 +6,17 @@
 #include <string.h>
 
 /* `setting` is one template, or a list of {name, template}. `templates` maps names to texts. */
-static void add_setting(json_t *templates, json_t *setting)
+static bool add_setting(json_t *templates, json_t *setting)
 {
-    if (json_is_string(setting)) json_object_set(templates, "default", setting);
+    if (json_is_string(setting)) return json_object_set(templates, "default", setting) == 0;
     for (size_t i = 0; i < json_array_size(setting); i++) {
         const json_t *entry = json_array_get(setting, i);
         json_t *text = json_object_get(entry, "template");
         const char *name = cria_vocabulary_string(entry, "name");
-        if (*name && json_is_string(text)) json_object_set(templates, name, text);
+        if (*name && json_is_string(text) && json_object_set(templates, name, text) != 0)
+            return false;
     }
+    return true;
 }
 
 static cria_status add_file(cria_vocabulary_source *source, json_t *templates, const char *name,
@@ -39,9 +41,11 @@ static cria_status collect(cria_vocabulary_source *source, json_t *templates, cr
 {
     json_t *processor;
     CRIA_TRY(cria_vocabulary_load(source, "chat_template.json", &processor, err));
-    add_setting(templates, json_object_get(processor, "chat_template"));
+    const bool added =
+        add_setting(templates, json_object_get(processor, "chat_template")) &&
+        add_setting(templates, json_object_get(source->tokenizer_config, "chat_template"));
     json_decref(processor);
-    add_setting(templates, json_object_get(source->tokenizer_config, "chat_template"));
+    if (!added) return cria_fail_memory(err);
 
     CRIA_TRY(add_file(source, templates, "default", "chat_template.jinja", err));
     CRIA_TRY(add_file(source, templates, "rag", "additional_chat_templates/rag.jinja", err));

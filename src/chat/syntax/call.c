@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 
 enum { MAX_NAME = 256, MAX_SCHEMA_VISITS = 256 };
@@ -137,14 +138,17 @@ bool cria_call_end(cria_call *call)
     return true;
 }
 
-bool cria_call_is_sound(const cria_call *call)
+bool cria_call_is_sound(cria_call *call)
 {
     if (!call->function || call->arguments.failed) return false;
     const json_t *required =
         json_object_get(json_object_get(call->function, "parameters"), "required");
     if (json_array_size(required) == 0) return true;
-    json_t *arguments = json_loadb(call->arguments.data, call->arguments.size,
-                                   JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *arguments;
+    const cria_text text = {call->arguments.data, call->arguments.size};
+    call->arguments.failed =
+        cria_json_decode(&arguments, text, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL) ==
+        CRIA_NO_MEMORY;
     bool sound = true;
     for (size_t i = 0; i < json_array_size(required); i++)
         sound = sound && json_object_get(arguments, json_string_value(json_array_get(required, i)));

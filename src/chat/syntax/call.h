@@ -33,4 +33,4 @@ void cria_call_add(cria_call *call, cria_text key, cria_text value, cria_spellin
 bool cria_call_end(cria_call *call);
 
 /* Whether the tool is declared and has all of its required arguments. */
-bool cria_call_is_sound(const cria_call *call);
+bool cria_call_is_sound(cria_call *call);

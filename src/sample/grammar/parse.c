@@ -207,7 +207,9 @@ static int32_t read_item(parser *p)
     if (take(p, "!<")) return read_token(p, CRIA_NODE_NOT_TOKEN);
     if (is_name(peek(p))) return read_name(p);
     if (!take(p, "(")) return CRIA_NO_NODE;
-    if (++p->depth > CRIA_MAX_GRAMMAR_DEPTH) return fail(p, "parentheses nest too deeply");
+    _Static_assert(CRIA_MAX_GRAMMAR_DEPTH == 256, "the message names the limit");
+    if (++p->depth > CRIA_MAX_GRAMMAR_DEPTH)
+        return fail(p, "parentheses nest too deeply (the limit is 256)");
     const int32_t node = read_choice(p);
     p->depth--;
     return take(p, ")") ? node : fail(p, "expected )");

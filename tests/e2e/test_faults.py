@@ -1,0 +1,113 @@
+"""Each allocation and each file operation fails in turn; tests/faults/sweep.c has the rules."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from clients import FIND, HERMES
+from scripted import write_scripted
+
+WHICH = os.environ.get("CRIA_TEST_FAULTS", "distinct")  # Or "every".
+KINDS = ["memory", "files"]
+ENGINE = {"threads": 1, "batch": 64, "context": 512, "memory": 64 << 20}
+RAW = {"prompt": [97, 98, 99], "max_tokens": 2, "seed": 1, "logprobs": True}
+LONG = RAW | {"prompt": [97 + i % 23 for i in range(140)]}  # More than a page of the cache.
+CHAT = {
+    "messages": [
+        {"role": "developer", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": "the café <|im_end|>"}]},
+        {"role": "assistant", "tool_calls": [{"function": {"name": "find", "arguments": "{}"}}]},
+        {"role": "tool", "content": "none"},
+    ],
+    "tools": [{"type": "function", "function": FIND}],
+    "stop": ["never"],
+    "logit_bias": {"x": False},
+    "top_logprobs": 2,
+    "reasoning_effort": "low",
+    "seed": 1,
+}
+
+
+@pytest.fixture
+def sweep(cria, tmp_path):
+    program = cria.path.parent / "tests" / "faults" / "faults"
+    if not program.is_file():
+        pytest.skip(f"{program} is absent; `make test` builds it")
+
+    def run(job, kind, source, options, *bodies):
+        if isinstance(options, dict):
+            options = json.dumps(ENGINE | options)
+        bodies = [json.dumps(body) if isinstance(body, dict) else body for body in bodies]
+        command = [program, job, kind, WHICH, source, options, *bodies]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=cria.env, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        once, _, for_good, _ = map(int, done.stdout.split())
+        assert once > 0 and for_good > 0
+        print(done.stdout)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def caller(tmp_path_factory):
+    call = '<tool_call>\n{"name": "find", "arguments": {"needle": "a"}}\n</tool_call>'
+    path = tmp_path_factory.mktemp("faults") / "caller.gguf"
+    return write_scripted(path, ["Looking", call], template=HERMES)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_load(sweep, caller, kind):
+    sweep("load", kind, caller, {"threads": 2}, CHAT)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_load_a_hybrid_with_draft_heads(sweep, tiny, kind):
+    sweep("load", kind, tiny("qwen35moe", "q8_0"), {}, RAW)
+
+
+def test_chat_with_tools(sweep, caller):
+    sweep("generate", "memory", caller, {}, CHAT)
+
+
+def test_constraints(sweep, caller):
+    word = {"type": "string", "pattern": "^[ab]{2}$"}
+    fields = {"a": word, "b": {"$ref": "#/$defs/small"}, "c": {"enum": ["x", [1]]}}
+    schema = {"properties": fields, "required": [*fields], "additionalProperties": False}
+    schema |= {"type": "object", "$defs": {"small": {"type": "integer", "maximum": 9}}}
+    short = RAW | {"max_tokens": 12}
+    bodies = [short | {"json_schema": schema}, short | {"grammar": 'root ::= ("a" | [b-d]){2,3}'}]
+    sweep("generate", "memory", caller, {}, *bodies, CHAT | {"tool_choice": "required"})
+
+
+@pytest.mark.parametrize("name", ["gemma3-text", "qwen35moe"])
+def test_generate_and_embed(sweep, tiny, name):
+    repeats = RAW | {"prompt": [97, 98] * 4, "max_tokens": 6, "logit_bias": [[97, 50], [98, 50]]}
+    options = {"draft_min": 2}
+    bodies = RAW, repeats, RAW | {"pooling": "mean"}
+    sweep("generate", "memory", tiny(name, "q8_0"), options, *bodies)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_disk_cache(sweep, caller, kind):
+    sweep("restart", kind, caller, {"cache_dir": "cache", "chat_template": "-"}, LONG)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_saved_prompt(sweep, tiny, kind):
+    sweep("save", kind, tiny("qwen35", "q8_0"), {}, RAW)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_convert(sweep, tiny, kind):
+    sweep("convert", kind, tiny.folder("mixtral"), "q8_0")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_quantize(sweep, cria, tiny, tmp_path, kind):
+    model, text, importance = tiny("llama"), tmp_path / "text.txt", tmp_path / "importance.gguf"
+    text.write_text("the quick brown fox " * 4)
+    cria("imatrix", "-m", model, "-f", text, "-o", importance, "-c", 32, "-t", 1)
+    sweep("quantize", kind, model, "Q8_0", importance)
