@@ -8,8 +8,9 @@ VENV ?= .venv
 configure = cmake -S . -B "$(BUILD)$(2)" --log-level=WARNING $(CMAKE_FLAGS) $(1) >&2
 compile = MAKEFLAGS=-s cmake --build "$(BUILD)$(2)" --parallel $(JOBS) $(1) >&2
 pytest = CRIA="$(BUILD)/cria" "$(VENV)/bin/python" -m pytest
+comma = ,
 
-.PHONY: all run test test-emulated test-real lint install deb clean
+.PHONY: all run test test-emulated test-sanitized test-real lint install deb clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -38,6 +39,20 @@ test-emulated:
 	$(call configure,-DCRIA_TESTS=ON -DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/tests/emulated/arm64/toolchain.cmake",/arm64)
 	$(call compile,--target emulated,/arm64)
 	$(pytest) tests/emulated $(ARGS)
+
+# Unoptimized, and with the ordinary build's vector kernels, as both take long to compile.
+sanitized = -DCRIA_TESTS=ON -DCMAKE_BUILD_TYPE=None -DCRIA_KERNELS_FROM="$$(cd "$(BUILD)" && pwd)"
+
+test-sanitized: all
+	scripts/packages test
+	scripts/venv "$(VENV)" test
+	$(call configure,$(sanitized) -DCRIA_SANITIZE=address$(comma)undefined,/address)
+	$(call configure,$(sanitized) -DCRIA_SANITIZE=thread,/thread)
+	$(call compile,,/address)
+	$(call compile,--target cria cria_shared test_pool,/thread)
+	cd "$(BUILD)/address" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	"$(BUILD)/thread/tests/unit/test_pool"
+	"$(VENV)/bin/python" tests/sanitized/run.py "$(BUILD)" $(ARGS)
 
 test-real: all
 	scripts/packages test

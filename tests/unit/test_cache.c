@@ -139,6 +139,25 @@ static void a_refused_batch_changes_nothing(void **state)
     close_fixture(&f);
 }
 
+static void a_cancelled_batch_changes_nothing(void **state)
+{
+    (void)state;
+    for (int recurrent = 0; recurrent < 2; recurrent++) {
+        fixture f;
+        open_fixture(&f, recurrent, CRIA_F16, 2);
+        assert_int_equal(feed(&f, f.sequence, BATCH), CRIA_OK);
+        atomic_bool cancel = true;
+        const cria_feed more = {.sequence = f.sequence, .tokens = tokens, .count = BATCH};
+        const cria_batch batch = {.cancel = &cancel};
+        assert_int_equal(cria_cache_run(f.cache, &more, 1, &batch, NULL), CRIA_CANCELLED);
+        assert_int_equal(cria_sequence_length(f.sequence), BATCH);
+        cancel = false;
+        assert_int_equal(cria_cache_run(f.cache, &more, 1, &batch, NULL), CRIA_OK);
+        assert_int_equal(cria_sequence_length(f.sequence), 2 * BATCH);
+        close_fixture(&f);
+    }
+}
+
 static void expect_refusal(fixture *f, cria_text bytes, const char *reason)
 {
     cria_error err;
@@ -184,6 +203,7 @@ int main(void)
         cmocka_unit_test(a_window_stops_growing),
         cmocka_unit_test(a_fork_shares_pages_and_pins_them),
         cmocka_unit_test(a_refused_batch_changes_nothing),
+        cmocka_unit_test(a_cancelled_batch_changes_nothing),
         cmocka_unit_test(import_refuses_what_is_not_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
