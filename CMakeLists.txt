@@ -28,6 +28,7 @@ pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET libedit libmicrohttpd)
 set(CRIA_LIBRARIES PkgConfig::CRIA_DEPS Threads::Threads m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+include(cmake/vulkan.cmake)
 include(cmake/kernels.cmake)
 include(cmake/mpi.cmake)
 add_library(cria_objects OBJECT ${library_sources})

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/limits.h"
+#include "cli/devices.h"
 #include "cli/locate.h"
 #include "cli/machine.h"
 
@@ -74,7 +75,7 @@ static void read_settings(bench *b, const cli_args *args)
         if (b->combinations > MOST_REPEATS) cli_usage_error("too many combinations; give fewer");
     }
     for (size_t i = 0; i < b->combinations; i++) options_at(b, i); /* Refuses bad values now. */
-    if (cli_has(args, "-dev")) cli_set_backend_option(&b->base, "-dev", cli_text(args, "-dev"));
+    b->base.offload = cli_offload(args);
     b->base.in_place = cli_has(args, "--no-repack");
     b->profile = cli_has(args, "--profile");
     b->base.profile = b->profile || cli_has(args, "--trace");
@@ -220,7 +221,7 @@ static cria_status run_depth(bench *b, int depth, cria_error *err)
 static cria_status run_context(bench *b, const cria_model *model, cria_backend_options options,
                                cria_error *err)
 {
-    CRIA_TRY(cria_context_open(&b->context, model, &options, b->memory, err));
+    CRIA_TRY(cli_context_open(&b->context, model, &options, b->memory, err));
     b->tokens = cria_alloc((size_t)b->context.options.max_tokens, sizeof *b->tokens);
     b->logits = cria_alloc((size_t)model->vocabulary, sizeof *b->logits);
     b->seconds = cria_alloc((size_t)b->repeats, sizeof *b->seconds);

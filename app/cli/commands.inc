@@ -13,4 +13,5 @@ CLI_COMMAND(split, "IN OUT", 2, 2, "cut a GGUF file into parts, or with --merge 
 CLI_COMMAND(inspect, "[MODEL]", 0, 1, "show what a GGUF file holds and needs, or check it for damage")
 CLI_COMMAND(bench, "", 0, 0, "time prompts and generation; -m, -t, -ub, -ctk, -ctv, --isa take lists")
 CLI_COMMAND(logits, "", 0, 0, "write the logits of every position as a NumPy file")
+CLI_COMMAND(selftest, "[CASE...]", 0, 100, "check a GPU against the CPU")
 CLI_COMMAND(pull, "[OWNER/NAME[:QUANT]]", 0, 1, "download a model from huggingface.co")

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "cli/devices.h"
 #include "cli/locate.h"
 #include "cli/machine.h"
 
@@ -125,6 +126,19 @@ static void add_speculation(json_t *options, const cli_args *args)
         json_object_set_new(options, "spec_type", parse_string("--spec-type", text));
 }
 
+static void add_offload(json_t *options, const cli_args *args)
+{
+    const cria_offload how = cli_offload(args);
+    if (how.devices) json_object_set_new(options, "device", parse_string("-dev", how.devices));
+    if (how.overrides)
+        json_object_set_new(options, "override_tensor", parse_string("-ot", how.overrides));
+    if (how.shares) json_object_set_new(options, "tensor_split", parse_string("-ts", how.shares));
+    if (how.has_layers) json_object_set_new(options, "gpu_layers", json_integer(how.layers));
+    if (how.main_only) json_object_set_new(options, "main_gpu", json_integer(how.main_gpu));
+    json_object_set_new(options, "cpu_moe", json_integer(how.cpu_experts));
+    json_object_set_new(options, "kernel_dir", json_string(how.kernel_folder));
+}
+
 /* Only a server keeps a disk cache unasked. */
 static void add_disk_cache(json_t *options, const cli_args *args)
 {
@@ -212,6 +226,7 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     json_t *options = engine_options(args);
     if (!options) return cria_fail_memory(err);
     add_speculation(options, args);
+    add_offload(options, args);
     add_disk_cache(options, args);
     cria_status status =
         add_text_file(options, "chat_template", cli_text(args, "--chat-template-file"), err);

@@ -71,6 +71,8 @@ static cria_status gather(job *j, const cli_args *args, const cria_observer *obs
                           cria_error *err)
 {
     cria_backend_options options = cli_backend_options(args);
+    if (!options.offload.devices)
+        options.offload.devices = "none"; /* Only the CPU shows its inputs. */
     options.max_context = j->corpus.chunk_size;
     const cria_evaluation evaluation = {
         .context = &j->context,

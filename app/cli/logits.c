@@ -138,7 +138,7 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
         status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
     if (status == CRIA_OK) status = cria_model_open(&model, path.data, err);
     if (status == CRIA_OK) status = check_output(output, ids, model->gguf, err);
-    if (status == CRIA_OK) status = cria_context_open(&context, model, &options, memory, err);
+    if (status == CRIA_OK) status = cli_context_open(&context, model, &options, memory, err);
     if (status == CRIA_OK) status = write_logits(&context, &tokens, output, err);
     cria_context_close(&context);
     cria_model_close(model);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/limits.h"
+#include "cli/devices.h"
 
 enum { DEFAULT_BATCH = 512 };
 
@@ -37,22 +38,28 @@ void cli_set_backend_option(cria_backend_options *options, const char *flag, con
         options->isa = text;
     } else if (strcmp(flag, "--no-repack") == 0) {
         options->in_place = true;
-    } else if (strcmp(flag, "-dev") == 0) {
-        if (strcasecmp(text, "cpu") != 0 && strcasecmp(text, "none") != 0)
-            cli_usage_error("there is no device \"%s\"; -dev takes cpu or none", text);
     }
 }
 
 cria_backend_options cli_backend_options(const cli_args *args)
 {
-    static const char *const flags[] = {"-t",   "-ub",   "-b",   "-c",         "-ctk",
-                                        "-ctv", "--isa", "-dev", "--no-repack"};
-    cria_backend_options options = {0};
+    static const char *const flags[] = {"-t",   "-ub",  "-b",    "-c",
+                                        "-ctk", "-ctv", "--isa", "--no-repack"};
+    cria_backend_options options = {.offload = cli_offload(args)};
     for (size_t i = 0; i < CRIA_COUNT(flags); i++) {
         const char *text = cli_text(args, flags[i]);
         if (text) cli_set_backend_option(&options, flags[i], text);
     }
     return options;
+}
+
+cria_status cli_context_open(cria_context *out, const cria_model *model,
+                             const cria_backend_options *options, uint64_t memory, cria_error *err)
+{
+    CRIA_TRY(cria_context_open(out, model, options, memory, err));
+    const char *notice = out->backend->notice.message;
+    if (*notice) fprintf(stderr, "cria: warning: %s\n", notice);
+    return CRIA_OK;
 }
 
 uint64_t cli_size(const cli_args *args, const char *flag)

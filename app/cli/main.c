@@ -1,6 +1,7 @@
 /* Finds the command, parses its flags and runs it. Exit status: 0, 1 for a failure, 2 for usage. */
 #include <string.h>
 
+#include "cli/devices.h"
 #include "cli/options.h"
 #include "cli/ranks.h"
 
@@ -64,6 +65,7 @@ static cria_status run_command(const command *c, int count, char **words, cria_e
     cria_status status = CRIA_OK;
     cli_args args = {.command = c->name};
     if (!cli_parse(&args, count, words)) print_help(c);
+    else if (cli_has(&args, "--list-devices")) cli_list_devices();
     else if (args.n_operands < c->least)
         cli_usage_error("usage: cria %s %s [options]", c->name, c->operands);
     else if (args.n_operands > c->most)
@@ -93,6 +95,8 @@ int main(int argc, char **argv)
     const char *first = argv[1];
     if (strcmp(first, "--version") == 0) {
         puts("cria " CRIA_VERSION_STRING);
+    } else if (strcmp(first, "--list-devices") == 0) {
+        cli_list_devices();
     } else if (strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 ||
                strcmp(first, "-h") == 0) {
         if (argc > 2) print_help(find_command(argv[2]));

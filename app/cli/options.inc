@@ -174,6 +174,14 @@
 {"--prompt-cache", "FILE", "run", "resume from the prompt saved in this file, and save the new one"},
 {"--prompt-cache-ro", NULL, "run", "resume from that file, but leave it as it is"},
 
+/* GPUs */
+{"--list-devices", NULL, COMPUTE "selftest", "print the Vulkan devices, and exit"},
+{"-dev --device", "LIST", COMPUTE "selftest", "GPUs to use, as Vulkan0,Vulkan1; or none (default: the best)"},
+{"-ngl --gpu-layers --n-gpu-layers", "N|all|auto", COMPUTE, "layers on GPUs (default: what fits)"},
+{"-cmoe --cpu-moe", NULL, COMPUTE, "keep all experts on the CPU"},
+{"-ncmoe --n-cpu-moe", "N", COMPUTE, "keep the experts of the first N layers on the CPU"},
+{"-ot --override-tensor", "PATTERN=DEVICE", COMPUTE, "place the tensors that match, as exps=CPU; repeatable"},
+
 /* The machine */
 {"-t --threads", "N", COMPUTE "quantize", "threads (default: one per usable core)"},
 {"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},
@@ -182,7 +190,6 @@
 {"-ctk --cache-type-k", "TYPE", COMPUTE, "type of cached keys (default: f16)"},
 {"-ctv --cache-type-v", "TYPE", COMPUTE, "type of cached values (default: f16)"},
 {"--memory", "SIZE", COMPUTE, "bound on all memory, as 12G or 800M (default: what is free)"},
-{"-dev --device", "NAME", COMPUTE, "the device; `cpu` and `none` both mean the CPU"},
 {"--isa", "NAME", COMPUTE, "force a lower instruction set, such as scalar or avx2"},
 {"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the mapped file"},
 
@@ -192,11 +199,7 @@
 
 /* llama.cpp's tuning */
 {"-tb --threads-batch", "N", COMPUTE, NULL},
-{"-ngl --gpu-layers --n-gpu-layers", "N", COMPUTE, NULL},
 {"-fa --flash-attn", "[on|off|auto|0|1]", COMPUTE, NULL},
-{"-cmoe --cpu-moe", NULL, COMPUTE, NULL},
-{"-ncmoe --n-cpu-moe", "N", COMPUTE, NULL},
-{"-ot --override-tensor", "RULE", COMPUTE, NULL},
 {"-fit --fit", "[on|off]", COMPUTE, NULL},
 {"-fitt --fit-target", "N", COMPUTE, NULL},
 {"-fitc --fit-ctx", "N", COMPUTE, NULL},

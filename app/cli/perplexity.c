@@ -171,7 +171,7 @@ static cria_status run(job *j, const cli_args *args, cria_error *err)
         CRIA_TRY(open_base(j, err));
         evaluation.base = &j->base;
     }
-    CRIA_TRY(cria_context_open(&j->context, j->model, &j->options, j->memory, err));
+    CRIA_TRY(cli_context_open(&j->context, j->model, &j->options, j->memory, err));
     CRIA_TRY(cli_evaluate(&j->quality, evaluation, err));
     if (j->quality.divergences) print_comparison(&j->quality);
     else cli_print_perplexity(&j->quality);

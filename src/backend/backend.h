@@ -80,6 +80,18 @@ static inline bool cria_overwrites_fixed_state(const cria_batch *batch)
     return false;
 }
 
+/* Which ops go to which GPUs. All zeros lets cria decide; docs/vulkan.md explains the rest. */
+typedef struct cria_offload {
+    const char *devices;       /* -dev */
+    const char *overrides;     /* -ot */
+    const char *shares;        /* -ts */
+    const char *kernel_folder; /* Keeps compiled shaders. */
+    bool has_layers, main_only;
+    int layers, main_gpu; /* -ngl and -mg, where those two are set. */
+    int cpu_experts;      /* Experts of layers below this stay on the CPU. */
+    int context;          /* Positions to leave room for. 0: max_context. */
+} cria_offload;
+
 typedef struct cria_backend_options {
     int threads;     /* 0: one per core that we may use. */
     int max_tokens;  /* In a batch. */
@@ -90,6 +102,7 @@ typedef struct cria_backend_options {
     bool in_place;   /* Leave the weights in the mapped file, even if a repacked copy would fit. */
     bool alone;      /* Under MPI, stay on rank 0 and leave the ranks to another context. */
     bool profile;    /* Time each op. */
+    cria_offload offload;
 } cria_backend_options;
 
 /* Totals for one op of the plan. */
@@ -131,10 +144,13 @@ struct cria_backend {
     uint64_t
         state_limit; /* If not 0, its own memory has room for only this many bytes of blocks. */
     size_t weight_size, scratch_size;
+    size_t device_size; /* How much of those two is not in the machine's own memory. */
     /* When the weights do not fit. Either experts stream from disk, through a cache that
      * weight_size includes, or all weights are paged from the mapped file by the system. */
     size_t streamed_size, stream_cache_size;
     bool paged;
+    bool lost;         /* A device has failed, and blocks exported since are garbage. */
+    cria_error notice; /* If not empty, something about the placement that the user should hear. */
     cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */
 };
 

@@ -47,6 +47,8 @@ cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out
         export_block(cache, sequence->fixed, staging, out);
     }
     cria_free(staging);
+    if (backend->lost)
+        return cria_fail(err, CRIA_IO, "the GPU was lost with the state; start again");
     if (out->failed) return cria_fail_memory(err);
     const uint64_t checksum = XXH3_64bits(out->data + start, out->size - start);
     cria_buffer_add(out, &checksum, sizeof checksum);

@@ -220,6 +220,7 @@ void cria_store_save(cria_store *store, const cria_sequence *sequence, int *prog
         const cria_key key = key_of(store, p);
         if (cria_spool_touch(store->spool, &key)) continue;
         backend->calls->block_export(backend, *block_of(sequence, p), buffer);
+        if (backend->lost) break;
         cria_spool_write(store->spool, &key, backend->block_size[p.kind]);
         store->credit -= (double)backend->block_size[p.kind];
         return;

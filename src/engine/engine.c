@@ -31,9 +31,12 @@ void cria_engine_log(const cria_engine *engine, cria_log_level level, const char
 static cria_status check_keys(json_t *options, cria_error *err)
 {
     static const char *const known[] = {
-        "threads",   "batch",       "context",       "memory",    "cache_type_k",  "cache_type_v",
-        "isa",       "repack",      "chat_template", "defaults",  "spec_type",     "draft_max",
-        "draft_min", "draft_p_min", "draft_model",   "cache_dir", "cache_dir_size"};
+        "threads",         "batch",        "context",     "memory",
+        "cache_type_k",    "cache_type_v", "isa",         "repack",
+        "chat_template",   "defaults",     "spec_type",   "draft_max",
+        "draft_min",       "draft_p_min",  "draft_model", "cache_dir",
+        "cache_dir_size",  "device",       "gpu_layers",  "cpu_moe",
+        "override_tensor", "tensor_split", "main_gpu",    "kernel_dir"};
     if (!json_is_object(options))
         return cria_fail(err, CRIA_BAD_INPUT, "an engine's options must be a JSON object");
     const char *key;
@@ -58,6 +61,19 @@ static cria_status read_type(const json_t *options, const char *key, const cria_
     return CRIA_OK;
 }
 
+static cria_status read_offload(cria_offload *out, const json_t *options, cria_error *err)
+{
+    out->has_layers = cria_field(options, "gpu_layers");
+    out->main_only = cria_field(options, "main_gpu");
+    CRIA_TRY(cria_field_string(options, "device", &out->devices, err));
+    CRIA_TRY(cria_field_int(options, "gpu_layers", 0, INT32_MAX, &out->layers, err));
+    CRIA_TRY(cria_field_int(options, "cpu_moe", 0, INT32_MAX, &out->cpu_experts, err));
+    CRIA_TRY(cria_field_string(options, "override_tensor", &out->overrides, err));
+    CRIA_TRY(cria_field_string(options, "tensor_split", &out->shares, err));
+    CRIA_TRY(cria_field_int(options, "main_gpu", 0, INT32_MAX, &out->main_gpu, err));
+    return cria_field_string(options, "kernel_dir", &out->kernel_folder, err);
+}
+
 static cria_status read_backend_options(cria_backend_options *out, const json_t *options,
                                         cria_error *err)
 {
@@ -70,7 +86,7 @@ static cria_status read_backend_options(cria_backend_options *out, const json_t 
     CRIA_TRY(cria_field_string(options, "isa", &out->isa, err));
     CRIA_TRY(cria_field_bool(options, "repack", &repack, err));
     out->in_place = !repack;
-    return CRIA_OK;
+    return read_offload(&out->offload, options, err);
 }
 
 static cria_status read_defaults(cria_engine *engine, json_t *given, cria_error *err)
@@ -187,6 +203,9 @@ static void log_budget(const cria_engine *engine)
                     (double)(backend->scratch_size + engine->rows_size) / MIB,
                     (double)cria_cache_budget(engine->context.cache) / MIB, engine->max_context,
                     backend->threads, backend->isa);
+    cria_engine_log(engine, CRIA_LOG_INFO, "running on %s", backend->device);
+    if (*backend->notice.message)
+        cria_engine_log(engine, CRIA_LOG_WARNING, "%s", backend->notice.message);
     if (backend->streamed_size)
         cria_engine_log(engine, CRIA_LOG_WARNING,
                         "the model exceeds the memory: %.0f MiB of dense weights are resident, and "
@@ -238,7 +257,8 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
         cria_json_parse(&parsed, cria_text_of(options ? options : "{}"), "the options", err);
     if (status == CRIA_OK) status = start(engine, parsed, err);
     json_decref(parsed);
-    engine->context.options.isa = NULL; /* It pointed into the options. */
+    engine->context.options.isa = NULL; /* These pointed into the options. */
+    engine->context.options.offload = (cria_offload){0};
     if (status == CRIA_OK) *out = engine;
     else cria_engine_close(engine);
     return status;

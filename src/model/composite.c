@@ -97,8 +97,10 @@ static void block_copy(cria_backend *backend, cria_block to, cria_block from)
 static void block_export(cria_backend *backend, cria_block block, void *bytes)
 {
     char *at = bytes;
-    for (cria_member *m = first_member(backend); m < members_end(backend); m++)
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++) {
         at += cria_member_block_export(m, block, at);
+        backend->lost |= m->backend && m->backend->lost;
+    }
 }
 
 static void block_import(cria_backend *backend, cria_block block, const void *bytes)

@@ -7,6 +7,7 @@
 
 enum {
     DEFAULT_BATCH = 512,
+    USUAL_CONTEXT = 16384, /* A GPU keeps room for this many tokens, unless told how many. */
     STREAMING_BATCHES = 8, /* At most this many times longer, and once per GiB of memory. */
 };
 
@@ -35,6 +36,7 @@ static cria_status complete_options(cria_backend_options *options, const cria_pl
     CRIA_TRY(check_range("the context size", options->max_context, CRIA_MAX_CONTEXT, err));
     if (!options->max_tokens)
         options->max_tokens = default_batch(plan, cria_weights_budget(memory));
+    if (!options->max_context) options->offload.context = USUAL_CONTEXT;
     if (!options->max_context)
         options->max_context = CRIA_MIN(plan->trained_context, CRIA_MAX_CONTEXT);
     if (!options->key_type) options->key_type = cria_type_find(CRIA_F16);

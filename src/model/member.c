@@ -30,6 +30,7 @@ void cria_group_add(cria_backend *group, const cria_backend *backend, const size
     group->threads = CRIA_MAX(group->threads, backend->threads);
     group->weight_size += backend->weight_size;
     group->scratch_size += backend->scratch_size;
+    group->device_size += backend->device_size;
     group->streamed_size += backend->streamed_size;
     group->stream_cache_size += backend->stream_cache_size;
     group->paged |= backend->paged;

@@ -3,7 +3,7 @@
  * Any op may go to any part. A value that another part reads is sent after the op that writes it,
  * and received before the first that reads it there. Rows of state are kept by every part that
  * reads them, so a store goes wherever its readers are. The part of the trunk's last op gives the
- * outputs. Draft heads are the exception: all their ops go to one part, which a CPU must run. */
+ * outputs. Draft heads are the exception: all their ops go to one part. */
 #pragma once
 
 #include "plan/plan.h"

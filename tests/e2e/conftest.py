@@ -22,6 +22,7 @@ class Cria:
         }
         self.env |= {"HOME": str(home), "XDG_CACHE_HOME": str(home / "cache")}
         self.env["HF_HUB_OFFLINE"] = "1"
+        self.env["VK_DRIVER_FILES"] = self.env["VK_ICD_FILENAMES"] = os.devnull  # Hides the GPUs.
 
     def __call__(self, *args, status=0, input=None, env=None, text=True, timeout=120, **options):
         """Runs to the end and checks the exit status, unless that is None. `env` adds variables.

@@ -89,7 +89,8 @@ def test_reasoning_stays_out_of_stdout(cria, folder):
         (["-p", ""], 2, "there is no prompt"),
         (["-f", "absent.txt"], 1, "absent.txt"),
         (["-c", 16], 1, "(21 tokens) exceeds the available context size (16 tokens)"),
-        (["-ngl", 9], 0, "-ngl is not needed here"),
+        (["--mlock"], 0, "--mlock is not needed here"),
+        (["-ngl", 9], 0, "-ngl is ignored, since there is no GPU"),
     ],
 )
 def test_mistakes_are_explained(cria, run, args, status, message):

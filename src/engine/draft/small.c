@@ -65,12 +65,14 @@ cria_status cria_small_place(cria_engine *engine, const cria_backend_options *ho
             "the draft model leaves no memory for the model; raise --memory, or do without -md");
     *memory -= share + logits;
 
-    const cria_backend_options options = {.threads = how->threads,
-                                          .max_tokens = how->max_tokens,
-                                          .max_context = how->max_context,
-                                          .isa = how->isa,
-                                          .in_place = how->in_place,
-                                          .alone = true};
+    const cria_backend_options options = {
+        .threads = how->threads,
+        .max_tokens = how->max_tokens,
+        .max_context = how->max_context,
+        .isa = how->isa,
+        .offload = {how->offload.devices, .kernel_folder = how->offload.kernel_folder},
+        .in_place = how->in_place,
+        .alone = true};
     const cria_status status =
         cria_context_open(&small->context, small->model, &options, share, err);
     if (status != CRIA_OK) {

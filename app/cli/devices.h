@@ -1,0 +1,11 @@
+/* The machine's GPUs, on the command line. */
+#pragma once
+
+#include "backend/vulkan/vulkan.h"
+#include "cli/options.h"
+
+/* -dev, -ngl, --cpu-moe, --n-cpu-moe, -ot, -mg, and outside mpirun -sm and -ts. */
+cria_offload cli_offload(const cli_args *args);
+
+void cli_print_device(const cria_device *device);
+void cli_list_devices(void);

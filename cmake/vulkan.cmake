@@ -1,0 +1,45 @@
+# The Vulkan back end needs its headers and glslc to build, and links to neither. Each shader is
+# compiled once: its variants are specialization constants, which the driver fills in.
+option(CRIA_VULKAN "Run on GPUs, if glslc and Vulkan's headers are installed" ON)
+list(APPEND CRIA_LIBRARIES ${CMAKE_DL_LIBS})
+if(CRIA_VULKAN AND NOT CMAKE_CROSSCOMPILING)
+    find_program(CRIA_GLSLC glslc)
+    find_file(CRIA_VULKAN_HEADER vulkan/vulkan_core.h)
+endif()
+if(CRIA_VULKAN AND CRIA_GLSLC AND CRIA_VULKAN_HEADER)
+    file(STRINGS ${CRIA_VULKAN_HEADER} vulkan_is_recent REGEX "define VK_VERSION_1_3")
+endif()
+if(NOT vulkan_is_recent)
+    message(NOTICE "Building without Vulkan, which needs glslc and the headers of version 1.3.")
+    list(FILTER library_sources EXCLUDE REGEX "/src/backend/vulkan/")
+    list(APPEND library_sources src/backend/vulkan/absent.c)
+    return()
+endif()
+list(FILTER library_sources EXCLUDE REGEX "/src/backend/vulkan/absent\\.c$")
+
+set(shaders ${PROJECT_SOURCE_DIR}/src/backend/vulkan/shaders)
+file(GLOB shader_sources CONFIGURE_DEPENDS ${shaders}/*.comp)
+file(GLOB_RECURSE shader_includes CONFIGURE_DEPENDS ${shaders}/*.glsl ${shaders}/*.h)
+set(embedded "#include \"backend/vulkan/gpu/gpu.h\"\n")
+
+macro(add_shader name source)
+    set(words ${PROJECT_BINARY_DIR}/shaders/${name}.inc)
+    add_custom_command(OUTPUT ${words} DEPENDS ${source} ${shader_includes} VERBATIM
+        COMMAND ${CRIA_GLSLC} --target-env=vulkan1.2 -mfmt=c ${ARGN} ${source} -o ${words})
+    list(APPEND library_sources ${words})
+    string(APPEND embedded "static const uint32_t spirv_${name}[] =\n#include \"${name}.inc\"\n;\n"
+        "const cria_shader cria_shader_${name} = {\"${name}\", spirv_${name}, sizeof spirv_${name}};\n")
+    string(APPEND listed "&cria_shader_${name}, ")
+endmacro()
+
+foreach(source ${shader_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_shader(${name} ${source})
+    # A device without an instruction rejects any shader that mentions it.
+    if(name MATCHES "^product_(few|many)$")
+        add_shader(${name}_dot ${source} -DINTEGER_DOT)
+    endif()
+endforeach()
+string(APPEND embedded "const cria_shader *const cria_shaders[] = {${listed}NULL};\n")
+file(CONFIGURE OUTPUT shaders/shaders.c CONTENT "${embedded}" @ONLY)
+list(APPEND library_sources ${PROJECT_BINARY_DIR}/shaders/shaders.c)

@@ -1,0 +1,67 @@
+/* Vulkan's loader, opened at run time so that the program also starts without it. */
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include "backend/vulkan/vulkan.h"
+
+#define CRIA_VULKAN_CALLS(X)                                                                       \
+    X(DestroyInstance)                                                                             \
+    X(EnumeratePhysicalDevices)                                                                    \
+    X(EnumerateDeviceExtensionProperties)                                                          \
+    X(GetPhysicalDeviceProperties)                                                                 \
+    X(GetPhysicalDeviceProperties2)                                                                \
+    X(GetPhysicalDeviceFeatures2)                                                                  \
+    X(GetPhysicalDeviceMemoryProperties2)                                                          \
+    X(GetPhysicalDeviceQueueFamilyProperties)                                                      \
+    X(CreateDevice)                                                                                \
+    X(DestroyDevice)                                                                               \
+    X(DeviceWaitIdle)                                                                              \
+    X(GetDeviceQueue)                                                                              \
+    X(QueueSubmit)                                                                                 \
+    X(CreateBuffer)                                                                                \
+    X(DestroyBuffer)                                                                               \
+    X(GetBufferMemoryRequirements)                                                                 \
+    X(GetBufferDeviceAddress)                                                                      \
+    X(AllocateMemory)                                                                              \
+    X(FreeMemory)                                                                                  \
+    X(BindBufferMemory)                                                                            \
+    X(MapMemory)                                                                                   \
+    X(CreateShaderModule)                                                                          \
+    X(DestroyShaderModule)                                                                         \
+    X(CreatePipelineLayout)                                                                        \
+    X(DestroyPipelineLayout)                                                                       \
+    X(CreatePipelineCache)                                                                         \
+    X(DestroyPipelineCache)                                                                        \
+    X(GetPipelineCacheData)                                                                        \
+    X(CreateComputePipelines)                                                                      \
+    X(DestroyPipeline)                                                                             \
+    X(CreateCommandPool)                                                                           \
+    X(DestroyCommandPool)                                                                          \
+    X(AllocateCommandBuffers)                                                                      \
+    X(BeginCommandBuffer)                                                                          \
+    X(EndCommandBuffer)                                                                            \
+    X(CreateFence)                                                                                 \
+    X(DestroyFence)                                                                                \
+    X(WaitForFences)                                                                               \
+    X(ResetFences)                                                                                 \
+    X(CmdBindPipeline)                                                                             \
+    X(CmdPushConstants)                                                                            \
+    X(CmdDispatch)                                                                                 \
+    X(CmdCopyBuffer)                                                                               \
+    X(CmdFillBuffer)                                                                               \
+    X(CmdPipelineBarrier)
+
+typedef struct cria_loader {
+    VkInstance instance;
+    VkPhysicalDevice physical[CRIA_MAX_DEVICES];
+    uint32_t n_physical;
+#define CRIA_MEMBER(name) PFN_vk##name name;
+    CRIA_VULKAN_CALLS(CRIA_MEMBER)
+#undef CRIA_MEMBER
+} cria_loader;
+
+/* Close it whatever the outcome. */
+cria_status cria_loader_open(cria_loader *vk, cria_error *err);
+void cria_loader_close(cria_loader *vk);

@@ -1,0 +1,98 @@
+#include "backend/vulkan/op/product.h"
+
+enum {
+    MANY_TOKENS = 64,
+    HEIGHT = 128, /* Rows in a workgroup of the kernel for many. */
+    WIDEST_GRID = 1 << 15,
+};
+
+static uint64_t staged_size(const cria_vk_product *p)
+{
+    return (uint64_t)p->matrix.units * (p->span ? 48 : 128);
+}
+
+void cria_vk_product_prepare(cria_runner *r, cria_vk_product *p, const cria_matrix *matrix,
+                             const cria_matrix *up, bool experts)
+{
+    const cria_type_info *type = matrix->tensor->type;
+    vk_matrix records[2] = {cria_vk_matrix(r, matrix)};
+    if (up) records[1] = cria_vk_matrix(r, up);
+    *p = (cria_vk_product){
+        .matrix = records[0],
+        .records = cria_gpu_constant(&r->gpu, records, sizeof records),
+        .columns = (u32)matrix->columns,
+        .matrices = up ? 2 : 1,
+        .span = type->form == CRIA_FORM_FLOAT   ? 0
+                : type->form == CRIA_FORM_SUPER ? CRIA_SUPER_BLOCK / VK_UNIT
+                                                : 1,
+        .many = experts ? CRIA_MANY_CHOICES : MANY_TOKENS,
+    };
+    p->stage = CRIA_KERNEL(r, stage, p->span);
+
+    const bool dot = r->gpu.info.integer_dot && p->span;
+    cria_variant variant = {
+        dot ? &cria_shader_product_few_dot : &cria_shader_product_few,
+        {type->type, type->group < (int)VK_UNIT, type->has_offset, p->matrices, 1}};
+    u32 *lot = &variant.constants[4];
+    p->for_one = cria_gpu_kernel(&r->gpu, variant);
+    *lot = CRIA_FEW;
+    if (r->options.max_tokens > 1) p->for_few = cria_gpu_kernel(&r->gpu, variant);
+    variant.shader = dot ? &cria_shader_product_many_dot : &cria_shader_product_many;
+    *lot = p->many;
+    variant.constants[5] = HEIGHT;
+    if (r->options.max_tokens > CRIA_FEW_UNTIL) p->for_many = cria_gpu_kernel(&r->gpu, variant);
+}
+
+void cria_vk_products_cut(cria_runner *r, cria_vk_product *products, int count, uint32_t pieces,
+                          uint64_t *used)
+{
+    for (cria_vk_product *p = products; p < products + count; p++) {
+        const cria_vk_product *owner = products;
+        while (owner->span != p->span) owner++;
+        p->stages = owner == p;
+        p->staged =
+            p->stages
+                ? cria_vk_cut(r, used, (uint64_t)r->options.max_tokens * pieces * staged_size(p))
+                : owner->staged;
+    }
+}
+
+void cria_vk_products_stage(cria_runner *r, const cria_vk_product *products, int count, vk_value x,
+                            uint32_t pieces)
+{
+    for (const cria_vk_product *p = products; p < products + count; p++) {
+        const vk_stage_arguments a = {x,      p->staged,  (u32)r->n_rows * pieces,
+                                      pieces, p->columns, p->matrix.units};
+        const uint64_t groups = CRIA_CEIL_DIV((uint64_t)a.items * a.units, 64);
+        const cria_grid grid = {CRIA_MIN(groups, WIDEST_GRID), CRIA_CEIL_DIV(groups, WIDEST_GRID),
+                                1};
+        if (p->stages) CRIA_DISPATCH(r, p->stage, a, grid);
+    }
+    cria_gpu_barrier(&r->gpu);
+}
+
+void cria_vk_multiply(cria_runner *r, const cria_vk_product *p, const cria_vk_items *items,
+                      vk_product_arguments a)
+{
+    const u32 tokens = (u32)r->n_rows;
+    a.ids = items->ids;
+    a.matrices = p->records;
+    a.staged = p->staged;
+    a.lots = items->lots;
+    a.members = items->members;
+    a.items = tokens * items->per_token;
+    a.per_token = items->per_token;
+
+    u32 lot = tokens == 1 || a.ids.address ? 1 : tokens <= CRIA_FEW_UNTIL ? CRIA_FEW : p->many;
+    cria_grid grid = {0, CRIA_CEIL_DIV(tokens, lot), a.per_token};
+    if (items->lots) {
+        lot = items->lot_size;
+        grid = (cria_grid){0, items->n_lots, 1};
+    }
+    grid.x = CRIA_CEIL_DIV(p->matrix.rows, lot > CRIA_FEW ? HEIGHT / p->matrices : VK_TILE);
+    CRIA_DISPATCH(r, lot == 1 ? p->for_one : lot == CRIA_FEW ? p->for_few : p->for_many, a, grid);
+
+    const uint64_t rows = (uint64_t)p->matrices * p->matrix.rows;
+    cria_vk_count(r, CRIA_MIN(a.items, p->matrix.count) * rows * p->matrix.tile_size / VK_TILE,
+                  a.items * rows * p->columns);
+}

@@ -1,0 +1,62 @@
+// What every shader starts with. All memory is reached by address, so nothing is ever bound.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+
+#include "records.h"
+
+#define ARGUMENTS(type) layout(push_constant) uniform Arguments { type a; }
+#define ARRAY(name, type, align) \
+    layout(buffer_reference, std430, buffer_reference_align = align) buffer name { type at[]; }
+#define CONSTANT_ARRAY(name, type, align) \
+    layout(buffer_reference, std430, buffer_reference_align = align) \
+    restrict readonly buffer name { type at[]; }
+
+ARRAY(Floats, float, 4);
+ARRAY(Words, uint, 4);
+ARRAY(Pairs, vec2, 8);
+ARRAY(Quads, uvec4, 16);
+ARRAY(Halves, uint16_t, 2);
+CONSTANT_ARRAY(Vector, float, 4);
+CONSTANT_ARRAY(ConstantWords, uint, 4);
+CONSTANT_ARRAY(ConstantQuads, uvec4, 16);
+CONSTANT_ARRAY(ConstantHalves, uint16_t, 2);
+CONSTANT_ARRAY(Longs, uint64_t, 8);
+CONSTANT_ARRAY(Rows, vk_row, 8);
+CONSTANT_ARRAY(Spans, vk_span, 8);
+
+#define INFINITY uintBitsToFloat(0x7f800000u)
+#define NAN uintBitsToFloat(0x7fc00000u)
+
+uint ceil_div(uint a, uint b) { return (a + b - 1) / b; }
+
+uint64_t address_of(vk_value value, uint row)
+{
+    return value.address + uint64_t(row) * (4 * value.stride);
+}
+
+Floats floats_of(vk_value value, uint row) { return Floats(address_of(value, row)); }
+Words words_of(vk_value value, uint row) { return Words(address_of(value, row)); }
+
+// Piece `piece` of a row, from `column` on, with zeros past its `size` values.
+void load_unit(vk_value value, uint row, uint piece, uint size, uint column, out vec4 x[8])
+{
+    Vector from = Vector(address_of(value, row) + 4 * (piece * size + column));
+    [[unroll]] for (uint i = 0; i < VK_UNIT; i++) {
+        const float loaded = from.at[min(i, size - column - 1)];
+        x[i / 4][i % 4] = column + i < size ? loaded : 0;
+    }
+}
+
+uint row_of(vk_span span, uint token)
+{
+    return token < span.split ? span.early + token : span.late + token - span.split;
+}
+
+// An integer that orders as the number does. The two zeros are one.
+uint rank_of(float x)
+{
+    const uint bits = floatBitsToUint(x) == 0x80000000u ? 0 : floatBitsToUint(x);
+    return bits ^ (uint(int(bits) >> 31) | 0x80000000u);
+}

@@ -1,0 +1,57 @@
+#version 460
+// A product for one to eight items, bound by memory. A workgroup takes one tile: a lane has one
+// row and one run of it, so neighbouring lanes load neighbouring quads, and share an input's.
+#include "product.glsl"
+
+layout(local_size_x = VK_TILE * RUNS) in;
+
+shared float runs[MATRICES * LOT][RUNS][VK_TILE];
+
+void main()
+{
+    const uint lane = gl_LocalInvocationIndex % VK_TILE, run = gl_LocalInvocationIndex / VK_TILE;
+    const uint row = gl_WorkGroupID.x * VK_TILE + lane;
+    const vk_matrix matrix = Matrices(a.matrices).at[0];
+    const Lot lot = find_lot(matrix);
+    if (lot.count == 0) return;
+    prepare_type(TYPE);
+
+    Row rows[MATRICES];
+    [[unroll]] for (uint m = 0; m < MATRICES; m++) {
+        rows[m] = matrix_row(Matrices(a.matrices).at[m], lot.index, gl_WorkGroupID.x * VK_TILE);
+        rows[m].lane = lane;
+    }
+    ConstantQuads inputs[LOT];
+    float sums[MATRICES * LOT];
+    [[unroll]] for (uint i = 0; i < LOT; i++) inputs[i] = input_of(item_of(lot, min(i, lot.count - 1)), matrix.units);
+    [[unroll]] for (uint i = 0; i < MATRICES * LOT; i++) sums[i] = 0;
+
+    const uint together = LOT == 1 ? units_together() : 1, length = run_length(matrix.units);
+    const uint end = min((run + 1) * length, matrix.units) / together;
+    for (uint group = run * length / together; group < end; group++)
+        [[unroll]] for (uint u = 0; u < together; u++) {
+            const uint unit = group * together + u;
+            uvec4 w[MATRICES][8];
+            [[unroll]] for (uint m = 0; m < MATRICES; m++) load_weights(rows[m], unit, w[m]);
+            [[unroll]] for (uint i = 0; i < LOT; i++) {
+                if (i > 0 && i >= lot.count) continue;
+                uvec4 x[8];
+                [[unroll]] for (uint q = 0; q < QUADS; q++) x[q] = inputs[i].at[unit * QUADS + q];
+                [[unroll]] for (uint m = 0; m < MATRICES; m++) {
+                    float sum = sums[m * LOT + i];
+                    if (FLOATS) [[unroll]] for (uint q = 0; q < 8; q++) sum = add_floats(sum, w[m][q], x[q]);
+                    else sum = add_unit(sum, w[m][0], w[m][1], uintBitsToFloat(w[m][2]), x[0], x[1], uintBitsToFloat(x[2]));
+                    sums[m * LOT + i] = sum;
+                }
+            }
+        }
+
+    [[unroll]] for (uint i = 0; i < MATRICES * LOT; i++) runs[i][run][lane] = sums[i];
+    barrier();
+    const uint member = run;
+    if (member >= lot.count || row >= matrix.rows) return;
+    precise vec2 total = vec2(0);
+    for (uint r = 0; r < RUNS; r++)
+        [[unroll]] for (uint m = 0; m < MATRICES; m++) total[m] += runs[m * LOT + member][r][lane];
+    finish(lot, member, row, total);
+}

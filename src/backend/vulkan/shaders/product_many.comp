@@ -1,0 +1,98 @@
+#version 460
+// A product for many items, bound by arithmetic. A workgroup unpacks HEIGHT rows into shared
+// memory, a step of units at a time, and each invocation keeps DOWN by ACROSS sums in registers.
+// For a pair, the second half of the rows is up's.
+#include "product.glsl"
+
+layout(local_size_x = 256) in;
+layout(constant_id = 5) const uint HEIGHT = 128;
+
+const uint DOWN = HEIGHT / 16, ACROSS = LOT / 16, ROWS = HEIGHT / MATRICES;
+const uint STEP = FLOATS ? 1 : 2;
+
+shared uvec4 weights[STEP * QUADS][HEIGHT], inputs[STEP * QUADS][LOT];
+
+float sums[DOWN][ACROSS], totals[DOWN][ACROSS];
+
+void multiply(uint unit, uint lane, uint column)
+{
+    if (FLOATS) {
+        for (uint q = 0; q < 8; q++) {
+            uvec4 x[ACROSS];
+            [[unroll]] for (uint j = 0; j < ACROSS; j++) x[j] = inputs[q][16 * j + column];
+            [[unroll]] for (uint i = 0; i < DOWN; i++) {
+                const uvec4 w = weights[q][16 * i + lane];
+                [[unroll]] for (uint j = 0; j < ACROSS; j++) sums[i][j] = add_floats(sums[i][j], w, x[j]);
+            }
+        }
+        return;
+    }
+    uvec4 x[ACROSS][3], w[3];
+    [[unroll]] for (uint j = 0; j < ACROSS; j++)
+        [[unroll]] for (uint q = 0; q < 3; q++) x[j][q] = inputs[3 * unit + q][16 * j + column];
+    [[unroll]] for (uint i = 0; i < DOWN; i++) {
+        [[unroll]] for (uint q = 0; q < 3; q++) w[q] = weights[3 * unit + q][16 * i + lane];
+        [[unroll]] for (uint j = 0; j < ACROSS; j++)
+            sums[i][j] = add_unit(sums[i][j], w[0], w[1], uintBitsToFloat(w[2]), x[j][0], x[j][1], uintBitsToFloat(x[j][2]));
+    }
+}
+
+void end_run()
+{
+    [[unroll]] for (uint i = 0; i < DOWN; i++)
+        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
+            precise float total = totals[i][j] + sums[i][j];
+            totals[i][j] = total;
+            sums[i][j] = 0;
+        }
+}
+
+void main()
+{
+    const uint id = gl_LocalInvocationIndex, lane = id % 16, column = id / 16;
+    const vk_matrix matrix = Matrices(a.matrices).at[0];
+    const Lot lot = find_lot(matrix);
+    if (lot.count == 0) return;
+    prepare_type(TYPE);
+
+    // What this invocation loads. Rows and members past the end repeat the last.
+    const uint first_row = gl_WorkGroupID.x * ROWS, line = id % HEIGHT, member = id % LOT;
+    const Row row = matrix_row(Matrices(a.matrices).at[line / ROWS], lot.index,
+                               min(first_row + line % ROWS, matrix.rows - 1));
+    ConstantQuads x = input_of(item_of(lot, min(member, lot.count - 1)), matrix.units);
+
+    [[unroll]] for (uint i = 0; i < DOWN; i++)
+        [[unroll]] for (uint j = 0; j < ACROSS; j++) sums[i][j] = totals[i][j] = 0;
+    const uint length = run_length(matrix.units);
+    for (uint first = 0, left = length; first < matrix.units; first += STEP) {
+        const uint count = min(STEP, matrix.units - first);
+        if (id / HEIGHT < count) {
+            uvec4 w[8];
+            load_weights(row, first + id / HEIGHT, w);
+            [[unroll]] for (uint q = 0; q < QUADS; q++) weights[id / HEIGHT * QUADS + q][line] = w[q];
+        }
+        for (uint q = id / LOT; q < count * QUADS; q += 256 / LOT) inputs[q][member] = x.at[first * QUADS + q];
+        barrier();
+        [[dont_unroll]] for (uint unit = 0; unit < count; unit++) {
+            if (column < lot.count) multiply(unit, lane, column);
+            if (--left > 0 && first + unit + 1 < matrix.units) continue;
+            end_run();
+            left = length;
+        }
+        barrier();
+    }
+
+    // The results pass through shared memory, so that `finish` is compiled only once.
+    [[dont_unroll]] for (uint j = 0; j < ACROSS; j++) {
+        [[unroll]] for (uint i = 0; i < DOWN; i++) {
+            float total = totals[i][0];
+            [[unroll]] for (uint k = 1; k < ACROSS; k++) total = j == k ? totals[i][k] : total;
+            weights[column / 4][16 * i + lane][column % 4] = floatBitsToUint(total);
+        }
+        if (16 * j + column >= lot.count) break;
+        [[dont_unroll]] for (uint r = lane; r < ROWS && first_row + r < matrix.rows; r += 16) {
+            const uint up = weights[column / 4][r + HEIGHT - ROWS][column % 4];
+            finish(lot, 16 * j + column, first_row + r, uintBitsToFloat(uvec2(weights[column / 4][r][column % 4], up)));
+        }
+    }
+}

@@ -1,0 +1,185 @@
+/* What the host tells the shaders. This file is both C and GLSL, so the two cannot disagree.
+ * A u64 is a device address unless it says otherwise, and 0 where something is absent. */
+#ifndef CRIA_VK_RECORDS_H
+#define CRIA_VK_RECORDS_H
+
+#ifdef VULKAN /* The shader compiler defines it. */
+#define RECORD(name) struct name
+#define u32 uint
+#define u64 uint64_t
+#else
+#include <stdint.h>
+#define RECORD(name)                                                                               \
+    typedef struct name name;                                                                      \
+    struct name
+typedef uint32_t u32;
+typedef uint64_t u64;
+#endif
+
+#define VK_UNIT 32u      /* Values that are unpacked together. */
+#define VK_TILE 16u      /* Rows that are interleaved, one to a lane. */
+#define VK_BAND 1024u    /* Rows of a matrix that lie together in memory. */
+#define VK_SEGMENT 128u  /* Rows of state that attention weighs together. */
+#define VK_EXPERTS 2048u /* The most that a router can rank in shared memory. */
+
+/* Each type's name, GGUF id, units in a block and bytes in a block, and where its body lies: the
+ * first byte, and how many quads of 16 bytes. layout.c says what becomes of them. */
+#define VK_CACHE_TYPES(X)                                                                          \
+    X(F32, 0, 1, 128, 0, 8)                                                                        \
+    X(F16, 1, 1, 64, 0, 4)                                                                         \
+    X(BF16, 30, 1, 64, 0, 4)                                                                       \
+    X(Q4_0, 2, 1, 18, 2, 1)                                                                        \
+    X(Q4_1, 3, 1, 20, 4, 1)                                                                        \
+    X(Q5_0, 6, 1, 22, 6, 1)                                                                        \
+    X(Q5_1, 7, 1, 24, 8, 1)                                                                        \
+    X(Q8_0, 8, 1, 34, 2, 2)                                                                        \
+    X(IQ4_NL, 20, 1, 18, 2, 1)
+#define VK_WEIGHT_TYPES(X)                                                                         \
+    VK_CACHE_TYPES(X)                                                                              \
+    X(I32, 26, 1, 128, 0, 8)                                                                       \
+    X(Q1_0, 41, 4, 18, 2, 1)                                                                       \
+    X(Q2_0, 42, 2, 18, 2, 1)                                                                       \
+    X(Q2_K, 10, 8, 84, 0, 5)                                                                       \
+    X(Q3_K, 11, 8, 110, 0, 6)                                                                      \
+    X(Q4_K, 12, 8, 144, 0, 9)                                                                      \
+    X(Q5_K, 13, 8, 176, 0, 11)                                                                     \
+    X(Q6_K, 14, 8, 210, 0, 13)                                                                     \
+    X(IQ4_XS, 23, 8, 136, 8, 8)                                                                    \
+    X(TQ1_0, 34, 8, 54, 0, 3)                                                                      \
+    X(TQ2_0, 35, 8, 66, 0, 4)                                                                      \
+    X(IQ1_S, 19, 8, 50, 2, 3)                                                                      \
+    X(IQ1_M, 29, 8, 56, 0, 3)                                                                      \
+    X(IQ2_XXS, 16, 8, 66, 2, 4)                                                                    \
+    X(IQ2_XS, 17, 8, 74, 2, 4)                                                                     \
+    X(IQ2_S, 22, 8, 82, 2, 5)                                                                      \
+    X(IQ3_XXS, 18, 8, 98, 2, 6)                                                                    \
+    X(IQ3_S, 21, 8, 110, 2, 4)                                                                     \
+    X(MXFP4, 39, 1, 17, 1, 1)                                                                      \
+    X(NVFP4, 40, 2, 36, 4, 2)                                                                      \
+    X(Q4_0_ROCMFP4, 100, 1, 18, 0, 1)                                                              \
+    X(Q4_0_ROCMFP4_FAST, 101, 1, 17, 0, 1)                                                         \
+    X(Q4_0_ROCMI4, 108, 1, 17, 0, 1)                                                               \
+    X(Q2_0_ROCMFPX, 107, 1, 10, 0, 0)                                                              \
+    X(Q3_0_ROCMFPX, 104, 1, 14, 0, 0)                                                              \
+    X(Q6_0_ROCMFPX, 102, 1, 26, 0, 0)                                                              \
+    X(Q8_0_ROCMFPX, 103, 1, 33, 0, 2)
+
+/* clang-format off */
+
+/* A row of 32-bit words for each token. A constant has a stride of 0. */
+RECORD(vk_value) { u64 address; u32 stride, width; };
+
+/* One token of the batch. */
+RECORD(vk_row) {
+    u64 pages[4]; /* Per table, its sequence's list of the pages' addresses. */
+    u64 log;      /* Its own line of the log, if it is tentative. */
+    u32 position;
+    u32 run; /* How many rows, from this one on, are consecutive tokens. */
+};
+
+/* Token t of a span is row `early` + t if t < `split`, and otherwise `late` + t - `split`. */
+RECORD(vk_span) {
+    u64 before, after, snapshot; /* Fixed blocks. A tentative span has no `after`. */
+    u32 count, snapshot_at, split, early, late, unused;
+};
+
+/* Where a state's rows lie in their pages. Sizes are in bytes. */
+RECORD(vk_rows) { u32 table, offset, part_size, tile_size, height, per_page, width, stride; };
+
+/* A stack of matrices. `bands` lists the address of every band of every matrix. */
+RECORD(vk_matrix) { u64 bands, codebook, scale, bias; u32 rows, units, tile_size, count; };
+
+RECORD(vk_gating) { u32 function; float limit_before, limit_after, limit_up, up_offset; };
+RECORD(vk_source) { vk_value selection; vk_rows keys, values; u32 present, window; };
+RECORD(vk_inputs) { vk_value of[6]; };
+
+/* The arguments of each shader, which travel as push constants of at most 128 bytes. */
+
+RECORD(vk_map_arguments) { vk_value x, y; u32 function; float before, after, offset; };
+RECORD(vk_binary_arguments) { vk_value x, other, y; u32 multiplies, repeat; };
+RECORD(vk_mix_arguments) { vk_value x, factors, y; u32 inputs, outputs, transposed; };
+RECORD(vk_copy_arguments) { vk_value x, y; u32 pieces, size, x_step, y_step; };
+RECORD(vk_dot_arguments) { vk_value x, other, y; };
+RECORD(vk_sinkhorn_arguments) { vk_value x, y; u32 n_rows, iterations; float epsilon; };
+RECORD(vk_embed_arguments) { vk_value ids, y; vk_matrix table; u32 width; float scale; };
+
+RECORD(vk_norm_arguments) {
+    vk_value x, y, gate;
+    u64 weight, bias;
+    u32 kind, group, weight_size, gate_function;
+    float epsilon;
+};
+
+RECORD(vk_rope_arguments) {
+    vk_value x, y;
+    u64 rows, frequencies; /* Each a u64: the turns per position, times 2^64. */
+    u32 head_size, offset, dims, stride, adjacent, inverse;
+    float magnitude;
+};
+
+RECORD(vk_route_arguments) {
+    vk_value x, dictated, ids, weights;
+    u64 bias, expert_scale;
+    u32 function, groups, groups_used, groups_by_best, normalise;
+    float scale;
+};
+
+/* An item is one input of a product: a token, a piece of a token, or a token's choice of expert. */
+RECORD(vk_stage_arguments) { vk_value x; u64 staged; u32 items, pieces, columns, units; };
+RECORD(vk_lots_arguments) { vk_value ids; u64 lots, members; u32 items, experts, size, capacity; };
+
+RECORD(vk_product_arguments) {
+    vk_value y, ids;
+    u64 matrices; /* Two vk_matrix; the second is `up`, if the shader has a pair. */
+    u64 staged, lots, members;
+    u32 items, per_token, per_input, follows_up;
+    vk_gating gating;
+};
+
+RECORD(vk_store_arguments) { vk_value x; u64 rows; vk_rows state; u32 parts; };
+
+/* A wave is `count` of a query's segments, from number `first` on. */
+RECORD(vk_attention_arguments) {
+    vk_value queries, y;
+    u64 rows, sources, sinks, masses, pieces;
+    u32 n_rows, heads, group, bundle_heads, bundle_tokens, first, count, finishes;
+    float scale;
+};
+
+RECORD(vk_select_arguments) {
+    vk_value queries, weights, y;
+    u64 rows, scores;
+    vk_rows keys;
+    u32 heads, count, expand, line;
+};
+
+RECORD(vk_compress_arguments) {
+    vk_value y;
+    u64 rows, bias;
+    vk_rows values, scores;
+    u32 ratio, overlap;
+};
+
+RECORD(vk_log_arguments) { vk_inputs inputs; u64 rows; u32 offset, restores; };
+
+RECORD(vk_convolution_arguments) {
+    vk_value x, y;
+    u64 spans, weight;
+    u32 state, taps, dilation, function, chunk;
+};
+
+RECORD(vk_delta_arguments) {
+    vk_value y;
+    u64 inputs, spans, decay_bias, decay_rate, decay_scale;
+    u32 state, heads, key_heads, key_size, value_size, decay_function;
+};
+
+RECORD(vk_ngram_arguments) {
+    vk_value x, y;
+    u64 spans, multiplier, size, offset;
+    u32 state, order, heads, boundary;
+};
+
+    /* clang-format on */
+
+#endif

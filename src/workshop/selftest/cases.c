@@ -1,0 +1,276 @@
+/* The cases. Sizes are chosen to leave every tile, unit, run, bundle and segment part full. */
+#include "workshop/selftest/trial.h"
+
+#define INPUT(width) cria_trial_input(t, width, 1)
+#define CHECK(value) cria_trial_check(t, value)
+
+static void functions(cria_trial *t)
+{
+    const cria_value x = cria_trial_input(t, 71, 6),
+                     positive = cria_apply(t->b, CRIA_FN_EXP, INPUT(71));
+    for (cria_function f = CRIA_FN_IDENTITY; f <= CRIA_FN_SWISH; f++) {
+        const bool picky = f == CRIA_FN_SQRT || f == CRIA_FN_RECIPROCAL;
+        CHECK(cria_map(t->b, picky ? positive : x, (cria_map_op){f, 1.25f, 0.75f, 0.01f}));
+    }
+}
+
+static void streams(cria_trial *t)
+{
+    cria_builder *b = t->b;
+    const cria_value x = INPUT(3 * 35), small = INPUT(9);
+    cria_value halves[2];
+    CHECK(cria_add(b, x, cria_slice(b, INPUT(40), 3, 35)));
+    CHECK(cria_multiply(b, x, cria_constant(b, cria_trial_floats(t, 5, -1, 1), 5)));
+    CHECK(cria_multiply_pieces(b, x, INPUT(7)));
+    CHECK(cria_mix(b, x, INPUT(6), (cria_mix_op){3, 2}));
+    CHECK(cria_mix(b, x, INPUT(6), (cria_mix_op){3, 2, true}));
+    CHECK(cria_join(b, (cria_value[]){x, small, x}, 3, 3));
+    cria_split(b, x, 5, 8, halves);
+    CHECK(halves[0]);
+    CHECK(halves[1]);
+    CHECK(cria_dot(b, INPUT(3 * 70), INPUT(3 * 70), 3));
+    CHECK(cria_sinkhorn(b, cria_scale(b, small, 3), (cria_sinkhorn_op){3, 5, 1e-2f}));
+}
+
+static void norms(cria_trial *t)
+{
+    const float *weight = cria_trial_floats(t, 600, 0.5f, 2),
+                *bias = cria_trial_floats(t, 600, -1, 1);
+    const cria_value x =
+        cria_map(t->b, INPUT(600), (cria_map_op){.before = 1, .after = 1, .offset = 0.3f});
+    CHECK(cria_norm(t->b, x, (cria_norm_op){CRIA_NORM_RMS, 600, 600, 1e-2f, weight}));
+    CHECK(cria_norm(t->b, x, (cria_norm_op){CRIA_NORM_L2, 25, 25, 1e-2f}));
+    CHECK(cria_norm(t->b, x, (cria_norm_op){CRIA_NORM_LAYER, 75, 150, 1e-2f, weight, bias}));
+}
+
+static void rope(cria_trial *t)
+{
+    /* The first turns as far in one position as an ordinary pair does in a million. */
+    static const double frequency[] = {1e6 + 0.1, 1, 0.31, 0.1, 0.031, 1e-3, 1e-5};
+    const cria_value x = INPUT(3 * 23);
+    CHECK(cria_rope(t->b, x, (cria_rope_op){23, 0, 14, 1, false, false, 1.1f, frequency}));
+    CHECK(cria_rope(t->b, x, (cria_rope_op){23, 9, 14, 4, true, true, 1, frequency}));
+}
+
+static void check_choice(cria_trial *t, cria_choice choice, int experts)
+{
+    CHECK(cria_embed(t->b, choice.ids, cria_trial_tensor(t, CRIA_F32, 2, experts), 1));
+    CHECK(choice.weights);
+}
+
+static void routers(cria_trial *t)
+{
+    enum { EXPERTS = 300 };
+    cria_builder *b = t->b;
+    const cria_value x = cria_trial_input(t, EXPERTS, 3),
+                     tied = cria_apply(b, CRIA_FN_RELU, cria_slice(b, x, 1, 6));
+    const float *bias = cria_trial_floats(t, EXPERTS, -0.2f, 0.2f),
+                *scales = cria_trial_floats(t, EXPERTS, 0.5f, 2);
+    const cria_value ids = cria_embed(b, CRIA_VALUE_TOKEN,
+                                      cria_trial_tensor(t, CRIA_I32, 3, CRIA_TRIAL_VOCABULARY), 1);
+    const cria_route_op ways[] = {
+        {CRIA_ROUTER_SOFTMAX, .expert_scale = scales},
+        {CRIA_ROUTER_SIGMOID, bias, 6, 2, false, true, 2.5f},
+        {CRIA_ROUTER_SOFTMAX, NULL, 4, 1, true},
+        {CRIA_ROUTER_SOFTMAX_AFTER},
+    };
+    for (size_t i = 0; i < CRIA_COUNT(ways); i++)
+        check_choice(t, cria_route(b, x, 7, 0, ways[i]), EXPERTS);
+    check_choice(t, cria_route(b, tied, 4, 0, ways[3]), EXPERTS);
+    check_choice(
+        t, cria_route(b, x, 3, ids, (cria_route_op){CRIA_ROUTER_SQRT_SOFTPLUS, .normalise = true}),
+        EXPERTS);
+}
+
+/* Enough for several units in a run, and a last run that is short. */
+static int awkward_columns(const cria_type_info *type)
+{
+    return type->block == 1 ? 555
+                            : CRIA_ROUND_UP(17 * 32, type->block) + (type->block > 32 ? 512 : 0);
+}
+
+static void weights(cria_trial *t)
+{
+    const int columns = awkward_columns(t->type);
+    cria_matrix matrix = cria_trial_matrix(t, t->type->type, columns, CRIA_TRIAL_VOCABULARY - 1, 1);
+    CHECK(cria_linear(t->b, INPUT(columns), matrix));
+    CHECK(cria_embed(t->b, CRIA_VALUE_TOKEN, matrix.tensor, 1.5f));
+}
+
+/* One type for each way of scaling, through the kernel for many; one matrix has two bands. */
+static void products(cria_trial *t)
+{
+    static const cria_type types[] = {CRIA_Q8_0, CRIA_Q4_K, CRIA_Q2_K, CRIA_F16};
+    cria_matrix matrices[CRIA_COUNT(types)];
+    cria_value out[CRIA_COUNT(types)];
+    for (size_t i = 0; i < CRIA_COUNT(types); i++)
+        matrices[i] = cria_trial_matrix(t, types[i], 1280, i ? 35 : 1030, 1);
+    cria_linear_many(t->b, INPUT(1280), matrices, CRIA_COUNT(types), out);
+    for (size_t i = 0; i < CRIA_COUNT(types); i++) CHECK(out[i]);
+    CHECK(cria_linear_grouped(t->b, INPUT(3 * 96), cria_trial_matrix(t, CRIA_Q8_0, 96, 21, 3), 3));
+    CHECK(cria_linear_grouped(t->b, INPUT(3 * 50), cria_trial_matrix(t, CRIA_F16, 50, 21, 1), 3));
+}
+
+static void plain_products(cria_trial *t)
+{
+    CHECK(cria_linear(t->b, INPUT(544), cria_trial_matrix(t, CRIA_Q8_0, 544, 35, 1)));
+}
+
+static cria_ffn_op make_ffn(cria_trial *t, cria_type gate, cria_type up, int experts)
+{
+    cria_ffn_op ffn = {cria_trial_matrix(t, gate, 64, 75, experts),
+                       .gating = {CRIA_FN_SWISH, 1.5f, 1, 0.8f, 0.5f}};
+    ffn.up = cria_trial_matrix(t, up, 64, 75, experts);
+    ffn.down = cria_trial_matrix(t, CRIA_F16, 75, 37, experts);
+    return ffn;
+}
+
+static void feed_forward(cria_trial *t)
+{
+    CHECK(cria_ffn(t->b, INPUT(64), make_ffn(t, CRIA_Q8_0, CRIA_Q8_0, 1)));
+    CHECK(cria_ffn(t->b, INPUT(64), make_ffn(t, CRIA_F16, CRIA_Q8_0, 1)));
+}
+
+static void experts(cria_trial *t)
+{
+    const cria_choice choice =
+        cria_route(t->b, INPUT(7), 3, 0, (cria_route_op){CRIA_ROUTER_SIGMOID});
+    CHECK(cria_experts(t->b, INPUT(64), make_ffn(t, CRIA_Q8_0, CRIA_Q8_0, 7), choice));
+}
+
+static cria_source remember(cria_trial *t, int parts, int key_size, int value_size,
+                            cria_state_info info)
+{
+    info.parts = parts;
+    cria_source source = {cria_remember(t->b, INPUT(parts * key_size), info),
+                          .window = info.horizon};
+    info.format = CRIA_ROWS_VALUE;
+    source.values = value_size ? cria_remember(t->b, INPUT(parts * value_size), info) : source.keys;
+    return source;
+}
+
+static void cache(cria_trial *t)
+{
+    const cria_attention_op op = {{remember(t, 2, 64, 32, (cria_state_info){0})}, 6, 32, 0.5f};
+    CHECK(cria_attention(t->b, INPUT(6 * 64), op, 0, 0));
+}
+
+static void attention(cria_trial *t)
+{
+    const cria_attention_op whole = {{remember(t, 1, 21, 19, (cria_state_info){0})}, 3, 19, 1};
+    cria_attention_op windowed = {
+        {remember(t, 2, 10, 7, (cria_state_info){.horizon = 37})}, 2, 7, 1};
+    windowed.sinks = cria_trial_floats(t, 2, -1, 3);
+    CHECK(cria_attention(t->b, INPUT(3 * 21), whole, 0, 0));
+    CHECK(cria_attention(t->b, INPUT(2 * 10), windowed, 0, 0));
+}
+
+static void latent_attention(cria_trial *t)
+{
+    const cria_attention_op op = {{remember(t, 1, 150, 0, (cria_state_info){0})}, 19, 133, 0.3f};
+    CHECK(cria_attention(t->b, INPUT(19 * 150), op, 0, 0));
+}
+
+/* Scores that are all 0 tie, and so do those of a token that comes again. */
+static cria_value pick_rows(cria_trial *t, int stride, int count, bool expand)
+{
+    const cria_state keys = cria_remember(
+        t->b, INPUT(12), (cria_state_info){.format = CRIA_ROWS_INDEX, .stride = stride});
+    const cria_value queries = INPUT(3 * 12);
+    return cria_select(t->b, queries, expand ? 0 : INPUT(3),
+                       (cria_select_op){keys, 3, count, expand});
+}
+
+static void sparse_attention(cria_trial *t)
+{
+    cria_attention_op op = {{remember(t, 1, 20, 0, (cria_state_info){0})}, 3, 20, 1};
+    const cria_value queries = INPUT(3 * 20);
+    CHECK(cria_attention(t->b, queries, op, pick_rows(t, 1, 131, false), 0));
+    CHECK(cria_attention(t->b, queries, op, pick_rows(t, 4, 5, true), 0));
+    op.source[0] = remember(t, 1, 20, 0, (cria_state_info){.horizon = 9});
+    op.source[1] = remember(t, 1, 20, 0, (cria_state_info){.stride = 4});
+    CHECK(cria_attention(t->b, queries, op, 0, pick_rows(t, 4, 6, false)));
+    op.source[1] = remember(t, 1, 20, 0, (cria_state_info){.stride = 64});
+    CHECK(cria_attention(t->b, queries, op, 0, 0));
+}
+
+static void compress(cria_trial *t)
+{
+    const float *bias = cria_trial_floats(t, 4 * 70, -1, 1);
+    const cria_value x = INPUT(70), scores = cria_trial_input(t, 70, 4);
+    CHECK(cria_compress(t->b, x, scores,
+                        (cria_compress_op){.ratio = 4, .overlap = true, .bias = bias}));
+    CHECK(cria_compress(t->b, x, scores, (cria_compress_op){.ratio = 2, .bias = bias}));
+    CHECK(cria_compress(t->b, x, 0, (cria_compress_op){.ratio = 8}));
+}
+
+static void convolution(cria_trial *t)
+{
+    const float *weight = cria_trial_floats(t, 4 * 70, -1, 1);
+    CHECK(cria_convolve(t->b, INPUT(70), (cria_convolution_op){4, 1, CRIA_FN_SILU, weight}));
+    CHECK(cria_convolve(t->b, INPUT(70), (cria_convolution_op){4, 7, CRIA_FN_IDENTITY, weight}));
+}
+
+static void check_delta(cria_trial *t, cria_delta_op op, int decays)
+{
+    const int keys = op.key_heads * op.key_size, values = op.heads * op.value_size;
+    const int widths[CRIA_DELTA_INPUTS] = {keys, keys, values, op.heads, decays, values};
+    cria_value in[CRIA_DELTA_INPUTS];
+    for (int i = 0; i < CRIA_DELTA_INPUTS; i++) in[i] = INPUT(widths[i]);
+    op.decay_bias = cria_trial_floats(t, decays, -3, 0);
+    op.decay_rate = cria_trial_floats(t, decays, 0.5f, 2);
+    op.decay_scale = cria_trial_floats(t, decays, -2, -0.2f);
+    op.norm = cria_trial_floats(t, op.value_size, 0.5f, 1.5f);
+    op.epsilon = 1e-3f;
+    CHECK(cria_delta(t->b, in, op));
+}
+
+static void delta_net(cria_trial *t)
+{
+    check_delta(t, (cria_delta_op){4, 2, 18, 70, CRIA_FN_SOFTPLUS, CRIA_FN_SILU}, 4);
+    check_delta(t, (cria_delta_op){2, 2, 18, 5, CRIA_FN_SIGMOID, CRIA_FN_SIGMOID}, 2 * 18);
+}
+
+static void wide_delta_net(cria_trial *t)
+{
+    check_delta(t, (cria_delta_op){1, 1, 128, 128, CRIA_FN_SOFTPLUS, CRIA_FN_SILU}, 1);
+}
+
+static void ngram(cria_trial *t)
+{
+    static const uint64_t multiplier[] = {0x9e3779b97f4a7c15, 0x2545f4914f6cdd1d, 0x1234567890abd};
+    static const uint64_t size[] = {53, 59, 61, 67}, offset[] = {0, 53, 112, 173};
+    const cria_value few = cria_embed(t->b, CRIA_VALUE_TOKEN,
+                                      cria_trial_tensor(t, CRIA_I32, 1, CRIA_TRIAL_VOCABULARY), 1);
+    const cria_value rows =
+        cria_ngram(t->b, few, (cria_ngram_op){3, 2, 4, multiplier, size, offset});
+    CHECK(cria_embed(t->b, rows, cria_trial_tensor(t, CRIA_F32, 3, 240), 1));
+}
+
+/* A device may divide differently, and so now and then round an activation or a cached value to
+ * the next code. The looser tolerance allows for that. */
+#define FLOATS 2e-5
+#define CODES 1e-3
+
+const cria_case cria_cases[] = {
+    {"functions", functions, 9, FLOATS},
+    {"streams", streams, 70, FLOATS},
+    {"norms", norms, 5, FLOATS},
+    {"rope", rope, 70, FLOATS},
+    {"routers", routers, 9, FLOATS},
+    {"products", products, 70, CODES},
+    {"products-without-dot", plain_products, 20, CODES, .plain_dot = true},
+    {"feed-forward", feed_forward, 70, CODES},
+    {"experts", experts, 101, CODES},
+    {"attention", attention, 270, FLOATS},
+    {"latent-attention", latent_attention, 40, FLOATS},
+    {"sparse-attention", sparse_attention, 270, FLOATS},
+    {"compress", compress, 140, FLOATS},
+    {"convolution", convolution, 70, FLOATS},
+    {"delta-net", delta_net, 70, FLOATS},
+    {"wide-delta-net", wide_delta_net, 20, FLOATS},
+    {"ngram", ngram, 70, FLOATS},
+    {"weights", weights, 20, CODES, CRIA_CASE_WEIGHTS},
+    {"cache", cache, 40, 2 * CODES, CRIA_CASE_CACHE},
+    {0},
+};

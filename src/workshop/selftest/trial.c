@@ -1,0 +1,83 @@
+#include "workshop/selftest/trial.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { DISTINCT_BLOCKS = 61, LARGEST_BLOCK = 256 };
+
+uint32_t cria_trial_below(cria_trial *t, uint32_t limit)
+{
+    t->random = t->random * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)((t->random >> 32) * limit >> 32);
+}
+
+static float uniform(cria_trial *t, float low, float high)
+{
+    return low + (high - low) * (float)cria_trial_below(t, 1 << 24) * 0x1p-24f;
+}
+
+float *cria_trial_floats(cria_trial *t, int count, float low, float high)
+{
+    float *x = cria_builder_alloc(t->b, (size_t)count, sizeof *x);
+    for (int i = 0; x && i < count; i++) x[i] = uniform(t, low, high);
+    return x;
+}
+
+static void draw_block(cria_trial *t, const cria_type_info *type, uint8_t *block)
+{
+    for (bool moderate = false; !moderate;) {
+        float values[CRIA_SUPER_BLOCK], squares = 0;
+        for (int i = 0; i < type->bytes; i++) block[i] = (uint8_t)cria_trial_below(t, 256);
+        cria_decode(type, block, values, (size_t)type->block);
+        for (int i = 0; i < type->block; i++) squares += values[i] * values[i] / (float)type->block;
+        moderate = squares > 0.05f && squares < 4;
+    }
+}
+
+static void fill(cria_trial *t, const cria_type_info *type, uint8_t *data, size_t blocks)
+{
+    uint8_t drawn[DISTINCT_BLOCKS][LARGEST_BLOCK];
+    const size_t size = (size_t)type->bytes;
+    for (int i = 0; type->unpack && i < DISTINCT_BLOCKS; i++) draw_block(t, type, drawn[i]);
+    for (; blocks--; data += size) {
+        if (type->unpack) memcpy(data, drawn[cria_trial_below(t, DISTINCT_BLOCKS)], size);
+        else if (type->encode) type->encode(&(float){uniform(t, -1, 1)}, data, 1);
+        else memcpy(data, &(uint32_t){cria_trial_below(t, 5)}, size);
+    }
+}
+
+const cria_tensor *cria_trial_tensor(cria_trial *t, cria_type id, int columns, int rows)
+{
+    const cria_type_info *type = cria_type_find(id);
+    const size_t size = cria_type_size(type, (size_t)columns) * (size_t)rows;
+    cria_tensor *tensor = cria_builder_alloc(t->b, 1, sizeof *tensor);
+    cria_file *file = cria_builder_alloc(t->b, 1, sizeof *file);
+    uint8_t *data = cria_builder_alloc(t->b, size, 1);
+    if (!tensor || !file || !data) return NULL;
+    fill(t, type, data, size / (size_t)type->bytes);
+    *file = (cria_file){.data = data, .size = size};
+    *tensor = (cria_tensor){"random", type, 2, {columns, rows, 1, 1}, file, 0, size};
+    return tensor;
+}
+
+cria_matrix cria_trial_matrix(cria_trial *t, cria_type type, int columns, int rows, int count)
+{
+    const float scale = 1 / sqrtf((float)columns);
+    cria_matrix matrix = {
+        cria_trial_tensor(t, type, columns, rows * count + 1), columns, rows, count, 1, rows};
+    matrix.scale = cria_trial_floats(t, count, scale, 2 * scale);
+    matrix.bias = cria_trial_floats(t, count * rows, -0.1f, 0.1f);
+    return matrix;
+}
+
+cria_value cria_trial_input(cria_trial *t, int width, float scale)
+{
+    return cria_embed(t->b, CRIA_VALUE_TOKEN,
+                      cria_trial_tensor(t, CRIA_F32, width, CRIA_TRIAL_VOCABULARY), scale);
+}
+
+void cria_trial_check(cria_trial *t, cria_value value)
+{
+    if (cria_require(t->b, t->n_checks < CRIA_TRIAL_CHECKS, "a case has too many checks"))
+        t->checks[t->n_checks++] = value;
+}
