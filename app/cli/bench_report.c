@@ -75,6 +75,11 @@ static void print_heading(const column *columns, size_t count)
     puts("|");
 }
 
+static bool uses_gpu(const cria_context *context)
+{
+    return strstr(context->backend->device, "Vulkan");
+}
+
 static void print_row(bench_report *report, const bench_result *result)
 {
     enum { MODEL, SIZE, PARAMS, BACKEND, THREADS, BATCH, KEYS, VALUES, ISA, TEST, SPEED, COLUMNS };
@@ -100,6 +105,7 @@ static void print_row(bench_report *report, const bench_result *result)
     CELL(SIZE, "%.2f %s", (double)model.bytes / (gibibytes ? 0x1p30 : 0x1p20),
          gibibytes ? "GiB" : "MiB");
     CELL(PARAMS, "%.2f %s", (double)model.weights / (billions ? 1e9 : 1e6), billions ? "B" : "M");
+    if (uses_gpu(context)) CELL(BACKEND, "Vulkan");
     CELL(THREADS, "%d", context->backend->threads);
     CELL(BATCH, "%d", context->options.max_tokens);
     CELL(KEYS, "%s", context->options.key_type->name);
@@ -157,6 +163,21 @@ static int describe_setting(json_t *object, const cria_context *context)
                   options->value_type->name, "repack", !options->in_place));
 }
 
+/* As in llama-bench, -1 layers is whatever fits. */
+static int describe_gpus(json_t *object, const cria_context *context)
+{
+    const cria_offload *how = &context->options.offload;
+    if (!uses_gpu(context)) return 0;
+    return json_object_update_new(
+        object,
+        json_pack("{ss ss si si ss si ss ss ss}", "backends", "Vulkan", "gpu_info",
+                  context->backend->device, "n_gpu_layers", how->has_layers ? how->layers : -1,
+                  "n_cpu_moe", how->cpu_experts, "split_mode", how->main_only ? "none" : "layer",
+                  "main_gpu", how->main_gpu, "devices", how->devices ? how->devices : "auto",
+                  "tensor_split", how->shares ? how->shares : "0.00", "tensor_buft_overrides",
+                  how->overrides ? how->overrides : "none"));
+}
+
 static int describe_test(json_t *object, const bench_result *result)
 {
     char when[32];
@@ -183,7 +204,7 @@ cria_status bench_report_add(bench_report *report, const bench_result *result, c
 {
     json_t *record = json_loads(fixed_fields, 0, NULL);
     const bool failed = describe_setting(record, result->context) ||
-                        describe_test(record, result) ||
+                        describe_gpus(record, result->context) || describe_test(record, result) ||
                         (report->records && json_array_append(report->records, record));
     if (!failed && report->format == BENCH_MD) print_row(report, result);
     else if (!failed) bench_print_record(report, record);

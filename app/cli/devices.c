@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "model/offload.h"
+#include "model/ranks/ranks.h"
 
 /* Options point at these until the program ends. */
 static cria_buffer overrides, kernel_folder;
@@ -59,7 +60,7 @@ cria_offload cli_offload(const cli_args *args)
     how.cpu_experts = cli_has(args, "--cpu-moe")
                           ? INT32_MAX
                           : (int)cli_integer(args, "--n-cpu-moe", 0, 0, INT32_MAX);
-    read_split(&how, args);
+    if (cria_ranks_count() == 1) read_split(&how, args);
     return how;
 }
 

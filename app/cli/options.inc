@@ -178,6 +178,7 @@
 {"--list-devices", NULL, COMPUTE "selftest", "print the Vulkan devices, and exit"},
 {"-dev --device", "LIST", COMPUTE "selftest", "GPUs to use, as Vulkan0,Vulkan1; or none (default: the best)"},
 {"-ngl --gpu-layers --n-gpu-layers", "N|all|auto", COMPUTE, "layers on GPUs (default: what fits)"},
+{"-mg --main-gpu", "N", COMPUTE, "with -sm none, the one GPU to use (default: 0)"},
 {"-cmoe --cpu-moe", NULL, COMPUTE, "keep all experts on the CPU"},
 {"-ncmoe --n-cpu-moe", "N", COMPUTE, "keep the experts of the first N layers on the CPU"},
 {"-ot --override-tensor", "PATTERN=DEVICE", COMPUTE, "place the tensors that match, as exps=CPU; repeatable"},
@@ -194,8 +195,8 @@
 {"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the mapped file"},
 
 /* Several machines, under mpirun */
-{"-sm --split-mode", "layer|tensor", COMPUTE, "under mpirun, what the ranks divide (default: layer)"},
-{"-ts --tensor-split", "LIST", COMPUTE, "each rank's share, as 3,1 (default: layers by memory, tensors equally)"},
+{"-sm --split-mode", "layer|tensor|none", COMPUTE, "what GPUs or mpirun's ranks divide (default: layer)"},
+{"-ts --tensor-split", "LIST", COMPUTE, "each GPU's or rank's share, as 3,1 (default: layers by memory, tensors equally)"},
 
 /* llama.cpp's tuning */
 {"-tb --threads-batch", "N", COMPUTE, NULL},
@@ -203,7 +204,6 @@
 {"-fit --fit", "[on|off]", COMPUTE, NULL},
 {"-fitt --fit-target", "N", COMPUTE, NULL},
 {"-fitc --fit-ctx", "N", COMPUTE, NULL},
-{"-mg --main-gpu", "N", COMPUTE, NULL},
 {"-nkvo --no-kv-offload", "[0|1]", COMPUTE, NULL},
 {"-mmp --mmap --no-mmap --mlock", "[0|1]", COMPUTE, NULL},
 {"-dio --direct-io", "[0|1]", COMPUTE, NULL},

@@ -123,7 +123,8 @@ void cli_ranks_configure(const cli_args *args)
 {
     const char *mode = cli_text(args, "-sm"), *shares = cli_text(args, "-ts");
     if (cria_ranks_count() == 1) {
-        if (mode || shares) say("-sm and -ts divide a model among mpirun's ranks, and are ignored");
+        if (mode && strcmp(mode, "layer") != 0 && strcmp(mode, "none") != 0)
+            say("without mpirun, -sm takes layer or none; GPUs will divide the layers");
         return;
     }
     if (!cli_takes(args->command, "-sm") || strcmp(args->command, "imatrix") == 0)

@@ -89,8 +89,11 @@ int main(int argc, char **argv)
     if (!model->plan.n_drafts) must(cria_fail(&err, CRIA_BAD_MODEL, "there is no head"));
 
     const cria_type_info *f32 = cria_type_find(CRIA_F32);
-    const cria_backend_options options = {
-        .threads = 1, .max_tokens = 8, .key_type = f32, .value_type = f32};
+    const cria_backend_options options = {.threads = 1,
+                                          .max_tokens = 8,
+                                          .key_type = f32,
+                                          .value_type = f32,
+                                          .offload.devices = "none"};
     cria_context context;
     must(cria_context_open(&context, model, &options, 0, &err));
     const int parts = (int)strtol(argv[5], NULL, 10);

@@ -263,6 +263,7 @@ static void interleavings_equal_a_fresh_run(void **state)
     cria_model *model;
     cria_backend_options options = {.threads = 1, .max_tokens = BATCH, .max_context = CONTEXT};
     must(cria_model_open(&model, model_path, &err));
+    options.offload.devices = strncmp(placing, "Vulkan", strlen("Vulkan")) == 0 ? placing : "none";
     options.alone = true;
     must(cria_context_open(&t.plain, model, &options, 0, &err));
     options.alone = false;

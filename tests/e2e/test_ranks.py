@@ -216,5 +216,5 @@ def test_bad_usage_is_reported_once(cria, ranks, tiny):
 
 def test_without_mpirun_nothing_of_mpi_is_loaded(cria, tiny):
     run = "run", "-m", tiny("qwen3"), "-no-cnv", "-p", "a", "-n", 1, "-t", 1
-    log = cria(*run, "-sm", "none", "-ts", "1,0", env={"LD_DEBUG": "files"}).stderr
-    assert "are ignored" in log and "libjansson" in log and "libmpi" not in log
+    log = cria(*run, "-sm", "row", "-ts", "1,0", env={"LD_DEBUG": "files"}).stderr
+    assert "without mpirun" in log and "libjansson" in log and "libmpi" not in log

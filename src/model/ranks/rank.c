@@ -19,6 +19,7 @@ cria_status cria_rank_hold(cria_rank *r, cria_member *member, const cria_plan *p
     cria_backend *backend = NULL;
     const cria_status status = cria_devices_fit(&backend, plan, options, memory, &r->room, err);
     if (backend) cria_member_start(member, backend, &r->group);
+    if (backend && *backend->notice.message) cria_the_job.options.say(backend->notice.message);
     return status;
 }
 

@@ -1,7 +1,6 @@
 #include "backend/vulkan/op/product.h"
 
 enum {
-    MANY_TOKENS = 64,
     HEIGHT = 128, /* Rows in a workgroup of the kernel for many. */
     WIDEST_GRID = 1 << 15,
 };
@@ -9,6 +8,23 @@ enum {
 static uint64_t staged_size(const cria_vk_product *p)
 {
     return (uint64_t)p->matrix.units * (p->span ? 48 : 128);
+}
+
+cria_variant cria_vk_product_variant(const cria_gpu *gpu, const cria_type_info *type,
+                                     uint32_t matrices, uint32_t lot)
+{
+    static const cria_shader *const shaders[2][2] = {
+        {&cria_shader_product_few, &cria_shader_product_few_dot},
+        {&cria_shader_product_many, &cria_shader_product_many_dot},
+    };
+    return (cria_variant){
+        shaders[lot > CRIA_FEW][gpu->info.integer_dot && type->form != CRIA_FORM_FLOAT],
+        {type->type, type->group < (int)VK_UNIT, type->has_offset, matrices, lot, HEIGHT}};
+}
+
+static cria_kernel compile(cria_runner *r, const cria_type_info *type, u32 matrices, u32 lot)
+{
+    return cria_gpu_kernel(&r->gpu, cria_vk_product_variant(&r->gpu, type, matrices, lot));
 }
 
 void cria_vk_product_prepare(cria_runner *r, cria_vk_product *p, const cria_matrix *matrix,
@@ -25,22 +41,13 @@ void cria_vk_product_prepare(cria_runner *r, cria_vk_product *p, const cria_matr
         .span = type->form == CRIA_FORM_FLOAT   ? 0
                 : type->form == CRIA_FORM_SUPER ? CRIA_SUPER_BLOCK / VK_UNIT
                                                 : 1,
-        .many = experts ? CRIA_MANY_CHOICES : MANY_TOKENS,
+        .many = experts ? CRIA_MANY_CHOICES : CRIA_MANY_TOKENS,
     };
     p->stage = CRIA_KERNEL(r, stage, p->span);
-
-    const bool dot = r->gpu.info.integer_dot && p->span;
-    cria_variant variant = {
-        dot ? &cria_shader_product_few_dot : &cria_shader_product_few,
-        {type->type, type->group < (int)VK_UNIT, type->has_offset, p->matrices, 1}};
-    u32 *lot = &variant.constants[4];
-    p->for_one = cria_gpu_kernel(&r->gpu, variant);
-    *lot = CRIA_FEW;
-    if (r->options.max_tokens > 1) p->for_few = cria_gpu_kernel(&r->gpu, variant);
-    variant.shader = dot ? &cria_shader_product_many_dot : &cria_shader_product_many;
-    *lot = p->many;
-    variant.constants[5] = HEIGHT;
-    if (r->options.max_tokens > CRIA_FEW_UNTIL) p->for_many = cria_gpu_kernel(&r->gpu, variant);
+    p->for_one = compile(r, type, p->matrices, 1);
+    if (r->options.max_tokens > 1) p->for_few = compile(r, type, p->matrices, CRIA_FEW);
+    if (r->options.max_tokens > CRIA_FEW_UNTIL)
+        p->for_many = compile(r, type, p->matrices, p->many);
 }
 
 void cria_vk_products_cut(cria_runner *r, cria_vk_product *products, int count, uint32_t pieces,

@@ -25,8 +25,12 @@ typedef struct cria_vk_items {
 enum {
     CRIA_FEW = 8,           /* Items in a lot of the kernel for few, */
     CRIA_FEW_UNTIL = 16,    /* which serves batches of up to this many tokens. */
-    CRIA_MANY_CHOICES = 32, /* Items in a large lot for an expert. */
+    CRIA_MANY_TOKENS = 64,  /* Items in a lot of the kernel for many, */
+    CRIA_MANY_CHOICES = 32, /* or for an expert. */
 };
+
+cria_variant cria_vk_product_variant(const cria_gpu *gpu, const cria_type_info *type,
+                                     uint32_t matrices, uint32_t lot);
 
 /* `up` is optional, and has the type of `matrix`. */
 void cria_vk_product_prepare(cria_runner *r, cria_vk_product *p, const cria_matrix *matrix,

@@ -1,0 +1,182 @@
+/* Which device each op goes to, for GPUs that exist only as descriptions. */
+#include "support/check.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "model/offload.h"
+#include "plan/builder.h"
+
+/* In f32, a layer has 1 MiB of dense weights and 48 of experts, and a table is 128. */
+enum { LAYERS = 4, WIDTH = 512, EXPERTS = 16, VOCABULARY = 65536 };
+#define MIB ((uint64_t)1 << 20)
+
+static cria_plan plan;
+static cria_error err;
+
+static cria_matrix matrix(cria_builder *b, const char *name, int rows, int count)
+{
+    cria_tensor *tensor = cria_builder_alloc(b, 1, sizeof *tensor);
+    *tensor = (cria_tensor){cria_arena_printf(&plan.arena, "blk.%d.%s", b->layer, name),
+                            cria_type_find(CRIA_F32),
+                            3,
+                            {WIDTH, rows, count, 1},
+                            .size = (uint64_t)4 * WIDTH * rows * count};
+    return (cria_matrix){tensor, WIDTH, rows, count, 0, rows};
+}
+
+static void build(bool tied)
+{
+    cria_builder b;
+    cria_plan_free(&plan);
+    cria_builder_start(&b, &plan, &err);
+    const cria_matrix table = matrix(&b, "token_embd", VOCABULARY, 1);
+    cria_value x = cria_embed(&b, CRIA_VALUE_TOKEN, table.tensor, 1);
+    for (b.layer = 0; b.layer < LAYERS; b.layer++) {
+        x = cria_linear(&b, x, matrix(&b, "attn_q", WIDTH, 1));
+        const cria_choice choice = cria_route(&b, cria_slice(&b, x, 0, EXPERTS), 2, 0,
+                                              (cria_route_op){CRIA_ROUTER_SIGMOID});
+        const cria_ffn_op ffn = {matrix(&b, "ffn_gate_exps", WIDTH, EXPERTS),
+                                 matrix(&b, "ffn_up_exps", WIDTH, EXPERTS),
+                                 matrix(&b, "ffn_down_exps", WIDTH, EXPERTS)};
+        x = cria_experts(&b, x, ffn, choice);
+    }
+    b.layer = -1;
+    plan.hidden = x;
+    plan.logits = cria_linear(&b, x, tied ? table : matrix(&b, "output", VOCABULARY, 1));
+    assert_int_equal(b.status, CRIA_OK);
+}
+
+static cria_device device(int number, cria_device_kind kind, uint64_t free)
+{
+    cria_device d = {.kind = kind, .number = number, .total = free, .free = free};
+    snprintf(d.name, sizeof d.name, "Vulkan%d", number);
+    return d;
+}
+
+/* The table's device, then each layer's dense op and its experts, then the head: c is the CPU. */
+static const char *place(cria_offload how, cria_gpus gpus, uint64_t memory)
+{
+    static char text[64];
+    const cria_type_info *f16 = cria_type_find(CRIA_F16);
+    const cria_backend_options options = {1, 1, 128, f16, f16, .memory = memory, .offload = how};
+    int part_of[64];
+    if (cria_offload_ops(part_of, &plan, &gpus, &options, &err) != CRIA_OK) return err.message;
+    char *at = text;
+    for (int i = 0; i < plan.n_ops; i++) {
+        if (plan.ops[i].kind == CRIA_OP_LINEAR) *at++ = ' ';
+        if (plan.ops[i].kind != CRIA_OP_ROUTE)
+            *at++ = part_of[i] == gpus.count ? 'c' : (char)('0' + part_of[i]);
+    }
+    *at = 0;
+    return text;
+}
+
+static cria_gpus one(uint64_t mib)
+{
+    return (cria_gpus){{device(0, CRIA_DEVICE_DISCRETE, mib * MIB)}, 1};
+}
+
+static cria_gpus two(uint64_t first, uint64_t second)
+{
+    return (cria_gpus){{one(first).list[0], device(1, CRIA_DEVICE_DISCRETE, second * MIB)}, 2};
+}
+
+static cria_offload layers(int count)
+{
+    return (cria_offload){.has_layers = true, .layers = count};
+}
+
+static void experts_leave_first_and_then_layers(void **state)
+{
+    (void)state;
+    build(false);
+    if (strstr(place((cria_offload){0}, one(1), 0), "built without Vulkan")) skip();
+    assert_string_equal(place((cria_offload){0}, one(330), 0), "c 00 00 00 00 0");
+    assert_string_equal(place((cria_offload){0}, one(300), 0), "c 0c 00 00 00 0");
+    assert_string_equal(place((cria_offload){0}, one(190), 0), "c 0c 0c 0c 00 0");
+    assert_string_equal(place((cria_offload){0}, one(140), 0), "c 0c 0c 0c 0c 0");
+    assert_string_equal(place((cria_offload){0}, one(131), 0), "c cc cc 0c 0c 0");
+    assert_string_equal(place((cria_offload){0}, one(100), 0), "c cc cc cc cc c");
+    assert_string_equal(place((cria_offload){0}, two(160, 190), 0), "c 00 00 00 11 1");
+
+    const cria_gpus shared = {{device(0, CRIA_DEVICE_INTEGRATED, 300 * MIB)}, 1};
+    assert_string_equal(place((cria_offload){0}, shared, 1000 * MIB), "c 0c 00 00 00 0");
+    assert_string_equal(place((cria_offload){0}, shared, 300 * MIB), "c 0c 0c 0c 0c 0");
+    build(true);
+    assert_string_equal(place((cria_offload){0}, one(330), 0), "0 00 00 00 00 0");
+}
+
+static void flags_mean_what_they_do_in_llama_cpp(void **state)
+{
+    (void)state;
+    build(false);
+    assert_string_equal(place(layers(0), one(1), 0), "c cc cc cc cc c");
+    assert_string_equal(place(layers(3), one(1), 0), "c cc cc 00 00 0");
+    cria_offload how = layers(99);
+    how.cpu_experts = 3;
+    assert_string_equal(place(how, one(1), 0), "c 0c 0c 0c 00 0");
+    how.overrides = "blk\\.[01]\\.ffn_up=Vulkan1,attn_q|blk.0=CPU,embd=vulkan0";
+    assert_string_equal(place(how, two(1, 0), 0), "0 c1 c1 cc c0 0");
+    how = layers(99);
+    how.shares = "2,3";
+    assert_string_equal(place(how, two(1, 1), 0), "c 00 00 11 11 1");
+    how.shares = "0,1";
+    assert_string_equal(place(how, two(1, 1), 0), "c 11 11 11 11 1");
+}
+
+static void bad_flags_are_explained(void **state)
+{
+    (void)state;
+    build(false);
+    assert_non_null(
+        strstr(place((cria_offload){.overrides = "(=CPU"}, one(1), 0), "not a regular expression"));
+    assert_non_null(
+        strstr(place((cria_offload){.overrides = "a=CUDA0"}, one(1), 0), "neither CPU nor a GPU"));
+    assert_non_null(
+        strstr(place((cria_offload){.shares = "1,1"}, one(1), 0), "each of the 1 GPUs"));
+    assert_non_null(
+        strstr(place((cria_offload){.shares = "0,0"}, two(1, 1), 0), "each of the 2 GPUs"));
+}
+
+static const char *choose(cria_offload how, const cria_gpus *found)
+{
+    static char text[CRIA_MAX_DEVICES + 1];
+    cria_gpus gpus;
+    if (cria_gpus_choose(&gpus, found, &(cria_backend_options){.offload = how}, &err) != CRIA_OK)
+        return err.message;
+    memset(text, 0, sizeof text);
+    for (int i = 0; i < gpus.count; i++) text[i] = (char)('0' + gpus.list[i].number);
+    return text;
+}
+
+static void only_real_gpus_are_chosen_unasked(void **state)
+{
+    (void)state;
+    cria_gpus found = two(1, 1);
+    found.list[found.count++] = device(2, CRIA_DEVICE_INTEGRATED, MIB);
+    found.list[found.count++] = device(3, CRIA_DEVICE_SOFTWARE, MIB);
+    assert_string_equal(choose((cria_offload){0}, &found), "01");
+    assert_string_equal(choose((cria_offload){.main_only = true, .main_gpu = 1}, &found), "1");
+    assert_string_equal(choose((cria_offload){"vulkan3,Vulkan0"}, &found), "30");
+    assert_non_null(strstr(choose((cria_offload){"Vulkan4"}, &found), "no device \"Vulkan4\""));
+    assert_non_null(strstr(choose((cria_offload){"Vulkan0,Vulkan0"}, &found), "twice"));
+    found.list[0].lacks = "Vulkan 1.2";
+    found.list[1].repeats = true;
+    assert_string_equal(choose((cria_offload){0}, &found), "2");
+    found.list[2].lacks = "Vulkan 1.2";
+    assert_string_equal(choose((cria_offload){0}, &found), "");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(experts_leave_first_and_then_layers),
+        cmocka_unit_test(flags_mean_what_they_do_in_llama_cpp),
+        cmocka_unit_test(bad_flags_are_explained),
+        cmocka_unit_test(only_real_gpus_are_chosen_unasked),
+    };
+    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    cria_plan_free(&plan);
+    return failed;
+}
