@@ -38,12 +38,12 @@ static size_t place_rows(cria_runner *r, cria_state state, int *table)
     return rows->part_size = rows->per_page / rows->height * rows->tile_size;
 }
 
-/* A delta net's columns are padded to whole quads. */
+/* A delta net's columns are padded to four slices of whole quads. */
 static size_t fixed_part_size(const cria_plan *plan, cria_state state)
 {
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
         if (op->kind == CRIA_OP_DELTA && op->state == state)
-            return CRIA_ROUND_UP((size_t)op->delta.key_size, 4) * (size_t)op->delta.value_size *
+            return CRIA_ROUND_UP((size_t)op->delta.key_size, 16) * (size_t)op->delta.value_size *
                    sizeof(float);
     return (size_t)plan->states[state].width * sizeof(float);
 }

@@ -2,7 +2,7 @@
  * and to the sequence only if the span has them, so a tentative span costs no copy. */
 #include "backend/vulkan/runner.h"
 
-enum { CONVOLUTION_CHUNK = 16, LONGEST_RUN = 8, RUN_QUADS = 256 };
+enum { CONVOLUTION_CHUNK = 16, DELTA_COLUMNS = 32, LONGEST_RUN = 8, RUN_QUADS = 256 };
 
 static vk_inputs inputs_of(const cria_runner *r, const cria_op *op)
 {
@@ -58,7 +58,7 @@ static void prepare_delta(cria_runner *r, cria_vk_step *step)
     const cria_delta_op *op = &step->op->delta;
     const vk_inputs inputs = inputs_of(r, step->op);
     const size_t decays = inputs.of[CRIA_DELTA_DECAY].width;
-    const u32 quads = CRIA_CEIL_DIV((u32)op->key_size, 4);
+    const u32 quads = 4 * CRIA_CEIL_DIV((u32)op->key_size, 16);
     prepare_log(r, step);
     step->kernels[0] = CRIA_KERNEL(r, delta, quads, CRIA_MIN(RUN_QUADS / quads, LONGEST_RUN));
     step->kernels[1] = CRIA_KERNEL(r, norm, 64);
@@ -94,8 +94,9 @@ static void delta(cria_runner *r, const cria_vk_step *step)
                                     .weight_size = a.value_size,
                                     .gate_function = op->gate_function,
                                     .epsilon = op->epsilon};
-    CRIA_DISPATCH(r, step->kernels[0], a,
-                  (cria_grid){CRIA_CEIL_DIV(a.value_size, 64), a.heads, (uint64_t)r->n_spans});
+    CRIA_DISPATCH(
+        r, step->kernels[0], a,
+        (cria_grid){CRIA_CEIL_DIV(a.value_size, DELTA_COLUMNS), a.heads, (uint64_t)r->n_spans});
     cria_gpu_barrier(&r->gpu);
     CRIA_DISPATCH(r, step->kernels[1], norm, (cria_grid){a.heads, (uint64_t)r->n_rows, 1});
     const uint64_t values = (uint64_t)y.width * a.key_size;

@@ -10,12 +10,12 @@ layout(constant_id = 0) const uint KEY_TYPE = 0;
 layout(constant_id = 1) const uint VALUE_TYPE = 0;
 layout(constant_id = 2) const uint QUERIES = 16; // A multiple of 4, and at most 16.
 
+const uint OWN = QUERIES / 4; // An invocation sums four columns for each of this many queries.
+const uint STRIP = 32;        // Rows of values in shared memory, as [quad of columns][row].
+const uint PANEL = 32 * (STRIP + 1);
+
 #include "scores.glsl"
 
-const uint OWN = QUERIES / 4; // An invocation sums four columns for each of this many queries.
-const uint STRIP = 32;        // Rows of values in shared memory.
-
-shared vec4 values[32][STRIP + 1];
 shared float weights[VK_SEGMENT][QUERIES + 1];
 shared vec2 slices[QUERIES][8], totals[QUERIES], factors[QUERIES];
 shared uvec2 ranges[QUERIES];
@@ -89,13 +89,13 @@ void add_values(uint s, uvec2 seen, uint start, uint number, uint column)
         if (row >= 0 && unit * VK_UNIT < size) {
             vec4 v[8];
             decode(VALUE_TYPE, state_row(Sources(a.sources).at[s].values, a.rows, first_token, part, row), unit, v);
-            [[unroll]] for (uint i = 0; i < 8; i++) values[id / STRIP * 8 + i][id % STRIP] = v[i];
+            [[unroll]] for (uint i = 0; i < 8; i++) panel[(id / STRIP * 8 + i) * (STRIP + 1) + id % STRIP] = v[i];
         }
         barrier();
         // A masked row adds nothing, even if it holds a NaN.
         const uint rows = own_column < size ? min(end - strip, STRIP) : 0;
         for (uint i = 0; i < rows; i++) {
-            const vec4 v = values[id % 32][i];
+            const vec4 v = panel[id % 32 * (STRIP + 1) + i];
             [[unroll]] for (uint q = 0; q < OWN; q++) {
                 const float weight = weights[strip + i][own_query + q];
                 if (!(weight < 0)) sums[q] = fma(vec4(weight), v, sums[q]);

@@ -104,10 +104,9 @@ uint item_of(Lot lot, uint member)
     return lot.first + member * a.per_token;
 }
 
-ConstantQuads input_of(uint item, uint units)
-{
-    return ConstantQuads(a.staged + uint64_t(item / a.per_input) * (units * QUADS * 16));
-}
+// The first of an item's staged quads.
+uint input_of(uint item, uint units) { return item / a.per_input * units * QUADS; }
+uvec4 staged_quad(uint i) { return ConstantQuads(a.staged).at[i]; }
 
 float scale_and_bias(vk_matrix m, uint index, uint row, float sum)
 {

@@ -21,7 +21,7 @@ void main()
         rows[m] = matrix_row(Matrices(a.matrices).at[m], lot.index, gl_WorkGroupID.x * VK_TILE);
         rows[m].lane = lane;
     }
-    ConstantQuads inputs[LOT];
+    uint inputs[LOT];
     float sums[MATRICES * LOT];
     [[unroll]] for (uint i = 0; i < LOT; i++) inputs[i] = input_of(item_of(lot, min(i, lot.count - 1)), matrix.units);
     [[unroll]] for (uint i = 0; i < MATRICES * LOT; i++) sums[i] = 0;
@@ -36,7 +36,7 @@ void main()
             [[unroll]] for (uint i = 0; i < LOT; i++) {
                 if (i > 0 && i >= lot.count) continue;
                 uvec4 x[8];
-                [[unroll]] for (uint q = 0; q < QUADS; q++) x[q] = inputs[i].at[unit * QUADS + q];
+                [[unroll]] for (uint q = 0; q < QUADS; q++) x[q] = staged_quad(inputs[i] + unit * QUADS + q);
                 [[unroll]] for (uint m = 0; m < MATRICES; m++) {
                     float sum = sums[m * LOT + i];
                     if (FLOATS) [[unroll]] for (uint q = 0; q < 8; q++) sum = add_floats(sum, w[m][q], x[q]);

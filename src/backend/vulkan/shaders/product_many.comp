@@ -59,7 +59,7 @@ void main()
     const uint first_row = gl_WorkGroupID.x * ROWS, line = id % HEIGHT, member = id % LOT;
     const Row row = matrix_row(Matrices(a.matrices).at[line / ROWS], lot.index,
                                min(first_row + line % ROWS, matrix.rows - 1));
-    ConstantQuads x = input_of(item_of(lot, min(member, lot.count - 1)), matrix.units);
+    const uint x = input_of(item_of(lot, min(member, lot.count - 1)), matrix.units);
 
     [[unroll]] for (uint i = 0; i < DOWN; i++)
         [[unroll]] for (uint j = 0; j < ACROSS; j++) sums[i][j] = totals[i][j] = 0;
@@ -71,7 +71,7 @@ void main()
             load_weights(row, first + id / HEIGHT, w);
             [[unroll]] for (uint q = 0; q < QUADS; q++) weights[id / HEIGHT * QUADS + q][line] = w[q];
         }
-        for (uint q = id / LOT; q < count * QUADS; q += 256 / LOT) inputs[q][member] = x.at[first * QUADS + q];
+        for (uint q = id / LOT; q < count * QUADS; q += 256 / LOT) inputs[q][member] = staged_quad(x + first * QUADS + q);
         barrier();
         [[dont_unroll]] for (uint unit = 0; unit < count; unit++) {
             if (column < lot.count) multiply(unit, lane, column);

@@ -1,8 +1,8 @@
 // The dot products of QUERIES queries with 128 keys, one key to an invocation. The including shader
-// defines QUERIES, KEY_TYPE and `query_address`. Each product is summed in column order.
+// defines QUERIES, KEY_TYPE, PANEL and `query_address`. Each product is summed in column order.
 
 // Holds 128 columns of the queries, and is free again when `find_scores` returns.
-shared vec4 panel[QUERIES * 32];
+shared vec4 panel[PANEL];
 
 uint64_t query_address(uint query);
 

@@ -10,6 +10,8 @@ layout(constant_id = 0) const uint KEY_TYPE = 0;
 layout(constant_id = 1) const uint QUERIES = 16;
 ARGUMENTS(vk_select_arguments);
 
+const uint PANEL = QUERIES * 32;
+
 #include "scores.glsl"
 
 uint first_head;
