@@ -165,8 +165,10 @@ def counting(tmp_path):
 def test_a_copy_takes_few_steps(engine, counting):
     model, prompt = counting
     with engine(model, draft_min=9, draft_max=9) as drafting:
+        drafting.ask(prompt=prompt, max_tokens=0)  # However many slices the prompt takes.
+        before = drafting.statistics()["steps"]
         reply = drafting.ask(prompt=prompt)
-        steps = drafting.statistics()["steps"]
+        steps = drafting.statistics()["steps"] - before
     assert (reply.finish, reply.content) == ("end", "".join(f"{i}," for i in range(41)))
     assert (steps, reply.totals.accepted) == (6, 36)
 
