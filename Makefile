@@ -8,6 +8,7 @@ VENV ?= .venv
 configure = cmake -S . -B "$(BUILD)$(2)" --log-level=WARNING $(CMAKE_FLAGS) $(1) >&2
 compile = MAKEFLAGS=-s cmake --build "$(BUILD)$(2)" --parallel $(JOBS) $(1) >&2
 pytest = CRIA="$(BUILD)/cria" "$(VENV)/bin/python" -m pytest
+parallel = --numprocesses $(JOBS) --dist loadfile
 comma = ,
 
 .PHONY: all run test test-emulated test-sanitized test-real lint install deb clean
@@ -29,7 +30,7 @@ test:
 	$(call configure,-DCRIA_TESTS=ON)
 	$(call compile)
 	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
-	$(pytest) tests/e2e $(ARGS)
+	$(pytest) $(parallel) tests/e2e $(ARGS)
 
 test-emulated:
 	scripts/packages build test emulate
@@ -38,7 +39,7 @@ test-emulated:
 	$(call compile,--target cria emulated)
 	$(call configure,-DCRIA_TESTS=ON -DCMAKE_TOOLCHAIN_FILE="$(CURDIR)/tests/emulated/arm64/toolchain.cmake",/arm64)
 	$(call compile,--target emulated,/arm64)
-	$(pytest) tests/emulated $(ARGS)
+	$(pytest) --numprocesses $(JOBS) tests/emulated $(ARGS)
 
 # Unoptimized, and with the ordinary build's vector kernels, as both take long to compile.
 sanitized = -DCRIA_TESTS=ON -DCMAKE_BUILD_TYPE=None -DCRIA_KERNELS_FROM="$$(cd "$(BUILD)" && pwd)"
