@@ -106,12 +106,14 @@ void exchange_refuse(exchange *x, int status, const char *format, ...)
 
 static cria_status parse_body(exchange *x, cria_error *err)
 {
-    if (x->upload.failed) return cria_fail_memory(err);
-    cria_text text = {x->upload.data, x->upload.size};
-    if (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
-        text = (cria_text){text.data + 3, text.size - 3};
-    CRIA_TRY(cria_json_parse(&x->body, text, "the body", err));
+    cria_buffer text = {.failed = x->upload.failed};
+    cria_utf8_add_decoded(&text, (cria_text){x->upload.data, x->upload.size});
     cria_buffer_free(&x->upload);
+    const cria_status status =
+        text.failed ? cria_fail_memory(err)
+                    : cria_json_parse(&x->body, (cria_text){text.data, text.size}, "the body", err);
+    cria_buffer_free(&text);
+    CRIA_TRY(status);
     if (json_is_object(x->body)) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT, "the body must be a JSON object");
 }

@@ -111,42 +111,12 @@ static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)
     return status;
 }
 
-static uint32_t utf16_unit(const uint8_t *bytes, bool big_endian)
-{
-    return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
-}
-
-static void add_utf16(cria_buffer *out, const uint8_t *bytes, size_t size, bool big_endian)
-{
-    cria_buffer_add(out, "", 0);
-    for (size_t at = 0; at + 2 <= size; at += 2) {
-        uint32_t point = utf16_unit(bytes + at, big_endian);
-        const uint32_t next = at + 4 <= size ? utf16_unit(bytes + at + 2, big_endian) : 0;
-        if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        }
-        cria_utf8_add(out, point);
-    }
-    if (size % 2) cria_utf8_add(out, 0xfffd);
-}
-
-static bool starts_with(const cria_buffer *buffer, const char *mark)
-{
-    return buffer->size >= strlen(mark) && memcmp(buffer->data, mark, strlen(mark)) == 0;
-}
-
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err)
 {
     cria_buffer raw = {0};
     cria_status status = read_all(&raw, path, err);
     if (status == CRIA_OK) {
-        const bool big_endian = starts_with(&raw, "\xfe\xff");
-        if (big_endian || starts_with(&raw, "\xff\xfe"))
-            add_utf16(out, (const uint8_t *)raw.data + 2, raw.size - 2, big_endian);
-        else if (starts_with(&raw, "\xef\xbb\xbf"))
-            cria_buffer_add(out, raw.data + 3, raw.size - 3);
-        else cria_buffer_add(out, raw.data, raw.size);
+        cria_utf8_add_decoded(out, (cria_text){raw.data, raw.size});
         if (out->failed) status = cria_fail_memory(err);
     }
     cria_buffer_free(&raw);

@@ -22,7 +22,7 @@ cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, si
 /* Asks the system to start reading a range that will be needed soon. */
 void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size);
 
-/* Appends a whole text file or pipe, without its BOM; UTF-16 becomes UTF-8. Line ends are kept. */
+/* Appends a whole text file or pipe, decoded by cria_utf8_add_decoded. Line ends are kept. */
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err);
 
 /* Writes under a temporary name; `path` changes only when a commit succeeds. */

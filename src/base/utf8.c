@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 
 enum { REPLACEMENT = 0xfffd };
@@ -84,4 +86,50 @@ void cria_utf8_add_repaired(cria_buffer *out, const char *text, size_t size)
         text += used;
         size -= used;
     }
+}
+
+typedef struct wide_encoding {
+    size_t width;
+    bool big_endian;
+} wide_encoding;
+
+/* 0 past the end. */
+static uint32_t unit_at(cria_text text, size_t at, wide_encoding how)
+{
+    uint32_t unit = 0;
+    for (size_t i = 0; i < how.width && at + how.width <= text.size; i++)
+        unit = unit << 8 | (uint8_t)text.data[at + (how.big_endian ? i : how.width - 1 - i)];
+    return unit;
+}
+
+static void add_wide(cria_buffer *out, cria_text text, size_t at, wide_encoding how)
+{
+    cria_buffer_add(out, "", 0);
+    for (; at + how.width <= text.size; at += how.width) {
+        uint32_t point = unit_at(text, at, how);
+        const uint32_t next = unit_at(text, at + how.width, how);
+        if (point >> 10 == 0x36 && next >> 10 == 0x37) {
+            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
+            at += how.width;
+        }
+        cria_utf8_add(out, point);
+    }
+    if (at < text.size) cria_utf8_add(out, REPLACEMENT);
+}
+
+void cria_utf8_add_decoded(cria_buffer *out, cria_text saved)
+{
+    /* UTF-32's mark begins with UTF-16's. */
+    static const wide_encoding encodings[] = {{4, false}, {4, true}, {2, false}, {2, true}};
+    for (size_t i = 0; i < CRIA_COUNT(encodings); i++) {
+        const wide_encoding how = encodings[i];
+        const uint32_t first = unit_at(saved, 0, how), second = unit_at(saved, how.width, how);
+        const bool ascii =
+            first && second && (first | second) < 0x80 && saved.size % how.width == 0;
+        if (first != 0xfeff && !ascii) continue;
+        add_wide(out, saved, ascii ? 0 : how.width, how);
+        return;
+    }
+    const size_t mark = saved.size >= 3 && memcmp(saved.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    cria_buffer_add(out, mark ? saved.data + mark : saved.data, saved.size - mark);
 }

@@ -16,3 +16,7 @@ size_t cria_utf8_incomplete_tail(const char *text, size_t size);
 
 /* Appends `text` with U+FFFD for each invalid sequence, as Python and browsers replace them. */
 void cria_utf8_add_repaired(cria_buffer *out, const char *text, size_t size);
+
+/* Appends a saved text without its byte-order mark. UTF-16 and UTF-32 become UTF-8; they are known
+ * by that mark, or by beginning with two ASCII characters. Any other bytes are kept as they are. */
+void cria_utf8_add_decoded(cria_buffer *out, cria_text saved);

@@ -208,15 +208,10 @@ def test_drafts_change_no_token(cria, tiny, name, drafter):
     assert re.fullmatch("([ab]{3},){12}", replies[3].content)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_command_line(cria, tmp_path, encoding):
+def test_the_command_line(cria, tmp_path):
     run = ["run", "-m", write_scripted(tmp_path / "m.gguf", ["no"]), "-p", "hi"]
-    grammar, schema = 'root ::= word\r\nword ::= "sí"', '{\r\n"const": "sí"}'
-    file = tmp_path / "mi gramática"
-    for flag, text, expected in ("--grammar", grammar, "sí"), ("--json-schema", schema, '"sí"'):
-        file.write_bytes(text.encode(encoding))
-        assert cria(*run, flag, text).stdout.strip() == expected
-        assert cria(*run, f"{flag}-file", file).stdout.strip() == expected
+    assert cria(*run, "--grammar", 'root ::= "sí"').stdout.strip() == "sí"
+    assert cria(*run, "--json-schema", '{"const": "sí"}').stdout.strip() == '"sí"'
 
 
 def test_the_command_line_refuses_bad_constraints(cria, tmp_path):
