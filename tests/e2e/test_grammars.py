@@ -18,25 +18,28 @@ def texts(letters, longest):
 
 
 def expression(rng, depth, repeats):
-    """The same random expression as GBNF and as a pattern."""
+    """The same random expression as GBNF and as a pattern, and a bound on a finite one's length."""
     kind = rng.randrange(4) if depth else 0
     if kind == 0:
-        return rng.choice(
-            [('"a"', "a"), ('"ab"', "ab"), ("[bé]", "[bé]"), ('""', ""), ('"\\u00e9"', "é")]
-        )
-    (left, first), (right, second) = (expression(rng, depth - 1, repeats) for _ in range(2))
+        leaves = [('"a"', "a"), ('"ab"', "ab"), ("[bé]", "[bé]"), ('""', ""), ('"\\u00e9"', "é")]
+        gbnf, pattern = rng.choice(leaves)
+        return gbnf, pattern, 1 + (pattern == "ab")
+    left, first, m = expression(rng, depth - 1, repeats)
+    right, second, n = expression(rng, depth - 1, repeats)
     if kind == 1:
-        return f"{left} {right}", first + second
+        return f"{left} {right}", first + second, m + n
     if kind == 2:
-        return f"({left} | {right})", f"(?:{first}|{second})"
+        return f"({left} | {right})", f"(?:{first}|{second})", max(m, n)
     bounds = rng.choice(repeats)
-    return f"({left}){bounds} {right}", f"(?:{first}){bounds}{second}"
+    return f"({left}){bounds} {right}", f"(?:{first}){bounds}{second}", 2 * m + n
 
 
 def test_random_grammars_match_what_their_patterns_match(matcher):
     candidates, matches = texts("abé", 4), 0
     for seed in range(60):
-        gbnf, pattern = expression(random.Random(seed), 3, ["*", "+", "?", "{2}", "{1,3}", "{2,}"])
+        gbnf, pattern, _ = expression(
+            random.Random(seed), 3, ["*", "+", "?", "{2}", "{1,3}", "{2,}"]
+        )
         expected = [text for text in candidates if re.fullmatch(pattern, text)]
         assert matcher.accepted(candidates, grammar=f"root ::= {gbnf}") == expected, gbnf
         matches += len(expected)
@@ -46,8 +49,8 @@ def test_random_grammars_match_what_their_patterns_match(matcher):
 def test_a_mask_holds_exactly_the_tokens_that_lead_to_a_match(matcher):
     candidates, tried = texts("abé", 7), 0
     for seed in range(60):
-        gbnf, pattern = expression(random.Random(seed), 2, ["?", "{2}", "{0,2}"])
-        if re._parser.parse(pattern).getwidth()[1] > 7:
+        gbnf, pattern, longest = expression(random.Random(seed), 2, ["?", "{2}", "{0,2}"])
+        if longest > 7:
             continue
         language = {text.encode() for text in candidates if re.fullmatch(pattern, text)}
         beginnings = {text[:n] for text in language for n in range(len(text) + 1)}

@@ -171,12 +171,16 @@ def test_patterns_match_what_re_finds(matcher, pattern):
     assert matcher.accepted(list(texts), schema={"pattern": pattern}) == expected
 
 
+def read_moment(text):
+    return datetime.datetime.strptime(re.sub(r"\.\d+", "", text), "%Y-%m-%dT%H:%M:%S%z")
+
+
 @pytest.mark.parametrize(
     ("name", "parse", "example"),
     [
         ("date", datetime.date.fromisoformat, "2000-02-29"),
-        ("time", datetime.time.fromisoformat, "23:59:01.25+02:00"),
-        ("date-time", datetime.datetime.fromisoformat, "1999-12-31T00:00:00Z"),
+        ("time", lambda text: read_moment("2000-01-01T" + text), "23:59:01.25+02:00"),
+        ("date-time", read_moment, "1999-12-31T00:00:00Z"),
         ("uuid", uuid.UUID, "123e4567-e89b-12d3-a456-426614174000"),
         ("ipv4", ipaddress.IPv4Address, "192.0.2.255"),
         ("duration", re.compile(r"P(?=.)(\d+[YMWD])*(T(\d+[HMS])+)?").fullmatch, "P1Y2MT30M"),
