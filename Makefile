@@ -3,6 +3,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 VENV ?= .venv
+FUZZ_SECONDS ?= 600
 
 # Build output goes to stderr, so that `make run` leaves stdout to the model.
 configure = cmake -S . -B "$(BUILD)$(2)" --log-level=WARNING $(CMAKE_FLAGS) $(1) >&2
@@ -11,7 +12,7 @@ pytest = CRIA="$(BUILD)/cria" "$(VENV)/bin/python" -m pytest
 parallel = --numprocesses $(JOBS) --dist loadfile
 comma = ,
 
-.PHONY: all run test test-emulated test-sanitized test-real lint install deb clean
+.PHONY: all run test test-emulated test-sanitized test-real fuzz lint install deb clean
 .NOTPARALLEL:
 .SILENT:
 
@@ -59,6 +60,13 @@ test-real: all
 	scripts/packages test
 	scripts/venv "$(VENV)" test real
 	$(pytest) tests/real $(ARGS)
+
+fuzz: all
+	scripts/packages test fuzz
+	scripts/venv "$(VENV)" test
+	$(call configure,-DCRIA_FUZZ=ON -DCMAKE_C_COMPILER=clang,/fuzz)
+	$(call compile,--target fuzzers,/fuzz)
+	PYTHONPATH=tests "$(VENV)/bin/python" -m fuzz.run "$(BUILD)" $(FUZZ_SECONDS) $(ARGS)
 
 lint:
 	scripts/packages build test lint
