@@ -3,17 +3,17 @@
 
 #include "server/generation.h"
 
-static cria_status ask_for_probabilities(const generation *g, json_t *bodies)
+static void ask_for_probabilities(const generation *g, json_t *bodies)
 {
     for (size_t i = 0; i < json_array_size(bodies); i++)
         set_field(json_array_get(bodies, i), "top_logprobs", field(g->x->body, "n_probs"));
-    return CRIA_OK;
 }
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
     CRIA_TRY(add_prompts(g, bodies, "prompt", err));
-    return ask_for_probabilities(g, bodies);
+    ask_for_probabilities(g, bodies);
+    return CRIA_OK;
 }
 
 static cria_status translate_infill(generation *g, json_t *bodies, cria_error *err)
@@ -24,7 +24,8 @@ static cria_status translate_infill(generation *g, json_t *bodies, cria_error *e
     if (!json_is_string(texts.prefix) || !json_is_string(texts.suffix))
         return cria_fail(err, CRIA_BAD_INPUT, "`input_prefix` and `input_suffix` must be text");
     CRIA_TRY(add_infill(g, bodies, &texts, err));
-    return ask_for_probabilities(g, bodies);
+    ask_for_probabilities(g, bodies);
+    return CRIA_OK;
 }
 
 /* An editor wants at least a line, and beyond that only what comes in time. */
