@@ -8,6 +8,7 @@ static void move_block(cria_rank *r, cria_order order, cria_block block)
     if (!bytes) cria_job_fail("out of memory");
     if (order == CRIA_ORDER_EXPORT) {
         cria_member_block_export(&r->member, block, bytes);
+        if (r->member.backend->lost) cria_job_fail("the GPU was lost with the state; start again");
         cria_link_send(0, bytes, size);
     } else {
         cria_link_receive(0, bytes, size);

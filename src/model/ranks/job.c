@@ -25,7 +25,7 @@ typedef struct greeting {
 
 typedef struct invitation {
     bool dismisses;
-    int threads, max_tokens, max_context;
+    int threads, max_tokens, max_context, offload_context;
     cria_type key_type, value_type;
     bool drafts;
     char isa[NAME_SIZE], path[PATH_MAX], heads[PATH_MAX]; /* No heads means the model's own. */
@@ -180,6 +180,7 @@ static void invite(const cria_model *model, const cria_backend_options *options)
                        .threads = options->threads,
                        .max_tokens = options->max_tokens,
                        .max_context = options->max_context,
+                       .offload_context = options->offload.context,
                        .key_type = options->key_type->type,
                        .value_type = options->value_type->type};
     snprintf(card.isa, sizeof card.isa, "%s", options->isa ? options->isa : "");
@@ -276,6 +277,7 @@ static cria_status find_model(cria_model **model, cria_gguf **heads, cria_follow
     if (f->path.failed) return cria_fail_memory(err);
     f->options.max_tokens = card->max_tokens;
     f->options.max_context = card->max_context;
+    f->options.offload.context = card->offload_context;
     f->options.key_type = cria_type_find(card->key_type);
     f->options.value_type = cria_type_find(card->value_type);
     CRIA_TRY(cria_model_open(model, f->path.data, err));

@@ -63,8 +63,7 @@ static void block_export(cria_backend *backend, cria_block block, void *bytes)
     cria_pass_on(r);
     char *at = (char *)bytes + cria_member_block_export(&r->member, block, bytes);
     if (r->tail.backend) at += cria_member_block_export(&r->tail, block, at);
-    backend->lost = (r->member.backend && r->member.backend->lost) ||
-                    (r->tail.backend && r->tail.backend->lost);
+    backend->lost = r->member.backend->lost || (r->tail.backend && r->tail.backend->lost);
     for (int from = 1; from < cria_the_job.ranks; at += r->block_size[from++][kind])
         cria_link_receive(from, at, r->block_size[from][kind]);
 }

@@ -77,7 +77,7 @@ static void collect_logits(const cria_rank *r, const cria_batch *batch)
 {
     const cria_job *job = &cria_the_job;
     const cria_spread *logits = &r->shard.logits;
-    if (!logits->bounds || !cria_rows_needed(batch, CRIA_NEED_LOGITS)) return;
+    if (!logits->bounds || !batch->logits || !cria_rows_needed(batch, CRIA_NEED_LOGITS)) return;
     if (job->rank > 0) cria_link_send(0, r->exchange, bytes_of(logits, job->rank, batch));
     for (int rank = 0; job->rank == 0 && rank < job->ranks; rank++) {
         if (rank > 0) cria_link_receive(rank, r->exchange, bytes_of(logits, rank, batch));

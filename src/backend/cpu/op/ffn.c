@@ -1,6 +1,7 @@
 /* The gated FFN, dense or of experts. Each (token, choice) pair is a slot. Slots are sorted by
  * expert, so that an expert's weights are read once; a dense FFN is one expert that every token
  * chose. Either half can run alone, with the hidden rows in a value rather than in scratch. */
+#include <assert.h>
 #include <string.h>
 
 #include "backend/cpu/product.h"
@@ -47,8 +48,8 @@ static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch
 {
     const cria_weights *weights = step->weights;
     ffn job = {.cpu = cpu, .step = step, .routed = step->op->in[1] != 0};
-    job.first = weights[GATE].matrix ? GATE : DOWN;
-    job.last = weights[DOWN].matrix ? DOWN : UP;
+    job.first = step->op->kind == CRIA_OP_FFN_DOWN ? DOWN : GATE;
+    job.last = step->op->kind == CRIA_OP_FFN_UP ? UP : DOWN;
     job.choices = job.routed ? cria_width_of(cpu, step->op->in[1]) : 1;
     for (int m = job.first; m <= job.last; m++)
         job.tile_size = CRIA_MAX(job.tile_size, weights[m].tile_size);
@@ -157,6 +158,7 @@ static void hidden_task(void *context, int task, int thread)
     const int tile = task % weights[GATE].tiles, at = tile * cpu->k.tile;
     const int size = CRIA_MIN(cpu->k.tile, weights[GATE].matrix->rows - at);
     cria_scratch local = cria_local_scratch(cpu, thread);
+    assert(local.base);
     const room r = cut_room(&local, job->tile_size);
     for (int t = 0; t < lot.count; t++) r.rows[t] = r.pairs + (size_t)t * 2 * cpu->k.tile;
     for (int m = GATE; m <= UP; m++)
@@ -266,6 +268,7 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     const cria_weights *weights = step->weights;
     cria_scratch shared = cria_shared_scratch(cpu);
+    assert(shared.base);
     ffn job = cut(cpu, step, &shared, (size_t)cpu->n_rows);
     if (job.first == GATE) make_inputs(cpu, &job);
     sort_slots(&job);
