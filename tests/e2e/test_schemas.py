@@ -4,12 +4,13 @@ import datetime
 import ipaddress
 import itertools
 import json
+import os
 import random
 import re
 import uuid
 
 import pytest
-from constrained import babble
+from constrained import BABBLE, babble
 from jsonschema import Draft4Validator, Draft202012Validator
 from jsonschema.validators import validator_for
 from library import Failure
@@ -126,6 +127,59 @@ def test_no_schema_allows_anothers_examples_wrongly(matcher):
     for name, (schema, _) in CASES.items():
         for text in matcher.accepted(texts, schema=schema):
             assert is_valid(schema, text), (name, text)
+
+
+def random_schema(rng, depth):
+    def inner():
+        return random_schema(rng, depth - 1)
+
+    def some(items):
+        return rng.sample(items, rng.randint(1, 2))
+
+    names, values = ["a", "b", "ab"], [0, 1, 2.5, "", "a", "ab", None, True, [], {"a": 1}]
+    types = ["string", "integer", "number", "null", "boolean", "array", "object", "object"]
+    choices = [
+        lambda: {"type": rng.choice(types)},
+        lambda: {"type": sorted(set(some(types)))},
+        lambda: {"enum": some(values) + some(values)},
+        lambda: {"const": rng.choice(values)},
+        lambda: {rng.choice(["minimum", "exclusiveMaximum"]): rng.choice([0, 1, 2.5])},
+        lambda: {rng.choice(["min", "max"]) + rng.choice(["Length", "Items", "Properties"]): 1},
+        lambda: {"required": some(names)},
+    ]
+    nested = [
+        lambda: {"properties": {name: inner() for name in some(names)}},
+        lambda: record(**{name: inner() for name in some(names)}),
+        lambda: {"additionalProperties": rng.choice([False, inner()])},
+        lambda: {rng.choice(["items", "propertyNames"]): inner()},
+        lambda: {"prefixItems": [inner()]},
+        lambda: {rng.choice(["allOf", "anyOf", "oneOf", "oneOf"]): [inner(), inner()]},
+    ]
+    makers = some(choices + nested * 2 if depth else choices)
+    return {key: value for make in makers for key, value in make().items()}
+
+
+def test_a_random_schema_is_enforced_or_refused(babbler):
+    checked = 0
+    for number in range(int(os.environ.get("CRIA_TEST_SCHEMAS", "150"))):
+        schema = random_schema(random.Random(number), 2)
+        body = BABBLE | {"prompt": "go", "json_schema": schema, "max_tokens": 150}
+        try:
+            replies = babbler.ask_together(body | {"seed": seed} for seed in range(4))
+        except Failure as refusal:
+            assert re.search("cannot be enforced|no text can satisfy", str(refusal)), schema
+            continue
+        for reply in replies:
+            assert reply.finish == "length" or is_valid(schema, reply.content), (schema, reply)
+            checked += reply.finish == "end"
+    assert checked > 300
+
+
+def test_long_lists_of_values_and_properties(babbler):
+    words = {"enum": [f"word {i}" for i in range(20000)]}
+    wide = record("", **{f"key {i}": NULL for i in range(2000)})
+    for schema in words, wide:
+        assert is_valid(schema, babble(babbler, 1, json_schema=schema)[0].content)
 
 
 def test_numbers_are_held_to_their_bounds_exactly(matcher):

@@ -27,7 +27,7 @@ static int32_t *find_slot(const cria_run_table *table, const int32_t *run, size_
     for (size_t i = 0; i < size; i++) hash = (hash + (uint32_t)run[i]) * 0x9e3779b97f4a7c15;
     for (size_t at = hash >> 32;; at++) {
         int32_t *slot = &table->slots[at & (table->n_slots - 1)];
-        if (!*slot) return slot;
+        if (!table->ends || !*slot) return slot;
         size_t other_size;
         const int32_t *other = run_at(table, (size_t)*slot - 1, &other_size);
         if (other_size == size && (!size || memcmp(other, run, size * sizeof *run) == 0))
