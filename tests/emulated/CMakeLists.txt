@@ -26,7 +26,7 @@ else()
     endforeach()
     set(own_objects x86/every_feature.c $<TARGET_OBJECTS:simde_avxvnni> $<TARGET_OBJECTS:simde_avx512>)
     add_library(emulated_library INTERFACE)
-    target_link_libraries(emulated_library INTERFACE cria_static ${CMOCKA_LINK_LIBRARIES})
+    target_link_libraries(emulated_library INTERFACE cria_static ${CMOCKA_LDFLAGS})
 endif()
 
 add_custom_target(emulated)
