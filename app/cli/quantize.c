@@ -130,6 +130,11 @@ static void print_tensors(const cria_model_source *source)
     }
 }
 
+static void note_count(const char *what, int count)
+{
+    if (count) (void)fprintf(stderr, "%s: %d\n", what, count);
+}
+
 static void print_notes(const cria_quantize_job *job)
 {
     const bool guided = job->importance.gguf != NULL;
@@ -142,18 +147,10 @@ static void print_notes(const cria_quantize_job *job)
                     !tensor->importance.sums && strncmp(tensor->name, "blk.", 4) == 0 &&
                     (guided || coarse);
     }
-    if (fell_back)
-        (void)fprintf(stderr,
-                      "%d tensors have rows that do not fit their type's blocks, and get a "
-                      "larger type\n",
-                      fell_back);
-    if (unguided && guided)
-        (void)fprintf(stderr, "the importance matrix says nothing about %d tensors\n", unguided);
-    else if (unguided)
-        (void)fprintf(stderr,
-                      "%d tensors get about 3 bits a weight or fewer, which is far better with "
-                      "--imatrix\n",
-                      unguided);
+    note_count("matrices whose rows fit no block of their type, and get a larger one", fell_back);
+    note_count(guided ? "matrices that the importance matrix says nothing about"
+                      : "matrices of about 3 bits or fewer, which --imatrix would improve greatly",
+               unguided);
 }
 
 static void print_total(FILE *to, const cria_quantize_job *job)

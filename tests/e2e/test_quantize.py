@@ -171,17 +171,23 @@ def test_a_folder_gives_what_its_conversion_gives(cria, tiny, quantize, out, nam
 
 
 @pytest.mark.parametrize("recipe", ["Q3_K_S", "Q5_K_M"])
-def test_a_target_size_is_met_and_beats_the_recipe(tiny, quantize, model, out, recipe):
-    ids, errors = range(64), []
-    want = tiny.logits(model, ids)
-    quantize(model, recipe)
-    size = out.stat().st_size
-    errors.append(relative_rms(tiny.logits(out, ids), want))
-    file = quantize(model, "--target-size", f"{size / 1024}K")
-    errors.append(relative_rms(tiny.logits(out, ids), want))
+def test_a_target_size_is_met_with_less_weighted_error(quantize, model, original, out, recipe):
+    # The manual's table, for one layer. It describes trained models, so logits of random weights
+    # are no judge of it; bench/quantize_kld.py is.
+    sensitivity = {"attn_q": 0.4, "attn_k": 0.4, "attn_output": 0.4, "attn_v": 2}
+    sensitivity |= {"ffn_down_exps": 6, "output": 4}
+
+    def loss(file):
+        return sum(
+            sensitivity.get(name.split(".")[-2], 1) * relative_error(file.tensors[name], values)
+            for name, values in original.tensors.items()
+        )
+
+    fixed, size = quantize(model, recipe), out.stat().st_size
+    chosen = quantize(model, "--target-size", f"{size / 1024}K")
     assert 0.98 * size < out.stat().st_size <= size
-    assert errors[1] < errors[0]
-    assert file.types["blk.0.ffn_gate_inp.weight"] == "f32"
+    assert loss(chosen) < loss(fixed)
+    assert chosen.types["blk.0.ffn_gate_inp.weight"] == "f32"
 
 
 def test_the_ends_of_a_target_size(cria, model, original):
