@@ -191,16 +191,16 @@ uint64_t cria_gguf_tensor_cost(const cria_gguf_writer *writer, const char *name,
     return entry_size(name, (uint64_t)rank) + CRIA_ROUND_UP(size, writer->alignment);
 }
 
-uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer)
+uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer, uint64_t more)
 {
-    if (writer->status != CRIA_OK) return 0;
+    if (writer->status != CRIA_OK) return more;
     uint64_t header = 4 + 4 + 8 + 8, data = 0;
     for (size_t i = 0; i < writer->n_keys; i++) header += writer->keys[i].bytes.size;
     for (size_t i = 0; i < writer->n_tensors; i++) {
         header += entry_size(writer->tensors[i].name, writer->tensors[i].rank);
         data += CRIA_ROUND_UP(writer->tensors[i].size, writer->alignment);
     }
-    return CRIA_ROUND_UP(header, writer->alignment) + data;
+    return CRIA_ROUND_UP(header + more, writer->alignment) + data;
 }
 
 /* Pads something of `size` bytes that has just been written. */

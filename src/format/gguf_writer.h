@@ -20,9 +20,9 @@ void cria_gguf_put_array(cria_gguf_writer *writer, const char *name, cria_gguf_k
 void cria_gguf_put_tensor(cria_gguf_writer *writer, const char *name, const cria_type_info *type,
                           int rank, const int64_t *shape);
 
-/* The size of the file as declared so far; and what one more tensor of `size` bytes would add to
- * it, apart from the padding after the header, which is less than the alignment. */
-uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer);
+/* The size of the file as declared so far, with further tensors whose costs add up to `more`; and
+ * the cost of a tensor of `size` bytes. */
+uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer, uint64_t more);
 uint64_t cria_gguf_tensor_cost(const cria_gguf_writer *writer, const char *name, int rank,
                                uint64_t size);
 

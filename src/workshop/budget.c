@@ -38,20 +38,15 @@ enum {
 
 typedef struct option {
     const cria_type_info *type; /* NULL if the rows do not fit it. */
-    uint64_t size;
+    int64_t size;
     double loss;
 } option;
 
 typedef struct menu {
     option options[TYPES + 1]; /* The last is to leave the tensor as it is. */
-    const option *smallest, *chosen, *upgrade;
+    const option *chosen, *upgrade, *before;
     double gain; /* Loss that the upgrade removes, per byte. */
 } menu;
-
-typedef struct pick {
-    const menu *menu;
-    const option *option;
-} pick;
 
 typedef struct sample {
     const cria_workbench *bench;
@@ -123,6 +118,7 @@ static void measure_option(void *context, int index, int thread)
     o->loss = energy > 0 ? (error / energy + weighted_error / weighted_energy) / 2 : 0;
 }
 
+/* Lists the options, and chooses the smallest. */
 static void fill_menu(menu *m, const cria_source_tensor *tensor, const cria_gguf_writer *writer)
 {
     for (int i = TYPES; i >= 0; i--) {
@@ -131,9 +127,9 @@ static void fill_menu(menu *m, const cria_source_tensor *tensor, const cria_gguf
                                                       : tensor->type;
         if (i < TYPES && (tensor->pinned || tensor->shape[0] % type->block != 0)) continue;
         const size_t bytes = cria_type_size(type, (size_t)cria_source_count(tensor));
-        m->options[i] =
-            (option){type, cria_gguf_tensor_cost(writer, tensor->name, tensor->rank, bytes)};
-        if (!m->smallest || m->options[i].size < m->smallest->size) m->smallest = &m->options[i];
+        m->options[i] = (option){
+            type, (int64_t)cria_gguf_tensor_cost(writer, tensor->name, tensor->rank, bytes)};
+        if (!m->chosen || m->options[i].size < m->chosen->size) m->chosen = &m->options[i];
     }
 }
 
@@ -160,7 +156,7 @@ static cria_status measure(const cria_model_source *source, const cria_model_tra
 
 /* The option within `spare` more bytes that removes most loss per byte. One of the same size that
  * loses less is free. */
-static void find_upgrade(menu *m, uint64_t spare)
+static void find_upgrade(menu *m, int64_t spare)
 {
     m->upgrade = NULL;
     m->gain = 0;
@@ -173,65 +169,91 @@ static void find_upgrade(menu *m, uint64_t spare)
     }
 }
 
-/* Spends `spare` bytes from the smallest options on, the first of them on `forced` if there is one.
- * Returns the loss that is left. `missed` gets the dearest upgrade whose turn came too late. */
-static double spend(menu *menus, size_t count, uint64_t spare, const pick *forced, pick *missed)
+/* Takes upgrades while any fits, the best first. Returns the bytes that are left. */
+static int64_t spend(menu *menus, size_t count, int64_t spare)
 {
-    for (menu *m = menus; m < menus + count; m++) {
-        m->chosen = forced && forced->menu == m ? forced->option : m->smallest;
-        spare -= m->chosen->size - m->smallest->size;
-    }
     for (menu *m = menus; m < menus + count; m++) find_upgrade(m, spare);
-    for (uint64_t dearest = 0;;) {
+    for (;;) {
         menu *best = menus;
         for (menu *m = menus; m < menus + count; m++)
             if (m->gain > best->gain) best = m;
-        if (!best->upgrade) break;
-        const uint64_t price = best->upgrade->size - best->chosen->size;
+        if (!best->upgrade) return spare;
+        const int64_t price = best->upgrade->size - best->chosen->size;
         if (price <= spare) {
             spare -= price;
             best->chosen = best->upgrade;
-        } else if (missed && price > dearest) {
-            dearest = price;
-            *missed = (pick){best, best->upgrade};
         }
         find_upgrade(best, spare);
     }
-    double loss = 0;
-    for (const menu *m = menus; m < menus + count; m++) loss += m->chosen->loss;
-    return loss;
 }
 
-/* A large tensor's upgrade can just fail to fit, and leave its bytes to far worse uses. Taking it
- * first, at the others' cost, may then be better. */
-static void allocate(menu *menus, size_t count, uint64_t spare)
+/* Pays a debt with the cheapest downgrades of the menus other than `exempt`. Returns the bytes that
+ * are left, which are negative if it cannot be paid. */
+static int64_t save(menu *menus, size_t count, int64_t spare, const menu *exempt)
 {
-    pick missed = {0};
-    const double loss = spend(menus, count, spare, NULL, &missed);
-    if (missed.menu && spend(menus, count, spare, &missed, NULL) >= loss)
-        spend(menus, count, spare, NULL, NULL);
+    while (spare < 0) {
+        menu *victim = NULL;
+        const option *downgrade = NULL;
+        double least = INFINITY;
+        for (menu *m = menus; m < menus + count; m++)
+            for (const option *o = m->options; m != exempt && o <= m->options + TYPES; o++) {
+                if (!o->type || o->size >= m->chosen->size) continue;
+                const int64_t paid = CRIA_MIN(m->chosen->size - o->size, -spare);
+                const double cost = (o->loss - m->chosen->loss) / (double)paid;
+                if (cost >= least) continue;
+                least = cost;
+                victim = m;
+                downgrade = o;
+            }
+        if (!victim) break;
+        spare += victim->chosen->size - downgrade->size;
+        victim->chosen = downgrade;
+    }
+    return spare;
+}
+
+/* An upgrade can just fail to fit, and leave its bytes to far worse uses. So each tensor's next one
+ * is then tried at the others' cost, and kept if the whole loses less. */
+static void allocate(menu *menus, size_t count, int64_t spare)
+{
+    spare = spend(menus, count, spare);
+    for (menu *lucky = menus; lucky < menus + count; lucky++) {
+        find_upgrade(lucky, INT64_MAX);
+        if (!lucky->upgrade) continue;
+        for (menu *m = menus; m < menus + count; m++) m->before = m->chosen;
+        lucky->chosen = lucky->upgrade;
+        int64_t left =
+            save(menus, count, spare - (lucky->chosen->size - lucky->before->size), lucky);
+        if (left >= 0) left = spend(menus, count, left);
+
+        double change = 0;
+        for (menu *m = menus; m < menus + count; m++) change += m->chosen->loss - m->before->loss;
+        if (left >= 0 && change < 0) spare = left;
+        else
+            for (menu *m = menus; m < menus + count; m++) m->chosen = m->before;
+    }
 }
 
 static cria_status choose(cria_model_source *source, const cria_model_traits *model,
                           const cria_gguf_writer *writer, uint64_t size, menu *menus, sample *s,
                           cria_error *err)
 {
-    /* A tensor of one byte costs more than the padding after the header can. */
-    uint64_t least = cria_gguf_writer_size(writer) + cria_gguf_tensor_cost(writer, "", 1, 1);
+    uint64_t costs = 0;
     bool stuck = false;
     for (size_t i = 0; i < source->n_tensors; i++) {
         const cria_source_tensor *tensor = &source->tensors[i];
         fill_menu(&menus[i], tensor, writer);
-        least += menus[i].smallest->size;
+        costs += (uint64_t)menus[i].chosen->size;
         stuck |= tensor->pinned && tensor->target == tensor->type && tensor->type->block > 1;
     }
+    const uint64_t least = cria_gguf_writer_size(writer, costs);
     if (least > size)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "this model needs at least %.2f MiB; raise --target-size%s",
                          ceil((double)least * 100 / (1 << 20)) / 100,
                          stuck ? ", or add --allow-requantize" : "");
     CRIA_TRY(measure(source, model, menus, s, err));
-    allocate(menus, source->n_tensors, size - least);
+    allocate(menus, source->n_tensors, (int64_t)(size - least));
     for (size_t i = 0; i < source->n_tensors; i++)
         source->tensors[i].target = menus[i].chosen->type;
     return CRIA_OK;

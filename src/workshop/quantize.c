@@ -201,7 +201,7 @@ cria_status cria_quantize_plan(cria_quantize_job *out, const cria_quantize_reque
     CRIA_TRY(cria_pool_open(&out->bench.pool, out->bench.threads, err));
     CRIA_TRY(choose_types(out, request, err));
     declare_tensors(out, request->recipe);
-    out->size = cria_gguf_writer_size(out->writer);
+    out->size = cria_gguf_writer_size(out->writer, 0);
     return CRIA_OK;
 }
 

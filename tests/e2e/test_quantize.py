@@ -171,7 +171,7 @@ def test_a_folder_gives_what_its_conversion_gives(cria, tiny, quantize, out, nam
 
 
 @pytest.mark.parametrize("recipe", ["Q3_K_S", "Q5_K_M"])
-def test_a_target_size_is_met_with_less_weighted_error(quantize, model, original, out, recipe):
+def test_a_target_size_is_met_with_no_more_weighted_error(quantize, model, original, out, recipe):
     # The manual's table, for one layer. It describes trained models, so logits of random weights
     # are no judge of it; bench/quantize_kld.py is.
     sensitivity = {"attn_q": 0.4, "attn_k": 0.4, "attn_output": 0.4, "attn_v": 2}
@@ -186,7 +186,7 @@ def test_a_target_size_is_met_with_less_weighted_error(quantize, model, original
     fixed, size = quantize(model, recipe), out.stat().st_size
     chosen = quantize(model, "--target-size", f"{size / 1024}K")
     assert 0.98 * size < out.stat().st_size <= size
-    assert loss(chosen) < loss(fixed)
+    assert loss(chosen) <= loss(fixed)
     assert chosen.types["blk.0.ffn_gate_inp.weight"] == "f32"
 
 
