@@ -76,19 +76,19 @@ void cria_link_abort(void)
 }
 
 /* MPI's own waits spin for ever, which would cost an idle server a core on each host. Ours spin for
- * about as long as a gather can take, then nap for a small part of the wait so far. */
-static void be_patient(double began, double longest_nap)
+ * longer than a peer is usually kept off its core, then nap for a share of the wait so far. */
+static void be_patient(double began, double share)
 {
-    static const double SPIN = 10e-3;
+    static const double SPIN = 10e-3, LONGEST_NAP = 5e-3;
     const double waited = cria_clock() - began;
-    if (waited > SPIN) cria_sleep(CRIA_MIN(waited / 64, longest_nap));
+    if (waited > SPIN) cria_sleep(CRIA_MIN(waited * share, LONGEST_NAP));
 }
 
-/* Bytes move only while both ends call MPI, so these naps stay short. */
+/* Bytes move only while both ends call MPI, so these naps are far shorter. */
 static void finish(void)
 {
     const double began = cria_clock();
-    for (int done = 0;; be_patient(began, 20e-6)) {
+    for (int done = 0;; be_patient(began, 1.0 / 4096)) {
         mpi.Testall(mpi.n_requests, mpi.requests, &done, MPI_STATUSES_IGNORE);
         if (done) break;
     }
@@ -117,7 +117,7 @@ size_t cria_link_await(int from)
     const double began = cria_clock();
     MPI_Status status;
     int count;
-    for (int arrived = 0;; be_patient(began, 5e-3)) {
+    for (int arrived = 0;; be_patient(began, 1.0 / 256)) {
         mpi.Iprobe(from, 0, mpi.world, &arrived, &status);
         if (arrived) break;
     }
