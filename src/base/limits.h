@@ -23,6 +23,7 @@ enum {
     CRIA_MAX_CONTEXT = 1 << 26,
     CRIA_MAX_BATCH = 1 << 16, /* Tokens in one forward pass. */
     CRIA_MAX_THREADS = 1024,
+    CRIA_MAX_RANKS = 64,
     CRIA_MAX_TEMPLATE_BYTES = 4 << 20,
     CRIA_MAX_TEMPLATE_DEPTH = 256,
     CRIA_MAX_TEMPLATE_STEPS = 100 * 1000 * 1000,

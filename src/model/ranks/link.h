@@ -4,11 +4,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/limits.h"
 
-enum {
-    CRIA_MAX_RANKS = 64,
-    CRIA_LINK_PIECE = 1 << 30, /* MPI counts in ints, so a longer message goes in pieces. */
-};
+enum { CRIA_LINK_PIECE = 1 << 30 }; /* MPI counts in ints, so a longer message goes in pieces. */
 
 cria_status cria_link_open(int *rank, int *ranks, cria_error *err);
 void cria_link_close(void); /* Waits for every rank to do the same. */
