@@ -44,8 +44,9 @@ static void add_flags(bench_list *words, const contest *c, int side, const cli_a
                       const bench_list *models)
 {
     static const char *const ours[] = {"-m", "-hf", "-o", "--vs", "--plot", "--profile", NULL};
-    static const char *const shared[] = {"-p", "-n",  "-pg",  "-d",   "-r",          "-t",
-                                         "-b", "-ub", "-ctk", "-ctv", "--no-warmup", NULL};
+    static const char *const shared[] = {"-p",   "-n",     "-pg",         "-d",   "-r",
+                                         "-t",   "-b",     "-ub",         "-ctk", "-ctv",
+                                         "-ngl", "-ncmoe", "--no-warmup", NULL};
     for (const cli_flag *flag = args->flags; flag < args->flags + args->n_flags; flag++) {
         const cria_text name = cli_spelling(flag);
         if (is_one_of(name, ours)) continue;

@@ -201,7 +201,8 @@ cria_status inspect_memory(json_t **out, const cria_model *model, cria_backend_o
                            uint64_t available, cria_error *err)
 {
     cria_context context;
-    options.in_place = true;
+    options.in_place = options.alone = true;
+    options.offload.devices = "none";
     CRIA_TRY(cria_context_open(&context, model, &options, INT64_MAX, err));
     const cria_backend *backend = context.backend;
     const int tokens = context.options.max_context;

@@ -25,7 +25,7 @@ cria_status cria_corpus_read(cria_corpus *out, const cria_model *model, const ch
     if (status != CRIA_OK) return status;
 
     const size_t size = (size_t)how->chunk_size, first = size * (size_t)how->skipped;
-    if (tokens.count < first + size)
+    if (!tokens.ids || tokens.count < first + size)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "%s has %zu tokens, and needs %zu to fill a chunk%s; use a longer text, "
                          "or lower -c",
