@@ -1,5 +1,7 @@
 #include "model/devices.h"
 
+#include <string.h>
+
 #include "base/file.h"
 #include "model/composite.h"
 #include "model/offload.h"
@@ -68,8 +70,15 @@ static cria_status open_on_gpus(cria_backend **out, machine *m, const cria_plan 
     cria_status status = cria_offload_ops(part_of, plan, &m->gpus, &m->options, &why);
     if (status == CRIA_BAD_INPUT) return cria_fail(err, status, "%s", why.message);
     if (status == CRIA_OK) status = open_parts(out, m, plan, part_of, &why);
+    const cria_offload *how = &m->options.offload;
+    if (status == CRIA_OK && !how->devices && !how->has_layers &&
+        strcmp((*out)->device, "CPU") != 0)
+        cria_error_set(
+            &m->notice,
+            "running on %s; if replies look wrong, run `cria selftest`, or use -dev none",
+            (*out)->device);
     if (status == CRIA_OK) return CRIA_OK;
-    if (m->options.offload.devices) return cria_fail(err, status, "%s", why.message);
+    if (how->devices) return cria_fail(err, status, "%s", why.message);
     cria_error_set(&m->notice, "running on the CPU alone: %s", why.message);
     return CRIA_OK;
 }

@@ -17,7 +17,8 @@ const uint PANEL = 32 * (STRIP + 1);
 #include "scores.glsl"
 
 shared float weights[VK_SEGMENT][QUERIES + 1];
-shared vec2 slices[QUERIES][8], totals[QUERIES], factors[QUERIES];
+shared float tops[QUERIES][8], subtotals[QUERIES][8];
+shared vec2 totals[QUERIES], factors[QUERIES];
 shared uvec2 ranges[QUERIES];
 
 uint first_token, tokens, first_head, heads, part;
@@ -27,7 +28,8 @@ uint head_of(uint query) { return first_head + query % heads; }
 
 uint64_t query_address(uint query)
 {
-    return address_of(a.queries, token_of(query)) + 4 * head_of(query) * (a.queries.width / a.heads);
+    return address_of(a.queries, token_of(query)) +
+           4 * head_of(query) * (a.queries.width / a.heads);
 }
 
 // The stored row with this number or rank, or a negative number if the bundle sees none.
@@ -45,11 +47,11 @@ void weigh(uint number)
     float top = -INFINITY;
     if (q < QUERIES) {
         for (uint i = slice; i < VK_SEGMENT; i += 8) top = max(top, weights[i][q]);
-        slices[q][slice].x = top;
+        tops[q][slice] = top;
     }
     barrier();
     if (q < QUERIES) {
-        for (uint i = 0; i < 8; i++) top = max(top, slices[q][i].x);
+        for (uint i = 0; i < 8; i++) top = max(top, tops[q][i]);
         precise float sum = 0;
         for (uint i = slice; i < VK_SEGMENT; i += 8) {
             const bool masked = floatBitsToUint(weights[i][q]) == floatBitsToUint(-INFINITY);
@@ -58,12 +60,12 @@ void weigh(uint number)
             weights[i][q] = masked ? -1 : weight;
             sum += weight;
         }
-        slices[q][slice].y = sum;
+        subtotals[q][slice] = sum;
     }
     barrier();
     if (q >= tokens * heads || slice != 0) return;
     precise float sum = 0;
-    for (uint i = 0; i < 8; i++) sum += slices[q][i].y;
+    for (uint i = 0; i < 8; i++) sum += subtotals[q][i];
     if (a.pieces != 0) {
         Floats piece = piece_of(token_of(q), head_of(q), number - a.first);
         piece.at[0] = top;
@@ -81,22 +83,25 @@ void add_values(uint s, uvec2 seen, uint start, uint number, uint column)
     const uint id = gl_LocalInvocationIndex, size = a.y.width / a.heads;
     const uint own_column = column + id % 32 * 4, own_query = id / 32 * OWN;
     precise vec4 sums[OWN];
-    [[unroll]] for (uint q = 0; q < OWN; q++) sums[q] = vec4(0);
+    UNROLLED (uint q = 0; q < OWN; q++) sums[q] = vec4(0);
     const uint begin = max(seen.x, start) - start, end = min(seen.y - start, VK_SEGMENT);
     for (uint strip = begin / STRIP * STRIP; strip < end; strip += STRIP) {
         const int row = find_row(s, seen, start + strip + id % STRIP);
         const uint unit = column / VK_UNIT + id / STRIP;
         if (row >= 0 && unit * VK_UNIT < size) {
             vec4 v[8];
-            decode(VALUE_TYPE, state_row(Sources(a.sources).at[s].values, a.rows, first_token, part, row), unit, v);
-            [[unroll]] for (uint i = 0; i < 8; i++) panel[(id / STRIP * 8 + i) * (STRIP + 1) + id % STRIP] = v[i];
+            decode(VALUE_TYPE,
+                   state_row(Sources(a.sources).at[s].values, a.rows, first_token, part, row), unit,
+                   v);
+            UNROLLED (uint i = 0; i < 8; i++)
+                panel[(id / STRIP * 8 + i) * (STRIP + 1) + id % STRIP] = v[i];
         }
         barrier();
         // A masked row adds nothing, even if it holds a NaN.
         const uint rows = own_column < size ? min(end - strip, STRIP) : 0;
         for (uint i = 0; i < rows; i++) {
             const vec4 v = panel[id % 32 * (STRIP + 1) + i];
-            [[unroll]] for (uint q = 0; q < OWN; q++) {
+            UNROLLED (uint q = 0; q < OWN; q++) {
                 const float weight = weights[strip + i][own_query + q];
                 if (!(weight < 0)) sums[q] = fma(vec4(weight), v, sums[q]);
             }
@@ -104,10 +109,10 @@ void add_values(uint s, uvec2 seen, uint start, uint number, uint column)
         barrier();
     }
 
-    [[unroll]] for (uint q = 0; q < OWN; q++) {
+    UNROLLED (uint q = 0; q < OWN; q++) {
         const uint query = own_query + q, token = token_of(query), head = head_of(query);
         const uint columns = query < tokens * heads ? min(size - min(own_column, size), 4) : 0;
-        [[dont_unroll]] for (uint i = 0; i < columns; i++) {
+        ROLLED (uint i = 0; i < columns; i++) {
             if (a.pieces != 0) {
                 piece_of(token, head, number - a.first).at[2 + own_column + i] = sums[q][i];
             } else {
@@ -128,19 +133,21 @@ void attend(uint s, uvec2 seen, uint start, uint number)
     if (row >= 0) key = state_row(keys, a.rows, first_token, part, row);
     float scores[QUERIES];
     find_scores(key, row >= 0, keys.width, scores);
-    [[unroll]] for (uint q = 0; q < QUERIES; q++) {
+    UNROLLED (uint q = 0; q < QUERIES; q++) {
         precise float logit = scores[q] * a.scale;
         const bool sees = row >= 0 && start + id >= ranges[q].x && start + id < ranges[q].y;
         weights[id][q] = sees ? logit : -INFINITY;
     }
     barrier();
     weigh(number);
-    for (uint column = 0; column < a.y.width / a.heads; column += 128) add_values(s, seen, start, number, column);
+    for (uint column = 0; column < a.y.width / a.heads; column += 128)
+        add_values(s, seen, start, number, column);
 }
 
 void take_bundle()
 {
-    const uint id = gl_LocalInvocationIndex, last = first_token + tokens - 1, wave = a.first / a.count;
+    const uint id = gl_LocalInvocationIndex, last = first_token + tokens - 1,
+               wave = a.first / a.count;
     const bool keeps_mass = a.pieces == 0 && id < tokens * heads;
     const uint mass = token_of(id) * a.heads + head_of(id);
     if (keeps_mass) totals[id] = wave == 0 ? first_mass(head_of(id)) : masses_of(wave - 1).at[mass];
@@ -148,11 +155,13 @@ void take_bundle()
     const uvec2 near = uvec2(visible(0, first_token).x, visible(0, last).y);
     const uvec2 far = uvec2(visible(1, first_token).x, visible(1, last).y);
     const uint begin = a.first + gl_WorkGroupID.z;
-    const uint end = min(begin + (a.pieces != 0 ? 1 : a.count), count_segments(near) + count_segments(far));
+    const uint end =
+        min(begin + (a.pieces != 0 ? 1 : a.count), count_segments(near) + count_segments(far));
     for (uint number = begin; number < end; number++) {
         const uint s = uint(number >= count_segments(near));
         const uvec2 seen = s == 0 ? near : far;
-        attend(s, seen, (seen.x / VK_SEGMENT + number - s * count_segments(near)) * VK_SEGMENT, number);
+        attend(s, seen, (seen.x / VK_SEGMENT + number - s * count_segments(near)) * VK_SEGMENT,
+               number);
     }
     if (keeps_mass) masses_of(wave).at[mass] = totals[id];
     barrier();
@@ -161,14 +170,16 @@ void take_bundle()
 void main()
 {
     prepare_type(KEY_TYPE == IQ4_NL ? KEY_TYPE : VALUE_TYPE);
-    const uint bundles = ceil_div(a.group, a.bundle_heads), within = gl_WorkGroupID.x % bundles * a.bundle_heads;
+    const uint bundles = ceil_div(a.group, a.bundle_heads),
+               within = gl_WorkGroupID.x % bundles * a.bundle_heads;
     part = gl_WorkGroupID.x / bundles;
     first_head = part * a.group + within;
     heads = min(a.bundle_heads, a.group - within);
 
     // Tokens of different sequences take turns.
     const uint end = min((gl_WorkGroupID.y + 1) * a.bundle_tokens, a.n_rows);
-    for (first_token = gl_WorkGroupID.y * a.bundle_tokens; first_token < end; first_token += tokens) {
+    for (first_token = gl_WorkGroupID.y * a.bundle_tokens; first_token < end;
+         first_token += tokens) {
         tokens = min(Rows(a.rows).at[first_token].run, end - first_token);
         take_bundle();
     }

@@ -15,13 +15,17 @@ uvec2 visible(uint s, uint token)
     const uint position = Rows(a.rows).at[token].position, window = sources.at[s].window;
     if (sources.at[s].present == 0) return uvec2(0);
     const uint end = (position + 1) / sources.at[s].keys.stride;
-    if (sources.at[s].selection.address != 0) return uvec2(0, min(sources.at[s].selection.width, end));
+    if (sources.at[s].selection.address != 0)
+        return uvec2(0, min(sources.at[s].selection.width, end));
     return uvec2(window != 0 ? end - min(window, end) : 0, end);
 }
 
 uint count_segments(uvec2 rows) { return ceil_div(rows.y, VK_SEGMENT) - rows.x / VK_SEGMENT; }
 
-vec2 first_mass(uint head) { return a.sinks != 0 ? vec2(Vector(a.sinks).at[head], 1) : vec2(-INFINITY, 0); }
+vec2 first_mass(uint head)
+{
+    return a.sinks != 0 ? vec2(Vector(a.sinks).at[head], 1) : vec2(-INFINITY, 0);
+}
 
 // Adds `part` to `total`, and returns the factors of their outputs. A sum of 0 is an empty part.
 vec2 fold_masses(inout vec2 total, vec2 part)

@@ -6,12 +6,18 @@
 
 #include "records.h"
 
-#define ARGUMENTS(type) layout(push_constant) uniform Arguments { type a; }
-#define ARRAY(name, type, align) \
+#define UNROLLED [[unroll]] for
+#define ROLLED [[dont_unroll]] for
+
+#define ARGUMENTS(type)                                                                            \
+    layout(push_constant) uniform Arguments { type a; }
+#define ARRAY(name, type, align)                                                                   \
     layout(buffer_reference, std430, buffer_reference_align = align) buffer name { type at[]; }
-#define CONSTANT_ARRAY(name, type, align) \
-    layout(buffer_reference, std430, buffer_reference_align = align) \
-    restrict readonly buffer name { type at[]; }
+#define CONSTANT_ARRAY(name, type, align)                                                          \
+    layout(buffer_reference, std430, buffer_reference_align = align) restrict readonly buffer name \
+    {                                                                                              \
+        type at[];                                                                                 \
+    }
 
 ARRAY(Floats, float, 4);
 ARRAY(Words, uint, 4);
@@ -43,7 +49,7 @@ Words words_of(vk_value value, uint row) { return Words(address_of(value, row));
 void load_unit(vk_value value, uint row, uint piece, uint size, uint column, out vec4 x[8])
 {
     Vector from = Vector(address_of(value, row) + 4 * (piece * size + column));
-    [[unroll]] for (uint i = 0; i < VK_UNIT; i++) {
+    UNROLLED (uint i = 0; i < VK_UNIT; i++) {
         const float loaded = from.at[min(i, size - column - 1)];
         x[i / 4][i % 4] = column + i < size ? loaded : 0;
     }

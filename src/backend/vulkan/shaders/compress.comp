@@ -11,7 +11,8 @@ ARGUMENTS(vk_compress_arguments);
 float stored(vk_rows state, uint position, uint column)
 {
     const Row row = state_row(state, a.rows, gl_WorkGroupID.y, 0, position);
-    return uintBitsToFloat(body32(block_of(format_of(F32), row, column / VK_UNIT), 4 * (column % VK_UNIT)));
+    return uintBitsToFloat(
+        body32(block_of(format_of(F32), row, column / VK_UNIT), 4 * (column % VK_UNIT)));
 }
 
 void main()
@@ -26,8 +27,10 @@ void main()
         const uint column = channel + (end - position <= a.ratio ? a.overlap * a.y.width : 0);
         float logit = 0;
         if (a.bias != 0)
-            logit = stored(a.scores, position, column) + Vector(a.bias).at[position % a.ratio * a.scores.width + column];
-        const float higher = max(top, logit), shrink = exponential(top - higher), weight = exponential(logit - higher);
+            logit = stored(a.scores, position, column) +
+                    Vector(a.bias).at[position % a.ratio * a.scores.width + column];
+        const float higher = max(top, logit), shrink = exponential(top - higher),
+                    weight = exponential(logit - higher);
         sum = sum * shrink + weight;
         y = y * shrink + weight * stored(a.values, position, column);
         top = higher;

@@ -18,7 +18,8 @@ float earlier(vk_span span, uint history, uint t)
 void save(vk_span span, uint history, uint64_t block, uint count)
 {
     for (uint i = 0; block != 0 && i < history; i++)
-        Floats(block + a.state).at[i * a.y.width + gl_GlobalInvocationID.x] = earlier(span, history, count + i);
+        Floats(block + a.state).at[i * a.y.width + gl_GlobalInvocationID.x] =
+            earlier(span, history, count + i);
 }
 
 void main()
@@ -30,7 +31,8 @@ void main()
     for (uint t = first; t < min(first + a.chunk, span.count); t++) {
         float sum = 0;
         for (uint j = 0; j < a.taps; j++)
-            sum += Vector(a.weight).at[j * a.y.width + channel] * earlier(span, history, t + j * a.dilation);
+            sum += Vector(a.weight).at[j * a.y.width + channel] *
+                   earlier(span, history, t + j * a.dilation);
         floats_of(a.y, row_of(span, t)).at[channel] = apply(a.function, sum);
     }
     if (first > 0) return;

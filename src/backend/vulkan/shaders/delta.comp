@@ -42,13 +42,17 @@ float decay_at(uint row, uint i)
 void prepare_run(vk_span span, uint first, uint count)
 {
     const uint id = gl_LocalInvocationIndex, start = head % a.key_heads * a.key_size;
-    for (uint task = id; task < count * 4 * QUADS; task += COLUMNS * SLICES) {
-        const uint t = task / (4 * QUADS), i = task % (4 * QUADS), row = row_of(span, first + t);
-        const uint held = min(i, a.key_size - 1);
-        const vec2 pair = vec2(input_at(QUERY, row, start + held), input_at(KEY, row, start + held));
-        queries[t][i / 4][i % 4] = i == held ? pair.x : 0;
-        keys[t][i / 4][i % 4] = i == held ? pair.y : 0;
-        decays[t][i / 4][i % 4] = decay_at(row, held);
+    for (uint task = id; task < count * QUADS; task += COLUMNS * SLICES) {
+        const uint t = task / QUADS, quad = task % QUADS, row = row_of(span, first + t);
+        vec4 query = vec4(0), key = vec4(0), decay = vec4(0);
+        for (uint i = 4 * quad; i < min(4 * quad + 4, a.key_size); i++) {
+            query[i % 4] = input_at(QUERY, row, start + i);
+            key[i % 4] = input_at(KEY, row, start + i);
+            decay[i % 4] = decay_at(row, i);
+        }
+        queries[t][quad] = query;
+        keys[t][quad] = key;
+        decays[t][quad] = decay;
     }
     for (uint t = slice; t < count; t += SLICES)
         values[t][lane] = input_at(VALUE, row_of(span, first + t), head * a.value_size + column);
@@ -66,18 +70,18 @@ void prepare_run(vk_span span, uint first, uint count)
 void advance(uint t)
 {
     precise vec4 sums = vec4(0);
-    [[unroll]] for (uint i = 0; i < OWN; i++) {
+    UNROLLED (uint i = 0; i < OWN; i++) {
         state[i] *= decays[t][slice * OWN + i];
         sums = fma(state[i], keys[t][slice * OWN + i], sums);
     }
     predictions[t % 2][slice][lane] = dot(sums, vec4(1));
     barrier();
     float prediction = 0;
-    [[unroll]] for (uint s = 0; s < SLICES; s++) prediction += predictions[t % 2][s][lane];
+    UNROLLED (uint s = 0; s < SLICES; s++) prediction += predictions[t % 2][s][lane];
     const vec3 f = factors[t];
     const float error = (values[t][lane] - prediction * f.y) * f.z * f.y;
     sums = vec4(0);
-    [[unroll]] for (uint i = 0; i < OWN; i++) {
+    UNROLLED (uint i = 0; i < OWN; i++) {
         state[i] = fma(keys[t][slice * OWN + i], vec4(error), state[i]);
         sums = fma(state[i], queries[t][slice * OWN + i], sums);
     }
@@ -88,7 +92,7 @@ void finish_run(vk_span span, uint first, uint count)
 {
     for (uint t = slice; t < count; t += SLICES) {
         float y = 0;
-        [[unroll]] for (uint s = 0; s < SLICES; s++) y += outputs[t][s][lane];
+        UNROLLED (uint s = 0; s < SLICES; s++) y += outputs[t][s][lane];
         floats_of(a.y, row_of(span, first + t)).at[head * a.value_size + column] = y;
     }
 }
@@ -102,24 +106,24 @@ void main()
     const bool spare = column != gl_WorkGroupID.x * COLUMNS + lane;
     const vk_span span = Spans(a.spans).at[gl_WorkGroupID.z];
     const uint offset = a.state + 16 * ((head * QUADS + slice * OWN) * a.value_size + column);
-    [[unroll]] for (uint i = 0; i < OWN; i++)
+    UNROLLED (uint i = 0; i < OWN; i++)
         state[i] = uintBitsToFloat(Quads(span.before + offset).at[i * a.value_size]);
 
     // Up to the snapshot, then to the end.
     uint first = 0;
-    [[dont_unroll]] for (uint leg = span.snapshot != 0 ? 0 : 1; leg < 2; leg++) {
+    ROLLED (uint leg = span.snapshot != 0 ? 0 : 1; leg < 2; leg++) {
         const uint end = leg == 0 ? span.snapshot_at : span.count;
         while (first < end) {
             const uint count = min(RUN, end - first);
             prepare_run(span, first, count);
-            [[dont_unroll]] for (uint t = 0; t < count; t++) advance(t);
+            ROLLED (uint t = 0; t < count; t++) advance(t);
             barrier();
             if (!spare) finish_run(span, first, count);
             first += count;
         }
         const uint64_t block = leg == 0 ? span.snapshot : span.after;
         if (!spare && block != 0)
-            [[unroll]] for (uint i = 0; i < OWN; i++)
+            UNROLLED (uint i = 0; i < OWN; i++)
                 Quads(block + offset).at[i * a.value_size] = floatBitsToUint(state[i]);
     }
 }

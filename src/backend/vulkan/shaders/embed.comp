@@ -20,6 +20,7 @@ void main()
     for (uint i = 0; i < min(VK_UNIT, a.width - unit * VK_UNIT); i++) {
         const uint word = TYPE == I32 ? body32(block_of(Format(1, 8, 0), stored, unit), 4 * i)
                                       : floatBitsToUint(x[i / 4][i % 4] * a.scale);
-        words_of(a.y, row).at[piece * a.width + unit * VK_UNIT + i] = id < a.table.rows ? word : ~0u;
+        words_of(a.y, row).at[piece * a.width + unit * VK_UNIT + i] =
+            id < a.table.rows ? word : ~0u;
     }
 }

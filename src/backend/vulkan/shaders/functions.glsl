@@ -36,7 +36,7 @@ float apply(uint function, float x)
         // log(1 + e) is 2 atanh(e / (2 + e)), which unlike log() stays accurate near 0.
         const float e = exponential(-abs(x)), s = e / (2 + e);
         float sum = 1.0 / 15;
-        [[unroll]] for (int n = 13; n >= 1; n -= 2) sum = sum * (s * s) + 1.0 / n;
+        UNROLLED (int n = 13; n >= 1; n -= 2) sum = sum * (s * s) + 1.0 / n;
         y = 2 * s * sum + at_least(x, 0);
     } else if (function == RELU) y = at_least(x, 0);
     else if (function == EXP) y = exponential(x);

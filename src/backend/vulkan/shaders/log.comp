@@ -11,7 +11,7 @@ void main()
     const uint64_t log = Rows(a.rows).at[row].log;
     if (log == 0) return;
     uint at = a.offset + i;
-    [[unroll]] for (uint which = 0; which < 6; which++) {
+    UNROLLED (uint which = 0; which < 6; which++) {
         const vk_value value = a.inputs.of[which];
         if (i < value.width && value.stride != 0) {
             if (a.restores != 0) words_of(value, row).at[i] = Words(log).at[at];

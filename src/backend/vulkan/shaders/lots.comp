@@ -15,13 +15,14 @@ uint expert_of(uint item) { return words_of(a.ids, item / a.ids.width).at[item %
 void main()
 {
     Words lots = Words(a.lots);
-    EACH(e, 0, a.experts) counts[e] = 0;
+    EACH (e, 0, a.experts) counts[e] = 0;
     if (gl_LocalInvocationIndex == 0) used = 0;
     barrier();
-    EACH(item, 0, a.items) atomicAdd(counts[expert_of(item)], 1);
+    EACH (item, 0, a.items) atomicAdd(counts[expert_of(item)], 1);
     barrier();
-    EACH(e, 0, a.experts) {
-        const uint count = counts[e], needed = ceil_div(count, a.size), first = atomicAdd(used, needed);
+    EACH (e, 0, a.experts) {
+        const uint count = counts[e], needed = ceil_div(count, a.size),
+                   first = atomicAdd(used, needed);
         for (uint i = 0; i < needed; i++) {
             lots.at[2 * (first + i)] = e;
             lots.at[2 * (first + i) + 1] = min(count - i * a.size, a.size);
@@ -29,6 +30,6 @@ void main()
         counts[e] = first * a.size;
     }
     barrier();
-    EACH(lot, used, a.capacity) lots.at[2 * lot + 1] = 0;
-    EACH(item, 0, a.items) Words(a.members).at[atomicAdd(counts[expert_of(item)], 1)] = item;
+    EACH (lot, used, a.capacity) lots.at[2 * lot + 1] = 0;
+    EACH (item, 0, a.items) Words(a.members).at[atomicAdd(counts[expert_of(item)], 1)] = item;
 }

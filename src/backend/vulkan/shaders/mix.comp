@@ -13,7 +13,8 @@ void main()
     float sum = 0;
     for (uint i = 0; i < a.inputs; i++) {
         const uint factor = a.transposed != 0 ? i * a.outputs + j : j * a.inputs + i;
-        sum += floats_of(a.factors, row).at[factor] * floats_of(a.x, row).at[i * width + at % width];
+        sum +=
+            floats_of(a.factors, row).at[factor] * floats_of(a.x, row).at[i * width + at % width];
     }
     floats_of(a.y, row).at[at] = sum;
 }

@@ -24,7 +24,8 @@ void main()
         uint64_t hash = words_of(a.x, row).at[0] * Longs(a.multiplier).at[0];
         for (uint back = 1, h = 0; back < a.order; back++) {
             const uint entry = earlier(span, t, back);
-            hash ^= uint64_t(int(entry != 0 ? entry - 1 : a.boundary)) * Longs(a.multiplier).at[back];
+            hash ^=
+                uint64_t(int(entry != 0 ? entry - 1 : a.boundary)) * Longs(a.multiplier).at[back];
             for (; h < back * a.heads; h++)
                 words_of(a.y, row).at[h] = uint(Longs(a.offset).at[h] + hash % Longs(a.size).at[h]);
         }

@@ -12,7 +12,8 @@ const uint RMS = 0, L2 = 1, LAYER = 2;
 
 void main()
 {
-    const uint row = gl_WorkGroupID.y, step = gl_WorkGroupSize.x, start = gl_WorkGroupID.x * a.group;
+    const uint row = gl_WorkGroupID.y, step = gl_WorkGroupSize.x,
+               start = gl_WorkGroupID.x * a.group;
     const uint first = start + gl_LocalInvocationIndex, end = start + a.group;
     Floats x = floats_of(a.x, row);
 

@@ -11,7 +11,7 @@
 #include "types.glsl"
 
 layout(constant_id = 0) const uint TYPE = 0;
-layout(constant_id = 1) const uint HALVES = 0;  // 1 if each half of a unit has its own scale.
+layout(constant_id = 1) const uint HALVES = 0; // 1 if each half of a unit has its own scale.
 layout(constant_id = 2) const uint OFFSETS = 0;
 layout(constant_id = 3) const uint MATRICES = 1; // 2 for gate and up together.
 layout(constant_id = 4) const uint LOT = 1;      // The most items that a workgroup takes.
@@ -27,8 +27,8 @@ uint units_together() { return min(format_of(TYPE).units, 2); }
 uint run_length(uint units) { return ceil_div(units, RUNS * units_together()) * units_together(); }
 
 #ifdef INTEGER_DOT
-spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
-int signed_dot(uint a, uint b, spirv_literal int format);
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [ 6018, 6019 ],
+                  id = 4450) int signed_dot(uint a, uint b, spirv_literal int format);
 int dot4(uint a, uint b) { return signed_dot(a, b, 0); }
 #else
 int dot4(uint a, uint b)
@@ -40,7 +40,7 @@ int dot4(uint a, uint b)
 
 int dot16(int sum, uvec4 a, uvec4 b)
 {
-    [[unroll]] for (uint i = 0; i < 4; i++) sum += dot4(a[i], b[i]);
+    UNROLLED (uint i = 0; i < 4; i++) sum += dot4(a[i], b[i]);
     return sum;
 }
 
@@ -50,7 +50,7 @@ void load_weights(Row row, uint unit, out uvec4 w[8])
     if (FLOATS) {
         vec4 x[8];
         decode_floats(TYPE, row, unit, x);
-        [[unroll]] for (uint i = 0; i < 8; i++) w[i] = floatBitsToUint(x[i]);
+        UNROLLED (uint i = 0; i < 8; i++) w[i] = floatBitsToUint(x[i]);
     } else {
         const Unit unpacked = unpack(TYPE, row, unit);
         w[0] = unpacked.low;
@@ -62,7 +62,7 @@ void load_weights(Row row, uint unit, out uvec4 w[8])
 float add_floats(float before, uvec4 w, uvec4 x)
 {
     precise float sum = before;
-    [[unroll]] for (uint i = 0; i < 4; i++) sum = fma(uintBitsToFloat(w[i]), uintBitsToFloat(x[i]), sum);
+    UNROLLED (uint i = 0; i < 4; i++) sum = fma(uintBitsToFloat(w[i]), uintBitsToFloat(x[i]), sum);
     return sum;
 }
 
@@ -84,7 +84,9 @@ float add_unit(float before, uvec4 w_low, uvec4 w_high, vec4 wf, uvec4 x_low, uv
 }
 
 // The items that this workgroup multiplies by matrix `index` of the stack.
-struct Lot { uint index, count, first; };
+struct Lot {
+    uint index, count, first;
+};
 
 Lot find_lot(vk_matrix m)
 {
@@ -124,8 +126,9 @@ void finish(Lot lot, uint member, uint row, vec2 sums)
     Floats y = floats_of(a.y, item / a.per_token);
     float result = scale_and_bias(m, lot.index, row, sums.x);
     if (MATRICES == 2 || a.follows_up != 0) {
-        const float up = MATRICES == 2 ? scale_and_bias(Matrices(a.matrices).at[1], lot.index, row, sums.y)
-                                       : y.at[at];
+        const float up = MATRICES == 2
+                             ? scale_and_bias(Matrices(a.matrices).at[1], lot.index, row, sums.y)
+                             : y.at[at];
         result = gated(a.gating, result, up);
     }
     y.at[at] = result;

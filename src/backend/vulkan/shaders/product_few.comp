@@ -17,41 +17,46 @@ void main()
     prepare_type(TYPE);
 
     Row rows[MATRICES];
-    [[unroll]] for (uint m = 0; m < MATRICES; m++) {
+    UNROLLED (uint m = 0; m < MATRICES; m++) {
         rows[m] = matrix_row(Matrices(a.matrices).at[m], lot.index, gl_WorkGroupID.x * VK_TILE);
         rows[m].lane = lane;
     }
     uint inputs[LOT];
     float sums[MATRICES * LOT];
-    [[unroll]] for (uint i = 0; i < LOT; i++) inputs[i] = input_of(item_of(lot, min(i, lot.count - 1)), matrix.units);
-    [[unroll]] for (uint i = 0; i < MATRICES * LOT; i++) sums[i] = 0;
+    UNROLLED (uint i = 0; i < LOT; i++)
+        inputs[i] = input_of(item_of(lot, min(i, lot.count - 1)), matrix.units);
+    UNROLLED (uint i = 0; i < MATRICES * LOT; i++) sums[i] = 0;
 
     const uint together = LOT == 1 ? units_together() : 1, length = run_length(matrix.units);
     const uint end = min((run + 1) * length, matrix.units) / together;
     for (uint group = run * length / together; group < end; group++)
-        [[unroll]] for (uint u = 0; u < together; u++) {
+        UNROLLED (uint u = 0; u < together; u++) {
             const uint unit = group * together + u;
             uvec4 w[MATRICES][8];
-            [[unroll]] for (uint m = 0; m < MATRICES; m++) load_weights(rows[m], unit, w[m]);
-            [[unroll]] for (uint i = 0; i < LOT; i++) {
+            UNROLLED (uint m = 0; m < MATRICES; m++) load_weights(rows[m], unit, w[m]);
+            UNROLLED (uint i = 0; i < LOT; i++) {
                 if (i > 0 && i >= lot.count) continue;
                 uvec4 x[8];
-                [[unroll]] for (uint q = 0; q < QUADS; q++) x[q] = staged_quad(inputs[i] + unit * QUADS + q);
-                [[unroll]] for (uint m = 0; m < MATRICES; m++) {
+                UNROLLED (uint q = 0; q < QUADS; q++)
+                    x[q] = staged_quad(inputs[i] + unit * QUADS + q);
+                UNROLLED (uint m = 0; m < MATRICES; m++) {
                     float sum = sums[m * LOT + i];
-                    if (FLOATS) [[unroll]] for (uint q = 0; q < 8; q++) sum = add_floats(sum, w[m][q], x[q]);
-                    else sum = add_unit(sum, w[m][0], w[m][1], uintBitsToFloat(w[m][2]), x[0], x[1], uintBitsToFloat(x[2]));
+                    if (FLOATS)
+                        UNROLLED (uint q = 0; q < 8; q++) sum = add_floats(sum, w[m][q], x[q]);
+                    else
+                        sum = add_unit(sum, w[m][0], w[m][1], uintBitsToFloat(w[m][2]), x[0], x[1],
+                                       uintBitsToFloat(x[2]));
                     sums[m * LOT + i] = sum;
                 }
             }
         }
 
-    [[unroll]] for (uint i = 0; i < MATRICES * LOT; i++) runs[i][run][lane] = sums[i];
+    UNROLLED (uint i = 0; i < MATRICES * LOT; i++) runs[i][run][lane] = sums[i];
     barrier();
     const uint member = run;
     if (member >= lot.count || row >= matrix.rows) return;
     precise vec2 total = vec2(0);
     for (uint r = 0; r < RUNS; r++)
-        [[unroll]] for (uint m = 0; m < MATRICES; m++) total[m] += runs[m * LOT + member][r][lane];
+        UNROLLED (uint m = 0; m < MATRICES; m++) total[m] += runs[m * LOT + member][r][lane];
     finish(lot, member, row, total);
 }

@@ -19,32 +19,42 @@ void multiply(uint unit, uint lane, uint column)
     if (FLOATS) {
         for (uint q = 0; q < 8; q++) {
             uvec4 x[ACROSS];
-            [[unroll]] for (uint j = 0; j < ACROSS; j++) x[j] = inputs[q][16 * j + column];
-            [[unroll]] for (uint i = 0; i < DOWN; i++) {
+            UNROLLED (uint j = 0; j < ACROSS; j++) x[j] = inputs[q][16 * j + column];
+            UNROLLED (uint i = 0; i < DOWN; i++) {
                 const uvec4 w = weights[q][16 * i + lane];
-                [[unroll]] for (uint j = 0; j < ACROSS; j++) sums[i][j] = add_floats(sums[i][j], w, x[j]);
+                UNROLLED (uint j = 0; j < ACROSS; j++) sums[i][j] = add_floats(sums[i][j], w, x[j]);
             }
         }
         return;
     }
     uvec4 x[ACROSS][3], w[3];
-    [[unroll]] for (uint j = 0; j < ACROSS; j++)
-        [[unroll]] for (uint q = 0; q < 3; q++) x[j][q] = inputs[3 * unit + q][16 * j + column];
-    [[unroll]] for (uint i = 0; i < DOWN; i++) {
-        [[unroll]] for (uint q = 0; q < 3; q++) w[q] = weights[3 * unit + q][16 * i + lane];
-        [[unroll]] for (uint j = 0; j < ACROSS; j++)
-            sums[i][j] = add_unit(sums[i][j], w[0], w[1], uintBitsToFloat(w[2]), x[j][0], x[j][1], uintBitsToFloat(x[j][2]));
+    UNROLLED (uint j = 0; j < ACROSS; j++)
+        UNROLLED (uint q = 0; q < 3; q++) x[j][q] = inputs[3 * unit + q][16 * j + column];
+    UNROLLED (uint i = 0; i < DOWN; i++) {
+        UNROLLED (uint q = 0; q < 3; q++) w[q] = weights[3 * unit + q][16 * i + lane];
+        UNROLLED (uint j = 0; j < ACROSS; j++)
+            sums[i][j] = add_unit(sums[i][j], w[0], w[1], uintBitsToFloat(w[2]), x[j][0], x[j][1],
+                                  uintBitsToFloat(x[j][2]));
     }
 }
 
 void end_run()
 {
-    [[unroll]] for (uint i = 0; i < DOWN; i++)
-        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
+    UNROLLED (uint i = 0; i < DOWN; i++)
+        UNROLLED (uint j = 0; j < ACROSS; j++) {
             precise float total = totals[i][j] + sums[i][j];
             totals[i][j] = total;
             sums[i][j] = 0;
         }
+}
+
+// Indexing by variables would move the totals out of registers.
+float total_at(uint down, uint across)
+{
+    float total = 0;
+    UNROLLED (uint i = 0; i < DOWN * ACROSS; i++)
+        total = i == down * ACROSS + across ? totals[i / ACROSS][i % ACROSS] : total;
+    return total;
 }
 
 void main()
@@ -61,19 +71,20 @@ void main()
                                min(first_row + line % ROWS, matrix.rows - 1));
     const uint x = input_of(item_of(lot, min(member, lot.count - 1)), matrix.units);
 
-    [[unroll]] for (uint i = 0; i < DOWN; i++)
-        [[unroll]] for (uint j = 0; j < ACROSS; j++) sums[i][j] = totals[i][j] = 0;
+    UNROLLED (uint i = 0; i < DOWN; i++)
+        UNROLLED (uint j = 0; j < ACROSS; j++) sums[i][j] = totals[i][j] = 0;
     const uint length = run_length(matrix.units);
     for (uint first = 0, left = length; first < matrix.units; first += STEP) {
         const uint count = min(STEP, matrix.units - first);
         if (id / HEIGHT < count) {
             uvec4 w[8];
             load_weights(row, first + id / HEIGHT, w);
-            [[unroll]] for (uint q = 0; q < QUADS; q++) weights[id / HEIGHT * QUADS + q][line] = w[q];
+            UNROLLED (uint q = 0; q < QUADS; q++) weights[id / HEIGHT * QUADS + q][line] = w[q];
         }
-        for (uint q = id / LOT; q < count * QUADS; q += 256 / LOT) inputs[q][member] = staged_quad(x + first * QUADS + q);
+        for (uint q = id / LOT; q < count * QUADS; q += 256 / LOT)
+            inputs[q][member] = staged_quad(x + first * QUADS + q);
         barrier();
-        [[dont_unroll]] for (uint unit = 0; unit < count; unit++) {
+        ROLLED (uint unit = 0; unit < count; unit++) {
             if (column < lot.count) multiply(unit, lane, column);
             if (--left > 0 && first + unit + 1 < matrix.units) continue;
             end_run();
@@ -82,17 +93,10 @@ void main()
         barrier();
     }
 
-    // The results pass through shared memory, so that `finish` is compiled only once.
-    [[dont_unroll]] for (uint j = 0; j < ACROSS; j++) {
-        [[unroll]] for (uint i = 0; i < DOWN; i++) {
-            float total = totals[i][0];
-            [[unroll]] for (uint k = 1; k < ACROSS; k++) total = j == k ? totals[i][k] : total;
-            weights[column / 4][16 * i + lane][column % 4] = floatBitsToUint(total);
+    ROLLED (uint j = 0; j < ACROSS && 16 * j + column < lot.count; j++)
+        ROLLED (uint i = 0; i < DOWN / MATRICES; i++) {
+            const vec2 pair = vec2(total_at(i, j), total_at(i + DOWN / 2, j));
+            const uint own_row = first_row + 16 * i + lane;
+            if (own_row < matrix.rows) finish(lot, 16 * j + column, own_row, pair);
         }
-        if (16 * j + column >= lot.count) break;
-        [[dont_unroll]] for (uint r = lane; r < ROWS && first_row + r < matrix.rows; r += 16) {
-            const uint up = weights[column / 4][r + HEIGHT - ROWS][column % 4];
-            finish(lot, 16 * j + column, first_row + r, uintBitsToFloat(uvec2(weights[column / 4][r][column % 4], up)));
-        }
-    }
 }

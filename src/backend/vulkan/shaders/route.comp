@@ -17,7 +17,7 @@ float biased(uint e) { return a.bias != 0 ? scores[e] + Vector(a.bias).at[e] : s
 
 void find_scores(uint row, uint experts)
 {
-    EACH(e, experts) {
+    EACH (e, experts) {
         float x = floats_of(a.x, row).at[e];
         if (a.function == SIGMOIDS) x = apply(SIGMOID, x);
         if (a.function == SQRT_SOFTPLUS) x = sqrt(apply(SOFTPLUS, x));
@@ -31,13 +31,13 @@ void find_scores(uint row, uint experts)
         for (uint e = 0; e < experts; e++) sum += exponential(scores[e] - top);
     }
     barrier();
-    EACH(e, experts) scores[e] = exponential(scores[e] - top) / sum;
+    EACH (e, experts) scores[e] = exponential(scores[e] - top) / sum;
     barrier();
 }
 
 void rank_groups(uint size)
 {
-    EACH(g, a.groups) {
+    EACH (g, a.groups) {
         float best = -INFINITY, second = -INFINITY;
         for (uint e = g * size; e < (g + 1) * size; e++) {
             const float x = biased(e);
@@ -53,14 +53,15 @@ void choose(uint experts)
 {
     const uint size = experts / a.groups;
     if (a.groups > 1) rank_groups(size);
-    EACH(e, experts) {
+    EACH (e, experts) {
         uint place = 0;
         for (uint g = 0, own = e / size; a.groups > 1 && g < a.groups; g++)
-            place += uint(group_ranks[g] > group_ranks[own] || group_ranks[g] == group_ranks[own] && g < own);
+            place += uint(group_ranks[g] > group_ranks[own] ||
+                          group_ranks[g] == group_ranks[own] && g < own);
         ranks[e] = rank_of(place < a.groups_used ? biased(e) : -INFINITY);
     }
     barrier();
-    EACH(e, experts) {
+    EACH (e, experts) {
         const uint own = ranks[e];
         uint place = 0;
         for (uint other = 0; other < experts; other++)
@@ -81,10 +82,11 @@ void main()
     const uint row = gl_WorkGroupID.x, experts = a.x.width, count = a.ids.width;
     find_scores(row, experts);
     if (a.dictated.address == 0) choose(experts);
-    else EACH(c, count) chosen[c] = words_of(a.dictated, row).at[c];
+    else
+        EACH (c, count) chosen[c] = words_of(a.dictated, row).at[c];
     barrier();
 
-    EACH(c, count) {
+    EACH (c, count) {
         float top = -INFINITY, sum = 0;
         for (uint i = 0; i < count; i++) top = max(top, scores[min(chosen[i], experts - 1)]);
         for (uint i = 0; i < count; i++) sum += picked(i, top);

@@ -10,27 +10,29 @@ void find_scores(Row key, bool wanted, uint width, out float scores[QUERIES])
 {
     const uint id = gl_LocalInvocationIndex;
     precise float sums[QUERIES];
-    [[unroll]] for (uint q = 0; q < QUERIES; q++) sums[q] = 0;
+    UNROLLED (uint q = 0; q < QUERIES; q++) sums[q] = 0;
     for (uint first = 0; first < width; first += 128) {
         const uint column = first + id % 32 * 4;
-        [[dont_unroll]] for (uint q = id / 32; q < QUERIES && column < ceil_div(width, VK_UNIT) * VK_UNIT; q += 4) {
+        ROLLED (uint q = id / 32; q < QUERIES && column < ceil_div(width, VK_UNIT) * VK_UNIT;
+                q += 4) {
             Vector query = Vector(query_address(q));
             vec4 x;
-            [[unroll]] for (uint i = 0; i < 4; i++) x[i] = query.at[min(column + i, width - 1)];
-            panel[q * 32 + id % 32] = mix(vec4(0), x, lessThan(column + uvec4(0, 1, 2, 3), uvec4(width)));
+            UNROLLED (uint i = 0; i < 4; i++) x[i] = query.at[min(column + i, width - 1)];
+            panel[q * 32 + id % 32] =
+                mix(vec4(0), x, lessThan(column + uvec4(0, 1, 2, 3), uvec4(width)));
         }
         barrier();
         const uint units = wanted ? ceil_div(min(width - first, 128), VK_UNIT) : 0;
-        [[dont_unroll]] for (uint unit = 0; unit < units; unit++) {
+        ROLLED (uint unit = 0; unit < units; unit++) {
             vec4 k[8];
             decode(KEY_TYPE, key, first / VK_UNIT + unit, k);
-            [[unroll]] for (uint i = 0; i < 8; i++)
-                [[unroll]] for (uint q = 0; q < QUERIES; q++) {
+            UNROLLED (uint i = 0; i < 8; i++)
+                UNROLLED (uint q = 0; q < QUERIES; q++) {
                     const vec4 x = panel[q * 32 + unit * 8 + i];
-                    [[unroll]] for (uint j = 0; j < 4; j++) sums[q] = fma(x[j], k[i][j], sums[q]);
+                    UNROLLED (uint j = 0; j < 4; j++) sums[q] = fma(x[j], k[i][j], sums[q]);
                 }
         }
         barrier();
     }
-    [[unroll]] for (uint q = 0; q < QUERIES; q++) scores[q] = sums[q];
+    UNROLLED (uint q = 0; q < QUERIES; q++) scores[q] = sums[q];
 }

@@ -41,7 +41,8 @@ void list_best(ConstantWords ranks, uint seen, Words y, uint spread)
     uint ties = a.count;
     const uint threshold = find_threshold(ranks, seen, ties);
     uvec2 own = uvec2(0), before = uvec2(0);
-    for (uint i = begin; i < end; i++) own += uvec2(ranks.at[i] > threshold, ranks.at[i] == threshold);
+    for (uint i = begin; i < end; i++)
+        own += uvec2(ranks.at[i] > threshold, ranks.at[i] == threshold);
     found[id] = own;
     barrier();
     for (uint i = 0; begin < end && i < id; i++) before += found[i];
@@ -61,7 +62,8 @@ void main()
     Words y = words_of(a.y, token);
     if (seen > a.count) list_best(ConstantWords(a.scores + 4 * token * a.line), seen, y, spread);
     for (uint i = gl_LocalInvocationIndex; i < a.y.width; i += 256) {
-        if (i >= listed) y.at[i] = a.expand != 0 && open + i - listed <= position ? open + i - listed : ~0u;
+        if (i >= listed)
+            y.at[i] = a.expand != 0 && open + i - listed <= position ? open + i - listed : ~0u;
         else if (seen <= a.count) y.at[i] = i;
     }
 }

@@ -18,12 +18,14 @@ uint first_head;
 
 uint64_t query_address(uint query)
 {
-    return address_of(a.queries, gl_WorkGroupID.x) + 4 * min(first_head + query, a.heads - 1) * a.keys.width;
+    return address_of(a.queries, gl_WorkGroupID.x) +
+           4 * min(first_head + query, a.heads - 1) * a.keys.width;
 }
 
 void main()
 {
-    const uint token = gl_WorkGroupID.x, first = gl_WorkGroupID.y * 128, row = first + gl_LocalInvocationIndex;
+    const uint token = gl_WorkGroupID.x, first = gl_WorkGroupID.y * 128,
+               row = first + gl_LocalInvocationIndex;
     const uint seen = (Rows(a.rows).at[token].position + 1) / a.keys.stride;
     if (seen <= a.count || first >= seen) return;
     prepare_type(KEY_TYPE);
@@ -33,7 +35,7 @@ void main()
     for (first_head = 0; first_head < a.heads; first_head += QUERIES) {
         float scores[QUERIES];
         find_scores(key, row < seen, a.keys.width, scores);
-        [[unroll]] for (uint q = 0; q < QUERIES; q++) {
+        UNROLLED (uint q = 0; q < QUERIES; q++) {
             const uint head = min(first_head + q, a.heads - 1);
             const float weight = a.weights.address != 0 ? floats_of(a.weights, token).at[head] : 1;
             if (first_head + q < a.heads) sum += weight * at_least(scores[q], 0);

@@ -19,12 +19,13 @@ void main()
     load_unit(a.x, item / a.pieces, item % a.pieces, a.columns, at % a.units * VK_UNIT, x);
     Quads staged = Quads(a.staged + uint64_t(at) * (SPAN == 0 ? 128 : 48));
     if (SPAN == 0) {
-        if (own < total) [[unroll]] for (uint i = 0; i < 8; i++) staged.at[i] = floatBitsToUint(x[i]);
+        if (own < total)
+            UNROLLED (uint i = 0; i < 8; i++) staged.at[i] = floatBitsToUint(x[i]);
         return;
     }
 
     uvec4 bits = uvec4(0); // NaN has the largest bits, and so ends up in the scale.
-    [[unroll]] for (uint i = 0; i < 8; i++) bits = max(bits, floatBitsToUint(x[i]) & 0x7fffffff);
+    UNROLLED (uint i = 0; i < 8; i++) bits = max(bits, floatBitsToUint(x[i]) & 0x7fffffff);
     uint peak = max(max(bits.x, bits.y), max(bits.z, bits.w));
     if (SPAN > 1) {
         peaks[id] = peak;
@@ -35,7 +36,7 @@ void main()
 
     uvec4 codes[2];
     ivec2 sums = ivec2(0);
-    [[unroll]] for (uint i = 0; i < 8; i++) {
+    UNROLLED (uint i = 0; i < 8; i++) {
         const ivec4 code = ivec4(roundEven(x[i] * inverse));
         const uvec4 bytes = uvec4(code & 255) << uvec4(0, 8, 16, 24);
         codes[i / 4][i % 4] = bytes.x | bytes.y | bytes.z | bytes.w;

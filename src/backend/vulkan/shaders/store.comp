@@ -20,7 +20,8 @@ uint to_f16(float x)
 uint to_bf16(float x)
 {
     const uint bits = floatBitsToUint(x);
-    return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : bits + 0x7fff + (bits >> 16 & 1) >> 16;
+    return (bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40
+                                            : bits + 0x7fff + (bits >> 16 & 1) >> 16;
 }
 
 uint narrow(vec2 x)
@@ -29,15 +30,22 @@ uint narrow(vec2 x)
 }
 
 void put_quad(Block b, uint i, uvec4 words) { Quads(b.tile).at[b.body + i * b.height] = words; }
-void put_rest(Block b, uint at, uint bits) { Halves(b.tile).at[b.rest / 2 + at / 2 * b.height] = uint16_t(bits); }
+void put_rest(Block b, uint at, uint bits)
+{
+    Halves(b.tile).at[b.rest / 2 + at / 2 * b.height] = uint16_t(bits);
+}
 
 float inverse_of(float scale) { return abs(scale) > 7.9e-31 ? 1 / scale : 0; }
 
 void store_floats(Block b, vec4 x[8])
 {
-    if (TYPE == F32) [[unroll]] for (uint i = 0; i < 8; i++) put_quad(b, i, floatBitsToUint(x[i]));
-    else [[unroll]] for (uint i = 0; i < 8; i += 2)
-        put_quad(b, i / 2, uvec4(narrow(x[i].xy), narrow(x[i].zw), narrow(x[i + 1].xy), narrow(x[i + 1].zw)));
+    if (TYPE == F32)
+        UNROLLED (uint i = 0; i < 8; i++) put_quad(b, i, floatBitsToUint(x[i]));
+    else
+        UNROLLED (uint i = 0; i < 8; i += 2)
+            put_quad(
+                b, i / 2,
+                uvec4(narrow(x[i].xy), narrow(x[i].zw), narrow(x[i + 1].xy), narrow(x[i + 1].zw)));
 }
 
 void store_codes(Block b, vec4 x[8])
@@ -45,28 +53,32 @@ void store_codes(Block b, vec4 x[8])
     const bool ranged = TYPE == Q4_1 || TYPE == Q5_1, five = TYPE == Q5_0 || TYPE == Q5_1;
     const float levels = five ? 32.0 : 16.0;
     float peak = 0, low = x[0].x, high = low; // The peak is the first of the largest, or NaN.
-    [[unroll]] for (uint i = 0; i < VK_UNIT; i++) {
+    UNROLLED (uint i = 0; i < VK_UNIT; i++) {
         const float value = x[i / 4][i % 4];
-        if ((floatBitsToUint(value) & 0x7fffffff) > (floatBitsToUint(peak) & 0x7fffffff)) peak = value;
+        if ((floatBitsToUint(value) & 0x7fffffff) > (floatBitsToUint(peak) & 0x7fffffff))
+            peak = value;
         low = min(low, value);
         high = max(high, value);
     }
-    float scale = TYPE == Q8_0 ? abs(peak) / 127 : TYPE == IQ4_NL ? peak / -127 : peak / (-levels / 2);
+    float scale = TYPE == Q8_0     ? abs(peak) / 127
+                  : TYPE == IQ4_NL ? peak / -127
+                                   : peak / (-levels / 2);
     if (ranged) scale = isnan(peak) ? peak : (high - low) / (levels - 1);
     const float factor = inverse_of(scale);
 
     uvec4 codes[2];
     uint fifth = 0;
     vec4 along = vec4(0), length = vec4(0);
-    [[unroll]] for (uint i = 0; i < 8; i++) {
+    UNROLLED (uint i = 0; i < 8; i++) {
         precise vec4 y = (ranged ? x[i] - low : x[i]) * factor;
         ivec4 code = ivec4(clamp(y + (ranged ? 0.5 : levels / 2 + 0.5), 0, levels - 1));
         if (TYPE == Q8_0) code = ivec4(clamp(y + sign(y) * 0.49999997, -127, 127));
         if (TYPE == IQ4_NL) {
             vec4 level = vec4(IQ4_LEVELS[0]);
             code = ivec4(0);
-            [[dont_unroll]] for (uint l = 1; l < 16; l++) {
-                const bvec4 above = greaterThanEqual(y, vec4(IQ4_LEVELS[l - 1] + IQ4_LEVELS[l]) / 2);
+            ROLLED (uint l = 1; l < 16; l++) {
+                const bvec4 above =
+                    greaterThanEqual(y, vec4(IQ4_LEVELS[l - 1] + IQ4_LEVELS[l]) / 2);
                 code += ivec4(above);
                 level = mix(level, vec4(IQ4_LEVELS[l]), above);
             }
@@ -82,8 +94,11 @@ void store_codes(Block b, vec4 x[8])
 
     put_rest(b, 0, to_f16(scale));
     if (ranged) put_rest(b, 2, to_f16(low));
-    if (five) [[unroll]] for (uint i = 0; i < 2; i++) put_rest(b, (ranged ? 4 : 2) + 2 * i, fifth >> 16 * i & 0xffff);
-    if (TYPE == Q8_0) [[unroll]] for (uint i = 0; i < 2; i++) put_quad(b, i, codes[i]);
+    if (five)
+        UNROLLED (uint i = 0; i < 2; i++)
+            put_rest(b, (ranged ? 4 : 2) + 2 * i, fifth >> 16 * i & 0xffff);
+    if (TYPE == Q8_0)
+        UNROLLED (uint i = 0; i < 2; i++) put_quad(b, i, codes[i]);
     else put_quad(b, 0, fields(codes[0], 0, 4) | fields(codes[1], 0, 4) << 4);
 }
 

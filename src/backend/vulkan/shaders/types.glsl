@@ -26,7 +26,7 @@ Unit unpack(uint type, Row row, uint unit)
     const Format format = format_of(type);
     const Block b = block_of(format, row, unit);
     Unit result = scaled(uvec4(0), uvec4(0), vec2(0));
-#define TYPE_UNPACK(name, id, units, bytes, start, quads) \
+#define TYPE_UNPACK(name, id, units, bytes, start, quads)                                          \
     if (type == id) result = unpack_##name(b, unit % units);
     TYPES(TYPE_UNPACK)
     return result;
@@ -44,7 +44,7 @@ void decode_floats(uint type, Row row, uint unit, out vec4 x[8])
 {
     const bool narrow = type == F16 || type == BF16;
     const Block b = block_of(Format(1, narrow ? 4 : 8, 0), row, unit);
-    [[unroll]] for (uint i = 0; i < 4; i++) {
+    UNROLLED (uint i = 0; i < 4; i++) {
         const uvec4 first = quad(b, narrow ? i : 2 * i);
         x[2 * i] = narrow ? widen(type, first.xy) : uintBitsToFloat(first);
         x[2 * i + 1] = narrow ? widen(type, first.zw) : uintBitsToFloat(quad(b, 2 * i + 1));
@@ -57,7 +57,7 @@ void decode(uint type, Row row, uint unit, out vec4 x[8])
         decode_floats(type, row, unit, x);
     } else {
         const Unit w = unpack(type, row, unit);
-        [[unroll]] for (uint i = 0; i < 4; i++) {
+        UNROLLED (uint i = 0; i < 4; i++) {
             precise vec4 low = w.scale.x * vec4(bytes_of(w.low[i])) + w.offset.x;
             precise vec4 high = w.scale.y * vec4(bytes_of(w.high[i])) + w.offset.y;
             x[i] = low;
@@ -69,7 +69,8 @@ void decode(uint type, Row row, uint unit, out vec4 x[8])
 Row matrix_row(vk_matrix m, uint index, uint row)
 {
     const uint64_t band = Longs(m.bands).at[index * ceil_div(m.rows, VK_BAND) + row / VK_BAND];
-    return Row(band + row % VK_BAND / VK_TILE * m.tile_size, m.codebook, row % VK_TILE, VK_TILE, m.units);
+    return Row(band + row % VK_BAND / VK_TILE * m.tile_size, m.codebook, row % VK_TILE, VK_TILE,
+               m.units);
 }
 
 // Row `row` of one part of a state, in the sequence that `token` of `rows` belongs to.
@@ -77,6 +78,7 @@ Row state_row(vk_rows state, uint64_t rows, uint token, uint part, uint row)
 {
     const uint64_t page = Longs(Rows(rows).at[token].pages[state.table]).at[row / state.per_page];
     const uint line = row % state.per_page;
-    return Row(page + (state.offset + part * state.part_size + line / state.height * state.tile_size),
+    return Row(page +
+                   (state.offset + part * state.part_size + line / state.height * state.tile_size),
                0, line % state.height, state.height, ceil_div(state.width, VK_UNIT));
 }

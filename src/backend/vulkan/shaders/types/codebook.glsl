@@ -1,7 +1,10 @@
 // IQ1, IQ2 and IQ3, as in quant/unpack_codebook.c. A unit is four octets. The codebooks stay in
 // their compact form, a few KiB that live in the cache, and digits become levels by arithmetic.
 
-uvec4 four_fields(uint bits, uint width) { return uvec4(bits) >> uvec4(0, 1, 2, 3) * width & (1u << width) - 1; }
+uvec4 four_fields(uint bits, uint width)
+{
+    return uvec4(bits) >> uvec4(0, 1, 2, 3) * width & (1u << width) - 1;
+}
 vec2 odd(uvec2 stored) { return vec2(2 * stored + 1); }
 
 uvec4 entries(Block b, uvec4 index)
@@ -36,7 +39,7 @@ Unit unpack_IQ1_S(Block b, uint u)
 Unit unpack_IQ1_M(Block b, uint u)
 {
     uint scale = 0;
-    [[unroll]] for (uint i = 0; i < 4; i++) scale |= rest16(b, 2 * i) >> 12 << 4 * i;
+    UNROLLED (uint i = 0; i < 4; i++) scale |= rest16(b, 2 * i) >> 12 << 4 * i;
     const uvec4 nibbles = four_fields(body16(b, 32 + 2 * u), 4);
     const uvec2 sub_scales = four_fields(rest16(b, u / 2 * 2) >> u % 2 * 6, 3).xy;
     return from_iq1(b, four_fields(body32(b, 4 * u), 8) | (nibbles & 7) << 8, nibbles >> 3,
@@ -69,7 +72,8 @@ Unit unpack_IQ2_XS(Block b, uint u)
 {
     const uvec2 words = uvec2(body32(b, 8 * u), body32(b, 8 * u + 4));
     const uvec4 octets = words.xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
-    return from_iq2(b, octets & 511, complete_signs(octets >> 9), four_fields(rest8(b, 2 + u), 4).xy);
+    return from_iq2(b, octets & 511, complete_signs(octets >> 9),
+                    four_fields(rest8(b, 2 + u), 4).xy);
 }
 
 Unit unpack_IQ2_S(Block b, uint u)

@@ -1,6 +1,9 @@
 // MXFP4, NVFP4 and the ROCmFPx family, as in quant/unpack_minifloat.c.
 
-float half_e8m0(uint bits) { return uintBitsToFloat(bits < 2 ? 0x00200000u << bits : bits - 1 << 23); }
+float half_e8m0(uint bits)
+{
+    return uintBitsToFloat(bits < 2 ? 0x00200000u << bits : bits - 1 << 23);
+}
 float half_e4m3(uint bits) { return bits == 0x7f ? 0 : unpackHalf2x16((bits & 0x7f) << 7).x * 128; }
 vec2 two_scales(uint bytes) { return vec2(half_e4m3(bytes & 255), half_e4m3(bytes >> 8)); }
 
@@ -19,7 +22,10 @@ Unit from_fp4(Block b, uint extra, vec2 scale)
 
 Unit unpack_MXFP4(Block b, uint u) { return from_fp4(b, 2, vec2(half_e8m0(rest8(b, 0)))); }
 Unit unpack_Q4_0_ROCMFP4(Block b, uint u) { return from_fp4(b, 0, two_scales(rest16(b, 0))); }
-Unit unpack_Q4_0_ROCMFP4_FAST(Block b, uint u) { return from_fp4(b, 0, vec2(half_e4m3(rest8(b, 0)))); }
+Unit unpack_Q4_0_ROCMFP4_FAST(Block b, uint u)
+{
+    return from_fp4(b, 0, vec2(half_e4m3(rest8(b, 0))));
+}
 
 Unit unpack_NVFP4(Block b, uint u)
 {
@@ -44,7 +50,7 @@ Unit unpack_Q8_0_ROCMFPX(Block b, uint u)
 uvec4 stream(Block b, uint at, uint width)
 {
     uvec4 bytes = uvec4(0);
-    [[unroll]] for (uint i = 0; i < 4; i++) {
+    UNROLLED (uint i = 0; i < 4; i++) {
         const uint bit = 4 * width * i;
         const uvec4 f = four_fields(rest32(b, at + bit / 16 * 2) >> bit % 16, width);
         bytes[i] = f.x | f.y << 8 | f.z << 16 | f.w << 24;
@@ -56,7 +62,10 @@ uvec4 stream(Block b, uint at, uint width)
 uvec4 rocm_q2_codes(uvec4 d) { return minus(3 * d - (d >> 1 & ONES), 4); }
 
 // A sign, and 0, 1, 2 or 4.
-uvec4 rocm_q3_codes(uvec4 d) { return with_signs((d & 3 * ONES) + (d & d >> 1 & ONES), d >> 2 & ONES); }
+uvec4 rocm_q3_codes(uvec4 d)
+{
+    return with_signs((d & 3 * ONES) + (d & d >> 1 & ONES), d >> 2 & ONES);
+}
 
 // A sign and a magnitude, where minus zero is -32.
 uvec4 rocm_q6_codes(uvec4 d)
@@ -67,8 +76,8 @@ uvec4 rocm_q6_codes(uvec4 d)
 
 Unit unpack_Q2_0_ROCMFPX(Block b, uint u)
 {
-    return scaled(rocm_q2_codes(spread_pairs(rest32(b, 0))), rocm_q2_codes(spread_pairs(rest32(b, 4))),
-                  two_scales(rest16(b, 8)));
+    return scaled(rocm_q2_codes(spread_pairs(rest32(b, 0))),
+                  rocm_q2_codes(spread_pairs(rest32(b, 4))), two_scales(rest16(b, 8)));
 }
 
 Unit unpack_Q3_0_ROCMFPX(Block b, uint u)

@@ -67,7 +67,8 @@ Unit unpack_IQ4_XS(Block b, uint u)
 uvec4 trits(uvec4 bytes, uvec4 power)
 {
     const uint EVEN = 0x00ff00ff;
-    const uvec4 even = ((bytes & EVEN) * power & EVEN) * 3, odd = ((bytes >> 8 & EVEN) * power & EVEN) * 3;
+    const uvec4 even = ((bytes & EVEN) * power & EVEN) * 3,
+                odd = ((bytes >> 8 & EVEN) * power & EVEN) * 3;
     return minus(even >> 8 & EVEN | odd & ~EVEN, 1);
 }
 
