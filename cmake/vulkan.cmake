@@ -32,6 +32,16 @@ macro(add_shader name source)
     string(APPEND listed "&cria_shader_${name}, ")
 endmacro()
 
+# Cooperative matrices need a compiler and headers of late 2023 or after.
+file(STRINGS ${CRIA_VULKAN_HEADER} headers_have_matrices REGEX "define VK_KHR_cooperative_matrix")
+execute_process(COMMAND ${CRIA_GLSLC} --target-env=vulkan1.2 ${shaders}/product_matrices.comp -o -
+                RESULT_VARIABLE glslc_lacks_matrices OUTPUT_QUIET ERROR_QUIET)
+if(headers_have_matrices AND NOT glslc_lacks_matrices)
+    set(vulkan_definitions CRIA_COOPERATIVE_MATRICES)
+else()
+    list(FILTER shader_sources EXCLUDE REGEX "/product_matrices\\.comp$")
+endif()
+
 foreach(source ${shader_sources})
     get_filename_component(name ${source} NAME_WE)
     add_shader(${name} ${source})
@@ -43,3 +53,9 @@ endforeach()
 string(APPEND embedded "const cria_shader *const cria_shaders[] = {${listed}NULL};\n")
 file(CONFIGURE OUTPUT shaders/shaders.c CONTENT "${embedded}" @ONLY)
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/shaders/shaders.c)
+
+set(vulkan_sources ${library_sources})
+list(FILTER vulkan_sources INCLUDE REGEX "/src/backend/vulkan/|/shaders\\.c$")
+get_filename_component(vulkan_includes ${CRIA_VULKAN_HEADER}/../.. ABSOLUTE)
+set_source_files_properties(${vulkan_sources} PROPERTIES INCLUDE_DIRECTORIES ${vulkan_includes}
+                            COMPILE_DEFINITIONS "${vulkan_definitions}")

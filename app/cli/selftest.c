@@ -31,8 +31,9 @@ static int test_device(const cli_args *args, const cria_device *device, const ch
     int run = 0, failed = 0;
     cria_verdict verdict;
     cli_print_device(device);
-    printf("cria %s; driver %s; subgroups of %d; %s integer dot product\n", CRIA_VERSION_STRING,
-           device->driver, device->subgroup_size, device->integer_dot ? "with" : "no");
+    printf("cria %s; driver %s; subgroups of %d; %s integer dot product; %s cooperative matrices\n",
+           CRIA_VERSION_STRING, device->driver, device->subgroup_size,
+           device->integer_dot ? "with" : "no", device->patch.m ? "with" : "no");
     for (int number = 0; cria_selftest_name(number, &verdict); number++) {
         if (!is_wanted(args, verdict.name)) continue;
         cria_error why;

@@ -16,6 +16,7 @@ add_executable(matcher ../drivers/matcher.c)
 target_link_libraries(matcher PRIVATE cria_static)
 if(vulkan_is_recent)
     add_executable(hot_shaders ../drivers/hot_shaders.c)
+    target_include_directories(hot_shaders PRIVATE ${vulkan_includes})
     target_link_libraries(hot_shaders PRIVATE cria_static)
 endif()
 

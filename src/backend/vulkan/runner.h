@@ -10,8 +10,8 @@ extern const cria_shader cria_shader_attention, cria_shader_attention_fold, cria
     cria_shader_dot, cria_shader_embed, cria_shader_log, cria_shader_lots, cria_shader_map,
     cria_shader_mix, cria_shader_ngram, cria_shader_norm, cria_shader_product_few,
     cria_shader_product_few_dot, cria_shader_product_many, cria_shader_product_many_dot,
-    cria_shader_rope, cria_shader_route, cria_shader_select_best, cria_shader_select_score,
-    cria_shader_sinkhorn, cria_shader_stage, cria_shader_store;
+    cria_shader_product_matrices, cria_shader_rope, cria_shader_route, cria_shader_select_best,
+    cria_shader_select_score, cria_shader_sinkhorn, cria_shader_stage, cria_shader_store;
 
 enum { CRIA_LOGIT_ROWS = 64 }; /* The output head runs for this many tokens at a time. */
 

@@ -14,11 +14,15 @@ typedef enum cria_device_kind {
 typedef struct cria_device {
     char name[16], description[256], driver[512]; /* The name is as in "Vulkan0". */
     cria_device_kind kind;
-    int number;           /* In the loader's own list. */
-    const char *lacks;    /* If not NULL, something that cria needs. */
-    bool repeats;         /* An earlier entry is the same GPU, under another driver. */
-    bool integer_dot;     /* The caller may clear it, to run the other shaders. */
-    int subgroup_size;    /* For the record: no shader depends on it. */
+    int number;        /* In the loader's own list. */
+    const char *lacks; /* If not NULL, something that cria needs. */
+    bool repeats;      /* An earlier entry is the same GPU, under another driver. */
+    int subgroup_size;
+    /* The caller may clear these two, to run the other shaders. */
+    bool integer_dot;
+    struct cria_patch {
+        uint32_t m, n, k; /* The shape of its cooperative matrices of bytes; 0 if we use none. */
+    } patch;
     uint64_t total, free; /* Bytes. */
 } cria_device;
 

@@ -170,6 +170,7 @@ static cria_status judge(run *r, const cria_case *c, cria_device device, cria_ve
     close_backend(r);
 
     device.integer_dot &= !c->plain_dot;
+    if (c->plain_dot) device.patch.m = 0;
     CRIA_TRY(cria_vulkan_open(&r->backend, &r->plan, &r->options, &device, err));
     CRIA_TRY(run_whole(r, r->whole, err));
     CRIA_TRY(run_scraps(r, err));

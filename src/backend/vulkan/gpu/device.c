@@ -87,6 +87,22 @@ static bool create_device(cria_gpu *gpu, VkPhysicalDevice physical, uint32_t fam
     const VkPhysicalDeviceVulkan11Features v11 = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, &v12,
         .storageBuffer16BitAccess = true};
+    const char *extensions[3] = {VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME};
+    uint32_t n_extensions = gpu->info.integer_dot;
+#ifdef CRIA_COOPERATIVE_MATRICES
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR, v12.pNext,
+        .cooperativeMatrix = true};
+    VkPhysicalDeviceSubgroupSizeControlFeatures subgroups = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES, &matrices,
+        .computeFullSubgroups = true};
+    if (gpu->info.patch.m) {
+        v12.pNext = &subgroups;
+        v12.shaderInt8 = v12.vulkanMemoryModel = true;
+        extensions[n_extensions++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+        extensions[n_extensions++] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
+    }
+#endif
     const VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                            .queueFamilyIndex = family, .queueCount = 1,
                                            .pQueuePriorities = &(float){1}};
@@ -95,9 +111,8 @@ static bool create_device(cria_gpu *gpu, VkPhysicalDevice physical, uint32_t fam
         &v11,
         .queueCreateInfoCount = 1,
         .pQueueCreateInfos = &queue,
-        .enabledExtensionCount = gpu->info.integer_dot,
-        .ppEnabledExtensionNames =
-            &(const char *){VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME},
+        .enabledExtensionCount = n_extensions,
+        .ppEnabledExtensionNames = extensions,
         .pEnabledFeatures = &(VkPhysicalDeviceFeatures){.shaderInt64 = true},
     };
     VkDevice device;

@@ -9,7 +9,7 @@
 
 enum {
     CRIA_STAGING_SIZE = 32 << 20, /* Host memory that both sides reach. */
-    CRIA_GPU_CONSTANTS = 6,
+    CRIA_GPU_CONSTANTS = 10,
     CRIA_GPU_DOWNLOADS = 64,
 };
 
@@ -36,6 +36,7 @@ extern const cria_shader *const cria_shaders[]; /* Ends in NULL. */
 typedef struct cria_variant {
     const cria_shader *shader;
     uint32_t constants[CRIA_GPU_CONSTANTS];
+    bool full_subgroups;
 } cria_variant;
 
 typedef VkPipeline cria_kernel;

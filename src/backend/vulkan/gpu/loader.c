@@ -15,6 +15,7 @@ cria_status cria_loader_open(cria_loader *vk, cria_error *err)
         return cria_fail(
             err, CRIA_IO,
             "libvulkan.so.1 is missing; install Vulkan's loader and your GPU's driver");
+    vk->find = find;
     const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pApplicationName = "cria",
                                            .apiVersion = VK_API_VERSION_1_2};
@@ -101,6 +102,37 @@ static void find_features(cria_device *device, const cria_loader *vk, VkPhysical
         device->lacks = "workgroups of 256";
 }
 
+#ifdef CRIA_COOPERATIVE_MATRICES
+/* Only NVIDIA's are worth it for certain: RDNA 3 multiplies bytes no faster this way, and Intel's
+ * need another subgroup size. A software driver has them so that they can be tested. */
+static void find_patch(cria_device *device, const cria_loader *vk, VkPhysicalDevice physical,
+                       uint32_t vendor)
+{
+    enum { NVIDIA = 0x10de, MOST_SHAPES = 64 };
+    if ((vendor != NVIDIA && device->kind != CRIA_DEVICE_SOFTWARE) ||
+        !has_extension(vk, physical, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) ||
+        !has_extension(vk, physical, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+        return;
+    const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
+        (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vk->find(
+            vk->instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+    VkCooperativeMatrixPropertiesKHR shapes[MOST_SHAPES] = {0};
+    uint32_t count = MOST_SHAPES;
+    for (uint32_t i = 0; i < count; i++)
+        shapes[i].sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR;
+    if (!list || list(physical, &count, shapes) < VK_SUCCESS) return;
+    for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count && !device->patch.m;
+         s++) {
+        const bool bytes = s->AType == VK_COMPONENT_TYPE_SINT8_KHR && s->BType == s->AType &&
+                           s->CType == VK_COMPONENT_TYPE_SINT32_KHR && s->ResultType == s->CType;
+        const bool fits = 16 % s->MSize == 0 && 16 % s->NSize == 0 && 32 % s->KSize == 0 &&
+                          (int)(s->MSize * s->NSize) <= 16 * device->subgroup_size;
+        if (bytes && fits && s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation)
+            device->patch = (struct cria_patch){s->MSize, s->NSize, s->KSize};
+    }
+}
+#endif
+
 static void describe(cria_device *device, uint8_t uuid[VK_UUID_SIZE], const cria_loader *vk,
                      int number)
 {
@@ -127,6 +159,9 @@ static void describe(cria_device *device, uint8_t uuid[VK_UUID_SIZE], const cria
     device->subgroup_size = (int)v11.subgroupSize;
     find_features(device, vk, physical, &all.properties.limits);
     find_memory(device, vk, physical);
+#ifdef CRIA_COOPERATIVE_MATRICES
+    if (device->integer_dot) find_patch(device, vk, physical, all.properties.vendorID);
+#endif
 }
 
 cria_status cria_vulkan_devices(cria_device devices[CRIA_MAX_DEVICES], int *count, cria_error *err)

@@ -55,6 +55,7 @@
 
 typedef struct cria_loader {
     VkInstance instance;
+    PFN_vkGetInstanceProcAddr find;
     VkPhysicalDevice physical[CRIA_MAX_DEVICES];
     uint32_t n_physical;
 #define CRIA_MEMBER(name) PFN_vk##name name;

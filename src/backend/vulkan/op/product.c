@@ -17,9 +17,17 @@ cria_variant cria_vk_product_variant(const cria_gpu *gpu, const cria_type_info *
         {&cria_shader_product_few, &cria_shader_product_few_dot},
         {&cria_shader_product_many, &cria_shader_product_many_dot},
     };
-    return (cria_variant){
-        shaders[lot > CRIA_FEW][gpu->info.integer_dot && type->form != CRIA_FORM_FLOAT],
-        {type->type, type->group < (int)VK_UNIT, type->has_offset, matrices, lot, HEIGHT}};
+    const cria_device *device = &gpu->info;
+    const bool codes = type->form != CRIA_FORM_FLOAT, halves = type->group < (int)VK_UNIT;
+    cria_variant variant = {shaders[lot > CRIA_FEW][device->integer_dot && codes],
+                            {type->type, halves, type->has_offset, matrices, lot, HEIGHT,
+                             device->patch.m, device->patch.n, device->patch.k,
+                             (u32)device->subgroup_size}};
+#ifdef CRIA_COOPERATIVE_MATRICES
+    variant.full_subgroups = device->patch.m && lot > CRIA_FEW && codes && !halves;
+    if (variant.full_subgroups) variant.shader = &cria_shader_product_matrices;
+#endif
+    return variant;
 }
 
 static cria_kernel compile(cria_runner *r, const cria_type_info *type, u32 matrices, u32 lot)

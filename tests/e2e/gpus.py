@@ -1,0 +1,71 @@
+"""Vulkan drivers that need no GPU: lavapipe, which runs, and RADV, which can pretend."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from triangle import CASES, checkpoint
+from triangle.tiny import EXACT_CACHE, Tiny, relative_rms
+
+SYSTEM = Path("/usr/share/vulkan")
+ON_GPU = ("-dev", "Vulkan0")
+
+
+def manifest(driver, root=SYSTEM):
+    found = sorted(root.glob(f"icd.d/{driver}_icd*{os.uname().machine}.json"))
+    found += root.glob(f"icd.d/{driver}_icd.json")
+    if not found:
+        pytest.skip(f"{root} has no {driver} driver")
+    return str(found[0])
+
+
+def copy_of(manifest, folder):
+    """A second device. The loader would see through a second manifest for the same library."""
+    entry = json.loads(Path(manifest).read_text())
+    name = entry["ICD"]["library_path"]
+    found = [name] if "/" in name else sorted(Path("/usr").glob(f"lib*/**/{name}"))
+    entry["ICD"]["library_path"] = str(shutil.copy(found[0], folder))
+    (folder / "copy.json").write_text(json.dumps(entry))
+    return str(folder / "copy.json")
+
+
+class WithDrivers:
+    """The program, seeing only those drivers, and given the time that they take to compile."""
+
+    def __init__(self, cria, *manifests, **variables):
+        files = ":".join(manifests)
+        self.cria, self.path = cria, cria.path
+        self.env = cria.env | {"VK_DRIVER_FILES": files, "VK_ICD_FILENAMES": files}
+        self.env |= {"LP_NUM_THREADS": "2"} | variables
+        if "built without Vulkan" in self("--list-devices").stderr:
+            pytest.skip("cria was built without Vulkan")
+
+    def __call__(self, *args, env=None, **options):
+        return self.cria(*args, env=self.env | (env or {}), timeout=3600, **options)
+
+
+def check_selftest(cria, *cases, validate=True, **variables):
+    """Returns the report. The validation layer writes to stdout, and must have nothing to say."""
+    if validate:
+        if not list(SYSTEM.glob("explicit_layer.d/*validation.json")):
+            pytest.skip("Vulkan's validation layer is absent")
+        variables["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
+    done = cria("selftest", *ON_GPU, *cases, env=variables, status=None)
+    assert done.returncode == 0, done.stdout + done.stderr
+    _, _, *results, summary = done.stdout.splitlines()
+    assert results and all(line.split()[1] == "ok" for line in results), done.stdout
+    assert summary == f"Vulkan0: {len(results)} of {len(results)} passed"
+    return done.stdout
+
+
+def check_model(cria, tiny, name, *flags, tokens=None, batches=(512, 67), type="f32"):
+    """A tiny model is close to the CPU but not equal to it, and the batch size changes no bit."""
+    model, ids = tiny(name, type), checkpoint.token_ids(CASES[name])[:tokens]
+    want = tiny.logits(model, ids, *EXACT_CACHE)
+    gpu = Tiny(cria, tiny.root)
+    first, *others = (gpu.logits(model, ids, *EXACT_CACHE, *flags, "-ub", n) for n in batches)
+    assert 0 < relative_rms(first, want) < (1e-3 if type == "f32" else 1e-2)
+    assert all(np.array_equal(first, other) for other in others)
