@@ -48,8 +48,8 @@ SCHEMA = {
 
 
 class Client:
-    def __init__(self, address: str) -> None:
-        self.address = address
+    def __init__(self, address: str, pid: int) -> None:
+        self.address, self.pid = address, pid
         self.random = random.Random(1)
 
     def send(self, route: str, body: Json | None = None) -> http.client.HTTPResponse:
@@ -157,7 +157,7 @@ def serving(command: list[str]) -> Iterator[Client]:
                 if not line:
                     sys.exit(log)
             threading.Thread(target=server.stderr.read, daemon=True).start()
-            yield Client(line.split("http://")[1].strip())
+            yield Client(line.split("http://")[1].strip(), server.pid)
         finally:
             server.terminate()
             server.wait()

@@ -1,0 +1,117 @@
+#!/usr/bin/env python3
+"""Sends `cria serve` large requests, and each again at ten times the size. Prints a Markdown table
+of the server's processor time and of the growth of its peak memory.
+
+  growth.py MODEL.gguf [--only WORD] [-- FLAGS FOR THE SERVER]
+
+Nothing is computed, except in the `context` case, for which a tiny model does.
+"""
+
+import argparse
+import json
+import random
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from server import Client, Json, serving
+
+PROSE = Path(random.__file__).read_text()
+HI = [{"role": "user", "content": "Hi"}]
+RENDER, COUNT = "/apply-template", "/v1/messages/count_tokens"
+
+
+def text(size: int) -> str:
+    return (PROSE * (size // len(PROSE) + 1))[:size]
+
+
+def turns(count: int, *roles: str) -> list[Json]:
+    return [{"role": roles[i % len(roles)], "content": text(500)} for i in range(count + 1)]
+
+
+def calls(count: int) -> list[Json]:
+    function = {"name": "t0", "arguments": '{"p0": "x"}'}
+    call = {"role": "assistant", "tool_calls": [{"id": "call00000", "function": function}]}
+    return HI + [call, {"role": "tool", "tool_call_id": "call00000", "content": text(500)}] * count
+
+
+def record(count: int) -> Json:
+    fields = {f"p{i}": {"type": "string", "maxLength": 100 + i} for i in range(count)}
+    return {"type": "object", "properties": fields}
+
+
+def tools(count: int) -> Json:
+    functions = [{"name": f"t{i}", "parameters": record(8)} for i in range(count)]
+    return {"messages": HI, "tools": [{"type": "function", "function": f} for f in functions]}
+
+
+def blocks(count: int) -> list[Json]:
+    return [{"role": "user", "content": [{"type": "text", "text": text(500)}] * count}]
+
+
+# What is sent, its usual size, where to, and the body for a size.
+CASES: list[tuple[str, int, str, Callable[[int], Json]]] = [
+    ("bytes of text", 200_000, "/tokenize", lambda n: {"content": text(n)}),
+    ("bytes of one letter", 200_000, "/tokenize", lambda n: {"content": "a" * n}),
+    ("spaces", 200_000, "/tokenize", lambda n: {"content": " " * n}),
+    ("messages", 400, RENDER, lambda n: {"messages": turns(n, "user", "assistant")}),
+    ("user messages in a row", 400, RENDER, lambda n: {"messages": turns(n, "user")}),
+    ("calls and results", 200, RENDER, lambda n: tools(1) | {"messages": calls(n)}),
+    ("blocks in one message", 400, COUNT, lambda n: {"messages": blocks(n)}),
+    ("tools, one forced", 100, RENDER, lambda n: tools(n) | {"tool_choice": "required"}),
+    ("schema properties", 500, RENDER, lambda n: {"messages": HI, "json_schema": record(n)}),
+    (
+        "enum values",
+        5000,
+        RENDER,
+        lambda n: {"messages": HI, "json_schema": {"enum": [f"v{i}" for i in range(n)]}},
+    ),
+    (
+        "tokens of cached context",
+        1000,
+        "/completion",
+        lambda n: {"prompt": [97 + i % 23 for i in range(n)], "n_predict": 8, "ignore_eos": True},
+    ),
+]
+
+
+def cost(client: Client, route: str, body: Json) -> tuple[float, float]:
+    """Milliseconds and MiB, of the best of three."""
+    process = Path("/proc", str(client.pid))
+    clock = ~client.pid << 3 | 2  # What clock_getcpuclockid gives.
+
+    def mib(name: str) -> float:
+        return int(re.findall(rf"{name}:\s*(\d+)", (process / "status").read_text())[0]) / 1024
+
+    (process / "clear_refs").write_text("5")  # Resets the peak.
+    resident, times = mib("VmRSS"), []
+    for _ in range(3):
+        began = time.clock_gettime(clock)
+        json.load(client.send(route, body))
+        times.append(time.clock_gettime(clock) - began)
+    return min(times) * 1000, mib("VmHWM") - resident
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("model")
+    parser.add_argument("flags", nargs="*")
+    parser.add_argument("--cria", default="build/cria")
+    parser.add_argument("--only", default="", help="the cases whose names match this pattern")
+    args = parser.parse_intermixed_args()
+    command = [args.cria, "serve", "-m", args.model, "--port", "0", "--no-disk-cache", "-t", "1"]
+    print("| Request | ms | Ten times | Ratio | MiB | Ten times |\n|---|---|---|---|---|---|")
+    for name, size, route, body in CASES:
+        if not re.search(args.only, name):
+            continue
+        with serving([*command, "--no-repack", *args.flags]) as client:
+            (ms, mib), (more_ms, more_mib) = (cost(client, route, body(size * n)) for n in (1, 10))
+        figures = f"{ms:.1f} | {more_ms:.0f} | {more_ms / ms:.1f} | {mib:.0f} | {more_mib:.0f}"
+        print(f"| {size:,} {name} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
