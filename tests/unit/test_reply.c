@@ -293,6 +293,7 @@ static void published_templates_round_trip(void **state)
         {"GLM-5.2", "</think>", "<|observation|>"},
         {"meta-llama-Llama-3.1-8B-Instruct", "assistant<|end_header_id|>\n\n", "<|eot_id|>"},
     };
+    cria_template_close(check_public_template(cases[0][0])); /* Skips before anything is held. */
     json_t *arguments = check_json("{`pin`:`\\t0070 \\`é\\` \\\\ "
                                    "<a>\\n`,`word`:`false`,`n`:-3,`x`:0.5,`on`:true,`tags`:[`a`,`b`"
                                    "],`map`:{`k`:[1,{`l`:`m`}]},`maybe`:null}");
