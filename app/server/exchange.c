@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/limits.h"
 #include "base/utf8.h"
 #include "server/generation.h"
 
@@ -104,14 +105,30 @@ void exchange_refuse(exchange *x, int status, const char *format, ...)
     exchange_write(x, exchange_error(x, status, err.message));
 }
 
+/* Counted before parsing, which would take 20 GB for the largest body of empty objects. */
+static cria_status check_values(const cria_buffer *text, cria_error *err)
+{
+    size_t count = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text->size; i++) {
+        const char byte = text->data[i];
+        quoted ^= byte == '"';
+        if (quoted) i += byte == '\\';
+        else count += byte == ',' || byte == '[' || byte == '{';
+    }
+    if (count <= CRIA_MAX_BODY_VALUES) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT, "the body has about %zu JSON values; the limit is %d",
+                     count, CRIA_MAX_BODY_VALUES);
+}
+
 static cria_status parse_body(exchange *x, cria_error *err)
 {
     cria_buffer text = {.failed = x->upload.failed};
     cria_utf8_add_decoded(&text, (cria_text){x->upload.data, x->upload.size});
     cria_buffer_free(&x->upload);
-    const cria_status status =
-        text.failed ? cria_fail_memory(err)
-                    : cria_json_parse(&x->body, (cria_text){text.data, text.size}, "the body", err);
+    cria_status status = text.failed ? cria_fail_memory(err) : check_values(&text, err);
+    if (status == CRIA_OK)
+        status = cria_json_parse(&x->body, (cria_text){text.data, text.size}, "the body", err);
     cria_buffer_free(&text);
     CRIA_TRY(status);
     if (json_is_object(x->body)) return CRIA_OK;

@@ -46,6 +46,7 @@ enum {
     /* The server. */
     CRIA_MAX_HEADER_BYTES = 256 << 10,
     CRIA_MAX_BODY_BYTES = 256 << 20,
+    CRIA_MAX_BODY_VALUES = 1 << 22,       /* In JSON; each may take a hundred times its bytes. */
     CRIA_MAX_HELD_BODY_BYTES = 512 << 20, /* Of all requests under way. */
     CRIA_MAX_CONNECTIONS = 4096,
     CRIA_MAX_QUEUE = 1024,        /* Requests for the model, running or waiting. */

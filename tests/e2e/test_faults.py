@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from clients import FIND, HERMES
 from scripted import write_scripted
+from test_streaming import model as streamed  # noqa: F401
 
 WHICH = os.environ.get("CRIA_TEST_FAULTS", "distinct")  # Or "every".
 KINDS = ["memory", "files"]
@@ -46,7 +47,6 @@ def sweep(cria, tmp_path):
         assert done.returncode == 0, done.stderr
         once, _, for_good, _ = map(int, done.stdout.split())
         assert once > 0 and for_good > 0
-        print(done.stdout)
 
     return run
 
@@ -88,6 +88,10 @@ def test_generate_and_embed(sweep, tiny, name):
     options = {"draft_min": 2}
     bodies = RAW, repeats, RAW | {"pooling": "mean"}
     sweep("generate", "memory", tiny(name, "q8_0"), options, *bodies)
+
+
+def test_experts_that_stream_from_disk(sweep, streamed):  # noqa: F811
+    sweep("generate", "files", streamed, {"context": 256, "memory": 30 << 20}, RAW)
 
 
 @pytest.mark.parametrize("kind", KINDS)

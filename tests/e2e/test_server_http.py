@@ -126,6 +126,8 @@ def test_bad_http_gets_a_clear_answer(counting):
     refused(400, "the body", "/completion", b"")
     refused(400, "JSON object", "/completion", b"[]")
     refused(400, "the body", "/completion", b"[" * 100_000)
+    refused(400, "the limit is 4194304", "/completion", b'["\\"",' + b"0," * 2**22 + b"0]")
+    assert counting.call("/tokenize", {"content": "a", "unused": '"' + "," * 2**22})["tokens"]
     refused(404, "no route", "/a%0Acria:%1B%FF")
     refused(405, "takes POST", "/v1/responses")
     refused(413, "the limit is", "/completion", b"", headers={"Content-Length": str(1 << 30)})
