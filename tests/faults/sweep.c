@@ -87,7 +87,6 @@ static const char *judge(const outcome *got, const outcome *want, fault planned)
 static void on_death(int number)
 {
     fault_describe();
-    (void)signal(number, SIG_DFL);
     (void)raise(number);
 }
 
@@ -122,10 +121,11 @@ int main(int count, char **arguments)
     const bool files = strcmp(arguments[2], "files") == 0;
     const bool every = strcmp(arguments[3], "every") == 0;
     const attempt it = {arguments[4], arguments[5], arguments + 6, OUTPUT};
-    (void)signal(SIGABRT, on_death);
-    (void)signal(SIGALRM, on_death);
+    const struct sigaction once = {.sa_handler = on_death, .sa_flags = SA_RESETHAND};
+    sigaction(SIGABRT, &once, NULL);
+    sigaction(SIGALRM, &once, NULL);
 #ifndef __SANITIZE_ADDRESS__
-    (void)signal(SIGSEGV, on_death);
+    sigaction(SIGSEGV, &once, NULL);
 #endif
 
     outcome want = try(work, it, (fault){files});
