@@ -42,8 +42,9 @@ test-emulated:
 	$(call compile,--target emulated,/arm64)
 	$(pytest) --numprocesses $(JOBS) tests/emulated $(ARGS)
 
-# Unoptimized, and with the ordinary build's vector kernels, as both take long to compile.
-sanitized = -DCRIA_TESTS=ON -DCMAKE_BUILD_TYPE=None -DCRIA_KERNELS_FROM="$$(cd "$(BUILD)" && pwd)"
+# To compile quickly: unoptimized, without Vulkan, and with the ordinary build's vector kernels.
+sanitized = -DCRIA_TESTS=ON -DCMAKE_BUILD_TYPE=None -DCRIA_VULKAN=OFF \
+	-DCRIA_KERNELS_FROM="$$(cd "$(BUILD)" && pwd)"
 
 test-sanitized: all
 	scripts/packages test
