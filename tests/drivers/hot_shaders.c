@@ -8,15 +8,18 @@ static cria_gpu gpu;
 
 static void compile(const char *name, cria_variant variant)
 {
+    const size_t known = gpu.n_compiled;
     fprintf(stderr, "shader %s %s", variant.shader->name, name);
     for (int i = 0; i < CRIA_GPU_CONSTANTS; i++) fprintf(stderr, " %u", variant.constants[i]);
     fputc('\n', stderr);
     cria_gpu_kernel(&gpu, variant);
+    if (gpu.n_compiled == known) fputs("as above\n", stderr);
 }
 
 static void compile_products(const cria_type_info *type)
 {
-    static const uint32_t lots[] = {1, CRIA_FEW, CRIA_MANY_CHOICES, CRIA_MANY_TOKENS};
+    const uint32_t lots[] = {1, CRIA_FEW, cria_vk_large_lot(type, true),
+                             cria_vk_large_lot(type, false)};
     for (uint32_t matrices = 1; matrices <= 2; matrices++)
         for (size_t i = 0; i < CRIA_COUNT(lots); i++)
             compile(type->name, cria_vk_product_variant(&gpu, type, matrices, lots[i]));
@@ -28,8 +31,6 @@ int main(int argc, char **argv)
     int count;
     if (cria_vulkan_devices(devices, &count, NULL) != CRIA_OK || count == 0) return 1;
     cria_gpu_open(&gpu, &devices[0]);
-    if (gpu.layout)
-        gpu.status = CRIA_OK; /* A device that only pretends may have no working queue. */
 
     for (int i = 1; i < argc; i++) {
         const cria_type_info *type = cria_type_named(argv[i]);
@@ -41,8 +42,7 @@ int main(int argc, char **argv)
     }
     compile("f16", (cria_variant){&cria_shader_select_score, {CRIA_F16, 16}});
     compile("128", (cria_variant){&cria_shader_delta, {32, 8}});
-    const cria_status status = gpu.status;
-    if (status != CRIA_OK) fprintf(stderr, "%s\n", gpu.error.message);
-    cria_gpu_close(&gpu);
-    return status != CRIA_OK;
+    if (gpu.status != CRIA_OK) fprintf(stderr, "%s\n", gpu.error.message);
+    return gpu.status !=
+           CRIA_OK; /* Closing waits for the device, which crashes one that pretends. */
 }

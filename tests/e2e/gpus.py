@@ -61,11 +61,11 @@ def check_selftest(cria, *cases, validate=True, **variables):
     return done.stdout
 
 
-def check_model(cria, tiny, name, *flags, tokens=None, batches=(512, 67), type="f32"):
+def check_model(cria, tiny, name, *flags, tokens=None, batches=(512, 67)):
     """A tiny model is close to the CPU but not equal to it, and the batch size changes no bit."""
-    model, ids = tiny(name, type), checkpoint.token_ids(CASES[name])[:tokens]
+    model, ids = tiny(name), checkpoint.token_ids(CASES[name])[:tokens]
     want = tiny.logits(model, ids, *EXACT_CACHE)
     gpu = Tiny(cria, tiny.root)
     first, *others = (gpu.logits(model, ids, *EXACT_CACHE, *flags, "-ub", n) for n in batches)
-    assert 0 < relative_rms(first, want) < (1e-3 if type == "f32" else 1e-2)
+    assert 0 < relative_rms(first, want) < 1e-3
     assert all(np.array_equal(first, other) for other in others)

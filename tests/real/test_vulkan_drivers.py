@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from e2e.gpus import ON_GPU, WithDrivers, check_model, check_selftest, manifest
 from triangle import CASES
+from triangle.tiny import EXACT_CACHE, Tiny, relative_rms
 
 HOT_TYPES = "f32 f16 q4_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_xs iq2_xxs iq3_s mxfp4"
 
@@ -46,6 +47,16 @@ def test_every_architecture_can_be_split(lavapipe, tiny, name):
     check_model(lavapipe, tiny, name, *ON_GPU, "-ngl", 2, "--cpu-moe", tokens=16, batches=(16,))
 
 
+@pytest.mark.parametrize("name", ["llama", "gpt-oss", "deepseek3"])
+def test_quantized_weights_lose_no_more_than_on_the_cpu(lavapipe, tiny, name):
+    """One activation rounded the other way changes later ones, so the two drift apart. Both should
+    stay equally far from the model in f32."""
+    exact = tiny.case_logits(name, *EXACT_CACHE)
+    cpu = tiny.case_logits(name, *EXACT_CACHE, type="q8_0")
+    gpu = Tiny(lavapipe, tiny.root).case_logits(name, *EXACT_CACHE, *ON_GPU, type="q8_0")
+    assert relative_rms(gpu, exact) < 1.1 * relative_rms(cpu, exact)
+
+
 @pytest.mark.parametrize("name", ["qwen4exp", "deepseek4"])
 def test_interleavings_equal_a_fresh_run(lavapipe, tiny, name):
     command = [driver(lavapipe, "interleave"), tiny(name), "1", "Vulkan0"]
@@ -60,6 +71,7 @@ def test_hot_shaders_do_not_spill_on_rdna3(cria):
     command = [driver(cria, "hot_shaders"), *HOT_TYPES.split()]
     log = subprocess.run(command, env=radv.env, capture_output=True, text=True, check=True).stderr
     shaders = re.split(r"^shader ", log, flags=re.MULTILINE)[1:]
+    shaders = [shader for shader in shaders if "as above" not in shader]
     assert len(shaders) > 100
     for shader in shaders:
         assert "Spilled VGPRs: 0\n" in shader and "Scratch size: 0\n" in shader, shader

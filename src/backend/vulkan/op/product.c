@@ -49,7 +49,7 @@ void cria_vk_product_prepare(cria_runner *r, cria_vk_product *p, const cria_matr
         .span = type->form == CRIA_FORM_FLOAT   ? 0
                 : type->form == CRIA_FORM_SUPER ? CRIA_SUPER_BLOCK / VK_UNIT
                                                 : 1,
-        .many = experts ? CRIA_MANY_CHOICES : CRIA_MANY_TOKENS,
+        .many = cria_vk_large_lot(type, experts),
     };
     p->stage = CRIA_KERNEL(r, stage, p->span);
     p->for_one = compile(r, type, p->matrices, 1);

@@ -29,6 +29,12 @@ enum {
     CRIA_MANY_CHOICES = 32, /* or for an expert. */
 };
 
+/* Q2_K, with two scales and two offsets to a unit, would spill registers in the larger lot. */
+static inline uint32_t cria_vk_large_lot(const cria_type_info *type, bool experts)
+{
+    return experts || type->type == CRIA_Q2_K ? CRIA_MANY_CHOICES : CRIA_MANY_TOKENS;
+}
+
 cria_variant cria_vk_product_variant(const cria_gpu *gpu, const cria_type_info *type,
                                      uint32_t matrices, uint32_t lot);
 

@@ -9,10 +9,15 @@ ARGUMENTS(vk_ngram_arguments);
 // The state's entry for the token `back` places before token t.
 uint earlier(vk_span span, uint t, uint back)
 {
-    for (uint i = 1; i <= min(back, t); i++)
-        if (words_of(a.x, row_of(span, t - i)).at[0] == a.boundary) return 0;
-    if (back > t) return Words(span.before + a.state).at[back - t - 1];
-    return words_of(a.x, row_of(span, t - back)).at[0] + 1;
+    uint entry = Words(span.before + a.state).at[back - min(t + 1, back)];
+    bool cut = false;
+    for (uint i = 1; i < a.order; i++) {
+        const uint token = words_of(a.x, row_of(span, t - min(i, t))).at[0];
+        if (i > min(back, t)) continue;
+        cut = cut || token == a.boundary;
+        if (i == back) entry = token + 1;
+    }
+    return cut ? 0 : entry;
 }
 
 void main()
@@ -32,8 +37,8 @@ void main()
     }
 
     const bool keeps = id + 1 < a.order;
-    const uint paused = keeps && span.snapshot != 0 ? earlier(span, span.snapshot_at, id + 1) : 0;
-    const uint ended = keeps ? earlier(span, span.count, id + 1) : 0;
+    const uint paused = earlier(span, span.snapshot_at, min(id + 1, a.order - 1));
+    const uint ended = earlier(span, span.count, min(id + 1, a.order - 1));
     memoryBarrierBuffer();
     barrier();
     if (keeps && span.snapshot != 0) Words(span.snapshot + a.state).at[id] = paused;
