@@ -1,8 +1,6 @@
 """Levels that this processor may lack equal the scalar one, and give the recorded logits."""
 
-import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ from triangle.tiny import HASHED_TYPES, digest
 
 # What each build offers, on a processor with everything.
 LEVELS = {"arm64": ["neon", "dotprod", "i8mm"], "simde": ["avxvnni", "avx512"]}
-CORES = len(os.sched_getaffinity(0))
 
 
 def run(*command):
@@ -59,7 +56,8 @@ def test_kernels_equal_the_scalar_ones(program, build, name):
     run(*program(build, name))
 
 
-# Each ARM level runs on a processor that has no more than it needs.
+# Each ARM level runs on a processor that has no more than it needs. The three share their float
+# kernels, which QEMU runs slowly, so only the first is given the f32 models.
 @pytest.mark.parametrize(
     ("build", "level", "cpu"),
     [
@@ -75,14 +73,9 @@ def test_logits_have_the_recorded_bits(program, tiny, tmp_path, build, level, cp
     for name, case in CASES.items():
         ids = tmp_path / f"{name}.ids"
         np.array(checkpoint.token_ids(case), "<i4").tofile(ids)
-        for type in HASHED_TYPES:
+        for type in ["q8_0"] if level in ("dotprod", "i8mm") else HASHED_TYPES:
             jobs[name, type] = (tiny(name, type), ids, tmp_path / f"{name}.{type}")
             recorded[name, type] = case.hashes()[type]
 
-    def run_share(first):
-        share = list(jobs.values())[first::CORES]
-        run(*program(build, "logits", cpu), level, *(path for job in share for path in job))
-
-    with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(run_share, range(CORES)))
+    run(*program(build, "logits", cpu), level, *(path for job in jobs.values() for path in job))
     assert {key: digest(np.fromfile(job[2], "<f4")) for key, job in jobs.items()} == recorded
