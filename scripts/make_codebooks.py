@@ -42,8 +42,9 @@ def codebook(name: str, quant: Any) -> str:
 
 
 def iq3_xxs_codes() -> str:
-    quants.IQ3_XXS.init_grid()
-    entries = quants.IQ3_XXS.grid.reshape(-1, 4).astype("u1") // 2 + IQ3_XXS_BIAS
+    quant: Any = quants.IQ3_XXS
+    quant.init_grid()
+    entries = quant.grid.reshape(-1, 4).astype("u1") // 2 + IQ3_XXS_BIAS
     return table("iq3_xxs_codes", 32, entries.view("<u4").ravel().tolist())
 
 
