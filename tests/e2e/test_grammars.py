@@ -121,8 +121,10 @@ def test_the_notation(matcher):
 
 def test_published_grammars_load_and_hold(babbler, public):
     for path in (public / "grammars").glob("*.gbnf"):
-        reply = babbler.ask(prompt="go", grammar=path.read_text(), max_tokens=50, seed=1)
-        assert reply.finish in ("end", "length") and reply.content, path
+        ask = {"prompt": "go", "grammar": path.read_text(), "max_tokens": 50}
+        replies = [babbler.ask(**ask, seed=seed) for seed in range(8)]
+        assert {reply.finish for reply in replies} <= {"end", "length"}, path
+        assert any(reply.content for reply in replies), path  # Some allow the empty text.
     for reply in babble(babbler, 20, grammar=(public / "grammars" / "json.gbnf").read_text()):
         assert isinstance(json.loads(reply.content), dict)
 

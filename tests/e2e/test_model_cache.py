@@ -71,7 +71,7 @@ def test_broken_folder_never_runs_its_old_conversion(cria, converts, source, env
 def test_processes_share_one_conversion(cria, source, env):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     runs = [cria.start("tokenize", "-m", source, "-p", "a", env=env, **pipes) for _ in range(3)]
-    assert sum(b"converting" in run.communicate()[1] for run in runs) == 1
+    assert sum(b"converting mi modelo" in run.communicate()[1] for run in runs) == 1
     assert [run.returncode for run in runs] == [0, 0, 0]
 
 

@@ -48,7 +48,7 @@ def is_idle(server):
 
 def test_flags_win_over_llama_servers_variables(says):
     env = {"LLAMA_ARG_CTX_SIZE": "96", "LLAMA_ARG_ALIAS": "env", "LLAMA_ARG_N_PREDICT": "1"}
-    env["LLAMA_ARG_N_GPU_LAYERS"] = "99"
+    env |= {"LLAMA_ARG_N_GPU_LAYERS": "99", "LLAMA_ARG_MLOCK": "1"}
     flags = "-a", "flag", "--temp", 0.25, "-ngl", 99, "--jinja", "--metrics", "-np", 4
     with says(COUNTING, *flags, env=env) as server:
         props = server.call("/props")
@@ -56,9 +56,7 @@ def test_flags_win_over_llama_servers_variables(says):
         assert (props["model_alias"], settings["n_ctx"]) == ("flag", 96)
         assert settings["params"]["temperature"] == 0.25
         assert server.call("/completion", {"prompt": "go"})["content"] == "two"
-        assert re.findall(r"LLAMA\w+ is ignored", server.log) == [
-            "LLAMA_ARG_N_GPU_LAYERS is ignored"
-        ]
+        assert re.findall(r"LLAMA\w+ is ignored", server.log) == ["LLAMA_ARG_MLOCK is ignored"]
         assert "state and cache up to" in server.log and "context 96 tokens" in server.log
 
 
