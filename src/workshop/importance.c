@@ -91,5 +91,5 @@ cria_status cria_importance_read(const cria_importance_entry *entry, int64_t mat
                                  float *count, cria_error *err)
 {
     CRIA_TRY(read_floats(entry->sums, matrix * entry->columns, entry->columns, sums, err));
-    return read_floats(entry->counts, matrix, 1, count, err);
+    return read_floats(entry->counts, matrix % cria_tensor_values(entry->counts), 1, count, err);
 }

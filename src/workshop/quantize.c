@@ -48,8 +48,13 @@ static cria_status attach_importance(cria_quantize_job *job, const char *path, c
     bool matched = false;
     for (size_t i = 0; i < job->source.n_tensors; i++) {
         cria_source_tensor *tensor = &job->source.tensors[i];
-        const cria_importance_entry entry = cria_importance_find(&job->importance, tensor->name);
+        cria_importance_entry entry = cria_importance_find(&job->importance, tensor->name);
         if (!entry.sums) continue;
+        /* llama.cpp gives a dense stack, as in latent attention, one long row and one count. */
+        if (entry.matrices == 1 && entry.columns == tensor->shape[0] * tensor->shape[2]) {
+            entry.columns = tensor->shape[0];
+            entry.matrices = tensor->shape[2];
+        }
         if (entry.columns != tensor->shape[0] ||
             (entry.matrices != 1 && entry.matrices != tensor->shape[2]))
             return cria_fail(err, CRIA_BAD_INPUT,

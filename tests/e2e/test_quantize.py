@@ -156,6 +156,14 @@ def test_an_expert_that_no_token_reached_is_weighed_evenly(quantize, model, impo
     assert same.tolist() == [False, True, False, False]
 
 
+def test_a_stack_may_have_one_long_row_of_importance(quantize, model, importance, tmp_path):
+    """As llama-imatrix writes it for the heads of latent attention."""
+    forms = importance[UP], importance[UP].reshape(1, -1)
+    paths = [write_importance(tmp_path / f"{i}.gguf", {UP: form}) for i, form in enumerate(forms)]
+    rows, long = (quantize(model, "Q4_0", "--imatrix", path).bytes[UP] for path in paths)
+    assert rows == long != quantize(model, "Q4_0").bytes[UP]
+
+
 @pytest.mark.parametrize(
     "name", ["llama", "gpt-oss", "deepseek4", "deepseek32", "gemma3n", "ling3", "qwen4exp"]
 )
