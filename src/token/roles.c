@@ -43,7 +43,7 @@ static const struct {
       " <MID>", "[MIDDLE]"}},
     {"tokenizer.ggml.fim_pad_token_id", NULL, {"<|fim_pad|>", "<fim_pad>", "<fim-pad>"}},
     {"tokenizer.ggml.fim_rep_token_id", NULL, {"<|repo_name|>", "<|fim_repo|>", "<reponame>"}},
-    {"tokenizer.ggml.fim_sep_token_id", NULL, {"<|file_sep|>"}},
+    {"tokenizer.ggml.fim_sep_token_id", NULL, {"<|file_sep|>", "<file_sep>"}},
 };
 
 /* The elements whose tags are added tokens in Gemma, and ordinary text to it. */

@@ -140,8 +140,3 @@ bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer)
 {
     return tokenizer->add_bos;
 }
-
-bool cria_tokenizer_adds_space(const cria_tokenizer *tokenizer)
-{
-    return tokenizer->space_prefix != CRIA_SPACE_NEVER;
-}

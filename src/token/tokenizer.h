@@ -61,10 +61,6 @@ bool cria_tokenizer_is_stop(const cria_tokenizer *tokenizer, int32_t id); /* End
 /* Whether encoding with `add_special` starts with BOS. */
 bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer);
 
-/* Whether encoding puts a space before the text. Whoever decodes a text from its beginning should
- * then drop the first piece's leading space. */
-bool cria_tokenizer_adds_space(const cria_tokenizer *tokenizer);
-
 /* The tokens that frame a fill-in-the-middle prompt. */
 typedef enum cria_fim {
     CRIA_FIM_PREFIX,

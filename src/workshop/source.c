@@ -49,12 +49,8 @@ static cria_status open_file(cria_model_source *source, const char *path, const 
 
     source->tensors = cria_alloc(gguf->n_tensors, sizeof *source->tensors);
     if (!source->tensors) return cria_fail_memory(err);
-    const cria_path_info written = cria_path_inspect(output);
-    bool clash = cria_same_file(written, cria_path_inspect(gguf->path));
     for (size_t i = 0; i < gguf->n_tensors; i++) {
         const cria_tensor *stored = &gguf->tensors[i];
-        if (i == 0 || stored->file != stored[-1].file)
-            clash |= cria_same_file(written, cria_path_inspect(stored->file->path));
         cria_source_tensor *tensor = &source->tensors[source->n_tensors++];
         *tensor = (cria_source_tensor){.name = stored->name,
                                        .rank = stored->rank,
@@ -63,7 +59,7 @@ static cria_status open_file(cria_model_source *source, const char *path, const 
                                        .stored = stored};
         memcpy(tensor->shape, stored->shape, sizeof tensor->shape);
     }
-    if (!clash) return CRIA_OK;
+    if (!cria_gguf_uses(gguf, output)) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT, "%s is the input itself; give the output another name",
                      output);
 }

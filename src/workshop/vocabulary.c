@@ -1,8 +1,8 @@
 /* Reads a Hugging Face folder's tokenizer files, its tokens and its merges. */
 #include "workshop/vocabulary.h"
 
-#include "base/disk.h"
 #include "base/limits.h"
+#include "format/folder.h"
 #include "token/tokenizer.h"
 #include "workshop/vocabulary_source.h"
 
@@ -25,24 +25,12 @@ int32_t cria_vocabulary_id(const cria_vocabulary_source *source, cria_text token
     return id ? (int32_t)json_integer_value(id) : -1;
 }
 
-cria_status cria_vocabulary_path(cria_vocabulary_source *source, const char *name,
-                                 const char **path, cria_error *err)
-{
-    const size_t size = strlen(source->folder) + strlen(name) + 2;
-    char *joined = cria_arena_alloc(&source->arena, size, 1);
-    if (!joined) return cria_fail_memory(err);
-    snprintf(joined, size, "%s/%s", source->folder, name);
-    *path = cria_path_is_absent(joined) ? NULL : joined;
-    return CRIA_OK;
-}
-
 cria_status cria_vocabulary_load(cria_vocabulary_source *source, const char *name, json_t **out,
                                  cria_error *err)
 {
-    const char *path;
     *out = NULL;
-    CRIA_TRY(cria_vocabulary_path(source, name, &path, err));
-    return path ? cria_json_load(out, path, err) : CRIA_OK;
+    if (cria_folder_lacks(source->folder, name)) return CRIA_OK;
+    return cria_folder_json(out, source->folder, name, err);
 }
 
 static cria_status load_files(cria_vocabulary_source *source, cria_error *err)
@@ -67,11 +55,6 @@ static cria_status load_files(cria_vocabulary_source *source, cria_error *err)
     CRIA_TRY(cria_vocabulary_load(source, "special_tokens_map.json", &source->special_tokens, err));
     CRIA_TRY(cria_vocabulary_load(source, "config.json", &source->config, err));
     return cria_vocabulary_load(source, "generation_config.json", &source->generation_config, err);
-}
-
-static cria_text text_of(const json_t *string)
-{
-    return (cria_text){json_string_value(string), json_string_length(string)};
 }
 
 static cria_status read_base_tokens(cria_vocabulary_source *source, cria_error *err)
@@ -110,7 +93,7 @@ static bool must_be_visible(cria_text token)
 /* A token beyond the embedding, such as Gemma 3's image token, is left out. */
 static void add_token(cria_vocabulary_source *source, json_int_t id, const json_t *entry)
 {
-    const cria_text token = text_of(json_object_get(entry, "content"));
+    const cria_text token = cria_json_text(json_object_get(entry, "content"));
     if (id < 0 || (uint64_t)id >= source->size || token.size == 0) return;
     if (json_is_true(json_object_get(entry, "special")) && !must_be_visible(token))
         source->types[id] = CRIA_TOKEN_TYPE_CONTROL;
@@ -158,10 +141,10 @@ static cria_status read_tokens(cria_vocabulary_source *source, cria_error *err)
 /* A merge is "LEFT RIGHT" in older files, and ["LEFT", "RIGHT"] in newer ones. */
 static cria_status read_merge(cria_vocabulary_source *source, const json_t *entry, cria_error *err)
 {
-    cria_text rule = text_of(entry);
+    cria_text rule = cria_json_text(entry);
     if (!rule.data) {
-        const cria_text left = text_of(json_array_get(entry, 0));
-        const cria_text right = text_of(json_array_get(entry, 1));
+        const cria_text left = cria_json_text(json_array_get(entry, 0));
+        const cria_text right = cria_json_text(json_array_get(entry, 1));
         if (!left.data || !right.data)
             return cria_fail(err, CRIA_BAD_MODEL, "a merge in tokenizer.json is no pair" DAMAGED);
         /* Spaces are respelled before merging, so a rule that holds one never applies. */

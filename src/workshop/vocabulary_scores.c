@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "format/folder.h"
+
 #define NO_SCORE (-1e10f) /* Below every real one; Llama 2 goes down to -1e9. */
 
 /* A protocol buffer, read from the front. */
@@ -97,10 +99,9 @@ cria_status cria_vocabulary_put_scores(cria_vocabulary_source *source, cria_gguf
 {
     float *scores = cria_arena_alloc(&source->arena, source->size, sizeof *scores);
     if (!scores) return cria_fail_memory(err);
-    const char *path;
     cria_file file = {0};
-    CRIA_TRY(cria_vocabulary_path(source, "tokenizer.model", &path, err));
-    if (path) CRIA_TRY(cria_file_open(&file, path, err));
+    if (!cria_folder_lacks(source->folder, "tokenizer.model"))
+        CRIA_TRY(cria_folder_open(&file, source->folder, "tokenizer.model", err));
 
     /* A model that leaves a merged token unscored is cut short, or belongs to other tokens. */
     cria_buffer scratch = {0};

@@ -27,10 +27,6 @@ const char *cria_vocabulary_string(const json_t *object, const char *key);
 /* The id of a token of the BPE model, or -1. */
 int32_t cria_vocabulary_id(const cria_vocabulary_source *source, cria_text token);
 
-/* The path of a file in the folder, or NULL if there is no such file. */
-cria_status cria_vocabulary_path(cria_vocabulary_source *source, const char *name,
-                                 const char **path, cria_error *err);
-
 /* Leaves *out NULL if there is no such file. */
 cria_status cria_vocabulary_load(cria_vocabulary_source *source, const char *name, json_t **out,
                                  cria_error *err);

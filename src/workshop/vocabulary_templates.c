@@ -1,4 +1,5 @@
 /* Finds a folder's chat templates. As in transformers, a .jinja file outranks the JSON files. */
+#include "base/disk.h"
 #include "base/utf8.h"
 #include "workshop/vocabulary_source.h"
 
@@ -22,10 +23,9 @@ static bool add_setting(json_t *templates, json_t *setting)
 static cria_status add_file(cria_vocabulary_source *source, json_t *templates, const char *name,
                             const char *file, cria_error *err)
 {
-    const char *path;
-    CRIA_TRY(cria_vocabulary_path(source, file, &path, err));
-    if (!path) return CRIA_OK;
-
+    const char *path = cria_arena_printf(&source->arena, "%s/%s", source->folder, file);
+    if (!path) return cria_fail_memory(err);
+    if (cria_path_is_absent(path)) return CRIA_OK;
     cria_buffer text = {0};
     cria_status status = cria_read_text(&text, path, err);
     if (status == CRIA_OK && !cria_utf8_valid(text.data, text.size))

@@ -148,7 +148,6 @@ static void merging_never_makes_a_marker(void **state)
     check_pieces("<x>", (cria_encoding){true, true, .literal = &all, .n_literal = 1},
                  "<bos>/<x/>/");
     check_pieces("<bos><x><eos>", (cria_encoding){true, true, .n_literal = 0}, "<bos>/<x>/<eos>/");
-    assert_false(cria_tokenizer_adds_space(tokenizer));
 }
 
 static void a_name_outside_the_byte_alphabet_is_never_encoded(void **state)
@@ -169,7 +168,6 @@ static void marks_count_whole_tokens(void **state)
 {
     (void)state;
     load(&sentences);
-    assert_true(cria_tokenizer_adds_space(tokenizer));
     check_marks("a<ab>b▁a", "12222355556");
 
     /* In GPT-2's alphabet, Ã© is é and Ġ is a space. The vocabulary lacks z. */
