@@ -54,11 +54,16 @@ cria_status cria_conversation_check(const json_t *request, cria_error *err)
         return cria_fail(err, CRIA_BAD_INPUT, "there are %zu messages, and the limit is %d", count,
                          CRIA_MAX_MESSAGES);
     CRIA_TRY(check_objects(messages, "messages", err));
+    size_t calls = 0; /* A repair may make a message of each. */
     for (size_t i = 0; i < count; i++) {
+        calls += json_array_size(json_object_get(json_array_get(messages, i), "tool_calls"));
         if (check_message(json_array_get(messages, i), err) == CRIA_OK) continue;
         cria_error_prefix(err, "messages[%zu]: ", i);
         return CRIA_BAD_INPUT;
     }
+    if (calls > CRIA_MAX_MESSAGES)
+        return cria_fail(err, CRIA_BAD_INPUT, "there are %zu tool calls, and the limit is %d",
+                         calls, CRIA_MAX_MESSAGES);
     CRIA_TRY(check_objects(json_object_get(request, "tools"), "tools", err));
     CRIA_TRY(check_objects(json_object_get(request, "documents"), "documents", err));
 

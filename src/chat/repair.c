@@ -127,6 +127,7 @@ static bool append_content(repairer *job, json_t *message, json_t *from)
 {
     if (!flatten(message) || !flatten(from)) return false;
     json_t *content = json_object_get(message, "content"), *more = json_object_get(from, "content");
+    if (!more) return true;
     if (!json_is_string(content) || !json_is_string(more))
         return settle(job) &&
                set_content(message,
@@ -176,40 +177,56 @@ static bool add_message(repairer *job, json_t *message)
                  : json_array_append(job->out, message) == 0;
 }
 
-/* Moves the result of `call`, if it is among the results that start at `from`, to that place. */
-static bool bring_result(json_t *messages, size_t from, const json_t *call)
+/* Notes in `places` where the first result for each id is, and returns where the results end. */
+static size_t index_results(const json_t *messages, size_t at, json_t *places, bool *ok)
 {
-    for (size_t i = from; cria_message_role(json_array_get(messages, i)) == CRIA_TOOL; i++) {
-        json_t *result = json_array_get(messages, i);
-        if (json_equal(json_object_get(result, "tool_call_id"), json_object_get(call, "id")))
-            return json_array_insert(messages, from, result) == 0 &&
-                   json_array_remove(messages, i + 1) == 0;
+    for (; cria_message_role(json_array_get(messages, at)) == CRIA_TOOL; at++) {
+        const json_t *id = json_object_get(json_array_get(messages, at), "tool_call_id");
+        if (json_is_string(id) && !json_object_get(places, json_string_value(id)))
+            *ok &= json_object_set_new(places, json_string_value(id),
+                                       json_integer((json_int_t)at)) == 0;
     }
-    return true;
+    return at;
 }
 
-/* Leaves message `at` with its first call; the others move behind that call's result. */
-static bool defer_calls(json_t *messages, size_t at)
+/* Gives each call of message `at` a turn. Its result follows: the one with its id, or else the
+ * next. A result that was taken leaves a null. */
+static bool add_turns(repairer *job, json_t *messages, size_t at)
 {
-    json_t *message = json_array_get(messages, at), *calls = json_object_get(message, "tool_calls");
-    if (json_array_size(calls) < 2) return true;
-    json_t *first = json_array_get(calls, 0);
-    if (!bring_result(messages, at + 1, first)) return false;
-    const bool answered = cria_message_role(json_array_get(messages, at + 1)) == CRIA_TOOL;
-    return json_array_insert_new(messages, at + 1 + answered,
-                                 json_pack("{sssO}", "role", "assistant", "tool_calls", calls)) ==
-               0 &&
-           json_object_set_new(message, "tool_calls", json_pack("[O]", first)) == 0 &&
-           json_array_remove(calls, 0) == 0;
+    json_t *message = json_array_get(messages, at), *places = json_object();
+    json_t *calls = json_incref(json_object_get(message, "tool_calls"));
+    bool ok = true;
+    const size_t end = index_results(messages, at + 1, places, &ok);
+    for (size_t i = 0, next = at + 1; ok && i < json_array_size(calls); i++) {
+        json_t *call = json_array_get(calls, i);
+        json_t *turn = i ? json_pack("{ss}", "role", "assistant") : json_incref(message);
+        ok = json_object_set_new(turn, "tool_calls", json_pack("[O]", call)) == 0 &&
+             add_message(job, turn);
+        json_decref(turn);
+
+        const char *id = json_string_value(json_object_get(call, "id"));
+        size_t place = (size_t)json_integer_value(json_object_get(places, id));
+        while (json_is_null(json_array_get(messages, next))) next++;
+        if (!place || json_is_null(json_array_get(messages, place))) place = next;
+        if (ok && place < end)
+            ok = add_message(job, json_array_get(messages, place)) &&
+                 json_array_set_new(messages, place, json_null()) == 0;
+    }
+    json_decref(calls);
+    json_decref(places);
+    return ok;
 }
 
 json_t *cria_conversation_repair(const cria_abilities *can, json_t *prepared)
 {
     repairer job = {.can = can, .out = json_array()};
     bool ok = job.out;
-    for (size_t i = 0; ok && i < json_array_size(prepared); i++)
-        ok = (can->parallel_calls || !can->calls || defer_calls(prepared, i)) &&
-             add_message(&job, json_array_get(prepared, i));
+    for (size_t i = 0; ok && i < json_array_size(prepared); i++) {
+        json_t *message = json_array_get(prepared, i);
+        const bool several = json_array_size(json_object_get(message, "tool_calls")) > 1;
+        if (several && can->calls && !can->parallel_calls) ok = add_turns(&job, prepared, i);
+        else if (!json_is_null(message)) ok = add_message(&job, message);
+    }
     ok = ok && settle(&job);
     cria_buffer_free(&job.text);
     for (size_t i = 0; ok && i < json_array_size(job.out); i++)

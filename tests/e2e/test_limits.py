@@ -67,6 +67,7 @@ def model(tmp_path_factory):
 
 PAST = {
     "messages": (lambda: {"messages": [HI] * 65537}, "65537.*65536"),
+    "calls": (lambda: {"messages": [HI | {"tool_calls": [{}] * 65537}]}, "65537 tool calls"),
     "stop": (lambda: {"stop": "x" * 4097}, "4097.*4096"),
     "logprobs": (lambda: {"top_logprobs": 1025}, "from 0 to"),
     "grammar": (lambda: {"grammar": "#" * (2**24 + 1)}, "limit"),

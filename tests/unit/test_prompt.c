@@ -206,6 +206,11 @@ static void calls_are_replayed_whole(void **state)
     expect_repair(GPT_OSS, parallel, serial);
     expect_repair("meta-llama-Llama-3.1-8B-Instruct", parallel, serial);
     expect_repair(QWEN, parallel, parallel);
+    /* Where ids say nothing, the order does. */
+    expect_repair(GPT_OSS,
+                  BODY(ASK "," CALLS("", CALL("1", "{}") "," CALL("1", "{\\`a\\`:1}")) "," RESULT(
+                      "1", "a") "," RESULT("1", "b")),
+                  serial);
 }
 
 static void parts_and_bare_tools_are_filled_in(void **state)
