@@ -50,7 +50,9 @@ static void as_tool(json_t *schema, unsigned syntax)
         walk_written(&rules, &text)) {
         cria_reply_feed(reply, (cria_text){text.data, text.size}, NULL);
         cria_reply_finish(reply, true, NULL);
-        fuzz_require(calls == 1, text.data);
+        /* A call without a wrapper is text if a relaxed schema let it lack an argument. */
+        const bool doubtful = *text.data == '{' && strstr(rules.data, CRIA_SCHEMA_NOTICE);
+        fuzz_require(calls == 1 || doubtful, text.data);
     }
     cria_reply_close(reply);
     json_decref(tools);

@@ -173,6 +173,49 @@ static void only_sound_calls_are_allowed(void **state)
     }
 }
 
+static cria_status force(const char *signs, const char *tools, cria_buffer *grammar,
+                         cria_error *err)
+{
+    cria_template *chat = check_template(signs);
+    json_t *declared = check_json(tools);
+    cria_reply *reply;
+    cria_reply_open(&reply, &(cria_reply_options){chat, cria_text_of(""), declared}, NULL);
+    const cria_status status = cria_reply_call_grammar(reply, NULL, false, grammar, err);
+    cria_reply_close(reply);
+    json_decref(declared);
+    cria_template_close(chat);
+    return status;
+}
+
+static void nothing_is_forced_that_would_be_misread(void **state)
+{
+    (void)state;
+    static const char *const unspellable[][2] = {
+        {"<tool_call>", "[{`name`:` f`}]"},
+        {"<tool_call>", "[{`name`:``}]"},
+        {"<|channel|> <|message|>", "[{`name`:`my tool`}]"},
+        {"<|tool_call> <tool_call|>", "[{`name`:`f{`}]"},
+        {"<tool_call> <parameter=", "[{`name`:`f`,`parameters`:{`required`:[`a>b`]}}]"},
+        {"<minimax:tool_call>", "[{`name`:`f`,`parameters`:{`required`:[`it's`]}}]"},
+        {"<tool_call> <arg_key>", "[{`name`:`f`,`parameters`:{`required`:[`a\\nb`]}}]"},
+    };
+    cria_buffer grammar = {0};
+    cria_error err;
+    for (size_t i = 0; i < CRIA_COUNT(unspellable); i++) {
+        assert_int_equal(force(unspellable[i][0], unspellable[i][1], &grammar, &err),
+                         CRIA_BAD_INPUT);
+        assert_non_null(strstr(err.message, "cannot spell the name"));
+    }
+
+    cria_buffer_truncate(&grammar, 0);
+    const char *listed =
+        "[{`name`:`f`,`parameters`:{`properties`:{`k`:{`enum`:[`a`,`<|\\`|>`]}}}}]";
+    assert_int_equal(force("<|tool_call> <tool_call|>", listed, &grammar, NULL), CRIA_OK);
+    expect_match(&grammar, "<|tool_call>call:f{k:<|`|>a<|`|>}<tool_call|>", true);
+    expect_match(&grammar, "<|tool_call>call:f{k:<|`|><|`|><|`|>}<tool_call|>", false);
+    cria_buffer_free(&grammar);
+}
+
 static void the_preamble_ends_at_the_first_closing_marker(void **state)
 {
     (void)state;
@@ -199,6 +242,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_sound_calls_are_allowed),
+        cmocka_unit_test(nothing_is_forced_that_would_be_misread),
         cmocka_unit_test(the_preamble_ends_at_the_first_closing_marker),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

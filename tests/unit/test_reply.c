@@ -163,6 +163,8 @@ static const example examples[] = {
     {LLAMA, "<|python_tag|>{`type`: `function`, `name`: `now`, `parameters`: {}}; {`name`: `now`}",
      NOW NOW, 0},
     {LLAMA, "{`name`: `Ada`, `age`: 36}", "«C»{`name`: `Ada`, `age`: 36}", 0},
+    {LLAMA, "{`name`: `find`, `parameters`: {`dir`:`a`}}",
+     "«C»{`name`: `find`, `parameters`: {`dir`:`a`}}", 0},
     {LLAMA, "{`name`: `Ada`}", "«C»{`name`: `Ada`}", 0},
     {LLAMA, "Say {`name`: `now`}", "«C»Say {`name`: `now`}", 0},
 

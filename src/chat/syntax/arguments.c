@@ -1,6 +1,19 @@
 #include "chat/syntax/arguments.h"
 
 #include "chat/syntax/call.h"
+#include "chat/syntax/cursor.h"
+
+const char *cria_rules_name(cria_rules *rules, const char *name, const char *ends)
+{
+    cria_cursor in = {.text = cria_text_of(name)};
+    const cria_text read = cria_trim_blanks(cria_cursor_take_word(&in, ends));
+    if (rules->status == CRIA_OK && (!*name || !cria_text_is(read, name)))
+        rules->status = cria_fail(rules->err, CRIA_BAD_INPUT,
+                                  "this model's syntax for calls cannot spell the name \"%.64s\"; "
+                                  "rename it with letters, digits and _",
+                                  name);
+    return name;
+}
 
 static cria_schema schema_of(const json_t *function)
 {

@@ -3,6 +3,10 @@
 
 #include "sample/schema/schema.h"
 
+/* Returns the name of a tool or parameter. Fails `rules` unless it would be read back as it is, by
+ * a reader that stops at any of `ends`. */
+const char *cria_rules_name(cria_rules *rules, const char *name, const char *ends);
+
 /* All of them as one object: JSON, if `quoting` is NULL. */
 void cria_rules_arguments(cria_rules *rules, const json_t *function, const cria_quoting *quoting);
 

@@ -65,7 +65,7 @@ bool cria_call_begin(cria_call *call, cria_text name)
     cria_buffer_truncate(&call->arguments, 0);
     cria_buffer_add(&call->name, name.data, name.size);
     call->function = cria_tool_find(call->tools, name);
-    if (name.size == 0 || name.size > MAX_NAME) return false;
+    if (name.size == 0 || (name.size > MAX_NAME && !call->function)) return false;
     for (size_t i = 0; i < name.size && !call->function; i++)
         if ((unsigned char)name.data[i] <= ' ' || strchr("<>{}\"", name.data[i])) return false;
     return true;
@@ -149,9 +149,11 @@ bool cria_call_is_sound(cria_call *call)
     call->arguments.failed =
         cria_json_decode(&arguments, text, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL) ==
         CRIA_NO_MEMORY;
-    bool sound = true;
-    for (size_t i = 0; i < json_array_size(required); i++)
-        sound = sound && json_object_get(arguments, json_string_value(json_array_get(required, i)));
+    bool sound = true; /* Also for JSON that jansson cannot hold, such as 1e999. */
+    for (size_t i = 0; arguments && i < json_array_size(required); i++) {
+        const char *name = json_string_value(json_array_get(required, i));
+        sound &= !name || json_object_get(arguments, name);
+    }
     json_decref(arguments);
     return sound;
 }

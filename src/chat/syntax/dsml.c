@@ -41,7 +41,8 @@ static bool read_call(cria_cursor *in, cria_call *call)
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, PARAMETER "%s\" string=\"%s\">", parameter->name,
+    cria_rules_literal(rules, PARAMETER "%s\" string=\"%s\">",
+                       cria_rules_name(rules, parameter->name, "\""),
                        parameter->is_text ? "true" : "false");
     cria_rules_tagged_value(rules, parameter, "", PARAMETER_END);
     cria_rules_literal(rules, "\n");
@@ -49,7 +50,8 @@ static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, INVOKE "%s\">\n", cria_tool_name(function));
+    cria_rules_literal(rules, INVOKE "%s\">\n",
+                       cria_rules_name(rules, cria_tool_name(function), "\""));
     cria_rules_parameters(rules, function, write_parameter);
     cria_rules_add(rules, "\"\\n\"?"); /* V4 leaves an empty line where there are no arguments. */
     cria_rules_literal(rules, INVOKE_END);

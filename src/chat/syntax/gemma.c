@@ -4,6 +4,8 @@
  */
 #include "chat/syntax/syntax.h"
 
+#define NAME_ENDS "{<"
+
 /* `scratch` takes the key, and then a decoded string. */
 static bool read_argument(cria_cursor *in, cria_call *call, cria_buffer *scratch)
 {
@@ -32,8 +34,8 @@ static bool read_arguments(cria_cursor *in, cria_call *call, cria_buffer *scratc
 
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    if (!cria_cursor_take(in, "call:") || !cria_call_begin(call, cria_cursor_take_word(in, "{<")) ||
-        !cria_cursor_take(in, "{"))
+    if (!cria_cursor_take(in, "call:") ||
+        !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) || !cria_cursor_take(in, "{"))
         return false;
     cria_buffer scratch = {0};
     const bool ok = read_arguments(in, call, &scratch) && cria_call_end(call);
@@ -45,7 +47,8 @@ static bool read_call(cria_cursor *in, cria_call *call)
 static void write_rule(cria_rules *rules, const json_t *function)
 {
     static const cria_quoting quoting = {CRIA_GEMMA_QUOTE, "", CRIA_GEMMA_QUOTE};
-    cria_rules_literal(rules, "call:%s", cria_tool_name(function));
+    cria_rules_literal(rules, "call:%s",
+                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
     cria_rules_arguments(rules, function, &quoting);
 }
 

@@ -4,9 +4,11 @@
  */
 #include "chat/syntax/syntax.h"
 
+#define NAME_ENDS "< "
+
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    if (!cria_call_begin(call, cria_cursor_take_word(in, "< "))) return false;
+    if (!cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS))) return false;
     while (cria_cursor_expect(in, "<arg_key>")) {
         const cria_text key = cria_cursor_take_word(in, "<");
         cria_text value;
@@ -22,7 +24,8 @@ static bool read_call(cria_cursor *in, cria_call *call)
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, "<arg_key>%s</arg_key>", parameter->name);
+    cria_rules_literal(rules, "<arg_key>%s</arg_key>",
+                       cria_rules_name(rules, parameter->name, "<"));
     cria_rules_add(rules, LINE_END);
     cria_rules_literal(rules, "<arg_value>");
     cria_rules_tagged_value(rules, parameter, "", "</arg_value>");
@@ -31,7 +34,7 @@ static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "%s", cria_tool_name(function));
+    cria_rules_literal(rules, "%s", cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
     cria_rules_add(rules, LINE_END);
     cria_rules_parameters(rules, function, write_parameter);
 }

@@ -9,6 +9,7 @@
 #include "chat/syntax/syntax.h"
 
 enum { MAX_JUNK = 64 };
+#define NAME_ENDS " <{"
 
 static const char *const boundaries[] = {"<|end|>",   "<|call|>",    "<|return|>",
                                          "<|start|>", "<|channel|>", "<|constrain|>"};
@@ -41,11 +42,12 @@ static cria_text read_header(cria_cursor *in, cria_reply_part *part)
     while (!cria_cursor_expect(in, "<|message|>")) {
         if (take_boundary(in) || cria_cursor_take(in, "assistant") || cria_cursor_take(in, "json"))
             continue;
-        if (cria_cursor_take(in, "to=")) recipient = cria_cursor_take_word(in, " <{");
+        if (cria_cursor_take(in, "to=")) recipient = cria_cursor_take_word(in, NAME_ENDS);
         else if (cria_cursor_take(in, "analysis")) *part = CRIA_REPLY_REASONING;
         else if (cria_cursor_take(in, "commentary") || cria_cursor_take(in, "final"))
             *part = CRIA_REPLY_CONTENT;
-        else if (cria_cursor_sees(in, "functions.")) recipient = cria_cursor_take_word(in, " <{");
+        else if (cria_cursor_sees(in, "functions."))
+            recipient = cria_cursor_take_word(in, NAME_ENDS);
         else if (message_is_near(in)) in->at++;
         else break;
     }
@@ -78,10 +80,11 @@ bool cria_harmony_read(cria_cursor *in, bool in_header, cria_call *call, cria_re
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
+    const char *name = cria_rules_name(rules, cria_tool_name(function), NAME_ENDS);
     cria_rules_add(rules, "(");
-    cria_rules_literal(rules, "<|channel|>commentary to=functions.%s", cria_tool_name(function));
+    cria_rules_literal(rules, "<|channel|>commentary to=functions.%s", name);
     cria_rules_add(rules, "|");
-    cria_rules_literal(rules, " to=functions.%s<|channel|>commentary", cria_tool_name(function));
+    cria_rules_literal(rules, " to=functions.%s<|channel|>commentary", name);
     cria_rules_add(rules, ") (\" \" \"<|constrain|>\"? \"json\")? \"<|message|>\"");
     cria_rules_arguments(rules, function, NULL);
 }

@@ -71,6 +71,7 @@ bool cria_read_json_call(cria_cursor *in, cria_call *call, bool strict)
 
 void cria_write_json_call_rule(cria_rules *rules, const json_t *function, const char *key)
 {
+    cria_rules_name(rules, cria_tool_name(function), "");
     cria_rules_literal(rules, "{\"name\": ");
     cria_rules_json_literal(rules, json_object_get(function, "name"));
     cria_rules_literal(rules, ", \"%s\": ", key);

@@ -8,11 +8,13 @@
  */
 #include "chat/syntax/syntax.h"
 
+#define NAME_ENDS "\"'>"
+
 /* Reads "NAME"> with either kind of quotes, or none. */
 static bool read_name(cria_cursor *in, cria_text *name)
 {
     if (!cria_cursor_take(in, "\"")) cria_cursor_take(in, "'");
-    *name = cria_cursor_take_word(in, "\"'>");
+    *name = cria_cursor_take_word(in, NAME_ENDS);
     if (!cria_cursor_take(in, "\"")) cria_cursor_take(in, "'");
     return cria_cursor_take(in, ">");
 }
@@ -34,14 +36,16 @@ static bool read_call(cria_cursor *in, cria_call *call)
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, "<parameter name=\"%s\">", parameter->name);
+    cria_rules_literal(rules, "<parameter name=\"%s\">",
+                       cria_rules_name(rules, parameter->name, NAME_ENDS));
     cria_rules_tagged_value(rules, parameter, "", "</parameter>");
     cria_rules_literal(rules, "\n");
 }
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "<invoke name=\"%s\">\n", cria_tool_name(function));
+    cria_rules_literal(rules, "<invoke name=\"%s\">\n",
+                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
     cria_rules_parameters(rules, function, write_parameter);
     cria_rules_literal(rules, "</invoke>");
 }

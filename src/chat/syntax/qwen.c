@@ -10,13 +10,16 @@
  */
 #include "chat/syntax/syntax.h"
 
+#define NAME_ENDS "<>"
+#define KEY_ENDS ">"
+
 static bool read_call(cria_cursor *in, cria_call *call)
 {
     if (!cria_cursor_take(in, "<function=") ||
-        !cria_call_begin(call, cria_cursor_take_word(in, "<>")) || !cria_cursor_take(in, ">"))
+        !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) || !cria_cursor_take(in, ">"))
         return false;
     while (cria_cursor_expect(in, "<parameter=")) {
-        const cria_text key = cria_cursor_take_word(in, ">");
+        const cria_text key = cria_cursor_take_word(in, KEY_ENDS);
         if (!cria_cursor_take(in, ">")) return false;
         cria_cursor_take(in, "\n");
         cria_text value;
@@ -30,14 +33,16 @@ static bool read_call(cria_cursor *in, cria_call *call)
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, "<parameter=%s>\n", parameter->name);
+    cria_rules_literal(rules, "<parameter=%s>\n",
+                       cria_rules_name(rules, parameter->name, KEY_ENDS));
     cria_rules_tagged_value(rules, parameter, "\n", "</parameter>");
     cria_rules_literal(rules, "\n");
 }
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "<function=%s>\n", cria_tool_name(function));
+    cria_rules_literal(rules, "<function=%s>\n",
+                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
     cria_rules_parameters(rules, function, write_parameter);
     cria_rules_literal(rules, "</function>");
 }

@@ -41,7 +41,10 @@ void cria_schema_write_quote(cria_compiler *c, bool closing)
 
 void cria_schema_write_text(cria_compiler *c, cria_text text)
 {
-    if (c->task->quoting) {
+    const cria_quoting *quoting = c->task->quoting;
+    if (quoting) {
+        if (memmem(text.data, text.size, quoting->close, strlen(quoting->close)))
+            cria_rules_add(c->rules, CRIA_NOTHING); /* It would end its own string. */
         cria_schema_write_quote(c, false);
         cria_rules_text(c->rules, text);
         cria_schema_write_quote(c, true);
