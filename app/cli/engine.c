@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/devices.h"
+#include "cli/escapes.h"
 #include "cli/locate.h"
 #include "cli/machine.h"
 
@@ -46,6 +47,16 @@ static json_t *parse_string(const char *flag, const char *text)
     return string;
 }
 
+static json_t *parse_stop(const cli_args *args, const char *text)
+{
+    cria_buffer stop = {0};
+    cli_add_typed(&stop, args, text);
+    json_t *string = json_stringn(stop.data, stop.size);
+    cria_buffer_free(&stop);
+    if (!string) cli_usage_error("--stop takes UTF-8 text");
+    return string;
+}
+
 /* 15043+1, 15043-0.5 or 15043-inf. */
 static json_t *parse_bias(const char *text)
 {
@@ -58,12 +69,22 @@ static json_t *parse_bias(const char *text)
     return json_pack("[I f]", (json_int_t)token, cli_parse_number("--logit-bias", amount));
 }
 
+/* Each family's template has its own name for this. */
+static void preserve_reasoning(json_t *variables, bool keep)
+{
+    json_object_update_missing_new(variables, json_pack("{sb sb sb sb}", "preserve_thinking", keep,
+                                                        "clear_thinking", !keep, "drop_thinking",
+                                                        !keep, "truncate_history_thinking", !keep));
+}
+
 static json_t *template_variables(const cli_args *args)
 {
     const char *text = cli_text(args, "--chat-template-kwargs");
     json_t *variables = json_loads(text ? text : "{}", 0, NULL);
     if (!json_is_object(variables))
         cli_usage_error("--chat-template-kwargs takes a JSON object, as in '{\"name\": true}'");
+    if (cli_has(args, "--no-reasoning-preserve")) preserve_reasoning(variables, false);
+    else if (cli_has(args, "--reasoning-preserve")) preserve_reasoning(variables, true);
     const char *reasoning = cli_text(args, "--reasoning");
     if (!reasoning || strcmp(reasoning, "auto") == 0) return variables;
     if (strcmp(reasoning, "on") != 0 && strcmp(reasoning, "off") != 0)
@@ -81,7 +102,7 @@ static json_t *request_defaults(const cli_args *args)
             json_object_set_new(fields, numeric_flags[i].field,
                                 parse_numeric(&numeric_flags[i], text));
     for (int i = 0; (text = cli_text_at(args, "--stop", i)); i++)
-        json_array_append_new(stops, parse_string("--stop", text));
+        json_array_append_new(stops, parse_stop(args, text));
     for (int i = 0; (text = cli_text_at(args, "--logit-bias", i)); i++)
         json_array_append_new(biases, parse_bias(text));
     json_object_set_new(fields, "stop", stops);
@@ -171,13 +192,16 @@ static cria_status add_draft_model(json_t *options, const cli_args *args, cria_e
     return status;
 }
 
-static cria_status add_text_file(json_t *object, const char *key, const char *path, cria_error *err)
+static cria_status add_text_file(json_t *object, const char *key, const char *path,
+                                 const char *needs, cria_error *err)
 {
     if (!path) return CRIA_OK;
     cria_buffer text = {0};
     cria_status status = cria_read_text(&text, path, err);
+    if (status == CRIA_OK && !text.size)
+        status = cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it needs %s", path, needs);
     if (status == CRIA_OK &&
-        json_object_set_new(object, key, json_stringn(text.size ? text.data : "", text.size)) != 0)
+        json_object_set_new(object, key, json_stringn(text.data, text.size)) != 0)
         status = cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; save it as that", path);
     cria_buffer_free(&text);
     return status;
@@ -192,10 +216,9 @@ static cria_status add_constraint(json_t *fields, const cli_args *args, cria_err
         cli_usage_error(
             "give one of --grammar, --grammar-file, --json-schema and --json-schema-file");
     if (grammar) json_object_set_new(fields, "grammar", parse_string("--grammar", grammar));
-    CRIA_TRY(add_text_file(fields, "grammar", grammar_file, err));
-    if ((grammar || grammar_file) && !json_string_length(json_object_get(fields, "grammar")))
-        return cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it needs a rule `root`",
-                         grammar ? "--grammar" : grammar_file);
+    if (grammar && !*grammar)
+        return cria_fail(err, CRIA_BAD_INPUT, "--grammar is empty; it needs a rule `root`");
+    CRIA_TRY(add_text_file(fields, "grammar", grammar_file, "a rule `root`", err));
 
     json_t *parsed = NULL;
     if (schema && cria_json_parse(&parsed, cria_text_of(schema), "--json-schema", err) != CRIA_OK)
@@ -228,8 +251,8 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     add_speculation(options, args);
     add_offload(options, args);
     add_disk_cache(options, args);
-    cria_status status =
-        add_text_file(options, "chat_template", cli_text(args, "--chat-template-file"), err);
+    cria_status status = add_text_file(
+        options, "chat_template", cli_input(args, "--chat-template-file"), "a Jinja template", err);
     if (status == CRIA_OK) status = add_constraint(json_object_get(options, "defaults"), args, err);
     if (status == CRIA_OK) status = add_draft_model(options, args, err);
     char *text = json_dumps(options, JSON_COMPACT);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "cli/locate.h"
 #include "cli/machine.h"
+#include "cli/measuring.h"
 #include "model/model.h"
 
 enum { NPY_HEADER = 128, NPY_PREAMBLE = 10, QUOTED_BYTES = 20 };
@@ -37,10 +37,20 @@ static cria_status parse_ids(cria_tokens *out, const cria_buffer *text, const ch
     return cria_fail(err, CRIA_BAD_INPUT, "%s holds no token ids; give at least one", path);
 }
 
+/* Leaves only the ids of a list such as [1, 2, 3], which `cria tokenize --ids` prints. */
+static void blank_list(cria_buffer *text)
+{
+    char *open = text->data + strspn(text->data, " \t\r\n"), *close = strchr(open, ']');
+    if (*open != '[' || !close) return;
+    for (char *at = open; at <= close; at++)
+        if (at == open || at == close || *at == ',') *at = ' ';
+}
+
 static cria_status read_ids(cria_tokens *out, const char *path, cria_error *err)
 {
     cria_buffer text = {0};
     cria_status status = cria_read_text(&text, path, err);
+    if (status == CRIA_OK) blank_list(&text);
     if (status == CRIA_OK) status = parse_ids(out, &text, path, err);
     cria_buffer_free(&text);
     return status;
@@ -112,15 +122,6 @@ static cria_status write_logits(const cria_context *context, const cria_tokens *
     return status;
 }
 
-static cria_status check_output(const char *path, const char *ids, const cria_gguf *gguf,
-                                cria_error *err)
-{
-    const bool is_ids = cria_same_file(cria_path_inspect(path), cria_path_inspect(ids));
-    if (!is_ids && !cria_gguf_uses(gguf, path)) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT, "%s is one of the inputs; give the output another name",
-                     path);
-}
-
 cria_status cli_logits(const cli_args *args, cria_error *err)
 {
     const char *ids = cli_input(args, "--tokens"), *output = cli_text(args, "-o");
@@ -130,19 +131,16 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
     const uint64_t memory = cli_memory(args);
 
     cria_tokens tokens = {0};
-    cria_buffer path = {0};
     cria_model *model = NULL;
     cria_context context = {0};
     cria_status status = read_ids(&tokens, ids, err);
     if (status == CRIA_OK)
-        status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
-    if (status == CRIA_OK) status = cria_model_open(&model, path.data, err);
-    if (status == CRIA_OK) status = check_output(output, ids, model->gguf, err);
+        status = cli_open_model(&model, cli_text(args, "-m"), cli_text(args, "-hf"), err);
+    if (status == CRIA_OK) status = cli_check_output(output, ids, model, err);
     if (status == CRIA_OK) status = cli_context_open(&context, model, &options, memory, err);
     if (status == CRIA_OK) status = write_logits(&context, &tokens, output, err);
     cria_context_close(&context);
     cria_model_close(model);
-    cria_buffer_free(&path);
     cria_free(tokens.ids);
     return status;
 }

@@ -96,6 +96,14 @@ static _Noreturn void refuse_flag(const char *command, const char *flag)
     cli_usage_error("unknown flag %s; see `cria %s --help`", flag, command);
 }
 
+/* bench takes lists, such as 0,1. */
+static bool begins_with_choice(const cli_option *option, const char *word)
+{
+    char first[LONGEST_FLAG];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(word, ","), word);
+    return lists(option->value, first);
+}
+
 /* Parses the flag in words[0]. Returns how many words it took. */
 static int parse_flag(cli_args *args, int count, char **words)
 {
@@ -112,13 +120,13 @@ static int parse_flag(cli_args *args, int count, char **words)
         if (!option->value) cli_usage_error("%s takes no value", flag);
         value = words[0] + size + 1;
     } else if (option->value && option->value[0] == '[') {
-        if (count > 1 && lists(option->value, words[1])) value = words[taken++];
+        if (count > 1 && begins_with_choice(option, words[1])) value = words[taken++];
     } else if (option->value) {
         if (count < 2) cli_usage_error("%s needs a value: %s %s", flag, flag, option->value);
         value = words[taken++];
     }
     if (option->help) args->flags[args->n_flags++] = (cli_flag){option, value};
-    else if (!args->quiet) fprintf(stderr, "cria: %s is not needed here, and is ignored\n", flag);
+    else if (!args->quiet) fprintf(stderr, "cria: %s has no effect here, and is ignored\n", flag);
     return taken;
 }
 

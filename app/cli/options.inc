@@ -16,6 +16,7 @@
 /* Input and output */
 {"-p --prompt", "TEXT", "run tokenize", "the text"},
 {"-f --file", "FILE", "run tokenize", "a file that holds the text"},
+{"-e --escape", NULL, "run", "expand \\n, \\t, \\xNN and the like in -p and -r (default with -no-cnv)"},
 {"-o --output", "FILE", "logits convert", "the file to write"},
 {"--request", "FILE", "template", "a chat-completions body, as JSON"},
 {"--type --outtype", "TYPE", "convert", "f32, f16, bf16, q8_0, or auto: the checkpoint's (default)"},
@@ -26,10 +27,10 @@
 {"--ids", NULL, "tokenize", "print only the ids, as [1, 2, 3]"},
 {"--no-bos", NULL, "tokenize", "add no BOS or EOS token, even if the model asks for one"},
 {"--no-parse-special", NULL, "tokenize", "treat the names of control tokens as plain text"},
-{"--no-escape", NULL, "tokenize", "leave \\n, \\t, \\xNN and the like as they are"},
+{"--no-escape", NULL, "run tokenize", "leave \\n, \\t, \\xNN and the like as they are"},
 {"--show-count", NULL, "tokenize", "end with the number of tokens"},
 {"--log-disable -e --escape", NULL, "tokenize", NULL},
-{"--tokens", "FILE", "logits", "token ids, separated by white space"},
+{"--tokens", "FILE", "logits", "token ids, separated by white space, or as [1, 2, 3]"},
 
 /* Measuring on a text */
 {"-f --file", "FILE", MEASURE, "the text"},
@@ -105,8 +106,9 @@
 {"--pooling", "last|mean", "serve", "how an embedding sums up its text (default: last)"},
 {"--sse-ping-interval", "SECONDS", "serve", "the longest silence in a stream (default: 5)"},
 {"--metrics --slots --embedding --embeddings -v --verbose --cache-prompt", NULL, "serve", NULL},
-{"-to --timeout --threads-http -lv --verbosity", "N", "serve", NULL},
-{"--reasoning-format --slot-save-path -mm --mmproj", "TEXT", "serve", NULL},
+{"--webui --no-webui --ui --no-ui --props", NULL, "serve", NULL},
+{"-to --timeout --threads-http -sps --slot-prompt-similarity --sleep-idle-seconds", "N", "serve", NULL},
+{"--slot-save-path", "TEXT", "serve", NULL},
 
 /* Chat */
 {"-sys --system-prompt", "TEXT", "run", "the system message"},
@@ -119,9 +121,11 @@
 {"-rea --reasoning", "on|off|auto", ENGINE, "whether the model thinks first (default: auto)"},
 {"--reasoning-effort", "LEVEL", ENGINE, "how hard it thinks, such as low or high"},
 {"--reasoning-budget", "N", ENGINE, "the most tokens of thinking (default: no limit)"},
+{"--reasoning-preserve", NULL, ENGINE, "keep earlier turns' thinking in the prompt, if the template can"},
+{"--no-reasoning-preserve", NULL, ENGINE, "drop it, if the template can"},
 {"--parse-markers", NULL, ENGINE, "let marker text in messages become control tokens"},
 {"-v --verbose", NULL, "run", "log the memory budget and each cache miss"},
-{"--no-display-prompt --simple-io --log-disable -mli --multiline-input", NULL, "run", NULL},
+{"--no-display-prompt --simple-io -mli --multiline-input --prompt-cache-all", NULL, "run", NULL},
 {"-co --color", "[on|off|auto]", "run", NULL},
 
 /* Sampling. A model's own recommendations replace the defaults given here. */
@@ -165,6 +169,7 @@
 {"--spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match", "N", ENGINE, NULL},
 {"--spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits", "N", ENGINE, NULL},
 {"--spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits", "N", ENGINE, NULL},
+{"--spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m --spec-ngram-map-k4v-min-hits", "N", ENGINE, NULL},
 {"--spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k-min-hits", "N", ENGINE, NULL},
 
 /* The disk cache */
@@ -200,7 +205,7 @@
 
 /* llama.cpp's tuning */
 {"-tb --threads-batch", "N", COMPUTE, NULL},
-{"-fa --flash-attn", "[on|off|auto|0|1]", COMPUTE, NULL},
+{"-fa --flash-attn", "[on|off|auto|true|false|0|1]", COMPUTE, NULL},
 {"-fit --fit", "[on|off]", COMPUTE, NULL},
 {"-fitt --fit-target", "N", COMPUTE, NULL},
 {"-fitc --fit-ctx", "N", COMPUTE, NULL},
@@ -210,10 +215,22 @@
 {"-lm --load-mode", "MODE", COMPUTE, NULL},
 {"-lzm --lazy-mode", "MODE", COMPUTE, NULL},
 {"--numa", "MODE", COMPUTE, NULL},
-{"-C --cpu-mask", "MASK", COMPUTE, NULL},
-{"--cpu-strict --poll --prio", "N", COMPUTE, NULL},
+{"-C --cpu-mask -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch", "MASK", COMPUTE, NULL},
+{"--cpu-strict --poll --prio --cpu-strict-batch --poll-batch --prio-batch", "N", COMPUTE, NULL},
+{"--moe-cache-mib", "N", COMPUTE, NULL},
+{"--no-host -nopo --no-op-offload", "[0|1]", COMPUTE, NULL},
 {"-np --parallel", "N", ENGINE, NULL},
-{"-kvu --kv-unified -cb --cont-batching --swa-full", NULL, ENGINE, NULL},
-{"-cram --cache-ram --cache-reuse", "N", ENGINE, NULL},
-{"--ctx-checkpoints --swa-checkpoints -cpent -cms", "N", ENGINE, NULL},
-{"--jinja --no-warmup --no-context-shift --no-mmproj", NULL, ENGINE, NULL},
+{"-kvu --kv-unified -no-kvu --no-kv-unified -cb --cont-batching -nocb --no-cont-batching", NULL, ENGINE, NULL},
+{"-cram --cache-ram --cache-reuse --keep", "N", ENGINE, NULL},
+{"-ctxcp --ctx-checkpoints --swa-checkpoints", "N", ENGINE, NULL},
+{"-cpent --checkpoint-every-n-tokens -cms --checkpoint-min-step", "N", ENGINE, NULL},
+{"--jinja --warmup --no-warmup --swa-full --context-shift --no-context-shift", NULL, ENGINE, NULL},
+{"--no-mmproj --no-mmproj-offload", NULL, ENGINE, NULL},
+{"--reasoning-format -mm --mmproj", "TEXT", ENGINE, NULL},
+{"--log-disable --log-prefix --log-timestamps --perf --no-perf", NULL, ENGINE, NULL},
+{"-lv --verbosity --log-verbosity", "N", ENGINE, NULL},
+{"--log-colors", "[on|off|auto]", ENGINE, NULL},
+
+/* ik_llama.cpp's tuning */
+{"-rtr --run-time-repack -fmoe --fused-moe -no-fmoe --no-fused-moe", "[0|1]", COMPUTE, NULL},
+{"-mla --mla-use -amb --attention-max-batch -ser --smart-expert-reduction --fit-margin", "N", COMPUTE, NULL},

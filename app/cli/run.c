@@ -8,6 +8,7 @@
 #include "base/utf8.h"
 #include "cli/editor.h"
 #include "cli/engine.h"
+#include "cli/escapes.h"
 #include "cli/stream.h"
 #include "model/ranks/ranks.h"
 
@@ -197,8 +198,12 @@ static cria_status read_prompt(cria_buffer *message, const cli_args *args, cria_
     CRIA_TRY(add_file(message, file, err));
     if (!file && !isatty(STDIN_FILENO) && !chats(args) && (!prompt || input_comes()))
         CRIA_TRY(add_file(message, "/dev/stdin", err));
-    if (prompt) add_part(message, prompt, strlen(prompt));
-    return message->failed ? cria_fail_memory(err) : CRIA_OK;
+    cria_buffer typed = {0};
+    if (prompt) cli_add_typed(&typed, args, prompt);
+    add_part(message, typed.data, typed.size);
+    const bool failed = typed.failed || message->failed;
+    cria_buffer_free(&typed);
+    return failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
 static cria_status read_system(conversation *chat, const cli_args *args, cria_error *err)

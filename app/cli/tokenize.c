@@ -1,35 +1,12 @@
 /* cria tokenize: prints a text's tokens as llama-tokenize does. It reads no tensor, so a file that
  * holds only a vocabulary will do. */
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "cli/escapes.h"
 #include "cli/locate.h"
 #include "cli/options.h"
 #include "token/tokenizer.h"
-
-/* Replaces \n, \r, \t, \', \", \\ and \xNN with the bytes that they stand for. */
-static void unescape(cria_buffer *text)
-{
-    static const char letters[] = "nrt'\"\\", meanings[] = "\n\r\t'\"\\";
-    size_t size = 0;
-    for (size_t i = 0; i < text->size; i++) {
-        const char *at = text->data + i; /* The closing NUL ends every look ahead. */
-        const char *letter = at[0] == '\\' && at[1] ? strchr(letters, at[1]) : NULL;
-        char byte = *at;
-        if (letter) {
-            byte = meanings[letter - letters];
-            i++;
-        } else if (at[0] == '\\' && at[1] == 'x' && isxdigit((uint8_t)at[2]) &&
-                   isxdigit((uint8_t)at[3])) {
-            byte = (char)strtol((char[]){at[2], at[3], '\0'}, NULL, 16);
-            i += 3;
-        }
-        text->data[size++] = byte;
-    }
-    cria_buffer_truncate(text, size);
-}
 
 /* Keeps every byte, a BOM too: the question is what these very bytes become. NULL means stdin. */
 static cria_status read_bytes(cria_buffer *text, const char *path, cria_error *err)
@@ -52,7 +29,12 @@ static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error
     if (cli_has(args, "-p")) cria_buffer_add_string(text, cli_text(args, "-p"));
     else CRIA_TRY(read_bytes(text, cli_input(args, "-f"), err));
     if (text->failed) return cria_fail_memory(err);
-    if (!cli_has(args, "--no-escape")) unescape(text);
+    if (text->size >= 2 &&
+        (!memcmp(text->data, "\xff\xfe", 2) || !memcmp(text->data, "\xfe\xff", 2)))
+        fputs("cria: warning: the text looks like UTF-16, but its bytes are tokenized as "
+              "they are; save it as UTF-8\n",
+              stderr);
+    if (!cli_has(args, "--no-escape")) cli_unescape(text);
     return CRIA_OK;
 }
 

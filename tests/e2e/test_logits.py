@@ -21,8 +21,9 @@ def test_ids_may_be_saved_in_any_way(run, tmp_path):
     run(b"1 2 287")
     plain = np.load(tmp_path / "out.npy")
     assert (plain.shape, plain.dtype) == ((3, 288), np.float32)
-    run(b"\xef\xbb\xbf 1\r\n2\t\t287\r\n", "-ub", 2)
-    assert np.load(tmp_path / "out.npy").tobytes() == plain.tobytes()
+    for ids in b"\xef\xbb\xbf 1\r\n2\t\t287\r\n", b"[1, 2,287]\n":
+        run(ids, "-ub", 2)
+        assert np.load(tmp_path / "out.npy").tobytes() == plain.tobytes()
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,23 @@ def test_the_prompt_comes_from_flags_files_and_pipes(cria, echo, folder):
     )
 
 
+def test_escapes_are_expanded_on_request_or_in_raw_text(cria, run, echo):
+    assert r'["a\\n!"]' in cria(*echo, "-p", r"a\n!", status=1).stderr
+    assert r'["a\n!"]' in cria(*echo, "-p", r"a\n!", "-e", status=1).stderr
+    raw = (*run, "-no-cnv", "-p", r"a\n", "-r", r"\x2c")
+    done = cria(*raw)
+    assert done.stdout == "Hello\n" and "prompt: 2 tokens" in done.stderr
+    done = cria(*raw, "--no-escape")
+    assert done.stdout == "Hello, world!\n" and "prompt: 3 tokens" in done.stderr
+
+
+def test_a_template_may_come_from_a_pipe(cria, run):
+    done = cria(
+        *run, "-p", "hi!", "--chat-template-file", "-", "-f", os.devnull, input=ECHO, status=1
+    )
+    assert 'sent ["hi!"]' in done.stderr
+
+
 def test_reasoning_stays_out_of_stdout(cria, folder):
     model = write_scripted(folder / "thinks.gguf", ["easy", "</think>", "Nine"], template=THINKING)
     done = cria("run", "-t", 1, "-m", model, "-p", "4+5")
@@ -88,8 +105,9 @@ def test_reasoning_stays_out_of_stdout(cria, folder):
         (["-n"], 2, "needs a value"),
         (["-p", ""], 2, "there is no prompt"),
         (["-f", "absent.txt"], 1, "absent.txt"),
+        (["--chat-template-file", os.devnull], 1, "/dev/null is empty"),
         (["-c", 16], 1, "(21 tokens) exceeds the available context size (16 tokens)"),
-        (["--mlock"], 0, "--mlock is not needed here"),
+        (["--mlock"], 0, "--mlock has no effect here"),
         (["-ngl", 9], 0, "-ngl is ignored, since there is no GPU"),
     ],
 )

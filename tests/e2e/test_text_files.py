@@ -70,6 +70,11 @@ def test_token_lists(cria, save, tiny, tmp_path):
     assert out.read_bytes() == (tiny.root / "logits.npy").read_bytes()
 
 
+def test_tokenize_keeps_the_bytes_and_says_so(cria, model):
+    done = cria("tokenize", "-m", model, "--stdin", "--ids", input="\ufeffa".encode("utf-16-le"))
+    assert done.stdout == "[255, 254, 97, 0]\n" and "looks like UTF-16" in done.stderr
+
+
 def test_checkpoints(cria, save, tiny, tmp_path):
     folder = shutil.copytree(tiny.folder("qwen3"), tmp_path / "Mes modèles" / "qwen3")
     for path in folder.glob("*.json"):
