@@ -1,8 +1,8 @@
 /* cria: an exact and fast inference engine for GGUF language models.
  *
  * Open a model, open an engine on it, then send the engine requests and read their events. Options
- * and requests are JSON text, whose fields docs/library.md lists. Strings are UTF-8. Structures
- * that the library hands out may gain fields at their end, and enumerations may gain values. */
+ * and requests are JSON text, whose fields docs/library.md lists. Strings are UTF-8. Only `err`
+ * and what a comment names may be NULL. docs/library.md also says what later releases may add. */
 #ifndef CRIA_H
 #define CRIA_H
 
@@ -26,7 +26,7 @@ typedef enum cria_status {
     CRIA_CANCELLED,
 } cria_status;
 
-/* Written only on failure: what went wrong, and what to try. May be NULL. */
+/* Written only on failure: what went wrong, and what to try, for people to read. */
 typedef struct cria_error {
     char message[512];
 } cria_error;
@@ -40,7 +40,7 @@ CRIA_API void cria_free(void *pointer);
 
 typedef struct cria_model cria_model; /* Immutable; threads may share it. */
 
-/* Opens a GGUF file, or any part of a split one. On failure *out is NULL. */
+/* Opens a GGUF file, or any part of a split one. Every failed open leaves *out NULL. */
 CRIA_API cria_status cria_model_open(cria_model **out, const char *path, cria_error *err);
 
 /* Close whatever runs the model first. Accepts NULL. */
@@ -51,7 +51,7 @@ enum {
     CRIA_PARSE_SPECIAL = 2, /* Turn the names of control tokens into those tokens. */
 };
 
-/* `text` may be any bytes. The caller frees *ids. */
+/* `text` may be any bytes. An unknown flag is an error. The caller frees *ids. */
 CRIA_API cria_status cria_tokenize(const cria_model *model, const char *text, size_t size,
                                    unsigned flags, int32_t **ids, size_t *count, cria_error *err);
 
@@ -60,7 +60,7 @@ CRIA_API cria_status cria_tokenize(const cria_model *model, const char *text, si
 CRIA_API cria_status cria_detokenize(const cria_model *model, const int32_t *ids, size_t count,
                                      char **text, size_t *size, cria_error *err);
 
-/* One token's raw bytes, which may be part of a character. NULL if there is no such token. */
+/* One token's raw bytes, which the model owns and no NUL need follow. NULL for an unknown id. */
 CRIA_API const char *cria_token_bytes(const cria_model *model, int32_t id, size_t *size);
 
 /* ---- Engines ---- */
@@ -137,11 +137,11 @@ typedef struct cria_logprob {
     float logprob; /* From the model's own logits, before any sampling setting. */
 } cria_logprob;
 
-typedef struct cria_event {
+typedef struct cria_event { /* May gain fields at its end. */
     cria_event_kind kind;
     const char *text; /* Valid UTF-8 of `size` bytes, then a NUL. Never NULL. */
     size_t size;
-    const char *name;
+    const char *name; /* CALL; otherwise empty. */
 
     cria_logprob chosen;     /* TOKEN. The logprob is 0 unless the request asked for logprobs. */
     const cria_logprob *top; /* TOKEN: the `count` likeliest tokens, best first. */

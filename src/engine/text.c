@@ -14,7 +14,9 @@ cria_status cria_tokenize(const cria_model *model, const char *text, size_t size
                                .parse_special = flags & CRIA_PARSE_SPECIAL};
     cria_tokens tokens = {0};
     const cria_status status =
-        cria_tokenizer_encode(model->tokenizer, (cria_text){text, size}, &how, &tokens, err);
+        flags & ~(unsigned)(CRIA_ADD_SPECIAL | CRIA_PARSE_SPECIAL)
+            ? cria_fail(err, CRIA_BAD_INPUT, "flags %#x need a later release of cria", flags)
+            : cria_tokenizer_encode(model->tokenizer, (cria_text){text, size}, &how, &tokens, err);
     if (status != CRIA_OK) {
         cria_free(tokens.ids);
         tokens = (cria_tokens){0};

@@ -142,6 +142,8 @@ def test_tokenize_and_back(says):
             assert (back.value, count.value) == (expected, len(expected))
             lib.cria_free(back)
         lib.cria_free(ids)
+        with pytest.raises(Failure, match="bad input: flags 0x4"):
+            check(lib.cria_tokenize, engine.model, text, size, 4, c.byref(ids), c.byref(count))
 
 
 def test_nan_fails_the_request_and_is_not_cached(says):
