@@ -10,4 +10,13 @@ and tools to convert, quantize and measure models.")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=") # Programs keep working with later releases.
+
+# What is opened at run time, and so is not named in the binaries.
+if(vulkan_is_recent)
+    set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libvulkan1, mesa-vulkan-drivers | vulkan-icd")
+endif()
+if(OPEN_MPI_FOUND)
+    set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)
+endif()
 include(CPack)

@@ -101,12 +101,12 @@ static cria_status receive(void *user, uint64_t offset, const char *bytes, size_
 
 static cria_status fetch_rest(download *d, cria_http *http, const char *url, cria_error *err)
 {
-    const cria_request request = {.url = url,
-                                  .subject = d->file->path,
-                                  .from = d->size,
-                                  .receive = receive,
-                                  .user = d,
-                                  .resumable = true};
+    const cria_http_request request = {.url = url,
+                                       .subject = d->file->path,
+                                       .from = d->size,
+                                       .receive = receive,
+                                       .user = d,
+                                       .resumable = true};
     const cria_status status =
         d->size < d->file->size ? cria_http_get(http, &request, err) : CRIA_OK;
     if (status != CRIA_OK && !d->pending.size) return status;

@@ -21,7 +21,7 @@ struct cria_http {
 
 typedef struct exchange {
     cria_http *http;
-    const cria_request *request;
+    const cria_http_request *request;
     cria_buffer url;
     uint64_t offset;      /* Of the next byte of the body. */
     uint64_t range_start; /* As Content-Range gave it. */
@@ -180,7 +180,7 @@ static cria_status follow_redirects(exchange *x)
                      x->request->subject, CRIA_MAX_REDIRECTS);
 }
 
-cria_status cria_http_get(cria_http *http, const cria_request *request, cria_error *err)
+cria_status cria_http_get(cria_http *http, const cria_http_request *request, cria_error *err)
 {
     uint64_t from = request->from, furthest = from;
     for (int failures = 0;;) {

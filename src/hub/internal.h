@@ -9,7 +9,7 @@
 
 typedef struct cria_http cria_http;
 
-typedef struct cria_request {
+typedef struct cria_http_request {
     const char *url;
     const char *subject; /* What errors call the thing asked for. */
     uint64_t from;       /* The first byte wanted. */
@@ -21,13 +21,13 @@ typedef struct cria_request {
     bool resumable;         /* Trying again continues after the last byte received. */
     bool impatient;         /* There is something to fall back on, so try once, and briefly. */
     cria_buffer *next_page; /* Optional. Gets the address of the next page, or is left empty. */
-} cria_request;
+} cria_http_request;
 
 cria_status cria_http_open(cria_http **out, const cria_hub *hub, cria_error *err);
 void cria_http_close(cria_http *http); /* Accepts NULL. */
 
 /* Follows redirects, and tries again after failures that may pass. */
-cria_status cria_http_get(cria_http *http, const cria_request *request, cria_error *err);
+cria_status cria_http_get(cria_http *http, const cria_http_request *request, cria_error *err);
 
 /* listing.c. A listing is a JSON object: {path: {"size": bytes, "checksum": hex}}. A checksum is
  * the file's SHA-256, or the shorter SHA-1 that Git gives a blob. */

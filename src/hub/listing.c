@@ -89,12 +89,12 @@ static cria_status fetch_page(json_t *listing, cria_http *http, cria_buffer *url
 {
     if (url->failed) return cria_fail_memory(err);
     cria_buffer body = {0}, next = {0};
-    const cria_request request = {.url = url->data,
-                                  .subject = repository,
-                                  .receive = receive_page,
-                                  .user = &body,
-                                  .impatient = impatient,
-                                  .next_page = &next};
+    const cria_http_request request = {.url = url->data,
+                                       .subject = repository,
+                                       .receive = receive_page,
+                                       .user = &body,
+                                       .impatient = impatient,
+                                       .next_page = &next};
     cria_status status = cria_http_get(http, &request, err);
     if (status == CRIA_OK) status = add_page(listing, &body, repository, err);
     cria_buffer_free(&body);

@@ -1,4 +1,4 @@
-"""Installs the build, moves the prefix, and builds the example against it as a user would."""
+"""Installs the build, moves the prefix, and builds the examples against it as a user would."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from scripted import CHATML, write_scripted
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ask.c"
 
@@ -47,12 +48,32 @@ def test_shared_library_exports_the_header_and_no_more(prefix):
     assert set(exported) == set(re.findall(r"^CRIA_API[^(]*\b(cria_\w+)\(", header, re.M))
 
 
-def test_pkg_config(prefix, tmp_path):
+def test_a_chat_built_with_pkg_config_alone(prefix, tmp_path):
+    """No other package's .pc file can be found, as on a machine that has only installed cria."""
     [description] = prefix.rglob("cria.pc")
-    flags = run("pkg-config", "--cflags", "--libs", "cria", PKG_CONFIG_PATH=str(description.parent))
-    flags = [*shlex.split(flags), f"-Wl,-rpath,{description.parents[1]}"]
-    run("cc", "-std=c11", "-pedantic-errors", EXAMPLE, "-o", tmp_path / "example", *flags)
-    assert_reaches_the_library(tmp_path / "example")
+    only = {"PKG_CONFIG_LIBDIR": str(description.parent), "PKG_CONFIG_PATH": ""}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "cria", **only))
+    flags.append(f"-Wl,-rpath,{description.parents[1]}")
+    source, chat = EXAMPLE.with_name("chat.c"), tmp_path / "chat"
+    run("cc", "-std=c11", "-pedantic-errors", source, "-o", chat, *flags)
+    assert "libcurl" not in run("ldd", chat)
+
+    # The template refuses the third message, and quotes the conversation.
+    template = CHATML + (
+        "{% if messages | length > 4 %}"
+        "{{ raise_exception(messages | map(attribute='content') | join('|')) }}{% endif %}"
+    )
+    model = write_scripted(tmp_path / "says.gguf", ['"A', "\\\né"], template=template)
+    done = subprocess.run(
+        [chat, model, '{"threads": 1, "device": "none"}'],
+        input='hi\nsay "sí"\r\n\\\n',
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1 and done.stdout == '"A\\\né\n' * 2
+    assert re.findall(r"\[(\d+) of", done.stderr) == ["0", "21"]
+    assert 'hi|"A\\\né|say "sí"|"A\\\né|\\' in done.stderr
 
 
 def test_cmake_package(prefix, tmp_path):
