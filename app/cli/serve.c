@@ -92,19 +92,28 @@ typedef struct word_list {
     const char **words;
 } word_list;
 
-/* The values of all uses of `flag`, and what `list` holds already, split at commas and spaces. */
+static char *trim(char *word)
+{
+    for (char *end = strchr(word, '\0'); end > word && strchr(" \t", end[-1]);) *--end = '\0';
+    return word + strspn(word, " \t");
+}
+
+/* The lines of a file that `list` holds already, but for its comments, and then the values of all
+ * uses of `flag`, split at commas. */
 static cria_status read_words(word_list *list, const cli_args *args, const char *flag,
                               cria_error *err)
 {
+    const size_t file_size = list->text.size;
     const char *value;
     for (int i = 0; (value = cli_text_at(args, flag, i)); i++)
-        cria_buffer_printf(&list->text, ",%s", value);
+        cria_buffer_printf(&list->text, "\n%s", value);
     list->words = (const char **)calloc(list->text.size / 2 + 2, sizeof *list->words);
     if (!list->words || list->text.failed) return cria_fail_memory(err);
     char *rest = list->text.data;
     for (size_t count = 0; rest;) {
-        const char *word = strsep(&rest, ", \t\r\n");
-        if (*word) list->words[count++] = word;
+        const bool in_file = rest < list->text.data + file_size;
+        const char *word = trim(strsep(&rest, in_file ? "\r\n" : ",\r\n"));
+        if (*word && !(in_file && *word == '#')) list->words[count++] = word;
     }
     return CRIA_OK;
 }
