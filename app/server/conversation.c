@@ -39,11 +39,9 @@ cria_status refuse_media(const json_t *content_part, cria_error *err)
 {
     static const struct {
         const char *word, *plural;
-    } media[] = {{"image", "images"},
-                 {"audio", "sound"},
-                 {"video", "video"},
-                 {"file", "files"},
-                 {"document", "documents"}};
+    } media[] = {{"image", "images"},       {"audio", "sound"},
+                 {"video", "video"},        {"file", "files"},
+                 {"document", "documents"}, {"search_result", "search results"}};
     const char *type = field_text(content_part, "type");
     for (size_t i = 0; i < CRIA_COUNT(media); i++)
         if (strstr(type, media[i].word))

@@ -105,9 +105,30 @@ void exchange_refuse(exchange *x, int status, const char *format, ...)
     exchange_write(x, exchange_error(x, status, err.message));
 }
 
-/* Counted before parsing, which would take 20 GB for the largest body of empty objects. */
-static cria_status check_values(const cria_buffer *text, cria_error *err)
+cria_status exchange_charge(exchange *x, size_t size, cria_error *err)
 {
+    x->charged += size;
+    if (atomic_fetch_add(&x->server->body_bytes, size) + size <= CRIA_MAX_HELD_BODY_BYTES)
+        return CRIA_OK;
+    return cria_fail(err, CRIA_NO_MEMORY,
+                     "requests under way hold over %d bytes; try again shortly",
+                     CRIA_MAX_HELD_BODY_BYTES);
+}
+
+void exchange_drop_body(exchange *x)
+{
+    json_decref(x->body);
+    x->body = NULL;
+    cria_buffer_free(&x->upload);
+    x->server->body_bytes -= x->charged;
+    x->charged = 0;
+}
+
+/* Counted before parsing, which would take 20 GB for the largest body of empty objects. */
+static cria_status charge_values(exchange *x, const cria_buffer *text, cria_error *err)
+{
+    /* About what a parsed value takes, and the most that lets any one body in. */
+    enum { VALUE_BYTES = (CRIA_MAX_HELD_BODY_BYTES - CRIA_MAX_BODY_BYTES) / CRIA_MAX_BODY_VALUES };
     size_t count = 0;
     bool quoted = false;
     for (size_t i = 0; i < text->size; i++) {
@@ -116,7 +137,7 @@ static cria_status check_values(const cria_buffer *text, cria_error *err)
         if (quoted) i += byte == '\\';
         else count += byte == ',' || byte == '[' || byte == '{';
     }
-    if (count <= CRIA_MAX_BODY_VALUES) return CRIA_OK;
+    if (count <= CRIA_MAX_BODY_VALUES) return exchange_charge(x, count * VALUE_BYTES, err);
     return cria_fail(err, CRIA_BAD_INPUT, "the body has about %zu JSON values; the limit is %d",
                      count, CRIA_MAX_BODY_VALUES);
 }
@@ -126,7 +147,7 @@ static cria_status parse_body(exchange *x, cria_error *err)
     cria_buffer text = {.failed = x->upload.failed};
     cria_utf8_add_decoded(&text, (cria_text){x->upload.data, x->upload.size});
     cria_buffer_free(&x->upload);
-    cria_status status = text.failed ? cria_fail_memory(err) : check_values(&text, err);
+    cria_status status = text.failed ? cria_fail_memory(err) : charge_values(x, &text, err);
     if (status == CRIA_OK)
         status = cria_json_parse(&x->body, (cria_text){text.data, text.size}, "the body", err);
     cria_buffer_free(&text);

@@ -42,6 +42,7 @@ struct exchange {
     int status; /* 0 until it is decided. */
     const char *type;
     cria_buffer out;
+    size_t sent;                   /* How much of `out` a stream has passed on. */
     size_t overflow;               /* The length of a prompt that did not fit, or 0. */
     struct generation *generation; /* Not NULL after the handler only if it is streamed. */
 };
@@ -52,6 +53,10 @@ struct exchange {
 const route *route_find(const char *method, const char *path);
 
 /* ---- exchange.c ---- */
+
+/* Counts memory that the body takes, until it is dropped. Fails if all bodies take too much. */
+cria_status exchange_charge(exchange *x, size_t size, cria_error *err);
+void exchange_drop_body(exchange *x);
 
 /* Parses the body and runs the route's handler. A failure becomes the answer. */
 void exchange_run(exchange *x);

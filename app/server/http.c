@@ -31,14 +31,17 @@ static ssize_t read_stream(void *context, uint64_t position, char *to, size_t ro
 {
     (void)position;
     exchange *x = context;
+    if (x->sent == x->out.size) {
+        cria_buffer_truncate(&x->out, 0);
+        x->sent = 0;
+    }
     while (!x->out.size && !x->out.failed && !x->generation->finished)
         generation_advance(x->generation);
     if (x->out.failed) return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!x->out.size) return MHD_CONTENT_READER_END_OF_STREAM;
-    const size_t size = CRIA_MIN(room, x->out.size);
-    memcpy(to, x->out.data, size);
-    memmove(x->out.data, x->out.data + size, x->out.size - size);
-    cria_buffer_truncate(&x->out, x->out.size - size);
+    const size_t size = CRIA_MIN(room, x->out.size - x->sent);
+    memcpy(to, x->out.data + x->sent, size);
+    x->sent += size;
     return (ssize_t)size;
 }
 
@@ -109,13 +112,11 @@ static void admit(exchange *x, connection *c, const char *method, const char *pa
 static void receive(exchange *x, const char *bytes, size_t size)
 {
     if (x->status) return;
-    x->charged += size;
-    const size_t held = atomic_fetch_add(&x->server->body_bytes, size) + size;
-    if (x->charged > CRIA_MAX_BODY_BYTES) refuse_size(x, x->charged);
-    else if (held > CRIA_MAX_HELD_BODY_BYTES)
-        exchange_refuse(x, 503, "requests under way hold over %d bytes; try again shortly",
-                        CRIA_MAX_HELD_BODY_BYTES);
+    cria_error err;
+    if (x->charged + size > CRIA_MAX_BODY_BYTES) refuse_size(x, x->charged + size);
+    else if (exchange_charge(x, size, &err) != CRIA_OK) exchange_refuse(x, 503, "%s", err.message);
     else cria_buffer_add(&x->upload, bytes, size);
+    if (x->status) exchange_drop_body(x);
 }
 
 static enum MHD_Result begin(server *s, connection *c, const char *method, const char *path,
@@ -165,10 +166,8 @@ static void on_completed(void *context, connection *c, void **state,
     if (why == MHD_REQUEST_TERMINATED_COMPLETED_OK) set_timeout(c, CRIA_MAX_IDLE_SECONDS);
     if (!x) return;
     generation_close(x);
-    json_decref(x->body);
-    cria_buffer_free(&x->upload);
+    exchange_drop_body(x);
     cria_buffer_free(&x->out);
-    s->body_bytes -= x->charged;
     s->exchanges--;
     free(x);
     *state = NULL;

@@ -89,8 +89,10 @@ static cria_status add_turn(json_t *body, const json_t *turn, cria_error *err)
 }
 
 /* A tool without a schema is one that Anthropic's own models know by heart, or its servers run. */
-static void translate_tools(json_t *body, const json_t *given)
+static cria_status translate_tools(json_t *body, const json_t *given, cria_error *err)
 {
+    if (given && !json_is_array(given))
+        return cria_fail(err, CRIA_BAD_INPUT, "`tools` must be a list");
     json_t *tools = set_list(body, "tools");
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *tool = json_array_get(given, i), *schema = field(tool, "input_schema");
@@ -100,6 +102,7 @@ static void translate_tools(json_t *body, const json_t *given)
             json_object_set_new(function, "unlisted", json_false());
         json_array_append_new(tools, function);
     }
+    return CRIA_OK;
 }
 
 static cria_status translate_choice(json_t *body, const json_t *given, cria_error *err)
@@ -138,7 +141,7 @@ static cria_status translate(generation *g, json_t *bodies, cria_error *err)
     if (!json_array_size(turns))
         return cria_fail(err, CRIA_BAD_INPUT, "`messages` must be a list of at least one message");
     json_t *body = add_body(g, bodies), *messages = set_list(body, "messages");
-    translate_tools(body, field(given, "tools"));
+    CRIA_TRY(translate_tools(body, field(given, "tools"), err));
     CRIA_TRY(add_system(messages, field(given, "system"), err));
     for (size_t i = 0; i < json_array_size(turns); i++) {
         const cria_status status = add_turn(body, json_array_get(turns, i), err);

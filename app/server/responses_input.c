@@ -64,6 +64,8 @@ static cria_status add_tool(generation *g, json_t *tools, const json_t *space, c
 
 static cria_status add_tools(generation *g, json_t *tools, const json_t *given, cria_error *err)
 {
+    if (given && !json_is_array(given))
+        return cria_fail(err, CRIA_BAD_INPUT, "`tools` must be a list");
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *tool = json_array_get(given, i);
         const json_t *members = field_is(tool, "type", "namespace") ? field(tool, "tools") : NULL;
@@ -128,6 +130,8 @@ static cria_status add_input(generation *g, json_t *body, cria_error *err)
     json_t *messages = set_list(body, "messages");
     const json_t *instructions = field(g->x->body, "instructions");
     const json_t *input = field(g->x->body, "input");
+    if (instructions && !json_is_string(instructions))
+        return cria_fail(err, CRIA_BAD_INPUT, "`instructions` must be text");
     if (json_string_length(instructions))
         append_text(add_message(messages, "system"), "content", text_of(instructions));
     if (json_is_string(input))
@@ -146,7 +150,8 @@ static cria_status add_input(generation *g, json_t *body, cria_error *err)
 
 cria_status responses_translate(generation *g, json_t *bodies, cria_error *err)
 {
-    static const char *const stateful[] = {"previous_response_id", "conversation", "background"};
+    static const char *const stateful[] = {"previous_response_id", "conversation", "background",
+                                           "prompt"};
     const json_t *given = g->x->body, *choice = field(given, "tool_choice");
     for (size_t i = 0; i < CRIA_COUNT(stateful); i++)
         if (field(given, stateful[i]) && !json_is_false(field(given, stateful[i])))

@@ -99,6 +99,7 @@ def test_messages_control_thinking_and_stops(agent):
     [
         (said("user", [IMAGE]), r"messages\[0\]: cria cannot read images"),
         (said("user", [{"type": "tool_result", "content": [IMAGE]}]), "cannot read images"),
+        (said("user", [{"type": "search_result", "content": []}]), "cannot read search results"),
         (said("robot", "hi"), "`role`"),
         (said("user", 7), "`content`"),
     ],
@@ -181,6 +182,9 @@ def test_a_custom_tool_takes_free_text(says):
         ({"input": [said("user", [{"type": "input_image"}])]}, "cannot read images"),
         ({"input": [{"content": "hi"}]}, r"input\[0\]: a message needs a `role`"),
         ({"input": None}, "`input`"),
+        ({"instructions": HI}, "`instructions` must be text"),
+        ({"prompt": {"id": "pmpt_1"}}, "leave out `prompt`"),
+        ({"tools": FIND}, "`tools` must be a list"),
         ({"tools": TOOLS}, "a tool needs a `name`"),
     ],
 )

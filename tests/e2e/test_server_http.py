@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import closing
 
 import anthropic
 import openai
@@ -85,9 +86,12 @@ def test_it_answers_503_while_it_loads(cria, tmp_path):
 
 def test_a_key_guards_all_but_health_and_the_page(says, tmp_path):
     keys = tmp_path / "keys.txt"
-    keys.write_bytes(b"\xef\xbb\xbfsecret-1\r\nsecret-2\r\n")
-    with says(COUNTING, "--api-key-file", keys, env={"LLAMA_API_KEY": "secret-3"}) as server:
-        for key in "secret-1", "secret-2", "secret-3":
+    keys.write_bytes(b"\xef\xbb\xbf# our keys\r\nsecret-1 \r\n#secret-0\r\nsecret, two")
+    env = {"LLAMA_API_KEY": "#secret-3, secret four"}
+    with says(COUNTING, "--api-key-file", keys, env=env) as server:
+        for key in "#", "our", "# our keys", "#secret-0", "secret", "two", "four":
+            assert server.refusal("/props", headers={"x-api-key": key})[0] == 401
+        for key in "secret-1", "secret, two", "#secret-3", "secret four":
             assert server.client(openai, key).models.list().data
             assert server.client(anthropic, key).messages.count_tokens(model="", messages=HI)
         with pytest.raises(openai.AuthenticationError):
@@ -122,6 +126,7 @@ def test_bad_http_gets_a_clear_answer(counting):
     refused(400, "line 1", "/v1/chat/completions", b'{"messages": [')
     refused(400, "the body", "/v1/messages", b'{"system": "\xff"}')
     refused(400, "the body", "/completion", b"")
+    refused(400, "`tools` must be a list", "/v1/messages", {"messages": HI, "tools": FIND})
     refused(400, "JSON object", "/completion", b"[]")
     refused(400, "the body", "/completion", b"[" * 100_000)
     refused(400, "the limit is 4194304", "/completion", b'["\\"",' + b"0," * 2**22 + b"0]")
@@ -132,6 +137,21 @@ def test_bad_http_gets_a_clear_answer(counting):
     assert "/a?cria:?" in counting.log
     with counting.open("/completion", b'\xef\xbb\xbf{"prompt": "\\ud83d"}\r\n') as response:
         assert json.load(response)["tokens_evaluated"] == len("\ufffd".encode())
+
+
+def test_bodies_share_a_limit_and_a_refused_one_holds_nothing(endless):
+    # At 64 bytes a value, two of these leave about 5 MB. Tools without a schema are skipped.
+    large = json.dumps(ENDLESS | {"messages": HI, "tools": [None] * 3_790_000}).encode()
+    with (
+        endless.open("/v1/messages", large),
+        endless.open("/v1/messages", large),
+        closing(http.client.HTTPConnection(endless.address)) as unfinished,
+    ):
+        status, message = endless.refusal("/detokenize", {"tokens": [0] * 100_000})
+        assert status == 503 and "requests under way hold" in message
+        unfinished.request("POST", "/tokenize", bytes(30 << 20), {"Content-Length": 31 << 20})
+        endless.wait_until(lambda: "/tokenize: 503" in endless.log)
+        assert endless.call("/tokenize", {"content": "a"})["tokens"]
 
 
 def mistyped(value):
