@@ -159,7 +159,7 @@ const cria_event *cria_request_next(cria_request *request, int timeout_ms)
     pthread_mutex_t *lock = &request->engine->lock;
     const struct timespec deadline = deadline_after(CRIA_MAX(timeout_ms, 0));
     pthread_mutex_lock(lock);
-    while (!request->first && !request->finished) {
+    while (timeout_ms != 0 && !request->first && !request->finished) {
         if (timeout_ms < 0) pthread_cond_wait(&request->ready, lock);
         else if (pthread_cond_timedwait(&request->ready, lock, &deadline) != 0) break;
     }

@@ -72,8 +72,8 @@ cria_offer cria_network_offer(const cria_request *request, int most);
 void cria_network_draft(cria_engine *engine, cria_request **requests, int count);
 /* Scores the network's `count` guesses for a step, which may be none. */
 void cria_network_score(cria_request *request, int count, int accepted);
-/* cria_cache_run, which evicts from `prefixes` for memory. Returns whether it ran. */
-bool cria_network_run(cria_cache *cache, cria_prefixes *prefixes, const cria_feed *feeds, int count,
+/* cria_cache_run on the network's cache, which evicts for memory. Returns whether it ran. */
+bool cria_network_run(cria_engine *engine, const cria_feed *feeds, int count,
                       const cria_batch *batch);
 
 /* heads.c. Opening finds the heads in `file`, if any, and sets the drafter's `passes`. */

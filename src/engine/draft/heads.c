@@ -72,8 +72,7 @@ const float *cria_heads_pass(cria_engine *engine, cria_request **requests, int c
                               .draft = CRIA_MIN(pass + 1, heads->model.plan.n_drafts),
                               .previous = heads->previous,
                               .carried = heads->carried};
-    if (!cria_network_run(engine->context.cache, engine->prefixes, feeds, count, &batch))
-        return NULL;
+    if (!cria_network_run(engine, feeds, count, &batch)) return NULL;
     for (int i = 0; i < count; i++) keep_row(requests[i], pass + 1, i);
     return engine->rows;
 }

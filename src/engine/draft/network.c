@@ -44,12 +44,15 @@ void cria_network_score(cria_request *request, int count, int accepted)
     for (int i = count; i < CRIA_DRAFT_DEPTHS; i++) cria_odds_fade(&own[i], KEPT_WHILE_IDLE);
 }
 
-bool cria_network_run(cria_cache *cache, cria_prefixes *prefixes, const cria_feed *feeds, int count,
+bool cria_network_run(cria_engine *engine, const cria_feed *feeds, int count,
                       const cria_batch *batch)
 {
+    const cria_small_model *small = &engine->drafter.small;
+    cria_cache *cache = small->model ? small->context.cache : engine->context.cache;
     cria_status status;
     do status = cria_cache_run(cache, feeds, count, batch, NULL);
-    while (status == CRIA_NO_MEMORY && cria_prefixes_evict(prefixes));
+    while (status == CRIA_NO_MEMORY &&
+           (small->model ? cria_prefixes_evict(small->prefixes) : cria_evict(engine)));
     return status == CRIA_OK;
 }
 

@@ -136,7 +136,7 @@ static bool read_tokens(cria_small_model *small, cria_request *request, int coun
         feed.snapshot_at = mark - length;
     }
     const cria_batch batch = {.cancel = &request->cancelled};
-    const bool ran = cria_network_run(small->context.cache, small->prefixes, &feed, 1, &batch);
+    const bool ran = cria_network_run(request->engine, &feed, 1, &batch);
     cria_prefixes_keep(small->prefixes, snapshot);
     return ran;
 }
@@ -170,9 +170,7 @@ const float *cria_small_pass(cria_engine *engine, cria_request **requests, int c
                         (int)tokens->count + pass - length, .outputs = 1, .tentative = tentative};
     }
     const cria_batch batch = {.logits = small->logits};
-    return cria_network_run(small->context.cache, small->prefixes, feeds, count, &batch)
-               ? small->logits
-               : NULL;
+    return cria_network_run(engine, feeds, count, &batch) ? small->logits : NULL;
 }
 
 void cria_small_shelve(cria_request *request)
