@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from serving import Server
+from e2e.serving import Server
 from triangle import CASES, checkpoint
 from triangle.gguf_file import File
 from triangle.heads import heads_alone, trunk_alone
@@ -101,6 +101,23 @@ def test_drafts_are_those_of_one_process(cria, tiny, ranks, tmp_path, mode):
         (2, "--spec-type", "draft-simple", "-m", tiny("qwen3"), "-md", tiny("qwen2")),
     ]:
         assert reply_and_drafts(ranks[count], *flags, "-sm", mode) == reply_and_drafts(cria, *flags)
+
+
+def test_a_batch_of_drafts_may_exceed_a_piece(cria, tiny, ranks):
+    """Seven replies of eight guesses are 56 rows for the draft head, and a piece has 32."""
+    flags = "-m", tiny("qwen35"), "-c", 64, "-ub", 64, "--spec-type", "draft-mtp"
+    flags += "--spec-draft-n-min", 8, "--spec-draft-n-max", 8
+    body = {"prompt": [[i, 9] for i in range(7)], "max_tokens": 12, "temperature": 0}
+    body |= {"ignore_eos": True, "logprobs": 1}
+    with Server(cria, *flags) as alone:
+        expected = alone.call("/v1/completions", body)["choices"]
+    server = Server(ranks[2], *flags)
+    try:
+        assert server.call("/v1/completions", body)["choices"] == expected
+        os.kill(ranks_of(server)[0], signal.SIGTERM)
+        assert server.process.wait(60) == 0, server.log
+    finally:
+        server.process.terminate()
 
 
 def test_without_a_prompt_each_line_is_a_turn_of_a_chat(cria, tiny, ranks, tmp_path):

@@ -55,8 +55,9 @@ static cria_status open_layers(cria_rank *r, const cria_backend_options *options
          op++)
         if (op->kind == CRIA_OP_EMBED) op->embed.sparingly = true;
     r->room = memory - CRIA_MIN(r->partition.ports_size, memory - 1);
+    /* A batch of drafts is not cut into pieces. */
     if (job->rank == 0)
-        CRIA_TRY(cria_rank_hold(r, &r->tail, &parts[job->ranks], &own, r->room, err));
+        CRIA_TRY(cria_rank_hold(r, &r->tail, &parts[job->ranks], options, r->room, err));
     return cria_rank_hold(r, &r->member, &parts[job->rank], &own, r->room, err);
 }
 
