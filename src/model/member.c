@@ -36,10 +36,14 @@ void cria_group_add(cria_backend *group, const cria_backend *backend, const size
     group->paged |= backend->paged;
 }
 
-/* At worst, all blocks are of the kind in which the member's share is largest. */
+/* At worst, all blocks are of the kind in which the member's share is largest. But logs are few,
+ * and a fixed state far smaller than a page, such as a draft head's one row, fills no memory. */
 void cria_group_limit(cria_backend *group, const size_t *block_size, uint64_t limit)
 {
-    for (int kind = 0; limit && kind < CRIA_BLOCK_KINDS; kind++) {
+    size_t page = 0;
+    for (int t = 0; t < CRIA_PAGE_TABLES; t++) page += group->block_size[t];
+    const bool fixed_counts = group->block_size[CRIA_BLOCK_FIXED] > page / 16;
+    for (int kind = 0; limit && kind < CRIA_BLOCK_FIXED + fixed_counts; kind++) {
         if (!block_size[kind]) continue;
         const double scale = (double)group->block_size[kind] / (double)block_size[kind];
         const uint64_t most = (uint64_t)CRIA_MIN((double)limit * scale, 0x1p62);

@@ -10,6 +10,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "model/member.h"
 #include "plan/partition.h"
 
 enum { NO_RULE = -1, SMALL_TABLE = 64 << 20 };
@@ -25,19 +26,16 @@ typedef struct placer {
     int *part_of_slot, *part_of;
     double *load; /* Per slot. */
     double shares[CRIA_MAX_DEVICES];
+    cria_device_needs whole;
 } placer;
 
 /* An op's matrices, and its table as one more. Unused ones have no tensor. */
 static void list_tensors(const cria_op *op, const cria_tensor *tensors[CRIA_OP_OUTPUTS])
 {
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     memset(tensors, 0, CRIA_OP_OUTPUTS * sizeof *tensors);
     if (op->kind == CRIA_OP_EMBED) tensors[0] = op->embed.table;
-    for (int m = 0; op->kind == CRIA_OP_LINEAR && m < CRIA_OP_OUTPUTS; m++)
-        tensors[m] = op->linear.matrix[m].tensor;
-    if (!cria_is_ffn(op)) return;
-    tensors[0] = op->ffn.gate.tensor;
-    tensors[1] = op->ffn.up.tensor;
-    tensors[2] = op->ffn.down.tensor;
+    for (int m = cria_op_matrices(op, matrices); m-- > 0;) tensors[m] = matrices[m]->tensor;
 }
 
 static bool has_experts(const cria_op *op)
@@ -204,6 +202,17 @@ static void assign(placer *p, int first_slot, int cpu_experts)
             p->part_of[i] = p->cpu;
 }
 
+/* The cache has one budget for all the parts. What this one allows must hold the whole context. */
+static bool has_room(const placer *p, cria_device_needs needs, uint64_t free)
+{
+    if (needs.weights + needs.scratch + needs.state > free) return false;
+    cria_backend group = p->whole.blocks;
+    cria_member member;
+    cria_member_start(&member, &needs.blocks, &group);
+    cria_group_limit(&group, member.block_size, free - needs.weights - needs.scratch);
+    return !group.state_limit || group.state_limit >= p->whole.state;
+}
+
 static cria_status check_fit(const placer *p, bool *fits, cria_error *err)
 {
     cria_partition partition;
@@ -213,7 +222,7 @@ static cria_status check_fit(const placer *p, bool *fits, cria_error *err)
         cria_device_needs needs = {0};
         if (partition.parts[i].n_ops)
             status = cria_vulkan_measure(&needs, &partition.parts[i], p->options, err);
-        *fits = needs.weights + needs.scratch + needs.state <= p->gpus->list[i].free;
+        *fits = has_room(p, needs, p->gpus->list[i].free);
     }
     cria_partition_free(&partition);
     return status;
@@ -229,6 +238,7 @@ static void retreat(placer *p, int steps)
 static cria_status fit(placer *p, cria_error *err)
 {
     bool fits;
+    CRIA_TRY(cria_vulkan_measure(&p->whole, p->plan, p->options, err));
     retreat(p, 0);
     CRIA_TRY(check_fit(p, &fits, err));
     if (fits) return CRIA_OK;

@@ -37,11 +37,11 @@ int cria_op_matrices(const cria_op *op, const cria_matrix *matrices[CRIA_OP_OUTP
     int count = 0;
     for (int i = 0; op->kind == CRIA_OP_LINEAR && i < CRIA_OP_OUTPUTS; i++)
         if (op->out[i]) matrices[count++] = &op->linear.matrix[i];
-    if (op->kind == CRIA_OP_FFN) {
+    if (op->kind == CRIA_OP_FFN || op->kind == CRIA_OP_FFN_UP) {
         matrices[count++] = &op->ffn.gate;
         matrices[count++] = &op->ffn.up;
-        matrices[count++] = &op->ffn.down;
     }
+    if (op->kind == CRIA_OP_FFN || op->kind == CRIA_OP_FFN_DOWN) matrices[count++] = &op->ffn.down;
     return count;
 }
 

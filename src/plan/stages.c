@@ -11,7 +11,6 @@ typedef struct gap {
 
 static double matrix_size(const cria_matrix *matrix)
 {
-    if (!matrix->tensor) return 0;
     return (double)cria_type_size(matrix->tensor->type, (size_t)matrix->columns) * matrix->rows *
            matrix->count;
 }
@@ -19,11 +18,9 @@ static double matrix_size(const cria_matrix *matrix)
 /* Embedding tables stay in the file. */
 static double weight_of(const cria_op *op)
 {
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     double size = 0;
-    if (op->kind == CRIA_OP_FFN)
-        size = matrix_size(&op->ffn.gate) + matrix_size(&op->ffn.up) + matrix_size(&op->ffn.down);
-    for (int m = 0; op->kind == CRIA_OP_LINEAR && m < CRIA_OP_OUTPUTS; m++)
-        size += matrix_size(&op->linear.matrix[m]);
+    for (int m = cria_op_matrices(op, matrices); m-- > 0;) size += matrix_size(matrices[m]);
     return size;
 }
 

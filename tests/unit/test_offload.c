@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "model/member.h"
 #include "model/offload.h"
 #include "plan/builder.h"
 
@@ -13,6 +14,7 @@ enum { LAYERS = 4, WIDTH = 512, EXPERTS = 16, VOCABULARY = 65536 };
 
 static cria_plan plan;
 static cria_error err;
+static int context = 128;
 
 static cria_matrix matrix(cria_builder *b, const char *name, int rows, int count)
 {
@@ -59,7 +61,8 @@ static const char *place(cria_offload how, cria_gpus gpus, uint64_t memory)
 {
     static char text[64];
     const cria_type_info *f16 = cria_type_find(CRIA_F16);
-    const cria_backend_options options = {1, 1, 128, f16, f16, .memory = memory, .offload = how};
+    const cria_backend_options options = {
+        1, 1, context, f16, f16, .memory = memory, .offload = how};
     int part_of[64];
     if (cria_offload_ops(part_of, &plan, &gpus, &options, &err) != CRIA_OK) return err.message;
     char *at = text;
@@ -105,6 +108,45 @@ static void experts_leave_first_and_then_layers(void **state)
     assert_string_equal(place((cria_offload){0}, shared, 300 * MIB), "c 0c 0c 0c 0c 0");
     build(true);
     assert_string_equal(place((cria_offload){0}, one(330), 0), "0 00 00 00 00 0");
+}
+
+/* Each layer has 1 MiB of weights. The first two keep 16 MiB of rows, and the last two a window. */
+static void every_gpu_leaves_a_budget_for_the_whole_context(void **state)
+{
+    (void)state;
+    cria_builder b;
+    cria_plan_free(&plan);
+    cria_builder_start(&b, &plan, &err);
+    cria_value x = cria_filled(&b, 1, WIDTH);
+    for (b.layer = 0; b.layer < LAYERS; b.layer++) {
+        const int window = b.layer < 2 ? 0 : 1;
+        x = cria_linear(&b, x, matrix(&b, "attn_q", WIDTH, 1));
+        const cria_state rows = cria_remember(&b, x, (cria_state_info){.horizon = window});
+        x = cria_attention(&b, x, (cria_attention_op){{{rows, rows, window}}, 1, WIDTH, 1}, 0, 0);
+    }
+    b.layer = -1;
+    plan.logits = cria_linear(&b, x, matrix(&b, "output", WIDTH, 1));
+    assert_int_equal(b.status, CRIA_OK);
+    if (strstr(place((cria_offload){0}, one(1), 0), "built without Vulkan")) skip();
+    context = 16384;
+    assert_string_equal(place((cria_offload){0}, one(40), 0), " 000 000 000 000 0");
+    /* Three layers would fit, but with all the windows they would cap the budget at 26 MiB. */
+    assert_string_equal(place((cria_offload){0}, one(30), 0), " ccc ccc ccc 000 0");
+    context = 128;
+}
+
+static void a_draft_heads_row_does_not_cap_the_budget(void **state)
+{
+    (void)state;
+    const size_t half[CRIA_BLOCK_KINDS] = {2 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2};
+    cria_backend group = {.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2}};
+    cria_group_limit(&group, half, 100 * MIB);
+    assert_int_equal(group.state_limit, 200 * MIB);
+
+    const size_t recurrent[CRIA_BLOCK_KINDS] = {2 * MIB, [CRIA_BLOCK_FIXED] = 40 * MIB};
+    group = (cria_backend){.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 60 * MIB}};
+    cria_group_limit(&group, recurrent, 100 * MIB);
+    assert_int_equal(group.state_limit, 150 * MIB);
 }
 
 static void flags_mean_what_they_do_in_llama_cpp(void **state)
@@ -172,6 +214,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(experts_leave_first_and_then_layers),
+        cmocka_unit_test(every_gpu_leaves_a_budget_for_the_whole_context),
+        cmocka_unit_test(a_draft_heads_row_does_not_cap_the_budget),
         cmocka_unit_test(flags_mean_what_they_do_in_llama_cpp),
         cmocka_unit_test(bad_flags_are_explained),
         cmocka_unit_test(only_real_gpus_are_chosen_unasked),

@@ -35,8 +35,9 @@ static void take_scratch(cria_runner *r)
 {
     const cria_plan *plan = r->plan;
     const size_t rows = (size_t)CRIA_MAX(r->options.max_tokens, CRIA_TENTATIVE_TOKENS);
-    const size_t vocabulary =
-        (size_t)plan->values[plan->logits ? plan->logits : plan->drafts[0].logits].width;
+    /* A shard has only some columns of the trunk's logits, but all of a draft head's. */
+    const size_t vocabulary = (size_t)CRIA_MAX(plan->values[plan->logits].width,
+                                               plan->values[plan->drafts[0].logits].width);
     r->tables_size = cria_vk_tables_size(r);
     r->tables_address = cria_gpu_take(&r->gpu, r->tables_size);
     r->frames = cria_gpu_take(&r->gpu, rows * r->layout.size * sizeof(float));
@@ -96,7 +97,8 @@ static bool overlaps(const cria_runner *r, const cria_vk_step *step)
     }
 }
 
-static void prepare(cria_runner *r)
+/* `weights` is what they were measured to take. */
+static void prepare(cria_runner *r, uint64_t weights)
 {
     const cria_plan *plan = r->plan;
     cria_gpu *gpu = &r->gpu;
@@ -111,7 +113,9 @@ static void prepare(cria_runner *r)
     cria_vk_place_states(r);
     if (gpu->status != CRIA_OK) return;
 
+    /* Its pieces are large enough to strand most of a slab, so they are not cut from one. */
     take_scratch(r);
+    gpu->expected = gpu->taken + weights;
     place_values(r);
     r->copy = CRIA_KERNEL(r, copy, 0);
     for (int i = 0; i < plan->n_ops && gpu->status == CRIA_OK; i++) {
@@ -163,10 +167,10 @@ static cria_status measure(cria_device_needs *out, uint64_t *ops_scratch, const 
 {
     cria_runner *r = start(plan, options);
     if (!r) return cria_fail_memory(err);
-    prepare(r);
+    prepare(r, 0);
     *ops_scratch = r->scratch_size;
     *out = (cria_device_needs){r->backend.weight_size, r->backend.scratch_size + r->scratch_size,
-                               context_size(r)};
+                               context_size(r), r->backend};
     const cria_status status = cria_gpu_status(&r->gpu, err);
     close_runner(&r->backend);
     return status;
@@ -218,9 +222,8 @@ cria_status cria_vulkan_open(cria_backend **out, const cria_plan *plan,
     cria_gpu_open(&r->gpu, device);
     cria_gpu_open_staging(&r->gpu);
     cria_gpu_load_kernels(&r->gpu, options->offload.kernel_folder);
-    r->gpu.expected = taken;
     r->scratch_size = ops_scratch;
-    prepare(r);
+    prepare(r, needs.weights);
     r->backend.state_limit = device->free - taken;
     cria_vk_reserve_blocks(r, CRIA_MIN(needs.state, r->backend.state_limit));
     describe(r);

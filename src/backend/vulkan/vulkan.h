@@ -33,6 +33,7 @@ cria_status cria_vulkan_devices(cria_device devices[CRIA_MAX_DEVICES], int *coun
  * Refuses a plan that the shaders cannot run. */
 typedef struct cria_device_needs {
     uint64_t weights, scratch, state;
+    cria_backend blocks; /* Only its tables and sizes mean anything. */
 } cria_device_needs;
 
 cria_status cria_vulkan_measure(cria_device_needs *out, const cria_plan *plan,

@@ -62,7 +62,7 @@ typedef struct cria_gpu {
 
     cria_allocation *allocations;
     size_t n_allocations, allocation_capacity;
-    uint64_t taken, expected; /* By cria_gpu_take: so far, and in all. */
+    uint64_t taken, expected; /* By cria_gpu_take: so far, and what to allocate ahead for. */
     cria_address next, end;   /* What is left of its latest allocation. */
 
     VkPipelineLayout layout;
