@@ -98,7 +98,8 @@ static bool create_device(cria_gpu *gpu, VkPhysicalDevice physical, uint32_t fam
         .computeFullSubgroups = true};
     if (gpu->info.patch.m) {
         v12.pNext = &subgroups;
-        v12.shaderInt8 = v12.vulkanMemoryModel = true;
+        /* With that model on, the other shaders' atomics need its device scope. */
+        v12.shaderInt8 = v12.vulkanMemoryModel = v12.vulkanMemoryModelDeviceScope = true;
         extensions[n_extensions++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
         extensions[n_extensions++] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
     }
