@@ -1,5 +1,6 @@
 /* Between libmicrohttpd and exchanges: admitting a request, reading its body, sending its answer.
  */
+#include <malloc.h>
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -181,6 +182,10 @@ cria_status server_open(server **out, const server_options *options, cria_error 
     int socket;
     CRIA_TRY(listen_open(s, &socket, err));
     json_object_seed(0); /* Before there are threads. */
+#ifdef M_ARENA_MAX
+    /* glibc would spread connections over eight heaps a core, each keeping its largest size. */
+    mallopt(M_ARENA_MAX, 2);
+#endif
     // clang-format off
     s->daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
