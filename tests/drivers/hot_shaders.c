@@ -31,6 +31,7 @@ int main(int argc, char **argv)
     int count;
     if (cria_vulkan_devices(devices, &count, NULL) != CRIA_OK || count == 0) return 1;
     cria_gpu_open(&gpu, &devices[0]);
+    if (gpu.layout) gpu.status = CRIA_OK; /* One that pretends has no fences, and needs none. */
 
     for (int i = 1; i < argc; i++) {
         const cria_type_info *type = cria_type_named(argv[i]);
