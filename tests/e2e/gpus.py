@@ -39,7 +39,7 @@ class WithDrivers:
         files = ":".join(manifests)
         self.cria, self.path = cria, cria.path
         self.env = cria.env | {"VK_DRIVER_FILES": files, "VK_ICD_FILENAMES": files}
-        self.env |= {"LP_NUM_THREADS": "2"} | variables
+        self.env |= {"LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", "2")} | variables
         if "built without Vulkan" in self("--list-devices").stderr:
             pytest.skip("cria was built without Vulkan")
 

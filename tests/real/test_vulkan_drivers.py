@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from e2e.gpus import ON_GPU, WithDrivers, check_model, check_selftest, manifest
+from e2e.test_ranks import launch  # noqa: F401
 from triangle import CASES
 from triangle.tiny import EXACT_CACHE, Tiny, relative_rms
 
@@ -47,6 +48,17 @@ def test_every_architecture_can_be_split(lavapipe, tiny, name):
     check_model(lavapipe, tiny, name, *ON_GPU, "-ngl", 2, "--cpu-moe", tokens=16, batches=(16,))
 
 
+def test_attention_goes_in_waves_over_a_long_context(lavapipe, tiny):
+    """A dispatch takes 4,096 positions, which is more than the self-test has."""
+    model, ids = tiny("qwen3"), [i * i % 199 for i in range(4200)]
+    flags = *EXACT_CACHE, "-c", len(ids)
+    want, got = (
+        tiny.logits(model, ids, *flags),
+        Tiny(lavapipe, tiny.root).logits(model, ids, *flags, *ON_GPU),
+    )
+    assert 0 < relative_rms(got[4096:], want[4096:]) < 1e-3
+
+
 @pytest.mark.parametrize("name", ["llama", "gpt-oss", "deepseek3"])
 def test_quantized_weights_lose_no_more_than_on_the_cpu(lavapipe, tiny, name):
     """One activation rounded the other way changes later ones, so the two drift apart. Both should
@@ -62,6 +74,18 @@ def test_interleavings_equal_a_fresh_run(lavapipe, tiny, name):
     command = [driver(lavapipe, "interleave"), tiny(name), "1", "Vulkan0"]
     done = subprocess.run(command, env=lavapipe.env, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_narrow_shard_drafts_as_one_process(cria, lavapipe, launch, tiny):  # noqa: F811
+    """Rank 0 has a tenth of the trunk's logits, and all of the draft head's."""
+    job = launch("-np", 2, cria.path)
+    job.env |= lavapipe.env
+    flags = "run", "-m", tiny("deepseek3"), "-no-cnv", "-p", "abc", "-n", 12, "-t", 1, "--temp", 0
+    flags += "-l", "97+30", "-l", "98+30", *EXACT_CACHE, "-ub", 2, "--spec-draft-n-min", 1
+    want = cria(*flags)
+    got = job(*flags, *ON_GPU, "-sm", "tensor", "-ts", "1,9", timeout=3600)
+    assert got.stdout == want.stdout
+    assert re.search(r"\d+ of [1-9]\d* drafted", want.stderr)[0] in got.stderr
 
 
 def test_hot_shaders_do_not_spill_on_rdna3(cria):
