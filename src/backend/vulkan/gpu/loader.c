@@ -103,15 +103,31 @@ static void find_features(cria_device *device, const cria_loader *vk, VkPhysical
 }
 
 #ifdef CRIA_COOPERATIVE_MATRICES
+/* A driver may list the extensions and their shapes, yet lack a feature. */
+static bool has_matrices(const cria_loader *vk, VkPhysicalDevice physical)
+{
+    if (!has_extension(vk, physical, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) ||
+        !has_extension(vk, physical, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+        return false;
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+    VkPhysicalDeviceSubgroupSizeControlFeatures subgroups = {
+        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES, &matrices};
+    VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+                                            &subgroups};
+    VkPhysicalDeviceFeatures2 features = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &v12};
+    vk->GetPhysicalDeviceFeatures2(physical, &features);
+    return matrices.cooperativeMatrix && subgroups.computeFullSubgroups && v12.shaderInt8 &&
+           v12.vulkanMemoryModelDeviceScope;
+}
+
 /* Only NVIDIA's are worth it for certain: RDNA 3 multiplies bytes no faster this way, and Intel's
  * need another subgroup size. A software driver has them so that they can be tested. */
 static void find_patch(cria_device *device, const cria_loader *vk, VkPhysicalDevice physical,
                        uint32_t vendor)
 {
     enum { NVIDIA = 0x10de, MOST_SHAPES = 64 };
-    if ((vendor != NVIDIA && device->kind != CRIA_DEVICE_SOFTWARE) ||
-        !has_extension(vk, physical, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) ||
-        !has_extension(vk, physical, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
+    if ((vendor != NVIDIA && device->kind != CRIA_DEVICE_SOFTWARE) || !has_matrices(vk, physical))
         return;
     const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
         (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vk->find(
@@ -127,6 +143,8 @@ static void find_patch(cria_device *device, const cria_loader *vk, VkPhysicalDev
                            s->CType == VK_COMPONENT_TYPE_SINT32_KHR && s->ResultType == s->CType;
         const bool fits = 16 % s->MSize == 0 && 16 % s->NSize == 0 && 32 % s->KSize == 0 &&
                           (int)(s->MSize * s->NSize) <= 16 * device->subgroup_size;
+        /* lavapipe crashes on its own shape at any other width. */
+        if (vendor != NVIDIA && (int)s->MSize != device->subgroup_size) continue;
         if (bytes && fits && s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation)
             device->patch = (struct cria_patch){s->MSize, s->NSize, s->KSize};
     }
