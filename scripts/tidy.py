@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the library, program and examples, as far as this machine compiles them.
+"""Runs clang-tidy on all of our C that this machine compiles.
 
 usage: tidy.py BUILD_FOLDER JOBS
 """
@@ -23,7 +23,7 @@ def is_clean(database: str, source: Path) -> bool:
 
 def main(build: Path, jobs: int) -> int:
     entries = json.loads((build / "compile_commands.json").read_text())
-    folders = [REPOSITORY / name for name in ("app", "examples", "src")]
+    folders = [REPOSITORY / name for name in ("app", "bench", "examples", "src", "tests")]
     # A kernel file is compiled once per level. Its last entry, the widest level's, stands for all.
     compiled = {Path(entry["file"]).resolve(): entry for entry in entries}
     sources = sorted(path for path in compiled if any(map(path.is_relative_to, folders)))

@@ -11,10 +11,12 @@ enum { COUNT = 8 * CRIA_SUPER_BLOCK };
 static float x[COUNT], importance[COUNT], decoded[COUNT];
 static uint8_t bytes[COUNT * sizeof(float) + 1], twin[sizeof bytes];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is being declared. */
 #define EACH_TYPE(type)                                                                            \
     for (uint32_t id = 0; id < CRIA_TYPE_LIMIT; id++)                                              \
         for (const cria_type_info *type = cria_type_find(id); type && cria_can_quantize(type);     \
              type = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The squared error relative to the weights, with both levels held to the same bytes. */
 static double round_trip(const cria_type_info *type, const float *weights)

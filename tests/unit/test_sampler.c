@@ -101,14 +101,14 @@ static void define_shares(const cria_sampling *how, const float *logits, double 
     for (int i = 0; i < WIDE; i++) order[i] = i;
     sorted_by = logits;
     qsort(order, WIDE, sizeof *order, by_logit);
-    for (int i = 0; i < k; i++) total += exp(logits[order[i]]);
+    for (int i = 0; i < k; i++) total += exp((double)logits[order[i]]);
     while (kept < k && (how->top_p == 1 || mass < how->top_p * total) &&
-           exp(logits[order[kept]]) >= how->min_p * exp(logits[order[0]]))
-        mass += exp(logits[order[kept++]]);
+           exp((double)logits[order[kept]]) >= how->min_p * exp((double)logits[order[0]]))
+        mass += exp((double)logits[order[kept++]]);
     memset(shares, 0, WIDE * sizeof *shares);
-    for (int i = 0; i < kept; i++) sum += exp(logits[order[i]] / how->temperature);
+    for (int i = 0; i < kept; i++) sum += exp((double)logits[order[i]] / how->temperature);
     for (int i = 0; i < kept; i++)
-        shares[order[i]] = exp(logits[order[i]] / how->temperature) / sum;
+        shares[order[i]] = exp((double)logits[order[i]] / how->temperature) / sum;
 }
 
 static void shortcuts_equal_the_definition(void **state)
@@ -168,7 +168,7 @@ static void logprobs_are_a_log_softmax(void **state)
     assert_true(top[0].token == 1 && fabs(top[0].logprob - log(0.4)) < 1e-4);
     assert_true(top[1].token == 3 && fabs(top[1].logprob - log(0.3)) < 1e-4);
     for (int i = 0; i < 5000; i++) {
-        const float gap = (float)i / -100;
+        const double gap = (float)i / -100;
         const double offset = cria_logprobs(sampler, (float[]){0, gap, gap, gap}, top, 0);
         assert_true(fabs(offset - log1p(3 * exp(gap))) < 3e-7 * CRIA_MIN(1, 3 * exp(gap)) + 1e-15);
     }

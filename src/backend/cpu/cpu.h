@@ -106,7 +106,7 @@ static inline void *cria_cut(cria_scratch *scratch, size_t count, size_t size)
 {
     const size_t at = scratch->used;
     scratch->used += CRIA_ROUND_UP(count * size, 64);
-    return scratch->base ? scratch->base + at : NULL;
+    return (void *)((uintptr_t)scratch->base + at);
 }
 
 static inline cria_scratch cria_shared_scratch(const cria_cpu *cpu)
@@ -116,7 +116,7 @@ static inline cria_scratch cria_shared_scratch(const cria_cpu *cpu)
 
 static inline cria_scratch cria_local_scratch(const cria_cpu *cpu, int thread)
 {
-    return (cria_scratch){cpu->locals ? cpu->locals + (size_t)thread * cpu->local_size : NULL, 0};
+    return (cria_scratch){cpu->locals + (size_t)thread * cpu->local_size, 0};
 }
 
 static inline void cria_reserve(cria_cpu *cpu, size_t shared, size_t local)

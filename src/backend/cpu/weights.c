@@ -84,16 +84,21 @@ cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weigh
                          CRIA_MIN(tiles * k->tile, matrix->rows - tile * k->tile)};
 }
 
+static cria_tile packed_tile(const cria_kernels *k, const cria_weights *weights, int index,
+                             int tile)
+{
+    const size_t size = weights->tile_size;
+    const uint8_t *matrix = weights->shelf ? cria_shelf_tiles(weights->shelf, index)
+                                           : weights->packed + size * weights->tiles * index;
+    return cria_tile_at(k, weights->matrix->tensor->type, matrix, size, weights->tiles, tile);
+}
+
 cria_tile cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index, int tile,
                             uint8_t *room)
 {
+    if (weights->shelf || weights->packed) return packed_tile(k, weights, index, tile);
     const cria_tensor *tensor = weights->matrix->tensor;
     const size_t size = weights->tile_size;
-    if (weights->shelf || weights->packed) {
-        const uint8_t *matrix = weights->shelf ? cria_shelf_tiles(weights->shelf, index)
-                                               : weights->packed + size * weights->tiles * index;
-        return cria_tile_at(k, tensor->type, matrix, size, weights->tiles, tile);
-    }
     const cria_extent rows = cria_weights_extent(k, weights, index, tile, 1);
     const uint8_t *from = tensor->file->data + rows.offset;
     const cria_tile alone = cria_tile_at(k, tensor->type, k->tile == 1 ? from : room, size, 1, 0);
@@ -106,7 +111,7 @@ void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int ro
     const size_t lanes = (size_t)k->lanes, lane = (size_t)(row % k->lanes);
     const size_t bytes = (size_t)weights->matrix->tensor->type->bytes,
                  head = (size_t)weights->product->head;
-    const cria_tile tile = cria_weights_tile(k, weights, 0, row / k->tile, NULL);
+    const cria_tile tile = packed_tile(k, weights, 0, row / k->tile);
     const uint8_t *block = tile.data + (size_t)(row % k->tile / k->lanes) * tile.gap;
     for (const uint8_t *end = out + weights->tile_size / k->tile; out < end; block += tile.step)
         for (size_t at = 0, size; at < bytes; at += size, out += size) {

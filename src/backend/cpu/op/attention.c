@@ -126,6 +126,7 @@ static void add_values(const attention *job, const segment_values *v, range line
                        float *const *weights, float *const *outputs, int queries)
 {
     const float *inputs[QUERIES];
+    /* NOLINTNEXTLINE(clang-analyzer-core.*): a bundle has tokens × heads queries. */
     for (int q = 0; q < queries; q++) inputs[q] = weights[q] + lines.begin;
     for (int column = 0; column < job->op->attention.value_size; column += TILE)
         job->cpu->k.dots(outputs, (size_t)column, inputs, queries,
@@ -162,15 +163,13 @@ static void compute_piece(const attention *job, const bundle *b, int number, con
         cpu->k.dots(scores, (size_t)line, inputs, queries,
                     cria_rows_keys(keys, first, line, r->keys, r->transposed), job->key_size);
 
-    for (int t = 0, q = 0; t < b->tokens; t++) {
-        const range own = within(visible(job, rows + t, s), first);
-        for (int h = 0; h < b->heads; h++, q++) {
-            *mass_of(job, outputs[q]) =
-                own.begin < own.end
-                    ? cpu->k.weigh(scores[q], CRIA_ROUND_UP(all.end, CRIA_SUM_LANES), own.begin,
-                                   own.end, how->scale)
-                    : (cria_mass){0, 0};
-        }
+    range own = {0};
+    for (int q = 0; q < queries; q++) {
+        if (q % b->heads == 0) own = within(visible(job, rows + q / b->heads, s), first);
+        *mass_of(job, outputs[q]) =
+            own.begin < own.end ? cpu->k.weigh(scores[q], CRIA_ROUND_UP(all.end, CRIA_SUM_LANES),
+                                               own.begin, own.end, how->scale)
+                                : (cria_mass){0, 0};
     }
 
     const float *staged = values.state == keys.state ? r->keys : r->values;

@@ -33,7 +33,7 @@ INLINE void sum_groups(form f, cria_chunk *out, int count, int bias)
     for (int g = 0; g < count / f.group; g++) {
         int32_t low = 0, high = 0;
         UNROLLED (int i = 0; i < f.group / 4; i++) {
-            const int32_t word = words[g * f.group / 4 + i];
+            const int32_t word = words[g * f.group / 4 + i]; // NOLINT: v_store set it.
             low += NARROW_DOTS ? (int16_t)word : word;
             high += NARROW_DOTS ? word >> 16 : 0;
         }
