@@ -9,7 +9,7 @@ endif()
 # The parsers need no back end, whose kernels take minutes to instrument.
 set(parser_sources ${library_sources})
 list(FILTER parser_sources INCLUDE REGEX
-    "/src/((arch|base|chat|format|plan|quant|sample|token)/.*|model/model)\\.c$")
+    "/src/((arch|base|cache|chat|format|plan|quant|sample|token)/.*|model/model)\\.c$")
 set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
 add_library(fuzzed STATIC support.c ${parser_sources})
 target_compile_options(fuzzed PUBLIC -O1 -g1 -fsanitize=fuzzer-no-link ${sanitizers})

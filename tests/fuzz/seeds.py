@@ -9,6 +9,7 @@ from support.tokenizing import SAMPLES
 from triangle import CASES
 
 TESTS = Path(__file__).parents[1]
+PAGE_TOKENS = 128
 
 
 def gguf(tiny):
@@ -25,6 +26,13 @@ def safetensors(_tiny):
         entries["b"] = {"dtype": "F16", "shape": [], "data_offsets": [6 * size, 6 * size + 2]}
         header = json.dumps(entries).encode()
         yield struct.pack("<Q", len(header)) + header + bytes(6 * size + 2)
+
+
+def cache(_tiny):
+    for length, first in (0, 0), (5, 0), (200, 0), (200, 1):
+        pages = -(-length // PAGE_TOKENS)
+        header = struct.pack("<8sIiQ4i", b"criaseq", 1, length, 0, first, 0, 0, 0)
+        yield header + bytes(4 * (length + 2 * pages - first + (length > 0)))
 
 
 def tokenizer(tiny):
