@@ -1,8 +1,6 @@
 /* What an engine says about itself, as JSON. docs/library.md lists the fields. */
 #include "engine/engine.h"
 
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "cache/footprint.h"
@@ -35,41 +33,19 @@ static json_t *string_of(cria_text text)
     return string;
 }
 
-/* Older files name no fill-in-the-middle tokens, so those are also looked up by their text. */
-static const struct special_token {
-    const char *name, *key, *texts[4];
-} special_tokens[] = {
-    {"fim_prefix", "fim_pre", {"<|fim_prefix|>", "<fim_prefix>", "<｜fim▁begin｜>", " <PRE>"}},
-    {"fim_suffix", "fim_suf", {"<|fim_suffix|>", "<fim_suffix>", "<｜fim▁hole｜>", " <SUF>"}},
-    {"fim_middle", "fim_mid", {"<|fim_middle|>", "<fim_middle>", "<｜fim▁end｜>", " <MID>"}},
-    {"fim_repository", "fim_rep", {"<|repo_name|>", "<reponame>"}},
-    {"fim_separator", "fim_sep", {"<|file_sep|>", "<file_sep>"}},
-};
-
-static int32_t find_special(const cria_model *model, const struct special_token *special)
-{
-    char key[64];
-    snprintf(key, sizeof key, "tokenizer.ggml.%s_token_id", special->key);
-    int64_t id = cria_gguf_int(model->gguf, key, -1);
-    for (size_t i = 0; id < 0 && i < CRIA_COUNT(special->texts) && special->texts[i]; i++)
-        id = cria_tokenizer_find(model->tokenizer, cria_text_of(special->texts[i]));
-    return id >= 0 && id < model->vocabulary ? (int32_t)id : -1;
-}
-
-static json_t *describe_tokens(const cria_model *model)
-{
-    json_t *tokens = json_pack("{si si}", "bos", cria_tokenizer_bos(model->tokenizer), "eos",
-                               cria_tokenizer_eos(model->tokenizer));
-    for (size_t i = 0; i < CRIA_COUNT(special_tokens); i++) {
-        json_t *id = json_integer(find_special(model, &special_tokens[i]));
-        if (json_object_set_new(tokens, special_tokens[i].name, id) == 0) continue;
-        json_decref(tokens);
-        return NULL;
-    }
-    return tokens;
-}
-
 // clang-format off
+static json_t *describe_tokens(const cria_tokenizer *tokenizer)
+{
+    return json_pack("{si si si si si si si}",
+        "bos", cria_tokenizer_bos(tokenizer),
+        "eos", cria_tokenizer_eos(tokenizer),
+        "fim_prefix", cria_tokenizer_fim(tokenizer, CRIA_FIM_PREFIX),
+        "fim_suffix", cria_tokenizer_fim(tokenizer, CRIA_FIM_SUFFIX),
+        "fim_middle", cria_tokenizer_fim(tokenizer, CRIA_FIM_MIDDLE),
+        "fim_repository", cria_tokenizer_fim(tokenizer, CRIA_FIM_REPOSITORY),
+        "fim_separator", cria_tokenizer_fim(tokenizer, CRIA_FIM_FILE));
+}
+
 static json_t *describe_model(const cria_model *model)
 {
     json_int_t parameters = 0, bytes = 0;
@@ -94,7 +70,7 @@ char *cria_engine_describe(const cria_engine *engine)
     const cria_backend *backend = engine->context.backend;
     return dump(json_pack("{so so so sO si si si ss ss s{sI sI sI sI}}",
         "model", describe_model(engine->model),
-        "tokens", describe_tokens(engine->model),
+        "tokens", describe_tokens(engine->model->tokenizer),
         "chat_template",
             engine->chat ? string_of(cria_template_source(engine->chat, false)) : json_null(),
         "defaults", engine->defaults,
