@@ -1,13 +1,12 @@
 #include "base/pool.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/cpu.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 /* A waiting thread spins for some microseconds, yields for about a millisecond, then sleeps. */
 enum { SPINS = 400, YIELDS = 2000, CACHE_LINES = 128 };
@@ -95,20 +94,15 @@ static void *worker_main(void *argument)
     }
 }
 
-/* Workers block every signal, which leaves those to the program's own threads. */
 static int start_workers(cria_pool *pool)
 {
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
     int failure = 0;
     while (!failure && pool->started + 1 < pool->threads) {
         worker *next = &pool->workers[pool->started + 1];
         next->pool = pool;
-        failure = pthread_create(&next->thread, NULL, worker_main, next);
+        failure = cria_thread_start(&next->thread, worker_main, next);
         pool->started += !failure;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return failure;
 }
 

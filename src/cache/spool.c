@@ -1,12 +1,12 @@
 #include "cache/spool.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/disk.h"
+#include "base/thread.h"
 
 static const char MAGIC[8] = "criablk", SUFFIX[] = ".state", DIGITS[] = "0123456789abcdef";
 enum {
@@ -185,7 +185,7 @@ static cria_status start(cria_spool *spool, cria_error *err)
     CRIA_TRY(make_folders(spool, err));
     spool->file = cria_pages_alloc(spool->capacity, false);
     if (!spool->file) return cria_fail_memory(err);
-    if (pthread_create(&spool->thread, NULL, write_files, spool) == 0) return CRIA_OK;
+    if (cria_thread_start(&spool->thread, write_files, spool) == 0) return CRIA_OK;
     return cria_fail(err, CRIA_NO_MEMORY, "cannot start a thread; raise the limit on processes");
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/limits.h"
+#include "base/thread.h"
 #include "cache/footprint.h"
 #include "engine/fields.h"
 
@@ -234,7 +235,7 @@ static cria_status start(cria_engine *engine, json_t *options, cria_error *err)
     engine->properties = cria_engine_describe(engine);
     if (!engine->rows || !engine->top || !engine->properties) return cria_fail_memory(err);
     log_budget(engine);
-    engine->has_thread = pthread_create(&engine->thread, NULL, cria_schedule, engine) == 0;
+    engine->has_thread = cria_thread_start(&engine->thread, cria_schedule, engine) == 0;
     if (engine->has_thread) return CRIA_OK;
     return cria_fail(err, CRIA_NO_MEMORY, "cannot start a thread; raise the limit on processes");
 }

@@ -1,9 +1,8 @@
 #include "backend/cpu/stream.h"
 
-#include <pthread.h>
-
 #include "base/direct.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 enum {
     READERS = 6,
@@ -243,7 +242,7 @@ static bool build(cria_stream *s, cria_weights *const *stacks, int count)
     for (; s->started < READERS; s->started++) {
         reader *r = &s->readers[s->started];
         *r = (reader){s, {.room = s->memory + s->started * most.room}};
-        if (pthread_create(&r->thread, NULL, reader_main, r) != 0) return false;
+        if (cria_thread_start(&r->thread, reader_main, r) != 0) return false;
     }
     return true;
 }
