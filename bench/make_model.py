@@ -20,6 +20,7 @@ from models.transformer import gemma4, gpt_oss, minimax_m2, qwen3, step35
 from models.writer import TYPES, write
 
 UNQUANTIZED = ("F32", "I32")
+ROUTER_SKEW = 0.5  # Of 256 experts, 8 to a token, the busiest tenth then get about half the work.
 SUITE: dict[str, Callable[[bool], Model]] = {
     "qwen3-1.7b-q8_0": lambda tiny: qwen3(tiny, "Q8_0", "Q8_0"),
     "qwen3-1.7b-q4_k_m": lambda tiny: qwen3(tiny, "Q4_K", "Q6_K"),
@@ -46,6 +47,9 @@ def main() -> None:
         choices=[t for t in TYPES if t != "I32"],
         help="one type for every matrix that can take it",
     )
+    parser.add_argument(
+        "--skew", action="store_true", help="route unevenly: most tokens go to a few experts"
+    )
     parser.add_argument("--ggml", help="any build of libggml-base.so, used to quantize")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
@@ -59,6 +63,8 @@ def main() -> None:
     for t in model.tensors:
         if forced and t.type not in UNQUANTIZED:
             t.type = forced if t.shape[0] % TYPES[forced][1] == 0 else "Q8_0"
+        if args.skew and t.name.endswith("ffn_gate_inp.weight"):
+            t.skew = ROUTER_SKEW
     if not args.ggml and any(t.type not in UNQUANTIZED for t in model.tensors):
         parser.error("quantized models need --ggml")
     write(model, args.name, args.out, args.ggml, args.seed)

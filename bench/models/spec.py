@@ -15,6 +15,7 @@ class Tensor:
     mean: float
     std: float
     hole: bool = False  # All zero, and takes no room on a file system that has sparse files.
+    skew: float = 0  # For F32: each row is scaled by e to a normal power of this deviation.
     choices: int = 0  # For I32: each row holds different numbers below this.
 
 

@@ -77,6 +77,13 @@ class BlockPools:
         return pool.take(picks, axis=0)
 
 
+def draw_floats(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
+    rows = rng.normal(tensor.mean, tensor.std, (math.prod(tensor.shape[1:]), tensor.shape[0]))
+    if tensor.skew:
+        rows *= rng.lognormal(0, tensor.skew, (len(rows), 1))
+    return rows.astype("f4")
+
+
 def write(model: Model, name: str, path: str, library: str | None, seed: int) -> None:
     rng = np.random.default_rng(seed)
     pools = BlockPools(library, rng) if library else None
@@ -99,7 +106,7 @@ def write(model: Model, name: str, path: str, library: str | None, seed: int) ->
             if t.hole:
                 out.truncate(out.seek(byte_size(t), os.SEEK_CUR))
             elif t.type == "F32":
-                out.write(rng.normal(t.mean, t.std, math.prod(t.shape)).astype("f4").data)
+                out.write(draw_floats(t, rng).data)
             elif t.type == "I32":
                 orders = rng.random((t.shape[1], t.choices)).argsort()
                 out.write(orders[:, : t.shape[0]].astype("<i4").tobytes())
