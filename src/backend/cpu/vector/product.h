@@ -226,9 +226,10 @@ INLINE void add_direct(layout type, int tokens, int strips, const uint8_t *block
     const shape k = {f, tokens, strips};
     const int turns = type.block / type.stride, per_turn = type.stride / f.group;
     const uint8_t *block = blocks + pass * gap;
-    /* Every pass fetches its share of every strip, so that the streams advance together. */
+    /* Every pass fetches its share of every strip, so that the streams advance together. The lead
+     * counts from the block's end, since a block's first group may need its last bytes. */
     const int turn_size = type.bytes * LANES * strips / STRIPS / turns;
-    const uint8_t *ahead = blocks + pass * turns * turn_size + PREFETCH_BYTES;
+    const uint8_t *ahead = blocks + type.bytes * LANES + PREFETCH_BYTES + pass * turns * turn_size;
     sums sum;
     EACH_SUM (k, t, s) {
         sum.block[t][s] = v_set_int(0);
