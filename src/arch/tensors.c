@@ -91,15 +91,28 @@ static int64_t count_values(const cria_tensor *tensor)
     return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }
 
+/* Not through the mapping, where one norm can make megabytes of its neighbours resident. */
+static bool read_values(cria_builder *b, const cria_tensor *tensor, float *values, size_t size)
+{
+    enum { PIECE = 4 * CRIA_SUPER_BLOCK };
+    _Alignas(float) uint8_t bytes[PIECE * sizeof(float)]; /* No type is wider. */
+    for (size_t at = 0; at < size; at += PIECE) {
+        const size_t count = CRIA_MIN(PIECE, size - at);
+        b->status = cria_file_read(tensor->file, tensor->offset + cria_type_size(tensor->type, at),
+                                   bytes, cria_type_size(tensor->type, count), b->err);
+        if (b->status != CRIA_OK) return false;
+        cria_decode(tensor->type, bytes, values + at, count);
+    }
+    return true;
+}
+
 static float *decode(cria_net *net, const cria_tensor *tensor, int64_t size)
 {
     if (!tensor || !take(net, tensor, count_values(tensor) == size, (int64_t[]){size, 1, 1, 1}) ||
         !holds_weights(net, tensor))
         return NULL;
     float *values = cria_builder_alloc(net->builder, (size_t)size, sizeof *values);
-    if (values)
-        cria_decode(tensor->type, tensor->file->data + tensor->offset, values, (size_t)size);
-    return values;
+    return values && read_values(net->builder, tensor, values, (size_t)size) ? values : NULL;
 }
 
 bool cria_has_tensor(const cria_net *net, const char *format, ...)
