@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from conftest import REPOSITORY
@@ -37,6 +38,24 @@ def test_logits_are_those_of_the_resident_model(cria, model, tmp_path, memory, s
         assert logits("--memory", memory, "-ub", batch, "-t", threads) == resident
     flags = ["--memory", memory, "-ub", 64, "-c", 256, "-p", "hi", "-n", 1]
     assert says in cria("run", "-m", model, *flags).stderr
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="the kernel does not count reads")
+def test_a_new_topic_takes_over_the_cache_within_a_half_life(cria, model):
+    with Engine(load(cria), model, context=256, batch=64, memory=36 * MIB) as engine:
+        for first in range(100, 120):
+            engine.ask(prompt=[first] + [9] * 200, max_tokens=1)
+        reads = []
+        for _ in range(40):
+            before = bytes_read()
+            engine.ask(prompt=[7], max_tokens=1)
+            reads.append(bytes_read() - before)
+    assert reads[0] > MIB
+    assert max(reads[33:]) < 4096
 
 
 def test_a_file_cut_short_under_the_engine_fails_the_request(cria, model, tmp_path):

@@ -1,5 +1,7 @@
 #include "backend/cpu/stream.h"
 
+#include <math.h>
+
 #include "base/direct.h"
 #include "base/memory.h"
 #include "base/thread.h"
@@ -8,12 +10,12 @@ enum {
     READERS = 6,
     RING = 16,
     READ_BYTES = 1 << 20,
-    HALVE_AFTER = 64, /* Uses per expert, on average. Halving lets a new topic's experts in. */
+    HALF_LIFE = 32, /* Of an expert's heat, in tokens. */
 };
 
 typedef struct expert {
     uint8_t *tiles;
-    uint32_t uses;
+    float heat;     /* The share of recent tokens that chose it. */
     bool kept;      /* On the shelf, rather than in the ring or on disk. */
     uint64_t round; /* The last list that it was on. */
 } expert;
@@ -21,12 +23,12 @@ typedef struct expert {
 typedef struct cria_shelf {
     expert *experts;
     uint8_t *vacant, *end; /* Room that was never used. */
-    uint64_t uses;
+    uint64_t round;        /* The last list that any of them was on. */
 } shelf;
 
 typedef struct wish {
     const cria_weights *stack;
-    int index;
+    int index, tokens;
     int after; /* Its place in the ring is free once this many are done. */
     bool arrived;
 } wish;
@@ -45,7 +47,7 @@ struct cria_stream {
     reader readers[READERS];
     int started;
     uint64_t round;
-    int ring_turn, ring_free_after[RING];
+    int listed; /* The readers see none of them until the list is complete. */
 
     pthread_mutex_t lock; /* Guards what follows. */
     pthread_cond_t work, arrival;
@@ -120,46 +122,58 @@ static void *reader_main(void *argument)
     return NULL;
 }
 
-/* Room on the shelf: unused, or that of the least used expert, if the newcomer is used more. */
-static uint8_t *shelf_room(const cria_stream *s, const cria_weights *stack, uint32_t uses)
+/* Room on the shelf: unused, or that of the coldest expert off the list, if the newcomer is hotter.
+ */
+static uint8_t *shelf_room(const cria_stream *s, const cria_weights *stack, float heat)
 {
     shelf *home = stack->shelf;
     if (home->vacant < home->end) return (home->vacant += matrix_size(stack)) - matrix_size(stack);
-    expert *least = NULL;
+    expert *coldest = NULL;
     for (expert *e = home->experts; e < home->experts + stack->matrix->count; e++)
-        if (e->kept && e->round != s->round && e->uses < (least ? least->uses : uses)) least = e;
-    if (!least) return NULL;
-    least->kept = false;
-    return least->tiles;
+        if (e->kept && e->round != s->round && e->heat < (coldest ? coldest->heat : heat))
+            coldest = e;
+    if (!coldest) return NULL;
+    coldest->kept = false;
+    return coldest->tiles;
 }
 
-static void count_uses(const cria_weights *stack, expert *used, int tokens)
+/* Moves the heat of every stack on the list on by a batch. */
+static void warm(const cria_stream *s, int tokens)
 {
-    shelf *home = stack->shelf;
-    used->uses += (uint32_t)tokens;
-    home->uses += (uint64_t)tokens;
-    if (home->uses < (uint64_t)HALVE_AFTER * stack->matrix->count) return;
-    for (int i = 0; i < stack->matrix->count; i++) home->experts[i].uses /= 2;
-    home->uses /= 2;
+    const float fade = exp2f((float)-tokens / HALF_LIFE);
+    for (const wish *w = s->list; w < s->list + s->listed; w++) {
+        shelf *home = w->stack->shelf;
+        if (home->round != s->round)
+            for (int i = 0; i < w->stack->matrix->count; i++) home->experts[i].heat *= fade;
+        expert *e = &home->experts[w->index];
+        e->heat += (1 - fade) * (float)w->tokens / (float)tokens;
+        e->round = home->round = s->round;
+    }
 }
 
 void cria_stream_ask(cria_stream *s, const cria_weights *stack, int index, int tokens)
 {
-    expert *e = &stack->shelf->experts[index];
-    pthread_mutex_lock(&s->lock);
-    wish *w = &s->list[s->asked++];
-    *w = (wish){stack, index, .arrived = e->kept};
-    e->round = s->round;
-    /* Judged on past uses, or a long prompt would evict the experts that it has yet to ask for. */
-    if (!e->kept) e->kept = (e->tiles = shelf_room(s, stack, e->uses)) != NULL;
-    count_uses(stack, e, tokens);
-    if (!e->kept) {
-        const int slot = s->ring_turn++ % RING;
+    s->list[s->listed++] = (wish){stack, index, tokens};
+}
+
+void cria_stream_start(cria_stream *s, int tokens)
+{
+    int turn = 0, free_after[RING] = {0};
+    warm(s, tokens);
+    for (int i = 0; i < s->listed; i++) {
+        wish *w = &s->list[i];
+        expert *e = &w->stack->shelf->experts[w->index];
+        w->arrived = e->kept;
+        if (!e->kept) e->kept = (e->tiles = shelf_room(s, w->stack, e->heat)) != NULL;
+        if (e->kept) continue;
+        const int slot = turn++ % RING;
         e->tiles = s->ring + slot * s->slot_size;
-        w->after = s->ring_free_after[slot];
-        s->ring_free_after[slot] = s->asked;
+        w->after = free_after[slot];
+        free_after[slot] = i + 1;
     }
-    if (!w->arrived) pthread_cond_signal(&s->work);
+    pthread_mutex_lock(&s->lock);
+    s->asked = s->listed;
+    pthread_cond_broadcast(&s->work);
     pthread_mutex_unlock(&s->lock);
 }
 
@@ -182,8 +196,7 @@ cria_status cria_stream_finish(cria_stream *s, cria_error *err)
 {
     pthread_mutex_lock(&s->lock);
     const cria_status status = s->failed ? cria_fail(err, CRIA_IO, "%s", s->why.message) : CRIA_OK;
-    s->asked = s->taken = s->arrived = s->done = s->ring_turn = 0;
-    for (int i = 0; i < RING; i++) s->ring_free_after[i] = 0;
+    s->listed = s->asked = s->taken = s->arrived = s->done = 0;
     s->failed = false;
     s->round++;
     pthread_mutex_unlock(&s->lock);

@@ -1,6 +1,6 @@
 /* Experts that do not fit in memory, read from disk by threads of their own while others compute.
  *
- * Each stack of experts keeps those that it uses most on a shelf of its own. The rest pass through
+ * Each stack of experts keeps those most used of late on a shelf of its own. The rest pass through
  * a small ring. An op lists the matrices that it needs, then takes them in that order as they come.
  */
 #pragma once
@@ -20,6 +20,9 @@ void cria_stream_close(cria_stream *stream); /* Accepts NULL. */
 /* Adds a matrix that `tokens` tokens need to the list. It may be there once, with those of at most
  * CRIA_OP_OUTPUTS stacks. */
 void cria_stream_ask(cria_stream *stream, const cria_weights *stack, int index, int tokens);
+
+/* Begins to read the list, which is complete for a batch of `tokens`. */
+void cria_stream_start(cria_stream *stream, int tokens);
 
 /* Says that the list's first `done` matrices are no longer needed, and waits for its first `least`,
  * which is at most two more. Returns how many from its start have arrived. */

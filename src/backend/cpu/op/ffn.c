@@ -215,6 +215,7 @@ static void ask_for_experts(const ffn *job)
                 cria_stream_ask(job->cpu->stream, &job->step->weights[m], job->lots[first].index,
                                 tokens);
         }
+    cria_stream_start(job->cpu->stream, job->cpu->n_rows);
 }
 
 /* Runs `task` on every tile of every lot: at once, or in waves as streamed experts arrive. Each
