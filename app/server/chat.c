@@ -1,5 +1,5 @@
 /* OpenAI's chat completions. The library reads this dialect's bodies as they are. */
-#include "server/generation.h"
+#include "server/translate.h"
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {

@@ -3,7 +3,7 @@
 
 #include "base/limits.h"
 #include "base/macros.h"
-#include "server/generation.h"
+#include "server/translate.h"
 
 json_t *add_body(const generation *g, json_t *bodies)
 {

@@ -3,7 +3,7 @@
 #include <openssl/evp.h>
 
 #include "base/macros.h"
-#include "server/generation.h"
+#include "server/translate.h"
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {

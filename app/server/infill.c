@@ -1,5 +1,5 @@
 /* Fill-in-the-middle prompts. They are built as ids, so that marker text in a file stays text. */
-#include "server/generation.h"
+#include "server/translate.h"
 
 typedef struct prompt {
     const server *server;

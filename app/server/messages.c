@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "server/generation.h"
+#include "server/translate.h"
 
 /* ---- The request ---- */
 

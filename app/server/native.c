@@ -1,7 +1,7 @@
 /* llama-server's own /completion and /infill. */
 #include <string.h>
 
-#include "server/generation.h"
+#include "server/translate.h"
 
 static void ask_for_probabilities(const generation *g, json_t *bodies)
 {

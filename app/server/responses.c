@@ -1,7 +1,7 @@
 /* OpenAI's responses: each part of a reply is an item. responses_input.c reads the request. */
 #include <string.h>
 
-#include "server/generation.h"
+#include "server/translate.h"
 
 /* How the request declared the tool that a part calls, or NULL if it did not. */
 static const json_t *tool_of(const generation *g, const part *p)

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "server/generation.h"
+#include "server/translate.h"
 
 static json_t *shown_name(const json_t *space, const json_t *name)
 {

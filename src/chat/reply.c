@@ -39,9 +39,9 @@ cria_status cria_reply_open(cria_reply **out, const cria_reply_options *options,
     reply->context = options->context;
     const bool with_tools = json_array_size(options->tools) > 0;
     if (options->chat) {
-        const cria_text source = cria_template_source(options->chat, with_tools);
-        reply->syntax = cria_call_syntax_of(source);
-        reply->thoughts = cria_reasoning_syntax_of(source);
+        const cria_reply_syntax syntax = cria_template_syntax(options->chat, with_tools);
+        reply->syntax = syntax.calls;
+        reply->thoughts = syntax.thoughts;
     }
     prime(reply, options->prompt);
     if (!with_tools || !reply->syntax) return CRIA_OK;

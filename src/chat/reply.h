@@ -25,6 +25,8 @@ typedef struct cria_reply_options {
     const json_t *tools; /* The request's array; NULL, as for tool_choice none, finds no calls. */
     cria_reply_sink *sink;
     void *context;
+    const cria_tokenizer *tokenizer; /* Says which markers have tokens. May be NULL. */
+    size_t begun; /* Bytes at the prompt's end that are a reply's text, which this one continues. */
 } cria_reply_options;
 
 /* Only `context` has to outlive the call. Fails only for lack of memory. */

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "chat/syntax/syntax.h"
 
 static bool set_token(json_t *tokens, const char *name, const cria_tokenizer *tokenizer, int32_t id)
 {
@@ -90,4 +91,10 @@ cria_text cria_template_source(const cria_template *chat, bool with_tools)
 {
     const cria_buffer *source = &cria_template_variant(chat, with_tools)->source;
     return (cria_text){source->data ? source->data : "", source->size};
+}
+
+cria_reply_syntax cria_template_syntax(const cria_template *chat, bool with_tools)
+{
+    const cria_text source = cria_template_source(chat, with_tools);
+    return (cria_reply_syntax){cria_call_syntax_of(source), cria_reasoning_syntax_of(source)};
 }

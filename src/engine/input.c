@@ -62,6 +62,7 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
 
     const cria_encoding how = {
         .add_special = true,
+        .goes_on = true,
         .parse_special = true,
         .literal = prompt.literal,
         .n_literal = request->settings.parse_markers ? 0 : prompt.n_literal,
@@ -81,7 +82,8 @@ static cria_status add_part(cria_request *request, const json_t *part, bool firs
     const cria_model *model = request->engine->model;
     if (json_is_string(part)) {
         const cria_text text = cria_json_text(part);
-        const cria_encoding how = {.add_special = first, .parse_special = true};
+        const cria_encoding how = {
+            .add_special = first, .goes_on = !request->settings.pooling, .parse_special = true};
         cria_buffer_add(&request->text, text.data, text.size);
         return cria_tokenizer_encode(model->tokenizer, text, &how, &request->prompt, err);
     }
@@ -126,6 +128,7 @@ cria_status cria_input_read(cria_request *request, const json_t *body, cria_erro
             request->is_chat && request->settings.find_calls ? cria_field(body, "tools") : NULL,
         .sink = cria_output_sink,
         .context = request,
+        .tokenizer = request->engine->model->tokenizer,
     };
     return cria_reply_open(&request->reply, &options, err);
 }

@@ -6,26 +6,6 @@
 
 #include "base/clock.h"
 
-/* The engine's defaults, overlaid with the fields of the body that are not null. */
-static cria_status parse_body(json_t **out, const cria_engine *engine, cria_text text,
-                              cria_error *err)
-{
-    CRIA_TRY(cria_json_parse(out, text, "the request", err));
-    if (!json_is_object(*out))
-        return cria_fail(err, CRIA_BAD_INPUT, "a request must be a JSON object");
-    const char *key;
-    json_t *value;
-    json_object_foreach(engine->defaults, key, value)
-    {
-        const json_t *given = json_object_get(*out, key);
-        if (given && !json_is_null(given)) continue;
-        /* A copy, so that no reference count is shared between threads. */
-        if (json_object_set_new(*out, key, json_deep_copy(value)) != 0)
-            return cria_fail_memory(err);
-    }
-    return CRIA_OK;
-}
-
 cria_status cria_request_open(cria_request **out, cria_engine *engine, const char *body,
                               size_t size, cria_error *err)
 {
@@ -40,7 +20,8 @@ cria_status cria_request_open(cria_request **out, cria_engine *engine, const cha
     pthread_condattr_destroy(&steady);
 
     json_t *fields;
-    cria_status status = parse_body(&fields, engine, (cria_text){body, size}, err);
+    cria_status status = cria_json_parse(&fields, (cria_text){body, size}, "the request", err);
+    if (status == CRIA_OK) status = cria_settings_inherit(fields, engine->defaults, err);
     if (status == CRIA_OK)
         status = cria_settings_read(&request->settings, fields, engine->model, err);
     if (status == CRIA_OK) status = cria_input_read(request, fields, err);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +37,21 @@ json_t *cria_settings_defaults(const cria_model *model)
         "seed", -1,
         "max_tokens", -1);
     // clang-format on
+}
+
+cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_error *err)
+{
+    if (!json_is_object(body))
+        return cria_fail(err, CRIA_BAD_INPUT, "a request must be a JSON object");
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)defaults, key, value)
+    {
+        /* A copy, so that no reference count is shared between threads. */
+        if (!cria_field(body, key) && json_object_set_new(body, key, json_deep_copy(value)) != 0)
+            return cria_fail_memory(err);
+    }
+    return CRIA_OK;
 }
 
 static cria_status read_seed(uint64_t *seed, const json_t *body, cria_error *err)
@@ -192,6 +208,19 @@ static cria_status read_pooling(cria_settings *out, const json_t *body, cria_err
     return cria_field_bool(body, "normalize", &out->normalise, err);
 }
 
+/* A hash that nobody can make collide, for the salt keeps clients apart. */
+static cria_status read_salt(cria_settings *out, const json_t *body, cria_error *err)
+{
+    const char *salt = NULL;
+    CRIA_TRY(cria_field_string(body, "cache_salt", &salt, err));
+    if (!salt) return CRIA_OK;
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    const size_t size = json_string_length(cria_field(body, "cache_salt"));
+    if (!SHA256((const unsigned char *)salt, size, digest)) return cria_fail_memory(err);
+    memcpy(out->salt, digest, sizeof out->salt);
+    return CRIA_OK;
+}
+
 cria_status cria_settings_read(cria_settings *out, const json_t *body, const cria_model *model,
                                cria_error *err)
 {
@@ -209,9 +238,23 @@ cria_status cria_settings_read(cria_settings *out, const json_t *body, const cri
     CRIA_TRY(read_limits(out, body, err));
     CRIA_TRY(read_logprobs(out, body, model->vocabulary, err));
     CRIA_TRY(read_pooling(out, body, err));
+    CRIA_TRY(read_salt(out, body, err));
     CRIA_TRY(cria_field_bool(body, "cache_prompt", &out->use_cache, err));
     CRIA_TRY(cria_field_bool(body, "parse_markers", &out->parse_markers, err));
     return cria_field_bool(body, "parallel_tool_calls", &out->parallel_calls, err);
+}
+
+cria_status cria_settings_copy(cria_settings *out, const cria_settings *settings, uint64_t step,
+                               cria_error *err)
+{
+    const cria_sampling *sampling = &settings->sampling;
+    *out = *settings;
+    out->stops = (cria_stops){0};
+    out->sampling.seed += step;
+    out->sampling.biases = cria_alloc(sampling->n_biases + 1, sizeof(cria_bias));
+    if (!out->sampling.biases) return cria_fail_memory(err);
+    for (size_t i = 0; i < sampling->n_biases; i++) out->sampling.biases[i] = sampling->biases[i];
+    return cria_stops_copy(&out->stops, &settings->stops, err);
 }
 
 void cria_settings_free(cria_settings *settings)

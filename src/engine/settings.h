@@ -15,6 +15,7 @@ typedef struct cria_settings {
     int top_logprobs;
     bool logprobs;
     bool use_cache, parse_markers;
+    uint8_t salt[16]; /* A hash of `cache_salt`, or zeros. State is shared only under one salt. */
     bool find_calls, parallel_calls;
     cria_pooling pooling; /* Anything but NONE asks for an embedding rather than a reply. */
     bool normalise;
@@ -24,7 +25,13 @@ typedef struct cria_settings {
  * NULL if memory ran out. */
 json_t *cria_settings_defaults(const cria_model *model);
 
+/* Gives a request's body the defaults of whatever it leaves unsaid. */
+cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_error *err);
+
 /* `body` already has the defaults filled in. Free the settings even after a failure. */
 cria_status cria_settings_read(cria_settings *out, const json_t *body, const cria_model *model,
+                               cria_error *err);
+/* For a further choice: the same, but for a seed that is `step` later. Free it likewise. */
+cria_status cria_settings_copy(cria_settings *out, const cria_settings *settings, uint64_t step,
                                cria_error *err);
 void cria_settings_free(cria_settings *settings);

@@ -34,6 +34,15 @@ cria_status cria_stops_add(cria_stops *stops, cria_text string, cria_error *err)
     return CRIA_OK;
 }
 
+cria_status cria_stops_copy(cria_stops *stops, const cria_stops *from, cria_error *err)
+{
+    for (size_t i = 0; i < from->count; i++) {
+        const cria_stop *stop = &from->strings[i];
+        CRIA_TRY(cria_stops_add(stops, (cria_text){stop->text, stop->size}, err));
+    }
+    return CRIA_OK;
+}
+
 void cria_stops_free(cria_stops *stops)
 {
     for (size_t i = 0; i < stops->count; i++) {

@@ -15,6 +15,8 @@ typedef struct cria_stops {
 
 /* Copies a stop string. An empty one is ignored. */
 cria_status cria_stops_add(cria_stops *stops, cria_text string, cria_error *err);
+/* Adds all the strings of `from`. */
+cria_status cria_stops_copy(cria_stops *stops, const cria_stops *from, cria_error *err);
 void cria_stops_free(cria_stops *stops);
 
 /* Takes more text, and returns what is now known to come before any stop string, valid until the

@@ -215,7 +215,8 @@ static cria_status encode_text(encoder *e)
     CRIA_TRY(encode_run(e, done, e->text.size));
 
     for (size_t i = e->mark; i < e->how->n_marks; i++) e->how->marks[i] = e->out->count;
-    return e->how->add_special && tokenizer->add_eos ? emit(e, tokenizer->eos, 0) : CRIA_OK;
+    const bool closes = e->how->add_special && tokenizer->add_eos && !e->how->goes_on;
+    return closes ? emit(e, tokenizer->eos, 0) : CRIA_OK;
 }
 
 cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text text,

@@ -97,3 +97,11 @@ const cria_call_syntax cria_hermes_syntax = {
     .read = read_call,
     .write_rule = write_rule,
 };
+
+const cria_call_syntax cria_taught_syntax = {
+    .open = "<tool_call>",
+    .close = "</tool_call>",
+    .padding = "\n",
+    .read = read_call,
+    .write_rule = write_rule,
+};

@@ -26,6 +26,7 @@ typedef struct cria_call_syntax {
 extern const cria_call_syntax cria_hermes_syntax, cria_qwen_syntax, cria_minimax_syntax,
     cria_harmony_syntax, cria_gemma_syntax, cria_dsml_syntax, cria_dsml_v3_syntax, cria_glm_syntax,
     cria_llama_syntax;
+extern const cria_call_syntax cria_taught_syntax; /* For a template that has none of its own. */
 
 /* Both return NULL if the template shows no syntax that we know. */
 const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source);
