@@ -57,5 +57,9 @@ typedef struct jinja_node {
     struct jinja_node *next;
 } jinja_node;
 
-/* Returns the template's list of statements. */
-const jinja_node *cria_jinja_parse(jinja_run *run, cria_text source);
+typedef struct jinja_tree {
+    const jinja_node *statements;
+    jinja_list names; /* A string for each NAME node. */
+} jinja_tree;
+
+jinja_tree cria_jinja_parse(jinja_run *run, cria_text source);

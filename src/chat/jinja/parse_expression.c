@@ -81,6 +81,14 @@ static jinja_node *parse_collection(jinja_parser *in, jinja_node_kind kind, cons
     return node;
 }
 
+jinja_node *cria_jinja_parse_variable(jinja_parser *in)
+{
+    jinja_node *node = cria_jinja_node(in, JINJA_NODE_NAME, NULL);
+    node->name = cria_jinja_expect_name(in);
+    cria_jinja_push(in->run, &in->names, jinja_string(node->name));
+    return node;
+}
+
 static jinja_node *parse_name(jinja_parser *in)
 {
     if (cria_jinja_accept(in, "true") || cria_jinja_accept(in, "True"))
@@ -92,9 +100,7 @@ static jinja_node *parse_name(jinja_parser *in)
     if (cria_jinja_sees(in, "varargs")) in->uses |= JINJA_USES_VARARGS;
     if (cria_jinja_sees(in, "kwargs")) in->uses |= JINJA_USES_KWARGS;
     if (cria_jinja_sees(in, "caller")) in->uses |= JINJA_USES_CALLER;
-    jinja_node *node = cria_jinja_node(in, JINJA_NODE_NAME, NULL);
-    node->name = cria_jinja_expect_name(in);
-    return node;
+    return cria_jinja_parse_variable(in);
 }
 
 static jinja_node *parse_constant(jinja_parser *in)

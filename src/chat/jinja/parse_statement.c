@@ -72,8 +72,7 @@ static jinja_node *parse_target_item(jinja_parser *in)
         cria_jinja_expect(in, ")");
         return inner;
     }
-    jinja_node *node = cria_jinja_node(in, JINJA_NODE_NAME, NULL);
-    node->name = cria_jinja_expect_name(in);
+    jinja_node *node = cria_jinja_parse_variable(in);
     if (!cria_jinja_accept(in, ".")) return node;
     node = cria_jinja_node(in, JINJA_NODE_ATTRIBUTE, node);
     node->name = cria_jinja_expect_name(in);
@@ -239,7 +238,7 @@ static jinja_node *parse_statement(jinja_parser *in)
     return node;
 }
 
-const jinja_node *cria_jinja_parse(jinja_run *run, cria_text source)
+jinja_tree cria_jinja_parse(jinja_run *run, cria_text source)
 {
     jinja_parser in = {.run = run, .token = cria_jinja_lex(run, source)};
     const jinja_node *statements = parse_statements(&in);
@@ -249,5 +248,5 @@ const jinja_node *cria_jinja_parse(jinja_run *run, cria_text source)
         cria_jinja_unknown(run, in.unknown->kind == JINJA_NODE_TEST ? "test" : "filter",
                            in.unknown->name);
     }
-    return statements;
+    return (jinja_tree){statements, in.names};
 }

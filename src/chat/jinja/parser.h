@@ -10,6 +10,7 @@ typedef struct jinja_parser {
     int depth;
     bool in_loop;
     unsigned uses;
+    jinja_list names;
     /* The first unknown filter or test. As in Jinja, one under a condition fails only if reached.
      */
     const jinja_node *unknown;
@@ -25,6 +26,7 @@ void cria_jinja_expect(jinja_parser *in, const char *word);
 jinja_text cria_jinja_expect_name(jinja_parser *in);
 _Noreturn void cria_jinja_unexpected(jinja_parser *in, const char *wanted);
 
+jinja_node *cria_jinja_parse_variable(jinja_parser *in);
 jinja_node *cria_jinja_parse_expression(jinja_parser *in);
 /* Also takes `a, b` as a tuple. Without `choices` it stops at an `if`. */
 jinja_node *cria_jinja_parse_tuple(jinja_parser *in, bool choices);
