@@ -16,6 +16,9 @@ typedef struct cria_architecture {
 const cria_architecture *cria_arch_at(size_t index);       /* NULL past the last. */
 const cria_architecture *cria_arch_find(const char *name); /* NULL if unknown. */
 
+/* Refuses a general.architecture that is unknown. */
+cria_status cria_arch_check(const char *name, cria_error *err);
+
 /* Makes the plan of a file, which must outlive it. On failure there is nothing to free. */
 cria_status cria_arch_build(cria_plan *out, const cria_gguf *gguf, cria_error *err);
 

@@ -41,7 +41,8 @@ typedef struct cria_rule {
 typedef struct cria_import {
     /* Values of model_type, in config.json or its text_config. Ends with NULL. */
     const char *const *model_types;
-    /* Writes the keys, and any tensor that is computed from the configuration. */
+    /* Writes the keys, and any tensor that is computed from the configuration. It also runs before
+     * a download, with no tensors at all, and must not refuse for that. */
     void (*configure)(cria_importer *importer);
     /* Names lose any leading "model." and "language_model.". `layers` then maps what follows
      * "layers.N." to what follows "blk.N."; "mtp.layers.N." and "mtp.N." are the N-th block after
@@ -122,7 +123,7 @@ void cria_import_f32(cria_importer *importer, const char *key, double value);
 void cria_import_bool(cria_importer *importer, const char *key, bool value);
 void cria_import_string(cria_importer *importer, const char *key, const char *value);
 void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind kind,
-                       const void *items, size_t count);
+                       const void *numbers, size_t count);
 
 /* A small tensor, as an array of F32. */
 void cria_import_floats(cria_importer *importer, const char *key, cria_view *view);

@@ -8,9 +8,10 @@
 #include <math.h>
 #include <string.h>
 
-static const char *full_key(cria_importer *importer, const char *key)
+static void put(cria_importer *importer, cria_gguf_key key)
 {
-    return cria_importer_name(importer, "%s.%s", importer->architecture->name, key);
+    key.name = cria_importer_name(importer, "%s.%s", importer->architecture->name, key.name);
+    if (importer->writer) cria_gguf_put(importer->writer, &key);
 }
 
 void cria_import_u32(cria_importer *importer, const char *key, int64_t value)
@@ -18,28 +19,29 @@ void cria_import_u32(cria_importer *importer, const char *key, int64_t value)
     if (value < 0 || value > UINT32_MAX)
         cria_import_fail(importer, "config.json makes %s %" PRId64 "; restore the model's own file",
                          key, value);
-    cria_gguf_put_u32(importer->writer, full_key(importer, key), (uint32_t)value);
+    put(importer, (cria_gguf_key){key, CRIA_GGUF_U32, false, 1, &(uint32_t){(uint32_t)value}});
 }
 
 void cria_import_f32(cria_importer *importer, const char *key, double value)
 {
-    cria_gguf_put_f32(importer->writer, full_key(importer, key), (float)value);
+    put(importer, (cria_gguf_key){key, CRIA_GGUF_F32, false, 1, &(float){(float)value}});
 }
 
 void cria_import_bool(cria_importer *importer, const char *key, bool value)
 {
-    cria_gguf_put_bool(importer->writer, full_key(importer, key), value);
+    put(importer, (cria_gguf_key){key, CRIA_GGUF_BOOL, false, 1, &value});
 }
 
 void cria_import_string(cria_importer *importer, const char *key, const char *value)
 {
-    cria_gguf_put_string(importer->writer, full_key(importer, key), value);
+    const cria_text text = cria_text_of(value);
+    put(importer, (cria_gguf_key){key, CRIA_GGUF_STRING, false, 1, NULL, &text});
 }
 
 void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind kind,
-                       const void *items, size_t count)
+                       const void *numbers, size_t count)
 {
-    cria_gguf_put_array(importer->writer, full_key(importer, key), kind, items, count);
+    put(importer, (cria_gguf_key){key, kind, true, count, numbers});
 }
 
 void cria_import_floats(cria_importer *importer, const char *key, cria_view *view)

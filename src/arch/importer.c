@@ -95,7 +95,8 @@ static const cria_weight *take(cria_importer *importer, const char *name)
 {
     cria_import_source *source = find_source(importer, name);
     if (!source) {
-        cria_import_fail(importer, "tensor %s is missing; download the model again", name);
+        if (importer->writer)
+            cria_import_fail(importer, "tensor %s is missing; download the model again", name);
         return NULL;
     }
     source->used = true;
@@ -283,9 +284,8 @@ static int compare_targets(const void *a, const void *b)
     return x_block != y_block ? (int)(x_block - y_block) : strcmp(x, y);
 }
 
-static void import_all(cria_importer *importer, const cria_checkpoint *checkpoint)
+static void configure(cria_importer *importer, const cria_checkpoint *checkpoint)
 {
-    const cria_import *family = importer->architecture->import;
     importer->trunk = importer->blocks = cria_config_int(importer, "num_hidden_layers");
     if (importer->trunk > CRIA_MAX_LAYERS)
         cria_import_fail(importer, "config.json says %d layers, and the limit is %d",
@@ -293,11 +293,18 @@ static void import_all(cria_importer *importer, const cria_checkpoint *checkpoin
     if (importer->status == CRIA_OK) list_sources(importer, checkpoint);
     if (importer->status != CRIA_OK) return;
 
-    cria_gguf_put_string(importer->writer, "general.architecture", importer->architecture->name);
+    if (importer->writer)
+        cria_gguf_put_string(importer->writer, "general.architecture",
+                             importer->architecture->name);
     cria_import_u32(importer, "block_count", importer->blocks);
     if (importer->blocks > importer->trunk)
         cria_import_u32(importer, "nextn_predict_layers", importer->blocks - importer->trunk);
-    family->configure(importer);
+    importer->architecture->import->configure(importer);
+}
+
+static void map_tensors(cria_importer *importer)
+{
+    const cria_import *family = importer->architecture->import;
     cria_importer_apply_rules(importer);
     if (family->finish && importer->status == CRIA_OK) family->finish(importer);
     check_completeness(importer);
@@ -314,9 +321,21 @@ cria_status cria_importer_run(cria_importer *out, cria_checkpoint *checkpoint,
                            .arena = &checkpoint->files.arena,
                            .layer = -1};
     CRIA_TRY(find_architecture(out, err));
-    import_all(out, checkpoint);
+    configure(out, checkpoint);
+    if (writer && out->status == CRIA_OK) map_tensors(out);
     if (out->status != CRIA_OK && err) *err = out->error;
     return out->status;
+}
+
+cria_status cria_importer_check(json_t *config, cria_error *err)
+{
+    CRIA_TRY(cria_checkpoint_check(config, err));
+    cria_checkpoint empty = {.config = json_incref(config)};
+    cria_importer importer;
+    const cria_status status = cria_importer_run(&importer, &empty, NULL, err);
+    cria_importer_free(&importer);
+    cria_checkpoint_close(&empty);
+    return status;
 }
 
 void cria_importer_free(cria_importer *importer)

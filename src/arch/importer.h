@@ -23,7 +23,7 @@ typedef struct cria_import_target {
 struct cria_importer {
     const cria_architecture *architecture;
     const json_t *config, *text_config;
-    cria_gguf_writer *writer;
+    cria_gguf_writer *writer; /* NULL while only config.json is checked: there are no tensors. */
     cria_arena *arena;
     cria_import_source *sources; /* Sorted by name. */
     cria_import_target *targets;
@@ -38,6 +38,9 @@ struct cria_importer {
 cria_status cria_importer_run(cria_importer *out, cria_checkpoint *checkpoint,
                               cria_gguf_writer *writer, cria_error *err);
 void cria_importer_free(cria_importer *importer);
+
+/* Refuses a checkpoint as far as its config.json alone tells, so before its weights are fetched. */
+cria_status cria_importer_check(json_t *config, cria_error *err);
 
 /* NULL when there is no such name. */
 const cria_import_target *cria_importer_target(const cria_importer *importer, const char *name);

@@ -27,7 +27,8 @@ static void configure_experts(cria_importer *importer)
 
 static void configure2(cria_importer *importer)
 {
-    if (!cria_import_has(importer, "layers.0.attention.query_layernorm.weight"))
+    if (cria_import_has(importer, "layers.0.attention.dense.weight") &&
+        !cria_import_has(importer, "layers.0.attention.query_layernorm.weight"))
         cria_import_fail(importer, "this Ling has no QK norm, so it is of the first generation, "
                                    "which cria lacks; use Ling 2 or 3");
     const int head_size = cria_import_baseline(importer);

@@ -133,6 +133,17 @@ static int find_vocabulary(cria_net *net)
     return sound ? (int)count : 1;
 }
 
+static const char *find_pooling(cria_net *net)
+{
+    enum { NONE, MEAN, FIRST, LAST, RANK };
+    const int type = cria_key_int(net, "pooling_type", NONE, RANK, NONE);
+    cria_require(net->builder, type != FIRST && type != RANK,
+                 "the key %s.pooling_type asks for %s pooling, which cria lacks; use a model that "
+                 "pools by the mean or the last token",
+                 net->architecture, type == RANK ? "rank" : "cls");
+    return type == MEAN ? "mean" : type == LAST ? "last" : NULL;
+}
+
 void cria_net_start(cria_net *net)
 {
     cria_builder *b = net->builder;
@@ -145,6 +156,7 @@ void cria_net_start(cria_net *net)
     net->width = cria_key_int(net, "embedding_length", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
     net->vocabulary = find_vocabulary(net);
     net->epsilon = (float)cria_key_positive(net, "attention.layer_norm_rms_epsilon", 1e-6);
+    b->plan->pooling = find_pooling(net);
     b->plan->trained_context =
         CRIA_MIN(CRIA_MAX_CONTEXT, cria_key_int(net, "context_length", 1, INT_MAX, CRIA_REQUIRED));
 }

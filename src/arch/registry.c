@@ -44,8 +44,9 @@ const cria_architecture *cria_arch_find(const char *name)
     return NULL;
 }
 
-static cria_status refuse_unknown(const char *name, cria_error *err)
+cria_status cria_arch_check(const char *name, cria_error *err)
 {
+    if (cria_arch_find(name)) return CRIA_OK;
     cria_buffer known = {0};
     for (size_t i = 0; i < CRIA_COUNT(families); i++)
         cria_buffer_printf(&known, "%s%s", i ? ", " : "", families[i]->name);
@@ -66,7 +67,7 @@ static cria_status build(cria_plan *plan, const cria_gguf *gguf, const cria_gguf
         return cria_fail(err, CRIA_BAD_MODEL,
                          "the key general.architecture is missing; give a language model's file");
     const cria_architecture *family = cria_arch_find(name);
-    if (!family) return refuse_unknown(name, err);
+    if (!family) return cria_arch_check(name, err);
 
     cria_builder builder;
     cria_builder_start(&builder, plan, err);

@@ -224,7 +224,7 @@ static cria_status list_weights(cria_checkpoint *checkpoint, cria_error *err)
     return CRIA_OK;
 }
 
-static cria_status check_quantization(const json_t *config, cria_error *err)
+cria_status cria_checkpoint_check(const json_t *config, cria_error *err)
 {
     const json_t *settings = json_object_get(config, "quantization_config");
     const char *method = json_string_value(json_object_get(settings, "quant_method"));
@@ -246,7 +246,7 @@ cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_
                          "there is no config.json in %s; name a Hugging Face model's folder",
                          folder);
     CRIA_TRY(cria_folder_json(&out->config, folder, "config.json", err));
-    CRIA_TRY(check_quantization(out->config, err));
+    CRIA_TRY(cria_checkpoint_check(out->config, err));
     CRIA_TRY(cria_safetensors_open(&out->files, folder, err));
     return list_weights(out, err);
 }

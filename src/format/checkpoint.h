@@ -18,6 +18,9 @@ typedef struct cria_checkpoint {
     cria_safetensors files;
 } cria_checkpoint;
 
+/* Refuses a config.json whose weights are quantized in a way that we cannot read. */
+cria_status cria_checkpoint_check(const json_t *config, cria_error *err);
+
 /* `out` must not move afterwards. Close it whether or not this succeeds. */
 cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_error *err);
 void cria_checkpoint_close(cria_checkpoint *checkpoint);

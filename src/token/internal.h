@@ -73,6 +73,8 @@ struct cria_tokenizer {
     bool nfc, whole_words, add_bos, add_eos;
     cria_space_prefix space_prefix;
     int32_t bos, eos, unknown, fim[CRIA_FIM_COUNT];
+    int32_t *suppressed;
+    size_t n_suppressed;
 };
 
 /* pieces.c: fills `tokens`, `pieces`, `slots`, `byte_ids`, `neighbours` and, if `by_merges`,

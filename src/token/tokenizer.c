@@ -30,6 +30,21 @@ static cria_space_prefix read_space_prefix(const cria_gguf *gguf, bool by_defaul
     return strcmp(scheme, "always") == 0 ? CRIA_SPACE_IF_MISSING : CRIA_SPACE_ALWAYS;
 }
 
+static cria_status read_suppressed(cria_tokenizer *tokenizer, const cria_gguf *gguf,
+                                   cria_error *err)
+{
+    const cria_gguf_key *list = cria_gguf_find_key(gguf, "tokenizer.ggml.suppress_tokens");
+    if (!list) return CRIA_OK;
+    tokenizer->suppressed = cria_alloc(list->count, sizeof *tokenizer->suppressed);
+    if (!tokenizer->suppressed) return cria_fail_memory(err);
+    for (size_t i = 0; i < list->count; i++) {
+        const int64_t id = cria_gguf_int_at(list, i);
+        if (id >= 0 && id < tokenizer->size)
+            tokenizer->suppressed[tokenizer->n_suppressed++] = (int32_t)id;
+    }
+    return CRIA_OK;
+}
+
 static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_error *err)
 {
     const char *model = cria_gguf_string(gguf, "tokenizer.ggml.model", "none");
@@ -61,7 +76,7 @@ static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_e
         if ((tokenizer->tokens[id].flags & CRIA_TOKEN_SPECIAL) &&
             !cria_trie_add(&tokenizer->specials, cria_tokenizer_piece(tokenizer, id), id))
             return cria_fail_memory(err);
-    return CRIA_OK;
+    return read_suppressed(tokenizer, gguf, err);
 }
 
 cria_status cria_tokenizer_open(cria_tokenizer **out, const cria_gguf *gguf, cria_error *err)
@@ -80,6 +95,7 @@ void cria_tokenizer_close(cria_tokenizer *tokenizer)
     if (!tokenizer) return;
     cria_splitter_close(tokenizer->splitter);
     cria_trie_free(&tokenizer->specials);
+    cria_free(tokenizer->suppressed);
     cria_free(tokenizer->merges);
     cria_free(tokenizer->slots);
     cria_free(tokenizer->pieces);
@@ -134,6 +150,12 @@ int32_t cria_tokenizer_eos(const cria_tokenizer *tokenizer)
 int32_t cria_tokenizer_fim(const cria_tokenizer *tokenizer, cria_fim role)
 {
     return tokenizer->fim[role];
+}
+
+const int32_t *cria_tokenizer_suppressed(const cria_tokenizer *tokenizer, size_t *count)
+{
+    *count = tokenizer->n_suppressed;
+    return tokenizer->suppressed;
 }
 
 bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer)

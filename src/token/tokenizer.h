@@ -59,6 +59,9 @@ int32_t cria_tokenizer_find(const cria_tokenizer *tokenizer, cria_text piece);
 bool cria_tokenizer_is_control(const cria_tokenizer *tokenizer, int32_t id);
 bool cria_tokenizer_is_stop(const cria_tokenizer *tokenizer, int32_t id); /* Ends a reply. */
 
+/* The tokens that the model's maker says must never be generated. */
+const int32_t *cria_tokenizer_suppressed(const cria_tokenizer *tokenizer, size_t *count);
+
 /* Whether encoding with `add_special` starts with BOS. */
 bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer);
 
