@@ -52,6 +52,17 @@ cria_status cria_reply_open(cria_reply **out, const cria_reply_options *options,
     return cria_fail_memory(err);
 }
 
+cria_status cria_reply_copy(cria_reply **out, const cria_reply *unfed, void *context,
+                            cria_error *err)
+{
+    cria_reply *reply = *out = cria_alloc(1, sizeof *reply);
+    if (!reply) return cria_fail_memory(err);
+    *reply = *unfed;
+    reply->context = context;
+    json_incref(reply->tools);
+    return CRIA_OK;
+}
+
 void cria_reply_close(cria_reply *reply)
 {
     if (!reply) return;

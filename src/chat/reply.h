@@ -31,6 +31,9 @@ typedef struct cria_reply_options {
 
 /* Only `context` has to outlive the call. Fails only for lack of memory. */
 cria_status cria_reply_open(cria_reply **out, const cria_reply_options *options, cria_error *err);
+/* Another like one that has not been fed. They share the tools, but may go to different threads. */
+cria_status cria_reply_copy(cria_reply **out, const cria_reply *unfed, void *context,
+                            cria_error *err);
 void cria_reply_close(cria_reply *reply); /* Accepts NULL. */
 
 /* Takes the bytes of generated tokens: the names of control tokens too, but not the token that ends

@@ -1,6 +1,7 @@
 #include "sample/grammar/matcher.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,8 +24,13 @@ struct cria_lexicon {
     int32_t size, longest, n_stops, *stops;
 };
 
-struct cria_matcher {
+typedef struct shared_grammar {
     cria_grammar grammar;
+    atomic_int users;
+} shared_grammar;
+
+struct cria_matcher {
+    shared_grammar *shared;
     const cria_lexicon *lexicon;
     cria_states states;
     cria_grammar_state state;
@@ -33,8 +39,8 @@ struct cria_matcher {
         uint64_t last_use, *bits;
     } masks[KEPT_MASKS];
     uint64_t uses;
-    uint8_t *allowed; /* By token, while a mask is being made. */
-    size_t words;     /* In a mask. */
+    size_t words;      /* In a mask. */
+    uint8_t allowed[]; /* By token, while a mask is being made. */
 };
 
 typedef struct entry {
@@ -132,36 +138,60 @@ static cria_status report(const cria_matcher *matcher, cria_error *err)
                      "differently");
 }
 
+/* One without states, or NULL. */
+static cria_matcher *new_matcher(shared_grammar *shared, const cria_lexicon *lexicon)
+{
+    const size_t words = (size_t)lexicon->size / 64 + 1;
+    cria_matcher *matcher = cria_alloc(1, sizeof *matcher + 64 * words);
+    if (!matcher) return NULL;
+    *matcher = (cria_matcher){.shared = shared, .lexicon = lexicon, .words = words};
+    atomic_fetch_add(&shared->users, 1);
+    return matcher;
+}
+
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
                               const cria_lexicon *lexicon, cria_error *err)
 {
-    *out = NULL;
-    cria_matcher *matcher = cria_alloc(1, sizeof *matcher);
-    if (!matcher) return cria_fail_memory(err);
-    matcher->grammar = *grammar;
-    matcher->lexicon = lexicon;
-    matcher->states = (cria_states){&matcher->grammar, CRIA_MAX(lexicon->longest, 1)};
+    shared_grammar *shared = cria_alloc(1, sizeof *shared);
+    cria_matcher *matcher = *out = shared ? new_matcher(shared, lexicon) : NULL;
+    if (!matcher) {
+        cria_free(shared);
+        return cria_fail_memory(err);
+    }
+    matcher->states = (cria_states){grammar, CRIA_MAX(lexicon->longest, 1)};
     matcher->state = cria_states_start(&matcher->states);
-    matcher->words = (size_t)lexicon->size / 64 + 1;
-    matcher->allowed = cria_alloc(matcher->words, 64);
-    const cria_status status = matcher->allowed ? report(matcher, err) : cria_fail_memory(err);
+    const cria_status status = report(matcher, err);
     if (status == CRIA_OK) {
+        shared->grammar = *grammar;
+        matcher->states.grammar = &shared->grammar;
         *grammar = (cria_grammar){0};
-        *out = matcher;
     } else {
-        matcher->grammar = (cria_grammar){0};
         cria_matcher_close(matcher);
+        *out = NULL;
     }
     return status;
+}
+
+cria_status cria_matcher_copy(cria_matcher **out, const cria_matcher *matcher, cria_error *err)
+{
+    cria_matcher *copy = *out = new_matcher(matcher->shared, matcher->lexicon);
+    if (!copy) return cria_fail_memory(err);
+    copy->state = matcher->state;
+    if (cria_states_copy(&copy->states, &matcher->states, &copy->state)) return CRIA_OK;
+    cria_matcher_close(copy);
+    *out = NULL;
+    return cria_fail_memory(err);
 }
 
 void cria_matcher_close(cria_matcher *matcher)
 {
     if (!matcher) return;
     for (size_t i = 0; i < KEPT_MASKS; i++) cria_free(matcher->masks[i].bits);
-    cria_free(matcher->allowed);
     cria_states_free(&matcher->states);
-    cria_grammar_free(&matcher->grammar);
+    if (atomic_fetch_sub(&matcher->shared->users, 1) == 1) {
+        cria_grammar_free(&matcher->shared->grammar);
+        cria_free(matcher->shared);
+    }
     cria_free(matcher);
 }
 

@@ -14,6 +14,8 @@ typedef struct cria_matcher cria_matcher; /* One reply; one thread at a time. */
 /* Takes over a finished grammar, unless it fails. `lexicon` must outlive the matcher's use. */
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
                               const cria_lexicon *lexicon, cria_error *err);
+/* Another, at the same place, that shares the grammar. Each may then go to a thread of its own. */
+cria_status cria_matcher_copy(cria_matcher **out, const cria_matcher *matcher, cria_error *err);
 void cria_matcher_close(cria_matcher *matcher); /* Accepts NULL. */
 
 /* Sets to -INFINITY the logits of the tokens that cannot come next. A token that ends the reply can

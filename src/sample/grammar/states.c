@@ -271,11 +271,9 @@ const cria_grammar_node *cria_states_expected(const cria_states *s, cria_grammar
     return index < count ? &s->grammar->nodes[top_of(s, stacks[index]).node] : NULL;
 }
 
-bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
+bool cria_states_copy(cria_states *out, const cria_states *s, cria_grammar_state *keep)
 {
-    if (s->sets.count < KEPT_STATES &&
-        values_held(&s->frames) + values_held(&s->sets) < KEPT_VALUES)
-        return false;
+    *out = (cria_states){.grammar = s->grammar, .reach = s->reach, .status = s->status};
     int32_t *moved =
         cria_alloc(s->frames.count, sizeof *moved); /* First flags, then new numbers. */
     if (!moved) return false;
@@ -284,21 +282,26 @@ bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
     for (size_t i = 0; i < count; i++)
         for (int32_t at = stacks[i]; at && !moved[at]; at = top_of(s, at).below) moved[at] = true;
 
-    cria_states fresh = {.grammar = s->grammar, .reach = s->reach, .status = s->status};
-    begin(&fresh);
+    begin(out);
     for (int32_t at = 1; (size_t)at < s->frames.count; at++) {
         const frame top = top_of(s, at); /* It is younger than the frames below it. */
-        if (moved[at]) moved[at] = push(&fresh, top.node, top.count, moved[top.below]);
+        if (moved[at]) moved[at] = push(out, top.node, top.count, moved[top.below]);
     }
-    for (size_t i = 0; i < count; i++) enter(&fresh, moved[stacks[i]]);
-    const cria_grammar_state kept = close_state(&fresh);
+    for (size_t i = 0; i < count; i++) enter(out, moved[stacks[i]]);
+    const cria_grammar_state kept = close_state(out);
     cria_free(moved);
-    if (fresh.status != CRIA_OK) {
-        cria_states_free(&fresh);
+    if (out->status == CRIA_OK) *keep = kept;
+    return out->status == CRIA_OK;
+}
+
+bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
+{
+    if (s->sets.count < KEPT_STATES &&
+        values_held(&s->frames) + values_held(&s->sets) < KEPT_VALUES)
         return false;
-    }
-    cria_states_free(s);
-    *s = fresh;
-    *keep = kept;
-    return true;
+    cria_states fresh;
+    const bool copied = cria_states_copy(&fresh, s, keep);
+    cria_states_free(copied ? s : &fresh);
+    if (copied) *s = fresh;
+    return copied;
 }

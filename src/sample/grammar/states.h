@@ -71,5 +71,8 @@ cria_grammar_state cria_states_blur(cria_states *states, cria_grammar_state stat
 const cria_grammar_node *cria_states_expected(const cria_states *states, cria_grammar_state state,
                                               size_t index);
 
+/* Makes an automaton that knows only *keep, which gets a new number. Free it even if this fails. */
+bool cria_states_copy(cria_states *out, const cria_states *states, cria_grammar_state *keep);
+
 /* If much has piled up, forgets all states but *keep, which gets a new number, and returns true. */
 bool cria_states_collect(cria_states *states, cria_grammar_state *keep);
