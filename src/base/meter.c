@@ -1,0 +1,46 @@
+#include "base/meter.h"
+
+#include <malloc.h>
+
+#include "base/macros.h"
+
+/* Large jobs leave an eighth of the allowance to small ones, which would otherwise starve. */
+enum { SMALL_JOB = 1 << 20, KEPT_SHARE = 8 };
+
+_Thread_local cria_meter *cria_thread_meter;
+
+int64_t cria_allowance_most(const cria_allowance *allowance)
+{
+    return allowance->size - allowance->size / KEPT_SHARE;
+}
+
+bool cria_meter_allows(cria_meter *meter, uint64_t more)
+{
+    if (!meter) return true;
+    if (meter->refusal) return false;
+    const cria_allowance *allowance = meter->allowance;
+    const int64_t most = cria_allowance_most(allowance);
+    const int64_t wanted = (int64_t)CRIA_MIN(more, (uint64_t)allowance->size);
+    const int64_t own = meter->held + wanted;
+    if (own > most) meter->refusal = CRIA_REFUSED_FOR_GOOD;
+    else if (allowance->used + wanted > (own > SMALL_JOB ? most : allowance->size))
+        meter->refusal = CRIA_REFUSED_FOR_NOW;
+    return !meter->refusal;
+}
+
+/* A job that frees what another thread allocated may fall below zero, but takes nobody with it. */
+static void add(cria_meter *meter, int64_t change)
+{
+    const int64_t before = atomic_fetch_add(&meter->held, change);
+    meter->allowance->used += CRIA_MAX(before + change, 0) - CRIA_MAX(before, 0);
+}
+
+void cria_meter_count(cria_meter *meter, void *block, int sign)
+{
+    if (meter && block) add(meter, sign * (int64_t)(malloc_usable_size(block) + sizeof(size_t)));
+}
+
+void cria_meter_clear(cria_meter *meter)
+{
+    add(meter, -meter->held);
+}

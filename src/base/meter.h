@@ -1,0 +1,38 @@
+/* Counts the heap that one job holds, such as a server's exchange, against an allowance that jobs
+ * share. What a thread allocates and frees counts for the meter that it uses, if any. Past the
+ * allowance its allocations fail, so the job ends as it would if the machine had no more. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct cria_allowance {
+    int64_t size;
+    _Atomic int64_t used;
+} cria_allowance;
+
+typedef enum cria_refusal {
+    CRIA_REFUSED_NOTHING,
+    CRIA_REFUSED_FOR_NOW, /* Other jobs hold too much. */
+    CRIA_REFUSED_FOR_GOOD,
+} cria_refusal;
+
+typedef struct cria_meter {
+    cria_allowance *allowance;
+    _Atomic int64_t held;
+    _Atomic cria_refusal refusal; /* After one, nothing more is allowed. */
+} cria_meter;
+
+extern _Thread_local cria_meter *cria_thread_meter;
+
+/* The most that one job may hold. */
+int64_t cria_allowance_most(const cria_allowance *allowance);
+
+/* Any thread may call these, and `meter` may be NULL. The second counts a block from malloc, or
+ * with a `sign` of -1 takes it back. */
+bool cria_meter_allows(cria_meter *meter, uint64_t more);
+void cria_meter_count(cria_meter *meter, void *block, int sign);
+
+/* Gives back all that the job was counted for. */
+void cria_meter_clear(cria_meter *meter);
