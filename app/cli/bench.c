@@ -110,6 +110,9 @@ static void read_flags(bench *b, const cli_args *args)
     b->base.max_context = longest(&b->depths, "-d") + tokens;
     if (cli_has(args, "--plot") && b->depths.count < 2)
         cli_usage_error("--plot needs two depths or more, as in -d 0-4096+1024");
+    if (cli_has(args, "--trace") && cli_has(args, "--plot") &&
+        strcmp(cli_text(args, "--trace"), cli_text(args, "--plot")) == 0)
+        cli_usage_error("--trace and --plot each write a file; give them different names");
     if (cli_has(args, "--trace") && cli_has(args, "--vs"))
         cli_usage_error("--trace cannot go with --vs; trace each build in a run of its own");
     b->repeats = (int)cli_integer(args, "-r", 5, 1, MOST_REPEATS);
@@ -245,18 +248,12 @@ static cria_status run_model(bench *b, const char *path, cria_error *err)
     return status;
 }
 
-/* Finds a model's file, which no output may replace. */
 static cria_status add_model(bench *b, const cli_args *args, const char *name, cria_error *err)
 {
-    const char *const outputs[] = {cli_text(args, "--plot"), cli_text(args, "--trace")};
     cria_buffer path = {0};
     cria_gguf *gguf = NULL;
     cria_status status = cli_locate_model(name, cli_text(args, "-hf"), &path, err);
     if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
-    for (size_t i = 0; status == CRIA_OK && i < CRIA_COUNT(outputs); i++)
-        if (outputs[i] && cria_gguf_uses(gguf, outputs[i]))
-            status = cria_fail(err, CRIA_BAD_INPUT,
-                               "%s is one of the inputs; give the output another name", outputs[i]);
     if (status == CRIA_OK) bench_list_add(&b->models, "-m", cria_text_of(gguf->path));
     cria_gguf_close(gguf);
     cria_buffer_free(&path);
@@ -282,7 +279,7 @@ static cria_status run(bench *b, const cli_args *args, cria_error *err)
     const char *plot = cli_text(args, "--plot"), *trace = cli_text(args, "--trace");
     CRIA_TRY(find_models(b, args, err));
     if (trace) CRIA_TRY(bench_trace_open(&b->trace, trace, err));
-    if (plot) CRIA_TRY(cria_writer_open(&b->plot, plot, err));
+    if (plot) CRIA_TRY(bench_plot_open(&b->plot, plot, err));
     if (plot && !(b->report.records = json_array())) return cria_fail_memory(err);
 
     if (cli_has(args, "--vs")) CRIA_TRY(bench_versus(args, &b->models, &b->report, err));

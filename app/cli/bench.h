@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "base/writer.h"
 #include "cli/options.h"
 #include "model/model.h"
 #include "workshop/tally.h"
@@ -83,6 +84,8 @@ cria_status bench_trace_batch(bench_trace *trace, const cria_context *context, i
 cria_status bench_trace_commit(bench_trace *trace, cria_error *err);
 
 /* ---- bench_plot.c ---- */
+
+cria_status bench_plot_open(cria_writer **out, const char *path, cria_error *err);
 
 /* Draws records. One that has a "program" belongs to a line of its own. */
 cria_status bench_plot(cria_writer *file, const bench_report *report, cria_error *err);

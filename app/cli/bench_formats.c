@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "cli/show.h"
+
 enum { NUMBERS = JSON_ENCODE_ANY | JSON_REAL_PRECISION(9) };
 
 /* llama-bench's, in its order, and then ours. */
@@ -37,9 +39,11 @@ static void print_values(const json_t *record, char quote, const char *separator
         if (json_is_number(value)) json_dumpf(value, stdout, NUMBERS);
         /* A spreadsheet would run such a cell as a formula. */
         if (quote == '"' && text && *text && strchr("=+-@\t\r", *text)) putchar('\'');
-        for (; text && *text; text++) {
-            if (*text == quote) putchar(quote);
-            putchar(*text);
+        while (text && *text) {
+            const size_t size = (size_t)(strchrnul(text, quote) - text);
+            cli_show_text(stdout, (cria_text){text, size});
+            text += size;
+            if (*text) printf("%c%c", quote, *text++);
         }
         putchar(quote);
     }
@@ -68,11 +72,11 @@ void bench_print_record(bench_report *report, const json_t *record)
     const bool first = report->rows++ == 0;
     if (report->format == BENCH_JSON) {
         fputs(first ? "[\n" : ",\n", stdout);
-        json_dumpf(record, stdout, JSON_INDENT(2) | NUMBERS);
+        cli_show_json(record, JSON_INDENT(2) | NUMBERS);
         return;
     }
     if (report->format == BENCH_JSONL) {
-        json_dumpf(record, stdout, NUMBERS);
+        cli_show_json(record, NUMBERS);
     } else if (report->format == BENCH_CSV) {
         if (first) print_names(",");
         if (first) putchar('\n');

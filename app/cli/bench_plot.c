@@ -156,14 +156,16 @@ static void draw_legend(chart *c, int top)
     }
 }
 
+#define SVG_START "<svg xmlns=\"http://www.w3.org/2000/svg\" width="
+
 static void draw(chart *c)
 {
     const int legend = c->panels * (ABOVE + TALL + BELOW);
     const point *end = c->points + c->count;
     cria_buffer_printf(&c->svg,
-                       "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
-                       "font-family=\"sans-serif\" font-size=\"12\">\n"
-                       "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
+                       SVG_START "\"%d\" height=\"%d\" "
+                                 "font-family=\"sans-serif\" font-size=\"12\">\n"
+                                 "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
                        WIDTH, legend + (c->lines + 1) * LEGEND_LINE);
     for (const point *p = c->points, *next = p; p < end; p = next) {
         while (next < end && next->panel == p->panel) next++;
@@ -171,6 +173,12 @@ static void draw(chart *c)
     }
     draw_legend(c, legend);
     cria_buffer_add_string(&c->svg, "</svg>\n");
+}
+
+cria_status bench_plot_open(cria_writer **out, const char *path, cria_error *err)
+{
+    static const cria_file_kind kind = {"a plot from cria bench", SVG_START};
+    return cria_writer_create(out, &(cria_destination){path, &kind}, err);
 }
 
 cria_status bench_plot(cria_writer *file, const bench_report *report, cria_error *err)

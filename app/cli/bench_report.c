@@ -246,6 +246,6 @@ void bench_label(char label[BENCH_LABEL_SIZE], const bench_report *report, const
     if (report->show_isa) cria_buffer_printf(&text, " --isa %s", text_field(record, "isa"));
     snprintf(label, BENCH_LABEL_SIZE, "%s", text.failed ? "" : text.data);
     cria_buffer_free(&text);
-    for (char *at = label; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '|') *at = '?'; /* They would break a table. */
+    cria_utf8_defuse(label, "");
+    for (char *at = label; (at = strchr(at, '|'));) *at = '?'; /* It would break a table. */
 }

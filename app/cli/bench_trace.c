@@ -16,7 +16,8 @@ cria_status bench_trace_open(bench_trace *trace, const char *path, cria_error *e
 {
     static const char start[] = "[{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,"
                                 "\"args\":{\"name\":\"cria bench\"}}";
-    CRIA_TRY(cria_writer_open(&trace->file, path, err));
+    static const cria_file_kind kind = {"a trace from cria bench", start};
+    CRIA_TRY(cria_writer_create(&trace->file, &(cria_destination){path, &kind}, err));
     return cria_writer_add(trace->file, start, sizeof start - 1, err);
 }
 

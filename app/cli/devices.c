@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cli/show.h"
 #include "model/offload.h"
 #include "model/ranks/ranks.h"
 
@@ -80,8 +81,7 @@ void cli_list_devices(void)
     cria_device devices[CRIA_MAX_DEVICES];
     cria_error why;
     int count;
-    if (cria_vulkan_devices(devices, &count, &why) != CRIA_OK)
-        fprintf(stderr, "cria: %s\n", why.message);
+    if (cria_vulkan_devices(devices, &count, &why) != CRIA_OK) cli_say("%s", why.message);
     puts("Available devices:");
     for (int i = 0; i < count; i++) {
         fputs("  ", stdout);

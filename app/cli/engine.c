@@ -9,6 +9,7 @@
 #include "cli/escapes.h"
 #include "cli/locate.h"
 #include "cli/machine.h"
+#include "cli/show.h"
 
 static const struct numeric_flag {
     const char *flag, *field;
@@ -172,7 +173,7 @@ static void add_disk_cache(json_t *options, const cli_args *args)
     if (given) folder = parse_string("--cache-dir", given);
     else if (cache && *cache) folder = json_sprintf("%s/cria/state", cache);
     else if (home && *home) folder = json_sprintf("%s/.cache/cria/state", home);
-    if (!folder) fputs("cria: warning: the disk cache is off; give it a --cache-dir\n", stderr);
+    if (!folder) cli_say("warning: the disk cache is off; give it a --cache-dir");
     json_object_set_new(options, "cache_dir", folder);
     if (size) json_object_set_new(options, "cache_dir_size", json_integer((json_int_t)size));
 }
@@ -235,7 +236,7 @@ static cria_status add_constraint(json_t *fields, const cli_args *args, cria_err
 static void log_all(void *context, cria_log_level level, const char *line)
 {
     (void)context;
-    fprintf(stderr, "cria: %s%s\n", level == CRIA_LOG_WARNING ? "warning: " : "", line);
+    cli_say("%s%s", level == CRIA_LOG_WARNING ? "warning: " : "", line);
 }
 
 static void log_warnings(void *context, cria_log_level level, const char *line)

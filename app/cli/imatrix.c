@@ -3,6 +3,7 @@
 
 #include "cli/machine.h"
 #include "cli/measuring.h"
+#include "cli/show.h"
 #include "workshop/calibration.h"
 
 enum { EXPERTS_NAMED = 16 }; /* In one line of the report. */
@@ -44,8 +45,9 @@ static void report_experts(const cria_calibration *c)
         const int64_t unreached = count_unreached(e);
         if (e->matrices == 1 || !unreached || (last && repeats(last, e))) continue;
         last = e;
-        printf("%.*s: %lld of %lld experts never reached:", (int)layer_size(e->name), e->name,
-               (long long)unreached, (long long)e->matrices);
+        cli_show_name((cria_text){e->name, layer_size(e->name)}, 0);
+        printf(": %lld of %lld experts never reached:", (long long)unreached,
+               (long long)e->matrices);
         for (int64_t m = 0, named = 0; m < e->matrices && named < EXPERTS_NAMED; m++)
             if (e->counts[m] == 0) printf("%s %lld", named++ ? "," : "", (long long)m);
         puts(unreached > EXPERTS_NAMED ? ", ..." : "");
@@ -89,19 +91,29 @@ static cria_status gather(job *j, const cli_args *args, const cria_observer *obs
     return cli_evaluate(&j->quality, evaluation, err);
 }
 
+static cria_status open_output(job *j, const cli_args *args, cria_error *err)
+{
+    const char **inputs = (const char **)cria_alloc((size_t)args->n_flags + 3, sizeof *inputs);
+    if (!inputs) return cria_fail_memory(err);
+    int count = 0;
+    while ((inputs[count] = cli_text_at(args, "--in-file", count))) count++;
+    inputs[count] = j->text;
+    inputs[count + 1] = cli_text(args, "-m");
+    const cria_destination to = {j->output, &CRIA_IMPORTANCE_FILE, !cli_has(args, "-o"), inputs};
+    const cria_status status = cria_gguf_writer_create(&j->writer, &to, err);
+    cria_free((void *)inputs);
+    return status;
+}
+
 /* Whatever can be refused is refused before the long computation. */
 static cria_status run(job *j, const cli_args *args, cria_error *err)
 {
     cria_observer observer = {0};
+    CRIA_TRY(open_output(j, args, err));
     if (j->text) CRIA_TRY(watch_model(j, args, &observer, err));
-    CRIA_TRY(cli_check_output(j->output, j->text, j->model, err));
-    CRIA_TRY(cli_check_output(j->output, cli_text(args, "-m"), NULL, err));
     const char *earlier;
-    for (int i = 0; (earlier = cli_text_at(args, "--in-file", i)); i++) {
-        CRIA_TRY(cli_check_output(j->output, earlier, NULL, err));
+    for (int i = 0; (earlier = cli_text_at(args, "--in-file", i)); i++)
         CRIA_TRY(cria_calibration_merge(&j->calibration, earlier, err));
-    }
-    CRIA_TRY(cria_gguf_writer_open(&j->writer, j->output, err));
     if (j->text) CRIA_TRY(gather(j, args, &observer, err));
     CRIA_TRY(cria_calibration_write(&j->calibration, j->writer, err));
 

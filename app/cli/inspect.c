@@ -5,6 +5,7 @@
 #include "cli/locate.h"
 #include "cli/machine.h"
 #include "cli/progress.h"
+#include "cli/show.h"
 #include "workshop/verify.h"
 
 static cria_status put(json_t *report, const char *key, json_t *value, cria_error *err)
@@ -74,7 +75,7 @@ static cria_status inspect(json_t *report, const cria_gguf *gguf, const cli_args
     if (cli_has(args, "--tensors")) CRIA_TRY(put(report, "tensors", inspect_tensors(gguf), err));
     if (cli_has(args, "--verify")) CRIA_TRY(add_damage(report, gguf, args, err));
     if (cli_has(args, "--json")) {
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(INSPECT_DIGITS));
+        cli_show_json(report, JSON_INDENT(2) | JSON_REAL_PRECISION(INSPECT_DIGITS));
         putchar('\n');
     } else {
         inspect_print(report);

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/utf8.h"
 #include "cli/progress.h"
+#include "cli/show.h"
 
 enum { ITEMS_SHOWN = 8, BYTES_SHOWN = 80 }; /* Of a list and of a string in the metadata. */
 
@@ -30,16 +32,9 @@ static cli_size_text count_of(const json_t *object, const char *key)
     return out;
 }
 
-/* A file's text may not command the terminal, or break a line. Pads to `width`. */
-static void print_text(const char *text, int width)
-{
-    for (; text && *text; text++, width--) putchar((unsigned char)*text < ' ' ? '?' : *text);
-    printf("%*s", CRIA_MAX(width, 0), "");
-}
-
 static void print_field(const json_t *object, const char *key, int width)
 {
-    print_text(json_string_value(json_object_get(object, key)), width);
+    cli_show_name(cria_json_text(json_object_get(object, key)), width);
 }
 
 /* ---- The summary ---- */
@@ -109,12 +104,12 @@ static void print_item(const json_t *item)
 {
     const size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(INSPECT_DIGITS);
     if (json_string_length(item) <= BYTES_SHOWN) {
-        json_dumpf(item, stdout, flags);
+        cli_show_json(item, flags);
         return;
     }
     const char *text = json_string_value(item);
     json_t *start = json_stringn(text, BYTES_SHOWN - cria_utf8_incomplete_tail(text, BYTES_SHOWN));
-    json_dumpf(start, stdout, flags);
+    cli_show_json(start, flags);
     json_decref(start);
     printf("... (%zu bytes)", json_string_length(item));
 }
@@ -126,7 +121,7 @@ static void print_metadata(json_t *keys)
     json_object_foreach(keys, name, value)
     {
         const size_t count = json_array_size(value);
-        print_text(name, 0);
+        cli_show_name(cria_text_of(name), 0);
         fputs(json_is_array(value) ? " = [" : " = ", stdout);
         if (!json_is_array(value)) print_item(value);
         for (size_t i = 0; i < CRIA_MIN(count, ITEMS_SHOWN); i++) {
@@ -170,7 +165,7 @@ static void print_op(const json_t *op)
     if (number(op, "state")) printf(" state%.0f", number(op, "state"));
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         fputs(i ? " " : "  ", stdout);
-        print_text(json_string_value(json_array_get(tensors, i)), 0);
+        cli_show_name(cria_json_text(json_array_get(tensors, i)), 0);
     }
     putchar('\n');
 }

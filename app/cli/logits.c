@@ -9,6 +9,8 @@
 #include "cli/measuring.h"
 #include "model/model.h"
 
+#define NPY_MAGIC "\x93NUMPY"
+
 enum { NPY_HEADER = 128, NPY_PREAMBLE = 10, QUOTED_BYTES = 20 };
 
 static cria_status parse_ids(cria_tokens *out, const cria_buffer *text, const char *path,
@@ -59,7 +61,7 @@ static cria_status read_ids(cria_tokens *out, const char *path, cria_error *err)
 /* Version 1.0 of the format: a preamble, then a Python dictionary padded with spaces. */
 static cria_status write_header(cria_writer *writer, int rows, int columns, cria_error *err)
 {
-    char header[NPY_HEADER] = "\x93NUMPY\x01";
+    char header[NPY_HEADER] = NPY_MAGIC "\x01";
     header[8] = NPY_HEADER - NPY_PREAMBLE;
     const int end = NPY_PREAMBLE + snprintf(header + NPY_PREAMBLE, NPY_HEADER - NPY_PREAMBLE,
                                             "{'descr': '<f4', 'fortran_order': False, "
@@ -102,7 +104,7 @@ static cria_status stream_logits(const cria_context *context, cria_sequence *seq
 }
 
 static cria_status write_logits(const cria_context *context, const cria_tokens *tokens,
-                                const char *path, cria_error *err)
+                                cria_writer *writer, cria_error *err)
 {
     if (tokens->count > (size_t)context->options.max_context)
         return cria_fail(err, CRIA_CONTEXT_FULL,
@@ -111,13 +113,10 @@ static cria_status write_logits(const cria_context *context, const cria_tokens *
     const size_t rows = CRIA_MIN(tokens->count, (size_t)context->options.max_tokens);
     float *logits = cria_alloc(rows * (size_t)context->model->vocabulary, sizeof *logits);
     if (!logits) return cria_fail_memory(err);
-    cria_writer *writer = NULL;
     cria_sequence *sequence = NULL;
-    cria_status status = cria_writer_open(&writer, path, err);
-    if (status == CRIA_OK) status = cria_sequence_new(&sequence, context->cache, err);
+    cria_status status = cria_sequence_new(&sequence, context->cache, err);
     if (status == CRIA_OK) status = stream_logits(context, sequence, tokens, logits, writer, err);
     cria_sequence_free(sequence);
-    cria_writer_close(writer);
     cria_free(logits);
     return status;
 }
@@ -129,16 +128,21 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
         cli_usage_error("usage: cria logits -m MODEL --tokens IDS.txt -o OUT.npy [options]");
     const cria_backend_options options = cli_backend_options(args);
     const uint64_t memory = cli_memory(args);
+    static const cria_file_kind kind = {"a NumPy file", NPY_MAGIC};
+    const char *const inputs[] = {ids, cli_text(args, "-m"), NULL};
+    const cria_destination to = {output, &kind, .inputs = inputs};
 
     cria_tokens tokens = {0};
     cria_model *model = NULL;
     cria_context context = {0};
-    cria_status status = read_ids(&tokens, ids, err);
+    cria_writer *writer;
+    cria_status status = cria_writer_create(&writer, &to, err);
+    if (status == CRIA_OK) status = read_ids(&tokens, ids, err);
     if (status == CRIA_OK)
         status = cli_open_model(&model, cli_text(args, "-m"), cli_text(args, "-hf"), err);
-    if (status == CRIA_OK) status = cli_check_output(output, ids, model, err);
     if (status == CRIA_OK) status = cli_context_open(&context, model, &options, memory, err);
-    if (status == CRIA_OK) status = write_logits(&context, &tokens, output, err);
+    if (status == CRIA_OK) status = write_logits(&context, &tokens, writer, err);
+    cria_writer_close(writer);
     cria_context_close(&context);
     cria_model_close(model);
     cria_free(tokens.ids);

@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "cli/devices.h"
+#include "cli/show.h"
 
 enum { DEFAULT_BATCH = 512 };
 
@@ -58,7 +59,7 @@ cria_status cli_context_open(cria_context *out, const cria_model *model,
 {
     CRIA_TRY(cria_context_open(out, model, options, memory, err));
     const char *notice = out->backend->notice.message;
-    if (*notice) fprintf(stderr, "cria: warning: %s\n", notice);
+    if (*notice) cli_say("warning: %s", notice);
     return CRIA_OK;
 }
 

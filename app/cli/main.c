@@ -1,9 +1,11 @@
 /* Finds the command, parses its flags and runs it. Exit status: 0, 1 for a failure, 2 for usage. */
+#include <signal.h>
 #include <string.h>
 
 #include "cli/devices.h"
 #include "cli/options.h"
 #include "cli/ranks.h"
+#include "cli/show.h"
 
 typedef struct command {
     const char *name;
@@ -77,12 +79,13 @@ static cria_status run_command(const command *c, int count, char **words, cria_e
 
 static int report(const cria_error *err)
 {
-    fprintf(stderr, "cria: %s\n", err->message);
+    cli_say("%s", err->message);
     return 1;
 }
 
 int main(int argc, char **argv)
 {
+    signal(SIGXFSZ, SIG_IGN); /* A write beyond `ulimit -f` then fails like any other. */
     bool followed = false;
     cria_error err = {"failed"};
     cria_status status = cli_ranks_start(argc, argv, &followed, &err);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/limits.h"
 #include "cli/locate.h"
+#include "cli/show.h"
 
 enum { DEFAULT_CHUNK = 512 };
 
@@ -33,15 +34,6 @@ cria_status cli_open_model(cria_model **out, const char *path, const char *repo,
     return status;
 }
 
-cria_status cli_check_output(const char *output, const char *text, const cria_model *model,
-                             cria_error *err)
-{
-    const bool is_text = text && cria_same_file(cria_path_inspect(output), cria_path_inspect(text));
-    if (!is_text && !(model && cria_gguf_uses(model->gguf, output))) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT, "%s is one of the inputs; give the output another name",
-                     output);
-}
-
 static void show_chunk(void *user, int done, const cria_quality *so_far)
 {
     const timer *t = user;
@@ -57,8 +49,8 @@ cria_status cli_evaluate(cria_quality *out, cria_evaluation evaluation, cria_err
     const cria_corpus *corpus = evaluation.corpus;
     const int trained = evaluation.context->model->plan.trained_context;
     if (corpus->chunk_size > trained)
-        fprintf(stderr, "cria: the model was trained on %d tokens, fewer than a chunk's %d\n",
-                trained, corpus->chunk_size);
+        cli_say("the model was trained on %d tokens, fewer than a chunk's %d", trained,
+                corpus->chunk_size);
     fprintf(stderr, "computing %d chunk%s of %d tokens\n", corpus->n_chunks,
             corpus->n_chunks == 1 ? "" : "s", corpus->chunk_size);
     timer t = {corpus->n_chunks, cria_clock()};

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "cli/show.h"
 
 typedef struct cli_option {
     const char *spellings, *value, *commands, *help;
@@ -21,11 +22,10 @@ enum { LONGEST_FLAG = 64, HELP_COLUMN = 32 };
 
 void cli_usage_error(const char *format, ...)
 {
+    char *message;
     va_list arguments;
     va_start(arguments, format);
-    fputs("cria: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
+    cli_say("%s", vasprintf(&message, format, arguments) < 0 ? format : message);
     va_end(arguments);
     exit(2);
 }
@@ -126,7 +126,7 @@ static int parse_flag(cli_args *args, int count, char **words)
         value = words[taken++];
     }
     if (option->help) args->flags[args->n_flags++] = (cli_flag){option, value};
-    else if (!args->quiet) fprintf(stderr, "cria: %s has no effect here, and is ignored\n", flag);
+    else if (!args->quiet) cli_say("%s has no effect here, and is ignored", flag);
     return taken;
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/machine.h"
 #include "cli/measuring.h"
+#include "cli/show.h"
 
 typedef struct job {
     const char *text, *predictions, *base_path;
@@ -16,6 +17,7 @@ typedef struct job {
     cria_context context, base;
     cria_corpus corpus;
     cria_baseline baseline;
+    cria_writer *saved;
     cria_quality quality;
 } job;
 
@@ -105,7 +107,7 @@ static job read_flags(const cli_args *args)
         cli_usage_error("name the text with -f%s",
                         j.predictions ? ", or add --kl-divergence to compare with that file" : "");
     if (j.from_file && (j.text || cli_has(args, "-c")))
-        fprintf(stderr, "cria: the text and the chunk size come from %s\n", j.predictions);
+        cli_say("the text and the chunk size come from %s", j.predictions);
     return j;
 }
 
@@ -152,9 +154,21 @@ static cria_status open_base(job *j, cria_error *err)
     return CRIA_OK;
 }
 
+static cria_status begin_saving(job *j, const cli_args *args, cria_error *err)
+{
+    const char *const inputs[] = {j->text, cli_text(args, "-m"), NULL};
+    const cria_destination to = {j->predictions, &CRIA_BASELINE_FILE, .inputs = inputs};
+    const cria_status status = cria_writer_create(&j->saved, &to, err);
+    if (status == CRIA_BAD_INPUT)
+        cria_error_prefix(err,
+                          "--kl-divergence-base writes a file, and --vs compares with a model: ");
+    return status;
+}
+
 static cria_status run(job *j, const cli_args *args, cria_error *err)
 {
-    cria_evaluation evaluation = {.context = &j->context, .corpus = &j->corpus};
+    if (j->predictions && !j->from_file) CRIA_TRY(begin_saving(j, args, err));
+    cria_evaluation evaluation = {.context = &j->context, .corpus = &j->corpus, .save = j->saved};
     CRIA_TRY(cli_open_model(&j->model, cli_text(args, "-m"), cli_text(args, "-hf"), err));
     if (j->from_file) {
         CRIA_TRY(cria_baseline_open(&j->baseline, j->predictions, j->model->vocabulary, err));
@@ -162,8 +176,6 @@ static cria_status run(job *j, const cli_args *args, cria_error *err)
         evaluation.baseline = &j->baseline;
         evaluation.corpus = &j->baseline.corpus;
     } else {
-        evaluation.save = j->predictions;
-        if (j->predictions) CRIA_TRY(cli_check_output(j->predictions, j->text, j->model, err));
         CRIA_TRY(cria_corpus_read(&j->corpus, j->model, j->text, &j->chunking, err));
     }
     j->options.max_context = evaluation.corpus->chunk_size;
@@ -183,6 +195,7 @@ cria_status cli_perplexity(const cli_args *args, cria_error *err)
     job j = read_flags(args);
     const cria_status status = run(&j, args, err);
     cria_quality_free(&j.quality);
+    cria_writer_close(j.saved);
     cria_baseline_close(&j.baseline);
     cria_free(j.corpus.tokens);
     cria_context_close(&j.context);

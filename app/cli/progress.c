@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/utf8.h"
 
 static const double redraw_seconds = 0.1;
 
@@ -39,6 +40,7 @@ void cli_progress_show(cli_progress *progress, const char *action, const char *n
 {
     char task[sizeof progress->task];
     snprintf(task, sizeof task, "%s %s", action, name);
+    cria_utf8_defuse(task, "");
     const double now = cria_clock();
     if (strcmp(task, progress->task) != 0) {
         *progress = (cli_progress){.began = now, .first = done, .on_screen = isatty(STDERR_FILENO)};

@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "cli/machine.h"
 #include "cli/progress.h"
+#include "cli/show.h"
 #include "quant/quantizer.h"
 
 static volatile sig_atomic_t caught;
@@ -27,7 +28,6 @@ static void catch_signals(void)
         sigaction(numbers[i], NULL, &before);
         if (before.sa_handler != SIG_IGN) sigaction(numbers[i], &once, NULL); /* As under nohup. */
     }
-    (void)signal(SIGXFSZ, SIG_IGN);
 }
 
 static bool show_progress(void *user, const char *stage, uint64_t done, uint64_t total)
@@ -95,7 +95,8 @@ static cria_status parse_operands(const cli_args *args, cria_quantize_request *r
     if (!(request->recipe = cria_recipe_find(*next))) refuse_recipe(*next);
     if (*++next) request->threads = (int)cli_parse_integer("THREADS", *next++, 0, CRIA_MAX_THREADS);
     if (*next) cli_usage_error("unexpected \"%s\"; see `cria quantize --help`", *next);
-    if (request->output) return CRIA_OK;
+    if (request->output || cli_has(args, "--dry-run")) return CRIA_OK;
+    request->output_made_up = true;
     const char *slash = strrchr(request->input, '/');
     request->output = cria_arena_printf(arena, "%.*sggml-model-%s.gguf",
                                         slash ? (int)(slash + 1 - request->input) : 0,
@@ -117,11 +118,9 @@ static void print_tensors(const cria_model_source *source)
 {
     for (size_t i = 0; i < source->n_tensors; i++) {
         const cria_source_tensor *tensor = &source->tensors[i];
+        cli_show_name(cria_text_of(tensor->name), 39);
+        putchar(' ');
         int width = 0;
-        for (const char *c = tensor->name; *c; c++, width++)
-            putchar((unsigned char)*c < ' ' || *c == 0x7f ? '?' : *c);
-        printf("%*s", CRIA_MAX(40 - width, 1), "");
-        width = 0;
         for (int axis = 0; axis < tensor->rank; axis++)
             width += printf("%s%" PRId64, axis ? "x" : "", tensor->shape[axis]);
         printf("%*s %7s -> %-7s %10.2f MiB%s\n", CRIA_MAX(18 - width, 0), "", tensor->type->name,
@@ -212,7 +211,7 @@ cria_status cli_quantize(const cli_args *args, cria_error *err)
     if (status == CRIA_OK) status = run(&request, err);
     cria_arena_free(&arena);
     if (status == CRIA_CANCELLED) {
-        (void)fprintf(stderr, "cria: %s\n", err->message);
+        cli_say("%s", err->message);
         (void)raise(caught); /* So that a shell's loop ends too. */
     }
     return status;

@@ -8,6 +8,7 @@
 #include "base/cpu.h"
 #include "cli/locate.h"
 #include "cli/machine.h"
+#include "cli/show.h"
 #include "model/ranks/ranks.h"
 
 static int count_in(const char *variable, int fallback)
@@ -19,7 +20,7 @@ static int count_in(const char *variable, int fallback)
 
 static void say(const char *line)
 {
-    fprintf(stderr, "cria: %s\n", line);
+    cli_say("%s", line);
 }
 
 /* By default mpirun binds a rank to one core or socket, which suits programs without threads. */

@@ -9,6 +9,7 @@
 #include "cli/editor.h"
 #include "cli/engine.h"
 #include "cli/escapes.h"
+#include "cli/show.h"
 #include "cli/stream.h"
 #include "model/ranks/ranks.h"
 
@@ -61,7 +62,7 @@ static void restore_prompt(const conversation *chat)
     cria_error err;
     if (chat->prompt_cache && cria_path_inspect(chat->prompt_cache).exists &&
         cria_engine_restore(chat->engine, chat->prompt_cache, &err) != CRIA_OK)
-        fprintf(stderr, "cria: warning: the prompt cache is not used: %s\n", err.message);
+        cli_say("warning: the prompt cache is not used: %s", err.message);
 }
 
 static void save_prompt(const conversation *chat, const json_t *body)
@@ -73,8 +74,7 @@ static void save_prompt(const conversation *chat, const json_t *body)
     cria_status status = text ? cria_request_open(&request, chat->engine, text, strlen(text), &err)
                               : cria_fail_memory(&err);
     if (status == CRIA_OK) status = cria_request_save(request, chat->prompt_cache, &err);
-    if (status != CRIA_OK)
-        fprintf(stderr, "cria: warning: the prompt cache is not saved: %s\n", err.message);
+    if (status != CRIA_OK) cli_say("warning: the prompt cache is not saved: %s", err.message);
     cria_request_close(request);
     free(text);
 }
@@ -136,7 +136,7 @@ static cria_status converse(conversation *chat, bool pending, const cli_args *ar
             status = answer(chat, &interrupted, err);
             if (cli_has(args, "-st")) break;
             if (status != CRIA_OK)
-                fprintf(stderr, "cria: %s%s\n", err->message,
+                cli_say("%s%s", err->message,
                         status == CRIA_CONTEXT_FULL ? ", or start afresh with /clear" : "");
             fputc('\n', stderr);
             status = CRIA_OK;
@@ -170,7 +170,7 @@ static cria_status add_file(cria_buffer *message, const char *path, cria_error *
     if (size && text.data[size - 1] == '\n') size -= 1 + (size > 1 && text.data[size - 2] == '\r');
     add_part(message, text.data, size);
     if (!cria_utf8_valid(text.data, text.size))
-        fprintf(stderr, "cria: warning: %s is not UTF-8; the bad bytes become U+FFFD\n", path);
+        cli_say("warning: %s is not UTF-8; the bad bytes become U+FFFD", path);
     cria_buffer_free(&text);
     return status;
 }
@@ -180,7 +180,7 @@ static bool input_comes(void)
 {
     if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, INPUT_WAIT_MS) != 0)
         return true;
-    fputs("cria: nothing came on standard input, so it is left out; `-f -` waits for it\n", stderr);
+    cli_say("nothing came on standard input, so it is left out; `-f -` waits for it");
     return false;
 }
 

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "cli/engine.h"
+#include "cli/show.h"
 #include "server/server.h"
 
 /* llama-server's variables. A flag on the command line wins over its variable. */
@@ -61,7 +62,7 @@ static void note_ignored_variables(void)
         bool known = strncmp(name.data, "LLAMA_ARG_", strlen("LLAMA_ARG_")) != 0;
         for (size_t i = 0; i < CRIA_COUNT(variables); i++)
             known |= cria_text_is(name, variables[i].name);
-        if (!known) fprintf(stderr, "cria: %.*s is ignored\n", (int)name.size, name.data);
+        if (!known) cli_say("%.*s is ignored", (int)name.size, name.data);
     }
 }
 

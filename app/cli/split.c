@@ -7,6 +7,7 @@
 
 #include "cli/options.h"
 #include "cli/progress.h"
+#include "cli/show.h"
 
 enum { DEFAULT_TENSORS = 128 };
 
@@ -49,8 +50,7 @@ static void list_parts(const cria_parts *parts, cria_split_limits limits)
         printf("%s: %zu tensor%s, %.1f MB\n", part->path.data, part->count,
                part->count == 1 ? "" : "s", (double)part->bytes / 1e6);
         if (part->bytes > limits.bytes)
-            fprintf(stderr, "cria: %s exceeds --split-max-size, since a tensor cannot be cut\n",
-                    part->path.data);
+            cli_say("%s exceeds --split-max-size, since a tensor cannot be cut", part->path.data);
     }
 }
 

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/show.h"
+
 enum { POLL_MS = 50, EXIT_INTERRUPTED = 128 + SIGINT };
 
 static const double SLOW_PROMPT_SECONDS = 1;
@@ -51,27 +53,13 @@ static void show_progress(display *screen, const cria_event *event)
     screen->shows_progress = true;
 }
 
-/* A terminal would obey control characters, so there they are shown as ^[ and the like. */
-static void write_text(FILE *to, const char *text, size_t size)
-{
-    const bool terminal = isatty(fileno(to));
-    for (size_t i = 0; i < size; i++) {
-        const unsigned char byte = (unsigned char)text[i];
-        const bool is_c1 = byte == 0xc2 && (unsigned char)text[i + 1] < 0xa0;
-        if (terminal && is_c1) fprintf(to, "^[%c", (unsigned char)text[++i] - 0x40);
-        else if (terminal && byte < ' ' && byte != '\n' && byte != '\t')
-            fprintf(to, "^%c", byte + '@');
-        else fputc(byte, to);
-    }
-}
-
 static void show_text(display *screen, FILE *to, const cria_event *event)
 {
     const bool dim = to == stderr && screen->styled;
     erase_progress(screen);
     if (screen->open_line != to) end_line(screen);
     if (dim) fputs("\033[2m", to);
-    write_text(to, event->text, event->size);
+    cli_show_text(to, (cria_text){event->text, event->size});
     if (dim) fputs("\033[0m", to);
     fflush(to);
     screen->open_line = event->text[event->size - 1] == '\n' ? NULL : to;

@@ -4,6 +4,7 @@
 #include "chat/prompt.h"
 #include "cli/locate.h"
 #include "cli/options.h"
+#include "cli/show.h"
 
 static cria_status open_with_model(cria_template **out, cria_text source, const cli_args *args,
                                    cria_error *err)
@@ -50,7 +51,7 @@ cria_status cli_template(const cli_args *args, cria_error *err)
     cria_status status = cria_json_load(&request, path, err);
     if (status == CRIA_OK) status = open_template(&chat, args, err);
     if (status == CRIA_OK) status = cria_prompt_render(&prompt, chat, request, NULL, err);
-    if (prompt.text.size > 0) fwrite(prompt.text.data, 1, prompt.text.size, stdout);
+    cli_show_text(stdout, (cria_text){prompt.text.data, prompt.text.size});
     cria_prompt_free(&prompt);
     cria_template_close(chat);
     json_decref(request);

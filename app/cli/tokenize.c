@@ -6,6 +6,7 @@
 #include "cli/escapes.h"
 #include "cli/locate.h"
 #include "cli/options.h"
+#include "cli/show.h"
 #include "token/tokenizer.h"
 
 /* Keeps every byte, a BOM too: the question is what these very bytes become. NULL means stdin. */
@@ -50,7 +51,7 @@ static void print_pieces(const cria_tokenizer *tokenizer, const cria_tokens *tok
     for (size_t i = 0; i < tokens->count; i++) {
         const cria_text piece = cria_tokenizer_piece(tokenizer, tokens->ids[i]);
         printf("%6d -> '", tokens->ids[i]);
-        fwrite(piece.data, 1, piece.size, stdout);
+        cli_show_text(stdout, piece);
         puts("'");
     }
 }

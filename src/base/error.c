@@ -14,19 +14,12 @@ static void compose(cria_error *err, const char *format, va_list arguments, cons
     cria_error result;
     const size_t room = sizeof result.message;
     if (vsnprintf(result.message, room, format, arguments) < 0) result.message[0] = 0;
-    size_t size = strlen(result.message);
+    const size_t size = strlen(result.message);
     snprintf(result.message + size, room - size, "%s%s", separator, tail);
 
     /* Messages quote files and reach terminals and JSON: keep them printable UTF-8. */
-    size = strlen(result.message);
-    for (size_t i = 0; i < size;) {
-        uint32_t point;
-        const size_t length = cria_utf8_decode(result.message + i, size - i, &point);
-        if (!length || (point < ' ' && point != '\n' && point != '\t') || point == 0x7f)
-            result.message[i] = '?';
-        i += length ? length : 1;
-    }
-    memcpy(err->message, result.message, size + 1);
+    cria_utf8_defuse(result.message, "\n\t");
+    memcpy(err->message, result.message, strlen(result.message) + 1);
 }
 
 void cria_error_set(cria_error *err, const char *format, ...)

@@ -9,16 +9,21 @@
 
 typedef struct cgroup_version {
     const char *tag; /* Marks our group's line in /proc/self/cgroup. */
-    const char *root, *limit, *usage;
+    const char *root, *usage;
+    const char *limits[2]; /* Beyond the first, a group is killed; beyond the second, throttled. */
     const char *page_cache[2]; /* Lines of memory.stat. */
 } cgroup_version;
 
 static const cgroup_version versions[] = {
-    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+    {"0::",
+     "/sys/fs/cgroup",
+     "memory.current",
+     {"memory.max", "memory.high"},
+     {"active_file ", "inactive_file "}},
     {":memory:",
      "/sys/fs/cgroup/memory",
-     "memory.limit_in_bytes",
      "memory.usage_in_bytes",
+     {"memory.limit_in_bytes"},
      {"total_active_file ", "total_inactive_file "}},
 };
 
@@ -57,7 +62,11 @@ static void find_group(const cgroup_version *version, char folder[PATH_MAX])
 
 static uint64_t group_headroom(const cgroup_version *version, const char *folder)
 {
-    const uint64_t limit = read_number(folder, version->limit, "", UINT64_MAX);
+    uint64_t limit = UINT64_MAX;
+    for (size_t i = 0; i < CRIA_COUNT(version->limits) && version->limits[i]; i++) {
+        const uint64_t bound = read_number(folder, version->limits[i], "", UINT64_MAX);
+        limit = CRIA_MIN(limit, bound);
+    }
     uint64_t used = read_number(folder, version->usage, "", 0);
     for (size_t i = 0; i < CRIA_COUNT(version->page_cache); i++) {
         const uint64_t cached = read_number(folder, "memory.stat", version->page_cache[i], 0);

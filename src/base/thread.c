@@ -6,10 +6,10 @@ int cria_thread_start(pthread_t *thread, void *(*body)(void *), void *argument)
 {
     sigset_t blocked, previous;
     sigfillset(&blocked);
-    /* What a thread brings on itself is still the program's to handle. */
+    /* A thread's faults are still the program's to handle. With SIGXFSZ blocked, a write beyond
+     * `ulimit -f` just fails. */
     sigdelset(&blocked, SIGSEGV);
     sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGXFSZ);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
     const int failure = pthread_create(thread, NULL, body, argument);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);

@@ -88,6 +88,26 @@ void cria_utf8_add_repaired(cria_buffer *out, const char *text, size_t size)
     }
 }
 
+bool cria_utf8_printable(uint32_t point)
+{
+    return point >= ' ' && !(point >= 0x7f && point < 0xa0) &&
+           !(point >= 0x2028 && point <= 0x202e) && !(point >= 0x2066 && point <= 0x2069);
+}
+
+void cria_utf8_defuse(char *text, const char *kept)
+{
+    char *out = text;
+    for (const char *end = strchr(text, '\0'); text < end;) {
+        uint32_t point;
+        const size_t length = cria_utf8_decode(text, (size_t)(end - text), &point);
+        const bool stays = length && (cria_utf8_printable(point) || strchr(kept, *text));
+        memmove(out, stays ? text : "?", stays ? length : 1);
+        out += stays ? length : 1;
+        text += CRIA_MAX(length, 1);
+    }
+    *out = '\0';
+}
+
 typedef struct wide_encoding {
     size_t width;
     bool big_endian;

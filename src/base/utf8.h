@@ -17,6 +17,14 @@ size_t cria_utf8_incomplete_tail(const char *text, size_t size);
 /* Appends `text` with U+FFFD for each invalid sequence, as Python and browsers replace them. */
 void cria_utf8_add_repaired(cria_buffer *out, const char *text, size_t size);
 
+/* False for what a terminal would obey, or would show out of order: control characters, line and
+ * paragraph separators, and the embeddings, overrides and isolates of bidirectional text. */
+bool cria_utf8_printable(uint32_t point);
+
+/* Makes a string fit for a terminal or a log, in place: one "?" for each invalid byte, and for each
+ * character that is neither printable nor among the ASCII ones in `kept`. */
+void cria_utf8_defuse(char *text, const char *kept);
+
 /* Appends a saved text without its byte-order mark. UTF-16 and UTF-32 become UTF-8; they are known
  * by that mark, or by beginning with two ASCII characters. Any other bytes are kept as they are. */
 void cria_utf8_add_decoded(cria_buffer *out, cria_text saved);

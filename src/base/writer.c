@@ -1,5 +1,4 @@
-/* Files that appear whole or not at all. */
-#include "base/file.h"
+#include "base/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,11 +13,11 @@
 
 struct cria_writer {
     FILE *stream;
-    char *path;
+    cria_destination to;
+    char *path; /* The storage of `to.path`. */
     cria_buffer temporary;
-    bool private; /* For the user alone, and not worth a sync. */
-    bool direct;  /* A pipe or device, which a rename would replace rather than feed. */
-    bool named;   /* Something exists at `temporary`. */
+    bool direct; /* A pipe or device, which a rename would replace rather than feed. */
+    bool named;  /* Something exists at `temporary`. */
 };
 
 static cria_status fail_to_write(const cria_writer *writer, cria_error *err)
@@ -37,14 +36,14 @@ static cria_status fail_to_write(const cria_writer *writer, cria_error *err)
 static int open_temporary(cria_writer *writer)
 {
     static atomic_uint serial;
-    const mode_t mode = writer->private ? 0600 : 0666;
+    const mode_t mode = writer->to.private ? 0600 : 0666;
     int descriptor = -1;
 #ifdef O_TMPFILE
     if (access("/proc/self/fd", X_OK) == 0)
         descriptor = open(writer->temporary.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
 #endif
     /* A cache must be able to recognize what a killed process did leave. */
-    if (writer->private) {
+    if (writer->to.private) {
         cria_buffer_truncate(&writer->temporary, 0);
         cria_buffer_add_string(&writer->temporary, writer->path);
     }
@@ -64,8 +63,6 @@ static cria_status start(cria_writer *writer, const char *path, cria_error *err)
 {
     struct stat info;
     const bool exists = stat(path, &info) == 0;
-    if (exists && S_ISDIR(info.st_mode))
-        return cria_fail(err, CRIA_IO, "cannot write %s: it is a folder; name a file", path);
     writer->direct = exists && !S_ISREG(info.st_mode);
 
     /* Replace what a symbolic link leads to, not the link. */
@@ -73,6 +70,7 @@ static cria_status start(cria_writer *writer, const char *path, cria_error *err)
     writer->path = cria_strndup(real ? real : path, strlen(real ? real : path));
     free(real);
     if (!writer->path) return cria_fail_memory(err);
+    writer->to.path = writer->path;
 
     const char *slash = strrchr(writer->path, '/');
     if (slash)
@@ -83,27 +81,24 @@ static cria_status start(cria_writer *writer, const char *path, cria_error *err)
     const int descriptor =
         writer->direct ? open(path, O_WRONLY | O_CLOEXEC) : open_temporary(writer);
     if (descriptor < 0) return fail_to_write(writer, err);
-    if (exists && !writer->direct && !writer->private) fchmod(descriptor, info.st_mode & 0777);
+    if (exists && !writer->direct && !writer->to.private) fchmod(descriptor, info.st_mode & 0777);
     writer->stream = fdopen(descriptor, "w");
     if (!writer->stream) close(descriptor);
     return writer->stream && !writer->temporary.failed ? CRIA_OK : cria_fail_memory(err);
 }
 
-static cria_status open_writer(cria_writer **out, const char *path, bool private, cria_error *err)
+cria_status cria_writer_create(cria_writer **out, const cria_destination *to, cria_error *err)
 {
     *out = NULL;
+    CRIA_TRY(cria_destination_check(to, err));
     cria_writer *writer = cria_alloc(1, sizeof *writer);
     if (!writer) return cria_fail_memory(err);
-    writer->private = private;
-    const cria_status status = start(writer, path, err);
+    writer->to = *to;
+    writer->to.inputs = NULL; /* They need not outlive this call. */
+    const cria_status status = start(writer, to->path, err);
     if (status == CRIA_OK) *out = writer;
     else cria_writer_close(writer);
     return status;
-}
-
-cria_status cria_writer_open(cria_writer **out, const char *path, cria_error *err)
-{
-    return open_writer(out, path, false, err);
 }
 
 cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err)
@@ -115,7 +110,7 @@ cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size,
 cria_status cria_writer_sync(cria_writer *writer, cria_error *err)
 {
     if (fflush(writer->stream) != 0 || ferror(writer->stream)) return fail_to_write(writer, err);
-    if (writer->direct || writer->private) return CRIA_OK;
+    if (writer->direct || writer->to.private) return CRIA_OK;
     if (fsync(fileno(writer->stream)) != 0) return fail_to_write(writer, err);
     return CRIA_OK;
 }
@@ -124,6 +119,7 @@ cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
 {
     CRIA_TRY(cria_writer_sync(writer, err));
     if (writer->direct) return CRIA_OK;
+    CRIA_TRY(cria_destination_check(&writer->to, err)); /* A file may have come meanwhile. */
     if (!writer->named) {
         char handle[32];
         snprintf(handle, sizeof handle, "/proc/self/fd/%d", fileno(writer->stream));
@@ -146,11 +142,11 @@ void cria_writer_close(cria_writer *writer)
     cria_free(writer);
 }
 
-static cria_status write_whole(const char *path, const void *bytes, size_t size, bool private,
-                               cria_error *err)
+cria_status cria_write_to(const cria_destination *to, const void *bytes, size_t size,
+                          cria_error *err)
 {
     cria_writer *writer;
-    CRIA_TRY(open_writer(&writer, path, private, err));
+    CRIA_TRY(cria_writer_create(&writer, to, err));
     cria_status status = cria_writer_add(writer, bytes, size, err);
     if (status == CRIA_OK) status = cria_writer_commit(writer, err);
     cria_writer_close(writer);
@@ -159,10 +155,10 @@ static cria_status write_whole(const char *path, const void *bytes, size_t size,
 
 cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err)
 {
-    return write_whole(path, bytes, size, false, err);
+    return cria_write_to(&(cria_destination){path}, bytes, size, err);
 }
 
 cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err)
 {
-    return write_whole(path, bytes, size, true, err);
+    return cria_write_to(&(cria_destination){path, .private = true}, bytes, size, err);
 }

@@ -34,16 +34,45 @@ struct cria_gguf_writer {
     cria_error problem;
 };
 
-cria_status cria_gguf_writer_open(cria_gguf_writer **out, const char *path, cria_error *err)
+static cria_status has_type(const char *path, const char *type, bool *same, cria_error *err)
+{
+    cria_gguf *gguf = NULL;
+    const cria_status status = cria_gguf_open(&gguf, path, err);
+    *same = gguf && gguf->n_parts == 1 && gguf->n_tensors &&
+            strcmp(cria_gguf_string(gguf, "general.type", "model"), type) == 0;
+    cria_gguf_close(gguf);
+    return status == CRIA_BAD_MODEL ? CRIA_OK : status;
+}
+
+static cria_status is_model(const char *path, bool *same, cria_error *err)
+{
+    return has_type(path, "model", same, err);
+}
+
+static cria_status is_importance(const char *path, bool *same, cria_error *err)
+{
+    return has_type(path, "imatrix", same, err);
+}
+
+const cria_file_kind CRIA_MODEL_FILE = {"a whole GGUF model", "GGUF", is_model};
+const cria_file_kind CRIA_IMPORTANCE_FILE = {"an importance matrix", "GGUF", is_importance};
+
+cria_status cria_gguf_writer_create(cria_gguf_writer **out, const cria_destination *to,
+                                    cria_error *err)
 {
     *out = NULL;
     cria_gguf_writer *writer = cria_alloc(1, sizeof *writer);
     if (!writer) return cria_fail_memory(err);
     writer->alignment = CRIA_GGUF_ALIGNMENT;
-    const cria_status status = cria_writer_open(&writer->file, path, err);
+    const cria_status status = cria_writer_create(&writer->file, to, err);
     if (status == CRIA_OK) *out = writer;
     else cria_gguf_writer_close(writer);
     return status;
+}
+
+cria_status cria_gguf_writer_open(cria_gguf_writer **out, const char *path, cria_error *err)
+{
+    return cria_gguf_writer_create(out, &(cria_destination){path, &CRIA_MODEL_FILE}, err);
 }
 
 void cria_gguf_writer_close(cria_gguf_writer *writer)

@@ -1,10 +1,17 @@
 /* Writes a GGUF v3 file in two phases: declare keys and tensors, then stream the tensors' bytes. */
 #pragma once
 
+#include "base/writer.h"
 #include "format/gguf.h"
 
 typedef struct cria_gguf_writer cria_gguf_writer;
 
+/* Neither may replace the other, nor an adapter, a projector or one part of a split model. */
+extern const cria_file_kind CRIA_MODEL_FILE, CRIA_IMPORTANCE_FILE;
+
+cria_status cria_gguf_writer_create(cria_gguf_writer **out, const cria_destination *to,
+                                    cria_error *err);
+/* The same for a model, under a name that the user gave. */
 cria_status cria_gguf_writer_open(cria_gguf_writer **out, const char *path, cria_error *err);
 
 /* Declarations copy their arguments, and a key declared again replaces the earlier one. A failure

@@ -8,6 +8,8 @@
 #define MAGIC "_logits_"
 #define REMEDY "; make it again with `cria perplexity -f TEXT --kl-divergence-base FILE`"
 
+const cria_file_kind CRIA_BASELINE_FILE = {"a file of saved predictions", MAGIC};
+
 typedef struct header {
     char magic[8];
     int32_t chunk_size, vocabulary, n_chunks;
@@ -77,14 +79,13 @@ cria_status cria_baseline_read(const cria_baseline *baseline, size_t first, int 
                           (size_t)rows * size, err);
 }
 
-cria_status cria_baseline_begin(cria_writer **out, const char *path, const cria_corpus *corpus,
-                                int vocabulary, cria_error *err)
+cria_status cria_baseline_begin(cria_writer *writer, const cria_corpus *corpus, int vocabulary,
+                                cria_error *err)
 {
     header head = {
         .chunk_size = corpus->chunk_size, .vocabulary = vocabulary, .n_chunks = corpus->n_chunks};
     memcpy(head.magic, MAGIC, sizeof head.magic);
     const size_t count = (size_t)corpus->n_chunks * (size_t)corpus->chunk_size;
-    CRIA_TRY(cria_writer_open(out, path, err));
-    CRIA_TRY(cria_writer_add(*out, &head, sizeof head, err));
-    return cria_writer_add(*out, corpus->tokens, count * sizeof *corpus->tokens, err);
+    CRIA_TRY(cria_writer_add(writer, &head, sizeof head, err));
+    return cria_writer_add(writer, corpus->tokens, count * sizeof *corpus->tokens, err);
 }

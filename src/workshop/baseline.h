@@ -3,6 +3,7 @@
  * scored prediction. */
 #pragma once
 
+#include "base/writer.h"
 #include "workshop/corpus.h"
 
 /* Token i has the log-probability floor + step * level[i]. */
@@ -33,6 +34,8 @@ void cria_baseline_close(cria_baseline *baseline); /* Accepts a zeroed one. */
 cria_status cria_baseline_read(const cria_baseline *baseline, size_t first, int rows, void *out,
                                cria_error *err);
 
-/* Writes all that comes before the rows. Close *out even after a failure. */
-cria_status cria_baseline_begin(cria_writer **out, const char *path, const cria_corpus *corpus,
-                                int vocabulary, cria_error *err);
+extern const cria_file_kind CRIA_BASELINE_FILE;
+
+/* Writes all that comes before the rows. */
+cria_status cria_baseline_begin(cria_writer *writer, const cria_corpus *corpus, int vocabulary,
+                                cria_error *err);

@@ -21,7 +21,6 @@ typedef struct evaluator {
     bool compares;
     cria_walk walk, base_walk;
     cria_pool *pool;
-    cria_writer *writer;
     /* Of the current batch: */
     score *scores;
     uint8_t *rows; /* The base's predictions, or those being saved. */
@@ -85,7 +84,7 @@ static void score_task(void *context, int task, int thread)
     if (!e->rows) return;
 
     cria_baseline_row *row = (void *)(e->rows + (size_t)task * cria_baseline_row_size(count));
-    if (e->writer) encode(row, logits, count, d);
+    if (e->request->save) encode(row, logits, count, d);
     if (e->request->base)
         encode(row, e->base_walk.logits + at, count, survey(e->base_walk.logits + at, count));
     if (e->compares) compare(out, row, logits, count, d, truth);
@@ -135,8 +134,9 @@ static cria_status run_batch(cria_quality *quality, evaluator *e, cria_error *er
 
     cria_pool_run(e->pool, rows, score_task, e);
     for (int i = 0; i < rows; i++) CRIA_TRY(add_score(quality, e, e->scores[i], err));
-    if (!e->writer) return CRIA_OK;
-    return cria_writer_add(e->writer, e->rows, rows * cria_baseline_row_size(e->vocabulary), err);
+    if (!e->request->save) return CRIA_OK;
+    return cria_writer_add(e->request->save, e->rows, rows * cria_baseline_row_size(e->vocabulary),
+                           err);
 }
 
 static cria_status prepare(cria_quality *quality, evaluator *e, cria_error *err)
@@ -156,8 +156,7 @@ static cria_status prepare(cria_quality *quality, evaluator *e, cria_error *err)
         if (!quality->divergences || !quality->shifts) return cria_fail_memory(err);
     }
     if (request->save)
-        CRIA_TRY(
-            cria_baseline_begin(&e->writer, request->save, request->corpus, e->vocabulary, err));
+        CRIA_TRY(cria_baseline_begin(request->save, request->corpus, e->vocabulary, err));
     return cria_pool_open(&e->pool, request->context->backend->threads, err);
 }
 
@@ -179,7 +178,7 @@ static cria_status run(cria_quality *quality, evaluator *e, cria_error *err)
         qsort(quality->divergences, (size_t)quality->loss.count, sizeof(float), ascending);
         qsort(quality->shifts, (size_t)quality->loss.count, sizeof(float), ascending);
     }
-    return e->writer ? cria_writer_commit(e->writer, err) : CRIA_OK;
+    return request->save ? cria_writer_commit(request->save, err) : CRIA_OK;
 }
 
 cria_status cria_evaluate(cria_quality *out, const cria_evaluation *evaluation, cria_error *err)
@@ -196,7 +195,6 @@ cria_status cria_evaluate(cria_quality *out, const cria_evaluation *evaluation, 
     cria_walk_end(&e.walk);
     cria_walk_end(&e.base_walk);
     cria_pool_close(e.pool);
-    cria_writer_close(e.writer);
     cria_free(e.scores);
     cria_free(e.rows);
     return status;

@@ -19,7 +19,7 @@ typedef struct cria_evaluation {
     cria_wanted_logits wanted;
 
     /* At most one of these three. */
-    const char *save;              /* Where to write the model's predictions. */
+    cria_writer *save;             /* Takes the model's predictions, and is committed. */
     const cria_baseline *baseline; /* Saved predictions to compare with. */
     const cria_context *base;      /* A model to compare with, which takes batches as large. */
 

@@ -42,9 +42,6 @@ static cria_status declare_importance(const cria_quantize_job *job, cria_error *
 static cria_status attach_importance(cria_quantize_job *job, const char *path, cria_error *err)
 {
     CRIA_TRY(cria_importance_open(&job->importance, path, err));
-    if (cria_same_file(cria_path_inspect(path), cria_path_inspect(job->output)))
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "%s is the importance matrix; give the output another name", job->output);
     bool matched = false;
     for (size_t i = 0; i < job->source.n_tensors; i++) {
         cria_source_tensor *tensor = &job->source.tensors[i];
@@ -197,8 +194,10 @@ cria_status cria_quantize_plan(cria_quantize_job *out, const cria_quantize_reque
                   .progress = request->progress,
                   .user = request->user},
     };
-    CRIA_TRY(cria_gguf_writer_open(&out->writer, out->output, err));
-    CRIA_TRY(cria_source_open(&out->source, request->input, out->output, out->writer, err));
+    const cria_destination to = {out->output, &CRIA_MODEL_FILE, request->output_made_up,
+                                 (const char *[]){request->input, NULL}};
+    CRIA_TRY(cria_gguf_writer_create(&out->writer, &to, err));
+    CRIA_TRY(cria_source_open(&out->source, request->input, out->writer, err));
     if (request->importance) CRIA_TRY(attach_importance(out, request->importance, err));
     /* Declared now, so that a budget counts them. */
     cria_gguf_put_u32(out->writer, "general.file_type", 0);

@@ -7,11 +7,10 @@
 #include "quant/quantizer.h"
 #include "workshop/convert.h"
 
-static cria_status open_folder(cria_model_source *source, const char *folder, const char *output,
+static cria_status open_folder(cria_model_source *source, const char *folder,
                                cria_gguf_writer *writer, cria_error *err)
 {
     CRIA_TRY(cria_checkpoint_open(&source->checkpoint, folder, err));
-    CRIA_TRY(cria_convert_check_output(&source->checkpoint, folder, output, err));
     CRIA_TRY(cria_convert_keys(&source->importer, &source->checkpoint, folder, writer, err));
     source->tensors = cria_alloc(source->importer.n_targets, sizeof *source->tensors);
     if (!source->tensors) return cria_fail_memory(err);
@@ -37,8 +36,8 @@ static bool is_stale(const char *key)
            strncmp(key, "quantize.", strlen("quantize.")) == 0;
 }
 
-static cria_status open_file(cria_model_source *source, const char *path, const char *output,
-                             cria_gguf_writer *writer, cria_error *err)
+static cria_status open_file(cria_model_source *source, const char *path, cria_gguf_writer *writer,
+                             cria_error *err)
 {
     CRIA_TRY(cria_gguf_open(&source->gguf, path, err));
     const cria_gguf *gguf = source->gguf;
@@ -59,17 +58,15 @@ static cria_status open_file(cria_model_source *source, const char *path, const 
                                        .stored = stored};
         memcpy(tensor->shape, stored->shape, sizeof tensor->shape);
     }
-    if (!cria_gguf_uses(gguf, output)) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT, "%s is the input itself; give the output another name",
-                     output);
+    return CRIA_OK;
 }
 
-cria_status cria_source_open(cria_model_source *out, const char *path, const char *output,
-                             cria_gguf_writer *writer, cria_error *err)
+cria_status cria_source_open(cria_model_source *out, const char *path, cria_gguf_writer *writer,
+                             cria_error *err)
 {
     *out = (cria_model_source){0};
-    return cria_path_inspect(path).is_folder ? open_folder(out, path, output, writer, err)
-                                             : open_file(out, path, output, writer, err);
+    return cria_path_inspect(path).is_folder ? open_folder(out, path, writer, err)
+                                             : open_file(out, path, writer, err);
 }
 
 void cria_source_close(cria_model_source *source)

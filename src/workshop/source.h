@@ -27,10 +27,10 @@ typedef struct cria_model_source {
     cria_importer importer;
 } cria_model_source;
 
-/* Also declares the model's keys to `writer`. Refuses an `output` that is one of the model's own
- * files. `out` must not move afterwards. Close it whether or not this succeeds. */
-cria_status cria_source_open(cria_model_source *out, const char *path, const char *output,
-                             cria_gguf_writer *writer, cria_error *err);
+/* Also declares the model's keys to `writer`. `out` must not move afterwards. Close it whether or
+ * not this succeeds. */
+cria_status cria_source_open(cria_model_source *out, const char *path, cria_gguf_writer *writer,
+                             cria_error *err);
 void cria_source_close(cria_model_source *source); /* Accepts a zeroed one. */
 
 static inline int64_t cria_source_count(const cria_source_tensor *tensor)

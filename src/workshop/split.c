@@ -40,14 +40,20 @@ static cria_status cut(cria_parts *parts, cria_split_limits limits, cria_error *
     return part ? CRIA_OK : cria_fail_memory(err);
 }
 
+/* The user gives only the stem of numbered parts. */
+static cria_destination destination(const cria_parts *parts, size_t index)
+{
+    return (cria_destination){parts->items[index].path.data, &CRIA_MODEL_FILE, parts->numbered};
+}
+
 static cria_status check_paths(const cria_parts *parts, cria_error *err)
 {
-    for (const cria_part *part = parts->items; part < parts->items + parts->count; part++) {
-        if (part->path.failed) return cria_fail_memory(err);
-        if (cria_gguf_uses(parts->source, part->path.data))
-            return cria_fail(err, CRIA_BAD_INPUT,
-                             "%s is one of the inputs; give the output another name",
-                             part->path.data);
+    for (size_t i = 0; i < parts->count; i++) {
+        if (parts->items[i].path.failed) return cria_fail_memory(err);
+        cria_destination to = destination(parts, i);
+        const char *const inputs[] = {parts->source->path, NULL};
+        to.inputs = inputs;
+        CRIA_TRY(cria_destination_check(&to, err));
     }
     return CRIA_OK;
 }
@@ -113,7 +119,8 @@ static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t in
 static cria_status write_part(copier *c, size_t index, cria_error *err)
 {
     const cria_part *part = &c->parts->items[index];
-    CRIA_TRY(cria_gguf_writer_open(&c->writers[index], part->path.data, err));
+    const cria_destination to = destination(c->parts, index);
+    CRIA_TRY(cria_gguf_writer_create(&c->writers[index], &to, err));
     cria_gguf_writer *writer = c->writers[index];
     declare(writer, c->parts, index);
     for (size_t i = part->first; i < part->first + part->count; i++) {

@@ -24,7 +24,7 @@ typedef struct cria_parts {
     size_t count, capacity;
 } cria_parts;
 
-/* The parts are named STEM-00001-of-0000N.gguf. Both refuse to replace a part of the source. */
+/* The parts are named STEM-00001-of-0000N.gguf. Both check every name at once. */
 cria_status cria_parts_split(cria_parts *out, const cria_gguf *source, const char *stem,
                              cria_split_limits limits, cria_error *err);
 cria_status cria_parts_merge(cria_parts *out, const cria_gguf *source, const char *path,

@@ -156,7 +156,7 @@ def test_the_plot_shows_the_results(cria, tiny, tmp_path):
             assert xs[2] - xs[0] == pytest.approx(3 * (xs[1] - xs[0]), abs=0.3)
             scale = (220 - min(ys)) / max(speeds)
             assert ys == pytest.approx([220 - scale * speed for speed in speeds], abs=0.2)
-    assert "one of the inputs" in cria("bench", *flags, "--plot", model, status=1).stderr
+    assert "another name" in cria("bench", *flags, "--plot", model, status=1).stderr
 
 
 @pytest.fixture

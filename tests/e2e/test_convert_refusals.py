@@ -16,14 +16,14 @@ BYTES = np.ones([8, 16], np.uint8)
 
 
 @pytest.fixture
-def refusal(cria, tmp_path):
+def refusal(cria, tiny, tmp_path):
     def run(folder, *flags):
         out = tmp_path / "out" / "model.gguf"
         out.parent.mkdir()
-        out.write_text("an earlier conversion")
+        out.write_bytes(tiny("qwen3").read_bytes())
         message = cria("convert", folder, "-o", out, *flags, status=1).stderr
         assert list(out.parent.iterdir()) == [out]
-        assert out.read_text() == "an earlier conversion"
+        assert out.read_bytes() == tiny("qwen3").read_bytes()
         return message
 
     return run
@@ -131,7 +131,7 @@ def test_output_onto_an_input(cria, tiny, tmp_path, name):
     before = file.read_bytes()
     (tmp_path / "link.gguf").symlink_to(file)
     for out in file, tmp_path / "link.gguf":
-        assert "own files" in cria("convert", file.parent, "-o", out, status=1).stderr
+        assert "another name" in cria("convert", file.parent, "-o", out, status=1).stderr
     assert file.read_bytes() == before
 
 

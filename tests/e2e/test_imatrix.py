@@ -137,7 +137,8 @@ def test_fused_and_stacked_weights_count_each_token_once(gather, tiny, tmp_path,
 
 def test_bad_input_leaves_the_old_file(cria, gather, tiny, model, tmp_path):
     gather(model=tiny("qwen2"), out="qwen2.gguf")
-    (tmp_path / "imatrix.gguf").write_text("old")
+    old = (tmp_path / "qwen2.gguf").read_bytes()
+    (tmp_path / "imatrix.gguf").write_bytes(old)
     assert "another shape" in gather("--in-file", "qwen2.gguf", status=1).stderr
     assert "no importance matrix" in gather("--in-file", model, status=1).stderr
     assert "needs 128 to fill a chunk after" in gather("--from-chunk", 3, status=1).stderr
@@ -145,7 +146,7 @@ def test_bad_input_leaves_the_old_file(cria, gather, tiny, model, tmp_path):
     damaged.tensors["blk.0.attn_norm.weight"][0] = np.inf
     done = gather("--no-ppl", model=damaged.write(tmp_path / "damaged.gguf"), status=1)
     assert "not finite reached blk.0.attn_" in done.stderr
-    assert (tmp_path / "imatrix.gguf").read_text() == "old"
+    assert (tmp_path / "imatrix.gguf").read_bytes() == old
     for victim in model, "text.txt", "qwen2.gguf":
         assert "one of the inputs" in gather("--in-file", "qwen2.gguf", out=victim, status=1).stderr
     assert "name the text" in cria("imatrix", status=2).stderr

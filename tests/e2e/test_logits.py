@@ -39,10 +39,10 @@ def test_ids_may_be_saved_in_any_way(run, tmp_path):
     ],
 )
 def test_bad_ids_leave_the_old_output(run, tmp_path, ids, message):
-    (tmp_path / "out.npy").write_text("old")
+    (tmp_path / "out.npy").write_bytes(b"\x93NUMPY old")
     assert message in run(ids, "-ub", 2, "-c", 8, status=1).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["ids.txt", "out.npy"]
-    assert (tmp_path / "out.npy").read_text() == "old"
+    assert (tmp_path / "out.npy").read_bytes() == b"\x93NUMPY old"
 
 
 @pytest.mark.parametrize("family", ["qwen35", "gpt-oss", "deepseek4"])

@@ -256,10 +256,10 @@ def test_a_wrong_importance_matrix_is_refused(cria, model, imatrix, importance, 
 def test_a_weight_that_cannot_be_held_is_named(cria, model, tmp_path, out, value, words):
     file = File(model)
     file.tensors[UP][3, 50, 7] = value
-    out.write_text("old")
+    out.write_bytes(model.read_bytes())
     message = cria("quantize", file.write(tmp_path / "bad.gguf"), out, "Q4_0", status=1).stderr
     assert UP in message and words in message
-    assert out.read_text() == "old"
+    assert out.read_bytes() == model.read_bytes()
 
 
 def test_no_input_is_overwritten(cria, tiny, model, imatrix, tmp_path):
@@ -276,16 +276,16 @@ def test_a_failed_write_leaves_the_old_file_alone(cria, model, out):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    out.write_text("old")
+    out.write_bytes(model.read_bytes())
     done = cria("quantize", model, out, "Q8_0", status=1, preexec_fn=limit_files)
     assert "cannot write" in done.stderr
-    assert os.listdir(out.parent) == [out.name] and out.read_text() == "old"
+    assert os.listdir(out.parent) == [out.name] and out.read_bytes() == model.read_bytes()
     assert "disk is full" in cria("quantize", model, "/dev/full", "Q8_0", status=1).stderr
 
 
 def test_ctrl_c_leaves_the_old_file_alone(cria, tiny, tmp_path, out):
     path = write_model(tiny, tmp_path / "slow.gguf", inner=4096)
-    out.write_text("old")
+    out.write_bytes(path.read_bytes())
     with cria.start(
         *("quantize", path, out, "IQ2_M", 1),
         stderr=subprocess.PIPE,
@@ -295,4 +295,5 @@ def test_ctrl_c_leaves_the_old_file_alone(cria, tiny, tmp_path, out):
         process.send_signal(signal.SIGINT)
         assert b"nothing was written" in process.stderr.read()
     assert process.returncode == -signal.SIGINT
-    assert sorted(os.listdir(tmp_path)) == [out.name, path.name] and out.read_text() == "old"
+    assert sorted(os.listdir(tmp_path)) == [out.name, path.name]
+    assert out.read_bytes() == path.read_bytes()

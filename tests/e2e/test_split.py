@@ -1,7 +1,6 @@
 """`cria split`, read back with the gguf package."""
 
 import resource
-import signal
 
 import gguf
 import numpy as np
@@ -92,25 +91,21 @@ def test_a_dry_run_writes_nothing(cria, odd, tmp_path):
 
 def test_a_part_that_cannot_be_written_leaves_all_as_it_was(cria, odd, tmp_path):
     def limit():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
-    old = tmp_path / "part-00001-of-00005.gguf"
-    old.write_text("old")
     done = cria(
         "split", "--split-max-tensors", 1, odd, tmp_path / "part", status=1, preexec_fn=limit
     )
     assert "cannot write" in done.stderr
-    assert sorted(tmp_path.iterdir()) == [odd, old]
-    assert old.read_text() == "old"
+    assert sorted(tmp_path.iterdir()) == [odd]
 
 
 def test_bad_input_is_explained(cria, odd, tmp_path):
     cut = ["split", "--split-max-tensors", 2]
     cria(*cut, odd, tmp_path / "part")
     first, second, _ = parts_in(tmp_path)
-    assert "one of the inputs" in cria(*cut, first, tmp_path / "part", status=1).stderr
-    assert "one of the inputs" in cria("split", "--merge", first, second, status=1).stderr
+    assert "exists already" in cria(*cut, first, tmp_path / "part", status=1).stderr
+    assert "not a whole GGUF" in cria("split", "--merge", first, second, status=1).stderr
     assert "whole already" in cria("split", "--merge", odd, tmp_path / "x", status=1).stderr
     second.unlink()
     assert "missing part 2" in cria("split", "--merge", first, tmp_path / "x", status=1).stderr

@@ -19,7 +19,8 @@
 
 enum { MOST_COMPLAINTS = 20, SECONDS_EACH = 120, OPEN_FOLDERS = 8 };
 
-static const char OUTPUT[] = "output", OLD_OUTPUT[] = "criapmt"; /* Which `save` may replace. */
+static const char OUTPUT[] = "output";
+static cria_buffer old_output; /* The job's own and one byte more, so that it may be replaced. */
 
 typedef struct outcome {
     attempt it;
@@ -41,7 +42,9 @@ static outcome try(const job *work, attempt it, fault planned)
 {
     outcome out = {it};
     FILE *old = fopen(OUTPUT, "w");
-    if (!old || fputs(OLD_OUTPUT, old) < 0 || fclose(old) != 0) abort();
+    if (!old || fwrite(old_output.data, 1, old_output.size, old) < old_output.size ||
+        fclose(old) != 0)
+        abort();
     fault_plan(planned);
     alarm(SECONDS_EACH);
     out.status = work->run(&out.it);
@@ -76,8 +79,7 @@ static const char *judge(const outcome *got, const outcome *want, fault planned)
         return same(got->it.result, want->it.result) && same(got->file, want->file)
                    ? NULL
                    : "success, with another result";
-    if (!same(got->file, want->file) &&
-        !cria_text_is((cria_text){got->file.data, got->file.size}, OLD_OUTPUT))
+    if (!same(got->file, want->file) && !same(got->file, old_output))
         return "the output file is damaged";
     if (got->status != (planned.files ? CRIA_IO : CRIA_NO_MEMORY) || !*got->it.err.message)
         return "the error names another cause";
@@ -128,10 +130,16 @@ int main(int count, char **arguments)
     sigaction(SIGSEGV, &once, NULL);
 #endif
 
+    cria_buffer_add(&old_output, "", 0);
+    outcome first = try(work, it, (fault){files});
+    cria_buffer_add(&old_output, first.file.data, first.file.size);
+    cria_buffer_add_byte(&old_output, '\0');
+    release(&first);
     outcome want = try(work, it, (fault){files});
     if (want.status != CRIA_OK) (void)fprintf(stderr, "with no fault: %s\n", want.it.err.message);
     const bool failed = want.status != CRIA_OK || sweep(work, it, &want, (fault){files}, every) ||
                         sweep(work, it, &want, (fault){files, .persistent = true}, every);
     release(&want);
+    cria_buffer_free(&old_output);
     return failed;
 }

@@ -64,11 +64,26 @@ static void page_cache_counts_as_free_memory(void **state)
     assert_int_equal(cria_memory_available(), 8000 - 5100);
 }
 
+static void the_lowest_throttle_or_limit_of_any_level_counts(void **state)
+{
+    (void)state;
+    FILES(PLENTY, IN_A_POD, {GROUP "pod/cria/memory.max", "max\n"},
+          {GROUP "pod/cria/memory.high", "5000\n"}, {GROUP "pod/cria/memory.current", "100\n"});
+    assert_int_equal(cria_memory_available(), 4900);
+    FILES(PLENTY, IN_A_POD, {GROUP "pod/cria/memory.high", "max\n"},
+          {GROUP "pod/memory.max", "8000\n"}, {GROUP "pod/memory.high", "6000\n"});
+    assert_int_equal(cria_memory_available(), 6000);
+    FILES(PLENTY, IN_A_POD, {GROUP "pod/cria/memory.max", "3000\n"},
+          {GROUP "pod/cria/memory.high", "4000\n"}, {GROUP "memory.high", "3500\n"});
+    assert_int_equal(cria_memory_available(), 3000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cpu_quota_is_rounded_down),
         cmocka_unit_test(page_cache_counts_as_free_memory),
+        cmocka_unit_test(the_lowest_throttle_or_limit_of_any_level_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

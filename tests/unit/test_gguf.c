@@ -139,6 +139,7 @@ static cria_gguf_writer *declare_sample(void)
 static void writes_the_same_bytes_from_pieces_that_straddle_tensors(void **state)
 {
     (void)state;
+    cria_file_remove(scratch);
     cria_buffer data = {0};
     for (const cria_tensor *t = sample->tensors; t < sample->tensors + sample->n_tensors; t++)
         cria_buffer_add(&data, t->file->data + t->offset, t->size);
@@ -160,13 +161,14 @@ static void leaves_the_old_file_when_a_tensor_is_short(void **state)
 {
     (void)state;
     cria_error err;
-    assert_int_equal(cria_write_file(scratch, "old", 3, NULL), CRIA_OK);
+    const cria_file *old = sample->tensors->file;
+    assert_int_equal(cria_write_file(scratch, old->data, old->size, NULL), CRIA_OK);
     cria_gguf_writer *writer = declare_sample();
     assert_int_equal(cria_gguf_write(writer, "12345", 5, NULL), CRIA_OK);
     assert_int_equal(cria_gguf_writer_commit(writer, &err), CRIA_BAD_INPUT);
     assert_string_equal(err.message, "tensor vector got 5 of its 12 bytes");
     cria_gguf_writer_close(writer);
-    assert_int_equal(cria_path_inspect(scratch).size, 3);
+    assert_int_equal(cria_path_inspect(scratch).size, old->size);
 }
 
 int main(void)
