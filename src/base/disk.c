@@ -82,6 +82,13 @@ cria_status cria_file_move(const char *from, const char *to, cria_error *err)
     return status;
 }
 
+cria_status cria_file_link(const char *target, const char *path, cria_error *err)
+{
+    CRIA_TRY(make_parent(path, err));
+    cria_file_remove(path);
+    return symlink(target, path) == 0 ? CRIA_OK : cria_fail_errno(err, "cannot write %s", path);
+}
+
 cria_status cria_make_private_folder(const char *path, cria_error *err)
 {
     struct stat info;

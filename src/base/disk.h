@@ -21,6 +21,9 @@ cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *er
 /* Flushes a file to the disk, then renames it over `to`, whose folders it creates. */
 cria_status cria_file_move(const char *from, const char *to, cria_error *err);
 
+/* Replaces `path` by a symbolic link to `target`, creating its folders. */
+cria_status cria_file_link(const char *target, const char *path, cria_error *err);
+
 /* Creates a folder if need be, checks that it is the user's own, and closes it to everyone else. */
 cria_status cria_make_private_folder(const char *path, cria_error *err);
 
