@@ -25,7 +25,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 set(CRIA_PACKAGES jansson libpcre2-8 libutf8proc libcrypto libxxhash hwloc)
 pkg_check_modules(CRIA_DEPS REQUIRED IMPORTED_TARGET ${CRIA_PACKAGES})
-pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET libcurl libedit libmicrohttpd)
+pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET libcurl>=7.83 libedit libmicrohttpd)
 set(CRIA_LIBRARIES PkgConfig::CRIA_DEPS Threads::Threads m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)

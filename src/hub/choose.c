@@ -1,4 +1,5 @@
 /* Which of a repository's files make up the model that was asked for. */
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -7,6 +8,11 @@
 
 static const char *const preferred_quants[] = {"Q4_K_M", "Q4_K_XL", "Q4_0", "Q8_0"};
 static const char *const conversion_types[] = {"f32", "f16", "bf16", "q8_0"};
+/* What is published as GGUF beside a model: draft heads and models, adapters, a per-layer table. */
+static const char *const sidecar_words[] = {
+    "mtp",   "nextn", "dflash",  "dspark", "eagle",   "eagle3",
+    "draft", "lora",  "adapter", "ple",    "vocoder",
+};
 static const char *const checkpoint_files[] = {
     "added_tokens.json",
     "additional_chat_templates/rag.jinja",
@@ -41,48 +47,71 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-/* A language model's only or first file, as opposed to the other things that ship as GGUF. */
+/* As a whole word, so that F16 is not found in BF16. One of `ends`, or nothing, must follow it. */
+static bool has_word(const char *text, const char *word, const char *ends)
+{
+    for (const char *at = text; (at = strcasestr(at, word)); at++)
+        if ((at == text || strchr("-._/", at[-1])) && strchr(ends, at[strlen(word)])) return true;
+    return false;
+}
+
+/* A word that the user gave as part of the quant is no longer a warning. */
+static bool has_sidecar_word(const char *text, const char *quant)
+{
+    for (size_t i = 0; i < CRIA_COUNT(sidecar_words); i++)
+        if (has_word(text, sidecar_words[i], "-._/") &&
+            !(quant && has_word(quant, sidecar_words[i], "-._/")))
+            return true;
+    return false;
+}
+
+/* A language model's only or first file, unless it is a sidecar. */
 static bool is_gguf_model(const char *path)
 {
     const char *name = base_name(path);
     cria_gguf_split split;
-    return ends_with(path, ".gguf") && !strcasestr(name, "mmproj") &&
-           strncasecmp(name, "mtp-", 4) != 0 && !ends_with(name, "imatrix.gguf") &&
-           strncmp(name, "imatrix", 7) != 0 &&
+    return ends_with(path, ".gguf") && !strcasestr(path, "mmproj") &&
+           !ends_with(name, "imatrix.gguf") && strncmp(name, "imatrix", 7) != 0 &&
            (!cria_gguf_split_parse(path, &split) || split.number == 1);
 }
 
-/* As a whole word, so that F16 is not found in BF16, nor Q2_K in Q2_K_L. */
-static bool mentions(const char *path, const char *quant)
+/* Converters put the word first when they write a sidecar. */
+static bool begins_as_sidecar(const char *path, const char *quant)
 {
-    for (const char *at = path; (at = strcasestr(at, quant)); at++)
-        if ((at == path || strchr("-._/", at[-1])) && strchr("-./", at[strlen(quant)])) return true;
-    return false;
+    const char *name = base_name(path);
+    char first[16];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(name, "-"), name);
+    return has_sidecar_word(first, quant);
 }
 
-/* Of several, the shortest name is the plainest: Q4_K_M rather than UD-Q4_K_M. */
-static const char *find_quant(const json_t *listing, const char *quant)
+/* Fills `models`, and ends it with NULL. With `lenient`, a sidecar's word further on in a name is
+ * taken for part of the model's own, as in a model that includes its MTP head. */
+static void list_models(const char **models, const json_t *listing, const char *quant, bool lenient)
+{
+    for (const char *path = NULL; (path = next_path(listing, path));)
+        if (is_gguf_model(path) &&
+            !(lenient ? begins_as_sidecar(path, quant) : has_sidecar_word(path, quant)))
+            *models++ = path;
+    *models = NULL;
+}
+
+/* Q2_K is not found in Q2_K_L. The shortest name is the plainest: Q4_K_M rather than UD-Q4_K_M. */
+static const char *find_quant(const char *const *models, const char *quant)
 {
     const char *best = NULL;
-    for (const char *path = NULL; (path = next_path(listing, path));)
-        if (is_gguf_model(path) && mentions(path, quant) && (!best || strlen(path) < strlen(best)))
-            best = path;
+    for (; *models; models++)
+        if (has_word(*models, quant, "-./") && (!best || strlen(*models) < strlen(best)))
+            best = *models;
     return best;
 }
 
-static const char *find_default(const json_t *listing)
+static const char *find_default(const char *const *models)
 {
     for (size_t i = 0; i < CRIA_COUNT(preferred_quants); i++) {
-        const char *path = find_quant(listing, preferred_quants[i]);
+        const char *path = find_quant(models, preferred_quants[i]);
         if (path) return path;
     }
-    const char *only = NULL;
-    for (const char *path = NULL; (path = next_path(listing, path));) {
-        if (!is_gguf_model(path)) continue;
-        if (only) return NULL;
-        only = path;
-    }
-    return only;
+    return models[0] && !models[1] ? models[0] : NULL;
 }
 
 static bool add_file(cria_choice *choice, const json_t *listing, const char *path)
@@ -143,12 +172,11 @@ static void add_quant_of(cria_buffer *out, const char *path)
     cria_buffer_printf(out, "%s%.*s", out->size ? ", " : "", (int)(end - start), start);
 }
 
-static cria_status refuse(const cria_choice *choice, const json_t *listing, const char *quant,
+static cria_status refuse(const cria_choice *choice, const char *const *models, const char *quant,
                           cria_error *err)
 {
     cria_buffer quants = {0};
-    for (const char *path = NULL; (path = next_path(listing, path));)
-        if (is_gguf_model(path)) add_quant_of(&quants, path);
+    for (; *models; models++) add_quant_of(&quants, *models);
     if (quants.size && quant)
         cria_error_set(err, "has no %s; choose one of %s", quant, quants.data);
     else if (quants.size)
@@ -165,14 +193,20 @@ static cria_status refuse(const cria_choice *choice, const json_t *listing, cons
     return CRIA_BAD_INPUT;
 }
 
-cria_status cria_choose(cria_choice *out, const json_t *listing, const char *quant,
+cria_status cria_choose(cria_choice *out, const json_t *listing, bool whole, cria_model_name name,
                         cria_arena *arena, cria_error *err)
 {
-    *out = (cria_choice){0};
-    out->files = cria_arena_alloc(arena, json_object_size(listing) + 1, sizeof *out->files);
-    if (!out->files) return cria_fail_memory(err);
-    const char *gguf = quant ? find_quant(listing, quant) : find_default(listing);
+    const size_t room = json_object_size(listing) + 1;
+    const char **models = cria_arena_alloc(arena, room, sizeof *models), *quant = name.quant;
+    *out = (cria_choice){.files = cria_arena_alloc(arena, room, sizeof *out->files)};
+    if (!models || !out->files) return cria_fail_memory(err);
+    list_models(models, listing, quant, false);
+    if (!*models && !json_object_get(listing, "model.safetensors") &&
+        !json_object_get(listing, "model.safetensors.index.json"))
+        list_models(models, listing, quant, whole || has_sidecar_word(name.repository, NULL));
+
+    const char *gguf = quant ? find_quant(models, quant) : find_default(models);
     if (gguf) return choose_parts(out, listing, gguf, err);
     if (choose_checkpoint(out, listing, quant) && (!quant || out->type)) return CRIA_OK;
-    return refuse(out, listing, quant, err);
+    return refuse(out, models, quant, err);
 }

@@ -1,5 +1,4 @@
 /* One file: resume it, then check it against the hub's checksum. */
-#include <ctype.h>
 #include <inttypes.h>
 #include <openssl/evp.h>
 #include <stdio.h>
@@ -104,9 +103,9 @@ static cria_status fetch_rest(download *d, cria_http *http, const char *url, cri
     const cria_http_request request = {.url = url,
                                        .subject = d->file->path,
                                        .from = d->size,
+                                       .size = d->file->size,
                                        .receive = receive,
-                                       .user = d,
-                                       .resumable = true};
+                                       .user = d};
     const cria_status status =
         d->size < d->file->size ? cria_http_get(http, &request, err) : CRIA_OK;
     if (status != CRIA_OK && !d->pending.size) return status;
@@ -141,11 +140,8 @@ cria_status cria_download(cria_http *http, const cria_hub *hub, const char *repo
                           const cria_hub_file *file, const char *partial, cria_error *err)
 {
     cria_buffer url = {0};
-    cria_buffer_printf(&url, "%s/%s/resolve/main/", hub->endpoint, repository);
-    for (const unsigned char *at = (const unsigned char *)file->path; *at; at++) {
-        const bool plain = *at < 0x80 && (isalnum(*at) || strchr("-._~/", *at));
-        cria_buffer_printf(&url, plain ? "%c" : "%%%02X", *at);
-    }
+    cria_buffer_printf(&url, "%s/%s/resolve/main", hub->endpoint, repository);
+    cria_url_add_path(&url, file->path);
     download d = {hub, file, partial, .size = cria_path_inspect(partial).size};
     const cria_status status =
         url.failed ? cria_fail_memory(err) : fetch_and_check(&d, http, url.data, err);

@@ -9,13 +9,20 @@
 #include "base/limits.h"
 #include "hub/internal.h"
 
-enum { ATTEMPTS = 4, CONNECT_SECONDS = 30, STALL_SECONDS = 300, IMPATIENT_SECONDS = 10 };
-static const double first_pause = 0.25; /* Seconds; it doubles after each fruitless attempt. */
+/* Seconds. The hub counts requests in windows of five minutes. */
+enum { CONNECT_TIME = 30, STALL_TIME = 300, IMPATIENT_TIME = 10 };
+enum { BRIEF_PATIENCE = 15, LONG_PATIENCE = 300, LONGEST_PAUSE = 15, LONGEST_WAIT = 900 };
+static const double first_pause = 0.25;
+enum { FEWEST_ATTEMPTS = 4 };
+
+/* The hub's storage refuses to send a very large file in one answer. */
+static const uint64_t longest_range = 1 << 30;
 
 struct cria_http {
     CURL *curl;
     const cria_hub *hub;
-    size_t origin_size; /* Of the endpoint's scheme://host:port. */
+    const char *token;
+    bool was_answered; /* So the settings are right, and silence is a break in the network. */
     char reason[CURL_ERROR_SIZE];
 };
 
@@ -23,10 +30,10 @@ typedef struct exchange {
     cria_http *http;
     const cria_http_request *request;
     cria_buffer url;
-    uint64_t offset;      /* Of the next byte of the body. */
-    uint64_t range_start; /* As Content-Range gave it. */
+    uint64_t offset; /* Of the next byte of the body. */
     bool body_began;
-    bool may_pass; /* The failure is worth another attempt. */
+    long patience; /* Seconds for which the failure is worth further attempts. */
+    long wait;     /* Seconds that the server asks us to stay away. */
     cria_status status;
     cria_error *err;
 } exchange;
@@ -46,10 +53,40 @@ static bool is_web_address(const char *url)
     return is_secure(url) || begins_with(url, "http://");
 }
 
-static bool is_endpoint(const cria_http *http, const char *url)
+/* Release it with curl_free. */
+static char *url_part(const char *url, CURLUPart which)
 {
-    return strncasecmp(url, http->hub->endpoint, http->origin_size) == 0 &&
-           url[http->origin_size] == '/';
+    char *part = NULL;
+    CURLU *parsed = curl_url();
+    if (curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK)
+        curl_url_get(parsed, which, &part, CURLU_DEFAULT_PORT);
+    curl_url_cleanup(parsed);
+    return part;
+}
+
+static bool same_origin(const char *a, const char *b)
+{
+    static const CURLUPart origin[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
+    bool same = true;
+    for (size_t i = 0; i < CRIA_COUNT(origin) && same; i++) {
+        char *of_a = url_part(a, origin[i]), *of_b = url_part(b, origin[i]);
+        same = of_a && of_b && strcasecmp(of_a, of_b) == 0;
+        curl_free(of_a);
+        curl_free(of_b);
+    }
+    return same;
+}
+
+void cria_url_add_path(cria_buffer *url, const char *path)
+{
+    char *escaped = NULL;
+    CURLU *parts = curl_url();
+    if (curl_url_set(parts, CURLUPART_PATH, path, CURLU_URLENCODE) == CURLUE_OK)
+        curl_url_get(parts, CURLUPART_PATH, &escaped, 0);
+    if (escaped) cria_buffer_printf(url, "/%s", escaped + (*escaped == '/'));
+    else url->failed = true;
+    curl_free(escaped);
+    curl_url_cleanup(parts);
 }
 
 static long response_code(const cria_http *http)
@@ -59,25 +96,39 @@ static long response_code(const cria_http *http)
     return code;
 }
 
-/* Link: <address>; rel="next", among other links. */
-static void read_next_page(cria_buffer *out, const char *line)
+/* The value of the first of the answer's headers of this name that holds `text`, or "". */
+static const char *header_with(const cria_http *http, const char *name, const char *text)
 {
-    const char *relation = strstr(line, "rel=\"next\"");
-    const char *start = relation ? memrchr(line, '<', (size_t)(relation - line)) : NULL;
+    struct curl_header *header;
+    for (size_t i = 0; !curl_easy_header(http->curl, name, i, CURLH_HEADER, -1, &header); i++)
+        if (strstr(header->value, text)) return header->value;
+    return "";
+}
+
+static uint64_t number_after(const char *value, const char *text)
+{
+    const char *at = strstr(value, text);
+    return at ? strtoull(at + strlen(text), NULL, 10) : 0;
+}
+
+/* Link: <address>; rel="next", among other links. */
+static void read_next_page(const cria_http *http, cria_buffer *out)
+{
+    static const char next[] = "rel=\"next\"";
+    const char *links = header_with(http, "Link", next), *start = strstr(links, next);
+    while (start && start > links && *start != '<') start--;
     if (start) cria_buffer_add(out, start + 1, strcspn(start + 1, ">"));
 }
 
-static size_t on_header(char *bytes, size_t unit, size_t count, void *user)
+/* RateLimit: "api";r=REMAINING;t=SECONDS, for each of the quotas. Any answer may carry it. */
+static long requested_wait(const cria_http *http, long code)
 {
-    static const char range[] = "content-range: bytes ";
-    exchange *x = user;
-    char *line = cria_strndup(bytes, unit * count);
-    if (!line) return 0;
-    if (begins_with(line, range)) x->range_start = strtoull(line + strlen(range), NULL, 10);
-    if (begins_with(line, "link:") && x->request->next_page)
-        read_next_page(x->request->next_page, line);
-    cria_free(line);
-    return unit * count;
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &retry_after);
+    const char *spent = strstr(header_with(http, "RateLimit", "r=0"), "r=0");
+    if (!spent) spent = code == 429 ? header_with(http, "RateLimit", "") : "";
+    const uint64_t reset = number_after(spent, "t=");
+    return CRIA_MAX((long)retry_after, (long)CRIA_MIN(reset, INT32_MAX));
 }
 
 static size_t on_body(char *bytes, size_t unit, size_t count, void *user)
@@ -86,7 +137,9 @@ static size_t on_body(char *bytes, size_t unit, size_t count, void *user)
     const size_t size = unit * count;
     const long code = response_code(x->http);
     if (code != 200 && code != 206) return size;
-    if (!x->body_began) x->offset = code == 206 ? x->range_start : 0;
+    if (!x->body_began)
+        x->offset =
+            code == 206 ? number_after(header_with(x->http, "Content-Range", ""), "bytes ") : 0;
     x->body_began = true;
     x->status = x->request->receive(x->request->user, x->offset, bytes, size, x->err);
     x->offset += size;
@@ -101,27 +154,38 @@ static cria_status explain_transport(exchange *x, CURLcode code)
     case CURLE_SSL_CACERT_BADFILE:
         remedy = "install ca-certificates, or name your network's CA in SSL_CERT_FILE";
         break;
-    case CURLE_COULDNT_RESOLVE_PROXY: remedy = "check HTTPS_PROXY"; break;
     case CURLE_URL_MALFORMAT: remedy = "check HF_ENDPOINT"; break;
-    default: x->may_pass = true;
+    case CURLE_COULDNT_RESOLVE_PROXY: remedy = "check HTTPS_PROXY"; /* Falls through. */
+    default: x->patience = x->http->was_answered ? LONG_PATIENCE : BRIEF_PATIENCE;
     }
-    if (x->body_began && x->request->resumable) remedy = "run the same command again to resume";
+    if (x->patience && x->offset && x->request->size)
+        remedy = "run the same command again to resume";
     return cria_fail(x->err, CRIA_IO, "cannot fetch %s: %s; %s", x->request->subject,
                      x->http->reason[0] ? x->http->reason : curl_easy_strerror(code), remedy);
 }
 
 static cria_status explain_answer(exchange *x, long code)
 {
-    const bool has_token = x->http->hub->token;
+    const cria_hub *hub = x->http->hub;
     const char *advice = "check HF_ENDPOINT and any proxy";
-    x->may_pass = code == 408 || code == 429 || code >= 500;
-    if (code == 401 && has_token) advice = "HF_TOKEN was refused, so check it and the name";
+    if (code == 429 || code == 503) x->patience = LONG_PATIENCE;
+    else if (code == 408 || code >= 500) x->patience = BRIEF_PATIENCE;
+    if (x->patience) x->wait = requested_wait(x->http, code);
+    if (x->wait > LONGEST_WAIT)
+        return cria_fail(x->err, CRIA_IO,
+                         "cannot fetch %s: the server answered %ld; try again in %ld minutes",
+                         x->request->subject, code, CRIA_CEIL_DIV(x->wait, 60));
+
+    if (code == 401 && hub->token)
+        advice = hub->token_is_login
+                     ? "the saved login was refused, so check the name, or run `hf auth login`"
+                     : "HF_TOKEN was refused, so check it and the name";
     else if (code == 401 || code == 404)
         advice = "check the name, or set HF_TOKEN if the repository is private or gated";
     else if (code == 403)
         advice = "access is denied, so accept the model's terms on its page and set HF_TOKEN";
     else if (code == 429) advice = "there were too many requests, so wait a while or set HF_TOKEN";
-    else if (x->may_pass) advice = "it is in trouble, so try again later";
+    else if (x->patience) advice = "it is in trouble, so try again later";
     return cria_fail(x->err, CRIA_IO, "cannot fetch %s: the server answered %ld; %s",
                      x->request->subject, code, advice);
 }
@@ -138,41 +202,46 @@ static cria_status perform(exchange *x)
                          "HF_ENDPOINT and any proxy",
                          x->request->subject, url);
 
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", x->offset);
+    char range[48];
+    snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, x->offset,
+             CRIA_MIN(x->offset + longest_range, x->request->size) - 1);
     const char *proxy = is_secure(url) ? hub->https_proxy : hub->http_proxy;
-    const char *token = is_endpoint(x->http, url) ? hub->token : NULL;
+    const char *token = same_origin(url, hub->endpoint) ? x->http->token : NULL;
     const bool impatient = x->request->impatient;
     curl_easy_setopt(curl, CURLOPT_URL, url);
-    curl_easy_setopt(curl, CURLOPT_RANGE, x->offset ? range : NULL);
+    curl_easy_setopt(curl, CURLOPT_RANGE, x->request->size ? range : NULL);
     curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "");
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, token ? CURLAUTH_BEARER : CURLAUTH_BASIC);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT,
-                     (long)(impatient ? IMPATIENT_SECONDS : CONNECT_SECONDS));
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
-                     (long)(impatient ? IMPATIENT_SECONDS : STALL_SECONDS));
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, x);
+                     (long)(impatient ? IMPATIENT_TIME : CONNECT_TIME));
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)(impatient ? IMPATIENT_TIME : STALL_TIME));
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, x);
-    if (x->request->next_page) cria_buffer_truncate(x->request->next_page, 0);
 
     const CURLcode code = curl_easy_perform(curl);
+    x->http->was_answered |= response_code(x->http) != 0;
     CRIA_TRY(x->status);
     return code == CURLE_OK ? CRIA_OK : explain_transport(x, code);
 }
 
 static cria_status follow_redirects(exchange *x)
 {
+    cria_http *http = x->http;
     const char *url = x->request->url;
     for (int hops = 0; hops <= CRIA_MAX_REDIRECTS; hops++) {
         cria_buffer_truncate(&x->url, 0);
         cria_buffer_add_string(&x->url, url);
         if (x->url.failed) return cria_fail_memory(x->err);
         CRIA_TRY(perform(x));
-        const long code = response_code(x->http);
+        /* A login that has expired must not bar the way to public repositories. */
+        if (response_code(http) == 401 && http->token && http->hub->token_is_login) {
+            http->token = NULL;
+            CRIA_TRY(perform(x));
+        }
+        const long code = response_code(http);
         if (code == 200 || code == 206) return CRIA_OK;
         url = NULL;
-        curl_easy_getinfo(x->http->curl, CURLINFO_REDIRECT_URL, &url);
+        curl_easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &url);
         if (!url) return explain_answer(x, code);
     }
     return cria_fail(x->err, CRIA_IO,
@@ -180,20 +249,50 @@ static cria_status follow_redirects(exchange *x)
                      x->request->subject, CRIA_MAX_REDIRECTS);
 }
 
+/* The failures since the last new byte. */
+typedef struct streak {
+    int count;
+    double start, pause;
+} streak;
+
+/* Pauses before another attempt, if one is worth making. */
+static bool wait_to_retry(const exchange *x, streak *s)
+{
+    if (!s->count++) s->start = cria_clock();
+    if (!x->patience || x->request->impatient || x->wait > LONGEST_WAIT ||
+        (s->count >= FEWEST_ATTEMPTS && cria_clock() - s->start >= (double)x->patience))
+        return false;
+    s->pause = s->pause ? CRIA_MIN(2 * s->pause, LONGEST_PAUSE) : first_pause;
+    const double pause = CRIA_MAX(s->pause, (double)x->wait);
+    cria_error notice;
+    cria_error_set(&notice, "%.*s; trying again in %.0f s", (int)strcspn(x->err->message, ";"),
+                   x->err->message, pause);
+    if (pause >= 1) cria_hub_notice(x->http->hub, notice.message);
+    cria_sleep(pause);
+    return true;
+}
+
 cria_status cria_http_get(cria_http *http, const cria_http_request *request, cria_error *err)
 {
     uint64_t from = request->from, furthest = from;
-    for (int failures = 0;;) {
-        exchange x = {.http = http, .request = request, .offset = from, .err = err};
+    for (streak failures = {0};;) {
+        cria_error problem;
+        exchange x = {.http = http, .request = request, .offset = from, .err = &problem};
         const cria_status status = follow_redirects(&x);
         cria_buffer_free(&x.url);
-        if (request->resumable) from = x.offset;
-        if (from > furthest) failures = 0;
-        furthest = CRIA_MAX(furthest, from);
-        if (status == CRIA_OK || !x.may_pass || request->impatient || ++failures == ATTEMPTS)
-            return status;
-        cria_sleep(first_pause * (1 << (failures - 1)));
+        if (request->size) from = x.offset;
+        if (from > furthest) {
+            if (from == request->size && x.status == CRIA_OK) break;
+            furthest = from;
+            failures = (streak){0};
+        } else if (status == CRIA_OK) {
+            break;
+        }
+        if (status != CRIA_OK && !wait_to_retry(&x, &failures))
+            return cria_fail(err, status, "%s", problem.message);
     }
+    if (request->next_page) read_next_page(http, request->next_page);
+    return CRIA_OK;
 }
 
 static cria_status check_settings(const cria_hub *hub, cria_error *err)
@@ -205,7 +304,9 @@ static cria_status check_settings(const cria_hub *hub, cria_error *err)
     for (const char *at = hub->token; at && *at; at++)
         if (*at <= ' ' || *at > '~')
             return cria_fail(err, CRIA_BAD_INPUT,
-                             "HF_TOKEN holds a space or an unprintable character; copy it again");
+                             "%s holds a space or an unprintable character; %s",
+                             hub->token_is_login ? "the saved login" : "HF_TOKEN",
+                             hub->token_is_login ? "run `hf auth login`" : "copy it again");
     return CRIA_OK;
 }
 
@@ -219,14 +320,10 @@ cria_status cria_http_open(cria_http **out, const cria_hub *hub, cria_error *err
         cria_free(http);
         return cria_fail_memory(err);
     }
-    const size_t scheme_size = strcspn(hub->endpoint, ":") + strlen("://");
-    http->origin_size = scheme_size + strcspn(hub->endpoint + scheme_size, "/");
-    http->curl = curl;
-    http->hub = hub;
+    *http = (cria_http){.curl = curl, .hub = hub, .token = hub->token};
 
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "cria/" CRIA_VERSION_STRING);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->reason);
-    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);

@@ -4,11 +4,13 @@
 
 #include "base/buffer.h"
 
-/* Only `cache` and `endpoint` are required. */
+/* Only `cache`, `endpoint` and `other_caches` are required. */
 typedef struct cria_hub {
     const char *cache;
     const char *endpoint; /* Such as "https://huggingface.co". */
     const char *token;    /* Sent only to the endpoint's own scheme, host and port. */
+    bool token_is_login;  /* `hf auth login` saved it, so the user may not have it in mind. */
+    const char *const *other_caches; /* In huggingface_hub's layout. Ends with NULL. */
     const char *https_proxy, *http_proxy, *no_proxy;
     const char *ca_file, *ca_folder;
     bool offline;

@@ -12,13 +12,14 @@ typedef struct cria_http cria_http;
 typedef struct cria_http_request {
     const char *url;
     const char *subject; /* What errors call the thing asked for. */
-    uint64_t from;       /* The first byte wanted. */
+    /* For a file, the first byte wanted and its listed size. It is asked for in ranges, for as long
+     * as they bring new bytes. Both are 0 for any other request. */
+    uint64_t from, size;
     /* Gets the body. `offset` is its place in the whole: a server may ignore `from`, and a request
      * that is tried again may start over. Returning a failure ends the request. */
     cria_status (*receive)(void *user, uint64_t offset, const char *bytes, size_t size,
                            cria_error *err);
     void *user;
-    bool resumable;         /* Trying again continues after the last byte received. */
     bool impatient;         /* There is something to fall back on, so try once, and briefly. */
     cria_buffer *next_page; /* Optional. Gets the address of the next page, or is left empty. */
 } cria_http_request;
@@ -28,6 +29,9 @@ void cria_http_close(cria_http *http); /* Accepts NULL. */
 
 /* Follows redirects, and tries again after failures that may pass. */
 cria_status cria_http_get(cria_http *http, const cria_http_request *request, cria_error *err);
+
+/* Appends a slash and the path, escaped. */
+void cria_url_add_path(cria_buffer *url, const char *path);
 
 /* listing.c. A listing is a JSON object: {path: {"size": bytes, "checksum": hex}}. A checksum is
  * the file's SHA-256, or the shorter SHA-1 that Git gives a blob. */
@@ -41,6 +45,9 @@ typedef struct cria_hub_file {
 cria_status cria_listing_fetch(json_t **out, cria_http *http, const cria_hub *hub,
                                const char *repository, bool impatient, cria_error *err);
 
+/* Passes over an unsafe path. */
+cria_status cria_listing_add(json_t *listing, cria_hub_file file, cria_error *err);
+
 /* False if the listing has no such entry, or an invalid one. */
 bool cria_listing_find(const json_t *listing, const char *path, cria_hub_file *out);
 
@@ -53,9 +60,25 @@ typedef struct cria_choice {
     const char *type;   /* What the quant asks a checkpoint to be converted to, or NULL. */
 } cria_choice;
 
-/* Picks the files that make up one model. `quant` may be NULL. */
-cria_status cria_choose(cria_choice *out, const json_t *listing, const char *quant,
+typedef struct cria_model_name {
+    const char *repository, *quant; /* The quant may be NULL. */
+} cria_model_name;
+
+/* Picks the files that make up one model. A listing that is not `whole` holds only what happens to
+ * have been downloaded. */
+cria_status cria_choose(cria_choice *out, const json_t *listing, bool whole, cria_model_name name,
                         cria_arena *arena, cria_error *err);
+
+/* snapshots.c. The caches of huggingface_hub and llama.cpp, which we only read. */
+
+/* Sets `folder` to a snapshot of the main branch that holds the whole model, or to NULL. Of the
+ * files, `out` then names only the first. */
+cria_status cria_snapshot_choose(const char **folder, cria_choice *out, const cria_hub *hub,
+                                 cria_model_name name, cria_arena *arena, cria_error *err);
+
+/* Sets `path` to the absolute path of a copy whose checksum is right, or to NULL. */
+cria_status cria_snapshot_find(const char **path, const cria_hub *hub, const char *repository,
+                               const cria_hub_file *file, cria_arena *arena, cria_error *err);
 
 /* download.c */
 

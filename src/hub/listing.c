@@ -36,12 +36,21 @@ bool cria_listing_find(const json_t *listing, const char *path, cria_hub_file *o
     return size >= 0 && is_safe_path(path) && (!*out->checksum || is_checksum(out->checksum));
 }
 
+cria_status cria_listing_add(json_t *listing, cria_hub_file file, cria_error *err)
+{
+    if (!is_safe_path(file.path)) return CRIA_OK;
+    json_t *value =
+        json_pack("{s:I,s:s}", "size", (json_int_t)file.size, "checksum", file.checksum);
+    return json_object_set_new_nocheck(listing, file.path, value) == 0 ? CRIA_OK
+                                                                       : cria_fail_memory(err);
+}
+
 static cria_status add_entry(json_t *listing, json_t *entry, cria_error *err)
 {
     const char *type, *path;
     json_int_t size;
     if (json_unpack(entry, "{s:s,s:s,s:I}", "type", &type, "path", &path, "size", &size) != 0 ||
-        strcmp(type, "file") != 0 || !is_safe_path(path))
+        strcmp(type, "file") != 0)
         return CRIA_OK;
 
     /* A large file's own "oid" is that of its Git LFS pointer. */
@@ -49,8 +58,7 @@ static cria_status add_entry(json_t *listing, json_t *entry, cria_error *err)
     const char *checksum =
         json_string_value(json_object_get(json_is_object(large) ? large : entry, "oid"));
     if (!checksum || !is_checksum(checksum)) checksum = "";
-    json_t *value = json_pack("{s:I,s:s}", "size", size, "checksum", checksum);
-    return json_object_set_new(listing, path, value) == 0 ? CRIA_OK : cria_fail_memory(err);
+    return cria_listing_add(listing, (cria_hub_file){path, checksum, (uint64_t)size}, err);
 }
 
 static cria_status add_page(json_t *listing, const cria_buffer *body, const char *repository,

@@ -11,11 +11,12 @@ typedef struct pull {
     const cria_hub *hub;
     cria_hub_mode mode;
     cria_arena arena;
-    const char *repository, *quant;
+    cria_model_name name;
     const char *folder, *staging, *index_path;
     json_t *listing; /* What the hub offered when we last asked. */
     json_t *held;    /* What the folder holds, as a listing. */
     cria_choice choice;
+    const char *snapshot; /* Set if the choice is in that folder of another cache, not in ours. */
     cria_http *http;
     cria_lock lock;
 } pull;
@@ -24,6 +25,7 @@ typedef struct pull {
 typedef struct transfer {
     const cria_hub_file *file;
     const char *partial, *target;
+    const char *copy; /* In another cache. If there is one, the target becomes a link to it. */
 } transfer;
 
 /* The length of the owner's or repository's name at the start of `text`; 0 if there is none. */
@@ -48,10 +50,10 @@ static cria_status parse_name(pull *p, const char *name, cria_error *err)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "\"%s\" is not a repository's name; write OWNER/NAME or OWNER/NAME:QUANT",
                          name);
-    p->quant = *end && strcmp(end, ":latest") != 0 ? end + 1 : NULL;
-    p->repository = cria_arena_strndup(&p->arena, start, (size_t)(end - start));
-    if (!p->repository) return cria_fail_memory(err);
-    p->folder = cria_arena_printf(&p->arena, "%s/hub/%s", p->hub->cache, p->repository);
+    p->name.quant = *end && strcmp(end, ":latest") != 0 ? end + 1 : NULL;
+    p->name.repository = cria_arena_strndup(&p->arena, start, (size_t)(end - start));
+    if (!p->name.repository) return cria_fail_memory(err);
+    p->folder = cria_arena_printf(&p->arena, "%s/hub/%s", p->hub->cache, p->name.repository);
     if (!p->folder) return cria_fail_memory(err);
     p->staging = cria_arena_printf(&p->arena, "%s/.cria", p->folder);
     p->index_path = cria_arena_printf(&p->arena, "%s/.cria/index.json", p->folder);
@@ -101,7 +103,9 @@ static bool holds(pull *p, const char *path, cria_hub_file *held)
 static bool holds_choice_from(pull *p, const json_t *listing)
 {
     cria_hub_file held;
-    if (cria_choose(&p->choice, listing, p->quant, &p->arena, NULL) != CRIA_OK) return false;
+    if (cria_choose(&p->choice, listing, listing == p->listing, p->name, &p->arena, NULL) !=
+        CRIA_OK)
+        return false;
     for (size_t i = 0; i < p->choice.count; i++)
         if (!holds(p, p->choice.files[i].path, &held)) return false;
     return true;
@@ -130,8 +134,8 @@ static cria_status plan_transfers(pull *p, transfer *transfers, size_t *count, c
             return cria_fail(err, CRIA_IO,
                              "the hub withholds the checksum of %s, as it does for a gated model; "
                              "accept the terms on the page of %s, and set HF_TOKEN",
-                             file->path, p->repository);
-        const transfer t = {
+                             file->path, p->name.repository);
+        transfer t = {
             .file = file,
             .partial =
                 cria_arena_printf(&p->arena, "%s/%s-%zu.part", p->staging, file->checksum, i),
@@ -141,15 +145,16 @@ static cria_status plan_transfers(pull *p, transfer *transfers, size_t *count, c
         if (!t.partial || !t.target) return cria_fail_memory(err);
         CRIA_TRY(check_current(p, &t, &current, err));
         if (current) continue;
+        CRIA_TRY(cria_snapshot_find(&t.copy, p->hub, p->name.repository, file, &p->arena, err));
         transfers[(*count)++] = t;
-        needed += (double)file->size - (double)cria_path_inspect(t.partial).size;
+        if (!t.copy) needed += (double)file->size - (double)cria_path_inspect(t.partial).size;
     }
     const double available = (double)cria_free_space(p->staging);
     if (needed <= available) return CRIA_OK;
     return cria_fail(err, CRIA_IO,
                      "%s needs %.0f MiB, but %s has %.0f MiB free; free some space, or move the "
                      "cache with XDG_CACHE_HOME",
-                     p->repository, needed / (1 << 20), p->hub->cache, available / (1 << 20));
+                     p->name.repository, needed / (1 << 20), p->hub->cache, available / (1 << 20));
 }
 
 /* A checkpoint is read by its folder, so a shard or template that the hub dropped must go too. */
@@ -173,8 +178,11 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
 {
     for (size_t i = 0; i < count; i++) json_object_del(p->held, transfers[i].file->path);
     if (count) CRIA_TRY(save_index(p, err));
-    for (size_t i = 0; i < count; i++)
-        CRIA_TRY(cria_file_move(transfers[i].partial, transfers[i].target, err));
+    for (const transfer *t = transfers; t < transfers + count; t++) {
+        CRIA_TRY(t->copy ? cria_file_link(t->copy, t->target, err)
+                         : cria_file_move(t->partial, t->target, err));
+        cria_file_remove(t->partial);
+    }
     if (p->choice.is_checkpoint) remove_dropped_files(p);
     for (size_t i = 0; i < p->choice.count; i++) {
         const char *path = p->choice.files[i].path;
@@ -186,9 +194,10 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
 
 static cria_status download_choice(pull *p, cria_error *err)
 {
-    const cria_status status = cria_choose(&p->choice, p->listing, p->quant, &p->arena, err);
+    p->snapshot = NULL;
+    const cria_status status = cria_choose(&p->choice, p->listing, true, p->name, &p->arena, err);
     if (status != CRIA_OK) {
-        cria_error_prefix(err, "%s ", p->repository);
+        cria_error_prefix(err, "%s ", p->name.repository);
         return status;
     }
     size_t count = 0;
@@ -196,43 +205,61 @@ static cria_status download_choice(pull *p, cria_error *err)
     if (!transfers) return cria_fail_memory(err);
     CRIA_TRY(plan_transfers(p, transfers, &count, err));
     for (const transfer *t = transfers; t < transfers + count; t++)
-        CRIA_TRY(cria_download(p->http, p->hub, p->repository, t->file, t->partial, err));
+        if (!t->copy)
+            CRIA_TRY(cria_download(p->http, p->hub, p->name.repository, t->file, t->partial, err));
     return install(p, transfers, count, err);
 }
 
-/* Without the hub, another quant that is here beats the preferred one that is not. */
-static bool holds_fallback(pull *p)
+/* What serves without the hub. Another quant that is here beats the preferred one that is not. */
+static cria_status find_fallback(pull *p, bool *found, cria_error *err)
 {
-    return holds_choice_from(p, p->listing) ||
-           (holds_choice_from(p, p->held) && !p->choice.is_checkpoint);
+    *found = holds_choice_from(p, p->listing) ||
+             (holds_choice_from(p, p->held) && !p->choice.is_checkpoint);
+    if (*found) return CRIA_OK;
+    CRIA_TRY(cria_snapshot_choose(&p->snapshot, &p->choice, p->hub, p->name, &p->arena, err));
+    *found = p->snapshot;
+    return CRIA_OK;
 }
 
-static cria_status update(pull *p, cria_error *err)
+/* Takes over the listing. */
+static cria_status catch_up(pull *p, json_t *listing, cria_error *err)
 {
-    const bool has_fallback = p->mode != CRIA_HUB_VERIFY && holds_fallback(p);
-    if (p->hub->offline && has_fallback) return CRIA_OK;
-    if (p->hub->offline)
-        return cria_fail(
-            err, CRIA_IO, "%s %s, and HF_HUB_OFFLINE forbids that; unset it", p->repository,
-            p->mode == CRIA_HUB_VERIFY ? "is verified against the hub" : "has to be downloaded");
-    json_t *listing;
-    cria_error problem;
-    CRIA_TRY(cria_http_open(&p->http, p->hub, err));
-    cria_status status =
-        cria_listing_fetch(&listing, p->http, p->hub, p->repository, has_fallback, &problem);
-    if (status != CRIA_OK && !has_fallback) return cria_fail(err, status, "%s", problem.message);
-    if (status != CRIA_OK) {
-        cria_error_prefix(&problem, "using the cached copy: ");
-        cria_hub_notice(p->hub, problem.message);
-        return CRIA_OK;
-    }
-
     /* Whoever held the lock may have fetched some files for us. */
-    status = cria_hub_lock(p->hub, &p->lock, p->staging, err);
+    cria_status status = cria_hub_lock(p->hub, &p->lock, p->staging, err);
     if (status == CRIA_OK) status = load_index(p, err);
     json_decref(p->listing);
     p->listing = listing;
     return status == CRIA_OK ? download_choice(p, err) : status;
+}
+
+static cria_status update(pull *p, cria_error *err)
+{
+    bool has_fallback = false;
+    if (p->mode != CRIA_HUB_VERIFY) CRIA_TRY(find_fallback(p, &has_fallback, err));
+    if (p->hub->offline && has_fallback) return CRIA_OK;
+    if (p->hub->offline)
+        return cria_fail(
+            err, CRIA_IO, "%s %s, and HF_HUB_OFFLINE forbids that; unset it", p->name.repository,
+            p->mode == CRIA_HUB_VERIFY ? "is verified against the hub" : "has to be downloaded");
+    /* Only the hub knows which quant is the default, and whether a checkpoint has further files. */
+    const bool reuses_snapshot = p->mode == CRIA_HUB_REUSE && p->snapshot;
+    if (reuses_snapshot && p->name.quant && !p->choice.is_checkpoint) return CRIA_OK;
+
+    json_t *listing;
+    cria_error problem;
+    CRIA_TRY(cria_http_open(&p->http, p->hub, err));
+    cria_status status =
+        cria_listing_fetch(&listing, p->http, p->hub, p->name.repository, has_fallback, &problem);
+    if (status == CRIA_OK) {
+        status = catch_up(p, listing, &problem);
+        if (status == CRIA_OK) return CRIA_OK;
+        has_fallback = false;
+        if (reuses_snapshot) CRIA_TRY(find_fallback(p, &has_fallback, err));
+    }
+    if (!has_fallback) return cria_fail(err, status, "%s", problem.message);
+    cria_error_prefix(&problem, "using the cached copy: ");
+    cria_hub_notice(p->hub, problem.message);
+    return CRIA_OK;
 }
 
 static cria_status run(pull *p, const char *name, cria_buffer *path, cria_error *err)
@@ -242,8 +269,9 @@ static cria_status run(pull *p, const char *name, cria_buffer *path, cria_error 
     if (p->mode != CRIA_HUB_REUSE || !holds_choice_from(p, p->listing)) CRIA_TRY(update(p, err));
 
     const cria_choice *choice = &p->choice;
-    if (choice->type) return cria_hub_convert(p->hub, p->folder, choice->type, path, err);
-    cria_buffer_add_string(path, p->folder);
+    const char *folder = p->snapshot ? p->snapshot : p->folder;
+    if (choice->type) return cria_hub_convert(p->hub, folder, choice->type, path, err);
+    cria_buffer_add_string(path, folder);
     if (!choice->is_checkpoint) cria_buffer_printf(path, "/%s", choice->files[0].path);
     return path->failed ? cria_fail_memory(err) : CRIA_OK;
 }

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -35,11 +36,15 @@ class Handler(BaseHTTPRequestHandler):
         more = [("Link", link)] if entries[at + 2 :] else []
         self.answer(200, json.dumps(entries[at : at + 2]).encode(), more)
 
-    def send_file(self, cut=None):
+    def send_file(self, cut=None, most=None):
+        """As the hub's storage does for a very large file, it insists on a range with two ends."""
         data = self.server.files[self.file]
-        start = int(self.headers.get("Range", "bytes=0-")[len("bytes=") : -1])
-        extent = [("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")]
-        self.answer(206 if start else 200, data[start:], extent if start else (), cut)
+        if not (asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
+            return self.answer(400)
+        start = int(asked[1])
+        body = data[start : int(asked[2]) + 1][:most]
+        extent = f"bytes {start}-{start + len(body) - 1}/{len(data)}"
+        self.answer(206, body, [("Content-Range", extent)], cut)
 
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)

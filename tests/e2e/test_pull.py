@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
 import ssl
 import subprocess
 import threading
 import time
+from email.utils import formatdate
 from pathlib import Path
 
 import pytest
@@ -54,8 +56,10 @@ def cut(size):
     return lambda request: request.send_file(cut=size)
 
 
-def ranges(hub):
-    return [request.headers.get("Range") for request in hub.requests if request.file]
+def starts(hub):
+    """The first byte that each request for a file asked for."""
+    ranges = [request.headers["Range"] for request in hub.requests if request.file]
+    return [int(re.match(r"bytes=(\d+)-", text)[1]) for text in ranges]
 
 
 def test_downloads_once_and_again_only_what_changed(hub, pull, folder):
@@ -75,6 +79,31 @@ def test_chooses_the_quant(hub, pull, refusal):
     assert "has no Q2_K; choose one of BF16, F16, Q2_K_L" in refusal("owner/model:Q2_K")
     hub.files = {"pytorch_model.bin": b"", "config.json": b"{}"}
     assert "neither a GGUF model nor safetensors" in refusal()
+
+
+SPLIT = ["Q8_0/m-Q8_0-00001-of-00002", "Q8_0/m-Q8_0-00002-of-00002"]
+SIDECARS = ["mtp-m", "m-mtp", "m-MTP", "MTP/m", "m.mtp", "dflash-m", "m-DFlash", "dspark-m"]
+SIDECARS += ["eagle3-m", "m_EAGLE3", "m-draft", "m-LoRA", "ple-m", "m-mmproj", "mmproj/m"]
+
+
+@pytest.mark.parametrize("sidecar", SIDECARS)
+def test_sidecar_is_not_the_model(hub, pull, refusal, folder, sidecar):
+    names = [f"{sidecar}-{quant}" for quant in ("Q4_K_M", "Q8_0", "BF16")] + SPLIT
+    hub.files = {f"{name}.gguf": name.encode() for name in names}
+    assert pull() == pull("owner/model:Q8_0") == folder / f"{SPLIT[0]}.gguf"
+    assert hub.fetched() == [f"{name}.gguf" for name in SPLIT]
+    assert refusal("owner/model:BF16").endswith("has no BF16; choose one of Q8_0\n")
+
+
+def test_word_of_a_sidecar_that_is_asked_for_or_in_every_name(hub, pull, refusal, folder):
+    names = ["mtp-m-Q4_K_M", "m-27B-MTP-Q4_K_M", "m-27B-MTP-Q8_0"]
+    hub.files = {f"{name}.gguf": name.encode() for name in names}
+    assert pull().read_text() == "m-27B-MTP-Q4_K_M"
+    assert pull("owner/model:mtp-m-Q4_K_M").read_text() == "mtp-m-Q4_K_M"
+    hub.files |= {"config.json": b"{}", "model.safetensors": b"one"}
+    assert pull() == folder
+    hub.files = {"dflash-m-Q8_0.gguf": b"head"}
+    assert "neither a GGUF model" in refusal()
 
 
 def test_split_model(hub, pull, refusal, folder):
@@ -100,13 +129,49 @@ def test_checkpoint_takes_what_converts_and_drops_old_shards(hub, pull, refusal,
 def test_resumes_after_a_dropped_connection_and_a_busy_server(hub, pull):
     hub.script = [cut(1000), answer(503, b"busy"), cut(2_000_000)]
     assert pull().read_bytes() == WEIGHTS
-    assert ranges(hub) == [None, "bytes=1000-", "bytes=1000-", "bytes=2001000-"]
+    assert starts(hub) == [0, 1000, 1000, 2001000]
 
 
 def test_resumes_in_a_later_run(hub, pull, refusal, folder):
     hub.script = [cut(1234), answer(403)]
     assert "403" in refusal() and not (folder / NAME).exists()
-    assert pull().read_bytes() == WEIGHTS and ranges(hub)[-1] == "bytes=1234-"
+    assert pull().read_bytes() == WEIGHTS and starts(hub)[-1] == 1234
+
+
+def test_large_file_is_asked_for_in_bounded_ranges(hub, pull, refusal):
+    hub.script = [lambda request: request.send_file(most=1_400_000)] * 3
+    assert pull().read_bytes() == WEIGHTS and starts(hub) == [0, 1_400_000, 2_800_000]
+    hub.on_listing = answer(200, json.dumps([describe(NAME, b"") | {"size": 2**30 + 5}]).encode())
+    hub.script = [answer(403)]
+    refusal()
+    assert hub.requests[-1].headers["Range"] == f"bytes=0-{2**30 - 1}"
+
+
+@pytest.mark.parametrize(
+    ("code", "headers", "least"),
+    [
+        (429, lambda: [("Retry-After", 2)], 2),
+        (503, lambda: [("retry-after", formatdate(time.time() + 3, usegmt=True))], 1),
+        (429, lambda: [("RateLimit", '"api";r=7;t=5000, "resolvers";r=0;t=2')], 2),
+        (503, lambda: [("RateLimit", '"api";r=7;t=5000')], 0),
+    ],
+)
+def test_waits_as_long_as_the_hub_says(cria, hub, env, code, headers, least):
+    moments = []
+
+    def busy_at_first(request):
+        moments.append(time.monotonic())
+        request.list_files() if moments[1:] else request.answer(code, headers=headers())
+
+    hub.on_listing = busy_at_first
+    log = cria("pull", "owner/model", env=env).stderr
+    assert moments[1] - moments[0] >= least
+    assert (f"answered {code}; trying again in" in log) == (least > 0)
+
+
+def test_outlasts_a_break_in_the_network(hub, pull):
+    hub.script = [cut(1000), *[lambda request: None] * 4]
+    assert pull().read_bytes() == WEIGHTS and starts(hub) == [0, *[1000] * 5]
 
 
 def test_server_that_ignores_ranges(hub, pull):
@@ -117,7 +182,7 @@ def test_server_that_ignores_ranges(hub, pull):
 def test_damaged_partial_download_starts_afresh(hub, pull, refusal):
     hub.script = [answer(200, WEIGHTS[::-1], cut=1000), answer(403)]
     refusal()
-    assert pull().read_bytes() == WEIGHTS and ranges(hub)[-2:] == ["bytes=1000-", None]
+    assert pull().read_bytes() == WEIGHTS and starts(hub)[-2:] == [1000, 0]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +194,7 @@ def test_damaged_partial_download_starts_afresh(hub, pull, refusal):
         (answer(200, b"<html>"), "6 of 3000000 bytes"),
         (answer(401), "set HF_TOKEN"),
         (answer(403), "accept the model's terms"),
-        (answer(500), "try again later"),
+        (answer(503, headers=[("Retry-After", 86400)]), "try again in 1440 minutes"),
         (lambda request: request.answer(302, headers=[("Location", request.path)]), "redirects"),
     ],
 )
@@ -169,7 +234,19 @@ def test_reuse_needs_no_hub(cria, hub, env, pull, refusal):
     assert done.stdout == f"{path}\n" and "using the cached copy" in done.stderr
 
 
-def test_token_stays_with_the_hub(hub, pull):
+@pytest.mark.parametrize(
+    ("variable", "value", "file"),
+    [
+        ("HF_TOKEN", "hf_secret\r\n", None),
+        ("HF_TOKEN_PATH", "~/key", "key"),
+        ("HF_HOME", "~/hf", "hf/token"),
+        ("HF_HOME", "", "mi caché/huggingface/token"),
+    ],
+)
+def test_token_stays_with_the_hub(hub, pull, tmp_path, variable, value, file):
+    if file:
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text("hf_secret\n")
     with FakeHub() as store:
         store.files = hub.files
         hub.script = [
@@ -178,10 +255,28 @@ def test_token_stays_with_the_hub(hub, pull):
         ]
         store.script = [cut(1000)]
         hub.script *= 2
-        assert pull(HF_TOKEN="hf_secret\r\n").read_bytes() == WEIGHTS
+        assert pull(HOME=str(tmp_path), **{variable: value}).read_bytes() == WEIGHTS
     assert {request.headers["Authorization"] for request in hub.requests} == {"Bearer hf_secret"}
     assert [request.headers["Authorization"] for request in store.requests] == [None, None]
-    assert ranges(store) == [None, "bytes=1000-"]
+    assert starts(store) == [0, 1000]
+
+
+def test_saved_login_gives_way(hub, pull, refusal, tmp_path):
+    (tmp_path / "token").write_text("hf_expired")
+
+    def sent(**variables):
+        hub.requests.clear()
+        pull(HF_HOME=str(tmp_path), **variables)
+        return [request.headers["Authorization"] for request in hub.requests]
+
+    hub.on_listing = lambda request: (
+        request.answer(401) if request.headers["Authorization"] else request.list_files()
+    )
+    assert sent() == ["Bearer hf_expired", None, None]
+    assert sent(HF_TOKEN="hf_given") == ["Bearer hf_given"]
+    assert sent(HF_HUB_DISABLE_IMPLICIT_TOKEN="1") == [None]
+    hub.on_listing = answer(401)
+    assert "hf auth login" in refusal("owner/model:Q8_0", HF_HOME=str(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -245,7 +340,7 @@ def test_two_pulls_at_once(cria, hub, env, folder, first_is_killed):
             assert second.communicate()[0] == f"{folder / NAME}\n"
         first.communicate()
     assert (folder / NAME).read_bytes() == WEIGHTS
-    assert [bool(range) for range in ranges(hub)] == [False, True][: 1 + first_is_killed]
+    assert [bool(start) for start in starts(hub)] == [False, True][: 1 + first_is_killed]
 
 
 def test_proxy(hub, pull):
