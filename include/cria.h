@@ -65,7 +65,11 @@ CRIA_API const char *cria_token_bytes(const cria_model *model, int32_t id, size_
 
 /* ---- Engines ---- */
 
-/* Runs one model on a thread of its own, for any number of requests. Threads may share it. */
+/* Runs one model on a thread of its own, for any number of requests. Threads may share it.
+ *
+ * An engine and its requests belong to the process that opened them. In a forked child every call
+ * on them returns at once: with CRIA_BAD_INPUT, with a DONE event of that status, or with no
+ * statistics; closing them does nothing. The child may open an engine of its own, on any model. */
 typedef struct cria_engine cria_engine;
 
 typedef enum cria_log_level { CRIA_LOG_INFO, CRIA_LOG_WARNING } cria_log_level;

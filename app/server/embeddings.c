@@ -5,6 +5,13 @@
 #include "base/macros.h"
 #include "server/translate.h"
 
+static json_t *choose_pooling(const server *s, const json_t *given)
+{
+    const char *stated = field_text(field(s->properties, "model"), "pooling");
+    if (field(given, "pooling")) return json_incref(field(given, "pooling"));
+    return json_string(s->options.pooling ? s->options.pooling : *stated ? stated : "last");
+}
+
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
     const server *s = g->x->server;
@@ -18,9 +25,11 @@ static cria_status translate(generation *g, json_t *bodies, cria_error *err)
         !field_is(given, "encoding_format", "base64"))
         return cria_fail(err, CRIA_BAD_INPUT, "`encoding_format` must be float or base64");
     CRIA_TRY(add_prompts(g, bodies, "input", err));
+    json_t *pooling = choose_pooling(s, given);
     for (size_t i = 0; i < json_array_size(bodies); i++)
-        json_object_set_new(json_array_get(bodies, i), "pooling", json_string(s->options.pooling));
-    return CRIA_OK;
+        json_object_set(json_array_get(bodies, i), "pooling", pooling);
+    json_decref(pooling);
+    return pooling ? CRIA_OK : cria_fail_memory(err);
 }
 
 static void normalise(float *values, size_t count)

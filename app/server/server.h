@@ -12,7 +12,7 @@ typedef struct server_options {
     const char *alias;    /* The model's id; NULL for its file's name. */
     const char **keys;    /* Any of them admits a client. With none, all are admitted. */
     const char **origins; /* Web pages that may call the server, besides its own. */
-    const char *pooling;  /* For embeddings, as the library names it. */
+    const char *pooling;  /* For embeddings, as the library names it; NULL for the file's. */
     double heartbeat;     /* The longest silence in a stream, in seconds. */
 } server_options;
 

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/limits.h"
 #include "base/thread.h"
@@ -12,8 +13,10 @@
 
 enum {
     FIRST_SLICE = 16,
-    TOKENS_PER_MATRIX = 32, /* On Zen 3, more make a product no faster per token. */
-    ROWS_SHARE = 16,        /* Logits take at most 1/16 of the memory. */
+    TOKENS_PER_MATRIX = 32,        /* On Zen 3, more make a product no faster per token. */
+    ROWS_SHARE = 16,               /* Logits take at most 1/16 of the memory. */
+    REQUESTS_SHARE = 8,            /* Requests may hold 1/8 of what the model leaves, */
+    LEAST_FOR_REQUESTS = 32 << 20, /* or this much. */
 };
 
 static const double MIB = 1 << 20;
@@ -27,6 +30,14 @@ void cria_engine_log(const cria_engine *engine, cria_log_level level, const char
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     engine->log(engine->log_context, level, line);
+}
+
+cria_status cria_engine_check(const cria_engine *engine, cria_error *err)
+{
+    if (engine->process == getpid()) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "the engine was opened before a fork, and its threads stayed in the parent; "
+                     "open an engine in the child");
 }
 
 static cria_status check_keys(json_t *options, cria_error *err)
@@ -152,7 +163,7 @@ static cria_status choose_context(cria_engine *engine, int asked, cria_error *er
 static uint64_t cache_goal(const cria_engine *engine, bool budget_given)
 {
     const uint64_t state = cria_cache_budget(engine->context.cache);
-    if (budget_given) return state;
+    if (budget_given) return state - CRIA_MIN(engine->requests_share, state / 2);
     return engine->context.backend->paged ? state / 8 : state / 2;
 }
 
@@ -176,6 +187,8 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     CRIA_TRY(cria_drafter_place(engine, &how, rest, err));
     engine->max_running = CRIA_MIN(engine->max_running, engine->context.options.max_tokens);
     CRIA_TRY(cria_spill_open(engine, options, err));
+    engine->requests_share =
+        CRIA_MAX(cria_cache_budget(engine->context.cache) / REQUESTS_SHARE, LEAST_FOR_REQUESTS);
     engine->cache_goal = cache_goal(engine, memory >= 1);
     return choose_context(engine, how.max_context, err);
 }
@@ -247,6 +260,7 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
     cria_engine *engine = cria_alloc(1, sizeof *engine);
     if (!engine) return cria_fail_memory(err);
     engine->model = model;
+    engine->process = getpid();
     engine->log = log;
     engine->log_context = log_context;
     pthread_mutex_init(&engine->lock, NULL);
@@ -267,7 +281,7 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
 
 void cria_engine_close(cria_engine *engine)
 {
-    if (!engine) return;
+    if (!engine || cria_engine_check(engine, NULL) != CRIA_OK) return;
     if (engine->has_thread) {
         pthread_mutex_lock(&engine->lock);
         engine->closing = true;

@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#include "base/meter.h"
 #include "cache/prefix.h"
 #include "cache/store.h"
 #include "chat/reply.h"
@@ -38,12 +39,14 @@ struct cria_engine {
     char *properties;
     cria_key identity; /* Of the state that this engine computes. */
     uint64_t memory;
-    uint64_t cache_goal; /* Beyond this much state, old entries go before memory runs short. */
+    uint64_t cache_goal;     /* Beyond this much state, old entries go before memory runs short. */
+    uint64_t requests_share; /* What the cache leaves for the text and events of requests. */
     int max_context, max_running;
     cria_logger *log;
     void *log_context;
     pthread_t thread;
     bool has_thread;
+    pid_t process; /* The one that has the thread. */
 
     _Atomic(cria_lexicon *) lexicon; /* NULL until a request has a constraint. */
 
@@ -80,8 +83,11 @@ typedef struct cria_queued_event {
 
 struct cria_request {
     cria_engine *engine;
-    cria_buffer text;   /* The prompt. */
-    cria_tokens prompt; /* Constant, unlike `tokens`. */
+    cria_buffer text;     /* The prompt. */
+    cria_tokens prompt;   /* Constant, unlike `tokens`. */
+    atomic_int *sharers;  /* How many requests have these two; NULL until one is copied. */
+    size_t useful_tokens; /* For the encoding of the prompt. */
+    int owner;
     atomic_bool cancelled;
     bool started;
     cria_queued_event *current; /* The event that the caller holds. */
@@ -107,6 +113,7 @@ struct cria_request {
     /* Under the engine's lock. */
     cria_request *next;
     pthread_cond_t ready;
+    cria_meter *meter; /* The opening thread's, until the request is closed. Events count on it. */
     cria_queued_event *first, *last;
     cria_event done, published; /* The latter is a copy of the totals, for statistics. */
     bool running, finished, abandoned;
@@ -115,6 +122,9 @@ struct cria_request {
 /* engine.c */
 void cria_engine_log(const cria_engine *engine, cria_log_level level, const char *format, ...)
     CRIA_PRINTF(3);
+
+/* Fails in a forked child, which has none of the engine's threads, and perhaps its lock held. */
+cria_status cria_engine_check(const cria_engine *engine, cria_error *err);
 
 /* report.c. NULL if memory ran out. */
 char *cria_engine_describe(const cria_engine *engine);

@@ -54,7 +54,7 @@ static json_t *describe_model(const cria_model *model)
         parameters += tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
         bytes += (json_int_t)tensor->size;
     }
-    return json_pack("{so so ss sI sI si si si}",
+    return json_pack("{so so ss sI sI si si si ss?}",
         "path", string_of(cria_text_of(model->gguf->path)),
         "name", string_of(cria_text_of(cria_gguf_string(model->gguf, "general.name", ""))),
         "architecture", model->architecture,
@@ -62,13 +62,14 @@ static json_t *describe_model(const cria_model *model)
         "bytes", bytes,
         "vocabulary", model->vocabulary,
         "embedding_length", cria_hidden_width(model),
-        "trained_context", model->plan.trained_context);
+        "trained_context", model->plan.trained_context,
+        "pooling", model->pooling);
 }
 
 char *cria_engine_describe(const cria_engine *engine)
 {
     const cria_backend *backend = engine->context.backend;
-    return dump(json_pack("{so so so sO si si si ss ss s{sI sI sI sI}}",
+    return dump(json_pack("{so so so sO si si si ss ss s{sI sI sI sI sI}}",
         "model", describe_model(engine->model),
         "tokens", describe_tokens(engine->model->tokenizer),
         "chat_template",
@@ -83,15 +84,17 @@ char *cria_engine_describe(const cria_engine *engine)
             "budget", (json_int_t)engine->memory,
             "weights", (json_int_t)backend->weight_size,
             "scratch", (json_int_t)backend->scratch_size + (json_int_t)engine->rows_size,
-            "state", (json_int_t)cria_cache_budget(engine->context.cache)));
+            "state", (json_int_t)cria_cache_budget(engine->context.cache),
+            "requests", (json_int_t)engine->requests_share));
 }
 
 static bool list_requests(json_t *list, const cria_request *request)
 {
     int failure = 0;
     for (; request; request = request->next)
-        failure |= json_array_append_new(list, json_pack("{sI sb si si si si}",
+        failure |= json_array_append_new(list, json_pack("{sI si sb si si si si}",
             "id", (json_int_t)request->id,
+            "owner", request->owner,
             "running", request->running,
             "prompt_tokens", request->published.prompt_tokens,
             "cached_tokens", request->published.cached_tokens,
@@ -102,6 +105,7 @@ static bool list_requests(json_t *list, const cria_request *request)
 
 char *cria_engine_statistics(cria_engine *engine)
 {
+    if (cria_engine_check(engine, NULL) != CRIA_OK) return NULL;
     json_t *requests = json_array();
     pthread_mutex_lock(&engine->lock);
     const cria_counters counters = engine->counters;

@@ -10,6 +10,7 @@ cria_status cria_request_open(cria_request **out, cria_engine *engine, const cha
                               size_t size, cria_error *err)
 {
     *out = NULL;
+    CRIA_TRY(cria_engine_check(engine, err));
     cria_request *request = cria_alloc(1, sizeof *request);
     if (!request) return cria_fail_memory(err);
     request->engine = engine;
@@ -94,8 +95,9 @@ static cria_status prepare(cria_request *request, cria_error *err)
 
 cria_status cria_request_start(cria_request *request, cria_error *err)
 {
-    CRIA_TRY(prepare(request, err));
     cria_engine *engine = request->engine;
+    CRIA_TRY(cria_engine_check(engine, err));
+    CRIA_TRY(prepare(request, err));
     request->started = true;
     pthread_mutex_lock(&engine->lock);
     request->id = ++engine->counters.requests;
@@ -115,7 +117,7 @@ void cria_request_cancel(cria_request *request)
 
 void cria_request_close(cria_request *request)
 {
-    if (!request) return;
+    if (!request || cria_engine_check(request->engine, NULL) != CRIA_OK) return;
     cria_engine *engine = request->engine;
     cria_request_cancel(request);
     pthread_mutex_lock(&engine->lock);
@@ -133,8 +135,19 @@ static struct timespec deadline_after(int milliseconds)
                              .tv_nsec = nanoseconds % 1000000000};
 }
 
+static void set_failure(cria_request *request, cria_status status)
+{
+    request->ended = false; /* A failure outranks an ordinary end. */
+    cria_request_end(request, CRIA_FINISH_ERROR, cria_text_of(request->failure.message));
+    request->done.status = status;
+}
+
 const cria_event *cria_request_next(cria_request *request, int timeout_ms)
 {
+    if (cria_engine_check(request->engine, &request->failure) != CRIA_OK) {
+        set_failure(request, CRIA_BAD_INPUT);
+        return &request->done;
+    }
     if (!request->started) return NULL;
     cria_free(request->current);
     pthread_mutex_t *lock = &request->engine->lock;
@@ -223,12 +236,12 @@ void cria_request_end(cria_request *request, cria_finish finish, cria_text text)
     request->done = with_totals(request, done);
 }
 
+/* A request's own faults may quote it, so only its caller is told what they are. */
 void cria_request_fail(cria_request *request, cria_status status, const cria_error *err)
 {
-    request->ended = false; /* A failure outranks an ordinary end. */
     request->failure = *err;
-    cria_request_end(request, CRIA_FINISH_ERROR, cria_text_of(request->failure.message));
-    request->done.status = status;
+    set_failure(request, status);
     cria_engine_log(request->engine, CRIA_LOG_INFO, "request %lld failed: %s",
-                    (long long)request->id, err->message);
+                    (long long)request->id,
+                    status == CRIA_BAD_INPUT ? "it asks what cannot be done" : err->message);
 }
