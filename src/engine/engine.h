@@ -11,10 +11,9 @@
 #include <pthread.h>
 
 #include "base/meter.h"
-#include "cache/prefix.h"
-#include "cache/store.h"
 #include "chat/reply.h"
 #include "engine/draft/draft.h"
+#include "engine/schedule.h"
 #include "engine/settings.h"
 #include "sample/grammar/matcher.h"
 
@@ -60,16 +59,16 @@ struct cria_engine {
     size_t rows_size;
     float *spare_row; /* As wide as either. */
     cria_logprob *top;
-    int slice;      /* Prompt tokens that fit in a step while others generate. */
-    int full_speed; /* The fewest that run as fast as a whole batch. */
-    bool embedded;  /* The last step was for embeddings. */
+    int slice;             /* Prompt tokens that fit in a step while others generate. */
+    int full_speed;        /* The fewest that run as fast as a whole batch. */
+    double embedding_lead; /* Seconds that embeddings have had beyond the replies beside them. */
 
     /* Under `lock`. The engine's thread alone changes `line`, so it may read that without. */
     pthread_mutex_t lock;
     pthread_cond_t wake, errand_done;
     cria_errand *errand;
     bool nudged;                   /* There is an errand, or the disk is ready for more. */
-    cria_request *arrivals, *line; /* Unfinished requests, oldest first. */
+    cria_request *arrivals, *line; /* Unfinished requests, in their turn. */
     cria_counters counters;
     double step_began; /* 0 while idle. */
     bool closing;
@@ -94,6 +93,7 @@ struct cria_request {
 
     /* The engine thread's own, once started. */
     int64_t id;
+    int64_t group; /* Requests with the same positive number take one turn between them. */
     cria_settings settings;
     cria_tokens tokens;      /* The prompt, then what was generated. */
     cria_sequence *sequence; /* NULL while the request waits. */
@@ -143,31 +143,6 @@ void cria_request_emit(cria_request *request, const cria_event *event);
 /* Sets how the request ends, unless it already has. `text` must live as long as the request. */
 void cria_request_end(cria_request *request, cria_finish finish, cria_text text);
 void cria_request_fail(cria_request *request, cria_status status, const cria_error *err);
-
-/* admit.c */
-void cria_admit(cria_engine *engine);
-/* Gives the request's sequence, if it has one, to the prefix tree. */
-void cria_shelve(cria_request *request);
-/* The first length beyond `length` at which to keep a snapshot, or INT_MAX. */
-int cria_next_mark(const cria_request *request, int length);
-
-/* spill.c */
-cria_status cria_spill_open(cria_engine *engine, const json_t *options, cria_error *err);
-/* Gives the disk the next block that it lacks, if it is ready for one. */
-void cria_spill(cria_engine *engine);
-void cria_spill_all(cria_engine *engine);
-/* Saves and frees the entry that was used longest ago. Returns false if there is none. */
-bool cria_evict(cria_engine *engine);
-/* Drops the state of every prefix of the tokens, from memory and from the disk. */
-void cria_forget(cria_engine *engine, const int32_t *tokens, int count);
-/* Puts in the prefix tree what more the disk has of a request's first `count` tokens. */
-void cria_recall(cria_engine *engine, const cria_request *request, int count);
-
-/* saved.c */
-void cria_run_errand(cria_engine *engine);
-
-/* step.c: the engine's thread. */
-void *cria_schedule(void *engine);
 
 /* output.c */
 cria_reply_sink cria_output_sink;

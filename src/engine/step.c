@@ -93,7 +93,8 @@ static void plan_step(cria_engine *engine, step *s)
         *(request->pooled ? &any_embeds : &any_replies) = true;
         any_generates |= cria_is_generating(request);
     }
-    *s = (step){.embeds = any_embeds && !(any_replies && engine->embedded)};
+    if (!any_embeds || !any_replies) engine->embedding_lead = 0;
+    *s = (step){.embeds = any_embeds && engine->embedding_lead <= 0};
 
     cria_request *readers[CRIA_MAX_RUNNING];
     int n_readers = 0;
@@ -246,7 +247,7 @@ static void run_step(cria_engine *engine)
     const double began = cria_clock();
     const cria_status status = run_batch(engine, &s, &err);
     const double seconds = cria_clock() - began;
-    engine->embedded = s.embeds;
+    engine->embedding_lead += s.embeds ? seconds : -seconds;
     if (status == CRIA_OK) {
         tune_slice(engine, s.tokens - s.generating, seconds);
         if (s.tokens == s.generating)
