@@ -80,14 +80,8 @@ void server_log(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    for (unsigned char *at = (unsigned char *)line; *at; at++) {
-        if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0) memset(at, '?', 2);
-        if (*at < ' ' || *at == 0x7F) *at = '?';
-    }
-    cria_buffer valid = {0};
-    cria_utf8_add_repaired(&valid, line, strlen(line));
-    if (!valid.failed) fprintf(stderr, "cria: %s\n", valid.data);
-    cria_buffer_free(&valid);
+    cria_utf8_defuse(line, "");
+    fprintf(stderr, "cria: %s\n", line);
 }
 
 void exchange_refuse(exchange *x, int status, const char *format, ...)

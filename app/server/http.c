@@ -90,7 +90,8 @@ static void admit(exchange *x, connection *c, const char *method, const char *pa
     const credentials given = {header(c, "Host"), header(c, "Origin"), header(c, "Authorization"),
                                header(c, "x-api-key")};
     if (strcmp(method, "HEAD") == 0) method = "GET";
-    const web_asset *asset = strcmp(method, "GET") == 0 ? web_find(path) : NULL;
+    const bool may_be_page = strcmp(method, "GET") == 0 && !x->server->options.no_page;
+    const web_asset *asset = may_be_page ? web_find(path) : NULL;
     x->route = route_find(method, path);
     if (!guard_site(x, &given)) return;
     if (strcmp(method, "OPTIONS") == 0) {

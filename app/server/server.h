@@ -14,6 +14,7 @@ typedef struct server_options {
     const char **origins; /* Web pages that may call the server, besides its own. */
     const char *pooling;  /* For embeddings, as the library names it; NULL for the file's. */
     double heartbeat;     /* The longest silence in a stream, in seconds. */
+    bool no_page;         /* The chat page is not served. */
 } server_options;
 
 /* Close it even after a failure. */
