@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "engine/fields.h"
+#include "base/fields.h"
 #include "sample/schema/schema.h"
 
 enum { LOGGED_NOTICES = 8 }; /* For one request. */

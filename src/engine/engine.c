@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fields.h"
 #include "base/limits.h"
 #include "base/thread.h"
 #include "cache/footprint.h"
-#include "engine/fields.h"
 
 enum {
     FIRST_SLICE = 16,

@@ -1,8 +1,8 @@
 /* From a request's body to its prompt. This runs on the caller's thread. */
 #include "engine/engine.h"
 
+#include "base/fields.h"
 #include "base/utf8.h"
-#include "engine/fields.h"
 
 enum {
     RECENT_ENDS = 3, /* Clients rewrite the last turn: a question, its reply, and a result. */

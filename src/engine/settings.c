@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/limits.h"
-#include "engine/fields.h"
 
 /* Bounds that keep every adjusted logit finite. */
 static const double MOST = 1e3, LEAST_REPEAT_PENALTY = 1e-3, MOST_BIAS = 1e9;

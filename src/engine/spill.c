@@ -1,7 +1,7 @@
 /* The engine's use of the disk cache: the prefix tree spills to it, and prompts resume from it. */
 #include "engine/engine.h"
 
-#include "engine/fields.h"
+#include "base/fields.h"
 
 enum { MOST_BAD_READS = 8 }; /* For one request; a bad file may refuse to be removed. */
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "arch/arch.h"
+#include "base/fields.h"
 #include "engine/engine.h"
-#include "engine/fields.h"
 
 typedef struct choice {
     bool lookup, heads, small;

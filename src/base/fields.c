@@ -1,4 +1,4 @@
-#include "engine/fields.h"
+#include "base/fields.h"
 
 #include <limits.h>
 #include <math.h>
@@ -19,14 +19,36 @@ cria_status cria_field_bool(const json_t *object, const char *name, bool *out, c
     return CRIA_OK;
 }
 
-cria_status cria_field_string(const json_t *object, const char *name, const char **out,
-                              cria_error *err)
+cria_status cria_field_text(const json_t *object, const char *name, cria_text *out, cria_error *err)
 {
     const json_t *value = cria_field(object, name);
     if (!value) return CRIA_OK;
     if (!json_is_string(value))
         return cria_fail(err, CRIA_BAD_INPUT, "`%s` must be a string", name);
-    *out = json_string_value(value);
+    *out = cria_json_text(value);
+    return CRIA_OK;
+}
+
+cria_status cria_field_string(const json_t *object, const char *name, const char **out,
+                              cria_error *err)
+{
+    cria_text text = {0};
+    CRIA_TRY(cria_field_text(object, name, &text, err));
+    if (text.data) *out = text.data;
+    return CRIA_OK;
+}
+
+cria_status cria_field_objects(const json_t *object, const char *name, json_t **out,
+                               cria_error *err)
+{
+    json_t *value = cria_field(object, name);
+    if (!value) return CRIA_OK;
+    if (!json_is_array(value))
+        return cria_fail(err, CRIA_BAD_INPUT, "`%s` must be an array of objects", name);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!json_is_object(json_array_get(value, i)))
+            return cria_fail(err, CRIA_BAD_INPUT, "`%s[%zu]` must be an object", name, i);
+    *out = value;
     return CRIA_OK;
 }
 

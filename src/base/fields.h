@@ -10,6 +10,11 @@ json_t *cria_field(const json_t *object, const char *name);
 cria_status cria_field_bool(const json_t *object, const char *name, bool *out, cria_error *err);
 cria_status cria_field_string(const json_t *object, const char *name, const char **out,
                               cria_error *err);
+cria_status cria_field_text(const json_t *object, const char *name, cria_text *out,
+                            cria_error *err);
+/* An array of objects. */
+cria_status cria_field_objects(const json_t *object, const char *name, json_t **out,
+                               cria_error *err);
 cria_status cria_field_number(const json_t *object, const char *name, double least, double most,
                               double *out, cria_error *err);
 
