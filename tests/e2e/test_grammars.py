@@ -152,8 +152,17 @@ def test_a_bad_grammar_is_refused(babbler, grammar, message):
         babbler.open(prompt="go", grammar=grammar)
 
 
+def test_readings_do_not_multiply_with_nesting(matcher):
+    grammar = 'root ::= "(" root "a" | "(" root "b" | "((" root "c" | "."'
+    rng = random.Random(1)
+    endings = ["".join(rng.choices("abc", k=45)) for _ in range(20)]
+    texts = ["(" * 60 + "." + ending for ending in endings]
+    expected = [text for text in texts if text.count("c") == 15]
+    assert expected and matcher.accepted(texts, grammar=grammar) == expected
+
+
 def test_endless_ambiguity_fails_that_request_alone(babbler):
-    wild = 'root ::= "(" root "a" | "(" root "b" | "(" root "c" | "."'
+    wild = "root ::= " + "(" * 8 + '"a"' + "){1,99}" * 8 + '"."'
     body = {"prompt": "go", "logit_bias": [[ord("."), False]], "max_tokens": 100}
     bad, good = babbler.ask_together(
         [body | {"grammar": wild}, body | {"grammar": 'root ::= "ok"'}]

@@ -1,75 +1,20 @@
 #include "sample/grammar/states.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/limits.h"
 #include "base/memory.h"
 
 /* Beyond either, states are collected. A state's row of `next` takes 1 KiB. */
 enum { KEPT_STATES = 4096, KEPT_VALUES = 1 << 20 };
+enum { WORK_PER_NODE = 64 }; /* A token may visit all of a large grammar many times over. */
 
-/* Stack 0 is the end of the text: node 0, above nothing. */
+/* Stack 0 is the end of the text: node 0, above nothing. A frame whose node is FORK matches
+ * nothing, and leads to two stacks: `count`, which is no fork, and `below`. */
+enum { FORK = -1 };
 typedef struct frame {
     int32_t node, count, below;
 } frame;
-
-static const int32_t *run_at(const cria_run_table *table, size_t index, size_t *size)
-{
-    *size = (size_t)(table->ends[index + 1] - table->ends[index]);
-    return table->values + table->ends[index];
-}
-
-/* The slot that holds the run's number plus 1, or else the empty one where that belongs. */
-static int32_t *find_slot(const cria_run_table *table, const int32_t *run, size_t size)
-{
-    uint64_t hash = size;
-    for (size_t i = 0; i < size; i++) hash = (hash + (uint32_t)run[i]) * 0x9e3779b97f4a7c15;
-    for (size_t at = hash >> 32;; at++) {
-        int32_t *slot = &table->slots[at & (table->n_slots - 1)];
-        if (!table->ends || !*slot) return slot;
-        size_t other_size;
-        const int32_t *other = run_at(table, (size_t)*slot - 1, &other_size);
-        if (other_size == size && (!size || memcmp(other, run, size * sizeof *run) == 0))
-            return slot;
-    }
-}
-
-static bool double_slots(cria_run_table *table)
-{
-    const size_t n_slots = CRIA_MAX(2 * table->n_slots, 256);
-    int32_t *slots = cria_alloc(n_slots, sizeof *slots);
-    if (!slots) return false;
-    cria_free(table->slots);
-    table->slots = slots;
-    table->n_slots = n_slots;
-    for (size_t i = 0, size; i < table->count; i++) {
-        const int32_t *run = run_at(table, i, &size);
-        *find_slot(table, run, size) = (int32_t)i + 1;
-    }
-    return true;
-}
-
-static size_t values_held(const cria_run_table *table)
-{
-    return table->count ? (size_t)table->ends[table->count] : 0;
-}
-
-/* Returns -1 if memory ran out. */
-static int32_t intern(cria_run_table *table, const int32_t *run, size_t size)
-{
-    if (2 * table->count >= table->n_slots && !double_slots(table)) return -1;
-    int32_t *slot = find_slot(table, run, size);
-    if (*slot) return *slot - 1;
-    const size_t used = values_held(table);
-    if (!cria_grow(&table->values, &table->values_capacity, used + size + 1, sizeof *run) ||
-        !cria_grow(&table->ends, &table->ends_capacity, table->count + 2, sizeof *run))
-        return -1;
-    if (size) memcpy(table->values + used, run, size * sizeof *run);
-    table->ends[++table->count] = (int32_t)(used + size);
-    *slot = (int32_t)table->count;
-    return *slot - 1;
-}
 
 static frame top_of(const cria_states *s, int32_t stack)
 {
@@ -77,8 +22,14 @@ static frame top_of(const cria_states *s, int32_t stack)
     return (frame){values[0], values[1], values[2]};
 }
 
+static int32_t first_prong(const cria_states *s, int32_t stack)
+{
+    return top_of(s, stack).node == FORK ? top_of(s, stack).count : stack;
+}
+
 static int32_t blur_count(const cria_states *s, int32_t node, int32_t count)
 {
+    if (node == FORK) return s->notes[count].blurred;
     const cria_grammar_node *repeat = &s->grammar->nodes[node];
     if (!count || repeat->least - count > s->reach) return 0;
     return count > repeat->least && repeat->most - count > s->reach ? repeat->least : count;
@@ -88,7 +39,8 @@ static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
 {
     const size_t known = s->frames.count;
     if (s->status != CRIA_OK || (!node && known)) return below;
-    const int32_t stack = intern(&s->frames, (int32_t[]){node, count, below}, 3);
+    if (node == FORK && count == first_prong(s, below)) return below;
+    const int32_t stack = cria_runs_number(&s->frames, (int32_t[]){node, count, below}, 3);
     if (stack < 0 || !cria_grow(&s->notes, &s->notes_capacity, known + 1, sizeof *s->notes)) {
         s->status = CRIA_NO_MEMORY;
         return 0;
@@ -109,7 +61,9 @@ static void append(cria_states *s, cria_stack_list *list, int32_t stack)
 
 static void spend(cria_states *s, size_t work)
 {
-    if ((s->work += (int64_t)work) > CRIA_MAX_GRAMMAR_WORK) s->status = CRIA_BAD_INPUT;
+    s->work += (int64_t)work;
+    if (s->work > CRIA_MAX_GRAMMAR_WORK + WORK_PER_NODE * (int64_t)s->grammar->count)
+        s->status = CRIA_BAD_INPUT;
 }
 
 /* Asks for the readings in which the top frame takes the next byte. */
@@ -129,8 +83,11 @@ static void enter_node(cria_states *s, int32_t node, int32_t below)
 /* Also asks for those in which frames match nothing, and leave the byte to the ones below. */
 static void resume(cria_states *s, int32_t stack)
 {
-    for (enter(s, stack); stack && s->status == CRIA_OK; enter(s, stack)) {
+    while (s->status == CRIA_OK && s->notes[stack].resumed != s->visit) {
+        s->notes[stack].resumed = s->visit;
+        enter(s, stack);
         const frame top = top_of(s, stack);
+        if (top.node == FORK) return;
         const cria_grammar_node *node = &s->grammar->nodes[top.node];
         if (!node->optional && !(node->kind == CRIA_NODE_REPEAT && top.count >= node->least))
             return;
@@ -149,6 +106,11 @@ static int32_t after_round(cria_states *s, frame top, const cria_grammar_node *n
 static void expand(cria_states *s, int32_t stack)
 {
     const frame top = top_of(s, stack);
+    if (top.node == FORK) {
+        resume(s, top.count);
+        resume(s, top.below);
+        return;
+    }
     const cria_grammar_node *node = &s->grammar->nodes[top.node];
     switch (node->kind) {
     case CRIA_NODE_SEQUENCE:
@@ -160,7 +122,10 @@ static void expand(cria_states *s, int32_t stack)
         enter_node(s, node->second, top.below);
         break;
     case CRIA_NODE_REPEAT: enter_node(s, node->first, after_round(s, top, node)); break;
-    case CRIA_NODE_RULE: enter_node(s, node->first, top.below); break;
+    case CRIA_NODE_RULE:
+        append(s, &s->calls, top.node);
+        append(s, &s->calls, top.below);
+        break;
     default: append(s, &s->reached, stack);
     }
 }
@@ -170,18 +135,55 @@ static int ascending(const void *left, const void *right)
     return *(const int32_t *)left - *(const int32_t *)right;
 }
 
+/* One stack that leads to those in `count` calls. The same stacks always give the same one. */
+static int32_t join_callers(cria_states *s, const int32_t *calls, size_t count)
+{
+    if (count == 1) return calls[1];
+    cria_stack_list *prongs = &s->prongs;
+    prongs->count = 0;
+    for (size_t i = 0; i < count && s->status == CRIA_OK; i++) {
+        for (int32_t at = calls[2 * i + 1];; at = top_of(s, at).below) {
+            append(s, prongs, first_prong(s, at));
+            spend(s, 1);
+            if (top_of(s, at).node != FORK) break;
+        }
+    }
+    if (s->status != CRIA_OK) return 0;
+    qsort(prongs->stacks, prongs->count, sizeof(int32_t), ascending);
+    int32_t joined = prongs->stacks[0];
+    for (size_t i = 1; i < prongs->count; i++) joined = push(s, FORK, prongs->stacks[i], joined);
+    return joined;
+}
+
+/* Readings that call the same rule share one stack until it ends. Were they kept apart, their
+ * number could multiply at each level of nesting. */
+static void enter_rules(cria_states *s)
+{
+    const size_t count = s->status == CRIA_OK ? s->calls.count / 2 : 0;
+    int32_t *calls = s->calls.stacks;
+    if (count) qsort(calls, count, 2 * sizeof *calls, ascending);
+    for (size_t i = 0, end = 0; i < count; i = end) {
+        while (end < count && calls[2 * end] == calls[2 * i]) end++;
+        enter_node(s, s->grammar->nodes[calls[2 * i]].first,
+                   join_callers(s, calls + 2 * i, end - i));
+    }
+    s->calls.count = 0;
+}
+
 /* The state of all that was entered since the last one. */
 static cria_grammar_state close_state(cria_states *s)
 {
-    while (s->pending.count && s->status == CRIA_OK)
+    while (s->pending.count && s->status == CRIA_OK) {
         expand(s, s->pending.stacks[--s->pending.count]);
+        if (!s->pending.count) enter_rules(s);
+    }
     const size_t count = s->reached.count;
     s->pending.count = s->reached.count = 0;
     s->visit++;
     if (s->sets.count > UINT16_MAX) s->status = CRIA_BAD_INPUT;
     if (s->status != CRIA_OK) return CRIA_STATE_DEAD;
     if (count) qsort(s->reached.stacks, count, sizeof(int32_t), ascending);
-    const int32_t state = intern(&s->sets, s->reached.stacks, count);
+    const int32_t state = cria_runs_number(&s->sets, s->reached.stacks, count);
     if (state >= 0 && cria_grow(&s->next, &s->next_capacity, (size_t)state + 1, sizeof *s->next))
         return (cria_grammar_state)state;
     s->status = CRIA_NO_MEMORY;
@@ -192,7 +194,7 @@ static cria_grammar_state close_state(cria_states *s)
 static void begin(cria_states *s)
 {
     push(s, 0, 0, 0);
-    if (intern(&s->sets, &(int32_t){-1}, 1) < 0) s->status = CRIA_NO_MEMORY;
+    if (cria_runs_number(&s->sets, &(int32_t){-1}, 1) < 0) s->status = CRIA_NO_MEMORY;
     close_state(s); /* Also moves `visit` on from 0, which new notes hold. */
 }
 
@@ -205,9 +207,10 @@ cria_grammar_state cria_states_start(cria_states *s)
 
 void cria_states_free(cria_states *s)
 {
-    void *owned[] = {s->next,           s->frames.values, s->frames.ends, s->frames.slots,
-                     s->sets.values,    s->sets.ends,     s->sets.slots,  s->notes,
-                     s->pending.stacks, s->reached.stacks};
+    cria_runs_free(&s->frames);
+    cria_runs_free(&s->sets);
+    void *owned[] = {s->next,           s->notes,        s->pending.stacks,
+                     s->reached.stacks, s->calls.stacks, s->prongs.stacks};
     for (size_t i = 0; i < CRIA_COUNT(owned); i++) cria_free(owned[i]);
 }
 
@@ -217,7 +220,7 @@ cria_grammar_state cria_states_explore(cria_states *s, cria_grammar_state from, 
     const int byte = symbol % CRIA_MARKER_BYTE, base = symbol - byte;
     int least = 0, most = UINT8_MAX;
     size_t count;
-    const int32_t *stacks = run_at(&s->sets, from, &count);
+    const int32_t *stacks = cria_runs_at(&s->sets, from, &count);
     spend(s, count / 16);
     for (size_t i = 0; i < count && s->status == CRIA_OK; i++) {
         const frame top = top_of(s, stacks[i]);
@@ -242,7 +245,7 @@ cria_grammar_state cria_states_take_token(cria_states *s, cria_grammar_state fro
                                           cria_grammar_state spelt)
 {
     size_t count;
-    const int32_t *stacks = run_at(&s->sets, from, &count);
+    const int32_t *stacks = cria_runs_at(&s->sets, from, &count);
     for (size_t i = 0; i < count; i++) {
         const frame top = top_of(s, stacks[i]);
         const cria_grammar_node *node = &s->grammar->nodes[top.node];
@@ -250,7 +253,7 @@ cria_grammar_state cria_states_take_token(cria_states *s, cria_grammar_state fro
             resume(s, top.below);
     }
     if (!s->pending.count) return spelt;
-    stacks = run_at(&s->sets, spelt, &count);
+    stacks = cria_runs_at(&s->sets, spelt, &count);
     for (size_t i = 0; i < count; i++) enter(s, stacks[i]);
     return close_state(s);
 }
@@ -258,7 +261,7 @@ cria_grammar_state cria_states_take_token(cria_states *s, cria_grammar_state fro
 cria_grammar_state cria_states_blur(cria_states *s, cria_grammar_state state)
 {
     size_t count;
-    const int32_t *stacks = run_at(&s->sets, state, &count);
+    const int32_t *stacks = cria_runs_at(&s->sets, state, &count);
     for (size_t i = 0; i < count; i++) enter(s, s->notes[stacks[i]].blurred);
     return close_state(s);
 }
@@ -267,7 +270,7 @@ const cria_grammar_node *cria_states_expected(const cria_states *s, cria_grammar
                                               size_t index)
 {
     size_t count;
-    const int32_t *stacks = run_at(&s->sets, state, &count);
+    const int32_t *stacks = cria_runs_at(&s->sets, state, &count);
     return index < count ? &s->grammar->nodes[top_of(s, stacks[index]).node] : NULL;
 }
 
@@ -278,14 +281,19 @@ bool cria_states_copy(cria_states *out, const cria_states *s, cria_grammar_state
         cria_alloc(s->frames.count, sizeof *moved); /* First flags, then new numbers. */
     if (!moved) return false;
     size_t count;
-    const int32_t *stacks = run_at(&s->sets, *keep, &count);
-    for (size_t i = 0; i < count; i++)
-        for (int32_t at = stacks[i]; at && !moved[at]; at = top_of(s, at).below) moved[at] = true;
+    const int32_t *stacks = cria_runs_at(&s->sets, *keep, &count);
+    for (size_t i = 0; i < count; i++) moved[stacks[i]] = true;
+    for (int32_t at = (int32_t)s->frames.count - 1; at > 0; at--) {
+        const frame top = top_of(s, at); /* It is younger than the frames below it. */
+        if (moved[at]) moved[top.below] = moved[first_prong(s, at)] = true;
+    }
+    moved[0] = 0;
 
     begin(out);
     for (int32_t at = 1; (size_t)at < s->frames.count; at++) {
-        const frame top = top_of(s, at); /* It is younger than the frames below it. */
-        if (moved[at]) moved[at] = push(out, top.node, top.count, moved[top.below]);
+        const frame top = top_of(s, at);
+        const int32_t kept_count = top.node == FORK ? moved[top.count] : top.count;
+        if (moved[at]) moved[at] = push(out, top.node, kept_count, moved[top.below]);
     }
     for (size_t i = 0; i < count; i++) enter(out, moved[stacks[i]]);
     const cria_grammar_state kept = close_state(out);
@@ -297,7 +305,7 @@ bool cria_states_copy(cria_states *out, const cria_states *s, cria_grammar_state
 bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
 {
     if (s->sets.count < KEPT_STATES &&
-        values_held(&s->frames) + values_held(&s->sets) < KEPT_VALUES)
+        cria_runs_size(&s->frames) + cria_runs_size(&s->sets) < KEPT_VALUES)
         return false;
     cria_states fresh;
     const bool copied = cria_states_copy(&fresh, s, keep);

@@ -1,11 +1,13 @@
 /* A grammar as a deterministic automaton, built only as far as it is walked.
  *
  * A stack is what one reading of the text so far has still to match: a chain of frames. A
- * repetition is one frame that holds its count. A state is a set of stacks, each with a byte or a
- * token on top. Equal stacks and equal states are stored once, so a number identifies each. */
+ * repetition is one frame that holds its count, and the chain forks below a rule that several
+ * readings share. A state is a set of stacks, each with a byte or a token on top. Equal stacks and
+ * equal states are stored once, so a number identifies each. */
 #pragma once
 
 #include "sample/grammar/grammar.h"
+#include "sample/grammar/runs.h"
 
 enum {
     CRIA_MARKER_BYTE = 256, /* Added to a byte that comes from a control token's name. */
@@ -14,12 +16,6 @@ enum {
 
 typedef uint16_t cria_grammar_state;
 enum { CRIA_STATE_UNKNOWN, CRIA_STATE_DEAD };
-
-/* Numbers runs of integers by their content, from 0. */
-typedef struct cria_run_table {
-    int32_t *values, *ends, *slots;
-    size_t count, values_capacity, ends_capacity, n_slots;
-} cria_run_table;
 
 typedef struct cria_stack_list {
     int32_t *stacks;
@@ -34,14 +30,15 @@ typedef struct cria_states {
     size_t next_capacity;
     cria_run_table frames, sets;
     struct cria_stack_note {
-        uint32_t visit;  /* The closure that last met it. */
-        int32_t blurred; /* The stack that stands for it in a blurred state. */
+        uint32_t visit, resumed; /* The closures that last entered and resumed it. */
+        int32_t blurred;         /* The stack that stands for it in a blurred state. */
     } * notes;
     size_t notes_capacity;
     uint32_t visit;
-    cria_stack_list pending, reached;
-    int64_t work;       /* Counts towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
-    cria_status status; /* After a failure every step leads to the dead state. */
+    cria_stack_list pending, reached, prongs;
+    cria_stack_list calls; /* Pairs of a rule that is yet to be entered, and the stack below it. */
+    int64_t work;          /* Counts towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
+    cria_status status;    /* After a failure every step leads to the dead state. */
 } cria_states;
 
 cria_grammar_state cria_states_start(cria_states *states);
