@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/memory.h"
+#include "base/meter.h"
 
 enum { FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL, ESCAPE_SIZE = 6 };
 
@@ -42,11 +44,40 @@ static size_t mend_number(cria_buffer *out, const char *at)
     return size;
 }
 
+/* jansson's lexer does not survive a failed allocation, so a meter stops it through its input. */
+static _Thread_local bool decoding;
+
+static void *allocate(size_t size)
+{
+    void *block = cria_meter_allows(cria_thread_meter, size) || decoding ? malloc(size) : NULL;
+    cria_meter_count(cria_thread_meter, block, 1);
+    return block;
+}
+
+void cria_json_obey_meters(void)
+{
+    json_set_alloc_funcs(allocate, cria_free);
+}
+
+static size_t feed(void *to, size_t room, void *context)
+{
+    cria_text *rest = context;
+    const size_t size = CRIA_MIN(room, rest->size);
+    if (!size || !cria_meter_allows(cria_thread_meter, 0)) return 0;
+    memcpy(to, rest->data, size);
+    *rest = (cria_text){rest->data + size, rest->size - size};
+    return size;
+}
+
 cria_status cria_json_decode(json_t **out, cria_text text, size_t flags, json_error_t *problem)
 {
     errno = 0;
-    *out = json_loadb(text.data, text.size, flags, problem);
-    return *out ? CRIA_OK : errno == ENOMEM ? CRIA_NO_MEMORY : CRIA_BAD_INPUT;
+    decoding = true;
+    *out = json_load_callback(feed, &text, flags, problem);
+    decoding = false;
+    if (*out) return CRIA_OK;
+    const bool starved = errno == ENOMEM || !cria_meter_allows(cria_thread_meter, 0);
+    return starved ? CRIA_NO_MEMORY : CRIA_BAD_INPUT;
 }
 
 static cria_status parse_mended(json_t **value, cria_text text, json_error_t *problem)

@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/meter.h"
+
 enum { HUGE_PAGE = 2 << 20, ARENA_ALIGNMENT = 16, FIRST_CHUNK = 4 << 10, LAST_CHUNK = 1 << 20 };
 
 struct cria_arena_chunk {
@@ -24,11 +26,15 @@ static bool multiply(size_t count, size_t size, size_t *bytes)
 void *cria_alloc(size_t count, size_t size)
 {
     size_t bytes;
-    return multiply(count, size, &bytes) ? calloc(1, CRIA_MAX(bytes, 1)) : NULL;
+    if (!multiply(count, size, &bytes) || !cria_meter_allows(cria_thread_meter, bytes)) return NULL;
+    void *block = calloc(1, CRIA_MAX(bytes, 1));
+    cria_meter_count(cria_thread_meter, block, 1);
+    return block;
 }
 
 void cria_free(void *pointer)
 {
+    cria_meter_count(cria_thread_meter, pointer, -1);
     free(pointer);
 }
 
@@ -44,11 +50,15 @@ bool cria_grow(void *array, size_t *capacity, size_t need, size_t item_size)
     if (need <= *capacity) return true;
     const size_t count = CRIA_MAX(need, *capacity + *capacity / 2 + 8);
     size_t bytes;
-    if (!multiply(count, item_size, &bytes)) return false;
+    if (!multiply(count, item_size, &bytes) ||
+        !cria_meter_allows(cria_thread_meter, bytes - *capacity * item_size))
+        return false;
 
-    char *items;
-    memcpy(&items, array, sizeof items);
-    items = realloc(items, CRIA_MAX(bytes, 1));
+    char *old;
+    memcpy(&old, array, sizeof old);
+    cria_meter_count(cria_thread_meter, old, -1);
+    char *items = realloc(old, CRIA_MAX(bytes, 1));
+    cria_meter_count(cria_thread_meter, items ? items : old, 1);
     if (!items) return false;
     memset(items + *capacity * item_size, 0, (count - *capacity) * item_size);
     memcpy(array, &items, sizeof items);

@@ -1,5 +1,5 @@
 # The linker routes the library's calls of these functions through inject.c.
-set(wrapped calloc realloc free mmap munmap pthread_create json_loadb
+set(wrapped calloc realloc free mmap munmap pthread_create json_load_callback
     open fopen fdopen read pread fwrite fflush fsync stat fstat statvfs realpath scandir
     linkat rename unlink mkdir chmod flock utimensat)
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")

@@ -160,14 +160,15 @@ WRAP(int, scandir, (const char *path, struct dirent ***out, void *keep, void *co
 
 /* jansson's lexer does not check its own buffer's growth, so a parse fails only as a whole, in the
  * way that it does for any other allocation: with errno set, and no message. */
-WRAP(json_t *, json_loadb, (const char *text, size_t size, size_t flags, json_error_t *problem))
+WRAP(json_t *, json_load_callback,
+     (json_load_callback_t feed, void *text, size_t flags, json_error_t *problem))
 {
     if (fails(MEMORY, ENOMEM)) {
         if (problem) *problem = (json_error_t){.line = -1, .column = -1};
         return NULL;
     }
     parsing = true;
-    json_t *value = __real_json_loadb(text, size, flags, problem);
+    json_t *value = __real_json_load_callback(feed, text, flags, problem);
     parsing = false;
     return value;
 }
