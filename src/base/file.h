@@ -25,19 +25,8 @@ void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size);
 /* Appends a whole text file or pipe, decoded by cria_utf8_add_decoded. Line ends are kept. */
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err);
 
-/* Writes under a temporary name; `path` changes only when a commit succeeds. */
-typedef struct cria_writer cria_writer;
-
-cria_status cria_writer_open(cria_writer **out, const char *path, cria_error *err);
-cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err);
-/* Optional: gets the bytes onto the disk, so that several files can all be whole before any
- * appears.
- */
-cria_status cria_writer_sync(cria_writer *writer, cria_error *err);
-cria_status cria_writer_commit(cria_writer *writer, cria_error *err); /* Sync, then rename. */
-void cria_writer_close(cria_writer *writer); /* Removes what was not committed. Accepts NULL. */
-
-/* All of the above, for bytes that are at hand. */
+/* Replaces a file in one of cria's own folders, whole or not at all. Outputs go through
+ * base/writer.h. */
 cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err);
 
 /* The same for a cache that checks its own bytes: for the user's eyes only, and not synced. */

@@ -233,12 +233,3 @@ const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name
 {
     return (const cria_tensor *)*find_slot(&((const gguf_state *)gguf)->tensor_index, name);
 }
-
-bool cria_gguf_uses(const cria_gguf *gguf, const char *path)
-{
-    const gguf_state *state = (const gguf_state *)gguf;
-    const cria_path_info other = cria_path_inspect(path);
-    for (size_t i = 0; other.exists && i < state->n_parts; i++)
-        if (cria_same_file(other, cria_path_inspect(state->parts[i]->file.path))) return true;
-    return false;
-}

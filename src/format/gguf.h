@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "quant/quant.h"
 
 typedef enum cria_gguf_kind {
@@ -58,8 +59,8 @@ void cria_gguf_close(cria_gguf *gguf); /* Accepts NULL. */
 const cria_gguf_key *cria_gguf_find_key(const cria_gguf *gguf, const char *name);
 const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name);
 
-/* Whether `path` leads to one of its parts, and so must not be written. */
-bool cria_gguf_uses(const cria_gguf *gguf, const char *path);
+/* general.architecture, from a file that may be only the start of a GGUF; NULL if not there. */
+const char *cria_gguf_peek_architecture(const cria_file *file, cria_arena *arena);
 
 /* Item `index` of a key that holds numbers or booleans of any kind. */
 int64_t cria_gguf_int_at(const cria_gguf_key *key, size_t index);

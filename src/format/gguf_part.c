@@ -266,3 +266,13 @@ cria_status cria_gguf_part_open(cria_gguf_part *part, cria_arena *arena, const c
     CRIA_TRY(read_header(&r, part));
     return place_tensors(&r, part);
 }
+
+const char *cria_gguf_peek_architecture(const cria_file *file, cria_arena *arena)
+{
+    reader r = {.file = file, .at = 24, .arena = arena}; /* Past the version and the two counts. */
+    if (file->size < r.at || cria_gguf_identify(file, NULL) != CRIA_OK) return NULL;
+    for (cria_gguf_key key; read_key(&r, &key) == CRIA_OK;)
+        if (strcmp(key.name, "general.architecture") == 0)
+            return key.kind == CRIA_GGUF_STRING && !key.is_array ? key.strings->data : NULL;
+    return NULL;
+}

@@ -1,7 +1,6 @@
 /* One GGUF file, which is a whole model or one part of a split one. Internal to format/. */
 #pragma once
 
-#include "base/memory.h"
 #include "format/gguf.h"
 
 enum { CRIA_GGUF_ALIGNMENT = 32 }; /* Unless general.alignment says otherwise. */

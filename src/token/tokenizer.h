@@ -38,6 +38,9 @@ typedef struct cria_encoding {
      * output list, that lie wholly before it. */
     size_t *marks;
     size_t n_marks;
+    /* If not 0, more ids than this are of no use. A text that has far more may then be left
+     * unfinished: the ids are not its own, but are more than this, and no more than it has. */
+    size_t useful;
 } cria_encoding;
 
 /* `gguf` must outlive the tokenizer. */

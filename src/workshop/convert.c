@@ -41,34 +41,6 @@ const cria_type_info *cria_convert_type(const cria_import_target *target,
     return cria_view_size(view, -1) % wanted->block == 0 ? wanted : cria_type_find(CRIA_F16);
 }
 
-cria_status cria_convert_check_output(const cria_checkpoint *checkpoint, const char *folder,
-                                      const char *output, cria_error *err)
-{
-    static const char *const texts[] = {"config.json",
-                                        "generation_config.json",
-                                        "model.safetensors.index.json",
-                                        "tokenizer.json",
-                                        "tokenizer.model",
-                                        "tokenizer_config.json",
-                                        "special_tokens_map.json",
-                                        "added_tokens.json",
-                                        "vocab.json",
-                                        "merges.txt",
-                                        "chat_template.jinja",
-                                        "chat_template.json"};
-    const cria_path_info written = cria_path_inspect(output);
-    const cria_safetensors *set = &checkpoint->files;
-    bool clash = false;
-    for (size_t i = 0; i < CRIA_COUNT(texts); i++)
-        clash |= cria_same_file(written, cria_folder_inspect(folder, texts[i]));
-    for (size_t i = 0; i < set->n_files; i++)
-        clash |= cria_same_file(written, cria_path_inspect(set->files[i].path));
-    if (!clash) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT,
-                     "%s is one of the checkpoint's own files; give the output another name",
-                     output);
-}
-
 /* The maker's recommended sampling becomes the model's defaults. */
 static cria_status declare_sampling(cria_gguf_writer *writer, const char *folder, cria_error *err)
 {
@@ -219,8 +191,6 @@ static cria_status run(converter *c, cria_error *err)
                          type);
     c->type = type ? cria_type_named(type) : NULL;
     CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
-    CRIA_TRY(
-        cria_convert_check_output(&c->checkpoint, c->request->folder, c->request->output, err));
     CRIA_TRY(cria_gguf_writer_open(&c->writer, c->request->output, err));
     CRIA_TRY(cria_convert_keys(&c->importer, &c->checkpoint, c->request->folder, c->writer, err));
     declare_tensors(c);

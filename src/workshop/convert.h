@@ -20,10 +20,6 @@ cria_status cria_convert(const cria_conversion *conversion, cria_error *err);
 
 /* The steps that quantizing a folder shares with converting it: */
 
-/* Refuses an output that is one of the folder's own files. */
-cria_status cria_convert_check_output(const cria_checkpoint *checkpoint, const char *folder,
-                                      const char *output, cria_error *err);
-
 /* Runs the importer, and declares every key that does not depend on the tensors' types. */
 cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint,
                               const char *folder, cria_gguf_writer *writer, cria_error *err);
