@@ -64,7 +64,6 @@ static cria_status refuse(cria_error *err, const char *reason)
 static uint64_t expected_size(const cria_cache *cache, const header *head)
 {
     const cria_backend *backend = cache->backend;
-    if (head->length < 0) return 0;
     uint64_t size = sizeof *head + (uint64_t)head->length * sizeof(int32_t) + sizeof(uint64_t);
     for (int t = 0; t < backend->n_tables; t++) {
         const int first = head->first_page[t];
@@ -74,8 +73,7 @@ static uint64_t expected_size(const cria_cache *cache, const header *head)
     return head->length ? size + backend->block_size[CRIA_BLOCK_FIXED] : size;
 }
 
-static cria_status read_header(header *head, const cria_cache *cache, cria_text bytes,
-                               cria_error *err)
+static cria_status read_header(header *head, cria_text bytes, cria_error *err)
 {
     uint64_t checksum;
     if (bytes.size < sizeof *head + sizeof checksum) return refuse(err, "is cut short");
@@ -84,13 +82,29 @@ static cria_status read_header(header *head, const cria_cache *cache, cria_text 
     memcpy(&checksum, bytes.data + body, sizeof checksum);
     if (memcmp(head->magic, MAGIC, sizeof MAGIC) != 0) return refuse(err, "is not cria's");
     if (head->version != VERSION) return refuse(err, "comes from another version of cria");
-    if (checksum != XXH3_64bits(bytes.data, body)) return refuse(err, "is damaged");
+    if (checksum != XXH3_64bits(bytes.data, body) || head->length < 0 ||
+        (size_t)head->length > (body - sizeof *head) / sizeof(int32_t))
+        return refuse(err, "is damaged");
+    return CRIA_OK;
+}
+
+cria_status cria_export_read(cria_export *out, cria_text bytes, cria_error *err)
+{
+    header head;
+    CRIA_TRY(read_header(&head, bytes, err));
+    *out = (cria_export){head.layout, head.length, bytes.data + sizeof head};
+    return CRIA_OK;
+}
+
+static cria_status check_fit(const header *head, const cria_cache *cache, size_t size,
+                             cria_error *err)
+{
     if (head->layout != cache->layout) return refuse(err, "is for another model or cache type");
     if (head->length > cache->max_context)
         return cria_fail(err, CRIA_CONTEXT_FULL,
                          "the saved state has %d tokens, but the context only %d; raise -c",
                          head->length, cache->max_context);
-    return expected_size(cache, head) == bytes.size ? CRIA_OK : refuse(err, "is damaged");
+    return expected_size(cache, head) == size ? CRIA_OK : refuse(err, "is damaged");
 }
 
 static cria_status import_block(cria_cache *cache, int kind, cria_block *block, const char **at,
@@ -127,7 +141,8 @@ cria_status cria_sequence_import(cria_sequence **out, cria_cache *cache, cria_te
 {
     *out = NULL;
     header head;
-    CRIA_TRY(read_header(&head, cache, bytes, err));
+    CRIA_TRY(read_header(&head, bytes, err));
+    CRIA_TRY(check_fit(&head, cache, bytes.size, err));
     CRIA_TRY(cria_sequence_new(out, cache, err));
     if (head.length == 0) return CRIA_OK;
     const cria_status status = import_body(*out, &head, bytes.data + sizeof head, err);

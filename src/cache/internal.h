@@ -28,6 +28,7 @@ typedef struct cria_page_table {
 
 struct cria_sequence {
     cria_cache *cache;
+    cria_salt salt;
     int32_t *tokens;
     size_t token_capacity;
     int length;

@@ -1,12 +1,11 @@
 #include "cache/prefix.h"
 
 #include <limits.h>
-#include <string.h>
 
 #include "cache/footprint.h"
 
 /* Entries can share all of their blocks, so the budget alone would not bound their number. */
-enum { MOST_ENTRIES = 1024, COMPARE_BLOCK = 256 };
+enum { MOST_ENTRIES = 1024 };
 
 typedef struct entry {
     cria_sequence *sequence; /* NULL in a free slot, and in the root. */
@@ -16,17 +15,17 @@ typedef struct entry {
 } entry;
 
 struct cria_prefixes {
+    cria_cache *cache;
     entry root, entries[MOST_ENTRIES];
     int count;
     uint64_t clock;
-    bool rewinds;
 };
 
-cria_status cria_prefixes_open(cria_prefixes **out, const cria_cache *cache, cria_error *err)
+cria_status cria_prefixes_open(cria_prefixes **out, cria_cache *cache, cria_error *err)
 {
     *out = cria_alloc(1, sizeof **out);
     if (!*out) return cria_fail_memory(err);
-    (*out)->rewinds = cria_cache_rewinds(cache);
+    (*out)->cache = cache;
     return CRIA_OK;
 }
 
@@ -42,34 +41,24 @@ int cria_prefixes_count(const cria_prefixes *tree)
     return tree->count;
 }
 
-int cria_common_prefix(const int32_t *a, const int32_t *b, int count)
-{
-    int same = 0;
-    while (count - same >= COMPARE_BLOCK && !memcmp(a + same, b + same, COMPARE_BLOCK * sizeof *a))
-        same += COMPARE_BLOCK;
-    while (same < count && a[same] == b[same]) same++;
-    return same;
-}
-
 static int length_of(const entry *node)
 {
     return node->sequence ? cria_sequence_length(node->sequence) : 0;
 }
 
-/* How far a node agrees with tokens that its parent is known to begin. */
-static int agreement(const entry *node, const int32_t *tokens, int count)
+/* How far a node agrees with a history that its parent is known to begin. */
+static int agreement(const entry *node, cria_history history)
 {
-    const int known = length_of(node->parent);
-    return known + cria_common_prefix(cria_sequence_tokens(node->sequence) + known, tokens + known,
-                                      CRIA_MIN(count, length_of(node)) - known);
+    return cria_history_common(cria_sequence_history(node->sequence), history,
+                               length_of(node->parent));
 }
 
-/* The longest entry that begins the tokens, or the root. */
-static entry *descend(cria_prefixes *tree, const int32_t *tokens, int count)
+/* The longest entry that begins the history, or the root. */
+static entry *descend(cria_prefixes *tree, cria_history history)
 {
     entry *found = &tree->root;
     for (entry *node = found->child; node;) {
-        if (agreement(node, tokens, count) < length_of(node)) {
+        if (agreement(node, history) < length_of(node)) {
             node = node->sibling;
         } else {
             found = node;
@@ -120,16 +109,16 @@ static void touch(cria_prefixes *tree, entry *node)
     renew(tree, node);
 }
 
-cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, const int32_t *tokens, int count)
+cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, cria_history history)
 {
-    entry *const base = descend(tree, tokens, count), *best = base;
+    entry *const base = descend(tree, history), *best = base;
     cria_prefix_hit hit = {.length = length_of(base), .matched = length_of(base)};
-    /* A child may agree with the tokens for a while, and be able to rewind to there. */
+    /* A child may agree with the history for a while, and be able to rewind to there. */
     for (entry *node = base->child; node; node = node->sibling) {
-        const int same = agreement(node, tokens, count);
+        const int same = agreement(node, history);
         if (same >= hit.matched) {
             hit.matched = same;
-            hit.diverged = same < count;
+            hit.diverged = same < history.count;
         }
         if (same > hit.length && cria_sequence_reaches(node->sequence, same)) {
             hit.length = same;
@@ -141,29 +130,39 @@ cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, const int32_t *tokens, i
     return hit;
 }
 
+cria_status cria_prefixes_resume(cria_sequence **out, cria_prefixes *tree, cria_history history,
+                                 cria_error *err)
+{
+    const cria_prefix_hit hit = cria_prefixes_find(tree, history);
+    if (hit.sequence) return cria_sequence_fork(out, hit.sequence, hit.length, err);
+    CRIA_TRY(cria_sequence_new(out, tree->cache, err));
+    cria_sequence_set_salt(*out, history.salt);
+    return CRIA_OK;
+}
+
 void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence)
 {
     if (!sequence) return;
-    const int32_t *tokens = cria_sequence_tokens(sequence);
-    const int length = cria_sequence_length(sequence);
-    if (length == 0 || cria_prefixes_find(tree, tokens, length).length == length) {
+    const cria_history history = cria_sequence_history(sequence);
+    const int length = history.count;
+    if (length == 0 || cria_prefixes_find(tree, history).length == length) {
         cria_sequence_free(sequence);
         return;
     }
     if (tree->count == MOST_ENTRIES) cria_prefixes_evict(tree);
-    entry *node = tree->entries, *parent = descend(tree, tokens, length);
+    entry *node = tree->entries, *parent = descend(tree, history);
     while (node->sequence) node++;
     node->sequence = sequence;
     tree->count++;
 
     for (entry *child = parent->child, *next; child; child = next) {
         next = child->sibling;
-        if (agreement(child, tokens, length) < length) continue;
+        if (agreement(child, history) < length) continue;
         detach(child);
         attach(child, node);
     }
     attach(node, parent);
-    if (tree->rewinds && parent->sequence) drop(tree, parent);
+    if (parent->sequence && cria_cache_rewinds(tree->cache)) drop(tree, parent);
     touch(tree, node);
 }
 
@@ -192,7 +191,7 @@ const cria_sequence *cria_prefixes_pick(cria_prefixes *tree, int least, bool new
     return found->sequence;
 }
 
-void cria_prefixes_discard(cria_prefixes *tree, const int32_t *tokens, int count)
+void cria_prefixes_discard(cria_prefixes *tree, cria_history history)
 {
-    for (entry *node; (node = descend(tree, tokens, count))->sequence;) drop(tree, node);
+    for (entry *node; (node = descend(tree, history))->sequence;) drop(tree, node);
 }

@@ -6,19 +6,23 @@
 
 typedef struct cria_prefixes cria_prefixes;
 
-cria_status cria_prefixes_open(cria_prefixes **out, const cria_cache *cache, cria_error *err);
+cria_status cria_prefixes_open(cria_prefixes **out, cria_cache *cache, cria_error *err);
 void cria_prefixes_close(cria_prefixes *tree); /* Accepts NULL. */
 int cria_prefixes_count(const cria_prefixes *tree);
 
 typedef struct cria_prefix_hit {
-    const cria_sequence *sequence; /* Fork it at `length` before the tree changes. NULL if 0. */
+    const cria_sequence *sequence; /* Valid until the tree changes. NULL if `length` is 0. */
     int length;                    /* The longest prefix whose state can be had. */
     int matched;                   /* The longest prefix that any entry has. */
     bool diverged;                 /* An entry goes on from `matched` with another token. */
 } cria_prefix_hit;
 
-/* Looks up tokens[0..count), and counts as a use of what it finds. */
-cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, const int32_t *tokens, int count);
+/* Counts as a use of what it finds. */
+cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, cria_history history);
+
+/* Makes a sequence that holds as much of the history as can be had, if only its salt. */
+cria_status cria_prefixes_resume(cria_sequence **out, cria_prefixes *tree, cria_history history,
+                                 cria_error *err);
 
 /* Takes over `sequence`, which may be NULL. Whatever would add nothing is freed. */
 void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence);
@@ -31,8 +35,5 @@ bool cria_prefixes_evict(cria_prefixes *tree);
 const cria_sequence *cria_prefixes_pick(cria_prefixes *tree, int least, bool newest,
                                         int **progress);
 
-/* Frees every entry that begins tokens[0..count). */
-void cria_prefixes_discard(cria_prefixes *tree, const int32_t *tokens, int count);
-
-/* How many of the first `count` tokens are the same in both lists. */
-int cria_common_prefix(const int32_t *a, const int32_t *b, int count);
+/* Frees every entry that begins the history. */
+void cria_prefixes_discard(cria_prefixes *tree, cria_history history);

@@ -48,6 +48,7 @@ static cria_status prepare_snapshot(cria_cache *cache, const cria_feed *feed, cr
         return cria_sequence_fork(feed->snapshot, sequence, sequence->length, err);
     CRIA_TRY(cria_sequence_new(feed->snapshot, cache, err));
     cria_sequence *snapshot = *feed->snapshot;
+    snapshot->salt = sequence->salt;
     CRIA_TRY(cria_sequence_reserve(snapshot, sequence->length + feed->snapshot_at, err));
     CRIA_TRY(cria_block_own(cache, CRIA_BLOCK_FIXED, &snapshot->fixed, err));
     span->snapshot = snapshot->fixed;

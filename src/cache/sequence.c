@@ -26,9 +26,14 @@ int cria_sequence_length(const cria_sequence *sequence)
     return sequence->length;
 }
 
-const int32_t *cria_sequence_tokens(const cria_sequence *sequence)
+cria_history cria_sequence_history(const cria_sequence *sequence)
 {
-    return sequence->tokens;
+    return (cria_history){sequence->salt, sequence->tokens, sequence->length};
+}
+
+void cria_sequence_set_salt(cria_sequence *sequence, cria_salt salt)
+{
+    sequence->salt = salt;
 }
 
 cria_status cria_sequence_reserve(cria_sequence *sequence, int length, cria_error *err)
@@ -123,8 +128,9 @@ cria_status cria_sequence_fork(cria_sequence **out, const cria_sequence *from, i
 {
     assert(cria_sequence_reaches(from, length));
     CRIA_TRY(cria_sequence_new(out, from->cache, err));
-    if (length == 0) return CRIA_OK;
     cria_sequence *fork = *out;
+    fork->salt = from->salt;
+    if (length == 0) return CRIA_OK;
     fork->fixed = cria_block_share(from->cache, from->fixed);
     cria_status status = cria_sequence_reserve(fork, length, err);
     /* A commit overwrites the fixed state and cannot fail, so it must find that state unshared. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "cache/history.h"
 
 typedef struct cria_cache cria_cache; /* Counts references to one back end's blocks. */
 typedef struct cria_sequence cria_sequence;
@@ -35,7 +36,9 @@ cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feed
 cria_status cria_sequence_new(cria_sequence **out, cria_cache *cache, cria_error *err);
 void cria_sequence_free(cria_sequence *sequence); /* Accepts NULL. */
 int cria_sequence_length(const cria_sequence *sequence);
-const int32_t *cria_sequence_tokens(const cria_sequence *sequence);
+cria_history cria_sequence_history(const cria_sequence *sequence);
+/* A new or imported sequence has none. Forks and snapshots inherit it. */
+void cria_sequence_set_salt(cria_sequence *sequence, cria_salt salt);
 
 /* Keeps the first `count` tokens of the tentative feed that came last. */
 void cria_sequence_commit(cria_sequence *sequence, int count);
@@ -57,3 +60,12 @@ cria_status cria_sequence_fork(cria_sequence **out, const cria_sequence *from, i
 cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out, cria_error *err);
 cria_status cria_sequence_import(cria_sequence **out, cria_cache *cache, cria_text bytes,
                                  cria_error *err);
+
+/* What an export says of itself, which needs no cache that could import it. */
+typedef struct cria_export {
+    uint64_t layout;
+    int length;
+    const char *tokens; /* 32-bit ids, within the bytes, and as aligned as those are. */
+} cria_export;
+
+cria_status cria_export_read(cria_export *out, cria_text bytes, cria_error *err);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "cache/footprint.h"
 #include "cache/internal.h"
-#include "cache/prefix.h"
 
 enum {
     WORTH_READING = 32,    /* Fewer tokens are about as quickly computed. */
@@ -14,9 +13,8 @@ enum {
     CREDIT_SHARE = 4,      /* The credit is at most a quarter of the limit, */
     CREDIT_SECONDS = 3600, /* and takes this long to grow to that. */
     BUFFER_SHARE = 3,      /* The buffer may take a third of the memory for state. */
-    SAMPLED_TENSORS = 64,
-    SAMPLE_BYTES = 256,
 };
+enum { PAGE_LINK = -1, SALT_LINK = -2 }; /* Hashed where a block's key has its kind. */
 
 struct cria_store {
     cria_cache *cache;
@@ -26,48 +24,11 @@ struct cria_store {
     void *context;
     double credit, credited_at; /* Bytes, as of that time. */
     bool overflowed;
-    /* For the tokens in hand: chain[i] hashes the identity and their first i pages. */
+    cria_key identity;
+    /* For the history in hand: chain[i] hashes the identity, its salt and its first i pages. */
     const int32_t *tokens;
     cria_key chain[];
 };
-
-static void add_file_identity(cria_buffer *facts, cria_path_info info)
-{
-    const uint64_t numbers[] = {info.size, info.inode, (uint64_t)info.changed};
-    cria_buffer_add(facts, numbers, sizeof numbers);
-}
-
-/* Hashing all weights would take minutes. No change to a file leaves its change time as it was, and
- * the samples tell apart files whose times and inodes an image has made equal. */
-static cria_status add_weights(cria_buffer *facts, const cria_gguf *weights, cria_error *err)
-{
-    add_file_identity(facts, cria_path_inspect(weights->path));
-    const size_t spacing = weights->n_tensors / SAMPLED_TENSORS + 1;
-    for (size_t i = 0; i < weights->n_tensors; i++) {
-        const cria_tensor *tensor = &weights->tensors[i];
-        if (i == 0 || tensor->file != tensor[-1].file)
-            add_file_identity(facts, cria_file_inspect(tensor->file));
-        if (i % spacing != 0) continue;
-        uint8_t sample[SAMPLE_BYTES];
-        const size_t size = CRIA_MIN(tensor->size, sizeof sample);
-        CRIA_TRY(cria_file_read(tensor->file, tensor->offset, sample, size, err));
-        cria_buffer_add(facts, sample, size);
-    }
-    return facts->failed ? cria_fail_memory(err) : CRIA_OK;
-}
-
-cria_status cria_store_identity(cria_key *out, const cria_cache *cache, const cria_gguf *weights,
-                                cria_error *err)
-{
-    cria_buffer facts = {0};
-    cria_buffer_printf(&facts, "%s %d %s ", CRIA_VERSION_STRING, CRIA_ARITHMETIC_VERSION,
-                       cache->backend->device);
-    cria_buffer_add(&facts, &cache->layout, sizeof cache->layout);
-    const cria_status status = add_weights(&facts, weights, err);
-    if (status == CRIA_OK) SHA256((const uint8_t *)facts.data, facts.size, out->bytes);
-    cria_buffer_free(&facts);
-    return status;
-}
 
 cria_status cria_store_open(cria_store **out, cria_cache *cache, const cria_key *identity,
                             const cria_spool_options *options, cria_error *err)
@@ -90,7 +51,7 @@ cria_status cria_store_open(cria_store **out, cria_cache *cache, const cria_key 
     store->limit = options->limit;
     store->notice = options->notice;
     store->context = options->context;
-    store->chain[0] = *identity;
+    store->identity = *identity;
     cria_store_renew_credit(store);
     cache->budget -= largest;
     *out = store;
@@ -103,25 +64,34 @@ void cria_store_close(cria_store *store)
     cria_free(store);
 }
 
-/* The hash of chain[page], `kind`, and `count` tokens from the start of that page. */
-static cria_key hash_page(const cria_store *store, int page, int32_t kind, int count)
+/* The hash of `before`, `kind`, and at most a page of ids. */
+static cria_key hash_link(cria_key before, int32_t kind, const void *ids, size_t size)
 {
     struct {
         cria_key before;
-        int32_t kind, tokens[CRIA_PAGE_TOKENS];
-    } input = {.before = store->chain[page], .kind = kind};
-    const size_t size = (size_t)count * sizeof(int32_t);
-    memcpy(input.tokens, store->tokens + (size_t)page * CRIA_PAGE_TOKENS, size);
+        int32_t kind, ids[CRIA_PAGE_TOKENS];
+    } input = {.before = before, .kind = kind};
+    memcpy(input.ids, ids, size);
     cria_key key;
-    SHA256((const uint8_t *)&input, sizeof input - sizeof input.tokens + size, key.bytes);
+    SHA256((const uint8_t *)&input, sizeof input - sizeof input.ids + size, key.bytes);
     return key;
 }
 
-static void take_tokens(cria_store *store, const int32_t *tokens, int count)
+/* The same for chain[page], and `count` tokens from the start of that page. */
+static cria_key hash_page(const cria_store *store, int page, int32_t kind, int count)
 {
-    store->tokens = tokens;
-    for (int page = 0; page < count / CRIA_PAGE_TOKENS; page++)
-        store->chain[page + 1] = hash_page(store, page, -1, CRIA_PAGE_TOKENS);
+    return hash_link(store->chain[page], kind, store->tokens + (size_t)page * CRIA_PAGE_TOKENS,
+                     (size_t)count * sizeof *store->tokens);
+}
+
+static void take_history(cria_store *store, cria_history history)
+{
+    store->tokens = history.tokens;
+    store->chain[0] = store->identity;
+    if (!cria_same_salt(history.salt, (cria_salt){0}))
+        store->chain[0] = hash_link(store->identity, SALT_LINK, &history.salt, sizeof history.salt);
+    for (int page = 0; page < history.count / CRIA_PAGE_TOKENS; page++)
+        store->chain[page + 1] = hash_page(store, page, PAGE_LINK, CRIA_PAGE_TOKENS);
 }
 
 /* One of the blocks that make up the state after some number of tokens. */
@@ -177,9 +147,10 @@ void cria_store_renew_credit(cria_store *store)
     store->credited_at = cria_clock();
 }
 
-static bool adds_little(cria_store *store, const int32_t *tokens, int length)
+static bool adds_little(cria_store *store, cria_history history)
 {
-    const int found = cria_store_find(store, tokens, length, CRIA_MAX(length - WORTH_WRITING, 0));
+    const int length = history.count;
+    const int found = cria_store_find(store, history, CRIA_MAX(length - WORTH_WRITING, 0));
     return found < length && length - found < WORTH_WRITING;
 }
 
@@ -211,11 +182,12 @@ void cria_store_save(cria_store *store, const cria_sequence *sequence, int *prog
     void *buffer = cria_spool_buffer(store->spool);
     cria_backend *backend = store->cache->backend;
     const int length = length_that_fits(store, sequence->length);
-    if (*progress == 0 && !has_credit(store) && adds_little(store, sequence->tokens, length)) {
+    const cria_history history = cria_history_first(cria_sequence_history(sequence), length);
+    if (*progress == 0 && !has_credit(store) && adds_little(store, history)) {
         *progress = CRIA_PUT_OFF;
         return;
     }
-    take_tokens(store, sequence->tokens, length);
+    take_history(store, history);
     for (part p; length >= WORTH_READING && next_part(store->cache, length, progress, &p);) {
         const cria_key key = key_of(store, p);
         if (cria_spool_touch(store->spool, &key)) continue;
@@ -228,11 +200,11 @@ void cria_store_save(cria_store *store, const cria_sequence *sequence, int *prog
     *progress = CRIA_STORED;
 }
 
-void cria_store_discard(cria_store *store, const int32_t *tokens, int count)
+void cria_store_discard(cria_store *store, cria_history history)
 {
-    count = CRIA_MIN(count, store->cache->max_context);
-    take_tokens(store, tokens, count);
-    for (int end = 1; end <= count; end++)
+    history.count = CRIA_MIN(history.count, store->cache->max_context);
+    take_history(store, history);
+    for (int end = 1; end <= history.count; end++)
         for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++) {
             if (!store->cache->backend->block_size[kind]) continue;
             const cria_key key = key_of(store, (part){kind, cria_pages_for(end) - 1, end});
@@ -259,12 +231,12 @@ static int furthest_possible(cria_store *store, int count)
 }
 
 /* At worst this asks for one file per token that would otherwise have to be computed. */
-int cria_store_find(cria_store *store, const int32_t *tokens, int count, int known)
+int cria_store_find(cria_store *store, cria_history history, int known)
 {
     const int least = known + WORTH_READING;
-    if (count < least) return 0;
-    take_tokens(store, tokens, count);
-    for (int length = furthest_possible(store, count); length >= least; length--) {
+    if (history.count < least) return 0;
+    take_history(store, history);
+    for (int length = furthest_possible(store, history.count); length >= least; length--) {
         bool whole = true;
         part p;
         for (int next = 0; whole && next_part(store->cache, length, &next, &p);)
@@ -276,19 +248,19 @@ int cria_store_find(cria_store *store, const int32_t *tokens, int count, int kno
 
 /* Takes all the memory that the sequence needs, before anything is read. Afterwards, the blocks
  * that it alone holds are the ones to fill. */
-static cria_status lay_out(cria_sequence *sequence, const int32_t *tokens, int length,
-                           const cria_sequence *like)
+static cria_status lay_out(cria_sequence *sequence, cria_history history, const cria_sequence *like)
 {
     cria_cache *cache = sequence->cache;
+    const int length = history.count;
     CRIA_TRY(cria_sequence_reserve(sequence, length, NULL));
-    memcpy(sequence->tokens, tokens, (size_t)length * sizeof *tokens);
+    memcpy(sequence->tokens, history.tokens, (size_t)length * sizeof *history.tokens);
+    sequence->salt = history.salt;
     sequence->length = length;
     for (int t = 0; t < cache->backend->n_tables; t++) {
         sequence->tables[t].first = cria_first_page_read(cache, t, length);
         sequence->tables[t].end = cria_pages_for(length);
     }
-    const int same =
-        like ? cria_common_prefix(tokens, like->tokens, CRIA_MIN(length, like->length)) : 0;
+    const int same = like ? cria_history_common(history, cria_sequence_history(like), 0) : 0;
     part p;
     for (int next = 0; next_part(cache, length, &next, &p);) {
         cria_block *block = block_of(sequence, p);
@@ -304,7 +276,7 @@ static cria_status fill(cria_store *store, cria_sequence *sequence)
 {
     cria_backend *backend = store->cache->backend;
     cria_status status = CRIA_OK;
-    take_tokens(store, sequence->tokens, sequence->length);
+    take_history(store, cria_sequence_history(sequence));
     part p;
     for (int next = 0; next_part(store->cache, sequence->length, &next, &p);) {
         const cria_block block = *block_of(sequence, p);
@@ -317,11 +289,11 @@ static cria_status fill(cria_store *store, cria_sequence *sequence)
     return status;
 }
 
-cria_status cria_store_load(cria_sequence **out, cria_store *store, const int32_t *tokens,
-                            int length, const cria_sequence *like)
+cria_status cria_store_load(cria_sequence **out, cria_store *store, cria_history history,
+                            const cria_sequence *like)
 {
     CRIA_TRY(cria_sequence_new(out, store->cache, NULL));
-    cria_status status = lay_out(*out, tokens, length, like);
+    cria_status status = lay_out(*out, history, like);
     if (status == CRIA_OK) status = fill(store, *out);
     if (status != CRIA_OK) {
         cria_sequence_free(*out);

@@ -1,14 +1,10 @@
-/* Sequences on disk. Being exact, a block of state is a function of the model and the tokens so
+/* Sequences on disk. Being exact, a block of state is a function of the model and the history so
  * far, so each block is a file named by a hash of those, and is stored once however many sequences
  * hold it. docs/disk-cache.md has the format. Only the cache's thread may call these. */
 #pragma once
 
 #include "cache/sequence.h"
 #include "cache/spool.h"
-
-/* A hash of everything but the tokens that the bits of a cache's state depend on. */
-cria_status cria_store_identity(cria_key *out, const cria_cache *cache, const cria_gguf *weights,
-                                cria_error *err);
 
 typedef struct cria_store cria_store;
 
@@ -26,13 +22,13 @@ void cria_store_save(cria_store *store, const cria_sequence *sequence, int *prog
 bool cria_store_busy(cria_store *store);
 void cria_store_renew_credit(cria_store *store);
 
-/* Removes every block that depends on a prefix of the tokens. */
-void cria_store_discard(cria_store *store, const int32_t *tokens, int count);
+/* Removes every block that depends on a prefix of the history. */
+void cria_store_discard(cria_store *store, cria_history history);
 
-/* The longest prefix of tokens[0..count) on the disk, if it is well beyond `known`; or 0. */
-int cria_store_find(cria_store *store, const int32_t *tokens, int count, int known);
+/* The length of its longest prefix on the disk, if that is well beyond `known`; or 0. */
+int cria_store_find(cria_store *store, cria_history history, int known);
 
-/* Reads the state after tokens[0..length), but shares the pages that `like`, which may be NULL, has
- * in common with it. CRIA_IO means that a file was bad or gone, and a shorter prefix may do. */
-cria_status cria_store_load(cria_sequence **out, cria_store *store, const int32_t *tokens,
-                            int length, const cria_sequence *like);
+/* Reads the state after it, but shares the pages that `like`, which may be NULL, has in common with
+ * it. CRIA_IO means that a file was bad or gone, and a shorter prefix may do. */
+cria_status cria_store_load(cria_sequence **out, cria_store *store, cria_history history,
+                            const cria_sequence *like);

@@ -5,9 +5,27 @@
 #include "cache/prefix.h"
 #include "cache/store.h"
 
-/* admit.c */
+/* turns.c */
 void cria_admit(cria_engine *engine);
-/* Gives the request's sequence, if it has one, to the prefix tree. */
+/* Call once a request has read its prompt: the rest of its group goes to the end of the line. */
+void cria_pass_turn(cria_request *request);
+/* Sends a running request back to wait. Returns false if it would be the only one. */
+bool cria_preempt(cria_engine *engine);
+/* Frees old entries of the prefix tree until the state is within the engine's goal. */
+void cria_trim_cache(cria_engine *engine);
+
+/* resume.c */
+cria_salt cria_request_salt(const cria_request *request);
+/* A request's salt and its first `count` tokens. */
+cria_history cria_request_history(const cria_request *request, int count);
+/* Whether it may use the state of others, and they its own. */
+bool cria_shares_state(const cria_request *request);
+/* Puts what running requests share with this one in the tree. Returns true if one of them is about
+ * to compute much more of it, which is then better waited for than computed twice. */
+bool cria_share_running(const cria_request *request);
+/* Gives a waiting request a sequence, with as many of its tokens as can be had. */
+cria_status cria_resume(cria_request *request, cria_error *err);
+/* Takes away the request's sequence, if it has one, and keeps that if others may use it. */
 void cria_shelve(cria_request *request);
 /* The first length beyond `length` at which to keep a snapshot, or INT_MAX. */
 int cria_next_mark(const cria_request *request, int length);
@@ -19,10 +37,11 @@ void cria_spill(cria_engine *engine);
 void cria_spill_all(cria_engine *engine);
 /* Saves and frees the entry that was used longest ago. Returns false if there is none. */
 bool cria_evict(cria_engine *engine);
-/* Drops the state of every prefix of the tokens, from memory and from the disk. */
+/* Drops the state of every prefix of a request's tokens, from memory and from the disk. */
+void cria_forget_request(const cria_request *request);
 void cria_forget(cria_engine *engine, const int32_t *tokens, int count);
-/* Puts in the prefix tree what more the disk has of a request's first `count` tokens. */
-void cria_recall(cria_engine *engine, const cria_request *request, int count);
+/* Puts in the prefix tree what more the disk has of a history, for that request. */
+void cria_recall(const cria_request *request, cria_history history);
 
 /* saved.c */
 void cria_run_errand(cria_engine *engine);

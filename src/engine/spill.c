@@ -2,6 +2,7 @@
 #include "engine/engine.h"
 
 #include "base/fields.h"
+#include "cache/identity.h"
 
 enum { MOST_BAD_READS = 8 }; /* For one request; a bad file may refuse to be removed. */
 
@@ -31,7 +32,7 @@ cria_status cria_spill_open(cria_engine *engine, const json_t *options, cria_err
         return cria_fail(err, CRIA_BAD_INPUT, "`cache_dir` is empty; name a folder");
     how.limit = (uint64_t)limit;
     cria_cache *cache = engine->context.cache;
-    CRIA_TRY(cria_store_identity(&engine->identity, cache, engine->model->gguf, err));
+    CRIA_TRY(cria_identity(&engine->identity, cria_cache_method(cache), engine->model->gguf, err));
     if (!how.folder) return CRIA_OK;
 
     cria_error why;
@@ -81,22 +82,31 @@ bool cria_evict(cria_engine *engine)
     return cria_prefixes_evict(engine->prefixes);
 }
 
-void cria_forget(cria_engine *engine, const int32_t *tokens, int count)
+void cria_forget_request(const cria_request *request)
 {
-    cria_prefixes_discard(engine->prefixes, tokens, count);
-    if (engine->store) cria_store_discard(engine->store, tokens, count);
+    cria_engine *engine = request->engine;
+    const cria_history history = cria_request_history(request, (int)request->tokens.count);
+    cria_prefixes_discard(engine->prefixes, history);
+    if (engine->store) cria_store_discard(engine->store, history);
 }
 
-void cria_recall(cria_engine *engine, const cria_request *request, int count)
+void cria_forget(cria_engine *engine, const int32_t *tokens, int count)
 {
-    const int32_t *tokens = request->tokens.ids;
+    (void)count;
+    for (const cria_request *request = engine->line; request; request = request->next)
+        if (request->tokens.ids == tokens) cria_forget_request(request);
+}
+
+void cria_recall(const cria_request *request, cria_history history)
+{
+    cria_engine *engine = request->engine;
     for (int bad_reads = 0; engine->store && bad_reads < MOST_BAD_READS;) {
-        const cria_prefix_hit hit = cria_prefixes_find(engine->prefixes, tokens, count);
-        const int length = cria_store_find(engine->store, tokens, count, hit.length);
+        const cria_prefix_hit hit = cria_prefixes_find(engine->prefixes, history);
+        const int length = cria_store_find(engine->store, history, hit.length);
         if (length == 0) return;
         cria_sequence *sequence;
-        const cria_status status =
-            cria_store_load(&sequence, engine->store, tokens, length, hit.sequence);
+        const cria_status status = cria_store_load(
+            &sequence, engine->store, cria_history_first(history, length), hit.sequence);
         if (status == CRIA_OK) {
             cria_prefixes_keep(engine->prefixes, sequence);
             cria_engine_log(engine, CRIA_LOG_INFO, "request %lld: read %d tokens from disk",

@@ -8,10 +8,7 @@
  * it takes twice that, if it costs no speed, for a request that arrives waits for the step to end.
  */
 static const double STEP_SECONDS = 0.3;
-enum {
-    LEAST_SLICE = 8,
-    NEWEST_ENTRIES = 8, /* The last turn's snapshots, which stay until memory runs short. */
-};
+enum { LEAST_SLICE = 8 };
 
 typedef struct step {
     cria_request *requests[CRIA_MAX_RUNNING];
@@ -113,27 +110,6 @@ static void plan_step(cria_engine *engine, step *s)
     add_prompts(s, readers, n_readers, room);
 }
 
-/* Sends the youngest running request back to wait, unless it is alone. Being exact, it will resume
- * to the same reply. */
-static bool preempt(cria_engine *engine)
-{
-    cria_request *youngest = NULL;
-    int running = 0;
-    for (cria_request *request = engine->line; request; request = request->next) {
-        if (!request->sequence) continue;
-        youngest = request;
-        running++;
-    }
-    if (running < 2) return false;
-    cria_engine_log(engine, CRIA_LOG_INFO, "request %lld waits: memory is short for %d at once",
-                    (long long)youngest->id, running);
-    cria_shelve(youngest);
-    pthread_mutex_lock(&engine->lock);
-    engine->counters.preemptions++;
-    pthread_mutex_unlock(&engine->lock);
-    return true;
-}
-
 static bool drop_snapshots(step *s)
 {
     bool any = false;
@@ -160,7 +136,7 @@ static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
         if (cria_evict(engine)) continue;
         if (!cria_drafts_drop(engine)) {
             if (drop_snapshots(s)) continue;
-            if (!preempt(engine)) return status;
+            if (!cria_preempt(engine)) return status;
         }
         plan_step(engine, s);
     }
@@ -174,6 +150,7 @@ static int note_progress(cria_request *request)
     const int fresh = read - totals->cached_tokens - totals->computed_tokens;
     if (fresh <= 0) return 0;
     totals->computed_tokens += fresh;
+    if (read == totals->prompt_tokens) cria_pass_turn(request);
     cria_request_emit(request, &(cria_event){.kind = CRIA_EVENT_PROGRESS});
     return fresh;
 }
@@ -258,13 +235,6 @@ static void run_step(cria_engine *engine)
     }
 }
 
-static void trim_cache(cria_engine *engine)
-{
-    while (cria_cache_used(engine->context.cache) > engine->cache_goal &&
-           cria_prefixes_count(engine->prefixes) > NEWEST_ENTRIES)
-        cria_evict(engine);
-}
-
 static void note_cache(cria_engine *engine)
 {
     cria_counters *counters = &engine->counters;
@@ -325,7 +295,7 @@ void *cria_schedule(void *context)
         retire(engine);
         cria_run_errand(engine);
         cria_spill(engine);
-        trim_cache(engine);
+        cria_trim_cache(engine);
     }
     cria_spill_all(engine);
     return NULL;

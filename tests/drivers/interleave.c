@@ -64,7 +64,8 @@ static void verify(trial *t, slot *s)
 {
     assert_int_equal(cria_sequence_length(s->sequence), s->length);
     if (s->length == 0) return;
-    assert_memory_equal(cria_sequence_tokens(s->sequence), s->tokens, s->length * sizeof(int32_t));
+    assert_memory_equal(cria_sequence_history(s->sequence).tokens, s->tokens,
+                        s->length * sizeof(int32_t));
     int end = s->length;
     while (end > 0 && !s->logits[end - 1]) end--;
 

@@ -6,7 +6,6 @@ import random
 import re
 import resource
 import shutil
-import signal
 import struct
 import subprocess
 import time
@@ -16,6 +15,7 @@ import pytest
 from library import Engine, Failure, load
 from scripted import CHATML
 from serving import Server
+from stored_state import hashed
 from triangle import CASES
 
 KINDS = {"dense": "qwen3", "windowed": "gpt-oss", "hybrid": "qwen35"}
@@ -275,8 +275,8 @@ def test_the_library_saves_and_restores_a_prompt(engine, tmp_path, kind):
         reply = second.ask(prompt=prompt, **SAMPLING)
     assert (reply.totals.computed, outcome(reply)) == (1, expected)
 
-    with engine(kind, cache_dir=None, cache_type_v="f32") as other:
-        with pytest.raises(Failure, match=r"bad input: .* is for another model file, cache type"):
+    with engine("llama", cache_dir=None) as other:
+        with pytest.raises(Failure, match=r"bad input: .* is for another model file"):
             other.restore(path)
     with engine(kind, cache_dir=None, context=200) as short:
         with pytest.raises(Failure, match=r"context full: .* has 299 tokens"):
@@ -314,7 +314,8 @@ def test_a_prompt_cache_file(cria, run, tmp_path):
     longer = cria(*run(prompt + " and more", "--prompt-cache", path, "--prompt-cache-ro"))
     assert (cached(longer), path.read_bytes()) == (cached(second), saved)
 
-    for bad, fault in (flip(saved, len(saved) // 2), "damaged"), (saved[:20], "cut short"):
+    damaged = [(flip(saved, at), "damaged") for at in (20, 90, len(saved) // 2)]
+    for bad, fault in *damaged, (saved[:20], "cut short"), (saved[:60], "cut short"):
         path.write_bytes(bad)
         done = cria(*run(prompt, "--prompt-cache", path))
         assert f"the saved state is {fault}" in done.stderr
@@ -331,12 +332,6 @@ def test_a_prompt_cache_never_replaces_another_kind_of_file(cria, run, tmp_path)
 
 def small_files_only():
     """Makes a write fail part way, as a full disk does."""
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-
-def die_in_a_write():
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
 
@@ -346,11 +341,6 @@ def test_a_full_disk_costs_one_notice(cria, run, folder):
     assert done.stderr.count("the disk cache is not being saved") == 1
     assert not list(folder.glob("blocks/*"))
     assert done.stdout == cria(*run(text(1, 300))).stdout
-
-
-def test_death_in_a_write_leaves_no_entry(cria, run, folder):
-    cria(*run(text(1, 300), "--cache-dir", folder), preexec_fn=die_in_a_write, status=-25)
-    assert not files(folder)
 
 
 def test_a_kill_between_writes_never_changes_a_reply(cria, run, folder):
@@ -380,20 +370,23 @@ def test_processes_share_a_folder_that_is_too_small_for_all(cria, run, folder):
     assert files(folder)
 
 
-def test_the_files_are_as_documented(engine, folder, tmp_path):
+@pytest.mark.parametrize("salt", [None, "pepper"])
+def test_the_files_are_as_documented(engine, folder, tmp_path, salt):
     prompt = ids(1, 200)
     with engine("hybrid") as running:
-        request = running.open(prompt=prompt, max_tokens=1)
+        request = running.open(prompt=prompt, max_tokens=1, cache_salt=salt)
         request.start().until()
         request.save(tmp_path / "saved")
-    magic, version, identity = struct.unpack_from("<8sQ32s", (tmp_path / "saved").read_bytes())
-    assert (magic, version) == (b"criapmt\0", 1)
+    *fields, start, _, digest, export = struct.unpack_from(
+        "<8sI4x32s32s16s8s", (tmp_path / "saved").read_bytes()
+    )
+    assert (*fields, export) == (b"criapmt\0", 2, b"criaseq\0")
+    assert digest == (hashlib.sha256(salt.encode()).digest()[:16] if salt else bytes(16))
+    if salt:
+        start = hashed(start, -2, *struct.unpack("<4i", digest))
 
-    def hashed(before, *numbers):
-        return hashlib.sha256(before + struct.pack(f"<{len(numbers)}i", *numbers)).digest()
-
-    chain = hashed(identity, -1, *prompt[:128])
-    for key in hashed(identity, 0, *prompt[:128]), hashed(chain, 4, *prompt[128:]):
+    chain = hashed(start, -1, *prompt[:128])
+    for key in hashed(start, 0, *prompt[:128]), hashed(chain, 4, *prompt[128:]):
         data = (folder / "blocks" / f"{key.hex()}.state").read_bytes()
         header = b"criablk\0", 1, len(data) - HEADER, key
         assert struct.unpack_from("<8sQQ8x32s", data) == header

@@ -32,6 +32,7 @@ typedef struct rig {
     cria_backend backend;
     cria_cache *cache;
     cria_prefixes *tree;
+    cria_salt salt; /* Of what is kept and looked up. */
 } rig;
 
 /* Pages and fixed state cost one byte each. */
@@ -44,6 +45,7 @@ static void open_rig(rig *r, int horizon, bool recurrent)
     const cria_type_info *type = cria_type_find(CRIA_F16);
     const cria_backend_options options = {
         .max_tokens = BATCH, .max_context = 4096, .key_type = type, .value_type = type};
+    r->salt = (cria_salt){0};
     r->backend = (cria_backend){.calls = &calls,
                                 .n_tables = 1,
                                 .horizon = {horizon},
@@ -71,6 +73,7 @@ static void keep(rig *r, const char *text)
     int32_t tokens[LONGEST];
     cria_feed feed = {.tokens = tokens, .count = to_tokens(text, tokens)};
     assert_int_equal(cria_sequence_new(&feed.sequence, r->cache, NULL), CRIA_OK);
+    cria_sequence_set_salt(feed.sequence, r->salt);
     assert_int_equal(cria_cache_run(r->cache, &feed, 1, &(cria_batch){0}, NULL), CRIA_OK);
     cria_prefixes_keep(r->tree, feed.sequence);
 }
@@ -78,10 +81,11 @@ static void keep(rig *r, const char *text)
 static cria_prefix_hit find(rig *r, const char *text)
 {
     int32_t tokens[LONGEST];
-    const cria_prefix_hit hit = cria_prefixes_find(r->tree, tokens, to_tokens(text, tokens));
+    const cria_prefix_hit hit =
+        cria_prefixes_find(r->tree, (cria_history){r->salt, tokens, to_tokens(text, tokens)});
     if (hit.length) {
         assert_true(cria_sequence_reaches(hit.sequence, hit.length));
-        assert_memory_equal(cria_sequence_tokens(hit.sequence), tokens,
+        assert_memory_equal(cria_sequence_history(hit.sequence).tokens, tokens,
                             hit.length * sizeof *tokens);
     }
     return hit;
@@ -94,21 +98,22 @@ static void random_text(uint64_t *seed, char *out)
     out[size] = '\0';
 }
 
-static void lookups_equal_a_scan_of_everything(void **state)
+static void lookups_equal_a_scan_of_all_under_their_salt(void **state)
 {
     (void)state;
-    enum { KEPT = 300 };
+    enum { KEPT = 300, SALTS = 3 };
     for (int recurrent = 0; recurrent < 2; recurrent++) {
         rig r;
         char kept[KEPT][LONGEST + 1], query[LONGEST + 1];
         uint64_t seed = 9;
         open_rig(&r, 0, recurrent);
         for (int n = 0; n < KEPT; n++) {
+            r.salt.bytes[15] = n % SALTS;
             random_text(&seed, kept[n]);
             keep(&r, kept[n]);
             random_text(&seed, query);
             int length = 0, matched = 0;
-            for (int i = 0; i <= n; i++) {
+            for (int i = n % SALTS; i <= n; i += SALTS) {
                 int same = 0;
                 while (query[same] && query[same] == kept[i][same]) same++;
                 matched = CRIA_MAX(matched, same);
@@ -151,7 +156,7 @@ static void the_middle_of_a_chat_goes_before_its_start(void **state)
     assert_true(cria_prefixes_evict(r.tree) && cria_prefixes_evict(r.tree));
     assert_int_equal(find(&r, "suax").length, 1);
     assert_int_equal(find(&r, "suaux").length, 4);
-    cria_prefixes_discard(r.tree, (const int32_t[]){'s', 'u', 'a', 'u'}, 4);
+    cria_prefixes_discard(r.tree, (cria_history){r.salt, (const int32_t[]){'s', 'u', 'a', 'u'}, 4});
     assert_int_equal(cria_prefixes_count(r.tree), 1);
     assert_int_equal(find(&r, "other").length, 5);
     close_rig(&r);
@@ -190,7 +195,7 @@ static void a_window_stays_within_its_footprint(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(lookups_equal_a_scan_of_everything),
+        cmocka_unit_test(lookups_equal_a_scan_of_all_under_their_salt),
         cmocka_unit_test(a_rewinding_model_keeps_only_the_longest),
         cmocka_unit_test(the_middle_of_a_chat_goes_before_its_start),
         cmocka_unit_test(a_full_tree_makes_room),

@@ -12,7 +12,16 @@
 #include "engine/draft/pace.h"
 #include "model/model.h"
 
-enum { CRIA_DRAFT_DEPTHS = 3 }; /* A network's first, second and later guesses are scored apart. */
+enum {
+    CRIA_DRAFT_DEPTHS = 3, /* A network's first, second and later guesses are scored apart. */
+    CRIA_DRAFT_RECORDS = 64,
+};
+
+/* How a network's first guesses have fared. Kept by salt, since a draft's length shows it. */
+typedef struct cria_draft_record {
+    cria_salt salt;
+    cria_odds odds;
+} cria_draft_record;
 
 typedef struct cria_heads {
     cria_model model;          /* The engine's, borrowed, but for a plan with the heads. */
@@ -34,8 +43,8 @@ typedef struct cria_drafter {
     int least, most;     /* Tokens in a draft. */
     double least_chance; /* A draft ends before a token that is less likely. */
     cria_pace pace;
-    int passes;     /* The most that the network can draft; 0 if there is none. */
-    cria_odds odds; /* Of its first guesses, for all requests. */
+    int passes; /* The most that the network can draft; 0 if there is none. */
+    cria_draft_record records[CRIA_DRAFT_RECORDS];
     cria_heads heads;
     cria_small_model small;
 } cria_drafter;

@@ -14,6 +14,16 @@ static int depth_of(int guess)
     return CRIA_MIN(guess, CRIA_DRAFT_DEPTHS - 1);
 }
 
+/* A salt is a hash, so its first byte will do to place it. One that loses its place starts anew. */
+static cria_odds *odds_of_salt(const cria_request *request)
+{
+    const cria_salt salt = cria_request_salt(request);
+    cria_draft_record *record =
+        &request->engine->drafter.records[salt.bytes[0] % CRIA_DRAFT_RECORDS];
+    if (!cria_same_salt(record->salt, salt)) *record = (cria_draft_record){.salt = salt};
+    return &record->odds;
+}
+
 /* Each depth is taken to be like the one before it, until it is measured. */
 cria_offer cria_network_offer(const cria_request *request, int most)
 {
@@ -25,7 +35,7 @@ cria_offer cria_network_offer(const cria_request *request, int most)
     else if (request->draft.chained != cria_sequence_length(request->sequence)) most = 0;
 
     cria_offer offer = {.least = drafter->least, .needs_passes = true};
-    double chance = cria_odds_chance(drafter->odds, FIRST_CHANCE);
+    double chance = cria_odds_chance(*odds_of_salt(request), FIRST_CHANCE);
     for (double all = 1; offer.most < most; offer.most++) {
         if (offer.most < CRIA_DRAFT_DEPTHS)
             chance = cria_odds_chance(request->draft.odds[offer.most], chance);
@@ -36,7 +46,7 @@ cria_offer cria_network_offer(const cria_request *request, int most)
 
 void cria_network_score(cria_request *request, int count, int accepted)
 {
-    cria_odds *all = &request->engine->drafter.odds, *own = request->draft.odds;
+    cria_odds *all = odds_of_salt(request), *own = request->draft.odds;
     if (count) cria_odds_note(all, accepted > 0);
     else cria_odds_fade(all, KEPT_WHILE_IDLE);
     for (int i = 0; i < count && i <= accepted; i++)

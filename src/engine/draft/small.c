@@ -99,18 +99,15 @@ static int find_place(cria_small_model *small, cria_request *request)
     cria_sequence **sequence = &request->draft.sequence;
     const int32_t *tokens = request->tokens.ids;
     const int count = (int)request->tokens.count;
-    if (!*sequence) {
-        const cria_prefix_hit hit = cria_prefixes_find(small->prefixes, tokens, count - 1);
-        if (hit.sequence) cria_sequence_fork(sequence, hit.sequence, hit.length, NULL);
-        else cria_sequence_new(sequence, small->context.cache, NULL);
-        if (!*sequence) return 0;
-    }
-    int length = cria_sequence_length(*sequence);
-    if (cria_cache_rewinds(small->context.cache)) {
-        length = cria_common_prefix(cria_sequence_tokens(*sequence), tokens,
-                                    CRIA_MIN(length, count - 1));
-        cria_sequence_truncate(*sequence, length);
-    }
+    const cria_history known = cria_request_history(request, count - 1);
+    const cria_history wanted =
+        cria_history_first(known, cria_shares_state(request) ? count - 1 : 0);
+    if (!*sequence && cria_prefixes_resume(sequence, small->prefixes, wanted, NULL) != CRIA_OK)
+        return 0;
+    if (cria_cache_rewinds(small->context.cache))
+        cria_sequence_truncate(*sequence,
+                               cria_history_common(cria_sequence_history(*sequence), known, 0));
+    const int length = cria_sequence_length(*sequence);
     for (int i = length; i < count; i++)
         if (tokens[i] >= small->model->vocabulary) return 0;
     return count - length;
@@ -131,7 +128,8 @@ static bool read_tokens(cria_small_model *small, cria_request *request, int coun
     const int length = cria_sequence_length(request->draft.sequence), mark = last_mark(request);
     cria_sequence *snapshot = NULL;
     cria_feed feed = {request->draft.sequence, request->tokens.ids + length, count};
-    if (!cria_cache_rewinds(small->context.cache) && mark > length && mark <= length + count) {
+    if (cria_shares_state(request) && !cria_cache_rewinds(small->context.cache) && mark > length &&
+        mark <= length + count) {
         feed.snapshot = &snapshot;
         feed.snapshot_at = mark - length;
     }
@@ -178,7 +176,8 @@ void cria_small_shelve(cria_request *request)
     cria_small_model *small = &request->engine->drafter.small;
     if (!request->draft.sequence) return;
     cria_sequence_drop_log(request->draft.sequence);
-    cria_prefixes_keep(small->prefixes, request->draft.sequence);
+    if (cria_shares_state(request)) cria_prefixes_keep(small->prefixes, request->draft.sequence);
+    else cria_sequence_free(request->draft.sequence);
     request->draft.sequence = NULL;
     const cria_cache *cache = small->context.cache;
     while (cria_cache_used(cache) > cria_cache_budget(cache) / 2 &&

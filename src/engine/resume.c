@@ -1,4 +1,4 @@
-/* Which waiting requests may run, where each resumes from, and where it leaves snapshots. */
+/* Where a request resumes from, and what state it leaves for others. */
 #include "engine/engine.h"
 
 #include <limits.h>
@@ -12,9 +12,28 @@ enum {
     WORTH_SHARING = 32, /* Fewer tokens are cheaper to compute than to wait for or to snapshot. */
 };
 
+cria_salt cria_request_salt(const cria_request *request)
+{
+    cria_salt salt;
+    memcpy(salt.bytes, request->settings.salt, sizeof salt.bytes);
+    return salt;
+}
+
+cria_history cria_request_history(const cria_request *request, int count)
+{
+    return (cria_history){cria_request_salt(request), request->tokens.ids, count};
+}
+
+/* Texts to embed come by the thousand and seldom twice, and a mean needs every token's output. */
+bool cria_shares_state(const cria_request *request)
+{
+    return request->settings.use_cache && !request->settings.pooling;
+}
+
 int cria_next_mark(const cria_request *request, int length)
 {
-    if (cria_cache_rewinds(request->engine->context.cache)) return INT_MAX;
+    if (!cria_shares_state(request) || cria_cache_rewinds(request->engine->context.cache))
+        return INT_MAX;
     /* The state before the last token lets the same prompt be answered again. */
     const int last = (int)request->prompt.count - 1;
     if (length >= last) return INT_MAX;
@@ -40,33 +59,32 @@ static void set_running(cria_request *request, bool running)
 void cria_shelve(cria_request *request)
 {
     if (request->sequence) cria_sequence_drop_log(request->sequence);
-    cria_prefixes_keep(request->engine->prefixes, request->sequence);
+    if (cria_shares_state(request))
+        cria_prefixes_keep(request->engine->prefixes, request->sequence);
+    else cria_sequence_free(request->sequence);
     request->sequence = NULL;
     cria_small_shelve(request);
     set_running(request, false);
 }
 
-/* How many tokens may come from the cache. The last one is run for its output, and a mean needs the
- * output of all. */
-static int reusable(const cria_request *request)
+/* What may come from the cache. The last token is run for its output. */
+static cria_history reusable(const cria_request *request)
 {
-    if (request->settings.pooling == CRIA_POOL_MEAN) return 0;
-    if (!request->settings.use_cache && request->admitted_at == 0) return 0;
-    return (int)request->tokens.count - 1;
+    const int count = cria_shares_state(request) ? (int)request->tokens.count - 1 : 0;
+    return cria_request_history(request, count);
 }
 
-/* Puts what running requests share with this one in the tree. Returns true if one of them is about
- * to compute much more of it, which is then better waited for than computed twice. */
-static bool share_running(cria_engine *engine, const cria_request *request)
+bool cria_share_running(const cria_request *request)
 {
-    const int32_t *tokens = request->tokens.ids;
-    const int most = reusable(request);
-    int cached = cria_prefixes_find(engine->prefixes, tokens, most).length;
+    cria_engine *engine = request->engine;
+    const cria_history wanted = reusable(request);
+    if (wanted.count == 0) return false;
+    int cached = cria_prefixes_find(engine->prefixes, wanted).length;
     bool wait = false;
     for (cria_request *other = engine->line; other; other = other->next) {
-        if (!other->sequence) continue;
+        if (!other->sequence || !cria_shares_state(other)) continue;
         const int same =
-            cria_common_prefix(tokens, other->tokens.ids, CRIA_MIN(most, (int)other->tokens.count));
+            cria_history_common(wanted, cria_request_history(other, (int)other->tokens.count), 0);
         const int ready = CRIA_MIN(same, cria_sequence_length(other->sequence));
         cria_sequence *fork;
         if (same - CRIA_MAX(ready, cached) >= WORTH_SHARING) {
@@ -86,7 +104,7 @@ static void explain_miss(const cria_request *request, const cria_prefix_hit *hit
 {
     const cria_engine *engine = request->engine;
     cria_error why;
-    if (reusable(request) == 0) return;
+    if (reusable(request).count == 0) return;
     if (hit->length < hit->matched)
         cria_error_set(&why, "the first %d match, but no snapshot is later than %d", hit->matched,
                        hit->length);
@@ -100,14 +118,13 @@ static void explain_miss(const cria_request *request, const cria_prefix_hit *hit
                     (int)request->tokens.count, why.message);
 }
 
-static cria_status resume(cria_engine *engine, cria_request *request, cria_error *err)
+cria_status cria_resume(cria_request *request, cria_error *err)
 {
-    cria_recall(engine, request, reusable(request));
-    const cria_prefix_hit hit =
-        cria_prefixes_find(engine->prefixes, request->tokens.ids, reusable(request));
-    if (hit.sequence)
-        CRIA_TRY(cria_sequence_fork(&request->sequence, hit.sequence, hit.length, err));
-    else CRIA_TRY(cria_sequence_new(&request->sequence, engine->context.cache, err));
+    cria_engine *engine = request->engine;
+    const cria_history wanted = reusable(request);
+    cria_recall(request, wanted);
+    const cria_prefix_hit hit = cria_prefixes_find(engine->prefixes, wanted);
+    CRIA_TRY(cria_prefixes_resume(&request->sequence, engine->prefixes, wanted, err));
     explain_miss(request, &hit);
     /* Where two prompts parted, a third is likely to. */
     if (hit.matched - hit.length >= WORTH_SHARING) add_mark(request, hit.matched);
@@ -123,36 +140,4 @@ static cria_status resume(cria_engine *engine, cria_request *request, cria_error
     pthread_mutex_unlock(&engine->lock);
     cria_request_emit(request, &(cria_event){.kind = CRIA_EVENT_PROGRESS});
     return CRIA_OK;
-}
-
-/* The state that a request will soon hold, were none of it shared. */
-static uint64_t footprint(const cria_request *request)
-{
-    const cria_engine *engine = request->engine;
-    const int length = CRIA_MIN((int)request->tokens.count + 1, engine->max_context);
-    return cria_cache_footprint(engine->context.cache, length);
-}
-
-/* First come, first served: a request that does not fit yet holds back those behind it. */
-void cria_admit(cria_engine *engine)
-{
-    int running = 0;
-    uint64_t promised = 0;
-    for (const cria_request *request = engine->line; request; request = request->next) {
-        if (!request->sequence) continue;
-        running++;
-        promised += footprint(request);
-    }
-    for (cria_request *request = engine->line; request; request = request->next) {
-        if (request->sequence || atomic_load(&request->cancelled)) continue;
-        if (running == engine->max_running ||
-            promised + footprint(request) > cria_cache_budget(engine->context.cache))
-            return;
-        if (share_running(engine, request)) continue;
-        cria_error err;
-        const cria_status status = resume(engine, request, &err);
-        if (status != CRIA_OK) cria_request_fail(request, status, &err);
-        running++;
-        promised += footprint(request);
-    }
 }

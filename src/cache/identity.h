@@ -1,0 +1,22 @@
+/* Whether stored state is of this model, and computed in this way. See docs/disk-cache.md. */
+#pragma once
+
+#include "cache/sequence.h"
+#include "cache/spool.h"
+
+/* How state is computed. */
+typedef struct cria_method {
+    int arithmetic;
+    const char *device;
+    uint64_t layout;
+} cria_method;
+
+cria_method cria_cache_method(const cria_cache *cache);
+
+/* A hash of everything but the history that the bits of state depend on. */
+cria_status cria_identity(cria_key *out, cria_method method, const cria_gguf *weights,
+                          cria_error *err);
+
+/* A hash that a copy of the weights has too. It may miss a small change in them, so it can justify
+ * computing a prompt again, but never trusting its state. */
+cria_status cria_fingerprint(cria_key *out, const cria_gguf *weights, cria_error *err);
