@@ -76,7 +76,7 @@ static void read_settings(bench *b, const cli_args *args)
     }
     for (size_t i = 0; i < b->combinations; i++) options_at(b, i); /* Refuses bad values now. */
     b->base.offload = cli_offload(args);
-    b->base.in_place = cli_has(args, "--no-repack");
+    b->base.in_place = !cli_switch(args, "--repack", "--no-repack", true);
     b->profile = cli_has(args, "--profile");
     b->base.profile = b->profile || cli_has(args, "--trace");
     b->memory = cli_memory(args);

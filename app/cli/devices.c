@@ -16,7 +16,9 @@ static const char *join_overrides(const cli_args *args)
     const char *text;
     if (overrides.size) return overrides.data;
     for (int use = 0; (text = cli_text_at(args, "-ot", use)); use++) {
-        if (!strchr(text, '='))
+        /* A GPU's name has its number. Which ones there are is known only later. */
+        const char *device = strrchr(text, '=');
+        if (!device || (strcasecmp(device, "=CPU") != 0 && !strpbrk(device, "0123456789")))
             cli_usage_error("-ot takes PATTERN=DEVICE, as in exps=CPU, not \"%s\"", text);
         cria_buffer_printf(&overrides, "%s%s", use ? "," : "", text);
     }
@@ -36,6 +38,8 @@ static void read_split(cria_offload *how, const cli_args *args)
 {
     const char *mode = cli_text(args, "-sm");
     how->shares = cli_text(args, "-ts");
+    if (how->shares && (!*how->shares || how->shares[strspn(how->shares, "0123456789.,/")]))
+        cli_usage_error("-ts takes a share for each GPU, as in 3,1; not \"%s\"", how->shares);
     how->main_only = mode && strcmp(mode, "none") == 0;
     how->main_gpu = (int)cli_integer(args, "-mg", 0, 0, CRIA_MAX_DEVICES - 1);
 }

@@ -84,13 +84,13 @@ static json_t *template_variables(const cli_args *args)
     json_t *variables = json_loads(text ? text : "{}", 0, NULL);
     if (!json_is_object(variables))
         cli_usage_error("--chat-template-kwargs takes a JSON object, as in '{\"name\": true}'");
-    if (cli_has(args, "--no-reasoning-preserve")) preserve_reasoning(variables, false);
-    else if (cli_has(args, "--reasoning-preserve")) preserve_reasoning(variables, true);
+    if (cli_has(args, "--reasoning-preserve") || cli_has(args, "--no-reasoning-preserve"))
+        preserve_reasoning(
+            variables, cli_switch(args, "--reasoning-preserve", "--no-reasoning-preserve", true));
     const char *reasoning = cli_text(args, "--reasoning");
-    if (!reasoning || strcmp(reasoning, "auto") == 0) return variables;
-    if (strcmp(reasoning, "on") != 0 && strcmp(reasoning, "off") != 0)
-        cli_usage_error("--reasoning takes on, off or auto, not \"%s\"", reasoning);
-    json_object_set_new(variables, "enable_thinking", json_boolean(strcmp(reasoning, "on") == 0));
+    if (reasoning && strcmp(reasoning, "auto") != 0)
+        json_object_set_new(variables, "enable_thinking",
+                            json_boolean(strcmp(reasoning, "on") == 0));
     return variables;
 }
 
@@ -110,6 +110,8 @@ static json_t *request_defaults(const cli_args *args)
     json_object_set_new(fields, "logit_bias", biases);
     json_object_set_new(fields, "ignore_eos", json_boolean(cli_has(args, "--ignore-eos")));
     json_object_set_new(fields, "parse_markers", json_boolean(cli_has(args, "--parse-markers")));
+    if (!cli_switch(args, "--cache-prompt", "--no-cache-prompt", true))
+        json_object_set_new(fields, "cache_prompt", json_false());
     json_object_set_new(fields, "chat_template_kwargs", template_variables(args));
     if ((text = cli_text(args, "--reasoning-effort")))
         json_object_set_new(fields, "reasoning_effort", parse_string("--reasoning-effort", text));
@@ -193,35 +195,43 @@ static cria_status add_draft_model(json_t *options, const cli_args *args, cria_e
     return status;
 }
 
-static cria_status add_text_file(json_t *object, const char *key, const char *path,
-                                 const char *needs, cria_error *err)
+/* The text of `flag`, or of the file that `file_flag` names; NULL if neither was given. */
+static cria_status text_or_file(json_t **out, const cli_args *args, const char *flag,
+                                const char *file_flag, const char *needs, cria_error *err)
 {
-    if (!path) return CRIA_OK;
+    const char *typed = cli_text(args, flag), *path = cli_input(args, file_flag);
+    *out = NULL;
+    if (typed && path) cli_usage_error("give one of %s and %s", flag, file_flag);
+    if (!typed && !path) return CRIA_OK;
     cria_buffer text = {0};
-    cria_status status = cria_read_text(&text, path, err);
-    if (status == CRIA_OK && !text.size)
-        status = cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it needs %s", path, needs);
-    if (status == CRIA_OK &&
-        json_object_set_new(object, key, json_stringn(text.data, text.size)) != 0)
-        status = cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; save it as that", path);
+    cria_status status = path ? cria_read_text(&text, path, err) : CRIA_OK;
+    const cria_text source = typed ? cria_text_of(typed) : (cria_text){text.data, text.size};
+    const char *name = path ? path : flag;
+    if (status == CRIA_OK && !source.size)
+        status = cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it needs %s", name, needs);
+    if (status == CRIA_OK && !(*out = json_stringn(source.data, source.size)))
+        status = cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; save it as that", name);
     cria_buffer_free(&text);
     return status;
 }
 
+cria_status cli_chat_template(json_t **out, const cli_args *args, cria_error *err)
+{
+    return text_or_file(out, args, "--chat-template", "--chat-template-file", "a Jinja template",
+                        err);
+}
+
 static cria_status add_constraint(json_t *fields, const cli_args *args, cria_error *err)
 {
-    const char *grammar = cli_text(args, "--grammar"),
-               *grammar_file = cli_input(args, "--grammar-file");
     const char *schema = cli_text(args, "-j"), *schema_file = cli_input(args, "-jf");
-    if (!!grammar + !!grammar_file + !!schema + !!schema_file > 1)
+    if (cli_has(args, "--grammar") + cli_has(args, "--grammar-file") + !!schema + !!schema_file > 1)
         cli_usage_error(
             "give one of --grammar, --grammar-file, --json-schema and --json-schema-file");
-    if (grammar) json_object_set_new(fields, "grammar", parse_string("--grammar", grammar));
-    if (grammar && !*grammar)
-        return cria_fail(err, CRIA_BAD_INPUT, "--grammar is empty; it needs a rule `root`");
-    CRIA_TRY(add_text_file(fields, "grammar", grammar_file, "a rule `root`", err));
+    json_t *grammar, *parsed = NULL;
+    CRIA_TRY(text_or_file(&grammar, args, "--grammar", "--grammar-file", "a rule `root`", err));
+    if (grammar && json_object_set_new(fields, "grammar", grammar) != 0)
+        return cria_fail_memory(err);
 
-    json_t *parsed = NULL;
     if (schema && cria_json_parse(&parsed, cria_text_of(schema), "--json-schema", err) != CRIA_OK)
         cli_usage_error("%s", err->message);
     if (schema_file) CRIA_TRY(cria_json_load(&parsed, schema_file, err));
@@ -252,8 +262,10 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     add_speculation(options, args);
     add_offload(options, args);
     add_disk_cache(options, args);
-    cria_status status = add_text_file(
-        options, "chat_template", cli_input(args, "--chat-template-file"), "a Jinja template", err);
+    json_t *chat_template;
+    cria_status status = cli_chat_template(&chat_template, args, err);
+    if (chat_template && json_object_set_new(options, "chat_template", chat_template) != 0)
+        status = cria_fail_memory(err);
     if (status == CRIA_OK) status = add_constraint(json_object_get(options, "defaults"), args, err);
     if (status == CRIA_OK) status = add_draft_model(options, args, err);
     char *text = json_dumps(options, JSON_COMPACT);

@@ -28,6 +28,5 @@ void cli_unescape(cria_buffer *text)
 void cli_add_typed(cria_buffer *out, const cli_args *args, const char *text)
 {
     cria_buffer_add_string(out, text);
-    if (!cli_has(args, "--no-escape") && (cli_has(args, "-e") || cli_has(args, "-no-cnv")))
-        cli_unescape(out);
+    if (cli_switch(args, "-e", "--no-escape", cli_has(args, "-no-cnv"))) cli_unescape(out);
 }

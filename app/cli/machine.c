@@ -37,20 +37,18 @@ void cli_set_backend_option(cria_backend_options *options, const char *flag, con
         options->value_type = parse_type(flag, text);
     } else if (strcmp(flag, "--isa") == 0) {
         options->isa = text;
-    } else if (strcmp(flag, "--no-repack") == 0) {
-        options->in_place = true;
     }
 }
 
 cria_backend_options cli_backend_options(const cli_args *args)
 {
-    static const char *const flags[] = {"-t",   "-ub",  "-b",    "-c",
-                                        "-ctk", "-ctv", "--isa", "--no-repack"};
+    static const char *const flags[] = {"-t", "-ub", "-b", "-c", "-ctk", "-ctv", "--isa"};
     cria_backend_options options = {.offload = cli_offload(args)};
     for (size_t i = 0; i < CRIA_COUNT(flags); i++) {
         const char *text = cli_text(args, flags[i]);
         if (text) cli_set_backend_option(&options, flags[i], text);
     }
+    options.in_place = !cli_switch(args, "--repack", "--no-repack", true);
     return options;
 }
 

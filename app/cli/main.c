@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/devices.h"
+#include "cli/environment.h"
 #include "cli/options.h"
 #include "cli/ranks.h"
 #include "cli/show.h"
@@ -56,8 +57,9 @@ static const command *find_command(const char *name)
     cli_usage_error("unknown command `%s`; `cria --help` lists the commands", name);
 }
 
-static cria_status run_parsed(const command *c, const cli_args *args, cria_error *err)
+static cria_status run_parsed(const command *c, cli_args *args, cria_error *err)
 {
+    if (c->run == cli_serve) cli_add_environment(args);
     cli_ranks_configure(args);
     return c->run(args, err);
 }

@@ -10,15 +10,11 @@
 #include "base/memory.h"
 #include "cli/show.h"
 
-typedef struct cli_option {
-    const char *spellings, *value, *commands, *help;
-} cli_option;
-
 static const cli_option options[] = {
 #include "cli/options.inc"
 };
 
-enum { LONGEST_FLAG = 64, HELP_COLUMN = 32 };
+enum { HELP_COLUMN = 32 };
 
 void cli_usage_error(const char *format, ...)
 {
@@ -39,7 +35,7 @@ static size_t next_word(const char **cursor, const char **word)
     return size;
 }
 
-static bool lists(const char *list, const char *wanted)
+bool cli_lists(const char *list, const char *wanted)
 {
     const char *word;
     for (size_t size; (size = next_word(&list, &word));)
@@ -47,19 +43,19 @@ static bool lists(const char *list, const char *wanted)
     return false;
 }
 
-/* A NULL command matches any. */
-static const cli_option *find_option(const char *command, const char *flag)
+const cli_option *cli_find_option(const char *command, const char *flag)
 {
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++)
-        if (lists(option->spellings, flag) && (!command || lists(option->commands, command)))
+        if (cli_lists(option->spellings, flag) &&
+            (!command || cli_lists(option->commands, command)))
             return option;
     return NULL;
 }
 
 int cli_edit_distance(const char *a, size_t a_size, const char *b, size_t b_size)
 {
-    int row[LONGEST_FLAG + 1] = {0};
-    if (b_size > LONGEST_FLAG) return LONGEST_FLAG;
+    int row[CLI_LONGEST_FLAG + 1] = {0};
+    if (b_size > CLI_LONGEST_FLAG) return CLI_LONGEST_FLAG;
     for (size_t j = 0; j <= b_size; j++) row[j] = (int)j;
     for (size_t i = 1; i <= a_size; i++) {
         int diagonal = row[0]++;
@@ -74,14 +70,14 @@ int cli_edit_distance(const char *a, size_t a_size, const char *b, size_t b_size
 
 static _Noreturn void refuse_flag(const char *command, const char *flag)
 {
-    if (find_option(NULL, flag))
+    if (cli_find_option(NULL, flag))
         cli_usage_error("`%s` does not take %s; see `cria %s --help`", command, flag, command);
     const char *best = NULL, *word;
     const size_t flag_size = strlen(flag);
     size_t best_size = 0;
     int best_distance = 2 + (int)flag_size / 5;
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++) {
-        if (!option->help || !lists(option->commands, command)) continue;
+        if (!option->help || !cli_lists(option->commands, command)) continue;
         const char *cursor = option->spellings;
         for (size_t size; (size = next_word(&cursor, &word));) {
             const bool begins = flag_size > 3 && strncmp(word, flag, flag_size) == 0;
@@ -96,23 +92,42 @@ static _Noreturn void refuse_flag(const char *command, const char *flag)
     cli_usage_error("unknown flag %s; see `cria %s --help`", flag, command);
 }
 
-/* bench takes lists, such as 0,1. */
+/* Whether the first item of a list, as bench takes them, is one of the option's choices. */
 static bool begins_with_choice(const cli_option *option, const char *word)
 {
-    char first[LONGEST_FLAG];
+    char first[CLI_LONGEST_FLAG];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(word, ","), word);
-    return lists(option->value, first);
+    const bool number = strpbrk(first, "0123456789") && !first[strspn(first, "0123456789+-*./")];
+    return strcmp(first, "N") != 0 &&
+           (cli_lists(option->value, first) || (number && cli_lists(option->value, "N")));
+}
+
+void cli_check_value(const cli_flag *flag)
+{
+    const char *choices = flag->option->value, *item = flag->value;
+    const bool ignored = !flag->option->help;
+    if (!choices || (*choices == '[' && !*item)) return;
+    /* Any other value is checked by whoever reads it. */
+    const bool number = strcmp(choices, "N") == 0;
+    if (*choices != '[' && !strchr(choices, '|') && !(ignored && number)) return;
+    while (begins_with_choice(flag->option, item)) {
+        if (!(item = strchr(item, ','))) return;
+        if (!ignored) break;
+        item++;
+    }
+    cli_usage_error("%.*s takes %s, not \"%s\"", (int)flag->name.size, flag->name.data,
+                    number ? "a number" : choices, flag->value);
 }
 
 /* Parses the flag in words[0]. Returns how many words it took. */
 static int parse_flag(cli_args *args, int count, char **words)
 {
-    char flag[LONGEST_FLAG];
+    char flag[CLI_LONGEST_FLAG];
     const size_t size = strcspn(words[0], "=");
     snprintf(flag, sizeof flag, "%.*s", (int)size, words[0]);
     for (char *at = flag; (at = strchr(at, '_'));) *at = '-';
 
-    const cli_option *option = find_option(args->command, flag);
+    const cli_option *option = cli_find_option(args->command, flag);
     if (!option) refuse_flag(args->command, flag);
     const char *value = "";
     int taken = 1;
@@ -125,13 +140,27 @@ static int parse_flag(cli_args *args, int count, char **words)
         if (count < 2) cli_usage_error("%s needs a value: %s %s", flag, flag, option->value);
         value = words[taken++];
     }
-    if (option->help) args->flags[args->n_flags++] = (cli_flag){option, value};
-    else if (!args->quiet) cli_say("%s has no effect here, and is ignored", flag);
+    args->flags[args->n_flags++] = (cli_flag){option, value, {words[0], size}};
     return taken;
+}
+
+/* Checks the flags' values, and drops the flags that are ignored. */
+static void sift(cli_args *args)
+{
+    const cli_flag *end = args->flags + args->n_flags;
+    args->n_flags = 0;
+    for (const cli_flag *flag = args->flags; flag < end; flag++) {
+        cli_check_value(flag);
+        if (flag->option->help) args->flags[args->n_flags++] = *flag;
+        else if (!args->quiet)
+            cli_say("%.*s has no effect here, and is ignored", (int)flag->name.size,
+                    flag->name.data);
+    }
 }
 
 bool cli_parse(cli_args *args, int count, char **words)
 {
+    args->n_flags = args->n_operands = 0;
     args->flags = calloc((size_t)count + 1, sizeof *args->flags);
     args->operands = (const char **)calloc((size_t)count + 1, sizeof *args->operands);
     if (!args->flags || !args->operands) abort();
@@ -142,12 +171,13 @@ bool cli_parse(cli_args *args, int count, char **words)
         } else if (strcmp(words[i], "--") == 0) {
             only_operands = true;
             i++;
-        } else if (lists("-h --help --usage", words[i])) {
+        } else if (cli_lists("-h --help --usage", words[i])) {
             return false;
         } else {
             i += parse_flag(args, count - i, words + i);
         }
     }
+    sift(args);
     return true;
 }
 
@@ -160,7 +190,7 @@ void cli_args_free(cli_args *args)
 void cli_print_options(FILE *to, const char *command)
 {
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++) {
-        if (!option->help || !lists(option->commands, command)) continue;
+        if (!option->help || !cli_lists(option->commands, command)) continue;
         const char *cursor = option->spellings, *word;
         int width = 0;
         for (size_t size; (size = next_word(&cursor, &word));)
@@ -177,7 +207,7 @@ void cli_print_options(FILE *to, const char *command)
 const char *cli_text_at(const cli_args *args, const char *flag, int index)
 {
     for (int i = 0; i < args->n_flags; i++)
-        if (lists(args->flags[i].option->spellings, flag) && index-- == 0)
+        if (cli_lists(args->flags[i].option->spellings, flag) && index-- == 0)
             return args->flags[i].value;
     return NULL;
 }
@@ -185,7 +215,7 @@ const char *cli_text_at(const cli_args *args, const char *flag, int index)
 const char *cli_text(const cli_args *args, const char *flag)
 {
     for (int i = args->n_flags - 1; i >= 0; i--)
-        if (lists(args->flags[i].option->spellings, flag)) return args->flags[i].value;
+        if (cli_lists(args->flags[i].option->spellings, flag)) return args->flags[i].value;
     return NULL;
 }
 
@@ -200,14 +230,18 @@ const char *cli_input(const cli_args *args, const char *flag)
     return path && strcmp(path, "-") == 0 ? "/dev/stdin" : path;
 }
 
-bool cli_takes(const char *command, const char *flag)
-{
-    return find_option(command, flag) != NULL;
-}
-
 bool cli_has(const cli_args *args, const char *flag)
 {
     return cli_text(args, flag) != NULL;
+}
+
+bool cli_switch(const cli_args *args, const char *on, const char *off, bool fallback)
+{
+    for (int i = args->n_flags - 1; i >= 0; i--) {
+        if (cli_lists(args->flags[i].option->spellings, on)) return true;
+        if (cli_lists(args->flags[i].option->spellings, off)) return false;
+    }
+    return fallback;
 }
 
 int64_t cli_parse_integer(const char *flag, const char *text, int64_t least, int64_t most)

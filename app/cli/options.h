@@ -6,9 +6,16 @@
 
 #include "base/buffer.h"
 
+enum { CLI_LONGEST_FLAG = 64 };
+
+typedef struct cli_option {
+    const char *spellings, *value, *commands, *help;
+} cli_option;
+
 typedef struct cli_flag {
-    const struct cli_option *option;
+    const cli_option *option;
     const char *value; /* "" for a switch. */
+    cria_text name;    /* As the user wrote it. */
 } cli_flag;
 
 typedef struct cli_args {
@@ -30,10 +37,12 @@ _Noreturn void cli_usage_error(const char *format, ...) CRIA_PRINTF(1);
 const char *cli_text(const cli_args *args, const char *flag);
 const char *cli_text_at(const cli_args *args, const char *flag, int index);
 const char *cli_input(const cli_args *args, const char *flag); /* A path, where - is stdin. */
-bool cli_takes(const char *command, const char *flag);
 bool cli_has(const cli_args *args, const char *flag);
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
                     int64_t most);
+
+/* Of two opposite switches, the later one wins. */
+bool cli_switch(const cli_args *args, const char *on, const char *off, bool fallback);
 
 /* The first spelling of a flag that was given. */
 cria_text cli_spelling(const cli_flag *flag);
@@ -41,6 +50,11 @@ cria_text cli_spelling(const cli_flag *flag);
 /* For one item of a list. `flag` only words the error. */
 int64_t cli_parse_integer(const char *flag, const char *text, int64_t least, int64_t most);
 double cli_parse_number(const char *flag, const char *text);
+
+/* For reading the table. Lists are separated by spaces or bars. A NULL command matches any. */
+bool cli_lists(const char *list, const char *wanted);
+const cli_option *cli_find_option(const char *command, const char *flag);
+void cli_check_value(const cli_flag *flag);
 
 /* For main. Parsing returns false if help was asked for. */
 bool cli_parse(cli_args *args, int count, char **words);

@@ -1,7 +1,10 @@
 /* The one table of options: spellings, the value's name (NULL for a switch), the commands that take
  * it, and its help. One spelling may mean different things to different commands. A value in
- * brackets is optional. A row without help is a llama.cpp flag that is accepted and ignored. */
+ * brackets is optional, and one with bars must be among those choices, where N is any number. A row
+ * without help is a llama.cpp flag that is accepted and ignored: none of its values may change a
+ * result or guard anything. */
 
+#define BOOLEAN "on|off|true|false|enabled|disabled|1|0"
 #define ENGINE "run serve "
 #define MEASURE "perplexity imatrix "
 #define COMPUTE ENGINE MEASURE "logits bench "
@@ -11,6 +14,7 @@
 {"-m --model", "PATH", MODEL, "a GGUF file, or a Hugging Face folder"},
 {"-hf -hfr --hf-repo", "REPO[:QUANT]", MODEL "pull", "a model on huggingface.co, downloaded on first use"},
 {"--verify", NULL, "pull", "check the cached files' checksums, and replace damaged ones"},
+{"--chat-template", "NAME", ENGINE "template", "a format such as chatml, or Jinja text, in place of the model's template"},
 {"--chat-template-file", "FILE", ENGINE "template", "a Jinja template in place of the model's own"},
 
 /* Input and output */
@@ -27,9 +31,10 @@
 {"--ids", NULL, "tokenize", "print only the ids, as [1, 2, 3]"},
 {"--no-bos", NULL, "tokenize", "add no BOS or EOS token, even if the model asks for one"},
 {"--no-parse-special", NULL, "tokenize", "treat the names of control tokens as plain text"},
+{"-e --escape", NULL, "tokenize", "expand \\n, \\t, \\xNN and the like (default)"},
 {"--no-escape", NULL, "run tokenize", "leave \\n, \\t, \\xNN and the like as they are"},
 {"--show-count", NULL, "tokenize", "end with the number of tokens"},
-{"--log-disable -e --escape", NULL, "tokenize", NULL},
+{"--log-disable", NULL, "tokenize", NULL},
 {"--tokens", "FILE", "logits", "token ids, separated by white space, or as [1, 2, 3]"},
 
 /* Measuring on a text */
@@ -103,10 +108,13 @@
 {"--api-key", "KEY", "serve", "admit only clients that send this; commas separate several"},
 {"--api-key-file", "FILE", "serve", "a file of such keys, one on each line"},
 {"--allow-origin", "URL", "serve", "a site whose pages may call the server; repeatable"},
-{"--pooling", "last|mean", "serve", "how an embedding sums up its text (default: last)"},
+{"--pooling", "last|mean", "serve", "how an embedding sums up its text (default: the model's, or last)"},
 {"--sse-ping-interval", "SECONDS", "serve", "the longest silence in a stream (default: 5)"},
-{"--metrics --slots --embedding --embeddings -v --verbose --cache-prompt", NULL, "serve", NULL},
-{"--webui --no-webui --ui --no-ui --props", NULL, "serve", NULL},
+{"--webui --ui", NULL, "serve", "serve the chat page (default)"},
+{"--no-webui --no-ui", NULL, "serve", "serve only the APIs"},
+{"--cache-prompt", NULL, "serve", "keep computed prompts for later requests (default)"},
+{"--no-cache-prompt", NULL, "serve", "keep them only for requests that ask"},
+{"--metrics --slots --embedding --embeddings -v --verbose --props", NULL, "serve", NULL},
 {"-to --timeout --threads-http -sps --slot-prompt-similarity --sleep-idle-seconds", "N", "serve", NULL},
 {"--slot-save-path", "TEXT", "serve", NULL},
 
@@ -158,14 +166,16 @@
 {"--spec-default --spec-draft-backend-sampling", NULL, ENGINE, NULL},
 {"--spec-draft-p-split --draft-p-split --spec-draft-n-ubatch", "N", ENGINE, NULL},
 {"--spec-draft-threads -td --threads-draft --spec-draft-threads-batch -tbd --threads-batch-draft", "N", ENGINE, NULL},
-{"--spec-draft-type-k -ctkd --cache-type-k-draft --spec-draft-type-v -ctvd --cache-type-v-draft", "TYPE", ENGINE, NULL},
-{"--spec-draft-ngl -ngld --gpu-layers-draft --n-gpu-layers-draft", "N", ENGINE, NULL},
+{"--spec-draft-type-k -ctkd --cache-type-k-draft --spec-draft-type-v -ctvd --cache-type-v-draft",
+ "f32|f16|bf16|q8_0|q6_0|q5_1|q5_0|q4_1|q4_0|iq4_nl", ENGINE, NULL},
+{"--spec-draft-ngl -ngld --gpu-layers-draft --n-gpu-layers-draft", "N|all|auto", ENGINE, NULL},
 {"--spec-draft-device -devd --device-draft --spec-draft-override-tensor -otd --override-tensor-draft", "TEXT", ENGINE, NULL},
 {"--spec-draft-n-cpu-moe --spec-draft-ncmoe -ncmoed --n-cpu-moe-draft", "N", ENGINE, NULL},
 {"--spec-draft-cpu-moe -cmoed --cpu-moe-draft", NULL, ENGINE, NULL},
-{"--spec-draft-cpu-mask --spec-draft-cpu-range --spec-draft-cpu-strict --spec-draft-prio --spec-draft-poll", "N", ENGINE, NULL},
-{"--spec-draft-cpu-mask-batch --spec-draft-cpu-range-batch --spec-draft-cpu-strict-batch", "N", ENGINE, NULL},
-{"--spec-draft-prio-batch --spec-draft-poll-batch --spec-draft-sampling", "N", ENGINE, NULL},
+{"--spec-draft-cpu-mask --spec-draft-cpu-range --spec-draft-cpu-mask-batch --spec-draft-cpu-range-batch", "MASK", ENGINE, NULL},
+{"--spec-draft-cpu-strict --spec-draft-prio --spec-draft-poll", "N", ENGINE, NULL},
+{"--spec-draft-cpu-strict-batch --spec-draft-prio-batch --spec-draft-poll-batch", "N", ENGINE, NULL},
+{"--spec-draft-sampling", "greedy|probabilistic", ENGINE, NULL},
 {"--spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match", "N", ENGINE, NULL},
 {"--spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits", "N", ENGINE, NULL},
 {"--spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits", "N", ENGINE, NULL},
@@ -197,28 +207,29 @@
 {"-ctv --cache-type-v", "TYPE", COMPUTE, "type of cached values (default: f16)"},
 {"--memory", "SIZE", COMPUTE, "bound on all memory, as 12G or 800M (default: what is free)"},
 {"--isa", "NAME", COMPUTE, "force a lower instruction set, such as scalar or avx2"},
+{"--repack", NULL, COMPUTE, "lay the weights out for speed, if they fit in memory (default)"},
 {"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the mapped file"},
 
 /* Several machines, under mpirun */
-{"-sm --split-mode", "layer|tensor|none", COMPUTE, "what GPUs or mpirun's ranks divide (default: layer)"},
+{"-sm --split-mode", "layer|tensor|row|none", COMPUTE, "what GPUs or mpirun's ranks divide (default: layer)"},
 {"-ts --tensor-split", "LIST", COMPUTE, "each GPU's or rank's share, as 3,1 (default: layers by memory, tensors equally)"},
 
 /* llama.cpp's tuning */
 {"-tb --threads-batch", "N", COMPUTE, NULL},
-{"-fa --flash-attn", "[on|off|auto|true|false|0|1]", COMPUTE, NULL},
-{"-fit --fit", "[on|off]", COMPUTE, NULL},
+{"-fa --flash-attn", "[" BOOLEAN "|auto]", COMPUTE, NULL},
+{"-fit --fit", "[" BOOLEAN "]", COMPUTE, NULL},
 {"-fitt --fit-target", "N", COMPUTE, NULL},
 {"-fitc --fit-ctx", "N", COMPUTE, NULL},
-{"-nkvo --no-kv-offload", "[0|1]", COMPUTE, NULL},
-{"-mmp --mmap --no-mmap --mlock", "[0|1]", COMPUTE, NULL},
-{"-dio --direct-io", "[0|1]", COMPUTE, NULL},
-{"-lm --load-mode", "MODE", COMPUTE, NULL},
-{"-lzm --lazy-mode", "MODE", COMPUTE, NULL},
-{"--numa", "MODE", COMPUTE, NULL},
+{"-nkvo --no-kv-offload", "[" BOOLEAN "]", COMPUTE, NULL},
+{"-mmp --mmap --no-mmap --mlock", "[" BOOLEAN "]", COMPUTE, NULL},
+{"-dio --direct-io", "[" BOOLEAN "]", COMPUTE, NULL},
+{"-lm --load-mode", "auto|none|mmap|mlock|mmap+mlock|dio", COMPUTE, NULL},
+{"-lzm --lazy-mode", "on|off|auto", COMPUTE, NULL},
+{"--numa", "distribute|isolate|numactl", COMPUTE, NULL},
 {"-C --cpu-mask -Cr --cpu-range -Cb --cpu-mask-batch -Crb --cpu-range-batch", "MASK", COMPUTE, NULL},
 {"--cpu-strict --poll --prio --cpu-strict-batch --poll-batch --prio-batch", "N", COMPUTE, NULL},
 {"--moe-cache-mib", "N", COMPUTE, NULL},
-{"--no-host -nopo --no-op-offload", "[0|1]", COMPUTE, NULL},
+{"--no-host -nopo --no-op-offload", "[" BOOLEAN "]", COMPUTE, NULL},
 {"-np --parallel", "N", ENGINE, NULL},
 {"-kvu --kv-unified -no-kvu --no-kv-unified -cb --cont-batching -nocb --no-cont-batching", NULL, ENGINE, NULL},
 {"-cram --cache-ram --cache-reuse --keep", "N", ENGINE, NULL},
@@ -226,11 +237,13 @@
 {"-cpent --checkpoint-every-n-tokens -cms --checkpoint-min-step", "N", ENGINE, NULL},
 {"--jinja --warmup --no-warmup --swa-full --context-shift --no-context-shift", NULL, ENGINE, NULL},
 {"--no-mmproj --no-mmproj-offload", NULL, ENGINE, NULL},
-{"--reasoning-format -mm --mmproj", "TEXT", ENGINE, NULL},
+{"-mm --mmproj", "FILE", ENGINE, NULL},
+{"--reasoning-format", "auto|deepseek", ENGINE, NULL},
 {"--log-disable --log-prefix --log-timestamps --perf --no-perf", NULL, ENGINE, NULL},
 {"-lv --verbosity --log-verbosity", "N", ENGINE, NULL},
 {"--log-colors", "[on|off|auto]", ENGINE, NULL},
 
 /* ik_llama.cpp's tuning */
 {"-rtr --run-time-repack -fmoe --fused-moe -no-fmoe --no-fused-moe", "[0|1]", COMPUTE, NULL},
-{"-mla --mla-use -amb --attention-max-batch -ser --smart-expert-reduction --fit-margin", "N", COMPUTE, NULL},
+{"-mla --mla-use -amb --attention-max-batch --fit-margin", "N", COMPUTE, NULL},
+{"-ser --smart-expert-reduction", "-1|0", COMPUTE, NULL}, /* Any other value skips experts. */

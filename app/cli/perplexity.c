@@ -4,7 +4,6 @@
 
 #include "cli/machine.h"
 #include "cli/measuring.h"
-#include "cli/show.h"
 
 typedef struct job {
     const char *text, *predictions, *base_path;
@@ -106,8 +105,6 @@ static job read_flags(const cli_args *args)
     if (!j.from_file && !j.text)
         cli_usage_error("name the text with -f%s",
                         j.predictions ? ", or add --kl-divergence to compare with that file" : "");
-    if (j.from_file && (j.text || cli_has(args, "-c")))
-        cli_say("the text and the chunk size come from %s", j.predictions);
     return j;
 }
 
@@ -165,6 +162,24 @@ static cria_status begin_saving(job *j, const cli_args *args, cria_error *err)
     return status;
 }
 
+/* Saved predictions bring their own text and chunk size, which the flags may only repeat. */
+static cria_status check_same_text(job *j, const cli_args *args, cria_error *err)
+{
+    const cria_corpus *saved = &j->baseline.corpus;
+    if (cli_has(args, "-c") && j->chunking.chunk_size != saved->chunk_size)
+        return cria_fail(err, CRIA_BAD_INPUT, "%s has chunks of %d tokens; leave out -c",
+                         j->predictions, saved->chunk_size);
+    if (!j->text) return CRIA_OK;
+    const cria_chunking how = {.chunk_size = saved->chunk_size, .most = saved->n_chunks};
+    CRIA_TRY(cria_corpus_read(&j->corpus, j->model, j->text, &how, err));
+    const size_t size = (size_t)saved->n_chunks * (size_t)saved->chunk_size * sizeof *saved->tokens;
+    if (j->corpus.n_chunks == saved->n_chunks && memcmp(j->corpus.tokens, saved->tokens, size) == 0)
+        return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "%s was made from other tokens than those of %s; leave out -f to use its own",
+                     j->predictions, j->text);
+}
+
 static cria_status run(job *j, const cli_args *args, cria_error *err)
 {
     if (j->predictions && !j->from_file) CRIA_TRY(begin_saving(j, args, err));
@@ -173,6 +188,7 @@ static cria_status run(job *j, const cli_args *args, cria_error *err)
     if (j->from_file) {
         CRIA_TRY(cria_baseline_open(&j->baseline, j->predictions, j->model->vocabulary, err));
         j->baseline.corpus.n_chunks = CRIA_MIN(j->baseline.corpus.n_chunks, j->chunking.most);
+        CRIA_TRY(check_same_text(j, args, err));
         evaluation.baseline = &j->baseline;
         evaluation.corpus = &j->baseline.corpus;
     } else {

@@ -128,13 +128,13 @@ void cli_ranks_configure(const cli_args *args)
             say("without mpirun, -sm takes layer or none; GPUs will divide the layers");
         return;
     }
-    if (!cli_takes(args->command, "-sm") || strcmp(args->command, "imatrix") == 0)
+    if (!cli_find_option(args->command, "-sm") || strcmp(args->command, "imatrix") == 0)
         cli_usage_error("`%s` runs on one machine; start it without mpirun", args->command);
     cria_ranks_split split = {CRIA_SPLIT_LAYERS};
     if (mode && (strcmp(mode, "tensor") == 0 || strcmp(mode, "row") == 0))
         split.mode = CRIA_SPLIT_TENSORS;
-    else if (mode && strcmp(mode, "layer") != 0)
-        cli_usage_error("-sm takes layer or tensor, not \"%s\"", mode);
+    else if (mode && strcmp(mode, "none") == 0)
+        cli_usage_error("under mpirun, -sm takes layer or tensor");
     if (shares) read_shares(split.shares, shares);
     cria_ranks_configure(&split, cli_memory(args));
 }

@@ -1,19 +1,13 @@
 /* cria run: a chat in the terminal, or one reply to a prompt. */
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/file.h"
-#include "base/utf8.h"
 #include "cli/editor.h"
 #include "cli/engine.h"
-#include "cli/escapes.h"
+#include "cli/message.h"
 #include "cli/show.h"
 #include "cli/stream.h"
-#include "model/ranks/ranks.h"
-
-enum { INPUT_WAIT_MS = 3000 };
 
 static const char CHAT_HELP[] = "Enter      send the message\n"
                                 "Alt-Enter  start a new line; so does a \\ before Enter\n"
@@ -29,24 +23,22 @@ typedef struct conversation {
     size_t n_system;          /* The messages that /clear keeps. */
     const char *prompt_cache; /* A file, or NULL. */
     bool raw, saves_prompt;
+    cria_finish finish; /* How the last reply ended, */
+    int generated;      /* and after how many tokens. */
 } conversation;
 
-/* JSON holds only UTF-8, so other bytes become U+FFFD. */
 static json_t *string_of(const cria_buffer *text)
 {
-    cria_buffer valid = {0};
-    cria_utf8_add_repaired(&valid, text->data, text->size);
-    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
-    cria_buffer_free(&valid);
-    return string;
+    return json_stringn(text->size ? text->data : "", text->size);
 }
 
+/* A reply goes back with its reasoning even if that is empty, or else templates would take the
+ * text before a quoted </think> for it. */
 static cria_status add_message(conversation *chat, const char *role, const cria_buffer *content,
                                const cria_buffer *reasoning, cria_error *err)
 {
-    json_t *message =
-        json_pack("{ss so so*}", "role", role, "content", string_of(content), "reasoning_content",
-                  reasoning && reasoning->size ? string_of(reasoning) : NULL);
+    json_t *message = json_pack("{ss so so*}", "role", role, "content", string_of(content),
+                                "reasoning_content", reasoning ? string_of(reasoning) : NULL);
     return json_array_append_new(chat->messages, message) == 0 ? CRIA_OK : cria_fail_memory(err);
 }
 
@@ -80,22 +72,39 @@ static void save_prompt(const conversation *chat, const json_t *body)
 }
 
 /* Streams the reply to the last message, and adds it. A message that fails is taken back. */
-static cria_status answer(conversation *chat, bool *interrupted, cria_error *err)
+static cria_status answer(conversation *chat, cria_error *err)
 {
     const size_t last = json_array_size(chat->messages) - 1;
     json_t *text = json_object_get(json_array_get(chat->messages, last), "content");
-    json_t *body = chat->raw ? json_pack("{sO}", "prompt", text)
-                             : json_pack("{sO}", "messages", chat->messages);
+    json_t *body = json_pack("{sO sb}", chat->raw ? "prompt" : "messages",
+                             chat->raw ? text : chat->messages, "count_overflow", false);
     cli_reply reply = {0};
     cria_status status = cli_stream(chat->engine, body, &reply, err);
     if (status == CRIA_OK) save_prompt(chat, body);
     if (status == CRIA_OK)
         status = add_message(chat, "assistant", &reply.content, &reply.reasoning, err);
     if (status != CRIA_OK) keep_messages(chat, last);
-    *interrupted = reply.interrupted;
+    chat->finish = reply.finish;
+    chat->generated = reply.tokens;
     cli_reply_free(&reply);
     json_decref(body);
     return status;
+}
+
+/* A lone reply that was cut short is a failure, unless the user asked for just that. */
+static cria_status check_whole(const conversation *chat, const cli_args *args, cria_error *err)
+{
+    if (chat->finish == CRIA_FINISH_CANCELLED)
+        return cria_fail(err, CRIA_CANCELLED, "the reply is incomplete");
+    if (chat->finish != CRIA_FINISH_LENGTH) return CRIA_OK;
+    const int64_t most = cli_integer(args, "-n", -1, -2, INT32_MAX);
+    const bool schema = cli_has(args, "-j") || cli_has(args, "-jf");
+    const bool grammar = cli_has(args, "--grammar") || cli_has(args, "--grammar-file");
+    const bool endless = chat->raw || most == -2 || cli_has(args, "--ignore-eos");
+    const bool counted = chat->generated == most;
+    if (!schema && (counted || (endless && !grammar))) return CRIA_OK;
+    return cria_fail(err, CRIA_CONTEXT_FULL, "the reply is incomplete; raise %s",
+                     counted ? "-n" : "-c");
 }
 
 /* A lone word after a slash; a path or a sentence that begins with one is a message. */
@@ -132,8 +141,8 @@ static cria_status converse(conversation *chat, bool pending, const cli_args *ar
     cria_status status = CRIA_OK;
     while (status == CRIA_OK) {
         if (pending) {
-            bool interrupted;
-            status = answer(chat, &interrupted, err);
+            status = answer(chat, err);
+            if (status == CRIA_OK && cli_has(args, "-st")) status = check_whole(chat, args, err);
             if (cli_has(args, "-st")) break;
             if (status != CRIA_OK)
                 cli_say("%s%s", err->message,
@@ -153,67 +162,12 @@ static cria_status converse(conversation *chat, bool pending, const cli_args *ar
     return status;
 }
 
-/* Parts of a message are separated by an empty line. */
-static void add_part(cria_buffer *message, const char *part, size_t size)
-{
-    if (message->size && size) cria_buffer_add_string(message, "\n\n");
-    cria_buffer_add(message, part, size);
-}
-
-/* The line end that closes a file is not part of its text. */
-static cria_status add_file(cria_buffer *message, const char *path, cria_error *err)
-{
-    if (!path) return CRIA_OK;
-    cria_buffer text = {0};
-    const cria_status status = cria_read_text(&text, path, err);
-    size_t size = text.size;
-    if (size && text.data[size - 1] == '\n') size -= 1 + (size > 1 && text.data[size - 2] == '\r');
-    add_part(message, text.data, size);
-    if (!cria_utf8_valid(text.data, text.size))
-        cli_say("warning: %s is not UTF-8; the bad bytes become U+FFFD", path);
-    cria_buffer_free(&text);
-    return status;
-}
-
-/* Beside -p, input is optional, and a script may hand down a pipe that it never writes to. */
-static bool input_comes(void)
-{
-    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, INPUT_WAIT_MS) != 0)
-        return true;
-    cli_say("nothing came on standard input, so it is left out; `-f -` waits for it");
-    return false;
-}
-
-/* mpirun passes a terminal's lines on through a pipe, so there only the flags can tell. */
-static bool chats(const cli_args *args)
-{
-    const bool given = cli_has(args, "-p") || cli_has(args, "-f");
-    return (isatty(STDIN_FILENO) || cria_ranks_count() > 1) && (!given || cli_has(args, "-cnv"));
-}
-
-/* The first message is whatever was given of -f, piped input and -p, in that order. */
-static cria_status read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)
-{
-    const char *prompt = cli_text(args, "-p"), *file = cli_input(args, "-f");
-    CRIA_TRY(add_file(message, file, err));
-    if (!file && !isatty(STDIN_FILENO) && !chats(args) && (!prompt || input_comes()))
-        CRIA_TRY(add_file(message, "/dev/stdin", err));
-    cria_buffer typed = {0};
-    if (prompt) cli_add_typed(&typed, args, prompt);
-    add_part(message, typed.data, typed.size);
-    const bool failed = typed.failed || message->failed;
-    cria_buffer_free(&typed);
-    return failed ? cria_fail_memory(err) : CRIA_OK;
-}
-
 static cria_status read_system(conversation *chat, const cli_args *args, cria_error *err)
 {
-    const char *text = cli_text(args, "-sys"), *file = cli_input(args, "-sysf");
-    if (!text && !file) return CRIA_OK;
+    if (!cli_has(args, "-sys") && !cli_has(args, "-sysf")) return CRIA_OK;
     if (chat->raw) cli_usage_error("-no-cnv has no system message; put that text in the prompt");
     cria_buffer message = {0};
-    cria_status status = add_file(&message, file, err);
-    if (text) add_part(&message, text, strlen(text));
+    cria_status status = cli_read_system(&message, args, err);
     if (status == CRIA_OK) status = add_message(chat, "system", &message, NULL, err);
     chat->n_system = 1;
     cria_buffer_free(&message);
@@ -223,9 +177,9 @@ static cria_status read_system(conversation *chat, const cli_args *args, cria_er
 static cria_status run(conversation *chat, cli_engine *engine, const cli_args *args,
                        cria_buffer *prompt, cria_error *err)
 {
-    const bool interactive = chats(args);
+    const bool interactive = cli_chats(args);
     CRIA_TRY(read_system(chat, args, err));
-    CRIA_TRY(read_prompt(prompt, args, err));
+    CRIA_TRY(cli_read_prompt(prompt, args, err));
     if (!interactive && !prompt->size)
         cli_usage_error("there is no prompt; give -p TEXT or -f FILE, or pipe some text in");
     if (prompt->size) CRIA_TRY(add_message(chat, "user", prompt, NULL, err));
@@ -237,9 +191,8 @@ static cria_status run(conversation *chat, cli_engine *engine, const cli_args *a
     restore_prompt(chat);
     cli_catch_interrupts();
     if (interactive) return converse(chat, prompt->size > 0, args, err);
-    bool interrupted;
-    CRIA_TRY(answer(chat, &interrupted, err));
-    return interrupted ? cria_fail(err, CRIA_CANCELLED, "the reply is incomplete") : CRIA_OK;
+    CRIA_TRY(answer(chat, err));
+    return check_whole(chat, args, err);
 }
 
 cria_status cli_run(const cli_args *args, cria_error *err)

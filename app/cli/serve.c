@@ -7,85 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/macros.h"
 #include "cli/engine.h"
-#include "cli/show.h"
 #include "server/server.h"
-
-/* llama-server's variables. A flag on the command line wins over its variable. */
-static const struct variable {
-    const char *name, *flag, *rival;
-} variables[] = {
-    {"LLAMA_ARG_MODEL", "-m", "-hf"},
-    {"LLAMA_ARG_HF_REPO", "-hf", "-m"},
-    {"LLAMA_ARG_HOST", "--host"},
-    {"LLAMA_ARG_PORT", "--port"},
-    {"LLAMA_ARG_ALIAS", "--alias"},
-    {"LLAMA_API_KEY", "--api-key"},
-    {"LLAMA_ARG_API_KEY_FILE", "--api-key-file"},
-    {"LLAMA_ARG_CTX_SIZE", "-c"},
-    {"LLAMA_ARG_N_PREDICT", "-n"},
-    {"LLAMA_ARG_THREADS", "-t"},
-    {"LLAMA_ARG_BATCH", "-b"},
-    {"LLAMA_ARG_UBATCH", "-ub"},
-    {"LLAMA_ARG_CACHE_TYPE_K", "-ctk"},
-    {"LLAMA_ARG_CACHE_TYPE_V", "-ctv"},
-    {"LLAMA_ARG_DEVICE", "-dev"},
-    {"LLAMA_ARG_N_GPU_LAYERS", "-ngl"},
-    {"LLAMA_ARG_N_CPU_MOE", "--n-cpu-moe"},
-    {"LLAMA_ARG_OVERRIDE_TENSOR", "-ot"},
-    {"LLAMA_ARG_TEMPERATURE", "--temp"},
-    {"LLAMA_ARG_TOP_K", "--top-k"},
-    {"LLAMA_ARG_TOP_P", "--top-p"},
-    {"LLAMA_ARG_MIN_P", "--min-p"},
-    {"LLAMA_ARG_REPEAT_PENALTY", "--repeat-penalty"},
-    {"LLAMA_ARG_PRESENCE_PENALTY", "--presence-penalty"},
-    {"LLAMA_ARG_FREQUENCY_PENALTY", "--frequency-penalty"},
-    {"LLAMA_ARG_POOLING", "--pooling"},
-    {"LLAMA_ARG_SSE_PING_INTERVAL", "--sse-ping-interval"},
-    {"LLAMA_ARG_CHAT_TEMPLATE_FILE", "--chat-template-file"},
-    {"LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "--chat-template-kwargs"},
-    {"LLAMA_ARG_REASONING", "--reasoning"},
-    {"LLAMA_ARG_REASONING_EFFORT", "--reasoning-effort"},
-    {"LLAMA_ARG_THINK_BUDGET", "--reasoning-budget"},
-    {"LLAMA_ARG_SPEC_TYPE", "--spec-type"},
-    {"LLAMA_ARG_SPEC_DRAFT_MODEL", "-md", "-hfd"},
-    {"LLAMA_ARG_SPEC_DRAFT_N_MAX", "--spec-draft-n-max"},
-    {"LLAMA_ARG_SPEC_DRAFT_N_MIN", "--spec-draft-n-min"},
-    {"LLAMA_ARG_SPEC_DRAFT_P_MIN", "--spec-draft-p-min"},
-};
-
-static void note_ignored_variables(void)
-{
-    for (char **entry = environ; *entry; entry++) {
-        const cria_text name = {*entry, strcspn(*entry, "=")};
-        bool known = strncmp(name.data, "LLAMA_ARG_", strlen("LLAMA_ARG_")) != 0;
-        for (size_t i = 0; i < CRIA_COUNT(variables); i++)
-            known |= cria_text_is(name, variables[i].name);
-        if (!known) cli_say("%.*s is ignored", (int)name.size, name.data);
-    }
-}
-
-/* `args`, and the flags that the environment adds. Release the result with cli_args_free. */
-static cli_args with_environment(const cli_args *args)
-{
-    char *words[2 * CRIA_COUNT(variables)];
-    int count = 0;
-    for (const struct variable *v = variables; v < variables + CRIA_COUNT(variables); v++) {
-        char *value = getenv(v->name);
-        if (!value || !*value || cli_has(args, v->flag) || (v->rival && cli_has(args, v->rival)))
-            continue;
-        words[count++] = (char *)v->flag;
-        words[count++] = value;
-    }
-    cli_args all = {.command = args->command};
-    cli_parse(&all, count, words);
-    cli_flag *flags = realloc(all.flags, (size_t)(all.n_flags + args->n_flags + 1) * sizeof *flags);
-    if (!flags) abort();
-    all.flags = flags;
-    for (int i = 0; i < args->n_flags; i++) flags[all.n_flags++] = args->flags[i];
-    return all;
-}
 
 /* Words that point into `text`, then NULL. */
 typedef struct word_list {
@@ -128,25 +51,24 @@ static void free_words(word_list *list)
 static cria_status read_keys(word_list *keys, const cli_args *args, cria_error *err)
 {
     const char *path = cli_text(args, "--api-key-file");
-    if (path) CRIA_TRY(cria_read_text(&keys->text, path, err));
+    if (path && *path) CRIA_TRY(cria_read_text(&keys->text, path, err));
     CRIA_TRY(read_words(keys, args, "--api-key", err));
     if (!keys->words[0] && (path || cli_has(args, "--api-key")))
-        cli_usage_error("the API key is empty, which would admit anyone; give one, or no flag");
+        cli_usage_error("the API key is empty, which would admit anyone; give one, or leave out "
+                        "its flag or variable");
     return CRIA_OK;
 }
 
 static server_options read_options(const cli_args *args)
 {
     const char *host = cli_text(args, "--host"), *ping = cli_text(args, "--sse-ping-interval");
-    const char *pooling = cli_text(args, "--pooling");
-    if (pooling && strcmp(pooling, "last") != 0 && strcmp(pooling, "mean") != 0)
-        cli_usage_error("--pooling takes last or mean, not \"%s\"", pooling);
     const server_options options = {
         .host = host ? host : "127.0.0.1",
         .port = (int)cli_integer(args, "--port", 8080, 0, 65535),
         .alias = cli_text(args, "--alias"),
-        .pooling = pooling ? pooling : "last",
+        .pooling = cli_text(args, "--pooling"),
         .heartbeat = ping ? cli_parse_number("--sse-ping-interval", ping) : 5,
+        .no_page = !cli_switch(args, "--webui", "--no-webui", true),
     };
     if (options.heartbeat <= 0 || options.heartbeat > 120)
         cli_usage_error("--sse-ping-interval takes seconds above 0 and up to 120, not %s", ping);
@@ -185,17 +107,14 @@ static cria_status serve(const cli_args *args, const server_options *options, cr
 
 cria_status cli_serve(const cli_args *args, cria_error *err)
 {
-    note_ignored_variables();
-    cli_args all = with_environment(args);
-    server_options options = read_options(&all);
+    server_options options = read_options(args);
     word_list keys = {0}, origins = {0};
-    cria_status status = read_keys(&keys, &all, err);
-    if (status == CRIA_OK) status = read_words(&origins, &all, "--allow-origin", err);
+    cria_status status = read_keys(&keys, args, err);
+    if (status == CRIA_OK) status = read_words(&origins, args, "--allow-origin", err);
     options.keys = keys.words;
     options.origins = origins.words;
-    if (status == CRIA_OK) status = serve(&all, &options, err);
+    if (status == CRIA_OK) status = serve(args, &options, err);
     free_words(&keys);
     free_words(&origins);
-    cli_args_free(&all);
     return status;
 }

@@ -112,7 +112,8 @@ static cria_status follow(cria_request *request, cli_reply *reply, cria_error *e
     end_line(&screen);
     if (event->finish == CRIA_FINISH_ERROR) return cria_fail(err, event->status, "%s", event->text);
     show_totals(&screen, event);
-    reply->interrupted = event->finish == CRIA_FINISH_CANCELLED;
+    reply->finish = event->finish;
+    reply->tokens = event->generated_tokens;
     return reply->content.failed || reply->reasoning.failed ? cria_fail_memory(err) : CRIA_OK;
 }
 

@@ -8,7 +8,8 @@
 /* Starts as {0}. */
 typedef struct cli_reply {
     cria_buffer reasoning, content;
-    bool interrupted;
+    cria_finish finish;
+    int tokens;
 } cli_reply;
 
 /* From now on Ctrl-C stops a reply, or the typing of a message, rather than the program. A second

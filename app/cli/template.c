@@ -1,9 +1,9 @@
 /* cria template: prints the prompt for a chat-completions body, exactly as transformers would. It
- * reads no tensor, and with --chat-template-file it needs no model. */
+ * reads no tensor, and given a template it needs no model. */
 #include "base/json.h"
 #include "chat/prompt.h"
+#include "cli/engine.h"
 #include "cli/locate.h"
-#include "cli/options.h"
 #include "cli/show.h"
 
 static cria_status open_with_model(cria_template **out, cria_text source, const cli_args *args,
@@ -24,20 +24,13 @@ static cria_status open_with_model(cria_template **out, cria_text source, const 
 
 static cria_status open_template(cria_template **out, const cli_args *args, cria_error *err)
 {
-    const char *path = cli_input(args, "--chat-template-file");
-    if (!path) return open_with_model(out, (cria_text){0}, args, err);
-
-    cria_buffer file = {0};
-    cria_status status = cria_read_text(&file, path, err);
-    const cria_text source = {file.data, file.size};
-    if (status == CRIA_OK && file.size == 0)
-        status =
-            cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it should hold a Jinja template", path);
-    if (status == CRIA_OK)
-        status = cli_has(args, "-m") || cli_has(args, "-hf")
-                     ? open_with_model(out, source, args, err)
-                     : cria_template_open(out, source, NULL, NULL, err);
-    cria_buffer_free(&file);
+    json_t *given;
+    CRIA_TRY(cli_chat_template(&given, args, err));
+    const cria_text source = cria_json_text(given);
+    const cria_status status = !given || cli_has(args, "-m") || cli_has(args, "-hf")
+                                   ? open_with_model(out, source, args, err)
+                                   : cria_template_open(out, source, NULL, NULL, err);
+    json_decref(given);
     return status;
 }
 

@@ -35,7 +35,7 @@ static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error
         fputs("cria: warning: the text looks like UTF-16, but its bytes are tokenized as "
               "they are; save it as UTF-8\n",
               stderr);
-    if (!cli_has(args, "--no-escape")) cli_unescape(text);
+    if (cli_switch(args, "-e", "--no-escape", true)) cli_unescape(text);
     return CRIA_OK;
 }
 

@@ -162,6 +162,15 @@ def test_a_damaged_base_is_refused(cria, tiny, saved, damage, message):
     assert message in cria("perplexity", "-m", tiny("qwen35"), *flags, status=1).stderr
 
 
+def test_flags_may_only_repeat_what_a_base_was_made_from(measure, tiny, saved, tmp_path):
+    flags = "--kl-divergence-base", saved, "--kl-divergence"
+    assert "Mean PPL(Q)" in measure(tiny("qwen35"), *flags).stdout
+    assert "leave out -c" in measure(tiny("qwen35"), *flags, "-c", 9, status=1).stderr
+    (tmp_path / "other.txt").write_text("Another text. " * 200)
+    done = measure(tiny("qwen35"), *flags, "-f", tmp_path / "other.txt", status=1)
+    assert "other tokens" in done.stderr
+
+
 def test_a_failure_leaves_the_old_base(measure, tiny, saved, tmp_path):
     model, before = shutil.copy(tiny("qwen35"), tmp_path / "damaged.gguf"), saved.read_bytes()
     table = next(t for t in gguf.GGUFReader(model, "r+").tensors if t.name == "token_embd.weight")

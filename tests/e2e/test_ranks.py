@@ -221,7 +221,7 @@ def test_shares_follow_memory_or_the_flag(cria, launch, ranks, tiny):
 def test_bad_usage_is_reported_once(cria, ranks, tiny):
     run = "run", "-m", tiny("qwen3"), "-p", "a"
     for flags, message in [
-        (("-sm", "expert"), "-sm takes layer or tensor"),
+        (("-sm", "none"), "-sm takes layer or tensor"),
         (("-ts", "1,2,3"), "-ts has 3 numbers, but there are 2 ranks"),
         (("-ts", "1,nan"), "-ts takes a positive number"),
         (("--tesnor-split",), "unknown flag"),
@@ -229,6 +229,19 @@ def test_bad_usage_is_reported_once(cria, ranks, tiny):
         assert ranks[2](*run, *flags, status=2).stderr.count(message) == 1
     assert "start it without mpirun" in ranks[2]("pull", status=2).stderr
     assert "start fewer, or use -sm tensor" in ranks[9](*run, "-no-cnv", status=1).stderr
+
+
+def test_a_prompt_waits_for_a_pipe_but_not_for_mpiruns_terminal(ranks, tiny):
+    run = "run", "-m", tiny("qwen3"), "-no-cnv", "-p", "a", "-n", 1, "-t", 1
+    assert "prompt: 4 tokens" in ranks[2](*run, input="b").stderr
+    keyboard, device = os.openpty()
+    with ranks[2].start(*run, stdin=device) as process:
+        try:
+            assert process.wait(60) == 0
+        finally:
+            process.terminate()
+            os.close(keyboard)
+            os.close(device)
 
 
 def test_without_mpirun_nothing_of_mpi_is_loaded(cria, tiny):

@@ -70,6 +70,53 @@ def test_the_prompt_comes_from_flags_files_and_pipes(cria, echo, folder):
     )
 
 
+def test_piped_text_is_waited_for_beside_a_file_and_a_prompt(cria, echo, folder):
+    (folder / "first.txt").write_text("first")
+    flags = "-f", folder / "first.txt", "-p", "last!"
+    with cria.start(*echo, *flags, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"waiting for standard input" in process.stderr.readline()
+        assert rb'["first\n\nlate\n\nlast!"]' in process.communicate(b"late\n", 20)[1]
+
+
+def test_input_that_a_flag_reads_is_not_also_the_prompt(cria, run):
+    assert cria(*run, "-p", "hi", "-jf", "-", input='{"const": 1}').stdout == "1\n"
+    assert "prompt: 21 tokens" in cria(*run, "-f", "/dev/stdin", input="hi").stderr
+
+
+def test_input_may_be_closed_or_unreadable(cria, run):
+    assert cria(*run, "-p", "hi", preexec_fn=lambda: os.close(0)).stdout == "Hello, world!\n"
+    with open(os.devnull, "w") as as_nohup_leaves_it:
+        assert cria.start(*run, "-p", "hi", stdin=as_nohup_leaves_it).wait(20) == 0
+
+
+def test_text_in_a_legacy_encoding_is_refused(cria, run):
+    assert "is not UTF-8" in cria(*run, input="Привет".encode("cp1251"), status=1).stderr
+    assert "-p is not UTF-8" in cria(*run, "-e", "-p", r"caf\xe9", status=1).stderr
+
+
+LONG = "x" * 40
+SCHEMA, GRAMMAR = ("-j", f'{{"const": "{LONG}"}}'), ("--grammar", f'root ::= "{LONG}"')
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        (["-c", 32, *SCHEMA], "-c"),
+        (["-c", 32, "-n", 99, *GRAMMAR], "-c"),
+        (["-c", 32, "-no-cnv", *GRAMMAR], "-c"),
+        (["-c", 23], "-c"),
+        (["-n", 5, *SCHEMA], "-n"),
+        (["-n", 5, *GRAMMAR], None),
+        (["-c", 23, "-n", -2], None),
+        (["-c", 32, "--ignore-eos"], None),
+        (["-c", 4, "-no-cnv"], None),
+    ],
+)
+def test_a_reply_that_is_cut_short_fails_unless_that_was_asked_for(cria, run, flags, remedy):
+    log = cria(*run, "-p", "hi", *flags, status=int(bool(remedy))).stderr
+    assert "cut short" in log and (not remedy or f"incomplete; raise {remedy}" in log)
+
+
 def test_escapes_are_expanded_on_request_or_in_raw_text(cria, run, echo):
     assert r'["a\\n!"]' in cria(*echo, "-p", r"a\n!", status=1).stderr
     assert r'["a\n!"]' in cria(*echo, "-p", r"a\n!", "-e", status=1).stderr
@@ -163,6 +210,20 @@ def test_a_chat_remembers_and_forgets(terminal, run):
     type_until("hi\r", "prompt: 21 tokens.*> $")
     type_until("/exit\r", "")
     assert process.wait(20) == 0
+
+
+def test_a_reply_that_quotes_a_marker_goes_back_whole(terminal, folder):
+    """Many templates drop all before </think>, unless the message has reasoning of its own."""
+    template = (
+        "{% for m in messages %}{% set text = m.content if m.reasoning_content is string "
+        "else m.content.split('</think>')[-1] %}{{ text }}"
+        "{{ raise_exception('kept ' ~ text) if m.role == 'assistant' and 'again' in "
+        "messages[-1].content }}{% endfor %}"
+    )
+    model = write_scripted(folder / "quotes.gguf", ["Use <", "/think> last"], template=template)
+    _, type_until = terminal("run", "-t", 1, "-m", model, "--reasoning", "off")
+    type_until("hi\r", "reply: .*> $")
+    assert "kept Use </think> last" in type_until("again\r", "kept .*\n.*> $")
 
 
 def test_editing_history_and_many_lines(terminal, echo):

@@ -22,7 +22,7 @@ def current():
         yield "route", path, [method]
     preprocess = ["cc", "-E", "-P", "-xc", ROOT / "app/cli/options.inc"]
     table = subprocess.run(preprocess, capture_output=True, text=True, check=True).stdout
-    for flags, commands in re.findall(r'{"([^"]*)",\s*(?:NULL|"[^"]*"),([^,]*),', table):
+    for flags, commands in re.findall(r'{"([^"]*)",\s*(?:NULL|(?:"[^"]*"\s*)+),([^,]*),', table):
         for flag in flags.split():
             yield "flag", flag, re.findall(r"\w+", commands)
 
