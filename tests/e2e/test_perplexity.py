@@ -171,6 +171,14 @@ def test_flags_may_only_repeat_what_a_base_was_made_from(measure, tiny, saved, t
     assert "other tokens" in done.stderr
 
 
+def test_a_legacy_encoding_is_refused_but_not_a_cut_character(measure, tiny, tmp_path):
+    text = tmp_path / "text"
+    text.write_bytes("déjà vu ".encode("cp1252") * 20)
+    assert "is not UTF-8" in measure(tiny("qwen35"), "-f", text, status=1).stderr
+    text.write_bytes(("é" * 40).encode()[:-1])
+    assert "PPL" in measure(tiny("qwen35"), "-f", text).stdout
+
+
 def test_a_failure_leaves_the_old_base(measure, tiny, saved, tmp_path):
     model, before = shutil.copy(tiny("qwen35"), tmp_path / "damaged.gguf"), saved.read_bytes()
     table = next(t for t in gguf.GGUFReader(model, "r+").tensors if t.name == "token_embd.weight")
