@@ -103,6 +103,12 @@ typedef struct cria_request cria_request;
 CRIA_API cria_status cria_request_open(cria_request **out, cria_engine *engine, const char *body,
                                        size_t size, cria_error *err);
 
+/* A further choice of a request that has not started: the same, but with a seed that is `step`
+ * later. Nothing is parsed, rendered or compiled again, and either may be closed first. `prompt` is
+ * NULL, or the JSON text of a raw prompt that takes the place of the request's raw one. */
+CRIA_API cria_status cria_request_copy(cria_request **out, const cria_request *request,
+                                       uint64_t step, const char *prompt, cria_error *err);
+
 /* The prompt's text and its ids. Both live as long as the request. */
 CRIA_API const char *cria_request_prompt(const cria_request *request, size_t *size);
 CRIA_API const int32_t *cria_request_tokens(const cria_request *request, size_t *count);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <openssl/evp.h>
 
+#include "base/fields.h"
 #include "base/macros.h"
 #include "server/translate.h"
 
@@ -12,24 +13,62 @@ static json_t *choose_pooling(const server *s, const json_t *given)
     return json_string(s->options.pooling ? s->options.pooling : *stated ? stated : "last");
 }
 
+/* Other servers' fields, each of which would change the vectors unless it has this value. */
+static const struct foreign {
+    const char *name, *harmless, *remedy;
+} foreign[] = {
+    {"add_special_tokens", "true", "send token ids"},
+    {"truncate_prompt_tokens", "-1", "shorten the input"},
+    {"output_dimension", "null", "use `dimensions`"},
+    {"output_dtype", "\"float\"", "convert the floats"},
+    {"embed_dtype", "\"float32\"", "convert the floats"},
+};
+
+static cria_status refuse_foreign(const json_t *given, cria_error *err)
+{
+    for (const struct foreign *f = foreign; f < foreign + CRIA_COUNT(foreign); f++) {
+        if (!field(given, f->name)) continue;
+        json_t *harmless;
+        CRIA_TRY(cria_json_parse(&harmless, cria_text_of(f->harmless), f->name, err));
+        const bool same = json_equal(field(given, f->name), harmless);
+        json_decref(harmless);
+        if (!same)
+            return cria_fail(err, CRIA_BAD_INPUT, "`%s` is not supported; %s", f->name, f->remedy);
+    }
+    return CRIA_OK;
+}
+
+/* llama-server's `embd_normalize` names a norm: 2 is the Euclidean one, and -1 none. */
+static cria_status read_norm(bool *normalises, const json_t *given, cria_error *err)
+{
+    const json_int_t norm = field_integer(given, "embd_normalize");
+    if (field(given, "embd_normalize") && norm != 2 && norm != -1)
+        return cria_fail(err, CRIA_BAD_INPUT, "`embd_normalize` must be 2, or -1 for none");
+    *normalises = norm != -1;
+    return cria_field_bool(given, "normalize", normalises, err);
+}
+
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
     const server *s = g->x->server;
     const json_t *given = g->x->body;
-    const json_int_t width = field_integer(field(s->properties, "model"), "embedding_length");
-    const json_int_t wanted = field_integer(given, "dimensions");
-    if (field(given, "dimensions") && (wanted < 1 || wanted > width))
-        return cria_fail(err, CRIA_BAD_INPUT, "`dimensions` must be a whole number from 1 to %lld",
-                         (long long)width);
+    const int width = (int)field_integer(field(s->properties, "model"), "embedding_length");
+    int dimensions = width;
+    bool normalises;
+    CRIA_TRY(refuse_foreign(given, err));
+    CRIA_TRY(read_norm(&normalises, given, err));
+    CRIA_TRY(cria_field_int(given, "dimensions", 1, width, &dimensions, err));
     if (field(given, "encoding_format") && !field_is(given, "encoding_format", "float") &&
         !field_is(given, "encoding_format", "base64"))
         return cria_fail(err, CRIA_BAD_INPUT, "`encoding_format` must be float or base64");
     CRIA_TRY(add_prompts(g, bodies, "input", err));
-    json_t *pooling = choose_pooling(s, given);
+
+    json_t *settings = json_pack("{so sb si}", "pooling", choose_pooling(s, given), "normalize",
+                                 normalises, "dimensions", dimensions);
+    int failure = json_object_update_new(g->notes, settings);
     for (size_t i = 0; i < json_array_size(bodies); i++)
-        json_object_set(json_array_get(bodies, i), "pooling", pooling);
-    json_decref(pooling);
-    return pooling ? CRIA_OK : cria_fail_memory(err);
+        failure |= json_object_update(json_array_get(bodies, i), g->notes);
+    return failure ? cria_fail_memory(err) : CRIA_OK;
 }
 
 static void normalise(float *values, size_t count)
@@ -55,11 +94,10 @@ static void write_base64(cria_buffer *out, const unsigned char *bytes, size_t si
 static void write_vector(generation *g, cria_buffer *embedding)
 {
     float *values = (float *)embedding->data;
-    const size_t wanted = (size_t)field_integer(g->x->body, "dimensions");
     const size_t width = embedding->size / sizeof *values;
-    const size_t count = wanted ? CRIA_MIN(wanted, width) : width;
+    const size_t count = CRIA_MIN((size_t)field_integer(g->notes, "dimensions"), width);
     cria_buffer *out = &g->x->out;
-    if (count < width) normalise(values, count);
+    if (count < width && field_true(g->notes, "normalize")) normalise(values, count);
     if (field_is(g->x->body, "encoding_format", "base64")) {
         write_base64(out, (const unsigned char *)values, count * sizeof *values);
         return;

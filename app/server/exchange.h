@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/json.h"
+#include "base/meter.h"
 #include "server/server.h"
 
 struct server {
@@ -12,8 +13,9 @@ struct server {
     char url[320];
     bool loopback;
     atomic_bool ready, stopping, noted_custom_grammar;
-    atomic_int exchanges, queued; /* Under way; the latter counts choices. */
-    atomic_size_t body_bytes;     /* Held by all exchanges together. */
+    atomic_int exchanges, queued; /* Under way; the latter are those that run the model. */
+    _Atomic json_int_t groups;    /* How many were given out. */
+    int n_clients;                /* One for each key, or one. */
 
     /* Set once, before `ready`. */
     const cria_model *model;
@@ -35,17 +37,20 @@ struct exchange {
     server *server;
     const route *route;
     int socket;
+    int client;        /* The index of its key, or 0. */
+    cria_meter *meter; /* Counts all that a POST allocates, from its body to its answer. */
     cria_buffer upload;
-    size_t charged; /* Its share of the server's body_bytes. */
-    json_t *body;   /* A POST's object. */
+    json_t *body; /* A POST's object. */
 
     int status; /* 0 until it is decided. */
     const char *type;
     cria_buffer out;
     size_t sent;                   /* How much of `out` a stream has passed on. */
     size_t overflow;               /* The length of a prompt that did not fit, or 0. */
-    struct generation *generation; /* Not NULL after the handler only if it is streamed. */
+    struct generation *generation; /* Outlives the handler only if it is sent as it runs. */
 };
+
+#define JSON_TYPE "application/json; charset=utf-8"
 
 /* ---- routes.c ---- */
 
@@ -53,10 +58,6 @@ struct exchange {
 const route *route_find(const char *method, const char *path);
 
 /* ---- exchange.c ---- */
-
-/* Counts memory that the body takes, until it is dropped. Fails if all bodies take too much. */
-cria_status exchange_charge(exchange *x, size_t size, cria_error *err);
-void exchange_drop_body(exchange *x);
 
 /* Parses the body and runs the route's handler. A failure becomes the answer. */
 void exchange_run(exchange *x);
@@ -66,14 +67,24 @@ void exchange_write(exchange *x, json_t *value);
 void exchange_write_members(exchange *x, json_t *value); /* Without the braces. */
 cria_status exchange_answer(exchange *x, json_t *value);
 
+/* Adds JSON text to the answer. */
+void exchange_splice(exchange *x, cria_text json);
+
+/* ---- refusal.c ---- */
+
 /* An error in the route's dialect: as a value, and as the whole answer. */
 json_t *exchange_error(const exchange *x, int status, const char *message);
 void exchange_refuse(exchange *x, int status, const char *format, ...) CRIA_PRINTF(3);
 int http_status_of(cria_status status);
 const char *error_type(int status);
 
-/* One line on stderr. It may quote a client, so control characters are replaced. */
+/* If the exchange ran out of memory, gives the status and the reason; otherwise 0. Its thread then
+ * stops using the meter, so that the refusal can be worded. */
+int exchange_shortage(exchange *x, cria_error *why);
+
+/* One line on stderr, which must hold nothing that a client sent. */
 void server_log(const char *format, ...) CRIA_PRINTF(1);
+void log_refusal(const exchange *x, int status);
 
 /* ---- fields.c: all of these accept NULL, and values of the wrong type ---- */
 
@@ -101,12 +112,21 @@ bool guard_site(exchange *x, const credentials *given);
 bool guard_key(exchange *x, const credentials *given);
 bool guard_lists_origin(const server *s, const char *origin);
 
+/* Makes a library body share cached state only with those of the same key and `cache_salt`. */
+cria_status guard_salt(const exchange *x, json_t *body, cria_error *err);
+/* The library's `group` for an exchange's choices, which also tells whose they are. */
+json_int_t guard_new_group(const exchange *x);
+bool guard_owns_group(const exchange *x, json_int_t group);
+
 /* ---- listen.c ---- */
 
 /* Binds the options' address, and sets the server's `url` and `loopback`. */
 cria_status listen_open(server *s, int *socket_out, cria_error *err);
 unsigned listen_connection_limit(void);
-bool listen_peer_left(int socket);
+
+/* A peer that has closed looks like one that has only finished sending, until it is written to. */
+typedef enum peer { PEER_OPEN, PEER_SILENT, PEER_GONE } peer;
+peer listen_peer(int socket);
 
 /* ---- Handlers ---- */
 

@@ -33,16 +33,18 @@ typedef struct generation {
     json_int_t created;
     choice *choices;
     int n_choices, n_done;
-    int per_prompt; /* Neighbouring choices that share a prompt. */
-    json_t *notes;  /* An object for the dialect's own use. */
-    bool queued, streams, finished;
+    int per_prompt;            /* Neighbouring choices that share a prompt. */
+    json_t *notes;             /* An object for the dialect's own use. */
+    bool streams, sends_usage; /* As the client asks. */
+    bool queued, finished, failed;
+    bool trickles; /* Its status is decided, and its answer is sent as it runs. */
     json_int_t events_sent;
     double last_sent;
 } generation;
 
 /* Only `translate` and `answer` are required; a dialect without `delta` cannot stream. */
 typedef struct dialect {
-    /* Appends the library's body for each prompt. */
+    /* Appends the library's body for each prompt. They may differ only in a raw `prompt`. */
     cria_status (*translate)(generation *g, json_t *bodies, cria_error *err);
     bool takes_n;
     json_t *(*token)(generation *g, choice *c, const cria_event *event); /* NULL to skip it. */
@@ -64,16 +66,20 @@ typedef struct dialect {
 extern const dialect chat_dialect, completions_dialect, embeddings_dialect, responses_dialect,
     messages_dialect, native_dialect, infill_dialect;
 
-/* ---- generation.c ---- */
+/* ---- choices.c ---- */
 
-/* Translates the exchange's body and opens its requests, without starting them. */
+/* Both translate the exchange's body. The first opens one choice, to be looked at; the second
+ * starts them all. */
 cria_status generation_open(exchange *x, cria_error *err);
-
-/* Waits a moment for events, and writes what they add to a stream. */
-void generation_advance(generation *g);
+cria_status generation_start(exchange *x, cria_error *err);
 
 /* Cancels what still runs. */
 void generation_close(exchange *x);
+
+/* ---- generation.c ---- */
+
+/* Waits a moment for events, and writes what they add to the answer, which must be empty. */
+void generation_advance(generation *g);
 
 /* ---- wording.c: pieces that several dialects use ---- */
 
@@ -83,6 +89,7 @@ void send_named(generation *g, json_t *data);
 
 json_t *part_text(const part *p);
 json_t *joined_text(const choice *c, cria_event_kind kind);
+void make_id(char id[ID_SIZE]);
 json_t *prefixed_id(const char *prefix, const char *id);
 
 /* Hands over the tokens that are not yet sent. */

@@ -1,4 +1,6 @@
-/* Who may call. Any web page can make a browser send requests to this machine, either plainly or
+/* Who may call, and what keeps callers apart.
+ *
+ * Any web page can make a browser send requests to this machine, either plainly or
  * under a name of its own that it points at 127.0.0.1. Origin gives away the first, and Host the
  * second. */
 #include <arpa/inet.h>
@@ -8,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/fields.h"
 #include "server/exchange.h"
 
 /* The host and port of an origin. */
@@ -64,27 +67,57 @@ bool guard_site(exchange *x, const credentials *given)
     return false;
 }
 
-/* Digests are compared, so that the time taken tells neither a key's bytes nor its length. */
-static bool is_key(const server *s, const char *text)
+/* The key's index, or -1. Digests are compared, so that the time taken tells neither a key's bytes
+ * nor its length. */
+static int find_key(const server *s, const char *text)
 {
-    if (!text) return false;
     unsigned char given[SHA256_DIGEST_LENGTH], wanted[SHA256_DIGEST_LENGTH];
-    if (!SHA256((const unsigned char *)text, strlen(text), given)) return false;
-    bool found = false;
+    if (!text || !SHA256((const unsigned char *)text, strlen(text), given)) return -1;
+    int found = -1;
     for (const char **key = s->options.keys; *key; key++)
-        found |= SHA256((const unsigned char *)*key, strlen(*key), wanted) &&
-                 CRYPTO_memcmp(given, wanted, sizeof given) == 0;
+        if (SHA256((const unsigned char *)*key, strlen(*key), wanted) &&
+            CRYPTO_memcmp(given, wanted, sizeof given) == 0)
+            found = (int)(key - s->options.keys);
     return found;
 }
 
 bool guard_key(exchange *x, const credentials *given)
 {
     static const char scheme[] = "Bearer ";
+    if (!x->server->options.keys[0]) return true;
     const char *header = given->authorization;
-    const bool bearer = header && strncasecmp(header, scheme, strlen(scheme)) == 0;
-    if (!x->server->options.keys[0] || is_key(x->server, given->api_key) ||
-        (bearer && is_key(x->server, header + strlen(scheme))))
-        return true;
+    x->client = find_key(x->server, given->api_key);
+    if (x->client < 0 && header && strncasecmp(header, scheme, strlen(scheme)) == 0)
+        x->client = find_key(x->server, header + strlen(scheme));
+    if (x->client >= 0) return true;
     exchange_refuse(x, 401, "the API key is missing or wrong; send it as a Bearer or in x-api-key");
     return false;
+}
+
+/* The key itself goes in, for its index may be another key's after a restart; and in hexadecimal,
+ * so that no salt can pass for the rest of a longer key. The library keeps only a hash. */
+cria_status guard_salt(const exchange *x, json_t *body, cria_error *err)
+{
+    const char *key = x->server->options.keys[x->client];
+    if (!key) return CRIA_OK;
+    cria_text own = {0};
+    CRIA_TRY(cria_field_text(body, "cache_salt", &own, err));
+    cria_buffer salt = {0};
+    for (; *key; key++) cria_buffer_printf(&salt, "%02x", (uint8_t)*key);
+    cria_buffer_add_byte(&salt, ':');
+    cria_buffer_add(&salt, own.data, own.size);
+    json_t *value = salt.failed ? NULL : json_stringn(salt.data, salt.size);
+    cria_buffer_free(&salt);
+    return json_object_set_new(body, "cache_salt", value) == 0 ? CRIA_OK : cria_fail_memory(err);
+}
+
+/* A group is never used twice, and its remainder is its client. */
+json_int_t guard_new_group(const exchange *x)
+{
+    return ++x->server->groups * x->server->n_clients + x->client;
+}
+
+bool guard_owns_group(const exchange *x, json_int_t group)
+{
+    return group % x->server->n_clients == x->client;
 }

@@ -18,6 +18,9 @@ typedef struct MHD_Response response;
 enum { STREAM_BLOCK = 16 << 10, THREAD_STACK = 8 << 20 };
 static const double FAREWELL_SECONDS = 2; /* For streams to send their last event at shutdown. */
 
+/* What all exchanges may hold together. A cancelled request may outlive the server. */
+static cria_allowance allowance;
+
 static const char *header(connection *c, const char *name)
 {
     return MHD_lookup_connection_value(c, MHD_HEADER_KIND, name);
@@ -36,8 +39,9 @@ static ssize_t read_stream(void *context, uint64_t position, char *to, size_t ro
         cria_buffer_truncate(&x->out, 0);
         x->sent = 0;
     }
-    while (!x->out.size && !x->out.failed && !x->generation->finished)
-        generation_advance(x->generation);
+    cria_thread_meter = x->meter;
+    while (!x->out.size && !x->generation->finished) generation_advance(x->generation);
+    cria_thread_meter = NULL;
     if (x->out.failed) return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!x->out.size) return MHD_CONTENT_READER_END_OF_STREAM;
     const size_t size = CRIA_MIN(room, x->out.size - x->sent);
@@ -69,6 +73,9 @@ static enum MHD_Result respond(exchange *x, connection *c)
     MHD_add_response_header(r, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(r, "Referrer-Policy", "same-origin");
     if (x->generation) MHD_add_response_header(r, "X-Accel-Buffering", "no");
+    /* A client that has stopped sending ends its connection anyway, and may be a mere pipe. */
+    if (x->generation && !x->generation->streams)
+        MHD_set_response_options(r, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
     if (x->status == 401) MHD_add_response_header(r, "WWW-Authenticate", "Bearer");
     if (x->status == 405) MHD_add_response_header(r, "Allow", x->route->method);
     if (x->status == 503) MHD_add_response_header(r, "Retry-After", "1");
@@ -109,16 +116,13 @@ static void admit(exchange *x, connection *c, const char *method, const char *pa
     }
 }
 
-/* The body of a request that is already refused is read and dropped, for a client that is cut off
- * while it sends never sees the reason. */
 static void receive(exchange *x, const char *bytes, size_t size)
 {
-    if (x->status) return;
-    cria_error err;
-    if (x->charged + size > CRIA_MAX_BODY_BYTES) refuse_size(x, x->charged + size);
-    else if (exchange_charge(x, size, &err) != CRIA_OK) exchange_refuse(x, 503, "%s", err.message);
+    if (x->upload.size + size > CRIA_MAX_BODY_BYTES) refuse_size(x, x->upload.size + size);
     else cria_buffer_add(&x->upload, bytes, size);
-    if (x->status) exchange_drop_body(x);
+    cria_error why;
+    const int shortage = exchange_shortage(x, &why);
+    if (shortage) exchange_refuse(x, shortage, "%s", why.message);
 }
 
 static enum MHD_Result begin(server *s, connection *c, const char *method, const char *path,
@@ -128,6 +132,7 @@ static enum MHD_Result begin(server *s, connection *c, const char *method, const
     if (!x) return MHD_NO;
     s->exchanges++;
     x->server = s;
+    if (!(x->meter = cria_meter_open(&allowance))) return MHD_NO;
     x->socket = MHD_get_connection_info(c, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     set_timeout(c, CRIA_MAX_STALL_SECONDS);
     admit(x, c, method, path);
@@ -139,7 +144,9 @@ static enum MHD_Result begin(server *s, connection *c, const char *method, const
     return respond(x, c);
 }
 
-/* Called with the headers, with each piece of the body, and once more at its end. */
+/* Called with the headers, with each piece of the body, and once more at its end. The body of a
+ * request that is already refused is read and dropped, for a client that is cut off while it sends
+ * never sees the reason. */
 static enum MHD_Result on_request(void *context, connection *c, const char *path,
                                   const char *method, const char *version, const char *bytes,
                                   size_t *size, void **state)
@@ -147,17 +154,20 @@ static enum MHD_Result on_request(void *context, connection *c, const char *path
     (void)version;
     exchange *x = *state;
     if (!x) return begin(context, c, method, path, state);
-    if (*size) {
-        receive(x, bytes, *size);
-        *size = 0;
-        return MHD_YES;
+    const bool ended = !*size;
+    /* What tells of the server's state must work when memory is short. */
+    if (!x->status && strcmp(method, "POST") == 0) {
+        cria_thread_meter = x->meter;
+        if (!ended) receive(x, bytes, *size);
     }
-    if (!x->status) {
+    if (!x->status && ended) {
         set_timeout(c, 0); /* Computing may take any time. */
         exchange_run(x);
         set_timeout(c, CRIA_MAX_STALL_SECONDS);
     }
-    return respond(x, c);
+    cria_thread_meter = NULL;
+    *size = 0;
+    return ended ? respond(x, c) : MHD_YES;
 }
 
 static void on_completed(void *context, connection *c, void **state,
@@ -168,8 +178,10 @@ static void on_completed(void *context, connection *c, void **state,
     if (why == MHD_REQUEST_TERMINATED_COMPLETED_OK) set_timeout(c, CRIA_MAX_IDLE_SECONDS);
     if (!x) return;
     generation_close(x);
-    exchange_drop_body(x);
+    json_decref(x->body);
+    cria_buffer_free(&x->upload);
     cria_buffer_free(&x->out);
+    cria_meter_close(x->meter);
     s->exchanges--;
     free(x);
     *state = NULL;
@@ -182,7 +194,9 @@ cria_status server_open(server **out, const server_options *options, cria_error 
     s->options = *options;
     int socket;
     CRIA_TRY(listen_open(s, &socket, err));
+    for (s->n_clients = 1; options->keys[0] && options->keys[s->n_clients];) s->n_clients++;
     json_object_seed(0); /* Before there are threads. */
+    cria_json_obey_meters();
 #ifdef M_ARENA_MAX
     /* glibc would spread connections over eight heaps a core, each keeping its largest size. */
     mallopt(M_ARENA_MAX, 2);
@@ -217,6 +231,7 @@ cria_status server_attach(server *s, const cria_model *model, cria_engine *engin
     s->model = model;
     s->engine = engine;
     s->context = field_integer(s->properties, "context");
+    allowance.size = field_integer(field(s->properties, "memory"), "requests");
     s->started = time(NULL);
     s->ready = true;
     server_log("ready at %s", s->url);

@@ -74,7 +74,9 @@ unsigned listen_connection_limit(void)
     return (unsigned)(files.rlim_cur - CRIA_MIN(spare, files.rlim_cur / 2));
 }
 
-bool listen_peer_left(int socket)
+peer listen_peer(int socket)
 {
-    return poll(&(struct pollfd){.fd = socket, .events = POLLRDHUP}, 1, 0) > 0;
+    struct pollfd watched = {.fd = socket, .events = POLLRDHUP};
+    if (poll(&watched, 1, 0) <= 0) return PEER_OPEN;
+    return watched.revents == POLLRDHUP ? PEER_SILENT : PEER_GONE;
 }

@@ -96,15 +96,18 @@ static json_t *describe_slot(const server *s, size_t index, const json_t *reques
 }
 // clang-format on
 
-/* There are no slots. Each unfinished request is shown as one, and an idle one comes last. */
+/* There are no slots. Each of the client's unfinished requests is one, and an idle one is last. */
 cria_status handle_slots(exchange *x, cria_error *err)
 {
     json_t *statistics;
     CRIA_TRY(read_statistics(&statistics, x->server, err));
     const json_t *requests = field(statistics, "requests");
     json_t *slots = json_array();
-    for (size_t i = 0; i <= json_array_size(requests); i++)
-        json_array_append_new(slots, describe_slot(x->server, i, json_array_get(requests, i)));
+    for (size_t i = 0; i <= json_array_size(requests); i++) {
+        const json_t *request = json_array_get(requests, i);
+        if (!request || guard_owns_group(x, field_integer(request, "group")))
+            json_array_append_new(slots, describe_slot(x->server, json_array_size(slots), request));
+    }
     json_decref(statistics);
     return exchange_answer(x, slots);
 }
@@ -138,7 +141,7 @@ cria_status handle_metrics(exchange *x, cria_error *err)
     json_object_set_new(statistics, "running", json_integer(running));
     json_object_set_new(statistics, "waiting", json_integer(waiting));
 
-    x->type = "text/plain; version=0.0.4";
+    x->type = "text/plain; version=0.0.4; charset=utf-8";
     for (const struct metric *m = metrics; m < metrics + CRIA_COUNT(metrics); m++)
         cria_buffer_printf(&x->out, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", m->name, m->help,
                            m->name, m->type, m->name,

@@ -1,3 +1,5 @@
+#include <openssl/rand.h>
+
 #include "base/macros.h"
 #include "server/generation.h"
 
@@ -29,6 +31,15 @@ json_t *joined_text(const choice *c, cria_event_kind kind)
     json_t *text = all.text.failed ? NULL : part_text(&all);
     cria_buffer_free(&all.text);
     return text;
+}
+
+void make_id(char id[ID_SIZE])
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz234567";
+    unsigned char random[ID_SIZE] = {0};
+    RAND_bytes(random, sizeof random);
+    for (int i = 0; i < ID_SIZE - 1; i++) id[i] = letters[random[i] % 32];
+    id[ID_SIZE - 1] = '\0';
 }
 
 json_t *prefixed_id(const char *prefix, const char *id)
@@ -152,7 +163,7 @@ const char *openai_finish(const choice *c)
 
 void openai_end(generation *g, json_t *chunk)
 {
-    if (field_true(field(g->x->body, "stream_options"), "include_usage")) {
+    if (g->sends_usage) {
         json_object_set_new(chunk, "usage", openai_usage(g));
         send_data(g, json_incref(chunk));
     }

@@ -10,6 +10,7 @@ enum {
     CRIA_MAX_VOCABULARY = 1 << 22,
     CRIA_MAX_MERGES = 1 << 24,
     CRIA_MAX_TEXT_BYTES = 1 << 30, /* Tokenized at once. */
+    CRIA_MAX_SURPLUS = 256 << 10,  /* Bytes past the context that are tokenized to be counted. */
     CRIA_MAX_LAYERS = 4096,
     CRIA_MAX_WIDTH = 1 << 20, /* Of the residual stream, or a feed-forward layer. */
     CRIA_MAX_ROW = 1 << 24,   /* Values per token, anywhere in a plan. */
@@ -46,10 +47,9 @@ enum {
     /* The server. */
     CRIA_MAX_HEADER_BYTES = 256 << 10,
     CRIA_MAX_BODY_BYTES = 256 << 20,
-    CRIA_MAX_BODY_VALUES = 1 << 22,       /* In JSON; each may take a hundred times its bytes. */
-    CRIA_MAX_HELD_BODY_BYTES = 512 << 20, /* Of all requests under way. */
+    CRIA_MAX_BODY_VALUES = 1 << 22, /* In JSON; each may take a hundred times its bytes. */
     CRIA_MAX_CONNECTIONS = 4096,
-    CRIA_MAX_QUEUE = 1024,        /* Requests for the model, running or waiting. */
+    CRIA_MAX_QUEUE = 1024,        /* HTTP requests for the model, running or waiting. */
     CRIA_MAX_CHOICES = 2048,      /* Replies or embeddings in one request. */
     CRIA_MAX_CHOICES_EACH = 128,  /* Replies to one prompt. */
     CRIA_MAX_IDLE_SECONDS = 30,   /* Of silence before a request's headers are whole. */

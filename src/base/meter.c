@@ -1,6 +1,7 @@
 #include "base/meter.h"
 
 #include <malloc.h>
+#include <stdlib.h>
 
 #include "base/macros.h"
 
@@ -14,6 +15,26 @@ int64_t cria_allowance_most(const cria_allowance *allowance)
     return allowance->size - allowance->size / KEPT_SHARE;
 }
 
+cria_meter *cria_meter_open(cria_allowance *allowance)
+{
+    cria_meter *meter = calloc(1, sizeof *meter);
+    if (meter) meter->allowance = allowance;
+    return cria_meter_share(meter);
+}
+
+cria_meter *cria_meter_share(cria_meter *meter)
+{
+    if (meter) meter->users++;
+    return meter;
+}
+
+void cria_meter_close(cria_meter *meter)
+{
+    if (!meter || --meter->users) return;
+    cria_meter_clear(meter);
+    free(meter);
+}
+
 bool cria_meter_allows(cria_meter *meter, uint64_t more)
 {
     if (!meter) return true;
@@ -23,7 +44,7 @@ bool cria_meter_allows(cria_meter *meter, uint64_t more)
     const int64_t wanted = (int64_t)CRIA_MIN(more, (uint64_t)allowance->size);
     const int64_t own = meter->held + wanted;
     if (own > most) meter->refusal = CRIA_REFUSED_FOR_GOOD;
-    else if (allowance->used + wanted > (own > SMALL_JOB ? most : allowance->size))
+    else if (allowance->used + wanted > (own - meter->granted > SMALL_JOB ? most : allowance->size))
         meter->refusal = CRIA_REFUSED_FOR_NOW;
     return !meter->refusal;
 }

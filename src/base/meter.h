@@ -20,7 +20,9 @@ typedef enum cria_refusal {
 
 typedef struct cria_meter {
     cria_allowance *allowance;
+    atomic_int users;
     _Atomic int64_t held;
+    _Atomic int64_t granted;      /* A job is large by what it holds beyond this. */
     _Atomic cria_refusal refusal; /* After one, nothing more is allowed. */
 } cria_meter;
 
@@ -28,6 +30,11 @@ extern _Thread_local cria_meter *cria_thread_meter;
 
 /* The most that one job may hold. */
 int64_t cria_allowance_most(const cria_allowance *allowance);
+
+/* NULL if memory ran out. The allowance must outlive it. The last user to close it clears it. */
+cria_meter *cria_meter_open(cria_allowance *allowance);
+cria_meter *cria_meter_share(cria_meter *meter); /* These two accept NULL. */
+void cria_meter_close(cria_meter *meter);
 
 /* Any thread may call these, and `meter` may be NULL. The second counts a block from malloc, or
  * with a `sign` of -1 takes it back. */

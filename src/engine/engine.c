@@ -13,10 +13,11 @@
 
 enum {
     FIRST_SLICE = 16,
-    TOKENS_PER_MATRIX = 32,        /* On Zen 3, more make a product no faster per token. */
-    ROWS_SHARE = 16,               /* Logits take at most 1/16 of the memory. */
-    REQUESTS_SHARE = 8,            /* Requests may hold 1/8 of what the model leaves, */
-    LEAST_FOR_REQUESTS = 32 << 20, /* or this much. */
+    TOKENS_PER_MATRIX = 32,         /* On Zen 3, more make a product no faster per token. */
+    ROWS_SHARE = 16,                /* Logits take at most 1/16 of the memory. */
+    REQUESTS_SHARE = 8,             /* Requests may hold 1/8 of what the model leaves, */
+    ENOUGH_FOR_REQUESTS = 64 << 20, /* or this much if that is no more than half, */
+    LEAST_FOR_REQUESTS = 32 << 20,  /* and always this much. */
 };
 
 static const double MIB = 1 << 20;
@@ -158,13 +159,15 @@ static cria_status choose_context(cria_engine *engine, int asked, cria_error *er
     return CRIA_OK;
 }
 
-/* A budget that nobody chose is all the free memory, which a mere cache should not fill: least of
- * all when the system needs it to page the weights. */
-static uint64_t cache_goal(const cria_engine *engine, bool budget_given)
+/* Divides what the model leaves. A budget that nobody chose is all the free memory, which a mere
+ * cache should not fill: least of all when the system needs it to page the weights. */
+static void share_memory(cria_engine *engine, bool budget_given)
 {
     const uint64_t state = cria_cache_budget(engine->context.cache);
-    if (budget_given) return state - CRIA_MIN(engine->requests_share, state / 2);
-    return engine->context.backend->paged ? state / 8 : state / 2;
+    const uint64_t wanted = CRIA_MAX(state / REQUESTS_SHARE, ENOUGH_FOR_REQUESTS);
+    const uint64_t kept = budget_given ? CRIA_MIN(wanted, state / 2) : state / 2;
+    engine->requests_share = CRIA_MAX(kept, LEAST_FOR_REQUESTS);
+    engine->cache_goal = engine->context.backend->paged && !budget_given ? state / 8 : state - kept;
 }
 
 static cria_status place_model(cria_engine *engine, const json_t *options, cria_error *err)
@@ -187,9 +190,7 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     CRIA_TRY(cria_drafter_place(engine, &how, rest, err));
     engine->max_running = CRIA_MIN(engine->max_running, engine->context.options.max_tokens);
     CRIA_TRY(cria_spill_open(engine, options, err));
-    engine->requests_share =
-        CRIA_MAX(cria_cache_budget(engine->context.cache) / REQUESTS_SHARE, LEAST_FOR_REQUESTS);
-    engine->cache_goal = cache_goal(engine, memory >= 1);
+    share_memory(engine, memory >= 1);
     return choose_context(engine, how.max_context, err);
 }
 

@@ -1,8 +1,9 @@
 /* What the files of the engine share.
  *
  * A caller's thread builds a request (request.c, input.c) and queues it. From then until DONE, the
- * engine's thread owns it: it admits it (admit.c), feeds it in batches (step.c) and turns logits
- * into events (output.c). The two meet only under `lock`, which is never held while computing.
+ * engine's thread owns it: it admits it (turns.c, resume.c), feeds it in batches (step.c) and turns
+ * logits into events (output.c). The two meet only under `lock`, which is never held while
+ * computing.
  *
  * A request is always just a list of tokens and a sequence that holds some of them. Reading a
  * prompt, generating, and resuming after a preemption all mean feeding the rest. */
@@ -84,9 +85,9 @@ struct cria_request {
     cria_engine *engine;
     cria_buffer text;     /* The prompt. */
     cria_tokens prompt;   /* Constant, unlike `tokens`. */
-    atomic_int *sharers;  /* How many requests have these two; NULL until one is copied. */
+    atomic_int *sharers;  /* How many requests have these two. */
     size_t useful_tokens; /* For the encoding of the prompt. */
-    int owner;
+    cria_meter *meter;    /* The opening thread's, or NULL. The request's output counts on it. */
     atomic_bool cancelled;
     bool started;
     cria_queued_event *current; /* The event that the caller holds. */
@@ -113,7 +114,6 @@ struct cria_request {
     /* Under the engine's lock. */
     cria_request *next;
     pthread_cond_t ready;
-    cria_meter *meter; /* The opening thread's, until the request is closed. Events count on it. */
     cria_queued_event *first, *last;
     cria_event done, published; /* The latter is a copy of the totals, for statistics. */
     bool running, finished, abandoned;
@@ -138,6 +138,10 @@ cria_status cria_constraint_read(cria_request *request, const json_t *body, cria
 
 /* request.c */
 void cria_request_free(cria_request *request);
+/* Frees the larger things that a request needs only until it is done. */
+void cria_request_shed(cria_request *request);
+
+/* events.c */
 /* Queues a copy of an event's own fields, with the totals. A failure sets `out_of_memory`. */
 void cria_request_emit(cria_request *request, const cria_event *event);
 /* Sets how the request ends, unless it already has. `text` must live as long as the request. */

@@ -2,23 +2,17 @@
 #include "engine/engine.h"
 
 #include "base/clock.h"
+#include "base/json_write.h"
 #include "base/utf8.h"
 #include "cache/footprint.h"
-
-static int collect(const char *bytes, size_t size, void *buffer)
-{
-    cria_buffer_add(buffer, bytes, size);
-    return 0;
-}
 
 /* Consumes `value`, which may be NULL. */
 static char *dump(json_t *value)
 {
     cria_buffer text = {0};
-    const size_t flags = JSON_COMPACT | JSON_REAL_PRECISION(12);
-    const bool dumped = value && json_dump_callback(value, collect, &text, flags) == 0;
+    cria_json_write(&text, value, JSON_REAL_PRECISION(12));
     json_decref(value);
-    if (dumped && !text.failed) return text.data;
+    if (!text.failed) return text.data;
     cria_buffer_free(&text);
     return NULL;
 }
@@ -92,9 +86,9 @@ static bool list_requests(json_t *list, const cria_request *request)
 {
     int failure = 0;
     for (; request; request = request->next)
-        failure |= json_array_append_new(list, json_pack("{sI si sb si si si si}",
+        failure |= json_array_append_new(list, json_pack("{sI sI sb si si si si}",
             "id", (json_int_t)request->id,
-            "owner", request->owner,
+            "group", (json_int_t)request->group,
             "running", request->running,
             "prompt_tokens", request->published.prompt_tokens,
             "cached_tokens", request->published.cached_tokens,

@@ -16,6 +16,7 @@ typedef struct encoder {
     /* Marks before `mark` are counts by now. Those from there to `marks_end` are offsets into the
      * run or special token in hand, and the rest are still offsets into the text. */
     size_t mark, marks_end;
+    size_t surplus; /* Bytes of the tokens beyond the useful ones. */
     cria_buffer run, known_bytes;
     cria_merger merger;
 } encoder;
@@ -33,10 +34,12 @@ static void settle_marks(encoder *e, size_t before)
         e->how->marks[e->mark] = e->out->count;
 }
 
-/* Appends a token that ends at offset `end` of the run. */
+/* Appends a token that ends at offset `end` of the run. CRIA_CONTEXT_FULL means: stop here. */
 static cria_status emit(encoder *e, int32_t id, size_t end)
 {
     cria_tokens *out = e->out;
+    if (e->how->useful && out->count > e->how->useful) e->surplus += e->tokenizer->tokens[id].size;
+    if (e->surplus > CRIA_MAX_SURPLUS) return CRIA_CONTEXT_FULL;
     settle_marks(e, end);
     if (!cria_grow(&out->ids, &out->capacity, out->count + 1, sizeof *out->ids))
         return cria_fail_memory(e->err);
@@ -60,10 +63,39 @@ static cria_status emit_fallback(encoder *e, size_t begin, size_t end)
     return CRIA_OK;
 }
 
+/* The longest piece that is made of the word's bytes, or a character's size if that is more. */
+static size_t longest_possible(const cria_tokenizer *tokenizer, cria_text word)
+{
+    bool present[256] = {0};
+    for (size_t i = 0; i < word.size; i++) present[(uint8_t)word.data[i]] = true;
+    size_t longest = 4;
+    for (int32_t id = 0; id < tokenizer->size; id++) {
+        const cria_text piece = cria_tokenizer_piece(tokenizer, id);
+        size_t i = 0;
+        while (i < piece.size && present[(uint8_t)piece.data[i]]) i++;
+        if (i == piece.size) longest = CRIA_MAX(longest, piece.size);
+    }
+    return longest;
+}
+
+/* Merging takes some fifty bytes for each of the word's, so a long word that is sure to make more
+ * tokens than are useful only gets stand-ins for the fewest that it could make. */
+static cria_status merge_word(encoder *e, cria_text word)
+{
+    const cria_tokenizer *tokenizer = e->tokenizer;
+    const bool keeps_all = tokenizer->splitter || !tokenizer->lacks_bytes;
+    if (e->how->useful && word.size > CRIA_MAX_SURPLUS && keeps_all) {
+        const size_t least = e->out->count + word.size / longest_possible(tokenizer, word);
+        while (least > e->how->useful && e->out->count < least) CRIA_TRY(emit(e, 0, 0));
+        if (least > e->how->useful) return CRIA_CONTEXT_FULL;
+    }
+    if (!word.size || cria_merger_run(&e->merger, tokenizer, word)) return CRIA_OK;
+    return cria_fail_memory(e->err);
+}
+
 static cria_status encode_characters(encoder *e, size_t begin, size_t end)
 {
-    if (!cria_merger_run(&e->merger, e->tokenizer, (cria_text){e->run.data + begin, end - begin}))
-        return cria_fail_memory(e->err);
+    CRIA_TRY(merge_word(e, (cria_text){e->run.data + begin, end - begin}));
     for (size_t at = begin; at < end;) {
         const cria_symbol symbol = e->merger.symbols[at - begin];
         if (symbol.id >= 0) CRIA_TRY(emit(e, symbol.id, at + symbol.size));
@@ -110,8 +142,8 @@ static cria_status encode_bytes(void *context, cria_text word)
     }
 
     if (tokenizer->lacks_bytes) word = without_unknown_bytes(e, word);
-    if (e->known_bytes.failed || (word.size && !cria_merger_run(&e->merger, tokenizer, word)))
-        return cria_fail_memory(e->err);
+    if (e->known_bytes.failed) return cria_fail_memory(e->err);
+    CRIA_TRY(merge_word(e, word));
     for (size_t at = 0; at < word.size;) {
         const cria_symbol symbol = e->merger.symbols[at];
         for (const size_t next = at + symbol.size; at < next; end++)
@@ -193,6 +225,11 @@ static int32_t match_special(encoder *e, size_t begin)
     return best;
 }
 
+static void settle_rest(encoder *e)
+{
+    for (; e->mark < e->how->n_marks; e->mark++) e->how->marks[e->mark] = e->out->count;
+}
+
 static cria_status encode_text(encoder *e)
 {
     const cria_tokenizer *tokenizer = e->tokenizer;
@@ -214,7 +251,7 @@ static cria_status encode_text(encoder *e)
     }
     CRIA_TRY(encode_run(e, done, e->text.size));
 
-    for (size_t i = e->mark; i < e->how->n_marks; i++) e->how->marks[i] = e->out->count;
+    settle_rest(e);
     const bool closes = e->how->add_special && tokenizer->add_eos && !e->how->goes_on;
     return closes ? emit(e, tokenizer->eos, 0) : CRIA_OK;
 }
@@ -228,7 +265,11 @@ cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text tex
                          text.size, CRIA_MAX_TEXT_BYTES);
     const size_t count = out->count;
     encoder e = {.tokenizer = tokenizer, .how = how, .text = text, .out = out, .err = err};
-    const cria_status status = encode_text(&e);
+    cria_status status = encode_text(&e);
+    if (status == CRIA_CONTEXT_FULL) {
+        settle_rest(&e);
+        status = CRIA_OK;
+    }
     if (status != CRIA_OK) out->count = count;
     cria_buffer_free(&e.run);
     cria_buffer_free(&e.known_bytes);

@@ -70,14 +70,17 @@ class Reply:
 
 
 class Request:
-    def __init__(self, engine, body):
-        self.lib, self.handle, self.reply = engine.lib, c.c_void_p(), Reply()
-        text, count = json.dumps(body).encode(), c.c_size_t()
-        size = c.c_size_t(len(text))
-        check(self.lib.cria_request_open, c.byref(self.handle), engine.handle, text, size)
+    def __init__(self, engine, opener, *args):
+        self.engine, self.lib, self.handle, self.reply = engine, engine.lib, c.c_void_p(), Reply()
+        count = c.c_size_t()
+        check(opener, c.byref(self.handle), *args)
         engine.requests.append(self)
         self.prompt = self.lib.cria_request_prompt(self.handle, c.byref(count)).decode()
         self.tokens = self.lib.cria_request_tokens(self.handle, c.byref(count))[: count.value]
+
+    def copy(self, step, prompt=None):
+        text = None if prompt is None else json.dumps(prompt).encode()
+        return Request(self.engine, self.lib.cria_request_copy, self.handle, c.c_uint64(step), text)
 
     def start(self):
         check(self.lib.cria_request_start, self.handle)
@@ -147,7 +150,8 @@ class Engine:
         self.lib.cria_model_close(self.model)
 
     def open(self, **body):
-        return Request(self, body)
+        text = json.dumps(body).encode()
+        return Request(self, self.lib.cria_request_open, self.handle, text, c.c_size_t(len(text)))
 
     def ask(self, **body):
         return self.open(**body).start().until()

@@ -5,9 +5,10 @@ import json
 import math
 import os
 import re
+import resource
 import signal
 import subprocess
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import anthropic
 import openai
@@ -134,24 +135,8 @@ def test_bad_http_gets_a_clear_answer(counting):
     refused(404, "no route", "/a%0Acria:%1B%FF")
     refused(405, "takes POST", "/v1/responses")
     refused(413, "the limit is", "/completion", b"", headers={"Content-Length": str(1 << 30)})
-    assert "/a?cria:?" in counting.log
     with counting.open("/completion", b'\xef\xbb\xbf{"prompt": "\\ud83d"}\r\n') as response:
         assert json.load(response)["tokens_evaluated"] == len("\ufffd".encode())
-
-
-def test_bodies_share_a_limit_and_a_refused_one_holds_nothing(endless):
-    # At 64 bytes a value, two of these leave about 5 MB. Tools without a schema are skipped.
-    large = json.dumps(ENDLESS | {"messages": HI, "tools": [None] * 3_790_000}).encode()
-    with (
-        endless.open("/v1/messages", large),
-        endless.open("/v1/messages", large),
-        closing(http.client.HTTPConnection(endless.address)) as unfinished,
-    ):
-        status, message = endless.refusal("/detokenize", {"tokens": [0] * 100_000})
-        assert status == 503 and "requests under way hold" in message
-        unfinished.request("POST", "/tokenize", bytes(30 << 20), {"Content-Length": 31 << 20})
-        endless.wait_until(lambda: "/tokenize: 503" in endless.log)
-        assert endless.call("/tokenize", {"content": "a"})["tokens"]
 
 
 def mistyped(value):
@@ -247,15 +232,24 @@ def test_disconnects_leave_nothing_open(endless):
     endless.wait_until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
 
 
-def test_a_full_queue_is_a_503_and_spares_the_status_routes(endless):
-    with endless.open("/completion", ENDLESS | {"prompt": ["a"] * 8, "n": 128}):
-        with endless.open("/v1/messages", {"messages": HI}) as response:
-            assert (response.status, response.headers["Retry-After"]) == (503, "1")
-            assert json.load(response)["error"]["type"] == "overloaded_error"
-        assert endless.metric("llamacpp:requests_deferred") >= 1024 - 64
-        assert endless.call("/health") == {"status": "ok"}
-    endless.wait_until(lambda: is_idle(endless))
-    assert endless.call("/completion", {"prompt": "a"})["stop"]
+def test_a_full_queue_is_a_503_and_spares_the_status_routes(says):
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < 2048:
+        pytest.skip("too few files may be open")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with says(COUNTING, "-ub", 1, "-c", 1_000_000) as server:
+        with ExitStack() as streams:
+            for _ in range(1024):
+                client = streams.enter_context(closing(http.client.HTTPConnection(server.address)))
+                client.request("POST", "/completion", json.dumps(ENDLESS | {"prompt": "a"}))
+            server.wait_until(lambda: server.metric("cria:requests_total") == 1024)
+            with server.open("/v1/messages", {"messages": HI}) as response:
+                assert (response.status, response.headers["Retry-After"]) == (503, "1")
+                assert json.load(response)["error"]["type"] == "overloaded_error"
+            assert server.metric("llamacpp:requests_deferred") >= 1023
+            assert server.call("/health") == {"status": "ok"}
+        server.wait_until(lambda: is_idle(server))
+        assert server.call("/completion", {"prompt": "a"})["stop"]
 
 
 def test_sigterm_tells_each_stream_and_exits_cleanly(endless):
