@@ -61,6 +61,12 @@ def result(number, content):
     return say("tool", content, tool_call_id=f"call0000{number}", name="get_weather")
 
 
+def step(*numbers):
+    calls = [call(number, "get_weather", city=f"Town {number}") for number in numbers]
+    results = [result(number, f"{number} degrees.") for number in numbers]
+    return [say("assistant", "", tool_calls=calls, reasoning_content="Look."), *results]
+
+
 def parts(*texts):
     return [{"type": "text", "text": text} for text in texts]
 
@@ -128,5 +134,8 @@ CONVERSATIONS = {
         result(2, "Noon."),
         tools=TOOLS,
         variables={"enable_thinking": True},
+    ),
+    "long history": body(
+        ASK, *step(1), *step(2), THOUGHT, AGAIN, *step(3, 4), *step(5), tools=TOOLS
     ),
 }

@@ -25,6 +25,14 @@ class Generation(Extension):
         return caller()
 
 
+class Sandbox(ImmutableSandboxedEnvironment):
+    """Unlike transformers', it lets a list append and pop."""
+
+    def is_safe_attribute(self, obj, attr, value):
+        changes_a_list = isinstance(obj, list) and attr in ("append", "pop")
+        return changes_a_list or super().is_safe_attribute(obj, attr, value)
+
+
 def refuse(message):
     raise jinja2.TemplateError(message)
 
@@ -36,9 +44,7 @@ def to_json(value, ensure_ascii=False, indent=None, separators=None, sort_keys=F
 
 @cache
 def compile_template(source):
-    jinja = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
-    )
+    jinja = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols])
     jinja.filters["tojson"] = to_json
     jinja.globals["raise_exception"] = refuse
     jinja.globals["strftime_now"] = lambda layout: datetime.now().strftime(layout)
@@ -60,7 +66,7 @@ def variables_of(body):
     variables["add_generation_prompt"] = body.get("add_generation_prompt", True)
     if "reasoning_effort" in body:
         variables["reasoning_effort"] = body["reasoning_effort"]
-    return variables | body.get("chat_template_kwargs", {})
+    return copy.deepcopy(variables | body.get("chat_template_kwargs", {}))
 
 
 def render(source, body):

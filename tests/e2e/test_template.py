@@ -1,10 +1,12 @@
 """cria template against Jinja2, on snippets of the language and on published templates."""
 
 import json
+import random
 from pathlib import Path
 
 import gguf
 import pytest
+from e2e import template_loops
 from e2e.template_conversations import ASK, CONVERSATIONS, body, say
 from e2e.template_reference import render
 
@@ -67,6 +69,12 @@ def test_published_templates_match_jinja2(run, public):
         assert any(accepted), path.name
 
 
+def test_loops_that_skip_passes_match_jinja2(run):
+    rng = random.Random(1)
+    sources = [template_loops.template(rng) for _ in range(200)]
+    assert sum(check(run, source, template_loops.history(rng), source) for source in sources) > 180
+
+
 def test_a_template_saved_on_windows(run):
     source = "{% for m in messages %}\r\n{{ m.content }}\r\n{% endfor %}\r\n"
     for encoding in ("utf-8-sig", "utf-16"):
@@ -94,6 +102,7 @@ def test_effort_none_turns_thinking_off(run):
         ("{{ 1 | wordwrap }}", "the filter 'wordwrap'"),
         ("{% if 1 %}\n", "expected endif"),
         ("{{ messages[0].missing.deeper }}", "'missing' is undefined"),
+        ("{% for m in messages %}{{ messages.pop() }}{% endfor %}", "changes the list"),
         ("", "is empty"),
         (b"caf\xe9", "UTF-8"),
         ("{{ 2 ** 64 }}", "64 bits"),

@@ -17,8 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                         &err))
         return 0;
     cria_buffer text = {0}, flags = {0};
-    if (fuzz_succeeded(cria_jinja_render(program, &(cria_jinja_input){variables, size % 2}, &text,
-                                         &flags, &err),
+    if (fuzz_succeeded(cria_jinja_render(program, &(cria_jinja_input){.variables = variables},
+                                         &text, &flags, &err),
                        &err))
         fuzz_require(text.size == flags.size, "each byte has flags");
     cria_buffer_free(&text);

@@ -42,6 +42,8 @@ def test_templates_match_transformers(cria, apply_chat_template, tmp_path, reque
             source = path.read_bytes().decode()
             done = cria("template", "--chat-template-file", path, "--request", file, status=None)
             expected = apply_chat_template(source, body)
+            if expected is None and ".append(" in source:  # Only transformers forbids it.
+                expected = render(source, body)
             rendered += expected is not None
             if (done.returncode, done.stdout) != (int(expected is None), expected or ""):
                 wrong.append(f"{path.name}, {name}: {done.stderr}")

@@ -2,20 +2,21 @@
 
 jinja_scope *cria_jinja_scope(jinja_run *run, jinja_scope *parent)
 {
-    jinja_scope *scope = cria_jinja_alloc(run, 1, sizeof *scope);
-    scope->parent = parent;
-    return scope;
+    return jinja_open_scope(cria_jinja_alloc(run, 1, sizeof *parent), parent);
 }
 
-static jinja_value variable(jinja_run *run, const jinja_scope *scope, jinja_text name)
+static jinja_value variable(jinja_run *run, jinja_scope *scope, jinja_text name)
 {
     for (; scope; scope = scope->parent) {
         const jinja_dict *variables = &scope->variables;
         cria_jinja_spend(run, variables->count / 16);
-        for (size_t i = 0; i < variables->count; i++)
-            if (jinja_text_equal(variables->entries[i].key.text, name))
-                return variables->entries[i].value;
+        for (size_t i = 0; i < variables->count; i++) {
+            if (!jinja_text_equal(variables->entries[i].key.text, name)) continue;
+            scope->was_read = true;
+            return variables->entries[i].value;
+        }
     }
+    if (run->is_rehearsal) cria_jinja_raise(run, "a rehearsal has no outer variables");
     const jinja_builtin *global = cria_jinja_find_global(name);
     return global ? (jinja_value){.kind = JINJA_FUNCTION, .function.builtin = global}
                   : jinja_undefined(name);
@@ -37,9 +38,13 @@ static jinja_value collection(jinja_run *run, jinja_scope *scope, const jinja_no
     return result;
 }
 
-static jinja_arguments arguments(jinja_run *run, jinja_scope *scope, const jinja_node *call)
+enum { USUAL_ARGUMENTS = 2 };
+
+/* The values go in `room` if they fit, so that most calls leave nothing behind. */
+static jinja_arguments arguments(jinja_run *run, jinja_scope *scope, const jinja_node *call,
+                                 jinja_value room[USUAL_ARGUMENTS])
 {
-    jinja_arguments given = {0};
+    jinja_arguments given = {.values = {.items = room, .capacity = USUAL_ARGUMENTS}};
     for (const jinja_node *item = call->items; item; item = item->next) {
         if (item->kind == JINJA_NODE_KEYWORD) {
             cria_jinja_store(run, &given.named, jinja_string(item->name),
@@ -64,17 +69,31 @@ static jinja_arguments arguments(jinja_run *run, jinja_scope *scope, const jinja
     return given;
 }
 
+/* A method that is called at once is bound to `owner`, not to a lasting copy. */
+static jinja_value evaluate_callee(jinja_run *run, jinja_scope *scope, const jinja_node *node,
+                                   jinja_value *owner)
+{
+    if (node->kind != JINJA_NODE_ATTRIBUTE) return cria_jinja_evaluate(run, scope, node);
+    *owner = cria_jinja_evaluate(run, scope, node->first);
+    run->line = node->line;
+    const jinja_builtin *method = cria_jinja_find_method(*owner, node->name);
+    return method ? (jinja_value){.kind = JINJA_FUNCTION, .function = {method, owner}}
+                  : cria_jinja_attribute(run, *owner, node->name);
+}
+
 jinja_value cria_jinja_evaluate_call(jinja_run *run, jinja_scope *scope, const jinja_node *node,
                                      jinja_value caller)
 {
-    const jinja_value callee = cria_jinja_evaluate(run, scope, node->first);
-    jinja_arguments given = arguments(run, scope, node);
+    jinja_value owner, room[USUAL_ARGUMENTS];
+    const jinja_value callee = evaluate_callee(run, scope, node->first, &owner);
+    jinja_arguments given = arguments(run, scope, node, room);
     if (caller.kind != JINJA_ABSENT)
         cria_jinja_store(run, &given.named, jinja_word("caller"), caller);
     if (callee.kind == JINJA_MACRO) return cria_jinja_call_macro(run, callee, &given);
     if (callee.kind == JINJA_LOOP) return cria_jinja_call_loop(run, callee, &given);
     if (callee.kind != JINJA_FUNCTION)
         cria_jinja_mismatch(run, "a call needs a macro or function", callee);
+    run->changes++;
     const jinja_value *self = callee.function.self;
     return cria_jinja_invoke(run, callee.function.builtin, self ? *self : jinja_none(), &given);
 }
@@ -82,7 +101,8 @@ jinja_value cria_jinja_evaluate_call(jinja_run *run, jinja_scope *scope, const j
 static jinja_value apply(jinja_run *run, jinja_scope *scope, const jinja_node *node,
                          jinja_value input)
 {
-    const jinja_arguments given = arguments(run, scope, node);
+    jinja_value room[USUAL_ARGUMENTS];
+    const jinja_arguments given = arguments(run, scope, node, room);
     if (!node->builtin)
         cria_jinja_unknown(run, node->kind == JINJA_NODE_TEST ? "test" : "filter", node->name);
     return cria_jinja_invoke(run, node->builtin, input, &given);

@@ -7,9 +7,19 @@
 typedef struct jinja_scope {
     struct jinja_scope *parent;
     jinja_dict variables;
+    jinja_entry room[4]; /* For the first few. */
+    bool was_read;
 } jinja_scope;
 
 typedef enum jinja_flow { JINJA_FLOW_NEXT, JINJA_FLOW_BREAK, JINJA_FLOW_CONTINUE } jinja_flow;
+
+/* For a scope on the stack. */
+static inline jinja_scope *jinja_open_scope(jinja_scope *scope, jinja_scope *parent)
+{
+    scope->parent = parent;
+    scope->variables = (jinja_dict){.entries = scope->room, .capacity = CRIA_COUNT(scope->room)};
+    return scope;
+}
 
 jinja_scope *cria_jinja_scope(jinja_run *run, jinja_scope *parent);
 

@@ -26,6 +26,7 @@ void cria_jinja_assign(jinja_run *run, jinja_scope *scope, const jinja_node *tar
         if (owner.kind != JINJA_NAMESPACE)
             cria_jinja_mismatch(run, "setting an attribute needs a namespace", owner);
         cria_jinja_store(run, owner.dict, jinja_string(target->name), value);
+        run->changes++;
     }
 }
 

@@ -7,6 +7,31 @@
 
 enum { MAX_RANGE = 100000 }; /* As in Jinja's sandbox. */
 
+static jinja_value *progression(jinja_run *run, int64_t start, int64_t step, size_t count)
+{
+    jinja_value *items = cria_jinja_alloc(run, count, sizeof *items);
+    for (size_t i = 0; i < count; i++)
+        items[i] = jinja_int(i ? items[i - 1].integer + step : start);
+    return items;
+}
+
+/* Ranges of indices share their items, since a template may make one for each message. */
+static jinja_value *range_items(jinja_run *run, int64_t start, int64_t step, size_t count)
+{
+    const bool down = step == -1;
+    if (count == 0 || (step != 1 && !down) || start < (down ? (int64_t)count - 1 : 0) ||
+        start > MAX_RANGE)
+        return progression(run, start, step, count);
+    const size_t needed = (size_t)start + (down ? 1 : count);
+    jinja_list *table = run->integers[down];
+    if (!table || table->count < needed) {
+        table = run->integers[down] = cria_jinja_new(run, JINJA_RANGE).list;
+        table->count = 2 * needed;
+        table->items = progression(run, down ? (int64_t)table->count - 1 : 0, step, table->count);
+    }
+    return table->items + (down ? table->count - needed : (size_t)start);
+}
+
 static jinja_value make_range(jinja_run *run, const jinja_call *call)
 {
     const bool has_start = call->argument[1].kind != JINJA_ABSENT;
@@ -14,18 +39,14 @@ static jinja_value make_range(jinja_run *run, const jinja_call *call)
     const int64_t stop = cria_jinja_as_integer(run, call->argument[has_start]);
     const int64_t step = jinja_integer_or(run, call->argument[2], 1);
     if (step == 0) cria_jinja_raise(run, "a range's step cannot be zero");
+    const int64_t low = step > 0 ? start : stop, high = step > 0 ? stop : start;
+    const uint64_t stride = step > 0 ? (uint64_t)step : -(uint64_t)step;
+    const uint64_t count = low < high ? ((uint64_t)high - (uint64_t)low - 1) / stride + 1 : 0;
+    if (count > MAX_RANGE)
+        cria_jinja_raise(run, "a range is longer than the limit of %d", MAX_RANGE);
 
     const jinja_value range = cria_jinja_new(run, JINJA_RANGE);
-    size_t count = 0;
-    for (int64_t i = start; step > 0 ? i < stop : i > stop;) {
-        if (++count > MAX_RANGE)
-            cria_jinja_raise(run, "a range is longer than the limit of %d", MAX_RANGE);
-        if (__builtin_add_overflow(i, step, &i)) break;
-    }
-    jinja_value *items = cria_jinja_alloc(run, count, sizeof *items);
-    for (size_t i = 0; i < count; i++)
-        items[i] = jinja_int(i ? items[i - 1].integer + step : start);
-
+    jinja_value *items = range_items(run, start, step, count);
     enum { LABEL_SIZE = 80 };
     char *label = cria_jinja_alloc(run, LABEL_SIZE, 1);
     if (step == 1) snprintf(label, LABEL_SIZE, "range(%" PRId64 ", %" PRId64 ")", start, stop);

@@ -97,16 +97,19 @@ static jinja_value import(jinja_run *run, rendering *job, const json_t *json, bo
     for (size_t i = 0; i < json_array_size(json); i++)
         cria_jinja_push(run, result.list,
                         import(run, job, json_array_get(json, i), literal, labels));
-    if (json_is_object(json))
-        result.dict->entries = cria_jinja_alloc(run, json_object_size(json), sizeof(jinja_entry));
+    if (json_is_array(json)) {
+        result.list->is_input = true;
+    } else {
+        *result.dict = (jinja_dict){.capacity = json_object_size(json), .is_input = true};
+        result.dict->entries = cria_jinja_alloc(run, result.dict->capacity, sizeof(jinja_entry));
+    }
     const char *key;
     json_t *member;
     json_object_foreach((json_t *)json, key, member)
     {
         const bool is_literal = literal && !(labels > 0 && is_label(key, member));
-        jinja_entry *entry = &result.dict->entries[result.dict->count++];
-        entry->key = import_string(run, job, key, strlen(key), literal);
-        entry->value = import(run, job, member, is_literal, labels - 1);
+        cria_jinja_insert(run, result.dict, import_string(run, job, key, strlen(key), literal),
+                          import(run, job, member, is_literal, labels - 1));
     }
     jinja_leave(run);
     return result;
@@ -137,7 +140,7 @@ cria_status cria_jinja_render(const cria_jinja *program, const cria_jinja_input 
                               cria_buffer *text, cria_buffer *flags, cria_error *err)
 {
     cria_arena arena = {0};
-    jinja_run run = {.arena = &arena, .err = err, .line = 1, .mutable_lists = input->mutable_lists};
+    jinja_run run = {.arena = &arena, .err = err, .line = 1};
     rendering job = {.program = program, .variables = input->variables};
     cria_status status = cria_jinja_protect(&run, render, &job);
     if (status == CRIA_OK) {
@@ -145,6 +148,7 @@ cria_status cria_jinja_render(const cria_jinja *program, const cria_jinja_input 
         cria_buffer_add(flags, job.out.size ? job.out.flags : (const void *)"", job.out.size);
         if (text->failed || flags->failed) status = cria_fail_memory(err);
     }
+    if (input->cost) *input->cost = (cria_jinja_cost){run.steps, arena.total};
     cria_arena_free(&arena);
     return status;
 }

@@ -14,11 +14,16 @@ enum {
     CRIA_JINJA_MESSAGE_END = 2, /* A loop over the messages moved on after this byte. */
 };
 
+typedef struct cria_jinja_cost {
+    uint64_t steps, bytes; /* As the limits count them. */
+} cria_jinja_cost;
+
 typedef struct cria_jinja_input {
     /* An object. Strings in `messages`, `tools` and `documents` are literal, but for a role or type
      * that is one plain word: templates build markers from those. */
     const json_t *variables;
-    bool mutable_lists; /* Allow append and pop, which templates written for llama.cpp use. */
+    bool mutable_lists;    /* Not read. */
+    cria_jinja_cost *cost; /* Receives what the rendering took. May be NULL. */
 } cria_jinja_input;
 
 /* Errors give CRIA_BAD_INPUT, and a message that starts with the line. */

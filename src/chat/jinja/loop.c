@@ -1,10 +1,12 @@
 /* The for statement and its `loop` variable. */
 #include "chat/jinja/evaluate.h"
 #include "chat/jinja/jinja.h"
+#include "chat/jinja/survey.h"
 
 typedef struct jinja_loop {
     const jinja_node *node;
     jinja_scope *outer;
+    const jinja_list *list; /* What the items came from, if that can change; or NULL. */
     jinja_list source;
     size_t tested;   /* Items of the source that the loop's condition has seen. */
     jinja_list kept; /* Those that passed. */
@@ -17,9 +19,10 @@ typedef struct jinja_loop {
  * body can change its outcome through a namespace. */
 static bool reaches(jinja_run *run, jinja_loop *loop, size_t index)
 {
-    while (loop->kept.count <= index && loop->tested < loop->source.count) {
+    while (loop->node->condition && loop->kept.count <= index &&
+           loop->tested < loop->source.count) {
         const jinja_value item = loop->source.items[loop->tested++];
-        jinja_scope *scope = cria_jinja_scope(run, loop->outer);
+        jinja_scope brief, *scope = jinja_open_scope(&brief, loop->outer);
         cria_jinja_assign(run, scope, loop->node->first, item);
         if (cria_jinja_is_true(cria_jinja_evaluate(run, scope, loop->node->condition)))
             cria_jinja_push(run, &loop->kept, item);
@@ -44,26 +47,55 @@ static void flag_message(const jinja_loop *loop, jinja_builder *out, size_t begi
     out->flags[out->size - 1] |= CRIA_JINJA_MESSAGE_END;
 }
 
-static jinja_flow iterate(jinja_run *run, jinja_loop start, jinja_value items, jinja_builder *out)
+static jinja_flow pass(jinja_run *run, jinja_loop *loop, jinja_scope *scope, jinja_builder *out)
 {
-    jinja_loop *loop = cria_jinja_alloc(run, 1, sizeof *loop);
-    *loop = start;
-    *(loop->node->condition ? &loop->source : &loop->kept) = cria_jinja_iterate(run, items);
-    jinja_scope *scope = cria_jinja_scope(run, loop->outer);
+    jinja_clear(&scope->variables);
+    scope->was_read = false;
+    cria_jinja_assign(run, scope, loop->node->first, loop->kept.items[loop->index]);
+    cria_jinja_store(run, &scope->variables, jinja_word("loop"),
+                     (jinja_value){.kind = JINJA_LOOP, .loop = loop});
+    const size_t begin = out->size;
+    const jinja_flow flow = cria_jinja_execute(run, scope, loop->node->body, out);
+    flag_message(loop, out, begin);
+    return flow;
+}
+
+static jinja_flow passes(jinja_run *run, jinja_loop *loop, jinja_scope *scope, jinja_builder *out)
+{
+    const jinja_node *node = loop->node;
+    const bool may_leave = !node->is_captured && jinja_is_plain_loop(node);
     bool completed = false; /* Jinja runs the else part unless a pass reached the body's end. */
-    for (; reaches(run, loop, loop->index); loop->index++) {
-        scope->variables.count = 0;
-        cria_jinja_assign(run, scope, loop->node->first, loop->kept.items[loop->index]);
-        cria_jinja_store(run, &scope->variables, jinja_word("loop"),
-                         (jinja_value){.kind = JINJA_LOOP, .loop = loop});
-        const size_t begin = out->size;
-        const jinja_flow flow = cria_jinja_execute(run, scope, loop->node->body, out);
-        flag_message(loop, out, begin);
+    for (;; loop->index++) {
+        loop->index = cria_jinja_skip(run, loop->outer, node, loop->kept, loop->index);
+        if (!reaches(run, loop, loop->index)) break;
+        const uint64_t changes = run->changes;
+        const size_t written = out->size;
+        const jinja_flow flow = pass(run, loop, scope, out);
         if (flow == JINJA_FLOW_BREAK) break;
+        if (loop->list &&
+            (loop->list->items != loop->source.items || loop->list->count != loop->source.count))
+            cria_jinja_raise(run, "a loop changes the list that it goes through");
         completed |= flow == JINJA_FLOW_NEXT;
+        /* If a pass did nothing, and looked at neither its item nor `loop`, so would all the rest.
+         * Templates set a flag in place of `break`. */
+        if (may_leave && !scope->was_read && run->changes == changes && out->size == written) break;
     }
-    scope->variables.count = 0;
-    return completed ? JINJA_FLOW_NEXT : cria_jinja_execute(run, scope, loop->node->otherwise, out);
+    jinja_clear(&scope->variables);
+    return completed ? JINJA_FLOW_NEXT : cria_jinja_execute(run, scope, node->otherwise, out);
+}
+
+/* A loop within loops starts very often, so it takes lasting memory only if it must. */
+static jinja_flow iterate(jinja_run *run, jinja_loop loop, jinja_value items, jinja_builder *out)
+{
+    loop.source = cria_jinja_items(run, items);
+    if (items.kind == JINJA_LIST) loop.list = items.list;
+    if (!loop.node->condition) loop.kept = loop.source;
+    jinja_scope brief;
+    if (!loop.node->is_captured)
+        return passes(run, &loop, jinja_open_scope(&brief, loop.outer), out);
+    jinja_loop *lasting = cria_jinja_alloc(run, 1, sizeof loop);
+    *lasting = loop;
+    return passes(run, lasting, cria_jinja_scope(run, loop.outer), out);
 }
 
 jinja_flow cria_jinja_execute_loop(jinja_run *run, jinja_scope *scope, const jinja_node *node,

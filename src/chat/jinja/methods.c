@@ -49,11 +49,11 @@ static jinja_value list_index(jinja_run *run, const jinja_call *call)
     cria_jinja_raise(run, "index: the value is not in the list");
 }
 
+/* transformers forbids append and pop, but templates written for llama.cpp need them. */
 static jinja_list *changeable(jinja_run *run, const jinja_call *call)
 {
-    if (!run->mutable_lists)
-        cria_jinja_raise(
-            run, "append and pop change a list, which transformers forbids; use a namespace");
+    if (run->is_rehearsal) cria_jinja_raise(run, "a rehearsal changes nothing");
+    run->changed_input |= call->self.list->is_input;
     return call->self.list;
 }
 
@@ -65,15 +65,19 @@ static jinja_value list_append(jinja_run *run, const jinja_call *call)
 
 static jinja_value list_pop(jinja_run *run, const jinja_call *call)
 {
-    jinja_list *list = changeable(run, call), rest = {0}; /* Others may share the old items. */
+    jinja_list *list = changeable(run, call);
     int64_t index = jinja_integer_or(run, call->argument[0], -1);
     if (index < 0) index += (int64_t)list->count;
     if (index < 0 || (size_t)index >= list->count)
         cria_jinja_raise(run, "pop: there is no such item");
     const jinja_value item = list->items[index];
-    for (size_t i = 0; i < list->count; i++)
-        if (i != (size_t)index) cria_jinja_push(run, &rest, list->items[i]);
-    *list = rest;
+    /* Others may share the old items. A queue just moves on through them. */
+    const jinja_list after = {.items = list->items + index + 1, .count = list->count - index - 1};
+    list->members = NULL;
+    list->capacity = index ? (size_t)index : list->capacity - 1;
+    list->count = index ? (size_t)index : after.count;
+    if (index) cria_jinja_extend(run, list, after);
+    else list->items = after.items;
     return item;
 }
 

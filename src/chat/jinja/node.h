@@ -48,7 +48,11 @@ typedef struct jinja_node {
     int line;
     jinja_operator op;
     unsigned uses;
-    bool recursive; /* Of a loop. */
+    /* Of a loop. */
+    bool recursive;
+    bool is_captured;                /* Its scope or its `loop` may be kept in a value. */
+    const struct jinja_node *search; /* See survey.h; NULL for most. */
+
     jinja_text name;
     jinja_value value;
     const struct jinja_builtin *builtin; /* The filter or test; NULL if there is none such. */
@@ -56,6 +60,22 @@ typedef struct jinja_node {
     struct jinja_node *items, *body; /* Lists, as is a statement's `otherwise`. */
     struct jinja_node *next;
 } jinja_node;
+
+static inline bool jinja_is_name(const jinja_node *node, jinja_text name)
+{
+    return node->kind == JINJA_NODE_NAME && jinja_text_equal(node->name, name);
+}
+
+static inline bool jinja_is_attribute(const jinja_node *node, const char *name)
+{
+    return node->kind == JINJA_NODE_ATTRIBUTE && jinja_text_is(node->name, name);
+}
+
+/* With one variable, and neither `if` nor `else`. */
+static inline bool jinja_is_plain_loop(const jinja_node *loop)
+{
+    return loop->first->kind == JINJA_NODE_NAME && !loop->condition && !loop->otherwise;
+}
 
 typedef struct jinja_tree {
     const jinja_node *statements;

@@ -66,16 +66,36 @@ static jinja_value add_strings(jinja_run *run, jinja_value a, jinja_value b)
     return jinja_string_like(a.safe ? a : b, cria_jinja_concatenate(run, a.text, b.text));
 }
 
+/* The strings among the first `count` items of a list. Templates note what they have seen with
+ * `x = x + [y]`, and ask `y in x` for each message. */
+typedef struct jinja_members {
+    jinja_dict strings;
+    size_t count;
+} jinja_members;
+
+enum { LONG_LIST = 32 };
+
+/* The sum takes over a's spare room and its members, which keeps `x = x + [y]` linear. */
 static jinja_value add_lists(jinja_run *run, jinja_value a, jinja_value b)
 {
     const jinja_value sum = cria_jinja_new(run, a.kind);
-    /* The sum takes over the spare room behind a's items, which keeps `x = x + [y]` linear. Sharing
-     * is safe because an item, once in a list, is never overwritten. */
-    *sum.list =
-        (jinja_list){.items = a.list->items, .count = a.list->count, .capacity = a.list->capacity};
-    a.list->capacity = a.list->count;
-    cria_jinja_extend(run, sum.list, *b.list);
+    jinja_list *old = a.list, *list = sum.list;
+    *list = (jinja_list){old->items, old->count, old->capacity, .members = old->members};
+    old->capacity = old->count;
+    old->members = NULL;
+    cria_jinja_extend(run, list, *b.list);
+    if (!list->members && list->count > LONG_LIST)
+        list->members = cria_jinja_alloc(run, 1, sizeof *list->members);
     return sum;
+}
+
+static bool has_member(jinja_run *run, const jinja_list *list, jinja_value string)
+{
+    jinja_members *members = list->members;
+    for (; members->count < list->count; members->count++)
+        if (list->items[members->count].kind == JINJA_STRING)
+            cria_jinja_store(run, &members->strings, list->items[members->count], jinja_none());
+    return cria_jinja_lookup(run, &members->strings, string);
 }
 
 static bool is_repeatable(jinja_value value)
@@ -100,15 +120,16 @@ static bool contains(jinja_run *run, jinja_value container, jinja_value item)
 {
     if (container.kind == JINJA_STRING)
         return cria_jinja_find(run, container.text, cria_jinja_as_text(run, item), 0) != SIZE_MAX;
-    if (container.kind == JINJA_DICT) {
-        if (item.kind == JINJA_LIST || item.kind == JINJA_DICT)
-            cria_jinja_mismatch(run, "a key must be hashable", item);
-        return cria_jinja_lookup(run, container.dict, item) != NULL;
-    }
-    const jinja_list items = cria_jinja_iterate(run, container);
-    for (size_t i = 0; i < items.count; i++)
-        if (cria_jinja_equal(run, items.items[i], item)) return true;
-    return false;
+    if (container.kind == JINJA_DICT)
+        return cria_jinja_lookup(run, container.dict, cria_jinja_as_key(run, item)) != NULL;
+    if (item.kind == JINJA_STRING && jinja_has_list(container) && container.list->members)
+        return has_member(run, container.list, item);
+    const jinja_list items = cria_jinja_items(run, container);
+    size_t i = 0;
+    while (i < items.count && !cria_jinja_equal(run, items.items[i], item)) i++;
+    cria_jinja_spend(run, i / 4);
+    if (i < items.count) jinja_put_back(container, items, i + 1);
+    return i < items.count;
 }
 
 static bool compare(jinja_run *run, jinja_operator op, jinja_value a, jinja_value b)

@@ -100,7 +100,11 @@ static jinja_node *parse_name(jinja_parser *in)
     if (cria_jinja_sees(in, "varargs")) in->uses |= JINJA_USES_VARARGS;
     if (cria_jinja_sees(in, "kwargs")) in->uses |= JINJA_USES_KWARGS;
     if (cria_jinja_sees(in, "caller")) in->uses |= JINJA_USES_CALLER;
-    return cria_jinja_parse_variable(in);
+    jinja_node *node = cria_jinja_parse_variable(in);
+    if (jinja_text_is(node->name, "loop"))
+        in->captures += !cria_jinja_sees(in, ".") || token_is(in->token + 1, "cycle") ||
+                        token_is(in->token + 1, "changed");
+    return node;
 }
 
 static jinja_node *parse_constant(jinja_parser *in)
@@ -160,6 +164,7 @@ static jinja_node *parse_subscript(jinja_parser *in, jinja_node *owner)
     if (cria_jinja_accept(in, ":")) {
         node->kind = JINJA_NODE_SLICE;
         node->items = node->second;
+        node->second = NULL;
         node->items->next = parse_bound(in);
         node->items->next->next =
             cria_jinja_accept(in, ":") ? parse_bound(in) : constant(in, jinja_none());

@@ -1,6 +1,7 @@
 /* Recursive descent over tags. */
 #include "chat/jinja/builtin.h"
 #include "chat/jinja/parser.h"
+#include "chat/jinja/survey.h"
 
 static jinja_node *parse_statement(jinja_parser *in);
 
@@ -110,16 +111,21 @@ static jinja_node *parse_if(jinja_parser *in)
 static jinja_node *parse_for(jinja_parser *in)
 {
     jinja_node *node = cria_jinja_node(in, JINJA_NODE_FOR, parse_target(in));
+    if (jinja_is_name(node->first, jinja_text_of("loop")))
+        cria_jinja_raise(in->run, "a loop's variable cannot be named 'loop'");
     cria_jinja_expect(in, "in");
     node->second = cria_jinja_parse_tuple(in, false);
     if (cria_jinja_accept(in, "if")) node->condition = cria_jinja_parse_expression(in);
     node->recursive = cria_jinja_accept(in, "recursive");
+    const unsigned captures = in->captures;
     const bool in_loop = in->in_loop;
     in->in_loop = true;
     node->body = parse_body(in);
     in->in_loop = in_loop;
     if (cria_jinja_accept(in, "else")) node->otherwise = parse_body(in);
     cria_jinja_expect(in, "endfor");
+    node->is_captured = in->captures != captures;
+    node->search = cria_jinja_search_test(node);
     return node;
 }
 
@@ -181,6 +187,7 @@ static jinja_node *parse_macro_body(jinja_parser *in, jinja_node *macro, const c
     macro->body = parse_function_body(in, end);
     macro->uses = in->uses;
     in->uses |= outer;
+    in->captures++;
     return macro;
 }
 

@@ -10,6 +10,7 @@ typedef struct jinja_parser {
     int depth;
     bool in_loop;
     unsigned uses;
+    unsigned captures; /* Counts what may make a value of a scope, or of a `loop`. */
     jinja_list names;
     /* The first unknown filter or test. As in Jinja, one under a condition fails only if reached.
      */

@@ -32,15 +32,20 @@ void cria_jinja_raise(jinja_run *run, const char *format, ...)
     longjmp(run->unwind, 1);
 }
 
+void cria_jinja_exhausted(jinja_run *run)
+{
+    run->status = cria_fail_memory(run->err);
+    longjmp(run->unwind, 1);
+}
+
 void *cria_jinja_alloc(jinja_run *run, size_t count, size_t size)
 {
     const size_t limit = CRIA_MAX_TEMPLATE_MEMORY;
     if (count > limit / size || run->arena->total + count * size > limit)
         cria_jinja_raise(run, "the template needs more than its limit of %zu MiB", limit >> 20);
     void *memory = cria_arena_alloc(run->arena, count, size);
-    if (memory) return memory;
-    run->status = cria_fail_memory(run->err);
-    longjmp(run->unwind, 1);
+    if (!memory) cria_jinja_exhausted(run);
+    return memory;
 }
 
 void cria_jinja_spend(jinja_run *run, size_t steps)

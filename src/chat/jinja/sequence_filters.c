@@ -46,10 +46,9 @@ static jinja_value to_list(jinja_run *run, const jinja_call *call)
 static jinja_value first(jinja_run *run, const jinja_call *call)
 {
     if (call->self.kind == JINJA_STRING) return cria_jinja_item(run, call->self, jinja_int(0));
-    const jinja_list items = cria_jinja_iterate(run, call->self);
+    const jinja_list items = cria_jinja_items(run, call->self);
     if (items.count == 0) return jinja_undefined(jinja_text_of("the first item"));
-    if (call->self.kind == JINJA_GENERATOR)
-        *call->self.list = (jinja_list){.items = items.items + 1, .count = items.count - 1};
+    jinja_put_back(call->self, items, 1);
     return items.items[0];
 }
 
@@ -58,7 +57,7 @@ static jinja_value last(jinja_run *run, const jinja_call *call)
     if (call->self.kind == JINJA_STRING) return cria_jinja_item(run, call->self, jinja_int(-1));
     if (call->self.kind == JINJA_GENERATOR)
         cria_jinja_mismatch(run, "last needs a list", call->self);
-    const jinja_list items = cria_jinja_iterate(run, call->self);
+    const jinja_list items = cria_jinja_items(run, call->self);
     return items.count ? items.items[items.count - 1]
                        : jinja_undefined(jinja_text_of("the last item"));
 }

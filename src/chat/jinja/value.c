@@ -33,37 +33,6 @@ void cria_jinja_extend(jinja_run *run, jinja_list *list, jinja_list more)
     for (size_t i = 0; i < more.count; i++) cria_jinja_push(run, list, more.items[i]);
 }
 
-jinja_value *cria_jinja_lookup(jinja_run *run, const jinja_dict *dict, jinja_value key)
-{
-    cria_jinja_spend(run, dict->count / 8);
-    for (size_t i = 0; i < dict->count; i++)
-        if (cria_jinja_equal(run, dict->entries[i].key, key)) return &dict->entries[i].value;
-    return NULL;
-}
-
-void cria_jinja_store(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value)
-{
-    if (key.kind == JINJA_LIST || key.kind == JINJA_DICT)
-        cria_jinja_mismatch(run, "a key must be hashable", key);
-    jinja_value *slot = cria_jinja_lookup(run, dict, key);
-    if (slot) {
-        *slot = value;
-        return;
-    }
-    dict->entries =
-        cria_jinja_grow(run, dict->entries, dict->count, &dict->capacity, sizeof(jinja_entry));
-    dict->entries[dict->count++] = (jinja_entry){key, value};
-}
-
-jinja_value cria_jinja_entries(jinja_run *run, const jinja_dict *dict, jinja_kind kind)
-{
-    const jinja_value pairs = cria_jinja_new(run, kind);
-    for (size_t i = 0; i < dict->count; i++)
-        cria_jinja_push(run, pairs.list,
-                        cria_jinja_pair(run, dict->entries[i].key, dict->entries[i].value));
-    return pairs;
-}
-
 const char *cria_jinja_type_name(jinja_value value)
 {
     static const char *const names[] = {
@@ -105,13 +74,16 @@ jinja_text cria_jinja_as_text(jinja_run *run, jinja_value value)
     return value.text;
 }
 
-jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value)
+jinja_list cria_jinja_items(jinja_run *run, jinja_value value)
 {
     jinja_list items = {0};
     if (jinja_has_list(value)) {
         items.items = value.list->items;
         items.count = value.list->count;
-        if (value.kind == JINJA_GENERATOR) value.list->count = 0;
+        if (value.kind == JINJA_GENERATOR) {
+            value.list->count = 0;
+            run->changes++;
+        }
     } else if (value.kind == JINJA_DICT) {
         for (size_t i = 0; i < value.dict->count; i++)
             cria_jinja_push(run, &items, value.dict->entries[i].key);
@@ -124,6 +96,12 @@ jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value)
     } else if (value.kind != JINJA_UNDEFINED) {
         cria_jinja_mismatch(run, "something iterable is needed", value);
     }
+    return items;
+}
+
+jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value)
+{
+    const jinja_list items = cria_jinja_items(run, value);
     cria_jinja_spend(run, items.count / 4);
     return items;
 }

@@ -48,11 +48,14 @@ typedef struct jinja_value {
     };
 } jinja_value;
 
+/* An item, once in a list, is never overwritten, so lists may share their items. */
 typedef struct jinja_list {
     jinja_value *items;
     size_t count, capacity;
-    const char *label; /* How a view or range prints; or NULL. */
-    bool is_group;     /* A tuple from groupby, with the fields grouper and list. */
+    struct jinja_members *members; /* See operator.c; or NULL. */
+    const char *label;             /* How a view or range prints; or NULL. */
+    bool is_input;                 /* From the request. */
+    bool is_group;                 /* A tuple from groupby, with the fields grouper and list. */
 } jinja_list;
 
 typedef struct jinja_entry {
@@ -62,7 +65,8 @@ typedef struct jinja_entry {
 typedef struct jinja_dict {
     jinja_entry *entries; /* In the order of insertion. */
     size_t count, capacity;
-    bool is_message;
+    struct jinja_index *index;
+    bool is_input, is_message;
 } jinja_dict;
 
 static inline jinja_value jinja_none(void)
@@ -126,6 +130,19 @@ static inline bool jinja_is_indexable(jinja_value value)
     return value.kind >= JINJA_LIST && value.kind <= JINJA_RANGE;
 }
 
+/* A dict of the request holds nothing but plain data. */
+static inline bool jinja_is_input(jinja_value value)
+{
+    return value.kind == JINJA_DICT && value.dict->is_input;
+}
+
+/* A generator keeps those of its items that were not read. */
+static inline void jinja_put_back(jinja_value source, jinja_list items, size_t read)
+{
+    if (source.kind == JINJA_GENERATOR)
+        *source.list = (jinja_list){.items = items.items + read, .count = items.count - read};
+}
+
 /* Whether an optional argument was given, and is not none. */
 static inline bool jinja_is_given(jinja_value value)
 {
@@ -144,10 +161,6 @@ jinja_value cria_jinja_new(jinja_run *run,
 jinja_value cria_jinja_pair(jinja_run *run, jinja_value first, jinja_value second);
 void cria_jinja_push(jinja_run *run, jinja_list *list, jinja_value item);
 void cria_jinja_extend(jinja_run *run, jinja_list *list, jinja_list more);
-jinja_value *cria_jinja_lookup(jinja_run *run, const jinja_dict *dict, jinja_value key);
-void cria_jinja_store(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value);
-jinja_value cria_jinja_entries(jinja_run *run, const jinja_dict *dict,
-                               jinja_kind kind); /* Pairs. */
 
 /* Raises "WHAT, not a str", or that the value is undefined. */
 _Noreturn void cria_jinja_mismatch(jinja_run *run, const char *what, jinja_value value);
@@ -157,7 +170,8 @@ const char *cria_jinja_type_name(jinja_value value);
 int64_t cria_jinja_as_integer(jinja_run *run, jinja_value value);
 double cria_jinja_as_real(jinja_run *run, jinja_value value);
 jinja_text cria_jinja_as_text(jinja_run *run, jinja_value value);
-jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value); /* Do not change the items. */
+jinja_list cria_jinja_items(jinja_run *run, jinja_value value);   /* Do not change them. */
+jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value); /* Also pays for reading all. */
 size_t cria_jinja_length(jinja_run *run, jinja_value value);
 
 bool cria_jinja_is_true(jinja_value value);
@@ -165,6 +179,22 @@ bool cria_jinja_equal(jinja_run *run, jinja_value a, jinja_value b);
 int cria_jinja_order(jinja_run *run, jinja_value a, jinja_value b); /* -1, 0 or 1; 2 with NaN. */
 void cria_jinja_sort(jinja_run *run, jinja_entry *entries, size_t count,
                      bool reverse); /* Stable. */
+
+/* dict.c */
+
+jinja_value *cria_jinja_lookup(jinja_run *run, const jinja_dict *dict, jinja_value key);
+jinja_value cria_jinja_as_key(jinja_run *run, jinja_value value); /* Raises if it cannot be one. */
+void cria_jinja_store(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value);
+/* For a key that is new. */
+void cria_jinja_insert(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value);
+jinja_value cria_jinja_entries(jinja_run *run, const jinja_dict *dict,
+                               jinja_kind kind); /* Pairs. */
+
+static inline void jinja_clear(jinja_dict *dict)
+{
+    dict->count = 0;
+    dict->index = NULL;
+}
 
 /* operator.c */
 
