@@ -166,6 +166,7 @@ static bool is_delicate(const char *name, const cria_view *view)
 
 void cria_import_add(cria_importer *importer, const char *name, cria_view *view, unsigned flags)
 {
+    if (!importer->writer) return;
     if (importer->architecture->import->shift_norms && !(flags & CRIA_RULE_UNSHIFTED) &&
         strstr(name, "norm") && strstr(name, ".weight"))
         flags |= CRIA_RULE_PLUS_ONE;

@@ -55,12 +55,19 @@ typedef struct cria_gguf {
 cria_status cria_gguf_open(cria_gguf **out, const char *path, cria_error *err);
 void cria_gguf_close(cria_gguf *gguf); /* Accepts NULL. */
 
+typedef struct cria_gguf_start {
+    const char *architecture; /* In the arena; NULL if the file has not named one so far. */
+    bool needs_more;          /* Its header goes on. */
+} cria_gguf_start;
+
+/* Reads a file that is still arriving. Fails if it lists a tensor that we cannot read; any other
+ * fault is left for cria_gguf_open. Sets `out` either way. */
+cria_status cria_gguf_peek(cria_gguf_start *out, const cria_file *file, cria_arena *arena,
+                           cria_error *err);
+
 /* Both return NULL when there is no such name. */
 const cria_gguf_key *cria_gguf_find_key(const cria_gguf *gguf, const char *name);
 const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name);
-
-/* general.architecture, from a file that may be only the start of a GGUF; NULL if not there. */
-const char *cria_gguf_peek_architecture(const cria_file *file, cria_arena *arena);
 
 /* Item `index` of a key that holds numbers or booleans of any kind. */
 int64_t cria_gguf_int_at(const cria_gguf_key *key, size_t index);

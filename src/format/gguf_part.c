@@ -15,6 +15,7 @@ typedef struct reader {
     uint64_t at;
     cria_arena *arena;
     cria_error *err;
+    bool ran_out; /* The file ended before its header did. */
 } reader;
 
 #define fail_damaged(r, format, ...)                                                               \
@@ -38,9 +39,10 @@ bool cria_gguf_tensor_size(const cria_type_info *type, int rank, const int64_t *
     return true;
 }
 
-static cria_status expect(const reader *r, uint64_t count, size_t size)
+static cria_status expect(reader *r, uint64_t count, size_t size)
 {
-    if (count > (r->file->size - r->at) / size)
+    r->ran_out = count > (r->file->size - r->at) / size;
+    if (r->ran_out)
         return cria_fail(r->err, CRIA_BAD_MODEL,
                          "%s is cut off inside its header, after %" PRIu64
                          " bytes, or damaged; download it again",
@@ -163,7 +165,7 @@ static cria_status read_header(reader *r, cria_gguf_part *part)
     part->keys = cria_arena_alloc(r->arena, n_keys, sizeof *part->keys);
     part->tensors = cria_arena_alloc(r->arena, n_tensors, sizeof *part->tensors);
     if (!part->keys || !part->tensors) return cria_fail_memory(r->err);
-    while (part->n_keys < n_keys) CRIA_TRY(read_key(r, &part->keys[part->n_keys++]));
+    for (; part->n_keys < n_keys; part->n_keys++) CRIA_TRY(read_key(r, &part->keys[part->n_keys]));
     while (part->n_tensors < n_tensors) CRIA_TRY(read_tensor(r, &part->tensors[part->n_tensors++]));
     return CRIA_OK;
 }
@@ -251,6 +253,23 @@ int64_t cria_gguf_part_int(const cria_gguf_part *part, const char *name, int64_t
     return fallback;
 }
 
+cria_status cria_gguf_peek(cria_gguf_start *out, const cria_file *file, cria_arena *arena,
+                           cria_error *err)
+{
+    *out = (cria_gguf_start){0};
+    if (cria_gguf_identify(file, NULL) != CRIA_OK) return CRIA_OK;
+    cria_gguf_part part = {0};
+    reader r = {.file = file, .at = 8, .arena = arena, .err = err};
+    const cria_status status = read_header(&r, &part);
+    for (size_t i = 0; i < part.n_keys; i++) {
+        const cria_gguf_key *key = &part.keys[i];
+        if (key->strings && !key->is_array && strcmp(key->name, "general.architecture") == 0)
+            out->architecture = key->strings->data;
+    }
+    out->needs_more = r.ran_out;
+    return status == CRIA_NO_MEMORY || (part.n_tensors && !r.ran_out) ? status : CRIA_OK;
+}
+
 cria_status cria_gguf_part_open(cria_gguf_part *part, cria_arena *arena, const char *path,
                                 cria_error *err)
 {
@@ -265,14 +284,4 @@ cria_status cria_gguf_part_open(cria_gguf_part *part, cria_arena *arena, const c
     reader r = {.file = &part->file, .at = 8, .arena = arena, .err = err};
     CRIA_TRY(read_header(&r, part));
     return place_tensors(&r, part);
-}
-
-const char *cria_gguf_peek_architecture(const cria_file *file, cria_arena *arena)
-{
-    reader r = {.file = file, .at = 24, .arena = arena}; /* Past the version and the two counts. */
-    if (file->size < r.at || cria_gguf_identify(file, NULL) != CRIA_OK) return NULL;
-    for (cria_gguf_key key; read_key(&r, &key) == CRIA_OK;)
-        if (strcmp(key.name, "general.architecture") == 0)
-            return key.kind == CRIA_GGUF_STRING && !key.is_array ? key.strings->data : NULL;
-    return NULL;
 }
