@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 /* Layers that compress this lightly overlap their groups, and have an indexer. */
 enum { INDEXED_RATIO = 4, MAX_STREAMS = 64, MAX_ITERATIONS = 1000 };
@@ -219,10 +218,13 @@ static cria_value hashed_experts(cria_net *net, const cria_expert_layer *experts
         cria_load_table(net, experts->used, net->vocabulary, "ffn_gate_tid2eid");
     if (!table) return 0;
     bool sound = table->type->type == CRIA_I32;
-    for (uint64_t at = 0; sound && at < table->size; at += sizeof(int32_t)) {
-        int32_t id;
-        memcpy(&id, table->file->data + table->offset + at, sizeof id);
-        sound = id >= 0 && id < experts->count;
+    int32_t ids[1024];
+    for (uint64_t at = 0; sound && at < table->size; at += sizeof ids) {
+        const size_t size = CRIA_MIN(table->size - at, sizeof ids);
+        b->status = cria_file_read(table->file, table->offset + at, ids, size, b->err);
+        if (b->status != CRIA_OK) return 0;
+        for (size_t i = 0; i < size / sizeof *ids; i++)
+            sound &= ids[i] >= 0 && ids[i] < experts->count;
     }
     cria_require(b, sound, "the tensor %s should hold expert numbers from 0 to %d" CRIA_REMEDY,
                  table->name, experts->count - 1);

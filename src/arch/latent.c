@@ -46,17 +46,20 @@ static cria_matrix transpose(cria_builder *b, cria_matrix source)
     const size_t size = cria_type_size(type, rows * columns * (size_t)source.count);
 
     float *row = cria_builder_alloc(b, columns, sizeof *row);
+    const size_t row_size = cria_type_size(from->type, columns);
+    uint8_t *stored = cria_builder_alloc(b, row_size, 1);
     uint8_t *data = cria_builder_alloc(b, size, 1);
     const int64_t shape[] = {source.rows, source.columns, source.count};
     const cria_tensor *tensor = cria_make_tensor(b, from->name, type, shape, data);
-    if (!tensor || !row || !data) return (cria_matrix){0};
+    if (!tensor || !row || !stored || !data) return (cria_matrix){0};
 
-    const uint8_t *weights = from->file->data + from->offset;
     for (size_t i = 0; i < (size_t)source.count; i++)
         for (size_t r = 0; r < rows; r++) {
             const size_t index = (size_t)source.first_row + i * (size_t)source.step + r;
-            cria_decode(from->type, weights + cria_type_size(from->type, index * columns), row,
-                        columns);
+            b->status = cria_file_read(from->file, from->offset + index * row_size, stored,
+                                       row_size, b->err);
+            if (b->status != CRIA_OK) return (cria_matrix){0};
+            cria_decode(from->type, stored, row, columns);
             for (size_t c = 0; c < columns; c++)
                 type->encode(&row[c], data + cria_type_size(type, (i * columns + c) * rows + r), 1);
         }

@@ -99,7 +99,7 @@ typedef struct cria_backend_options {
     const cria_type_info *key_type, *value_type;
     const char *isa; /* NULL: the best that the CPU has. */
     uint64_t memory; /* For weights and scratch together. 0: no limit. */
-    bool in_place;   /* Leave the weights in the mapped file, even if a repacked copy would fit. */
+    bool in_place;   /* Leave the weights in the file, even if a repacked copy would fit. */
     bool alone;      /* Under MPI, stay on rank 0 and leave the ranks to another context. */
     bool profile;    /* Time each op. */
     cria_offload offload;
@@ -146,7 +146,7 @@ struct cria_backend {
     size_t weight_size, scratch_size;
     size_t device_size; /* How much of those two is not in the machine's own memory. */
     /* When the weights do not fit. Either experts stream from disk, through a cache that
-     * weight_size includes, or all weights are paged from the mapped file by the system. */
+     * weight_size includes, or all weights are read from the file as they are used. */
     size_t streamed_size, stream_cache_size;
     bool paged;
     bool lost;         /* A device has failed, and blocks exported since are garbage. */

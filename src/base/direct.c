@@ -33,7 +33,7 @@ cria_status cria_direct_read(cria_direct *reader, const cria_file *file, uint64_
     if (reader->descriptor >= 0 &&
         pread(reader->descriptor, reader->room, CRIA_ROUND_UP(lead + size, SECTOR),
               (off_t)(offset - lead)) >= (ssize_t)(lead + size))
-        return CRIA_OK;
+        return cria_file_check(file, err);
     /* An ordinary read either works or explains the failure. */
     return cria_file_read(file, offset, reader->room + lead, size, err);
 }

@@ -23,6 +23,11 @@ static cria_status fail_as_folder(const char *path, cria_error *err)
     return cria_fail(err, CRIA_IO, "%s is a folder; name a file", path);
 }
 
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
+}
+
 static cria_status map(cria_file *file, cria_error *err)
 {
     struct stat info;
@@ -32,6 +37,7 @@ static cria_status map(cria_file *file, cria_error *err)
     if (!S_ISREG(info.st_mode))
         return cria_fail(err, CRIA_IO, "%s is a pipe or device; save it to a file first",
                          file->path);
+    file->written = nanoseconds(info.st_mtim);
     if (!info.st_size) return CRIA_OK;
 
     void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
@@ -66,6 +72,19 @@ void cria_file_close(cria_file *file)
     *file = (cria_file){0};
 }
 
+cria_status cria_file_check(const cria_file *file, cria_error *err)
+{
+    struct stat info;
+    if (!file->watched) return CRIA_OK;
+    if (fstat(file->descriptor, &info) != 0)
+        return cria_fail_errno(err, "cannot inspect %s", file->path);
+    if ((uint64_t)info.st_size == file->size && nanoseconds(info.st_mtim) == file->written)
+        return CRIA_OK;
+    return cria_fail(err, CRIA_IO,
+                     "%s was changed while in use; once it is whole, start cria again", file->path);
+}
+
+/* A write sets the file's time before it changes any byte, so the check comes last. */
 cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, size_t size,
                            cria_error *err)
 {
@@ -73,17 +92,16 @@ cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, si
         memcpy(out, file->data + offset, size);
         return CRIA_OK;
     }
-    for (size_t done = 0; done < size;) {
-        const ssize_t count =
-            pread(file->descriptor, (char *)out + done, size - done, (off_t)(offset + done));
-        if (count > 0) done += (size_t)count;
-        else if (count == 0)
-            return cria_fail(err, CRIA_IO,
-                             "%s ends before byte %" PRIu64 "; download or copy it again",
-                             file->path, offset + size);
+    size_t done = 0;
+    for (ssize_t count = 1; count != 0 && done < size;) {
+        count = pread(file->descriptor, (char *)out + done, size - done, (off_t)(offset + done));
+        if (count >= 0) done += (size_t)count;
         else if (errno != EINTR) return cria_fail_errno(err, "cannot read %s", file->path);
     }
-    return CRIA_OK;
+    CRIA_TRY(cria_file_check(file, err));
+    if (done == size) return CRIA_OK;
+    return cria_fail(err, CRIA_IO, "%s ends before byte %" PRIu64 "; download or copy it again",
+                     file->path, offset + size);
 }
 
 void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size)
@@ -152,7 +170,7 @@ static cria_path_info describe(const struct stat *info)
         .size = (uint64_t)info->st_size,
         .device = info->st_dev,
         .inode = info->st_ino,
-        .changed = (int64_t)((uint64_t)info->st_ctim.tv_sec * 1000000000 + info->st_ctim.tv_nsec),
+        .changed = nanoseconds(info->st_ctim),
     };
 }
 

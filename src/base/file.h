@@ -10,6 +10,8 @@ typedef struct cria_file {
     const uint8_t *data;
     uint64_t size;
     int descriptor;
+    int64_t written; /* When it was last written before it was opened. */
+    bool watched;    /* Set it to make reads fail once the file has been written again. */
 } cria_file;
 
 cria_status cria_file_open(cria_file *out, const char *path, cria_error *err);
@@ -18,6 +20,10 @@ void cria_file_close(cria_file *file); /* Accepts a zeroed one. */
 /* Copies bytes without touching the mapping, so that they do not become resident. Thread-safe. */
 cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, size_t size,
                            cria_error *err);
+
+/* Fails if a watched file is no longer as it was opened. Renaming, deleting or replacing its name
+ * does no harm. */
+cria_status cria_file_check(const cria_file *file, cria_error *err);
 
 /* Asks the system to start reading a range that will be needed soon. */
 void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size);

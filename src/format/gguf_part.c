@@ -117,7 +117,12 @@ static cria_status read_key(reader *r, cria_gguf_key *key)
     key->kind = kind;
     key->count = count;
     if (kind == CRIA_GGUF_STRING) return read_strings(r, key);
-    return take(r, count, cria_gguf_kind_size(kind), &key->numbers);
+    /* A copy, since numbers may be wanted long after, when the file has changed. */
+    const size_t size = cria_gguf_kind_size(kind);
+    const void *numbers;
+    CRIA_TRY(take(r, count, size, &numbers));
+    key->numbers = cria_arena_strndup(r->arena, numbers, count * size);
+    return key->numbers ? CRIA_OK : cria_fail_memory(r->err);
 }
 
 /* The offset is left relative to the start of the data. */
@@ -280,6 +285,7 @@ cria_status cria_gguf_part_open(cria_gguf_part *part, cria_arena *arena, const c
                          "with `cria convert`",
                          path);
     CRIA_TRY(cria_file_open(&part->file, path, err));
+    part->file.watched = true;
     CRIA_TRY(cria_gguf_identify(&part->file, err));
     reader r = {.file = &part->file, .at = 8, .arena = arena, .err = err};
     CRIA_TRY(read_header(&r, part));

@@ -116,6 +116,7 @@ static cria_status add_file(cria_safetensors *set, const char *folder, const cha
 {
     cria_file *file = &set->files[set->n_files];
     CRIA_TRY(cria_folder_open(file, folder, name, err));
+    file->watched = true;
     set->n_files++;
 
     uint64_t size;

@@ -1,5 +1,6 @@
 """A model larger than its memory budget gives the same bits as one that fits."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -58,11 +59,62 @@ def test_a_new_topic_takes_over_the_cache_within_a_half_life(cria, model):
     assert max(reads[33:]) < 4096
 
 
-def test_a_file_cut_short_under_the_engine_fails_the_request(cria, model, tmp_path):
+def overwrite(path):
+    """In place, as `cp` does, with other weights of the same size."""
+    data = path.read_bytes()
+    path.write_bytes(data[: 2 * MIB] + data[: 2 * MIB - 1 : -1])
+
+
+def patch(path):
+    with path.open("r+b") as file:
+        file.seek(-64, os.SEEK_END)
+        file.write(bytes(64))
+
+
+def replace(path):
+    """Under the same name, as downloaders do."""
+    other = shutil.copy(path, path.with_suffix(".new"))
+    overwrite(other)
+    other.rename(path)
+
+
+WRITES = [
+    overwrite,
+    patch,
+    lambda path: os.truncate(path, 20 * MIB),
+    lambda path: os.truncate(path, 0),
+]
+SETTINGS = {"context": 256, "batch": 64}
+REQUEST = {"prompt": "hello", "max_tokens": 4, "temperature": 0, "logprobs": True}
+
+
+@pytest.mark.parametrize("change", WRITES)
+@pytest.mark.parametrize(
+    "placement", [{"memory": 20 * MIB}, {"memory": 30 * MIB}, {"repack": False}]
+)
+def test_a_file_written_under_the_engine_fails_requests(cria, model, tmp_path, placement, change):
     copy = shutil.copy(model, tmp_path / "copy.gguf")
-    with Engine(load(cria), copy, context=256, batch=64, memory=30 * MIB) as engine:
-        with copy.open("r+b") as file:
-            file.truncate(20 * MIB)
-        reply = engine.ask(prompt="hello", max_tokens=1)
-    assert reply.finish == "error"
-    assert "download or copy it again" in reply.detail
+    with Engine(load(cria), copy, **SETTINGS, **placement) as engine:
+        change(copy)
+        for _ in range(2):
+            reply = engine.ask(**REQUEST)
+            assert (reply.finish, reply.tokens) == ("error", [])
+            assert "copy.gguf was changed while in use" in reply.detail
+
+
+@pytest.mark.parametrize(
+    ("placement", "change"),
+    [({}, change) for change in WRITES]
+    + [
+        ({"repack": False}, change)
+        for change in (replace, Path.unlink, lambda path: path.chmod(0o400))
+    ],
+)
+def test_a_change_that_spares_the_weights_is_harmless(cria, model, tmp_path, placement, change):
+    with Engine(load(cria), model, **SETTINGS) as engine:
+        want = engine.ask(**REQUEST)
+    copy = shutil.copy(model, tmp_path / "copy.gguf")
+    with Engine(load(cria), copy, **SETTINGS, **placement) as engine:
+        change(copy)
+        reply = engine.ask(**REQUEST)
+    assert len(reply.logprobs) == 4 and reply.logprobs == want.logprobs

@@ -76,7 +76,13 @@ typedef struct cria_cpu {
     int n_rows;
     cria_op_profile work; /* The current op adds its bytes and multiplies. */
     cria_error *err;
+    atomic_bool *unread; /* Some thread has failed to read weights, and has set `err`. */
 } cria_cpu;
+
+/* Reads from a tensor's file, on any thread. Never through the mapping: that would give no error
+ * if the file were overwritten, and a SIGBUS if it were cut short. */
+bool cria_cpu_read(const cria_cpu *cpu, const cria_tensor *tensor, uint64_t offset, void *out,
+                   size_t size);
 
 static inline float *cria_floats_of(const cria_cpu *cpu, const cria_row *row, cria_value value)
 {

@@ -1,6 +1,6 @@
 /* Decides where the weights go, and reads them. They are packed in memory if they fit; failing
- * that, experts stream from disk; failing that too, all stay in the mapped file for the system to
- * page. */
+ * that, experts stream from disk; failing that too, all stay in the file, for the system to
+ * cache. */
 #include "backend/cpu/cpu.h"
 #include "base/cpu.h"
 
@@ -10,31 +10,19 @@ typedef struct loading {
     const cria_cpu *cpu;
     const cria_weights *weights;
     size_t tiles; /* Of the whole stack. */
-    atomic_bool failed;
-    cria_error *err;
 } loading;
 
-/* Reads rather than maps the file, so that only the packed copy becomes ours. */
 static void load_task(void *context, int task, int thread)
 {
     loading *job = context;
-    const cria_kernels *k = &job->cpu->k;
     const cria_weights *weights = job->weights;
-    const cria_tensor *tensor = weights->matrix->tensor;
     uint8_t *room = cria_local_scratch(job->cpu, thread).base;
     const size_t first = (size_t)task * TILES_PER_TASK,
                  end = CRIA_MIN(first + TILES_PER_TASK, job->tiles);
     for (size_t i = first; i < end; i++) {
         const int index = (int)(i / weights->tiles), tile = (int)(i % weights->tiles);
-        const cria_extent rows = cria_weights_extent(k, weights, index, tile, 1);
-        cria_error why;
-        if (cria_file_read(tensor->file, rows.offset, room, rows.row_size * rows.rows, &why) !=
-            CRIA_OK) {
-            if (!atomic_exchange(&job->failed, true)) cria_error_set(job->err, "%s", why.message);
-            return;
-        }
-        cria_pack_tile(k, tensor->type, cria_weights_tile(k, weights, index, tile, NULL), room,
-                       rows.rows, rows.row_size);
+        cria_weights_fetch(job->cpu, weights, index, tile,
+                           cria_weights_tile(job->cpu, weights, index, tile, NULL), room);
     }
 }
 
@@ -97,17 +85,17 @@ static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_
                          "no memory for %zu MiB of weights; --no-repack leaves them in the file",
                          size >> 20);
     cria_cpu_interleave(next, size);
+    cpu->err = err;
     for (int i = 0; i < list->n_all; i++) {
         cria_weights *w = list->all[i];
         const cria_weights *table = table_of(cpu, w);
         if (table) w->packed = table->packed;
         if (table || w->shelf) continue;
-        loading job = {
-            .cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count, .err = err};
+        loading job = {.cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count};
         w->packed = next;
         next += packed_size(cpu, w);
         cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(job.tiles, TILES_PER_TASK), load_task, &job);
-        if (job.failed) return CRIA_IO;
+        if (*cpu->unread) return CRIA_IO;
     }
     return CRIA_OK;
 }
@@ -122,8 +110,7 @@ cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
     const size_t dense = list.size - list.stacks_size;
     backend->weight_size = list.size;
     if (list.size <= room)
-        return cpu->options.in_place || cpu->k.tile == 1 ? CRIA_OK
-                                                         : pack(cpu, &list, list.size, err);
+        return cpu->options.in_place ? CRIA_OK : pack(cpu, &list, list.size, err);
 
     backend->paged =
         cpu->options.in_place || dense + cria_stream_least(list.stacks, list.n_stacks) > room;

@@ -60,7 +60,9 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
     cpu->steps = cria_arena_alloc(&cpu->arena, n_ops, sizeof *cpu->steps);
     cpu->all = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->all);
     cpu->wanted = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->wanted);
-    if (!profile || !cpu->steps || !cpu->all || !cpu->wanted) return cria_fail_memory(err);
+    cpu->unread = cria_arena_alloc(&cpu->arena, 1, sizeof *cpu->unread);
+    if (!profile || !cpu->steps || !cpu->all || !cpu->wanted || !cpu->unread)
+        return cria_fail_memory(err);
     if (cpu->options.profile) cpu->backend.profile = profile;
 
     cria_frames frames;

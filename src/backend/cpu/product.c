@@ -56,7 +56,7 @@ cria_workbench cria_workbench_cut(cria_scratch *scratch, size_t tile_size)
     bench.partial = cria_cut(scratch, CRIA_PRODUCT_TOKENS, CRIA_MAX_TILE * sizeof(float));
     bench.ragged = cria_cut(scratch, CRIA_PRODUCT_TOKENS, CRIA_MAX_TILE * sizeof(float));
     bench.ragged_rows = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float *));
-    bench.tile = cria_cut(scratch, tile_size, 1);
+    bench.tile = cria_cut(scratch, 2, tile_size);
     return bench;
 }
 
@@ -78,7 +78,7 @@ void cria_multiply_tile(const cria_cpu *cpu, const cria_workbench *bench,
     const bool ragged = rows < k->tile;
     for (int t = 0; ragged && t < lot.count; t++)
         bench->ragged_rows[t] = bench->ragged + (size_t)t * CRIA_MAX_TILE;
-    const cria_tile packed = cria_weights_tile(k, weights, lot.index, tile, bench->tile);
+    const cria_tile packed = cria_weights_tile(cpu, weights, lot.index, tile, bench->tile);
     weights->product->multiply(&(cria_tile_job){
         .type = matrix->tensor->type,
         .tile = packed.data,

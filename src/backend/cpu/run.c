@@ -96,6 +96,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
     const cria_step *last = cpu->steps + end;
     const bool can_stop = !cria_overwrites_fixed_state(batch);
     cpu->err = err;
+    *cpu->unread = false;
     lay_out_rows(cpu, batch);
 
     for (const cria_step *step = cpu->steps + batch->first_op, *next; step < last; step = next) {
@@ -112,6 +113,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
         if (kind->row) next = run_chain(cpu, step, last);
         else if (kind->advance) cria_recurrence_run(cpu, step);
         else CRIA_TRY(kind->run(cpu, step));
+        if (*cpu->unread) return CRIA_IO;
         if (backend->profile) record(cpu, step, next, started, barriers);
     }
 

@@ -93,16 +93,31 @@ static cria_tile packed_tile(const cria_kernels *k, const cria_weights *weights,
     return cria_tile_at(k, weights->matrix->tensor->type, matrix, size, weights->tiles, tile);
 }
 
-cria_tile cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index, int tile,
+bool cria_cpu_read(const cria_cpu *cpu, const cria_tensor *tensor, uint64_t offset, void *out,
+                   size_t size)
+{
+    cria_error why;
+    if (cria_file_read(tensor->file, offset, out, size, &why) == CRIA_OK) return true;
+    if (!atomic_exchange(cpu->unread, true)) cria_error_set(cpu->err, "%s", why.message);
+    return false;
+}
+
+void cria_weights_fetch(const cria_cpu *cpu, const cria_weights *weights, int index, int tile,
+                        cria_tile to, uint8_t *room)
+{
+    const cria_tensor *tensor = weights->matrix->tensor;
+    const cria_extent rows = cria_weights_extent(&cpu->k, weights, index, tile, 1);
+    const bool read = cria_cpu_read(cpu, tensor, rows.offset, room, rows.row_size * rows.rows);
+    cria_pack_tile(&cpu->k, tensor->type, to, room, read ? rows.rows : 0, rows.row_size);
+}
+
+cria_tile cria_weights_tile(const cria_cpu *cpu, const cria_weights *weights, int index, int tile,
                             uint8_t *room)
 {
-    if (weights->shelf || weights->packed) return packed_tile(k, weights, index, tile);
-    const cria_tensor *tensor = weights->matrix->tensor;
+    if (weights->shelf || weights->packed) return packed_tile(&cpu->k, weights, index, tile);
     const size_t size = weights->tile_size;
-    const cria_extent rows = cria_weights_extent(k, weights, index, tile, 1);
-    const uint8_t *from = tensor->file->data + rows.offset;
-    const cria_tile alone = cria_tile_at(k, tensor->type, k->tile == 1 ? from : room, size, 1, 0);
-    if (k->tile > 1) cria_pack_tile(k, tensor->type, alone, from, rows.rows, rows.row_size);
+    const cria_tile alone = cria_tile_at(&cpu->k, weights->matrix->tensor->type, room, size, 1, 0);
+    cria_weights_fetch(cpu, weights, index, tile, alone, room + size);
     return alone;
 }
 

@@ -11,7 +11,7 @@ typedef struct cria_weights {
     const cria_product *product;
     int tiles; /* In each matrix of the stack. */
     size_t tile_size;
-    /* With neither, they stay in the mapped file, and each tile is packed as it is needed. */
+    /* With neither, they stay in the file, and each tile is read and packed as it is needed. */
     uint8_t *packed;
     struct cria_shelf *shelf; /* They stream from disk. */
 } cria_weights;
@@ -44,10 +44,13 @@ cria_tile cria_tile_at(const cria_kernels *k, const cria_type_info *type, const 
 void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, cria_tile tile,
                     const uint8_t *from, int rows, size_t row_size);
 
-/* Tile `tile` of matrix `index`. `room` takes tile_size bytes, for weights that stay in the file.
- */
-cria_tile cria_weights_tile(const cria_kernels *k, const cria_weights *weights, int index, int tile,
-                            uint8_t *room);
+/* Reads tile `tile` of matrix `index` into `room`, which takes tile_size bytes, and packs it. */
+void cria_weights_fetch(const struct cria_cpu *cpu, const cria_weights *weights, int index,
+                        int tile, cria_tile to, uint8_t *room);
+
+/* That tile, wherever it is. `room` takes twice tile_size, for weights that stay in the file. */
+cria_tile cria_weights_tile(const struct cria_cpu *cpu, const cria_weights *weights, int index,
+                            int tile, uint8_t *room);
 
 /* A row of a packed matrix, as the file has it. */
 void cria_weights_row(const cria_kernels *k, const cria_weights *weights, int row, uint8_t *out);

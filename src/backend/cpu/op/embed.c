@@ -10,7 +10,6 @@ enum { RESIDENT_TABLE_BYTES = 1 << 30 };
 typedef struct lookup {
     const cria_cpu *cpu;
     const cria_step *step;
-    atomic_bool failed;
 } lookup;
 
 static size_t row_size(const cria_tensor *table)
@@ -29,17 +28,20 @@ static void prepare(cria_cpu *cpu, cria_step *step)
     step->weights[0] = cria_weights_of(cpu, &step->table);
 }
 
-static cria_status read_row(const lookup *job, int32_t id, void *out, cria_error *err)
+static bool read_row(const lookup *job, int32_t id, void *out)
 {
     const cria_tensor *table = job->step->op->embed.table;
     const size_t size = row_size(table);
-    if (id < 0 || (uint64_t)id >= table->size / size)
-        return cria_fail(err, CRIA_BAD_MODEL, "%s has no row %d; download the model again",
-                         table->name, id);
+    if (id < 0 || (uint64_t)id >= table->size / size) {
+        if (!atomic_exchange(job->cpu->unread, true))
+            cria_error_set(job->cpu->err, "%s has no row %d; download the model again", table->name,
+                           id);
+        return false;
+    }
     if (!job->step->weights->packed)
-        return cria_file_read(table->file, table->offset + (uint64_t)id * size, out, size, err);
+        return cria_cpu_read(job->cpu, table, table->offset + (uint64_t)id * size, out, size);
     cria_weights_row(&job->cpu->k, job->step->weights, id, out);
-    return CRIA_OK;
+    return true;
 }
 
 static void token_task(void *context, int token, int thread)
@@ -53,11 +55,7 @@ static void token_task(void *context, int token, int thread)
     float *y = cria_floats_of(cpu, &cpu->rows[token], job->step->op->out[0]);
     void *stored = cria_local_scratch(cpu, thread).base;
     for (int i = 0; i < cria_width_of(cpu, job->step->op->in[0]); i++, y += width) {
-        cria_error why;
-        if (read_row(job, ids[i], ints ? y : stored, &why) != CRIA_OK) {
-            if (!atomic_exchange(&job->failed, true)) cria_error_set(cpu->err, "%s", why.message);
-            return;
-        }
+        if (!read_row(job, ids[i], ints ? y : stored)) return;
         if (ints) continue;
         cpu->k.decode(embed->table->type, stored, y, (size_t)width);
         cpu->k.scale(y, y, embed->scale, width);
@@ -75,7 +73,7 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
     }
     lookup job = {.cpu = cpu, .step = step};
     cria_pool_run(cpu->pool, cpu->n_rows, token_task, &job);
-    return job.failed ? CRIA_IO : CRIA_OK;
+    return CRIA_OK;
 }
 
 const cria_cpu_op cria_cpu_embed = {.prepare = prepare, .run = run};
