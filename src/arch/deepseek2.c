@@ -38,8 +38,6 @@ static cria_value block(cria_net *net, cria_value x, cria_latent_layer *attentio
 static void build(cria_net *net, variant kind)
 {
     cria_builder *b = net->builder;
-    cria_require(b, cria_key_float(net, "attention.temperature_scale", 0) == 0,
-                 "this model scales attention by position, which cria lacks; use another model");
     cria_latent_layer attention = cria_read_latent(net);
     attention.index_adjacent = kind == GLM_DSA;
 

@@ -100,6 +100,11 @@ static cria_rope_op make_rope(cria_net *net, int head_size, bool compresses)
     cria_rotary rotary = cria_read_rotary(net, head_size);
     rotary.offset = head_size - rotary.dims;
     rotary.adjacent = true;
+    cria_require(net->builder, !rotary.stated || fabs(rotary.magnitude - 1) < 1e-6,
+                 "the key deepseek4.rope.scaling.attn_factor or yarn_attn_factor gives rope the "
+                 "magnitude %g, "
+                 "and this family has only 1" CRIA_REMEDY,
+                 rotary.magnitude);
     rotary.magnitude = 1;
     if (!compresses) rotary.scaling = CRIA_SCALING_NONE;
     if (rotary.scaling != CRIA_SCALING_NONE) rotary.scaling = CRIA_SCALING_YARN;
@@ -276,7 +281,7 @@ static void build(cria_net *net)
 
 /* Draft heads. */
 
-static const cria_gguf_key *draft_key(const cria_net *net, const char *part)
+static const cria_gguf_key *draft_key(cria_net *net, const char *part)
 {
     char name[CRIA_NAME_SIZE];
     (void)snprintf(name, sizeof name, "nextn.%d.hc_head_%s", net->builder->draft - 1, part);

@@ -86,9 +86,10 @@ static cria_gating clamped(cria_net *net, const char *key)
 cria_value cria_clamped_ffn(cria_net *net, cria_value x)
 {
     const cria_gating shared = clamped(net, "swiglu_clamp_shexp|swiglu_limits_shared");
+    const cria_gating routed = clamped(net, "swiglu_clamp_exp|swiglu_limits");
     if (!cria_has_tensor(net, "ffn_gate_inp")) return cria_dense_ffn(net, x, shared);
     cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, false);
-    experts.gating = clamped(net, "swiglu_clamp_exp|swiglu_limits");
+    experts.gating = routed;
     experts.shared_gating = shared;
     return cria_mixture(net, x, &experts);
 }

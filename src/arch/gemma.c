@@ -22,6 +22,11 @@ cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
     cria_attention_layer layer = cria_read_attention(net);
     layer.qk_norm = CRIA_QK_NORM_HEADS;
     if (!sliding) {
+        /* These are harmless even if no layer slides. */
+        cria_key(
+            net,
+            "attention.sliding_window|attention.sliding_window_pattern|attention.key_length_swa|"
+            "attention.value_length_swa|rope.dimension_count_swa|rope.freq_base_swa");
         layer.rope = cria_make_rope(net, cria_read_rotary(net, layer.key_size));
         return layer;
     }
@@ -34,6 +39,7 @@ cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
         .head_size = layer.key_size,
         .dims = cria_key_int(net, "rope.dimension_count_swa", 0, most, layer.key_size),
         .base = cria_key_positive(net, "rope.freq_base_swa", 10000),
+        .magnitude = 1,
     };
     layer.rope = cria_make_rope(net, rotary);
     return layer;

@@ -19,6 +19,7 @@ static cria_value attend(cria_net *net, cria_value x, bool sliding)
     if (sliding)
         layer.window =
             cria_key_int(net, "attention.sliding_window", 1, CRIA_MAX_CONTEXT, CRIA_REQUIRED);
+    else cria_key(net, "attention.sliding_window"); /* Even if no layer slides. */
     cria_rotary rotary = cria_read_rotary(net, layer.key_size);
     /* The maker keeps the ends of YaRN's ramp fractional, although ggml rounds them. */
     rotary.exact_edges = !cria_key_flag(net, "rope.scaling.yarn_truncate", false);

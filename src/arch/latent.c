@@ -28,7 +28,7 @@ cria_latent_layer cria_read_latent(cria_net *net)
     double sharpen = 1;
     if (rotary.scaling == CRIA_SCALING_YARN && rotary.factor > 1 && multiplier != 0) {
         sharpen += multiplier * cria_log(rotary.factor);
-        rotary.magnitude = 1;
+        if (!rotary.stated) rotary.magnitude = 1;
     }
     layer.scale = (float)(sharpen * sharpen / sqrt(layer.key_size));
     layer.rope = cria_make_rope(net, rotary);

@@ -37,7 +37,9 @@ typedef struct cria_rotary {
     const float *divisors; /* rope_freqs, which has `n_divisors` values. */
     int n_divisors;
     cria_rotary_scaling scaling;
-    double factor, magnitude; /* Both are ignored without scaling. */
+    double factor; /* Ignored without scaling. */
+    double magnitude;
+    bool stated; /* The file gives the magnitude, which otherwise follows from the scaling. */
     /* YaRN only: */
     double original_context, beta_fast, beta_slow;
     bool exact_edges; /* Do not round the ends of the ramp outwards. */

@@ -1,81 +1,8 @@
-/* The start and end of a network, its layers and its keys. */
+/* The start and end of a network, and its layers. */
 #include "arch/net.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-const cria_gguf_key *cria_key(const cria_net *net, const char *name)
-{
-    for (;;) {
-        const int length = (int)strcspn(name, "|");
-        char whole[CRIA_NAME_SIZE];
-        (void)snprintf(whole, sizeof whole, "%s.%.*s", net->architecture, length, name);
-        const cria_gguf_key *key = cria_gguf_find_key(net->gguf, whole);
-        if (key || !name[length]) return key;
-        name += length + 1;
-    }
-}
-
-/* Gives the key, with *number set to its item for this layer; or NULL. */
-static const cria_gguf_key *read_number(cria_net *net, const char *name, bool required,
-                                        double *number)
-{
-    cria_builder *b = net->builder;
-    const cria_gguf_key *key = cria_key(net, name);
-    if (!key) {
-        cria_require(b, !required, "the key %s.%.*s is missing" CRIA_REMEDY, net->architecture,
-                     (int)strcspn(name, "|"), name);
-        return NULL;
-    }
-    const size_t index = key->is_array && b->layer > 0 ? (size_t)b->layer : 0;
-    cria_require(b, key->kind != CRIA_GGUF_STRING && key->kind != CRIA_GGUF_ARRAY,
-                 "the key %s should hold numbers" CRIA_REMEDY, key->name);
-    if (!cria_require(b, index < key->count,
-                      "the key %s has %zu items, too few for %d layers" CRIA_REMEDY, key->name,
-                      key->count, net->layers))
-        return NULL;
-    *number = cria_gguf_float_at(key, index);
-    return key;
-}
-
-int cria_key_int(cria_net *net, const char *name, int low, int high, int fallback)
-{
-    double number = 0;
-    const cria_gguf_key *key = read_number(net, name, fallback == CRIA_REQUIRED, &number);
-    if (key)
-        cria_require(net->builder, number >= low && number <= high && number == floor(number),
-                     "the key %s is %.12g, and must be a whole number from %d to %d" CRIA_REMEDY,
-                     key->name, number, low, high);
-    if (net->builder->status != CRIA_OK) return CRIA_MAX(low, 1);
-    return key ? (int)number : fallback;
-}
-
-double cria_key_float(cria_net *net, const char *name, double fallback)
-{
-    double number = fallback;
-    const cria_gguf_key *key = read_number(net, name, fallback == CRIA_REQUIRED, &number);
-    if (key)
-        cria_require(net->builder, !isnan(number), "the key %s is not a number" CRIA_REMEDY,
-                     key->name);
-    return net->builder->status == CRIA_OK ? number : 1;
-}
-
-double cria_key_positive(cria_net *net, const char *name, double fallback)
-{
-    double number = fallback;
-    const cria_gguf_key *key = read_number(net, name, fallback == CRIA_REQUIRED, &number);
-    if (key)
-        cria_require(net->builder, number > 0 && isfinite(number),
-                     "the key %s is %g, and must be positive and finite" CRIA_REMEDY, key->name,
-                     number);
-    return net->builder->status == CRIA_OK ? number : 1;
-}
-
-bool cria_key_flag(cria_net *net, const char *name, int fallback)
-{
-    return cria_key_int(net, name, 0, 1, fallback);
-}
 
 bool cria_enter_layer(cria_net *net, int layer)
 {
@@ -148,7 +75,8 @@ void cria_net_start(cria_net *net)
 {
     cria_builder *b = net->builder;
     net->taken = cria_alloc(net->gguf->n_tensors, sizeof *net->taken);
-    if (!net->taken) {
+    net->read = cria_alloc(net->gguf->n_keys, sizeof *net->read);
+    if (!net->taken || !net->read) {
         b->status = cria_fail_memory(b->err);
         return;
     }
@@ -167,6 +95,7 @@ void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file
     *net = *trunk;
     net->trunk = trunk;
     net->gguf = file;
+    net->read = NULL;
     net->taken = cria_alloc(file->n_tensors, sizeof *net->taken);
     if (!net->taken) {
         b->status = cria_fail_memory(b->err);
@@ -186,11 +115,13 @@ void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file
 
 void cria_net_finish(cria_net *net)
 {
+    cria_check_unread_keys(net);
     for (size_t i = 0; net->taken && i < net->gguf->n_tensors; i++)
         cria_require(net->builder, net->taken[i],
                      "the tensor %.100s has no place in a %s model as cria knows it, and ignoring "
                      "it could give wrong answers; update cria, or convert the model again",
                      net->gguf->tensors[i].name, net->architecture);
     cria_free(net->taken);
-    net->taken = NULL;
+    cria_free(net->read);
+    net->taken = net->read = NULL;
 }

@@ -29,6 +29,7 @@ typedef struct cria_net {
     struct cria_net *trunk;
 
     bool *taken; /* Per tensor. One that is left at the end is an error. */
+    bool *read;  /* Per key, likewise. NULL for draft heads, which cannot change a result. */
     struct cria_rotary_table *rotary_tables;
 } cria_net;
 
@@ -47,15 +48,19 @@ void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file
 bool cria_enter_layer(cria_net *net, int layer);
 
 /* Keys, named without the architecture's prefix. An array gives the current layer's item, or its
- * first outside the layers. A missing key gives `fallback`, unless that is CRIA_REQUIRED. */
+ * first outside the layers. A missing key gives `fallback`, unless that is CRIA_REQUIRED.
+ * Asking for a key counts as heeding it, in all its spellings. */
 
 enum { CRIA_REQUIRED = INT_MIN };
 
-const cria_gguf_key *cria_key(const cria_net *net, const char *name); /* NULL if missing. */
+const cria_gguf_key *cria_key(cria_net *net, const char *name); /* NULL if missing. */
 int cria_key_int(cria_net *net, const char *name, int low, int high, int fallback);
 double cria_key_float(cria_net *net, const char *name, double fallback);    /* Never NaN. */
 double cria_key_positive(cria_net *net, const char *name, double fallback); /* And finite. */
 bool cria_key_flag(cria_net *net, const char *name, int fallback);
+const char *cria_key_string(cria_net *net, const char *name, const char *fallback);
+
+void cria_check_unread_keys(cria_net *net); /* Part of cria_net_finish. */
 
 /* Tensors. Inside a layer, "attn_q" means blk.N.attn_q.weight or, failing that, blk.N.attn_q. */
 

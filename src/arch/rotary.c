@@ -2,7 +2,6 @@
 #include "arch/layers.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/maths.h"
@@ -15,13 +14,12 @@ typedef struct cria_rotary_table {
 
 static cria_rotary_scaling read_scaling(cria_net *net)
 {
-    char key[CRIA_NAME_SIZE];
-    (void)snprintf(key, sizeof key, "%s.rope.scaling.type", net->architecture);
-    const char *type = cria_gguf_string(net->gguf, key, "linear");
+    const char *type = cria_key_string(net, "rope.scaling.type", "linear");
     if (strcmp(type, "linear") == 0) return CRIA_SCALING_LINEAR;
     if (strcmp(type, "yarn") == 0) return CRIA_SCALING_YARN;
     cria_require(net->builder, strcmp(type, "none") == 0,
-                 "the key %s is \"%.32s\"; use a model with none, linear or yarn", key, type);
+                 "the key %s.rope.scaling.type is \"%.32s\"; use a model with none, linear or yarn",
+                 net->architecture, type);
     return CRIA_SCALING_NONE;
 }
 
@@ -41,9 +39,23 @@ static void read_divisors(cria_net *net, cria_rotary *rotary)
     cria_enter_layer(net, layer);
 }
 
+/* attn_factor multiplies the usual magnitude. yarn_attn_factor replaces it, as transformers'
+ * attention_factor does; but llama.cpp's converter also puts a multiplier there, which in
+ * DeepSeek-R1-0528-Qwen3 is the one that cancels the usual magnitude. */
+static void read_magnitude(cria_net *net, cria_rotary *rotary)
+{
+    const bool lengthens = rotary->scaling == CRIA_SCALING_YARN && rotary->factor > 1;
+    const double usual = lengthens ? 1 + 0.1 * cria_log(rotary->factor) : 1;
+    double whole = cria_key_positive(net, "rope.scaling.yarn_attn_factor", usual);
+    if (fabs(whole * usual - 1) < 1e-6) whole = 1;
+    rotary->magnitude = whole * cria_key_positive(net, "rope.scaling.attn_factor", 1);
+    rotary->stated = cria_key(net, "rope.scaling.attn_factor|rope.scaling.yarn_attn_factor");
+    if (rotary->stated) net->builder->plan->revision = 1;
+}
+
 cria_rotary cria_read_rotary(cria_net *net, int head_size)
 {
-    cria_rotary rotary = {.head_size = head_size, .magnitude = 1};
+    cria_rotary rotary = {.head_size = head_size};
     rotary.dims = cria_key_int(net, "rope.dimension_count", 0, CRIA_MAX_HEAD_SIZE, head_size);
     rotary.base = cria_key_positive(net, "rope.freq_base", 10000);
     read_divisors(net, &rotary);
@@ -52,6 +64,7 @@ cria_rotary cria_read_rotary(cria_net *net, int head_size)
     rotary.scaling = read_scaling(net);
     rotary.factor = cria_key_float(net, factor, 0) == 0 ? 1 : cria_key_positive(net, factor, 1);
     if (rotary.factor == 1) rotary.scaling = CRIA_SCALING_NONE;
+    read_magnitude(net, &rotary);
     if (rotary.scaling == CRIA_SCALING_NONE) return rotary;
 
     rotary.original_context = cria_key_positive(net, "rope.scaling.original_context_length",
@@ -59,9 +72,6 @@ cria_rotary cria_read_rotary(cria_net *net, int head_size)
     rotary.beta_fast = cria_key_positive(net, "rope.scaling.yarn_beta_fast", 32);
     rotary.beta_slow = cria_key_positive(net, "rope.scaling.yarn_beta_slow", 1);
     rotary.exact_edges = !cria_key_flag(net, "rope.scaling.yarn_truncate", true);
-    rotary.magnitude = cria_key_positive(net, "rope.scaling.attn_factor", 1);
-    if (rotary.scaling == CRIA_SCALING_YARN && rotary.factor > 1)
-        rotary.magnitude *= 1 + 0.1 * cria_log(rotary.factor);
     return rotary;
 }
 
@@ -142,7 +152,7 @@ cria_rope_op cria_make_rope(cria_net *net, cria_rotary rotary)
         .dims = rotary.dims,
         .stride = 1,
         .adjacent = rotary.adjacent,
-        .magnitude = rotary.scaling == CRIA_SCALING_NONE ? 1 : (float)rotary.magnitude,
+        .magnitude = (float)rotary.magnitude,
         .frequency = find_table(net, &rotary),
     };
 }

@@ -12,6 +12,10 @@ enum { SCALES_FULL = 1, SCALES_SLIDING = 2 }; /* The bits of rope.scaling.apply_
 static cria_rope_op make_rope(cria_net *net, int head_size, bool sliding)
 {
     cria_rotary rotary = cria_read_rotary(net, head_size);
+    cria_require(net->builder,
+                 rotary.dims == head_size || cria_key(net, "rope.dimension_count_per_layer"),
+                 "the key step35.rope.dimension_count is %d, and should be a head's %d" CRIA_REMEDY,
+                 rotary.dims, head_size);
     if (sliding) rotary.base = cria_key_positive(net, "rope.freq_base_swa", 10000);
     rotary.base = cria_key_positive(net, "rope.freq_base_per_layer", rotary.base);
     rotary.dims = cria_key_int(net, "rope.dimension_count_per_layer", 0, head_size,
@@ -19,6 +23,7 @@ static cria_rope_op make_rope(cria_net *net, int head_size, bool sliding)
     const int scaled = cria_key_int(net, "rope.scaling.apply_mask", 0, INT_MAX, SCALES_FULL);
     if (!(scaled & (sliding ? SCALES_SLIDING : SCALES_FULL))) {
         rotary.divisors = NULL;
+        rotary.magnitude = 1;
         rotary.scaling = CRIA_SCALING_NONE;
     }
     return cria_make_rope(net, rotary);
@@ -31,6 +36,8 @@ static cria_value attend(cria_net *net, cria_value x)
     if (sliding)
         layer.window =
             cria_key_int(net, "attention.sliding_window", 1, CRIA_MAX_CONTEXT, CRIA_REQUIRED);
+    else
+        cria_key(net, "attention.sliding_window|rope.freq_base_swa"); /* Even if no layer slides. */
     layer.qk_norm = CRIA_QK_NORM_HEADS;
     layer.gate = CRIA_GATE_HEADS;
     layer.rope = make_rope(net, layer.key_size, sliding);

@@ -72,6 +72,7 @@ const cria_tensor *cria_gguf_find_tensor(const cria_gguf *gguf, const char *name
 /* Item `index` of a key that holds numbers or booleans of any kind. */
 int64_t cria_gguf_int_at(const cria_gguf_key *key, size_t index);
 double cria_gguf_float_at(const cria_gguf_key *key, size_t index);
+bool cria_gguf_all_are(const cria_gguf_key *key, double value); /* No text equals a number. */
 
 /* A scalar key's value, or `fallback` when it is missing or of another nature. */
 int64_t cria_gguf_int(const cria_gguf *gguf, const char *name, int64_t fallback);

@@ -57,6 +57,13 @@ double cria_gguf_float_at(const cria_gguf_key *key, size_t index)
     return (double)cria_gguf_int_at(key, index);
 }
 
+bool cria_gguf_all_are(const cria_gguf_key *key, double value)
+{
+    for (size_t i = 0; i < key->count; i++)
+        if (key->kind == CRIA_GGUF_STRING || cria_gguf_float_at(key, i) != value) return false;
+    return true;
+}
+
 static bool is_scalar_number(const cria_gguf_key *key)
 {
     return key && !key->is_array && key->kind != CRIA_GGUF_STRING;

@@ -56,6 +56,7 @@ static cria_status place(cria_context *context, uint64_t memory, cria_error *err
                  : cria_devices_fit(&context->backend, plan, options, memory, &room, err));
     options->threads = context->backend->threads;
     options->in_place |= context->backend->paged;
+    context->backend->layout += (uint64_t)plan->revision;
     return cria_cache_open(&context->cache, context->backend, plan, options, room, err);
 }
 

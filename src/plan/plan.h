@@ -61,6 +61,8 @@ typedef struct cria_plan {
     cria_draft_head drafts[CRIA_DRAFT_HEADS];
     int n_drafts;
     int trained_context;
+    /* Not 0 if some release gave this very file other bits, whose stored state is then not used. */
+    int revision;
     const char *pooling; /* Of `hidden`, for an embedding: "mean", "last", or NULL if unstated. */
     cria_arena arena;    /* Owns the tables and vectors that ops point to. */
 } cria_plan;

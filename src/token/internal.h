@@ -77,6 +77,10 @@ struct cria_tokenizer {
     size_t n_suppressed;
 };
 
+/* keys.c: after the check, each key that is present has the nature that its readers expect. */
+cria_status cria_tokenizer_check_keys(const cria_gguf *gguf, cria_error *err);
+cria_status cria_tokenizer_refuse(const char *key, cria_error *err);
+
 /* pieces.c: fills `tokens`, `pieces`, `slots`, `byte_ids`, `neighbours` and, if `by_merges`,
  * `merges`. */
 cria_status cria_pieces_load(cria_tokenizer *tokenizer, const cria_gguf *gguf, bool by_merges,

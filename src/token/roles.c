@@ -124,7 +124,7 @@ static void find_stops(cria_tokenizer *tokenizer, const cria_gguf *gguf)
     make_stop(tokenizer, read_id(tokenizer, gguf, "tokenizer.ggml.eot_token_id", -1));
     make_stop(tokenizer, read_id(tokenizer, gguf, "tokenizer.ggml.eom_token_id", -1));
     const cria_gguf_key *list = cria_gguf_find_key(gguf, "tokenizer.ggml.eos_token_ids");
-    for (size_t i = 0; list && list->kind != CRIA_GGUF_STRING && i < list->count; i++)
+    for (size_t i = 0; list && i < list->count; i++)
         make_stop(tokenizer, checked(tokenizer, cria_gguf_int_at(list, i)));
 
     for (size_t i = 0; i < CRIA_COUNT(stop_names); i++)

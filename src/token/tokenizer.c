@@ -14,20 +14,26 @@ static cria_status open_byte_level(cria_tokenizer *tokenizer, const cria_gguf *g
                          "model's answers; update cria, or use a model whose pre-tokenizer "
                          "docs/tokenizers.md lists",
                          name);
+    const char *prefix = "tokenizer.ggml.add_space_prefix";
+    if (cria_gguf_int(gguf, prefix, false)) return cria_tokenizer_refuse(prefix, err);
     tokenizer->nfc = row->nfc;
     tokenizer->whole_words = cria_gguf_int(gguf, "tokenizer.ggml.ignore_merges", row->whole_words);
     tokenizer->add_bos = row->add_bos;
     return cria_splitter_open(&tokenizer->splitter, row, err);
 }
 
-static cria_space_prefix read_space_prefix(const cria_gguf *gguf, bool by_default)
+static cria_status read_space_prefix(cria_space_prefix *out, const cria_gguf *gguf, bool by_default,
+                                     cria_error *err)
 {
-    if (!cria_gguf_int(gguf, "tokenizer.ggml.add_space_prefix", by_default))
-        return CRIA_SPACE_NEVER;
-    const char *scheme = cria_gguf_string(gguf, "tokenizer.ggml.metaspace.prepend_scheme", "");
-    if (strcmp(scheme, "never") == 0) return CRIA_SPACE_NEVER;
-    if (strcmp(scheme, "first") == 0) return CRIA_SPACE_FIRST_IF_MISSING;
-    return strcmp(scheme, "always") == 0 ? CRIA_SPACE_IF_MISSING : CRIA_SPACE_ALWAYS;
+    const char *key = "tokenizer.ggml.metaspace.prepend_scheme";
+    const char *scheme = cria_gguf_string(gguf, key, "");
+    const bool adds = cria_gguf_int(gguf, "tokenizer.ggml.add_space_prefix", by_default);
+    if (!adds || strcmp(scheme, "never") == 0) *out = CRIA_SPACE_NEVER;
+    else if (strcmp(scheme, "first") == 0) *out = CRIA_SPACE_FIRST_IF_MISSING;
+    else if (strcmp(scheme, "always") == 0) *out = CRIA_SPACE_IF_MISSING;
+    else if (!*scheme) *out = CRIA_SPACE_ALWAYS;
+    else return cria_tokenizer_refuse(key, err);
+    return CRIA_OK;
 }
 
 static cria_status read_suppressed(cria_tokenizer *tokenizer, const cria_gguf *gguf,
@@ -52,7 +58,7 @@ static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_e
     if (strcmp(model, "gpt2") == 0) {
         CRIA_TRY(open_byte_level(tokenizer, gguf, err));
     } else if (llama || gemma4) {
-        tokenizer->space_prefix = read_space_prefix(gguf, llama);
+        CRIA_TRY(read_space_prefix(&tokenizer->space_prefix, gguf, llama, err));
         tokenizer->add_bos = true;
     } else {
         return cria_fail(err, CRIA_BAD_MODEL,
@@ -60,6 +66,7 @@ static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_e
                          "llama, gpt2 or gemma4",
                          model);
     }
+    CRIA_TRY(cria_tokenizer_check_keys(gguf, err));
     const bool by_merges = !llama || cria_gguf_int(gguf, "tokenizer.ggml.use_merges", false);
     CRIA_TRY(cria_pieces_load(tokenizer, gguf, by_merges, err));
     cria_roles_assign(tokenizer, gguf);

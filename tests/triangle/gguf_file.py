@@ -30,7 +30,7 @@ class File:
         """Writes every tensor as f32, except those that `packed` maps to a type id and bytes."""
         writer = gguf.GGUFWriter(path, self.architecture)
         for name, value in self.keys.items():
-            own = not name.startswith(("general.", "tokenizer."))
+            own = not name.startswith(("general.", "tokenizer.", "prism."))
             kinds = self.kinds.get(name, [Kind.get_type(value)])
             writer.add_key_value(f"{self.architecture}.{name}" if own else name, value, *kinds)
         for name, values in self.tensors.items():
