@@ -77,8 +77,8 @@ static void log_totals(const generation *g)
 static void end_choice(generation *g, choice *c)
 {
     if (c->totals.finish == CRIA_FINISH_CANCELLED) {
-        c->totals.finish =
-            CRIA_FINISH_LENGTH; /* Only a dialect's own limit cancels and reads on. */
+        /* Only a dialect's own limit cancels and reads on. */
+        c->totals.finish = CRIA_FINISH_LENGTH;
     } else if (c->totals.status != CRIA_OK) {
         fail(g, http_status_of(c->totals.status), c->totals.text);
         return;

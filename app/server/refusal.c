@@ -96,9 +96,8 @@ int exchange_shortage(exchange *x, cria_error *why)
     const cria_refusal refusal = x->meter->refusal;
     if (!refusal && !x->out.failed) return 0;
     cria_thread_meter = NULL;
-    if (!refusal) return http_status_of(cria_fail_memory(why));
-    if (refusal == CRIA_REFUSED_FOR_NOW) {
-        cria_error_set(why, "requests under way hold all their share of memory; try again shortly");
+    if (refusal != CRIA_REFUSED_FOR_GOOD) {
+        cria_error_set(why, "other work holds the memory that this needs; try again shortly");
         return 503;
     }
     cria_error_set(why,

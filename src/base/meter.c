@@ -58,7 +58,9 @@ static void add(cria_meter *meter, int64_t change)
 
 void cria_meter_count(cria_meter *meter, void *block, int sign)
 {
-    if (meter && block) add(meter, sign * (int64_t)(malloc_usable_size(block) + sizeof(size_t)));
+    if (!meter) return;
+    if (block) add(meter, sign * (int64_t)(malloc_usable_size(block) + sizeof(size_t)));
+    else if (sign > 0 && !meter->refusal) meter->refusal = CRIA_REFUSED_FOR_NOW;
 }
 
 void cria_meter_clear(cria_meter *meter)

@@ -14,7 +14,7 @@ typedef struct cria_allowance {
 
 typedef enum cria_refusal {
     CRIA_REFUSED_NOTHING,
-    CRIA_REFUSED_FOR_NOW, /* Other jobs hold too much. */
+    CRIA_REFUSED_FOR_NOW, /* Other jobs, or other programs, hold too much. */
     CRIA_REFUSED_FOR_GOOD,
 } cria_refusal;
 
@@ -37,7 +37,7 @@ cria_meter *cria_meter_share(cria_meter *meter); /* These two accept NULL. */
 void cria_meter_close(cria_meter *meter);
 
 /* Any thread may call these, and `meter` may be NULL. The second counts a block from malloc, or
- * with a `sign` of -1 takes it back. */
+ * with a `sign` of -1 takes it back. A block that malloc refused counts as a refusal. */
 bool cria_meter_allows(cria_meter *meter, uint64_t more);
 void cria_meter_count(cria_meter *meter, void *block, int sign);
 

@@ -52,11 +52,22 @@ static cria_status read_events(cria_request *request, cria_buffer *out, cria_err
     }
 }
 
+/* The request that runs is a copy, so that copying meets its faults too. */
+static cria_status open_copy(cria_request **out, const session *s, const char *body,
+                             cria_error *err)
+{
+    cria_request *first;
+    CRIA_TRY(cria_request_open(&first, s->engine, body, strlen(body), err));
+    const cria_status status = cria_request_copy(out, first, 0, NULL, err);
+    cria_request_close(first);
+    return status;
+}
+
 static cria_status ask(const session *s, const char *body, const char *save_to, cria_buffer *out,
                        cria_error *err)
 {
     cria_request *request;
-    CRIA_TRY(cria_request_open(&request, s->engine, body, strlen(body), err));
+    CRIA_TRY(open_copy(&request, s, body, err));
     size_t size;
     cria_buffer_add_string(out, cria_request_prompt(request, &size));
     const int32_t *ids = cria_request_tokens(request, &size);
