@@ -176,11 +176,13 @@ static void deliver(cria_engine *engine, const step *s, double seconds)
         const int accepted_before = request->totals.accepted_tokens;
         drafted += request->draft.count;
         keep_snapshots(engine, s, i);
+        cria_thread_meter = request->meter;
         computed += note_progress(request);
         if (outputs && s->embeds) cria_output_hidden(request, row, outputs);
         else if (s->feeds[i].tentative) cria_draft_verify(request, row);
         else if (outputs) cria_output_logits(request, row);
         else if (cria_pending(request) == 0) cria_output_finish(request, CRIA_FINISH_LENGTH);
+        cria_thread_meter = NULL;
         generated += request->totals.generated_tokens - before;
         const int right = request->totals.accepted_tokens - accepted_before;
         if (outputs && !s->embeds) cria_heads_keep(request, output + right);
