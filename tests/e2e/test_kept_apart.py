@@ -3,7 +3,10 @@ that opt out or of embeddings."""
 
 import pytest
 from library import Engine, Failure, load
-from test_disk_cache import KINDS, SAMPLING, files, ids, outcome
+from scripted import CHATML
+from serving import Server
+from test_disk_cache import KINDS, SAMPLING, files, ids, outcome, text
+from test_engine import leaving
 
 PROMPT = ids(1, 300)
 PRIVATE = {
@@ -24,16 +27,6 @@ def engine(request, cria, tiny, tmp_path):
 
 def cached(engine, salt, prompt=PROMPT):
     return engine.ask(prompt=prompt, cache_salt=salt, **SAMPLING).totals.cached
-
-
-def leaving(engine, state, **options):
-    """The budget that leaves `state` bytes. Weights stop counting in a small one, so ask twice."""
-    budget = 0
-    for _ in range(2):
-        with engine(**options, memory=budget) as probe:
-            memory = probe.properties["memory"]
-        budget = memory["budget"] - memory["state"] + state
-    return budget
 
 
 def test_salts_share_nothing_in_memory_or_on_disk(engine):
@@ -110,3 +103,27 @@ def test_a_draft_model_reads_a_prompt_that_it_may_not_share(cria, tiny, uncached
     with Engine(load(cria), model, **options, draft_max=3, spec_type="draft-simple") as engine:
         cold, apart, shared = (engine.ask(**each).totals.drafted for each in (first, body, body))
     assert cold == apart < shared
+
+
+TEXT = text(1, 200)
+CHAT = {"messages": [{"role": "user", "content": TEXT}], "max_tokens": 1}
+ROUTES = {
+    "/v1/chat/completions": CHAT,
+    "/v1/messages": CHAT,
+    "/v1/responses": {"input": TEXT, "max_output_tokens": 1},
+    "/v1/completions": {"prompt": TEXT, "max_tokens": 1},
+    "/completion": {"prompt": TEXT, "n_predict": 1},
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_every_route_takes_a_salt_and_can_opt_out(cria, tiny, tmp_path, route):
+    (tmp_path / "chatml.jinja").write_text(CHATML)
+    flags = "-m", tiny("qwen3"), "-c", 512, "--chat-template-file", tmp_path / "chatml.jinja"
+    with Server(cria, *flags, "--cache-dir", tmp_path / "cache") as server:
+        server.call(route, ROUTES[route] | {"cache_prompt": False})
+    assert not files(tmp_path / "cache")
+    with Server(cria, *flags, "--cache-dir", tmp_path / "cache") as server:
+        replies = [server.call(route, ROUTES[route] | {"cache_salt": salt}) for salt in "aba"]
+    assert [reply["timings"]["cache_n"] > 0 for reply in replies] == [False, False, True]
+    assert files(tmp_path / "cache")
