@@ -2,6 +2,7 @@
 
 To look at it, set CRIA_SCREENSHOTS to a folder."""
 
+import json
 import os
 import re
 import shutil
@@ -38,6 +39,32 @@ MARKUP = [
     "![image](/missing.png)",
     "<style>body { display: none }</style>",
 ]
+VERBATIM = [
+    r"\(x\) and C:\dir\_x\*.txt",
+    r"\[ x^2\,dx \] or a \\ c",
+    r"$a_1 * b_{2} \cdot c_*$, $$\{x\}_i + \{y\}_j$$ and 2*3*4",
+    "\\[\na &= b \\\\\n- c\n=\n\\]",
+    "\\begin{align*}\n# x_1 *y* \\\\\n\\end{align*}",
+    r"\\server\share\.git\[old]\#1\ is 50\% of ^\d+\.\d\$",
+    r"\( a<b>c &amp; <script> \)",
+    "\ue00060\ue001 ends with \\",
+]
+MARKED_UP = {
+    r"It is $5 or **$6**, *not* \*this\*.": ["$6", "not"],
+    r"`C:\` and `\(a\_b\)`, **\(x_1\)**": ["C:\\", r"\(a\_b\)", r"\(x_1\)"],
+    "```sh\nprintf '\\n' $a$b \\\n  \\[\n```": ["printf '\\n' $a$b \\\n  \\[\n"],
+    "| a | b |\n|-|-|\n| $|x|$ | c \\| d |": ["$|x|$", "c | d"],
+    "- \\[\n  - y\n  \\]\n- z": ["\\[\n- y\n\\]", "z"],
+    r"[a\_b](https://example.org/a\_b) [c](javascript\:x)": [r"a\_b"],
+}
+FILL_STORAGE = """() => {
+    for (let size = 1 << 22, text = ""; size; size >>= 1) {
+        try {
+            localStorage.setItem("f", text + "x".repeat(size));
+            text = localStorage.getItem("f");
+        } catch {}
+    }
+}"""
 DESKTOP = {"viewport": {"width": 1200, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
@@ -72,13 +99,15 @@ def server(cria, model):
 
 @pytest.fixture
 def visit(browser):
-    """Opens the page in a fresh profile. `page.sent` collects the bodies of its chat requests.
+    """Opens the page in a fresh profile, or `beside` another in a second tab. `page.sent` collects
+    the bodies of its chat requests.
 
     Any script error, breach of the page's policy, or request to another server fails the test."""
     contexts, faults = [], []
 
-    def open_page(server, device=DESKTOP, **options):
-        contexts.append(browser.new_context(**device, **options))
+    def open_page(server, device=DESKTOP, beside=None, **options):
+        if not beside:
+            contexts.append(browser.new_context(**device, **options))
         page = contexts[-1].new_page()
         page.sent = []
 
@@ -91,7 +120,7 @@ def visit(browser):
         page.on("request", on_request)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        page.goto(server.url)
+        page.goto(beside.url if beside else server.url)
         return page
 
     yield open_page
@@ -123,6 +152,14 @@ def change_settings(page, **values):
 
 def contents(request):
     return [message["content"] for message in request["messages"]]
+
+
+def transcript(page):
+    return [text.strip() for text in page.locator("article .content").all_text_contents()]
+
+
+def stored(page):
+    return page.evaluate("({ ...localStorage })")
 
 
 def photograph(page, name):
@@ -190,26 +227,194 @@ def test_by_keyboard_alone(visit, server):
     assert list(map(contents, page.sent)) == [["one\ntwo"], *[["one\ntwo three"]] * 2]
 
 
-def test_regenerating_an_earlier_reply_asks_first(visit, server):
+def test_backslashes_and_mathematics_are_kept(visit, cria, tmp_path):
+    text = "\n\n".join([*VERBATIM, *MARKED_UP])
+    model = write_scripted(tmp_path / "sums.gguf", in_pieces(text))
+    with Server(cria, "-m", model, "--no-disk-cache") as server:
+        content = say(visit(server), "Show me").locator(".content")
+    shown = content.locator("> *").all_text_contents()
+    assert shown[: len(VERBATIM)] == VERBATIM
+    assert content.locator("strong, em, code, td, li, a").all_text_contents() == [
+        part for parts in MARKED_UP.values() for part in parts
+    ]
+
+
+def test_regenerating_and_editing_keep_every_branch(visit, server):
     page = visit(server)
     say(page, "first")
     say(page, "second")
-    page.once("dialog", lambda dialog: dialog.dismiss())
-    page.locator(".regenerate").first.click()
-    assert (page.locator("article").count(), len(page.sent)) == (4, 2)
-    page.once("dialog", lambda dialog: dialog.accept())
+    whole = transcript(page)
+    change_settings(page, max_tokens="11")
     page.locator(".regenerate").first.click()
     finished(page, 1)
-    assert contents(page.sent[2]) == ["first"]
+    short = transcript(page)
+    assert short[0] == "first" and short[1] != whole[1]
+    page.click(".edit")
+    page.keyboard.type(" again\n")
+    expect(page.locator(".user .content")).to_have_text("first again")
+    finished(page, 1)
+    assert list(map(contents, page.sent[2:])) == [["first"], ["first again"]]
+
+    page.reload()
+    expect(page.locator(".user .versions span")).to_have_text("2/2")
+    page.locator(".user").get_by_label("Previous version").click()
+    assert transcript(page) == short
+    page.locator(".assistant").get_by_label("Previous version").click()
+    assert transcript(page) == whole
+    page.reload()
+    say(page, "third")
+    assert contents(page.sent[4])[::2] == ["first", "second", "third"]
+
+
+@pytest.mark.parametrize("obstacle", ["refusal", "stop", "reload"])
+def test_a_reply_stays_until_a_new_one_begins(visit, server, obstacle):
+    page = visit(server)
+    say(page, "first")
+    before = transcript(page)
+    if obstacle == "refusal":
+        change_settings(page, system="x" * 40000)
+    else:
+        page.route("**/completions", lambda route: None)
+    with page.expect_request("**/completions"):
+        page.click(".regenerate")
+    if obstacle == "stop":
+        page.click("#stop")
+    if obstacle == "refusal":
+        expect(page.locator("#notice")).not_to_be_empty()
+    if obstacle != "reload":
+        finished(page, 1)
+        assert transcript(page) == before
+    page.reload()
+    assert transcript(page) == before
+
+
+def test_a_reply_goes_on_while_another_chat_is_open(visit, server):
+    page, held = visit(server), []
+    page.route("**/completions", lambda route: held.append(route), times=1)
+    page.keyboard.type("slow\n")
+    page.click("#new")
+    say(page, "quick")
+    answer = transcript(page)[1]
+    expect(page.locator("#chats [aria-busy=true]")).to_have_text("slow")
+    held[0].continue_()
+    expect(page.locator("#chats [aria-busy=true]")).to_have_count(0)
+    assert transcript(page) == ["quick", answer]
+    page.reload()
+    page.get_by_role("button", name="slow", exact=True).click()
+    assert transcript(page) == ["slow", answer]
+
+
+def test_two_tabs_write_to_one_chat(visit, server):
+    one, held = visit(server), []
+    say(one, "first")
+    other = visit(server, beside=one)
+    one.route("**/completions", lambda route: held.append(route), times=1)
+    one.click(".regenerate")
+    say(other, "second")
+    whole = transcript(other)
+    held[0].continue_()
+    finished(one, 1)
+    expect(other.locator(".assistant .versions span").first).to_have_text("1/2")
+    assert transcript(other) == whole and transcript(one) == whole[:2]
+    other.close()
+    one.reload()
+    one.get_by_label("Previous version").last.click()
+    assert transcript(one) == whole
+
+
+def test_a_chat_that_another_tab_deletes_does_not_come_back(visit, server):
+    one = visit(server)
+    one.route("**/completions", lambda route: None)
+    one.keyboard.type("secret\n")
+    other = visit(server, beside=one)
+    other.once("dialog", lambda dialog: dialog.accept())
+    other.get_by_label("Delete secret").click()
+    expect(one.locator("#send")).to_be_visible()
+    assert stored(one) == {}
+
+
+def test_a_full_storage_loses_nothing(visit, server):
+    page = visit(server)
+    say(page, "ballast " * 1000)
+    page.click("#new")
+    say(page, "first")
+    before = stored(page)
+    page.evaluate(FILL_STORAGE)
+    page.click(".regenerate")
+    finished(page, 1)
+    say(page, "second")
+    whole = transcript(page)
+    expect(page.locator("#notice")).to_contain_text("could not save")
+    assert {item for item in before.items() if "shown" not in item[0]} <= stored(page).items()
+
+    with page.expect_event("dialog") as warning:
+        page.close(run_before_unload=True)
+    warning.value.dismiss()
+    page.click("#new")
+    page.get_by_role("button", name="first", exact=True).click()
+    assert transcript(page) == whole
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_label("Delete ballast").click()
+    expect(page.locator("#notice")).to_be_empty()
+    page.reload()
+    assert transcript(page) == whole
+    expect(page.locator(".assistant .versions span").first).to_have_text("2/2")
+
+
+def test_what_release_0_1_0_stored_opens_whole(visit, server):
+    old = json.loads((Path(__file__).parents[1] / "data/stored/chat-page-0.1.0.json").read_text())
+    page = visit(server)
+    page.evaluate("old => Object.assign(localStorage, old)", old)
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(page.locator("#chats .title")).to_have_text(["Cut short", "First question: ¿qué?"])
+    page.locator("#chats .title").first.click()
+    assert transcript(page) == ["Cut short", "Sí,", "Unanswered", ""]
+    expect(page.locator(".totals").first).to_contain_text(re.compile("^4 tokens.*cut short"))
+    expect(page.locator(".error").last).to_contain_text("does not answer")
+
+    page.goto(f"{server.url}#3733717251-3357786018")
+    expect(page.locator(".reasoning div")).to_have_text(["Thinking."] * 2)
+    whole = ["First\nquestion: ¿qué?", "Sí, x 🦙 done.", "Second question", "Sí, x 🦙 done."]
+    assert transcript(page) == whole
+    with page.expect_request("**/completions") as sent:
+        say(page, "Third")
+    assert sent.value.headers["authorization"] == "Bearer sesame"
+    assert contents(page.sent[0])[:3] == ["Be brief.", whole[0], "**Sí**, `x` 🦙 done."]
+    assert (page.sent[0]["temperature"], page.sent[0]["max_tokens"]) == (0, 4)
+    page.locator(".regenerate").first.click()
+    finished(page, 1)
+    page.reload()
+    page.locator(".assistant").get_by_label("Previous version").click()
+    assert transcript(page)[:5] == [*whole, "Third"]
+    assert old.items() <= stored(page).items()
+
+
+def test_thinking_is_switched(visit, server):
+    page = visit(server)
+    for choice in "Off", "On, high", "Default":
+        page.click("#open-settings")
+        page.locator("[name=reasoning_effort]").select_option(label=choice)
+        page.get_by_role("button", name="Save").click()
+        expect(say(page, choice).locator(".error")).to_be_hidden()
+    assert [sent.get("reasoning_effort", "absent") for sent in page.sent] == [
+        "none",
+        "high",
+        "absent",
+    ]
 
 
 def test_stopping_keeps_the_text_and_frees_the_server(visit, cria, tmp_path):
     model = write_scripted(tmp_path / "endless.gguf", ["a"])
-    flags = "-l", "65+100", "-c", 1000000, "--spec-type", "none", "--no-disk-cache"
+    flags = "-l", "65+100", "-c", 1000000, "-t", 1, "--spec-type", "none", "--no-disk-cache"
     with Server(cria, "-m", model, *flags) as server:
         page = visit(server)
         page.keyboard.type("Go on for ever\n")
         expect(page.locator(".assistant[aria-busy=true] .content")).to_contain_text("AAA")
+        page.click("#new")
+        page.click("#chats .title")
+        so_far = len(transcript(page)[1])
+        expect(page.locator(".assistant .content")).to_have_text(re.compile(f"^A{{{so_far + 1}}}"))
         page.keyboard.press("Escape")
         expect(finished(page, 1).locator(".totals")).to_contain_text("stopped")
         while server.call("/slots")[0]["is_processing"]:
@@ -220,6 +425,9 @@ def test_stopping_keeps_the_text_and_frees_the_server(visit, cria, tmp_path):
         page.click(".regenerate")
         expect(page.locator(".assistant[aria-busy=true] .content")).to_contain_text("AAA")
     expect(finished(page, 1).locator(".error")).to_be_visible()
+    page.click(".regenerate")
+    expect(page.locator("#notice")).to_contain_text("does not answer")
+    expect(finished(page, 1).locator(".content")).to_contain_text("AAA")
     expect(say(page, "Still there?").locator(".error")).to_contain_text("does not answer")
 
 
@@ -229,7 +437,9 @@ def test_chats_are_saved_switched_and_deleted(visit, server):
     page.click("#new")
     say(page, "second chat")
     page.evaluate("localStorage.setItem('cria.1.chat.bad', '{')")
+    page.fill("#input", "half a thought")
     page.reload()
+    expect(page.locator("#input")).to_have_value("half a thought")
     expect(page.locator("#chats .title")).to_have_text(["second chat", "first chat"])
     expect(page.locator(".user .content")).to_have_text("second chat")
     page.get_by_role("button", name="first chat", exact=True).click()

@@ -1,26 +1,29 @@
-// The open chat, the list of saved ones, and the reply that is streaming.
+// The open chat, and the list of saved ones.
 
 import * as api from "./api.js";
+import * as chats from "./chats.js";
 import { button, byId, element, fitHeight, makeEditor } from "./dom.js";
-import { questionView, replyView, updateReply } from "./message.js";
-import { openSettings, sampling, settings, showDefaults, startSettings } from "./settings.js";
-import { deleteChat, loadChat, loadChats, saveChat } from "./storage.js";
+import { messageView } from "./message.js";
+import { hasText, running, saveRunning, stop, stream } from "./replies.js";
+import { applyTheme, openSettings, settings, showDefaults, startSettings } from "./settings.js";
+import { allSaved, loadDraft, refresh, saveDraft } from "./storage.js";
 
-const NOT_STORED = "This browser could not save that. If its storage is full, delete some chats.";
-const RETRY_MS = 1000, NEAR_END_PX = 48, TITLE_CHARACTERS = 80;
+const NOT_STORED = "This browser could not save everything. If its storage is full, delete some chats before you close this tab.";
+const RETRY_MS = 1000, NEAR_END_PX = 48, TITLE_CHARACTERS = 80, REST_PER_DRAW = 4;
 
 const input = byId("input"), list = byId("messages"), scroller = byId("scroller");
 
-let chat; // {id, messages}
-let running = null; // {chat, controller}, while a reply streams.
+let chat; // Its id.
+let steps = []; // The branch that is shown, as branchThrough gives it,
+let views = []; // and a view of each message.
+let problem = "", timer = 0, pause = 0;
 
-const notify = (text) => (byId("notice").textContent = text);
 const scrollToEnd = () => (scroller.scrollTop = scroller.scrollHeight);
-const stop = () => running?.controller.abort();
 
-function store(which) {
-  if (!which.deleted && !saveChat(which)) notify(NOT_STORED);
-  showChats();
+function notify(text) {
+  problem = text;
+  const notice = allSaved() ? text : `${text} ${NOT_STORED}`.trim();
+  if (byId("notice").textContent !== notice) byId("notice").textContent = notice;
 }
 
 function showDrawer(open) {
@@ -30,29 +33,65 @@ function showDrawer(open) {
 }
 
 function showChats() {
-  byId("chats").replaceChildren(...loadChats().map(({ id, messages }) => {
-    const title = messages[0].content.trim().slice(0, TITLE_CHARACTERS);
+  const items = chats.listChats().map(({ id, title: text }) => {
+    const title = text.trim().slice(0, TITLE_CHARACTERS);
+    const state = { ariaCurrent: String(id === chat), ariaBusy: String(running.has(id)) };
     return element(
       "li", {},
-      button(title, () => openChat(id), { className: "title", ariaCurrent: String(id === chat.id) }),
+      button(title, () => openChat(id), { className: "title", ...state }),
       button("×", () => removeChat(id, title), { className: "delete", ariaLabel: `Delete ${title}` }),
     );
-  }));
+  });
+  // Replacing a button takes its focus, and any click that has begun.
+  const shown = [...byId("chats").children];
+  const same = shown.length === items.length && shown.every((item, at) => item.isEqualNode(items[at]));
+  if (!same) byId("chats").replaceChildren(...items);
 }
 
-function showMessages() {
-  list.replaceChildren(...chat.messages.map((message, index) =>
-    message.role === "user"
-      ? questionView(message, (content) => answer(index, { role: "user", content }))
-      : replyView(message, () => answer(index))));
-  scrollToEnd();
+const actions = {
+  edit: (message, content) => answer(message, content),
+  regenerate: (message) => answer(message),
+  choose(message) {
+    show(message.id);
+    chats.saveShown(steps.at(-1).message);
+  },
+};
+
+function updateViews() {
+  const follows = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+  const { reply } = running.get(chat) ?? {};
+  steps.forEach(({ message, versions }, at) => {
+    const streaming = message.id === reply?.id;
+    views[at].update(streaming ? reply : message, versions, streaming);
+  });
+  if (follows) scrollToEnd();
+  notify(problem);
 }
 
-function showBusy() {
-  document.body.classList.toggle("busy", running !== null);
-  byId("send").hidden = running !== null;
-  byId("stop").hidden = running === null;
-  if (document.activeElement.matches("body, #send, #stop")) focusInput();
+// A reply that takes longer to draw is drawn less often, so that the page still answers to clicks.
+function updateSoon() {
+  timer ||= setTimeout(requestAnimationFrame, pause, () => {
+    const start = performance.now();
+    timer = 0;
+    updateViews();
+    pause = (performance.now() - start) * REST_PER_DRAW;
+  });
+}
+
+// Views of messages that stay are kept, and with them an edit that is under way.
+function show(id = steps.at(-1)?.message.id) {
+  steps = chats.branchThrough(chat, id);
+  let same = 0;
+  while (same < views.length && views[same].id === steps[same]?.message.id) same++;
+  views.splice(same).forEach((view) => view.article.remove());
+  views.push(...steps.slice(same).map(({ message }) => messageView(message, actions)));
+  list.append(...views.slice(same).map((view) => view.article));
+  const busy = running.has(chat);
+  document.body.classList.toggle("busy", busy);
+  byId("send").hidden = busy;
+  byId("stop").hidden = !busy;
+  updateViews();
+  showChats();
 }
 
 // On a phone, focus would raise the keyboard over the reply.
@@ -60,91 +99,67 @@ function focusInput() {
   if (!matchMedia("(pointer: coarse)").matches) input.focus();
 }
 
+const recoverFocus = () => document.activeElement.matches("body, #send, #stop") && focusInput();
+
 // Without an id, or with one that is not saved, it opens a new chat.
 function openChat(id) {
-  if (!running || id !== running.chat.id) {
-    stop();
-    chat = loadChat(id) ?? { id: crypto.getRandomValues(new Uint32Array(2)).join("-"), messages: [] };
-    history.replaceState(null, "", `#${chat.id}`);
-    showMessages();
-    showChats();
-  }
+  chat = id && chats.branchThrough(id).length ? id : chats.newId();
+  history.replaceState(null, "", `#${chat}`);
+  steps = [];
+  views = [];
+  list.replaceChildren();
+  show(running.get(chat)?.reply.id);
+  scrollToEnd();
   showDrawer(false);
   focusInput();
 }
 
 function removeChat(id, title) {
   if (!confirm(`Delete “${title}”?`)) return;
-  deleteChat(id);
-  if (id !== chat.id) return showChats();
-  chat.deleted = true;
-  openChat();
+  chats.deleteChat(id);
+  stop(id, "deleted");
+  if (id === chat) openChat();
+  else show();
 }
 
-// A question that got no reply joins the next, since many templates insist that roles alternate.
-function requestFor(messages) {
-  const said = [];
-  for (const { role, content, reasoning_content } of messages) {
-    if (!content && !reasoning_content) continue;
-    if (role === said.at(-1)?.role) said.at(-1).content += `\n\n${content}`;
-    else said.push({ role, content, reasoning_content });
-  }
-  const system = settings.system?.trim() ? [{ role: "system", content: settings.system }] : [];
-  return { messages: [...system, ...said], ...sampling() };
-}
-
-async function stream(request, reply, article, signal) {
-  let frame = 0;
-  const draw = (streaming) => {
-    const follows = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
-    cancelAnimationFrame(frame);
-    frame = 0;
-    updateReply(article, reply, streaming);
-    if (follows) scrollToEnd();
+// Streams a reply, after a question if `content` is given. They become a new version of `replaced`
+// or, without that, follow the last message.
+async function answer(replaced, content) {
+  if (running.has(chat)) return;
+  const shown = steps.map(({ message }) => message), last = shown.at(-1);
+  const before = replaced ? shown.slice(0, shown.findIndex(({ id }) => id === replaced.id)) : shown;
+  const hidesReply = shown.slice(before.length).some((message) => message.role !== "user" && hasText(message));
+  const add = (fields) => {
+    const message = chats.newMessage(chat, before.at(-1)?.id, fields);
+    chats.saveMessage(message);
+    return message;
   };
-  draw(true);
-  try {
-    for await (const { choices: [choice], timings } of api.complete(request, settings.key, signal)) {
-      reply.content += choice?.delta.content ?? "";
-      if (choice?.delta.reasoning_content) {
-        reply.reasoning_content = (reply.reasoning_content ?? "") + choice.delta.reasoning_content;
-      }
-      reply.finish = choice?.finish_reason ?? reply.finish;
-      reply.timings = timings ?? reply.timings;
-      frame ||= requestAnimationFrame(() => draw(true));
-    }
-  } catch (error) {
-    if (!signal.aborted) reply.error = error.message;
-  }
-  if (reply.error && reply.finish === "stopped") delete reply.finish;
-  draw(false);
-}
-
-// Keeps the first `kept` messages, adds a question if there is one, and streams the reply.
-async function answer(kept, ...question) {
-  if (running) return;
-  const dropped = chat.messages.length - kept - question.length - 1;
-  if (dropped > 0 && !confirm(`This removes the ${dropped} later messages. Go on?`)) return;
-  notify("");
-  const before = [...chat.messages.slice(0, kept), ...question];
+  if (content) before.push(add({ role: "user", content }));
+  else if (replaced.id === last.id && !hidesReply) chats.removeMessage(last);
   // It is saved as stopped, which it is if the page closes first.
-  const reply = { role: "assistant", content: "", finish: "stopped" };
-  chat.messages = [...before, reply];
-  running = { chat, controller: new AbortController() };
-  store(chat);
-  showMessages();
-  showBusy();
+  const reply = add({ role: "assistant", content: "", finish: "stopped" });
+  chats.saveShown(hidesReply ? last : reply);
+
+  const streamed = stream(reply, before, updateSoon);
+  notify("");
+  show(reply.id);
+  scrollToEnd();
+  recoverFocus();
   byId("status").textContent = "Replying";
-  await stream(requestFor(before), reply, list.lastChild, running.controller.signal);
+  await streamed;
   byId("status").textContent = reply.error ?? reply.content;
-  store(running.chat);
-  running = null;
-  showBusy();
+
+  // A reply that never began gives way to the old one. An edit stays, as another version.
+  const givesWay = hidesReply && !hasText(reply);
+  if (givesWay && !content) chats.removeMessage(reply);
+  if (givesWay) notify(reply.error ?? "");
+  show(givesWay && reply.chat === chat ? last.id : undefined);
+  recoverFocus();
 }
 
 async function connect() {
   try {
-    const properties = await api.properties(settings.key);
+    const properties = await api.properties(settings().key);
     byId("model").textContent = properties.model_alias;
     showDefaults(properties.default_generation_settings.params);
     notify("");
@@ -157,39 +172,48 @@ async function connect() {
 
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  if (running || !input.value.trim()) return;
-  answer(chat.messages.length, { role: "user", content: input.value });
+  if (running.has(chat) || !input.value.trim()) return;
+  answer(null, input.value);
   input.value = "";
   fitHeight(input);
 };
 input.onkeydown = (event) => {
-  if (event.key !== "ArrowUp" || input.value || running) return;
+  if (event.key !== "ArrowUp" || input.value || running.has(chat)) return;
   event.preventDefault();
   [...list.querySelectorAll(".edit")].at(-1)?.click();
 };
 document.onkeydown = (event) => {
   if (event.key !== "Escape" || byId("settings").open) return;
-  if (!document.body.classList.contains("drawer")) return stop();
+  if (!document.body.classList.contains("drawer")) return stop(chat);
   showDrawer(false);
   byId("menu").focus();
 };
-byId("stop").onclick = stop;
+byId("stop").onclick = () => stop(chat);
 byId("new").onclick = () => openChat();
 byId("menu").onclick = () => showDrawer(true);
 byId("scrim").onclick = () => showDrawer(false);
 window.onhashchange = () => openChat(location.hash.slice(1));
-window.onpagehide = () => running && store(running.chat);
-// Another tab changed something, perhaps this chat.
-window.onstorage = ({ key }) => {
-  const changed = !running && key?.endsWith(chat.id) && loadChat(chat.id);
-  if (changed) {
-    chat = changed;
-    showMessages();
+window.onpagehide = () => {
+  saveRunning();
+  saveDraft(input.value);
+};
+window.onbeforeunload = (event) => {
+  refresh();
+  if (!allSaved()) event.preventDefault();
+};
+// Another tab changed something, perhaps while this one was frozen in the history.
+window.onstorage = window.onpageshow = ({ key }) => {
+  refresh(key);
+  for (const [id, { reply }] of running) {
+    if (!chats.branchThrough(id, reply.parent).some(({ message }) => message.id === reply.parent)) stop(id, "deleted");
   }
-  showChats();
+  applyTheme();
+  show();
 };
 
 makeEditor(input);
-startSettings((stored) => connect().then(() => stored || notify(NOT_STORED)));
+input.value ||= loadDraft();
+fitHeight(input);
+startSettings(connect);
 openChat(location.hash.slice(1));
 connect();

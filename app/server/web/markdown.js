@@ -1,12 +1,15 @@
 // A model's text as Markdown. It is not trusted: HTML stays text, and an image is only a link.
 
 import { copyButton, element } from "./dom.js";
+import { mask, unmask } from "./verbatim.js";
 
 const markdown = window.markdownit?.({ html: false, breaks: true });
 
 if (markdown) {
   markdown.disable("image");
   markdown.validateLink = (url) => /^(https?:\/\/|mailto:)/i.test(url);
+  const { normalizeLink, utils } = markdown;
+  markdown.normalizeLink = (url) => normalizeLink(utils.unescapeAll(unmask(url)));
   // The page's policy forbids style attributes, which is how tables are aligned.
   const { rules } = markdown.renderer;
   rules.th_open = rules.td_open = (tokens, index) => {
@@ -30,7 +33,7 @@ export function renderMarkdown(target, text) {
     target.textContent = text;
     return;
   }
-  const fresh = element("div", { innerHTML: markdown.render(text) });
+  const fresh = element("div", { innerHTML: unmask(markdown.render(mask(text)), markdown.utils.escapeHtml) });
   fresh.querySelectorAll("pre").forEach(frameCode);
   for (const link of fresh.querySelectorAll("a")) {
     Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });

@@ -41,34 +41,56 @@ function startEditing(article, message, resend) {
   textarea.focus();
 }
 
-export function questionView(message, resend) {
+// "‹ 2/3 ›", for a message that was edited or regenerated.
+function versionsView(id, choose) {
+  let previous, next;
+  const go = (label, message) => {
+    choose(message);
+    document.querySelector(`[data-id="${message.id}"] [aria-label="${label}"]:enabled`)?.focus({ preventScroll: true });
+  };
+  const arrow = (text, ariaLabel, target) => button(text, () => go(ariaLabel, target()), { ariaLabel });
+  const back = arrow("‹", "Previous version", () => previous), forth = arrow("›", "Next version", () => next);
+  const count = element("span"), node = element("span", { className: "versions changes" }, back, count, forth);
+  node.dataset.id = id;
+  const update = (versions) => {
+    const at = versions.findIndex((version) => version.id === id);
+    [previous, next] = [versions[at - 1], versions[at + 1]];
+    back.disabled = !previous;
+    forth.disabled = !next;
+    count.textContent = `${at + 1}/${versions.length}`;
+    node.hidden = versions.length === 1;
+  };
+  return { node, update };
+}
+
+function questionArticle(message, versions, actions) {
+  const resend = (content) => actions.edit(message, content);
   const edit = button("Edit", () => startEditing(article, message, resend), { className: "edit changes" });
   const article = element(
     "article", { className: "user", ariaLabel: "You" },
     element("div", { className: "content plain", dir: "auto" }, message.content),
-    element("div", { className: "actions" }, copyButton(() => message.content), edit),
+    element("div", { className: "actions" }, versions, copyButton(() => message.content), edit),
   );
   return article;
 }
 
-export function replyView(message, regenerate) {
-  const article = element(
+function replyArticle(getMessage, versions, actions) {
+  return element(
     "article", { className: "assistant", ariaLabel: "Model" },
     element("details", { className: "reasoning" }, element("summary"), element("div", { dir: "auto" })),
     element("div", { className: "content", dir: "auto" }),
     element("p", { className: "error" }),
     element(
       "div", { className: "actions" },
-      copyButton(() => message.content),
-      button("Regenerate", regenerate, { className: "regenerate changes" }),
+      versions,
+      copyButton(() => getMessage().content),
+      button("Regenerate", () => actions.regenerate(getMessage()), { className: "regenerate changes" }),
       element("span", { className: "totals" }),
     ),
   );
-  updateReply(article, message, false);
-  return article;
 }
 
-export function updateReply(article, message, streaming) {
+function updateReply(article, message, streaming) {
   const [reasoning, content, error, actions] = article.children;
   article.ariaBusy = String(streaming);
   reasoning.hidden = !message.reasoning_content;
@@ -78,4 +100,19 @@ export function updateReply(article, message, streaming) {
   error.hidden = !message.error;
   error.textContent = message.error;
   actions.lastChild.textContent = streaming ? "" : describeTotals(message);
+}
+
+// It is blank until its first `update`. `actions` has edit, regenerate and choose.
+export function messageView(first, actions) {
+  const versions = versionsView(first.id, actions.choose), isReply = first.role !== "user";
+  let drawn = null;
+  const article = isReply
+    ? replyArticle(() => drawn, versions.node, actions)
+    : questionArticle(first, versions.node, actions);
+  const update = (message, siblings, streaming) => {
+    versions.update(siblings);
+    if (isReply && (streaming || message !== drawn)) updateReply(article, message, streaming);
+    drawn = message;
+  };
+  return { id: first.id, article, update };
 }

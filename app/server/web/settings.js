@@ -1,19 +1,22 @@
 // The settings dialog. Its fields are the settings, and each number is named as the API names it.
 
 import { byId } from "./dom.js";
-import { loadSettings, saveSettings } from "./storage.js";
+import { read, write } from "./storage.js";
+
+const KEY = "cria.1.settings";
 
 const dialog = byId("settings"), form = dialog.querySelector("form");
 const fields = [...form.querySelectorAll("[name]")];
 const numbers = fields.filter((field) => field.type === "number");
 
-export let settings = loadSettings();
+export const settings = () => read(KEY) ?? {};
 
-const applyTheme = () => (document.documentElement.dataset.theme = settings.theme ?? "");
+export const applyTheme = () => (document.documentElement.dataset.theme = settings().theme ?? "");
 
 export function sampling() {
-  const given = numbers.filter(({ name }) => settings[name]);
-  return Object.fromEntries(given.map(({ name }) => [name, Number(settings[name])]));
+  const values = settings(), given = numbers.filter(({ name }) => values[name]);
+  const entries = given.map(({ name }) => [name, Number(values[name])]);
+  return { ...Object.fromEntries(entries), reasoning_effort: values.reasoning_effort || undefined };
 }
 
 export function showDefaults(defaults) {
@@ -24,21 +27,20 @@ export function showDefaults(defaults) {
 }
 
 export function openSettings(focused = "system") {
-  for (const field of fields) field.value = settings[field.name] ?? "";
+  for (const field of fields) field.value = settings()[field.name] ?? "";
   dialog.showModal();
   form.elements[focused].focus();
 }
 
-// `changed` is told whether the new settings were also stored.
 export function startSettings(changed) {
   applyTheme();
   byId("open-settings").onclick = () => openSettings();
   byId("cancel-settings").onclick = () => dialog.close();
   form.onsubmit = (event) => {
     event.preventDefault();
-    settings = Object.fromEntries(new FormData(form));
+    write(KEY, Object.fromEntries(new FormData(form)));
     applyTheme();
     dialog.close();
-    changed(saveSettings(settings));
+    changed();
   };
 }

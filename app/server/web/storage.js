@@ -1,7 +1,5 @@
-// Chats and settings in the browser's local storage. Each chat has a key of its own, so that tabs
-// with different chats never overwrite each other. Reading never throws; writing says if it worked.
-
-const CHAT = "cria.1.chat.", SETTINGS = "cria.1.settings";
+// The browser's local storage, as records of JSON. One that it has no room for stays in memory, and
+// is offered to it again at each later change. Nothing here throws.
 
 function attempt(action, fallback) {
   try {
@@ -11,31 +9,51 @@ function attempt(action, fallback) {
   }
 }
 
-const read = (key) => attempt(() => JSON.parse(localStorage.getItem(key)), null);
+const records = new Map(), unsaved = new Set();
 
-function write(key, value) {
-  return attempt(() => {
-    localStorage.setItem(key, JSON.stringify(value));
-    return true;
-  }, false);
+function load(key) {
+  const value = attempt(() => JSON.parse(localStorage.getItem(key)), null);
+  if (value === null) records.delete(key);
+  else records.set(key, value);
 }
 
-const isChat = (chat) =>
-  Array.isArray(chat?.messages) && chat.messages.length > 0 &&
-  chat.messages.every((message) => typeof message?.content === "string");
-
-// Newest first.
-export function loadChats() {
-  const keys = attempt(() => Object.keys(localStorage), []).filter((key) => key.startsWith(CHAT));
-  return keys.map(read).filter(isChat).sort((a, b) => b.changed - a.changed);
+function flush() {
+  for (const key of unsaved) {
+    attempt(() => {
+      localStorage.setItem(key, JSON.stringify(records.get(key)));
+      unsaved.delete(key);
+    });
+  }
 }
 
-export function loadChat(id) {
-  const chat = read(CHAT + id);
-  return isChat(chat) ? chat : null;
+export const read = (key) => records.get(key);
+export const keysFrom = (prefix) => [...records.keys()].filter((key) => key.startsWith(prefix));
+export const allSaved = () => unsaved.size === 0;
+
+export function write(key, value) {
+  records.set(key, value);
+  unsaved.add(key);
+  flush();
 }
 
-export const saveChat = (chat) => write(CHAT + chat.id, { ...chat, changed: Date.now() });
-export const deleteChat = (id) => attempt(() => localStorage.removeItem(CHAT + id));
-export const loadSettings = () => read(SETTINGS) ?? {};
-export const saveSettings = (settings) => write(SETTINGS, settings);
+export function remove(...keys) {
+  for (const key of keys) {
+    records.delete(key);
+    unsaved.delete(key);
+    attempt(() => localStorage.removeItem(key));
+  }
+  flush();
+}
+
+// Reads what other tabs have written under a key or, without one, under all.
+export function refresh(key) {
+  const keys = key ? [key] : [...records.keys(), ...attempt(() => Object.keys(localStorage), [])];
+  keys.filter((name) => name.startsWith("cria.") && !unsaved.has(name)).forEach(load);
+  flush();
+}
+
+// What is being typed belongs to one tab.
+export const loadDraft = () => attempt(() => sessionStorage.getItem("cria.1.draft"), "");
+export const saveDraft = (text) => attempt(() => sessionStorage.setItem("cria.1.draft", text));
+
+refresh();
