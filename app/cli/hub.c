@@ -1,6 +1,5 @@
 #include "cli/hub.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -8,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "cli/progress.h"
+#include "cli/show.h"
 
 typedef struct settings {
     cria_hub hub;
@@ -52,7 +52,7 @@ static void show_progress(void *user, const char *action, const char *name, uint
 static void show_notice(void *user, const char *text)
 {
     cli_progress_end(user);
-    fprintf(stderr, "cria: %s\n", text);
+    cli_say("%s", text);
 }
 
 /* The path in a variable, with `rest` after it; NULL if it is not set. As in huggingface_hub, ~ is

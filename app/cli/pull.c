@@ -1,6 +1,7 @@
 /* cria pull: downloads or updates a model, and prints where it is. */
 #include "cli/hub.h"
 #include "cli/options.h"
+#include "cli/show.h"
 
 cria_status cli_pull(const cli_args *args, cria_error *err)
 {
@@ -11,7 +12,10 @@ cria_status cli_pull(const cli_args *args, cria_error *err)
 
     cria_buffer path = {0};
     const cria_status status = cli_hub_pull(name, mode, &path, err);
-    if (status == CRIA_OK) puts(path.data);
+    if (status == CRIA_OK) {
+        cli_show_text(stdout, (cria_text){path.data, path.size});
+        putchar('\n');
+    }
     cria_buffer_free(&path);
     return status;
 }

@@ -11,7 +11,7 @@ static const char *const conversion_types[] = {"f32", "f16", "bf16", "q8_0"};
 /* What is published as GGUF beside a model: draft heads and models, adapters, a per-layer table. */
 static const char *const sidecar_words[] = {
     "mtp",   "nextn", "dflash",  "dspark", "eagle",   "eagle3",
-    "draft", "lora",  "adapter", "ple",    "vocoder",
+    "draft", "lora",  "adapter", "ple",    "vocoder", "assistant",
 };
 static const char *const checkpoint_files[] = {
     "added_tokens.json",
@@ -21,12 +21,14 @@ static const char *const checkpoint_files[] = {
     "chat_template.json",
     "config.json",
     "generation_config.json",
+    "hadamard_packing.json",
     "model.safetensors.index.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer.model",
     "tokenizer_config.json",
 };
+static const char *const pooling_files[] = {"modules.json", "1_Pooling/config.json"};
 
 static const char *next_path(const json_t *listing, const char *path)
 {
@@ -55,12 +57,12 @@ static bool has_word(const char *text, const char *word, const char *ends)
     return false;
 }
 
-/* A word that the user gave as part of the quant is no longer a warning. */
-static bool has_sidecar_word(const char *text, const char *quant)
+/* A word that the user `asked` for, in the quant or the repository's name, is no warning. */
+static bool has_sidecar_word(const char *text, const char *asked)
 {
     for (size_t i = 0; i < CRIA_COUNT(sidecar_words); i++)
         if (has_word(text, sidecar_words[i], "-._/") &&
-            !(quant && has_word(quant, sidecar_words[i], "-._/")))
+            !(asked && has_word(asked, sidecar_words[i], "-._/")))
             return true;
     return false;
 }
@@ -76,21 +78,21 @@ static bool is_gguf_model(const char *path)
 }
 
 /* Converters put the word first when they write a sidecar. */
-static bool begins_as_sidecar(const char *path, const char *quant)
+static bool begins_as_sidecar(const char *path, const char *asked)
 {
     const char *name = base_name(path);
     char first[16];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(name, "-"), name);
-    return has_sidecar_word(first, quant);
+    return has_sidecar_word(first, asked);
 }
 
 /* Fills `models`, and ends it with NULL. With `lenient`, a sidecar's word further on in a name is
  * taken for part of the model's own, as in a model that includes its MTP head. */
-static void list_models(const char **models, const json_t *listing, const char *quant, bool lenient)
+static void list_models(const char **models, const json_t *listing, const char *asked, bool lenient)
 {
     for (const char *path = NULL; (path = next_path(listing, path));)
         if (is_gguf_model(path) &&
-            !(lenient ? begins_as_sidecar(path, quant) : has_sidecar_word(path, quant)))
+            !(lenient ? begins_as_sidecar(path, asked) : has_sidecar_word(path, asked)))
             *models++ = path;
     *models = NULL;
 }
@@ -158,6 +160,8 @@ static bool choose_checkpoint(cria_choice *choice, const json_t *listing, const 
         add_file(choice, listing, checkpoint_files[i]);
     for (const char *path = NULL; (path = next_path(listing, path));)
         if (is_checkpoint_weights(path)) choice->is_checkpoint |= add_file(choice, listing, path);
+    for (size_t i = 0; i < CRIA_COUNT(pooling_files); i++)
+        choice->extras += add_file(choice, listing, pooling_files[i]);
     return choice->is_checkpoint;
 }
 
@@ -200,10 +204,12 @@ cria_status cria_choose(cria_choice *out, const json_t *listing, bool whole, cri
     const char **models = cria_arena_alloc(arena, room, sizeof *models), *quant = name.quant;
     *out = (cria_choice){.files = cria_arena_alloc(arena, room, sizeof *out->files)};
     if (!models || !out->files) return cria_fail_memory(err);
+    const bool only_gguf = !json_object_get(listing, "model.safetensors") &&
+                           !json_object_get(listing, "model.safetensors.index.json");
     list_models(models, listing, quant, false);
-    if (!*models && !json_object_get(listing, "model.safetensors") &&
-        !json_object_get(listing, "model.safetensors.index.json"))
+    if (!*models && only_gguf)
         list_models(models, listing, quant, whole || has_sidecar_word(name.repository, NULL));
+    if (!*models && only_gguf && whole) list_models(models, listing, name.repository, true);
 
     const char *gguf = quant ? find_quant(models, quant) : find_default(models);
     if (gguf) return choose_parts(out, listing, gguf, err);

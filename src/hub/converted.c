@@ -1,13 +1,15 @@
-/* Keeps one GGUF for each checkpoint folder and type, beside a note of what it was made from. */
+/* Keeps one GGUF for each checkpoint folder and type, beside a note of what it was made from. Each
+ * release converts anew, as it may read the folder better than the last. */
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
 
+#include "format/folder.h"
 #include "hub/internal.h"
 #include "workshop/convert.h"
 
 /* Raise this when the same folder should convert to something else within one release. */
-enum { CONVERSION_VERSION = 1 };
+enum { CONVERSION_VERSION = 2, BLOCK = 1 << 16 };
 
 typedef struct conversion {
     const cria_hub *hub;
@@ -15,7 +17,7 @@ typedef struct conversion {
     cria_arena arena;
     cria_buffer source;      /* The folder's real path. */
     cria_buffer description; /* Of its files. */
-    const char *name, *folder, *output, *note;
+    const char *name, *folder, *output, *fresh, *note;
     cria_lock lock;
 } conversion;
 
@@ -25,30 +27,36 @@ static bool has_extension(const char *name, const char *extension)
     return dot && strcmp(dot, extension) == 0;
 }
 
-static cria_status describe_source(conversion *c, const char *folder, cria_error *err)
+/* Every file that a conversion may read. */
+static cria_status describe_files(conversion *c, const char *folder, bool is_top, cria_error *err)
 {
-    const char **names, *gguf = NULL;
+    const char **names;
     size_t count;
-    bool has_config = false;
     CRIA_TRY(cria_list_folder(folder, &c->arena, &names, &count, err));
-    cria_buffer_printf(&c->description, "cria " CRIA_VERSION_STRING " conversion %d\n%s\n",
-                       CONVERSION_VERSION, c->source.data);
     for (const char **name = names; name < names + count; name++) {
-        if (!gguf && has_extension(*name, ".gguf")) gguf = *name;
-        if (!has_extension(*name, ".safetensors") && !has_extension(*name, ".json") &&
-            !has_extension(*name, ".jinja") && !has_extension(*name, ".model"))
-            continue;
-        has_config |= strcmp(*name, "config.json") == 0;
         const char *path = cria_arena_printf(&c->arena, "%s/%s", folder, *name);
         if (!path) return cria_fail_memory(err);
         const cria_path_info info = cria_path_inspect(path);
-        cria_buffer_printf(&c->description, "%s %" PRIu64 " %" PRId64 "\n", *name, info.size,
-                           info.changed);
+        if (has_extension(*name, ".safetensors") || has_extension(*name, ".json") ||
+            has_extension(*name, ".jinja") || has_extension(*name, ".model"))
+            cria_buffer_printf(&c->description, "%s %" PRIu64 " %" PRId64 "\n", *name, info.size,
+                               info.changed);
+        else if (is_top && info.is_folder &&
+                 (strstr(*name, "_Pooling") || strcmp(*name, "additional_chat_templates") == 0))
+            CRIA_TRY(describe_files(c, path, false, err));
     }
-    if (has_config) return c->description.failed ? cria_fail_memory(err) : CRIA_OK;
-    if (gguf)
-        return cria_fail(err, CRIA_BAD_MODEL, "%s is a folder; name a file in it, such as %s",
-                         folder, gguf);
+    return c->description.failed ? cria_fail_memory(err) : CRIA_OK;
+}
+
+static cria_status refuse_folder(conversion *c, const char *folder, cria_error *err)
+{
+    const char **names;
+    size_t count;
+    CRIA_TRY(cria_list_folder(folder, &c->arena, &names, &count, err));
+    for (const char **name = names; name < names + count; name++)
+        if (has_extension(*name, ".gguf"))
+            return cria_fail(err, CRIA_BAD_MODEL, "%s is a folder; name a file in it, such as %s",
+                             folder, *name);
     return cria_fail(err, CRIA_BAD_MODEL,
                      "%s is a folder without a config.json; name a .gguf file, or the folder of a "
                      "Hugging Face checkpoint",
@@ -63,7 +71,8 @@ static cria_status name_files(conversion *c, cria_error *err)
     if (!c->folder) return cria_fail_memory(err);
     c->output = cria_arena_printf(&c->arena, "%s/%.200s.gguf", c->folder, c->name);
     c->note = cria_arena_printf(&c->arena, "%s/source.txt", c->folder);
-    return c->output && c->note ? CRIA_OK : cria_fail_memory(err);
+    c->fresh = cria_arena_printf(&c->arena, "%s/fresh", c->folder);
+    return c->output && c->fresh && c->note ? CRIA_OK : cria_fail_memory(err);
 }
 
 static bool is_current(const conversion *c)
@@ -83,19 +92,44 @@ static bool report(void *user, uint64_t done, uint64_t total)
     return true;
 }
 
+static bool same_bytes(const char *path, const char *other_path)
+{
+    cria_file file = {0}, other = {0};
+    char *block = cria_alloc(2, BLOCK);
+    bool same = block && cria_file_open(&file, path, NULL) == CRIA_OK &&
+                cria_file_open(&other, other_path, NULL) == CRIA_OK && file.size == other.size;
+    for (uint64_t at = 0; same && at < file.size; at += BLOCK) {
+        const size_t size = CRIA_MIN(file.size - at, BLOCK);
+        same = cria_file_read(&file, at, block, size, NULL) == CRIA_OK &&
+               cria_file_read(&other, at, block + BLOCK, size, NULL) == CRIA_OK &&
+               memcmp(block, block + BLOCK, size) == 0;
+    }
+    cria_file_close(&file);
+    cria_file_close(&other);
+    cria_free(block);
+    return same;
+}
+
 static cria_status refresh(conversion *c, const char *folder, cria_error *err)
 {
     CRIA_TRY(cria_path_resolve(&c->source, folder, err));
-    CRIA_TRY(describe_source(c, folder, err));
+    if (cria_folder_lacks(folder, "config.json")) return refuse_folder(c, folder, err);
+    cria_buffer_printf(&c->description, "cria " CRIA_VERSION_STRING " conversion %d\n%s\n",
+                       CONVERSION_VERSION, c->source.data);
+    CRIA_TRY(describe_files(c, folder, true, err));
     CRIA_TRY(name_files(c, err));
     if (is_current(c)) return CRIA_OK;
     CRIA_TRY(cria_hub_lock(c->hub, &c->lock, c->folder, err));
     if (is_current(c)) return CRIA_OK;
 
     cria_file_remove(c->note);
+    cria_file_remove(c->fresh);
     const cria_conversion work = {
-        .folder = folder, .output = c->output, .type = c->type, .progress = report, .user = c};
+        .folder = folder, .output = c->fresh, .type = c->type, .progress = report, .user = c};
     CRIA_TRY(cria_convert(&work, err));
+    /* The disk cache and saved prompts belong to the very file, so an equal one must stay. */
+    if (same_bytes(c->fresh, c->output)) cria_file_remove(c->fresh);
+    else CRIA_TRY(cria_file_move(c->fresh, c->output, err));
     return cria_write_file(c->note, c->description.data, c->description.size, err);
 }
 

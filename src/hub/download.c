@@ -59,10 +59,28 @@ cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria
 typedef struct download {
     const cria_hub *hub;
     const cria_hub_file *file;
-    const char *partial;
+    const char *repository, *partial;
     uint64_t size;       /* Received so far, */
     cria_buffer pending; /* of which these are not yet written. */
+    uint64_t vet_at;     /* The size at which to look at its header again. */
 } download;
+
+static void start_over(download *d)
+{
+    cria_file_remove(d->partial);
+    cria_buffer_truncate(&d->pending, 0);
+    d->size = d->vet_at = 0;
+}
+
+static cria_status vet(download *d, cria_error *err)
+{
+    bool needs_more = false;
+    const cria_status status =
+        cria_vet_gguf(&needs_more, d->partial, d->repository, d->file->path, err);
+    d->vet_at = needs_more ? CRIA_MIN(2 * d->size, d->file->size) : UINT64_MAX;
+    if (status == CRIA_BAD_MODEL) start_over(d);
+    return status;
+}
 
 static cria_status write_pending(download *d, cria_error *err)
 {
@@ -70,14 +88,7 @@ static cria_status write_pending(download *d, cria_error *err)
     const size_t size = d->pending.size;
     const cria_status status = cria_file_append(d->partial, size ? d->pending.data : "", size, err);
     cria_buffer_truncate(&d->pending, 0);
-    return status;
-}
-
-static void start_over(download *d)
-{
-    cria_file_remove(d->partial);
-    cria_buffer_truncate(&d->pending, 0);
-    d->size = 0;
+    return status == CRIA_OK && size && d->size >= d->vet_at ? vet(d, err) : status;
 }
 
 static cria_status receive(void *user, uint64_t offset, const char *bytes, size_t size,
@@ -142,7 +153,7 @@ cria_status cria_download(cria_http *http, const cria_hub *hub, const char *repo
     cria_buffer url = {0};
     cria_buffer_printf(&url, "%s/%s/resolve/main", hub->endpoint, repository);
     cria_url_add_path(&url, file->path);
-    download d = {hub, file, partial, .size = cria_path_inspect(partial).size};
+    download d = {hub, file, repository, partial, .size = cria_path_inspect(partial).size};
     const cria_status status =
         url.failed ? cria_fail_memory(err) : fetch_and_check(&d, http, url.data, err);
     cria_buffer_free(&d.pending);

@@ -56,6 +56,7 @@ bool cria_listing_find(const json_t *listing, const char *path, cria_hub_file *o
 typedef struct cria_choice {
     cria_hub_file *files; /* These point into the listing. */
     size_t count;
+    size_t extras;      /* So many at the end can be done without, if the hub is out of reach. */
     bool is_checkpoint; /* Otherwise the files are the parts of a GGUF, in order. */
     const char *type;   /* What the quant asks a checkpoint to be converted to, or NULL. */
 } cria_choice;
@@ -80,9 +81,18 @@ cria_status cria_snapshot_choose(const char **folder, cria_choice *out, const cr
 cria_status cria_snapshot_find(const char **path, const cria_hub *hub, const char *repository,
                                const cria_hub_file *file, cria_arena *arena, cria_error *err);
 
+/* vet.c. Both fail with CRIA_BAD_MODEL if the model is of a kind that we do not run. */
+
+cria_status cria_vet_config(const char *path, const char *repository, cria_error *err);
+
+/* `partial` holds the start of the file `name`. Sets `needs_more` if its header goes on. */
+cria_status cria_vet_gguf(bool *needs_more, const char *partial, const char *repository,
+                          const char *name, cria_error *err);
+
 /* download.c */
 
-/* Completes whatever `partial` already holds of the file, and checks the result. */
+/* Completes whatever `partial` already holds of the file, and checks the result. A GGUF is vetted
+ * as it arrives. */
 cria_status cria_download(cria_http *http, const cria_hub *hub, const char *repository,
                           const cria_hub_file *file, const char *partial, cria_error *err);
 

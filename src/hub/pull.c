@@ -100,13 +100,13 @@ static bool holds(pull *p, const char *path, cria_hub_file *held)
     return info.exists && cria_listing_find(p->held, path, held) && held->size == info.size;
 }
 
-static bool holds_choice_from(pull *p, const json_t *listing)
+static bool holds_choice_from(pull *p, const json_t *listing, bool with_extras)
 {
     cria_hub_file held;
     if (cria_choose(&p->choice, listing, listing == p->listing, p->name, &p->arena, NULL) !=
         CRIA_OK)
         return false;
-    for (size_t i = 0; i < p->choice.count; i++)
+    for (size_t i = 0; i < p->choice.count - (with_extras ? 0 : p->choice.extras); i++)
         if (!holds(p, p->choice.files[i].path, &held)) return false;
     return true;
 }
@@ -192,6 +192,21 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
     return save_index(p, err);
 }
 
+/* A checkpoint's config.json comes before its weights, and may show that they are of no use. */
+static cria_status fetch(pull *p, const transfer *transfers, size_t count, cria_error *err)
+{
+    const char *repository = p->name.repository, *config = local_path(p, "config.json");
+    if (!config) return cria_fail_memory(err);
+    for (const transfer *t = transfers; t < transfers + count; t++) {
+        if (strcmp(t->file->path, "config.json") == 0) config = t->copy ? t->copy : t->partial;
+        if (t->copy) continue;
+        if (p->choice.is_checkpoint && strstr(t->file->path, ".safetensors"))
+            CRIA_TRY(cria_vet_config(config, repository, err));
+        CRIA_TRY(cria_download(p->http, p->hub, repository, t->file, t->partial, err));
+    }
+    return CRIA_OK;
+}
+
 static cria_status download_choice(pull *p, cria_error *err)
 {
     p->snapshot = NULL;
@@ -204,17 +219,15 @@ static cria_status download_choice(pull *p, cria_error *err)
     transfer *transfers = cria_arena_alloc(&p->arena, p->choice.count, sizeof *transfers);
     if (!transfers) return cria_fail_memory(err);
     CRIA_TRY(plan_transfers(p, transfers, &count, err));
-    for (const transfer *t = transfers; t < transfers + count; t++)
-        if (!t->copy)
-            CRIA_TRY(cria_download(p->http, p->hub, p->name.repository, t->file, t->partial, err));
+    CRIA_TRY(fetch(p, transfers, count, err));
     return install(p, transfers, count, err);
 }
 
 /* What serves without the hub. Another quant that is here beats the preferred one that is not. */
 static cria_status find_fallback(pull *p, bool *found, cria_error *err)
 {
-    *found = holds_choice_from(p, p->listing) ||
-             (holds_choice_from(p, p->held) && !p->choice.is_checkpoint);
+    *found = holds_choice_from(p, p->listing, false) ||
+             (holds_choice_from(p, p->held, false) && !p->choice.is_checkpoint);
     if (*found) return CRIA_OK;
     CRIA_TRY(cria_snapshot_choose(&p->snapshot, &p->choice, p->hub, p->name, &p->arena, err));
     *found = p->snapshot;
@@ -266,7 +279,8 @@ static cria_status run(pull *p, const char *name, cria_buffer *path, cria_error 
 {
     CRIA_TRY(parse_name(p, name, err));
     CRIA_TRY(load_index(p, err));
-    if (p->mode != CRIA_HUB_REUSE || !holds_choice_from(p, p->listing)) CRIA_TRY(update(p, err));
+    if (p->mode != CRIA_HUB_REUSE || !holds_choice_from(p, p->listing, true))
+        CRIA_TRY(update(p, err));
 
     const cria_choice *choice = &p->choice;
     const char *folder = p->snapshot ? p->snapshot : p->folder;

@@ -68,6 +68,43 @@ def test_broken_folder_never_runs_its_old_conversion(cria, converts, source, env
         assert "config.json" in cria("tokenize", "-m", source, "-p", "a", env=env, status=1).stderr
 
 
+def test_damaged_conversion_is_replaced(converts, source, env):
+    converts("-m", source)
+    cached(env)[0].write_bytes(b"junk")
+    (source / "config.json").touch()
+    assert converts("-m", source)
+
+
+def test_new_release_keeps_a_conversion_that_comes_out_the_same(converts, source, env):
+    converts("-m", source)
+    [path] = cached(env)
+    before, note = path.stat(), path.with_name("source.txt")
+    note.write_text("cria 0.0.1 conversion 1\n" + note.read_text().partition("\n")[2])
+    assert converts("-m", source) and not converts("-m", source)
+    assert (path.stat().st_ino, path.stat().st_ctime_ns) == (before.st_ino, before.st_ctime_ns)
+    assert not path.with_name("fresh").exists()
+
+
+def test_change_in_a_subfolder_replaces_the_conversion(converts, source, env):
+    (source / "additional_chat_templates").mkdir()
+    for text in "first way", "other way":
+        (source / "additional_chat_templates/tool_use.jinja").write_text(text)
+        assert converts("-m", source) and text.encode() in cached(env)[0].read_bytes()
+
+
+def test_pooling_files_are_added_when_the_hub_is_in_reach(converts, source, env):
+    with FakeHub() as hub:
+        serve(hub, source, env)
+        hub.files["modules.json"] = b"[]"
+        converts("-hf", "owner/model")
+        Path(env["XDG_CACHE_HOME"], "cria/hub/owner/model/modules.json").unlink()
+        hub.fetched()
+        for offline, fetched in ("1", []), ("0", ["modules.json"]):
+            env["HF_HUB_OFFLINE"] = offline
+            converts("-hf", "owner/model")
+            assert hub.fetched() == fetched
+
+
 def test_processes_share_one_conversion(cria, source, env):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     runs = [cria.start("tokenize", "-m", source, "-p", "a", env=env, **pipes) for _ in range(3)]

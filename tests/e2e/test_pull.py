@@ -84,6 +84,7 @@ def test_chooses_the_quant(hub, pull, refusal):
 SPLIT = ["Q8_0/m-Q8_0-00001-of-00002", "Q8_0/m-Q8_0-00002-of-00002"]
 SIDECARS = ["mtp-m", "m-mtp", "m-MTP", "MTP/m", "m.mtp", "dflash-m", "m-DFlash", "dspark-m"]
 SIDECARS += ["eagle3-m", "m_EAGLE3", "m-draft", "m-LoRA", "ple-m", "m-mmproj", "mmproj/m"]
+SIDECARS += ["m-assistant"]
 
 
 @pytest.mark.parametrize("sidecar", SIDECARS)
@@ -104,6 +105,12 @@ def test_word_of_a_sidecar_that_is_asked_for_or_in_every_name(hub, pull, refusal
     assert pull() == folder
     hub.files = {"dflash-m-Q8_0.gguf": b"head"}
     assert "neither a GGUF model" in refusal()
+
+
+def test_repository_that_is_named_as_a_draft_gives_it(pull):
+    with FakeHub(repository="owner/m-DRAFT-GGUF") as hub:
+        hub.files = {"DRAFT-m-Q4_0.gguf": b"small model"}
+        assert pull("owner/m-DRAFT-GGUF", HF_ENDPOINT=hub.url).read_text() == "small model"
 
 
 def test_split_model(hub, pull, refusal, folder):
