@@ -29,16 +29,22 @@ typedef struct cria_reply_options {
     size_t begun; /* Bytes at the prompt's end that are a reply's text, which this one continues. */
 } cria_reply_options;
 
-/* Only `context` has to outlive the call. Fails only for lack of memory. */
+/* Only `context` and `tokenizer` have to outlive the call. Fails only for lack of memory. */
 cria_status cria_reply_open(cria_reply **out, const cria_reply_options *options, cria_error *err);
-/* Another like one that has not been fed. They share the tools, but may go to different threads. */
+/* Another like one that is at most resumed. They share the tools, but may go to different threads.
+ */
 cria_status cria_reply_copy(cria_reply **out, const cria_reply *unfed, void *context,
                             cria_error *err);
 void cria_reply_close(cria_reply *reply); /* Accepts NULL. */
 
-/* Takes the bytes of generated tokens: the names of control tokens too, but not the token that ends
- * the reply. Fails only for lack of memory. */
-cria_status cria_reply_feed(cria_reply *reply, cria_text bytes, cria_error *err);
+/* Takes the bytes of generated tokens, but not of the one that ends the reply. `is_marker` says
+ * that they are the name of one marker's token. Fails only for lack of memory. */
+cria_status cria_reply_feed(cria_reply *reply, cria_text bytes, bool is_marker, cria_error *err);
+
+/* Reads the text that the reply continues, from the same `prompt`, with no events for it. *bound is
+ * what the reply's grammar has to follow first; it is valid until the next feed. */
+cria_status cria_reply_resume(cria_reply *reply, cria_text prompt, cria_text *bound,
+                              cria_error *err);
 
 /* Releases what was held back. `complete` says that the model ended the reply itself; otherwise it
  * was cut short, and an unfinished call or marker is dropped. */
@@ -54,13 +60,33 @@ bool cria_reply_is_reasoning(const cria_reply *reply);
  * budget. Tokenize it with parse_special, and feed it like any output. It is a constant. */
 const char *cria_reply_reasoning_end(const cria_reply *reply);
 
-/* Appends a GBNF grammar for a whole reply, from its first byte, that may reason and must then call
- * the tool `name`, or any of the tools if that is NULL; with `parallel`, one or more times. The
- * grammar spells markers out, so control tokens have to match it by their names. Gives
- * CRIA_BAD_INPUT if there is no such tool, or the template has no syntax for calls that we know. */
-cria_status cria_reply_call_grammar(const cria_reply *reply, const char *name, bool parallel,
-                                    cria_buffer *out, cria_error *err);
+/* reply_grammar.c. All of this comes before resuming and feeding. The GBNF is our own kind, and
+ * names the tokenizer's tokens. */
 
-/* Appends a GBNF grammar for what comes before the content: reasoning, if the reply may have any,
- * and headers. */
+/* Leaves only the tools in a list of names. Gives CRIA_BAD_INPUT if one is not declared. */
+cria_status cria_reply_restrict(cria_reply *reply, const json_t *names, cria_error *err);
+
+/* Whether calls need a grammar even if none is forced: tools are strict, or were restricted. */
+bool cria_reply_guards_calls(const cria_reply *reply);
+
+/* What a grammar holds the reply to. */
+typedef enum cria_reply_bond {
+    CRIA_BOND_NONE,
+    CRIA_BOND_CALLS, /* Any calls that it makes. Text is free. */
+    CRIA_BOND_WHOLE, /* All but its reasoning. Content is then passed on as it is. */
+} cria_reply_bond;
+
+void cria_reply_bind(cria_reply *reply, cria_reply_bond bond);
+
+/* Whether the grammar applies to the next token. One for calls skips reasoning and quotations. */
+bool cria_reply_is_bound(const cria_reply *reply);
+
+/* Appends the grammar for a bound reply: free text with any calls, or else reasoning and then a
+ * call; with `parallel`, one or more. Gives CRIA_BAD_INPUT if there are no tools, or the template
+ * has no syntax for calls that we know. */
+cria_status cria_reply_call_grammar(const cria_reply *reply, bool parallel, cria_buffer *out,
+                                    cria_error *err);
+
+/* Appends a grammar for what comes before the content: reasoning, if the reply may have any, and
+ * headers. */
 cria_status cria_reply_preamble_grammar(const cria_reply *reply, cria_buffer *out, cria_error *err);

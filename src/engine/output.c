@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "token/markers.h"
 
 static void emit_text(cria_request *request, cria_event_kind kind, cria_text text)
 {
@@ -51,15 +52,42 @@ void cria_output_sink(void *context, cria_reply_part part, cria_text text)
     }
 }
 
+/* Gives the reply parser `size` bytes of the latest tokens: those before the last `withheld`. */
+static void deliver(cria_request *request, size_t size, size_t withheld)
+{
+    const cria_tokenizer *tokenizer = request->engine->model->tokenizer;
+    const int32_t *token = request->tokens.ids + request->tokens.count;
+    size_t behind = 0;
+    while (behind < size + withheld) behind += cria_tokenizer_piece(tokenizer, *--token).size;
+    for (size_t skip = behind - size - withheld; size > 0; skip = 0, token++) {
+        const cria_text piece = cria_tokenizer_piece(tokenizer, *token);
+        const cria_text part = {piece.data + skip, CRIA_MIN(size, piece.size - skip)};
+        const bool is_marker = part.size == piece.size && cria_is_marker(tokenizer, *token);
+        size -= part.size;
+        /* The reply parser reads control tokens; a raw completion has no use for them. */
+        if (cria_tokenizer_is_stop(tokenizer, *token) ||
+            (!request->is_chat && cria_tokenizer_is_control(tokenizer, *token)))
+            continue;
+        if (cria_reply_feed(request->reply, part, is_marker, NULL) != CRIA_OK)
+            request->out_of_memory = true;
+    }
+}
+
+static void end_reply(cria_request *request, cria_finish finish, cria_text stop)
+{
+    const bool complete = finish == CRIA_FINISH_END || finish == CRIA_FINISH_STOP;
+    if (cria_reply_finish(request->reply, complete, NULL) != CRIA_OK) request->out_of_memory = true;
+    if (request->ended) return;
+    emit_text(request, CRIA_EVENT_CONTENT, cria_stops_flush(&request->settings.stops));
+    if (complete && request->calls) cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
+    else cria_request_end(request, finish, stop);
+}
+
 void cria_output_finish(cria_request *request, cria_finish finish)
 {
     if (request->ended) return;
-    if (cria_reply_finish(request->reply, finish == CRIA_FINISH_END, NULL) != CRIA_OK)
-        request->out_of_memory = true;
-    if (request->ended) return;
-    emit_text(request, CRIA_EVENT_CONTENT, cria_stops_flush(&request->settings.stops));
-    if (finish == CRIA_FINISH_END && request->calls) finish = CRIA_FINISH_CALLS;
-    cria_request_end(request, finish, cria_text_of(""));
+    deliver(request, request->settings.stops.withheld, 0);
+    end_reply(request, finish, cria_text_of(""));
 }
 
 /* Makes the token of a TOKEN event part of the reply. */
@@ -69,28 +97,37 @@ static void accept(cria_request *request, const cria_event *event)
     const cria_tokenizer *tokenizer = engine->model->tokenizer;
     const int32_t token = event->chosen.token;
     const bool reasoning = cria_reply_is_reasoning(request->reply);
-    if (!cria_tokens_push(&request->tokens, token)) request->out_of_memory = true;
-    request->totals.generated_tokens++;
+    cria_stops *stops = &request->settings.stops;
+    if (!cria_tokens_push(&request->tokens, token)) {
+        request->out_of_memory = true;
+        return;
+    }
+    if (request->totals.generated_tokens++ == 0) cria_stops_sort(stops, tokenizer);
     request->totals.reasoning_tokens += reasoning;
     cria_request_emit(request, event);
 
-    if (cria_tokenizer_is_stop(tokenizer, token)) {
-        cria_output_finish(request, CRIA_FINISH_END);
-        return;
-    }
-    /* The reply parser reads markers; a raw completion has no use for them. */
-    if ((request->is_chat || !cria_tokenizer_is_control(tokenizer, token)) &&
-        cria_reply_feed(request->reply, cria_tokenizer_piece(tokenizer, token), NULL) != CRIA_OK)
-        request->out_of_memory = true;
-    if (request->totals.generated_tokens == request->settings.max_tokens ||
-        request->tokens.count >= (size_t)engine->max_context)
+    cria_text stop;
+    const size_t clear = cria_stops_watch(stops, cria_tokenizer_piece(tokenizer, token),
+                                          cria_is_marker(tokenizer, token), &stop);
+    deliver(request, clear, stops->withheld);
+    if (stop.data) end_reply(request, CRIA_FINISH_STOP, stop);
+    else if (cria_tokenizer_is_stop(tokenizer, token)) cria_output_finish(request, CRIA_FINISH_END);
+    else if (request->totals.generated_tokens == request->settings.max_tokens ||
+             request->tokens.count >= (size_t)engine->max_context)
         cria_output_finish(request, CRIA_FINISH_LENGTH);
+}
+
+/* NULL if the next token is free. */
+static cria_matcher *matcher_of(const cria_request *request)
+{
+    return request->matcher && cria_reply_is_bound(request->reply) ? request->matcher : NULL;
 }
 
 /* Moves the constraint past a token, if it allows that one. */
 static bool follow(cria_request *request, int32_t token)
 {
-    return !request->matcher || cria_matcher_advance(request->matcher, token);
+    cria_matcher *matcher = matcher_of(request);
+    return !matcher || cria_matcher_advance(matcher, token);
 }
 
 /* Once the budget is spent, writes the end of the reasoning in the model's place. Under a
@@ -124,7 +161,7 @@ static bool check_finite(cria_request *request, const float *values, size_t coun
                    request->pooled ? cria_sequence_length(request->sequence)
                                    : (int)request->tokens.count);
     cria_request_fail(request, CRIA_BAD_MODEL, &err);
-    cria_forget(request->engine, request->tokens.ids, (int)request->tokens.count);
+    cria_forget_request(request);
     cria_sequence_truncate(request->sequence, 0);
     return false;
 }
@@ -133,7 +170,7 @@ static bool check_finite(cria_request *request, const float *values, size_t coun
 static int32_t choose(cria_request *request, float *logits)
 {
     const cria_engine *engine = request->engine;
-    cria_matcher *matcher = request->matcher;
+    cria_matcher *matcher = matcher_of(request);
     cria_error err;
     cria_status status = CRIA_OK;
     if (matcher)

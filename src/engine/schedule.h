@@ -39,7 +39,6 @@ void cria_spill_all(cria_engine *engine);
 bool cria_evict(cria_engine *engine);
 /* Drops the state of every prefix of a request's tokens, from memory and from the disk. */
 void cria_forget_request(const cria_request *request);
-void cria_forget(cria_engine *engine, const int32_t *tokens, int count);
 /* Puts in the prefix tree what more the disk has of a history, for that request. */
 void cria_recall(const cria_request *request, cria_history history);
 

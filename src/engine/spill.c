@@ -90,13 +90,6 @@ void cria_forget_request(const cria_request *request)
     if (engine->store) cria_store_discard(engine->store, history);
 }
 
-void cria_forget(cria_engine *engine, const int32_t *tokens, int count)
-{
-    (void)count;
-    for (const cria_request *request = engine->line; request; request = request->next)
-        if (request->tokens.ids == tokens) cria_forget_request(request);
-}
-
 void cria_recall(const cria_request *request, cria_history history)
 {
     cria_engine *engine = request->engine;

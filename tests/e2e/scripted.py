@@ -23,6 +23,14 @@ _HIDDEN = [byte for byte in range(256) if byte not in _VISIBLE]
 _SPELLING = [chr(b) if b in _VISIBLE else chr(256 + _HIDDEN.index(b)) for b in range(256)]
 
 
+class Control(str):
+    """A piece that is a control token."""
+
+
+class Added(str):
+    """A piece that is a user-defined token."""
+
+
 def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=None):
     """Writes the model and returns its path.
 
@@ -32,10 +40,13 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
     """
     markers = markers or {}
     controls = ["<|im_end|>", "<|im_start|>", *markers]
+    types = [1] * END + [3] * len(controls) + [1]
+    types += [{Control: 3, Added: 4}.get(type(piece), 1) for piece in pieces]
     pieces = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
     tokens = [*_SPELLING, *controls, "th"]
     first = len(tokens)
-    tokens += ["".join(_SPELLING[byte] for byte in piece) for piece in pieces]
+    for piece, kind in zip(pieces, types[first:], strict=True):
+        tokens.append("".join(_SPELLING[byte] for byte in piece) if kind == 1 else piece.decode())
 
     # Column i means "piece i comes next". After the norm, a one-hot row has length sqrt(width).
     width = (len(pieces) // 64 + 1) * 64
@@ -57,7 +68,7 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("qwen2")
     writer.add_token_list(tokens)
-    writer.add_token_types([3 if 0 <= i - END < len(controls) else 1 for i in range(len(tokens))])
+    writer.add_token_types(types)
     writer.add_token_merges(["t h"])
     writer.add_eos_token_id(END)
     writer.add_add_bos_token(False)

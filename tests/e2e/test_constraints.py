@@ -14,7 +14,9 @@ HI = [{"role": "user", "content": "hi"}]
 ANSWER = {"properties": {"n": {"const": 7}}, "required": ["n"]}
 HARMONY = "{{ messages[0].content }}<|start|>assistant"
 HERMES = "{# <tool_call> #}"
-DSML = "｜DSML｜"  # noqa: RUF001
+BAR = "｜"  # noqa: RUF001
+DSML = f"{BAR}DSML{BAR}"
+CALLS = f"<{BAR}tool▁calls▁"
 
 # A template that shows each syntax, and the markers that end its texts.
 SYNTAXES = {
@@ -29,6 +31,17 @@ SYNTAXES = {
     ),
     "glm": ("{# <tool_call> <arg_key> </think> #}" + CHATML, ["</think>", "</arg_value>"]),
     "llama": ('{# <|start_header_id|>ipython "parameters" #}' + CHATML, []),
+    "mistral": ("{# [TOOL_CALLS] [ARGS] #}" + CHATML, ["[TOOL_CALLS]", "[ARGS]"]),
+    "mistral-list": ("{# [TOOL_CALLS] #}" + CHATML, ["[TOOL_CALLS]"]),
+    "kimi": (
+        "{# <|tool_calls_section_begin|> <|tool_call_argument_begin|> #}" + CHATML,
+        ["<|tool_call_end|>", "<|tool_calls_section_end|>"],
+    ),
+    "deepseek": (
+        f"{{# {CALLS}begin{BAR}> <{BAR}tool▁sep{BAR}> #}}" + CHATML,
+        [f"{CALLS}end{BAR}>"],
+    ),
+    "deepseek-fenced": (f"{{# {CALLS}begin{BAR}> ```json #}}" + CHATML, [f"{CALLS}end{BAR}>"]),
 }
 POINT = {"properties": {"x": {"type": "boolean"}, "a b": {"enum": ["é", 2]}}, "required": ["a b"]}
 PARAMETERS = {
@@ -89,14 +102,15 @@ def test_a_forced_call_satisfies_its_schema(says, syntax):
     assert used == set(PARAMETERS["edit"]["properties"])
 
 
-def test_only_a_tools_keywords_are_relaxed_and_each_is_logged(says):
-    awkward = {"type": "string", "maxLength": 50000, "pattern": r"\S"}
-    schema = {"properties": {"a\nb": {"properties": {"text": awkward}, "if": {}}}}
+def test_only_a_tools_keywords_are_relaxed_and_the_log_counts_them(says):
+    schema = {"properties": {"a\nb": {"if": {}}}}
     with says([], template=HERMES + CHATML, lead=0) as engine:
         assert babble(engine, 1, messages=HI, tools=tools({"f": schema}), tool_choice="required")
-        first, second = (line for line in engine.log if line.endswith("it is relaxed"))
-        assert first.startswith('tool "f": `if` of the property "a?b"')
-        assert second.startswith('tool "f": `pattern` of the property "text"')
+        assert sum("tools that are relaxed: 1;" in line for line in engine.log) == 1
+        strict = tools({"f": schema})
+        strict[0]["function"]["strict"] = True
+        with pytest.raises(Failure, match='strict tool "f": `if` of the property "a.b"'):
+            engine.open(messages=HI, tools=strict)
         with pytest.raises(Failure, match="`if`"):
             engine.open(messages=HI, json_schema=schema)
 

@@ -72,7 +72,7 @@ def test_an_awkward_schema_is_relaxed_for_a_tool_and_refused_as_a_format(thinker
     assert thinker.ask("chat", False, tools=[note], **forced, **GREEDY).calls == [
         ("note", {"n": 7})
     ]
-    assert 'tool "note": `pattern` of the property "text"' in thinker.log
+    assert "tools that are relaxed: 1;" in thinker.log and '"note"' not in thinker.log
 
     wanted = {"type": "json_schema", "json_schema": {"schema": note["parameters"]}}
     for stream in False, True:

@@ -50,7 +50,7 @@ static record parse(unsigned how, cria_text output, size_t piece)
         NULL);
     for (size_t at = 0; at < output.size; at += piece)
         cria_reply_feed(reply, (cria_text){output.data + at, CRIA_MIN(piece, output.size - at)},
-                        NULL);
+                        false, NULL);
     cria_reply_finish(reply, !(how & 64), NULL);
     cria_reply_close(reply);
     return events;

@@ -8,7 +8,7 @@
 static bool walk_written(const cria_buffer *rules, cria_buffer *text)
 {
     cria_error err = {""};
-    const bool complete = fuzz_walk((cria_text){rules->data, rules->size}, text, &err);
+    const bool complete = fuzz_walk((cria_text){rules->data, rules->size}, true, text, &err);
     fuzz_require(strncmp(err.message, "line ", 5) != 0, err.message);
     return complete;
 }
@@ -46,9 +46,10 @@ static void as_tool(json_t *schema, unsigned syntax)
     cria_reply_open(
         &reply, &(cria_reply_options){fuzz_template(syntax), prompt, tools, count_calls, &calls},
         NULL);
-    if (fuzz_succeeded(cria_reply_call_grammar(reply, "f", false, &rules, &err), &err) &&
+    cria_reply_bind(reply, CRIA_BOND_WHOLE);
+    if (fuzz_succeeded(cria_reply_call_grammar(reply, false, &rules, &err), &err) &&
         walk_written(&rules, &text)) {
-        cria_reply_feed(reply, (cria_text){text.data, text.size}, NULL);
+        cria_reply_feed(reply, (cria_text){text.data, text.size}, false, NULL);
         cria_reply_finish(reply, true, NULL);
         /* A call without a wrapper is text if a relaxed schema let it lack an argument. */
         const bool doubtful = *text.data == '{' && strstr(rules.data, CRIA_SCHEMA_NOTICE);

@@ -96,14 +96,15 @@ static bool walk(cria_states *states, uint64_t seed, cria_buffer *out)
     return false;
 }
 
-bool fuzz_walk(cria_text gbnf, cria_buffer *out, cria_error *err)
+bool fuzz_walk(cria_text gbnf, bool own, cria_buffer *out, cria_error *err)
 {
     cria_grammar grammar = {0};
     cria_states states = {&grammar, REACH};
     int32_t root;
     const bool complete =
-        fuzz_succeeded(cria_grammar_parse(&grammar, &(cria_grammar_source){gbnf}, &root, err),
-                       err) &&
+        fuzz_succeeded(
+            cria_grammar_parse(&grammar, &(cria_grammar_source){gbnf, .own = own}, &root, err),
+            err) &&
         fuzz_succeeded(cria_grammar_finish(&grammar, root, err), err) &&
         walk(&states, gbnf.size, out);
     cria_states_free(&states);

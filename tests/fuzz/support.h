@@ -21,4 +21,4 @@ const cria_template *fuzz_template(unsigned number);
 
 /* Appends a random text that the grammar allows, and returns whether it is complete. Gives false
  * for a grammar that is refused. */
-bool fuzz_walk(cria_text gbnf, cria_buffer *out, cria_error *err);
+bool fuzz_walk(cria_text gbnf, bool own, cria_buffer *out, cria_error *err);

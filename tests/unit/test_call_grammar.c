@@ -47,7 +47,7 @@ static pcre2_code *compile(const char *at)
             cria_buffer_add_byte(&pattern, is_class ? ']' : ')');
         } else if (islower((unsigned char)*at)) {
             at = translate_name(&pattern, at);
-        } else if (!isspace((unsigned char)*at++)) {
+        } else if (!strchr(" \n^", *at++)) { /* No other reading is left at these cuts. */
             cria_buffer_add_byte(&pattern, at[-1]);
         }
     }
@@ -80,7 +80,14 @@ typedef struct example {
     const char *find, *set; /* Calls of those tools; @ stands for the name of an argument. */
 } example;
 
-#define SET "«F»set«A»{`word`:`yes`,`n`:3,`tags`:[`a`]}«E»"
+#define ARGUMENTS "{`word`:`yes`,`n`:3,`tags`:[`a`]}"
+#define SET "«F»set«A»" ARGUMENTS "«E»"
+#define KIMI(id, arguments)                                                                        \
+    "<|tool_calls_section_begin|><|tool_call_begin|>functions." id                                 \
+    "<|tool_call_argument_begin|>" arguments "<|tool_call_end|><|tool_calls_section_end|>"
+#define DEEPSEEK(name, arguments)                                                                  \
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>" name "<｜tool▁sep｜>" arguments                  \
+    "<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
 #define DSML(key, is_string, value)                                                                \
     "<｜DSML｜parameter name=`" key "` string=`" is_string "`>" value "</｜DSML｜parameter>\n"
 
@@ -120,6 +127,12 @@ static const example examples[] = {
     {"<|start_header_id|>ipython \"parameters\"", "", "",
      "{`name`: `find`, `parameters`: {`@`: `a`}}",
      "{`name`: `set`, `parameters`: {`word`:`yes`,`n`:3,`tags`:[`a`]}}"},
+    {"[TOOL_CALLS] [ARGS]", "", "", "[TOOL_CALLS]find[CALL_ID]abcDEF012[ARGS]{`@`: `a`}",
+     "[TOOL_CALLS]set[ARGS]" ARGUMENTS},
+    {"[TOOL_CALLS]", "", "", "[TOOL_CALLS] [{`name`: `find`, `arguments`: {`@`: `a`}}]",
+     "[TOOL_CALLS][{`name`:`set`,`arguments`:" ARGUMENTS "}]"},
+    {KIMI("", ""), "", "", KIMI("find:0", "{`@`: `a`}"), KIMI("set:12", ARGUMENTS)},
+    {DEEPSEEK("", ""), "", "", DEEPSEEK("find", "{`@`: `a`}"), DEEPSEEK("set", ARGUMENTS)},
 };
 
 /* Judges the example's reasoning and then `call`, with its first `old` replaced. */
@@ -141,9 +154,13 @@ static void only_sound_calls_are_allowed(void **state)
         cria_template *chat = check_template(e->signs);
         check_log log;
         cria_reply *reply = check_reply(chat, e->prompt, true, &log);
+        cria_reply_bind(reply, CRIA_BOND_WHOLE);
         cria_buffer any = {0}, named = {0}, output = {0};
-        assert_int_equal(cria_reply_call_grammar(reply, NULL, true, &any, NULL), CRIA_OK);
-        assert_int_equal(cria_reply_call_grammar(reply, "set", false, &named, NULL), CRIA_OK);
+        assert_int_equal(cria_reply_call_grammar(reply, true, &any, NULL), CRIA_OK);
+        json_t *only = check_json("[`set`]");
+        assert_int_equal(cria_reply_restrict(reply, only, NULL), CRIA_OK);
+        json_decref(only);
+        assert_int_equal(cria_reply_call_grammar(reply, false, &named, NULL), CRIA_OK);
 
         expect_call(&any, e, e->find, "@", "needle", true);
         expect_call(&any, e, e->find, "@", "dir", false);
@@ -159,7 +176,8 @@ static void only_sound_calls_are_allowed(void **state)
         /* What the grammar allows, the parser reads. */
         cria_buffer_printf(&output, "%s%s", e->reasoning, e->set);
         char *text = check_quotes(output.data), *events = check_quotes(SET);
-        cria_reply_feed(reply, cria_text_of(text), NULL);
+        cria_reply_feed(reply, cria_text_of(text), false, NULL);
+        cria_reply_finish(reply, true, NULL);
         assert_non_null(strstr(log.text.data, events));
 
         cria_free(text);
@@ -180,7 +198,7 @@ static cria_status force(const char *signs, const char *tools, cria_buffer *gram
     json_t *declared = check_json(tools);
     cria_reply *reply;
     cria_reply_open(&reply, &(cria_reply_options){chat, cria_text_of(""), declared}, NULL);
-    const cria_status status = cria_reply_call_grammar(reply, NULL, false, grammar, err);
+    const cria_status status = cria_reply_call_grammar(reply, false, grammar, err);
     cria_reply_close(reply);
     json_decref(declared);
     cria_template_close(chat);
@@ -230,7 +248,7 @@ static void the_preamble_ends_at_the_first_closing_marker(void **state)
     expect_match(&grammar, "a", false);
 
     cria_error err;
-    assert_int_equal(cria_reply_call_grammar(reply, NULL, false, &grammar, &err), CRIA_BAD_INPUT);
+    assert_int_equal(cria_reply_call_grammar(reply, false, &grammar, &err), CRIA_BAD_INPUT);
     assert_non_null(strstr(err.message, "no known syntax"));
     cria_buffer_free(&grammar);
     cria_buffer_free(&log.text);

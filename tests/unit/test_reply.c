@@ -168,6 +168,93 @@ static const example examples[] = {
     {LLAMA, "{`name`: `Ada`}", "«C»{`name`: `Ada`}", 0},
     {LLAMA, "Say {`name`: `now`}", "«C»Say {`name`: `now`}", 0},
 
+    /* Mistral */
+    {"[TOOL_CALLS] [ARGS]",
+     "So[TOOL_CALLS]find[CALL_ID]abcDEF012[ARGS]{`needle`:`a`}[TOOL_CALLS]now[ARGS]{}Done {}",
+     "«C»So" FIND_A NOW "«C»\nDone {}", 0},
+    {"[TOOL_CALLS]",
+     "[TOOL_CALLS] [{`name`:`find`,`arguments`:{`needle`:`a`},`id`:`1`}, {`name`:`now`}]",
+     FIND_A NOW, 0},
+
+    /* Arguments out of place */
+    {HERMES, "<tool_call>{`name`:`find`,`args`:{`needle`:`a`}}</tool_call>", FIND_A, 0},
+    {HERMES, "<tool_call>{`whatever`:{`needle`:`a`},`name`:`find`}</tool_call>", FIND_A, 0},
+    {HERMES, "<tool_call>{`id`:`1`,`name`:`find`,`needle`:`a`}</tool_call>", FIND_A, 0},
+    {HERMES, "<tool_call>{`name`:`find`,`arguments`:{},`needle`:`a`}</tool_call>", FIND_A, 0},
+    {HERMES, "<tool_call>{`function`:`find`,`input`:`{\\`needle\\`:\\`a\\`}`}", FIND_A, 0},
+    {HERMES, "<tool_call>{`type`:`function`,`function`:{`name`:`find`,`arguments`:{`needle`:`a`}}}",
+     FIND_A, 0},
+    {HERMES, "<tool_call>{`name`:`find`,`why`:1,`arguments`:{`needle`:`a`},`dir`:`b`,`needle`:2}",
+     CALL("find", "{`needle`:`a`, `dir`:`b`}"), 0},
+    {HERMES, "<tool_call>{`name`:`set`,`map`:{`n`:1}}", CALL("set", "{`map`:{`n`:1}}"), 0},
+    {HERMES, "<tool_call>{`name`:`now`,`arguments`:3}",
+     "«C»<tool_call>{`name`:`now`,`arguments`:3}", 0},
+
+    /* Calls without a wrapper */
+    {HERMES, "{`name`: `find`, `arguments`: {`needle`:`a`}}\n{`name`: `now`}\n", FIND_A NOW, 0},
+    {HERMES, "<think>a</think>{`args`:{`needle`:`a`},`name`:`find`}", "«R»a" FIND_A, 0},
+    {HERMES, "{`name`: `now`} would do.", "«C»{`name`: `now`} would do.", 0},
+    {HERMES, "{`name`: `now`, `about`: `time`}", "«C»{`name`: `now`, `about`: `time`}", 0},
+    {HERMES, "{`name`: `find`, `arguments`: {}}", "«C»{`name`: `find`, `arguments`: {}}", 0},
+    {HERMES, "{`name`: `now`", "«C»{`name`: `now`", 0},
+    {QWEN, "So:\n<function=now>\n</function>\n", "«C»So:" NOW, 0},
+    {QWEN, "Try <function=now></function>", "«C»Try <function=now></function>", 0},
+    {QWEN, "<function=now></function>\nI will not.", "«C»<function=now></function>\nI will not.",
+     0},
+    {QWEN, "Try <function=now></function>", "«R»Try <function=now></function>", THINKING},
+
+    /* Dropped closers */
+    {QWEN, XML("find", "<parameter=needle>\na\n" PARAMETER("dir", "b")),
+     CALL("find", "{`needle`:`a`,`dir`:`b`}"), 0},
+    {QWEN, XML("find", "<parameter=needle>\na\n") "\n" XML("find", PARAMETER("needle", "a")),
+     FIND_A FIND_A, 0},
+    {QWEN, XML("find", "<parameter=needle>\na\n") "Done.", FIND_A "«C»Done.", 0},
+    {QWEN, "<tool_call><function=find>" PARAMETER("needle", "a") "</tool_call>", FIND_A, 0},
+    {QWEN, "<tool_call><function=find>" PARAMETER("needle", "a") XML("now", ""), FIND_A NOW, 0},
+    {QWEN, "<tool_call><function=find>" PARAMETER("needle", "a"), FIND_A, 0},
+    {QWEN, "<tool_call><function=find>" PARAMETER("dir", "a"),
+     "«C»<tool_call><function=find>" PARAMETER("dir", "a"), 0},
+    {QWEN, XML("find", PARAMETER("needle", "<parameter=other>a<parameter=needle>")),
+     CALL("find", "{`needle`:`<parameter=other>a<parameter=needle>`}"), 0},
+    {QWEN, XML("find", PARAMETER("needle", "<parameter=dir>a") PARAMETER("dir", "b")),
+     CALL("find", "{`needle`:`<parameter=dir>a`,`dir`:`b`}"), 0},
+    {QWEN, XML("find", PARAMETER("needle", "<parameter=dir>a</parameter>")),
+     CALL("find", "{`needle`:`<parameter=dir>a</parameter>`}"), 0},
+    {QWEN,
+     "<tool_call><function=find><parameter=needle>b</think>" XML("find", PARAMETER("needle", "a")),
+     "«R»<tool_call><function=find><parameter=needle>b" FIND_A, THINKING},
+    {MINIMAX,
+     "<minimax:tool_call><invoke name=`find`><parameter name=`needle`>a\n<parameter "
+     "name=`dir`>b\n</invoke><invoke name=`now`></invoke></minimax:tool_call>",
+     CALL("find", "{`needle`:`a`,`dir`:`b`}") NOW, 0},
+    {DSML,
+     "<｜DSML｜tool_calls>" INVOKE(
+         "set", "<｜DSML｜parameter name=`n` string=`false`>3\n" TYPED("pin", "true", "4")),
+     CALL("set", "{`n`:3,`pin`:`4`}"), 0},
+    {GLM,
+     "<tool_call>find<arg_key>needle<arg_value>a<arg_key>dir</arg_key><arg_value>b</tool_call>",
+     CALL("find", "{`needle`:`a`,`dir`:`b`}"), 0},
+    {GEMMA,
+     "<|tool_call>call:find{needle:<|`|>a,b:c,dir:<|`|>d}<tool_call|>"
+     "<|tool_call>call:find{needle:" TEXT("a") "<tool_call|>",
+     CALL("find", "{`needle`:`a,b:c`,`dir`:`d`}") FIND_A, 0},
+    {HERMES, "<tool_call>{`name`:`set`,`arguments`:{`tags`:[`a`</tool_call>",
+     CALL("set", "{`tags`:[`a`]}"), 0},
+    {HARMONY, "<|channel|>commentary to=functions.find<|message|>{`needle`:`a`", FIND_A, 0},
+
+    /* Stray and doubled markers */
+    {GEMMA, "Saving.<channel|><|tool_call>call:now{}<tool_call|><tool_call|>", "«C»Saving." NOW, 0},
+    {GEMMA, "<channel|>Yes.<channel|>", "«C»Yes.", NO_TOOLS},
+    {QWEN, "<think>a</think>\n</think>\nb", "«R»a«C»b", THINKING},
+    {QWEN,
+     "<tool_call>\n" XML("find",
+                         PARAMETER("needle", "a") "</parameter>\n</function>") "</tool_call>",
+     FIND_A, 0},
+    {HERMES, "<tool_call>{`name`:`now`}}</tool_call>", NOW, 0},
+    {HERMES, "It is </think> or </tool_call>", "«C»It is </think> or </tool_call>", 0},
+    {QWEN, XML("now", "") "</think>" XML("find", PARAMETER("needle", "a")),
+     "«R»" XML("now", "") FIND_A, THINKING},
+
     /* Cut short */
     {HARMONY, "<|channel|>", "", CUT},
     {HARMONY, "<|channel|>anal", "", CUT},
@@ -193,7 +280,7 @@ static char *events_of(const cria_template *chat, const example *e, cria_text ou
     cria_reply *reply = check_reply(chat, prompt_of(e), !(e->flags & NO_TOOLS), &log);
     for (size_t at = 0, size = first; at < output.size; at += size, size = step) {
         size = CRIA_MIN(size, output.size - at);
-        assert_int_equal(cria_reply_feed(reply, (cria_text){output.data + at, size}, NULL),
+        assert_int_equal(cria_reply_feed(reply, (cria_text){output.data + at, size}, false, NULL),
                          CRIA_OK);
     }
     assert_int_equal(cria_reply_finish(reply, !(e->flags & CUT), NULL), CRIA_OK);
@@ -263,11 +350,11 @@ static void text_is_released_at_once_and_reasoning_can_be_ended(void **state)
         cria_template *chat = check_template(e->signs);
         check_log log;
         cria_reply *reply = check_reply(chat, prompt_of(e), !(e->flags & NO_TOOLS), &log);
-        cria_reply_feed(reply, cria_text_of(e->output), NULL);
+        cria_reply_feed(reply, cria_text_of(e->output), false, NULL);
         assert_true(cria_reply_is_reasoning(reply));
-        cria_reply_feed(reply, cria_text_of(cria_reply_reasoning_end(reply)), NULL);
+        cria_reply_feed(reply, cria_text_of(cria_reply_reasoning_end(reply)), false, NULL);
         assert_false(cria_reply_is_reasoning(reply));
-        cria_reply_feed(reply, cria_text_of("Yes"), NULL);
+        cria_reply_feed(reply, cria_text_of("Yes"), false, NULL);
         expect_events(log.text.data, e->events);
         cria_reply_close(reply);
         cria_template_close(chat);
@@ -294,16 +381,19 @@ static void published_templates_round_trip(void **state)
         {"GLM-4.7-Flash", "</think>", "<|observation|>"},
         {"GLM-5.2", "</think>", "<|observation|>"},
         {"meta-llama-Llama-3.1-8B-Instruct", "assistant<|end_header_id|>\n\n", "<|eot_id|>"},
+        {"Mistral-Small-3.2-24B-Instruct-2506", "[/INST]", "</s>"},
+        {"moonshotai-Kimi-K2", "assistant<|im_middle|>", "<|im_end|>"},
     };
     cria_template_close(check_public_template(cases[0][0])); /* Skips before anything is held. */
     json_t *arguments = check_json("{`pin`:`\\t0070 \\`é\\` \\\\ "
                                    "<a>\\n`,`word`:`false`,`n`:-3,`x`:0.5,`on`:true,`tags`:[`a`,`b`"
                                    "],`map`:{`k`:[1,{`l`:`m`}]},`maybe`:null}");
-    json_t *request = json_pack(
-        "{s[{ssss}{sssss[{sssss{sssO}}]}]sosbs{ss}}", "messages", "role", "user", "content",
-        "QUESTION", "role", "assistant", "content", "", "tool_calls", "id", "1", "type", "function",
-        "function", "name", "set", "arguments", arguments, "tools", check_json(check_tools),
-        "add_generation_prompt", false, "chat_template_kwargs", "bos_token", "");
+    json_t *request =
+        json_pack("{s[{ssss}{sssss[{sssss{sssO}}]}]sosbs{ss}}", "messages", "role", "user",
+                  "content", "QUESTION", "role", "assistant", "content", "", "tool_calls", "id",
+                  "123456789", "type", "function", "function", "name", "set", "arguments",
+                  arguments, "tools", check_json(check_tools), "add_generation_prompt", false,
+                  "chat_template_kwargs", "bos_token", "");
     json_array_remove(json_object_get(request, "tools"), 1); /* Hermes cannot list its unions. */
     for (size_t i = 0; i < CRIA_COUNT(cases); i++) {
         cria_template *chat = check_public_template(cases[i][0]);
@@ -316,7 +406,8 @@ static void published_templates_round_trip(void **state)
         const char *end = strstr(turn, cases[i][2]);
         check_log log;
         cria_reply *reply = check_reply(chat, cases[i][1], true, &log);
-        cria_reply_feed(reply, (cria_text){turn, end ? (size_t)(end - turn) : strlen(turn)}, NULL);
+        cria_reply_feed(reply, (cria_text){turn, end ? (size_t)(end - turn) : strlen(turn)}, false,
+                        NULL);
         cria_reply_finish(reply, true, NULL);
 
         const size_t head = strlen("«F»set«A»"), tail = strlen("«E»");

@@ -1,7 +1,7 @@
 #include "chat/syntax/arguments.h"
 
-#include "chat/syntax/call.h"
 #include "chat/syntax/cursor.h"
+#include "chat/syntax/tool.h"
 
 const char *cria_rules_name(cria_rules *rules, const char *name, const char *ends)
 {
@@ -15,10 +15,12 @@ const char *cria_rules_name(cria_rules *rules, const char *name, const char *end
     return name;
 }
 
+/* Nothing is relaxed for a strict tool. */
 static cria_schema schema_of(const json_t *function)
 {
     const json_t *root = json_object_get(function, "parameters");
-    return (cria_schema){root, root, CRIA_TYPE_OBJECT, .tool = cria_tool_name(function)};
+    return (cria_schema){root, root, CRIA_TYPE_OBJECT,
+                         .tool = cria_tool_is_strict(function) ? NULL : cria_tool_name(function)};
 }
 
 /* Elsewhere, an object that declares no properties may have any. */
@@ -55,7 +57,7 @@ void cria_rules_tagged_value(cria_rules *rules, const cria_parameter *parameter,
 static int write_parameter(cria_rules *rules, cria_schema value, const char *name,
                            cria_parameter_writer *write)
 {
-    value.schema = json_object_get(json_object_get(value.root, "properties"), name);
+    value.schema = json_object_get(json_object_get(value.schema, "properties"), name);
     value.property = name;
     const unsigned named = cria_tool_types(value.root, value.schema);
     const unsigned types = named ? named : CRIA_ALL_TYPES;
@@ -73,9 +75,8 @@ static int write_parameter(cria_rules *rules, cria_schema value, const char *nam
     return rule;
 }
 
-void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_parameter_writer *write)
+static void add_case(cria_rules *rules, cria_schema all, cria_parameter_writer *write)
 {
-    const cria_schema all = schema_of(function);
     json_t *names = cria_schema_names(rules, &all), *required;
     cria_row row = {""};
     const char *name;
@@ -88,4 +89,21 @@ void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_param
     json_decref(names);
     if (row.rule) cria_rules_use(rules, row.rule);
     if (row.rule && !row.required) cria_rules_add(rules, "?");
+}
+
+void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_parameter_writer *write)
+{
+    cria_schema all = schema_of(function);
+    if (cria_tool_case(function, 1)) {
+        /* This rule is never used. Writing it reports branches of `oneOf` that overlap. */
+        cria_rules_begin_fresh(rules);
+        cria_schema_add(rules, &all);
+        cria_rules_end(rules);
+    }
+    cria_rules_add(rules, "(");
+    for (size_t i = 0; (all.schema = cria_tool_case(function, i)); i++) {
+        if (i > 0) cria_rules_add(rules, "|");
+        add_case(rules, all, write);
+    }
+    cria_rules_add(rules, ")");
 }

@@ -20,7 +20,7 @@ typedef struct cria_parameter {
 
 typedef void cria_parameter_writer(cria_rules *rules, const cria_parameter *parameter);
 
-/* The required parameters and any of the others, in the schema's order. */
+/* The required parameters and any of the others, in the schema's order, for any one case. */
 void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_parameter_writer *write);
 
 /* Unquoted text or else JSON, then `framing` and `closer`. */

@@ -1,61 +1,25 @@
 #include "chat/syntax/call.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "chat/syntax/arguments.h"
+#include "sample/grammar/grammar.h"
 
-enum { MAX_NAME = 256, MAX_SCHEMA_VISITS = 256 };
+enum { MAX_NAME = 256 };
 
-const json_t *cria_tool_function(const json_t *tool)
+void cria_call_free(cria_call *call)
 {
-    const json_t *function = json_object_get(tool, "function");
-    return json_is_object(function) ? function : tool;
+    cria_buffer_free(&call->name);
+    cria_buffer_free(&call->arguments);
+    cria_buffer_free(&call->listed);
 }
 
-const char *cria_tool_name(const json_t *function)
+bool cria_call_failed(const cria_call *call)
 {
-    return json_string_value(json_object_get(function, "name"));
-}
-
-const json_t *cria_tool_find(const json_t *tools, cria_text name)
-{
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        const json_t *function = cria_tool_function(json_array_get(tools, i));
-        const char *declared = cria_tool_name(function);
-        if (declared && cria_text_is(name, declared)) return function;
-    }
-    return NULL;
-}
-
-/* `visits` bounds the work, since references can form cycles. */
-static unsigned types_of(const json_t *root, const json_t *schema, int *visits)
-{
-    if (!json_is_object(schema) || ++*visits > MAX_SCHEMA_VISITS) return 0;
-    const json_t *type = json_object_get(schema, "type"),
-                 *examples = json_object_get(schema, "enum");
-    unsigned types =
-        cria_schema_named_type(type) | cria_schema_type_of(json_object_get(schema, "const"));
-    for (size_t i = 0; i < json_array_size(type); i++)
-        types |= cria_schema_named_type(json_array_get(type, i));
-    for (size_t i = 0; i < json_array_size(examples); i++)
-        types |= cria_schema_type_of(json_array_get(examples, i));
-    if (types)
-        return types | (json_is_true(json_object_get(schema, "nullable")) ? CRIA_TYPE_NULL : 0);
-
-    static const char *const combinations[] = {"anyOf", "oneOf", "allOf"};
-    for (size_t k = 0; k < CRIA_COUNT(combinations); k++) {
-        const json_t *choices = json_object_get(schema, combinations[k]);
-        for (size_t i = 0; i < json_array_size(choices); i++)
-            types |= types_of(root, json_array_get(choices, i), visits);
-    }
-    const char *reference = json_string_value(json_object_get(schema, "$ref"));
-    return types | types_of(root, cria_schema_resolve(root, reference), visits);
-}
-
-unsigned cria_tool_types(const json_t *parameters, const json_t *schema)
-{
-    return types_of(parameters, schema, &(int){0});
+    return call->name.failed || call->arguments.failed || call->listed.failed;
 }
 
 bool cria_call_begin(cria_call *call, cria_text name)
@@ -63,6 +27,7 @@ bool cria_call_begin(cria_call *call, cria_text name)
     name = cria_trim_blanks(name);
     cria_buffer_truncate(&call->name, 0);
     cria_buffer_truncate(&call->arguments, 0);
+    cria_buffer_truncate(&call->listed, 0);
     cria_buffer_add(&call->name, name.data, name.size);
     call->function = cria_tool_find(call->tools, name);
     if (name.size == 0 || (name.size > MAX_NAME && !call->function)) return false;
@@ -120,40 +85,137 @@ static void add_typed(cria_buffer *out, cria_text text, cria_spelling spelling, 
     cria_loose_add_string(out, text);
 }
 
-void cria_call_add(cria_call *call, cria_text key, cria_text value, cria_spelling spelling)
+/* In `listed`, each argument is followed by the bytes of its key and of its value. */
+void cria_call_add(cria_call *call, const cria_argument *argument)
 {
-    key = cria_trim_blanks(key);
+    cria_buffer_add(&call->listed, argument, sizeof *argument);
+    cria_buffer_add(&call->listed, argument->key.data, argument->key.size);
+    cria_buffer_add(&call->listed, argument->value.data, argument->value.size);
+}
+
+static bool next_listed(const cria_call *call, size_t *at, cria_argument *out)
+{
+    if (call->listed.failed || *at == call->listed.size) return false;
+    memcpy(out, call->listed.data + *at, sizeof *out);
+    out->key.data = call->listed.data + *at + sizeof *out;
+    out->value.data = out->key.data + out->key.size;
+    *at += sizeof *out + out->key.size + out->value.size;
+    return true;
+}
+
+bool cria_call_lacks(const cria_call *call, cria_text key)
+{
+    if (!cria_tool_declares(call->function, key)) return false;
+    cria_argument given;
+    for (size_t at = 0; next_listed(call, &at, &given);)
+        if (cria_same_text(given.key, key)) return false;
+    return true;
+}
+
+static const json_t *property_of(const json_t *one_case, cria_text key)
+{
+    return json_object_getn(json_object_get(one_case, "properties"), key.data, key.size);
+}
+
+static void type_by(cria_call *call, const json_t *one_case)
+{
     const json_t *parameters = json_object_get(call->function, "parameters");
-    const json_t *schema =
-        json_object_getn(json_object_get(parameters, "properties"), key.data, key.size);
-    cria_buffer_add_byte(&call->arguments, call->arguments.size ? ',' : '{');
-    cria_loose_add_string(&call->arguments, key);
-    cria_buffer_add_byte(&call->arguments, ':');
-    add_typed(&call->arguments, value, spelling, cria_tool_types(parameters, schema));
+    cria_buffer *out = &call->arguments;
+    cria_buffer_truncate(out, 0);
+    cria_argument given;
+    for (size_t at = 0; next_listed(call, &at, &given);) {
+        const json_t *schema = property_of(one_case, given.key);
+        if (!schema) schema = json_object_get(one_case, "additionalProperties");
+        cria_buffer_add_byte(out, out->size ? ',' : '{');
+        cria_loose_add_string(out, given.key);
+        cria_buffer_add_byte(out, ':');
+        add_typed(out, given.value, given.spelling, cria_tool_types(parameters, schema));
+    }
+    cria_buffer_add_string(out, out->size ? "}" : "{}");
+}
+
+/* NULL also for JSON that jansson cannot hold, such as 1e999. */
+static json_t *parse_arguments(cria_call *call)
+{
+    json_t *arguments = NULL;
+    const cria_text text = {call->arguments.data, call->arguments.size};
+    if (!call->arguments.failed)
+        call->arguments.failed =
+            cria_json_decode(&arguments, text, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL) ==
+            CRIA_NO_MEMORY;
+    return arguments;
+}
+
+static size_t count_missing(const json_t *one_case, const json_t *arguments)
+{
+    const json_t *required = json_object_get(one_case, "required");
+    size_t missing = 0;
+    for (size_t i = 0; arguments && i < json_array_size(required); i++) {
+        const char *name = json_string_value(json_array_get(required, i));
+        missing += name && !json_object_get(arguments, name);
+    }
+    return missing;
+}
+
+/* The arguments that are missing, undeclared, of another type or not among those listed. */
+static size_t count_misfits(cria_call *call, const json_t *one_case)
+{
+    const json_t *parameters = json_object_get(call->function, "parameters");
+    type_by(call, one_case);
+    json_t *arguments = parse_arguments(call), *value;
+    size_t misfits = count_missing(one_case, arguments);
+    const char *key;
+    json_object_foreach(arguments, key, value)
+    {
+        const json_t *schema = property_of(one_case, cria_text_of(key));
+        const unsigned types = cria_tool_types(parameters, schema);
+        const bool whole = json_is_real(value) && fmod(json_real_value(value), 1) == 0;
+        const unsigned type = cria_schema_type_of(value) | (whole ? CRIA_TYPE_INTEGER : 0);
+        misfits +=
+            !schema || (types && !(types & type)) || cria_tool_excludes(parameters, schema, value);
+    }
+    json_decref(arguments);
+    return misfits;
 }
 
 bool cria_call_end(cria_call *call)
 {
-    cria_buffer_add_string(&call->arguments, call->arguments.size ? "}" : "{}");
+    const json_t *best = cria_tool_case(call->function, 0), *one;
+    size_t fewest = cria_tool_case(call->function, 1) ? SIZE_MAX : 0;
+    for (size_t i = 0; fewest > 0 && (one = cria_tool_case(call->function, i)); i++) {
+        const size_t misfits = count_misfits(call, one);
+        if (misfits < fewest) best = one;
+        fewest = CRIA_MIN(fewest, misfits);
+    }
+    type_by(call, best);
     return true;
 }
 
 bool cria_call_is_sound(cria_call *call)
 {
-    if (!call->function || call->arguments.failed) return false;
-    const json_t *required =
-        json_object_get(json_object_get(call->function, "parameters"), "required");
-    if (json_array_size(required) == 0) return true;
-    json_t *arguments;
-    const cria_text text = {call->arguments.data, call->arguments.size};
-    call->arguments.failed =
-        cria_json_decode(&arguments, text, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL) ==
-        CRIA_NO_MEMORY;
-    bool sound = true; /* Also for JSON that jansson cannot hold, such as 1e999. */
-    for (size_t i = 0; arguments && i < json_array_size(required); i++) {
-        const char *name = json_string_value(json_array_get(required, i));
-        sound &= !name || json_object_get(arguments, name);
-    }
+    if (!call->function) return false;
+    json_t *arguments = parse_arguments(call);
+    const json_t *one;
+    bool sound = !cria_tool_case(call->function, 0);
+    for (size_t i = 0; !sound && (one = cria_tool_case(call->function, i)); i++)
+        sound = count_missing(one, arguments) == 0;
     json_decref(arguments);
     return sound;
+}
+
+bool cria_call_conforms(cria_call *call)
+{
+    cria_buffer gbnf = {0};
+    cria_rules rules = {&gbnf, "call"};
+    cria_rules_begin(&rules, "root");
+    cria_rules_arguments(&rules, call->function, NULL);
+    cria_rules_end(&rules);
+    bool accepted = false;
+    const cria_text arguments = {call->arguments.data, call->arguments.size};
+    if (rules.status == CRIA_OK)
+        rules.status =
+            cria_grammar_accepts((cria_text){gbnf.data, gbnf.size}, arguments, &accepted);
+    call->arguments.failed |= rules.status == CRIA_NO_MEMORY;
+    cria_buffer_free(&gbnf);
+    return accepted;
 }

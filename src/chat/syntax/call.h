@@ -2,22 +2,21 @@
 #pragma once
 
 #include "chat/syntax/loose_json.h"
-#include "sample/schema/schema.h"
+#include "chat/syntax/tool.h"
 
 typedef struct cria_call {
+    const struct cria_call_syntax *syntax;
     const json_t *tools;
+    bool exact; /* A grammar shapes calls, so none is damaged, whatever its values hold. */
+    bool bare;  /* It has no wrapper, and may be mere text. */
     const json_t *function; /* The declaration of the tool that was named; or NULL. */
     cria_buffer name;
     cria_buffer arguments; /* JSON. */
+    cria_buffer listed;    /* Arguments that have yet to be typed. */
 } cria_call;
 
-/* The object with a tool's name and parameters. */
-const json_t *cria_tool_function(const json_t *tool);
-const char *cria_tool_name(const json_t *function); /* NULL if it has none. */
-const json_t *cria_tool_find(const json_t *tools, cria_text name);
-
-/* The types that `schema`, a part of the tool's `parameters`, allows; 0 if it does not say. */
-unsigned cria_tool_types(const json_t *parameters, const json_t *schema);
+void cria_call_free(cria_call *call);         /* Only its buffers. */
+bool cria_call_failed(const cria_call *call); /* Whether memory ran out. */
 
 /* Empties the call, and names it. Fails if `name` could not be a tool's. */
 bool cria_call_begin(cria_call *call, cria_text name);
@@ -28,9 +27,20 @@ typedef enum cria_spelling {
     CRIA_SPELT_JSON,
 } cria_spelling;
 
+typedef struct cria_argument {
+    cria_text key, value;
+    cria_spelling spelling;
+} cria_argument;
+
 /* For syntaxes that list the arguments one by one. cria_call_end returns true. */
-void cria_call_add(cria_call *call, cria_text key, cria_text value, cria_spelling spelling);
+void cria_call_add(cria_call *call, const cria_argument *argument);
 bool cria_call_end(cria_call *call);
+
+/* Whether the tool declares an argument that has not been added. */
+bool cria_call_lacks(const cria_call *call, cria_text key);
 
 /* Whether the tool is declared and has all of its required arguments. */
 bool cria_call_is_sound(cria_call *call);
+
+/* Whether its arguments are among those that a grammar would allow. */
+bool cria_call_conforms(cria_call *call);

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-static cria_text since(const cria_cursor *in, size_t begin)
+cria_text cria_cursor_since(const cria_cursor *in, size_t begin)
 {
     return (cria_text){in->text.data + begin, in->at - begin};
 }
@@ -20,10 +20,23 @@ int cria_cursor_peek(cria_cursor *in)
     return cria_cursor_at_end(in) ? -1 : (unsigned char)in->text.data[in->at];
 }
 
+/* Whether the markers that `wanted` names were written as tokens, as far as the text has come. */
+static bool has_tokens(const cria_cursor *in, cria_text wanted)
+{
+    cria_text rest = wanted, before;
+    while (cria_marker_next(in->tokenizer, &rest, &before) >= 0) {
+        const size_t at = in->at + (size_t)(before.data - wanted.data) + before.size;
+        if (at < in->text.size && !in->is_token[at]) return false;
+    }
+    return true;
+}
+
 bool cria_cursor_sees(cria_cursor *in, const char *string)
 {
-    const size_t size = strlen(string), left = in->text.size - in->at;
-    if (memcmp(in->text.data + in->at, string, CRIA_MIN(size, left)) != 0) return false;
+    const size_t size = string ? strlen(string) : 0, left = in->text.size - in->at;
+    if (!size || memcmp(in->text.data + in->at, string, CRIA_MIN(size, left)) != 0 ||
+        !has_tokens(in, (cria_text){string, size}))
+        return false;
     in->starved |= left < size;
     return left >= size;
 }
@@ -39,7 +52,7 @@ cria_text cria_cursor_skip_space(cria_cursor *in)
 {
     const size_t begin = in->at;
     while (cria_is_blank(cria_cursor_peek(in))) in->at++;
-    return since(in, begin);
+    return cria_cursor_since(in, begin);
 }
 
 bool cria_cursor_expect(cria_cursor *in, const char *string)
@@ -52,32 +65,37 @@ cria_text cria_cursor_take_word(cria_cursor *in, const char *stops)
 {
     const size_t begin = in->at;
     for (int byte; (byte = cria_cursor_peek(in)) >= ' ' && !strchr(stops, byte);) in->at++;
-    return since(in, begin);
+    return cria_cursor_since(in, begin);
 }
 
 bool cria_cursor_take_until(cria_cursor *in, const char *closer, cria_text *out)
 {
-    const char *rest = in->text.data + in->at;
-    const char *match = memmem(rest, in->text.size - in->at, closer, strlen(closer));
-    in->starved |= !match;
-    if (!match) return false;
-    *out = (cria_text){rest, (size_t)(match - rest)};
-    in->at += out->size + strlen(closer);
-    return true;
+    const size_t begin = in->at;
+    cria_cursor_seek(in, closer);
+    *out = cria_cursor_since(in, begin);
+    return cria_cursor_take(in, closer);
 }
 
-bool cria_cursor_take_value(cria_cursor *in, const char *closer, const char *next, const char *last,
-                            cria_text *out)
+bool cria_cursor_seek(cria_cursor *in, const char *string)
 {
-    const char *begin = in->text.data + in->at;
-    for (cria_text piece; cria_cursor_take_until(in, closer, &piece);) {
-        cria_cursor_skip_space(in);
-        if (!cria_cursor_sees(in, next) && !cria_cursor_sees(in, last) && !cria_cursor_at_end(in))
-            continue;
-        *out = (cria_text){begin, (size_t)(piece.data + piece.size - begin)};
-        return true;
+    const char *data = in->text.data;
+    for (const char *match;
+         (match = memmem(data + in->at, in->text.size - in->at, string, strlen(string)));
+         in->at++) {
+        in->at = (size_t)(match - data);
+        if (cria_cursor_sees(in, string)) return true;
     }
+    in->at = in->text.size;
+    in->starved = true;
     return false;
+}
+
+bool cria_cursor_awaits(cria_cursor *in, const char *string)
+{
+    const size_t begin = in->at;
+    const bool seen = cria_cursor_expect(in, string);
+    in->at = begin;
+    return seen;
 }
 
 cria_text cria_trim_blanks(cria_text text)
@@ -86,4 +104,9 @@ cria_text cria_trim_blanks(cria_text text)
     while (text.size > 0 && cria_is_blank(text.data[0]))
         text = (cria_text){text.data + 1, text.size - 1};
     return text;
+}
+
+bool cria_same_text(cria_text a, cria_text b)
+{
+    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
 }

@@ -3,17 +3,24 @@
  * if they had the whole reply, and their results cannot depend on how it was split. */
 #pragma once
 
-#include "base/buffer.h"
+#include "token/markers.h"
 
 typedef struct cria_cursor {
     cria_text text;
     size_t at;
     bool starved;
+    /* With a tokenizer, a string that names a marker is seen only where that token was written. */
+    const cria_tokenizer *tokenizer;
+    const char *is_token; /* By byte: whether a marker's token begins there. */
+    /* What follows a call's JSON, whose open brackets it closes; or NULL. So does the end of the
+     * text, but a reading that relies on that is `mended`. */
+    const char *ending;
+    bool mended;
 } cria_cursor;
 
 bool cria_cursor_at_end(cria_cursor *in);
-int cria_cursor_peek(cria_cursor *in); /* The next byte, or -1. */
-bool cria_cursor_sees(cria_cursor *in, const char *string);
+int cria_cursor_peek(cria_cursor *in);                      /* The next byte, or -1. */
+bool cria_cursor_sees(cria_cursor *in, const char *string); /* False for NULL and "". */
 bool cria_cursor_take(cria_cursor *in, const char *string);
 cria_text cria_cursor_skip_space(cria_cursor *in);
 
@@ -26,10 +33,13 @@ cria_text cria_cursor_take_word(cria_cursor *in, const char *stops);
 /* Takes the text before `closer`, and `closer`. */
 bool cria_cursor_take_until(cria_cursor *in, const char *closer, cria_text *out);
 
-/* The same for an unescaped value, which may itself contain `closer`: only a closer counts that is
- * followed, after white space, by `next`, by `last` or by the end. */
-bool cria_cursor_take_value(cria_cursor *in, const char *closer, const char *next, const char *last,
-                            cria_text *out);
+/* Moves to the next `string`, or else to the end. */
+bool cria_cursor_seek(cria_cursor *in, const char *string);
+
+/* Whether `string` comes next, after any white space. */
+bool cria_cursor_awaits(cria_cursor *in, const char *string);
+
+cria_text cria_cursor_since(const cria_cursor *in, size_t begin);
 
 static inline bool cria_is_blank(int byte)
 {
@@ -37,3 +47,4 @@ static inline bool cria_is_blank(int byte)
 }
 
 cria_text cria_trim_blanks(cria_text text);
+bool cria_same_text(cria_text a, cria_text b);

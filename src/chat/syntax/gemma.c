@@ -5,29 +5,63 @@
 #include "chat/syntax/syntax.h"
 
 #define NAME_ENDS "{<"
+#define CLOSE "<tool_call|>"
 
-/* `scratch` takes the key, and then a decoded string. */
-static bool read_argument(cria_cursor *in, cria_call *call, cria_buffer *scratch)
+static bool take_end(cria_cursor *in)
 {
-    cria_buffer_truncate(scratch, 0);
-    if (!cria_loose_text(in, scratch) || !cria_cursor_expect(in, ":")) return false;
-    cria_cursor_skip_space(in);
-    const size_t key_size = scratch->size, begin = in->at;
-    const bool quoted = cria_loose_sees_quote(in);
-    if (!(quoted ? cria_loose_text : cria_loose_value)(in, scratch) || scratch->failed)
-        return false;
-    const cria_text value = quoted ? (cria_text){scratch->data + key_size, scratch->size - key_size}
-                                   : (cria_text){in->text.data + begin, in->at - begin};
-    cria_call_add(call, (cria_text){scratch->data, key_size}, value,
-                  quoted ? CRIA_SPELT_STRING : CRIA_SPELT_JSON);
+    return cria_cursor_expect(in, "}") || cria_cursor_sees(in, CLOSE);
+}
+
+/* Whether the call's end comes next, or an argument that it lacks. */
+static bool follows_string(cria_cursor *in, const cria_call *call, cria_text own_key)
+{
+    if (cria_cursor_take(in, "}")) return cria_cursor_awaits(in, CLOSE);
+    if (!cria_cursor_take(in, ",")) return false;
+    const cria_text key = cria_trim_blanks(cria_cursor_take_word(in, ":,<}"));
+    return cria_cursor_take(in, ":") && !cria_same_text(key, own_key) && cria_call_lacks(call, key);
+}
+
+/* From after its opening quote. If the next quote ends no argument, the closing one was dropped. */
+static bool read_string(cria_cursor *in, const cria_call *call, cria_argument *argument)
+{
+    const size_t begin = in->at;
+    if (cria_cursor_take_until(in, CRIA_GEMMA_QUOTE, &argument->value) &&
+        (cria_cursor_awaits(in, ",") || cria_cursor_awaits(in, "}") ||
+         cria_cursor_awaits(in, CLOSE)))
+        return true;
+    for (size_t size = 0; size < argument->value.size && !call->exact; size++) {
+        in->at = begin + size;
+        if (!follows_string(in, call, argument->key)) continue;
+        in->at = begin + size;
+        argument->value.size = size;
+        return true;
+    }
+    return false;
+}
+
+static bool read_argument(cria_cursor *in, cria_call *call, cria_buffer *key, cria_buffer *json)
+{
+    cria_buffer_truncate(key, 0);
+    cria_buffer_truncate(json, 0);
+    if (!cria_loose_text(in, key) || key->failed || !cria_cursor_expect(in, ":")) return false;
+    cria_argument argument = {{key->data, key->size}, .spelling = CRIA_SPELT_STRING};
+    if (cria_cursor_expect(in, CRIA_GEMMA_QUOTE)) {
+        if (!read_string(in, call, &argument)) return false;
+    } else {
+        const bool quoted = cria_loose_sees_quote(in);
+        if (!(quoted ? cria_loose_text : cria_loose_value)(in, json) || json->failed) return false;
+        argument.value = (cria_text){json->data, json->size};
+        if (!quoted) argument.spelling = CRIA_SPELT_JSON;
+    }
+    cria_call_add(call, &argument);
     return true;
 }
 
-static bool read_arguments(cria_cursor *in, cria_call *call, cria_buffer *scratch)
+static bool read_arguments(cria_cursor *in, cria_call *call, cria_buffer *key, cria_buffer *json)
 {
-    while (!cria_cursor_expect(in, "}")) {
-        if (!read_argument(in, call, scratch)) return false;
-        if (!cria_cursor_expect(in, ",")) return cria_cursor_take(in, "}");
+    while (!take_end(in)) {
+        if (!read_argument(in, call, key, json)) return false;
+        if (!cria_cursor_expect(in, ",")) return take_end(in);
     }
     return true;
 }
@@ -37,10 +71,11 @@ static bool read_call(cria_cursor *in, cria_call *call)
     if (!cria_cursor_take(in, "call:") ||
         !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) || !cria_cursor_take(in, "{"))
         return false;
-    cria_buffer scratch = {0};
-    const bool ok = read_arguments(in, call, &scratch) && cria_call_end(call);
-    call->arguments.failed |= scratch.failed;
-    cria_buffer_free(&scratch);
+    cria_buffer key = {0}, json = {0};
+    const bool ok = read_arguments(in, call, &key, &json) && cria_call_end(call);
+    call->arguments.failed |= key.failed || json.failed;
+    cria_buffer_free(&key);
+    cria_buffer_free(&json);
     return ok;
 }
 
@@ -53,10 +88,10 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_gemma_syntax = {
-    .signs = {"<|tool_call>", "<tool_call|>"},
+    .signs = {"<|tool_call>", CLOSE},
     .open = "<|tool_call>",
-    .close = "<tool_call|>",
-    .padding = "",
+    .close = CLOSE,
+    .end = "}",
     .read = read_call,
     .write_rule = write_rule,
 };

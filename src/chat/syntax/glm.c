@@ -6,36 +6,34 @@
 
 #define NAME_ENDS "< "
 
-static bool read_call(cria_cursor *in, cria_call *call)
+static bool read_key(cria_cursor *in, cria_argument *argument)
 {
-    if (!cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS))) return false;
-    while (cria_cursor_expect(in, "<arg_key>")) {
-        const cria_text key = cria_cursor_take_word(in, "<");
-        cria_text value;
-        if (!cria_cursor_take(in, "</arg_key>") || !cria_cursor_expect(in, "<arg_value>") ||
-            !cria_cursor_take_value(in, "</arg_value>", "<arg_key>", "</tool_call>", &value))
-            return false;
-        cria_call_add(call, key, value, CRIA_SPELT_BARE);
-    }
-    return cria_cursor_sees(in, "</tool_call>") && cria_call_end(call);
+    argument->key = cria_cursor_take_word(in, "<");
+    cria_cursor_take(in, "</arg_key>");
+    return cria_cursor_expect(in, "<arg_value>");
 }
 
-#define LINE_END "\"\\n\"?"
+static bool read_call(cria_cursor *in, cria_call *call)
+{
+    static const cria_tags tags = {NULL, "<arg_key>", "</arg_value>", read_key};
+    return cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) &&
+           cria_read_tagged_arguments(in, call, &tags);
+}
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
     cria_rules_literal(rules, "<arg_key>%s</arg_key>",
                        cria_rules_name(rules, parameter->name, "<"));
-    cria_rules_add(rules, LINE_END);
+    cria_rules_add(rules, CRIA_LINE_END);
     cria_rules_literal(rules, "<arg_value>");
     cria_rules_tagged_value(rules, parameter, "", "</arg_value>");
-    cria_rules_add(rules, LINE_END);
+    cria_rules_add(rules, CRIA_LINE_END);
 }
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
     cria_rules_literal(rules, "%s", cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
-    cria_rules_add(rules, LINE_END);
+    cria_rules_add(rules, CRIA_LINE_END);
     cria_rules_parameters(rules, function, write_parameter);
 }
 
@@ -43,7 +41,6 @@ const cria_call_syntax cria_glm_syntax = {
     .signs = {"<tool_call>", "<arg_key>"},
     .open = "<tool_call>",
     .close = "</tool_call>",
-    .padding = "",
     .read = read_call,
     .write_rule = write_rule,
 };

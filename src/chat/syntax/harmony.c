@@ -5,19 +5,18 @@
  *     <|start|>assistant<|channel|>final<|message|>ANSWER
  *
  * The model often garbles a header, so its parts are taken in any order and junk is skipped. */
-#include "base/memory.h"
 #include "chat/syntax/syntax.h"
 
 enum { MAX_JUNK = 64 };
 #define NAME_ENDS " <{"
 
-static const char *const boundaries[] = {"<|end|>",   "<|call|>",    "<|return|>",
-                                         "<|start|>", "<|channel|>", "<|constrain|>"};
+const char *const cria_harmony_boundaries[] = {
+    "<|end|>", "<|call|>", "<|return|>", "<|start|>", "<|channel|>", "<|constrain|>", NULL};
 
 static bool take_boundary(cria_cursor *in)
 {
-    for (size_t i = 0; i < CRIA_COUNT(boundaries); i++)
-        if (cria_cursor_take(in, boundaries[i])) return true;
+    for (const char *const *boundary = cria_harmony_boundaries; *boundary; boundary++)
+        if (cria_cursor_take(in, *boundary)) return true;
     return false;
 }
 
@@ -63,7 +62,8 @@ static bool read_call(cria_cursor *in, cria_text recipient, cria_call *call)
         return false;
     cria_cursor_skip_space(in);
     if (cria_cursor_at_end(in) || cria_cursor_sees(in, "<|")) return cria_call_end(call);
-    return cria_loose_object(in, &call->arguments);
+    in->ending = "<|";
+    return cria_loose_object(in, &call->arguments) && (!in->mended || cria_call_is_sound(call));
 }
 
 bool cria_harmony_read(cria_cursor *in, bool in_header, cria_call *call, cria_reply_part *part)
@@ -82,14 +82,21 @@ static void write_rule(cria_rules *rules, const json_t *function)
 {
     const char *name = cria_rules_name(rules, cria_tool_name(function), NAME_ENDS);
     cria_rules_add(rules, "(");
-    cria_rules_literal(rules, "<|channel|>commentary to=functions.%s", name);
+    cria_rules_literal(rules, "<|channel|>commentary to=functions.");
+    cria_rules_add(rules, "^");
+    cria_rules_literal(rules, "%s", name);
     cria_rules_add(rules, "|");
     cria_rules_literal(rules, " to=functions.%s<|channel|>commentary", name);
-    cria_rules_add(rules, ") (\" \" \"<|constrain|>\"? \"json\")? \"<|message|>\"");
+    cria_rules_add(rules, ") (\" \" (");
+    cria_rules_literal(rules, "<|constrain|>");
+    cria_rules_add(rules, ")? \"json\")?");
+    cria_rules_literal(rules, "<|message|>");
+    cria_rules_add(rules, "^");
     cria_rules_arguments(rules, function, NULL);
 }
 
 const cria_call_syntax cria_harmony_syntax = {
     .signs = {"<|channel|>", "<|message|>"},
+    .alone = true,
     .write_rule = write_rule,
 };

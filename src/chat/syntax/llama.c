@@ -4,11 +4,6 @@
  */
 #include "chat/syntax/syntax.h"
 
-static bool read_call(cria_cursor *in, cria_call *call)
-{
-    return cria_read_json_call(in, call, true);
-}
-
 static void write_rule(cria_rules *rules, const json_t *function)
 {
     cria_write_json_call_rule(rules, function, "parameters");
@@ -18,8 +13,8 @@ const cria_call_syntax cria_llama_syntax = {
     .signs = {"<|start_header_id|>ipython", "\"parameters\""},
     .open = "<|python_tag|>",
     .close = ";", /* Between calls. */
-    .padding = "",
     .bare = CRIA_BARE_AT_START,
-    .read = read_call,
+    .alone = true,
+    .read = cria_read_json_call,
     .write_rule = write_rule,
 };

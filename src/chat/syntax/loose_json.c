@@ -10,7 +10,8 @@
 
 static void add_escaped(cria_buffer *out, unsigned char byte)
 {
-    static const char letters[' '] = {['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
+    static const char letters[' '] = {
+        ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
     if (byte == '"' || byte == '\\') cria_buffer_printf(out, "\\%c", byte);
     else if (byte >= ' ') cria_buffer_add_byte(out, (char)byte);
     else if (letters[byte]) cria_buffer_printf(out, "\\%c", letters[byte]);
@@ -150,6 +151,17 @@ static bool copy(cria_cursor *in, cria_buffer *out, const char *symbol)
     return true;
 }
 
+/* After a long value, models forget what they have opened. */
+static bool copy_closer(cria_cursor *in, cria_buffer *out, const char *closer)
+{
+    if (copy(in, out, closer)) return true;
+    if (!in->ending) return false;
+    in->mended |= cria_cursor_at_end(in);
+    cria_buffer_add_string(out, closer);
+    return cria_cursor_at_end(in) || cria_cursor_sees(in, in->ending) ||
+           (*closer == ']' && cria_cursor_sees(in, "}"));
+}
+
 static bool read_value(cria_cursor *in, cria_buffer *out, int depth);
 
 static bool read_members(cria_cursor *in, cria_buffer *out, const char *closer, int depth)
@@ -159,7 +171,7 @@ static bool read_members(cria_cursor *in, cria_buffer *out, const char *closer, 
         if (*closer == '}' && !(read_key(in, out) && copy(in, out, ":"))) return false;
         copy_space(in, out);
         if (!read_value(in, out, depth + 1)) return false;
-        if (!copy(in, out, ",")) return copy(in, out, closer);
+        if (!copy(in, out, ",")) return copy_closer(in, out, closer);
         const size_t comma = out->size - 1;
         copy_space(in, out);
         if (cria_cursor_sees(in, closer) && !out->failed) cria_buffer_truncate(out, comma);

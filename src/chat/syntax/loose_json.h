@@ -1,6 +1,7 @@
 /* Reads JSON as models write it, and writes strict JSON. Valid JSON is copied byte for byte. Also
  * accepted are single quotes, Gemma's <|"|> quotes, bare keys and words, Python's True, False and
- * None, raw control characters and unknown escapes in strings, and trailing commas. */
+ * None, raw control characters and unknown escapes in strings, trailing commas, and brackets that
+ * are left open at the cursor's `ending`. */
 #pragma once
 
 #include "chat/syntax/cursor.h"

@@ -19,19 +19,17 @@ static bool read_name(cria_cursor *in, cria_text *name)
     return cria_cursor_take(in, ">");
 }
 
+static bool read_key(cria_cursor *in, cria_argument *argument)
+{
+    return read_name(in, &argument->key);
+}
+
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    cria_text name, value;
-    if (!cria_cursor_take(in, "<invoke name=") || !read_name(in, &name) ||
-        !cria_call_begin(call, name))
-        return false;
-    while (cria_cursor_expect(in, "<parameter name=")) {
-        if (!read_name(in, &name) ||
-            !cria_cursor_take_value(in, "</parameter>", "<parameter name=", "</invoke>", &value))
-            return false;
-        cria_call_add(call, name, value, CRIA_SPELT_BARE);
-    }
-    return cria_cursor_take(in, "</invoke>") && cria_call_end(call);
+    static const cria_tags tags = {"<invoke name=", "<parameter name=", "</parameter>", read_key};
+    cria_text name;
+    return cria_cursor_take(in, tags.call_open) && read_name(in, &name) &&
+           cria_call_begin(call, name) && cria_read_tagged_arguments(in, call, &tags);
 }
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
@@ -54,8 +52,9 @@ const cria_call_syntax cria_minimax_syntax = {
     .signs = {"<minimax:tool_call>"},
     .open = "<minimax:tool_call>",
     .close = "</minimax:tool_call>",
-    .padding = "\n",
-    .shares_wrapper = true,
+    .end = "</invoke>",
+    CRIA_ON_OWN_LINES,
+    .between = CRIA_LINE_END,
     .bare = CRIA_BARE_ANYWHERE,
     .read = read_call,
     .write_rule = write_rule,

@@ -13,22 +13,18 @@
 #define NAME_ENDS "<>"
 #define KEY_ENDS ">"
 
+static bool read_key(cria_cursor *in, cria_argument *argument)
+{
+    argument->key = cria_cursor_take_word(in, KEY_ENDS);
+    return cria_cursor_take(in, ">");
+}
+
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    if (!cria_cursor_take(in, "<function=") ||
-        !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) || !cria_cursor_take(in, ">"))
-        return false;
-    while (cria_cursor_expect(in, "<parameter=")) {
-        const cria_text key = cria_cursor_take_word(in, KEY_ENDS);
-        if (!cria_cursor_take(in, ">")) return false;
-        cria_cursor_take(in, "\n");
-        cria_text value;
-        if (!cria_cursor_take_value(in, "</parameter>", "<parameter=", "</function>", &value))
-            return false;
-        value.size -= value.size > 0 && value.data[value.size - 1] == '\n';
-        cria_call_add(call, key, value, CRIA_SPELT_BARE);
-    }
-    return cria_cursor_take(in, "</function>") && cria_call_end(call);
+    static const cria_tags tags = {"<function=", "<parameter=", "</parameter>", read_key, true};
+    return cria_cursor_take(in, tags.call_open) &&
+           cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) &&
+           cria_cursor_take(in, ">") && cria_read_tagged_arguments(in, call, &tags);
 }
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
@@ -51,7 +47,8 @@ const cria_call_syntax cria_qwen_syntax = {
     .signs = {"<tool_call>", "<parameter="},
     .open = "<tool_call>",
     .close = "</tool_call>",
-    .padding = "\n",
+    .end = "</function>",
+    CRIA_ON_OWN_LINES,
     .bare = CRIA_BARE_ANYWHERE,
     .read = read_call,
     .write_rule = write_rule,

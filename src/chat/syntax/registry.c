@@ -29,9 +29,20 @@ const cria_call_syntax *cria_call_syntax_of(cria_text template_source)
 {
     /* The first match wins, so a syntax comes before those whose signs it shares. */
     static const cria_call_syntax *const syntaxes[] = {
-        &cria_harmony_syntax, &cria_gemma_syntax,   &cria_dsml_v3_syntax,
-        &cria_dsml_syntax,    &cria_minimax_syntax, &cria_glm_syntax,
-        &cria_qwen_syntax,    &cria_hermes_syntax,  &cria_llama_syntax,
+        &cria_harmony_syntax,
+        &cria_gemma_syntax,
+        &cria_dsml_v3_syntax,
+        &cria_dsml_syntax,
+        &cria_minimax_syntax,
+        &cria_glm_syntax,
+        &cria_qwen_syntax,
+        &cria_hermes_syntax,
+        &cria_llama_syntax,
+        &cria_mistral_syntax,
+        &cria_mistral_list_syntax,
+        &cria_kimi_syntax,
+        &cria_deepseek_fenced_syntax,
+        &cria_deepseek_syntax,
     };
     for (size_t i = 0; i < CRIA_COUNT(syntaxes); i++)
         if (holds(template_source, syntaxes[i]->signs[0]) &&

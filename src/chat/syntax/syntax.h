@@ -12,35 +12,56 @@ typedef struct cria_reasoning_syntax {
 
 typedef struct cria_call_syntax {
     const char *signs[2];     /* A template uses this syntax if it holds these texts. */
-    const char *open, *close; /* The wrapper. */
-    bool shares_wrapper;      /* Parallel calls sit in one. */
-    /* Where a call may lack its wrapper, provided that it is sound. */
+    const char *open, *close; /* The wrapper. `close` may be empty. */
+    const char *end;          /* What ends a call inside it, and may come twice; or NULL. */
+    /* Where a call may lack its wrapper, provided that it is sound and not part of a sentence. */
     enum { CRIA_BARE_NEVER, CRIA_BARE_AT_START, CRIA_BARE_ANYWHERE } bare;
+    bool alone; /* The model writes one call, with no wrapper, and ends its reply. */
     /* Reads one call, from its first byte inside the wrapper. */
     bool (*read)(cria_cursor *in, cria_call *call);
     /* Appends the GBNF for one call, without the wrapper. */
     void (*write_rule)(cria_rules *rules, const json_t *function);
-    const char *padding; /* What models put between the wrapper and a call. */
+    /* GBNF for what models put inside the wrapper. Without `between`, each call has its own. */
+    const char *before, *between, *after;
 } cria_call_syntax;
+
+#define CRIA_LINE_END "\"\\n\"?"
+#define CRIA_ON_OWN_LINES .before = CRIA_LINE_END, .after = CRIA_LINE_END
 
 extern const cria_call_syntax cria_hermes_syntax, cria_qwen_syntax, cria_minimax_syntax,
     cria_harmony_syntax, cria_gemma_syntax, cria_dsml_syntax, cria_dsml_v3_syntax, cria_glm_syntax,
-    cria_llama_syntax;
+    cria_llama_syntax, cria_mistral_syntax, cria_mistral_list_syntax, cria_kimi_syntax,
+    cria_deepseek_syntax, cria_deepseek_fenced_syntax;
 extern const cria_call_syntax cria_taught_syntax; /* For a template that has none of its own. */
 
 /* Both return NULL if the template shows no syntax that we know. */
 const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source);
 const cria_call_syntax *cria_call_syntax_of(cria_text template_source);
 
-/* hermes.c: {"name": ..., "arguments": ...}. If `strict`, any other key fails it at once. */
-bool cria_read_json_call(cria_cursor *in, cria_call *call, bool strict);
+/* json_call.c: {"name": ..., "arguments": ...} */
+
+bool cria_read_json_call(cria_cursor *in, cria_call *call);
 void cria_write_json_call_rule(cria_rules *rules, const json_t *function, const char *key);
+
+/* tags.c */
+
+typedef struct cria_tags {
+    const char *call_open, *key_open, *value_close;
+    /* Reads from after `key_open` up to the value. */
+    bool (*read_key)(cria_cursor *in, cria_argument *argument);
+    bool framed; /* One line end on each side of a value is not part of it. */
+} cria_tags;
+
+/* Reads from after a call's name to its end. */
+bool cria_read_tagged_arguments(cria_cursor *in, cria_call *call, const cria_tags *tags);
 
 /* harmony.c. In Harmony a reply is a row of messages, whose headers say what each one is. */
 
 #define CRIA_HARMONY_NEXT "<|end|><|start|>assistant"
 #define CRIA_HARMONY_ANALYSIS "<|channel|>analysis<|message|>"
 #define CRIA_HARMONY_FINAL "<|channel|>final<|message|>"
+
+extern const char *const cria_harmony_boundaries[]; /* Each may begin a header. Ends in NULL. */
 
 /* Reads a header if one starts here, and if that addresses a tool, the call too. `*part` becomes
  * reasoning, content or CRIA_REPLY_CALL. `in_header` says that the prompt has begun one. */

@@ -24,37 +24,36 @@ int32_t cria_grammar_join(cria_grammar *grammar, cria_node_kind kind, int32_t fi
                             (cria_grammar_node){.kind = kind, .first = first, .second = second});
 }
 
-static int32_t add_byte(cria_grammar *grammar, uint32_t least, uint32_t most, bool marker)
+static int32_t add_byte(cria_grammar *grammar, uint32_t least, uint32_t most)
 {
     const cria_grammar_node node = {
-        .kind = CRIA_NODE_BYTE, .least = (int32_t)least, .most = (int32_t)most, .marker = marker};
+        .kind = CRIA_NODE_BYTE, .least = (int32_t)least, .most = (int32_t)most};
     return cria_grammar_add(grammar, node);
 }
 
 /* Characters whose UTF-8 has `tail` bytes after the first. The range is cut until each of its bytes
  * varies independently of the others. */
-static int32_t add_range(cria_grammar *grammar, uint32_t first, uint32_t last, int tail,
-                         bool marker)
+static int32_t add_range(cria_grammar *grammar, uint32_t first, uint32_t last, int tail)
 {
     for (int i = 1; i <= tail; i++) {
         const uint32_t low = (1u << 6 * i) - 1;
         if ((first | low) == (last | low) || (!(first & low) && (last & low) == low)) continue;
         const uint32_t cut = first & low ? first | low : (last & ~low) - 1;
-        const int32_t below = add_range(grammar, first, cut, tail, marker);
+        const int32_t below = add_range(grammar, first, cut, tail);
         return cria_grammar_join(grammar, CRIA_NODE_CHOICE, below,
-                                 add_range(grammar, cut + 1, last, tail, marker));
+                                 add_range(grammar, cut + 1, last, tail));
     }
     static const uint32_t leads[] = {0, 0xc0, 0xe0, 0xf0};
     int32_t node = CRIA_NO_NODE;
     for (int i = 0; i <= tail; i++, first >>= 6, last >>= 6) {
         const uint32_t lead = i < tail ? 0x80 : leads[tail], bits = i < tail ? 0x3f : 0x7f;
-        const int32_t byte = add_byte(grammar, lead | (first & bits), lead | (last & bits), marker);
+        const int32_t byte = add_byte(grammar, lead | (first & bits), lead | (last & bits));
         node = cria_grammar_join(grammar, CRIA_NODE_SEQUENCE, byte, node);
     }
     return node;
 }
 
-int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set, bool marker)
+int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set)
 {
     static const struct {
         uint32_t first, last;
@@ -71,11 +70,11 @@ int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set, 
             const uint32_t first = CRIA_MAX(set->ranges[i].first, bands[band].first);
             const uint32_t last = CRIA_MIN(set->ranges[i].last, bands[band].last);
             if (first > last) continue;
-            const int32_t range = add_range(grammar, first, last, bands[band].tail, marker);
+            const int32_t range = add_range(grammar, first, last, bands[band].tail);
             node = cria_grammar_join(grammar, CRIA_NODE_CHOICE, node, range);
         }
     }
-    return node == CRIA_NO_NODE ? add_byte(grammar, 1, 0, false) : node;
+    return node == CRIA_NO_NODE ? add_byte(grammar, 1, 0) : node;
 }
 
 /* A node has a property once enough of its children have it. GROUNDED means that matching it
@@ -98,6 +97,7 @@ static int32_t children_needed(const analysis *a, const cria_grammar_node *node,
     case CRIA_NODE_EMPTY: return 0;
     case CRIA_NODE_BYTE:
         return wanted == OPTIONAL || (wanted == POSSIBLE && node->least > node->most);
+    case CRIA_NODE_CUT:
     case CRIA_NODE_TOKEN:
     case CRIA_NODE_NOT_TOKEN: return wanted == OPTIONAL;
     case CRIA_NODE_SEQUENCE: return wanted == GROUNDED && !a->nodes[node->first].optional ? 1 : 2;

@@ -9,6 +9,7 @@ typedef enum cria_node_kind {
     CRIA_NODE_BYTE,      /* One byte from `least` to `most`; there may be none. */
     CRIA_NODE_TOKEN,     /* The token `least`. */
     CRIA_NODE_NOT_TOKEN, /* Any other token. */
+    CRIA_NODE_CUT,       /* No text. The readings that come here put an end to all others. */
     CRIA_NODE_SEQUENCE,  /* `first`, then `second`. */
     CRIA_NODE_CHOICE,    /* `first` or `second`. */
     CRIA_NODE_REPEAT,    /* `first`, from `least` to `most` times. */
@@ -21,7 +22,6 @@ enum { CRIA_NO_NODE = -1, CRIA_UNBOUNDED = INT32_MAX };
 typedef struct cria_grammar_node {
     cria_node_kind kind;
     int32_t first, second, least, most;
-    bool marker;   /* The name of a control token may supply this byte. */
     bool optional; /* It matches the empty text. */
     bool possible; /* It matches some text. */
 } cria_grammar_node;
@@ -38,7 +38,7 @@ typedef struct cria_grammar {
 typedef struct cria_grammar_source {
     cria_text text;
     const cria_tokenizer *tokenizer; /* For <token>; may be NULL. */
-    bool markers;                    /* Control tokens match where the text spells their names. */
+    bool own;                        /* We wrote it, with ^ for a cut and ~ for any byte. */
 } cria_grammar_source;
 
 /* Adds the rules of a source, whose names are its own, and gives the node of its `root`. */
@@ -50,8 +50,11 @@ int32_t cria_grammar_add(cria_grammar *grammar, cria_grammar_node node);
 int32_t cria_grammar_join(cria_grammar *grammar, cria_node_kind kind, int32_t first,
                           int32_t second);
 /* The UTF-8 of any character in a settled set. */
-int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set, bool marker);
+int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set);
 
 /* Readies the grammar for matching. Refuses left recursion, and a root that matches nothing. */
 cria_status cria_grammar_finish(cria_grammar *grammar, int32_t root, cria_error *err);
 void cria_grammar_free(cria_grammar *grammar);
+
+/* accepts.c. Whether GBNF that names no tokens matches the whole of `text`. */
+cria_status cria_grammar_accepts(cria_text gbnf, cria_text text, bool *accepted);

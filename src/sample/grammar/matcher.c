@@ -7,12 +7,13 @@
 
 #include "base/memory.h"
 #include "sample/grammar/states.h"
+#include "token/markers.h"
 
 enum { KEPT_MASKS = 64, LONGEST_PIECE = 1024 }; /* Longer tokens are never allowed. */
 
 /* The trie lies in preorder, so a walk reads it straight through and skips what is refused. */
 typedef struct branch {
-    uint16_t symbol, depth;
+    uint16_t byte, depth;
     int32_t token; /* The one that ends here, or else the spare id, just past the vocabulary. */
 } branch;
 
@@ -39,26 +40,25 @@ struct cria_matcher {
         uint64_t last_use, *bits;
     } masks[KEPT_MASKS];
     uint64_t uses;
-    size_t words;      /* In a mask. */
-    uint8_t allowed[]; /* By token, while a mask is being made. */
+    size_t words;     /* In a mask. */
+    uint8_t *allowed; /* By token, while a mask is being made. */
 };
 
 typedef struct entry {
     cria_text piece;
     int32_t token;
-    int base; /* Added to its bytes to make symbols. */
 } entry;
 
-static entry entry_of(const cria_tokenizer *tokenizer, int32_t token)
+/* The bytes that a token can supply. A control token is matched only by name. */
+static cria_text spelling_of(const cria_tokenizer *tokenizer, int32_t token)
 {
-    return (entry){cria_tokenizer_piece(tokenizer, token), token,
-                   cria_tokenizer_is_control(tokenizer, token) ? CRIA_MARKER_BYTE : 0};
+    return cria_tokenizer_is_control(tokenizer, token) ? cria_text_of("")
+                                                       : cria_tokenizer_piece(tokenizer, token);
 }
 
-static int by_symbols(const void *left, const void *right)
+static int by_bytes(const void *left, const void *right)
 {
     const entry *a = left, *b = right;
-    if (a->base != b->base) return a->base - b->base;
     const int order = memcmp(a->piece.data, b->piece.data, CRIA_MIN(a->piece.size, b->piece.size));
     return order ? order : (int)a->piece.size - (int)b->piece.size;
 }
@@ -71,13 +71,13 @@ static void lay_out(cria_lexicon *lexicon, const entry *entries, size_t count)
     for (const entry *e = entries; e < entries + count; e++) {
         size_t shared = 0;
         while (shared < depth && shared + 1 < e->piece.size &&
-               lexicon->branches[path[shared]].symbol == e->base + (uint8_t)e->piece.data[shared])
+               lexicon->branches[path[shared]].byte == (uint8_t)e->piece.data[shared])
             shared++;
         while (depth > shared) lexicon->ends[path[--depth]] = (uint32_t)lexicon->count;
         for (; depth < e->piece.size; depth++) {
             path[depth] = (uint32_t)lexicon->count;
             lexicon->branches[lexicon->count++] =
-                (branch){(uint16_t)(e->base + (uint8_t)e->piece.data[depth]), (uint16_t)depth,
+                (branch){(uint8_t)e->piece.data[depth], (uint16_t)depth,
                          depth + 1 == e->piece.size ? e->token : lexicon->size};
         }
     }
@@ -88,7 +88,7 @@ static bool fill_lexicon(cria_lexicon *lexicon, entry *entries)
 {
     size_t count = 0, bytes = 0;
     for (int32_t token = 0; token < lexicon->size; token++) {
-        const entry e = entry_of(lexicon->tokenizer, token);
+        const entry e = {spelling_of(lexicon->tokenizer, token), token};
         if (cria_tokenizer_is_stop(lexicon->tokenizer, token)) {
             lexicon->stops[lexicon->n_stops++] = token;
         } else if (e.piece.size > 0 && e.piece.size <= LONGEST_PIECE) {
@@ -97,7 +97,7 @@ static bool fill_lexicon(cria_lexicon *lexicon, entry *entries)
             lexicon->longest = CRIA_MAX(lexicon->longest, (int32_t)e.piece.size);
         }
     }
-    qsort(entries, count, sizeof *entries, by_symbols);
+    qsort(entries, count, sizeof *entries, by_bytes);
     lexicon->branches = cria_alloc(bytes, sizeof *lexicon->branches);
     lexicon->ends = cria_alloc(bytes, sizeof *lexicon->ends);
     if (!lexicon->branches || !lexicon->ends) return false;
@@ -142,7 +142,7 @@ static cria_status report(const cria_matcher *matcher, cria_error *err)
 static cria_matcher *new_matcher(shared_grammar *shared, const cria_lexicon *lexicon)
 {
     const size_t words = (size_t)lexicon->size / 64 + 1;
-    cria_matcher *matcher = cria_alloc(1, sizeof *matcher + 64 * words);
+    cria_matcher *matcher = cria_alloc(1, sizeof *matcher);
     if (!matcher) return NULL;
     *matcher = (cria_matcher){.shared = shared, .lexicon = lexicon, .words = words};
     atomic_fetch_add(&shared->users, 1);
@@ -187,6 +187,7 @@ void cria_matcher_close(cria_matcher *matcher)
 {
     if (!matcher) return;
     for (size_t i = 0; i < KEPT_MASKS; i++) cria_free(matcher->masks[i].bits);
+    cria_free(matcher->allowed);
     cria_states_free(&matcher->states);
     if (atomic_fetch_sub(&matcher->shared->users, 1) == 1) {
         cria_grammar_free(&matcher->shared->grammar);
@@ -204,7 +205,7 @@ static void allow_spelt_tokens(cria_matcher *matcher, cria_grammar_state state)
     for (size_t at = 0, count = matcher->lexicon->count; at < count;) {
         const branch here = branches[at];
         const cria_grammar_state to =
-            cria_states_step(&matcher->states, path[here.depth], here.symbol);
+            cria_states_step(&matcher->states, path[here.depth], here.byte);
         if (to == CRIA_STATE_DEAD) {
             at = ends[at];
             continue;
@@ -217,8 +218,8 @@ static void allow_spelt_tokens(cria_matcher *matcher, cria_grammar_state state)
 
 bool cria_matcher_may_end(const cria_matcher *matcher)
 {
-    const cria_grammar_node *first = cria_states_expected(&matcher->states, matcher->state, 0);
-    return matcher->states.status == CRIA_OK && first && first->kind == CRIA_NODE_EMPTY;
+    return matcher->states.status == CRIA_OK &&
+           cria_states_may_end(&matcher->states, matcher->state);
 }
 
 /* The tokens that the grammar names or negates, and those that end the reply. */
@@ -267,18 +268,24 @@ static const uint64_t *current_mask(cria_matcher *matcher)
         if (other->state == state || other->last_use < mask->last_use) mask = other;
     }
     if (!mask->bits) mask->bits = cria_alloc(matcher->words, sizeof *mask->bits);
-    if (!mask->bits) return NULL;
+    if (!matcher->allowed) matcher->allowed = cria_alloc(matcher->words, 64);
+    if (!mask->bits || !matcher->allowed) return NULL;
     if (mask->state != state) make_mask(matcher, state, mask->bits);
     mask->state = state;
     mask->last_use = ++matcher->uses;
     return mask->bits;
 }
 
-cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err)
+static void collect(cria_matcher *matcher)
 {
     matcher->states.work = 0;
     if (cria_states_collect(&matcher->states, &matcher->state))
         for (size_t i = 0; i < KEPT_MASKS; i++) matcher->masks[i].state = CRIA_STATE_UNKNOWN;
+}
+
+cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err)
+{
+    collect(matcher);
     const uint64_t *bits = current_mask(matcher);
     if (!bits) return cria_fail_memory(err);
     CRIA_TRY(report(matcher, err));
@@ -297,14 +304,40 @@ cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count
     return CRIA_OK;
 }
 
-bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
+static cria_grammar_state after_bytes(cria_matcher *matcher, cria_text bytes)
 {
-    const entry e = entry_of(matcher->lexicon->tokenizer, token);
-    cria_grammar_state state = e.piece.size ? matcher->state : CRIA_STATE_DEAD;
+    cria_grammar_state state = bytes.size ? matcher->state : CRIA_STATE_DEAD;
     matcher->states.work = 0;
-    for (size_t i = 0; i < e.piece.size; i++)
-        state = cria_states_step(&matcher->states, state, e.base + (uint8_t)e.piece.data[i]);
-    state = cria_states_take_token(&matcher->states, matcher->state, token, state);
+    for (size_t i = 0; i < bytes.size; i++)
+        state = cria_states_step(&matcher->states, state, (uint8_t)bytes.data[i]);
+    return state;
+}
+
+static bool move_to(cria_matcher *matcher, cria_grammar_state state)
+{
     if (state != CRIA_STATE_DEAD) matcher->state = state;
     return state != CRIA_STATE_DEAD;
+}
+
+bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
+{
+    const cria_grammar_state spelt =
+        after_bytes(matcher, spelling_of(matcher->lexicon->tokenizer, token));
+    return move_to(matcher, cria_states_take_token(&matcher->states, matcher->state, token, spelt));
+}
+
+cria_status cria_matcher_follow(cria_matcher *matcher, cria_text text, size_t *followed,
+                                cria_error *err)
+{
+    const cria_tokenizer *tokenizer = matcher->lexicon->tokenizer;
+    for (*followed = 0; *followed < text.size;) {
+        const cria_text rest = {text.data + *followed, text.size - *followed};
+        const int32_t marker = cria_marker_at(tokenizer, rest);
+        collect(matcher);
+        if (marker >= 0 && cria_matcher_advance(matcher, marker))
+            *followed += cria_tokenizer_piece(tokenizer, marker).size;
+        else if (move_to(matcher, after_bytes(matcher, (cria_text){rest.data, 1}))) ++*followed;
+        else break;
+    }
+    return report(matcher, err);
 }

@@ -127,7 +127,7 @@ static int32_t read_literal(parser *p)
         const uint32_t point = read_character(p);
         const cria_charset one = {.ranges = &(struct cria_character_range){point, point},
                                   .count = 1};
-        extend(p, &characters, cria_grammar_characters(p->grammar, &one, p->source->markers));
+        extend(p, &characters, cria_grammar_characters(p->grammar, &one));
     }
     return characters.head;
 }
@@ -143,8 +143,7 @@ static int32_t read_class(parser *p, bool any)
         cria_charset_add(&set, first, is_range ? read_character(p) : first);
     }
     cria_charset_settle(&set, invert);
-    const bool single = set.count == 1 && set.ranges[0].first == set.ranges[0].last;
-    const int32_t node = cria_grammar_characters(p->grammar, &set, single && p->source->markers);
+    const int32_t node = cria_grammar_characters(p->grammar, &set);
     cria_free(set.ranges);
     return node;
 }
@@ -206,6 +205,10 @@ static int32_t read_item(parser *p)
     if (take(p, "<")) return read_token(p, CRIA_NODE_TOKEN);
     if (take(p, "!<")) return read_token(p, CRIA_NODE_NOT_TOKEN);
     if (is_name(peek(p))) return read_name(p);
+    if (p->source->own && take(p, "^"))
+        return cria_grammar_add(p->grammar, (cria_grammar_node){.kind = CRIA_NODE_CUT});
+    if (p->source->own && take(p, "~"))
+        return cria_grammar_add(p->grammar, (cria_grammar_node){CRIA_NODE_BYTE, .most = UINT8_MAX});
     if (!take(p, "(")) return CRIA_NO_NODE;
     _Static_assert(CRIA_MAX_GRAMMAR_DEPTH == 256, "the message names the limit");
     if (++p->depth > CRIA_MAX_GRAMMAR_DEPTH)

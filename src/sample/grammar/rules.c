@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "sample/grammar/grammar.h"
+#include "token/markers.h"
 
 bool cria_rules_spend(cria_rules *rules, size_t steps)
 {
@@ -153,7 +154,12 @@ void cria_rules_literal(cria_rules *rules, const char *format, ...)
     va_start(arguments, format);
     char *text = format_text(rules, format, arguments);
     va_end(arguments);
-    if (text) cria_rules_text(rules, cria_text_of(text));
+    cria_text rest = cria_text_of(text ? text : ""), before;
+    for (int32_t marker; (marker = cria_marker_next(rules->tokenizer, &rest, &before)) >= 0;) {
+        cria_rules_text(rules, before);
+        cria_rules_printf(rules, "<[%d]> ^", marker);
+    }
+    cria_rules_text(rules, before);
     cria_free(text);
 }
 
@@ -183,7 +189,7 @@ void cria_rules_json_literal(cria_rules *rules, const json_t *value)
 }
 
 /* With `closer` abcd: started ::= a (b (c)?)?, and broken ::= a ([^ab] | b ([^ac] | c [^ad])). */
-void cria_rules_until(cria_rules *rules, const char *closer)
+static void add_text_without(cria_rules *rules, const char *closer)
 {
     uint32_t points[32] = {0};
     size_t count = 0;
@@ -206,5 +212,11 @@ void cria_rules_until(cria_rules *rules, const char *closer)
     const char *prefix = rules->prefix;
     cria_rules_printf(rules, "([^\\u%04x] | %s-%d* %s-%d)* %s-%d*", points[0], prefix, started,
                       prefix, broken, prefix, started);
-    cria_rules_text(rules, cria_text_of(closer));
+}
+
+void cria_rules_until(cria_rules *rules, const char *closer)
+{
+    if (cria_names_marker(rules->tokenizer, cria_text_of(closer))) cria_rules_add(rules, ".*");
+    else add_text_without(rules, closer);
+    cria_rules_literal(rules, "%s", closer);
 }

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/buffer.h"
+#include "token/tokenizer.h"
 
 enum { CRIA_RULES_NESTING = 12, CRIA_NAMED_RULES = 12 };
 
@@ -15,6 +15,7 @@ typedef struct cria_rules {
     cria_buffer *out;   /* Finished rules go here. */
     const char *prefix; /* Of the names of numbered rules. */
     cria_error *err;
+    const cria_tokenizer *tokenizer; /* For the markers in literals; may be NULL. */
     cria_status status;
     int64_t steps;
     cria_buffer open[CRIA_RULES_NESTING];
@@ -52,8 +53,9 @@ void cria_rules_use(cria_rules *rules, int number);
 void cria_rules_repeat(cria_rules *rules, double least, double most);
 
 void cria_rules_text(cria_rules *rules, cria_text text);
+/* Unlike text, it holds tokens where it names markers. Such a token is then nothing else. */
 void cria_rules_literal(cria_rules *rules, const char *format, ...) CRIA_PRINTF(2);
 void cria_rules_json_literal(cria_rules *rules, const json_t *value);
 
-/* Any text, up to and with the first `closer`, whose first character may not recur in it. */
+/* Any text, up to and with the first `closer`, a literal whose first character may not recur. */
 void cria_rules_until(cria_rules *rules, const char *closer);

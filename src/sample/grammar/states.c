@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 
-/* Beyond either, states are collected. A state's row of `next` takes 1 KiB. */
+/* Beyond either, states are collected. A state's row of `next` takes 512 bytes. */
 enum { KEPT_STATES = 4096, KEPT_VALUES = 1 << 20 };
 enum { WORK_PER_NODE = 64 }; /* A token may visit all of a large grammar many times over. */
 
@@ -126,6 +126,7 @@ static void expand(cria_states *s, int32_t stack)
         append(s, &s->calls, top.node);
         append(s, &s->calls, top.below);
         break;
+    case CRIA_NODE_CUT: append(s, &s->cuts, top.below); break;
     default: append(s, &s->reached, stack);
     }
 }
@@ -170,12 +171,21 @@ static void enter_rules(cria_states *s)
     s->calls.count = 0;
 }
 
+static void keep_cut_readings(cria_states *s)
+{
+    if (!s->cuts.count) return;
+    s->reached.count = 0;
+    s->visit++;
+    while (s->cuts.count) resume(s, s->cuts.stacks[--s->cuts.count]);
+}
+
 /* The state of all that was entered since the last one. */
 static cria_grammar_state close_state(cria_states *s)
 {
     while (s->pending.count && s->status == CRIA_OK) {
         expand(s, s->pending.stacks[--s->pending.count]);
         if (!s->pending.count) enter_rules(s);
+        if (!s->pending.count) keep_cut_readings(s);
     }
     const size_t count = s->reached.count;
     s->pending.count = s->reached.count = 0;
@@ -209,15 +219,14 @@ void cria_states_free(cria_states *s)
 {
     cria_runs_free(&s->frames);
     cria_runs_free(&s->sets);
-    void *owned[] = {s->next,           s->notes,        s->pending.stacks,
-                     s->reached.stacks, s->calls.stacks, s->prongs.stacks};
+    void *owned[] = {s->next,         s->notes,         s->pending.stacks, s->reached.stacks,
+                     s->calls.stacks, s->prongs.stacks, s->cuts.stacks};
     for (size_t i = 0; i < CRIA_COUNT(owned); i++) cria_free(owned[i]);
 }
 
-cria_grammar_state cria_states_explore(cria_states *s, cria_grammar_state from, int symbol)
+cria_grammar_state cria_states_explore(cria_states *s, cria_grammar_state from, int byte)
 {
     /* Bytes from `least` to `most` pass the same tests, so one closure serves them all. */
-    const int byte = symbol % CRIA_MARKER_BYTE, base = symbol - byte;
     int least = 0, most = UINT8_MAX;
     size_t count;
     const int32_t *stacks = cria_runs_at(&s->sets, from, &count);
@@ -225,7 +234,7 @@ cria_grammar_state cria_states_explore(cria_states *s, cria_grammar_state from, 
     for (size_t i = 0; i < count && s->status == CRIA_OK; i++) {
         const frame top = top_of(s, stacks[i]);
         const cria_grammar_node *node = &s->grammar->nodes[top.node];
-        if (node->kind != CRIA_NODE_BYTE || (base && !node->marker)) continue;
+        if (node->kind != CRIA_NODE_BYTE) continue;
         if (byte < node->least) {
             most = CRIA_MIN(most, node->least - 1);
         } else if (byte > node->most) {
@@ -237,7 +246,7 @@ cria_grammar_state cria_states_explore(cria_states *s, cria_grammar_state from, 
         }
     }
     const cria_grammar_state to = close_state(s);
-    for (int i = least; i <= most; i++) s->next[from][base + i] = to;
+    for (int i = least; i <= most; i++) s->next[from][i] = to;
     return to;
 }
 

@@ -9,11 +9,6 @@
 #include "sample/grammar/grammar.h"
 #include "sample/grammar/runs.h"
 
-enum {
-    CRIA_MARKER_BYTE = 256, /* Added to a byte that comes from a control token's name. */
-    CRIA_SYMBOLS = 512,
-};
-
 typedef uint16_t cria_grammar_state;
 enum { CRIA_STATE_UNKNOWN, CRIA_STATE_DEAD };
 
@@ -25,8 +20,8 @@ typedef struct cria_stack_list {
 /* Starts as {grammar, reach}, before cria_states_start. */
 typedef struct cria_states {
     const cria_grammar *grammar;
-    int reach;                                /* Bytes in the longest token. */
-    cria_grammar_state (*next)[CRIA_SYMBOLS]; /* By state. Moves when states are added. */
+    int reach;                                 /* Bytes in the longest token. */
+    cria_grammar_state (*next)[UINT8_MAX + 1]; /* By state. Moves when states are added. */
     size_t next_capacity;
     cria_run_table frames, sets;
     struct cria_stack_note {
@@ -36,6 +31,7 @@ typedef struct cria_states {
     size_t notes_capacity;
     uint32_t visit;
     cria_stack_list pending, reached, prongs;
+    cria_stack_list cuts;  /* The stacks below those that were reached. */
     cria_stack_list calls; /* Pairs of a rule that is yet to be entered, and the stack below it. */
     int64_t work;          /* Counts towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
     cria_status status;    /* After a failure every step leads to the dead state. */
@@ -45,13 +41,13 @@ cria_grammar_state cria_states_start(cria_states *states);
 void cria_states_free(cria_states *states);
 
 /* Works out an entry of `next`. */
-cria_grammar_state cria_states_explore(cria_states *states, cria_grammar_state from, int symbol);
+cria_grammar_state cria_states_explore(cria_states *states, cria_grammar_state from, int byte);
 
 static inline cria_grammar_state cria_states_step(cria_states *states, cria_grammar_state from,
-                                                  int symbol)
+                                                  int byte)
 {
-    const cria_grammar_state to = states->next[from][symbol];
-    return to != CRIA_STATE_UNKNOWN ? to : cria_states_explore(states, from, symbol);
+    const cria_grammar_state to = states->next[from][byte];
+    return to != CRIA_STATE_UNKNOWN ? to : cria_states_explore(states, from, byte);
 }
 
 /* The state after `token`: that of the readings which take it whole, joined with `spelt`, where its
@@ -67,6 +63,12 @@ cria_grammar_state cria_states_blur(cria_states *states, cria_grammar_state stat
  * the first, means that the text may end. */
 const cria_grammar_node *cria_states_expected(const cria_states *states, cria_grammar_state state,
                                               size_t index);
+
+static inline bool cria_states_may_end(const cria_states *states, cria_grammar_state state)
+{
+    const cria_grammar_node *first = cria_states_expected(states, state, 0);
+    return first && first->kind == CRIA_NODE_EMPTY;
+}
 
 /* Makes an automaton that knows only *keep, which gets a new number. Free it even if this fails. */
 bool cria_states_copy(cria_states *out, const cria_states *states, cria_grammar_state *keep);

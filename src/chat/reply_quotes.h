@@ -1,0 +1,32 @@
+/* Follows the Markdown of a reply far enough to tell what it quotes from what it says. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Starts as {0}. */
+typedef struct cria_quotes {
+    enum {
+        CRIA_CODE_NONE,
+        CRIA_CODE_DOUBTFUL, /* After backticks within a line, which may never be matched. */
+        CRIA_CODE_SPAN,     /* The same, when they are known to be. */
+        CRIA_CODE_OPENING,  /* On a fence's first line. */
+        CRIA_CODE_FENCED,
+    } code;
+    struct cria_quote_run {
+        char mark; /* A backtick or a tilde. */
+        size_t size;
+        bool leads; /* It begins its line. */
+    } opener, run;
+    size_t indent;
+    bool begun, line_begun; /* By anything but white space. */
+    bool set_off;           /* The line is in a block quote, or is indented as code. */
+} cria_quotes;
+
+void cria_quotes_read(cria_quotes *quotes, char byte);
+
+/* Whether the byte that was read last is certain to be quoted. */
+static inline bool cria_quotes_hold(const cria_quotes *quotes)
+{
+    return quotes->set_off || quotes->code > CRIA_CODE_DOUBTFUL;
+}
