@@ -169,3 +169,15 @@ def test_endless_ambiguity_fails_that_request_alone(babbler):
     )
     assert bad.finish == "error" and "too many ways" in bad.detail
     assert (good.content, good.finish) == ("ok", "end")
+
+
+def test_a_budget_limits_the_steps_of_recursive_rules(matcher):
+    grammar = 'root ::= s{=40} "."\ns ::= "" | ("a" s){-1} | ("b" t){-2}\nt ::= ("c" s){-1}'
+    texts = ["a" * n + "bc" * k + "." for n in (0, 1, 38, 39, 40, 41) for k in (0, 1, 20)]
+    assert matcher.accepted(texts, grammar=grammar) == [text for text in texts if len(text) <= 41]
+    assert matcher.allowed(["a" * 39], grammar=grammar) == [{ord("a"), ord(".")}]
+
+
+def test_a_budget_that_runs_out_is_an_error(babbler):
+    grammar = 'root ::= s{=2}\ns ::= ("a" s){-1} | "b"{-9}'
+    assert babbler.ask_together([{"prompt": "go", "grammar": grammar}])[0].finish == "error"

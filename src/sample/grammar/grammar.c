@@ -13,6 +13,7 @@ int32_t cria_grammar_add(cria_grammar *grammar, cria_grammar_node node)
     if (grammar->status != CRIA_OK) return 0;
     grammar->nodes[index] = node;
     grammar->count = index + 1;
+    if (node.kind == CRIA_NODE_SPEND) grammar->dearest = CRIA_MAX(grammar->dearest, node.least);
     return (int32_t)index;
 }
 
@@ -103,9 +104,8 @@ static int32_t children_needed(const analysis *a, const cria_grammar_node *node,
     case CRIA_NODE_SEQUENCE: return wanted == GROUNDED && !a->nodes[node->first].optional ? 1 : 2;
     case CRIA_NODE_CHOICE: return wanted == GROUNDED ? 2 : 1;
     case CRIA_NODE_REPEAT: return wanted == GROUNDED || node->least > 0;
-    case CRIA_NODE_RULE: break;
+    default: return 1;
     }
-    return 1;
 }
 
 static void propagate(analysis *a, property wanted)

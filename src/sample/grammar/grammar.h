@@ -14,6 +14,9 @@ typedef enum cria_node_kind {
     CRIA_NODE_CHOICE,    /* `first` or `second`. */
     CRIA_NODE_REPEAT,    /* `first`, from `least` to `most` times. */
     CRIA_NODE_RULE,      /* `first`, by the name at offset `least`, from line `most`. */
+    /* A budget passes through choices and rules, and to the `second` of a sequence. */
+    CRIA_NODE_GRANT, /* `first`, with a budget of `most`. */
+    CRIA_NODE_SPEND, /* `first`, with one less, if the budget is at least `least`. */
 } cria_node_kind;
 
 /* Node 0 of every grammar is EMPTY. */
@@ -32,6 +35,7 @@ typedef struct cria_grammar {
     size_t count, capacity;
     cria_buffer names;
     int32_t root;
+    int32_t dearest; /* The largest budget that a SPEND asks for. */
     cria_status status;
 } cria_grammar;
 

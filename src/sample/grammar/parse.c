@@ -220,10 +220,12 @@ static int32_t read_item(parser *p)
 
 static void read_bounds(parser *p, cria_grammar_node *repeat)
 {
+    if (take(p, "=")) repeat->kind = CRIA_NODE_GRANT;
+    else if (take(p, "-")) repeat->kind = CRIA_NODE_SPEND;
     skip_space(p, p->depth > 0);
     repeat->least = repeat->most = read_number(p);
     skip_space(p, p->depth > 0);
-    if (take(p, ",")) {
+    if (repeat->kind == CRIA_NODE_REPEAT && take(p, ",")) {
         skip_space(p, p->depth > 0);
         repeat->most = is_digit(peek(p)) ? read_number(p) : CRIA_UNBOUNDED;
         skip_space(p, p->depth > 0);

@@ -31,6 +31,8 @@ static int32_t blur_count(const cria_states *s, int32_t node, int32_t count)
 {
     if (node == FORK) return s->notes[count].blurred;
     const cria_grammar_node *repeat = &s->grammar->nodes[node];
+    if (repeat->kind != CRIA_NODE_REPEAT)
+        return count - s->reach > s->grammar->dearest ? s->grammar->dearest + s->reach : count;
     if (!count || repeat->least - count > s->reach) return 0;
     return count > repeat->least && repeat->most - count > s->reach ? repeat->least : count;
 }
@@ -75,9 +77,15 @@ static void enter(cria_states *s, int32_t stack)
     append(s, &s->pending, stack);
 }
 
-static void enter_node(cria_states *s, int32_t node, int32_t below)
+/* A frame's count is its budget, but a repetition counts its rounds. */
+static int32_t push_node(cria_states *s, int32_t node, int32_t budget, int32_t below)
 {
-    if (node && s->grammar->nodes[node].possible) enter(s, push(s, node, 0, below));
+    return push(s, node, s->grammar->nodes[node].kind == CRIA_NODE_REPEAT ? 0 : budget, below);
+}
+
+static void enter_node(cria_states *s, int32_t node, int32_t budget, int32_t below)
+{
+    if (node && s->grammar->nodes[node].possible) enter(s, push_node(s, node, budget, below));
 }
 
 /* Also asks for those in which frames match nothing, and leave the byte to the ones below. */
@@ -114,15 +122,24 @@ static void expand(cria_states *s, int32_t stack)
     const cria_grammar_node *node = &s->grammar->nodes[top.node];
     switch (node->kind) {
     case CRIA_NODE_SEQUENCE:
-        enter_node(s, node->first, push(s, node->second, 0, top.below));
-        if (s->grammar->nodes[node->first].optional) enter_node(s, node->second, top.below);
+        enter_node(s, node->first, 0, push_node(s, node->second, top.count, top.below));
+        if (s->grammar->nodes[node->first].optional)
+            enter_node(s, node->second, top.count, top.below);
         break;
     case CRIA_NODE_CHOICE:
-        enter_node(s, node->first, top.below);
-        enter_node(s, node->second, top.below);
+        enter_node(s, node->first, top.count, top.below);
+        enter_node(s, node->second, top.count, top.below);
         break;
-    case CRIA_NODE_REPEAT: enter_node(s, node->first, after_round(s, top, node)); break;
+    case CRIA_NODE_REPEAT: enter_node(s, node->first, 0, after_round(s, top, node)); break;
+    case CRIA_NODE_GRANT: enter_node(s, node->first, node->most, top.below); break;
+    case CRIA_NODE_SPEND:
+        if (top.count >= node->least) enter_node(s, node->first, top.count - 1, top.below);
+        break;
     case CRIA_NODE_RULE:
+        if (top.count) {
+            enter_node(s, node->first, top.count, top.below);
+            break;
+        }
         append(s, &s->calls, top.node);
         append(s, &s->calls, top.below);
         break;
@@ -165,7 +182,7 @@ static void enter_rules(cria_states *s)
     if (count) qsort(calls, count, 2 * sizeof *calls, ascending);
     for (size_t i = 0, end = 0; i < count; i = end) {
         while (end < count && calls[2 * end] == calls[2 * i]) end++;
-        enter_node(s, s->grammar->nodes[calls[2 * i]].first,
+        enter_node(s, s->grammar->nodes[calls[2 * i]].first, 0,
                    join_callers(s, calls + 2 * i, end - i));
     }
     s->calls.count = 0;
