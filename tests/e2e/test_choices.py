@@ -70,3 +70,16 @@ def test_each_prompts_choices_count_up_from_the_seed(server, field):
 @pytest.mark.parametrize("seed", [None, -1, 2**32 - 1])
 def test_without_a_seed_equal_prompts_get_different_replies(server, seed):
     assert len(set(texts(server, prompt=["a"] * 3, n=2, seed=seed, ignore_eos=True))) == 6
+
+
+def test_copies_outgrow_the_states_that_they_share(engine):
+    """Each letter of each reply leads to new states, until they are too many to keep."""
+    letters = "abcdefghijklmnop"
+    nested = " | ".join(f'"{letter}" root "{letter}"' for letter in letters)
+    body = HOT | {"prompt": "a", "grammar": f"root ::= {nested} | [~]", "max_tokens": 150}
+    body["logit_bias"] = [["~", False]]
+    first = engine.open(**body, seed=0)
+    copies = [first.copy(step).start() for step in range(4)]
+    alone = [said(engine.ask(**body, seed=seed)) for seed in range(4)]
+    assert [said(copy.until()) for copy in copies] == alone
+    assert {len(tokens) for tokens, *_ in alone} == {150}

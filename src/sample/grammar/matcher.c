@@ -30,18 +30,24 @@ typedef struct shared_grammar {
     atomic_int users;
 } shared_grammar;
 
-struct cria_matcher {
+/* What a matcher and its copies have worked out. */
+typedef struct automaton {
+    atomic_int users;
     shared_grammar *shared;
     const cria_lexicon *lexicon;
     cria_states states;
-    cria_grammar_state state;
     struct kept_mask {
         cria_grammar_state state;
         uint64_t last_use, *bits;
     } masks[KEPT_MASKS];
     uint64_t uses;
-    size_t words;     /* In a mask. */
-    uint8_t *allowed; /* By token, while a mask is being made. */
+    size_t words;      /* In a mask. */
+    uint8_t allowed[]; /* By token, while a mask is being made. */
+} automaton;
+
+struct cria_matcher {
+    automaton *automaton;
+    cria_grammar_state state;
 };
 
 typedef struct entry {
@@ -129,83 +135,84 @@ void cria_lexicon_close(cria_lexicon *lexicon)
     cria_free(lexicon);
 }
 
-static cria_status report(const cria_matcher *matcher, cria_error *err)
+static cria_status report(const automaton *a, cria_error *err)
 {
-    if (matcher->states.status == CRIA_NO_MEMORY) return cria_fail_memory(err);
-    if (matcher->states.status == CRIA_OK) return CRIA_OK;
+    if (a->states.status == CRIA_NO_MEMORY) return cria_fail_memory(err);
+    if (a->states.status == CRIA_OK) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "the grammar reads one text in too many ways; make its alternatives begin "
                      "differently");
 }
 
 /* One without states, or NULL. */
-static cria_matcher *new_matcher(shared_grammar *shared, const cria_lexicon *lexicon)
+static automaton *new_automaton(shared_grammar *shared, const cria_lexicon *lexicon)
 {
     const size_t words = (size_t)lexicon->size / 64 + 1;
-    cria_matcher *matcher = cria_alloc(1, sizeof *matcher);
-    if (!matcher) return NULL;
-    *matcher = (cria_matcher){.shared = shared, .lexicon = lexicon, .words = words};
-    atomic_fetch_add(&shared->users, 1);
-    return matcher;
+    automaton *a = cria_alloc(1, sizeof *a + 64 * words);
+    if (!a) return NULL;
+    *a = (automaton){.users = 1, .shared = shared, .lexicon = lexicon, .words = words};
+    shared->users++;
+    return a;
+}
+
+static void release(automaton *a)
+{
+    if (!a || --a->users) return;
+    for (size_t i = 0; i < KEPT_MASKS; i++) cria_free(a->masks[i].bits);
+    cria_states_free(&a->states);
+    if (--a->shared->users == 0) {
+        cria_grammar_free(&a->shared->grammar);
+        cria_free(a->shared);
+    }
+    cria_free(a);
 }
 
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
                               const cria_lexicon *lexicon, cria_error *err)
 {
+    *out = NULL;
     shared_grammar *shared = cria_alloc(1, sizeof *shared);
-    cria_matcher *matcher = *out = shared ? new_matcher(shared, lexicon) : NULL;
-    if (!matcher) {
+    automaton *a = shared ? new_automaton(shared, lexicon) : NULL;
+    if (!a) {
         cria_free(shared);
         return cria_fail_memory(err);
     }
-    matcher->states = (cria_states){grammar, CRIA_MAX(lexicon->longest, 1)};
-    matcher->state = cria_states_start(&matcher->states);
-    const cria_status status = report(matcher, err);
+    a->states = (cria_states){grammar, CRIA_MAX(lexicon->longest, 1)};
+    const cria_matcher start = {a, cria_states_start(&a->states)};
+    cria_status status = report(a, err);
+    if (status == CRIA_OK) status = cria_matcher_copy(out, &start, err);
     if (status == CRIA_OK) {
         shared->grammar = *grammar;
-        matcher->states.grammar = &shared->grammar;
+        a->states.grammar = &shared->grammar;
         *grammar = (cria_grammar){0};
-    } else {
-        cria_matcher_close(matcher);
-        *out = NULL;
     }
+    release(a);
     return status;
 }
 
 cria_status cria_matcher_copy(cria_matcher **out, const cria_matcher *matcher, cria_error *err)
 {
-    cria_matcher *copy = *out = new_matcher(matcher->shared, matcher->lexicon);
-    if (!copy) return cria_fail_memory(err);
-    copy->state = matcher->state;
-    if (cria_states_copy(&copy->states, &matcher->states, &copy->state)) return CRIA_OK;
-    cria_matcher_close(copy);
-    *out = NULL;
-    return cria_fail_memory(err);
+    if (!(*out = cria_alloc(1, sizeof **out))) return cria_fail_memory(err);
+    **out = *matcher;
+    matcher->automaton->users++;
+    return CRIA_OK;
 }
 
 void cria_matcher_close(cria_matcher *matcher)
 {
-    if (!matcher) return;
-    for (size_t i = 0; i < KEPT_MASKS; i++) cria_free(matcher->masks[i].bits);
-    cria_free(matcher->allowed);
-    cria_states_free(&matcher->states);
-    if (atomic_fetch_sub(&matcher->shared->users, 1) == 1) {
-        cria_grammar_free(&matcher->shared->grammar);
-        cria_free(matcher->shared);
-    }
+    if (matcher) release(matcher->automaton);
     cria_free(matcher);
 }
 
-static void allow_spelt_tokens(cria_matcher *matcher, cria_grammar_state state)
+static void allow_spelt_tokens(automaton *a, cria_grammar_state state)
 {
-    const branch *branches = matcher->lexicon->branches;
-    const uint32_t *ends = matcher->lexicon->ends;
-    uint8_t *restrict allowed = matcher->allowed;
+    const branch *branches = a->lexicon->branches;
+    const uint32_t *ends = a->lexicon->ends;
+    uint8_t *restrict allowed = a->allowed;
     cria_grammar_state path[LONGEST_PIECE + 1] = {state};
-    for (size_t at = 0, count = matcher->lexicon->count; at < count;) {
+    for (size_t at = 0, count = a->lexicon->count; at < count;) {
         const branch here = branches[at];
-        const cria_grammar_state to =
-            cria_states_step(&matcher->states, path[here.depth], here.byte);
+        const cria_grammar_state to = cria_states_step(&a->states, path[here.depth], here.byte);
         if (to == CRIA_STATE_DEAD) {
             at = ends[at];
             continue;
@@ -218,79 +225,84 @@ static void allow_spelt_tokens(cria_matcher *matcher, cria_grammar_state state)
 
 bool cria_matcher_may_end(const cria_matcher *matcher)
 {
-    return matcher->states.status == CRIA_OK &&
-           cria_states_may_end(&matcher->states, matcher->state);
+    const cria_states *states = &matcher->automaton->states;
+    return states->status == CRIA_OK && cria_states_may_end(states, matcher->state);
 }
 
 /* The tokens that the grammar names or negates, and those that end the reply. */
-static void allow_whole_tokens(cria_matcher *matcher, cria_grammar_state state)
+static void allow_whole_tokens(automaton *a, cria_grammar_state state)
 {
-    const cria_lexicon *lexicon = matcher->lexicon;
+    const cria_lexicon *lexicon = a->lexicon;
     const cria_grammar_node *node;
     int32_t excepted = -1; /* The one token that every negation so far refuses. */
-    for (size_t i = 0; (node = cria_states_expected(&matcher->states, state, i)); i++) {
+    for (size_t i = 0; (node = cria_states_expected(&a->states, state, i)); i++) {
         if (node->kind != CRIA_NODE_NOT_TOKEN) continue;
         if (excepted < 0) {
             excepted = node->least;
-            for (int32_t id = 0; id < lexicon->size; id++) matcher->allowed[id] |= id != excepted;
+            for (int32_t id = 0; id < lexicon->size; id++) a->allowed[id] |= id != excepted;
         } else if (node->least != excepted) {
-            matcher->allowed[excepted] = true;
+            a->allowed[excepted] = true;
         }
     }
     for (int32_t i = 0; i < lexicon->n_stops; i++)
-        matcher->allowed[lexicon->stops[i]] = cria_matcher_may_end(matcher);
-    for (size_t i = 0; (node = cria_states_expected(&matcher->states, state, i)); i++)
-        if (node->kind == CRIA_NODE_TOKEN) matcher->allowed[node->least] = true;
+        a->allowed[lexicon->stops[i]] = cria_states_may_end(&a->states, state);
+    for (size_t i = 0; (node = cria_states_expected(&a->states, state, i)); i++)
+        if (node->kind == CRIA_NODE_TOKEN) a->allowed[node->least] = true;
 }
 
-static void make_mask(cria_matcher *matcher, cria_grammar_state state, uint64_t *bits)
+static void make_mask(automaton *a, cria_grammar_state state, uint64_t *bits)
 {
-    memset(matcher->allowed, 0, matcher->words * 64);
-    allow_spelt_tokens(matcher, state);
-    allow_whole_tokens(matcher, state);
-    matcher->allowed[matcher->lexicon->size] = false;
-    memset(bits, 0, matcher->words * sizeof *bits);
-    for (size_t i = 0; i < matcher->words * 8; i++) {
+    memset(a->allowed, 0, a->words * 64);
+    allow_spelt_tokens(a, state);
+    allow_whole_tokens(a, state);
+    a->allowed[a->lexicon->size] = false;
+    memset(bits, 0, a->words * sizeof *bits);
+    for (size_t i = 0; i < a->words * 8; i++) {
         uint64_t flags;
-        memcpy(&flags, matcher->allowed + 8 * i, sizeof flags);
+        memcpy(&flags, a->allowed + 8 * i, sizeof flags);
         /* The product gathers eight little-endian flags in its top byte. */
         bits[i / 8] |= (flags * 0x0102040810204080 >> 56) << (i % 8 * 8);
     }
 }
 
 /* The state's mask: a kept one, or one made in place of the stalest. NULL if memory ran out. */
-static const uint64_t *current_mask(cria_matcher *matcher)
+static const uint64_t *current_mask(automaton *a, cria_grammar_state exact)
 {
-    const cria_grammar_state state = cria_states_blur(&matcher->states, matcher->state);
-    struct kept_mask *mask = matcher->masks;
+    const cria_grammar_state state = cria_states_blur(&a->states, exact);
+    struct kept_mask *mask = a->masks;
     for (size_t i = 1; i < KEPT_MASKS && mask->state != state; i++) {
-        struct kept_mask *other = &matcher->masks[i];
+        struct kept_mask *other = &a->masks[i];
         if (other->state == state || other->last_use < mask->last_use) mask = other;
     }
-    if (!mask->bits) mask->bits = cria_alloc(matcher->words, sizeof *mask->bits);
-    if (!matcher->allowed) matcher->allowed = cria_alloc(matcher->words, 64);
-    if (!mask->bits || !matcher->allowed) return NULL;
-    if (mask->state != state) make_mask(matcher, state, mask->bits);
+    if (!mask->bits) mask->bits = cria_alloc(a->words, sizeof *mask->bits);
+    if (!mask->bits) return NULL;
+    if (mask->state != state) make_mask(a, state, mask->bits);
     mask->state = state;
-    mask->last_use = ++matcher->uses;
+    mask->last_use = ++a->uses;
     return mask->bits;
 }
 
+/* Leaves an automaton in which much has piled up, for one that knows only the matcher's state. */
 static void collect(cria_matcher *matcher)
 {
-    matcher->states.work = 0;
-    if (cria_states_collect(&matcher->states, &matcher->state))
-        for (size_t i = 0; i < KEPT_MASKS; i++) matcher->masks[i].state = CRIA_STATE_UNKNOWN;
+    automaton *old = matcher->automaton;
+    if (!cria_states_full(&old->states)) return;
+    automaton *fresh = new_automaton(old->shared, old->lexicon);
+    const bool copied = fresh && cria_states_copy(&fresh->states, &old->states, &matcher->state);
+    if (copied) matcher->automaton = fresh;
+    release(copied ? old : fresh);
 }
 
 cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err)
 {
     collect(matcher);
-    const uint64_t *bits = current_mask(matcher);
+    automaton *a = matcher->automaton;
+    a->states.work = 0;
+    const uint64_t *bits = current_mask(a, matcher->state);
     if (!bits) return cria_fail_memory(err);
-    CRIA_TRY(report(matcher, err));
+    CRIA_TRY(report(a, err));
 
-    const size_t whole = CRIA_MIN(count / 64, matcher->words);
+    const size_t whole = CRIA_MIN(count / 64, a->words);
     for (size_t word = 0; word < whole; word++) {
         float *row = logits + 64 * word;
         if (!bits[word])
@@ -300,16 +312,17 @@ cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count
                 row[__builtin_ctzll(refused)] = -INFINITY;
     }
     for (size_t i = 64 * whole; i < count; i++)
-        if (i / 64 >= matcher->words || !(bits[i / 64] >> i % 64 & 1)) logits[i] = -INFINITY;
+        if (i / 64 >= a->words || !(bits[i / 64] >> i % 64 & 1)) logits[i] = -INFINITY;
     return CRIA_OK;
 }
 
 static cria_grammar_state after_bytes(cria_matcher *matcher, cria_text bytes)
 {
     cria_grammar_state state = bytes.size ? matcher->state : CRIA_STATE_DEAD;
-    matcher->states.work = 0;
+    cria_states *states = &matcher->automaton->states;
+    states->work = 0;
     for (size_t i = 0; i < bytes.size; i++)
-        state = cria_states_step(&matcher->states, state, (uint8_t)bytes.data[i]);
+        state = cria_states_step(states, state, (uint8_t)bytes.data[i]);
     return state;
 }
 
@@ -321,15 +334,16 @@ static bool move_to(cria_matcher *matcher, cria_grammar_state state)
 
 bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
 {
+    automaton *a = matcher->automaton;
     const cria_grammar_state spelt =
-        after_bytes(matcher, spelling_of(matcher->lexicon->tokenizer, token));
-    return move_to(matcher, cria_states_take_token(&matcher->states, matcher->state, token, spelt));
+        after_bytes(matcher, spelling_of(a->lexicon->tokenizer, token));
+    return move_to(matcher, cria_states_take_token(&a->states, matcher->state, token, spelt));
 }
 
 cria_status cria_matcher_follow(cria_matcher *matcher, cria_text text, size_t *followed,
                                 cria_error *err)
 {
-    const cria_tokenizer *tokenizer = matcher->lexicon->tokenizer;
+    const cria_tokenizer *tokenizer = matcher->automaton->lexicon->tokenizer;
     for (*followed = 0; *followed < text.size;) {
         const cria_text rest = {text.data + *followed, text.size - *followed};
         const int32_t marker = cria_marker_at(tokenizer, rest);
@@ -339,5 +353,5 @@ cria_status cria_matcher_follow(cria_matcher *matcher, cria_text text, size_t *f
         else if (move_to(matcher, after_bytes(matcher, (cria_text){rest.data, 1}))) ++*followed;
         else break;
     }
-    return report(matcher, err);
+    return report(matcher->automaton, err);
 }

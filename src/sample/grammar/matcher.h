@@ -14,7 +14,8 @@ typedef struct cria_matcher cria_matcher; /* One reply; one thread at a time. */
 /* Takes over a finished grammar, unless it fails. `lexicon` must outlive the matcher's use. */
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
                               const cria_lexicon *lexicon, cria_error *err);
-/* Another, at the same place, that shares the grammar. Each may then go to a thread of its own. */
+/* Another, at the same place, that shares states, masks and failures. Any thread may copy or close
+ * one, but a single thread must drive them all. */
 cria_status cria_matcher_copy(cria_matcher **out, const cria_matcher *matcher, cria_error *err);
 void cria_matcher_close(cria_matcher *matcher); /* Accepts NULL. */
 

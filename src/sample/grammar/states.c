@@ -328,11 +328,15 @@ bool cria_states_copy(cria_states *out, const cria_states *s, cria_grammar_state
     return out->status == CRIA_OK;
 }
 
+bool cria_states_full(const cria_states *s)
+{
+    const size_t values = cria_runs_size(&s->frames) + cria_runs_size(&s->sets);
+    return s->status == CRIA_OK && (s->sets.count >= KEPT_STATES || values >= KEPT_VALUES);
+}
+
 bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
 {
-    if (s->sets.count < KEPT_STATES &&
-        cria_runs_size(&s->frames) + cria_runs_size(&s->sets) < KEPT_VALUES)
-        return false;
+    if (!cria_states_full(s)) return false;
     cria_states fresh;
     const bool copied = cria_states_copy(&fresh, s, keep);
     cria_states_free(copied ? s : &fresh);

@@ -73,5 +73,8 @@ static inline bool cria_states_may_end(const cria_states *states, cria_grammar_s
 /* Makes an automaton that knows only *keep, which gets a new number. Free it even if this fails. */
 bool cria_states_copy(cria_states *out, const cria_states *states, cria_grammar_state *keep);
 
-/* If much has piled up, forgets all states but *keep, which gets a new number, and returns true. */
+/* Whether much has piled up, in an automaton that has not failed. */
+bool cria_states_full(const cria_states *states);
+
+/* If it is full, forgets all states but *keep, which gets a new number, and returns true. */
 bool cria_states_collect(cria_states *states, cria_grammar_state *keep);
