@@ -91,6 +91,13 @@ static void refuse_size(exchange *x, unsigned long long size)
                     CRIA_MAX_BODY_BYTES);
 }
 
+static void refuse_if_short(exchange *x)
+{
+    cria_error why;
+    const int status = exchange_shortage(x, &why);
+    if (status) exchange_refuse(x, status, "%s", why.message);
+}
+
 /* Decides the answer, if the headers are enough for that. */
 static void admit(exchange *x, connection *c, const char *method, const char *path)
 {
@@ -120,9 +127,7 @@ static void receive(exchange *x, const char *bytes, size_t size)
 {
     if (x->upload.size + size > CRIA_MAX_BODY_BYTES) refuse_size(x, x->upload.size + size);
     else cria_buffer_add(&x->upload, bytes, size);
-    cria_error why;
-    const int shortage = exchange_shortage(x, &why);
-    if (shortage) exchange_refuse(x, shortage, "%s", why.message);
+    refuse_if_short(x);
 }
 
 static enum MHD_Result begin(server *s, connection *c, const char *method, const char *path,
@@ -139,9 +144,13 @@ static enum MHD_Result begin(server *s, connection *c, const char *method, const
 
     const char *length = header(c, "Content-Length");
     const unsigned long long size = length ? strtoull(length, NULL, 10) : 0;
-    if (size <= CRIA_MAX_BODY_BYTES) return MHD_YES;
-    if (!x->status) refuse_size(x, size);
-    return respond(x, c);
+    if (size > CRIA_MAX_BODY_BYTES) {
+        if (!x->status) refuse_size(x, size);
+        return respond(x, c);
+    }
+    /* A body is held twice over while it is parsed. */
+    if (size && !x->status && !cria_meter_allows(x->meter, 2 * size)) refuse_if_short(x);
+    return MHD_YES;
 }
 
 /* Called with the headers, with each piece of the body, and once more at its end. The body of a
