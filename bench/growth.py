@@ -2,8 +2,9 @@
 """Sends `cria serve` large requests, and each again at ten times the size. Prints a Markdown table
 of the server's processor time and of the growth of its peak memory.
 
-  growth.py MODEL.gguf [--only WORD] [-- FLAGS FOR THE SERVER]
+  growth.py MODEL.gguf [--only WORD] [--templates FOLDER] [-- FLAGS FOR THE SERVER]
 
+With --templates, only the conversations are sent, once for each .jinja file in the folder.
 Nothing is computed, except in the `context` case, for which a tiny model does.
 """
 
@@ -30,10 +31,16 @@ def turns(count: int, *roles: str) -> list[Json]:
     return [{"role": roles[i % len(roles)], "content": text(500)} for i in range(count + 1)]
 
 
+def call(number: int) -> list[Json]:
+    label, function = f"c{number:08}", {"name": "t0", "arguments": '{"p0": "x"}'}
+    return [
+        {"role": "assistant", "tool_calls": [{"id": label, "function": function}]},
+        {"role": "tool", "tool_call_id": label, "content": text(500)},
+    ]
+
+
 def calls(count: int) -> list[Json]:
-    function = {"name": "t0", "arguments": '{"p0": "x"}'}
-    call = {"role": "assistant", "tool_calls": [{"id": "call00000", "function": function}]}
-    return HI + [call, {"role": "tool", "tool_call_id": "call00000", "content": text(500)}] * count
+    return HI + [message for number in range(count) for message in call(number)]
 
 
 def record(count: int) -> Json:
@@ -93,6 +100,12 @@ def cost(client: Client, route: str, body: Json) -> tuple[float, float]:
     return min(times) * 1000, mib("VmHWM") - resident
 
 
+def compare(command: list[str], size: int, route: str, body: Callable[[int], Json]) -> str:
+    with serving(command) as client:
+        (ms, mib), (more_ms, more_mib) = (cost(client, route, body(size * n)) for n in (1, 10))
+    return f"{ms:.1f} | {more_ms:.0f} | {more_ms / ms:.1f} | {mib:.0f} | {more_mib:.0f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -101,16 +114,20 @@ def main() -> None:
     parser.add_argument("flags", nargs="*")
     parser.add_argument("--cria", default="build/cria")
     parser.add_argument("--only", default="", help="the cases whose names match this pattern")
+    parser.add_argument("--templates", type=Path)
     args = parser.parse_intermixed_args()
     command = [args.cria, "serve", "-m", args.model, "--port", "0", "--no-disk-cache", "-t", "1"]
+    command += ["--no-repack", *args.flags]
     print("| Request | ms | Ten times | Ratio | MiB | Ten times |\n|---|---|---|---|---|---|")
     for name, size, route, body in CASES:
         if not re.search(args.only, name):
             continue
-        with serving([*command, "--no-repack", *args.flags]) as client:
-            (ms, mib), (more_ms, more_mib) = (cost(client, route, body(size * n)) for n in (1, 10))
-        figures = f"{ms:.1f} | {more_ms:.0f} | {more_ms / ms:.1f} | {mib:.0f} | {more_mib:.0f}"
-        print(f"| {size:,} {name} | {figures} |", flush=True)
+        if not args.templates:
+            print(f"| {size:,} {name} | {compare(command, size, route, body)} |", flush=True)
+        elif name in ("messages", "calls and results"):
+            for path in sorted(args.templates.glob("*.jinja")):
+                figures = compare([*command, "--chat-template-file", str(path)], size, route, body)
+                print(f"| {size:,} {name}, {path.stem} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
