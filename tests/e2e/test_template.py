@@ -125,6 +125,38 @@ def test_an_error_names_its_cause(run, source, message):
 
 
 @pytest.mark.parametrize(
+    "expression",
+    [
+        "range(5)[1:3]",
+        "words|select",
+        "d.items",
+        "n.real",
+        "s.istitle is defined",
+        "d.keys() == d.keys()",
+        "(-8) ** 0.5",
+        "9007199254740993 / 3",
+        "('%s'|safe) % '<'",
+        "('{}'|safe).format('<')",
+        "(','|safe).join(['<'])",
+        "'%.3d' % 5",
+        "'{:.3}'.format(1.0)",
+        "'{:010,}'.format(1234)",
+        "'0x1f'|int(base=0)",
+        "'wordwrap' is filter",
+        "strftime_now('%f')",
+        "[chosen|map('upper'), chosen|list][1]",
+    ],
+)
+def test_what_would_differ_from_jinja2_is_refused(run, expression):
+    source, request = (
+        "{% set chosen = words|select %}{{ " + expression + " }}",
+        body(ASK, variables=VARIABLES),
+    )
+    assert render(source, request) is not None
+    assert "line 1: " in run(source, request, status=1).stderr
+
+
+@pytest.mark.parametrize(
     ("request_body", "message"),
     [
         ([], "`messages`"),

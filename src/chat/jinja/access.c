@@ -10,6 +10,29 @@ static jinja_value stored(jinja_run *run, const jinja_dict *dict, jinja_value ke
     return value ? *value : absent;
 }
 
+/* Python's attributes that we lack. Without an error they would be taken for undefined. */
+static bool is_lacking(jinja_value owner, jinja_text name)
+{
+    static const char *const names[JINJA_FUNCTION + 1] = {
+        [JINJA_INT] = "bit_count bit_length conjugate denominator imag numerator real to_bytes",
+        [JINJA_FLOAT] = "as_integer_ratio conjugate fromhex hex imag is_integer real",
+        [JINJA_STRING] = "casefold encode expandtabs format_map isidentifier isprintable istitle "
+                         "maketrans translate",
+        [JINJA_RANGE] = "start step stop",
+        [JINJA_VIEW] = "isdisjoint mapping",
+        [JINJA_DICT] = "fromkeys",
+        [JINJA_MACRO] = "arguments caller catch_kwargs catch_varargs",
+    };
+    return names[owner.kind] && cria_jinja_is_among(name, names[owner.kind]);
+}
+
+bool cria_jinja_is_forbidden(jinja_value owner, jinja_text name)
+{
+    if (owner.kind == JINJA_NAMESPACE) return name.size > 0 && name.data[0] == '_';
+    return owner.kind == JINJA_DICT &&
+           cria_jinja_is_among(name, "clear pop popitem setdefault update");
+}
+
 jinja_value cria_jinja_property(jinja_run *run, jinja_value owner, jinja_text name)
 {
     if (owner.kind == JINJA_UNDEFINED) cria_jinja_mismatch(run, "", owner);
@@ -22,6 +45,8 @@ jinja_value cria_jinja_property(jinja_run *run, jinja_value owner, jinja_text na
     }
     const jinja_builtin *method = cria_jinja_find_method(owner, name);
     if (method) return cria_jinja_bind(run, method, owner);
+    if (is_lacking(owner, name)) cria_jinja_unknown(run, "attribute", name);
+    if (cria_jinja_is_forbidden(owner, name)) return jinja_undefined(name);
     if (owner.kind == JINJA_NAMESPACE || owner.kind == JINJA_CYCLER)
         return stored(run, owner.dict, jinja_string(name));
     return absent;

@@ -7,6 +7,15 @@ const jinja_builtin *cria_jinja_find_builtin(const jinja_builtin *table, jinja_t
     return NULL;
 }
 
+bool cria_jinja_is_among(jinja_text name, const char *words)
+{
+    for (size_t size; *words; words += size + (words[size] == ' ')) {
+        size = strcspn(words, " ");
+        if (jinja_text_equal(name, (jinja_text){.data = words, .size = size})) return true;
+    }
+    return false;
+}
+
 void cria_jinja_unknown(jinja_run *run, const char *what, jinja_text name)
 {
     cria_jinja_raise(run, "the %s '%.*s' is unknown or not supported", what, JINJA_SHOW(name));
@@ -48,6 +57,8 @@ jinja_value cria_jinja_invoke(jinja_run *run, const jinja_builtin *builtin, jinj
     if (builtin->parameters) match_parameters(run, builtin, &call);
     cria_jinja_enter(run);
     const jinja_value result = builtin->function(run, &call);
+    if (self.kind == JINJA_GENERATOR && result.kind == JINJA_GENERATOR && result.list != self.list)
+        self.list->is_lent = true;
     jinja_leave(run);
     return result;
 }

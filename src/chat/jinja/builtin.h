@@ -33,6 +33,7 @@ const jinja_builtin *cria_jinja_find_test(jinja_text name);
 const jinja_builtin *cria_jinja_find_global(jinja_text name);
 const jinja_builtin *cria_jinja_find_method(jinja_value owner, jinja_text name);
 const jinja_builtin *cria_jinja_find_string_method(jinja_text name);
+bool cria_jinja_is_among(jinja_text name, const char *words); /* Separated by spaces. */
 _Noreturn void cria_jinja_unknown(jinja_run *run, const char *what, jinja_text name);
 
 jinja_value cria_jinja_bind(jinja_run *run, const jinja_builtin *method, jinja_value self);

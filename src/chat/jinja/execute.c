@@ -37,6 +37,31 @@ static bool is_parameter(const jinja_node *macro, jinja_text name)
     return false;
 }
 
+/* Returns how many there are. A default sees all the arguments, and the defaults before it. */
+static size_t bind_parameters(jinja_run *run, jinja_scope *scope, const jinja_node *macro,
+                              const jinja_arguments *given)
+{
+    size_t count = 0, index = 0;
+    for (const jinja_node *parameter = macro->items; parameter; parameter = parameter->next) {
+        const jinja_value name = jinja_string(parameter->name);
+        const jinja_value *value = cria_jinja_lookup(run, &given->named, name);
+        if (count++ < given->values.count) {
+            if (value)
+                cria_jinja_raise(run, "the argument '%.*s' is given twice", JINJA_SHOW(name.text));
+            value = &given->values.items[count - 1];
+        }
+        cria_jinja_store(run, &scope->variables, name, value ? *value : jinja_undefined(name.text));
+    }
+    for (const jinja_node *parameter = macro->items; parameter; parameter = parameter->next) {
+        const jinja_value name = jinja_string(parameter->name);
+        if (index++ >= given->values.count && parameter->first &&
+            !cria_jinja_lookup(run, &given->named, name))
+            cria_jinja_store(run, &scope->variables, name,
+                             cria_jinja_evaluate(run, scope, parameter->first));
+    }
+    return count;
+}
+
 /* Gives varargs, kwargs and caller what no parameter takes. */
 static void bind_surplus(jinja_run *run, jinja_scope *scope, const jinja_node *macro,
                          const jinja_arguments *given, size_t taken)
@@ -76,21 +101,10 @@ jinja_value cria_jinja_call_macro(jinja_run *run, jinja_value macro, const jinja
         cria_jinja_raise(run, "calls of '%.*s' nest deeper than the limit of %d",
                          JINJA_SHOW(node->name), CRIA_MAX_TEMPLATE_DEPTH);
     jinja_scope *scope = cria_jinja_scope(run, macro.macro.scope);
-    size_t index = 0;
-    for (const jinja_node *parameter = node->items; parameter;
-         parameter = parameter->next, index++) {
-        const jinja_value name = jinja_string(parameter->name);
-        const jinja_value *named = cria_jinja_lookup(run, &given->named, name);
-        jinja_value value = jinja_undefined(parameter->name);
-        if (index < given->values.count && named)
-            cria_jinja_raise(run, "the argument '%.*s' is given twice",
-                             JINJA_SHOW(parameter->name));
-        if (index < given->values.count) value = given->values.items[index];
-        else if (named) value = *named;
-        else if (parameter->first) value = cria_jinja_evaluate(run, scope, parameter->first);
-        cria_jinja_store(run, &scope->variables, name, value);
-    }
-    bind_surplus(run, scope, node, given, index);
+    if (node->uses & JINJA_USES_CALLER)
+        cria_jinja_store(run, &scope->variables, jinja_word("caller"),
+                         jinja_undefined(jinja_text_of("caller")));
+    bind_surplus(run, scope, node, given, bind_parameters(run, scope, node, given));
     jinja_builder out = {0};
     cria_jinja_execute(run, scope, node->body, &out);
     run->calls--;

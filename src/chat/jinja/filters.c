@@ -44,7 +44,8 @@ static jinja_value change_case(jinja_run *run, const jinja_call *call)
 {
     const jinja_text text =
         cria_jinja_change_case(run, cria_jinja_str(run, call->self), (jinja_case)call->variant);
-    return jinja_string_like(call->self, text);
+    return call->variant == JINJA_TITLE_FILTER ? jinja_string(text)
+                                               : jinja_string_like(call->self, text);
 }
 
 static jinja_value trim(jinja_run *run, const jinja_call *call)
@@ -56,8 +57,8 @@ static jinja_value trim(jinja_run *run, const jinja_call *call)
 static jinja_value center(jinja_run *run, const jinja_call *call)
 {
     const int64_t width = jinja_integer_or(run, call->argument[0], 80);
-    return jinja_string(cria_jinja_pad(run, cria_jinja_str(run, call->self), width,
-                                       jinja_text_of(" "), JINJA_BOTH));
+    return jinja_string_like(call->self, cria_jinja_pad(run, cria_jinja_str(run, call->self), width,
+                                                        jinja_text_of(" "), JINJA_BOTH));
 }
 
 static jinja_value replace(jinja_run *run, const jinja_call *call)
@@ -75,7 +76,8 @@ static jinja_value format(jinja_run *run, const jinja_call *call)
     const jinja_value values = given.named.count
                                    ? (jinja_value){.kind = JINJA_DICT, .dict = &given.named}
                                    : (jinja_value){.kind = JINJA_TUPLE, .list = &given.values};
-    return jinja_string(cria_jinja_format_percent(run, cria_jinja_str(run, call->self), values));
+    return jinja_string(
+        cria_jinja_format_percent(run, cria_jinja_as_format(run, call->self), values));
 }
 
 /* A width is a number of spaces, or the string itself. */
@@ -121,7 +123,8 @@ static jinja_value shorten(jinja_run *run, const jinja_call *call)
     text = jinja_cut(text, 0, cria_jinja_offset_of(run, text, (size_t)(length - end_length)));
     const size_t space = cria_jinja_find_last(run, text, jinja_text_of(" "));
     if (!cria_jinja_is_true(call->argument[1]) && space != SIZE_MAX) text.size = space;
-    return jinja_string(cria_jinja_concatenate(run, text, end));
+    return cria_jinja_operate(run, JINJA_ADD, jinja_string_like(call->self, text),
+                              jinja_string_like(call->argument[2], end));
 }
 
 static jinja_value count_words(jinja_run *run, const jinja_call *call)
@@ -132,7 +135,8 @@ static jinja_value count_words(jinja_run *run, const jinja_call *call)
     bool in_word = false;
     for (size_t at = 0; at < text.size;) {
         const int32_t code = cria_jinja_next_character(text, &at);
-        const bool is_word = code == '_' || cria_jinja_is_letter(code) || cria_jinja_is_digit(code);
+        const bool is_word =
+            code == '_' || cria_jinja_is_letter(code) || cria_jinja_is_number(code);
         count += is_word && !in_word;
         in_word = is_word;
     }
@@ -176,16 +180,28 @@ static jinja_value to_json(jinja_run *run, const jinja_call *call)
     return jinja_string(cria_jinja_json(run, call->self, &style));
 }
 
-/* The text of a number as C reads it: no space around it, no underscores between its digits. */
-static const char *numeral(jinja_run *run, jinja_text text)
+/* Each script's digits stand in a row, from its zero. */
+static char ascii_of(int32_t code)
+{
+    if (!cria_jinja_is_digit(code)) return (char)(code > 0 && code < 0x80 ? code : '?');
+    int value = 0;
+    while (cria_jinja_is_digit(code - value - 1)) value++;
+    return (char)('0' + value % 10);
+}
+
+/* The text of a number as C reads it: in ASCII, with no space around it and no underscores between
+ * its digits. */
+static char *numeral(jinja_run *run, jinja_text text)
 {
     text = cria_jinja_strip(run, text, NULL, JINJA_BOTH);
+    cria_jinja_spend(run, text.size / 4);
     char *out = cria_jinja_alloc(run, text.size + 1, 1);
-    for (size_t i = 0, size = 0; i < text.size; i++) {
-        const bool separates = text.data[i] == '_' && i > 0 && i + 1 < text.size &&
-                               isdigit((unsigned char)text.data[i - 1]) &&
-                               isdigit((unsigned char)text.data[i + 1]);
-        if (!separates) out[size++] = (char)(text.data[i] ? text.data[i] : '?');
+    for (size_t at = 0, size = 0; at < text.size;) {
+        const char letter = ascii_of(cria_jinja_next_character(text, &at));
+        const bool separates = letter == '_' && size > 0 && at < text.size &&
+                               isdigit((unsigned char)out[size - 1]) &&
+                               isdigit((unsigned char)text.data[at]);
+        if (!separates) out[size++] = letter;
     }
     return out;
 }
@@ -216,11 +232,13 @@ static jinja_value to_int(jinja_run *run, const jinja_call *call)
 {
     if (jinja_is_integer(call->self)) return jinja_int(call->self.integer);
     const int64_t base = jinja_integer_or(run, call->argument[1], 10);
+    if (base == 0) cria_jinja_unsupported(run, "int with base 0");
     if (call->self.kind == JINJA_STRING && base >= 2 && base <= 36) {
-        const char *text = numeral(run, call->self.text);
-        if ((base == 2 && strncmp(text, "0b", 2) == 0) ||
-            (base == 8 && strncmp(text, "0o", 2) == 0))
-            text += 2;
+        char *text = numeral(run, call->self.text), *digits = text + (*text == '-' || *text == '+');
+        if (*digits == '0' && tolower((unsigned char)digits[1]) == (base == 2   ? 'b'
+                                                                    : base == 8 ? 'o'
+                                                                                : '0'))
+            digits[1] = '0';
         char *end;
         errno = 0;
         const int64_t integer = strtoll(text, &end, (int)base);
@@ -244,7 +262,8 @@ static jinja_value absolute(jinja_run *run, const jinja_call *call)
 static jinja_value round_number(jinja_run *run, const jinja_call *call)
 {
     const double real = cria_jinja_as_real(run, call->self);
-    const int64_t digits = jinja_integer_or(run, call->argument[0], 0);
+    const int64_t digits =
+        cria_jinja_as_integer(run, jinja_or_else(call->argument[0], jinja_int(0)));
     const double scale = pow(10, (double)digits);
     const jinja_text method =
         cria_jinja_as_text(run, jinja_or_else(call->argument[1], jinja_word("common")));

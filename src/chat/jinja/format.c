@@ -49,7 +49,7 @@ static jinja_text take_until(cursor *in, const char *stops)
 static void write_digits(jinja_run *run, char *out, size_t size, jinja_value number,
                          const field *how)
 {
-    const int precision = how->precision < 0 ? 6 : (int)CRIA_MIN(how->precision, MAX_PRECISION);
+    const int precision = how->precision < 0 ? 6 : (int)how->precision;
     const double real = fabs(cria_jinja_as_real(run, number));
     if (strchr("dxXo", how->type)) {
         const int64_t integer = cria_jinja_as_integer(run, number);
@@ -85,6 +85,10 @@ static void add_aligned(jinja_run *run, jinja_builder *out, jinja_text sign, jin
 
 static void add_number(jinja_run *run, jinja_builder *out, jinja_value number, const field *how)
 {
+    const bool is_integral = strchr("dxXo", how->type);
+    if (how->precision > (is_integral || how->type == 'r' ? -1 : MAX_PRECISION) ||
+        (how->grouping && (how->align == '=' || (is_integral && how->type != 'd'))))
+        cria_jinja_unsupported(run, "a format with that precision or grouping");
     char digits[MAX_PRECISION + 400];
     write_digits(run, digits, sizeof digits, number, how);
     jinja_builder body = {0};
@@ -223,8 +227,7 @@ static void add_brace_field(jinja_run *run, jinja_builder *out, cursor *in, jinj
     if (!take(in, "}")) cria_jinja_raise(run, "a format field is nested or not closed");
     const bool is_number = jinja_is_number(value) && specification.size > 0;
     field how = read_specification(run, specification, is_number);
-    if (!how.type)
-        how.type = (char)(value.kind != JINJA_FLOAT ? 'd' : how.precision < 0 ? 'r' : 'g');
+    if (!how.type) how.type = value.kind == JINJA_FLOAT ? 'r' : 'd';
     if (is_number) add_number(run, out, value, &how);
     else add_text(run, out, cria_jinja_str(run, value), &how);
 }

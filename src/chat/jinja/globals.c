@@ -120,12 +120,16 @@ static jinja_value raise_exception(jinja_run *run, const jinja_call *call)
 
 static jinja_value strftime_now(jinja_run *run, const jinja_call *call)
 {
-    jinja_text format = cria_jinja_as_text(run, call->argument[0]);
-    /* Python's datetime.now() has no time zone to name. */
-    format = cria_jinja_replace(run, format, jinja_text_of("%z"), jinja_text_of(""), -1);
-    format = cria_jinja_replace(run, format, jinja_text_of("%Z"), jinja_text_of(""), -1);
-    const char *terminated =
-        memcpy(cria_jinja_alloc(run, format.size + 1, 1), format.data, format.size);
+    const jinja_text format = cria_jinja_as_text(run, call->argument[0]);
+    char *terminated = cria_jinja_alloc(run, format.size + 1, 1);
+    for (size_t at = 0, size = 0; at < format.size; at++) {
+        const char *field =
+            format.data[at] == '%' && at + 1 < format.size ? &format.data[++at] : NULL;
+        if (field && *field == 'f') cria_jinja_unsupported(run, "strftime_now with %f");
+        if (field && (*field == 'z' || *field == 'Z')) continue; /* Python's now() has no zone. */
+        if (field) terminated[size++] = '%';
+        terminated[size++] = format.data[at];
+    }
 
     const time_t now = time(NULL);
     struct tm local;

@@ -90,6 +90,8 @@ static size_t add_escape(lexer *in, jinja_builder *out, const char *text)
 {
     static const char letters[] = "abfnrtv\\'\"", meanings[] = "\a\b\f\n\r\t\v\\'\"";
     if (*text == '\n') return 1;
+    if (*text & 0x80)
+        cria_jinja_unsupported(in->run, "a backslash before a character beyond ASCII");
     const char *letter = *text ? strchr(letters, *text) : NULL;
     if (letter) {
         cria_jinja_add_character(in->run, out, meanings[letter - letters], 0);
@@ -103,7 +105,7 @@ static size_t add_escape(lexer *in, jinja_builder *out, const char *text)
         digits[count++] = *digit;
     }
     const long code = strtol(digits, NULL, hex ? 16 : 8);
-    if (count < hex || code > 0x10ffff || *text == 'N')
+    if (count < hex || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) || *text == 'N')
         cria_jinja_raise(in->run, "a string has a bad or unsupported \\%c escape", *text);
     cria_jinja_add_character(in->run, out, count ? (int32_t)code : '\\', 0);
     return count + (hex > 0);

@@ -84,18 +84,21 @@ static jinja_flow passes(jinja_run *run, jinja_loop *loop, jinja_scope *scope, j
     return completed ? JINJA_FLOW_NEXT : cria_jinja_execute(run, scope, node->otherwise, out);
 }
 
-/* A loop within loops starts very often, so it takes lasting memory only if it must. */
-static jinja_flow iterate(jinja_run *run, jinja_loop loop, jinja_value items, jinja_builder *out)
+static jinja_flow iterate(jinja_run *run, jinja_loop start, jinja_value items, jinja_builder *out)
 {
-    loop.source = cria_jinja_items(run, items);
-    if (items.kind == JINJA_LIST) loop.list = items.list;
-    if (!loop.node->condition) loop.kept = loop.source;
-    jinja_scope brief;
-    if (!loop.node->is_captured)
-        return passes(run, &loop, jinja_open_scope(&brief, loop.outer), out);
-    jinja_loop *lasting = cria_jinja_alloc(run, 1, sizeof loop);
-    *lasting = loop;
-    return passes(run, lasting, cria_jinja_scope(run, loop.outer), out);
+    /* A loop within loops starts very often, so it takes lasting memory only if it must. */
+    const bool lasts = start.node->is_captured;
+    jinja_scope brief,
+        *scope = lasts ? cria_jinja_scope(run, start.outer) : jinja_open_scope(&brief, start.outer);
+    jinja_loop *loop =
+        lasts ? memcpy(cria_jinja_alloc(run, 1, sizeof start), &start, sizeof start) : &start;
+    loop->source = cria_jinja_items(run, items);
+    if (!loop->node->condition) loop->kept = loop->source;
+    if (items.kind == JINJA_LIST) loop->list = items.list;
+    if (items.kind == JINJA_GENERATOR) items.list->is_lent = true;
+    const jinja_flow flow = passes(run, loop, scope, out);
+    if (items.kind == JINJA_GENERATOR) items.list->is_lent = loop->index < loop->kept.count;
+    return flow;
 }
 
 jinja_flow cria_jinja_execute_loop(jinja_run *run, jinja_scope *scope, const jinja_node *node,

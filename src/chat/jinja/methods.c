@@ -3,7 +3,8 @@
 
 static jinja_value dict_get(jinja_run *run, const jinja_call *call)
 {
-    const jinja_value *value = cria_jinja_lookup(run, call->self.dict, call->argument[0]);
+    const jinja_value *value =
+        cria_jinja_lookup(run, call->self.dict, cria_jinja_as_key(run, call->argument[0]));
     return value ? *value : jinja_or_else(call->argument[1], jinja_none());
 }
 
@@ -21,8 +22,9 @@ static jinja_value dict_view(jinja_run *run, const jinja_call *call)
 
 static jinja_value dict_copy(jinja_run *run, const jinja_call *call)
 {
-    (void)run;
-    return call->self; /* Nothing can change a dict. */
+    const jinja_value copy = cria_jinja_new(run, JINJA_DICT);
+    *copy.dict = *call->self.dict; /* Nothing can change the entries. */
+    return copy;
 }
 
 static jinja_value list_copy(jinja_run *run, const jinja_call *call)

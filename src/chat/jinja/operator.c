@@ -42,6 +42,8 @@ static double real_arithmetic(jinja_run *run, jinja_operator op, double a, doubl
     if (op == JINJA_SUBTRACT) return a - b;
     if (op == JINJA_MULTIPLY) return a * b;
     if (op == JINJA_POWER ? a == 0 && b < 0 : b == 0) cria_jinja_raise(run, "division by zero");
+    if (op == JINJA_POWER && !isfinite(pow(a, b)))
+        cria_jinja_raise(run, "a power is not a finite real number");
     if (op == JINJA_POWER) return pow(a, b);
     if (op == JINJA_DIVIDE) return a / b;
     const double rest = fmod(a, b);
@@ -52,6 +54,9 @@ static double real_arithmetic(jinja_run *run, jinja_operator op, double a, doubl
 
 static jinja_value arithmetic(jinja_run *run, jinja_operator op, jinja_value a, jinja_value b)
 {
+    if (op == JINJA_DIVIDE && a.kind == JINJA_INT && b.kind == JINJA_INT &&
+        fmax(fabs((double)a.integer), fabs((double)b.integer)) >= 0x1p53)
+        cria_jinja_unsupported(run, "dividing integers of more than 53 bits");
     if (jinja_is_integer(a) && jinja_is_integer(b) && op != JINJA_DIVIDE &&
         !(op == JINJA_POWER && b.integer < 0))
         return jinja_int(integer_arithmetic(run, op, a.integer, b.integer));
@@ -61,9 +66,8 @@ static jinja_value arithmetic(jinja_run *run, jinja_operator op, jinja_value a, 
 
 static jinja_value add_strings(jinja_run *run, jinja_value a, jinja_value b)
 {
-    if (a.safe && !b.safe) b.text = cria_jinja_escape_html(run, b.text);
-    if (b.safe && !a.safe) a.text = cria_jinja_escape_html(run, a.text);
-    return jinja_string_like(a.safe ? a : b, cria_jinja_concatenate(run, a.text, b.text));
+    return jinja_string_like(a.safe ? a : b, cria_jinja_concatenate(run, jinja_text_for(run, b, a),
+                                                                    jinja_text_for(run, a, b)));
 }
 
 /* The strings among the first `count` items of a list. Templates note what they have seen with
@@ -157,7 +161,7 @@ jinja_value cria_jinja_operate(jinja_run *run, jinja_operator op, jinja_value a,
     if (op == JINJA_MULTIPLY && is_repeatable(b) && jinja_is_integer(a))
         return repeat(run, b, a.integer);
     if (op == JINJA_MODULO && a.kind == JINJA_STRING)
-        return jinja_string(cria_jinja_format_percent(run, a.text, b));
+        return jinja_string(cria_jinja_format_percent(run, cria_jinja_as_format(run, a), b));
     if (a.kind == JINJA_UNDEFINED || b.kind == JINJA_UNDEFINED)
         cria_jinja_mismatch(run, "", a.kind == JINJA_UNDEFINED ? a : b);
     cria_jinja_raise(run, "cannot compute %s %s %s", cria_jinja_type_name(a), symbols[op],

@@ -248,12 +248,13 @@ static jinja_node *parse_statement(jinja_parser *in)
 jinja_tree cria_jinja_parse(jinja_run *run, cria_text source)
 {
     jinja_parser in = {.run = run, .token = cria_jinja_lex(run, source)};
-    const jinja_node *statements = parse_statements(&in);
+    jinja_node *statements = parse_statements(&in);
     if (in.token->kind != JINJA_TOKEN_END) cria_jinja_unexpected(&in, "a tag that opens a block");
     if (in.unknown) {
         run->line = in.unknown->line;
         cria_jinja_unknown(run, in.unknown->kind == JINJA_NODE_TEST ? "test" : "filter",
                            in.unknown->name);
     }
+    cria_jinja_shadow(run, &statements);
     return (jinja_tree){statements, in.names};
 }

@@ -32,3 +32,6 @@ jinja_node *cria_jinja_parse_expression(jinja_parser *in);
 /* Also takes `a, b` as a tuple. Without `choices` it stops at an `if`. */
 jinja_node *cria_jinja_parse_tuple(jinja_parser *in, bool choices);
 jinja_node *cria_jinja_parse_filter(jinja_parser *in, jinja_node *input); /* After the bar. */
+
+/* Starts each scope by making undefined what it hides from the request. */
+void cria_jinja_shadow(jinja_run *run, jinja_node **statements);

@@ -16,6 +16,9 @@ static void add_float(jinja_run *run, jinja_builder *out, double real)
     for (; decimals <= 16; decimals++) {
         snprintf(text, sizeof text, "%.*e", decimals, real);
         if (!isfinite(real) || strtod(text, NULL) == real) break;
+        /* Above a power of two, numbers lie further apart, so the farther rounding may do. */
+        char *last = strchr(text, 'e') - 1;
+        if (*last < '9' && ++*last && strtod(text, NULL) == real) break;
     }
     cria_jinja_spend(run, 8 * (size_t)decimals);
     const long exponent = isfinite(real) ? strtol(strchr(text, 'e') + 1, NULL, 10) : LONG_MAX;
@@ -85,7 +88,8 @@ static void add_list_repr(jinja_run *run, jinja_builder *out, jinja_value value)
 {
     const jinja_list *list = value.list;
     if (list->label) jinja_put(run, out, list->label);
-    if (list->label && value.kind == JINJA_RANGE) return;
+    else if (value.kind == JINJA_RANGE) cria_jinja_unsupported(run, "printing a slice of a range");
+    if (value.kind == JINJA_RANGE) return;
     jinja_put(run, out, value.kind == JINJA_TUPLE ? "(" : list->label ? "([" : "[");
     for (size_t i = 0; i < list->count; i++) {
         if (i) jinja_put(run, out, ", ");
@@ -127,10 +131,7 @@ static void add_repr(jinja_run *run, jinja_builder *out, jinja_value value)
     case JINJA_VIEW: add_list_repr(run, out, value); break;
     case JINJA_DICT:
     case JINJA_NAMESPACE: add_dict_repr(run, out, value); break;
-    default: /* Python prints an address here, which no template can rely on. */
-        jinja_put(run, out, "<");
-        jinja_put(run, out, cria_jinja_type_name(value));
-        jinja_put(run, out, ">");
+    default: cria_jinja_mismatch(run, "printing needs plain data", value);
     }
     jinja_leave(run);
 }

@@ -49,7 +49,9 @@ jinja_value cria_jinja_peek(jinja_run *run, jinja_scope *scope, const jinja_node
         owner.kind == JINJA_NAMESPACE
             ? path->kind == JINJA_NODE_ATTRIBUTE
             : owner.kind == JINJA_DICT && !cria_jinja_find_method(owner, path->name);
-    const jinja_value *value = is_plain ? cria_jinja_lookup(run, owner.dict, name) : NULL;
+    const jinja_value *value = is_plain && !cria_jinja_is_forbidden(owner, path->name)
+                                   ? cria_jinja_lookup(run, owner.dict, name)
+                                   : NULL;
     return value ? *value : (jinja_value){0};
 }
 

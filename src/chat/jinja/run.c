@@ -32,6 +32,11 @@ void cria_jinja_raise(jinja_run *run, const char *format, ...)
     longjmp(run->unwind, 1);
 }
 
+void cria_jinja_unsupported(jinja_run *run, const char *what)
+{
+    cria_jinja_raise(run, "%s is not supported", what);
+}
+
 void cria_jinja_exhausted(jinja_run *run)
 {
     run->status = cria_fail_memory(run->err);

@@ -28,6 +28,8 @@ typedef struct jinja_run {
 /* Calls `work` in the C locale, and catches what it raises. */
 cria_status cria_jinja_protect(jinja_run *run, void (*work)(jinja_run *, void *), void *context);
 _Noreturn void cria_jinja_raise(jinja_run *run, const char *format, ...) CRIA_PRINTF(2);
+/* For what Jinja would do, and we do not. */
+_Noreturn void cria_jinja_unsupported(jinja_run *run, const char *what);
 _Noreturn void cria_jinja_exhausted(jinja_run *run); /* The machine has no more memory. */
 
 /* These raise at their limits. */

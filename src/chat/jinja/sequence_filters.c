@@ -45,7 +45,8 @@ static jinja_value to_list(jinja_run *run, const jinja_call *call)
 
 static jinja_value first(jinja_run *run, const jinja_call *call)
 {
-    if (call->self.kind == JINJA_STRING) return cria_jinja_item(run, call->self, jinja_int(0));
+    if (call->self.kind == JINJA_STRING)
+        return cria_jinja_item(run, jinja_string(call->self.text), jinja_int(0));
     const jinja_list items = cria_jinja_items(run, call->self);
     if (items.count == 0) return jinja_undefined(jinja_text_of("the first item"));
     jinja_put_back(call->self, items, 1);

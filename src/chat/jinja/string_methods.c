@@ -22,7 +22,10 @@ static jinja_value pad(jinja_run *run, const jinja_call *call)
     const jinja_text fill =
         cria_jinja_as_text(run, jinja_or_else(call->argument[1], jinja_word(" ")));
     const int64_t width = cria_jinja_as_integer(run, call->argument[0]);
-    return jinja_string(cria_jinja_pad(run, call->self.text, width, fill, call->variant));
+    if (cria_jinja_count_characters(run, jinja_text_for(run, call->self, jinja_string(fill))) != 1)
+        cria_jinja_raise(run, "the fill must be one character");
+    return jinja_string_like(call->self,
+                             cria_jinja_pad(run, call->self.text, width, fill, call->variant));
 }
 
 static jinja_value zero_fill(jinja_run *run, const jinja_call *call)
@@ -33,24 +36,33 @@ static jinja_value zero_fill(jinja_run *run, const jinja_call *call)
         CRIA_MAX(cria_jinja_as_integer(run, call->argument[0]), 0) - (int64_t)sign;
     const jinja_text digits = cria_jinja_pad(run, jinja_cut(text, sign, text.size), width,
                                              jinja_text_of("0"), JINJA_LEFT);
-    return jinja_string(cria_jinja_concatenate(run, jinja_cut(text, 0, sign), digits));
+    return jinja_string_like(call->self,
+                             cria_jinja_concatenate(run, jinja_cut(text, 0, sign), digits));
 }
 
 static jinja_value replace(jinja_run *run, const jinja_call *call)
 {
-    const jinja_text old = cria_jinja_as_text(run, call->argument[0]),
-                     fresh = cria_jinja_as_text(run, call->argument[1]);
+    const jinja_text old = cria_jinja_as_text(run, call->argument[0]);
+    cria_jinja_as_text(run, call->argument[1]);
+    const jinja_text fresh = jinja_text_for(run, call->self, call->argument[1]);
     const int64_t limit = jinja_integer_or(run, call->argument[2], -1);
     return jinja_string_like(call->self,
                              cria_jinja_replace(run, call->self.text, old, fresh, limit));
 }
 
-/* The part of the string that the optional second and third arguments select. */
-static jinja_text window(jinja_run *run, const jinja_call *call)
+/* The part of the string that the optional second and third arguments select. Returns false if it
+ * starts beyond its end, where not even the empty string is found. */
+static bool window(jinja_run *run, const jinja_call *call, jinja_text *out)
 {
-    if (call->argument[1].kind == JINJA_ABSENT) return call->self.text;
-    return cria_jinja_slice(run, call->self, call->argument[1], call->argument[2], jinja_none())
-        .text;
+    *out = call->self.text;
+    if (call->argument[1].kind == JINJA_ABSENT) return true;
+    *out =
+        cria_jinja_slice(run, call->self, call->argument[1], call->argument[2], jinja_none()).text;
+    const int64_t length = (int64_t)cria_jinja_length(run, call->self);
+    const int64_t start = jinja_integer_or(run, call->argument[1], 0),
+                  end = jinja_integer_or(run, call->argument[2], length);
+    return start + (start < 0 ? length : 0) <=
+           (end < 0 ? CRIA_MAX(end + length, 0) : CRIA_MIN(end, length));
 }
 
 static bool has_affix(jinja_text text, jinja_text affix, int side)
@@ -62,7 +74,8 @@ static bool has_affix(jinja_text text, jinja_text affix, int side)
 
 static jinja_value starts_or_ends(jinja_run *run, const jinja_call *call)
 {
-    const jinja_text text = window(run, call);
+    jinja_text text;
+    if (!window(run, call, &text)) return jinja_bool(false);
     jinja_value one = call->argument[0];
     const jinja_list choices = one.kind == JINJA_TUPLE ? cria_jinja_iterate(run, one)
                                                        : (jinja_list){.items = &one, .count = 1};
@@ -90,9 +103,9 @@ enum { MUST_FIND = 4 }; /* Beside a side, in a variant. */
 
 static jinja_value find(jinja_run *run, const jinja_call *call)
 {
-    const jinja_text text = window(run, call);
+    jinja_text text, needle = cria_jinja_as_text(run, call->argument[0]);
     const size_t match =
-        find_from(run, text, cria_jinja_as_text(run, call->argument[0]), call->variant);
+        window(run, call, &text) ? find_from(run, text, needle, call->variant) : SIZE_MAX;
     if (match == SIZE_MAX && call->variant & MUST_FIND)
         cria_jinja_raise(run, "index: the substring was not found");
     if (match == SIZE_MAX) return jinja_int(-1);
@@ -103,7 +116,8 @@ static jinja_value find(jinja_run *run, const jinja_call *call)
 
 static jinja_value count(jinja_run *run, const jinja_call *call)
 {
-    const jinja_text text = window(run, call), needle = cria_jinja_as_text(run, call->argument[0]);
+    jinja_text text, needle = cria_jinja_as_text(run, call->argument[0]);
+    if (!window(run, call, &text)) return jinja_int(0);
     if (needle.size == 0) return jinja_int((int64_t)cria_jinja_count_characters(run, text) + 1);
     int64_t found = 0;
     for (size_t at = 0; (at = cria_jinja_find(run, text, needle, at)) != SIZE_MAX;
@@ -167,9 +181,11 @@ static jinja_value partition(jinja_run *run, const jinja_call *call)
     const jinja_text text = call->self.text, separator = separator_of(run, call->argument[0]);
     size_t begin = find_from(run, text, separator, call->variant), end = begin + separator.size;
     if (begin == SIZE_MAX) begin = end = call->variant == JINJA_LEFT ? text.size : 0;
-    const jinja_value parts = cria_jinja_pair(run, jinja_string(jinja_cut(text, 0, begin)),
-                                              jinja_string(jinja_cut(text, begin, end)));
-    cria_jinja_push(run, parts.list, jinja_string(jinja_cut(text, end, text.size)));
+    const jinja_value parts =
+        cria_jinja_pair(run, jinja_string_like(call->self, jinja_cut(text, 0, begin)),
+                        jinja_string_like(call->self, jinja_cut(text, begin, end)));
+    cria_jinja_push(run, parts.list,
+                    jinja_string_like(call->self, jinja_cut(text, end, text.size)));
     return parts;
 }
 
@@ -202,15 +218,17 @@ static jinja_value split_lines(jinja_run *run, const jinja_call *call)
     const jinja_value lines = cria_jinja_new(run, JINJA_LIST);
     *lines.list =
         cria_jinja_split_lines(run, call->self.text, cria_jinja_is_true(call->argument[0]));
+    for (size_t i = 0; i < lines.list->count; i++) lines.list->items[i].safe = call->self.safe;
     return lines;
 }
 
 static jinja_value join(jinja_run *run, const jinja_call *call)
 {
+    const jinja_text separator = cria_jinja_as_format(run, call->self);
     const jinja_list items = cria_jinja_iterate(run, call->argument[0]);
     jinja_builder out = {0};
     for (size_t i = 0; i < items.count; i++) {
-        if (i) cria_jinja_add(run, &out, call->self.text);
+        if (i) cria_jinja_add(run, &out, separator);
         cria_jinja_add(run, &out, cria_jinja_as_text(run, items.items[i]));
     }
     return jinja_string(jinja_built(&out));
@@ -218,17 +236,18 @@ static jinja_value join(jinja_run *run, const jinja_call *call)
 
 static jinja_value format(jinja_run *run, const jinja_call *call)
 {
-    return jinja_string(
-        cria_jinja_format_braces(run, call->self.text, call->given->values, &call->given->named));
+    return jinja_string(cria_jinja_format_braces(run, cria_jinja_as_format(run, call->self),
+                                                 call->given->values, &call->given->named));
 }
 
-enum { SPACE = 1, LETTER = 2, DIGIT = 4, LOWER = 8, UPPER = 16, ASCII = 32 };
+enum { SPACE = 1, LETTER = 2, DIGIT = 4, LOWER = 8, UPPER = 16, ASCII = 32, NUMBER = 64 };
 
 static int classes_of(int32_t code)
 {
     return (cria_jinja_is_space(code) ? SPACE : 0) | (cria_jinja_is_letter(code) ? LETTER : 0) |
            (cria_jinja_is_digit(code) ? DIGIT : 0) | (cria_jinja_is_lower(code) ? LOWER : 0) |
-           (cria_jinja_is_upper(code) ? UPPER : 0) | (code < 0x80 ? ASCII : 0);
+           (cria_jinja_is_upper(code) ? UPPER : 0) | (cria_jinja_is_number(code) ? NUMBER : 0) |
+           (code < 0x80 ? ASCII : 0);
 }
 
 /* Whether all characters, and at least one, are of the variant's classes. Tests of case skip the
@@ -257,13 +276,13 @@ const jinja_builtin *cria_jinja_find_string_method(jinja_text name)
         {"find", find, "sub start? end?", JINJA_LEFT},
         {"format", format, NULL, 0},
         {"index", find, "sub start? end?", JINJA_LEFT | MUST_FIND},
-        {"isalnum", is_class, "", LETTER | DIGIT},
+        {"isalnum", is_class, "", LETTER | NUMBER},
         {"isalpha", is_class, "", LETTER},
         {"isascii", is_class, "", ASCII},
         {"isdecimal", is_class, "", DIGIT},
         {"isdigit", is_class, "", DIGIT},
         {"islower", is_class, "", LOWER},
-        {"isnumeric", is_class, "", DIGIT},
+        {"isnumeric", is_class, "", NUMBER},
         {"isspace", is_class, "", SPACE},
         {"isupper", is_class, "", UPPER},
         {"join", join, "iterable", 0},

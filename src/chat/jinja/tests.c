@@ -61,6 +61,9 @@ static jinja_value has_case(jinja_run *run, const jinja_call *call)
 static jinja_value names_builtin(jinja_run *run, const jinja_call *call)
 {
     const jinja_text name = cria_jinja_str(run, call->self);
+    if (!call->variant &&
+        cria_jinja_is_among(name, "filesizeformat pprint random striptags urlize wordwrap xmlattr"))
+        cria_jinja_unknown(run, "filter", name);
     return jinja_bool(call->variant ? cria_jinja_find_test(name) : cria_jinja_find_filter(name));
 }
 

@@ -119,6 +119,12 @@ bool cria_jinja_is_digit(int32_t code)
     return utf8proc_category(code) == UTF8PROC_CATEGORY_ND;
 }
 
+bool cria_jinja_is_number(int32_t code)
+{
+    const utf8proc_category_t category = utf8proc_category(code);
+    return category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO;
+}
+
 bool cria_jinja_is_lower(int32_t code)
 {
     return utf8proc_category(code) == UTF8PROC_CATEGORY_LL;

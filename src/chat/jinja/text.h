@@ -76,6 +76,7 @@ size_t cria_jinja_offset_of(jinja_run *run, jinja_text text, size_t character); 
 bool cria_jinja_is_space(int32_t code);
 bool cria_jinja_is_letter(int32_t code);
 bool cria_jinja_is_digit(int32_t code);
+bool cria_jinja_is_number(int32_t code); /* Also such as ½ and Ⅳ. */
 bool cria_jinja_is_lower(int32_t code);
 bool cria_jinja_is_upper(int32_t code);
 

@@ -74,6 +74,12 @@ jinja_text cria_jinja_as_text(jinja_run *run, jinja_value value)
     return value.text;
 }
 
+jinja_text cria_jinja_as_format(jinja_run *run, jinja_value value)
+{
+    if (value.safe) cria_jinja_unsupported(run, "formatting or joining with a string marked safe");
+    return cria_jinja_str(run, value);
+}
+
 jinja_list cria_jinja_items(jinja_run *run, jinja_value value)
 {
     jinja_list items = {0};
@@ -81,6 +87,8 @@ jinja_list cria_jinja_items(jinja_run *run, jinja_value value)
         items.items = value.list->items;
         items.count = value.list->count;
         if (value.kind == JINJA_GENERATOR) {
+            if (value.list->is_lent)
+                cria_jinja_unsupported(run, "reading a generator in two places");
             value.list->count = 0;
             run->changes++;
         }
@@ -166,10 +174,10 @@ bool cria_jinja_equal(jinja_run *run, jinja_value a, jinja_value b)
         if (a.text.size == b.text.size && a.text.size >= 64)
             cria_jinja_spend(run, a.text.size / 64);
         return jinja_text_equal(a.text, b.text);
+    case JINJA_VIEW: cria_jinja_unsupported(run, "comparing a dict's keys, values or items");
     case JINJA_LIST:
     case JINJA_TUPLE:
     case JINJA_RANGE:
-    case JINJA_VIEW:
         return a.list->count == b.list->count && common_items(run, a.list, b.list) == a.list->count;
     case JINJA_GENERATOR: return a.list == b.list;
     case JINJA_DICT: return dicts_equal(run, a.dict, b.dict);
@@ -188,7 +196,8 @@ int cria_jinja_order(jinja_run *run, jinja_value a, jinja_value b)
 {
     if (jinja_is_integer(a) && jinja_is_integer(b)) return SIGN_OF_DIFFERENCE(a.integer, b.integer);
     if (jinja_is_number(a) && jinja_is_number(b)) {
-        const double x = cria_jinja_as_real(run, a), y = cria_jinja_as_real(run, b);
+        const long double x = a.kind == JINJA_FLOAT ? a.real : (long double)a.integer,
+                          y = b.kind == JINJA_FLOAT ? b.real : (long double)b.integer;
         return isunordered(x, y) ? 2 : SIGN_OF_DIFFERENCE(x, y);
     }
     if (a.kind == JINJA_STRING && b.kind == JINJA_STRING) {

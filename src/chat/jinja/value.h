@@ -55,6 +55,7 @@ typedef struct jinja_list {
     struct jinja_members *members; /* See operator.c; or NULL. */
     const char *label;             /* How a view or range prints; or NULL. */
     bool is_input;                 /* From the request. */
+    bool is_lent;                  /* A generator of which Python may have read only a part. */
     bool is_group;                 /* A tuple from groupby, with the fields grouper and list. */
 } jinja_list;
 
@@ -103,6 +104,12 @@ static inline jinja_value jinja_word(const char *string)
 static inline jinja_value jinja_string_like(jinja_value model, jinja_text text)
 {
     return (jinja_value){.kind = JINJA_STRING, .safe = model.safe, .text = text};
+}
+
+/* The text of `value` as it goes into `model`. */
+static inline jinja_text jinja_text_for(jinja_run *run, jinja_value model, jinja_value value)
+{
+    return model.safe && !value.safe ? cria_jinja_escape_html(run, value.text) : value.text;
 }
 
 static inline jinja_value jinja_undefined(jinja_text name)
@@ -170,8 +177,9 @@ const char *cria_jinja_type_name(jinja_value value);
 int64_t cria_jinja_as_integer(jinja_run *run, jinja_value value);
 double cria_jinja_as_real(jinja_run *run, jinja_value value);
 jinja_text cria_jinja_as_text(jinja_run *run, jinja_value value);
-jinja_list cria_jinja_items(jinja_run *run, jinja_value value);   /* Do not change them. */
-jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value); /* Also pays for reading all. */
+jinja_text cria_jinja_as_format(jinja_run *run, jinja_value value); /* Any value but Markup. */
+jinja_list cria_jinja_items(jinja_run *run, jinja_value value);     /* Do not change them. */
+jinja_list cria_jinja_iterate(jinja_run *run, jinja_value value);   /* Also pays for reading all. */
 size_t cria_jinja_length(jinja_run *run, jinja_value value);
 
 bool cria_jinja_is_true(jinja_value value);
@@ -226,6 +234,8 @@ jinja_value cria_jinja_negate(jinja_run *run, jinja_value value);
 jinja_value cria_jinja_attribute(jinja_run *run, jinja_value owner, jinja_text name);
 jinja_value cria_jinja_item(jinja_run *run, jinja_value owner, jinja_value key);
 jinja_value cria_jinja_property(jinja_run *run, jinja_value owner, jinja_text name); /* No items. */
+/* Whether the sandbox makes owner.name undefined, even if there is such an item. */
+bool cria_jinja_is_forbidden(jinja_value owner, jinja_text name);
 jinja_value cria_jinja_slice(jinja_run *run, jinja_value owner, jinja_value start, jinja_value stop,
                              jinja_value step);
 
