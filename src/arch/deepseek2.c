@@ -83,12 +83,12 @@ static void build_glm_dsa(cria_net *net)
 
 static void configure_rope(cria_importer *importer, int dims)
 {
-    const cria_rope_config rope = cria_config_rope(importer, NULL);
+    cria_rope_config rope = cria_config_rope(importer, NULL);
+    const double whole = rope.mscale_all_dim;
+    rope.mscale_all_dim = 0;
     cria_import_rope(importer, &rope, dims);
-    const double rotary = json_number_value(json_object_get(rope.json, "mscale"));
-    const double whole = json_number_value(json_object_get(rope.json, "mscale_all_dim"));
     if (whole != 0) cria_import_f32(importer, "rope.scaling.yarn_log_multiplier", 0.1 * whole);
-    if (whole != 0 && rotary != whole)
+    if (whole != 0 && rope.mscale != whole)
         cria_import_fail(importer, "config.json gives mscale and mscale_all_dim different values, "
                                    "which GGUF cannot record; restore the model's own file");
     if (!cria_config_bool_or(importer, "rope_interleave", true))
@@ -99,20 +99,24 @@ static void configure_rope(cria_importer *importer, int dims)
 static void configure_routing(cria_importer *importer)
 {
     const bool v2 = cria_config_is_at(importer, "model_type", 0, "deepseek_v2");
+    const bool grouped = !v2 && !cria_config_is_at(importer, "model_type", 0, "glm_moe_dsa");
+    cria_config_expect(importer, "scoring_func", "softmax|sigmoid");
+    cria_config_expect(importer, "topk_method", "greedy|group_limited_greedy|noaux_tc");
     const char *scoring =
         cria_config_string_or(importer, "scoring_func", v2 ? "softmax" : "sigmoid");
     const char *method = cria_config_string_or(importer, "topk_method", v2 ? "greedy" : "noaux_tc");
     cria_import_u32(importer, "expert_gating_func",
                     strcmp(scoring, "softmax") == 0 ? CRIA_ROUTER_SOFTMAX : CRIA_ROUTER_SIGMOID);
     if (strcmp(method, "greedy") != 0) {
-        cria_import_u32(importer, "expert_group_count", cria_config_int_or(importer, "n_group", 1));
+        cria_import_u32(importer, "expert_group_count",
+                        cria_config_int_or(importer, "n_group", grouped ? 8 : 1));
         cria_import_u32(importer, "expert_group_used_count",
-                        cria_config_int_or(importer, "topk_group", 1));
+                        cria_config_int_or(importer, "topk_group", grouped ? 4 : 1));
     }
     cria_import_u32(importer, "expert_shared_count",
                     cria_config_int_or(importer, "n_shared_experts", 0));
     cria_import_f32(importer, "expert_weights_scale",
-                    cria_config_float_or(importer, "routed_scaling_factor", 1));
+                    cria_config_float_or(importer, "routed_scaling_factor", v2 ? 1 : 2.5));
     cria_import_bool(importer, "expert_weights_norm",
                      cria_config_bool_or(importer, "norm_topk_prob", !v2));
 
@@ -166,6 +170,8 @@ static bool indexes(cria_importer *importer, int layer)
 static void configure_glm_dsa(cria_importer *importer)
 {
     configure_deepseek32(importer);
+    cria_import_epsilon(importer, 1e-5);
+    cria_config_expect(importer, "indexer_types", "full|shared");
     bool types[CRIA_MAX_LAYERS];
     const int layers = CRIA_MIN(cria_import_trunk(importer), CRIA_MAX_LAYERS);
     for (int layer = 0; layer < layers; layer++) types[layer] = indexes(importer, layer);

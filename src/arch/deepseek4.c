@@ -107,6 +107,9 @@ static cria_rope_op make_rope(cria_net *net, int head_size, bool compresses)
                  rotary.magnitude);
     rotary.magnitude = 1;
     if (!compresses) rotary.scaling = CRIA_SCALING_NONE;
+    cria_require(
+        net->builder, rotary.scaling != CRIA_SCALING_LINEAR || !cria_key(net, "rope.scaling.type"),
+        "the key deepseek4.rope.scaling.type is linear, and this family has only yarn" CRIA_REMEDY);
     if (rotary.scaling != CRIA_SCALING_NONE) rotary.scaling = CRIA_SCALING_YARN;
     if (compresses)
         rotary.base = cria_key_positive(net, "attention.compress_rope_freq_base", 160000);

@@ -3,6 +3,7 @@
 #include "arch/net.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { LIGHT_RATIO = 4, HEAVY_RATIO = 128 };
 
@@ -20,7 +21,8 @@ static double layer_ratio(cria_importer *importer, int layer)
 
 static double layer_limit(cria_importer *importer, int layer)
 {
-    return cria_config_float_at(importer, "swiglu_limit", layer, 0);
+    return cria_config_float_at(importer, "swiglu_limit", layer,
+                                cria_config_is_null(importer, "swiglu_limit") ? 0 : 10);
 }
 
 static void configure_rope(cria_importer *importer, int head_size)
@@ -30,8 +32,15 @@ static void configure_rope(cria_importer *importer, int head_size)
     cria_import_f32(importer, "attention.compress_rope_freq_base",
                     cria_config_float(importer, base));
     rope.base = cria_config_float(importer, "rope_parameters.main.rope_theta|rope_theta");
-    const int dims = (int)(head_size * rope.partial);
-    cria_import_rope(importer, &rope, cria_config_int_or(importer, "qk_rope_head_dim", dims));
+    cria_config_expect(importer, "rope_parameters.main.rope_type", "default");
+    if (strcmp(rope.type, "yarn") != 0 && strcmp(rope.type, "default") != 0)
+        cria_import_fail(importer,
+                         "config.json asks for \"%.32s\" rope scaling, but this family has "
+                         "only yarn; restore the model's own file",
+                         rope.type);
+    cria_import_rope(importer, &rope,
+                     rope.has_partial ? (int)(head_size * rope.partial)
+                                      : cria_config_int(importer, "qk_rope_head_dim"));
 }
 
 static void configure(cria_importer *importer)
@@ -48,6 +57,10 @@ static void configure(cria_importer *importer)
     /* Later checkpoints keep a drafter of another design, DSpark, under the same prefix. */
     if (!cria_import_has(importer, "mtp.0.e_proj.weight")) cria_import_drop_drafts(importer);
     configure_rope(importer, cria_import_baseline(importer));
+    cria_config_expect(importer, "scoring_func", "sqrtsoftplus");
+    cria_config_expect(
+        importer, "layer_types",
+        "sliding_attention|compressed_sparse_attention|heavily_compressed_attention");
     cria_import_indexer(importer);
     for (size_t i = 0; i < CRIA_COUNT(sizes); i++)
         cria_import_u32(importer, sizes[i][0], cria_config_int(importer, sizes[i][1]));

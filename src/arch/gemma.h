@@ -43,7 +43,6 @@ typedef struct cria_gemma_defaults {
 /* Writes the sizes, the window and its pattern, the cap and the sliding layers' rope. Returns the
  * head size of the full layers, whose rope is the family's to write. */
 int cria_gemma_configure(cria_importer *importer, cria_gemma_defaults defaults);
-cria_rope_config cria_gemma_full_rope(cria_importer *importer);
 
 /* Writes the keys of per-layer embeddings and of shared rows. */
 void cria_gemma_configure_sharing(cria_importer *importer, int shared_layers);

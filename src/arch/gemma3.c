@@ -34,10 +34,8 @@ static void configure(cria_importer *importer)
 {
     const int head_size = cria_gemma_configure(
         importer, (cria_gemma_defaults){.context = 131072, .window = 4096, .period = PERIOD});
-    const cria_rope_config rope = cria_gemma_full_rope(importer);
-    cria_import_rope(importer, &rope, head_size);
-    const char *key = "query_pre_attn_scalar";
-    const int scalar = cria_config_find(importer, key) ? cria_config_int(importer, key) : 256;
+    cria_import_whole_rope(importer, cria_config_rope(importer, "full_attention"), head_size, 1e6);
+    const int scalar = cria_config_positive_or(importer, "query_pre_attn_scalar", 256);
     cria_import_f32(importer, "attention.scale", 1 / sqrt(scalar));
 }
 

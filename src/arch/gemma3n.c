@@ -181,8 +181,8 @@ static void configure(cria_importer *importer)
 {
     const cria_gemma_defaults defaults = {
         .context = 32768, .window = 512, .period = PERIOD, .cap = 30};
-    const cria_rope_config rope = cria_gemma_full_rope(importer);
-    cria_import_rope(importer, &rope, cria_gemma_configure(importer, defaults));
+    const int head_size = cria_gemma_configure(importer, defaults);
+    cria_import_whole_rope(importer, cria_config_rope(importer, "full_attention"), head_size, 1e6);
     cria_gemma_configure_sharing(importer, 15);
     cria_import_per_layer(importer, "activation_sparsity_scale", CRIA_GGUF_F32,
                           sparsity_deviations);

@@ -54,7 +54,8 @@ static void build(cria_net *net)
  * with a huge divisor. */
 static void import_rope(cria_importer *importer, int head_size)
 {
-    cria_rope_config rope = cria_gemma_full_rope(importer);
+    cria_rope_config rope = cria_config_rope(importer, "full_attention");
+    if (rope.base == 0) rope.base = 1e6;
     if (!rope.json) rope.partial = 0.25;
     else if (strcmp(rope.type, "proportional") != 0)
         cria_import_fail(importer,

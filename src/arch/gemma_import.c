@@ -64,13 +64,7 @@ static void refuse_variants(cria_importer *importer)
 {
     cria_config_expect(importer, "hidden_activation", "gelu_pytorch_tanh");
     cria_config_expect(importer, "rope_parameters.sliding_attention.rope_type", "default");
-    if (cria_config_find(importer, "attn_logit_softcapping"))
-        cria_import_fail(importer, "config.json sets attn_logit_softcapping, which only Gemma 2 "
-                                   "has; restore the model's own file");
-    const char *key = "use_bidirectional_attention";
-    if (json_is_true(cria_config_find(importer, key)) || cria_config_is_at(importer, key, 0, "all"))
-        cria_import_fail(importer, "config.json sets %s; use a checkpoint that generates text",
-                         key);
+    cria_config_expect(importer, "layer_types", "sliding_attention|full_attention");
 }
 
 int cria_gemma_configure(cria_importer *importer, cria_gemma_defaults defaults)
@@ -88,24 +82,18 @@ int cria_gemma_configure(cria_importer *importer, cria_gemma_defaults defaults)
     cria_import_array(importer, "attention.sliding_window_pattern", CRIA_GGUF_BOOL, slides,
                       (size_t)layers);
     cria_import_u32(importer, "attention.sliding_window",
-                    cria_config_int_or(importer, "sliding_window", defaults.window));
+                    cria_config_positive_or(importer, "sliding_window", defaults.window));
     const char *base = "rope_parameters.sliding_attention.rope_theta|rope_local_base_freq";
     cria_import_f32(importer, "rope.freq_base_swa", cria_config_float_or(importer, base, 10000));
 
     cria_import_u32(importer, "context_length",
                     cria_config_int_or(importer, "max_position_embeddings", defaults.context));
-    cria_import_f32(importer, "attention.layer_norm_rms_epsilon",
-                    cria_config_float_or(importer, "rms_norm_eps", 1e-6));
-    cria_import_f32(importer, "final_logit_softcapping",
-                    cria_config_float_or(importer, "final_logit_softcapping", defaults.cap));
+    cria_import_epsilon(importer, 1e-6);
+    const char *cap = "final_logit_softcapping";
+    cria_import_f32(
+        importer, cap,
+        cria_config_is_null(importer, cap) ? 0 : cria_config_float_or(importer, cap, defaults.cap));
     return import_layers(importer, slides);
-}
-
-cria_rope_config cria_gemma_full_rope(cria_importer *importer)
-{
-    cria_rope_config rope = cria_config_rope(importer, "full_attention");
-    if (rope.base == 0) rope.base = 1e6;
-    return rope;
 }
 
 void cria_gemma_configure_sharing(cria_importer *importer, int shared_layers)

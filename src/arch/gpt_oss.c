@@ -58,8 +58,15 @@ static void configure(cria_importer *importer)
 {
     const int head_size = cria_import_baseline(importer);
     cria_rope_config rope = cria_config_rope(importer, NULL);
-    if (rope.base == 0) rope.base = 150000;
-    cria_import_rope(importer, &rope, head_size);
+    if (!rope.json) {
+        rope.type = "yarn";
+        rope.factor = rope.beta_fast = 32;
+        rope.beta_slow = 1;
+        rope.original_context = 4096;
+    }
+    cria_import_whole_rope(importer, rope, head_size, 150000);
+    cria_import_epsilon(importer, 1e-5);
+    cria_config_expect(importer, "layer_types", "sliding_attention|full_attention");
 
     cria_import_u32(importer, "attention.sliding_window",
                     cria_config_int(importer, "sliding_window"));

@@ -85,17 +85,24 @@ cria_view *cria_import_latent_values(cria_importer *importer, cria_view *source)
 /* ---- config.json ---- */
 
 /* A key is looked up in text_config, then at the top. It may be a path, and may list spellings:
- * "num_experts|moe.num_experts". null counts as absent. A value of the wrong nature fails. */
-const json_t *cria_config_find(const cria_importer *importer, const char *key);
+ * "num_experts|moe.num_experts". A value of the wrong nature fails. Fallbacks are transformers'
+ * defaults for a key that is absent. It does not apply them to null, which means "none": so null
+ * fails where it would become a float other than 0, true, or a positive_or's fallback. */
+const json_t *cria_config_find(const cria_importer *importer, const char *key); /* NULL for null. */
+bool cria_config_is_null(const cria_importer *importer, const char *key);
 int cria_config_int(cria_importer *importer, const char *key); /* Required, and positive. */
 int cria_config_int_or(cria_importer *importer, const char *key, int fallback);
+int cria_config_positive_or(cria_importer *importer, const char *key, int fallback);
 double cria_config_float(cria_importer *importer, const char *key); /* Required. */
 double cria_config_float_or(cria_importer *importer, const char *key, double fallback);
 bool cria_config_bool_or(cria_importer *importer, const char *key, bool fallback);
 const char *cria_config_string_or(cria_importer *importer, const char *key, const char *fallback);
 
-/* Fails if the key is present with any other value. */
-void cria_config_expect(cria_importer *importer, const char *key, const char *value);
+/* Fails if the key, or a layer's item of it, is none of `values`, such as "silu|swish". */
+void cria_config_expect(cria_importer *importer, const char *key, const char *values);
+
+/* Fails if the key turns on a feature, which has no effect at the value `off`. */
+void cria_config_forbid(cria_importer *importer, const char *key, double off);
 
 /* Item `index` of a list, or the value itself if it is no list; `fallback` past the list's end. */
 double cria_config_float_at(cria_importer *importer, const char *key, int index, double fallback);
@@ -105,10 +112,14 @@ typedef struct cria_rope_config {
     const char *type;       /* "default", "linear", "yarn", "llama3", "proportional"... */
     double base;            /* 0 if the configuration gives none. */
     double factor, partial; /* Both default to 1; `partial` of a head rotates. */
-    int original_context;   /* Defaults to max_position_embeddings. */
+    bool has_partial;
+    int original_context;                 /* Defaults to max_position_embeddings. */
     double low_frequency, high_frequency; /* llama3 */
-    double beta_fast, beta_slow;          /* yarn: 32 and 1 by default */
-    const json_t *json;                   /* The object that held these, for the rest; or NULL. */
+    double beta_fast, beta_slow;          /* yarn: 32 and 1 by default, */
+    double magnitude;                     /* as a multiple of the usual one, or 0 if unstated, */
+    bool truncate;
+    double mscale, mscale_all_dim; /* and DeepSeek's; a family that heeds them sets them to 0. */
+    const json_t *json;            /* The object that held these, for the rest; or NULL. */
 } cria_rope_config;
 
 /* Reads rope_parameters (its entry for `layer_type`, if it has one; may be NULL), or else the older
@@ -141,8 +152,12 @@ int cria_import_blocks(const cria_importer *importer);
 void cria_import_drop_drafts(cria_importer *importer);
 
 /* Writes the context, width, FFN width, head counts, head size and RMS epsilon, and the experts'
- * number, number used and width if there are any. Returns the head size. */
+ * number, number used and width if there are any. The activation must be SiLU. Returns the head
+ * size. */
 int cria_import_baseline(cria_importer *importer);
+
+/* Writes the RMS epsilon again, for a family whose default is not 1e-6. */
+void cria_import_epsilon(cria_importer *importer, double fallback);
 
 /* Writes the head count, head size and top-k of DeepSeek's indexer. */
 void cria_import_indexer(cria_importer *importer);
@@ -150,6 +165,10 @@ void cria_import_indexer(cria_importer *importer);
 /* Writes rope.dimension_count, rope.freq_base (10000 if none) and the scaling: keys for linear and
  * yarn, the tensor rope_freqs for llama3. Other kinds fail. */
 void cria_import_rope(cria_importer *importer, const cria_rope_config *rope, int dims);
+
+/* The same for a family that turns whole heads, and has a default base of its own. */
+void cria_import_whole_rope(cria_importer *importer, cria_rope_config rope, int head_size,
+                            double base);
 
 /* Llama 3's divisor for the frequency of one pair out of dims / 2. */
 float cria_llama3_divisor(const cria_rope_config *rope, int dims, int pair);

@@ -1,6 +1,8 @@
 /* Reads config.json. */
 #include "arch/importer.h"
 
+#include "format/folder.h"
+
 #include <limits.h>
 #include <string.h>
 
@@ -11,67 +13,83 @@ static const json_t *follow(const json_t *value, const char *path, size_t size)
         length = strcspn(path + at, ".|");
         value = json_object_getn(value, path + at, length);
     }
-    return json_is_null(value) ? NULL : value;
+    return value;
 }
 
-static const json_t *find_in(const json_t *object, const char *key)
+/* The first spelling that is null, if `null`; or else the first that is not. */
+static const json_t *find_in(const json_t *object, const char *key, bool null)
 {
     for (;;) {
         const size_t size = strcspn(key, "|");
         const json_t *value = follow(object, key, size);
-        if (value || key[size] == '\0') return value;
+        if (value && json_is_null(value) == null) return value;
+        if (key[size] == '\0') return NULL;
         key += size + 1;
     }
 }
 
 const json_t *cria_config_find(const cria_importer *importer, const char *key)
 {
-    const json_t *value = find_in(importer->text_config, key);
-    return value ? value : find_in(importer->config, key);
+    const json_t *value = find_in(importer->text_config, key, false);
+    return value ? value : find_in(importer->config, key, false);
 }
 
-static void refuse(cria_importer *importer, const char *key, const char *nature)
+bool cria_config_is_null(const cria_importer *importer, const char *key)
 {
-    cria_import_fail(importer, "config.json should give %.*s as %s; restore the model's own file",
-                     (int)strcspn(key, "|"), key, nature);
+    return !cria_config_find(importer, key) &&
+           (find_in(importer->text_config, key, true) || find_in(importer->config, key, true));
 }
 
-static double number_or(cria_importer *importer, const char *key, const json_t *value,
-                        double fallback)
+void cria_config_refuse(cria_importer *importer, const char *key, const char *nature)
+{
+    /* Names the spelling that the file uses, or else the first. */
+    const char *name = key;
+    for (const char *next = key; (next = strchr(next, '|'));)
+        if (cria_config_find(importer, ++next) || cria_config_is_null(importer, next)) name = next;
+    cria_import_fail(importer, "config.json should give %.*s as %s; restore the model's own file",
+                     (int)strcspn(name, "|"), name, nature);
+}
+
+double cria_config_number(cria_importer *importer, const char *key, const json_t *value,
+                          double fallback)
 {
     if (json_is_number(value)) return json_number_value(value);
-    if (value && !json_is_null(value)) refuse(importer, key, "a number");
-    return fallback;
-}
-
-static int integer_or(cria_importer *importer, const char *key, const json_t *value, int fallback)
-{
-    const double number = number_or(importer, key, value, fallback);
-    if (number >= INT_MIN && number <= INT_MAX && number == (int)number) return (int)number;
-    refuse(importer, key, "a 32-bit integer");
+    if (value && !json_is_null(value)) cria_config_refuse(importer, key, "a number");
     return fallback;
 }
 
 int cria_config_int_or(cria_importer *importer, const char *key, int fallback)
 {
-    return integer_or(importer, key, cria_config_find(importer, key), fallback);
+    const double number =
+        cria_config_number(importer, key, cria_config_find(importer, key), fallback);
+    if (number >= INT_MIN && number <= INT_MAX && number == (int)number) return (int)number;
+    cria_config_refuse(importer, key, "a 32-bit integer");
+    return fallback;
 }
 
 int cria_config_int(cria_importer *importer, const char *key)
 {
     const int value = cria_config_int_or(importer, key, 0);
-    if (value < 1) refuse(importer, key, "a positive integer");
+    if (value < 1) cria_config_refuse(importer, key, "a positive integer");
     return CRIA_MAX(value, 1);
+}
+
+int cria_config_positive_or(cria_importer *importer, const char *key, int fallback)
+{
+    const bool given = cria_config_find(importer, key) || cria_config_is_null(importer, key);
+    return given ? cria_config_int(importer, key) : fallback;
 }
 
 double cria_config_float_or(cria_importer *importer, const char *key, double fallback)
 {
-    return number_or(importer, key, cria_config_find(importer, key), fallback);
+    if (fallback != 0 && cria_config_is_null(importer, key))
+        cria_config_refuse(importer, key, "a number, not null");
+    return cria_config_number(importer, key, cria_config_find(importer, key), fallback);
 }
 
 double cria_config_float(cria_importer *importer, const char *key)
 {
-    if (!cria_config_find(importer, key)) refuse(importer, key, "a number");
+    if (!cria_config_find(importer, key)) cria_config_refuse(importer, key, "a number");
     return cria_config_float_or(importer, key, 1);
 }
 
@@ -79,7 +97,8 @@ bool cria_config_bool_or(cria_importer *importer, const char *key, bool fallback
 {
     const json_t *value = cria_config_find(importer, key);
     if (json_is_boolean(value)) return json_is_true(value);
-    if (value) refuse(importer, key, "true or false");
+    if (value || (fallback && cria_config_is_null(importer, key)))
+        cria_config_refuse(importer, key, "true or false");
     return fallback;
 }
 
@@ -87,18 +106,8 @@ const char *cria_config_string_or(cria_importer *importer, const char *key, cons
 {
     const json_t *value = cria_config_find(importer, key);
     if (json_is_string(value)) return json_string_value(value);
-    if (value) refuse(importer, key, "a string");
+    if (value) cria_config_refuse(importer, key, "a string");
     return fallback;
-}
-
-void cria_config_expect(cria_importer *importer, const char *key, const char *value)
-{
-    const char *found = cria_config_string_or(importer, key, value);
-    if (strcmp(found, value) != 0)
-        cria_import_fail(importer,
-                         "config.json sets %s to \"%.64s\", but cria runs this family only "
-                         "with \"%s\"",
-                         key, found, value);
 }
 
 static const json_t *find_item(const cria_importer *importer, const char *key, int index)
@@ -107,9 +116,35 @@ static const json_t *find_item(const cria_importer *importer, const char *key, i
     return json_is_array(value) ? json_array_get(value, (size_t)index) : value;
 }
 
+static bool is_among(const char *word, const char *values)
+{
+    for (size_t size;; values += size + 1) {
+        size = strcspn(values, "|");
+        if (cria_text_is((cria_text){values, size}, word)) return true;
+        if (!values[size]) return false;
+    }
+}
+
+void cria_config_expect(cria_importer *importer, const char *key, const char *values)
+{
+    const json_t *value = cria_config_find(importer, key);
+    const int count = json_is_array(value) ? importer->trunk : value != NULL;
+    for (int i = 0; i < count && importer->status == CRIA_OK; i++) {
+        const char *found = json_string_value(find_item(importer, key, i));
+        if (!found)
+            cria_config_refuse(importer, key,
+                               json_is_array(value) ? "a string for each layer" : "a string");
+        else if (!is_among(found, values))
+            cria_import_fail(importer,
+                             "config.json sets %s to \"%.64s\", but cria runs this family only "
+                             "with \"%s\"; use another model",
+                             key, found, values);
+    }
+}
+
 double cria_config_float_at(cria_importer *importer, const char *key, int index, double fallback)
 {
-    return number_or(importer, key, find_item(importer, key, index), fallback);
+    return cria_config_number(importer, key, find_item(importer, key, index), fallback);
 }
 
 bool cria_config_is_at(cria_importer *importer, const char *key, int index, const char *value)
@@ -118,43 +153,11 @@ bool cria_config_is_at(cria_importer *importer, const char *key, int index, cons
     return item && strcmp(item, value) == 0;
 }
 
-static double member_or(cria_importer *importer, const json_t *object, const char *key,
-                        double fallback)
+void cria_config_forbid(cria_importer *importer, const char *key, double off)
 {
-    return number_or(importer, key, find_in(object, key), fallback);
-}
-
-cria_rope_config cria_config_rope(cria_importer *importer, const char *layer_type)
-{
-    const json_t *json = cria_config_find(importer, "rope_scaling|rope_parameters");
-    if (layer_type && json_is_object(json_object_get(json, layer_type)))
-        json = json_object_get(json, layer_type);
-    const char *type = json_string_value(find_in(json, "rope_type|type"));
-    const char *context_key = "original_max_position_embeddings";
-    const int context =
-        cria_config_int_or(importer, "original_max_position_embeddings|max_position_embeddings", 0);
-    /* A base beside rope_scaling, as when YaRN is added by hand to a newer file, still counts. */
-    const double base =
-        cria_config_float_at(importer, "rope_parameters.rope_theta|rope_theta", 0, 0);
-    const double partial = cria_config_float_or(
-        importer, "rope_parameters.partial_rotary_factor|partial_rotary_factor", 1);
-    cria_rope_config rope = {
-        .type = type ? type : "default",
-        .base = member_or(importer, json, "rope_theta", base),
-        .factor = member_or(importer, json, "factor", 1),
-        .partial = member_or(importer, json, "partial_rotary_factor", partial),
-        .original_context = integer_or(importer, context_key, find_in(json, context_key), context),
-        .low_frequency = member_or(importer, json, "low_freq_factor", 1),
-        .high_frequency = member_or(importer, json, "high_freq_factor", 4),
-        .beta_fast = member_or(importer, json, "beta_fast", 32),
-        .beta_slow = member_or(importer, json, "beta_slow", 1),
-        .json = json,
-    };
-    if (rope.base < 0) refuse(importer, "rope_theta", "a positive number");
-    if (rope.factor <= 0) refuse(importer, "the rope scaling's factor", "a positive number");
-    if (rope.partial < 0 || rope.partial > 1) {
-        refuse(importer, "partial_rotary_factor", "a number from 0 to 1");
-        rope.partial = 1;
-    }
-    return rope;
+    if (cria_json_is_off(cria_config_find(importer, key), off)) return;
+    cria_import_fail(importer,
+                     "config.json sets %s, which cria lacks for this family, and ignoring it "
+                     "could give wrong answers; update cria, or use another model",
+                     key);
 }

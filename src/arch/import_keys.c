@@ -2,11 +2,9 @@
 #include "arch/importer.h"
 
 #include "base/limits.h"
-#include "base/maths.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 static void put(cria_importer *importer, cria_gguf_key key)
 {
@@ -87,6 +85,12 @@ static void import_experts(cria_importer *importer)
                                               "intermediate_size"));
 }
 
+void cria_import_epsilon(cria_importer *importer, double fallback)
+{
+    cria_import_f32(importer, "attention.layer_norm_rms_epsilon",
+                    cria_config_float_or(importer, "rms_norm_eps", fallback));
+}
+
 int cria_import_baseline(cria_importer *importer)
 {
     const int width = cria_config_int(importer, "hidden_size");
@@ -107,8 +111,9 @@ int cria_import_baseline(cria_importer *importer)
         cria_config_int_or(importer, "num_key_value_heads|num_attention_groups", heads));
     cria_import_u32(importer, "attention.key_length", head_size);
     cria_import_u32(importer, "attention.value_length", head_size);
-    cria_import_f32(importer, "attention.layer_norm_rms_epsilon",
-                    cria_config_float_or(importer, "rms_norm_eps", 1e-6));
+    cria_import_epsilon(importer, 1e-6);
+    cria_config_expect(importer, "hidden_act", "silu|swish");
+    cria_config_forbid(importer, "final_logit_softcapping", 0);
     import_experts(importer);
     if (head_size >= 1 && head_size <= CRIA_MAX_HEAD_SIZE) return head_size;
     cria_import_fail(importer, "config.json makes a head %d wide; it should be from 1 to %d",
@@ -123,58 +128,4 @@ void cria_import_indexer(cria_importer *importer)
     cria_import_u32(importer, "attention.indexer.key_length",
                     cria_config_int(importer, "index_head_dim"));
     cria_import_u32(importer, "attention.indexer.top_k", cria_config_int(importer, "index_topk"));
-}
-
-static double base_of(const cria_rope_config *rope)
-{
-    return rope->base > 0 ? rope->base : 10000;
-}
-
-float cria_llama3_divisor(const cria_rope_config *rope, int dims, int pair)
-{
-    const double wavelength = 2 * M_PI * cria_pow(base_of(rope), 2.0 * pair / dims);
-    const double turns = rope->original_context / wavelength;
-    if (turns >= rope->high_frequency) return 1;
-    if (turns <= rope->low_frequency) return (float)rope->factor;
-    const double kept =
-        (turns - rope->low_frequency) / (rope->high_frequency - rope->low_frequency);
-    return (float)(1 / (kept + (1 - kept) / rope->factor));
-}
-
-static void import_llama3(cria_importer *importer, const cria_rope_config *rope, int dims)
-{
-    const size_t pairs = (size_t)dims / 2;
-    float *divisors = cria_importer_alloc(importer, pairs, sizeof *divisors);
-    if (!divisors) return;
-    for (size_t i = 0; i < pairs; i++) divisors[i] = cria_llama3_divisor(rope, dims, (int)i);
-    cria_import_add_vector(importer, "rope_freqs.weight", divisors, pairs);
-}
-
-void cria_import_rope(cria_importer *importer, const cria_rope_config *rope, int dims)
-{
-    cria_import_u32(importer, "rope.dimension_count", dims);
-    cria_import_f32(importer, "rope.freq_base", base_of(rope));
-    const bool yarn = strcmp(rope->type, "yarn") == 0;
-    if (yarn || strcmp(rope->type, "linear") == 0) {
-        cria_import_string(importer, "rope.scaling.type", rope->type);
-        cria_import_f32(importer, "rope.scaling.factor", rope->factor);
-    } else if (strcmp(rope->type, "llama3") == 0) {
-        if (dims > 0 && dims <= CRIA_MAX_HEAD_SIZE) import_llama3(importer, rope, dims);
-    } else if (strcmp(rope->type, "default") != 0 && strcmp(rope->type, "mrope") != 0) {
-        cria_import_fail(importer,
-                         "config.json asks for \"%s\" rope scaling, which cria lacks; "
-                         "remove it to run the model at its original context",
-                         rope->type);
-    }
-    if (!yarn) return;
-    cria_import_u32(importer, "rope.scaling.original_context_length", rope->original_context);
-    cria_import_f32(importer, "rope.scaling.yarn_beta_fast", rope->beta_fast);
-    cria_import_f32(importer, "rope.scaling.yarn_beta_slow", rope->beta_slow);
-    cria_import_bool(importer, "rope.scaling.yarn_truncate",
-                     !json_is_false(json_object_get(rope->json, "truncate")));
-    /* The configuration gives the whole magnitude; GGUF, what multiplies the usual one. */
-    const json_t *magnitude = json_object_get(rope->json, "attention_factor");
-    if (json_is_number(magnitude))
-        cria_import_f32(importer, "rope.scaling.attn_factor",
-                        json_number_value(magnitude) / (1 + 0.1 * cria_log(fmax(rope->factor, 1))));
 }

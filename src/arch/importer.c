@@ -269,7 +269,7 @@ static void check_completeness(cria_importer *importer)
                          importer->trunk, importer->blocks);
     if (!cria_importer_target(importer, "token_embd.weight"))
         cria_import_fail(importer, "the token embeddings are missing; download the model again");
-    if (!cria_config_bool_or(importer, "tie_word_embeddings", true) &&
+    if (json_is_false(cria_config_find(importer, "tie_word_embeddings")) &&
         !cria_importer_target(importer, "output.weight"))
         cria_import_fail(importer, "tensor lm_head.weight is missing, and config.json does not tie "
                                    "it to the embeddings; use a checkpoint that generates text");
@@ -283,6 +283,25 @@ static int compare_targets(const void *a, const void *b)
     const long x_block = strncmp(x, "blk.", 4) == 0 ? strtol(x + 4, NULL, 10) : -1;
     const long y_block = strncmp(y, "blk.", 4) == 0 ? strtol(y + 4, NULL, 10) : -1;
     return x_block != y_block ? (int)(x_block - y_block) : strcmp(x, y);
+}
+
+/* transformers ignores a key that the family lacks, and so do we, unless it is one of these, with
+ * which related models change their results. */
+static void refuse_features(cria_importer *importer)
+{
+    static const char *const off_at_zero[] = {
+        "alibi",       "attention_chunk_size", "attention_multiplier", "attn_logit_softcapping",
+        "clip_qkv",    "llama_4_scaling",      "no_rope_layers",       "norm_head",
+        "scale_depth", "use_parallel_residual"};
+    static const char *const off_at_one[] = {"embedding_multiplier", "is_causal",
+                                             "logit_scale",          "logits_scaling",
+                                             "residual_multiplier",  "scale_emb"};
+    for (size_t i = 0; i < CRIA_COUNT(off_at_zero); i++)
+        cria_config_forbid(importer, off_at_zero[i], 0);
+    for (size_t i = 0; i < CRIA_COUNT(off_at_one); i++)
+        cria_config_forbid(importer, off_at_one[i], 1);
+    const char *key = "use_bidirectional_attention";
+    if (!cria_config_is_at(importer, key, 0, "vision")) cria_config_forbid(importer, key, 0);
 }
 
 static void configure(cria_importer *importer, const cria_checkpoint *checkpoint)
@@ -301,6 +320,7 @@ static void configure(cria_importer *importer, const cria_checkpoint *checkpoint
     if (importer->blocks > importer->trunk)
         cria_import_u32(importer, "nextn_predict_layers", importer->blocks - importer->trunk);
     importer->architecture->import->configure(importer);
+    refuse_features(importer);
 }
 
 static void map_tensors(cria_importer *importer)

@@ -53,6 +53,12 @@ extern const cria_rule cria_baseline_globals[], cria_baseline_layers[];
 int cria_importer_block_of(const cria_importer *importer, const char *name, const char **rest);
 void cria_importer_apply_rules(cria_importer *importer);
 
+/* Says that `key` should be of that nature. */
+void cria_config_refuse(cria_importer *importer, const char *key, const char *nature);
+/* `value`, which is called `key`; or `fallback` if it is absent or null. */
+double cria_config_number(cria_importer *importer, const char *key, const json_t *value,
+                          double fallback);
+
 /* From the arena. A failure is remembered, and gives NULL or an empty name. */
 void *cria_importer_alloc(cria_importer *importer, size_t count, size_t size);
 const char *cria_importer_name(cria_importer *importer, const char *format, ...) CRIA_PRINTF(2);

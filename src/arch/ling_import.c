@@ -6,6 +6,7 @@
 
 static void configure_experts(cria_importer *importer)
 {
+    cria_config_expect(importer, "score_function|scoring_func", "sigmoid|softmax");
     const char *scoring = cria_config_string_or(importer, "score_function|scoring_func", "sigmoid");
     cria_import_u32(importer, "expert_gating_func",
                     strcmp(scoring, "softmax") == 0 ? CRIA_ROUTER_SOFTMAX : CRIA_ROUTER_SIGMOID);
@@ -33,8 +34,7 @@ static void configure2(cria_importer *importer)
                                    "which cria lacks; use Ling 2 or 3");
     const int head_size = cria_import_baseline(importer);
     cria_rope_config rope = cria_config_rope(importer, NULL);
-    if (!cria_config_find(importer, "rope_parameters.partial_rotary_factor|partial_rotary_factor"))
-        rope.partial = 0.5;
+    if (!rope.has_partial) rope.partial = 0.5;
     cria_import_rope(importer, &rope, (int)(head_size * rope.partial));
     configure_experts(importer);
 }

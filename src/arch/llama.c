@@ -34,16 +34,19 @@ static void build(cria_net *net)
 static void configure(cria_importer *importer)
 {
     const int head_size = cria_import_baseline(importer);
-    const cria_rope_config rope = cria_config_rope(importer, NULL);
-    cria_import_rope(importer, &rope, head_size);
-    cria_config_expect(importer, "hidden_act", "silu");
+    const bool mixtral = cria_config_is_at(importer, "model_type", 0, "mixtral");
+    cria_import_whole_rope(importer, cria_config_rope(importer, NULL), head_size,
+                           mixtral ? 1e6 : 1e4);
+    if (mixtral) cria_import_epsilon(importer, 1e-5);
 
     /* The first Mistral has a window in every layer. transformers gives Llama none. */
-    const int window = cria_config_int_or(importer, "sliding_window", 0);
+    const char *key = "sliding_window";
+    const bool has_default = cria_config_is_at(importer, "model_type", 0, "mistral") &&
+                             !cria_config_is_null(importer, key);
+    const int window = cria_config_int_or(importer, key, has_default ? 4096 : 0);
     if (window > 0 && window < cria_config_int(importer, "max_position_embeddings") &&
         !cria_config_is_at(importer, "model_type", 0, "llama")) {
-        if (cria_config_find(importer, "layer_types"))
-            cria_import_fail(importer, "config.json mixes layer_types, which a llama model cannot");
+        cria_config_expect(importer, "layer_types", "sliding_attention");
         cria_import_u32(importer, "attention.sliding_window", window);
     }
 }

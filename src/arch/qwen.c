@@ -42,9 +42,8 @@ static void build_qwen3(cria_net *net)
 static void configure(cria_importer *importer)
 {
     const int head_size = cria_import_baseline(importer);
-    const cria_rope_config rope = cria_config_rope(importer, NULL);
-    cria_import_rope(importer, &rope, head_size);
-    cria_config_expect(importer, "hidden_act", "silu");
+    cria_import_whole_rope(importer, cria_config_rope(importer, NULL), head_size, 1e4);
+    cria_config_expect(importer, "layer_types", "full_attention");
     if (cria_config_bool_or(importer, "use_sliding_window", false))
         cria_import_fail(importer, "config.json sets use_sliding_window, which GGUF cannot say of "
                                    "this family; set it to false to attend to the whole context");

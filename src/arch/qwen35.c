@@ -93,18 +93,12 @@ cria_view *cria_qwen35_flatten(cria_importer *importer, cria_view *source)
     return cria_view_reshape(source, -1);
 }
 
-static int attention_interval(cria_importer *importer)
-{
-    const char *key = "full_attention_interval";
-    return cria_config_find(importer, key) ? cria_config_int(importer, key) : 4;
-}
-
 bool cria_qwen35_layer_attends(cria_importer *importer, int layer)
 {
     if (layer >= cria_import_trunk(importer)) return true;
     if (cria_config_find(importer, "layer_types"))
         return !cria_config_is_at(importer, "layer_types", layer, "linear_attention");
-    return (layer + 1) % attention_interval(importer) == 0;
+    return (layer + 1) % cria_config_positive_or(importer, "full_attention_interval", 4) == 0;
 }
 
 static double recurs(cria_importer *importer, int layer)
@@ -121,9 +115,10 @@ static void import_layer_kinds(cria_importer *importer)
     cria_import_per_layer(importer, "attention.recurrent_layers", CRIA_GGUF_BOOL, recurs);
 }
 
-static void import_rotary(cria_importer *importer, int head_size)
+static void import_rotary(cria_importer *importer, int head_size, double partial)
 {
-    const cria_rope_config rope = cria_config_rope(importer, NULL);
+    cria_rope_config rope = cria_config_rope(importer, NULL);
+    if (!rope.has_partial) rope.partial = partial;
     cria_import_rope(importer, &rope, (int)(head_size * rope.partial));
     int32_t sections[4] = {11, 11, 10, 0};
     const json_t *given = json_object_get(rope.json, "mrope_section");
@@ -133,9 +128,9 @@ static void import_rotary(cria_importer *importer, int head_size)
                       CRIA_COUNT(sections));
 }
 
-void cria_qwen35_configure(cria_importer *importer)
+void cria_qwen35_configure(cria_importer *importer, double partial)
 {
-    import_rotary(importer, cria_import_baseline(importer));
+    import_rotary(importer, cria_import_baseline(importer), partial);
     import_layer_kinds(importer);
     const int64_t heads = cria_config_int(importer, "linear_num_value_heads");
     cria_import_u32(importer, "ssm.time_step_rank", heads);
@@ -147,6 +142,12 @@ void cria_qwen35_configure(cria_importer *importer)
                     cria_config_int(importer, "linear_conv_kernel_dim"));
     const int shared = cria_config_int_or(importer, "shared_expert_intermediate_size", 0);
     if (shared) cria_import_u32(importer, "expert_shared_feed_forward_length", shared);
+}
+
+static void configure(cria_importer *importer)
+{
+    cria_qwen35_configure(importer, 0.25);
+    cria_config_expect(importer, "layer_types", "linear_attention|full_attention");
 }
 
 static const cria_rule globals[] = {
@@ -165,7 +166,7 @@ static const cria_rule layers[] = {
 
 static const cria_import dense = {
     .model_types = (const char *const[]){"qwen3_5", "qwen3_5_text", NULL},
-    .configure = cria_qwen35_configure,
+    .configure = configure,
     .globals = globals,
     .layers = layers,
     .shift_norms = true,
@@ -173,7 +174,7 @@ static const cria_import dense = {
 
 static const cria_import mixture = {
     .model_types = (const char *const[]){"qwen3_5_moe", "qwen3_5_moe_text", NULL},
-    .configure = cria_qwen35_configure,
+    .configure = configure,
     .globals = globals,
     .layers = layers,
     .shift_norms = true,

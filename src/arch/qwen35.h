@@ -11,7 +11,7 @@ cria_attention_layer cria_qwen35_attention(cria_net *net);
 /* The dense network, or the experts and their gated shared one. */
 cria_value cria_qwen35_feed_forward(cria_net *net, cria_value x);
 
-void cria_qwen35_configure(cria_importer *importer);
+void cria_qwen35_configure(cria_importer *importer, double partial); /* The default rotary share. */
 bool cria_qwen35_layer_attends(cria_importer *importer, int layer);
 
 /* A checkpoint puts the value heads of one key head together; GGUF deals them out in turn. These

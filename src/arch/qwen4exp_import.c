@@ -45,7 +45,10 @@ static void configure_ngrams(cria_importer *importer, int32_t layer)
 
 static void configure(cria_importer *importer)
 {
-    cria_qwen35_configure(importer);
+    cria_qwen35_configure(importer, 1);
+    cria_config_expect(importer, "layer_types",
+                       "linear_attention|full_attention|indexed_attention|qwen_sparse_attention");
+    cria_config_expect(importer, "output_gate_type", "sigmoid|silu|swish");
     copy_key(importer, "hyper_connection.count", "hc_count");
     copy_key(importer, "hyper_connection.low_rank", "hc_lowrank");
     copy_key(importer, "attention.indexer.head_count", "indexer_n_heads");

@@ -103,7 +103,8 @@ static cria_rope_config rope_of(cria_importer *importer, int layer)
 {
     cria_rope_config rope = cria_config_rope(
         importer, slides(importer, layer) != 0 ? "sliding_attention" : "full_attention");
-    rope.base = cria_config_float_at(importer, "rope_theta", layer, rope.base);
+    if (!json_object_get(rope.json, "rope_theta"))
+        rope.base = cria_config_float_at(importer, "rope_theta", layer, rope.base);
     rope.partial = cria_config_float_at(importer, "partial_rotary_factors", layer, rope.partial);
     return rope;
 }
@@ -125,7 +126,8 @@ static void import_scaling(cria_importer *importer, const cria_rope_config *rope
 
 static void import_rope(cria_importer *importer, int head_size)
 {
-    bool scaled = false;
+    double bases[2] = {0};
+    cria_config_expect(importer, "rope_parameters.sliding_attention.rope_type", "default");
     for (int layer = 0; layer < cria_import_trunk(importer); layer++) {
         const bool sliding = slides(importer, layer) != 0;
         const cria_rope_config rope = rope_of(importer, layer);
@@ -134,19 +136,24 @@ static void import_rope(cria_importer *importer, int head_size)
                              "config.json should give layer %d a rope_theta and a "
                              "partial_rotary_factor of %s; restore the model's own file",
                              layer, sliding ? "1" : "0.5");
+        if (bases[sliding] != 0 && bases[sliding] != rope.base)
+            cria_import_fail(importer,
+                             "config.json gives layer %d a rope_theta unlike the others of its "
+                             "kind, which GGUF cannot record; restore the model's own file",
+                             layer);
         cria_import_f32(importer, sliding ? "rope.freq_base_swa" : "rope.freq_base", rope.base);
-        if (sliding || scaled) continue;
-        import_scaling(importer, &rope, head_size);
-        scaled = true;
+        if (!sliding && bases[0] == 0) import_scaling(importer, &rope, head_size);
+        bases[sliding] = rope.base;
     }
 }
 
 static void configure(cria_importer *importer)
 {
     const int head_size = cria_import_baseline(importer);
-    cria_import_f32(importer, "attention.layer_norm_rms_epsilon",
-                    cria_config_float_or(importer, "rms_norm_eps", 1e-5));
-    if (cria_config_float_or(importer, "query_pre_attn_scalar", head_size) != head_size)
+    cria_import_epsilon(importer, 1e-5);
+    cria_config_expect(importer, "layer_types", "sliding_attention|full_attention");
+    cria_config_expect(importer, "moe_router_activation", "sigmoid");
+    if (cria_config_int_or(importer, "query_pre_attn_scalar", head_size) != head_size)
         cria_import_fail(importer, "config.json changes query_pre_attn_scalar, which GGUF lacks");
     cria_import_per_layer(importer, "attention.head_count", CRIA_GGUF_I32, query_heads);
     cria_import_per_layer(importer, "attention.head_count_kv", CRIA_GGUF_I32, kv_heads);

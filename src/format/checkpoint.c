@@ -247,6 +247,11 @@ cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_
                          folder);
     CRIA_TRY(cria_folder_json(&out->config, folder, "config.json", err));
     CRIA_TRY(cria_checkpoint_check(out->config, err));
+    if (!cria_folder_lacks(folder, "hadamard_packing.json"))
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "%s/hadamard_packing.json says that the weights need a Hadamard "
+                         "transform, which cria lacks; use another model",
+                         folder);
     CRIA_TRY(cria_safetensors_open(&out->files, folder, err));
     return list_weights(out, err);
 }

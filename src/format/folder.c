@@ -17,11 +17,6 @@ static path join(const char *folder, const char *name)
     return joined;
 }
 
-cria_path_info cria_folder_inspect(const char *folder, const char *name)
-{
-    return cria_path_inspect(join(folder, name).text);
-}
-
 bool cria_folder_lacks(const char *folder, const char *name)
 {
     return cria_path_is_absent(join(folder, name).text);
@@ -36,4 +31,11 @@ cria_status cria_folder_json(json_t **out, const char *folder, const char *name,
 {
     const cria_status status = cria_json_load(out, join(folder, name).text, err);
     return status == CRIA_BAD_INPUT ? CRIA_BAD_MODEL : status;
+}
+
+bool cria_json_is_off(const json_t *value, double off)
+{
+    if (json_is_boolean(value)) return json_is_true(value) == off;
+    if (json_is_number(value)) return json_number_value(value) == off;
+    return !json_string_length(value) && !json_array_size(value) && !json_object_size(value);
 }

@@ -4,7 +4,10 @@
 #include "base/file.h"
 #include "base/json.h"
 
-cria_path_info cria_folder_inspect(const char *folder, const char *name);
 bool cria_folder_lacks(const char *folder, const char *name); /* As cria_path_is_absent. */
 cria_status cria_folder_open(cria_file *out, const char *folder, const char *name, cria_error *err);
 cria_status cria_folder_json(json_t **out, const char *folder, const char *name, cria_error *err);
+
+/* Whether a setting asks for nothing: it is absent, null or empty, or has the value `off`. False
+ * and true count as 0 and 1. */
+bool cria_json_is_off(const json_t *value, double off);

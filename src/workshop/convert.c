@@ -2,7 +2,7 @@
 
 #include "base/limits.h"
 #include "base/utf8.h"
-#include "format/folder.h"
+#include "workshop/convert_usage.h"
 #include "workshop/vocabulary.h"
 
 #include <math.h>
@@ -39,36 +39,6 @@ const cria_type_info *cria_convert_type(const cria_import_target *target,
     if (view->type->type == CRIA_MXFP4) return view->type;
     if (!wanted) return cria_type_find(view->precision);
     return cria_view_size(view, -1) % wanted->block == 0 ? wanted : cria_type_find(CRIA_F16);
-}
-
-/* The maker's recommended sampling becomes the model's defaults. */
-static cria_status declare_sampling(cria_gguf_writer *writer, const char *folder, cria_error *err)
-{
-    static const char file[] = "generation_config.json";
-    static const char *const keys[][2] = {
-        {"temperature", "general.sampling.temp"},
-        {"top_p", "general.sampling.top_p"},
-        {"min_p", "general.sampling.min_p"},
-        {"repetition_penalty", "general.sampling.penalty_repeat"},
-    };
-    if (cria_folder_lacks(folder, file)) return CRIA_OK;
-    json_t *config;
-    CRIA_TRY(cria_folder_json(&config, folder, file, err));
-    for (size_t i = 0; i < CRIA_COUNT(keys); i++) {
-        const json_t *value = json_object_get(config, keys[i][0]);
-        if (json_is_number(value))
-            cria_gguf_put_f32(writer, keys[i][1], (float)json_number_value(value));
-    }
-    const json_t *top_k = json_object_get(config, "top_k");
-    if (json_is_number(top_k)) {
-        const int32_t count = (int32_t)fmin(fmax(json_number_value(top_k), 0), INT32_MAX);
-        cria_gguf_put(writer, &(cria_gguf_key){.name = "general.sampling.top_k",
-                                               .kind = CRIA_GGUF_I32,
-                                               .count = 1,
-                                               .numbers = &count});
-    }
-    json_decref(config);
-    return CRIA_OK;
 }
 
 /* GGUF's general.file_type, which names the type that most of the bytes have. */
@@ -126,7 +96,8 @@ cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoi
         return status;
     }
     CRIA_TRY(declare_name(writer, folder, err));
-    CRIA_TRY(declare_sampling(writer, folder, err));
+    CRIA_TRY(cria_convert_sampling(writer, folder, err));
+    CRIA_TRY(cria_convert_pooling(importer, folder, err));
     const int64_t tokens =
         cria_view_size(cria_importer_target(importer, "token_embd.weight")->view, 0);
     if (tokens > CRIA_MAX_VOCABULARY)

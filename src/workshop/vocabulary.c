@@ -44,14 +44,20 @@ static cria_status load_files(cria_vocabulary_source *source, cria_error *err)
     source->model = json_object_get(source->tokenizer, "model");
     if (!json_is_object(json_object_get(source->model, "vocab")) ||
         !json_is_array(json_object_get(source->model, "merges")) ||
+        !cria_json_is_off(json_object_get(source->model, "dropout"), 0) ||
         *cria_vocabulary_string(source->model, "continuing_subword_prefix") ||
         *cria_vocabulary_string(source->model, "end_of_word_suffix"))
         return cria_fail(err, CRIA_BAD_MODEL,
-                         "%s/tokenizer.json does not hold a plain BPE model; use a model whose "
+                         "%s/tokenizer.json does not hold a plain BPE model, without dropout or "
+                         "affixes; use a model whose "
                          "tokenizer docs/tokenizers.md lists",
                          source->folder);
 
     CRIA_TRY(cria_vocabulary_load(source, "tokenizer_config.json", &source->tokenizer_config, err));
+    if (!cria_json_is_off(json_object_get(source->tokenizer_config, "split_special_tokens"), 0))
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "tokenizer_config.json sets split_special_tokens, which GGUF cannot "
+                         "record; remove it to have special tokens recognised");
     CRIA_TRY(cria_vocabulary_load(source, "special_tokens_map.json", &source->special_tokens, err));
     CRIA_TRY(cria_vocabulary_load(source, "config.json", &source->config, err));
     return cria_vocabulary_load(source, "generation_config.json", &source->generation_config, err);
@@ -91,23 +97,36 @@ static bool must_be_visible(cria_text token)
 }
 
 /* A token beyond the embedding, such as Gemma 3's image token, is left out. */
-static void add_token(cria_vocabulary_source *source, json_int_t id, const json_t *entry)
+static cria_status add_token(cria_vocabulary_source *source, json_int_t id, const json_t *entry,
+                             cria_error *err)
 {
+    static const char *const lacking[] = {"lstrip", "rstrip", "single_word"};
     const cria_text token = cria_json_text(json_object_get(entry, "content"));
-    if (id < 0 || (uint64_t)id >= source->size || token.size == 0) return;
+    if (id < 0 || (uint64_t)id >= source->size || token.size == 0) return CRIA_OK;
+    for (size_t i = 0; i < CRIA_COUNT(lacking); i++)
+        if (json_is_true(json_object_get(entry, lacking[i])))
+            return cria_fail(
+                err, CRIA_BAD_MODEL,
+                "the tokenizer sets %s for the token %.64s, which GGUF cannot record; "
+                "set it to false in tokenizer.json to match that token as it is written",
+                lacking[i], token.data);
     if (json_is_true(json_object_get(entry, "special")) && !must_be_visible(token))
         source->types[id] = CRIA_TOKEN_TYPE_CONTROL;
     else if (!source->types[id] || strspn(token.data, "▁") < token.size)
         source->types[id] = CRIA_TOKEN_TYPE_USER_DEFINED; /* Gemma's runs of ▁ come by merging. */
     source->tokens[id] = token;
+    return CRIA_OK;
 }
 
-static void read_added_tokens(cria_vocabulary_source *source)
+static cria_status read_added_tokens(cria_vocabulary_source *source, cria_error *err)
 {
     const json_t *added = json_object_get(source->tokenizer, "added_tokens");
     for (size_t i = 0; i < json_array_size(added); i++) {
         const json_t *entry = json_array_get(added, i), *id = json_object_get(entry, "id");
-        if (json_is_integer(id)) add_token(source, json_integer_value(id), entry);
+        if (!json_is_integer(id))
+            return cria_fail(err, CRIA_BAD_MODEL,
+                             "an added token in tokenizer.json has no id" DAMAGED);
+        CRIA_TRY(add_token(source, json_integer_value(id), entry, err));
     }
     const char *key;
     json_t *entry, *decoder = json_object_get(source->tokenizer_config, "added_tokens_decoder");
@@ -115,8 +134,9 @@ static void read_added_tokens(cria_vocabulary_source *source)
     {
         const long long id = strtoll(key, NULL, 10);
         if (id >= 0 && (uint64_t)id < source->size && !source->types[id])
-            add_token(source, id, entry);
+            CRIA_TRY(add_token(source, id, entry, err));
     }
+    return CRIA_OK;
 }
 
 static cria_status read_tokens(cria_vocabulary_source *source, cria_error *err)
@@ -125,7 +145,7 @@ static cria_status read_tokens(cria_vocabulary_source *source, cria_error *err)
     source->types = cria_arena_alloc(&source->arena, source->size, sizeof *source->types);
     if (!source->tokens || !source->types) return cria_fail_memory(err);
     CRIA_TRY(read_base_tokens(source, err));
-    read_added_tokens(source);
+    CRIA_TRY(read_added_tokens(source, err));
 
     for (size_t id = 0; id < source->size; id++) {
         if (source->types[id]) continue;
@@ -183,7 +203,7 @@ static cria_status convert(cria_vocabulary_source *source, cria_gguf_writer *wri
     CRIA_TRY(load_files(source, err));
     CRIA_TRY(read_tokens(source, err));
     CRIA_TRY(read_merges(source, err));
-    cria_vocabulary_put_roles(source, writer);
+    CRIA_TRY(cria_vocabulary_put_roles(source, writer, err));
     CRIA_TRY(cria_vocabulary_put_style(source, writer, err));
     cria_gguf_put_array(writer, "tokenizer.ggml.tokens", CRIA_GGUF_STRING, source->tokens,
                         source->size);

@@ -1,11 +1,9 @@
-/* Which tokens begin and end a text, and whether encoding adds them. */
+/* Which tokens begin and end a text, whether encoding adds them, and which are never generated. */
 #include "token/tokenizer.h"
 #include "workshop/vocabulary_source.h"
 
 #include <stdio.h>
 #include <string.h>
-
-enum { MAX_END_TOKENS = 64 };
 
 /* `name` is a string, or an object with the string as its content. */
 static int32_t id_of_name(const cria_vocabulary_source *source, const json_t *name)
@@ -55,62 +53,125 @@ static void put_id(cria_gguf_writer *writer, const char *key, int32_t id)
     if (id >= 0) cria_gguf_put_u32(writer, key, (uint32_t)id);
 }
 
-static void put_end_tokens(const cria_vocabulary_source *source, cria_gguf_writer *writer,
-                           int32_t eos)
+/* Those of a list of ids that the vocabulary has. `*out` has room for one more. */
+static cria_status read_ids(cria_vocabulary_source *source, const char *key, int32_t **out,
+                            size_t *count, cria_error *err)
+{
+    const json_t *list = configured_ids(source, key);
+    const size_t length = json_is_array(list) ? json_array_size(list) : list != NULL;
+    *count = 0;
+    *out = cria_arena_alloc(&source->arena, length + 1, sizeof **out);
+    if (!*out) return cria_fail_memory(err);
+    for (size_t i = 0; i < length; i++) {
+        if (!json_is_number(json_is_array(list) ? json_array_get(list, i) : list))
+            return cria_fail(err, CRIA_BAD_MODEL,
+                             "generation_config.json or config.json should give %s as token "
+                             "ids, which are numbers; restore the model's own file",
+                             key);
+        const int32_t id = id_at(source, list, i);
+        if (id >= 0) (*out)[(*count)++] = id;
+    }
+    return CRIA_OK;
+}
+
+/* `named` is the token that the files call EOS, and `eos` the one that closes a text. */
+static cria_status put_end_tokens(cria_vocabulary_source *source, cria_gguf_writer *writer,
+                                  int32_t named, int32_t eos, cria_error *err)
 {
     /* llama.cpp reads no list, but stops on these two as well. */
     static const char *const further_keys[] = {"tokenizer.ggml.eot_token_id",
                                                "tokenizer.ggml.eom_token_id"};
-    const json_t *list = configured_ids(source, "eos_token_id");
-    const size_t length = json_is_array(list) ? json_array_size(list) : 1;
-    int32_t ids[MAX_END_TOKENS];
-    size_t count = 0, n_further = 0;
-    for (size_t i = 0; i < length && count < MAX_END_TOKENS; i++) {
-        const int32_t id = id_at(source, list, i);
-        if (id < 0) continue;
-        ids[count++] = id;
-        if (id != eos && n_further < CRIA_COUNT(further_keys))
-            put_id(writer, further_keys[n_further++], id);
-    }
+    int32_t *ids;
+    size_t count, n_further = 0;
+    CRIA_TRY(read_ids(source, "eos_token_id", &ids, &count, err));
+    if (named >= 0 && named != eos) ids[count++] = named;
+    for (size_t i = 0; i < count && n_further < CRIA_COUNT(further_keys); i++)
+        if (ids[i] != eos) put_id(writer, further_keys[n_further++], ids[i]);
     put_id(writer, "tokenizer.ggml.eos_token_id", eos);
     if (count)
         cria_gguf_put_array(writer, "tokenizer.ggml.eos_token_ids", CRIA_GGUF_I32, ids, count);
+    return CRIA_OK;
 }
 
-/* The post-processor's list of what surrounds a single text, or NULL. */
-static const json_t *find_frame(const cria_vocabulary_source *source)
+/* What encoding puts around a text: an id, or -1. */
+typedef struct frame {
+    bool given;
+    int32_t before, after;
+} frame;
+
+/* False unless the template is the text, with at most one token on each side. */
+static bool read_template(const cria_vocabulary_source *source, const json_t *step, frame *out)
 {
-    const json_t *processor = json_object_get(source->tokenizer, "post_processor");
-    const json_t *steps = json_object_get(processor, "processors");
-    const json_t *frame = json_object_get(processor, "single");
-    for (size_t i = 0; !frame && i < json_array_size(steps); i++)
-        frame = json_object_get(json_array_get(steps, i), "single");
-    return frame;
+    const json_t *items = json_object_get(step, "single");
+    int32_t *side = &out->before;
+    out->given = true;
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *token = json_object_get(json_array_get(items, i), "SpecialToken");
+        if (!token) {
+            side = &out->after;
+            continue;
+        }
+        const json_t *entry = json_object_get(json_object_get(step, "special_tokens"),
+                                              cria_vocabulary_string(token, "id"));
+        const json_t *ids = json_object_get(entry, "ids");
+        if (*side >= 0 || json_array_size(ids) > 1) return false;
+        *side = ids ? id_at(source, ids, 0) : id_of_name(source, json_object_get(token, "id"));
+        if (*side < 0) return false;
+    }
+    return true;
 }
 
-/* Whether encoding adds the token `*id`, which the frame supplies if nothing else named it. Without
- * a frame, the setting `key` decides. */
-static bool is_added(const cria_vocabulary_source *source, const json_t *frame, size_t index,
-                     const char *key, int32_t *id)
+static cria_status read_frame(const cria_vocabulary_source *source, const json_t *step, frame *out,
+                              cria_error *err)
 {
-    if (!frame) return *id >= 0 && json_is_true(json_object_get(source->tokenizer_config, key));
-    const json_t *item = json_object_get(json_array_get(frame, index), "SpecialToken");
-    const int32_t added = id_of_name(source, json_object_get(item, "id"));
-    if (*id < 0) *id = added;
-    return added >= 0 && added == *id;
+    const char *type = cria_vocabulary_string(step, "type");
+    const json_t *steps = json_object_get(step, "processors");
+    for (size_t i = 0; i < json_array_size(steps); i++)
+        CRIA_TRY(read_frame(source, json_array_get(steps, i), out, err));
+    if (!json_is_object(step) || steps || strcmp(type, "ByteLevel") == 0 ||
+        (strcmp(type, "TemplateProcessing") == 0 && read_template(source, step, out)))
+        return CRIA_OK;
+    return cria_fail(
+        err, CRIA_BAD_MODEL,
+        "tokenizer.json has a %.64s post_processor that cria cannot reproduce: it adds at "
+        "most one token before a text, and one after; use another model",
+        type);
 }
 
-void cria_vocabulary_put_roles(cria_vocabulary_source *source, cria_gguf_writer *writer)
+/* Without a frame, the settings decide. */
+static cria_status read_setting(const cria_vocabulary_source *source, const char *key, int32_t id,
+                                int32_t *out, cria_error *err)
 {
-    int32_t bos = find_role(source, "bos"), eos = find_role(source, "eos");
-    const json_t *frame = find_frame(source);
-    source->add_bos = is_added(source, frame, 0, "add_bos_token", &bos);
-    const bool add_eos = is_added(source, frame, json_array_size(frame) - 1, "add_eos_token", &eos);
+    const json_t *value = json_object_get(source->tokenizer_config, key);
+    if (json_is_true(value)) *out = id;
+    if (!value || json_is_null(value) || json_is_boolean(value)) return CRIA_OK;
+    return cria_fail(
+        err, CRIA_BAD_MODEL,
+        "tokenizer_config.json should give %s as true or false; restore the model's own file", key);
+}
 
-    put_id(writer, "tokenizer.ggml.bos_token_id", bos);
-    put_end_tokens(source, writer, eos);
+cria_status cria_vocabulary_put_roles(cria_vocabulary_source *source, cria_gguf_writer *writer,
+                                      cria_error *err)
+{
+    const int32_t bos = find_role(source, "bos"), eos = find_role(source, "eos");
+    frame added = {.before = -1, .after = -1};
+    CRIA_TRY(read_frame(source, json_object_get(source->tokenizer, "post_processor"), &added, err));
+    if (!added.given) {
+        CRIA_TRY(read_setting(source, "add_bos_token", bos, &added.before, err));
+        CRIA_TRY(read_setting(source, "add_eos_token", eos, &added.after, err));
+    }
+    source->add_bos = added.before >= 0;
+    put_id(writer, "tokenizer.ggml.bos_token_id", source->add_bos ? added.before : bos);
+    CRIA_TRY(put_end_tokens(source, writer, eos, added.after >= 0 ? added.after : eos, err));
     put_id(writer, "tokenizer.ggml.unknown_token_id", find_role(source, "unk"));
     put_id(writer, "tokenizer.ggml.padding_token_id", find_role(source, "pad"));
     cria_gguf_put_bool(writer, "tokenizer.ggml.add_bos_token", source->add_bos);
-    cria_gguf_put_bool(writer, "tokenizer.ggml.add_eos_token", add_eos);
+    cria_gguf_put_bool(writer, "tokenizer.ggml.add_eos_token", added.after >= 0);
+
+    int32_t *ids;
+    size_t count;
+    CRIA_TRY(read_ids(source, "suppress_tokens", &ids, &count, err));
+    if (count)
+        cria_gguf_put_array(writer, "tokenizer.ggml.suppress_tokens", CRIA_GGUF_I32, ids, count);
+    return CRIA_OK;
 }

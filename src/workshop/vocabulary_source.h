@@ -38,6 +38,7 @@ cria_status cria_vocabulary_put_style(cria_vocabulary_source *source, cria_gguf_
 cria_status cria_vocabulary_put_scores(cria_vocabulary_source *source, cria_gguf_writer *writer,
                                        cria_error *err);
 void cria_vocabulary_put_merges(const cria_vocabulary_source *source, cria_gguf_writer *writer);
-void cria_vocabulary_put_roles(cria_vocabulary_source *source, cria_gguf_writer *writer);
+cria_status cria_vocabulary_put_roles(cria_vocabulary_source *source, cria_gguf_writer *writer,
+                                      cria_error *err);
 cria_status cria_vocabulary_put_templates(cria_vocabulary_source *source, cria_gguf_writer *writer,
                                           cria_error *err);

@@ -57,7 +57,7 @@ static bool read_metaspace(style *s, const json_t *step)
     if (!has(step, "prepend_scheme", "never") &&
         !json_is_false(json_object_get(step, "add_prefix_space")))
         s->prepend_scheme = has(step, "prepend_scheme", "first") ? "first" : "always";
-    return has(step, "replacement", "▁");
+    return has(step, "replacement", "▁") && !json_is_true(json_object_get(step, "split"));
 }
 
 /* False if the step is not understood. */

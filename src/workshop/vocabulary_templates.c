@@ -7,17 +7,21 @@
 #include <string.h>
 
 /* `setting` is one template, or a list of {name, template}. `templates` maps names to texts. */
-static bool add_setting(json_t *templates, json_t *setting)
+static cria_status add_setting(json_t *templates, json_t *setting, cria_error *err)
 {
-    if (json_is_string(setting)) return json_object_set(templates, "default", setting) == 0;
-    for (size_t i = 0; i < json_array_size(setting); i++) {
+    if (!setting || json_is_null(setting)) return CRIA_OK;
+    const bool listed = json_is_array(setting);
+    for (size_t i = 0; i < (listed ? json_array_size(setting) : 1); i++) {
         const json_t *entry = json_array_get(setting, i);
-        json_t *text = json_object_get(entry, "template");
-        const char *name = cria_vocabulary_string(entry, "name");
-        if (*name && json_is_string(text) && json_object_set(templates, name, text) != 0)
-            return false;
+        json_t *text = listed ? json_object_get(entry, "template") : setting;
+        const char *name = listed ? cria_vocabulary_string(entry, "name") : "default";
+        if (!*name || !json_is_string(text))
+            return cria_fail(err, CRIA_BAD_MODEL,
+                             "chat_template should be a string, or a list of objects with a name "
+                             "and a template; restore the model's own tokenizer_config.json");
+        if (json_object_set(templates, name, text) != 0) return cria_fail_memory(err);
     }
-    return true;
+    return CRIA_OK;
 }
 
 static cria_status add_file(cria_vocabulary_source *source, json_t *templates, const char *name,
@@ -41,11 +45,12 @@ static cria_status collect(cria_vocabulary_source *source, json_t *templates, cr
 {
     json_t *processor;
     CRIA_TRY(cria_vocabulary_load(source, "chat_template.json", &processor, err));
-    const bool added =
-        add_setting(templates, json_object_get(processor, "chat_template")) &&
-        add_setting(templates, json_object_get(source->tokenizer_config, "chat_template"));
+    const cria_status status =
+        add_setting(templates, json_object_get(processor, "chat_template"), err);
     json_decref(processor);
-    if (!added) return cria_fail_memory(err);
+    CRIA_TRY(status);
+    CRIA_TRY(
+        add_setting(templates, json_object_get(source->tokenizer_config, "chat_template"), err));
 
     CRIA_TRY(add_file(source, templates, "default", "chat_template.jinja", err));
     CRIA_TRY(add_file(source, templates, "rag", "additional_chat_templates/rag.jinja", err));
