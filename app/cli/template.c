@@ -43,7 +43,7 @@ cria_status cli_template(const cli_args *args, cria_error *err)
     cria_prompt prompt = {0};
     cria_status status = cria_json_load(&request, path, err);
     if (status == CRIA_OK) status = open_template(&chat, args, err);
-    if (status == CRIA_OK) status = cria_prompt_render(&prompt, chat, request, NULL, err);
+    if (status == CRIA_OK) status = cria_prompt_verbatim(&prompt, chat, request, err);
     cli_show_text(stdout, (cria_text){prompt.text.data, prompt.text.size});
     cria_prompt_free(&prompt);
     cria_template_close(chat);

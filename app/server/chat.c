@@ -1,17 +1,32 @@
 /* OpenAI's chat completions. The library reads this dialect's bodies as they are. */
+#include <string.h>
+
 #include "server/translate.h"
+
+/* With the older `functions`, a reply makes one call, and gives it as `function_call`. */
+static bool is_older(const generation *g)
+{
+    return json_array_size(field(g->x->body, "functions")) &&
+           !json_array_size(field(g->x->body, "tools"));
+}
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
-    const json_t *messages = field(g->x->body, "messages");
-    if (!json_array_size(messages))
+    const json_t *given = g->x->body, *tools = field(given, is_older(g) ? "functions" : "tools");
+    if (!json_array_size(field(given, "messages")))
         return cria_fail(err, CRIA_BAD_INPUT, "`messages` must be a list of at least one message");
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        const json_t *content = field(json_array_get(messages, i), "content");
-        for (size_t j = 0; j < json_array_size(content); j++)
-            CRIA_TRY(refuse_media(json_array_get(content, j), err));
+    json_t *body = add_body(g, bodies),
+           *functions = json_is_array(tools) ? set_list(body, "tools") : NULL;
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        json_array_append_new(functions, chat_tool(g, json_array_get(tools, i)));
+    if (is_older(g)) {
+        set_field(body, "tool_choice", field(given, "function_call"));
+        set_field(body, "parallel_tool_calls", json_false());
+        json_object_del(body, "functions");
+        json_object_del(body, "function_call");
     }
-    continue_last_reply(add_body(g, bodies));
+    translate_tool_choice(body);
+    continue_last_reply(body);
     return CRIA_OK;
 }
 
@@ -32,17 +47,30 @@ static json_t *describe_choice(const generation *g, choice *c, json_t *message)
 {
     json_t *logprobs =
         json_array_size(c->tokens) ? json_pack("{so}", "content", take_tokens(c)) : NULL;
+    const char *finish = openai_finish(c);
+    if (finish && is_older(g) && strcmp(finish, "tool_calls") == 0) finish = "function_call";
     return json_pack("{si so so? ss?}", "index", c->index, g->streams ? "delta" : "message",
-                     message, "logprobs", logprobs, "finish_reason", openai_finish(c));
+                     message, "logprobs", logprobs, "finish_reason", finish);
 }
 
-static json_t *describe_call(const part *p)
+/* Adds a call to a message, or to a delta. */
+static void add_reply_call(const generation *g, const choice *c, json_t *message, const part *p)
 {
-    return json_pack("{so ss s{sO so}}", "id", prefixed_id("call_", p->id), "type", "function",
-                     "function", "name", p->name, "arguments", part_text(p));
+    const char *type = is_custom(g, p) ? "custom" : "function";
+    json_t *members = json_pack("{sO so}", "name", p->name, is_custom(g, p) ? "input" : "arguments",
+                                call_text(g, p));
+    if (is_older(g)) {
+        json_object_set_new(message, "function_call", members);
+        return;
+    }
+    if (!field(message, "tool_calls")) set_list(message, "tool_calls");
+    json_array_append_new(field(message, "tool_calls"),
+                          json_pack("{so ss so so*}", "id", prefixed_id("call_", p->id), "type",
+                                    type, type, members, "index",
+                                    g->streams ? json_integer(c->n_calls - 1) : NULL));
 }
 
-static json_t *describe_message(const choice *c)
+static json_t *describe_message(const generation *g, const choice *c)
 {
     json_t *message =
         json_pack("{ss so}", "role", "assistant", "content", joined_text(c, CRIA_EVENT_CONTENT));
@@ -51,10 +79,8 @@ static json_t *describe_message(const choice *c)
     json_decref(reasoning);
     if (!c->n_calls) return message;
 
-    json_t *calls = json_array();
     for (const part *p = c->parts; p < c->parts + c->n_parts; p++)
-        if (p->kind == CRIA_EVENT_CALL) json_array_append_new(calls, describe_call(p));
-    json_object_set_new(message, "tool_calls", calls);
+        if (p->kind == CRIA_EVENT_CALL) add_reply_call(g, c, message, p);
     if (!json_string_length(field(message, "content")))
         json_object_set_new(message, "content", json_null());
     return message;
@@ -64,7 +90,7 @@ static void answer(generation *g)
 {
     json_t *choices = json_array();
     for (choice *c = g->choices; c < g->choices + g->n_choices; c++)
-        json_array_append_new(choices, describe_choice(g, c, describe_message(c)));
+        json_array_append_new(choices, describe_choice(g, c, describe_message(g, c)));
     json_t *whole = envelope(g, choices);
     json_object_set_new(whole, "usage", openai_usage(g));
     exchange_write(g->x, whole);
@@ -83,14 +109,10 @@ static void begin(generation *g)
 
 static void delta(generation *g, choice *c, const part *p, json_t *text)
 {
-    if (p->kind == CRIA_EVENT_CALL) {
-        json_t *call = describe_call(p);
-        json_object_set_new(call, "index", json_integer(c->n_calls - 1));
-        send_delta(g, c, json_pack("{s[o]}", "tool_calls", call));
-    } else {
-        const char *key = p->kind == CRIA_EVENT_REASONING ? "reasoning_content" : "content";
-        send_delta(g, c, json_pack("{sO}", key, text));
-    }
+    json_t *change = json_object();
+    if (p->kind == CRIA_EVENT_CALL) add_reply_call(g, c, change, p);
+    else set_field(change, p->kind == CRIA_EVENT_REASONING ? "reasoning_content" : "content", text);
+    send_delta(g, c, change);
 }
 
 static void end_choice(generation *g, choice *c)

@@ -1,15 +1,18 @@
 /* OpenAI's plain completions. */
+#include "base/fields.h"
 #include "server/translate.h"
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
     const json_t *given = g->x->body, *logprobs = field(given, "logprobs");
     const json_t *prompt = field(given, "prompt"), *suffix = field(given, "suffix");
-    if (field_true(given, "echo") && ((logprobs && !json_is_false(logprobs)) || suffix))
+    bool echoes = false;
+    CRIA_TRY(cria_field_bool(given, "echo", &echoes, err));
+    if (suffix && !json_is_string(suffix))
+        return cria_fail(err, CRIA_BAD_INPUT, "`suffix` must be text");
+    if (echoes && ((logprobs && !json_is_false(logprobs)) || suffix))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "`echo` cannot go with `logprobs` or `suffix`; leave one out");
-    if (field_integer(given, "best_of") > 1)
-        return cria_fail(err, CRIA_BAD_INPUT, "`best_of` is not supported; use `n` and `logprobs`");
     if (!json_string_length(suffix)) return add_prompts(g, bodies, "prompt", err);
     if (!json_is_string(prompt))
         return cria_fail(err, CRIA_BAD_INPUT, "beside a `suffix`, `prompt` must be one text");

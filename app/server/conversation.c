@@ -35,42 +35,69 @@ cria_status add_prompts(const generation *g, json_t *bodies, const char *key, cr
     return CRIA_OK;
 }
 
-cria_status refuse_media(const json_t *content_part, cria_error *err)
+cria_status refuse_type(const json_t *thing, const char *noun, cria_error *err)
 {
     static const struct {
         const char *word, *plural;
     } media[] = {{"image", "images"},       {"audio", "sound"},
-                 {"video", "video"},        {"file", "files"},
+                 {"video", "video"},        {"_file", "files"},
                  {"document", "documents"}, {"search_result", "search results"}};
-    const char *type = field_text(content_part, "type");
+    const char *type = field_text(thing, "type");
+    if (!*type) return cria_fail(err, CRIA_BAD_INPUT, "each %s needs a `type`", noun);
+    const char *what = "this";
     for (size_t i = 0; i < CRIA_COUNT(media); i++)
-        if (strstr(type, media[i].word))
-            return cria_fail(err, CRIA_BAD_INPUT,
-                             "cria cannot read %s; remove the `%.40s` part, or send it as text",
-                             media[i].plural, type);
+        if (strstr(type, media[i].word)) what = media[i].plural;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "cria cannot read %s; remove the `%.40s` %s, or send it as text", what, type,
+                     noun);
+}
+
+static void add_line(cria_buffer *lines, const json_t *text)
+{
+    if (lines->size && json_string_length(text)) cria_buffer_add_byte(lines, '\n');
+    cria_buffer_add(lines, text_of(text).data, text_of(text).size);
+}
+
+static cria_status add_parts(cria_buffer *lines, const json_t *content, cria_error *err);
+
+static cria_status add_part(cria_buffer *lines, const json_t *item, cria_error *err)
+{
+    const json_t *source = field(item, "source");
+    const json_t *text = field(item, field_is(item, "type", "refusal") ? "refusal" : "text");
+    if (field_is(item, "type", "tool_reference")) return CRIA_OK; /* messages.c defines it. */
+    if (field_is(item, "type", "document") &&
+        (field_is(source, "type", "text") || field_is(source, "type", "content"))) {
+        add_line(lines, field(item, "title"));
+        add_line(lines, field(item, "context"));
+        return add_parts(lines, field(source, field(source, "data") ? "data" : "content"), err);
+    }
+    if (json_is_string(item)) text = item;
+    if (!json_is_string(text)) return refuse_type(item, "part", err);
+    add_line(lines, text);
+    return CRIA_OK;
+}
+
+static cria_status add_parts(cria_buffer *lines, const json_t *content, cria_error *err)
+{
+    if (content && !json_is_string(content) && !json_is_array(content))
+        return cria_fail(err, CRIA_BAD_INPUT, "content must be a string or a list of parts");
+    add_line(lines, content);
+    for (size_t i = 0; i < json_array_size(content); i++)
+        CRIA_TRY(add_part(lines, json_array_get(content, i), err));
     return CRIA_OK;
 }
 
 cria_status content_text(json_t **out, const json_t *content, cria_error *err)
 {
-    *out = NULL;
-    if (content && !json_is_string(content) && !json_is_array(content))
-        return cria_fail(err, CRIA_BAD_INPUT, "content must be a string or a list of parts");
-    for (size_t i = 0; i < json_array_size(content); i++)
-        CRIA_TRY(refuse_media(json_array_get(content, i), err));
-
-    part all = {0};
-    for (size_t i = 0; i < json_array_size(content); i++) {
-        const json_t *item = json_array_get(content, i);
-        const json_t *text = json_is_string(item) ? item : field(item, "text");
-        if (!json_string_length(text)) continue;
-        if (all.text.size) cria_buffer_add_byte(&all.text, '\n');
-        cria_buffer_add(&all.text, json_string_value(text), json_string_length(text));
+    if (json_is_string(content)) {
+        *out = json_incref((json_t *)content);
+        return CRIA_OK;
     }
-    if (json_is_string(content)) *out = json_incref((json_t *)content);
-    else if (!all.text.failed) *out = part_text(&all);
+    part all = {0};
+    const cria_status status = add_parts(&all.text, content, err);
+    *out = status == CRIA_OK && !all.text.failed ? part_text(&all) : NULL;
     cria_buffer_free(&all.text);
-    return *out ? CRIA_OK : cria_fail_memory(err);
+    return *out || status != CRIA_OK ? status : cria_fail_memory(err);
 }
 
 /* Texts after the first wait in a list, as joining each at once would take quadratic time. */
@@ -140,17 +167,6 @@ void add_call(json_t *message, const json_t *id, const json_t *name, const json_
                                     "name", name, "arguments", arguments));
 }
 
-json_t *function_tool(const json_t *name, const json_t *description, const json_t *parameters)
-{
-    return json_pack("{ss s{sO* sO* sO*}}", "type", "function", "function", "name", name,
-                     "description", description, "parameters", parameters);
-}
-
-json_t *named_tool_choice(const json_t *name)
-{
-    return function_tool(name, NULL, NULL);
-}
-
 void set_format(json_t *body, json_t *format)
 {
     if (field_is(format, "type", "json_schema"))
@@ -163,9 +179,16 @@ void continue_last_reply(json_t *body)
 {
     const json_t *messages = field(body, "messages");
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
-    const bool has_text = *field_text(last, "content") || json_array_size(field(last, "content"));
-    if (field_is(last, "role", "assistant") && has_text &&
+    const bool has_text = *field_text(last, "content") || json_array_size(field(last, "content")) ||
+                          *field_text(last, "reasoning_content");
+    if (field_is(last, "role", "assistant") && has_text && !field(last, "function_call") &&
         !json_array_size(field(last, "tool_calls")) && !field(body, "add_generation_prompt") &&
         !field(body, "continue_final_message"))
         json_object_set_new(body, "continue_final_message", json_true());
+}
+
+bool fills_context(const generation *g, const choice *c)
+{
+    return c->totals.finish == CRIA_FINISH_LENGTH &&
+           c->totals.prompt_tokens + c->totals.generated_tokens >= g->x->server->context;
 }

@@ -1,19 +1,25 @@
 /* llama-server's own /completion and /infill. */
+#include <float.h>
 #include <string.h>
 
+#include "base/fields.h"
 #include "server/translate.h"
 
-static void ask_for_probabilities(const generation *g, json_t *bodies)
+static cria_status read_own_fields(const generation *g, json_t *bodies, cria_error *err)
 {
+    bool returns_tokens;
+    double time_limit;
+    CRIA_TRY(cria_field_bool(g->x->body, "return_tokens", &returns_tokens, err));
+    CRIA_TRY(cria_field_number(g->x->body, "t_max_predict_ms", -1, DBL_MAX, &time_limit, err));
     for (size_t i = 0; i < json_array_size(bodies); i++)
         set_field(json_array_get(bodies, i), "top_logprobs", field(g->x->body, "n_probs"));
+    return CRIA_OK;
 }
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
     CRIA_TRY(add_prompts(g, bodies, "prompt", err));
-    ask_for_probabilities(g, bodies);
-    return CRIA_OK;
+    return read_own_fields(g, bodies, err);
 }
 
 static cria_status translate_infill(generation *g, json_t *bodies, cria_error *err)
@@ -23,9 +29,15 @@ static cria_status translate_infill(generation *g, json_t *bodies, cria_error *e
                           field(given, "input_suffix"), field(given, "input_extra")};
     if (!json_is_string(texts.prefix) || !json_is_string(texts.suffix))
         return cria_fail(err, CRIA_BAD_INPUT, "`input_prefix` and `input_suffix` must be text");
+    if (texts.line && !json_is_string(texts.line))
+        return cria_fail(err, CRIA_BAD_INPUT, "`prompt` must be text");
+    bool valid = !texts.files || json_is_array(texts.files);
+    for (size_t i = 0; i < json_array_size(texts.files); i++)
+        valid &= json_is_string(field(json_array_get(texts.files, i), "text"));
+    if (!valid)
+        return cria_fail(err, CRIA_BAD_INPUT, "`input_extra` must list objects with a `text`");
     CRIA_TRY(add_infill(g, bodies, &texts, err));
-    ask_for_probabilities(g, bodies);
-    return CRIA_OK;
+    return read_own_fields(g, bodies, err);
 }
 
 /* An editor wants at least a line, and beyond that only what comes in time. */
@@ -73,8 +85,7 @@ static json_t *describe_end(const generation *g, choice *c, json_t *content)
         "stop_type", limited ? "limit" : totals->finish == CRIA_FINISH_STOP ? "word" : "eos",
         "stopping_word", totals->text, totals->size,
         "tokens_cached", totals->cached_tokens,
-        "truncated",
-            limited && totals->prompt_tokens + totals->generated_tokens >= g->x->server->context,
+        "truncated", fills_context(g, c),
         "timings", timings_of(totals)));
     return end;
 }

@@ -9,23 +9,9 @@ static const json_t *tool_of(const generation *g, const part *p)
     return field(g->notes, text_of(p->name).data);
 }
 
-static bool is_custom(const generation *g, const part *p)
+static json_t *own_name(const generation *g, const part *p)
 {
-    return field_true(tool_of(g, p), "custom");
-}
-
-/* A part's text so far. A custom tool gets its one argument, whatever the model called it. */
-static json_t *item_text(const generation *g, const part *p)
-{
-    json_t *arguments = NULL;
-    if (!is_custom(g, p)) return part_text(p);
-    cria_json_parse(&arguments, (cria_text){p->text.data, p->text.size}, "the call", NULL);
-    json_t *input = field(arguments, "input");
-    if (json_object_size(arguments) == 1)
-        input = json_object_iter_value(json_object_iter(arguments));
-    input = json_is_string(input) ? json_incref(input) : part_text(p);
-    json_decref(arguments);
-    return input;
+    return tool_of(g, p) ? field(tool_of(g, p), "name") : p->name;
 }
 
 /* The words in which the kinds of item differ. */
@@ -58,11 +44,10 @@ static json_t *describe_item(const generation *g, const part *p, const char *sta
     json_t *item = json_pack("{ss so ss}", "type", kind->type, "id",
                              prefixed_id(kind->id_prefix, p->id), "status", status);
     if (p->kind == CRIA_EVENT_CALL) {
-        const json_t *tool = tool_of(g, p);
         json_object_set_new(item, "call_id", prefixed_id("call_", p->id));
-        set_field(item, "name", tool ? field(tool, "name") : p->name);
-        set_field(item, "namespace", field(tool, "namespace"));
-        json_object_set_new(item, kind->key, item_text(g, p));
+        set_field(item, "name", own_name(g, p));
+        set_field(item, "namespace", field(tool_of(g, p), "namespace"));
+        json_object_set_new(item, kind->key, call_text(g, p));
         return item;
     }
     if (p->kind == CRIA_EVENT_REASONING) set_list(item, "summary");
@@ -165,6 +150,7 @@ static void send_within(generation *g, const part *p, const char *subject, const
         json_pack("{so sI so}", "item_id", prefixed_id(kind_of(g, p)->id_prefix, p->id),
                   "output_index", last_index(g), key, value);
     if (p->kind != CRIA_EVENT_CALL) json_object_set_new(members, "content_index", json_integer(0));
+    if (strcmp(key, "arguments") == 0) set_field(members, "name", own_name(g, p));
     if (strcmp(subject, "output_text") == 0) set_list(members, "logprobs");
     send_event(g, subject, verb, members);
 }
@@ -193,13 +179,13 @@ static void delta(generation *g, choice *c, const part *p, json_t *text)
 {
     (void)c;
     send_within(g, p, kind_of(g, p)->event, "delta", "delta",
-                is_custom(g, p) ? item_text(g, p) : json_incref(text));
+                is_custom(g, p) ? call_text(g, p) : json_incref(text));
 }
 
 static void close_part(generation *g, choice *c, const part *p)
 {
     const item_kind *kind = kind_of(g, p);
-    send_within(g, p, kind->event, "done", kind->key, item_text(g, p));
+    send_within(g, p, kind->event, "done", kind->key, call_text(g, p));
     if (p->kind != CRIA_EVENT_CALL)
         send_within(g, p, "content_part", "done", "part", describe_content(g, p));
     send_item(g, p, "done", c->totals.kind == CRIA_EVENT_DONE ? status_of(c) : "completed");

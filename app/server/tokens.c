@@ -1,6 +1,7 @@
 /* The routes that show how text becomes a prompt. None of them runs the model. */
 #include <stdlib.h>
 
+#include "base/fields.h"
 #include "server/generation.h"
 
 cria_status tokenize(json_t **out, const server *s, cria_text text, unsigned flags, cria_error *err)
@@ -27,12 +28,14 @@ cria_status handle_tokenize(exchange *x, cria_error *err)
 {
     const json_t *content = field(x->body, "content");
     if (!json_is_string(content)) return cria_fail(err, CRIA_BAD_INPUT, "`content` must be text");
-    const unsigned flags =
-        (field_true(x->body, "add_special") ? CRIA_ADD_SPECIAL : 0) |
-        (json_is_false(field(x->body, "parse_special")) ? 0 : CRIA_PARSE_SPECIAL);
+    bool adds = false, parses = true, with_pieces = false;
+    CRIA_TRY(cria_field_bool(x->body, "add_special", &adds, err));
+    CRIA_TRY(cria_field_bool(x->body, "parse_special", &parses, err));
+    CRIA_TRY(cria_field_bool(x->body, "with_pieces", &with_pieces, err));
+    const unsigned flags = (adds ? CRIA_ADD_SPECIAL : 0) | (parses ? CRIA_PARSE_SPECIAL : 0);
     json_t *tokens = NULL;
     const cria_status status = tokenize(&tokens, x->server, text_of(content), flags, err);
-    for (size_t i = 0; field_true(x->body, "with_pieces") && i < json_array_size(tokens); i++) {
+    for (size_t i = 0; with_pieces && i < json_array_size(tokens); i++) {
         const int32_t id = (int32_t)json_integer_value(json_array_get(tokens, i));
         json_array_set_new(tokens, i, describe_piece(x->server, id));
     }

@@ -1,184 +1,84 @@
-#include <ctype.h>
-#include <string.h>
+/* From a conversation to a prompt: the steps, in their order. */
+#include "chat/template/template.h"
 
-#include "base/memory.h"
-#include "chat/syntax/syntax.h"
-#include "chat/template.h"
-
-/* Put after a message that is to be continued; the prompt is cut where it comes out. Its space
- * shows whether the template trims. */
-static const char continue_mark[] = "CRIA_CONTINUES_HERE ";
-
-static json_t *member(const json_t *object, const char *key)
+static void shield_tags(cria_rendering *r, cria_message *m)
 {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
+    for (cria_piece *piece = m->content.first; piece; piece = piece->next)
+        piece->text =
+            cria_mark_tags(r, piece->text, piece->text.size - cria_thinking_skip(r, m, piece).size);
+    for (cria_piece *piece = m->reasoning.first; piece; piece = piece->next)
+        piece->text = cria_mark_tags(r, piece->text, 0);
 }
 
-static bool merge(json_t *variables, const json_t *more)
+/* Marks where the last message ends. *size is that of its answer so far, if it is a reply. */
+static cria_status mark_end(cria_rendering *r, size_t *size, cria_error *err)
 {
-    return !json_is_object(more) || json_object_update(variables, (json_t *)more) == 0;
-}
-
-static bool repair_effort(const cria_variant *variant, json_t *variables)
-{
-    const char *effort = json_string_value(json_object_get(variables, "reasoning_effort"));
-    if (!effort) return true;
-    /* Harmony's template prints any level, but its models always reason. */
-    const cria_text source = {variant->source.data, variant->source.size};
-    if (strcmp(effort, "none") == 0 && cria_call_syntax_of(source) == &cria_harmony_syntax)
-        effort = "low";
-    const char *nearest = cria_template_nearest_effort(variant, variables, effort);
-    return json_object_set_new(variables, "reasoning_effort", json_string(nearest)) == 0;
-}
-
-/* All variables but the conversation. Later sources override earlier ones. */
-static bool set_settings(json_t *variables, const cria_template *chat, const json_t *request,
-                         const cria_prompt_options *options)
-{
-    const json_t *generation = member(request, "add_generation_prompt");
-    const bool generate = generation ? json_is_true(generation)
-                                     : !json_is_true(member(request, "continue_final_message"));
-    const char *effort = json_string_value(member(request, "reasoning_effort"));
-    return merge(variables, chat->tokens) && merge(variables, options->variables) &&
-           json_object_set_new(variables, "add_generation_prompt", json_boolean(generate)) == 0 &&
-           (!effort ||
-            json_object_set_new(variables, "reasoning_effort", json_string(effort)) == 0) &&
-           (!effort || strcmp(effort, "none") != 0 ||
-            json_object_set_new(variables, "enable_thinking", json_false()) == 0) &&
-           merge(variables, member(request, "chat_template_kwargs"));
-}
-
-static bool set_conversation(json_t *variables, const cria_variant *variant, const json_t *request,
-                             json_t *tools, bool repair)
-{
-    json_t *messages = cria_conversation_prepare(member(request, "messages"));
-    if (messages && repair) {
-        json_t *repaired = cria_conversation_repair(&variant->can, messages);
-        json_decref(messages);
-        messages = repaired;
-    }
-    json_t *documents = member(request, "documents");
-    if (!documents) documents = member(variables, "documents");
-    return json_object_set_new(variables, "messages", messages) == 0 &&
-           json_object_set(variables, "tools", tools ? tools : json_null()) == 0 &&
-           json_object_set(variables, "documents", documents ? documents : json_null()) == 0;
-}
-
-static cria_status mark_continuation(json_t *variables, cria_error *err)
-{
-    if (json_is_true(json_object_get(variables, "add_generation_prompt")))
+    cria_conversation *c = r->c;
+    cria_message *last = &c->messages[c->count - 1];
+    if (last->n_calls || !last->content.last)
         return cria_fail(err, CRIA_BAD_INPUT,
-                         "set only one of `continue_final_message` and `add_generation_prompt`");
-    const json_t *messages = json_object_get(variables, "messages");
-    json_t *holder = json_array_get(messages, json_array_size(messages) - 1);
-    const json_t *parts = json_object_get(holder, "content");
-    const char *key = json_is_array(parts) ? "text" : "content";
-    for (size_t i = 0; i < json_array_size(parts); i++)
-        if (json_object_get(json_array_get(parts, i), key)) holder = json_array_get(parts, i);
-    const json_t *text = json_object_get(holder, key);
-    if (!json_is_string(text))
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "`continue_final_message` needs a last message with text");
-    json_t *marked =
-        json_pack("s%+", json_string_value(text), json_string_length(text), continue_mark);
-    return json_object_set_new(holder, key, marked) == 0 ? CRIA_OK : cria_fail_memory(err);
-}
-
-static cria_status cut_at_continuation(cria_buffer *text, cria_error *err)
-{
-    const size_t size = strlen(continue_mark) - 1;
-    size_t end = text->size;
-    while (end >= size && memcmp(text->data + end - size, continue_mark, size) != 0) end--;
-    if (end < size)
-        return cria_fail(
-            err, CRIA_BAD_INPUT,
-            "the chat template leaves out the last message, so it cannot be continued");
-    const bool trims = text->data[end] != ' ';
-    end -= size;
-    while (trims && end > 0 && isspace((unsigned char)text->data[end - 1])) end--;
-    cria_buffer_truncate(text, end);
+                         "`continue_final_message` needs a last message with text and no call");
+    cria_piece *piece = last->content.last;
+    if (last->role == CRIA_ASSISTANT)
+        *size = cria_content_text(c, last->content).size -
+                (last->content.first->text.size -
+                 cria_thinking_skip(r, last, last->content.first).size);
+    piece->text = cria_mark_after(r, piece->text, CRIA_MARK_CUT);
     return CRIA_OK;
 }
 
-static cria_status run_template(const cria_variant *variant, json_t *variables, bool repair,
-                                cria_buffer *text, cria_buffer *flags, cria_error *err)
+static cria_status run(cria_rendering *r, cria_error *err)
 {
-    const cria_jinja_input input = {.variables = variables, .mutable_lists = repair};
-    cria_status status = cria_jinja_render(variant->program, &input, text, flags, err);
-    const json_t *tools = member(variables, "tools");
-    if (status == CRIA_BAD_INPUT && repair) {
-        if (json_object_set_new(variables, "tools", cria_tools_complete(tools)) != 0)
-            return cria_fail_memory(err);
-        status = cria_jinja_render(variant->program, &input, text, flags, err);
+    cria_conversation *c = r->c;
+    const cria_abilities *can = &r->variant->can;
+    const bool lists = c->listed && can->tools;
+    if (c->documents && json_array_size(c->documents)) {
+        if (!can->documents)
+            return cria_fail(err, CRIA_BAD_INPUT,
+                             "the chat template shows no `documents`; put their text in a message");
+        cria_rendering_set(r, "documents", json_incref(c->documents));
     }
-    if (status == CRIA_BAD_INPUT) cria_error_prefix(err, "chat template: ");
-    return status;
+    if (lists) cria_rendering_set(r, "tools", cria_schemas_fit(r, false));
+    if (lists && !cria_rendering_try(r, NULL))
+        cria_rendering_set(r, "tools", cria_schemas_fit(r, true));
+    cria_messages_give_ids(c, can);
+    cria_repair_messages(r, c->listed && !lists ? cria_teach_tools(r) : (cria_content){0});
+    return cria_rendering_run(r, err);
 }
 
-static bool find_ranges(cria_prompt *prompt, const char *flags, bool boundaries)
+static cria_status make(cria_prompt *out, cria_rendering *r, const cria_prompt_options *options,
+                        cria_error *err)
 {
-    size_t literal_capacity = 0, ends_capacity = 0;
-    for (size_t at = 0; at < prompt->text.size; at++) {
-        if (flags[at] & CRIA_JINJA_LITERAL) {
-            if (at == 0 || !(flags[at - 1] & CRIA_JINJA_LITERAL)) {
-                if (!cria_grow(&prompt->literal, &literal_capacity, prompt->n_literal + 1,
-                               sizeof(cria_range)))
-                    return false;
-                prompt->literal[prompt->n_literal++].begin = at;
-            }
-            prompt->literal[prompt->n_literal - 1].end = at + 1;
-        }
-        /* What precedes all of the request's text, such as a BOS, is not worth a boundary. */
-        if (boundaries && flags[at] & CRIA_JINJA_MESSAGE_END && prompt->n_literal > 0) {
-            if (!cria_grow(&prompt->ends, &ends_capacity, prompt->n_ends + 1, sizeof(size_t)))
-                return false;
-            prompt->ends[prompt->n_ends++] = at + 1;
-        }
-    }
-    return true;
+    cria_conversation *c = r->c;
+    const cria_text thought = cria_thinking_take_open(r);
+    const bool thinks = options->thinks || thought.data;
+    size_t answer = thought.size;
+    cria_rendering_add_defaults(r);
+    cria_thinking_set(r, thinks, options->effort);
+    if (c->continues_reply) CRIA_TRY(mark_end(r, &answer, err));
+    for (size_t i = 0; i < c->count && !options->parse_markers; i++)
+        shield_tags(r, &c->messages[i]);
+    CRIA_TRY(run(r, err));
+    if (!options->parse_markers) CRIA_TRY(cria_check_shown(r, err));
+
+    if (thought.data) cria_thinking_reopen(r, thought);
+    else if (!thinks && !c->continues_reply) cria_thinking_close(r);
+    out->may_think = !thinks && !r->variant->can.thinking_switch;
+    CRIA_TRY(cria_rendering_finish(r, out, err));
+    const cria_range *last = out->n_literal ? &out->literal[out->n_literal - 1] : NULL;
+    if (last && last->end == out->text.size) out->begun = CRIA_MIN(answer, last->end - last->begin);
+    return CRIA_OK;
 }
 
-static cria_status render(cria_prompt *out, const cria_template *chat, const json_t *request,
-                          const cria_prompt_options *options, json_t *variables, cria_buffer *flags,
-                          cria_error *err)
+cria_status cria_prompt_make(cria_prompt *out, const cria_template *chat, cria_conversation *c,
+                             const cria_prompt_options *options, cria_error *err)
 {
-    json_t *tools = member(request, "tools");
-    if (options->repair && json_array_size(tools) == 0) tools = NULL;
-    const cria_variant *variant = cria_template_variant(chat, tools);
-    if (!set_settings(variables, chat, request, options) ||
-        (options->repair && !repair_effort(variant, variables)) ||
-        !set_conversation(variables, variant, request, tools, options->repair))
-        return cria_fail_memory(err);
-
-    const bool continues = json_is_true(member(request, "continue_final_message"));
-    if (continues) CRIA_TRY(mark_continuation(variables, err));
-    CRIA_TRY(run_template(variant, variables, options->repair, &out->text, flags, err));
-    if (continues) CRIA_TRY(cut_at_continuation(&out->text, err));
-    return find_ranges(out, flags->data, options->boundaries) ? CRIA_OK : cria_fail_memory(err);
-}
-
-cria_status cria_prompt_render(cria_prompt *out, const cria_template *chat, const json_t *request,
-                               const cria_prompt_options *options, cria_error *err)
-{
-    static const cria_prompt_options defaults = {0};
     *out = (cria_prompt){0};
-    CRIA_TRY(cria_conversation_check(request, err));
-    json_t *variables = json_object();
-    if (!variables) return cria_fail_memory(err);
-    cria_buffer flags = {0};
-    const cria_status status =
-        render(out, chat, request, options ? options : &defaults, variables, &flags, err);
+    cria_rendering r;
+    cria_status status =
+        cria_rendering_open(&r, cria_template_variant(chat, c->tools), c, options->variables, err);
+    if (status == CRIA_OK) status = make(out, &r, options, err);
     if (status != CRIA_OK) cria_prompt_free(out);
-    cria_buffer_free(&flags);
-    json_decref(variables);
+    cria_rendering_free(&r);
     return status;
-}
-
-void cria_prompt_free(cria_prompt *prompt)
-{
-    cria_buffer_free(&prompt->text);
-    cria_free(prompt->literal);
-    cria_free(prompt->ends);
-    *prompt = (cria_prompt){0};
 }

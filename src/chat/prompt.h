@@ -1,13 +1,13 @@
 /* From a conversation to the text of a prompt, through the model's chat template. */
 #pragma once
 
-#include <jansson.h>
-
+#include "chat/conversation/conversation.h"
 #include "token/tokenizer.h"
 
 typedef struct cria_template cria_template; /* Immutable; threads may share it. */
 
-/* Compiles a chat template. `tokenizer` gives bos_token and eos_token, and may be NULL. With a NULL
+/* Compiles a chat template, or the format that `source` names, and learns what it can show.
+ * `tokenizer` gives bos_token and eos_token, and may be NULL. With a NULL
  * `source.data` the template is the one in `gguf`, along with its tool_use variant; otherwise
  * `gguf` may be NULL. Nothing passed has to outlive the call. A model without a template gives
  * CRIA_BAD_MODEL, and a message that names --chat-template-file. */
@@ -27,13 +27,10 @@ typedef struct cria_reply_syntax {
 cria_reply_syntax cria_template_syntax(const cria_template *chat, bool with_tools);
 
 typedef struct cria_prompt_options {
-    /* Variables for the template. The request's chat_template_kwargs override them by key. */
-    const json_t *variables;
-    /* Adapt a conversation that the template would refuse or partly lose (docs/templates.md lists
-     * how). Without this, the result is what transformers gives, errors included. */
-    bool repair;
-    /* Find where messages end. */
-    bool boundaries;
+    const json_t *variables; /* For the template. May be NULL. */
+    const char *effort;      /* A level of reasoning, or NULL for the template's own. */
+    bool thinks;
+    bool parse_markers; /* The template may act on markers in messages. */
 } cria_prompt_options;
 
 typedef struct cria_prompt {
@@ -44,12 +41,18 @@ typedef struct cria_prompt {
      * next one (or the generation prompt) begins. Hints for the cache: some may be missing. */
     size_t *ends;
     size_t n_ends;
+    size_t begun;   /* Bytes at the end that are a reply's text, which the model continues. */
+    bool may_think; /* It was not to, but the template has no way of saying so. */
 } cria_prompt;
 
-/* Renders a chat-completions body. It reads messages, tools, documents, chat_template_kwargs,
- * reasoning_effort, add_generation_prompt (true if absent) and continue_final_message. A malformed
- * body or a template's exception gives CRIA_BAD_INPUT. `options` may be NULL. On failure *out is
- * zeroed. */
-cria_status cria_prompt_render(cria_prompt *out, const cria_template *chat, const json_t *request,
-                               const cria_prompt_options *options, cria_error *err);
+/* Shows the model all of a conversation, repaired for the template (docs/templates.md lists how),
+ * or gives CRIA_BAD_INPUT. It uses up the conversation's messages. On failure *out is zeroed. */
+cria_status cria_prompt_make(cria_prompt *out, const cria_template *chat, cria_conversation *c,
+                             const cria_prompt_options *options, cria_error *err);
+
+/* What transformers makes of a chat-completions body, losses and errors included. It reads
+ * messages, tools, documents, chat_template_kwargs, reasoning_effort, add_generation_prompt and
+ * continue_final_message. On failure *out is zeroed. */
+cria_status cria_prompt_verbatim(cria_prompt *out, const cria_template *chat, const json_t *request,
+                                 cria_error *err);
 void cria_prompt_free(cria_prompt *prompt); /* Accepts a zeroed one. */

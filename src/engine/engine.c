@@ -106,6 +106,7 @@ static cria_status read_defaults(cria_engine *engine, json_t *given, cria_error 
 {
     if (given && !json_is_object(given))
         return cria_fail(err, CRIA_BAD_INPUT, "`defaults` must be an object of request fields");
+    if (given) CRIA_TRY(cria_settings_respell(given, err));
     engine->defaults = cria_settings_defaults(engine->model);
     if (!engine->defaults || (given && json_object_update(engine->defaults, given) != 0))
         return cria_fail_memory(err);

@@ -23,57 +23,64 @@ static cria_status mark_messages(cria_request *request, const size_t *ends, size
     return CRIA_OK;
 }
 
-/* The body as the template sees it: without the tools that are `unlisted`. NULL if memory ran out.
- */
-static json_t *with_listed_tools(const json_t *body)
+static cria_status open_reply(cria_request *request, const json_t *tools, size_t begun,
+                              cria_error *err)
 {
-    json_t *copy = cria_json_copy(body);
-    const json_t *tools = cria_field(body, "tools");
-    if (!json_is_array(tools)) return copy;
-    json_t *listed = json_array();
-    bool ok = json_object_set_new(copy, "tools", listed) == 0;
-    for (size_t i = 0; ok && i < json_array_size(tools); i++) {
-        if (json_is_true(cria_field(json_array_get(tools, i), "unlisted"))) continue;
-        json_t *tool = cria_json_copy(json_array_get(tools, i));
-        json_object_del(tool, "unlisted");
-        ok = json_array_append_new(listed, tool) == 0;
-    }
-    if (!ok) json_decref(copy);
-    return ok ? copy : NULL;
+    if (request->text.failed) return cria_fail_memory(err);
+    const cria_reply_options options = {
+        .chat = request->is_chat ? request->engine->chat : NULL,
+        .prompt = {request->text.data, request->text.size},
+        .tools = request->settings.find_calls ? tools : NULL,
+        .sink = cria_output_sink,
+        .context = request,
+        .tokenizer = request->engine->model->tokenizer,
+        .begun = begun,
+    };
+    return cria_reply_open(&request->reply, &options, err);
+}
+
+static cria_status take_prompt(cria_request *request, cria_prompt *prompt, cria_error *err)
+{
+    request->text = prompt->text;
+    prompt->text = (cria_buffer){0};
+    if (prompt->may_think) request->settings.reasoning_budget = 0;
+    const cria_encoding how = {
+        .add_special = true,
+        .goes_on = true,
+        .parse_special = true,
+        .literal = prompt->literal,
+        .n_literal = request->settings.parse_markers ? 0 : prompt->n_literal,
+        .marks = prompt->ends,
+        .n_marks = prompt->n_ends,
+        .useful = request->useful_tokens,
+    };
+    const cria_text text = {request->text.data, request->text.size};
+    CRIA_TRY(cria_tokenizer_encode(request->engine->model->tokenizer, text, &how, &request->prompt,
+                                   err));
+    return mark_messages(request, prompt->ends, prompt->n_ends, err);
 }
 
 static cria_status read_conversation(cria_request *request, const json_t *body, cria_error *err)
 {
     const cria_engine *engine = request->engine;
     if (!engine->chat) return cria_fail(err, CRIA_BAD_INPUT, "%s", engine->chat_error.message);
-    const cria_prompt_options options = {
-        .variables = cria_field(engine->defaults, "chat_template_kwargs"),
-        .repair = true,
-        .boundaries = true,
+    if (cria_field(body, "prompt"))
+        return cria_fail(err, CRIA_BAD_INPUT, "give `messages` or `prompt`, not both");
+    cria_prompt_options options = {
+        .variables = cria_field(body, "chat_template_kwargs"),
+        .thinks = request->settings.thinks,
+        .parse_markers = request->settings.parse_markers,
     };
-    cria_prompt prompt;
-    json_t *shown = with_listed_tools(body);
-    if (!shown) return cria_fail_memory(err);
-    const cria_status rendered = cria_prompt_render(&prompt, engine->chat, shown, &options, err);
-    json_decref(shown);
-    CRIA_TRY(rendered);
-    request->text = prompt.text;
-    prompt.text = (cria_buffer){0};
-
-    const cria_encoding how = {
-        .add_special = true,
-        .goes_on = true,
-        .parse_special = true,
-        .literal = prompt.literal,
-        .n_literal = request->settings.parse_markers ? 0 : prompt.n_literal,
-        .marks = prompt.ends,
-        .n_marks = prompt.n_ends,
-    };
-    const cria_text text = {request->text.data, request->text.size};
-    cria_status status =
-        cria_tokenizer_encode(engine->model->tokenizer, text, &how, &request->prompt, err);
-    if (status == CRIA_OK) status = mark_messages(request, prompt.ends, prompt.n_ends, err);
+    CRIA_TRY(cria_field_string(body, "reasoning_effort", &options.effort, err));
+    cria_conversation conversation;
+    cria_prompt prompt = {0};
+    cria_status status = cria_conversation_read(&conversation, body, err);
+    if (status == CRIA_OK)
+        status = cria_prompt_make(&prompt, engine->chat, &conversation, &options, err);
+    if (status == CRIA_OK) status = take_prompt(request, &prompt, err);
+    if (status == CRIA_OK) status = open_reply(request, conversation.tools, prompt.begun, err);
     cria_prompt_free(&prompt);
+    cria_conversation_free(&conversation);
     return status;
 }
 
@@ -82,8 +89,10 @@ static cria_status add_part(cria_request *request, const json_t *part, bool firs
     const cria_model *model = request->engine->model;
     if (json_is_string(part)) {
         const cria_text text = cria_json_text(part);
-        const cria_encoding how = {
-            .add_special = first, .goes_on = !request->settings.pooling, .parse_special = true};
+        const cria_encoding how = {.add_special = first,
+                                   .goes_on = !request->settings.pooling,
+                                   .parse_special = true,
+                                   .useful = request->useful_tokens};
         cria_buffer_add(&request->text, text.data, text.size);
         return cria_tokenizer_encode(model->tokenizer, text, &how, &request->prompt, err);
     }
@@ -116,19 +125,11 @@ cria_status cria_input_read(cria_request *request, const json_t *body, cria_erro
 {
     const json_t *prompt = cria_field(body, "prompt");
     request->is_chat = cria_field(body, "messages") != NULL;
-    if (request->is_chat) CRIA_TRY(read_conversation(request, body, err));
-    else if (prompt) CRIA_TRY(read_raw(request, prompt, err));
-    else return cria_fail(err, CRIA_BAD_INPUT, "a request needs `messages` or `prompt`");
-    if (request->text.failed) return cria_fail_memory(err);
-
-    const cria_reply_options options = {
-        .chat = request->is_chat ? request->engine->chat : NULL,
-        .prompt = {request->text.data, request->text.size},
-        .tools =
-            request->is_chat && request->settings.find_calls ? cria_field(body, "tools") : NULL,
-        .sink = cria_output_sink,
-        .context = request,
-        .tokenizer = request->engine->model->tokenizer,
-    };
-    return cria_reply_open(&request->reply, &options, err);
+    if (request->is_chat) return read_conversation(request, body, err);
+    if (!prompt) return cria_fail(err, CRIA_BAD_INPUT, "a request needs `messages` or `prompt`");
+    if (json_array_size(cria_field(body, "tools")))
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "a raw `prompt` has no place for `tools`; send `messages`");
+    CRIA_TRY(read_raw(request, prompt, err));
+    return open_reply(request, NULL, 0, err);
 }

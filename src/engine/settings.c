@@ -39,21 +39,6 @@ json_t *cria_settings_defaults(const cria_model *model)
     // clang-format on
 }
 
-cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_error *err)
-{
-    if (!json_is_object(body))
-        return cria_fail(err, CRIA_BAD_INPUT, "a request must be a JSON object");
-    const char *key;
-    json_t *value;
-    json_object_foreach((json_t *)defaults, key, value)
-    {
-        /* A copy, so that no reference count is shared between threads. */
-        if (!cria_field(body, key) && json_object_set_new(body, key, json_deep_copy(value)) != 0)
-            return cria_fail_memory(err);
-    }
-    return CRIA_OK;
-}
-
 static cria_status read_seed(uint64_t *seed, const json_t *body, cria_error *err)
 {
     static atomic_uint_fast64_t serial;
@@ -153,6 +138,9 @@ static cria_status read_all_biases(cria_sampling *out, const json_t *body, const
     for (int32_t id = 0; ignore_eos && id < model->vocabulary; id++)
         if (cria_tokenizer_is_stop(model->tokenizer, id))
             CRIA_TRY(add_bias(&list, id, json_false(), err));
+    size_t count;
+    const int32_t *suppressed = cria_tokenizer_suppressed(model->tokenizer, &count);
+    for (size_t i = 0; i < count; i++) CRIA_TRY(add_bias(&list, suppressed[i], json_false(), err));
     return read_biases(&list, cria_field(body, "logit_bias"), err);
 }
 
@@ -176,10 +164,7 @@ static cria_status read_stops(cria_stops *out, const json_t *stop, cria_error *e
 
 static cria_status read_limits(cria_settings *out, const json_t *body, cria_error *err)
 {
-    /* The defaults use the first spelling, so a request's own wins whichever it is. */
     CRIA_TRY(cria_field_int(body, "max_tokens", -2, INT_MAX, &out->max_tokens, err));
-    CRIA_TRY(cria_field_int(body, "n_predict", -2, INT_MAX, &out->max_tokens, err));
-    CRIA_TRY(cria_field_int(body, "max_completion_tokens", -2, INT_MAX, &out->max_tokens, err));
     CRIA_TRY(cria_field_int(body, "reasoning_budget", -1, INT_MAX, &out->reasoning_budget, err));
     return read_stops(&out->stops, cria_field(body, "stop"), err);
 }
@@ -228,17 +213,20 @@ cria_status cria_settings_read(cria_settings *out, const json_t *body, const cri
         .sampling = {.repeat_penalty = 1, .top_p = 1, .temperature = 1},
         .max_tokens = -1,
         .reasoning_budget = -1,
+        .thinks = true,
         .use_cache = true,
         .find_calls = !cria_text_is(cria_json_text(cria_field(body, "tool_choice")), "none"),
         .parallel_calls = true,
         .normalise = true,
     };
+    CRIA_TRY(cria_settings_refuse_unsupported(body, err));
     CRIA_TRY(read_sampling(&out->sampling, body, err));
     CRIA_TRY(read_all_biases(&out->sampling, body, model, err));
     CRIA_TRY(read_limits(out, body, err));
     CRIA_TRY(read_logprobs(out, body, model->vocabulary, err));
     CRIA_TRY(read_pooling(out, body, err));
     CRIA_TRY(read_salt(out, body, err));
+    CRIA_TRY(cria_field_bool(body, "enable_thinking", &out->thinks, err));
     CRIA_TRY(cria_field_bool(body, "cache_prompt", &out->use_cache, err));
     CRIA_TRY(cria_field_bool(body, "parse_markers", &out->parse_markers, err));
     return cria_field_bool(body, "parallel_tool_calls", &out->parallel_calls, err);

@@ -13,7 +13,7 @@ typedef struct cria_settings {
     cria_stops stops;
     int max_tokens, reasoning_budget; /* Negative: no limit. */
     int top_logprobs;
-    bool logprobs;
+    bool logprobs, thinks;
     bool use_cache, parse_markers;
     uint8_t salt[16]; /* A hash of `cache_salt`, or zeros. State is shared only under one salt. */
     bool find_calls, parallel_calls;
@@ -25,8 +25,13 @@ typedef struct cria_settings {
  * NULL if memory ran out. */
 json_t *cria_settings_defaults(const cria_model *model);
 
-/* Gives a request's body the defaults of whatever it leaves unsaid. */
+/* inherit.c. The first rewrites a request, or defaults, in the spellings that are read. The second
+ * does that to a request's body, and gives it the defaults of whatever it leaves unsaid. */
+cria_status cria_settings_respell(json_t *fields, cria_error *err);
 cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_error *err);
+
+/* unsupported.c */
+cria_status cria_settings_refuse_unsupported(const json_t *body, cria_error *err);
 
 /* `body` already has the defaults filled in. Free the settings even after a failure. */
 cria_status cria_settings_read(cria_settings *out, const json_t *body, const cria_model *model,

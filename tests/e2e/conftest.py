@@ -8,6 +8,7 @@ import pytest
 from triangle.tiny import Tiny
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+PUBLIC = REPOSITORY.parent / "shared" / "public"
 
 
 class Cria:
@@ -61,10 +62,9 @@ def cria(tmp_path_factory):
 @pytest.fixture(scope="session")
 def public():
     """Vocabularies and templates that others publish, kept beside the repository."""
-    folder = REPOSITORY.parent / "shared" / "public"
-    if not folder.is_dir():
-        pytest.skip(f"{folder} is absent")
-    return folder
+    if not PUBLIC.is_dir():
+        pytest.skip(f"{PUBLIC} is absent")
+    return PUBLIC
 
 
 @pytest.fixture(scope="session")

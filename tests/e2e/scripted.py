@@ -36,7 +36,7 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
 
     Each of `pieces`, str or bytes, is one token. `markers` maps the text of further control tokens
     to the index of the piece that follows them. The scripted token's logit is `lead`; the others
-    are 0. `keys` adds metadata, whose values are floats or ints.
+    are 0. `keys` adds metadata, whose values are floats, ints or lists.
     """
     markers = markers or {}
     controls = ["<|im_end|>", "<|im_start|>", *markers]
@@ -75,7 +75,9 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
     if template:
         writer.add_chat_template(template)
     for key, value in (keys or {}).items():
-        (writer.add_float32 if isinstance(value, float) else writer.add_int32)(key, value)
+        {float: writer.add_float32, int: writer.add_int32, list: writer.add_array}[type(value)](
+            key, value
+        )
 
     writer.add_tensor("token_embd.weight", np.eye(width, dtype="f4")[column])
     writer.add_tensor("output.weight", output)

@@ -118,7 +118,7 @@ def test_only_a_tools_keywords_are_relaxed_and_the_log_counts_them(says):
 def test_many_large_tools(says):
     text = {"type": "string", "maxLength": 65536}
     wide = {"properties": {f"field_{i}": {"items": text, "maxItems": 65536} for i in range(20)}}
-    declared = tools({f"tool_{i}": wide for i in range(500)})
+    declared = [t | {"unlisted": True} for t in tools({f"tool_{i}": wide for i in range(500)})]
     with says([], template=HERMES + CHATML, lead=0) as engine:
         for reply in babble(engine, 1, messages=HI, tools=declared, tool_choice="required"):
             jsonschema.validate(reply.calls[0][1], wide)

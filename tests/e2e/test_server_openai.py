@@ -39,7 +39,7 @@ def test_a_chat_has_usage_and_timings(counting):
 def test_a_chat_stream_is_framed_as_clients_expect(counting):
     body = {"messages": HI, "stream": True, "stream_options": {"include_usage": True}}
     with counting.open("/v1/chat/completions", body) as response:
-        assert response.headers["Content-Type"] == "text/event-stream"
+        assert response.headers["Content-Type"] == "text/event-stream; charset=utf-8"
         *events, done, rest = response.read().decode().split("\n\n")
     *chunks, usage = [json.loads(event.removeprefix("data: ")) for event in events]
     assert (done, rest, usage["choices"]) == ("data: [DONE]", "", [])

@@ -18,10 +18,21 @@ static cria_status render(cria_prompt *out, const cria_template *chat, const cha
     json_t *request = check_json(body),
            *variables = check_json("{`bos_token`:`<s>`,`eos_token`:`</s>`}");
     const cria_prompt_options options = {
-        .variables = variables, .repair = repair, .boundaries = true};
+        .variables = variables,
+        .effort = json_string_value(json_object_get(request, "reasoning_effort")),
+        .thinks = true,
+    };
     cria_error err;
-    const cria_status status = cria_prompt_render(out, chat, request, &options, &err);
-    if (repair && status != CRIA_OK) fail_msg("%s", err.message);
+    cria_conversation conversation;
+    json_object_set_new(variables, "enable_thinking", json_true());
+    json_object_set_new(variables, "date_string", json_string("today"));
+    json_object_set(request, "chat_template_kwargs", variables);
+    cria_status status = cria_conversation_read(&conversation, request, &err);
+    if (!repair) status = cria_prompt_verbatim(out, chat, request, &err);
+    else if (status != CRIA_OK ||
+             cria_prompt_make(out, chat, &conversation, &options, &err) != CRIA_OK)
+        fail_msg("%s", err.message);
+    cria_conversation_free(&conversation);
     json_decref(request);
     json_decref(variables);
     return status;
@@ -32,7 +43,7 @@ static void expect_marked(const char *source, const char *body, const char *expe
 {
     cria_template *chat = check_template(source);
     cria_prompt prompt;
-    render(&prompt, chat, body, true);
+    assert_int_equal(render(&prompt, chat, body, false), CRIA_OK);
     cria_buffer shown = {0};
     for (size_t at = 0, range = 0, end = 0; at <= prompt.text.size; at++) {
         if (range < prompt.n_literal && prompt.literal[range].end == at) {
@@ -109,29 +120,6 @@ static void messages_end_after_their_markers(void **state)
                   body, expected);
 }
 
-static void the_nearest_accepted_effort_is_used(void **state)
-{
-    (void)state;
-    const char *source =
-        "{% if reasoning_effort|default('low') not in ['low', 'medium', 'xhigh'] %}"
-        "{{ raise_exception('no') }}{% endif %}{{ reasoning_effort }}";
-#define EFFORT(level) "{`reasoning_effort`:`" level "`,`messages`:[" SAYS("user", "a") "]}"
-    expect_marked(source, EFFORT("high"), "xhigh");
-    expect_marked(source, EFFORT("max"), "xhigh");
-    expect_marked(source, EFFORT("medium"), "medium");
-    expect_marked(source, EFFORT("none"), "low");
-    expect_marked("<|channel|><|message|>{{ reasoning_effort }}", EFFORT("none"),
-                  "<|channel|><|message|>low");
-}
-
-static void lists_may_change_only_under_repair(void **state)
-{
-    (void)state;
-    expect_marked(
-        "{% set a = [1] %}{% set b = a + [2] %}{{ a.append(3) or a.pop(0) }}{{ a }}{{ b }}",
-        BODY(SAYS("user", "a")), "1[3][1, 2]");
-}
-
 /* Repairing `given` must give what the template makes of `meant`, and what it does not make of
  * `given` by itself. */
 static void expect_repair(const char *name, const char *given, const char *meant)
@@ -205,7 +193,9 @@ static void calls_are_replayed_whole(void **state)
         "", CALL("2", "{\\`a\\`:1}")) "," RESULT("2", "b"));
     expect_repair(GPT_OSS, parallel, serial);
     expect_repair("meta-llama-Llama-3.1-8B-Instruct", parallel, serial);
-    expect_repair(QWEN, parallel, parallel);
+    expect_repair(QWEN, parallel,
+                  BODY(ASK "," CALLS("", CALL("1", "{}") "," CALL("2", "{\\`a\\`:1}")) "," RESULT(
+                      "1", "a") "," RESULT("2", "b")));
     /* Where ids say nothing, the order does. */
     expect_repair(GPT_OSS,
                   BODY(ASK "," CALLS("", CALL("1", "{}") "," CALL("1", "{\\`a\\`:1}")) "," RESULT(
@@ -233,8 +223,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(origins_survive_string_operations),
         cmocka_unit_test(messages_end_after_their_markers),
-        cmocka_unit_test(the_nearest_accepted_effort_is_used),
-        cmocka_unit_test(lists_may_change_only_under_repair),
         cmocka_unit_test(instructions_stay_in_place),
         cmocka_unit_test(broken_arguments_are_kept),
         cmocka_unit_test(calls_are_replayed_whole),

@@ -42,7 +42,7 @@ static const example examples[] = {
      0},
     {HERMES, "<think>\n\n</think>\n\n", "", 0},
     {HERMES, "  <thinking> a < b \n", "«C»  <thinking> a < b \n", 0},
-    {"plain", "<think>a</think> ", "«C»<think>a</think> ", 0},
+    {"no markers", "<think>a</think> ", "«C»<think>a</think> ", 0},
     {QWEN, "never closed </thi", "«R»never closed </thi", THINKING},
     {GEMMA, "<|channel>thought\nHm.\n<channel|>Yes.", "«R»Hm.«C»Yes.", NO_TOOLS},
     {"[THINK]", "[THINK]a[1][/THINK]b", "«R»a[1]«C»b", 0},
@@ -50,7 +50,7 @@ static const example examples[] = {
     /* Bytes that are not UTF-8 */
     {QWEN, "é\xe2\x82x</think>" XML("find", PARAMETER("needle", "\xff🙂")),
      "«R»é\ufffdx" CALL("find", "{`needle`:`\ufffd🙂`}"), THINKING},
-    {"plain", "a\xf0\x9f", "«C»a\ufffd", 0},
+    {"no markers", "a\xf0\x9f", "«C»a\ufffd", 0},
 
     /* Hermes: valid arguments are passed on as they were written. */
     {HERMES,
@@ -399,7 +399,7 @@ static void published_templates_round_trip(void **state)
         cria_template *chat = check_public_template(cases[i][0]);
         cria_prompt prompt;
         cria_error err;
-        if (cria_prompt_render(&prompt, chat, request, NULL, &err) != CRIA_OK)
+        if (cria_prompt_verbatim(&prompt, chat, request, &err) != CRIA_OK)
             fail_msg("%s: %s", cases[i][0], err.message);
         const char *turn =
             strstr(strstr(prompt.text.data, "QUESTION"), cases[i][1]) + strlen(cases[i][1]);

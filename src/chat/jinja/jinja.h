@@ -22,7 +22,6 @@ typedef struct cria_jinja_input {
     /* An object. Strings in `messages`, `tools` and `documents` are literal, but for a role or type
      * that is one plain word: templates build markers from those. */
     const json_t *variables;
-    bool mutable_lists;    /* Not read. */
     cria_jinja_cost *cost; /* Receives what the rendering took. May be NULL. */
 } cria_jinja_input;
 

@@ -1,0 +1,89 @@
+/* A conversation's memory and texts. */
+#include "chat/conversation/conversation.h"
+
+#include "base/json_write.h"
+
+const char *const cria_role_names[] = {"system", "developer", "user", "assistant", "tool"};
+
+void cria_conversation_free(cria_conversation *c)
+{
+    cria_arena_free(&c->arena);
+    json_decref(c->kept);
+}
+
+void *cria_conversation_alloc(cria_conversation *c, size_t count, size_t size)
+{
+    void *memory = cria_arena_alloc(&c->arena, count, size);
+    c->failed |= !memory;
+    return memory;
+}
+
+json_t *cria_conversation_keep(cria_conversation *c, json_t *value)
+{
+    if (!c->kept) c->kept = json_array();
+    if (json_array_append_new(c->kept, value) == 0) return value;
+    c->failed = true;
+    return NULL;
+}
+
+cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text)
+{
+    const size_t size = text->size;
+    const char *copy =
+        text->failed ? NULL : cria_arena_strndup(&c->arena, size ? text->data : "", size);
+    c->failed |= !copy;
+    cria_buffer_free(text);
+    return copy ? (cria_text){copy, size} : cria_text_of("");
+}
+
+/* Seventeen digits would make 0.1 into 0.10000000000000001, so they are used only where needed. */
+cria_text cria_conversation_dump(cria_conversation *c, const json_t *value)
+{
+    cria_buffer text = {0};
+    for (int digits = 15; digits <= 17; digits++) {
+        cria_buffer_truncate(&text, 0);
+        cria_json_write(&text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
+        json_t *again;
+        c->failed |= cria_json_decode(&again, (cria_text){text.data, text.size},
+                                      JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) == CRIA_NO_MEMORY;
+        const bool exact = json_equal(again, value);
+        json_decref(again);
+        if (exact) break;
+    }
+    return cria_conversation_text(c, &text);
+}
+
+void cria_content_join(cria_content *to, const char *gap, cria_content more)
+{
+    if (!more.first) return;
+    more.first->gap = gap;
+    if (to->first) to->last->next = more.first;
+    else to->first = more.first;
+    to->last = more.last;
+    to->is_list = false;
+}
+
+void cria_content_add(cria_conversation *c, cria_content *to, const char *gap, cria_text text)
+{
+    cria_piece *piece = cria_conversation_alloc(c, 1, sizeof *piece);
+    if (piece) piece->text = text;
+    cria_content_join(to, gap, (cria_content){piece, piece});
+}
+
+bool cria_content_is_empty(cria_content content)
+{
+    for (const cria_piece *piece = content.first; piece; piece = piece->next)
+        if (piece->text.size) return false;
+    return true;
+}
+
+cria_text cria_content_text(cria_conversation *c, cria_content content)
+{
+    if (content.first && content.first == content.last) return content.first->text;
+    cria_buffer text = {0};
+    for (const cria_piece *piece = content.first; piece; piece = piece->next) {
+        if (text.size && piece->text.size) cria_buffer_add_string(&text, piece->gap);
+        cria_buffer_add(&text, piece->text.data, piece->text.size);
+    }
+    return cria_conversation_text(c, &text);
+}

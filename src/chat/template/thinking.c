@@ -1,0 +1,110 @@
+/* Turns a model's thinking on or off, and finds reasoning that is written into a reply's text. */
+#include <string.h>
+
+#include "chat/syntax/syntax.h"
+#include "chat/template/template.h"
+
+static bool is_harmony(const cria_rendering *r)
+{
+    return r->variant->syntax.calls == &cria_harmony_syntax;
+}
+
+/* Whether a text ends with a marker, but for white space. */
+static bool ends_with(const cria_buffer *buffer, const char *marker)
+{
+    const cria_text text = cria_trim_blanks((cria_text){buffer->data, buffer->size});
+    const size_t size = strlen(marker);
+    return text.size >= size && memcmp(text.data + text.size - size, marker, size) == 0;
+}
+
+/* A client that does not know of reasoning sends it back at the start of a reply's content. Gives
+ * what follows the opening marker if there is one, and in *closed the size with the closing one. */
+static cria_text leading_thought(const cria_rendering *r, const cria_message *m, size_t *closed)
+{
+    const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
+    *closed = 0;
+    if (!thoughts || m->role != CRIA_ASSISTANT || !m->content.first || m->reasoning.first)
+        return (cria_text){0};
+    const cria_text text = m->content.first->text;
+    const size_t blank = strspn(text.data, " \n"), open = blank + strlen(thoughts->open);
+    if (strncmp(text.data + blank, thoughts->open, open - blank) != 0) return (cria_text){0};
+    const char *close = strstr(text.data, thoughts->close);
+    if (close) *closed = (size_t)(close - text.data) + strlen(thoughts->close);
+    return (cria_text){text.data + open, text.size - open};
+}
+
+cria_text cria_thinking_skip(const cria_rendering *r, const cria_message *m,
+                             const cria_piece *piece)
+{
+    size_t closed = 0;
+    if (piece == m->content.first) leading_thought(r, m, &closed);
+    return (cria_text){piece->text.data + closed, piece->text.size - closed};
+}
+
+/* Takes the nearest level that the template does not refuse, the higher on a tie. */
+static void set_effort(cria_rendering *r, const char *effort)
+{
+    static const char *const levels[] = {"none", "minimal", "low", "medium",
+                                         "high", "xhigh",   "max"};
+    enum { LOW = 2, HIGH = 4, LEVELS = CRIA_COUNT(levels) };
+    int asked = 0;
+    while (asked < LEVELS && strcmp(levels[asked], effort) != 0) asked++;
+    /* Harmony's template prints any level, but its models know three. */
+    const int least = is_harmony(r) ? LOW : asked > 0, most = is_harmony(r) ? HIGH : LEVELS - 1;
+    for (int i = 0; asked < LEVELS && i < 2 * LEVELS; i++) {
+        const int level = asked + (i % 2 ? (i + 1) / 2 : -i / 2); /* 0, +1, -1, +2, ... */
+        if (level < least || level > most) continue;
+        cria_rendering_set(r, "reasoning_effort", json_string(levels[level]));
+        if (cria_rendering_try(r, NULL)) return;
+    }
+    cria_rendering_set(r, "reasoning_effort", json_string(effort));
+}
+
+void cria_thinking_set(cria_rendering *r, bool thinks, const char *effort)
+{
+    const cria_abilities *can = &r->variant->can;
+    cria_rendering_set(r, "enable_thinking", json_boolean(thinks));
+    if (can->thinking_switch) cria_rendering_set(r, can->thinking_switch, json_boolean(thinks));
+    if (!thinks && !can->thinking_switch) effort = "none";
+    if (thinks && !effort && can->needs_effort) effort = "high";
+    if (effort) set_effort(r, effort);
+}
+
+cria_text cria_thinking_take_open(cria_rendering *r)
+{
+    cria_conversation *c = r->c;
+    const cria_message *last = &c->messages[c->count - 1];
+    if (!c->continues_reply || last->n_calls || !(is_harmony(r) || r->variant->syntax.thoughts))
+        return (cria_text){0};
+    size_t closed = 0;
+    cria_piece whole = {.text = cria_content_text(c, last->content)};
+    const cria_message joined = {last->role, .content = {&whole, &whole}, last->reasoning};
+    cria_text thought = leading_thought(r, &joined, &closed);
+    if (!whole.text.size && !cria_content_is_empty(last->reasoning))
+        thought = cria_content_text(c, last->reasoning);
+    if (closed || !thought.data) return (cria_text){0};
+    c->count--;
+    c->continues_reply = false;
+    cria_rendering_set(r, "add_generation_prompt", json_true());
+    const size_t blank = strspn(thought.data, "\n");
+    return (cria_text){thought.data + blank, thought.size - blank};
+}
+
+void cria_thinking_reopen(cria_rendering *r, cria_text thought)
+{
+    const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
+    if (is_harmony(r)) {
+        cria_rendering_append(r, cria_text_of(CRIA_HARMONY_ANALYSIS), false);
+    } else if (!ends_with(&r->text, thoughts->open)) {
+        cria_rendering_append(r, cria_text_of(thoughts->open), false);
+        cria_rendering_append(r, (cria_text){"\n", thoughts->forced_close[0] == '\n'}, false);
+    }
+    cria_rendering_append(r, thought, true);
+}
+
+void cria_thinking_close(cria_rendering *r)
+{
+    const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
+    if (thoughts && ends_with(&r->text, thoughts->open))
+        cria_rendering_append(r, cria_text_of(thoughts->forced_close), false);
+}
