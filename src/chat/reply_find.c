@@ -12,6 +12,12 @@ static const cria_finding nothing = {CRIA_FOUND_NOTHING}, text = {CRIA_FOUND_TEX
                           reasoning = {CRIA_FOUND_MARKER, CRIA_REPLY_REASONING},
                           call = {CRIA_FOUND_MARKER, CRIA_REPLY_CALL, true};
 
+/* An opener that is only text. */
+static cria_finding unopened(const char *closer)
+{
+    return (cria_finding){CRIA_FOUND_TEXT, .owed = closer};
+}
+
 static bool has_token(const cria_reply *reply, const char *marker)
 {
     return cria_names_marker(reply->tokenizer, cria_text_of(marker));
@@ -30,6 +36,7 @@ static bool may_be_bare(const cria_reply *reply, const cria_reply_place *place)
 {
     const cria_call_syntax *syntax = reply->syntax;
     if (reply->bond == CRIA_BOND_WHOLE) return syntax->alone;
+    if (reply->owed == syntax->close) return false; /* It is inside a wrapper that was text. */
     return syntax->bare == CRIA_BARE_ANYWHERE ||
            (syntax->bare == CRIA_BARE_AT_START && place->blank);
 }
@@ -47,6 +54,7 @@ static cria_finding read_call(cria_reply *reply, cria_cursor *in, bool in_wrappe
     }
     reply->call.bare = !in_wrapper;
     in->ending = in_wrapper ? syntax->close : NULL;
+    in->next = syntax->open;
     in->mended = false;
     if (!(in_wrapper || or_bare) || !syntax->read(in, &reply->call)) return nothing;
     return (in_wrapper && !in->mended) || cria_call_is_sound(&reply->call) ? call : nothing;
@@ -109,8 +117,9 @@ static cria_finding find_in_reasoning(cria_reply *reply, cria_cursor *in,
 {
     if (cria_cursor_take(in, reply->thoughts->close)) return content;
     if (place->blank && cria_cursor_take(in, reply->thoughts->open)) return reasoning;
-    return reply->tools && reply->bond != CRIA_BOND_WHOLE ? find_last_calls(reply, in, place)
-                                                          : nothing;
+    if (!reply->tools || reply->bond == CRIA_BOND_WHOLE || cria_quotes_hold(&place->quotes))
+        return nothing;
+    return find_last_calls(reply, in, place);
 }
 
 /* After a closer that closes nothing. Mere spelling is a marker only at the edge of the text. */
@@ -132,7 +141,7 @@ static cria_finding judge_call_opener(cria_reply *reply, cria_cursor *in)
     const cria_call_syntax *syntax = reply->syntax;
     if (has_token(reply, syntax->open) && (cria_cursor_awaits(in, syntax->close) || ends_here(in)))
         return stray;
-    return (cria_finding){CRIA_FOUND_TEXT, .owed = syntax->close};
+    return unopened(syntax->close);
 }
 
 /* In the middle of content, only the token resumes reasoning, and only as models write it then. */
@@ -143,7 +152,7 @@ static cria_finding judge_reasoning_opener(cria_reply *reply, cria_cursor *in,
     if (place->blank || (has_token(reply, thoughts->open) &&
                          (cria_cursor_sees(in, "\n") || cria_cursor_sees(in, thoughts->close))))
         return reasoning;
-    return (cria_finding){CRIA_FOUND_TEXT, .owed = thoughts->close};
+    return unopened(thoughts->close);
 }
 
 static cria_finding find_in_content(cria_reply *reply, cria_cursor *in,
@@ -161,6 +170,7 @@ static cria_finding find_in_content(cria_reply *reply, cria_cursor *in,
         return judge_closer(reply, in, place, thoughts->close);
     if (!syntax) return nothing;
     if (cria_cursor_take(in, syntax->open)) return judge_call_opener(reply, in);
+    if (cria_cursor_take_spelt(in, syntax->open)) return unopened(syntax->close);
     if (!syntax->alone && cria_cursor_take(in, syntax->close))
         return judge_closer(reply, in, place, syntax->close);
     return nothing;
@@ -169,14 +179,19 @@ static cria_finding find_in_content(cria_reply *reply, cria_cursor *in,
 static cria_finding find_header(cria_reply *reply, cria_cursor *in, const cria_reply_place *place)
 {
     const bool in_header = reply->start == CRIA_STARTS_FREE && place->blank && !reply->marked;
+    if (!in_header && (place->blank || in->is_token[in->at]) && cria_cursor_take(in, "<|message|>"))
+        return stray;
     cria_finding found = content;
     return cria_harmony_read(in, in_header, &reply->call, &found.part) ? found : nothing;
 }
 
-static bool backtick_is_in_paragraph(cria_cursor *in)
+/* Whether open backticks are matched later: a fence anywhere, and fewer within the paragraph. */
+static bool quotation_ends(cria_cursor *in, const cria_quotes *quotes)
 {
     const size_t begin = in->at;
-    while (!cria_cursor_at_end(in) && !cria_cursor_sees(in, "`") && !cria_cursor_sees(in, "\n\n"))
+    const bool fence = quotes->opener.size >= strlen("```");
+    while (!cria_cursor_at_end(in) && !cria_cursor_sees(in, fence ? "```" : "`") &&
+           (fence || !cria_cursor_sees(in, "\n\n")))
         in->at++;
     const bool found = cria_cursor_sees(in, "`");
     in->at = begin;
@@ -185,18 +200,18 @@ static bool backtick_is_in_paragraph(cria_cursor *in)
 
 cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
 {
-    const bool harmony = cria_reply_is_harmony(reply);
-    if (reply->part == CRIA_REPLY_REASONING)
-        return harmony ? find_header(reply, in, place) : find_in_reasoning(reply, in, place);
-    if (reply->bond == CRIA_BOND_WHOLE && !place->blank) return nothing;
+    const bool harmony = cria_reply_is_harmony(reply),
+               thinking = reply->part == CRIA_REPLY_REASONING;
+    if (thinking && !harmony) return find_in_reasoning(reply, in, place);
+    if (!thinking && reply->bond == CRIA_BOND_WHOLE && !place->blank) return nothing;
     /* A message ends even if it leaves a fence open. */
-    if (harmony && in->is_token[in->at] && cria_cursor_sees(in, "<|end|>"))
+    if (harmony && (thinking || in->is_token[in->at]) && cria_cursor_sees(in, "<|end|>"))
         return find_header(reply, in, place);
     if (cria_quotes_hold(&place->quotes)) return nothing;
 
     const cria_finding found =
         harmony ? find_header(reply, in, place) : find_in_content(reply, in, place);
     if (found.kind <= CRIA_FOUND_TEXT || place->quotes.code != CRIA_CODE_DOUBTFUL) return found;
-    place->quotes.code = backtick_is_in_paragraph(in) ? CRIA_CODE_SPAN : CRIA_CODE_NONE;
+    place->quotes.code = quotation_ends(in, &place->quotes) ? CRIA_CODE_SPAN : CRIA_CODE_NONE;
     return place->quotes.code ? text : found;
 }

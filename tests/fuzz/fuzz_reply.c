@@ -44,10 +44,10 @@ static record parse(unsigned how, cria_text output, size_t piece)
     cria_buffer_add_string(&events.text, "");
     const cria_text prompt = cria_text_of(prompts[how / 8 % CRIA_COUNT(prompts)]);
     cria_reply *reply;
-    cria_reply_open(
-        &reply,
-        &(cria_reply_options){fuzz_template(how), prompt, how & 32 ? NULL : tools, note, &events},
-        NULL);
+    cria_reply_open(&reply,
+                    &(cria_reply_options){fuzz_template(how % 8 + how / 128 * 8), prompt,
+                                          how & 32 ? NULL : tools, note, &events},
+                    NULL);
     for (size_t at = 0; at < output.size; at += piece)
         cria_reply_feed(reply, (cria_text){output.data + at, CRIA_MIN(piece, output.size - at)},
                         false, NULL);

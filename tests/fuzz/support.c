@@ -61,6 +61,11 @@ const cria_template *fuzz_template(unsigned number)
         "｜DSML｜ tool_calls> </think>",
         "<tool_call> <arg_key> </think>",
         "<|start_header_id|>ipython \"parameters\"",
+        "[TOOL_CALLS] [ARGS] [THINK]",
+        "[TOOL_CALLS]",
+        "<|tool_calls_section_begin|> <|tool_call_argument_begin|> </think>",
+        "<｜tool▁calls▁begin｜> <｜tool▁sep｜>",
+        "<｜tool▁calls▁begin｜> ```json </think>",
     };
     static cria_template *templates[CRIA_COUNT(signs)];
     number %= CRIA_COUNT(signs);

@@ -204,6 +204,20 @@ static const example examples[] = {
     {QWEN, "Try <function=now></function>", "«R»Try <function=now></function>", THINKING},
 
     /* Dropped closers */
+    {QWEN,
+     "<tool_call><function=find\n<parameter=needle\na\n" XML("find", PARAMETER("needle", "a")),
+     FIND_A FIND_A, 0},
+    {QWEN, XML("find", PARAMETER("needle", "`</function>`, `<tool_call>`, `<parameter=`")),
+     CALL("find", "{`needle`:`\\`</function>\\`, \\`<tool_call>\\`, \\`<parameter=\\``}"), 0},
+    {GLM,
+     "<tool_call>find<arg_key>needle</arg_key><arg_value><tool_call>find<arg_key>dir</arg_key>"
+     "<arg_value>a</arg_value></tool_call>.</arg_value></tool_call>",
+     CALL(
+         "find",
+         "{`needle`:`<tool_call>find<arg_key>dir</arg_key><arg_value>a</arg_value></tool_call>.`}"),
+     0},
+    {HERMES, "<tool_call>{`name`:`find`,`arguments`:{`needle`:`a`}\n<tool_call>{`name`:`now`}",
+     FIND_A NOW, 0},
     {QWEN, XML("find", "<parameter=needle>\na\n" PARAMETER("dir", "b")),
      CALL("find", "{`needle`:`a`,`dir`:`b`}"), 0},
     {QWEN, XML("find", "<parameter=needle>\na\n") "\n" XML("find", PARAMETER("needle", "a")),
@@ -243,6 +257,9 @@ static const example examples[] = {
     {HARMONY, "<|channel|>commentary to=functions.find<|message|>{`needle`:`a`", FIND_A, 0},
 
     /* Stray and doubled markers */
+    {HARMONY,
+     "<|channel|>analysis<|message|><|message|>a<|end|>" NEXT "<|channel|>final<|message|>b",
+     "«R»a«C»b", 0},
     {GEMMA, "Saving.<channel|><|tool_call>call:now{}<tool_call|><tool_call|>", "«C»Saving." NOW, 0},
     {GEMMA, "<channel|>Yes.<channel|>", "«C»Yes.", NO_TOOLS},
     {QWEN, "<think>a</think>\n</think>\nb", "«R»a«C»b", THINKING},
@@ -361,6 +378,40 @@ static void text_is_released_at_once_and_reasoning_can_be_ended(void **state)
     }
 }
 
+static void a_reply_goes_on_where_its_text_ends(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        /* The template; the reply so far; the rest; the events. */
+        {HERMES, "<think>\nI add them", " up.\n</think>\n\nFour.", "«R» up.«C»Four."},
+        {HERMES, "<think>a</think>", "\n\nb", "«C»b"},
+        {HERMES, "a ", "<think>b", "«C»<think>b"},
+        {HERMES, "1 <", " 2", "«C» 2"},
+        {HERMES, "~~~\n", "<tool_call>{`name`:`now`}", "«C»<tool_call>{`name`:`now`}"},
+        {QWEN, XML("now", "") "<tool_call><function=find><parameter=nee",
+         "dle>a</parameter></function>", FIND_A},
+        {HARMONY, "<|channel|>analysis<|message|>a", "b" NEXT "<|channel|>final<|message|>c",
+         "«R»b«C»c"},
+    };
+    for (size_t i = 0; i < CRIA_COUNT(cases); i++) {
+        cria_template *chat = check_template(cases[i][0]);
+        char *rest = check_quotes(cases[i][2]), *expected = check_quotes(cases[i][3]);
+        check_log log;
+        cria_reply *begun =
+                       check_continued_reply(chat, "<|start|>assistant", cases[i][1], true, &log),
+                   *reply;
+        assert_int_equal(cria_reply_copy(&reply, begun, &log, NULL), CRIA_OK);
+        cria_reply_close(begun);
+        cria_reply_feed(reply, cria_text_of(rest), false, NULL);
+        cria_reply_finish(reply, true, NULL);
+        expect_events(log.text.data, expected);
+        cria_reply_close(reply);
+        cria_free(rest);
+        cria_free(expected);
+        cria_template_close(chat);
+    }
+}
+
 /* What a maker's template writes for a call is what its model writes, so it must read back. */
 static void published_templates_round_trip(void **state)
 {
@@ -431,6 +482,7 @@ int main(void)
         cmocka_unit_test(examples_hold_wherever_they_are_split),
         cmocka_unit_test(damaged_output_is_never_an_error),
         cmocka_unit_test(text_is_released_at_once_and_reasoning_can_be_ended),
+        cmocka_unit_test(a_reply_goes_on_where_its_text_ends),
         cmocka_unit_test(published_templates_round_trip),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

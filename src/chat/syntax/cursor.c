@@ -48,6 +48,15 @@ bool cria_cursor_take(cria_cursor *in, const char *string)
     return seen;
 }
 
+bool cria_cursor_take_spelt(cria_cursor *in, const char *string)
+{
+    const cria_tokenizer *tokenizer = in->tokenizer;
+    in->tokenizer = NULL;
+    const bool seen = cria_cursor_take(in, string);
+    in->tokenizer = tokenizer;
+    return seen;
+}
+
 cria_text cria_cursor_skip_space(cria_cursor *in)
 {
     const size_t begin = in->at;

@@ -12,9 +12,9 @@ typedef struct cria_cursor {
     /* With a tokenizer, a string that names a marker is seen only where that token was written. */
     const cria_tokenizer *tokenizer;
     const char *is_token; /* By byte: whether a marker's token begins there. */
-    /* What follows a call's JSON, whose open brackets it closes; or NULL. So does the end of the
-     * text, but a reading that relies on that is `mended`. */
-    const char *ending;
+    /* What may follow a call's JSON, and closes its open brackets; or NULL. So does the end of the
+     * text then, but a reading that relies on that is `mended`. */
+    const char *ending, *next;
     bool mended;
 } cria_cursor;
 
@@ -22,6 +22,7 @@ bool cria_cursor_at_end(cria_cursor *in);
 int cria_cursor_peek(cria_cursor *in);                      /* The next byte, or -1. */
 bool cria_cursor_sees(cria_cursor *in, const char *string); /* False for NULL and "". */
 bool cria_cursor_take(cria_cursor *in, const char *string);
+bool cria_cursor_take_spelt(cria_cursor *in, const char *string); /* In whatever tokens. */
 cria_text cria_cursor_skip_space(cria_cursor *in);
 
 /* Skips white space, then takes `string`. */

@@ -159,7 +159,7 @@ static bool copy_closer(cria_cursor *in, cria_buffer *out, const char *closer)
     in->mended |= cria_cursor_at_end(in);
     cria_buffer_add_string(out, closer);
     return cria_cursor_at_end(in) || cria_cursor_sees(in, in->ending) ||
-           (*closer == ']' && cria_cursor_sees(in, "}"));
+           cria_cursor_sees(in, in->next) || (*closer == ']' && cria_cursor_sees(in, "}"));
 }
 
 static bool read_value(cria_cursor *in, cria_buffer *out, int depth);

@@ -11,7 +11,6 @@
 
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    in->ending = OPEN;
     if (!cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS))) return false;
     if (cria_cursor_take(in, "[CALL_ID]")) cria_cursor_take_word(in, NAME_ENDS);
     if (!cria_cursor_take(in, "[ARGS]") && !call->function) return false;

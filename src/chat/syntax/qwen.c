@@ -13,18 +13,23 @@
 #define NAME_ENDS "<>"
 #define KEY_ENDS ">"
 
+static bool take_tag_end(cria_cursor *in)
+{
+    return cria_cursor_take(in, ">") || cria_cursor_sees(in, "\n");
+}
+
 static bool read_key(cria_cursor *in, cria_argument *argument)
 {
     argument->key = cria_cursor_take_word(in, KEY_ENDS);
-    return cria_cursor_take(in, ">");
+    return take_tag_end(in);
 }
 
 static bool read_call(cria_cursor *in, cria_call *call)
 {
     static const cria_tags tags = {"<function=", "<parameter=", "</parameter>", read_key, true};
     return cria_cursor_take(in, tags.call_open) &&
-           cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) &&
-           cria_cursor_take(in, ">") && cria_read_tagged_arguments(in, call, &tags);
+           cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) && take_tag_end(in) &&
+           cria_read_tagged_arguments(in, call, &tags);
 }
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)

@@ -38,35 +38,39 @@ static bool take_key(const reader *r, cria_argument *out)
     return true;
 }
 
-/* Whether an argument that the call lacks begins here. It does not, and the tag is part of the open
- * value, if it comes again, or is closed where no value could end. */
+/* Moves to the first closing tag that has no opening one after here, and so is the open value's. */
+static bool seek_spare_closer(const reader *r)
+{
+    for (size_t open = 0; cria_cursor_seek(r->in, "<"); r->in->at++) {
+        if (cria_cursor_sees(r->in, r->tags->key_open)) open++;
+        else if (cria_cursor_sees(r->in, r->tags->value_close) && open-- == 0) return true;
+    }
+    return false;
+}
+
+/* Whether an argument that the call lacks begins here, and does not come again. */
 static bool take_other_argument(const reader *r)
 {
-    cria_cursor *in = r->in;
     cria_argument other, later;
     if (!take_key(r, &other) || cria_same_text(other.key, r->argument.key) ||
         !cria_call_lacks(r->call, other.key))
         return false;
-    for (bool closed = false; cria_cursor_seek(in, "<") && !sees_call_end(r);) {
-        if (!closed && cria_cursor_sees(in, r->tags->value_close)) {
-            if (!(closed = take_closer(r))) return false;
-        } else if (!cria_cursor_sees(in, r->tags->key_open)) {
-            in->at++;
-        } else if (take_key(r, &later) && cria_same_text(later.key, other.key)) {
-            return false;
-        }
+    while (cria_cursor_seek(r->in, "<") && !sees_call_end(r)) {
+        if (!cria_cursor_sees(r->in, r->tags->key_open)) r->in->at++;
+        else if (take_key(r, &later) && cria_same_text(later.key, other.key)) return false;
     }
     return true;
 }
 
-/* Moves to the next closing tag, unless another argument or the end comes first. */
-static bool seek_closer(const reader *r)
+/* Whether the call ends here: another follows, or nothing more that could be part of this one. */
+static bool take_call_end(const reader *r)
 {
-    for (; cria_cursor_seek(r->in, "<"); r->in->at++) {
-        if (cria_cursor_sees(r->in, r->tags->value_close)) return true;
-        if (cria_cursor_sees(r->in, r->tags->key_open)) break;
-    }
-    return false;
+    const cria_call_syntax *syntax = r->call->syntax;
+    cria_cursor_take(r->in, syntax->end);
+    const bool closed = cria_cursor_expect(r->in, syntax->close);
+    if (cria_cursor_expect(r->in, syntax->open) && closed) return true;
+    return cria_cursor_expect(r->in, r->tags->call_open) ||
+           !cria_cursor_seek(r->in, r->tags->value_close);
 }
 
 static bool keep_value(reader *r, cria_text value, bool framed)
@@ -81,25 +85,22 @@ static bool read_value(reader *r)
 {
     cria_cursor *in = r->in;
     if (r->tags->framed) cria_cursor_take(in, "\n");
-    const size_t begin = in->at;
-    for (bool nested = false; cria_cursor_seek(in, "<");) {
+    for (const size_t begin = in->at; cria_cursor_seek(in, "<");) {
         const cria_text value = cria_cursor_since(in, begin);
         const size_t tag = in->at;
+        const bool at_key = cria_cursor_sees(in, r->tags->key_open);
         if (cria_cursor_sees(in, r->tags->value_close)) {
-            /* Unless the value quotes an argument, a second closing tag is a stutter. */
-            if (take_closer(r) || (!nested && take_closer(r)))
-                return keep_value(r, value, r->tags->framed);
-            in->at = tag + 1;
-        } else if (!r->call->exact && cria_cursor_sees(in, r->tags->key_open)) {
-            nested = !take_other_argument(r);
-            in->at = tag + nested;
-            if (!nested) return keep_value(r, value, true);
-        } else if (r->call->exact || !sees_call_end(r)) {
-            in->at++;
-        } else if (!seek_closer(r)) {
+            for (int stutter = 0; stutter < 2; stutter++)
+                if (take_closer(r)) return keep_value(r, value, r->tags->framed);
+        } else if (!r->call->exact &&
+                   (at_key || sees_call_end(r) || cria_cursor_sees(in, r->call->syntax->open))) {
+            if (seek_spare_closer(r)) continue;
             in->at = tag;
-            return keep_value(r, value, true);
+            const bool dropped = at_key ? take_other_argument(r) : take_call_end(r);
+            in->at = tag;
+            if (dropped) return keep_value(r, value, true);
         }
+        in->at = tag + 1;
     }
     return false;
 }

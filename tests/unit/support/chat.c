@@ -77,14 +77,25 @@ static void record(void *context, cria_reply_part part, cria_text text)
     json_decref(arguments);
 }
 
-cria_reply *check_reply(const cria_template *chat, const char *prompt, bool tools, check_log *log)
+cria_reply *check_continued_reply(const cria_template *chat, const char *prompt, const char *begun,
+                                  bool tools, check_log *log)
 {
     *log = (check_log){.last = -1};
     cria_buffer_add_string(&log->text, "");
     json_t *declared = tools ? check_json(check_tools) : NULL;
-    const cria_reply_options options = {chat, cria_text_of(prompt), declared, record, log};
+    cria_buffer text = {0};
+    cria_buffer_printf(&text, "%s%s", prompt, begun);
+    const cria_reply_options options = {chat, {text.data, text.size}, declared, record,
+                                        log,  .begun = strlen(begun)};
     cria_reply *reply;
     assert_int_equal(cria_reply_open(&reply, &options, NULL), CRIA_OK);
+    assert_int_equal(cria_reply_resume(reply, options.prompt, &(cria_text){0}, NULL), CRIA_OK);
     json_decref(declared);
+    cria_buffer_free(&text);
     return reply;
+}
+
+cria_reply *check_reply(const cria_template *chat, const char *prompt, bool tools, check_log *log)
+{
+    return check_continued_reply(chat, prompt, "", tools, log);
 }

@@ -22,3 +22,6 @@ typedef struct check_log {
 
 extern const char check_tools[];
 cria_reply *check_reply(const cria_template *chat, const char *prompt, bool tools, check_log *log);
+/* The same, after `prompt` and a reply's first part. */
+cria_reply *check_continued_reply(const cria_template *chat, const char *prompt, const char *begun,
+                                  bool tools, check_log *log);
