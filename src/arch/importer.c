@@ -249,16 +249,20 @@ static void list_sources(cria_importer *importer, const cria_checkpoint *checkpo
     qsort(importer->sources, importer->n_sources, sizeof *importer->sources, compare_sources);
 }
 
+static void refuse_tensor(cria_importer *importer, const char *name)
+{
+    cria_import_fail(importer,
+                     "tensor %s has no place in a %s model; this variant of the family is not "
+                     "supported",
+                     name, importer->architecture->name);
+}
+
 /* Looks for what would otherwise load without complaint, and compute something else. */
 static void check_completeness(cria_importer *importer)
 {
     for (size_t i = 0; i < importer->n_sources; i++)
         if (!importer->sources[i].used)
-            cria_import_fail(importer,
-                             "tensor %s has no place in a %s model; this variant of the "
-                             "family is not supported",
-                             importer->sources[i].weight->stored->name,
-                             importer->architecture->name);
+            refuse_tensor(importer, importer->sources[i].weight->stored->name);
     bool drafts = false;
     for (size_t i = 0; i < importer->n_targets; i++)
         if (strstr(importer->targets[i].name, ".nextn.")) drafts = true;
@@ -348,12 +352,30 @@ cria_status cria_importer_run(cria_importer *out, cria_checkpoint *checkpoint,
     return out->status;
 }
 
-cria_status cria_importer_check(json_t *config, cria_error *err)
+/* Judges by a name's first word alone, since scales and the like have no rules of their own. */
+static bool may_have_place(const cria_importer *importer, const char *name)
+{
+    static const cria_rule blocks[] = {{"layers"}, {"mtp"}, {0}};
+    const cria_rule *tables[] = {blocks, cria_baseline_globals,
+                                 importer->architecture->import->globals};
+    for (size_t i = 0; i < CRIA_COUNT(tables); i++)
+        for (const cria_rule *rule = tables[i]; rule && rule->source; rule++)
+            if (strncmp(name, rule->source, strcspn(rule->source, ".*")) == 0) return true;
+    return false;
+}
+
+cria_status cria_importer_check(json_t *config, json_t *tensors, cria_error *err)
 {
     CRIA_TRY(cria_checkpoint_check(config, err));
     cria_checkpoint empty = {.config = json_incref(config)};
     cria_importer importer;
-    const cria_status status = cria_importer_run(&importer, &empty, NULL, err);
+    cria_status status = cria_importer_run(&importer, &empty, NULL, err);
+    for (void *at = json_object_iter(tensors); at && status == CRIA_OK;
+         at = json_object_iter_next(tensors, at)) {
+        if (may_have_place(&importer, without_wrappers(json_object_iter_key(at)))) continue;
+        refuse_tensor(&importer, json_object_iter_key(at));
+        status = cria_fail(err, importer.status, "%s", importer.error.message);
+    }
     cria_importer_free(&importer);
     cria_checkpoint_close(&empty);
     return status;

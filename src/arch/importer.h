@@ -39,8 +39,9 @@ cria_status cria_importer_run(cria_importer *out, cria_checkpoint *checkpoint,
                               cria_gguf_writer *writer, cria_error *err);
 void cria_importer_free(cria_importer *importer);
 
-/* Refuses a checkpoint as far as its config.json alone tells, so before its weights are fetched. */
-cria_status cria_importer_check(json_t *config, cria_error *err);
+/* Refuses a checkpoint before its weights are fetched, as far as its config.json tells, and the
+ * names of its tensors, which are the keys of `tensors`. That may be NULL. */
+cria_status cria_importer_check(json_t *config, json_t *tensors, cria_error *err);
 
 /* NULL when there is no such name. */
 const cria_import_target *cria_importer_target(const cria_importer *importer, const char *name);

@@ -14,7 +14,7 @@ cria_status cria_vet_config(const char *path, const char *repository, cria_error
     json_t *config;
     if (cria_json_load(&config, path, NULL) == CRIA_NO_MEMORY) return cria_fail_memory(err);
     const cria_status status =
-        json_object_get(config, "model_type") ? cria_importer_check(config, err) : CRIA_OK;
+        json_object_get(config, "model_type") ? cria_importer_check(config, NULL, err) : CRIA_OK;
     json_decref(config);
     return explain(status, repository, err);
 }
