@@ -34,13 +34,20 @@ def turns(count: int, *roles: str) -> list[Json]:
 def call(number: int) -> list[Json]:
     label, function = f"c{number:08}", {"name": "t0", "arguments": '{"p0": "x"}'}
     return [
-        {"role": "assistant", "tool_calls": [{"id": label, "function": function}]},
+        {
+            "role": "assistant",
+            "tool_calls": [{"id": label, "type": "function", "function": function}],
+        },
         {"role": "tool", "tool_call_id": label, "content": text(500)},
     ]
 
 
-def calls(count: int) -> list[Json]:
-    return HI + [message for number in range(count) for message in call(number)]
+def calls(count: int) -> Json:
+    fields = {"p0": {"type": "string", "description": "A field."}}
+    parameters = {"type": "object", "properties": fields, "required": ["p0"]}
+    function = {"name": "t0", "description": "A tool.", "parameters": parameters}
+    messages = HI + [message for number in range(count) for message in call(number)]
+    return {"messages": messages, "tools": [{"type": "function", "function": function}]}
 
 
 def record(count: int) -> Json:
@@ -64,7 +71,7 @@ CASES: list[tuple[str, int, str, Callable[[int], Json]]] = [
     ("spaces", 200_000, "/tokenize", lambda n: {"content": " " * n}),
     ("messages", 400, RENDER, lambda n: {"messages": turns(n, "user", "assistant")}),
     ("user messages in a row", 400, RENDER, lambda n: {"messages": turns(n, "user")}),
-    ("calls and results", 200, RENDER, lambda n: tools(1) | {"messages": calls(n)}),
+    ("calls and results", 200, RENDER, calls),
     ("blocks in one message", 400, COUNT, lambda n: {"messages": blocks(n)}),
     ("tools, one forced", 100, RENDER, lambda n: tools(n) | {"tool_choice": "required"}),
     ("schema properties", 500, RENDER, lambda n: {"messages": HI, "json_schema": record(n)}),

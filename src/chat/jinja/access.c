@@ -16,8 +16,8 @@ static bool is_lacking(jinja_value owner, jinja_text name)
     static const char *const names[JINJA_FUNCTION + 1] = {
         [JINJA_INT] = "bit_count bit_length conjugate denominator imag numerator real to_bytes",
         [JINJA_FLOAT] = "as_integer_ratio conjugate fromhex hex imag is_integer real",
-        [JINJA_STRING] = "casefold encode expandtabs format_map isidentifier isprintable istitle "
-                         "maketrans translate",
+        [JINJA_STRING] = ("casefold encode expandtabs format_map isidentifier isprintable istitle "
+                          "maketrans translate"),
         [JINJA_RANGE] = "start step stop",
         [JINJA_VIEW] = "isdisjoint mapping",
         [JINJA_DICT] = "fromkeys",

@@ -45,13 +45,12 @@ jinja_value cria_jinja_peek(jinja_run *run, jinja_scope *scope, const jinja_node
     cria_jinja_enter(run);
     const jinja_value owner = cria_jinja_peek(run, scope, step);
     jinja_leave(run);
-    const bool is_plain =
-        owner.kind == JINJA_NAMESPACE
-            ? path->kind == JINJA_NODE_ATTRIBUTE
-            : owner.kind == JINJA_DICT && !cria_jinja_find_method(owner, path->name);
-    const jinja_value *value = is_plain && !cria_jinja_is_forbidden(owner, path->name)
-                                   ? cria_jinja_lookup(run, owner.dict, name)
-                                   : NULL;
+    const bool has_item = owner.kind == JINJA_DICT ||
+                          (owner.kind == JINJA_NAMESPACE && path->kind == JINJA_NODE_ATTRIBUTE);
+    if (!has_item || cria_jinja_find_method(owner, path->name) ||
+        cria_jinja_is_forbidden(owner, path->name))
+        return (jinja_value){0};
+    const jinja_value *value = cria_jinja_lookup(run, owner.dict, name);
     return value ? *value : (jinja_value){0};
 }
 
