@@ -6,8 +6,13 @@ static int collect(const char *bytes, size_t size, void *out)
     return ((cria_buffer *)out)->failed ? -1 : 0;
 }
 
+void cria_json_write_spaced(cria_buffer *out, const json_t *value, size_t flags)
+{
+    if (!value || json_dump_callback(value, collect, out, flags | JSON_ENCODE_ANY) != 0)
+        out->failed = true;
+}
+
 void cria_json_write(cria_buffer *out, const json_t *value, size_t flags)
 {
-    flags |= JSON_COMPACT | JSON_ENCODE_ANY;
-    if (!value || json_dump_callback(value, collect, out, flags) != 0) out->failed = true;
+    cria_json_write_spaced(out, value, flags | JSON_COMPACT);
 }

@@ -84,17 +84,14 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
     return status;
 }
 
-static cria_status add_part(cria_request *request, const json_t *part, bool first, cria_error *err)
+static cria_status add_part(cria_request *request, const json_t *part, const cria_encoding *how,
+                            cria_error *err)
 {
     const cria_model *model = request->engine->model;
     if (json_is_string(part)) {
         const cria_text text = cria_json_text(part);
-        const cria_encoding how = {.add_special = first,
-                                   .goes_on = !request->settings.pooling,
-                                   .parse_special = true,
-                                   .useful = request->useful_tokens};
         cria_buffer_add(&request->text, text.data, text.size);
-        return cria_tokenizer_encode(model->tokenizer, text, &how, &request->prompt, err);
+        return cria_tokenizer_encode(model->tokenizer, text, how, &request->prompt, err);
     }
     if (!json_is_integer(part))
         return cria_fail(err, CRIA_BAD_INPUT, "`prompt` must be text, or a list of text and ids");
@@ -107,11 +104,22 @@ static cria_status add_part(cria_request *request, const json_t *part, bool firs
     return cria_tokens_push(&request->prompt, (int32_t)id) ? CRIA_OK : cria_fail_memory(err);
 }
 
-static cria_status read_raw(cria_request *request, const json_t *prompt, cria_error *err)
+static cria_status read_raw(cria_request *request, const json_t *body, cria_error *err)
 {
-    if (!json_is_array(prompt)) return add_part(request, prompt, true, err);
-    for (size_t i = 0; i < json_array_size(prompt); i++)
-        CRIA_TRY(add_part(request, json_array_get(prompt, i), i == 0, err));
+    const json_t *prompt = cria_field(body, "prompt");
+    cria_encoding how = {
+        .add_special = !json_is_integer(json_array_get(prompt, 0)),
+        .goes_on = !request->settings.pooling,
+        .parse_special = true,
+        .useful = request->useful_tokens,
+    };
+    CRIA_TRY(cria_field_bool(body, "add_special_tokens", &how.add_special, err));
+    if (!json_is_array(prompt)) return add_part(request, prompt, &how, err);
+    for (size_t i = 0; i < json_array_size(prompt); i++) {
+        how.has_begun = i > 0;
+        how.goes_on = !request->settings.pooling || i + 1 < json_array_size(prompt);
+        CRIA_TRY(add_part(request, json_array_get(prompt, i), &how, err));
+    }
 
     /* Ids may stand for parts of characters. */
     cria_buffer bytes = request->text;
@@ -130,6 +138,6 @@ cria_status cria_input_read(cria_request *request, const json_t *body, cria_erro
     if (json_array_size(cria_field(body, "tools")))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "a raw `prompt` has no place for `tools`; send `messages`");
-    CRIA_TRY(read_raw(request, prompt, err));
+    CRIA_TRY(read_raw(request, body, err));
     return open_reply(request, NULL, 0, err);
 }

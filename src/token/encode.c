@@ -233,7 +233,8 @@ static void settle_rest(encoder *e)
 static cria_status encode_text(encoder *e)
 {
     const cria_tokenizer *tokenizer = e->tokenizer;
-    if (e->how->add_special && tokenizer->add_bos && match_special(e, 0) != tokenizer->bos)
+    if (e->how->add_special && !e->how->has_begun && tokenizer->add_bos &&
+        match_special(e, 0) != tokenizer->bos)
         CRIA_TRY(emit(e, tokenizer->bos, 0));
 
     size_t done = 0;

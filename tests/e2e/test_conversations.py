@@ -78,7 +78,7 @@ def test_other_spellings_of_a_conversation_give_the_same_prompt(strict):
     meant = [
         *HI,
         calls("a"),
-        result("a", '{"temp":21.1}'),
+        result("a", '{"temp": 21.1}'),
         said("assistant", "No."),
         said("user", "Ann: Why?"),
     ]
@@ -337,7 +337,7 @@ def test_references_are_shown_in_the_templates_notation(published, name, shown):
         plain = {"messages": HI, "tools": TOOLS, "chat_template_kwargs": {"enable_thinking": True}}
         assert server.prompt(HI, tools=TOOLS) == render(server.source, plain)
         endless = with_parameters(properties={"next": {"$ref": "#"}})
-        assert '"$ref":"#"' in server.prompt(HI, tools=endless)
+        assert '"$ref": "#"' in server.prompt(HI, tools=endless)
 
 
 def test_parameters_that_a_template_hides_or_fails_on_are_shown(published):
@@ -346,7 +346,7 @@ def test_parameters_that_a_template_hides_or_fails_on_are_shown(published):
         assert 'properties:{description:{type:<|"|>STRING' in server.prompt(HI, tools=tools)
     with published(GPT_OSS) as server:
         tools = with_parameters(properties={"level": {"enum": [1, 2], "default": 1}})
-        assert '{"enum":[1,2],"default":1}' in server.prompt(HI, tools=tools)
+        assert '{"enum": [1, 2], "default": 1}' in server.prompt(HI, tools=tools)
         quoted = "Write <|channel|>final<|message|> first."
         assert quoted in server.prompt([*HI, said("assistant", quoted), *HI])
 

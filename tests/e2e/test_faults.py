@@ -2,16 +2,19 @@
 
 import json
 import os
+import random
 import subprocess
+from pathlib import Path
 
 import pytest
 from clients import FIND, HERMES
+from random_conversations import Conversation
 from scripted import write_scripted
 from test_streaming import model as streamed  # noqa: F401
 
 WHICH = os.environ.get("CRIA_TEST_FAULTS", "distinct")  # Or "every".
 KINDS = ["memory", "files"]
-ENGINE = {"threads": 1, "batch": 64, "context": 512, "memory": 64 << 20}
+ENGINE = {"threads": 1, "batch": 64, "context": 1024, "memory": 64 << 20}
 RAW = {"prompt": [97, 98, 99], "max_tokens": 2, "seed": 1, "logprobs": True}
 LONG = RAW | {"prompt": [97 + i % 23 for i in range(140)]}  # More than a page of the cache.
 CHAT = {
@@ -70,6 +73,15 @@ def test_load_a_hybrid_with_draft_heads(sweep, tiny, kind):
 
 def test_chat_with_tools(sweep, caller):
     sweep("generate", "memory", caller, {}, CHAT)
+
+
+@pytest.mark.parametrize("name", ["lossy", "picky"])
+def test_chat_that_needs_repairs(sweep, tmp_path, name):
+    template = (Path(__file__).parents[1] / "data" / "templates" / f"{name}.jinja").read_text()
+    model = write_scripted(tmp_path / "script.gguf", ["Hi"], template=template)
+    chat = Conversation(random.Random(37)).chat() | {"max_tokens": 1}
+    assert chat["tools"] and any("tool_calls" in message for message in chat["messages"])
+    sweep("generate", "memory", model, {"context": 4096}, chat)
 
 
 def test_constraints(sweep, caller):

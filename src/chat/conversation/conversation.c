@@ -42,7 +42,7 @@ cria_text cria_conversation_dump(cria_conversation *c, const json_t *value)
     cria_buffer text = {0};
     for (int digits = 15; digits <= 17; digits++) {
         cria_buffer_truncate(&text, 0);
-        cria_json_write(&text, value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
+        cria_json_write_spaced(&text, value, JSON_REAL_PRECISION(digits));
         json_t *again;
         c->failed |= cria_json_decode(&again, (cria_text){text.data, text.size},
                                       JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) == CRIA_NO_MEMORY;

@@ -21,31 +21,44 @@ static cria_text last_word(cria_text text)
     return (cria_text){0};
 }
 
+static bool shows_text(const cria_rendering *r, size_t *cursor, const cria_message *m)
+{
+    const cria_piece *last = m ? m->content.last : NULL;
+    return !last || cria_rendering_shows(r, cursor, last_word(cria_thinking_skip(r, m, last)));
+}
+
+/* In the prompt's order, in which the search is quick. */
+static bool shows_message(const cria_rendering *r, size_t *cursor, const cria_message *m)
+{
+    bool shown = m->is_paired || shows_text(r, cursor, m);
+    size_t among_calls = *cursor;
+    for (size_t i = 0; shown && i < m->n_calls; i++)
+        shown = cria_rendering_shows(r, &among_calls, last_word(m->calls[i].name)) &&
+                shows_text(r, cursor, m->calls[i].result);
+    return shown;
+}
+
+static cria_status refuse(const char *list, size_t place, cria_error *err)
+{
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "the chat template leaves out %s[%zu]; give another template with "
+                     "--chat-template-file",
+                     list, place);
+}
+
 cria_status cria_check_shown(const cria_rendering *r, cria_error *err)
 {
-    static const char remedy[] = "give another template with --chat-template-file";
     const cria_conversation *c = r->c;
     size_t cursor = 0;
     for (size_t i = 0; i < json_array_size(c->listed); i++) {
-        const json_t *name =
-            cria_field(cria_field(json_array_get(c->listed, i), "function"), "name");
-        if (!cria_rendering_shows(r, &cursor, last_word(cria_json_text(name))))
-            return cria_fail(err, CRIA_BAD_INPUT, "the chat template leaves out tools[%zu]; %s", i,
-                             remedy);
+        const json_t *function = cria_field(json_array_get(c->listed, i), "function");
+        if (!cria_rendering_shows(r, &cursor,
+                                  last_word(cria_json_text(cria_field(function, "name")))))
+            return refuse("tools", i, err);
     }
-    cursor = 0;
-    for (const cria_message *m = c->messages; m < c->messages + c->count; m++) {
-        const cria_piece *last = m->content.last;
-        size_t own = cursor; /* Only the messages that never move lead the search on. */
-        bool shown =
-            !last || cria_rendering_shows(
-                         r, m->role == CRIA_ASSISTANT || m->role == CRIA_USER ? &cursor : &own,
-                         last_word(cria_thinking_skip(r, m, last)));
-        for (size_t i = 0; shown && i < m->n_calls; i++)
-            shown = cria_rendering_shows(r, &cursor, last_word(m->calls[i].name));
-        if (!shown)
-            return cria_fail(err, CRIA_BAD_INPUT, "the chat template leaves out messages[%zu]; %s",
-                             (size_t)(m - c->messages), remedy);
+    for (size_t i = 0; i < c->count; i++) {
+        if (i < 2) cursor = 0; /* Tools and the first instructions may be anywhere. */
+        if (!shows_message(r, &cursor, &c->messages[i])) return refuse("messages", i, err);
     }
     return CRIA_OK;
 }
