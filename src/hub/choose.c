@@ -146,7 +146,7 @@ static cria_status choose_parts(cria_choice *choice, const json_t *listing, cons
 }
 
 /* Mistral's repositories hold the same weights again as consolidated.safetensors. */
-static bool is_checkpoint_weights(const char *path)
+bool cria_is_checkpoint_weights(const char *path)
 {
     return ends_with(path, ".safetensors") && !strchr(path, '/') && !strstr(path, "consolidated");
 }
@@ -159,7 +159,8 @@ static bool choose_checkpoint(cria_choice *choice, const json_t *listing, const 
     for (size_t i = 0; i < CRIA_COUNT(checkpoint_files); i++)
         add_file(choice, listing, checkpoint_files[i]);
     for (const char *path = NULL; (path = next_path(listing, path));)
-        if (is_checkpoint_weights(path)) choice->is_checkpoint |= add_file(choice, listing, path);
+        if (cria_is_checkpoint_weights(path))
+            choice->is_checkpoint |= add_file(choice, listing, path);
     for (size_t i = 0; i < CRIA_COUNT(pooling_files); i++)
         choice->extras += add_file(choice, listing, pooling_files[i]);
     return choice->is_checkpoint;

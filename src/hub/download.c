@@ -59,7 +59,8 @@ cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria
 typedef struct download {
     const cria_hub *hub;
     const cria_hub_file *file;
-    const char *repository, *partial;
+    const cria_vetting *model;
+    const char *partial;
     uint64_t size;       /* Received so far, */
     cria_buffer pending; /* of which these are not yet written. */
     uint64_t vet_at;     /* The size at which to look at its header again. */
@@ -74,9 +75,9 @@ static void start_over(download *d)
 
 static cria_status vet(download *d, cria_error *err)
 {
-    bool needs_more = false;
+    bool needs_more;
     const cria_status status =
-        cria_vet_gguf(&needs_more, d->partial, d->repository, d->file->path, err);
+        cria_vet_start(&needs_more, d->model, d->file->path, d->partial, err);
     d->vet_at = needs_more ? CRIA_MIN(2 * d->size, d->file->size) : UINT64_MAX;
     if (status == CRIA_BAD_MODEL) start_over(d);
     return status;
@@ -147,13 +148,13 @@ static cria_status fetch_and_check(download *d, cria_http *http, const char *url
     }
 }
 
-cria_status cria_download(cria_http *http, const cria_hub *hub, const char *repository,
+cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_vetting *model,
                           const cria_hub_file *file, const char *partial, cria_error *err)
 {
     cria_buffer url = {0};
-    cria_buffer_printf(&url, "%s/%s/resolve/main", hub->endpoint, repository);
+    cria_buffer_printf(&url, "%s/%s/resolve/main", hub->endpoint, model->repository);
     cria_url_add_path(&url, file->path);
-    download d = {hub, file, repository, partial, .size = cria_path_inspect(partial).size};
+    download d = {hub, file, model, partial, .size = cria_path_inspect(partial).size};
     const cria_status status =
         url.failed ? cria_fail_memory(err) : fetch_and_check(&d, http, url.data, err);
     cria_buffer_free(&d.pending);

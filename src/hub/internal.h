@@ -70,6 +70,8 @@ typedef struct cria_model_name {
 cria_status cria_choose(cria_choice *out, const json_t *listing, bool whole, cria_model_name name,
                         cria_arena *arena, cria_error *err);
 
+bool cria_is_checkpoint_weights(const char *path);
+
 /* snapshots.c. The caches of huggingface_hub and llama.cpp, which we only read. */
 
 /* Sets `folder` to a snapshot of the main branch that holds the whole model, or to NULL. Of the
@@ -83,17 +85,23 @@ cria_status cria_snapshot_find(const char **path, const cria_hub *hub, const cha
 
 /* vet.c. Both fail with CRIA_BAD_MODEL if the model is of a kind that we do not run. */
 
-cria_status cria_vet_config(const char *path, const char *repository, cria_error *err);
+typedef struct cria_vetting {
+    const char *repository;
+    const char *config,
+        *index; /* Where a checkpoint's config.json and list of shards are, if any. */
+} cria_vetting;
+
+cria_status cria_vet_checkpoint(const cria_vetting *model, cria_error *err);
 
 /* `partial` holds the start of the file `name`. Sets `needs_more` if its header goes on. */
-cria_status cria_vet_gguf(bool *needs_more, const char *partial, const char *repository,
-                          const char *name, cria_error *err);
+cria_status cria_vet_start(bool *needs_more, const cria_vetting *model, const char *name,
+                           const char *partial, cria_error *err);
 
 /* download.c */
 
-/* Completes whatever `partial` already holds of the file, and checks the result. A GGUF is vetted
- * as it arrives. */
-cria_status cria_download(cria_http *http, const cria_hub *hub, const char *repository,
+/* Completes whatever `partial` already holds of the file, and checks the result. Its header is
+ * vetted as it arrives. */
+cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_vetting *model,
                           const cria_hub_file *file, const char *partial, cria_error *err);
 
 cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria_hub_file *file,

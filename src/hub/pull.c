@@ -192,17 +192,33 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
     return save_index(p, err);
 }
 
-/* A checkpoint's config.json comes before its weights, and may show that they are of no use. */
+/* Where a file of the checkpoint lies until it is installed. */
+static const char *whereabouts(pull *p, const transfer *transfers, size_t count, const char *path)
+{
+    for (const transfer *t = transfers; t < transfers + count; t++)
+        if (strcmp(t->file->path, path) == 0) return t->copy ? t->copy : t->partial;
+    return local_path(p, path);
+}
+
+/* A checkpoint's small files come before its weights, and may show that those are of no use. */
 static cria_status fetch(pull *p, const transfer *transfers, size_t count, cria_error *err)
 {
-    const char *repository = p->name.repository, *config = local_path(p, "config.json");
-    if (!config) return cria_fail_memory(err);
+    static const char index[] = "model.safetensors.index.json";
+    cria_vetting model = {.repository = p->name.repository};
+    bool unvetted = p->choice.is_checkpoint;
+    if (unvetted) {
+        model.config = whereabouts(p, transfers, count, "config.json");
+        if (!model.config) return cria_fail_memory(err);
+        if (json_object_get(p->listing, index))
+            model.index = whereabouts(p, transfers, count, index);
+    }
     for (const transfer *t = transfers; t < transfers + count; t++) {
-        if (strcmp(t->file->path, "config.json") == 0) config = t->copy ? t->copy : t->partial;
         if (t->copy) continue;
-        if (p->choice.is_checkpoint && strstr(t->file->path, ".safetensors"))
-            CRIA_TRY(cria_vet_config(config, repository, err));
-        CRIA_TRY(cria_download(p->http, p->hub, repository, t->file, t->partial, err));
+        if (unvetted && cria_is_checkpoint_weights(t->file->path)) {
+            CRIA_TRY(cria_vet_checkpoint(&model, err));
+            unvetted = false;
+        }
+        CRIA_TRY(cria_download(p->http, p->hub, &model, t->file, t->partial, err));
     }
     return CRIA_OK;
 }

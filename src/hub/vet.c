@@ -1,37 +1,78 @@
 /* Refuses a model that we could not run, from its first bytes rather than after its last. Only what
  * a file says of itself counts here; whether it is damaged is for its checksum to tell. */
+#include <string.h>
+
 #include "arch/importer.h"
+#include "base/limits.h"
 #include "hub/internal.h"
 
-static cria_status explain(cria_status status, const char *repository, cria_error *err)
+static cria_status explain(cria_status status, const cria_vetting *model, cria_error *err)
 {
-    if (status == CRIA_BAD_MODEL) cria_error_prefix(err, "%s was not downloaded: ", repository);
+    if (status == CRIA_BAD_MODEL)
+        cria_error_prefix(err, "%s was not downloaded: ", model->repository);
     return status;
 }
 
-cria_status cria_vet_config(const char *path, const char *repository, cria_error *err)
+static cria_status vet_config(const cria_vetting *model, json_t *tensors, cria_error *err)
 {
     json_t *config;
-    if (cria_json_load(&config, path, NULL) == CRIA_NO_MEMORY) return cria_fail_memory(err);
+    if (cria_json_load(&config, model->config, NULL) == CRIA_NO_MEMORY)
+        return cria_fail_memory(err);
     const cria_status status =
-        json_object_get(config, "model_type") ? cria_importer_check(config, NULL, err) : CRIA_OK;
+        json_object_get(config, "model_type") ? cria_importer_check(config, tensors, err) : CRIA_OK;
     json_decref(config);
-    return explain(status, repository, err);
+    return status;
 }
 
-cria_status cria_vet_gguf(bool *needs_more, const char *partial, const char *repository,
-                          const char *name, cria_error *err)
+cria_status cria_vet_checkpoint(const cria_vetting *model, cria_error *err)
 {
-    cria_file file;
-    CRIA_TRY(cria_file_open(&file, partial, err));
-    cria_file named = file;
-    named.path = (char *)name;
+    json_t *index = NULL;
+    if (model->index && cria_json_load(&index, model->index, NULL) == CRIA_NO_MEMORY)
+        return cria_fail_memory(err);
+    const cria_status status = vet_config(model, json_object_get(index, "weight_map"), err);
+    json_decref(index);
+    return explain(status, model, err);
+}
+
+/* Its header is a length, and so many bytes of JSON with a member for each tensor. */
+static cria_status vet_safetensors(bool *needs_more, const cria_vetting *model,
+                                   const cria_file *file, cria_error *err)
+{
+    uint64_t size = UINT64_MAX;
+    if (file->size >= sizeof size) memcpy(&size, file->data, sizeof size);
+    if (size > CRIA_MAX_SAFETENSORS_HEADER) return CRIA_OK;
+    *needs_more = size > file->size - sizeof size;
+    if (*needs_more) return CRIA_OK;
+    json_t *header;
+    const cria_text text = {(const char *)file->data + sizeof size, size};
+    if (cria_json_decode(&header, text, 0, NULL) == CRIA_NO_MEMORY) return cria_fail_memory(err);
+    json_object_del(header, "__metadata__");
+    const cria_status status = vet_config(model, header, err);
+    json_decref(header);
+    return status;
+}
+
+static cria_status vet_gguf(bool *needs_more, cria_file file, const char *name, cria_error *err)
+{
+    file.path = (char *)name;
     cria_arena arena = {0};
     cria_gguf_start start;
-    cria_status status = cria_gguf_peek(&start, &named, &arena, err);
+    cria_status status = cria_gguf_peek(&start, &file, &arena, err);
     if (status == CRIA_OK && start.architecture) status = cria_arch_check(start.architecture, err);
     *needs_more = start.needs_more;
     cria_arena_free(&arena);
+    return status;
+}
+
+cria_status cria_vet_start(bool *needs_more, const cria_vetting *model, const char *name,
+                           const char *partial, cria_error *err)
+{
+    *needs_more = false;
+    if (model->config && strcmp(name, "model.safetensors") != 0) return CRIA_OK;
+    cria_file file;
+    CRIA_TRY(cria_file_open(&file, partial, err));
+    const cria_status status = model->config ? vet_safetensors(needs_more, model, &file, err)
+                                             : vet_gguf(needs_more, file, name, err);
     cria_file_close(&file);
-    return explain(status, repository, err);
+    return explain(status, model, err);
 }

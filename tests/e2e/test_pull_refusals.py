@@ -67,9 +67,25 @@ def test_config_in_another_cache_is_enough(run, hub, tiny, tmp_path):
 
 def test_every_family_passes(run, hub, tiny):
     for case in CASES:
-        hub.files = checkpoint(tiny, case) | {"model.safetensors": case.encode()}
+        hub.files = {path.name: path.read_bytes() for path in tiny.folder(case).iterdir()}
         run("pull", "owner/model")
-        assert "model.safetensors" in hub.fetched()
+
+
+@pytest.mark.parametrize("stray", ["model.connector.proj.weight", "score.weight"])
+def test_checkpoint_is_refused_by_its_tensors(run, hub, tiny, stray):
+    names = ["model.embed_tokens.weight", "lm_head.weight_scale", "model.visual.x", stray]
+    header = json.dumps(dict.fromkeys(["__metadata__", *names], {})).encode()
+    weights = struct.pack("<Q", len(header)) + header + bytes(16 * MIB)
+    hub.files = checkpoint(tiny) | {"model.safetensors": weights}
+    hub.script = [lambda request: request.send_file(most=MIB)] * 20
+    assert f"tensor {stray} has no place" in run("pull", "owner/model", status=1)
+    assert hub.fetched() == ["config.json", "model.safetensors"]
+
+    hub.files["1.safetensors"] = hub.files.pop("model.safetensors")
+    index = {"weight_map": dict.fromkeys(names, "1.safetensors")}
+    hub.files["model.safetensors.index.json"] = json.dumps(index).encode()
+    assert f"tensor {stray} has no place" in run("pull", "owner/model", status=1)
+    assert hub.fetched() == ["model.safetensors.index.json"]
 
 
 LLAMA, PHI = {"general.architecture": "llama"}, {"general.architecture": "phi3"}
