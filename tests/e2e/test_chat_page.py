@@ -50,6 +50,7 @@ VERBATIM = [
     "\ue00060\ue001 ends with \\",
 ]
 MARKED_UP = {
+    r"**C:\dir\** and *see \_\_init\_\_ here*": ["C:\\dir\\", "see __init__ here"],
     r"It is $5 or **$6**, *not* \*this\*.": ["$6", "not"],
     r"`C:\` and `\(a\_b\)`, **\(x_1\)**": ["C:\\", r"\(a\_b\)", r"\(x_1\)"],
     "```sh\nprintf '\\n' $a$b \\\n  \\[\n```": ["printf '\\n' $a$b \\\n  \\[\n"],

@@ -13,7 +13,8 @@ const LITERAL = new RegExp([
   raw`(?<!\$)\$\$(?!\$| +\|)${BODY}\$\$`,
   raw`(?<![\w$])\$(?![\s)])[^$\x60\n]+(?<![\s(])\$(?![\w$])`,
   // The only escapes that Markdown keeps: \*words\*, a lone \*, and \| in a table.
-  raw`(?<escape>(?<!\S)\\(?<sign>[*_\x60])(?:[^\\\n]*\\\k<sign>|(?!\S))|\\(?=\|)(?<=^ *\|.*)\|)`,
+  raw`(?<escape>(?<!\S)(?<sign>(?:\\[*_\x60]){1,3})(?:[^\\\n]*\k<sign>|(?!\S))|\\(?=\|)(?<=^ {0,8}\|.{0,1000})\|)`,
+  raw`\\(?=\*\*(?![\w\\]))`, // The end of a folder's name in bold.
   raw`\\(?:\w+|[^\s\x60])?`,
   raw`(?<=[\w)])\*(?=[\w(])|(?<=\w)\*\*(?=\d)`, // Products and powers.
   "\uE000", // Which is how our words begin.
