@@ -169,7 +169,11 @@ def test_a_field_of_the_wrong_type_is_never_a_5xx(says):
         "/v1/chat/completions": {"messages": [{"role": "user", "content": [text]}], "n": 2},
         "/v1/messages": {
             "system": [text],
-            "messages": [{"role": "user", "content": blocks}],
+            "messages": [
+                *HI,
+                {"role": "assistant", "content": blocks[:2]},
+                {"role": "user", "content": blocks[2:]},
+            ],
             "tools": [{"name": "f", "input_schema": {}, "defer_loading": True}],
             "tool_choice": {"type": "auto"},
             "thinking": {"type": "enabled", "budget_tokens": 1},
@@ -186,7 +190,8 @@ def test_a_field_of_the_wrong_type_is_never_a_5xx(says):
     markers = {f"<|fim_{name}|>": 0 for name in ("prefix", "suffix", "middle")}
     with says(COUNTING, template=HERMES, markers=markers) as server:
         for route, body in bodies.items():
-            server.call(route, body)
+            with server.open(route, body) as response:
+                assert response.status == 200, response.read()
             for wrong in mistyped(body):
                 with server.open(route, json.dumps(wrong).encode()) as response:
                     answer = json.load(response)
