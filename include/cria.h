@@ -105,7 +105,8 @@ CRIA_API cria_status cria_request_open(cria_request **out, cria_engine *engine, 
 
 /* A further choice of a request that has not started: the same, but with a seed that is `step`
  * later. Nothing is parsed, rendered or compiled again, and either may be closed first. `prompt` is
- * NULL, or the JSON text of a raw prompt that takes the place of the request's raw one. */
+ * NULL, or the JSON text of a raw prompt that takes the place of the request's raw one.
+ * Copies share their constraint, so one that proves too ambiguous to follow fails them all. */
 CRIA_API cria_status cria_request_copy(cria_request **out, const cria_request *request,
                                        uint64_t step, const char *prompt, cria_error *err);
 

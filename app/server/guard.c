@@ -1,8 +1,7 @@
 /* Who may call, and what keeps callers apart.
  *
- * Any web page can make a browser send requests to this machine, either plainly or
- * under a name of its own that it points at 127.0.0.1. Origin gives away the first, and Host the
- * second. */
+ * Any web page can make a browser send requests to this machine, either plainly or under a name of
+ * its own that it points at 127.0.0.1. Origin gives away the first, and Host the second. */
 #include <arpa/inet.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
