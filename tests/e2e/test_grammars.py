@@ -162,7 +162,7 @@ def test_readings_do_not_multiply_with_nesting(matcher):
 
 
 def test_endless_ambiguity_fails_that_request_alone(babbler):
-    wild = "root ::= " + "(" * 8 + '"a"' + "){1,99}" * 8 + '"."'
+    wild = "root ::= " + "(" * 24 + '"a"' + "){1,99}" * 24 + '"."'
     body = {"prompt": "go", "logit_bias": [[ord("."), False]], "max_tokens": 100}
     bad, good = babbler.ask_together(
         [body | {"grammar": wild}, body | {"grammar": 'root ::= "ok"'}]

@@ -7,7 +7,9 @@
 
 /* Beyond either, states are collected. A state's row of `next` takes 512 bytes. */
 enum { KEPT_STATES = 4096, KEPT_VALUES = 1 << 20 };
-enum { WORK_PER_NODE = 64 }; /* A token may visit all of a large grammar many times over. */
+/* A step makes a new stack. Visiting a known one takes no memory, and is 1 / NEW_STACK of a step. A
+ * token may cross all of a large grammar, which therefore gets more steps. */
+enum { NEW_STACK = 32, STEPS_PER_NODE = 4 };
 
 /* Stack 0 is the end of the text: node 0, above nothing. A frame whose node is FORK matches
  * nothing, and leads to two stacks: `count`, which is no fork, and `below`. */
@@ -37,6 +39,13 @@ static int32_t blur_count(const cria_states *s, int32_t node, int32_t count)
     return count > repeat->least && repeat->most - count > s->reach ? repeat->least : count;
 }
 
+static void spend(cria_states *s, size_t work)
+{
+    s->work += (int64_t)work;
+    if (s->work > NEW_STACK * (CRIA_MAX_GRAMMAR_WORK + STEPS_PER_NODE * (int64_t)s->grammar->count))
+        s->status = CRIA_BAD_INPUT;
+}
+
 static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
 {
     const size_t known = s->frames.count;
@@ -48,6 +57,7 @@ static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
         return 0;
     }
     if ((size_t)stack == known) {
+        spend(s, NEW_STACK);
         const int32_t blurred = push(s, node, blur_count(s, node, count), s->notes[below].blurred);
         s->notes[stack].blurred = blurred;
     }
@@ -59,13 +69,6 @@ static void append(cria_states *s, cria_stack_list *list, int32_t stack)
     if (cria_grow(&list->stacks, &list->capacity, list->count + 1, sizeof stack))
         list->stacks[list->count++] = stack;
     else s->status = CRIA_NO_MEMORY;
-}
-
-static void spend(cria_states *s, size_t work)
-{
-    s->work += (int64_t)work;
-    if (s->work > CRIA_MAX_GRAMMAR_WORK + WORK_PER_NODE * (int64_t)s->grammar->count)
-        s->status = CRIA_BAD_INPUT;
 }
 
 /* Asks for the readings in which the top frame takes the next byte. */

@@ -33,7 +33,7 @@ typedef struct cria_states {
     cria_stack_list pending, reached, prongs;
     cria_stack_list cuts;  /* The stacks below those that were reached. */
     cria_stack_list calls; /* Pairs of a rule that is yet to be entered, and the stack below it. */
-    int64_t work;          /* Counts towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
+    int64_t work;          /* Visits, towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
     cria_status status;    /* After a failure every step leads to the dead state. */
 } cria_states;
 
