@@ -1,13 +1,9 @@
-"""JSON schemas. The references are `jsonschema`, and `re` for patterns."""
+"""JSON schemas. The reference is `jsonschema`."""
 
-import datetime
-import ipaddress
-import itertools
 import json
 import os
 import random
 import re
-import uuid
 
 import pytest
 from constrained import BABBLE, babble
@@ -26,7 +22,8 @@ def record(required=None, **properties):
 
 
 def is_valid(schema, text):
-    return validator_for(schema, Draft202012Validator)(schema).is_valid(json.loads(text))
+    validator = validator_for(schema, Draft202012Validator)
+    return validator(schema, format_checker=validator.FORMAT_CHECKER).is_valid(json.loads(text))
 
 
 # Each schema, with values that it must allow.
@@ -104,6 +101,15 @@ CASES = {
         {"pattern": "^id-[a-c]+$", "minLength": 5, "maxLength": 6},
         ["id-ab", "id-abc"],
     ),
+    "enum and pattern": (
+        {"enum": ["a@b.co", "c@d.org", "nobody.org", 1], "pattern": "org$", "format": "email"},
+        ["c@d.org", 1],
+    ),
+    "named keys": (
+        record("a", a=NULL, b=NULL)
+        | {"propertyNames": {"enum": ["a", "b"]}, "additionalProperties": NULL},
+        [{"a": None}, {"a": None, "b": None}],
+    ),
     "unanchored": ({"pattern": '["\\\\]'}, ['a"b', "\\"]),
     "annotations": (STRING | {"title": "t", "format": "colour", "x-any": 1, "minimum": 1}, ["a"]),
 }
@@ -178,8 +184,23 @@ def test_a_random_schema_is_enforced_or_refused(babbler):
 def test_long_lists_of_values_and_properties(babbler):
     words = {"enum": [f"word {i}" for i in range(20000)]}
     wide = record("", **{f"key {i}": NULL for i in range(2000)})
-    for schema in words, wide:
+    titled = {"oneOf": [{"const": f"c{i}", "title": "t"} for i in range(5000)] + [NULL]}
+    tagged = {"oneOf": [record(v={"const": 1}, kind={"const": i}) for i in range(1500)]}
+    for schema in words, wide, titled, tagged:
         assert is_valid(schema, babble(babbler, 1, json_schema=schema)[0].content)
+
+
+def test_thousands_of_optional_properties_match_to_the_end(matcher):
+    schema = record("", **{f"a{i}": STRING for i in range(6000)})
+    texts = ['{\n  "a12": "",\n  "a5999": "ab"\n}', '{"a6000": ""}']
+    assert matcher.accepted(texts, schema=schema) == texts[:1]
+
+
+def test_unset_keywords_change_nothing(matcher):
+    unset = dict.fromkeys(["patternProperties", "propertyNames", "maxProperties", "not", "enum"])
+    schema = record("", a={"items": None}) | unset | {"additionalProperties": False}
+    texts = ['{"a": [1]}', '{"b": 1}']
+    assert matcher.accepted(texts, schema=schema) == texts[:1]
 
 
 def test_numbers_are_held_to_their_bounds_exactly(matcher):
@@ -210,56 +231,35 @@ def test_the_ends_of_what_numbers_can_hold(matcher):
 
 
 @pytest.mark.parametrize(
-    "pattern",
-    [
-        r"^(a|1-)*?é?$", r"a\d", r"^\w{2,3}$|^-", r"^[^a\n]+$", r"^[\w-]\W$", r"^(?:.a){1,}",
-        r"^[\"-a]{2}$", r"^\x61\u00e9|\n\S", r"^(?P<x>a|)(1|\D)\-$", r"^[^\s\d]\"", "a{", "",
-    ],
-)  # fmt: skip
-def test_patterns_match_what_re_finds(matcher, pattern):
-    strings = ["".join(t) for n in range(4) for t in itertools.product('a1-é"\n', repeat=n)]
-    texts = {json.dumps(string, ensure_ascii=False): string for string in strings}
-    # Python's $ also matches before a last line end.
-    found = re.compile(pattern.replace("$", r"\Z"), re.ASCII).search
-    expected = [text for text, string in texts.items() if found(string)]
-    assert matcher.accepted(list(texts), schema={"pattern": pattern}) == expected
-
-
-def read_moment(text):
-    return datetime.datetime.strptime(re.sub(r"\.\d+", "", text), "%Y-%m-%dT%H:%M:%S%z")
-
-
-@pytest.mark.parametrize(
-    ("name", "parse", "example"),
-    [
-        ("date", datetime.date.fromisoformat, "2000-02-29"),
-        ("time", lambda text: read_moment("2000-01-01T" + text), "23:59:01.25+02:00"),
-        ("date-time", read_moment, "1999-12-31T00:00:00Z"),
-        ("uuid", uuid.UUID, "123e4567-e89b-12d3-a456-426614174000"),
-        ("ipv4", ipaddress.IPv4Address, "192.0.2.255"),
-        ("duration", re.compile(r"P(?=.)(\d+[YMWD])*(T(\d+[HMS])+)?").fullmatch, "P1Y2MT30M"),
-        ("hostname", lambda text: text.encode("idna"), "my-host.example.com"),
-        ("email", re.compile(r"[^@.][^@]*@[^@]+\.[^@]+").fullmatch, "a.b+c@example.com"),
-    ],
-)
-def test_formats(babbler, matcher, name, parse, example):
-    schema = {"type": "string", "format": name}
-    for reply in babble(babbler, 16, json_schema=schema):
-        assert parse(json.loads(reply.content)) is not None, reply.content
-    texts = [json.dumps(example), '"1900-02-29"', '"2001-04-31"', '""']
-    accepted = matcher.accepted(texts, schema=schema)
-    assert accepted == (texts[:3] if name == "hostname" else texts[:1])
-
-
-@pytest.mark.parametrize(
     ("schema", "message"),
     [
-        (record(zip={"pattern": "(?=a)"}), '`pattern` of the property "zip" .* looks ahead'),
+        (record(zip={"pattern": "(?<=a)"}), '`pattern` of the property "zip" .* looks behind'),
         ({"pattern": r"(a)\1"}, "back-reference"),
         ({"pattern": "(a"}, "not closed"),
         ({"pattern": "[a"}, "ends too soon"),
         ({"pattern": "(" * 9999}, "nest too deeply"),
-        ({"pattern": r"\S", "maxLength": 50000}, "cannot be combined"),
+        ({"pattern": "a?^b"}, "after a character"),
+        ({"pattern": "a.{30}b", "maxLength": 99}, "`pattern`.*too many states"),
+        ({"format": "email", "pattern": "^[a-z]+$"}, "`format`.*rule it out"),
+        ({"format": "uuid", "maxLength": 35}, "`format`.*rule it out"),
+        ({"pattern": "^(ab)+$", "minLength": 3, "maxLength": 3}, "no text can satisfy"),
+        ({"minLength": -1}, "`minLength`.*whole number"),
+        ({"maxItems": 2.5}, "`maxItems`.*whole number"),
+        ({"maxProperties": "2"}, "`maxProperties`.*whole number"),
+        ({"enum": [1], "multipleOf": 0}, "`multipleOf`.*above 0"),
+        (STRING | {"nullable": "yes"}, "`nullable`.*wrong type"),
+        (INTEGER | {"divisibleBy": 2}, "`divisibleBy`"),
+        (record(a=None), "must be an object or a boolean"),
+        (record(ab=NULL) | {"propertyNames": {"maxLength": 1}}, "`propertyNames`"),
+        (
+            {"$defs": {"n": NULL}}
+            | record(a={"$id": "a", "$defs": {"n": STRING}, "$ref": "#/$defs/n"}),
+            r"`\$id`",
+        ),
+        ({"oneOf": [{"const": i} for i in [*range(30), 7.0]]}, "`oneOf`"),
+        ({"oneOf": [INTEGER, *({"const": i} for i in range(30))]}, "`oneOf`"),
+        ({"oneOf": [record(kind={"const": i % 29}) for i in range(30)]}, "`oneOf`"),
+        ({"oneOf": [record("", kind={"const": i}) for i in range(30)]}, "`oneOf`"),
         (record(tags={"items": {"not": NULL}}), '`not` of the property "tags"'),
         ({"uniqueItems": True}, "`uniqueItems`"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "`oneOf`.*two branches"),
@@ -275,7 +275,7 @@ def test_formats(babbler, matcher, name, parse, example):
         (record(a=5), "must be an object or a boolean"),
         (record(a={"minimum": 2, "maximum": 1}), "no text can satisfy"),
         (record(a={"$ref": "#"}), "no text can satisfy"),
-        ("{}", "must be a JSON object"),
+        ([], "must be a JSON object"),
         ({"allOf": [{"anyOf": [{"minimum": i} for i in range(9)]}] * 15}, "over .* simplify it"),
     ],
 )

@@ -7,8 +7,10 @@
 
 #include "base/limits.h"
 #include "base/memory.h"
-#include "sample/grammar/charset.h"
+#include "sample/schema/language.h"
 #include "sample/schema/schema.h"
+
+#define HEX "[0-9a-fA-F]" /* In GBNF and in a pattern. */
 
 enum { CRIA_SHOWN_NAME = 72 }; /* Bytes of a name in a message. */
 
@@ -25,13 +27,11 @@ typedef struct cria_compiler {
     const char *property; /* The innermost one around what is being written; or NULL. */
     cria_arena names;     /* Of properties. */
     json_t *seen;         /* Lists of terms, to their rules' numbers; and notices. */
+    json_t *patterns;     /* To their languages. */
+    cria_languages languages;
     struct cria_waiting_rule *waiting;
     size_t n_waiting, capacity;
 } cria_compiler;
-
-typedef struct cria_bounds {
-    double least, most;
-} cria_bounds;
 
 /* terms.c */
 
@@ -39,7 +39,9 @@ typedef struct cria_bounds {
 
 /* Adds a schema, unless it is NULL, and all that it includes. */
 void cria_terms_add(cria_compiler *c, cria_terms *terms, const json_t *schema);
-/* The first term's that has it. NULL if none does, or only as null. */
+/* NULL if it is absent or null, as some programs write what is unset. */
+const json_t *cria_schema_keyword(const json_t *schema, const char *name);
+/* The first term's that has it. */
 const json_t *cria_terms_keyword(const cria_terms *terms, const char *keyword);
 /* The tightest of a pair such as minLength and maxLength. */
 cria_bounds cria_terms_counts(const cria_terms *terms, const char *least, const char *most);
@@ -67,8 +69,15 @@ const char *cria_schema_comma(cria_compiler *c);
 
 bool cria_schema_lists_values(const cria_terms *terms);
 void cria_schema_write_values(cria_compiler *c, const cria_terms *terms);
-/* Whether it is certain that nothing written for `written` satisfies `other`. */
-bool cria_schema_excludes(cria_compiler *c, cria_terms written, cria_terms other, int depth);
+/* Those of the first list, and then NULL. */
+const json_t *cria_schema_listed_value(const cria_terms *terms, size_t index);
+/* Looks at neither patterns nor the insides of arrays and objects. `source` is a list that the
+ * value is known to be in, or NULL. */
+bool cria_schema_may_fit(cria_compiler *c, const cria_terms *terms, const json_t *value,
+                         const json_t *source);
+
+/* exclusion.c. Whether it is certain that no value written satisfies two of the branches. */
+bool cria_schema_branches_differ(cria_compiler *c, const cria_terms *terms, const json_t *branches);
 
 /* object.c */
 
@@ -89,11 +98,19 @@ bool cria_schema_number_fits(const cria_terms *terms, double value);
 void cria_schema_write_string(cria_compiler *c, const cria_terms *terms);
 void cria_schema_write_text(cria_compiler *c, cria_text text); /* That one string. */
 void cria_schema_write_quote(cria_compiler *c, bool closing);
-/* One character of a settled set, as it is spelt inside a string. Returns false if the notation
- * could take it for the string's end. */
-bool cria_schema_write_characters(cria_compiler *c, const cria_charset *set);
+/* One character of a settled set, as it is spelt inside a string. */
+void cria_schema_write_characters(cria_compiler *c, const cria_charset *set);
+/* Whether a value satisfies `pattern` and `format`. */
+bool cria_schema_string_fits(cria_compiler *c, const cria_terms *terms, const json_t *value);
 
-/* pattern.c. Writes a rule for the inside of the strings that match and have such a length, and
- * gives its number. Returns NULL, or else why the rule is not to be used. */
-const char *cria_schema_write_pattern(cria_compiler *c, cria_text pattern, cria_bounds length,
-                                      int *rule);
+/* formats.c. The pattern for a format, or no text if it is unknown. A `loose` time needs neither
+ * seconds nor a zone. */
+cria_text cria_schema_format(const json_t *name, bool loose);
+
+/* pattern.c. Gives the strings in which a pattern is found. Returns NULL, or else the problem. */
+const char *cria_schema_read_pattern(cria_languages *l, cria_text pattern, cria_language *out);
+
+/* automaton.c. Returns the rule for a language's strings of at most `most` characters, without
+ * their quotes; or one of these. */
+enum { CRIA_UNSATISFIABLE = -1, CRIA_TOO_INTRICATE = -2 };
+int cria_schema_language_rule(cria_compiler *c, cria_language language, double most);

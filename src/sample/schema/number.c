@@ -144,11 +144,10 @@ static fixed read_step(cria_compiler *c, const cria_terms *terms, bool whole)
 {
     fixed result = 0;
     for (int i = 0; i < terms->count; i++) {
-        const json_t *given = json_object_get(terms->schemas[i], "multipleOf");
-        const double step = json_number_value(given);
-        if (!json_is_number(given) || (whole && step > 0 && fmod(1, step) == 0)) continue;
+        const double step = json_number_value(json_object_get(terms->schemas[i], "multipleOf"));
+        if (step <= 0 || (whole && fmod(1, step) == 0)) continue;
         if (step < 1 || step > 0x1p53 || step != floor(step))
-            cria_schema_report(c, "multipleOf", "it is not a whole number above 0");
+            cria_schema_report(c, "multipleOf", "it is not a whole number");
         else if (result && result != (fixed)step * ONE)
             cria_schema_report(c, "multipleOf", "there are two");
         else result = (fixed)step * ONE;

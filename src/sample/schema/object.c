@@ -19,9 +19,8 @@ static const json_t *declared(const json_t *schema, cria_text name)
 /* Relaxing `patternProperties` must not close an object. */
 static const json_t *additional(const json_t *schema)
 {
-    if (json_object_get(schema, "patternProperties")) return json_true();
-    const json_t *value = json_object_get(schema, "additionalProperties");
-    return json_is_null(value) ? NULL : value;
+    if (cria_schema_keyword(schema, "patternProperties")) return json_true();
+    return cria_schema_keyword(schema, "additionalProperties");
 }
 
 cria_terms cria_schema_property(cria_compiler *c, const cria_terms *terms, cria_text name)
@@ -205,19 +204,36 @@ static int write_other(cria_compiler *c, const cria_terms *terms, json_t *names,
     return rule;
 }
 
+static bool names_fit(cria_compiler *c, cria_terms key, json_t *names)
+{
+    bool exclusive, fit = !cria_terms_split(&key, &exclusive);
+    cria_terms_report(c, &key, CRIA_TYPE_STRING, true);
+    const char *name;
+    json_t *value;
+    json_object_foreach(names, name, value)
+    {
+        json_t *string = json_string(name);
+        fit = fit && cria_rules_check_memory(c->rules, string) &&
+              cria_schema_may_fit(c, &key, string, NULL) &&
+              cria_schema_string_fits(c, &key, string);
+        json_decref(string);
+    }
+    return fit;
+}
+
 /* Returns whether `propertyNames` says more than that keys are strings, and can be enforced. */
-static bool limits_keys(cria_compiler *c, const cria_terms *terms, const json_t *names,
-                        cria_terms *key)
+static bool limits_keys(cria_compiler *c, const cria_terms *terms, json_t *names, cria_terms *key)
 {
     *key = (cria_terms){.types = CRIA_TYPE_STRING};
     for (int i = 0; i < terms->count; i++)
-        cria_terms_add(c, key, json_object_get(terms->schemas[i], "propertyNames"));
+        cria_terms_add(c, key, cria_schema_keyword(terms->schemas[i], "propertyNames"));
     bool limits = !key->types;
     for (int i = 0; i < key->count; i++)
         limits |=
             json_object_size(key->schemas[i]) > 1 || !json_object_get(key->schemas[i], "type");
-    if (!limits || json_object_size(names) == 0) return limits;
-    cria_schema_report(c, "propertyNames", "it is beside `properties` or `required`");
+    if (!limits || json_object_size(names) == 0 || names_fit(c, *key, names)) return limits;
+    cria_schema_report(c, "propertyNames",
+                       "a name in `properties` or `required` may not satisfy it");
     return false;
 }
 
@@ -264,7 +280,7 @@ void cria_schema_write_object(cria_compiler *c, const cria_terms *terms)
     if (room < 0) cria_schema_report(c, "maxProperties", "more are declared");
     cria_terms key;
     const bool limited = limits_keys(c, terms, names, &key);
-    if (is_open(terms) && room > 0)
+    if (is_open(terms) && room > 0 && !(limited && json_object_size(names)))
         write_others(c, &row, write_other(c, terms, names, limited ? &key : NULL), room);
     json_decref(names);
 

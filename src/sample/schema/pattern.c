@@ -1,5 +1,5 @@
-/* Regular expressions in ECMAScript's dialect, as far as they are regular. The first problem stops
- * the reader by moving it to the end; what it wrote is still well formed. */
+/* Regular expressions in ECMAScript's dialect, read into languages. The first problem stops the
+ * reader by moving it to the end. */
 #include "sample/schema/compiler.h"
 
 #include <math.h>
@@ -10,10 +10,11 @@
 enum { MOST_DEPTH = 100, NO_CHARACTER = UINT32_MAX >> 1 };
 
 typedef struct reader {
-    cria_compiler *c;
-    cria_rules *rules;
+    cria_languages *l;
     const char *at, *end; /* A NUL follows the end. */
-    int depth;
+    cria_language caret;  /* What ^ matches: the empty string at the start, and nothing later. */
+    bool moved;           /* A character may have been matched before this place. */
+    int depth, n_carets;
     const char *problem;
 } reader;
 
@@ -99,26 +100,9 @@ static void read_class(reader *r, cria_charset *set)
     }
 }
 
-/* Takes over the set. */
-static cria_bounds write_set(reader *r, cria_charset *set, bool invert)
-{
-    cria_charset_settle(set, invert);
-    if (!cria_schema_write_characters(r->c, set))
-        fail(r, "this model writes strings without escapes");
-    if (r->rules->status != CRIA_OK) fail(r, "it is too long");
-    cria_free(set->ranges);
-    return (cria_bounds){1, 1};
-}
-
-static cria_bounds read_group(reader *r);
-
-/* These return the lengths of what they match, in characters. */
-static cria_bounds read_atom(reader *r)
+static cria_language read_set(reader *r)
 {
     static const uint32_t line_ends[] = {'\n', '\n', '\r', '\r', 0x2028, 0x2029, 0};
-    if (take(r, "(")) return read_group(r);
-    if (*r->at == '^' || *r->at == '$') fail(r, "it has an anchor in the middle or in a group");
-    else if (*r->at && strchr("*+?", *r->at)) fail(r, "it repeats nothing");
     cria_charset set = {0};
     const bool dot = take(r, "."), invert = dot || take(r, "[^");
     if (dot) {
@@ -129,7 +113,12 @@ static cria_bounds read_atom(reader *r)
         const uint32_t point = read_character(r, &set);
         if (point != NO_CHARACTER) cria_charset_add(&set, point, point);
     }
-    return write_set(r, &set, invert);
+    cria_charset_settle(&set, invert);
+    const cria_language language = cria_language_characters(r->l, &set);
+    cria_free(set.ranges);
+    if (!cria_rules_spend(r->l->rules, 1)) fail(r, "it is too long");
+    r->moved = true;
+    return language;
 }
 
 static double read_count(reader *r, double missing)
@@ -162,114 +151,87 @@ static cria_bounds read_quantifier(reader *r)
     return count;
 }
 
-static void add_lengths(cria_bounds *total, cria_bounds unit, cria_bounds count)
-{
-    total->least += unit.least > 0 && count.least > 0 ? unit.least * count.least : 0;
-    total->most += unit.most > 0 && count.most > 0 ? unit.most * count.most : 0;
-}
-
 static bool ends_branch(const reader *r, const char *at)
 {
     return at == r->end || *at == '|' || *at == ')';
 }
 
-static cria_bounds read_group(reader *r)
+static cria_language read_branches(reader *r, bool to_end);
+
+static cria_language read_group(reader *r)
 {
-    if (take(r, "?=") || take(r, "?!") || take(r, "?<=") || take(r, "?<!")) {
-        fail(r, "it looks ahead or behind");
-    } else if (take(r, "?<") || take(r, "?P<")) {
+    const bool moved = r->moved, negated = take(r, "?!"), ahead = negated || take(r, "?=");
+    if (!ahead && (take(r, "?<=") || take(r, "?<!"))) {
+        fail(r, "it looks behind");
+    } else if (!ahead && (take(r, "?<") || take(r, "?P<"))) {
         r->at += strcspn(r->at, ">");
         if (!take(r, ">")) fail(r, "it ends too soon");
-    } else if (!take(r, "?:") && take(r, "?")) {
+    } else if (!ahead && !take(r, "?:") && take(r, "?")) {
         fail(r, "it has flags or an unknown kind of group");
     }
     if (++r->depth > MOST_DEPTH) fail(r, "its groups nest too deeply");
-    cria_bounds all = {INFINITY, 0};
-    for (const char *before = "("; before; before = take(r, "|") ? "|" : NULL) {
-        cria_rules_add(r->rules, before);
-        cria_bounds branch = {0, 0};
-        while (!ends_branch(r, r->at)) {
-            const cria_bounds unit = read_atom(r), count = read_quantifier(r);
-            cria_rules_repeat(r->rules, count.least, count.most);
-            add_lengths(&branch, unit, count);
-        }
-        all = (cria_bounds){fmin(all.least, branch.least), fmax(all.most, branch.most)};
-    }
-    cria_rules_add(r->rules, ")");
+    cria_language inside = read_branches(r, ahead);
     if (!take(r, ")")) fail(r, "a parenthesis is not closed");
     r->depth--;
-    return all;
+    if (!ahead) return inside;
+    r->moved = moved;
+    if (negated) inside = cria_language_wrap(r->l, CRIA_LANGUAGE_NOT, inside);
+    return cria_language_wrap(r->l, CRIA_LANGUAGE_AHEAD, inside);
 }
 
-/* An item of an outermost branch: the rule `unit`, repeated, is the rule `whole`. */
-typedef struct item {
-    int unit, whole;
-    cria_bounds length, count;
-} item;
-
-/* A string's length is enforced on the item that can vary the most, whose rule is written last. */
-typedef struct branch {
-    item elastic;
-    cria_bounds rest; /* The lengths of the others. */
-} branch;
-
-static double stretch(item it)
+static cria_language read_item(reader *r)
 {
-    const bool even = it.length.least == it.length.most && it.length.most > 0;
-    return even ? (it.count.most - it.count.least) * it.length.most : 0;
-}
-
-static void settle(reader *r, branch *b, item it)
-{
-    if (!it.whole) return;
-    cria_rules_begin_numbered(r->rules, it.whole);
-    cria_rules_use(r->rules, it.unit);
-    cria_rules_repeat(r->rules, it.count.least, it.count.most);
-    cria_rules_end(r->rules);
-    add_lengths(&b->rest, it.length, it.count);
-}
-
-/* With `unanchored`, the item is the free text that may come where there is no anchor. */
-static void add_item(reader *r, branch *b, bool unanchored)
-{
-    item it = {cria_rules_begin_fresh(r->rules), cria_rules_number(r->rules)};
-    it.length = unanchored ? write_set(r, &(cria_charset){0}, true) : read_atom(r);
-    it.count = unanchored ? (cria_bounds){0, INFINITY} : read_quantifier(r);
-    cria_rules_end(r->rules);
-    cria_rules_use(r->rules, it.whole);
-    const bool wider = stretch(it) > stretch(b->elastic);
-    settle(r, b, wider ? b->elastic : it);
-    if (wider) b->elastic = it;
-}
-
-static void read_branch(reader *r, cria_bounds wanted)
-{
-    branch b = {0};
-    if (!take(r, "^")) add_item(r, &b, true);
-    while (!ends_branch(r, r->at + (*r->at == '$'))) add_item(r, &b, false);
-    if (!take(r, "$")) add_item(r, &b, true);
-
-    if (b.elastic.whole) {
-        const double unit = b.elastic.length.most;
-        cria_bounds *count = &b.elastic.count;
-        count->least = fmax(count->least, ceil((wanted.least - b.rest.least) / unit));
-        if (wanted.most < INFINITY)
-            count->most = fmin(count->most, floor((wanted.most - b.rest.most) / unit));
+    if (take(r, "$")) return cria_language_wrap(r->l, CRIA_LANGUAGE_AHEAD, CRIA_EMPTY_STRING);
+    if (take(r, "^")) {
+        if (r->moved) fail(r, "it has a ^ after a character");
+        r->n_carets++;
+        return r->caret;
     }
-    settle(r, &b, b.elastic);
-    if (b.elastic.count.least > b.elastic.count.most || b.rest.least < wanted.least ||
-        b.rest.most > wanted.most)
-        fail(r, "it cannot be combined with `minLength` and `maxLength`");
+    if (*r->at && strchr("*+?", *r->at)) fail(r, "it repeats nothing");
+    const int n_carets = r->n_carets;
+    const cria_language unit = take(r, "(") ? read_group(r) : read_set(r);
+    const cria_bounds count = read_quantifier(r);
+    if (count.most > 1 && r->n_carets > n_carets) fail(r, "it has a ^ in a repetition");
+    return cria_language_repeat(r->l, unit, count);
 }
 
-const char *cria_schema_write_pattern(cria_compiler *c, cria_text pattern, cria_bounds length,
-                                      int *rule)
+/* With `to_end`, a branch goes on to the end of the string: any text may follow one without a $. */
+static cria_language read_branches(reader *r, bool to_end)
 {
-    reader r = {c, c->rules, pattern.data, pattern.data + pattern.size};
-    *rule = cria_rules_begin_fresh(c->rules);
-    for (read_branch(&r, length); take(&r, "|"); read_branch(&r, length))
-        cria_rules_add(c->rules, "|");
-    cria_rules_end(c->rules);
-    if (r.at < r.end) fail(&r, "a parenthesis is not opened");
+    cria_languages *l = r->l;
+    const size_t branches = l->n_members;
+    const bool moved_before = r->moved;
+    bool moved = false;
+    do {
+        const size_t items = l->n_members;
+        r->moved = moved_before;
+        while (!ends_branch(r, r->at + (to_end && *r->at == '$')))
+            cria_language_push(l, read_item(r));
+        if (to_end && !take(r, "$")) cria_language_push(l, CRIA_ANY_STRING);
+        cria_language_push(l, cria_language_join(l, CRIA_LANGUAGE_SEQUENCE, items));
+        moved |= r->moved;
+    } while (take(r, "|"));
+    r->moved = moved;
+    return cria_language_join(l, CRIA_LANGUAGE_EITHER, branches);
+}
+
+static cria_language read_from(reader *r, cria_text pattern, cria_language caret)
+{
+    *r = (reader){r->l, pattern.data, pattern.data + pattern.size, caret};
+    const cria_language language = read_branches(r, true);
+    if (r->at < r->end) fail(r, "a parenthesis is not opened");
+    return language;
+}
+
+const char *cria_schema_read_pattern(cria_languages *l, cria_text pattern, cria_language *out)
+{
+    reader r = {l};
+    const cria_language first = read_from(&r, pattern, CRIA_EMPTY_STRING);
+    const cria_language later = read_from(&r, pattern, CRIA_NO_STRING);
+    const cria_bounds skipped = {first != later, INFINITY};
+    *out = cria_language_pair(l, CRIA_LANGUAGE_SEQUENCE,
+                              cria_language_repeat(l, CRIA_ANY_CHARACTER, skipped), later);
+    if (first != later || first == CRIA_ANY_STRING)
+        *out = cria_language_pair(l, CRIA_LANGUAGE_EITHER, first, *out);
     return r.problem;
 }

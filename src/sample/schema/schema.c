@@ -50,8 +50,8 @@ const char *cria_schema_comma(cria_compiler *c)
 /* Older drafts put a tuple in `items`, and the rest in `additionalItems`. */
 static const json_t *tuple_of(const json_t *schema, const json_t **rest)
 {
-    const json_t *items = json_object_get(schema, "items");
-    *rest = json_is_array(items) ? json_object_get(schema, "additionalItems") : items;
+    const json_t *items = cria_schema_keyword(schema, "items");
+    *rest = json_is_array(items) ? cria_schema_keyword(schema, "additionalItems") : items;
     return json_is_array(items) ? items : json_object_get(schema, "prefixItems");
 }
 
@@ -137,30 +137,15 @@ static void write_types(cria_compiler *c, const cria_terms *terms, unsigned type
     }
 }
 
-static bool excludes_others(cria_compiler *c, const cria_terms *written, const json_t *branches,
-                            size_t own)
-{
-    for (size_t i = 0; i < json_array_size(branches); i++) {
-        if (i == own) continue;
-        cria_terms other = CRIA_NO_TERMS;
-        cria_terms_add(c, &other, json_array_get(branches, i));
-        if (!cria_schema_excludes(c, *written, other, 0)) return false;
-    }
-    return true;
-}
-
 static void write_branches(cria_compiler *c, const cria_terms *terms, const json_t *branches,
                            bool exclusive)
 {
+    if (exclusive && !cria_schema_branches_differ(c, terms, branches))
+        cria_schema_report(c, "oneOf", "a value might match two branches, which `anyOf` allows");
     if (json_array_size(branches) == 0) cria_rules_add(c->rules, CRIA_NOTHING);
     for (size_t i = 0; i < json_array_size(branches) && cria_rules_spend(c->rules, 1); i++) {
         cria_terms branch = *terms;
         cria_terms_add(c, &branch, json_array_get(branches, i));
-        if (exclusive && !excludes_others(c, &branch, branches, i)) {
-            cria_schema_report(c, "oneOf",
-                               "a value might match two branches, which `anyOf` allows");
-            exclusive = false;
-        }
         if (i) cria_rules_add(c->rules, "|");
         cria_schema_use(c, &branch);
     }
@@ -184,7 +169,9 @@ static void write_rule(cria_compiler *c, cria_terms terms)
 
 void cria_schema_add(cria_rules *rules, const cria_schema *schema)
 {
-    cria_compiler c = {rules, schema, schema->property, .seen = json_object()};
+    cria_compiler c = {rules, schema, schema->property, .seen = json_object(),
+                       .patterns = json_object()};
+    c.languages = (cria_languages){rules, schema->quoting ? *schema->quoting->close : -1};
     cria_terms terms = {.types = schema->types};
     cria_terms_add(&c, &terms, schema->schema);
     cria_schema_use(&c, &terms);
@@ -197,6 +184,8 @@ void cria_schema_add(cria_rules *rules, const cria_schema *schema)
     }
     cria_free(c.waiting);
     cria_arena_free(&c.names);
+    cria_languages_free(&c.languages);
+    json_decref(c.patterns);
     json_decref(c.seen);
 }
 

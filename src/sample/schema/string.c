@@ -1,35 +1,13 @@
-/* Strings: how their characters are spelt, their lengths, and their formats. */
+/* Strings: how their characters are spelt, and which of them a schema allows. */
 #include "sample/schema/compiler.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "base/json.h"
+#include "base/utf8.h"
 
-#define LEAP_YEAR "(\\d\\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00)"
-#define YEAR "([1-9]\\d{3}|0[1-9]\\d\\d|00[1-9]\\d|000[1-9])"
-#define DAY "((0[1-9]|1[0-2])-(0[1-9]|1\\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
-#define DATE "(" YEAR "-" DAY "|" LEAP_YEAR "-02-29)"
-#define MINUTE "([01]\\d|2[0-3]):[0-5]\\d"
-#define TIME MINUTE ":[0-5]\\d(\\.\\d{1,9})?(Z|[+-]" MINUTE ")"
-#define CLOCK "T(\\d+H(\\d+M(\\d+S)?)?|\\d+M(\\d+S)?|\\d+S)"
-#define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
-#define HEX "[0-9a-fA-F]"
-#define LABEL "[a-zA-Z0-9]([a-zA-Z0-9-]{0,29}[a-zA-Z0-9])?"
-
-/* Other formats are annotations. */
-static const struct {
-    const char *name, *pattern;
-} formats[] = {
-    {"date", "^" DATE "$"},
-    {"time", "^" TIME "$"},
-    {"date-time", "^" DATE "T" TIME "$"},
-    {"duration", "^P(\\d+W|" CLOCK "|(\\d+Y(\\d+M(\\d+D)?)?|\\d+M(\\d+D)?|\\d+D)(" CLOCK ")?)$"},
-    {"uuid", "^" HEX "{8}(-" HEX "{4}){3}-" HEX "{12}$"},
-    {"ipv4", "^(" OCTET "\\.){3}" OCTET "$"},
-    {"hostname", "^" LABEL "(\\." LABEL "){0,6}$"},
-    {"email", "^[\\w+-]{1,20}(\\.[\\w+-]{1,20}){0,2}@" LABEL "(\\." LABEL "){1,4}$"},
-};
+#define TOO_INTRICATE "with the string's other keywords, it takes too many states"
 
 void cria_schema_write_quote(cria_compiler *c, bool closing)
 {
@@ -80,7 +58,7 @@ static void write_escapes(cria_rules *rules, const cria_charset *set)
     }
 }
 
-bool cria_schema_write_characters(cria_compiler *c, const cria_charset *set)
+void cria_schema_write_characters(cria_compiler *c, const cria_charset *set)
 {
     static const struct cria_character_range everything = {0, CRIA_LAST_CHARACTER},
                                              plain[] = {{' ', '"' - 1},
@@ -103,7 +81,6 @@ bool cria_schema_write_characters(cria_compiler *c, const cria_charset *set)
     if (!quoting) write_escapes(c->rules, set);
     cria_rules_add(c->rules, ")");
     cria_rules_spend(c->rules, 8);
-    return !quoting || !contains(set, (uint32_t)*quoting->close);
 }
 
 static void write_free_string(cria_compiler *c, cria_bounds length)
@@ -112,9 +89,6 @@ static void write_free_string(cria_compiler *c, cria_bounds length)
     const cria_quoting *quoting = c->task->quoting;
     cria_schema_write_quote(c, false);
     if (quoting) {
-        static const char why[] = "this model writes strings without escapes";
-        if (length.least > 0) cria_schema_report(c, "minLength", why);
-        if (length.most < INFINITY) cria_schema_report(c, "maxLength", why);
         if (cria_rules_begin(rules, "quoted-text")) {
             cria_rules_until(rules, quoting->close);
             cria_rules_end(rules);
@@ -134,35 +108,119 @@ static void write_free_string(cria_compiler *c, cria_bounds length)
     cria_schema_write_quote(c, true);
 }
 
-/* A pattern outranks a format, which it usually spells out. */
-static cria_text choose_pattern(cria_compiler *c, const cria_terms *terms, const char **keyword)
+/* Any string, if the pattern had to be reported. */
+static cria_language read_pattern(cria_compiler *c, const char *keyword, cria_text pattern)
 {
-    const json_t *pattern = cria_terms_keyword(terms, *keyword = "pattern");
-    for (int i = 0; i < terms->count; i++) {
-        const json_t *other = json_object_get(terms->schemas[i], "pattern");
-        if (json_is_string(other) && !json_equal(other, pattern))
-            cria_schema_report(c, "pattern", "there are two");
+    if (!pattern.size || !cria_rules_spend(c->rules, pattern.size / 64)) return CRIA_ANY_STRING;
+    const json_t *known = json_object_getn(c->patterns, pattern.data, pattern.size);
+    cria_language language = (cria_language)json_integer_value(known);
+    if (known) return language;
+    const char *problem = cria_schema_read_pattern(&c->languages, pattern, &language);
+    if (problem) {
+        cria_schema_report(c, keyword, problem);
+        return CRIA_ANY_STRING;
     }
-    if (pattern) return cria_json_text(pattern);
-    const cria_text format = cria_json_text(cria_terms_keyword(terms, *keyword = "format"));
-    for (size_t i = 0; i < CRIA_COUNT(formats); i++)
-        if (cria_text_is(format, formats[i].name)) return cria_text_of(formats[i].pattern);
-    return (cria_text){0};
+    cria_rules_check_memory(c->rules,
+                            json_object_setn_new_nocheck(c->patterns, pattern.data, pattern.size,
+                                                         json_integer(language)) == 0);
+    return language;
+}
+
+static cria_language read_patterns(cria_compiler *c, const cria_terms *terms)
+{
+    const size_t base = c->languages.n_members;
+    for (int i = 0; i < terms->count; i++) {
+        const cria_text pattern = cria_json_text(json_object_get(terms->schemas[i], "pattern"));
+        cria_language_push(&c->languages, read_pattern(c, "pattern", pattern));
+    }
+    return cria_language_join(&c->languages, CRIA_LANGUAGE_BOTH, base);
+}
+
+/* Narrows a language to the terms' formats. */
+static cria_language in_formats(cria_compiler *c, const cria_terms *terms, cria_language language,
+                                bool loose)
+{
+    for (int i = 0; i < terms->count; i++) {
+        const cria_text pattern =
+            cria_schema_format(json_object_get(terms->schemas[i], "format"), loose);
+        language = cria_language_pair(&c->languages, CRIA_LANGUAGE_BOTH, language,
+                                      read_pattern(c, "format", pattern));
+    }
+    return language;
+}
+
+bool cria_schema_string_fits(cria_compiler *c, const cria_terms *terms, const json_t *value)
+{
+    if (!json_is_string(value)) return true;
+    const cria_language allowed = in_formats(c, terms, read_patterns(c, terms), false);
+    return cria_language_holds(&c->languages, allowed, cria_json_text(value));
+}
+
+static cria_language strings_without(cria_languages *l, const char *text)
+{
+    const size_t base = l->n_members;
+    cria_language_push(l, CRIA_ANY_STRING);
+    while (*text) {
+        uint32_t point;
+        text += cria_utf8_decode(text, strlen(text), &point);
+        const cria_charset one = {.ranges = &(struct cria_character_range){point, point},
+                                  .count = 1};
+        cria_language_push(l, cria_language_characters(l, &one));
+    }
+    cria_language_push(l, CRIA_ANY_STRING);
+    return cria_language_wrap(l, CRIA_LANGUAGE_NOT,
+                              cria_language_join(l, CRIA_LANGUAGE_SEQUENCE, base));
+}
+
+/* Returns as cria_schema_language_rule does. */
+static int write_inside(cria_compiler *c, cria_language language, cria_bounds length)
+{
+    cria_languages *l = &c->languages;
+    const cria_expression e = cria_language_at(l, language);
+    if (length.least > length.most) return CRIA_UNSATISFIABLE;
+    if (e.length.least < length.least) {
+        const cria_bounds enough = {length.least, INFINITY};
+        language = cria_language_pair(l, CRIA_LANGUAGE_BOTH, language,
+                                      cria_language_repeat(l, CRIA_ANY_CHARACTER, enough));
+    }
+    if (e.guarded)
+        language = cria_language_pair(l, CRIA_LANGUAGE_BOTH, language,
+                                      strings_without(l, c->task->quoting->close));
+    return cria_schema_language_rule(c, language, length.most);
+}
+
+/* Returns 0 if no format is enforced. The loose ones are for Zod, which puts `time` and `date-time`
+ * beside patterns that forbid the zone or the seconds. */
+static int write_formatted(cria_compiler *c, const cria_terms *terms, cria_language patterns,
+                           cria_bounds length)
+{
+    const cria_language formatted = in_formats(c, terms, patterns, false);
+    if (formatted == patterns) return 0;
+    int rule = write_inside(c, formatted, length);
+    if (rule == CRIA_UNSATISFIABLE && patterns != CRIA_ANY_STRING)
+        rule = write_inside(c, in_formats(c, terms, patterns, true), length);
+    if (rule > 0) return rule;
+    cria_schema_report(
+        c, "format", rule == CRIA_TOO_INTRICATE ? TOO_INTRICATE : "the other keywords rule it out");
+    return 0;
 }
 
 void cria_schema_write_string(cria_compiler *c, const cria_terms *terms)
 {
     const cria_bounds length = cria_terms_counts(terms, "minLength", "maxLength");
-    const char *keyword, *problem = NULL;
-    const cria_text pattern = choose_pattern(c, terms, &keyword);
-    int inside = 0;
-    if (pattern.size) problem = cria_schema_write_pattern(c, pattern, length, &inside);
-    if (problem) cria_schema_report(c, keyword, problem);
-    if (problem || !inside) {
+    const cria_language patterns = read_patterns(c, terms);
+    const bool counted = c->task->quoting && (length.least > 0 || length.most < INFINITY);
+    int rule = write_formatted(c, terms, patterns, length);
+    if (!rule && (patterns != CRIA_ANY_STRING || counted)) rule = write_inside(c, patterns, length);
+    if (rule == CRIA_TOO_INTRICATE)
+        cria_schema_report(c, patterns != CRIA_ANY_STRING ? "pattern" : "minLength", TOO_INTRICATE);
+    if (rule == CRIA_UNSATISFIABLE) {
+        cria_rules_add(c->rules, CRIA_NOTHING);
+    } else if (rule > 0) {
+        cria_schema_write_quote(c, false);
+        cria_rules_use(c->rules, rule);
+        cria_schema_write_quote(c, true);
+    } else {
         write_free_string(c, length);
-        return;
     }
-    cria_schema_write_quote(c, false);
-    cria_rules_use(c->rules, inside);
-    cria_schema_write_quote(c, true);
 }

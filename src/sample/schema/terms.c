@@ -17,6 +17,8 @@ enum {
     OBJECT = CRIA_TYPE_OBJECT,
     ALL = CRIA_ALL_TYPES,
     SCHEMA = OBJECT | BOOLEAN,
+    COUNT = CRIA_ALL_TYPES + 1, /* A whole number that is not negative. */
+    POSITIVE = 2 * COUNT,
 };
 
 /* Any other keyword is an annotation, as the standard says. */
@@ -26,33 +28,34 @@ static const struct keyword {
     bool never_enforced;
 } keywords[] = {
     {"type", STRING | ARRAY, ALL},
+    {"nullable", BOOLEAN, 0},
     {"enum", ARRAY, ALL},
     {"const", ALL, ALL},
     {"anyOf", ARRAY, ALL},
     {"oneOf", ARRAY, ALL},
     {"allOf", ARRAY, 0},
     {"$ref", STRING, 0},
-    {"minLength", NUMBER, STRING},
-    {"maxLength", NUMBER, STRING},
+    {"minLength", COUNT, STRING},
+    {"maxLength", COUNT, STRING},
     {"pattern", STRING, STRING},
     {"format", STRING, STRING},
     {"minimum", NUMBER, NUMBER},
     {"maximum", NUMBER, NUMBER},
     {"exclusiveMinimum", NUMBER | BOOLEAN, NUMBER},
     {"exclusiveMaximum", NUMBER | BOOLEAN, NUMBER},
-    {"multipleOf", NUMBER, NUMBER},
+    {"multipleOf", POSITIVE, NUMBER},
     {"items", SCHEMA | ARRAY, ARRAY},
     {"prefixItems", ARRAY, ARRAY},
     {"additionalItems", SCHEMA, ARRAY},
-    {"minItems", NUMBER, ARRAY},
-    {"maxItems", NUMBER, ARRAY},
+    {"minItems", COUNT, ARRAY},
+    {"maxItems", COUNT, ARRAY},
     {"uniqueItems", BOOLEAN, ARRAY},
     {"properties", OBJECT, OBJECT},
     {"required", ARRAY, OBJECT},
     {"additionalProperties", SCHEMA, OBJECT},
     {"propertyNames", SCHEMA, OBJECT},
-    {"minProperties", NUMBER, OBJECT},
-    {"maxProperties", NUMBER, OBJECT},
+    {"minProperties", COUNT, OBJECT},
+    {"maxProperties", COUNT, OBJECT},
     {"not", ALL, ALL, true},
     {"if", ALL, ALL, true},
     {"$dynamicRef", ALL, ALL, true},
@@ -64,6 +67,9 @@ static const struct keyword {
     {"dependencies", ALL, OBJECT, true},
     {"dependentRequired", ALL, OBJECT, true},
     {"dependentSchemas", ALL, OBJECT, true},
+    {"extends", ALL, ALL, true}, /* These three are draft 3's. */
+    {"disallow", ALL, ALL, true},
+    {"divisibleBy", ALL, NUMBER, true},
 };
 
 unsigned cria_schema_named_type(const json_t *name)
@@ -142,7 +148,7 @@ void cria_schema_report(cria_compiler *c, const char *keyword, const char *why)
     }
 }
 
-static const json_t *keyword_of(const json_t *schema, const char *name)
+const json_t *cria_schema_keyword(const json_t *schema, const char *name)
 {
     const json_t *value = json_object_get(schema, name);
     return json_is_null(value) && strcmp(name, "const") != 0 ? NULL : value;
@@ -150,7 +156,7 @@ static const json_t *keyword_of(const json_t *schema, const char *name)
 
 static unsigned allowed_types(cria_compiler *c, const json_t *schema)
 {
-    const json_t *type = keyword_of(schema, "type");
+    const json_t *type = cria_schema_keyword(schema, "type");
     if (!json_is_string(type) && !json_is_array(type)) return ALL;
     unsigned types = json_is_true(json_object_get(schema, "nullable")) ? CRIA_TYPE_NULL : 0;
     const size_t count = json_is_array(type) ? json_array_size(type) : 1;
@@ -163,24 +169,46 @@ static unsigned allowed_types(cria_compiler *c, const json_t *schema)
     return types;
 }
 
+static unsigned kinds_of(const json_t *value)
+{
+    const double number = json_is_number(value) ? json_number_value(value) : -1;
+    return cria_schema_type_of(value) | (number >= 0 && number == floor(number) ? COUNT : 0) |
+           (number > 0 ? POSITIVE : 0);
+}
+
 /* Checks the keywords' own values, and returns whether any of them limits the value directly. */
 static bool check_keywords(cria_compiler *c, const json_t *schema)
 {
     bool limits = false;
     for (const struct keyword *k = keywords; k < keywords + CRIA_COUNT(keywords); k++) {
-        const json_t *value = keyword_of(schema, k->name);
-        if (value && !(cria_schema_type_of(value) & k->takes))
-            cria_schema_report(c, k->name, "its value has the wrong type");
+        const json_t *value = cria_schema_keyword(schema, k->name);
+        if (value && !(kinds_of(value) & k->takes))
+            cria_schema_report(c, k->name,
+                               k->takes == COUNT      ? "its value must be a whole number from 0"
+                               : k->takes == POSITIVE ? "its value must be a number above 0"
+                                                      : "its value has the wrong type");
         limits |= value && k->concerns;
     }
     return limits;
 }
 
+/* Whether some reference in `part` leads to a place in `base`. */
+static bool refers_into(cria_compiler *c, const json_t *part, const json_t *base)
+{
+    if (!cria_rules_spend(c->rules, 1)) return false;
+    bool found = cria_schema_resolve(base, json_string_value(json_object_get(part, "$ref")));
+    for (size_t i = 0; i < json_array_size(part); i++)
+        found = found || refers_into(c, json_array_get(part, i), base);
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)part, key, value) found = found || refers_into(c, value, base);
+    return found;
+}
+
 static void add(cria_compiler *c, cria_terms *terms, const json_t *schema, const char *via,
                 int depth)
 {
-    if (!schema || json_is_null(schema) || !cria_rules_spend(c->rules, CRIA_COUNT(keywords) / 4))
-        return;
+    if (!schema || !cria_rules_spend(c->rules, CRIA_COUNT(keywords) / 4)) return;
     const json_t *negated = json_object_get(schema, "not");
     if (json_is_false(schema) || json_is_true(negated) ||
         (json_is_object(negated) && json_object_size(negated) == 0))
@@ -196,6 +224,9 @@ static void add(cria_compiler *c, cria_terms *terms, const json_t *schema, const
     }
     if (check_keywords(c, schema)) terms->schemas[terms->count++] = schema;
     terms->types &= allowed_types(c, schema);
+    const char *id = json_string_value(json_object_get(schema, "$id"));
+    if (id && *id != '#' && schema != c->task->root && refers_into(c, schema, schema))
+        cria_schema_report(c, "$id", "paths in `$ref` must start from the outermost schema");
 
     const json_t *reference = json_object_get(schema, "$ref"),
                  *all = json_object_get(schema, "allOf");
@@ -216,7 +247,8 @@ void cria_terms_add(cria_compiler *c, cria_terms *terms, const json_t *schema)
 const json_t *cria_terms_keyword(const cria_terms *terms, const char *keyword)
 {
     const json_t *value = NULL;
-    for (int i = 0; i < terms->count && !value; i++) value = keyword_of(terms->schemas[i], keyword);
+    for (int i = 0; i < terms->count && !value; i++)
+        value = cria_schema_keyword(terms->schemas[i], keyword);
     return value;
 }
 
@@ -266,9 +298,11 @@ void cria_terms_report(cria_compiler *c, const cria_terms *terms, unsigned types
 
 void cria_schema_report_unlisted(cria_compiler *c, const json_t *schema)
 {
-    static const char *const written[] = {"type", "properties", "required", "additionalProperties"};
+    static const char *const written[] = {"type", "nullable", "properties", "required",
+                                          "additionalProperties"};
     for (const struct keyword *k = keywords; k < keywords + CRIA_COUNT(keywords); k++) {
-        bool skipped = (!k->concerns || k->concerns & OBJECT) && keyword_of(schema, k->name);
+        bool skipped =
+            (!k->concerns || k->concerns & OBJECT) && cria_schema_keyword(schema, k->name);
         for (size_t i = 0; i < CRIA_COUNT(written); i++)
             skipped &= strcmp(k->name, written[i]) != 0;
         if (skipped) cria_schema_report(c, k->name, "this model lists arguments one by one");

@@ -1,19 +1,16 @@
-/* Values that a schema lists, and proofs that two schemas share none. */
+/* Values that a schema lists. */
 #include "sample/schema/compiler.h"
 
 #include <math.h>
 
 #include "base/json.h"
 
-enum { PROOF_DEPTH = 3 }; /* Of properties within properties. */
-
 bool cria_schema_lists_values(const cria_terms *terms)
 {
     return cria_terms_keyword(terms, "const") || json_is_array(cria_terms_keyword(terms, "enum"));
 }
 
-/* Those of the first list, and then NULL. */
-static const json_t *listed_value(const cria_terms *terms, size_t index)
+const json_t *cria_schema_listed_value(const cria_terms *terms, size_t index)
 {
     const json_t *only = cria_terms_keyword(terms, "const");
     if (only) return index ? NULL : only;
@@ -42,10 +39,8 @@ static bool length_fits(const cria_terms *terms, cria_text text)
     return length >= bounds.least && length <= bounds.most;
 }
 
-/* Looks at neither patterns nor the insides of arrays and objects. `source` is a list that the
- * value is known to be in. */
-static bool may_fit(cria_compiler *c, const cria_terms *terms, const json_t *value,
-                    const json_t *source)
+bool cria_schema_may_fit(cria_compiler *c, const cria_terms *terms, const json_t *value,
+                         const json_t *source)
 {
     const double number = json_number_value(value);
     const bool whole = json_is_number(value) && number == floor(number);
@@ -99,71 +94,15 @@ void cria_schema_write_values(cria_compiler *c, const cria_terms *terms)
     const json_t *value,
         *source = cria_terms_keyword(terms, "const") ? NULL : cria_terms_keyword(terms, "enum");
     unsigned types = 0;
-    for (size_t i = 0; (value = listed_value(terms, i)) && cria_rules_spend(c->rules, 1); i++) {
-        if (!may_fit(c, terms, value, source)) continue;
+    for (size_t i = 0;
+         (value = cria_schema_listed_value(terms, i)) && cria_rules_spend(c->rules, 1); i++) {
+        if (!cria_schema_may_fit(c, terms, value, source) ||
+            !cria_schema_string_fits(c, terms, value))
+            continue;
         if (types) cria_rules_add(c->rules, "|");
         write_value(c, value);
         types |= cria_schema_type_of(value);
     }
     if (!types) cria_rules_add(c->rules, CRIA_NOTHING);
     cria_terms_report(c, terms, types & (CRIA_TYPE_ARRAY | CRIA_TYPE_OBJECT), false);
-    if (types & CRIA_TYPE_STRING && cria_terms_keyword(terms, "pattern"))
-        cria_schema_report(c, "pattern", "it is beside `enum` or `const`");
-}
-
-/* Some property that either side requires is never written, or tells the two apart. */
-static bool objects_differ(cria_compiler *c, const cria_terms *written, const cria_terms *other,
-                           int depth)
-{
-    for (int i = 0; i < written->count + other->count; i++) {
-        const json_t *term =
-            i < other->count ? other->schemas[i] : written->schemas[i - other->count];
-        const json_t *required = json_object_get(term, "required");
-        for (size_t k = 0; k < json_array_size(required) && cria_rules_spend(c->rules, 1); k++) {
-            const json_t *key = json_array_get(required, k);
-            const cria_text name = cria_json_text(key);
-            if (!name.data) continue;
-            if (!cria_schema_may_write(written, name) && !cria_schema_requires(c, written, key))
-                return true;
-            if (depth < PROOF_DEPTH &&
-                cria_schema_excludes(c, cria_schema_property(c, written, name),
-                                     cria_schema_property(c, other, name), depth + 1))
-                return true;
-        }
-    }
-    return false;
-}
-
-static bool unsplit_excludes(cria_compiler *c, const cria_terms *written, const cria_terms *other,
-                             int depth)
-{
-    const json_t *value;
-    if (cria_schema_lists_values(written)) {
-        for (size_t i = 0; (value = listed_value(written, i)); i++)
-            if (may_fit(c, other, value, NULL)) return false;
-        return true;
-    }
-    unsigned shared = cria_terms_written_types(written) & other->types;
-    if (cria_schema_lists_values(other)) {
-        for (size_t i = 0; (value = listed_value(other, i)); i++)
-            if (may_fit(c, written, value, NULL)) return false;
-        shared = 0;
-    }
-    return !shared || (shared == CRIA_TYPE_OBJECT && objects_differ(c, written, other, depth));
-}
-
-bool cria_schema_excludes(cria_compiler *c, cria_terms written, cria_terms other, int depth)
-{
-    if (!cria_rules_spend(c->rules, 4)) return false;
-    if (!(written.types & other.types)) return true;
-    bool exclusive;
-    const json_t *own = cria_terms_split(&written, &exclusive);
-    if (!own && unsplit_excludes(c, &written, &other, depth)) return true;
-    const json_t *branches = own ? own : cria_terms_split(&other, &exclusive);
-    for (size_t i = 0; i < json_array_size(branches); i++) {
-        cria_terms sides[] = {written, other};
-        cria_terms_add(c, &sides[!own], json_array_get(branches, i));
-        if (!cria_schema_excludes(c, sides[0], sides[1], depth)) return false;
-    }
-    return branches != NULL;
 }
