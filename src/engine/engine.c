@@ -107,7 +107,11 @@ static cria_status read_defaults(cria_engine *engine, json_t *given, cria_error 
     if (given && !json_is_object(given))
         return cria_fail(err, CRIA_BAD_INPUT, "`defaults` must be an object of request fields");
     if (given) CRIA_TRY(cria_settings_respell(given, err));
-    engine->defaults = cria_settings_defaults(engine->model);
+    const char *unfollowed;
+    engine->defaults = cria_settings_defaults(engine->model, &unfollowed);
+    if (unfollowed)
+        cria_engine_log(engine, CRIA_LOG_WARNING,
+                        "cannot follow the file's advice in general.sampling.%s", unfollowed);
     if (!engine->defaults || (given && json_object_update(engine->defaults, given) != 0))
         return cria_fail_memory(err);
     cria_settings trial;

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 #include <openssl/sha.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,32 +12,52 @@
 #include "base/limits.h"
 
 /* Bounds that keep every adjusted logit finite. */
-static const double MOST = 1e3, LEAST_REPEAT_PENALTY = 1e-3, MOST_BIAS = 1e9;
+#define MOST 1e3
+#define LEAST_REPEAT_PENALTY 1e-3
+#define MOST_BIAS 1e9
 
-/* A recommendation out of range is passed over. Rounding gives the 0.6 that an f32 stands for. */
-static double recommended(const cria_model *model, const char *key, double fallback, double least,
-                          double most)
+/* The settings that a file may recommend, under general.sampling, and llama.cpp's defaults. */
+static const struct advice {
+    const char *key, *field; /* A sampler that we lack has no field, and is off by default. */
+    double fallback, least, most;
+} advice[] = {
+    {"temp", "temperature", 0.8, 0, MOST},
+    {"top_k", "top_k", 40, -1, INT_MAX},
+    {"top_p", "top_p", 0.95, 0, 1},
+    {"min_p", "min_p", 0.05, 0, 1},
+    {"penalty_repeat", "repeat_penalty", 1, LEAST_REPEAT_PENALTY, MOST},
+    {"penalty_last_n", "repeat_last_n", 64, -1, INT_MAX},
+    {"penalty_present", "presence_penalty", 0, -MOST, MOST},
+    {"penalty_freq", "frequency_penalty", 0, -MOST, MOST},
+    {"mirostat"},
+    {"xtc_probability"},
+    {"sequence"},
+};
+
+/* Rounding gives the 0.6 that an f32 stands for. */
+static double recommended(const cria_model *model, const struct advice *a, const char **unfollowed)
 {
-    const double value = cria_gguf_float(model->gguf, key, fallback);
-    return value >= least && value <= most ? round(value * 1e6) / 1e6 : fallback;
+    char name[64];
+    snprintf(name, sizeof name, "general.sampling.%s", a->key);
+    const double value = cria_gguf_float(model->gguf, name, NAN);
+    if (value >= a->least && value <= a->most) return round(value * 1e6) / 1e6;
+    if (cria_gguf_find_key(model->gguf, name)) *unfollowed = a->key;
+    return a->fallback;
 }
 
-json_t *cria_settings_defaults(const cria_model *model)
+json_t *cria_settings_defaults(const cria_model *model, const char **unfollowed)
 {
-    // clang-format off
-    return json_pack("{sf si sf sf sf si sf sf si si}",
-        "temperature", recommended(model, "general.sampling.temp", 0.8, 0, MOST),
-        "top_k", (int)recommended(model, "general.sampling.top_k", 40, -1, INT_MAX),
-        "top_p", recommended(model, "general.sampling.top_p", 0.95, 0, 1),
-        "min_p", recommended(model, "general.sampling.min_p", 0.05, 0, 1),
-        "repeat_penalty",
-            recommended(model, "general.sampling.penalty_repeat", 1, LEAST_REPEAT_PENALTY, MOST),
-        "repeat_last_n", (int)recommended(model, "general.sampling.penalty_last_n", 64, -1, INT_MAX),
-        "presence_penalty", 0.0,
-        "frequency_penalty", 0.0,
-        "seed", -1,
-        "max_tokens", -1);
-    // clang-format on
+    json_t *fields = json_pack("{si si}", "seed", -1, "max_tokens", -1);
+    bool ok = fields;
+    *unfollowed = NULL;
+    for (const struct advice *a = advice; ok && a < advice + CRIA_COUNT(advice); a++) {
+        const double value = recommended(model, a, unfollowed);
+        ok = !a->field || json_object_set_new(fields, a->field,
+                                              a->most == INT_MAX ? json_integer((int)value)
+                                                                 : json_real(value)) == 0;
+    }
+    if (!ok) json_decref(fields);
+    return ok ? fields : NULL;
 }
 
 static cria_status read_seed(uint64_t *seed, const json_t *body, cria_error *err)

@@ -22,8 +22,8 @@ typedef struct cria_settings {
 } cria_settings;
 
 /* The fields that a request starts from: the model's recommendations, else llama.cpp's defaults.
- * NULL if memory ran out. */
-json_t *cria_settings_defaults(const cria_model *model);
+ * NULL if memory ran out. *unfollowed is a recommendation that is out of reach, or NULL. */
+json_t *cria_settings_defaults(const cria_model *model, const char **unfollowed);
 
 /* inherit.c. The first rewrites a request, or defaults, in the spellings that are read. The second
  * does that to a request's body, and gives it the defaults of whatever it leaves unsaid. */

@@ -304,6 +304,18 @@ def test_a_reply_goes_on_inside_its_reasoning(says):
             assert (reply.reasoning, reply.content) == (" up.", "Four.")
 
 
+def test_sampling_comes_from_the_flags_and_then_the_file(says):
+    advice = {"temp": 0.5, "top_k": 7, "penalty_present": 1.5, "mirostat": 2}
+    keys = {f"general.sampling.{key}": value for key, value in advice.items()}
+    with says(["A", "B", "C"], "--top-k", 3, "-n", 1, keys=keys) as server:
+        defaults = server.call("/props")["default_generation_settings"]["params"]
+        fields = "temperature", "top_k", "presence_penalty", "top_p"
+        assert [defaults[field] for field in fields] == [0.5, 3, 1.5, 0.95]
+        assert "general.sampling.mirostat" in server.log
+        for name in "n_predict", "max_new_tokens", "max_completion_tokens":
+            assert server.call("/completion", {"prompt": "x", name: 2})["content"] == "AB"
+
+
 def test_suppressed_tokens_are_never_written(says):
     with says(["A", "B"], keys={"tokenizer.ggml.suppress_tokens": [259]}) as server:
         body = {"prompt": "x", "n_predict": 1, "temperature": 0, "return_tokens": True}

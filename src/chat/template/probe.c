@@ -13,8 +13,8 @@
 #include "chat/template/template.h"
 
 #define TOOL(description, parameters)                                                              \
-    "[{\"type\":\"function\",\"function\":{\"name\":\"NAME\",\"description\":\"" description       \
-    "\",\"parameters\":{\"type\":\"object\",\"required\":[]," parameters "}}}]"
+    "[{\"type\":\"function\",\"function\":{\"name\":\"function_name\",\"description\":"            \
+    "\"" description "\",\"parameters\":{\"type\":\"object\",\"required\":[]," parameters "}}}]"
 #define STRING "{\"type\":\"string\",\"description\":\"d\"}"
 
 enum { MOST_MESSAGES = 8 };
@@ -38,14 +38,13 @@ static cria_text next_word(prober *p, cria_conversation *c)
 
 static void add_calls(prober *p, cria_conversation *c, cria_message *m, char letter)
 {
-    m->calls = c->calls + c->n_calls;
     while (m->n_calls < (letter == 'p' ? 2U : 1U)) {
         const char *word = next_word(p, c).data;
         json_t *arguments =
-            letter == 'x' ? json_sprintf("{%s", word) : json_pack("{ss}", "PARAMETER", word);
+            letter == 'x' ? json_sprintf("{%s", word) : json_pack("{ss}", "argument_name", word);
         m->calls[m->n_calls++] = (cria_tool_call){
             .id = cria_text_of(c->n_calls++ ? "call_0123456789b" : "call_0123456789a"),
-            .name = cria_text_of("NAME"),
+            .name = cria_text_of("function_name"),
             .arguments = cria_conversation_keep(c, arguments),
         };
     }
@@ -57,6 +56,7 @@ static void add_message(prober *p, cria_conversation *c, char letter)
     const char *role = strchr(roles, letter == 'n' ? 'u' : tolower(letter));
     cria_message *m = &c->messages[c->count++];
     m->role = role ? (cria_role)(role - roles) : CRIA_ASSISTANT;
+    m->calls = c->calls + c->n_calls;
     if (letter == 'n') m->name = next_word(p, c);
     if (letter == 'k') cria_content_add(c, &m->reasoning, "", cria_text_of("hm"));
     for (int i = 0; i < (isupper(letter) ? 2 : role || strchr("tk", letter)); i++)
@@ -110,7 +110,7 @@ static bool shows_from(prober *p, const char *letters, int first)
 {
     if (p->status != CRIA_OK || !render(p, letters) || (p->tools && !has(p, "#1")) ||
         has(p, "'text': '@") || has(p, "\"type\": \"text\", \"text\": \"@") ||
-        has(p, "{'PARAMETER': '@"))
+        has(p, "{'argument_name': '@"))
         return false;
     const char *at = p->output.data;
     for (int i = 1; at && i <= p->words; i++)
@@ -182,7 +182,7 @@ static bool find_calls(prober *p, cria_abilities *can)
         can->needs_string_arguments = i % 2;
         can->ids = is_kimi ? CRIA_NAMED_IDS : i / 2 ? CRIA_SHORT_IDS : CRIA_ANY_IDS;
         if (!find_spelling(p, can)) continue;
-        if (is_kimi && shows(p, "ucrcr") && !has(p, "NAME:1<")) can->ids = CRIA_NAMED_IDS_BY_TURN;
+        if (is_kimi && shows(p, "ucrcr") && !has(p, "_name:1<")) can->ids = CRIA_NAMED_IDS_BY_TURN;
         return true;
     }
     return false;
@@ -261,7 +261,7 @@ static void probe_schemas(prober *p, cria_abilities *can)
 static bool probe_tools(prober *p)
 {
     cria_abilities *can = &p->variant->can;
-    if (!shows(p, "uau") || !has(p, "PARAMETER")) return false;
+    if (!shows(p, "uau") || !has(p, "argument_name")) return false;
     *can = (cria_abilities){.tools = true};
     probe_variant(p);
     probe_schemas(p, can);
@@ -277,7 +277,7 @@ static void take_example(prober *p, cria_buffer *example)
     const char *value = open ? strstr(open, "@2") : NULL;
     const char *close = value ? strstr(value, syntax->close) : NULL;
     if (!close) return;
-    cria_buffer_printf(example, "%.*sVALUE%.*s%s", (int)(value - open), open,
+    cria_buffer_printf(example, "%.*svalue%.*s%s", (int)(value - open), open,
                        (int)(close - value - 2), value + 2, syntax->close);
     if (example->failed) p->status = cria_fail_memory(p->err);
 }
@@ -289,7 +289,7 @@ cria_status cria_template_probe(cria_variant *plain, cria_variant *with_tools, c
     probe_variant(&p);
 
     p.variant = with_tools;
-    p.tools = TOOL("#1", "\"properties\":{\"PARAMETER\":" STRING "}");
+    p.tools = TOOL("#1", "\"properties\":{\"argument_name\":" STRING "}");
     with_tools->can = plain->can;
     if (!probe_tools(&p)) {
         *with_tools = *plain;

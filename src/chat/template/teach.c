@@ -29,8 +29,8 @@ cria_content cria_teach_tools(cria_rendering *r)
     const cria_buffer *example = &r->variant->example;
     if (example->size) cria_content_add(c, &lesson, "\n", cria_mark_trusted(r, example->data));
     else
-        add_call(r, &lesson, cria_text_of("NAME"),
-                 cria_conversation_keep(c, json_pack("{ss}", "PARAMETER", "VALUE")));
+        add_call(r, &lesson, cria_text_of("function_name"),
+                 cria_conversation_keep(c, json_pack("{ss}", "argument_name", "value")));
     return lesson;
 }
 
