@@ -6,8 +6,9 @@
 #include "base/utf8.h"
 #include "chat/reply_state.h"
 
-/* Beyond this, what is pending is a long call, and is read again only when it may have ended. */
-enum { SHORT_PENDING = 256 };
+/* Beyond this many bytes, what is pending is a long call. It is read again only at a marker, or
+ * when it has grown by such a part, so that the time stays linear. */
+enum { SHORT_PENDING = 256, GROWTH = 16 };
 
 static bool ends_with(cria_text text, const char *string)
 {
@@ -208,7 +209,8 @@ static void scan(cria_reply *reply, bool complete)
                           .is_token = reply->is_token.data};
         cria_finding found;
         if (!read_next(reply, &in, blank, complete, &found)) break;
-        blank = found.kind == CRIA_FOUND_MARKER || (blank && cria_is_blank(text.data[at]));
+        if (found.kind != CRIA_FOUND_STRAY && !cria_is_blank(text.data[at]))
+            blank = found.kind == CRIA_FOUND_MARKER;
         if (found.kind >= CRIA_FOUND_STRAY) {
             say_pending(reply, done, at);
             done = in.at;
@@ -221,6 +223,7 @@ static void scan(cria_reply *reply, bool complete)
     say_pending(reply, done, at);
     remove_front(&reply->pending, at);
     remove_front(&reply->is_token, at);
+    reply->held = reply->pending.size;
     reply->given -= CRIA_MIN(reply->given, at);
 }
 
@@ -246,11 +249,10 @@ static void add_pending(cria_reply *reply, cria_text bytes, bool is_marker)
 cria_status cria_reply_feed(cria_reply *reply, cria_text bytes, bool is_marker, cria_error *err)
 {
     if (bytes.size == 0) return CRIA_OK;
-    const bool worth_reading = reply->pending.size < SHORT_PENDING || is_marker ||
-                               memchr(bytes.data, '>', bytes.size) ||
-                               memchr(bytes.data, '}', bytes.size);
     add_pending(reply, bytes, is_marker);
-    if (worth_reading) scan(reply, false);
+    if (is_marker || reply->held < SHORT_PENDING ||
+        reply->pending.size - reply->held >= reply->held / GROWTH)
+        scan(reply, false);
     return status_of(reply, err);
 }
 

@@ -1,5 +1,4 @@
-/* Decides whether a marker or a call begins at some place in a reply, or only looks as if it did.
- */
+/* Decides whether a marker or a call begins at a place in a reply, or only seems to. */
 #include <string.h>
 
 #include "chat/reply_state.h"

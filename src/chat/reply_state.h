@@ -21,6 +21,7 @@ struct cria_reply {
     cria_buffer undecoded; /* The first bytes of a character. */
     cria_buffer pending;   /* Text from a possible marker or call on. */
     cria_buffer is_token;  /* A byte for each that is pending; see cria_cursor. */
+    size_t held;           /* Bytes that were left pending when they were last read. */
     size_t given;          /* Pending bytes that the client wrote itself. */
     cria_buffer space;     /* White space that is dropped if a marker follows it. */
     cria_call call;

@@ -141,6 +141,10 @@ static cria_status resume(cria_request *request, cria_error *err)
     CRIA_TRY(cria_reply_resume(request->reply, prompt, &bound, err));
     if (!request->matcher) return CRIA_OK;
     size_t followed;
+    /* The first line ends need no place: a template that drops reasoning leaves them behind. */
+    for (; bound.size > 0 && *bound.data == '\n'; bound.data++, bound.size--) {
+        CRIA_TRY(cria_matcher_follow(request->matcher, cria_text_of("\n"), &followed, err));
+    }
     CRIA_TRY(cria_matcher_follow(request->matcher, bound, &followed, err));
     if (followed == bound.size) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,

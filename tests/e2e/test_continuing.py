@@ -42,6 +42,7 @@ def test_a_format_goes_on_from_the_text_or_refuses_it(says):
         body = {"json_schema": OK, "logit_bias": [[ord("t"), 9], [ord("}"), 9]], "temperature": 0}
         assert [m["content"] for m in choices(server, '{"ok":', **body)] == ["true}"] * 2
         assert choices(server, '{"ok":false}', **body)[0]["content"] == ""
+        assert choices(server, '\n\n{"ok":', **body)[0]["content"] == "true}"
         assert choices(server, "ye", grammar='root ::= "yes"')[0]["content"] == "s"
         for text in "Sure: {", '{"no":', '{"ok":true}}':
             status, message = server.refusal(

@@ -257,6 +257,7 @@ static const example examples[] = {
     {HARMONY, "<|channel|>commentary to=functions.find<|message|>{`needle`:`a`", FIND_A, 0},
 
     /* Stray and doubled markers */
+    {HARMONY, "<|channel|>final<|message|><|message|><|message|>a", "«C»a", 0},
     {HARMONY,
      "<|channel|>analysis<|message|><|message|>a<|end|>" NEXT "<|channel|>final<|message|>b",
      "«R»a«C»b", 0},
@@ -378,6 +379,24 @@ static void text_is_released_at_once_and_reasoning_can_be_ended(void **state)
     }
 }
 
+/* It is read again at ever longer intervals. */
+static void a_long_call_arrives_whole(void **state)
+{
+    (void)state;
+    enum { LINES = 500 };
+    cria_buffer value = {0}, output = {0}, expected = {0};
+    for (int i = 0; i < LINES; i++) cria_buffer_printf(&value, "<function>%d</function>", i);
+    cria_buffer_printf(&output, XML("find", PARAMETER("needle", "%s")) "Done.", value.data);
+    cria_buffer_printf(&expected, CALL("find", "{\"needle\":\"%s\"}") "«C»Done.", value.data);
+    cria_template *chat = check_template(QWEN);
+    const cria_text text = {output.data, output.size};
+    expect_events(events_of(chat, &(example){QWEN}, text, 1, 3), expected.data);
+    cria_template_close(chat);
+    cria_buffer_free(&value);
+    cria_buffer_free(&output);
+    cria_buffer_free(&expected);
+}
+
 static void a_reply_goes_on_where_its_text_ends(void **state)
 {
     (void)state;
@@ -482,6 +501,7 @@ int main(void)
         cmocka_unit_test(examples_hold_wherever_they_are_split),
         cmocka_unit_test(damaged_output_is_never_an_error),
         cmocka_unit_test(text_is_released_at_once_and_reasoning_can_be_ended),
+        cmocka_unit_test(a_long_call_arrives_whole),
         cmocka_unit_test(a_reply_goes_on_where_its_text_ends),
         cmocka_unit_test(published_templates_round_trip),
     };

@@ -2,6 +2,8 @@
  * value is judged by what follows it, and by the tool's schema. */
 #include "chat/syntax/syntax.h"
 
+enum { MAX_DOUBTS = 16 }; /* Tags out of place that are looked into, since each reads far ahead. */
+
 typedef struct reader {
     cria_cursor *in;
     cria_call *call;
@@ -41,7 +43,7 @@ static bool take_key(const reader *r, cria_argument *out)
 /* Moves to the first closing tag that has no opening one after here, and so is the open value's. */
 static bool seek_spare_closer(const reader *r)
 {
-    for (size_t open = 0; cria_cursor_seek(r->in, "<"); r->in->at++) {
+    for (size_t open = 0; open < MAX_DOUBTS && cria_cursor_seek(r->in, "<"); r->in->at++) {
         if (cria_cursor_sees(r->in, r->tags->key_open)) open++;
         else if (cria_cursor_sees(r->in, r->tags->value_close) && open-- == 0) return true;
     }
@@ -85,6 +87,7 @@ static bool read_value(reader *r)
 {
     cria_cursor *in = r->in;
     if (r->tags->framed) cria_cursor_take(in, "\n");
+    int doubts = r->call->exact ? MAX_DOUBTS : 0;
     for (const size_t begin = in->at; cria_cursor_seek(in, "<");) {
         const cria_text value = cria_cursor_since(in, begin);
         const size_t tag = in->at;
@@ -92,9 +95,10 @@ static bool read_value(reader *r)
         if (cria_cursor_sees(in, r->tags->value_close)) {
             for (int stutter = 0; stutter < 2; stutter++)
                 if (take_closer(r)) return keep_value(r, value, r->tags->framed);
-        } else if (!r->call->exact &&
+        } else if (doubts < MAX_DOUBTS &&
                    (at_key || sees_call_end(r) || cria_cursor_sees(in, r->call->syntax->open))) {
             if (seek_spare_closer(r)) continue;
+            doubts++;
             in->at = tag;
             const bool dropped = at_key ? take_other_argument(r) : take_call_end(r);
             in->at = tag;
