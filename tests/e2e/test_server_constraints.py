@@ -65,7 +65,7 @@ def test_the_clients_own_parsing(thinker):
 
 
 def test_an_awkward_schema_is_relaxed_for_a_tool_and_refused_as_a_format(thinker):
-    text = {"type": "string", "maxLength": 50000, "pattern": r"\S"}
+    text = {"type": "string", "pattern": r"(\S)\1"}
     note = tool("note", "n", n=SCHEMA["properties"]["n"], body={"properties": {"text": text}})
     assert thinker.ask("chat", False, tools=[note]).content == "Hello"
     forced = {"tool_choice": "required", "logit_bias": [[256, 5], [ord("/"), 1]]}
