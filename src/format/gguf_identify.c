@@ -80,6 +80,9 @@ const char *cria_gguf_type_advice(uint32_t id)
 {
     if (id == 4 || id == 5 || (id >= 31 && id <= 33) || (id >= 36 && id <= 38))
         return "that layout was withdrawn, so download a plain Q4_0 or Q4_K_M file";
+    if (id == 43)
+        return "that is F8_E4M3, which cria lacks, so download a Q8_0 file, or convert the "
+               "model's folder with `cria convert`";
     if (id >= 97 && id < 1024)
         return "it belongs to a fork of llama.cpp, so download a standard quantization such as "
                "Q4_K_M";

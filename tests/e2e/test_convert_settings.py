@@ -12,6 +12,7 @@ from support.tokenizing import (
     tokenize,
 )
 from tokenizers import AddedToken, pre_tokenizers, processors
+from triangle.families.qwen35 import MIXTURE
 from triangle.gguf_file import File
 
 ABSENT = object()
@@ -86,7 +87,12 @@ def test_other_spellings(tiny, convert, name, change):
         ("deepseek3", {"routed_scaling_factor": ABSENT}, "expert_weights_scale", 2.5),
         ("deepseek4", {"swiglu_limit": ABSENT}, "swiglu_clamp_exp", 10),
         ("gemma3n-small", {"final_logit_softcapping": None}, "final_logit_softcapping", 0),
-        ("qwen35moe", {"rope_parameters": {"rope_theta": 1e7}}, "rope.dimension_count", 64 / 4),
+        (
+            "qwen35moe",
+            {"text_config": MIXTURE | {"rope_parameters": {}}},
+            "rope.dimension_count",
+            32 / 4,
+        ),
         ("qwen2", {"rope_scaling": YARN | {"attn_factor": 0.75}}, "rope.scaling.attn_factor", 0.75),
     ],
 )
