@@ -238,6 +238,19 @@ cria_status cria_checkpoint_check(const json_t *config, cria_error *err)
                      method);
 }
 
+static cria_status refuse_transform(const char *folder, cria_error *err)
+{
+    const char *name = "hadamard_packing.json";
+    if (cria_folder_lacks(folder, name)) return CRIA_OK;
+    cria_file file;
+    CRIA_TRY(cria_folder_open(&file, folder, name, err));
+    cria_file_close(&file);
+    return cria_fail(err, CRIA_BAD_MODEL,
+                     "%s/%s says that the weights need a Hadamard transform, which cria lacks; use "
+                     "another model",
+                     folder, name);
+}
+
 cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_error *err)
 {
     *out = (cria_checkpoint){0};
@@ -247,11 +260,7 @@ cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_
                          folder);
     CRIA_TRY(cria_folder_json(&out->config, folder, "config.json", err));
     CRIA_TRY(cria_checkpoint_check(out->config, err));
-    if (!cria_folder_lacks(folder, "hadamard_packing.json"))
-        return cria_fail(err, CRIA_BAD_MODEL,
-                         "%s/hadamard_packing.json says that the weights need a Hadamard "
-                         "transform, which cria lacks; use another model",
-                         folder);
+    CRIA_TRY(refuse_transform(folder, err));
     CRIA_TRY(cria_safetensors_open(&out->files, folder, err));
     return list_weights(out, err);
 }

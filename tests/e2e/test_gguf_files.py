@@ -101,6 +101,7 @@ def test_cut_off_file_gives_both_sizes(refusal, path):
     ("new", "words"),
     [
         (entry(b"t1", type=77, offset=4096), "unknown type 77; update cria"),
+        (entry(b"t1", type=43, offset=4096), "F8_E4M3"),
         (entry(b"t1", type=31, offset=4096), "withdrawn"),
         (entry(b"t1", type=142, offset=4096), "fork"),
         (entry(b"t1", size=1000, type=12, offset=4096), "impossible for q4_k"),
