@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -38,6 +39,7 @@ static cria_status map(cria_file *file, cria_error *err)
         return cria_fail(err, CRIA_IO, "%s is a pipe or device; save it to a file first",
                          file->path);
     file->written = nanoseconds(info.st_mtim);
+    file->changed = nanoseconds(info.st_ctim);
     if (!info.st_size) return CRIA_OK;
 
     void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
@@ -72,14 +74,54 @@ void cria_file_close(cria_file *file)
     *file = (cria_file){0};
 }
 
+/* Stops early at the end of the file. */
+static cria_status read_some(const cria_file *file, uint64_t offset, void *out, size_t size,
+                             size_t *done, cria_error *err)
+{
+    *done = 0;
+    for (ssize_t count = 1; count != 0 && *done < size;) {
+        count = pread(file->descriptor, (char *)out + *done, size - *done, (off_t)(offset + *done));
+        if (count >= 0) *done += (size_t)count;
+        else if (errno != EINTR) return cria_fail_errno(err, "cannot read %s", file->path);
+    }
+    return CRIA_OK;
+}
+
+static cria_status hash_samples(uint64_t *hash, const cria_file *file, cria_error *err)
+{
+    enum { SAMPLES = 16 };
+    *hash = 0;
+    for (uint64_t i = 0; i < SAMPLES; i++) {
+        uint8_t sample[1024];
+        size_t size;
+        CRIA_TRY(read_some(file, file->size / SAMPLES * i, sample, sizeof sample, &size, err));
+        *hash = XXH3_64bits_withSeed(sample, size, *hash);
+    }
+    return CRIA_OK;
+}
+
+cria_status cria_file_watch(cria_file *file, cria_error *err)
+{
+    file->watched = true;
+    return hash_samples(&file->samples, file, err);
+}
+
+/* A copy may restore the time of writing. The time of change gives that away, but also moves with a
+ * rename or a chmod, so samples decide. */
 cria_status cria_file_check(const cria_file *file, cria_error *err)
 {
     struct stat info;
     if (!file->watched) return CRIA_OK;
     if (fstat(file->descriptor, &info) != 0)
         return cria_fail_errno(err, "cannot inspect %s", file->path);
-    if ((uint64_t)info.st_size == file->size && nanoseconds(info.st_mtim) == file->written)
-        return CRIA_OK;
+    bool same = (uint64_t)info.st_size == file->size && nanoseconds(info.st_mtim) == file->written;
+    if (same && nanoseconds(info.st_ctim) != file->changed) {
+        uint64_t samples;
+        CRIA_TRY(hash_samples(&samples, file, err));
+        same = samples == file->samples;
+        if (same) ((cria_file *)file)->changed = nanoseconds(info.st_ctim);
+    }
+    if (same) return CRIA_OK;
     return cria_fail(err, CRIA_IO,
                      "%s was changed while in use; once it is whole, start cria again", file->path);
 }
@@ -92,12 +134,8 @@ cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, si
         memcpy(out, file->data + offset, size);
         return CRIA_OK;
     }
-    size_t done = 0;
-    for (ssize_t count = 1; count != 0 && done < size;) {
-        count = pread(file->descriptor, (char *)out + done, size - done, (off_t)(offset + done));
-        if (count >= 0) done += (size_t)count;
-        else if (errno != EINTR) return cria_fail_errno(err, "cannot read %s", file->path);
-    }
+    size_t done;
+    CRIA_TRY(read_some(file, offset, out, size, &done, err));
     CRIA_TRY(cria_file_check(file, err));
     if (done == size) return CRIA_OK;
     return cria_fail(err, CRIA_IO, "%s ends before byte %" PRIu64 "; download or copy it again",

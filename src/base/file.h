@@ -10,8 +10,11 @@ typedef struct cria_file {
     const uint8_t *data;
     uint64_t size;
     int descriptor;
-    int64_t written; /* When it was last written before it was opened. */
-    bool watched;    /* Set it to make reads fail once the file has been written again. */
+    /* For cria_file_watch: its times, and a hash of a few stretches, when it was opened. */
+    bool watched;
+    int64_t written;
+    _Atomic int64_t changed; /* Moves on with changes that prove harmless. */
+    uint64_t samples;
 } cria_file;
 
 cria_status cria_file_open(cria_file *out, const char *path, cria_error *err);
@@ -21,8 +24,9 @@ void cria_file_close(cria_file *file); /* Accepts a zeroed one. */
 cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, size_t size,
                            cria_error *err);
 
-/* Fails if a watched file is no longer as it was opened. Renaming, deleting or replacing its name
- * does no harm. */
+/* From now on, reads and checks fail once the file's bytes have changed. Renaming it, deleting it
+ * or changing its permissions does no harm. */
+cria_status cria_file_watch(cria_file *file, cria_error *err);
 cria_status cria_file_check(const cria_file *file, cria_error *err);
 
 /* Asks the system to start reading a range that will be needed soon. */

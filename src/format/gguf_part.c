@@ -285,7 +285,7 @@ cria_status cria_gguf_part_open(cria_gguf_part *part, cria_arena *arena, const c
                          "with `cria convert`",
                          path);
     CRIA_TRY(cria_file_open(&part->file, path, err));
-    part->file.watched = true;
+    CRIA_TRY(cria_file_watch(&part->file, err));
     CRIA_TRY(cria_gguf_identify(&part->file, err));
     reader r = {.file = &part->file, .at = 8, .arena = arena, .err = err};
     CRIA_TRY(read_header(&r, part));

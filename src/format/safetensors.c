@@ -116,8 +116,8 @@ static cria_status add_file(cria_safetensors *set, const char *folder, const cha
 {
     cria_file *file = &set->files[set->n_files];
     CRIA_TRY(cria_folder_open(file, folder, name, err));
-    file->watched = true;
     set->n_files++;
+    CRIA_TRY(cria_file_watch(file, err));
 
     uint64_t size;
     CRIA_TRY(read_header_size(file, &size, err));

@@ -65,6 +65,12 @@ def overwrite(path):
     path.write_bytes(data[: 2 * MIB] + data[: 2 * MIB - 1 : -1])
 
 
+def overwrite_keeping_the_time(path):
+    before = path.stat()
+    overwrite(path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def patch(path):
     with path.open("r+b") as file:
         file.seek(-64, os.SEEK_END)
@@ -80,6 +86,7 @@ def replace(path):
 
 WRITES = [
     overwrite,
+    overwrite_keeping_the_time,
     patch,
     lambda path: os.truncate(path, 20 * MIB),
     lambda path: os.truncate(path, 0),
@@ -118,3 +125,13 @@ def test_a_change_that_spares_the_weights_is_harmless(cria, model, tmp_path, pla
         change(copy)
         reply = engine.ask(**REQUEST)
     assert len(reply.logprobs) == 4 and reply.logprobs == want.logprobs
+
+
+def test_a_file_emptied_during_a_reply_ends_it_with_an_error(cria, model, tmp_path):
+    copy = shutil.copy(model, tmp_path / "copy.gguf")
+    with Engine(load(cria), copy, context=1 << 15, batch=64, threads=2, repack=False) as engine:
+        request = engine.open(**REQUEST | {"max_tokens": -1, "ignore_eos": True}).start()
+        request.until("token")
+        os.truncate(copy, 0)
+        reply = request.until()
+    assert reply.finish == "error" and "changed while in use" in reply.detail
