@@ -148,7 +148,6 @@ static const char *const harmless[] = {
     "nextn.*",
     "decision.*",
     "rope.scaling.finetuned",
-    "attention.layer_norm_epsilon",
 };
 
 /* Features that a file may mention, if it turns them off. */

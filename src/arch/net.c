@@ -83,7 +83,9 @@ void cria_net_start(cria_net *net)
     find_trunk(net);
     net->width = cria_key_int(net, "embedding_length", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
     net->vocabulary = find_vocabulary(net);
-    net->epsilon = (float)cria_key_positive(net, "attention.layer_norm_rms_epsilon", 1e-6);
+    const char *epsilon = "attention.layer_norm_rms_epsilon";
+    net->epsilon = (float)cria_key_positive(net, epsilon, 1e-6);
+    if (cria_key(net, epsilon)) cria_key(net, "attention.layer_norm_epsilon"); /* Outranked. */
     b->plan->pooling = find_pooling(net);
     b->plan->trained_context =
         CRIA_MIN(CRIA_MAX_CONTEXT, cria_key_int(net, "context_length", 1, INT_MAX, CRIA_REQUIRED));

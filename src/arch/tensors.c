@@ -91,7 +91,6 @@ static int64_t count_values(const cria_tensor *tensor)
     return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }
 
-/* Not through the mapping, where one norm can make megabytes of its neighbours resident. */
 static bool read_values(cria_builder *b, const cria_tensor *tensor, float *values, size_t size)
 {
     enum { PIECE = 4 * CRIA_SUPER_BLOCK };

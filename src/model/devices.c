@@ -108,7 +108,7 @@ cria_status cria_devices_fit(cria_backend **out, const cria_plan *plan,
     CRIA_TRY(cria_devices_open(out, plan, &bounded, err));
     const cria_backend *backend = *out;
 
-    /* Mapped weights come and go with the page cache, so they take nothing from the state. */
+    /* Paged weights come and go with the page cache, so they take nothing from the state. */
     const uint64_t own = backend->scratch_size + backend->weight_size - backend->device_size;
     const uint64_t taken = backend->paged ? CRIA_MIN(backend->scratch_size, own) : own;
     if (taken >= memory)

@@ -13,10 +13,11 @@ static const struct {
     const char *pattern;
     nature nature;
 } known[] = {
+    /* pieces.c checks these four. */
     {"tokens", ANY},
     {"merges", ANY},
     {"scores", ANY},
-    {"token_type", ANY}, /* pieces.c checks these. */
+    {"token_type", ANY},
     {"model", TEXT},
     {"pre", TEXT},
     {"metaspace.prepend_scheme", TEXT},
@@ -33,6 +34,7 @@ static const struct {
     {"add_sep_token", ANY},
     {"token_type_count", ANY},
     {"clean_spaces", ANY},
+    /* Harmless only when false or empty. */
     {"add_*_token", OFF},
     {"normalizer.*", OFF},
     {"remove_extra_whitespaces", OFF},

@@ -27,9 +27,9 @@ typedef struct cria_range {
 
 typedef struct cria_encoding {
     bool add_special;   /* Add BOS and EOS where the model asks for them, but never a second BOS. */
+    bool parse_special; /* Turn the text of control tokens into those tokens. */
     bool goes_on;       /* A reply will follow, so no EOS is added. */
     bool has_begun;     /* Other text comes before it, so no BOS is added. */
-    bool parse_special; /* Turn the text of control tokens into those tokens. */
     /* Sorted, disjoint byte ranges that came from messages. No marker token, control or
      * user-defined, is recognised where its text overlaps one. Added tokens that are mere text,
      * such as runs of white space, still are. */

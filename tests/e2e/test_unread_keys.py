@@ -75,6 +75,7 @@ def test_a_key_that_cannot_be_heeded_refuses_the_file(cria, edited, name, key, v
         ("llama", {"tokenizer.ggml.add_sep_token": False, "tokenizer.ggml.mask_token_id": 3}),
         ("llama", {"tokenizer.ggml.normalizer.lowercase": False}),
         ("qwen2", {"rope.scaling.finetuned": True, "attention.sliding_window": 0}),
+        ("qwen2", {"attention.layer_norm_epsilon": 0.5}),
         ("qwen3", {"pooling_type": 3, "expert_count": 0, "logit_scale": 1.0}),
         ("qwen35", {"rope.section_order": "tyxz", "decision.type": "lev"}),
         ("step35", {"moe_every_n_layers": 1, "rope.dimension_count": 32}),
