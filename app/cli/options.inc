@@ -208,7 +208,7 @@
 {"--memory", "SIZE", COMPUTE, "bound on all memory, as 12G or 800M (default: what is free)"},
 {"--isa", "NAME", COMPUTE, "force a lower instruction set, such as scalar or avx2"},
 {"--repack", NULL, COMPUTE, "lay the weights out for speed, if they fit in memory (default)"},
-{"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the mapped file"},
+{"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the file"},
 
 /* Several machines, under mpirun */
 {"-sm --split-mode", "layer|tensor|row|none", COMPUTE, "what GPUs or mpirun's ranks divide (default: layer)"},
