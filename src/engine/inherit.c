@@ -40,6 +40,9 @@ static cria_status respell(json_t *fields, const struct spelling *s, cria_error 
     json_t *value = cria_field(holder, s->name);
     const bool fits[] = {json_is_number(value), json_is_boolean(value), json_is_string(value),
                          json_is_array(value) || json_is_string(value)};
+    /* A template may mean something of its own by these, such as an effort of 0.5. */
+    const bool is_variable = holder == cria_field(fields, "chat_template_kwargs");
+    if (is_variable && !fits[s->kind] && strcmp(s->name, "enable_thinking") != 0) return CRIA_OK;
     if (value && !fits[s->kind])
         return cria_fail(err, CRIA_BAD_INPUT, "`%s` must be %s", s->name, kinds[s->kind]);
     if (value && json_object_set(fields, s->means, value) != 0) return cria_fail_memory(err);
@@ -85,13 +88,14 @@ cria_status cria_settings_respell(json_t *fields, cria_error *err)
     return CRIA_OK;
 }
 
-/* A default that means "do not think" yields to a request that asks for thinking. */
+/* Whether a request says otherwise than a default, though in another field. */
 static bool is_overruled(const json_t *body, const char *key, const json_t *value)
 {
-    return json_is_true(cria_field(body, "enable_thinking")) &&
-           (strcmp(key, "reasoning_effort") == 0   ? is_word(value, "none")
-            : strcmp(key, "reasoning_budget") == 0 ? is_zero(value)
-                                                   : false);
+    const bool thinks = json_is_true(cria_field(body, "enable_thinking"));
+    if (strcmp(key, "reasoning_budget") == 0) return thinks && is_zero(value);
+    return strcmp(key, "reasoning_effort") == 0 &&
+           ((thinks && is_word(value, "none")) ||
+            cria_field(cria_field(body, "chat_template_kwargs"), key));
 }
 
 cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_error *err)
@@ -101,15 +105,17 @@ cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_err
     CRIA_TRY(cria_settings_respell(body, err));
     const char *key;
     json_t *value;
+    json_t *given = cria_json_copy(body); /* As it is without any default. */
+    bool ok = given;
     json_object_foreach((json_t *)defaults, key, value)
     {
         json_t *own = cria_field(body, key);
         const bool by_key = own && strcmp(key, "chat_template_kwargs") == 0;
-        if ((own && !by_key) || json_is_null(value) || is_overruled(body, key, value)) continue;
+        if ((own && !by_key) || json_is_null(value) || is_overruled(given, key, value)) continue;
         json_t *copy = json_deep_copy(value); /* No reference count is shared between threads. */
-        if ((by_key ? json_object_update_missing_new(own, copy)
-                    : json_object_set_new(body, key, copy)) != 0)
-            return cria_fail_memory(err);
+        ok &= (by_key ? json_object_update_missing_new(own, copy)
+                      : json_object_set_new(body, key, copy)) == 0;
     }
-    return CRIA_OK;
+    json_decref(given);
+    return ok ? CRIA_OK : cria_fail_memory(err);
 }

@@ -64,8 +64,6 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
 {
     const cria_engine *engine = request->engine;
     if (!engine->chat) return cria_fail(err, CRIA_BAD_INPUT, "%s", engine->chat_error.message);
-    if (cria_field(body, "prompt"))
-        return cria_fail(err, CRIA_BAD_INPUT, "give `messages` or `prompt`, not both");
     cria_prompt_options options = {
         .variables = cria_field(body, "chat_template_kwargs"),
         .thinks = request->settings.thinks,
@@ -133,7 +131,11 @@ cria_status cria_input_read(cria_request *request, const json_t *body, cria_erro
 {
     const json_t *prompt = cria_field(body, "prompt");
     request->is_chat = cria_field(body, "messages") != NULL;
-    if (request->is_chat) return read_conversation(request, body, err);
+    if (request->is_chat) {
+        CRIA_TRY(read_conversation(request, body, err));
+        return prompt ? cria_fail(err, CRIA_BAD_INPUT, "give `messages` or `prompt`, not both")
+                      : CRIA_OK;
+    }
     if (!prompt) return cria_fail(err, CRIA_BAD_INPUT, "a request needs `messages` or `prompt`");
     if (json_array_size(cria_field(body, "tools")))
         return cria_fail(err, CRIA_BAD_INPUT,

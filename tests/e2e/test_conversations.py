@@ -279,6 +279,12 @@ def test_the_request_decides_whether_to_think_and_then_the_flags(says, flags, de
         assert server.ask("chat", False, reasoning_effort="low").reasoning == "Hm"
 
 
+def test_a_templates_own_kind_of_effort_reaches_it(says):
+    template = "{{ reasoning_effort }} {{ messages[0].content }}"
+    with says(["Hi"], "--reasoning-effort", "high", template=template) as server:
+        assert server.prompt(HI, chat_template_kwargs={"reasoning_effort": 0.5}) == "0.5 hi"
+
+
 def test_the_nearest_effort_that_a_template_takes_is_used(strict):
     for asked, used in ("high", "xhigh"), ("max", "xhigh"), ("minimal", "low"):
         assert strict.prompt(HI, reasoning_effort=asked).startswith(f"Effort: {used}\n")

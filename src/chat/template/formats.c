@@ -4,6 +4,8 @@
 #include "chat/syntax/cursor.h"
 #include "chat/template/template.h"
 
+enum { LONGEST_NAME = 200 };
+
 /* What goes before and after each role's text. */
 typedef struct format {
     const char *name, *system[2], *user[2], *assistant[2];
@@ -62,7 +64,7 @@ static bool is_name(cria_text text)
         if ((letter < 'a' || letter > 'z') && !memchr(others, text.data[i], sizeof others - 1))
             return false;
     }
-    return text.size > 2;
+    return text.size > 2 && text.size <= LONGEST_NAME;
 }
 
 cria_status cria_template_of_name(cria_buffer *out, cria_text source, cria_error *err)
@@ -77,6 +79,6 @@ cria_status cria_template_of_name(cria_buffer *out, cria_text source, cria_error
     cria_error_set(err, "or a Jinja file with --chat-template-file");
     for (size_t i = CRIA_COUNT(formats); i--;) cria_error_prefix(err, "%s, ", formats[i].name);
     cria_error_prefix(err, "the chat template \"%.*s\" is no format that cria knows; give ",
-                      (int)CRIA_MIN(name.size, 60), name.data);
+                      (int)name.size, name.data);
     return CRIA_BAD_INPUT;
 }
