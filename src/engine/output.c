@@ -186,7 +186,8 @@ static int32_t choose(cria_request *request, float *logits)
                            matcher ? ", or loosen the constraint" : "");
     }
     /* With `ignore_eos`, a text that is complete and cannot go on ends all the same. */
-    if (matcher && cria_matcher_may_end(matcher)) cria_output_finish(request, CRIA_FINISH_END);
+    if (status != CRIA_NO_MEMORY && matcher && cria_matcher_may_end(matcher))
+        cria_output_finish(request, CRIA_FINISH_END);
     else cria_request_fail(request, status, &err);
     return -1;
 }
