@@ -56,7 +56,9 @@ static cria_finding read_call(cria_reply *reply, cria_cursor *in, bool in_wrappe
     in->next = syntax->open;
     in->mended = false;
     if (!(in_wrapper || or_bare) || !syntax->read(in, &reply->call)) return nothing;
-    return (in_wrapper && !in->mended) || cria_call_is_sound(&reply->call) ? call : nothing;
+    if (in_wrapper && !in->mended) return call;
+    /* It may lack its opener or its closers, but not both. */
+    return (in_wrapper || !in->mended) && cria_call_is_sound(&reply->call) ? call : nothing;
 }
 
 /* After a call, moves past any further calls of declared tools. */
