@@ -28,7 +28,7 @@ static const struct {
     {"ignore_merges", NUMBER},
     {"use_merges", NUMBER},
     {"normalizer.nfc", NUMBER},
-    {"eos_token_ids", NUMBERS},
+    {"*_token_ids", NUMBERS},
     {"suppress_tokens", NUMBERS},
     /* For pairs of texts, and for tidying a decoded one. */
     {"add_sep_token", ANY},

@@ -66,7 +66,7 @@ def test_a_key_that_cannot_be_heeded_refuses_the_file(cria, edited, name, key, v
     assert key.removeprefix("rope.scaling.") in done.stderr and not done.stdout
 
 
-# What llama.cpp's converter writes, and ours does not; and features that are turned off.
+# What llama.cpp and Ollama write, and cria does not; and features that are turned off.
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
@@ -75,7 +75,8 @@ def test_a_key_that_cannot_be_heeded_refuses_the_file(cria, edited, name, key, v
         ("llama", {"tokenizer.ggml.add_sep_token": False, "tokenizer.ggml.mask_token_id": 3}),
         ("llama", {"tokenizer.ggml.normalizer.lowercase": False}),
         ("qwen2", {"rope.scaling.finetuned": True, "attention.sliding_window": 0}),
-        ("qwen2", {"attention.layer_norm_epsilon": 0.5}),
+        ("llama", {"attention.head_dim": 16, "tokenizer.ggml.bos_token_ids": [1]}),
+        ("qwen2", {"attention.layer_norm_epsilon": 0.5, "use_parallel_residual": True}),
         ("qwen3", {"pooling_type": 3, "expert_count": 0, "logit_scale": 1.0}),
         ("qwen35", {"rope.section_order": "tyxz", "decision.type": "lev"}),
         ("step35", {"moe_every_n_layers": 1, "rope.dimension_count": 32}),
@@ -85,6 +86,25 @@ def test_a_key_that_cannot_be_heeded_refuses_the_file(cria, edited, name, key, v
 )
 def test_a_harmless_key_changes_nothing(tiny, edited, name, keys):
     assert np.array_equal(tiny.logits(edited(name, keys), IDS), tiny.logits(tiny(name), IDS))
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "ollamas"),
+    [
+        ("gemma3", "rope.freq_base_swa", "rope.local.freq_base"),
+        ("qwen3moe", "expert_weights_norm", "norm_top_k_prob"),
+    ],
+)
+def test_another_spelling_of_a_key_is_heeded(tiny, tmp_path, name, key, ollamas):
+    def logits(keys):
+        file = File(tiny(name))
+        del file.keys[key]
+        file.keys |= keys
+        return tiny.logits(file.write(tmp_path / "spelled.gguf"), IDS)
+
+    value = 50.0 if "base" in key else False
+    assert np.array_equal(logits({ollamas: value}), logits({key: value}))
+    assert not np.array_equal(logits({ollamas: value}), logits({}))
 
 
 def scaled(tiny, tmp_path, keys, magnitude):
