@@ -13,9 +13,15 @@ static cria_status read_statistics(json_t **out, const server *s, cria_error *er
     return status;
 }
 
+/* It needs no key, so it leaves the file's name to the requests that fail. */
 cria_status handle_health(exchange *x, cria_error *err)
 {
-    (void)err;
+    json_t *statistics;
+    CRIA_TRY(read_statistics(&statistics, x->server, err));
+    const bool failing = field_true(statistics, "failing");
+    json_decref(statistics);
+    if (failing)
+        return cria_fail(err, CRIA_IO, "the model's file or device has failed; start cria again");
     return exchange_answer(x, json_pack("{ss}", "status", "ok"));
 }
 

@@ -26,6 +26,7 @@ typedef struct cria_counters {
     int64_t drafted_tokens, accepted_tokens;
     double prompt_seconds, generation_seconds;
     int64_t steps, state_bytes, cache_entries;
+    bool failing; /* The last batch could not read its weights, or lost its device. */
 } cria_counters;
 
 typedef struct cria_errand cria_errand;

@@ -112,7 +112,7 @@ char *cria_engine_statistics(cria_engine *engine)
         return NULL;
     }
 
-    return dump(json_pack("{so sI sI sI sI sI sI sf sf sI sI sI sI sf}",
+    return dump(json_pack("{so sI sI sI sI sI sI sf sf sI sI sI sI sb sf}",
         "requests", requests,
         "requests_started", (json_int_t)counters.requests,
         "cached_tokens", (json_int_t)counters.cached_tokens,
@@ -126,6 +126,7 @@ char *cria_engine_statistics(cria_engine *engine)
         "preemptions", (json_int_t)counters.preemptions,
         "state_bytes", (json_int_t)counters.state_bytes,
         "cache_entries", (json_int_t)counters.cache_entries,
+        "failing", counters.failing,
         "step_seconds", step_began > 0 ? cria_clock() - step_began : 0.0));
 }
 // clang-format on

@@ -235,6 +235,10 @@ static void run_step(cria_engine *engine)
     } else if (status != CRIA_CANCELLED) {
         for (int i = 0; i < s.count; i++) cria_request_fail(s.requests[i], status, &err);
     }
+    if (status != CRIA_OK && status != CRIA_IO) return;
+    pthread_mutex_lock(&engine->lock);
+    engine->counters.failing = status == CRIA_IO;
+    pthread_mutex_unlock(&engine->lock);
 }
 
 static void note_cache(cria_engine *engine)

@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import urllib.error
 from pathlib import Path
 
 import pytest
 from conftest import REPOSITORY
 from library import Engine, load
+from serving import Server
 
 MIB = 1 << 20
 
@@ -135,3 +137,12 @@ def test_a_file_emptied_during_a_reply_ends_it_with_an_error(cria, model, tmp_pa
         os.truncate(copy, 0)
         reply = request.until()
     assert reply.finish == "error" and "changed while in use" in reply.detail
+
+
+def test_a_server_whose_file_has_changed_is_not_healthy(cria, model, tmp_path):
+    copy = shutil.copy(model, tmp_path / "copy.gguf")
+    with Server(cria, "-m", copy, "-c", 256, "--no-repack", "--no-disk-cache") as server:
+        patch(copy)
+        for route, body in ("/completion", {"prompt": "hello"}), ("/health", None):
+            with pytest.raises(urllib.error.HTTPError, match="500"):
+                server.call(route, body)
