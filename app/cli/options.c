@@ -224,10 +224,26 @@ cria_text cli_spelling(const cli_flag *flag)
     return (cria_text){flag->option->spellings, strcspn(flag->option->spellings, " ")};
 }
 
+static const char *as_input(const char *path)
+{
+    return path && strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+}
+
 const char *cli_input(const cli_args *args, const char *flag)
 {
-    const char *path = cli_text(args, flag);
-    return path && strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+    return as_input(cli_text(args, flag));
+}
+
+const char *cli_input_at(const cli_args *args, const char *flag, int index)
+{
+    return as_input(cli_text_at(args, flag, index));
+}
+
+const char *cli_sole_input(const cli_args *args, const char *flag)
+{
+    if (cli_text_at(args, flag, 1))
+        cli_usage_error("%s takes one file; join several with cat", flag);
+    return cli_input(args, flag);
 }
 
 bool cli_has(const cli_args *args, const char *flag)

@@ -36,10 +36,15 @@ _Noreturn void cli_usage_error(const char *format, ...) CRIA_PRINTF(1);
 /* The raw text of a flag's last use, or of its use number `index`. NULL if there is none. */
 const char *cli_text(const cli_args *args, const char *flag);
 const char *cli_text_at(const cli_args *args, const char *flag, int index);
-const char *cli_input(const cli_args *args, const char *flag); /* A path, where - is stdin. */
 bool cli_has(const cli_args *args, const char *flag);
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
                     int64_t most);
+
+/* The same for a path, where - is stdin. The last refuses a second use, whose loss would not show.
+ */
+const char *cli_input(const cli_args *args, const char *flag);
+const char *cli_input_at(const cli_args *args, const char *flag, int index);
+const char *cli_sole_input(const cli_args *args, const char *flag);
 
 /* Of two opposite switches, the later one wins. */
 bool cli_switch(const cli_args *args, const char *on, const char *off, bool fallback);

@@ -28,14 +28,14 @@ static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error
     if (cli_has(args, "-p") + cli_has(args, "-f") + cli_has(args, "--stdin") != 1)
         cli_usage_error("give the text with exactly one of -p TEXT, -f FILE and --stdin");
     if (cli_has(args, "-p")) cria_buffer_add_string(text, cli_text(args, "-p"));
-    else CRIA_TRY(read_bytes(text, cli_input(args, "-f"), err));
+    else CRIA_TRY(read_bytes(text, cli_sole_input(args, "-f"), err));
     if (text->failed) return cria_fail_memory(err);
     if (text->size >= 2 &&
         (!memcmp(text->data, "\xff\xfe", 2) || !memcmp(text->data, "\xfe\xff", 2)))
         fputs("cria: warning: the text looks like UTF-16, but its bytes are tokenized as "
               "they are; save it as UTF-8\n",
               stderr);
-    if (cli_switch(args, "-e", "--no-escape", true)) cli_unescape(text);
+    if (cli_switch(args, "-e", "--no-escape", cli_has(args, "-p"))) cli_unescape(text);
     return CRIA_OK;
 }
 

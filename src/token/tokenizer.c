@@ -3,11 +3,34 @@
 
 #include <string.h>
 
+/* Files from before April 2024 name none, and Ollama writes "default" for any that it does not
+ * know. A special token in its own place tells these vocabularies from all others. */
+static const char *name_pretokenizer(const cria_gguf *gguf)
+{
+    static const struct {
+        size_t id;
+        const char *token, *name;
+    } known[] = {
+        {128000, "<|begin_of_text|>", "llama-bpe"},
+        {151643, "<|endoftext|>", "qwen2"},
+        {32013, "<｜begin▁of▁sentence｜>", "deepseek-coder"},
+        {100000, "<｜begin▁of▁sentence｜>", "deepseek-llm"},
+    };
+    const char *name = cria_gguf_string(gguf, "tokenizer.ggml.pre", "");
+    if (*name && strcmp(name, "default") != 0) return name;
+    const cria_gguf_key *tokens = cria_gguf_find_key(gguf, "tokenizer.ggml.tokens");
+    for (size_t i = 0; tokens && tokens->strings && i < CRIA_COUNT(known); i++)
+        if (known[i].id < tokens->count &&
+            cria_text_is(tokens->strings[known[i].id], known[i].token))
+            return known[i].name;
+    return "default";
+}
+
 static cria_status open_byte_level(cria_tokenizer *tokenizer, const cria_gguf *gguf,
                                    cria_error *err)
 {
-    const char *name = cria_gguf_string(gguf, "tokenizer.ggml.pre", "");
-    const cria_pretokenizer *row = cria_pretokenizer_find(*name ? name : "default");
+    const char *name = name_pretokenizer(gguf);
+    const cria_pretokenizer *row = cria_pretokenizer_find(name);
     if (!row)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "the pre-tokenizer \"%.64s\" is unknown, and a guess would spoil the "

@@ -30,9 +30,9 @@ def write_vocabulary(path, **keys):
     return path
 
 
-def write_byte_level(folder, row):
+def write_byte_level(folder, row, more=()):
     model = json.loads(unsplit_model())["model"]
-    tokens = sorted(model["vocab"], key=model["vocab"].get)
+    tokens = [*sorted(model["vocab"], key=model["vocab"].get), *more]
     return write_vocabulary(
         folder / "vocabulary.gguf",
         model="gpt2",
@@ -115,6 +115,22 @@ def test_a_megabyte_that_merges_as_one_word(cria, tmp_path, kind):
     assert ids == [space] * (kind == "llama") + [sixteen_z] * 2**16 + [sixteen_newlines] * 2**16
 
 
+@pytest.mark.parametrize(
+    ("name", "place", "token", "row"),
+    [
+        ("default", 128000, "<|begin_of_text|>", "llama-bpe"),
+        ("default", 151643, "<|endoftext|>", "qwen2"),
+        ("default", 32013, "<|endoftext|>", "default"),
+        ("smollm", 32013, "<｜begin▁of▁sentence｜>", "smollm"),
+    ],
+)
+def test_an_unnamed_pretokenizer_is_told_by_the_vocabulary(cria, tmp_path, name, place, token, row):
+    reference = byte_level_tokenizer(row)
+    filler = [f"[PAD{i}]" for i in range(reference.get_vocab_size(), place)]
+    model = write_byte_level(tmp_path, name, [*filler, token])
+    assert tokenize(cria, model, TEXT, "--no-bos") == reference.encode(TEXT).ids
+
+
 def test_flags_and_output(cria, tmp_path):
     model = write_characters(tmp_path, "llama")
 
@@ -130,6 +146,10 @@ def test_flags_and_output(cria, tmp_path):
     assert output("-p", r"\n", "--ids", "--no-bos", "--no-escape") == "[260, 95, 113]\n"
     assert output("-p", "<s></s>", "--ids") == "[1, 2]\n"
     assert output("-p", "<s>", "--ids", "--no-parse-special") == "[1, 260, 63, 118, 65]\n"
+
+    (code := tmp_path / "code.c").write_text(r"\n")
+    assert output("-f", code, "--ids", "--no-bos") == "[260, 95, 113]\n"
+    assert output("-f", code, "--ids", "--no-bos", "-e") == "[260, 261]\n"
 
     (tmp_path / "é text.txt").write_bytes(b"z\r\n")
     assert output("-f", tmp_path / "é text.txt", "--ids") == "[1, 260, 259, 16, 261]\n"
