@@ -80,10 +80,11 @@ static void preserve_reasoning(json_t *variables, bool keep)
 
 static json_t *template_variables(const cli_args *args)
 {
-    const char *text = cli_text(args, "--chat-template-kwargs");
-    json_t *variables = json_loads(text ? text : "{}", 0, NULL);
-    if (!json_is_object(variables))
-        cli_usage_error("--chat-template-kwargs takes a JSON object, as in '{\"name\": true}'");
+    json_t *variables = json_object();
+    const char *text;
+    for (int i = 0; (text = cli_text_at(args, "--chat-template-kwargs", i)); i++)
+        if (json_object_update_new(variables, json_loads(text, 0, NULL)) != 0)
+            cli_usage_error("--chat-template-kwargs takes a JSON object, as in '{\"name\": true}'");
     if (cli_has(args, "--reasoning-preserve") || cli_has(args, "--no-reasoning-preserve"))
         preserve_reasoning(
             variables, cli_switch(args, "--reasoning-preserve", "--no-reasoning-preserve", true));

@@ -126,7 +126,7 @@ static cria_status run(job *j, const cli_args *args, cria_error *err)
 
 cria_status cli_imatrix(const cli_args *args, cria_error *err)
 {
-    job j = {.text = cli_input(args, "-f"),
+    job j = {.text = cli_sole_input(args, "-f"),
              .output = cli_has(args, "-o") ? cli_text(args, "-o") : "imatrix.gguf"};
     if (!j.text && !cli_has(args, "--in-file"))
         cli_usage_error("name the text with -f, or files to combine with --in-file");

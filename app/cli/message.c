@@ -26,7 +26,6 @@ static cria_status add_part(cria_buffer *message, cria_text part, const char *na
 /* The line end that closes a file is not part of its text. */
 static cria_status add_file(cria_buffer *message, const char *path, cria_error *err)
 {
-    if (!path) return CRIA_OK;
     cria_buffer text = {0};
     cria_status status = cria_read_text(&text, path, err);
     size_t size = text.size;
@@ -34,6 +33,15 @@ static cria_status add_file(cria_buffer *message, const char *path, cria_error *
     if (status == CRIA_OK) status = add_part(message, (cria_text){text.data, size}, path, err);
     cria_buffer_free(&text);
     return status;
+}
+
+static cria_status add_files(cria_buffer *message, const cli_args *args, const char *flag,
+                             cria_error *err)
+{
+    const char *path;
+    for (int i = 0; (path = cli_input_at(args, flag, i)); i++)
+        CRIA_TRY(add_file(message, path, err));
+    return CRIA_OK;
 }
 
 bool cli_chats(const cli_args *args)
@@ -59,11 +67,11 @@ static bool a_flag_reads_input(const cli_args *args)
 {
     static const char *const flags[] = {"-f", "-sysf", "-jf", "--grammar-file",
                                         "--chat-template-file"};
-    for (size_t i = 0; i < CRIA_COUNT(flags); i++) {
-        const char *path = cli_input(args, flags[i]);
-        if (path && cria_same_file(cria_path_inspect(path), cria_path_inspect("/dev/stdin")))
-            return true;
-    }
+    const char *path;
+    for (size_t i = 0; i < CRIA_COUNT(flags); i++)
+        for (int use = 0; (path = cli_input_at(args, flags[i], use)); use++)
+            if (cria_same_file(cria_path_inspect(path), cria_path_inspect("/dev/stdin")))
+                return true;
     return false;
 }
 
@@ -80,7 +88,7 @@ static cria_status add_piped(cria_buffer *message, const cli_args *args, cria_er
 
 cria_status cli_read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)
 {
-    CRIA_TRY(add_file(message, cli_input(args, "-f"), err));
+    CRIA_TRY(add_files(message, args, "-f", err));
     CRIA_TRY(add_piped(message, args, err));
     if (!cli_has(args, "-p")) return CRIA_OK;
     cria_buffer typed = {0};
@@ -95,6 +103,6 @@ cria_status cli_read_prompt(cria_buffer *message, const cli_args *args, cria_err
 cria_status cli_read_system(cria_buffer *message, const cli_args *args, cria_error *err)
 {
     const char *text = cli_text(args, "-sys");
-    CRIA_TRY(add_file(message, cli_input(args, "-sysf"), err));
+    CRIA_TRY(add_files(message, args, "-sysf", err));
     return text ? add_part(message, cria_text_of(text), "-sys", err) : CRIA_OK;
 }

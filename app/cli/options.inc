@@ -19,7 +19,8 @@
 
 /* Input and output */
 {"-p --prompt", "TEXT", "run tokenize", "the text"},
-{"-f --file", "FILE", "run tokenize", "a file that holds the text"},
+{"-f --file", "FILE", "run", "a file that holds the text; repeatable"},
+{"-f --file", "FILE", "tokenize", "a file that holds the text"},
 {"-e --escape", NULL, "run", "expand \\n, \\t, \\xNN and the like in -p and -r (default with -no-cnv)"},
 {"-o --output", "FILE", "logits convert", "the file to write"},
 {"--request", "FILE", "template", "a chat-completions body, as JSON"},
@@ -31,7 +32,7 @@
 {"--ids", NULL, "tokenize", "print only the ids, as [1, 2, 3]"},
 {"--no-bos", NULL, "tokenize", "add no BOS or EOS token, even if the model asks for one"},
 {"--no-parse-special", NULL, "tokenize", "treat the names of control tokens as plain text"},
-{"-e --escape", NULL, "tokenize", "expand \\n, \\t, \\xNN and the like (default)"},
+{"-e --escape", NULL, "tokenize", "expand \\n, \\t, \\xNN and the like (default with -p)"},
 {"--no-escape", NULL, "run tokenize", "leave \\n, \\t, \\xNN and the like as they are"},
 {"--show-count", NULL, "tokenize", "end with the number of tokens"},
 {"--log-disable", NULL, "tokenize", NULL},
@@ -120,12 +121,12 @@
 
 /* Chat */
 {"-sys --system-prompt", "TEXT", "run", "the system message"},
-{"-sysf --system-prompt-file", "FILE", "run", "a file that holds the system message"},
+{"-sysf --system-prompt-file", "FILE", "run", "a file that holds the system message; repeatable"},
 {"-no-cnv --no-conversation", NULL, "run", "continue the text as it is, with no chat template"},
 {"-cnv --conversation -i --interactive", NULL, "run", "stay in the chat after answering -p or -f"},
 {"-st --single-turn", NULL, "run", "leave the chat after one reply"},
 {"--no-history", NULL, "run", "neither recall nor save typed messages across chats"},
-{"--chat-template-kwargs", "JSON", ENGINE, "variables for the chat template"},
+{"--chat-template-kwargs", "JSON", ENGINE, "variables for the chat template; repeatable"},
 {"-rea --reasoning", "on|off|auto", ENGINE, "whether the model thinks first (default: auto)"},
 {"--reasoning-effort", "LEVEL", ENGINE, "how hard it thinks, such as low or high"},
 {"--reasoning-budget", "N", ENGINE, "the most tokens of thinking (default: no limit)"},

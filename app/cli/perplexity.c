@@ -91,7 +91,7 @@ static void print_comparison(const cria_quality *q)
 
 static job read_flags(const cli_args *args)
 {
-    const job j = {.text = cli_input(args, "-f"),
+    const job j = {.text = cli_sole_input(args, "-f"),
                    .predictions = cli_text(args, "--kl-divergence-base"),
                    .base_path = cli_text(args, "--vs"),
                    .from_file = cli_has(args, "--kl-divergence") && !cli_has(args, "--vs"),

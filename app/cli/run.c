@@ -20,6 +20,7 @@ static const char CHAT_HELP[] = "Enter      send the message\n"
 typedef struct conversation {
     cria_engine *engine;
     json_t *messages;
+    json_t *withdrawn;        /* The reply that /regen is replacing, or NULL. */
     size_t n_system;          /* The messages that /clear keeps. */
     const char *prompt_cache; /* A file, or NULL. */
     bool raw, saves_prompt;
@@ -71,7 +72,8 @@ static void save_prompt(const conversation *chat, const json_t *body)
     free(text);
 }
 
-/* Streams the reply to the last message, and adds it. A message that fails is taken back. */
+/* Streams the reply to the last message, and adds it. A new message that fails is taken back. A
+ * withdrawn reply returns, if its successor fails or is stopped before its answer begins. */
 static cria_status answer(conversation *chat, cria_error *err)
 {
     const size_t last = json_array_size(chat->messages) - 1;
@@ -81,9 +83,13 @@ static cria_status answer(conversation *chat, cria_error *err)
     cli_reply reply = {0};
     cria_status status = cli_stream(chat->engine, body, &reply, err);
     if (status == CRIA_OK) save_prompt(chat, body);
-    if (status == CRIA_OK)
-        status = add_message(chat, "assistant", &reply.content, &reply.reasoning, err);
-    if (status != CRIA_OK) keep_messages(chat, last);
+    const bool stopped = reply.finish == CRIA_FINISH_CANCELLED && !reply.content.size;
+    if (chat->withdrawn && (status != CRIA_OK || stopped))
+        json_array_append(chat->messages, chat->withdrawn); /* Its place is still allocated. */
+    else if (status != CRIA_OK) keep_messages(chat, last);
+    else status = add_message(chat, "assistant", &reply.content, &reply.reasoning, err);
+    json_decref(chat->withdrawn);
+    chat->withdrawn = NULL;
     chat->finish = reply.finish;
     chat->generated = reply.tokens;
     cli_reply_free(&reply);
@@ -125,6 +131,7 @@ static bool obey(conversation *chat, const char *command)
     } else if (count == chat->n_system) {
         fputs("There is no message to answer yet.\n", stderr);
     } else {
+        chat->withdrawn = json_incref(json_array_get(chat->messages, count - 1));
         keep_messages(chat, count - 1);
         return true;
     }

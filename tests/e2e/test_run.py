@@ -78,6 +78,20 @@ def test_piped_text_is_waited_for_beside_a_file_and_a_prompt(cria, echo, folder)
         assert rb'["first\n\nlate\n\nlast!"]' in process.communicate(b"late\n", 20)[1]
 
 
+def test_every_file_and_variable_counts(cria, run, echo, folder):
+    (one := folder / "one.txt").write_text("one\n")
+    (two := folder / "two.txt").write_text("two!\n")
+    flags = "-sysf", two, "-sysf", one, "-f", "-", "-f", one, "-f", two
+    log = cria(*echo, *flags, input="piped", status=1).stderr
+    assert r'["two!\n\none", "piped\n\none\n\ntwo!"]' in log
+    for command in "tokenize", "perplexity", "imatrix":
+        assert "takes one file" in cria(command, *run[3:], "-f", one, "-f", two, status=2).stderr
+
+    flags = "--chat-template", "{{ raise_exception('got ' ~ a ~ b) }}", "-p", "hi"
+    flags += "--chat-template-kwargs", '{"a": 1, "b": 2}', "--chat-template-kwargs", '{"b": 3}'
+    assert "got 13" in cria(*run, *flags, status=1).stderr
+
+
 def test_input_that_a_flag_reads_is_not_also_the_prompt(cria, run):
     assert cria(*run, "-p", "hi", "-jf", "-", input='{"const": 1}').stdout == "1\n"
     assert "prompt: 21 tokens" in cria(*run, "-f", "/dev/stdin", input="hi").stderr
@@ -210,6 +224,15 @@ def test_a_chat_remembers_and_forgets(terminal, run):
     type_until("hi\r", "prompt: 21 tokens.*> $")
     type_until("/exit\r", "")
     assert process.wait(20) == 0
+
+
+def test_a_reply_outlasts_a_regeneration_that_fails(terminal, folder):
+    model = write_scripted(folder / "changes.gguf", ["Hello"], template=ECHO)
+    _, type_until = terminal("run", "-t", 1, "-m", model, "--no-repack")
+    type_until("hi\r", "reply: .*> $")
+    os.truncate(model, 0)
+    type_until("/regen\r", "changed while in use.*> $")
+    assert 'sent ["hi", "Hello", "and!"]' in type_until("and!\r", "sent .*\n.*> $")
 
 
 def test_a_reply_that_quotes_a_marker_goes_back_whole(terminal, folder):
