@@ -244,11 +244,16 @@ static cria_status encode_text(encoder *e)
             at++;
             continue;
         }
+        const cria_token token = tokenizer->tokens[id];
+        size_t end = at + token.size;
+        if (token.flags & CRIA_TOKEN_LSTRIP)
+            at -= cria_space_trailing((cria_text){e->text.data + done, at - done});
+        if (token.flags & CRIA_TOKEN_RSTRIP)
+            end += cria_space_leading((cria_text){e->text.data + end, e->text.size - end});
         CRIA_TRY(encode_run(e, done, at));
-        done = at + tokenizer->tokens[id].size;
-        take_marks(e, at, done);
+        take_marks(e, at, end);
         CRIA_TRY(emit(e, id, SIZE_MAX));
-        at = done;
+        at = done = end;
     }
     CRIA_TRY(encode_run(e, done, e->text.size));
 

@@ -22,6 +22,8 @@ enum {
     CRIA_TOKEN_STRAY = 1 << 5,   /* Text that a model may write, but encoding never gives. */
     CRIA_TOKEN_UNUSED = 1 << 6,
     CRIA_TOKEN_STOP = 1 << 7,
+    CRIA_TOKEN_LSTRIP = 1 << 8, /* A special token that swallows the white space before it, */
+    CRIA_TOKEN_RSTRIP = 1 << 9, /* or after it. */
 
     CRIA_TOKEN_TEXT = CRIA_TOKEN_PLAIN | CRIA_TOKEN_ADDED,
     CRIA_TOKEN_SPECIAL = CRIA_TOKEN_ADDED | CRIA_TOKEN_MARKER | CRIA_TOKEN_CONTROL,
@@ -103,6 +105,10 @@ static inline size_t cria_character_size(const char *text, size_t size)
  * `text`, and become offsets into `out`. */
 void cria_normalize(const cria_tokenizer *tokenizer, cria_text text, size_t *marks, size_t n_marks,
                     cria_buffer *out);
+
+/* The size of the white space at the start of `text`, and at its end. */
+size_t cria_space_leading(cria_text text);
+size_t cria_space_trailing(cria_text text);
 
 /* merge.c. A word is a chain of symbols, each stored at the index of its first byte. */
 typedef struct cria_symbol {

@@ -28,7 +28,8 @@ static const struct {
     {"ignore_merges", NUMBER},
     {"use_merges", NUMBER},
     {"normalizer.nfc", NUMBER},
-    {"*_token_ids", NUMBERS},
+    {"[be]os_token_ids", NUMBERS},
+    {"[lr]strip_token_ids", NUMBERS},
     {"suppress_tokens", NUMBERS},
     /* For pairs of texts, and for tidying a decoded one. */
     {"add_sep_token", ANY},

@@ -82,3 +82,28 @@ void cria_normalize(const cria_tokenizer *tokenizer, cria_text text, size_t *mar
         at += size;
     }
 }
+
+/* The size of the character that starts `text`, if Unicode calls it white space; or else 0. */
+static size_t space_size(const char *text, size_t size)
+{
+    uint32_t point;
+    size = cria_utf8_decode(text, size, &point);
+    if (!size || (point >= '\t' && point <= '\r') || point == 0x85) return size;
+    return *utf8proc_category_string((int32_t)point) == 'Z' ? size : 0;
+}
+
+size_t cria_space_leading(cria_text text)
+{
+    size_t at = 0;
+    for (size_t size = 1; size && at < text.size; at += size)
+        size = space_size(text.data + at, text.size - at);
+    return at;
+}
+
+size_t cria_space_trailing(cria_text text)
+{
+    size_t kept = text.size;
+    for (size_t at = kept; at-- > 0 && kept - at <= 3;)
+        if (space_size(text.data + at, kept - at) == kept - at) kept = at;
+    return text.size - kept;
+}

@@ -118,6 +118,16 @@ static void find_fim(cria_tokenizer *tokenizer, const cria_gguf *gguf)
     }
 }
 
+static void flag_listed(cria_tokenizer *tokenizer, const cria_gguf *gguf, const char *key,
+                        uint32_t flag)
+{
+    const cria_gguf_key *list = cria_gguf_find_key(gguf, key);
+    for (size_t i = 0; list && i < list->count; i++) {
+        const int32_t id = checked(tokenizer, cria_gguf_int_at(list, i));
+        if (id >= 0) tokenizer->tokens[id].flags |= flag;
+    }
+}
+
 static void find_stops(cria_tokenizer *tokenizer, const cria_gguf *gguf)
 {
     make_stop(tokenizer, tokenizer->eos);
@@ -164,4 +174,6 @@ void cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf)
     make_control(tokenizer, tokenizer->bos);
     find_fim(tokenizer, gguf);
     find_stops(tokenizer, gguf);
+    flag_listed(tokenizer, gguf, "tokenizer.ggml.lstrip_token_ids", CRIA_TOKEN_LSTRIP);
+    flag_listed(tokenizer, gguf, "tokenizer.ggml.rstrip_token_ids", CRIA_TOKEN_RSTRIP);
 }

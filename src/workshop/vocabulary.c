@@ -100,22 +100,23 @@ static bool must_be_visible(cria_text token)
 static cria_status add_token(cria_vocabulary_source *source, json_int_t id, const json_t *entry,
                              cria_error *err)
 {
-    static const char *const lacking[] = {"lstrip", "rstrip", "single_word"};
     const cria_text token = cria_json_text(json_object_get(entry, "content"));
     if (id < 0 || (uint64_t)id >= source->size || token.size == 0) return CRIA_OK;
-    for (size_t i = 0; i < CRIA_COUNT(lacking); i++)
-        if (json_is_true(json_object_get(entry, lacking[i])))
-            return cria_fail(
-                err, CRIA_BAD_MODEL,
-                "the tokenizer sets %s for the token %.64s, which GGUF cannot record; "
-                "set it to false in tokenizer.json to match that token as it is written",
-                lacking[i], token.data);
+    if (json_is_true(json_object_get(entry, "single_word")))
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "the tokenizer sets single_word for the token %.64s, which cria lacks; "
+                         "set it to false in tokenizer.json to match that token within words too",
+                         token.data);
+    if (json_is_true(json_object_get(entry, "lstrip")))
+        cria_buffer_add(&source->lstrip, &(int32_t){(int32_t)id}, sizeof(int32_t));
+    if (json_is_true(json_object_get(entry, "rstrip")))
+        cria_buffer_add(&source->rstrip, &(int32_t){(int32_t)id}, sizeof(int32_t));
     if (json_is_true(json_object_get(entry, "special")) && !must_be_visible(token))
         source->types[id] = CRIA_TOKEN_TYPE_CONTROL;
     else if (!source->types[id] || strspn(token.data, "▁") < token.size)
         source->types[id] = CRIA_TOKEN_TYPE_USER_DEFINED; /* Gemma's runs of ▁ come by merging. */
     source->tokens[id] = token;
-    return CRIA_OK;
+    return source->lstrip.failed || source->rstrip.failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
 static cria_status read_added_tokens(cria_vocabulary_source *source, cria_error *err)
@@ -197,6 +198,12 @@ void cria_vocabulary_put_merges(const cria_vocabulary_source *source, cria_gguf_
                         source->n_merges);
 }
 
+static void put_ids(cria_gguf_writer *writer, const char *key, const cria_buffer *ids)
+{
+    if (ids->size)
+        cria_gguf_put_array(writer, key, CRIA_GGUF_I32, ids->data, ids->size / sizeof(int32_t));
+}
+
 static cria_status convert(cria_vocabulary_source *source, cria_gguf_writer *writer,
                            cria_error *err)
 {
@@ -209,6 +216,8 @@ static cria_status convert(cria_vocabulary_source *source, cria_gguf_writer *wri
                         source->size);
     cria_gguf_put_array(writer, "tokenizer.ggml.token_type", CRIA_GGUF_I32, source->types,
                         source->size);
+    put_ids(writer, "tokenizer.ggml.lstrip_token_ids", &source->lstrip);
+    put_ids(writer, "tokenizer.ggml.rstrip_token_ids", &source->rstrip);
     return cria_vocabulary_put_templates(source, writer, err);
 }
 
@@ -221,6 +230,8 @@ cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const char *folder
                          vocabulary_size, CRIA_MAX_VOCABULARY);
     cria_vocabulary_source source = {.folder = folder, .size = (size_t)vocabulary_size};
     const cria_status status = convert(&source, writer, err);
+    cria_buffer_free(&source.lstrip);
+    cria_buffer_free(&source.rstrip);
     json_decref(source.tokenizer);
     json_decref(source.tokenizer_config);
     json_decref(source.special_tokens);

@@ -16,7 +16,8 @@ typedef struct cria_vocabulary_source {
     size_t size;
     cria_text *tokens;
     int32_t *types;
-    cria_text *merges; /* "LEFT RIGHT" */
+    cria_buffer lstrip, rstrip; /* The ids, as int32_t, of added tokens that have those settings. */
+    cria_text *merges;          /* "LEFT RIGHT" */
     size_t n_merges;
     bool add_bos;
 } cria_vocabulary_source;

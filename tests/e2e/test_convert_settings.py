@@ -232,7 +232,6 @@ def with_token(**flags):
             ),
             "Metaspace",
         ),
-        (lambda: with_token(lstrip=True), "lstrip"),
         (lambda: with_token(single_word=True), "single_word"),
     ],
 )

@@ -12,7 +12,7 @@ from support.tokenizing import (
     metaspace_tokenizer,
     tokenize,
 )
-from tokenizers import Regex, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers, processors
 
 MARKED = "<s>a<think> b</s>c  d" + TEXT
 
@@ -43,6 +43,20 @@ def test_settings_that_differ_from_the_row_are_kept(cria, tmp_path):
     tokenizer.add_tokens(["<think>", "   ", "world"])
     model = convert_tokenizer(cria, tmp_path, tokenizer)
     assert tokenize(cria, model, MARKED) == tokenizer.encode(MARKED).ids
+
+
+@pytest.mark.parametrize("style", ["bytes", "llama2", "first", "always"])
+def test_a_token_may_swallow_the_white_space_beside_it(cria, tmp_path, style):
+    tokenizer = byte_level_tokenizer("qwen2") if style == "bytes" else metaspace_tokenizer(style)
+    sides = {"<l>": (True, False), "<r>": (False, True), "<b>": (True, True)}
+    tokenizer.add_special_tokens(
+        [AddedToken(name, lstrip=left, rstrip=right) for name, (left, right) in sides.items()]
+    )
+    model = convert_tokenizer(cria, tmp_path, tokenizer)
+    gaps = "", " ", "\n\t\r", "\u3000\xa0 \x85\u2028", "\x1c", " é\u200b ", " 😀 "
+    text = "".join(f"{gap}{a}{gap}{b}{gap}x" for gap in gaps for a in sides for b in sides)
+    for whole in text, f" <l>{text}<r> ":
+        assert tokenize(cria, model, whole) == tokenizer.encode(whole).ids
 
 
 @pytest.mark.parametrize("style", ["llama2", "first", "always", "gemma"])
