@@ -22,6 +22,7 @@ typedef struct choice {
     int n_calls;
     json_t *tokens;        /* The dialect's wording of each generated token that is not yet sent. */
     json_int_t characters; /* In the tokens so far, if the dialect counts them. */
+    size_t scanned;        /* Bytes of the text that the dialect need not look at again. */
     cria_buffer embedding; /* Floats. */
     cria_event totals;     /* The latest event; its pointers hold only once it is DONE. */
 } choice;

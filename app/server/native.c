@@ -1,18 +1,24 @@
 /* llama-server's own /completion and /infill. */
 #include <float.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/fields.h"
+#include "base/macros.h"
 #include "server/translate.h"
 
 static cria_status read_own_fields(const generation *g, json_t *bodies, cria_error *err)
 {
     bool returns_tokens;
     double time_limit;
+    int indent;
+    CRIA_TRY(cria_field_int(g->x->body, "n_indent", 0, INT_MAX, &indent, err));
     CRIA_TRY(cria_field_bool(g->x->body, "return_tokens", &returns_tokens, err));
     CRIA_TRY(cria_field_number(g->x->body, "t_max_predict_ms", -1, DBL_MAX, &time_limit, err));
-    for (size_t i = 0; i < json_array_size(bodies); i++)
+    for (size_t i = 0; i < json_array_size(bodies); i++) {
         set_field(json_array_get(bodies, i), "top_logprobs", field(g->x->body, "n_probs"));
+        json_object_del(json_array_get(bodies, i), "n_indent");
+    }
     return CRIA_OK;
 }
 
@@ -48,9 +54,31 @@ static bool is_out_of_time(const generation *g, const choice *c)
            memchr(c->parts->text.data, '\n', c->parts->text.size);
 }
 
+/* Nor does it want to leave its block. Gives the size of all that has come since the indentation
+ * of the first line that has less than `n_indent`. */
+static size_t outdented(const generation *g, choice *c)
+{
+    const size_t least = (size_t)field_integer(g->x->body, "n_indent");
+    if (!least || !c->n_parts) return 0;
+    const cria_buffer *text = &c->parts->text;
+    for (; c->scanned < text->size; c->scanned++) {
+        if (text->data[c->scanned] != '\n') continue;
+        const size_t indent = strspn(text->data + c->scanned + 1, " \t");
+        if (indent < least) return text->size - (c->scanned + 1 + indent);
+    }
+    return 0;
+}
+
+/* A new string, of a text that ends the reply so far. */
+static json_t *within_block(const generation *g, choice *c, const json_t *text)
+{
+    const cria_text all = text_of(text);
+    return json_stringn(all.data, all.size - CRIA_MIN(all.size, outdented(g, c)));
+}
+
 static json_t *token(generation *g, choice *c, const cria_event *event)
 {
-    if (is_out_of_time(g, c)) cria_request_cancel(c->request);
+    if (is_out_of_time(g, c) || outdented(g, c)) cria_request_cancel(c->request);
     if (event->count) return token_logprobs(g, event);
     return json_pack("{si}", "id", event->chosen.token);
 }
@@ -78,7 +106,7 @@ static json_t *describe_piece(const generation *g, choice *c, json_t *content)
 static json_t *describe_end(const generation *g, choice *c, json_t *content)
 {
     const cria_event *totals = &c->totals;
-    const bool limited = totals->finish == CRIA_FINISH_LENGTH;
+    const bool limited = totals->finish == CRIA_FINISH_LENGTH || outdented(g, c);
     json_t *end = describe_piece(g, c, content);
     json_object_update_new(end, json_pack("{sO ss ss% si sb so}",
         "model", g->x->server->model_id,
@@ -94,8 +122,11 @@ static json_t *describe_end(const generation *g, choice *c, json_t *content)
 static void answer(generation *g)
 {
     json_t *results = json_array();
-    for (choice *c = g->choices; c < g->choices + g->n_choices; c++)
-        json_array_append_new(results, describe_end(g, c, joined_text(c, CRIA_EVENT_CONTENT)));
+    for (choice *c = g->choices; c < g->choices + g->n_choices; c++) {
+        json_t *text = joined_text(c, CRIA_EVENT_CONTENT);
+        json_array_append_new(results, describe_end(g, c, within_block(g, c, text)));
+        json_decref(text);
+    }
     exchange_write(g->x, json_incref(g->n_choices == 1 ? json_array_get(results, 0) : results));
     json_decref(results);
 }
@@ -103,7 +134,7 @@ static void answer(generation *g)
 static void delta(generation *g, choice *c, const part *p, json_t *text)
 {
     (void)p;
-    send_data(g, describe_piece(g, c, json_incref(text)));
+    send_data(g, describe_piece(g, c, within_block(g, c, text)));
 }
 
 static void end_choice(generation *g, choice *c)

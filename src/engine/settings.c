@@ -73,6 +73,37 @@ static cria_status read_seed(uint64_t *seed, const json_t *body, cria_error *err
     return CRIA_OK;
 }
 
+/* llama.cpp's list of the samplers that run. Those that we lack are idle, or are refused by their
+ * own fields; but `infill` has none, and leaves little but the likeliest token. */
+static cria_status read_samplers(cria_sampling *out, const json_t *list, cria_error *err)
+{
+    enum { PENALTIES, TOP_K, TOP_P, MIN_P, TEMPERATURE, INFILL };
+    static const char *const names[] = {"penalties",   "top_k", "top_p",     "min_p", "temperature",
+                                        "infill",      "dry",   "xtc",       "typ_p", "typical_p",
+                                        "top_n_sigma", "tfs_z", "adaptive_p"};
+    bool runs[CRIA_COUNT(names)] = {0}, valid = json_is_array(list);
+    for (size_t i = 0, next = 0; valid && i < json_array_size(list); i++) {
+        const cria_text name = cria_json_text(json_array_get(list, i));
+        size_t kind = 0;
+        while (kind < CRIA_COUNT(names) && !cria_text_is(name, names[kind])) kind++;
+        valid = kind >= next && kind < CRIA_COUNT(names);
+        if (valid) runs[kind] = true;
+        if (kind <= INFILL) next = kind + 1;
+    }
+    if (list && !valid)
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "`samplers` must list some of penalties, top_k, top_p, min_p, temperature "
+                         "and infill, in that order");
+    if (!json_array_size(list)) return CRIA_OK;
+    if (!runs[PENALTIES]) out->repeat_last_n = 0;
+    if (!runs[TOP_K]) out->top_k = 0;
+    if (!runs[TOP_P]) out->top_p = 1;
+    if (!runs[MIN_P]) out->min_p = 0;
+    if (!runs[TEMPERATURE]) out->temperature = 1;
+    if (runs[INFILL]) out->temperature = 0;
+    return CRIA_OK;
+}
+
 static cria_status read_sampling(cria_sampling *out, const json_t *body, cria_error *err)
 {
     CRIA_TRY(cria_field_number(body, "temperature", -MOST, MOST, &out->temperature, err));
@@ -85,6 +116,7 @@ static cria_status read_sampling(cria_sampling *out, const json_t *body, cria_er
     CRIA_TRY(cria_field_number(body, "presence_penalty", -MOST, MOST, &out->presence_penalty, err));
     CRIA_TRY(
         cria_field_number(body, "frequency_penalty", -MOST, MOST, &out->frequency_penalty, err));
+    CRIA_TRY(read_samplers(out, cria_field(body, "samplers"), err));
     return read_seed(&out->seed, body, err);
 }
 

@@ -27,13 +27,16 @@ static const struct {
     {"mcp_servers", .remedy = "declare their tools as functions"},
     {"min_keep", 0, 1},
     {"min_length"},
+    {"min_new_tokens", .remedy = "use `ignore_eos` and `max_tokens`"},
     {"min_tokens", .remedy = "use `ignore_eos` and `max_tokens`"},
     {"mirostat"},
     {"mirostat_mode"},
-    {"n_indent"},
+    {"n_indent", .remedy = "use /infill or /completion"},
     {"no_repeat_ngram_size"},
+    {"no_stop_trim"},
     {"post_sampling_probs"},
     {"prompt_logprobs"},
+    {"stop_regex", .remedy = "use `stop`"},
     {"stop_token_ids", .remedy = "give those tokens' text in `stop`"},
     {"system", .remedy = "send it as a message with the role \"system\""},
     {"system_prompt", .remedy = "send it as a message with the role \"system\""},
@@ -56,30 +59,13 @@ static bool does_nothing(const json_t *value, double least, double most)
            !json_object_size(value);
 }
 
-/* Whether a list of llama.cpp's samplers has all that truncate, and in the order of ours. */
-static bool is_our_order(const json_t *samplers)
-{
-    static const char *const ours[] = {"penalties", "top_k", "top_p", "min_p", "temperature"};
-    size_t next = 0;
-    for (size_t i = 0; i < json_array_size(samplers); i++)
-        for (size_t j = 0; j < CRIA_COUNT(ours); j++) {
-            if (!cria_text_is(cria_json_text(json_array_get(samplers, i)), ours[j])) continue;
-            if (j != next && (next > 0 || j > 1)) return false;
-            next = j + 1;
-        }
-    return next == CRIA_COUNT(ours);
-}
-
 cria_status cria_settings_refuse_unsupported(const json_t *body, cria_error *err)
 {
     for (size_t i = 0; i < CRIA_COUNT(fields); i++)
         if (!does_nothing(cria_field(body, fields[i].name), fields[i].least, fields[i].most))
             return cria_fail(err, CRIA_BAD_INPUT, "`%s` is not supported; %s", fields[i].name,
                              fields[i].remedy ? fields[i].remedy : "leave it out");
-    const json_t *samplers = cria_field(body, "samplers"), *media = cria_field(body, "modalities");
-    if (!does_nothing(samplers, 0, 0) && !is_our_order(samplers))
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "`samplers` run only as top_k, top_p, min_p, temperature; leave it out");
+    const json_t *media = cria_field(body, "modalities");
     for (size_t i = 0; i < json_array_size(media); i++)
         if (!cria_text_is(cria_json_text(json_array_get(media, i)), "text"))
             return cria_fail(err, CRIA_BAD_INPUT, "cria writes only text; leave out `modalities`");

@@ -80,6 +80,16 @@ def test_infill_orders_its_texts_and_keeps_markers_in_them_text(says):
         assert reply.usage.prompt_tokens == 3 + 1 + len(FIM[0])
 
 
+def test_an_editors_completion_ends_with_its_block(says):
+    with says(["a\n", "  b\n ", "c\n", "  d"], markers=dict.fromkeys(FIM, 0)) as server:
+        body = {"input_prefix": "", "input_suffix": "", "samplers": ["top_k", "top_p", "infill"]}
+        for indent, text, end in (1, "a\n  b\n c\n  d", "eos"), (2, "a\n  b\n ", "limit"):
+            whole = server.call("/infill", body | {"n_indent": indent})
+            chunks = server.events("/infill", body | {"n_indent": indent})
+            assert (whole["content"], whole["stop_type"]) == (text, end)
+            assert ("".join(c["content"] for c in chunks), chunks[-1]["stop_type"]) == (text, end)
+
+
 def test_a_time_limit_ends_a_completion_after_a_line(says):
     with says(["a\n"], "--ignore-eos") as server:
         reply = server.call("/completion", {"prompt": "go", "t_max_predict_ms": 0.001})
