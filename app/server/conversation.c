@@ -64,7 +64,7 @@ static cria_status add_part(cria_buffer *lines, const json_t *item, cria_error *
 {
     const json_t *source = field(item, "source");
     const json_t *text = field(item, field_is(item, "type", "refusal") ? "refusal" : "text");
-    if (field_is(item, "type", "tool_reference")) return CRIA_OK; /* messages.c defines it. */
+    if (field_is(item, "type", "tool_reference")) return CRIA_OK; /* See define_tool. */
     if (field_is(item, "type", "document") &&
         (field_is(source, "type", "text") || field_is(source, "type", "content"))) {
         add_line(lines, field(item, "title"));
@@ -179,9 +179,7 @@ void continue_last_reply(json_t *body)
 {
     const json_t *messages = field(body, "messages");
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
-    const bool has_text = *field_text(last, "content") || json_array_size(field(last, "content")) ||
-                          *field_text(last, "reasoning_content");
-    if (field_is(last, "role", "assistant") && has_text && !field(last, "function_call") &&
+    if (field_is(last, "role", "assistant") && !field(last, "function_call") &&
         !json_array_size(field(last, "tool_calls")) && !field(body, "add_generation_prompt") &&
         !field(body, "continue_final_message"))
         json_object_set_new(body, "continue_final_message", json_true());

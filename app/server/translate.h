@@ -31,7 +31,7 @@ void add_call(json_t *message, const json_t *id, const json_t *name, const json_
 /* Sets `response_format` from a format whose schema lies beside its type. Accepts NULL. */
 void set_format(json_t *body, json_t *format);
 
-/* If the conversation ends in the assistant's text, the reply continues it. */
+/* If the last message is the assistant's, and makes no call, the reply continues it. */
 void continue_last_reply(json_t *body);
 
 /* Whether a reply was cut because the context is full. */

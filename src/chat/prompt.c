@@ -19,12 +19,23 @@ static cria_status mark_end(cria_rendering *r, size_t *size, cria_error *err)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "`continue_final_message` needs a last message with text and no call");
     cria_piece *piece = last->content.last;
-    if (last->role == CRIA_ASSISTANT)
-        *size = cria_content_text(c, last->content).size -
-                (last->content.first->text.size -
-                 cria_thinking_skip(r, last, last->content.first).size);
+    if (last->role == CRIA_ASSISTANT) *size = cria_content_text(c, last->content).size;
     piece->text = cria_mark_after(r, piece->text, CRIA_MARK_CUT);
     return CRIA_OK;
+}
+
+/* To continue a reply that is empty, or begins with reasoning, is to open one and add that. */
+static cria_text take_reasoning(cria_rendering *r, const cria_message *last)
+{
+    cria_conversation *c = r->c;
+    if (!c->continues_reply || last->role != CRIA_ASSISTANT || last->n_calls) return (cria_text){0};
+    const cria_text thought = cria_thinking_begun(r, last);
+    if (!thought.data && !cria_content_is_empty(last->content)) return thought;
+    c->count--;
+    c->continues_reply = false;
+    c->opens_reply = true;
+    cria_rendering_set(r, "add_generation_prompt", json_true());
+    return thought;
 }
 
 static cria_status run(cria_rendering *r, cria_error *err)
@@ -50,7 +61,8 @@ static cria_status make(cria_prompt *out, cria_rendering *r, const cria_prompt_o
                         cria_error *err)
 {
     cria_conversation *c = r->c;
-    const cria_text thought = cria_thinking_take_open(r);
+    const cria_message *last = &c->messages[c->count - 1];
+    const cria_text thought = take_reasoning(r, last);
     const bool thinks = options->thinks || thought.data;
     size_t answer = thought.size;
     cria_rendering_add_defaults(r);
@@ -61,12 +73,12 @@ static cria_status make(cria_prompt *out, cria_rendering *r, const cria_prompt_o
     CRIA_TRY(run(r, err));
     if (!options->parse_markers) CRIA_TRY(cria_check_shown(r, err));
 
-    if (thought.data) cria_thinking_reopen(r, thought);
+    if (thought.data) cria_thinking_reopen(r, last, thought);
     else if (!thinks && !c->continues_reply) cria_thinking_close(r);
     out->may_think = !thinks && !r->variant->can.thinking_switch;
     CRIA_TRY(cria_rendering_finish(r, out, err));
-    const cria_range *last = out->n_literal ? &out->literal[out->n_literal - 1] : NULL;
-    if (last && last->end == out->text.size) out->begun = CRIA_MIN(answer, last->end - last->begin);
+    const cria_range *tail = out->n_literal ? &out->literal[out->n_literal - 1] : NULL;
+    if (tail && tail->end == out->text.size) out->begun = CRIA_MIN(answer, tail->end - tail->begin);
     return CRIA_OK;
 }
 

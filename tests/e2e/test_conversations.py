@@ -7,6 +7,7 @@ import time
 import pytest
 from clients import FIND, HI, STRICT, scripted_server
 from e2e.template_reference import render
+from scripted import CHATML
 
 GEMMA, GPT_OSS, QWEN = "google-gemma-4-31B-it", "openai-gpt-oss-120b", "Qwen3.5-4B"
 MISTRAL = "Mistral-Small-3.2-24B-Instruct-2506"
@@ -165,6 +166,14 @@ def test_anthropic_takes_openais_tools(strict):
     assert count(TOOLS) == {"input_tokens": len(expected)}
 
 
+def test_a_reference_outside_a_result_defines_its_tool_there(strict):
+    deferred = {"name": "find", "input_schema": {"type": "object"}, "defer_loading": True}
+    reference = said("user", [{"type": "tool_reference", "tool_name": "find"}])
+    strict.call("/v1/messages", {"messages": [reference], "tools": [deferred], "max_tokens": 1})
+    definition = '{"name": "find", "parameters": {"type": "object"}}'
+    assert strict.holds(strict.prompt([said("user", definition)]))
+
+
 def test_a_template_without_tools_is_taught_them(says):
     call = '<tool_call>\n{"name": "find", "arguments": {"needle": "a"}}\n</tool_call>'
     with says([call]) as server:
@@ -310,6 +319,110 @@ def test_a_reply_goes_on_inside_its_reasoning(says):
             assert (reply.reasoning, reply.content) == (" up.", "Four.")
 
 
+def test_reasoning_that_a_reply_begins_with_is_kept(says):
+    template = CHATML.replace("m.content", "m.content.split('</think>')[-1]")
+    assert template != CHATML
+    with says(["ur."], template=template, markers={"</think>": 4}) as server:
+        for text in "<think>\n\n</think>\n\n", "<think>\nI add them\n</think>\n\nFo":
+            chat = [*HI, said("assistant", text)]
+            assert server.prompt(chat) == server.prompt(HI) + text
+            reply = server.ask("chat", False, chat)
+            assert (reply.reasoning, reply.content) == ("", "ur.")
+
+
+def test_to_continue_an_empty_reply_is_to_begin_one(strict):
+    for content in "", None, []:
+        assert strict.prompt([*HI, said("assistant", content)]) == strict.prompt(HI)
+    assert strict.prompt([said("assistant", "")]).endswith("assistant\n<think>\n")
+
+
+# As Gemma 4 and DeepSeek do, it lets a reply run on through its calls and their results.
+ONE_TURN = """{{ tools | tojson if tools }}{% for m in messages %}
+{%- if m.role == 'user' %}<user>{{ m.content }}</user><assistant>
+{%- elif m.role == 'system' %}<system>{{ m.content }}</system>
+{%- elif m.role == 'tool' %}<result>{{ m.content }}</result>
+{%- elif m.role == 'assistant' %}{{ m.content }}
+{%- for c in m.tool_calls %}<call>{{ c.function.name }} {{ c.function.arguments | tojson }}</call>
+{%- else %}<over>{% endfor %}
+{%- endif %}{% endfor %}"""
+
+
+def test_no_text_stands_outside_a_turn(says):
+    one, call = said("assistant", "one"), '<call>find {"needle": "a"}</call>'
+    again = "<over><user>hi</user><assistant>"
+    with says(["Hi"], template=ONE_TURN) as server:
+        for history, expected in (
+            ([one, one, *HI], "one\n\none" + again),
+            ([one], "one<over><user></user><assistant>"),
+            ([calls("a"), result("a", "found"), *HI], call + "<result>found</result>" + again),
+            ([calls("a"), *HI], call + "<result>(no result)</result>" + again),
+            ([calls("a"), result("a", "A"), said("system", "S")], call + "<result>A\n\nS</result>"),
+            ([calls("a")], call + "<result>(no result)</result>"),
+        ):
+            prompt = server.prompt([*HI, *history], add_generation_prompt=True)
+            assert prompt == "<user>hi</user><assistant>" + expected
+        start = "<system>S</system><user></user><assistant>"
+        assert server.prompt([said("system", "S")]) == start
+        assert server.prompt([said("system", "S"), one, *HI]) == start + "one" + again
+
+
+@pytest.mark.parametrize(
+    "template",
+    [ONE_TURN, "{% for t in tools %}{{ t | tojson }}{% endfor %}" + ONE_TURN],
+    ids=["unknown syntax", "needs a list"],
+)
+def test_any_template_can_be_made_to_call(says, template):
+    needle = {"properties": {"needle": {"enum": ["a"]}}, "required": ["needle"]}
+    with says([], template=template, lead=0) as server:
+        forced = {"tool_choice": "required", "parallel_tool_calls": False}
+        reply = server.ask(
+            "chat", False, tools=[FIND | {"parameters": needle}], limit=200, **forced
+        )
+        assert reply.calls == [("find", {"needle": "a"})]
+        assert "find" not in server.prompt(HI, tools=[TOOLS[0] | {"unlisted": True}])
+
+
+def test_a_model_is_taught_the_syntax_that_is_read(says):
+    # Like R1's, it shows no tools, and writes calls without all of their markers.
+    template = ONE_TURN.replace("tools | tojson if tools", "''")
+    template = template.replace(
+        "<call>", "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜><｜tool▁sep｜>"
+    )
+    call = '<tool_call>\n{"name": "find", "arguments": {"needle": "a"}}\n</tool_call>'
+    with says([call], template=template) as server:
+        assert "<tool_call>" in server.prompt(HI, tools=TOOLS)
+        assert server.ask("chat", False, tools=[FIND]).calls == [("find", {"needle": "a"})]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "{% set level = reasoning_effort | default('no_think') %}"
+        "{{ raise_exception('no') if level not in ['no_think', 'low', 'high'] }}"
+        "{{ 'Off' if level == 'no_think' else 'On' }}",
+        "{{ 'Off' if reasoning_effort in ['minimal', 'low'] else 'On' }}",
+    ],
+)
+def test_a_templates_own_level_turns_thinking_off(says, start):
+    with says(["Hi"], template=start + CHATML) as server:
+        assert {server.prompt(HI, **body)[:3] for body in OFF} == {"Off"}
+        for effort in None, "high", "auto":
+            assert server.prompt(HI, reasoning_effort=effort).startswith("On")
+
+
+def test_only_the_listed_samplers_run(says):
+    with says([], "--top-k", 1, "--ignore-eos", "-n", 20, lead=0) as server:
+
+        def write(**body):
+            return server.call("/completion", {"prompt": "x", "seed": 1} | body)["content"]
+
+        likeliest, free = write(), write(top_k=0, top_p=1, min_p=0, temperature=1)
+        assert likeliest != free
+        assert write(samplers=["top_k", "temperature"]) == likeliest
+        assert write(samplers=["dry"]) == free
+        assert write(samplers=["top_p", "infill"]) == likeliest
+
+
 def test_sampling_comes_from_the_flags_and_then_the_file(says):
     advice = {"temp": 0.5, "top_k": 7, "penalty_present": 1.5, "mirostat": 2}
     keys = {f"general.sampling.{key}": value for key, value in advice.items()}
@@ -340,6 +453,7 @@ def test_gemma_stays_in_its_turn_after_a_result(published):
         assert "<|think|>" in prompt
         assert "<|turn>model\nLooking.<|tool_call>call:find{" in prompt
         assert prompt.endswith("<tool_response|>")
+        assert "<tool_response|><turn|>\n<|turn>user" in server.prompt([*HI, calls("a"), *HI])
 
 
 @pytest.mark.parametrize(

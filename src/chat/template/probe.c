@@ -2,9 +2,10 @@
  * Deciding this once, not by each request's failures, keeps a growing chat's prefix stable.
  *
  * A conversation is a letter for each message:
- *   s d u a r  a system, developer, user's or assistant's message, or a result; in capitals, as
- * parts n e        a user's with a name; an empty reply c p x      a call; two at once; one whose
- * arguments are not JSON t k        a call after text; after reasoning and text */
+ *   s d u a r  a system, developer, user's or assistant's message, or a result; as parts: S D U A R
+ *   n e        a user's with a name; an empty reply
+ *   c p x      a call; two at once; one whose arguments are not JSON
+ *   t k        a call after text; after reasoning and text */
 #include <ctype.h>
 #include <string.h>
 
@@ -132,6 +133,22 @@ static bool shows_with(prober *p, const char *name, const char *value, const cha
     return shown;
 }
 
+/* The last eight bytes before a word that was shown, or with NULL before the end. */
+static uint64_t bytes_before(const prober *p, const char *word)
+{
+    const char *at = p->output.data, *end = word ? strstr(at, word) : at + p->output.size;
+    uint64_t bytes = 0;
+    while (at < end) bytes = bytes << 8 | (uint8_t)*at++;
+    return bytes;
+}
+
+/* Whether the prompt ends as it does after a user's message. */
+static bool opens_reply(prober *p, const char *letters)
+{
+    const uint64_t usual = shows(p, "u") ? bytes_before(p, NULL) : 0;
+    return shows(p, letters) && bytes_before(p, NULL) == usual;
+}
+
 static void probe_texts(prober *p, cria_abilities *can)
 {
     for (cria_role role = CRIA_SYSTEM; role < CRIA_ROLES; role++) can->parts[role] = true;
@@ -154,9 +171,10 @@ static void probe_texts(prober *p, cria_abilities *can)
     can->empty_replies = true;
     can->empty_replies = shows(p, "ueu");
     can->consecutive_users = shows(p, "uuauu");
-    can->consecutive_replies = shows(p, "uaau");
-    can->reply_first = shows(p, "au");
-    can->without_user = shows(p, "a") && shows(p, "s");
+    can->consecutive_replies = shows(p, "uaau") && bytes_before(p, "@2") == bytes_before(p, "@3");
+    can->opens_after_reply = opens_reply(p, "ua");
+    can->reply_first = shows(p, "auau") && bytes_before(p, "@1") == bytes_before(p, "@3");
+    can->without_user = can->reply_first && shows(p, "a") && opens_reply(p, "s");
     can->documents = shows_with(p, "documents", "[{\"title\":\"t\",\"text\":\"#2\"}]", "#2");
 }
 
@@ -193,9 +211,10 @@ static void probe_calls(prober *p, cria_abilities *can)
     if (!(can->calls = find_calls(p, can) && shows(p, "ucrcr"))) return;
     can->parts[CRIA_TOOL] = shows(p, "ucR");
     can->parallel_calls = shows(p, "uprrprr");
-    can->unanswered_calls = shows(p, "ucuau") && shows(p, "ucau");
+    can->unanswered_calls = opens_reply(p, "uc") && shows(p, "ucuau") && shows(p, "ucau");
     can->lone_results = shows(p, "uraru");
-    can->user_after_result = shows(p, "ucru");
+    /* Where neither opens a reply, a call and its result are within one, which has yet to end. */
+    can->user_after_result = shows(p, "ucru") && (opens_reply(p, "uc") || opens_reply(p, "ucr"));
     can->reply_first &= shows(p, "cru");
     can->without_user &= shows(p, "cr");
     for (cria_role role = CRIA_SYSTEM; role <= CRIA_DEVELOPER; role++) {
@@ -231,14 +250,22 @@ static void probe_thinking(prober *p, cria_abilities *can)
 {
     if (depends_on(p, "enable_thinking", "true", "false")) can->thinking_switch = "enable_thinking";
     else if (depends_on(p, "thinking", "true", "false")) can->thinking_switch = "thinking";
-    else
-        can->needs_effort = depends_on(p, "reasoning_effort", "\"none\"", "\"high\"") &&
-                            !depends_on(p, "reasoning_effort", "\"none\"", NULL);
+    static const char *const least[][2] = {
+        {"none", "\"none\""}, {"no_think", "\"no_think\""}, {"minimal", "\"minimal\""}};
+    for (size_t i = 0; i < CRIA_COUNT(least) && !can->thinking_switch && !can->least_effort; i++) {
+        if (!depends_on(p, "reasoning_effort", least[i][1], "\"high\"")) continue;
+        can->least_effort = least[i][0];
+        can->needs_effort = !depends_on(p, "reasoning_effort", least[i][1], NULL);
+    }
 }
 
 static void probe_variant(prober *p)
 {
     cria_abilities *can = &p->variant->can;
+    const char *tools = p->tools;
+    p->tools = NULL;
+    can->needs_tools = !render(p, "u") && shows_with(p, "tools", "[]", "");
+    p->tools = tools;
     probe_texts(p, can);
     probe_calls(p, can);
     probe_thinking(p, can);
@@ -268,24 +295,25 @@ static bool probe_tools(prober *p)
     return can->calls || p->variant->syntax.calls;
 }
 
-/* A model is best told to write calls as its own template writes them. */
+/* A model is best told to write calls as its own template does. Some spoil all but the first. */
 static void take_example(prober *p, cria_buffer *example)
 {
     const cria_call_syntax *syntax = p->variant->syntax.calls;
-    if (!p->variant->can.calls || !syntax->open || !syntax->close || !shows(p, "ucr")) return;
-    const char *open = strstr(p->output.data, syntax->open);
-    const char *value = open ? strstr(open, "@2") : NULL;
+    if (!p->variant->can.calls || !syntax || !syntax->open || !syntax->close || !shows(p, "ucrcr"))
+        return;
+    const char *open = strstr(strstr(p->output.data, "@3"), syntax->open);
+    const char *value = open ? strstr(open, "@4") : NULL;
     const char *close = value ? strstr(value, syntax->close) : NULL;
-    if (!close) return;
-    cria_buffer_printf(example, "%.*svalue%.*s%s", (int)(value - open), open,
-                       (int)(close - value - 2), value + 2, syntax->close);
+    if (!close) p->variant->syntax.calls = &cria_taught_syntax;
+    else
+        cria_buffer_printf(example, "%.*svalue%.*s%s", (int)(value - open), open,
+                           (int)(close - value - 2), value + 2, syntax->close);
     if (example->failed) p->status = cria_fail_memory(p->err);
 }
 
 cria_status cria_template_probe(cria_variant *plain, cria_variant *with_tools, cria_error *err)
 {
     prober p = {.variant = plain, .err = err};
-    plain->can.needs_tools = !render(&p, "u") && shows_with(&p, "tools", "[]", "");
     probe_variant(&p);
 
     p.variant = with_tools;
@@ -294,10 +322,10 @@ cria_status cria_template_probe(cria_variant *plain, cria_variant *with_tools, c
     if (!probe_tools(&p)) {
         *with_tools = *plain;
         p.tools = NULL;
-        if (with_tools->syntax.calls) take_example(&p, &with_tools->example);
-        else with_tools->syntax.calls = &cria_taught_syntax;
-        with_tools->can.calls &= with_tools->example.size > 0;
+        take_example(&p, &with_tools->example);
+        with_tools->can.calls = with_tools->example.size > 0;
     }
+    if (!with_tools->syntax.calls) with_tools->syntax.calls = &cria_taught_syntax;
     cria_buffer_free(&p.output);
     return p.status;
 }

@@ -51,7 +51,8 @@ static void add_instructions(repairer *job, cria_message m)
 {
     const cria_place place = job->started ? CRIA_LATE : job->count ? CRIA_AFTER_FIRST : CRIA_FIRST;
     if (!job->can->instructions[m.role][place]) m.role = CRIA_SYSTEM;
-    if (job->can->instructions[m.role][place]) push(job, m);
+    const bool interrupts = last_role(job) == CRIA_TOOL && !job->can->user_after_result;
+    if (job->can->instructions[m.role][place] && !interrupts) push(job, m);
     /* A user's turn after a result would make templates drop the reasoning before it. */
     else if (job->count && last_role(job) != CRIA_ASSISTANT) join_last(job, m.content);
     else borrow_user(job, m.content);
@@ -150,14 +151,16 @@ static cria_message with_speaker(const repairer *job, cria_message m)
 
 static void add_messages(repairer *job, const cria_message *at, const cria_message *end)
 {
+    const cria_conversation *c = job->r->c;
     const cria_message *current = end; /* The first of the turn that is under way. */
     while (current > at && current[-1].role != CRIA_USER &&
            (current[-1].role != CRIA_ASSISTANT || current[-1].n_calls))
         current--;
-    while (at < end && !job->r->c->failed) {
+    while (at < end && !c->failed) {
         if (at->role == CRIA_ASSISTANT) {
             const cria_message m = take_reply(job, &at, end);
-            const bool goes_on = at < end && (at->role == CRIA_TOOL || !job->can->unanswered_calls);
+            const bool goes_on = (at < end && at->role == CRIA_TOOL) ||
+                                 (!job->can->unanswered_calls && (at < end || c->opens_reply));
             if (m.n_calls) add_round(job, m, is_answered(&m) || goes_on, at < current);
             else add_reply(job, m);
             continue;
@@ -175,14 +178,16 @@ void cria_repair_messages(cria_rendering *r, cria_content lesson)
     bool has_user = false;
     for (const cria_message *m = begin; m < end; m++) has_user |= m->role == CRIA_USER;
     repairer job = {.r = r, .can = &r->variant->can};
-    job.needs_user = has_user ? !job.can->reply_first : !job.can->without_user;
+    job.needs_user = has_user ? !job.can->reply_first : !job.can->without_user || begin == end;
 
     while (rest < end && rest->role <= CRIA_DEVELOPER) rest++;
     add_messages(&job, begin, rest);
     if (lesson.first && job.count) join_last(&job, lesson);
     else if (lesson.first) add_instructions(&job, (cria_message){CRIA_SYSTEM, .content = lesson});
     add_messages(&job, rest, end);
-    if (job.needs_user) push(&job, (cria_message){.role = CRIA_USER});
+    const bool is_shut = last_role(&job) == CRIA_ASSISTANT && !job.can->opens_after_reply;
+    if (job.needs_user || (is_shut && r->c->opens_reply))
+        push(&job, (cria_message){.role = CRIA_USER});
     cria_messages_set(r, job.out, job.count);
     cria_free(job.out);
 }

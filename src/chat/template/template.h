@@ -17,6 +17,7 @@ typedef struct cria_abilities {
     bool needs_reasoning;   /* In every reply, if only an empty one. */
     bool empty_replies, documents;
     bool consecutive_users, consecutive_replies, reply_first, without_user, user_after_result;
+    bool opens_after_reply; /* The prompt begins another, if the last message is a reply. */
 
     bool tools;
     bool whole_schemas; /* References, unions and the rest: it does not pick keywords. */
@@ -34,6 +35,7 @@ typedef struct cria_abilities {
     bool needs_asides; /* Such text has to be put into its output afterwards. */
 
     const char *thinking_switch; /* The variable that turns thinking on and off, or NULL. */
+    const char *least_effort;    /* Without one, the level that stands for off. May be NULL. */
     bool needs_effort;           /* It thinks only if it is given a `reasoning_effort`. */
 } cria_abilities;
 
@@ -134,10 +136,10 @@ void cria_thinking_close(cria_rendering *r); /* If the output ends by opening it
 /* What a piece of a message says, without reasoning at its start that the template may drop. */
 cria_text cria_thinking_skip(const cria_rendering *r, const cria_message *m,
                              const cria_piece *piece);
-/* If the last message stops inside its reasoning, the first takes it off and gives that reasoning,
- * which the second adds to the output. */
-cria_text cria_thinking_take_open(cria_rendering *r);
-void cria_thinking_reopen(cria_rendering *r, cria_text thought);
+/* Templates drop or close the reasoning of a last reply. If that is all it has, or opens its text,
+ * the first gives all from there on, and the second adds it to an output that opens a reply. */
+cria_text cria_thinking_begun(cria_rendering *r, const cria_message *reply);
+void cria_thinking_reopen(cria_rendering *r, const cria_message *reply, cria_text thought);
 
 /* check.c. Fails if the output lacks a tool, a call or the last word of a message. */
 cria_status cria_check_shown(const cria_rendering *r, cria_error *err);

@@ -65,32 +65,32 @@ void cria_thinking_set(cria_rendering *r, bool thinks, const char *effort)
     const cria_abilities *can = &r->variant->can;
     cria_rendering_set(r, "enable_thinking", json_boolean(thinks));
     if (can->thinking_switch) cria_rendering_set(r, can->thinking_switch, json_boolean(thinks));
-    if (!thinks && !can->thinking_switch) effort = "none";
+    if (effort && (!*effort || strcmp(effort, "auto") == 0 || strcmp(effort, "default") == 0))
+        effort = NULL;
+    if (!thinks && !can->thinking_switch) effort = can->least_effort ? can->least_effort : "none";
     if (thinks && !effort && can->needs_effort) effort = "high";
     if (effort) set_effort(r, effort);
 }
 
-cria_text cria_thinking_take_open(cria_rendering *r)
+cria_text cria_thinking_begun(cria_rendering *r, const cria_message *reply)
 {
-    cria_conversation *c = r->c;
-    const cria_message *last = &c->messages[c->count - 1];
-    if (!c->continues_reply || last->n_calls || !(is_harmony(r) || r->variant->syntax.thoughts))
-        return (cria_text){0};
-    size_t closed = 0;
-    cria_piece whole = {.text = cria_content_text(c, last->content)};
-    const cria_message joined = {last->role, .content = {&whole, &whole}, last->reasoning};
-    cria_text thought = leading_thought(r, &joined, &closed);
-    if (!whole.text.size && !cria_content_is_empty(last->reasoning))
-        thought = cria_content_text(c, last->reasoning);
-    if (closed || !thought.data) return (cria_text){0};
-    c->count--;
-    c->continues_reply = false;
-    cria_rendering_set(r, "add_generation_prompt", json_true());
-    const size_t blank = strspn(thought.data, "\n");
-    return (cria_text){thought.data + blank, thought.size - blank};
+    if (!is_harmony(r) && !r->variant->syntax.thoughts) return (cria_text){0};
+    cria_piece whole = {.text = cria_content_text(r->c, reply->content)};
+    if (!whole.text.size && !cria_content_is_empty(reply->reasoning))
+        return cria_content_text(r->c, reply->reasoning);
+    size_t closed;
+    const cria_message joined = {reply->role, .content = {&whole, &whole}, reply->reasoning};
+    return leading_thought(r, &joined, &closed);
 }
 
-void cria_thinking_reopen(cria_rendering *r, cria_text thought)
+/* Moves the first `size` bytes of a text to the output. */
+static void pass_on(cria_rendering *r, cria_text *text, size_t size, bool literal)
+{
+    cria_rendering_append(r, (cria_text){text->data, size}, literal);
+    *text = (cria_text){text->data + size, text->size - size};
+}
+
+void cria_thinking_reopen(cria_rendering *r, const cria_message *reply, cria_text thought)
 {
     const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
     if (is_harmony(r)) {
@@ -98,6 +98,14 @@ void cria_thinking_reopen(cria_rendering *r, cria_text thought)
     } else if (!ends_with(&r->text, thoughts->open)) {
         cria_rendering_append(r, cria_text_of(thoughts->open), false);
         cria_rendering_append(r, (cria_text){"\n", thoughts->forced_close[0] == '\n'}, false);
+    }
+    if (!r->c->failed && r->text.data[r->text.size - 1] == '\n' && thought.data[0] == '\n')
+        thought = (cria_text){thought.data + 1, thought.size - 1};
+    const char *close = reply->reasoning.first ? NULL : strstr(thought.data, thoughts->close);
+    if (close) {
+        const size_t size = strlen(thoughts->close);
+        pass_on(r, &thought, (size_t)(close - thought.data), true);
+        pass_on(r, &thought, size + strspn(close + size, " \n"), false);
     }
     cria_rendering_append(r, thought, true);
 }
