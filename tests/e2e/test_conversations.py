@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from pathlib import Path
 
 import pytest
 from clients import FIND, HI, STRICT, scripted_server
@@ -364,6 +365,14 @@ def test_no_text_stands_outside_a_turn(says):
         start = "<system>S</system><user></user><assistant>"
         assert server.prompt([said("system", "S")]) == start
         assert server.prompt([said("system", "S"), one, *HI]) == start + "one" + again
+
+
+def test_a_result_without_its_call_keeps_turns_alternating(says):
+    picky = Path(__file__).parents[1] / "data" / "templates" / "picky.jinja"
+    with says(["Hi"], template=picky.read_text()) as server:
+        start = [*HI, said("assistant", "one")]
+        meant = said("user", "<tool_response>\nfound\n</tool_response>\n\nhi")
+        assert server.prompt([*start, result("a", "found"), *HI]) == server.prompt([*start, meant])
 
 
 @pytest.mark.parametrize(

@@ -212,9 +212,9 @@ static void probe_calls(prober *p, cria_abilities *can)
     can->parts[CRIA_TOOL] = shows(p, "ucR");
     can->parallel_calls = shows(p, "uprrprr");
     can->unanswered_calls = opens_reply(p, "uc") && shows(p, "ucuau") && shows(p, "ucau");
-    can->lone_results = shows(p, "uraru");
     /* Where neither opens a reply, a call and its result are within one, which has yet to end. */
     can->user_after_result = shows(p, "ucru") && (opens_reply(p, "uc") || opens_reply(p, "ucr"));
+    can->lone_results = can->user_after_result && shows(p, "uraru");
     can->reply_first &= shows(p, "cru");
     can->without_user &= shows(p, "cr");
     for (cria_role role = CRIA_SYSTEM; role <= CRIA_DEVELOPER; role++) {
