@@ -56,7 +56,7 @@ def text(tmp_path):
 
 @pytest.fixture
 def measure(cria, text):
-    def measure(model, *flags, **options):
+    def measure(model, *flags, text=text, **options):
         return cria("perplexity", "-m", model, "-f", text, "-c", SIZE, "-t", 2, *flags, **options)
 
     return measure
@@ -167,16 +167,16 @@ def test_flags_may_only_repeat_what_a_base_was_made_from(measure, tiny, saved, t
     assert "Mean PPL(Q)" in measure(tiny("qwen35"), *flags).stdout
     assert "leave out -c" in measure(tiny("qwen35"), *flags, "-c", 9, status=1).stderr
     (tmp_path / "other.txt").write_text("Another text. " * 200)
-    done = measure(tiny("qwen35"), *flags, "-f", tmp_path / "other.txt", status=1)
+    done = measure(tiny("qwen35"), *flags, text=tmp_path / "other.txt", status=1)
     assert "other tokens" in done.stderr
 
 
 def test_a_legacy_encoding_is_refused_but_not_a_cut_character(measure, tiny, tmp_path):
     text = tmp_path / "text"
     text.write_bytes("déjà vu ".encode("cp1252") * 20)
-    assert "is not UTF-8" in measure(tiny("qwen35"), "-f", text, status=1).stderr
+    assert "is not UTF-8" in measure(tiny("qwen35"), text=text, status=1).stderr
     text.write_bytes(("é" * 40).encode()[:-1])
-    assert "PPL" in measure(tiny("qwen35"), "-f", text).stdout
+    assert "PPL" in measure(tiny("qwen35"), text=text).stdout
 
 
 def test_a_failure_leaves_the_old_base(measure, tiny, saved, tmp_path):
