@@ -46,7 +46,7 @@ cria_expert_layer cria_read_experts(cria_net *net, cria_router function, bool no
     if (route->groups > 1)
         route->groups_used =
             cria_key_int(net, "expert_group_used_count", 1, route->groups, CRIA_REQUIRED);
-    route->normalise = cria_key_flag(net, "expert_weights_norm|norm_top_k_prob", normalise);
+    route->normalise = cria_key_flag(net, "expert_weights_norm", normalise);
     route->scale = (float)cria_key_float(net, "expert_weights_scale", 1);
     return layer;
 }

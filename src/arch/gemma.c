@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#define SLIDING_BASE "rope.freq_base_swa|rope.local.freq_base"
-
 cria_value cria_gemma_embed(cria_net *net)
 {
     return cria_embed_tokens(net, sqrtf((float)net->width));
@@ -28,7 +26,7 @@ cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
         cria_key(
             net,
             "attention.sliding_window|attention.sliding_window_pattern|attention.key_length_swa|"
-            "attention.value_length_swa|rope.dimension_count_swa|" SLIDING_BASE);
+            "attention.value_length_swa|rope.dimension_count_swa|rope.freq_base_swa");
         layer.rope = cria_make_rope(net, cria_read_rotary(net, layer.key_size));
         return layer;
     }
@@ -40,7 +38,7 @@ cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
     const cria_rotary rotary = {
         .head_size = layer.key_size,
         .dims = cria_key_int(net, "rope.dimension_count_swa", 0, most, layer.key_size),
-        .base = cria_key_positive(net, SLIDING_BASE, 10000),
+        .base = cria_key_positive(net, "rope.freq_base_swa", 10000),
         .magnitude = 1,
     };
     layer.rope = cria_make_rope(net, rotary);

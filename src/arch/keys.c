@@ -140,6 +140,9 @@ static const struct {
     {"rope.scaling.yarn_log_multiplier", 0},
     {"swiglu_clamp_exp", 0},
     {"swiglu_clamp_shexp", 0},
+    /* Ollama's names for these, at the values that cria assumes. */
+    {"norm_top_k_prob", 1},
+    {"rope.local.freq_base", 10000},
 };
 
 static bool changes_results(const cria_gguf_key *key, const char *architecture)

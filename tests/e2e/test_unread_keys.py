@@ -46,6 +46,8 @@ def edited(tiny, tmp_path):
         ("qwen3", "pooling_type", 4),
         ("qwen3moe", "swiglu_clamp_exp", [0.0, 7.0]),
         ("gemma3", "attn_logit_softcapping", 50.0),
+        ("qwen3moe", "norm_top_k_prob", False),
+        ("gemma3", "rope.local.freq_base", 50.0),
         ("gemma3", "attention.shared_kv_layers", 1),
         ("gpt-oss", "rope.scaling.yarn_ext_factor", 0.5),
         ("step35", "rope.dimension_count", 8),
@@ -78,6 +80,8 @@ def test_a_key_that_cannot_be_heeded_refuses_the_file(cria, edited, name, key, v
         ("llama", {"attention.head_dim": 16, "tokenizer.ggml.bos_token_ids": [1]}),
         ("qwen2", {"attention.layer_norm_epsilon": 0.5, "use_parallel_residual": True}),
         ("qwen3", {"pooling_type": 3, "expert_count": 0, "logit_scale": 1.0}),
+        ("qwen3moe", {"norm_top_k_prob": True}),
+        ("gemma3", {"rope.local.freq_base": 10000.0}),
         ("qwen35", {"rope.section_order": "tyxz", "decision.type": "lev"}),
         ("step35", {"moe_every_n_layers": 1, "rope.dimension_count": 32}),
         ("deepseek3", {"vocab_size": 288, "attention.temperature_length": 8192}),
@@ -86,25 +90,6 @@ def test_a_key_that_cannot_be_heeded_refuses_the_file(cria, edited, name, key, v
 )
 def test_a_harmless_key_changes_nothing(tiny, edited, name, keys):
     assert np.array_equal(tiny.logits(edited(name, keys), IDS), tiny.logits(tiny(name), IDS))
-
-
-@pytest.mark.parametrize(
-    ("name", "key", "ollamas"),
-    [
-        ("gemma3", "rope.freq_base_swa", "rope.local.freq_base"),
-        ("qwen3moe", "expert_weights_norm", "norm_top_k_prob"),
-    ],
-)
-def test_another_spelling_of_a_key_is_heeded(tiny, tmp_path, name, key, ollamas):
-    def logits(keys):
-        file = File(tiny(name))
-        del file.keys[key]
-        file.keys |= keys
-        return tiny.logits(file.write(tmp_path / "spelled.gguf"), IDS)
-
-    value = 50.0 if "base" in key else False
-    assert np.array_equal(logits({ollamas: value}), logits({key: value}))
-    assert not np.array_equal(logits({ollamas: value}), logits({}))
 
 
 def scaled(tiny, tmp_path, keys, magnitude):
