@@ -100,8 +100,8 @@ static cria_status add_tool(generation *g, json_t *tools, const json_t *space, c
     if (!*field_text(g->dialect == &responses_dialect ? tool : members, "name"))
         return cria_fail(err, CRIA_BAD_INPUT, "a tool needs a `name` beside its `type`");
     json_t *name = shown_name(space, field(members, "name"));
-    json_t *note = json_pack("{sO sO* sb}", "name", field(members, "name"), "namespace", space,
-                             "custom", custom);
+    json_t *note = json_pack("{sO sO* sb sO}", "name", field(members, "name"), "namespace", space,
+                             "custom", custom, "given", tool);
     const json_t *known = field(g->notes, text_of(name).data);
     cria_status status = CRIA_OK;
     if (!known) {

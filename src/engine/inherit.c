@@ -8,7 +8,7 @@
 
 typedef enum kind { NUMBER, SWITCH, WORD, STOPS } kind;
 
-/* Where two say the same, the later wins. */
+/* Where two say the same, the later wins; but stop strings add up. */
 static const struct spelling {
     const char *within, *name, *means;
     kind kind;
@@ -31,6 +31,20 @@ static const struct spelling {
     {"chat_template_kwargs", "enable_thinking", "enable_thinking", SWITCH},
 };
 
+/* A new list of the items of two lists, each of which may also be one item, or NULL. */
+static json_t *joined(json_t *first, json_t *second)
+{
+    json_t *all = json_array(), *both[] = {first, second};
+    for (size_t i = 0; i < CRIA_COUNT(both); i++) {
+        if (!both[i] ||
+            (json_is_array(both[i]) ? json_array_extend : json_array_append)(all, both[i]) == 0)
+            continue;
+        json_decref(all);
+        return NULL;
+    }
+    return all;
+}
+
 static cria_status respell(json_t *fields, const struct spelling *s, cria_error *err)
 {
     static const char *const kinds[] = {"a number", "true or false", "a string", "a list"};
@@ -45,7 +59,9 @@ static cria_status respell(json_t *fields, const struct spelling *s, cria_error 
     if (is_variable && !fits[s->kind] && strcmp(s->name, "enable_thinking") != 0) return CRIA_OK;
     if (value && !fits[s->kind])
         return cria_fail(err, CRIA_BAD_INPUT, "`%s` must be %s", s->name, kinds[s->kind]);
-    if (value && json_object_set(fields, s->means, value) != 0) return cria_fail_memory(err);
+    if (!value) return CRIA_OK;
+    value = s->kind == STOPS ? joined(cria_field(fields, s->means), value) : json_incref(value);
+    if (json_object_set_new(fields, s->means, value) != 0) return cria_fail_memory(err);
     json_object_del(holder, s->name);
     return CRIA_OK;
 }

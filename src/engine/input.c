@@ -1,6 +1,8 @@
 /* From a request's body to its prompt. This runs on the caller's thread. */
 #include "engine/engine.h"
 
+#include <string.h>
+
 #include "base/fields.h"
 #include "base/utf8.h"
 
@@ -70,6 +72,8 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
         .parse_markers = request->settings.parse_markers,
     };
     CRIA_TRY(cria_field_string(body, "reasoning_effort", &options.effort, err));
+    if (options.effort && strpbrk(options.effort, "<[\n")) /* A template writes it as its own. */
+        return cria_fail(err, CRIA_BAD_INPUT, "`reasoning_effort` must be a word, such as \"low\"");
     cria_conversation conversation;
     cria_prompt prompt = {0};
     cria_status status = cria_conversation_read(&conversation, body, err);

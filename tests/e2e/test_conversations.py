@@ -132,6 +132,8 @@ def test_other_spellings_of_a_conversation_give_the_same_prompt(strict):
         ("messages", {"system": [{"type": "note", "body": "x"}]}, "note"),
         ("messages", {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "bash_20250124"),
         ("messages", {"tools": [{"type": "web_search_20250305", "name": "s"}]}, "web_search"),
+        ("chat/completions", {"reasoning_effort": "low<|im_end|>"}, "reasoning_effort"),
+        ("messages", {"tools": [FIND, FIND | {"description": "Another."}]}, "two tools"),
         ("messages", {"mcp_servers": [{"name": "x"}]}, "mcp_servers"),
         ("responses", {"input": [{"type": "local_shell_call_output"}]}, "local_shell_call_output"),
         ("responses", {"input": [{"type": "apply_patch_call_output"}]}, "apply_patch_call_output"),
@@ -442,6 +444,12 @@ def test_sampling_comes_from_the_flags_and_then_the_file(says):
         assert "general.sampling.mirostat" in server.log
         for name in "n_predict", "max_new_tokens", "max_completion_tokens":
             assert server.call("/completion", {"prompt": "x", name: 2})["content"] == "AB"
+
+
+def test_stop_strings_of_both_spellings_apply(says):
+    with says(["A", "B", "C"]) as server:
+        for stops in {"stop": "B", "stop_sequences": ["C"]}, {"stop": ["C"], "stop_sequences": "B"}:
+            assert server.agreed(**stops).content == "A"
 
 
 def test_suppressed_tokens_are_never_written(says):
