@@ -183,8 +183,8 @@ static bool read_next(cria_reply *reply, cria_cursor *in, bool blank, bool compl
                       cria_finding *found)
 {
     const size_t at = in->at;
-    cria_reply_place place = {blank, !reply->quotes.line_begun, reply->follows_space,
-                              reply->quotes};
+    cria_reply_place place = {blank, !reply->quotes.line_begun,
+                              (uint8_t)reply->quotes.recent == ' ', reply->quotes};
     cria_quotes_read(&place.quotes, in->text.data[at]);
     *found = (cria_finding){0};
     if (!cria_is_blank(in->text.data[at])) *found = cria_reply_find(reply, in, &place);
@@ -194,7 +194,6 @@ static bool read_next(cria_reply *reply, cria_cursor *in, bool blank, bool compl
     if (found->kind == CRIA_FOUND_NOTHING) in->at = at + 1;
     if (found->kind == CRIA_FOUND_TEXT) reply->owed = found->owed;
     reply->quotes = place.quotes;
-    reply->follows_space = in->text.data[at] == ' ';
     return true;
 }
 
@@ -260,7 +259,7 @@ static bool is_quoting(const cria_reply *reply)
 {
     cria_quotes next = reply->quotes;
     cria_quotes_read(&next, '<');
-    return reply->part == CRIA_REPLY_CONTENT && (next.code || next.set_off);
+    return reply->part == CRIA_REPLY_CONTENT && cria_quotes_may_hold(&next);
 }
 
 bool cria_reply_is_bound(const cria_reply *reply)

@@ -199,6 +199,35 @@ static bool quotation_ends(cria_cursor *in, const cria_quotes *quotes)
     return found;
 }
 
+/* Whether the reply ends with calls that begin here, and closes no fence among them. */
+static bool ends_with_calls(cria_reply *reply, cria_cursor *in)
+{
+    cria_cursor calls = *in;
+    const bool found = read_call(reply, &calls, false, false).part == CRIA_REPLY_CALL;
+    if (found) skip_calls(reply, &calls);
+    const bool ends = found && ends_here(&calls);
+    in->starved |= calls.starved;
+    size_t fences = 0;
+    for (calls.at = in->at; ends && cria_cursor_take_until(&calls, "\n```", &(cria_text){0});)
+        fences++;
+    return ends && fences % 2 == 0;
+}
+
+/* Models forget to end a quotation before they make their calls. An example, though, is the first
+ * thing in its quotation or is set off by a space, or else something follows it. */
+static void judge_quotation(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
+{
+    cria_quotes *quotes = &place->quotes;
+    if (!reply->tools || !cria_quotes_may_hold(quotes) || quotes->shows_call ||
+        !cria_cursor_sees(in, reply->syntax->open))
+        return;
+    const bool may_lapse =
+        !cria_quotes_hold(quotes) || (quotes->has_words && quotes->code != CRIA_CODE_OPENING &&
+                                      (place->begins_line || !place->follows_space));
+    if (may_lapse && ends_with_calls(reply, in)) *quotes = (cria_quotes){0};
+    else quotes->shows_call = true;
+}
+
 cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
 {
     const bool harmony = cria_reply_is_harmony(reply),
@@ -208,10 +237,13 @@ cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_plac
     /* A message ends even if it leaves a fence open. */
     if (harmony && (thinking || in->is_token[in->at]) && cria_cursor_sees(in, "<|end|>"))
         return find_header(reply, in, place);
+    judge_quotation(reply, in, place);
     if (cria_quotes_hold(&place->quotes)) return nothing;
 
     const cria_finding found =
         harmony ? find_header(reply, in, place) : find_in_content(reply, in, place);
+    if (found.part == CRIA_REPLY_CALL && place->quotes.speech)
+        return unopened(reply->syntax->close);
     if (found.kind <= CRIA_FOUND_TEXT || place->quotes.code != CRIA_CODE_DOUBTFUL) return found;
     place->quotes.code = quotation_ends(in, &place->quotes) ? CRIA_CODE_SPAN : CRIA_CODE_NONE;
     return place->quotes.code ? text : found;

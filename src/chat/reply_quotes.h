@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Starts as {0}. */
 typedef struct cria_quotes {
@@ -18,15 +19,27 @@ typedef struct cria_quotes {
         size_t size;
         bool leads; /* It begins its line. */
     } opener, run;
-    size_t indent;
+    size_t nested;   /* Fences that are open inside the first. */
+    uint32_t speech; /* The quotation mark that is awaited; or 0. */
+    uint32_t recent; /* The last bytes, the latest lowest. */
+    size_t column;
     bool begun, line_begun; /* By anything but white space. */
     bool set_off;           /* The line is in a block quote, or is indented as code. */
+    bool in_list;
+    bool has_words;  /* The fence, paragraph or list has had some. */
+    bool shows_call; /* The quotation is known to hold an example. */
 } cria_quotes;
 
 void cria_quotes_read(cria_quotes *quotes, char byte);
 
-/* Whether the byte that was read last is certain to be quoted. */
+/* Whether the byte that was read last is in code or a block quote. */
 static inline bool cria_quotes_hold(const cria_quotes *quotes)
 {
     return quotes->set_off || quotes->code > CRIA_CODE_DOUBTFUL;
+}
+
+/* The same, or after a backtick or a quotation mark. */
+static inline bool cria_quotes_may_hold(const cria_quotes *quotes)
+{
+    return quotes->set_off || quotes->code || quotes->speech;
 }

@@ -134,6 +134,43 @@ def test_a_quoted_call_is_text(reply_to, syntax, kind):
     assert reply_to(syntax, f"A ` then{written}", kind).calls == PAID
 
 
+@pytest.mark.parametrize("syntax", [name for name in WRITTEN if name != "harmony"])
+def test_calls_that_end_the_reply_also_end_a_quotation(reply_to, syntax):
+    written = call(syntax)
+    for before in [
+        "```py\nprint(1)\n",
+        "~~~\nx = 1",
+        "```md\n# Use\n```sh\nmake\n```\n```\n",
+        "Plan:\n- pay\n    - at once",
+        "1. Pay:\n\n    ",
+        "Paying:\n    ",
+        "> It is due.",
+        'It is "due.\n',
+        "Since the '90s ",
+    ]:
+        reply = reply_to(syntax, before + written * 2)
+        assert (reply.content, reply.calls) == (before.rstrip(), PAID * 2)
+
+    broken = written[: written.index("3") + 1]
+    reply = reply_to(syntax, f"````\nLike\n{broken}\n````\nNow:\n{written}")
+    assert reply.calls == PAID and reply.content.endswith("Now:")
+    for quotation in [
+        "```\nAn example\n%s\n```",
+        "```\nAn example\n%s\nNo.",
+        "```xml\n%s",
+        "```\nAssistant: %s",
+        "````md\n````xml\nSo\n````\n%s\n````",
+        'It says "%s"',
+        "It says 'now run %s', but no.",
+        "It says “%s”.",
+    ]:
+        text = quotation % (written * 2)
+        reply = reply_to(syntax, text)
+        assert (reply.content, reply.calls) == (text, [])
+    for before in 'The 5" disk', "It's \"due\" and 'late'", 'A "b\n\nc':
+        assert reply_to(syntax, f"{before} {written}\nDone.").calls == PAID
+
+
 def test_a_quotation_that_is_cut_short_is_kept(reply_to):
     for text in "Like `<tool_call>\n<function=p", "```\n<tool_call>\n<function=p":
         limit = len(pieces_of(text, "<tool_call>", str))
