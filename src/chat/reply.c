@@ -187,6 +187,7 @@ static bool read_next(cria_reply *reply, cria_cursor *in, bool blank, bool compl
                               (uint8_t)reply->quotes.recent == ' ', reply->quotes};
     cria_quotes_read(&place.quotes, in->text.data[at]);
     *found = (cria_finding){0};
+    reply->call.function = NULL;
     if (!cria_is_blank(in->text.data[at])) *found = cria_reply_find(reply, in, &place);
     if (in->starved && !complete) return false;
     if (found->part == CRIA_REPLY_CALL && !is_permitted(reply))
@@ -195,6 +196,17 @@ static bool read_next(cria_reply *reply, cria_cursor *in, bool blank, bool compl
     if (found->kind == CRIA_FOUND_TEXT) reply->owed = found->owed;
     reply->quotes = place.quotes;
     return true;
+}
+
+/* After a scan. A name that ends what is pending may yet grow into another. */
+static bool is_in_free_call(const cria_reply *reply)
+{
+    const json_t *function = reply->call.function;
+    if (reply->in_free_call && reply->in_wrapper && reply->blank && reply->syntax->between)
+        return true;
+    return reply->pending.size > 0 && function && !cria_call_is_shaped(&reply->call) &&
+           !ends_with((cria_text){reply->pending.data, reply->pending.size},
+                      cria_tool_name(function));
 }
 
 /* If the reply is `complete`, the end of what is pending is its real end, and nothing is held. */
@@ -223,6 +235,7 @@ static void scan(cria_reply *reply, bool complete)
     remove_front(&reply->pending, at);
     remove_front(&reply->is_token, at);
     reply->held = reply->pending.size;
+    reply->in_free_call = is_in_free_call(reply);
     reply->given -= CRIA_MIN(reply->given, at);
 }
 
@@ -264,7 +277,8 @@ static bool is_quoting(const cria_reply *reply)
 
 bool cria_reply_is_bound(const cria_reply *reply)
 {
-    return reply->bond != CRIA_BOND_CALLS || !(cria_reply_is_reasoning(reply) || is_quoting(reply));
+    return reply->bond != CRIA_BOND_CALLS ||
+           !(cria_reply_is_reasoning(reply) || is_quoting(reply) || reply->in_free_call);
 }
 
 cria_status cria_reply_resume(cria_reply *reply, cria_text prompt, cria_text *bound,

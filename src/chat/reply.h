@@ -78,7 +78,8 @@ typedef enum cria_reply_bond {
 
 void cria_reply_bind(cria_reply *reply, cria_reply_bond bond);
 
-/* Whether the grammar applies to the next token. One for calls skips reasoning and quotations. */
+/* Whether the grammar applies to the next token. One for calls skips reasoning, quotations and the
+ * arguments that it need not shape, and starts anew after each. */
 bool cria_reply_is_bound(const cria_reply *reply);
 
 /* Appends the grammar for a bound reply: free text with any calls, or else reasoning and then a

@@ -67,7 +67,7 @@ bool cria_reply_guards_calls(const cria_reply *reply)
 void cria_reply_bind(cria_reply *reply, cria_reply_bond bond)
 {
     reply->bond = bond;
-    reply->call.exact = bond != CRIA_BOND_NONE;
+    reply->call.all_shaped = bond == CRIA_BOND_WHOLE || reply->only_declared;
 }
 
 /* The rule `call`: one call of any of the tools. Returns false if there are none. */

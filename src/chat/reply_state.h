@@ -30,6 +30,7 @@ struct cria_reply {
     bool blank;           /* Nothing but white space has come since the start or the last marker. */
     bool marked;          /* There has been a marker. */
     bool in_wrapper;
+    bool in_free_call; /* One that no grammar shapes; or in the rest of its wrapper. */
     bool said[CRIA_REPLY_CONTENT + 1];
     bool replaying;   /* Events are those of the text that the reply continues. */
     const char *owed; /* The closer of an opening marker that was only text, and so is text too. */

@@ -126,8 +126,9 @@ static cria_matcher *matcher_of(const cria_request *request)
 /* Moves the constraint past a token, if it allows that one. */
 static bool follow(cria_request *request, int32_t token)
 {
-    cria_matcher *matcher = matcher_of(request);
-    return !matcher || cria_matcher_advance(matcher, token);
+    if (matcher_of(request)) return cria_matcher_advance(request->matcher, token);
+    if (request->matcher) cria_matcher_restart(request->matcher);
+    return true;
 }
 
 /* Once the budget is spent, writes the end of the reasoning in the model's place. Under a

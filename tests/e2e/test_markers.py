@@ -256,6 +256,22 @@ def test_strict_and_allowed_tools_bind_calls_and_nothing_else(reply_to, syntax, 
             jsonschema.validate(arguments, PAY)
 
 
+@pytest.mark.parametrize("syntax", WRITTEN)
+def test_a_tool_beside_a_strict_one_stays_free(reply_to, syntax):
+    declared = tools({"pay": PAY}) + strict({"pay_now": PAY})
+    kind = str if syntax == "dsml" else Control
+    free, paid = call(syntax, key="sum"), [("pay", {"sum": 3})]
+    assert reply_to(syntax, free, kind, tools=declared).calls == paid
+
+    body = {"tools": declared, "seed": 1, "max_tokens": 200, "logit_bias": [[b, 2] for b in b"}]<"]}
+    wrong = call(syntax, "pay_now", "sum")
+    calls = reply_to(syntax, wrong, kind, **body).calls
+    assert calls[0][0] == "pay_now" and list(calls[0][1]) == ["amount"]
+    if syntax != "harmony":
+        calls = reply_to(syntax, f"{free}\n.\n{wrong}", str, **body).calls
+        assert calls[:1] == paid and list(calls[1][1]) == ["amount"]
+
+
 def test_a_strict_call_in_an_unusual_place_must_conform_too(says, reply_to):
     bare = call("qwen").removeprefix("<tool_call>\n")
     body = {"tools": strict({"pay": PAY})}
@@ -265,6 +281,9 @@ def test_a_strict_call_in_an_unusual_place_must_conform_too(says, reply_to):
             with says(pieces, template=SYNTAXES["qwen"][0]) as engine:
                 reply = engine.ask(messages=HI, **body)
             assert reply.calls == calls and (calls or value in reply.content)
+    two = strict({"pay": {"properties": {"to": {"type": "string"}} | PAY["properties"]}})
+    late = bare.replace("</function>", "<parameter=to>\nme\n</parameter>\n</function>")
+    assert reply_to("qwen", late, tools=two).calls == [("pay", {"amount": 3, "to": "me"})]
     body = {"tools": tools({"pay": PAY, "b": PAY}), "tool_choice": allowed("auto", "b")}
     assert reply_to("qwen", bare, **body).calls == []
 

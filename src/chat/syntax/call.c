@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "chat/syntax/arguments.h"
+#include "chat/syntax/syntax.h"
 #include "sample/grammar/grammar.h"
 
 enum { MAX_NAME = 256 };
@@ -191,19 +191,23 @@ bool cria_call_end(cria_call *call)
     return true;
 }
 
-bool cria_call_is_sound(cria_call *call)
+/* The first whose required arguments the call has; or NULL. */
+static const json_t *complete_case(cria_call *call)
 {
-    if (!call->function) return false;
     json_t *arguments = parse_arguments(call);
     const json_t *one;
-    bool sound = !cria_tool_case(call->function, 0);
-    for (size_t i = 0; !sound && (one = cria_tool_case(call->function, i)); i++)
-        sound = count_missing(one, arguments) == 0;
+    size_t i = 0;
+    while ((one = cria_tool_case(call->function, i)) && count_missing(one, arguments)) i++;
     json_decref(arguments);
-    return sound;
+    return one;
 }
 
-bool cria_call_conforms(cria_call *call)
+bool cria_call_is_sound(cria_call *call)
+{
+    return call->function && (!cria_tool_case(call->function, 0) || complete_case(call));
+}
+
+static bool grammar_allows(cria_call *call)
 {
     cria_buffer gbnf = {0};
     cria_rules rules = {&gbnf, "call"};
@@ -218,4 +222,11 @@ bool cria_call_conforms(cria_call *call)
     call->arguments.failed |= rules.status == CRIA_NO_MEMORY;
     cria_buffer_free(&gbnf);
     return accepted;
+}
+
+bool cria_call_conforms(cria_call *call)
+{
+    if (grammar_allows(call)) return true;
+    cria_sort_arguments(call, json_object_get(complete_case(call), "properties"));
+    return grammar_allows(call);
 }

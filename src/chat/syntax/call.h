@@ -7,8 +7,8 @@
 typedef struct cria_call {
     const struct cria_call_syntax *syntax;
     const json_t *tools;
-    bool exact; /* A grammar shapes calls, so none is damaged, whatever its values hold. */
-    bool bare;  /* It has no wrapper, and may be mere text. */
+    bool all_shaped;        /* A grammar shapes every call, and not only those of strict tools. */
+    bool bare;              /* It has no wrapper, and may be mere text. */
     const json_t *function; /* The declaration of the tool that was named; or NULL. */
     cria_buffer name;
     cria_buffer arguments; /* JSON. */
@@ -17,6 +17,12 @@ typedef struct cria_call {
 
 void cria_call_free(cria_call *call);         /* Only its buffers. */
 bool cria_call_failed(const cria_call *call); /* Whether memory ran out. */
+
+/* Whether a grammar shapes it, so that it is not damaged, whatever its values hold. */
+static inline bool cria_call_is_shaped(const cria_call *call)
+{
+    return call->all_shaped || cria_tool_is_strict(call->function);
+}
 
 /* Empties the call, and names it. Fails if `name` could not be a tool's. */
 bool cria_call_begin(cria_call *call, cria_text name);
@@ -42,5 +48,5 @@ bool cria_call_lacks(const cria_call *call, cria_text key);
 /* Whether the tool is declared and has all of its required arguments. */
 bool cria_call_is_sound(cria_call *call);
 
-/* Whether its arguments are among those that a grammar would allow. */
+/* Whether its arguments are among those that a grammar would allow, if need be once sorted. */
 bool cria_call_conforms(cria_call *call);

@@ -29,7 +29,7 @@ static bool read_string(cria_cursor *in, const cria_call *call, cria_argument *a
         (cria_cursor_awaits(in, ",") || cria_cursor_awaits(in, "}") ||
          cria_cursor_awaits(in, CLOSE)))
         return true;
-    for (size_t size = 0; size < argument->value.size && !call->exact; size++) {
+    for (size_t size = 0; size < argument->value.size && !cria_call_is_shaped(call); size++) {
         in->at = begin + size;
         if (!follows_string(in, call, argument->key)) continue;
         in->at = begin + size;

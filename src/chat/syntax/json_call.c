@@ -61,6 +61,19 @@ static void add_argument(cria_call *call, const member *m)
     cria_buffer_add_byte(out, '}');
 }
 
+void cria_sort_arguments(cria_call *call, json_t *properties)
+{
+    if (!has_arguments(call)) return;
+    cria_buffer given = call->arguments;
+    call->arguments = (cria_buffer){0};
+    member m;
+    for (void *at = json_object_iter(properties); at; at = json_object_iter_next(properties, at))
+        for (cria_cursor in = {text_in(&given)}; next_member(&in, &m);)
+            if (cria_text_is(m.key, json_object_iter_key(at))) add_argument(call, &m);
+    for (cria_cursor in = {text_in(&given)}; next_member(&in, &m);) add_argument(call, &m);
+    cria_buffer_free(&given);
+}
+
 /* The object that a value is or, as on the wire, spells in a string. Null and "" are empty ones. */
 static bool unpack(cria_text value, cria_buffer *out)
 {
@@ -153,7 +166,8 @@ static bool interpret(cria_call *call, cria_text object)
     return named && gather(call, object, name) && (call->arguments.size || cria_call_end(call));
 }
 
-/* Looks at the first member alone, so that an answer in JSON is not held back to its end. */
+/* Looks at the first member alone, so that an answer in JSON is not held back to its end, and a
+ * call has its name early. */
 static bool may_be_call(cria_cursor *in, cria_call *call)
 {
     if (!cria_cursor_take(in, "{")) return false;
@@ -170,7 +184,7 @@ static bool may_be_call(cria_cursor *in, cria_call *call)
 bool cria_read_json_call(cria_cursor *in, cria_call *call)
 {
     const size_t begin = in->at;
-    if (call->bare && !may_be_call(in, call)) return false;
+    if (!may_be_call(in, call) && call->bare) return false;
     in->at = begin;
     cria_buffer object = {0};
     const bool ok = cria_loose_object(in, &object) && interpret(call, text_in(&object));

@@ -87,7 +87,7 @@ static bool read_value(reader *r)
 {
     cria_cursor *in = r->in;
     if (r->tags->framed) cria_cursor_take(in, "\n");
-    int doubts = r->call->exact ? MAX_DOUBTS : 0;
+    int doubts = cria_call_is_shaped(r->call) ? MAX_DOUBTS : 0;
     for (const size_t begin = in->at; cria_cursor_seek(in, "<");) {
         const cria_text value = cria_cursor_since(in, begin);
         const size_t tag = in->at;

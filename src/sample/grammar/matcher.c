@@ -340,6 +340,12 @@ bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
     return move_to(matcher, cria_states_take_token(&a->states, matcher->state, token, spelt));
 }
 
+void cria_matcher_restart(cria_matcher *matcher)
+{
+    matcher->automaton->states.work = 0;
+    matcher->state = cria_states_start(&matcher->automaton->states);
+}
+
 cria_status cria_matcher_follow(cria_matcher *matcher, cria_text text, size_t *followed,
                                 cria_error *err)
 {

@@ -29,6 +29,8 @@ bool cria_matcher_may_end(const cria_matcher *matcher);
 /* Moves past a token. Returns false, and stays, if the grammar has no place for it here. */
 bool cria_matcher_advance(cria_matcher *matcher, int32_t token);
 
+void cria_matcher_restart(cria_matcher *matcher);
+
 /* Moves past as many bytes of `text` as the grammar allows. A marker's name counts as its token
  * wherever that has a place. */
 cria_status cria_matcher_follow(cria_matcher *matcher, cria_text text, size_t *followed,
