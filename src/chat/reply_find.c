@@ -113,13 +113,25 @@ static cria_finding find_last_calls(cria_reply *reply, cria_cursor *in,
     return meant ? content : text;
 }
 
-static cria_finding find_in_reasoning(cria_reply *reply, cria_cursor *in,
-                                      const cria_reply_place *place)
+/* Models forget to end a quotation before they make their calls. Whether one may begin here: an
+ * example is the first thing in its quotation, or is set off by a space, or follows another. */
+static bool may_leave_quotation(const cria_reply *reply, cria_cursor *in, cria_reply_place *place)
+{
+    cria_quotes *quotes = &place->quotes;
+    if (!reply->tools || !cria_quotes_may_hold(quotes) || quotes->shows_call ||
+        !cria_cursor_sees(in, reply->syntax->open))
+        return false;
+    quotes->shows_call = true;
+    return !cria_quotes_hold(quotes) || (quotes->has_words && quotes->code != CRIA_CODE_OPENING &&
+                                         (place->begins_line || !place->follows_space));
+}
+
+static cria_finding find_in_reasoning(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
 {
     if (cria_cursor_take(in, reply->thoughts->close)) return content;
     if (place->blank && cria_cursor_take(in, reply->thoughts->open)) return reasoning;
-    if (!reply->tools || reply->bond == CRIA_BOND_WHOLE || cria_quotes_hold(&place->quotes))
-        return nothing;
+    if (!reply->tools || reply->bond == CRIA_BOND_WHOLE) return nothing;
+    if (cria_quotes_hold(&place->quotes) && !may_leave_quotation(reply, in, place)) return nothing;
     return find_last_calls(reply, in, place);
 }
 
@@ -213,21 +225,6 @@ static bool ends_with_calls(cria_reply *reply, cria_cursor *in)
     return ends && fences % 2 == 0;
 }
 
-/* Models forget to end a quotation before they make their calls. An example, though, is the first
- * thing in its quotation or is set off by a space, or else something follows it. */
-static void judge_quotation(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
-{
-    cria_quotes *quotes = &place->quotes;
-    if (!reply->tools || !cria_quotes_may_hold(quotes) || quotes->shows_call ||
-        !cria_cursor_sees(in, reply->syntax->open))
-        return;
-    const bool may_lapse =
-        !cria_quotes_hold(quotes) || (quotes->has_words && quotes->code != CRIA_CODE_OPENING &&
-                                      (place->begins_line || !place->follows_space));
-    if (may_lapse && ends_with_calls(reply, in)) *quotes = (cria_quotes){0};
-    else quotes->shows_call = true;
-}
-
 cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
 {
     const bool harmony = cria_reply_is_harmony(reply),
@@ -237,7 +234,8 @@ cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_plac
     /* A message ends even if it leaves a fence open. */
     if (harmony && (thinking || in->is_token[in->at]) && cria_cursor_sees(in, "<|end|>"))
         return find_header(reply, in, place);
-    judge_quotation(reply, in, place);
+    if (may_leave_quotation(reply, in, place) && ends_with_calls(reply, in))
+        place->quotes = (cria_quotes){0};
     if (cria_quotes_hold(&place->quotes)) return nothing;
 
     const cria_finding found =

@@ -43,6 +43,7 @@ static void end_line(cria_quotes *q)
     }
     if (q->code == CRIA_CODE_OPENING) q->code = CRIA_CODE_FENCED;
     if (q->code == CRIA_CODE_DOUBTFUL && q->opener.size < FENCE) q->code = CRIA_CODE_NONE;
+    q->shows_call &= !q->set_off || q->code;
     q->line_begun = q->set_off = false;
     q->column = 0;
 }

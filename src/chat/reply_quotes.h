@@ -27,7 +27,7 @@ typedef struct cria_quotes {
     bool set_off;           /* The line is in a block quote, or is indented as code. */
     bool in_list;
     bool has_words;  /* The fence, paragraph or list has had some. */
-    bool shows_call; /* The quotation is known to hold an example. */
+    bool shows_call; /* The quotation has had a call's opener. */
 } cria_quotes;
 
 void cria_quotes_read(cria_quotes *quotes, char byte);

@@ -96,6 +96,9 @@ static const example examples[] = {
     {QWEN, "a" XML("now", "") "\n" XML("now", "") "\n</think>\n", "«R»a" NOW NOW, THINKING},
     {QWEN, "use <tool_call> maybe</think>No.", "«R»use <tool_call> maybe«C»No.", THINKING},
     {QWEN, XML("now", "") " would do</think>No.", "«R»" XML("now", "") " would do«C»No.", THINKING},
+    {QWEN, "~~~\nx\n" XML("now", ""), "«R»~~~\nx" NOW, THINKING},
+    {QWEN, "~~~\n" XML("now", "") XML("now", ""), "«R»~~~\n" XML("now", "") XML("now", ""),
+     THINKING},
     {QWEN, XML("other", ""), "«R»" XML("other", ""), THINKING},
 
     /* MiniMax */
@@ -230,6 +233,8 @@ static const example examples[] = {
      "«C»<tool_call><function=find>" PARAMETER("dir", "a"), 0},
     {QWEN, XML("find", PARAMETER("needle", "<parameter=other>a<parameter=needle>")),
      CALL("find", "{`needle`:`<parameter=other>a<parameter=needle>`}"), 0},
+    {QWEN, XML("find", PARAMETER("needle", "Put <parameter=dir> or `<parameter=dir>` first")),
+     CALL("find", "{`needle`:`Put <parameter=dir> or \\`<parameter=dir>\\` first`}"), 0},
     {QWEN, XML("find", PARAMETER("needle", "<parameter=dir>a") PARAMETER("dir", "b")),
      CALL("find", "{`needle`:`<parameter=dir>a`,`dir`:`b`}"), 0},
     {QWEN, XML("find", PARAMETER("needle", "<parameter=dir>a</parameter>")),

@@ -50,6 +50,18 @@ static bool seek_spare_closer(const reader *r)
     return false;
 }
 
+/* Whether what follows a value would be inside a sentence or a quotation on its last line. */
+static bool ends_in_sentence(cria_text value)
+{
+    bool code = false, speech = false, words = false;
+    for (size_t i = value.size; i-- > 0 && value.data[i] != '\n';) {
+        code ^= value.data[i] == '`';
+        speech ^= value.data[i] == '"';
+        words |= !cria_is_blank(value.data[i]);
+    }
+    return code || speech || (words && value.data[value.size - 1] == ' ');
+}
+
 /* Whether an argument that the call lacks begins here, and does not come again. */
 static bool take_other_argument(const reader *r)
 {
@@ -100,7 +112,8 @@ static bool read_value(reader *r)
             if (seek_spare_closer(r)) continue;
             doubts++;
             in->at = tag;
-            const bool dropped = at_key ? take_other_argument(r) : take_call_end(r);
+            const bool dropped =
+                at_key ? !ends_in_sentence(value) && take_other_argument(r) : take_call_end(r);
             in->at = tag;
             if (dropped) return keep_value(r, value, true);
         }
