@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from fractions import Fraction
 import re
 
 import pytest
@@ -221,6 +222,27 @@ def test_numbers_are_held_to_their_bounds_exactly(matcher):
         assert matcher.accepted([*texts, "01", "1.", "-"], schema=schema) == expected, schema
 
 
+@pytest.mark.parametrize("step", [0.01, 0.25, 1.5, 1, 2, 7, 64, 97, 1000])
+def test_multiples_are_exact(matcher, step):
+    rng, exact = random.Random(step), Fraction(str(step))
+    places = len(str(step).partition(".")[2])
+    for kind, low, high in ("number", None, None), ("integer", 0, None), ("number", -30.1, 98765.4):
+        schema = {"type": kind, "multipleOf": step, "minimum": low, "maximum": high}
+        near = [rng.randint(-(10**size), 10**size) * step for size in [0, 1, 2, 4, 9] * 6]
+        near += [edge + i * step for edge in (-30, 98765) for i in range(-3, 4)]
+        near += [value + offset for value in near for offset in (1, 10**-places)]
+        shown = range(places + 1 if kind == "number" else 1)
+        texts = [f"{value:.{n}f}" for value in near for n in shown if not -1 < value < 0]
+        expected = [
+            text
+            for text in texts
+            if Fraction(text) % exact == 0
+            and (low is None or float(text) >= low)
+            and (high is None or float(text) <= high)
+        ]
+        assert expected and matcher.accepted(texts, schema=schema) == expected, schema
+
+
 def test_the_ends_of_what_numbers_can_hold(matcher):
     texts = [str(n) for n in (2**63 - 2, 2**63 - 1, 2**63)]
     assert matcher.accepted(texts, schema=INTEGER | {"minimum": 2**63 - 1}) == texts[1:2]
@@ -264,8 +286,8 @@ def test_the_ends_of_what_numbers_can_hold(matcher):
         ({"uniqueItems": True}, "`uniqueItems`"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "`oneOf`.*two branches"),
         ({"oneOf": [record(a=NULL), record("", a=NULL)]}, "`oneOf`"),
-        ({"multipleOf": 0.01}, "`multipleOf`"),
-        ({"multipleOf": 2}, "needs bounds"),
+        ({"multipleOf": 1e-30}, "`multipleOf`"),
+        ({"multipleOf": 3607}, "needs bounds"),
         ({"minProperties": 2}, "`minProperties`"),
         ({"enum": [[1]], "maxItems": 0}, "`maxItems`.*beside `enum`"),
         ({"$ref": "other.json"}, r"`\$ref`.*path in this schema"),

@@ -9,7 +9,8 @@
 enum {
     PLACES = 18, /* After the point. */
     WHOLE_DIGITS = 19,
-    MOST_MULTIPLES = 1000,
+    MOST_MULTIPLES = 1000, /* That are listed one by one. */
+    MOST_MODULUS = 1024,
 };
 
 /* A number times 10^PLACES. */
@@ -65,8 +66,9 @@ static fixed round_down(fixed value, fixed step)
 }
 
 /* The largest number allowed, or with a `sign` of -1 the negative of the smallest. */
-static fixed extreme(const cria_terms *terms, int sign, bool whole, bool *bounded)
+static fixed extreme(const cria_terms *terms, int sign, fixed step, bool *bounded)
 {
+    const bool whole = step % ONE == 0;
     fixed result = LARGEST;
     for (int i = 0; i < 2 * terms->count; i++) {
         const bound limit = bound_of(terms->schemas[i / 2], sign > 0, i % 2);
@@ -79,40 +81,79 @@ static fixed extreme(const cria_terms *terms, int sign, bool whole, bool *bounde
         result = CRIA_MIN(result, own);
         *bounded = true;
     }
-    return whole ? round_down(result, ONE) : result;
+    return round_down(result, step);
 }
 
+/* Read without their point, the digits make a multiple of `modulus`. */
 typedef struct layout {
     cria_rules *rules;
+    int places, modulus;
     int point, width; /* Digits before the point, and in all. */
+    /* Pairs of a count of last digits and the remainder that they owe. Each has a rule, and those
+     * are numbered in a row. */
+    cria_run_table tails;
+    int first_tail;
 } layout;
+
+/* What is still owed after a digit that `left` more follow. */
+static int owed_after(const layout *l, int owed, int digit, int left)
+{
+    while (left-- > 0) digit = digit * 10 % l->modulus;
+    return ((owed - digit) % l->modulus + l->modulus) % l->modulus;
+}
+
+static void use_tail(layout *l, int left, int owed)
+{
+    const size_t known = l->tails.count;
+    const int32_t tail = cria_runs_number(&l->tails, (int32_t[]){left, owed}, 2);
+    if (!cria_rules_check_memory(l->rules, tail >= 0)) return;
+    if (l->tails.count > known) l->first_tail = cria_rules_number(l->rules) - tail;
+    cria_rules_use(l->rules, l->first_tail + tail);
+}
+
+static void write_tails(layout *l)
+{
+    for (size_t i = 0; i < l->tails.count && cria_rules_spend(l->rules, 64); i++) {
+        const int left = l->tails.values[2 * i], owed = l->tails.values[2 * i + 1];
+        cria_rules_begin_numbered(l->rules, l->first_tail + (int)i);
+        cria_rules_add(l->rules, left <= l->places && !owed ? "\"\"" : CRIA_NOTHING);
+        for (int digit = 0; digit < 10 && left > 0; digit++) {
+            cria_rules_printf(l->rules, "| \"%s%d\"", left == l->places ? "." : "", digit);
+            use_tail(l, left - 1, owed_after(l, owed, digit, left - 1));
+        }
+        cria_rules_end(l->rules);
+    }
+    cria_runs_free(&l->tails);
+}
 
 static void write_any_digits(const layout *l, int at)
 {
     if (at < l->point) cria_rules_printf(l->rules, "[0-9]{%d}", l->point - at);
-    if (l->width == l->point || at == l->width) return;
-    if (at <= l->point) cria_rules_printf(l->rules, "(\".\" [0-9]{1,%d})?", PLACES);
+    if (!l->places || at == l->width) return;
+    if (at <= l->point) cria_rules_printf(l->rules, "(\".\" [0-9]{1,%d})?", l->places);
     else cria_rules_printf(l->rules, "[0-9]{0,%d}", l->width - at);
 }
 
 /* The digits from place `at` on. `low` and `high` are NULL once earlier digits have left them. */
-static void write_digits(const layout *l, int at, const char *low, const char *high)
+static void write_digits(layout *l, int at, const char *low, const char *high, int owed)
 {
     if (low && !low[at + strspn(low + at, "0")]) low = NULL;
     if (high && !high[at + strspn(high + at, "9")]) high = NULL;
     if (!low && !high) {
-        write_any_digits(l, at);
+        if (l->modulus > 1) use_tail(l, l->width - at, owed);
+        else write_any_digits(l, at);
         return;
     }
     const int first = low ? low[at] : '0', last = high ? high[at] : '9';
     cria_rules_add(l->rules, at == l->point ? "(\".\" (" : "((");
     for (int digit = first, until; digit <= last; digit = until + 1) {
         const bool on_low = low && digit == first, on_high = high && digit == last;
-        until = on_low || on_high ? digit : last - (high != NULL);
+        until = on_low || on_high || l->modulus > 1 ? digit : last - (high != NULL);
         cria_rules_printf(l->rules, "%s[%c-%c]", digit == first ? "" : "| ", digit, until);
-        write_digits(l, at + 1, on_low ? low : NULL, on_high ? high : NULL);
+        write_digits(l, at + 1, on_low ? low : NULL, on_high ? high : NULL,
+                     owed_after(l, owed, digit - '0', l->width - at - 1));
     }
-    cria_rules_add(l->rules, at >= l->point && !low ? "))?" : "))");
+    cria_rules_add(l->rules, at >= l->point && !low && !owed ? "))?" : "))");
 }
 
 static void spell(char *digits, fixed value, const layout *l)
@@ -122,64 +163,77 @@ static void spell(char *digits, fixed value, const layout *l)
 }
 
 /* One alternative for each length of the whole term. */
-static void write_magnitudes(cria_rules *rules, fixed least, fixed most, bool whole)
+static void write_magnitudes(layout *l, fixed least, fixed most)
 {
     const char *before = "(";
     fixed start = 0, end = 10 * ONE;
-    for (int point = 1; point <= WHOLE_DIGITS; point++, start = end, end *= 10) {
+    for (l->point = 1; l->point <= WHOLE_DIGITS; l->point++, start = end, end *= 10) {
         if (least >= end || most < start) continue;
-        const layout l = {rules, point, whole ? point : point + PLACES};
+        l->width = l->point + l->places;
         char low[WHOLE_DIGITS + PLACES + 1], high[sizeof low];
-        spell(low, CRIA_MAX(least, start), &l);
-        spell(high, CRIA_MIN(most, end - 1), &l);
-        cria_rules_add(rules, before);
-        write_digits(&l, 0, low, high);
+        spell(low, CRIA_MAX(least, start), l);
+        spell(high, CRIA_MIN(most, end - 1), l);
+        cria_rules_add(l->rules, before);
+        write_digits(l, 0, low, high, 0);
         before = "|";
     }
-    cria_rules_add(rules, ")");
+    cria_rules_add(l->rules, ")");
 }
 
-/* The whole number that `multipleOf` asks for; 0 if there is none, or none that we can enforce. */
+/* What the type and every `multipleOf` that we can enforce ask a number to be a multiple of. */
 static fixed read_step(cria_compiler *c, const cria_terms *terms, bool whole)
 {
-    fixed result = 0;
+    fixed result = whole ? ONE : 1;
     for (int i = 0; i < terms->count; i++) {
-        const double step = json_number_value(json_object_get(terms->schemas[i], "multipleOf"));
-        if (step <= 0 || (whole && fmod(1, step) == 0)) continue;
-        if (step < 1 || step > 0x1p53 || step != floor(step))
-            cria_schema_report(c, "multipleOf", "it is not a whole number");
-        else if (result && result != (fixed)step * ONE)
-            cria_schema_report(c, "multipleOf", "there are two");
-        else result = (fixed)step * ONE;
+        const double given = json_number_value(json_object_get(terms->schemas[i], "multipleOf"));
+        if (given <= 0) continue;
+        const fixed step = at_most(given);
+        fixed common = result;
+        for (fixed other = step, rest; other; common = other, other = rest) rest = common % other;
+        if (given > 0x1p53 || step != -at_most(-given) || step / common > LARGEST / result)
+            cria_schema_report(c, "multipleOf", "it has too many digits");
+        else result *= step / common;
     }
     return result;
 }
 
-void cria_schema_write_number(cria_compiler *c, const cria_terms *terms, bool whole)
+/* Returns false if the step has too many digits. */
+static bool write_multiples(cria_rules *rules, fixed least, fixed most, fixed step)
 {
-    cria_rules *rules = c->rules;
-    const fixed step = read_step(c, terms, whole);
-    bool bounded = false;
-    whole |= step > 0;
-    const fixed most = extreme(terms, 1, whole, &bounded);
-    const fixed least = -extreme(terms, -1, whole, &bounded);
-    if (step > ONE && most / step - least / step <= MOST_MULTIPLES) {
-        for (fixed value = round_down(most, step); value >= least; value -= step)
+    layout l = {rules, PLACES};
+    fixed modulus = step;
+    for (; l.places > 0 && modulus % 10 == 0; l.places--) modulus /= 10;
+    if (least > most) {
+        cria_rules_add(rules, CRIA_NOTHING);
+    } else if (!l.places && modulus > 1 && most / step - least / step <= MOST_MULTIPLES) {
+        for (fixed value = most; value >= least; value -= step)
             cria_rules_printf(rules, "\"%lld\" |", (long long)(value / ONE));
         cria_rules_add(rules, CRIA_NOTHING);
-        return;
-    }
-    if (step > ONE) cria_schema_report(c, "multipleOf", "it needs bounds within 1000 multiples");
-
-    if (!bounded) {
-        cria_rules_add(rules, "\"-\"? (\"0\" | [1-9] [0-9]{0,17})");
-        if (!whole) cria_rules_add(rules, "(\".\" [0-9]{1,18})? ([eE] [+-]? [0-9]{1,2})?");
-    } else if (least > most) {
-        cria_rules_add(rules, CRIA_NOTHING);
+    } else if (modulus <= MOST_MODULUS) {
+        l.modulus = (int)modulus;
+        if (most >= 0) write_magnitudes(&l, CRIA_MAX(least, 0), most);
+        if (least < 0) cria_rules_add(rules, most >= 0 ? "| \"-\"" : "\"-\"");
+        if (least < 0) write_magnitudes(&l, CRIA_MAX(-most, step), -least);
+        write_tails(&l);
     } else {
-        if (most >= 0) write_magnitudes(rules, CRIA_MAX(least, 0), most, whole);
-        if (least >= 0) return;
-        cria_rules_add(rules, most >= 0 ? "| \"-\"" : "\"-\"");
-        write_magnitudes(rules, CRIA_MAX(-most, whole ? ONE : 1), -least, whole);
+        return false;
     }
+    return true;
+}
+
+void cria_schema_write_number(cria_compiler *c, const cria_terms *terms, bool whole)
+{
+    fixed step = read_step(c, terms, whole);
+    for (;; step = whole ? ONE : 1) {
+        bool bounded = step != 1 && step != ONE;
+        const fixed most = extreme(terms, 1, step, &bounded);
+        const fixed least = -extreme(terms, -1, step, &bounded);
+        if (!bounded) break;
+        if (write_multiples(c->rules, least, most, step)) return;
+        cria_schema_report(
+            c, "multipleOf",
+            "with digits above 1024, it must be whole and needs bounds within 1000 multiples");
+    }
+    cria_rules_add(c->rules, "\"-\"? (\"0\" | [1-9] [0-9]{0,17})");
+    if (step == 1) cria_rules_add(c->rules, "(\".\" [0-9]{1,18})? ([eE] [+-]? [0-9]{1,2})?");
 }
