@@ -161,9 +161,11 @@ def test_readings_do_not_multiply_with_nesting(matcher):
     assert expected and matcher.accepted(texts, grammar=grammar) == expected
 
 
-def test_endless_ambiguity_fails_that_request_alone(babbler):
-    wild = "root ::= " + "(" * 24 + '"a"' + "){1,99}" * 24 + '"."'
-    body = {"prompt": "go", "logit_bias": [[ord("."), False]], "max_tokens": 100}
+@pytest.mark.parametrize(("depth", "tokens"), [(24, 100), (4, 26)])
+def test_endless_ambiguity_fails_that_request_alone(babbler, depth, tokens):
+    """No one token of the shallower grammar passes the limit."""
+    wild = "root ::= " + "(" * depth + '"a"' + "){1,99}" * depth + '"."'
+    body = {"prompt": "go", "logit_bias": [[ord("."), False]], "max_tokens": tokens, "seed": 1}
     bad, good = babbler.ask_together(
         [body | {"grammar": wild}, body | {"grammar": 'root ::= "ok"'}]
     )

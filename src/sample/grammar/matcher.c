@@ -297,7 +297,6 @@ cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count
 {
     collect(matcher);
     automaton *a = matcher->automaton;
-    a->states.work = 0;
     const uint64_t *bits = current_mask(a, matcher->state);
     if (!bits) return cria_fail_memory(err);
     CRIA_TRY(report(a, err));
@@ -320,7 +319,7 @@ static cria_grammar_state after_bytes(cria_matcher *matcher, cria_text bytes)
 {
     cria_grammar_state state = bytes.size ? matcher->state : CRIA_STATE_DEAD;
     cria_states *states = &matcher->automaton->states;
-    states->work = 0;
+    cria_states_rest(states);
     for (size_t i = 0; i < bytes.size; i++)
         state = cria_states_step(states, state, (uint8_t)bytes.data[i]);
     return state;
@@ -342,7 +341,7 @@ bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
 
 void cria_matcher_restart(cria_matcher *matcher)
 {
-    matcher->automaton->states.work = 0;
+    cria_states_rest(&matcher->automaton->states);
     matcher->state = cria_states_start(&matcher->automaton->states);
 }
 

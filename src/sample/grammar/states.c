@@ -10,6 +10,7 @@ enum { KEPT_STATES = 4096, KEPT_VALUES = 1 << 20 };
 /* A step makes a new stack. Visiting a known one takes no memory, and is 1 / NEW_STACK of a step. A
  * token may cross all of a large grammar, which therefore gets more steps. */
 enum { NEW_STACK = 32, STEPS_PER_NODE = 4 };
+enum { RECOVERY = 16 }; /* Tokens in which the work of the dearest one is paid off. */
 
 /* Stack 0 is the end of the text: node 0, above nothing. A frame whose node is FORK matches
  * nothing, and leads to two stacks: `count`, which is no fork, and `below`. */
@@ -44,6 +45,13 @@ static void spend(cria_states *s, size_t work)
     s->work += (int64_t)work;
     if (s->work > NEW_STACK * (CRIA_MAX_GRAMMAR_WORK + STEPS_PER_NODE * (int64_t)s->grammar->count))
         s->status = CRIA_BAD_INPUT;
+}
+
+void cria_states_rest(cria_states *s)
+{
+    const int64_t paid =
+        CRIA_MAX_GRAMMAR_WORK / RECOVERY + STEPS_PER_NODE * (int64_t)s->grammar->count;
+    s->work = CRIA_MAX(s->work - NEW_STACK * paid, 0);
 }
 
 static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
@@ -305,7 +313,8 @@ const cria_grammar_node *cria_states_expected(const cria_states *s, cria_grammar
 
 bool cria_states_copy(cria_states *out, const cria_states *s, cria_grammar_state *keep)
 {
-    *out = (cria_states){.grammar = s->grammar, .reach = s->reach, .status = s->status};
+    *out = (cria_states){
+        .grammar = s->grammar, .reach = s->reach, .work = s->work, .status = s->status};
     int32_t *moved =
         cria_alloc(s->frames.count, sizeof *moved); /* First flags, then new numbers. */
     if (!moved) return false;

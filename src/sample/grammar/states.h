@@ -33,12 +33,15 @@ typedef struct cria_states {
     cria_stack_list pending, reached, prongs;
     cria_stack_list cuts;  /* The stacks below those that were reached. */
     cria_stack_list calls; /* Pairs of a rule that is yet to be entered, and the stack below it. */
-    int64_t work;          /* Visits, towards CRIA_MAX_GRAMMAR_WORK, until the caller clears it. */
+    int64_t work;          /* Visits, towards CRIA_MAX_GRAMMAR_WORK. */
     cria_status status;    /* After a failure every step leads to the dead state. */
 } cria_states;
 
 cria_grammar_state cria_states_start(cria_states *states);
 void cria_states_free(cria_states *states);
+
+/* Call it for each token. One may do much work, but not each, since other requests wait for it. */
+void cria_states_rest(cria_states *states);
 
 /* Works out an entry of `next`. */
 cria_grammar_state cria_states_explore(cria_states *states, cria_grammar_state from, int byte);
