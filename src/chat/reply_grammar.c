@@ -2,6 +2,7 @@
 #include "chat/reply_state.h"
 
 #define SPACE "[ \\n]{0,4}"
+#define SENTENCE_GOES_ON "\" \" [a-z] | [.,:;)]" /* After an opener that is only mentioned. */
 
 static void add_reasoning(const cria_reply *reply, cria_rules *rules)
 {
@@ -91,12 +92,9 @@ static bool define_call(const cria_reply *reply, cria_rules *rules)
     return *before != '(';
 }
 
-/* `commit` comes after the opener. */
-static void add_wrapped(const cria_call_syntax *syntax, const char *commit, bool parallel,
-                        cria_rules *rules)
+static void add_after_opener(const cria_call_syntax *syntax, bool parallel, cria_rules *rules)
 {
-    cria_rules_literal(rules, "%s", syntax->open);
-    cria_rules_printf(rules, "%s %s call", commit, syntax->before ? syntax->before : "");
+    cria_rules_printf(rules, "%s call", syntax->before ? syntax->before : "");
     if (parallel && syntax->between) cria_rules_printf(rules, "(%s call)*", syntax->between);
     if (syntax->after) cria_rules_add(rules, syntax->after);
     if (!syntax->alone) cria_rules_literal(rules, "%s", syntax->close);
@@ -111,7 +109,8 @@ static void add_forced(const cria_reply *reply, bool parallel, cria_rules *rules
         return;
     }
     cria_rules_add(rules, reply->start != CRIA_STARTS_REASONING ? "\"\\n\"{0,2} (" : "(");
-    add_wrapped(syntax, "", parallel, rules);
+    cria_rules_literal(rules, "%s", syntax->open);
+    add_after_opener(syntax, parallel, rules);
     cria_rules_add(rules, parallel && !syntax->between ? CRIA_LINE_END ")+" : ")");
 }
 
@@ -134,7 +133,10 @@ static void add_guarded(const cria_reply *reply, bool parallel, cria_rules *rule
         for (const char *const *boundary = cria_harmony_boundaries; *boundary; boundary++)
             add_alternative(rules, *boundary);
     } else {
-        add_wrapped(syntax, "^", parallel, rules);
+        cria_rules_literal(rules, "%s", syntax->open);
+        cria_rules_add(rules, "^ (" SENTENCE_GOES_ON "|");
+        add_after_opener(syntax, parallel, rules);
+        cria_rules_add(rules, ")");
         add_alternative(rules, syntax->close);
         add_alternative(rules, reply->thoughts ? reply->thoughts->open : NULL);
         add_alternative(rules, reply->thoughts ? reply->thoughts->close : NULL);

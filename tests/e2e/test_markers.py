@@ -246,7 +246,8 @@ def test_strict_and_allowed_tools_bind_calls_and_nothing_else(reply_to, syntax, 
     ]:
         reply = reply_to(syntax, f"On it.\n{call(syntax)}", kind, **body)
         assert (reply.content, reply.calls) == ("On it.", PAID)
-        for text in "No call, as 1 < 2.", f"Not\n~~~\n{wrong}\n~~~\nthis.":
+        opener = re.match(r"<.*?>|\[.*?]", wrong)[0] if syntax != "harmony" else "No"
+        for text in "No call, as 1 < 2.", f"Not\n~~~\n{wrong}\n~~~\nthis.", f"A {opener} tag.":
             assert reply_to(syntax, text, kind, **body).content == text
         closing = [[byte, 2] for byte in b"}]<"]
         reply = reply_to(syntax, wrong, kind, **body, seed=1, max_tokens=200, logit_bias=closing)

@@ -79,7 +79,7 @@ def schema(_tiny):
     records = [{"properties": {"k": {"const": k}}, "required": ["k"]} for k in ("a", [1.5, {}])]
     values = [
         number,
-        {"type": ["integer", "null"], "minimum": -17, "exclusiveMaximum": 1e9},
+        {"type": ["integer", "null"], "minimum": -17, "exclusiveMaximum": 1e9, "multipleOf": 1.5},
         text,
         {"format": "date-time", "maxLength": 99},
         {"enum": ["a\n", None, 2.0, {"b c": []}], "maxLength": 2},
@@ -96,6 +96,9 @@ def schema(_tiny):
 
 def reply(_tiny):
     dsml = "｜DSML｜"
+    deepseek = (
+        "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>%s<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+    )
     calls = [
         '<tool_call>\n{"name": "f", "arguments": {"s": "a\\n", \'a\': [1, True,]}}\n</tool_call>',
         "<tool_call>\n<function=f>\n<parameter=s>\n<a>\n</parameter>\n<parameter=n>\n3.0\n"
@@ -109,8 +112,16 @@ def reply(_tiny):
         f"</{dsml}parameter></{dsml}invoke></{dsml}tool_calls>",
         "<tool_call>f<arg_key>s</arg_key><arg_value>a</arg_value></tool_call>",
         '<|python_tag|>{"name": "f", "parameters": {"s": "a"}}; {"name": "f", "parameters": "{}"}',
+        '[TOOL_CALLS]f[CALL_ID]abcDEF012[ARGS]{"s": "a"}',
+        '[TOOL_CALLS][{"name": "f", "args": {"s": "a"}}, {"name": "f", "s": "b"}]',
+        "<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0"
+        '<|tool_call_argument_begin|>{"s": "a"}<|tool_call_end|><|tool_calls_section_end|>',
+        deepseek % 'f<｜tool▁sep｜>{"s": "a"}',
+        deepseek % 'function<｜tool▁sep｜>f\n```json\n{"s": "a"}\n```',
     ]
-    for syntax, call in enumerate(calls):
-        yield chr(syntax) + f"<think>a</think>\n\nb {call}\n"
-        yield chr(syntax + 8) + call
-        yield chr(syntax + 24) + call + call
+    for number, call in enumerate(calls):
+        syntax = number % 8 + number // 8 * 128
+        yield bytes([syntax]) + f"<think>a</think>\n\nb {call}\n".encode()
+        yield bytes([syntax + 8]) + call.encode()
+        yield bytes([syntax + 24]) + (call + call).encode()
+        yield bytes([syntax + 16]) + f'- "{call}" `a`\n> b\n```py\nc\n{call}'.encode()

@@ -260,6 +260,8 @@ static const example examples[] = {
     {HERMES, "<tool_call>{`name`:`set`,`arguments`:{`tags`:[`a`</tool_call>",
      CALL("set", "{`tags`:[`a`]}"), 0},
     {HARMONY, "<|channel|>commentary to=functions.find<|message|>{`needle`:`a`", FIND_A, 0},
+    {"[TOOL_CALLS]", "[TOOL_CALLS][{`name`:`find`,`arguments`:{`needle`:`a`}, {`name`:`now`}]",
+     FIND_A NOW, 0},
 
     /* Stray and doubled markers */
     {HARMONY, "<|channel|>final<|message|><|message|><|message|>a", "«C»a", 0},
@@ -440,8 +442,8 @@ static void a_reply_goes_on_where_its_text_ends(void **state)
 static void published_templates_round_trip(void **state)
 {
     (void)state;
-    static const char *const cases[][3] = {
-        /* The template; what precedes the reply; what ends it. */
+    static const char *const cases[][4] = {
+        /* The template; what precedes the reply; what ends it; signs, if it is taught another. */
         {"Qwen-Qwen2.5-7B-Instruct", "assistant\n", "<|im_end|>"},
         {"Qwen-Qwen3-0.6B", "assistant\n", "<|im_end|>"},
         {"NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "assistant\n", "<|im_end|>"},
@@ -458,6 +460,8 @@ static void published_templates_round_trip(void **state)
         {"meta-llama-Llama-3.1-8B-Instruct", "assistant<|end_header_id|>\n\n", "<|eot_id|>"},
         {"Mistral-Small-3.2-24B-Instruct-2506", "[/INST]", "</s>"},
         {"moonshotai-Kimi-K2", "assistant<|im_middle|>", "<|im_end|>"},
+        {"deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", "<｜Assistant｜>", "<｜end",
+         "<｜tool▁calls▁begin｜> ```json"},
     };
     cria_template_close(check_public_template(cases[0][0])); /* Skips before anything is held. */
     json_t *arguments = check_json("{`pin`:`\\t0070 \\`é\\` \\\\ "
@@ -480,7 +484,9 @@ static void published_templates_round_trip(void **state)
             strstr(strstr(prompt.text.data, "QUESTION"), cases[i][1]) + strlen(cases[i][1]);
         const char *end = strstr(turn, cases[i][2]);
         check_log log;
-        cria_reply *reply = check_reply(chat, cases[i][1], true, &log);
+        cria_template *signs = cases[i][3] ? check_template(cases[i][3]) : NULL;
+        cria_reply *reply = check_reply(signs ? signs : chat, cases[i][1], true, &log);
+        cria_template_close(signs);
         cria_reply_feed(reply, (cria_text){turn, end ? (size_t)(end - turn) : strlen(turn)}, false,
                         NULL);
         cria_reply_finish(reply, true, NULL);

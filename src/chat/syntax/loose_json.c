@@ -174,7 +174,12 @@ static bool read_members(cria_cursor *in, cria_buffer *out, const char *closer, 
         if (!copy(in, out, ",")) return copy_closer(in, out, closer);
         const size_t comma = out->size - 1;
         copy_space(in, out);
-        if (cria_cursor_sees(in, closer) && !out->failed) cria_buffer_truncate(out, comma);
+        const bool next_call = depth == 0 && in->ending && cria_cursor_sees(in, "{");
+        if ((next_call || cria_cursor_sees(in, closer)) && !out->failed)
+            cria_buffer_truncate(out, comma);
+        if (!next_call) continue;
+        cria_buffer_add_string(out, closer);
+        break;
     }
     return true;
 }
