@@ -3,8 +3,8 @@
 import json
 import os
 import random
-from fractions import Fraction
 import re
+from fractions import Fraction
 
 import pytest
 from constrained import BABBLE, babble
