@@ -1,5 +1,5 @@
 /* Ten times the turns may take ten times a template's steps and memory, and no more. */
-#include "support/check.h"
+#include "support/chat.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -125,7 +125,7 @@ static void published_templates_are_linear(void **state)
 {
     (void)state;
     glob_t found;
-    if (glob(CRIA_SOURCE_DIR "/../shared/public/templates/*.jinja", 0, NULL, &found) != 0) {
+    if (glob(CHECK_PUBLIC_TEMPLATES "/*.jinja", 0, NULL, &found) != 0) {
         print_message("the published templates are absent\n");
         skip();
     }

@@ -52,7 +52,7 @@ cria_template *check_template(const char *source)
 cria_template *check_public_template(const char *name)
 {
     char path[4096];
-    snprintf(path, sizeof path, "%s/../shared/public/templates/%s.jinja", CRIA_SOURCE_DIR, name);
+    snprintf(path, sizeof path, "%s/%s.jinja", CHECK_PUBLIC_TEMPLATES, name);
     cria_buffer source = {0};
     if (cria_read_text(&source, path, NULL) != CRIA_OK) {
         print_message("%s is absent\n", path);

@@ -4,6 +4,8 @@
 #include "chat/reply.h"
 #include "support/check.h"
 
+#define CHECK_PUBLIC_TEMPLATES CRIA_SOURCE_DIR "/../shared/public/templates"
+
 /* Both return new objects; free the text with cria_free. */
 char *check_quotes(const char *text);
 json_t *check_json(const char *text);
