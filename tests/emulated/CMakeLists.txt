@@ -7,7 +7,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     # Only what turns a GGUF file and token ids into logits, so that no library has to be ported.
     set(sources ${library_sources})
     list(FILTER sources INCLUDE REGEX "/src/((arch|backend|base|cache|format|plan|quant)/|model/(context|devices|gpus|offload))")
-    list(FILTER sources EXCLUDE REGEX "/src/(base/cpu|cache/(prefix|spool|store))\\.c$")
+    list(FILTER sources EXCLUDE REGEX "/src/(base/cpu|cache/(identity|prefix|spool|store))\\.c$")
     add_library(emulated_library STATIC ${sources} arm64/one_core.c arm64/cmocka.c ${kernel_objects})
     target_compile_definitions(emulated_library PRIVATE XXH_INLINE_ALL)
     target_include_directories(emulated_library PUBLIC arm64)
