@@ -124,6 +124,18 @@ def test_many_large_tools(says):
             jsonschema.validate(reply.calls[0][1], wide)
 
 
+def test_many_tools_share_the_rules_of_their_strings(says):
+    fields = {f"field_{i}": {"type": "string", "maxLength": 5 + i} for i in range(8)}
+    fields["mail"] = {"type": "string", "format": "email", "maxLength": 12}
+    schema = {"properties": fields, "required": [*fields]}
+    declared = [t | {"unlisted": True} for t in tools({f"tool_{i}": schema for i in range(1000)})]
+    with says([], template="{# <tool_call> <parameter= #}" + CHATML, lead=0) as engine:
+        for reply in babble(engine, 1, messages=HI, tools=declared, tool_choice="required"):
+            jsonschema.validate(
+                reply.calls[0][1], schema, format_checker=jsonschema.FormatChecker()
+            )
+
+
 def test_reasoning_is_free_and_the_answer_is_not(says):
     script = ["Let me", " think.", "</think>", "\n\n", "Seven"]
     formats = [

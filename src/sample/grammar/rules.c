@@ -73,6 +73,9 @@ void cria_rules_end(cria_rules *rules)
     cria_buffer *rule = &rules->open[--rules->depth];
     append(rules, rules->out, rule->data, rule->size);
     cria_buffer_free(rule);
+    if (rules->depth) return;
+    json_decref(rules->memo);
+    rules->memo = NULL;
 }
 
 void cria_rules_extend(cria_rules *rules, cria_row *row, int item, bool required)

@@ -21,6 +21,7 @@ typedef struct cria_rules {
     cria_buffer open[CRIA_RULES_NESTING];
     const char *named[CRIA_NAMED_RULES];
     int depth, n_named, n_numbered;
+    json_t *memo; /* Rules that others may use again, until the outermost ends. May be NULL. */
 } cria_rules;
 
 /* Each returns whether all is still well. The first counts work against CRIA_MAX_SCHEMA_STEPS. */

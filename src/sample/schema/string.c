@@ -205,15 +205,48 @@ static int write_formatted(cria_compiler *c, const cria_terms *terms, cria_langu
     return 0;
 }
 
-void cria_schema_write_string(cria_compiler *c, const cria_terms *terms)
+/* Returns 0 if any string of that length will do, and else as cria_schema_language_rule does. */
+static int write_allowed(cria_compiler *c, const cria_terms *terms, cria_bounds length)
 {
-    const cria_bounds length = cria_terms_counts(terms, "minLength", "maxLength");
     const cria_language patterns = read_patterns(c, terms);
     const bool counted = c->task->quoting && (length.least > 0 || length.most < INFINITY);
     int rule = write_formatted(c, terms, patterns, length);
     if (!rule && (patterns != CRIA_ANY_STRING || counted)) rule = write_inside(c, patterns, length);
     if (rule == CRIA_TOO_INTRICATE)
         cria_schema_report(c, patterns != CRIA_ANY_STRING ? "pattern" : "minLength", TOO_INTRICATE);
+    return rule;
+}
+
+/* Such rules are large, and many tools ask for the same strings. */
+static int write_allowed_once(cria_compiler *c, const cria_terms *terms, cria_bounds length)
+{
+    cria_rules *rules = c->rules;
+    cria_buffer key = {0};
+    cria_buffer_printf(&key, "%d %d %.0f %.0f", !c->task->quoting, !c->task->tool, length.least,
+                       length.most);
+    for (int i = 0; i < 2 * terms->count; i++) {
+        const cria_text text =
+            cria_json_text(json_object_get(terms->schemas[i / 2], i % 2 ? "format" : "pattern"));
+        cria_buffer_printf(&key, " %zu ", text.size);
+        cria_buffer_add(&key, text.data, text.size);
+    }
+    if (!rules->memo) rules->memo = json_object();
+    int rule = 0;
+    if (cria_rules_check_memory(rules, !key.failed) && cria_rules_spend(rules, key.size / 64)) {
+        rule = (int)json_integer_value(json_object_getn(rules->memo, key.data, key.size));
+        if (!rule && (rule = write_allowed(c, terms, length)) > 0)
+            cria_rules_check_memory(rules,
+                                    json_object_setn_new_nocheck(rules->memo, key.data, key.size,
+                                                                 json_integer(rule)) == 0);
+    }
+    cria_buffer_free(&key);
+    return rule;
+}
+
+void cria_schema_write_string(cria_compiler *c, const cria_terms *terms)
+{
+    const cria_bounds length = cria_terms_counts(terms, "minLength", "maxLength");
+    const int rule = write_allowed_once(c, terms, length);
     if (rule == CRIA_UNSATISFIABLE) {
         cria_rules_add(c->rules, CRIA_NOTHING);
     } else if (rule > 0) {
