@@ -247,4 +247,4 @@
 /* ik_llama.cpp's tuning */
 {"-rtr --run-time-repack -fmoe --fused-moe -no-fmoe --no-fused-moe", "[0|1]", COMPUTE, NULL},
 {"-mla --mla-use -amb --attention-max-batch --fit-margin", "N", COMPUTE, NULL},
-{"-ser --smart-expert-reduction", "-1|0", COMPUTE, NULL}, /* Any other value skips experts. */
+{"-ser --smart-expert-reduction", "N", COMPUTE, NULL}, /* An approximation: we use every expert. */

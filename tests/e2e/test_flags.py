@@ -30,7 +30,7 @@ def refusal(cria, model):
         *("-sm bogus", "-sm layer,row", "-sm=", "-ts bogus", "-ot exps=bogus", "-ngl N"),
         *("--pooling cls", "--reasoning yes", "-fa=bogus", "--numa bogus", "-lm bogus"),
         *("-np many", "-np 1,x", "-ctkd q9", "--timeout 5s"),
-        *("--reasoning-format none", "--reasoning-format deepseek-legacy", "-ser 7,1"),
+        *("--reasoning-format none", "--reasoning-format deepseek-legacy"),
     ],
 )
 def test_a_value_that_means_nothing_or_cannot_be_honoured_is_refused(refusal, line):

@@ -26,7 +26,7 @@ SERVER_LINES = {
         --chat-template-kwargs '{"name": "x"}' --reasoning off --reasoning-budget -1 -n -1
         --reasoning-effort high --reasoning-preserve --mmproj mmproj-F16.gguf --repeat-penalty 1.0
         --slot-save-path slots --sse-ping-interval 30""",
-    "ik_llama.cpp": "-m moe.gguf -rtr -fmoe -mla 3 -amb 512 --fit --fit-margin 1024 -fa",
+    "ik_llama.cpp": "-m moe.gguf -rtr -fmoe -mla 3 -amb 512 -ser 7,1 --fit --fit-margin 1024 -fa",
 }
 CLI_LINES = {
     r"""-m says.gguf -no-cnv -p "Q: 4+5\nA:" -n 128 -s 1 --temp 0 --no-display-prompt -e
