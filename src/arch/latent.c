@@ -47,22 +47,23 @@ static cria_matrix transpose(cria_builder *b, cria_matrix source)
 
     float *row = cria_builder_alloc(b, columns, sizeof *row);
     const size_t row_size = cria_type_size(from->type, columns);
-    uint8_t *stored = cria_builder_alloc(b, row_size, 1);
+    uint8_t *stored = cria_builder_alloc(b, rows, row_size);
     uint8_t *data = cria_builder_alloc(b, size, 1);
     const int64_t shape[] = {source.rows, source.columns, source.count};
     const cria_tensor *tensor = cria_make_tensor(b, from->name, type, shape, data);
     if (!tensor || !row || !stored || !data) return (cria_matrix){0};
 
-    for (size_t i = 0; i < (size_t)source.count; i++)
+    for (size_t i = 0; i < (size_t)source.count; i++) {
+        const size_t first = (size_t)source.first_row + i * (size_t)source.step;
+        b->status = cria_file_read(from->file, from->offset + first * row_size, stored,
+                                   rows * row_size, b->err);
+        if (b->status != CRIA_OK) return (cria_matrix){0};
         for (size_t r = 0; r < rows; r++) {
-            const size_t index = (size_t)source.first_row + i * (size_t)source.step + r;
-            b->status = cria_file_read(from->file, from->offset + index * row_size, stored,
-                                       row_size, b->err);
-            if (b->status != CRIA_OK) return (cria_matrix){0};
-            cria_decode(from->type, stored, row, columns);
+            cria_decode(from->type, stored + r * row_size, row, columns);
             for (size_t c = 0; c < columns; c++)
                 type->encode(&row[c], data + cria_type_size(type, (i * columns + c) * rows + r), 1);
         }
+    }
     return (cria_matrix){.tensor = tensor,
                          .columns = source.rows,
                          .rows = source.columns,
