@@ -130,10 +130,11 @@ cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, cria_history history)
     return hit;
 }
 
-cria_status cria_prefixes_resume(cria_sequence **out, cria_prefixes *tree, cria_history history,
-                                 cria_error *err)
+cria_status cria_prefixes_resume(cria_sequence **out, cria_prefix_hit *found, cria_prefixes *tree,
+                                 cria_history history, cria_error *err)
 {
     const cria_prefix_hit hit = cria_prefixes_find(tree, history);
+    if (found) *found = hit;
     if (hit.sequence) return cria_sequence_fork(out, hit.sequence, hit.length, err);
     CRIA_TRY(cria_sequence_new(out, tree->cache, err));
     cria_sequence_set_salt(*out, history.salt);

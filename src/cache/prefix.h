@@ -20,9 +20,10 @@ typedef struct cria_prefix_hit {
 /* Counts as a use of what it finds. */
 cria_prefix_hit cria_prefixes_find(cria_prefixes *tree, cria_history history);
 
-/* Makes a sequence that holds as much of the history as can be had, if only its salt. */
-cria_status cria_prefixes_resume(cria_sequence **out, cria_prefixes *tree, cria_history history,
-                                 cria_error *err);
+/* Makes a sequence that holds as much of the history as can be had, if only its salt. `found`,
+ * which may be NULL, gets what cria_prefixes_find gave. */
+cria_status cria_prefixes_resume(cria_sequence **out, cria_prefix_hit *found, cria_prefixes *tree,
+                                 cria_history history, cria_error *err);
 
 /* Takes over `sequence`, which may be NULL. Whatever would add nothing is freed. */
 void cria_prefixes_keep(cria_prefixes *tree, cria_sequence *sequence);

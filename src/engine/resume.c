@@ -123,8 +123,8 @@ cria_status cria_resume(cria_request *request, cria_error *err)
     cria_engine *engine = request->engine;
     const cria_history wanted = reusable(request);
     cria_recall(request, wanted);
-    const cria_prefix_hit hit = cria_prefixes_find(engine->prefixes, wanted);
-    CRIA_TRY(cria_prefixes_resume(&request->sequence, engine->prefixes, wanted, err));
+    cria_prefix_hit hit;
+    CRIA_TRY(cria_prefixes_resume(&request->sequence, &hit, engine->prefixes, wanted, err));
     explain_miss(request, &hit);
     /* Where two prompts parted, a third is likely to. */
     if (hit.matched - hit.length >= WORTH_SHARING) add_mark(request, hit.matched);

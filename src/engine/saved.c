@@ -35,7 +35,7 @@ static cria_status export_prompt(cria_engine *engine, const cria_errand *errand)
 {
     cria_sequence *sequence;
     cria_status status =
-        cria_prefixes_resume(&sequence, engine->prefixes, errand->history, errand->err);
+        cria_prefixes_resume(&sequence, NULL, engine->prefixes, errand->history, errand->err);
     if (status == CRIA_OK && cria_sequence_length(sequence) == 0 && errand->history.count > 0)
         status = cria_fail(errand->err, CRIA_BAD_INPUT,
                            "none of the prompt is in the cache; save it just after it has run, "

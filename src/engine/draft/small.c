@@ -102,7 +102,8 @@ static int find_place(cria_small_model *small, cria_request *request)
     const cria_history known = cria_request_history(request, count - 1);
     const cria_history wanted =
         cria_history_first(known, cria_shares_state(request) ? count - 1 : 0);
-    if (!*sequence && cria_prefixes_resume(sequence, small->prefixes, wanted, NULL) != CRIA_OK)
+    if (!*sequence &&
+        cria_prefixes_resume(sequence, NULL, small->prefixes, wanted, NULL) != CRIA_OK)
         return 0;
     if (cria_cache_rewinds(small->context.cache))
         cria_sequence_truncate(*sequence,
