@@ -16,6 +16,12 @@ bool cria_text_is(cria_text text, const char *string)
     return text.size == strlen(string) && (!text.size || memcmp(text.data, string, text.size) == 0);
 }
 
+bool cria_text_ends_with(cria_text text, const char *string)
+{
+    const size_t size = strlen(string);
+    return text.size >= size && memcmp(text.data + text.size - size, string, size) == 0;
+}
+
 /* Makes room for `extra` bytes and a NUL. */
 static bool reserve(cria_buffer *buffer, size_t extra)
 {

@@ -10,21 +10,17 @@
  * when it has grown by such a part, so that the time stays linear. */
 enum { SHORT_PENDING = 256, GROWTH = 16 };
 
-static bool ends_with(cria_text text, const char *string)
-{
-    const size_t size = strlen(string);
-    return text.size >= size && memcmp(text.data + text.size - size, string, size) == 0;
-}
-
 static void prime(cria_reply *reply, cria_text prompt)
 {
     prompt = cria_trim_blanks(prompt);
     if (cria_reply_is_harmony(reply)) {
-        if (ends_with(prompt, CRIA_HARMONY_ANALYSIS)) reply->start = CRIA_STARTS_REASONING;
-        else if (!ends_with(prompt, "<|start|>assistant")) reply->start = CRIA_STARTS_ANSWERING;
-    } else if (reply->thoughts && ends_with(prompt, reply->thoughts->open)) {
+        if (cria_text_ends_with(prompt, CRIA_HARMONY_ANALYSIS))
+            reply->start = CRIA_STARTS_REASONING;
+        else if (!cria_text_ends_with(prompt, "<|start|>assistant"))
+            reply->start = CRIA_STARTS_ANSWERING;
+    } else if (reply->thoughts && cria_text_ends_with(prompt, reply->thoughts->open)) {
         reply->start = CRIA_STARTS_REASONING;
-    } else if (!reply->thoughts || ends_with(prompt, reply->thoughts->close)) {
+    } else if (!reply->thoughts || cria_text_ends_with(prompt, reply->thoughts->close)) {
         reply->start = CRIA_STARTS_ANSWERING;
     }
     reply->marked = reply->start == CRIA_STARTS_REASONING;
@@ -205,8 +201,8 @@ static bool is_in_free_call(const cria_reply *reply)
     if (reply->in_free_call && reply->in_wrapper && reply->blank && reply->syntax->between)
         return true;
     return reply->pending.size > 0 && function && !cria_call_is_shaped(&reply->call) &&
-           !ends_with((cria_text){reply->pending.data, reply->pending.size},
-                      cria_tool_name(function));
+           !cria_text_ends_with((cria_text){reply->pending.data, reply->pending.size},
+                                cria_tool_name(function));
 }
 
 /* If the reply is `complete`, the end of what is pending is its real end, and nothing is held. */

@@ -26,6 +26,16 @@ json_t *cria_conversation_keep(cria_conversation *c, json_t *value)
     return NULL;
 }
 
+void cria_conversation_set(cria_conversation *c, json_t *object, const char *key, json_t *value)
+{
+    c->failed |= json_object_set_new(object, key, value) != 0;
+}
+
+void cria_conversation_append(cria_conversation *c, json_t *array, json_t *value)
+{
+    c->failed |= json_array_append_new(array, value) != 0;
+}
+
 cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text)
 {
     const size_t size = text->size;

@@ -76,6 +76,10 @@ json_t *cria_conversation_keep(cria_conversation *c, json_t *value);
 cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text);
 cria_text cria_conversation_dump(cria_conversation *c, const json_t *value);
 
+/* Both take `value`, and note in `failed` if they cannot. */
+void cria_conversation_set(cria_conversation *c, json_t *object, const char *key, json_t *value);
+void cria_conversation_append(cria_conversation *c, json_t *array, json_t *value);
+
 void cria_content_add(cria_conversation *c, cria_content *to, const char *gap, cria_text text);
 void cria_content_join(cria_content *to, const char *gap, cria_content more); /* Takes `more`. */
 bool cria_content_is_empty(cria_content content);

@@ -7,7 +7,7 @@
 enum { MOST_DEPTH = 32, MOST_REFERENCES = 256 }; /* References can multiply a schema. */
 
 typedef struct inliner {
-    cria_rendering *r;
+    cria_conversation *c;
     const json_t *root, *path[MOST_DEPTH];
     int depth, references;
     bool lossy;
@@ -15,17 +15,12 @@ typedef struct inliner {
 
 static json_t *plain(inliner *job, const json_t *schema);
 
-static void set(inliner *job, json_t *object, const char *key, json_t *value)
-{
-    job->r->c->failed |= json_object_set_new(object, key, value) != 0;
-}
-
 /* Takes `more`. What `schema` says already is kept, but properties add up. */
 static void merge(inliner *job, json_t *schema, json_t *more)
 {
     json_t *properties = cria_field(schema, "properties"),
            *required = cria_field(schema, "required");
-    bool *failed = &job->r->c->failed;
+    bool *failed = &job->c->failed;
     if (json_is_object(properties) && json_is_object(cria_field(more, "properties")))
         *failed |= json_object_update_missing(properties, cria_field(more, "properties")) != 0;
     if (json_is_array(required) && json_is_array(cria_field(more, "required")))
@@ -33,7 +28,8 @@ static void merge(inliner *job, json_t *schema, json_t *more)
     if (json_is_object(more)) *failed |= json_object_update_missing(schema, more) != 0;
     const json_t *own = cria_field(schema, "description"), *other = cria_field(more, "description");
     if (json_is_string(own) && json_is_string(other) && !json_equal(own, other))
-        set(job, schema, "description",
+        cria_conversation_set(
+            job->c, schema, "description",
             json_sprintf("%s %s", json_string_value(own), json_string_value(other)));
     json_decref(more);
 }
@@ -55,14 +51,14 @@ static void add_union(inliner *job, json_t *out, const char *key, const json_t *
     for (size_t i = 0; i < json_array_size(branches); i++) {
         json_t *branch = plain(job, json_array_get(branches, i));
         if (!cria_text_is(cria_json_text(cria_field(branch, "type")), "null"))
-            job->r->c->failed |= json_array_append(others, branch) != 0;
-        job->r->c->failed |= json_array_append_new(all, branch) != 0;
+            cria_conversation_append(job->c, others, json_incref(branch));
+        cria_conversation_append(job->c, all, branch);
     }
     if (json_array_size(others) == 1) {
         merge(job, out, json_incref(json_array_get(others, 0)));
-        if (json_array_size(all) > 1) set(job, out, "nullable", json_true());
+        if (json_array_size(all) > 1) cria_conversation_set(job->c, out, "nullable", json_true());
     } else if (branches) {
-        set(job, out, key, json_incref(all));
+        cria_conversation_set(job->c, out, key, json_incref(all));
     }
     json_decref(others);
     json_decref(all);
@@ -72,7 +68,8 @@ static json_t *plain_properties(inliner *job, const json_t *properties)
 {
     json_t *out = json_object(), *value;
     const char *name;
-    json_object_foreach((json_t *)properties, name, value) set(job, out, name, plain(job, value));
+    json_object_foreach((json_t *)properties, name, value)
+        cria_conversation_set(job->c, out, name, plain(job, value));
     return out;
 }
 
@@ -80,7 +77,8 @@ static json_t *plain_properties(inliner *job, const json_t *properties)
 static void settle_type(inliner *job, json_t *out)
 {
     json_t *type = cria_field(out, "type"), *only = cria_field(out, "const");
-    if (only && !cria_field(out, "enum")) set(job, out, "enum", json_pack("[O]", only));
+    if (only && !cria_field(out, "enum"))
+        cria_conversation_set(job->c, out, "enum", json_pack("[O]", only));
     const char *implied = cria_field(out, "properties")                                ? "object"
                           : cria_field(out, "items")                                   ? "array"
                           : json_is_string(json_array_get(cria_field(out, "enum"), 0)) ? "string"
@@ -89,8 +87,9 @@ static void settle_type(inliner *job, json_t *out)
     bool nullable = false;
     for (size_t i = 0; i < json_array_size(type); i++)
         nullable |= cria_text_is(cria_json_text(json_array_get(type, i)), "null");
-    if (nullable) set(job, out, "nullable", json_true());
-    if (nullable || json_array_size(type) < 2) set(job, out, "type", json_string(implied));
+    if (nullable) cria_conversation_set(job->c, out, "nullable", json_true());
+    if (nullable || json_array_size(type) < 2)
+        cria_conversation_set(job->c, out, "type", json_string(implied));
 }
 
 static json_t *plain(inliner *job, const json_t *schema)
@@ -105,12 +104,15 @@ static json_t *plain(inliner *job, const json_t *schema)
 
     const json_t *properties = cria_field(schema, "properties"), *all = cria_field(schema, "allOf");
     const json_t *required = cria_field(schema, "required");
-    if (properties) set(job, out, "properties", plain_properties(job, properties));
-    if (required) set(job, out, "required", json_deep_copy(required)); /* It may grow. */
+    if (properties)
+        cria_conversation_set(job->c, out, "properties", plain_properties(job, properties));
+    if (required)
+        cria_conversation_set(job->c, out, "required", json_deep_copy(required)); /* It may grow. */
     static const char *const children[] = {"items", "additionalProperties"};
     for (size_t i = 0; i < CRIA_COUNT(children); i++)
         if (json_is_object(cria_field(schema, children[i])))
-            set(job, out, children[i], plain(job, cria_field(schema, children[i])));
+            cria_conversation_set(job->c, out, children[i],
+                                  plain(job, cria_field(schema, children[i])));
 
     const char *reference = json_string_value(cria_field(schema, "$ref"));
     if (reference) merge(job, out, follow(job, reference));
@@ -137,14 +139,14 @@ static void merge_branches(inliner *job, json_t *root, const char *key)
     json_object_del(root, key);
 }
 
-json_t *cria_schema_inline(cria_rendering *r, const json_t *parameters, bool *lossy)
+json_t *cria_schema_inline(cria_conversation *c, const json_t *parameters, bool *lossy)
 {
-    inliner job = {.r = r, .root = parameters};
+    inliner job = {.c = c, .root = parameters};
     json_t *root = plain(&job, parameters);
     merge_branches(&job, root, "anyOf");
     merge_branches(&job, root, "oneOf");
     *lossy = job.lossy || json_object_size(cria_field(root, "additionalProperties")) ||
              cria_field(root, "patternProperties");
-    r->c->failed |= !root;
+    c->failed |= !root;
     return root;
 }

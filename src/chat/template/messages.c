@@ -54,16 +54,6 @@ static json_t *string_of(cria_text text)
     return json_stringn_nocheck(text.size ? text.data : "", text.size);
 }
 
-static void set(cria_rendering *r, json_t *object, const char *name, json_t *value)
-{
-    r->c->failed |= json_object_set_new(object, name, value) != 0;
-}
-
-static void append(cria_rendering *r, json_t *array, json_t *value)
-{
-    r->c->failed |= json_array_append_new(array, value) != 0;
-}
-
 static json_t *part_of(cria_text text)
 {
     return json_pack("{ss so}", "type", "text", "text", string_of(text));
@@ -75,7 +65,7 @@ static json_t *content_of(cria_rendering *r, const cria_message *m)
     if (m->content.is_list && can->parts[m->role]) {
         json_t *parts = json_array();
         for (const cria_piece *piece = m->content.first; piece; piece = piece->next)
-            append(r, parts, part_of(piece->text));
+            cria_conversation_append(r->c, parts, part_of(piece->text));
         return parts;
     }
     cria_text text = cria_content_text(r->c, m->content);
@@ -97,21 +87,23 @@ static void set_calls(cria_rendering *r, json_t *out, const cria_message *m)
 {
     const cria_abilities *can = &r->variant->can;
     const bool speaks = !cria_content_is_empty(m->content), is_aside = speaks && can->needs_asides;
-    if (speaks && !is_aside) set(r, out, "content", content_of(r, m));
-    else if (can->beside_calls == CRIA_EMPTY_CONTENT) set(r, out, "content", json_string(""));
-    else if (can->beside_calls == CRIA_NULL_CONTENT) set(r, out, "content", json_null());
+    if (speaks && !is_aside) cria_conversation_set(r->c, out, "content", content_of(r, m));
+    else if (can->beside_calls == CRIA_EMPTY_CONTENT)
+        cria_conversation_set(r->c, out, "content", json_string(""));
+    else if (can->beside_calls == CRIA_NULL_CONTENT)
+        cria_conversation_set(r->c, out, "content", json_null());
 
     json_t *calls = json_array();
     for (const cria_tool_call *call = m->calls; call < m->calls + m->n_calls; call++) {
         cria_text name = call->name;
         if (is_aside && call == m->calls)
             name = cria_mark_aside(r, call, cria_content_text(r->c, m->content));
-        append(r, calls,
-               json_pack("{so ss s{so so}}", "id", string_of(call->id), "type", "function",
-                         "function", "name", string_of(name), "arguments",
-                         arguments_of(r, call->arguments)));
+        cria_conversation_append(r->c, calls,
+                                 json_pack("{so ss s{so so}}", "id", string_of(call->id), "type",
+                                           "function", "function", "name", string_of(name),
+                                           "arguments", arguments_of(r, call->arguments)));
     }
-    set(r, out, "tool_calls", calls);
+    cria_conversation_set(r->c, out, "tool_calls", calls);
 }
 
 /* A template may know members that we do not. */
@@ -127,21 +119,23 @@ static void set_others(cria_rendering *r, json_t *out, const json_t *source)
     {
         size_t i = 0;
         while (i < CRIA_COUNT(known) && !cria_text_is(cria_text_of(key), known[i])) i++;
-        if (i == CRIA_COUNT(known) && !json_is_null(value)) set(r, out, key, json_incref(value));
+        if (i == CRIA_COUNT(known) && !json_is_null(value))
+            cria_conversation_set(r->c, out, key, json_incref(value));
     }
 }
 
 static json_t *message_of(cria_rendering *r, const cria_message *m)
 {
     json_t *out = json_pack("{ss}", "role", cria_role_names[m->role]);
-    if (m->name.size) set(r, out, "name", string_of(m->name));
-    if (m->role == CRIA_TOOL) set(r, out, "tool_call_id", string_of(m->call_id));
+    if (m->name.size) cria_conversation_set(r->c, out, "name", string_of(m->name));
+    if (m->role == CRIA_TOOL)
+        cria_conversation_set(r->c, out, "tool_call_id", string_of(m->call_id));
     if (m->n_calls) set_calls(r, out, m);
-    else set(r, out, "content", content_of(r, m));
+    else cria_conversation_set(r->c, out, "content", content_of(r, m));
     if (m->reasoning.first || (m->role == CRIA_ASSISTANT && r->variant->can.needs_reasoning)) {
         json_t *reasoning = string_of(cria_content_text(r->c, m->reasoning));
-        set(r, out, "reasoning_content", json_incref(reasoning));
-        set(r, out, "thinking", reasoning);
+        cria_conversation_set(r->c, out, "reasoning_content", json_incref(reasoning));
+        cria_conversation_set(r->c, out, "thinking", reasoning);
     }
     set_others(r, out, m->source);
     return out;
@@ -150,6 +144,7 @@ static json_t *message_of(cria_rendering *r, const cria_message *m)
 void cria_messages_set(cria_rendering *r, const cria_message *messages, size_t count)
 {
     json_t *out = json_array();
-    for (size_t i = 0; i < count && !r->c->failed; i++) append(r, out, message_of(r, &messages[i]));
+    for (size_t i = 0; i < count && !r->c->failed; i++)
+        cria_conversation_append(r->c, out, message_of(r, &messages[i]));
     cria_rendering_set(r, "messages", out);
 }

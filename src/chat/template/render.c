@@ -33,7 +33,7 @@ void cria_rendering_free(cria_rendering *r)
 
 void cria_rendering_set(cria_rendering *r, const char *name, json_t *value)
 {
-    r->c->failed |= json_object_set_new(r->variables, name, value) != 0;
+    cria_conversation_set(r->c, r->variables, name, value);
 }
 
 void cria_rendering_add_defaults(cria_rendering *r)

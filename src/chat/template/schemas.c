@@ -6,11 +6,6 @@
 #include "base/fields.h"
 #include "chat/template/template.h"
 
-static void set(cria_rendering *r, json_t *object, const char *key, json_t *value)
-{
-    r->c->failed |= json_object_set_new(object, key, value) != 0;
-}
-
 /* As far as a template would write it without escapes. */
 static bool shows_text(const cria_rendering *r, size_t *cursor, const char *text)
 {
@@ -66,18 +61,20 @@ static json_t *shielded(cria_rendering *r, json_t *schema)
     static const char keywords[] = " description type properties required nullable ";
     if (!r->variant->can.hides_names || !json_is_object(schema)) return json_incref(schema);
     json_t *out = cria_json_copy(schema), *value, *properties = cria_field(schema, "properties");
-    if (cria_field(schema, "items")) set(r, out, "items", shielded(r, cria_field(schema, "items")));
+    if (cria_field(schema, "items"))
+        cria_conversation_set(r->c, out, "items", shielded(r, cria_field(schema, "items")));
     if (!properties) return out;
     json_t *renamed = json_object();
     const char *name;
     json_object_foreach(properties, name, value)
     {
         const cria_text key = cria_text_of(name);
-        set(r, renamed,
+        cria_conversation_set(
+            r->c, renamed,
             strstr(keywords, name) ? cria_mark_after(r, key, CRIA_MARK_SHIELD).data : name,
             shielded(r, value));
     }
-    set(r, out, "properties", renamed);
+    cria_conversation_set(r->c, out, "properties", renamed);
     return out;
 }
 
@@ -111,7 +108,8 @@ static json_t *reduced(cria_rendering *r, const char *name, const json_t *schema
     json_t *out = json_pack("{ss* ss}", "type", json_string_value(cria_field(schema, "type")),
                             "description", description ? description : "");
     if (!try_parameter(r, name, out)) json_object_del(out, "type");
-    if (!try_parameter(r, name, out)) set(r, out, "type", json_string("string"));
+    if (!try_parameter(r, name, out))
+        cria_conversation_set(r->c, out, "type", json_string("string"));
     return out;
 }
 
@@ -125,7 +123,7 @@ static void fit_parameters(cria_rendering *r, json_t *properties, cria_buffer *n
         const bool renders = try_parameter(r, name, schema);
         if (notes && !(renders && shows_schema(r, &cursor, schema)))
             describe(r, notes, name, schema);
-        if (!renders) set(r, properties, name, reduced(r, name, schema));
+        if (!renders) cria_conversation_set(r->c, properties, name, reduced(r, name, schema));
     }
 }
 
@@ -138,20 +136,21 @@ static json_t *fit_function(cria_rendering *r, const json_t *given, bool fills)
     cria_buffer_add(&notes, description.data, description.size);
     if (original || fills) {
         bool lossy;
-        json_t *parameters = cria_schema_inline(r, original, &lossy);
+        json_t *parameters = cria_schema_inline(r->c, original, &lossy);
         if (fills && !cria_field(parameters, "type"))
-            set(r, parameters, "type", json_string("object"));
+            cria_conversation_set(r->c, parameters, "type", json_string("object"));
         if (fills && !cria_field(parameters, "properties"))
-            set(r, parameters, "properties", json_object());
+            cria_conversation_set(r->c, parameters, "properties", json_object());
         if (fills && !cria_field(parameters, "required"))
-            set(r, parameters, "required", json_array());
+            cria_conversation_set(r->c, parameters, "required", json_array());
         if (lossy) describe(r, &notes, "its arguments", original);
         fit_parameters(r, cria_field(parameters, "properties"), lossy ? NULL : &notes);
-        set(r, function, "parameters", shielded(r, parameters));
+        cria_conversation_set(r->c, function, "parameters", shielded(r, parameters));
         json_decref(parameters);
     }
     const cria_text text = cria_conversation_text(r->c, &notes);
-    set(r, function, "description", json_stringn_nocheck(text.data, text.size));
+    cria_conversation_set(r->c, function, "description",
+                          json_stringn_nocheck(text.data, text.size));
     return function;
 }
 
@@ -168,8 +167,8 @@ json_t *cria_schemas_fit(cria_rendering *r, bool fills)
         json_t *tool = cria_json_copy(json_array_get(r->c->listed, i));
         const json_t *function = cria_field(tool, "function");
         if (fills || !suits(&r->variant->can, cria_field(function, "parameters")))
-            set(r, tool, "function", fit_function(r, function, fills));
-        r->c->failed |= json_array_append_new(tools, tool) != 0;
+            cria_conversation_set(r->c, tool, "function", fit_function(r, function, fills));
+        cria_conversation_append(r->c, tools, tool);
     }
     return tools;
 }

@@ -127,7 +127,7 @@ json_t *cria_schemas_fit(cria_rendering *r, bool fills);
 
 /* inline.c. A new copy of a tool's parameters with references followed and optional values
  * marked `nullable`. Sets *lossy if it could not hold everything. */
-json_t *cria_schema_inline(cria_rendering *r, const json_t *parameters, bool *lossy);
+json_t *cria_schema_inline(cria_conversation *c, const json_t *parameters, bool *lossy);
 
 /* thinking.c */
 

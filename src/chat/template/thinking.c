@@ -12,9 +12,7 @@ static bool is_harmony(const cria_rendering *r)
 /* Whether a text ends with a marker, but for white space. */
 static bool ends_with(const cria_buffer *buffer, const char *marker)
 {
-    const cria_text text = cria_trim_blanks((cria_text){buffer->data, buffer->size});
-    const size_t size = strlen(marker);
-    return text.size >= size && memcmp(text.data + text.size - size, marker, size) == 0;
+    return cria_text_ends_with(cria_trim_blanks((cria_text){buffer->data, buffer->size}), marker);
 }
 
 /* A client that does not know of reasoning sends it back at the start of a reply's content. Gives

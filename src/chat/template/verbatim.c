@@ -62,8 +62,7 @@ static cria_status mark_end(cria_rendering *r, json_t *holder, cria_error *err)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "`continue_final_message` needs a last message with text");
     text = cria_mark_after(r, text, CRIA_MARK_CUT);
-    r->c->failed |=
-        json_object_set_new(holder, key, json_stringn_nocheck(text.data, text.size)) != 0;
+    cria_conversation_set(r->c, holder, key, json_stringn_nocheck(text.data, text.size));
     return CRIA_OK;
 }
 
