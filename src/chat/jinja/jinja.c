@@ -7,7 +7,7 @@
 
 struct cria_jinja {
     cria_arena arena;
-    jinja_tree tree;
+    const jinja_node *statements;
 };
 
 typedef struct compilation {
@@ -18,7 +18,7 @@ typedef struct compilation {
 static void compile(jinja_run *run, void *context)
 {
     const compilation *job = context;
-    job->program->tree = cria_jinja_parse(run, job->source);
+    job->program->statements = cria_jinja_parse(run, job->source);
 }
 
 cria_status cria_jinja_compile(cria_jinja **out, cria_text source, cria_error *err)
@@ -41,14 +41,6 @@ void cria_jinja_free(cria_jinja *program)
     if (!program) return;
     cria_arena_free(&program->arena);
     cria_free(program);
-}
-
-bool cria_jinja_reads(const cria_jinja *program, const char *name)
-{
-    const jinja_list *names = &program->tree.names;
-    for (size_t i = 0; i < names->count; i++)
-        if (jinja_text_is(names->items[i].text, name)) return true;
-    return false;
 }
 
 typedef struct rendering {
@@ -133,7 +125,7 @@ static void render(jinja_run *run, void *context)
                 value.list->items[i].dict->is_message = true;
         cria_jinja_store(run, &scope->variables, jinja_word(name), value);
     }
-    cria_jinja_execute(run, scope, job->program->tree.statements, &job->out);
+    cria_jinja_execute(run, scope, job->program->statements, &job->out);
 }
 
 cria_status cria_jinja_render(const cria_jinja *program, const cria_jinja_input *input,

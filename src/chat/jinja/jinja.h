@@ -29,9 +29,6 @@ typedef struct cria_jinja_input {
 cria_status cria_jinja_compile(cria_jinja **out, cria_text source, cria_error *err);
 void cria_jinja_free(cria_jinja *program); /* Accepts NULL. */
 
-/* Whether the template mentions a variable of that name anywhere; attributes and text are none. */
-bool cria_jinja_reads(const cria_jinja *program, const char *name);
-
 /* Appends the output to `text`, and a byte of flags for each of its bytes to `flags`. */
 cria_status cria_jinja_render(const cria_jinja *program, const cria_jinja_input *input,
                               cria_buffer *text, cria_buffer *flags, cria_error *err);

@@ -77,9 +77,4 @@ static inline bool jinja_is_plain_loop(const jinja_node *loop)
     return loop->first->kind == JINJA_NODE_NAME && !loop->condition && !loop->otherwise;
 }
 
-typedef struct jinja_tree {
-    const jinja_node *statements;
-    jinja_list names; /* A string for each NAME node. */
-} jinja_tree;
-
-jinja_tree cria_jinja_parse(jinja_run *run, cria_text source);
+const jinja_node *cria_jinja_parse(jinja_run *run, cria_text source);

@@ -85,7 +85,6 @@ jinja_node *cria_jinja_parse_variable(jinja_parser *in)
 {
     jinja_node *node = cria_jinja_node(in, JINJA_NODE_NAME, NULL);
     node->name = cria_jinja_expect_name(in);
-    cria_jinja_push(in->run, &in->names, jinja_string(node->name));
     return node;
 }
 

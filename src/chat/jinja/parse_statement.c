@@ -245,7 +245,7 @@ static jinja_node *parse_statement(jinja_parser *in)
     return node;
 }
 
-jinja_tree cria_jinja_parse(jinja_run *run, cria_text source)
+const jinja_node *cria_jinja_parse(jinja_run *run, cria_text source)
 {
     jinja_parser in = {.run = run, .token = cria_jinja_lex(run, source)};
     jinja_node *statements = parse_statements(&in);
@@ -256,5 +256,5 @@ jinja_tree cria_jinja_parse(jinja_run *run, cria_text source)
                            in.unknown->name);
     }
     cria_jinja_shadow(run, &statements);
-    return (jinja_tree){statements, in.names};
+    return statements;
 }

@@ -11,7 +11,6 @@ typedef struct jinja_parser {
     bool in_loop;
     unsigned uses;
     unsigned captures; /* Counts what may make a value of a scope, or of a `loop`. */
-    jinja_list names;
     /* The first unknown filter or test. As in Jinja, one under a condition fails only if reached.
      */
     const jinja_node *unknown;
