@@ -1,12 +1,12 @@
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/utf8.h"
 #include "server/exchange.h"
 
 json_t *field(const json_t *object, const char *key)
 {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
+    return cria_field(object, key);
 }
 
 const char *field_text(const json_t *object, const char *key)
