@@ -36,7 +36,7 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
 
     Each of `pieces`, str or bytes, is one token. `markers` maps the text of further control tokens
     to the index of the piece that follows them. The scripted token's logit is `lead`; the others
-    are 0. `keys` adds metadata, whose values are floats, ints or lists.
+    are 0. `keys` adds metadata, whose values are numbers, booleans or lists.
     """
     markers = markers or {}
     controls = ["<|im_end|>", "<|im_start|>", *markers]
@@ -74,10 +74,14 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
     writer.add_add_bos_token(False)
     if template:
         writer.add_chat_template(template)
+    adders = {
+        float: writer.add_float32,
+        int: writer.add_int32,
+        bool: writer.add_bool,
+        list: writer.add_array,
+    }
     for key, value in (keys or {}).items():
-        {float: writer.add_float32, int: writer.add_int32, list: writer.add_array}[type(value)](
-            key, value
-        )
+        adders[type(value)](key, value)
 
     writer.add_tensor("token_embd.weight", np.eye(width, dtype="f4")[column])
     writer.add_tensor("output.weight", output)

@@ -2,6 +2,7 @@
 
 import ctypes as c
 import math
+import os
 
 import pytest
 from library import Engine, Failure, check, load
@@ -190,3 +191,29 @@ def test_a_bad_request_is_refused(says, body, message):
 def test_bad_options_are_refused(says, options, message):
     with pytest.raises(Failure, match=message):
         says(COUNTING, options)
+
+
+def test_only_an_embedding_gets_the_eos_that_a_file_asks_for(says):
+    with says(COUNTING, keys={"tokenizer.ggml.add_eos_token": True}) as engine:
+        assert engine.open(messages=HI).tokens[-10:] == [*b"assistant\n"]
+        for prompt in "ab", ["a", "b"], ["a", ord("b")]:
+            assert engine.open(prompt=prompt).tokens == [*b"ab"]
+        for prompt in "ab", ["a", "b"]:
+            assert engine.open(prompt=prompt, pooling="last").tokens == [*b"ab", END]
+
+
+def test_a_forked_child_fails_at_once_and_spares_the_parent(says):
+    with says(COUNTING) as engine:
+        opened, started = engine.open(prompt="go"), engine.open(prompt="go").start()
+        if not (child := os.fork()):
+            try:
+                for attempt in lambda: engine.open(prompt="go"), opened.start:
+                    with pytest.raises(Failure, match="before a fork"):
+                        attempt()
+                assert started.next(10_000) == "done"
+                assert started.reply.finish == "error" and "before a fork" in started.reply.detail
+                os._exit(0)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert engine.ask(prompt="go").content == "two three four"

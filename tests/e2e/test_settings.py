@@ -136,3 +136,17 @@ def test_suppressed_tokens_are_never_written(says):
         body = {"prompt": "x", "n_predict": 1, "temperature": 0, "return_tokens": True}
         assert server.call("/detokenize", {"tokens": [259]})["content"] == "A"
         assert server.call("/completion", body)["tokens"] != [259]
+
+
+def test_pooling_comes_from_the_request_the_flag_and_then_the_file(says):
+    def embed(server, **body):
+        """A token's hidden values are one-hot here, and the marker's differ from a letter's."""
+        (result,) = server.call("/v1/embeddings", {"input": "<m>a"} | body)["data"]
+        return result["embedding"][:2]
+
+    mean, last = pytest.approx([0.5**0.5] * 2), pytest.approx([1, 0])
+    model = {"markers": {"<m>": 1}, "keys": {"llama.pooling_type": 1}}
+    with says(["A", "B"], **model) as server:
+        assert (embed(server), embed(server, pooling="last")) == (mean, last)
+    with says(["A", "B"], "--pooling", "last", **model) as server:
+        assert (embed(server), embed(server, pooling="mean")) == (last, mean)
