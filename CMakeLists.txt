@@ -29,7 +29,7 @@ pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET libcurl>=7.83 libedit li
 set(CRIA_LIBRARIES PkgConfig::CRIA_DEPS Threads::Threads m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/hub/[^/]*$") # Only the program downloads.
+list(FILTER library_sources EXCLUDE REGEX "/src/(hub|workshop)/") # These are the program's.
 include(cmake/vulkan.cmake)
 include(cmake/kernels.cmake)
 include(cmake/mpi.cmake)
@@ -43,10 +43,14 @@ target_link_libraries(cria_shared PRIVATE ${CRIA_LIBRARIES})
 set_target_properties(cria_static cria_shared PROPERTIES OUTPUT_NAME cria)
 set_target_properties(cria_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
+file(GLOB_RECURSE workshop_sources CONFIGURE_DEPENDS src/workshop/*.c)
+add_library(cria_workshop STATIC ${workshop_sources})
+target_link_libraries(cria_workshop PUBLIC cria_static)
+
 file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS app/cli/*.c app/server/*.c src/hub/*.c)
 add_executable(cria ${program_sources})
 target_include_directories(cria PRIVATE app)
-target_link_libraries(cria PRIVATE cria_static PkgConfig::PROGRAM_DEPS)
+target_link_libraries(cria PRIVATE cria_workshop PkgConfig::PROGRAM_DEPS)
 include(cmake/web.cmake)
 
 # Examples link to the shared library, so they can use nothing but what it exports.

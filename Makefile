@@ -77,6 +77,7 @@ lint:
 	"$(VENV)/bin/ruff" check
 	"$(VENV)/bin/ruff" format --check
 	"$(VENV)/bin/mypy"
+	"$(VENV)/bin/python" scripts/layers.py
 	"$(VENV)/bin/python" scripts/tidy.py "$(BUILD)" $(JOBS)
 
 install: all

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/os/clock.h"
 #include "sample/grammar/matcher.h"
 #include "sample/schema/schema.h"
 

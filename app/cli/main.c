@@ -2,11 +2,11 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/devices.h"
-#include "cli/environment.h"
-#include "cli/options.h"
-#include "cli/ranks.h"
-#include "cli/show.h"
+#include "cli/flags/devices.h"
+#include "cli/flags/environment.h"
+#include "cli/flags/options.h"
+#include "cli/flags/ranks.h"
+#include "cli/terminal/show.h"
 
 typedef struct command {
     const char *name;
@@ -18,7 +18,7 @@ typedef struct command {
 
 static const command commands[] = {
 #define CLI_COMMAND(name, ...) {#name, cli_##name, __VA_ARGS__},
-#include "cli/commands.inc"
+#include "cli/flags/commands.inc"
 #undef CLI_COMMAND
     {0},
 };

@@ -19,12 +19,12 @@ typedef struct option {
 
 static const command commands[] = {
 #define CLI_COMMAND(name, ...) {#name, __VA_ARGS__},
-#include "cli/commands.inc"
+#include "cli/flags/commands.inc"
     {0},
 };
 
 static const option options[] = {
-#include "cli/options.inc"
+#include "cli/flags/options.inc"
     {0},
 };
 

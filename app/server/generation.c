@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/os/clock.h"
 
 enum {
     WAIT_MS = 25,     /* Between looks at whether the client is still there. */

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/clock.h"
 #include "base/limits.h"
 #include "base/macros.h"
+#include "base/os/clock.h"
 #include "server/generation.h"
 #include "server/web.h"
 

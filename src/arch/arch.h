@@ -7,10 +7,11 @@ struct cria_import;
 struct cria_net;
 
 typedef struct cria_architecture {
-    const char *name;                          /* GGUF's general.architecture. */
-    void (*build)(struct cria_net *net);       /* See arch/net.h and arch/layers.h. */
-    const struct cria_import *import;          /* How to convert its checkpoints; may be NULL. */
-    void (*build_draft)(struct cria_net *net); /* One draft head; see arch/draft.h. May be NULL. */
+    const char *name;                    /* GGUF's general.architecture. */
+    void (*build)(struct cria_net *net); /* See arch/net/net.h and arch/net/layers.h. */
+    const struct cria_import *import;    /* How to convert its checkpoints; may be NULL. */
+    void (*build_draft)(
+        struct cria_net *net); /* One draft head; see arch/net/draft.h. May be NULL. */
 } cria_architecture;
 
 const cria_architecture *cria_arch_at(size_t index);       /* NULL past the last. */

@@ -1,6 +1,8 @@
-#include "arch/draft.h"
+#include "arch/arch.h"
 
 #include <string.h>
+
+#include "arch/net/draft.h"
 
 /* One line per family: X(name) is the row cria_arch_name, which the family's file defines. */
 /* clang-format off */

@@ -2,7 +2,7 @@
  * layout of its weights and state, and runs batches. One thread at a time may call it.
  *
  * To share a model with other devices, a back end is given an ordinary plan that holds only its own
- * ops and state (plan/partition.h). It must then:
+ * ops and state (place/cut/partition.h). It must then:
  *  - run CRIA_OP_SEND and CRIA_OP_RECEIVE, taking each op's tokens from cria_op_need;
  *  - run a batch in ranges of ops, and keep the values from one range to the next;
  *  - accept a plan whose `logits` and `hidden` are 0. The batch's two pointers then only say what
@@ -80,29 +80,17 @@ static inline bool cria_overwrites_fixed_state(const cria_batch *batch)
     return false;
 }
 
-/* Which ops go to which GPUs. All zeros lets cria decide; docs/vulkan.md explains the rest. */
-typedef struct cria_offload {
-    const char *devices;       /* -dev */
-    const char *overrides;     /* -ot */
-    const char *shares;        /* -ts */
-    const char *kernel_folder; /* Keeps compiled shaders. */
-    bool has_layers, main_only;
-    int layers, main_gpu; /* -ngl and -mg, where those two are set. */
-    int cpu_experts;      /* Experts of layers below this stay on the CPU. */
-    int context;          /* Positions to leave room for. 0: max_context. */
-} cria_offload;
-
 typedef struct cria_backend_options {
     int threads;     /* 0: one per core that we may use. */
     int max_tokens;  /* In a batch. */
     int max_context; /* Positions in one sequence. */
     const cria_type_info *key_type, *value_type;
-    const char *isa; /* NULL: the best that the CPU has. */
-    uint64_t memory; /* For weights and scratch together. 0: no limit. */
-    bool in_place;   /* Leave the weights in the file, even if a repacked copy would fit. */
-    bool alone;      /* Under MPI, stay on rank 0 and leave the ranks to another context. */
-    bool profile;    /* Time each op. */
-    cria_offload offload;
+    const char *isa;   /* NULL: the best that the CPU has. */
+    uint64_t memory;   /* For weights and scratch together. 0: no limit. */
+    bool in_place;     /* Leave the weights in the file, even if a repacked copy would fit. */
+    bool profile;      /* Time each op. */
+    int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
+    const char *kernel_folder; /* Optional. Keeps compiled kernels. */
 } cria_backend_options;
 
 /* Totals for one op of the plan. */
@@ -131,24 +119,33 @@ typedef struct cria_backend_calls {
     void (*close)(cria_backend *backend);
 } cria_backend_calls;
 
-struct cria_backend {
-    const cria_backend_calls *calls;
-    const char *device, *isa;
-    int threads;
+/* How state is cut into blocks. */
+typedef struct cria_geometry {
     int n_tables;
     int horizon[CRIA_PAGE_TABLES];       /* Of each page table; 0 is no limit. */
     size_t block_size[CRIA_BLOCK_KINDS]; /* Bytes; 0 for a kind that this plan does not need. */
+} cria_geometry;
+
+/* What a back end takes, in bytes. */
+typedef struct cria_memory_report {
+    size_t weights, scratch;
+    size_t on_device;     /* How much of those two is not in the machine's own memory. */
+    uint64_t state_limit; /* If not 0, its own memory has room for only this much of blocks. */
+    /* When the weights do not fit. Either experts stream from disk, through a cache that
+     * `weights` includes, or all weights are read from the file as they are used. */
+    size_t streamed, expert_cache;
+    bool paged;
+} cria_memory_report;
+
+struct cria_backend {
+    const cria_backend_calls *calls;
+    cria_geometry geometry;
+    cria_memory_report memory;
+    const char *device, *isa;
+    int threads;
     /* Tells apart back ends whose exported blocks could differ in any bit, so it must cover a GPU's
      * model, driver and kernels: it is part of the disk cache's key. 0 for one CPU. */
     uint64_t layout;
-    uint64_t
-        state_limit; /* If not 0, its own memory has room for only this many bytes of blocks. */
-    size_t weight_size, scratch_size;
-    size_t device_size; /* How much of those two is not in the machine's own memory. */
-    /* When the weights do not fit. Either experts stream from disk, through a cache that
-     * weight_size includes, or all weights are read from the file as they are used. */
-    size_t streamed_size, stream_cache_size;
-    bool paged;
     bool lost;         /* A device has failed, and blocks exported since are garbage. */
     cria_error notice; /* If not empty, something about the placement that the user should hear. */
     cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */

@@ -8,9 +8,9 @@ static const cria_type_info *row_type(const cria_backend_options *options, cria_
     return cria_type_find(wide ? CRIA_F32 : CRIA_F16);
 }
 
-cria_status cria_rows_file(cria_backend *backend, const cria_backend_options *options,
-                           const cria_state_info *info, const cria_type_info **out, int *table,
-                           cria_error *err)
+cria_status cria_rows_assign_table(cria_backend *backend, const cria_backend_options *options,
+                                   const cria_state_info *info, const cria_type_info **out,
+                                   int *table, cria_error *err)
 {
     const cria_type_info *type = *out = row_type(options, info->format);
     const char *flag = info->format == CRIA_ROWS_VALUE ? "-ctv" : "-ctk";
@@ -26,11 +26,14 @@ cria_status cria_rows_file(cria_backend *backend, const cria_backend_options *op
             info->width, type->name, type->block, flag);
 
     *table = 0;
-    while (*table < backend->n_tables && backend->horizon[*table] != info->horizon) ++*table;
+    while (*table < backend->geometry.n_tables &&
+           backend->geometry.horizon[*table] != info->horizon)
+        ++*table;
     if (*table == CRIA_PAGE_TABLES)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "the model has more than %d window sizes; please report this",
                          CRIA_PAGE_TABLES);
-    if (*table == backend->n_tables) backend->horizon[backend->n_tables++] = info->horizon;
+    if (*table == backend->geometry.n_tables)
+        backend->geometry.horizon[backend->geometry.n_tables++] = info->horizon;
     return CRIA_OK;
 }

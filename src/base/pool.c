@@ -6,7 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 
 /* A waiting thread spins for some microseconds, yields for about a millisecond, then sleeps. */
 enum { SPINS = 400, YIELDS = 2000, CACHE_LINES = 128 };
@@ -14,15 +14,15 @@ enum { SPINS = 400, YIELDS = 2000, CACHE_LINES = 128 };
 typedef struct worker {
     _Atomic uint64_t share; /* The next task in the low half, and the share's end in the high. */
     cria_pool *pool;
-    pthread_t thread;
+    cria_thread thread;
     char apart[CACHE_LINES];
 } worker;
 
 struct cria_pool {
     worker *workers;
     int threads, started;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    cria_mutex lock;
+    cria_condition wake;
     cria_task *task; /* Stable for whoever holds a task, since the run cannot end before it does. */
     void *context;
     _Atomic uint64_t round;
@@ -65,11 +65,11 @@ static uint64_t await_round(cria_pool *pool, uint64_t last)
         if (round != last) return round;
         relax(attempt);
     }
-    pthread_mutex_lock(&pool->lock);
+    cria_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
-    while (atomic_load(&pool->round) == last) pthread_cond_wait(&pool->wake, &pool->lock);
+    while (atomic_load(&pool->round) == last) cria_condition_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
-    pthread_mutex_unlock(&pool->lock);
+    cria_mutex_unlock(&pool->lock);
     return atomic_load(&pool->round);
 }
 
@@ -77,9 +77,9 @@ static void start_round(cria_pool *pool)
 {
     atomic_fetch_add(&pool->round, 1);
     if (atomic_load(&pool->sleepers) == 0) return;
-    pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_mutex_unlock(&pool->lock);
+    cria_mutex_lock(&pool->lock);
+    cria_condition_broadcast(&pool->wake);
+    cria_mutex_unlock(&pool->lock);
 }
 
 static void *worker_main(void *argument)
@@ -94,16 +94,14 @@ static void *worker_main(void *argument)
     }
 }
 
-static int start_workers(cria_pool *pool)
+static bool start_workers(cria_pool *pool)
 {
-    int failure = 0;
-    while (!failure && pool->started + 1 < pool->threads) {
+    for (; pool->started + 1 < pool->threads; pool->started++) {
         worker *next = &pool->workers[pool->started + 1];
         next->pool = pool;
-        failure = cria_thread_start(&next->thread, worker_main, next);
-        pool->started += !failure;
+        if (!cria_thread_start(&next->thread, worker_main, next)) return false;
     }
-    return failure;
+    return true;
 }
 
 cria_status cria_pool_open(cria_pool **out, int threads, cria_error *err)
@@ -111,11 +109,11 @@ cria_status cria_pool_open(cria_pool **out, int threads, cria_error *err)
     *out = NULL;
     cria_pool *pool = cria_alloc(1, sizeof *pool);
     if (!pool) return cria_fail_memory(err);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    cria_mutex_init(&pool->lock);
+    cria_condition_init(&pool->wake);
     pool->threads = threads;
     pool->workers = cria_alloc((size_t)threads, sizeof *pool->workers);
-    if (!pool->workers || start_workers(pool) != 0) {
+    if (!pool->workers || !start_workers(pool)) {
         cria_pool_close(pool);
         return cria_fail(err, CRIA_NO_MEMORY, "cannot start %d threads; ask for fewer with -t",
                          threads);
@@ -129,9 +127,9 @@ void cria_pool_close(cria_pool *pool)
     if (!pool) return;
     atomic_store(&pool->closing, true);
     start_round(pool);
-    for (int i = 1; i <= pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
+    for (int i = 1; i <= pool->started; i++) cria_thread_join(&pool->workers[i].thread);
+    cria_condition_destroy(&pool->wake);
+    cria_mutex_destroy(&pool->lock);
     cria_free(pool->workers);
     cria_free(pool);
 }

@@ -18,7 +18,8 @@ static uint64_t hash_layout(const cria_backend *backend, const cria_plan *plan,
 {
     const int types[] = {options->key_type->type, options->value_type->type};
     uint64_t hash = XXH3_64bits_withSeed(types, sizeof types, backend->layout);
-    hash = XXH3_64bits_withSeed(backend->block_size, sizeof backend->block_size, hash);
+    hash = XXH3_64bits_withSeed(backend->geometry.block_size, sizeof backend->geometry.block_size,
+                                hash);
     for (const cria_state_info *s = plan->states + 1; s < plan->states + plan->n_states; s++) {
         const int shape[] = {s->kind, s->parts, s->width, s->format, s->stride, s->horizon};
         hash = XXH3_64bits_withSeed(shape, sizeof shape, hash);
@@ -76,14 +77,14 @@ cria_status cria_cache_check_tokens(const cria_cache *cache, const int32_t *toke
 
 int cria_first_page_read(const cria_cache *cache, int table, int position)
 {
-    const int horizon = cache->backend->horizon[table];
+    const int horizon = cache->backend->geometry.horizon[table];
     return horizon ? CRIA_MAX(position - horizon + 1, 0) / CRIA_PAGE_TOKENS : 0;
 }
 
 static cria_status block_new(cria_cache *cache, int kind, cria_block *out, cria_error *err)
 {
     cria_backend *backend = cache->backend;
-    if (backend->block_size[kind] > cache->budget - cache->used)
+    if (backend->geometry.block_size[kind] > cache->budget - cache->used)
         return cria_fail(err, CRIA_NO_MEMORY,
                          "the context outgrew the %.1f MiB of memory left for it; use a shorter "
                          "context, a smaller cache type or a smaller model",
@@ -95,13 +96,13 @@ static cria_status block_new(cria_cache *cache, int kind, cria_block *out, cria_
         return cria_fail_memory(err);
     }
     cache->blocks[*out] = (cria_block_use){.references = 1, .kind = kind};
-    cache->used += backend->block_size[kind];
+    cache->used += backend->geometry.block_size[kind];
     return CRIA_OK;
 }
 
 cria_status cria_block_own(cria_cache *cache, int kind, cria_block *block, cria_error *err)
 {
-    if (!cache->backend->block_size[kind]) return CRIA_OK;
+    if (!cache->backend->geometry.block_size[kind]) return CRIA_OK;
     if (*block && cache->blocks[*block].references == 1) return CRIA_OK;
     cria_block own = 0;
     CRIA_TRY(block_new(cache, kind, &own, err));
@@ -120,7 +121,7 @@ cria_block cria_block_share(cria_cache *cache, cria_block block)
 void cria_block_release(cria_cache *cache, cria_block *block)
 {
     if (*block && --cache->blocks[*block].references == 0) {
-        cache->used -= cache->backend->block_size[cache->blocks[*block].kind];
+        cache->used -= cache->backend->geometry.block_size[cache->blocks[*block].kind];
         cache->backend->calls->block_free(cache->backend, *block);
     }
     *block = 0;

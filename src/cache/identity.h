@@ -1,8 +1,8 @@
 /* Whether stored state is of this model, and computed in this way. See docs/disk-cache.md. */
 #pragma once
 
+#include "cache/block_files.h"
 #include "cache/sequence.h"
-#include "cache/spool.h"
 
 /* How state is computed. */
 typedef struct cria_method {

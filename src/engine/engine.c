@@ -8,7 +8,7 @@
 
 #include "base/fields.h"
 #include "base/limits.h"
-#include "base/thread.h"
+#include "base/os/thread.h"
 #include "cache/footprint.h"
 
 enum {
@@ -83,8 +83,7 @@ static cria_status read_offload(cria_offload *out, const json_t *options, cria_e
     CRIA_TRY(cria_field_int(options, "cpu_moe", 0, INT32_MAX, &out->cpu_experts, err));
     CRIA_TRY(cria_field_string(options, "override_tensor", &out->overrides, err));
     CRIA_TRY(cria_field_string(options, "tensor_split", &out->shares, err));
-    CRIA_TRY(cria_field_int(options, "main_gpu", 0, INT32_MAX, &out->main_gpu, err));
-    return cria_field_string(options, "kernel_dir", &out->kernel_folder, err);
+    return cria_field_int(options, "main_gpu", 0, INT32_MAX, &out->main_gpu, err);
 }
 
 static cria_status read_backend_options(cria_backend_options *out, const json_t *options,
@@ -99,7 +98,7 @@ static cria_status read_backend_options(cria_backend_options *out, const json_t 
     CRIA_TRY(cria_field_string(options, "isa", &out->isa, err));
     CRIA_TRY(cria_field_bool(options, "repack", &repack, err));
     out->in_place = !repack;
-    return read_offload(&out->offload, options, err);
+    return cria_field_string(options, "kernel_dir", &out->kernel_folder, err);
 }
 
 static cria_status read_defaults(cria_engine *engine, json_t *given, cria_error *err)
@@ -172,15 +171,17 @@ static void share_memory(cria_engine *engine, bool budget_given)
     const uint64_t wanted = CRIA_MAX(state / REQUESTS_SHARE, ENOUGH_FOR_REQUESTS);
     const uint64_t kept = budget_given ? CRIA_MIN(wanted, state / 2) : state / 2;
     engine->requests_share = CRIA_MAX(kept, LEAST_FOR_REQUESTS);
-    engine->cache_goal = engine->context.backend->paged && !budget_given ? state / 8 : state - kept;
+    engine->cache_goal =
+        engine->context.backend->memory.paged && !budget_given ? state / 8 : state - kept;
 }
 
 static cria_status place_model(cria_engine *engine, const json_t *options, cria_error *err)
 {
     const cria_model *model = engine->model;
-    cria_backend_options how = {0};
+    cria_place_options how = {0};
     double memory = 0;
-    CRIA_TRY(read_backend_options(&how, options, err));
+    CRIA_TRY(read_backend_options(&how.backend, options, err));
+    CRIA_TRY(read_offload(&how.offload, options, err));
     CRIA_TRY(cria_field_number(options, "memory", 0, 0x1p62, &memory, err));
     engine->memory = memory >= 1 ? (uint64_t)memory : cria_memory_available();
 
@@ -194,16 +195,17 @@ static cria_status place_model(cria_engine *engine, const json_t *options, cria_
     const uint64_t rest = engine->memory - CRIA_MIN(engine->rows_size, engine->memory - 1);
     CRIA_TRY(cria_drafter_place(engine, &how, rest, err));
     engine->max_running = CRIA_MIN(engine->max_running, engine->context.options.max_tokens);
-    CRIA_TRY(cria_spill_open(engine, options, err));
+    CRIA_TRY(cria_disk_open(engine, options, err));
     share_memory(engine, memory >= 1);
-    return choose_context(engine, how.max_context, err);
+    return choose_context(engine, how.backend.max_context, err);
 }
 
 /* Each expert sees only its share of a batch, and weights that come from disk need all of one. */
 static int full_speed_tokens(const cria_engine *engine)
 {
     const cria_backend *backend = engine->context.backend;
-    if (backend->paged || backend->streamed_size) return engine->context.options.max_tokens;
+    if (backend->memory.paged || backend->memory.streamed)
+        return engine->context.options.max_tokens;
     const cria_plan *plan = &engine->model->plan;
     int sparsity = 1;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
@@ -219,21 +221,21 @@ static void log_budget(const cria_engine *engine)
     cria_engine_log(engine, CRIA_LOG_INFO,
                     "memory %.0f MiB: weights %.0f, scratch %.0f, state and cache up to %.0f; "
                     "context %d tokens; %d threads, %s",
-                    (double)engine->memory / MIB, (double)backend->weight_size / MIB,
-                    (double)(backend->scratch_size + engine->rows_size) / MIB,
+                    (double)engine->memory / MIB, (double)backend->memory.weights / MIB,
+                    (double)(backend->memory.scratch + engine->rows_size) / MIB,
                     (double)cria_cache_budget(engine->context.cache) / MIB, engine->max_context,
                     backend->threads, backend->isa);
     cria_engine_log(engine, CRIA_LOG_INFO, "running on %s", backend->device);
     if (*backend->notice.message)
         cria_engine_log(engine, CRIA_LOG_WARNING, "%s", backend->notice.message);
-    if (backend->streamed_size)
+    if (backend->memory.streamed)
         cria_engine_log(engine, CRIA_LOG_WARNING,
                         "the model exceeds the memory: %.0f MiB of dense weights are resident, and "
                         "%.0f MiB of experts stream from disk through a cache of %.0f MiB",
-                        (double)(backend->weight_size - backend->stream_cache_size) / MIB,
-                        (double)backend->streamed_size / MIB,
-                        (double)backend->stream_cache_size / MIB);
-    if (backend->paged)
+                        (double)(backend->memory.weights - backend->memory.expert_cache) / MIB,
+                        (double)backend->memory.streamed / MIB,
+                        (double)backend->memory.expert_cache / MIB);
+    if (backend->memory.paged)
         cria_engine_log(engine, CRIA_LOG_WARNING,
                         "the weights exceed the memory, and are paged from the file");
 }
@@ -254,7 +256,7 @@ static cria_status start(cria_engine *engine, json_t *options, cria_error *err)
     engine->properties = cria_engine_describe(engine);
     if (!engine->rows || !engine->top || !engine->properties) return cria_fail_memory(err);
     log_budget(engine);
-    engine->has_thread = cria_thread_start(&engine->thread, cria_schedule, engine) == 0;
+    engine->has_thread = cria_thread_start(&engine->thread, cria_schedule, engine);
     if (engine->has_thread) return CRIA_OK;
     return cria_fail(err, CRIA_NO_MEMORY, "cannot start a thread; raise the limit on processes");
 }
@@ -269,9 +271,9 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
     engine->process = getpid();
     engine->log = log;
     engine->log_context = log_context;
-    pthread_mutex_init(&engine->lock, NULL);
-    pthread_cond_init(&engine->wake, NULL);
-    pthread_cond_init(&engine->errand_done, NULL);
+    cria_mutex_init(&engine->lock);
+    cria_condition_init(&engine->wake);
+    cria_condition_init(&engine->cache_job_done);
 
     json_t *parsed;
     cria_status status =
@@ -279,7 +281,7 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
     if (status == CRIA_OK) status = start(engine, parsed, err);
     json_decref(parsed);
     engine->context.options.isa = NULL; /* These pointed into the options. */
-    engine->context.options.offload = (cria_offload){0};
+    engine->context.options.kernel_folder = NULL;
     if (status == CRIA_OK) *out = engine;
     else cria_engine_close(engine);
     return status;
@@ -289,13 +291,13 @@ void cria_engine_close(cria_engine *engine)
 {
     if (!engine || cria_engine_check(engine, NULL) != CRIA_OK) return;
     if (engine->has_thread) {
-        pthread_mutex_lock(&engine->lock);
+        cria_mutex_lock(&engine->lock);
         engine->closing = true;
-        pthread_cond_signal(&engine->wake);
-        pthread_mutex_unlock(&engine->lock);
-        pthread_join(engine->thread, NULL);
+        cria_condition_signal(&engine->wake);
+        cria_mutex_unlock(&engine->lock);
+        cria_thread_join(&engine->thread);
     }
-    cria_store_close(engine->store);
+    cria_disk_cache_close(engine->disk);
     cria_prefixes_close(engine->prefixes);
     cria_context_close(&engine->context);
     cria_drafter_close(&engine->drafter);
@@ -307,8 +309,8 @@ void cria_engine_close(cria_engine *engine)
     cria_free(engine->top);
     cria_free(engine->spare_row);
     cria_free(engine->properties);
-    pthread_cond_destroy(&engine->wake);
-    pthread_cond_destroy(&engine->errand_done);
-    pthread_mutex_destroy(&engine->lock);
+    cria_condition_destroy(&engine->wake);
+    cria_condition_destroy(&engine->cache_job_done);
+    cria_mutex_destroy(&engine->lock);
     cria_free(engine);
 }

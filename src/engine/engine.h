@@ -9,13 +9,12 @@
  * prompt, generating, and resuming after a preemption all mean feeding the rest. */
 #pragma once
 
-#include <pthread.h>
-
 #include "base/meter.h"
+#include "base/os/thread.h"
 #include "chat/reply.h"
 #include "engine/draft/draft.h"
-#include "engine/schedule.h"
-#include "engine/settings.h"
+#include "engine/request/settings.h"
+#include "engine/schedule/schedule.h"
 #include "sample/grammar/matcher.h"
 
 enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
@@ -29,7 +28,7 @@ typedef struct cria_counters {
     bool failing; /* The last batch could not read its weights, or lost its device. */
 } cria_counters;
 
-typedef struct cria_errand cria_errand;
+typedef struct cria_cache_job cria_cache_job;
 
 struct cria_engine {
     /* Constant once open. */
@@ -45,7 +44,7 @@ struct cria_engine {
     int max_context, max_running;
     cria_logger *log;
     void *log_context;
-    pthread_t thread;
+    cria_thread thread;
     bool has_thread;
     pid_t process; /* The one that has the thread. */
 
@@ -54,7 +53,7 @@ struct cria_engine {
     /* The engine thread's own. */
     cria_context context;
     cria_prefixes *prefixes;
-    cria_store *store; /* NULL without a disk cache. */
+    cria_disk_cache *disk; /* NULL without a disk cache. */
     cria_sampler *sampler;
     cria_drafter drafter;
     float *rows; /* A batch's logits, or its hidden values. */
@@ -66,10 +65,10 @@ struct cria_engine {
     double embedding_lead; /* Seconds that embeddings have had beyond the replies beside them. */
 
     /* Under `lock`. The engine's thread alone changes `line`, so it may read that without. */
-    pthread_mutex_t lock;
-    pthread_cond_t wake, errand_done;
-    cria_errand *errand;
-    bool nudged;                   /* There is an errand, or the disk is ready for more. */
+    cria_mutex lock;
+    cria_condition wake, cache_job_done;
+    cria_cache_job *cache_job;
+    bool nudged;                   /* There is a cache job, or the disk is ready for more. */
     cria_request *arrivals, *line; /* Unfinished requests, in their turn. */
     cria_counters counters;
     double step_began; /* 0 while idle. */
@@ -114,7 +113,7 @@ struct cria_request {
 
     /* Under the engine's lock. */
     cria_request *next;
-    pthread_cond_t ready;
+    cria_condition ready;
     cria_queued_event *first, *last;
     cria_event done, published; /* The latter is a copy of the totals, for statistics. */
     bool running, finished, abandoned;

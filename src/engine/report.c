@@ -1,8 +1,8 @@
 /* What an engine says about itself, as JSON. docs/library.md lists the fields. */
 #include "engine/engine.h"
 
-#include "base/clock.h"
 #include "base/json_write.h"
+#include "base/os/clock.h"
 #include "base/utf8.h"
 #include "cache/footprint.h"
 
@@ -76,8 +76,8 @@ char *cria_engine_describe(const cria_engine *engine)
         "isa", backend->isa,
         "memory",
             "budget", (json_int_t)engine->memory,
-            "weights", (json_int_t)backend->weight_size,
-            "scratch", (json_int_t)backend->scratch_size + (json_int_t)engine->rows_size,
+            "weights", (json_int_t)backend->memory.weights,
+            "scratch", (json_int_t)backend->memory.scratch + (json_int_t)engine->rows_size,
             "state", (json_int_t)cria_cache_budget(engine->context.cache),
             "requests", (json_int_t)engine->requests_share));
 }
@@ -101,12 +101,12 @@ char *cria_engine_statistics(cria_engine *engine)
 {
     if (cria_engine_check(engine, NULL) != CRIA_OK) return NULL;
     json_t *requests = json_array();
-    pthread_mutex_lock(&engine->lock);
+    cria_mutex_lock(&engine->lock);
     const cria_counters counters = engine->counters;
     const double step_began = engine->step_began;
     const bool listed =
         list_requests(requests, engine->line) && list_requests(requests, engine->arrivals);
-    pthread_mutex_unlock(&engine->lock);
+    cria_mutex_unlock(&engine->lock);
     if (!listed) {
         json_decref(requests);
         return NULL;

@@ -6,7 +6,7 @@
 
 #include "format/folder.h"
 #include "hub/internal.h"
-#include "workshop/convert.h"
+#include "workshop/convert/convert.h"
 
 /* Raise this when the same folder should convert to something else within one release. */
 enum { CONVERSION_VERSION = 2, BLOCK = 1 << 16 };

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/clock.h"
 #include "base/limits.h"
+#include "base/os/clock.h"
 #include "hub/internal.h"
 
 /* Seconds. The hub counts requests in windows of five minutes. */

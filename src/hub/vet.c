@@ -2,7 +2,7 @@
  * a file says of itself counts here; whether it is damaged is for its checksum to tell. */
 #include <string.h>
 
-#include "arch/importer.h"
+#include "arch/import/importer.h"
 #include "base/limits.h"
 #include "hub/internal.h"
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "arch/arch.h"
-#include "model/composite.h"
-#include "model/model.h"
+#include "place/context.h"
+#include "place/local/composite.h"
 
 static cria_error err;
 
@@ -89,11 +89,9 @@ int main(int argc, char **argv)
     if (!model->plan.n_drafts) must(cria_fail(&err, CRIA_BAD_MODEL, "there is no head"));
 
     const cria_type_info *f32 = cria_type_find(CRIA_F32);
-    const cria_backend_options options = {.threads = 1,
-                                          .max_tokens = 8,
-                                          .key_type = f32,
-                                          .value_type = f32,
-                                          .offload.devices = "none"};
+    const cria_place_options options = {
+        {.threads = 1, .max_tokens = 8, .key_type = f32, .value_type = f32},
+        .offload.devices = "none"};
     cria_context context;
     must(cria_context_open(&context, model, &options, 0, &err));
     const int parts = (int)strtol(argv[5], NULL, 10);

@@ -2,7 +2,7 @@
  * stderr first, where a driver that was asked to prints its statistics. Nothing is run. */
 #include <stdio.h>
 
-#include "backend/vulkan/op/product.h"
+#include "backend/gpu/op/product.h"
 
 static cria_gpu gpu;
 

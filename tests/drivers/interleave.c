@@ -14,8 +14,9 @@
 #include <xxhash.h>
 
 #include "arch/arch.h"
-#include "model/composite.h"
-#include "model/ranks/ranks.h"
+#include "place/context.h"
+#include "place/local/composite.h"
+#include "place/ranks/ranks.h"
 #include "support/check.h"
 
 enum { SLOTS = 4, BATCH = 192, LONGEST_FEED = BATCH / SLOTS, CONTEXT = 400, STEPS = 1000 };
@@ -262,7 +263,7 @@ static void interleavings_equal_a_fresh_run(void **state)
     (void)state;
     static trial t;
     cria_model *model;
-    cria_backend_options options = {.threads = 1, .max_tokens = BATCH, .max_context = CONTEXT};
+    cria_place_options options = {{.threads = 1, .max_tokens = BATCH, .max_context = CONTEXT}};
     must(cria_model_open(&model, model_path, &err));
     options.offload.devices = strncmp(placing, "Vulkan", strlen("Vulkan")) == 0 ? placing : "none";
     options.alone = true;

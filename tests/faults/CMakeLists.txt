@@ -5,5 +5,5 @@ set(wrapped calloc realloc free mmap munmap pthread_create json_load_callback
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
 
 add_executable(faults sweep.c jobs.c inject.c)
-target_link_libraries(faults PRIVATE cria_static)
+target_link_libraries(faults PRIVATE cria_workshop)
 target_link_options(faults PRIVATE ${wrapped})

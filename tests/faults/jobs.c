@@ -6,8 +6,8 @@
 #include "base/macros.h"
 #include "base/memory.h"
 #include "inject.h"
-#include "workshop/convert.h"
-#include "workshop/quantize.h"
+#include "workshop/convert/convert.h"
+#include "workshop/quantize/quantize.h"
 
 typedef struct session {
     cria_model *model;

@@ -63,9 +63,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                              .block_import = block_import};
     cria_backend backend = {
         .calls = &calls,
-        .n_tables = 2,
-        .horizon = {40, 0},
-        .block_size = {BLOCK_SIZE, BLOCK_SIZE, [CRIA_BLOCK_FIXED] = BLOCK_SIZE}};
+        .geometry.n_tables = 2,
+        .geometry.horizon = {40, 0},
+        .geometry.block_size = {BLOCK_SIZE, BLOCK_SIZE, [CRIA_BLOCK_FIXED] = BLOCK_SIZE}};
     const cria_type_info *type = cria_type_find(CRIA_F16);
     const cria_backend_options options = {
         .max_tokens = 1, .max_context = CONTEXT, .key_type = type, .value_type = type};

@@ -20,7 +20,7 @@ def current():
         r'{"(\w+)", "(/[^"]*)"', (ROOT / "app/server/routes.c").read_text()
     ):
         yield "route", path, [method]
-    preprocess = ["cc", "-E", "-P", "-xc", ROOT / "app/cli/options.inc"]
+    preprocess = ["cc", "-E", "-P", "-xc", ROOT / "app/cli/flags/options.inc"]
     table = subprocess.run(preprocess, capture_output=True, text=True, check=True).stdout
     for flags, commands in re.findall(r'{"([^"]*)",\s*(?:NULL|(?:"[^"]*"\s*)+),([^,]*),', table):
         for flag in flags.split():

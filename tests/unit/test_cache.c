@@ -44,7 +44,7 @@ static void open_fixture(fixture *f, bool recurrent, cria_type type, uint64_t pa
                                         .key_type = cria_type_find(type),
                                         .value_type = cria_type_find(type)};
     assert_int_equal(cria_cpu_open(&f->backend, &f->plan, &f->options, NULL), CRIA_OK);
-    const size_t *size = f->backend->block_size;
+    const size_t *size = f->backend->geometry.block_size;
     const uint64_t budget = size[CRIA_BLOCK_FIXED] + pages * size[0];
     assert_int_equal(cria_cache_open(&f->cache, f->backend, &f->plan, &f->options, budget, NULL),
                      CRIA_OK);
@@ -72,7 +72,7 @@ static cria_status feed(fixture *f, cria_sequence *sequence, int count)
 
 static int pages_used(const fixture *f)
 {
-    return (int)(cria_cache_used(f->cache) / f->backend->block_size[0]);
+    return (int)(cria_cache_used(f->cache) / f->backend->geometry.block_size[0]);
 }
 
 static void a_window_stops_growing(void **state)

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "model/member.h"
-#include "model/offload.h"
+#include "place/local/member.h"
+#include "place/local/offload.h"
 #include "plan/builder.h"
 
 /* In f32, a layer has 1 MiB of dense weights and 48 of experts, and a table is 128. */
@@ -61,8 +61,8 @@ static const char *place(cria_offload how, cria_gpus gpus, uint64_t memory)
 {
     static char text[64];
     const cria_type_info *f16 = cria_type_find(CRIA_F16);
-    const cria_backend_options options = {
-        1, 1, context, f16, f16, .memory = memory, .offload = how};
+    const cria_place_options options = {{1, 1, context, f16, f16, .memory = memory},
+                                        .offload = how};
     int part_of[64];
     if (cria_offload_ops(part_of, &plan, &gpus, &options, &err) != CRIA_OK) return err.message;
     char *at = text;
@@ -139,14 +139,14 @@ static void a_draft_heads_row_does_not_cap_the_budget(void **state)
 {
     (void)state;
     const size_t half[CRIA_BLOCK_KINDS] = {2 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2};
-    cria_backend group = {.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2}};
+    cria_backend group = {.geometry.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2}};
     cria_group_limit(&group, half, 100 * MIB);
-    assert_int_equal(group.state_limit, 200 * MIB);
+    assert_int_equal(group.memory.state_limit, 200 * MIB);
 
     const size_t recurrent[CRIA_BLOCK_KINDS] = {2 * MIB, [CRIA_BLOCK_FIXED] = 40 * MIB};
-    group = (cria_backend){.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 60 * MIB}};
+    group = (cria_backend){.geometry.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 60 * MIB}};
     cria_group_limit(&group, recurrent, 100 * MIB);
-    assert_int_equal(group.state_limit, 150 * MIB);
+    assert_int_equal(group.memory.state_limit, 150 * MIB);
 }
 
 static void flags_mean_what_they_do_in_llama_cpp(void **state)
@@ -185,7 +185,7 @@ static const char *choose(cria_offload how, const cria_gpus *found)
 {
     static char text[CRIA_MAX_DEVICES + 1];
     cria_gpus gpus;
-    if (cria_gpus_choose(&gpus, found, &(cria_backend_options){.offload = how}, &err) != CRIA_OK)
+    if (cria_gpus_choose(&gpus, found, &(cria_place_options){.offload = how}, &err) != CRIA_OK)
         return err.message;
     memset(text, 0, sizeof text);
     for (int i = 0; i < gpus.count; i++) text[i] = (char)('0' + gpus.list[i].number);

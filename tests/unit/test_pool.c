@@ -1,6 +1,6 @@
 #include <stdatomic.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/pool.h"
 #include "support/check.h"
 

@@ -47,9 +47,9 @@ static void open_rig(rig *r, int horizon, bool recurrent)
         .max_tokens = BATCH, .max_context = 4096, .key_type = type, .value_type = type};
     r->salt = (cria_salt){0};
     r->backend = (cria_backend){.calls = &calls,
-                                .n_tables = 1,
-                                .horizon = {horizon},
-                                .block_size = {1, [CRIA_BLOCK_FIXED] = recurrent}};
+                                .geometry.n_tables = 1,
+                                .geometry.horizon = {horizon},
+                                .geometry.block_size = {1, [CRIA_BLOCK_FIXED] = recurrent}};
     assert_int_equal(cria_cache_open(&r->cache, &r->backend, &plan, &options, 9999, NULL), CRIA_OK);
     assert_int_equal(cria_prefixes_open(&r->tree, r->cache, NULL), CRIA_OK);
 }

@@ -28,7 +28,8 @@ static void choose_orders(cria_cpu *cpu)
 static cria_status place_rows(cria_cpu *cpu, const cria_state_info *info, cria_place *place,
                               cria_error *err)
 {
-    CRIA_TRY(cria_rows_file(&cpu->backend, &cpu->options, info, &place->type, &place->kind, err));
+    CRIA_TRY(cria_rows_assign_table(&cpu->backend, &cpu->options, info, &place->type, &place->kind,
+                                    err));
     const cria_type_info *type = place->type;
     const int rows = CRIA_PAGE_TOKENS / info->stride;
     const bool fits = place->order == CRIA_ORDER_KEY_TILES
@@ -51,15 +52,15 @@ cria_status cria_cpu_place_states(cria_cpu *cpu, cria_error *err)
         if (info->kind == CRIA_STATE_ROWS) CRIA_TRY(place_rows(cpu, info, place, err));
         else *place = (cria_place){.kind = CRIA_BLOCK_FIXED, .part_size = (size_t)info->width * 4};
         place->part_size = CRIA_ROUND_UP(place->part_size, 64);
-        place->offset = cpu->backend.block_size[place->kind];
-        cpu->backend.block_size[place->kind] += place->part_size * (size_t)info->parts;
+        place->offset = cpu->backend.geometry.block_size[place->kind];
+        cpu->backend.geometry.block_size[place->kind] += place->part_size * (size_t)info->parts;
     }
     return CRIA_OK;
 }
 
 static size_t size_of(const cria_cpu *cpu, cria_block block)
 {
-    return cpu->backend.block_size[cpu->blocks[block].kind];
+    return cpu->backend.geometry.block_size[cpu->blocks[block].kind];
 }
 
 void cria_cpu_release_blocks(cria_cpu *cpu, bool all)
@@ -90,7 +91,7 @@ static void clear_task(void *context, int task, int thread)
 cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
-    const size_t size = backend->block_size[kind];
+    const size_t size = backend->geometry.block_size[kind];
     for (size_t i = 1; i < cpu->n_blocks; i++) {
         cria_cpu_block *spare = &cpu->blocks[i];
         if (!spare->data || spare->in_use || spare->kind != kind) continue;

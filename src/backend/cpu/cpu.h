@@ -1,8 +1,8 @@
 /* The CPU back end, as its ops see it. */
 #pragma once
 
+#include "backend/cpu/expert_cache.h"
 #include "backend/cpu/levels.h"
-#include "backend/cpu/stream.h"
 #include "backend/frames.h"
 #include "base/pool.h"
 
@@ -61,7 +61,7 @@ typedef struct cria_cpu {
     size_t n_blocks, block_capacity;
     uint8_t *packed; /* All repacked weights. */
     size_t packed_size;
-    cria_stream *stream; /* NULL unless experts stream from disk. */
+    cria_expert_cache *expert_cache; /* NULL unless experts stream from disk. */
 
     /* One allocation holds these four. Sizes are in floats for the first two, then in bytes. */
     float *frames, *turns;

@@ -43,7 +43,7 @@ static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *wei
 
 static size_t packed_size(const cria_cpu *cpu, const cria_weights *weights)
 {
-    if (weights->shelf || table_of(cpu, weights)) return 0;
+    if (weights->resident || table_of(cpu, weights)) return 0;
     return CRIA_ROUND_UP(weights->tile_size * weights->tiles * weights->matrix->count, 64);
 }
 
@@ -90,7 +90,7 @@ static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_
         cria_weights *w = list->all[i];
         const cria_weights *table = table_of(cpu, w);
         if (table) w->packed = table->packed;
-        if (table || w->shelf) continue;
+        if (table || w->resident) continue;
         loading job = {.cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count};
         w->packed = next;
         next += packed_size(cpu, w);
@@ -106,19 +106,19 @@ cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
     inventory list = {0};
     CRIA_TRY(take_inventory(cpu, &list, err));
     const uint64_t budget = cpu->options.memory ? cpu->options.memory : UINT64_MAX;
-    const size_t room = budget - CRIA_MIN(budget, backend->scratch_size);
+    const size_t room = budget - CRIA_MIN(budget, backend->memory.scratch);
     const size_t dense = list.size - list.stacks_size;
-    backend->weight_size = list.size;
+    backend->memory.weights = list.size;
     if (list.size <= room)
         return cpu->options.in_place ? CRIA_OK : pack(cpu, &list, list.size, err);
 
-    backend->paged =
-        cpu->options.in_place || dense + cria_stream_least(list.stacks, list.n_stacks) > room;
-    if (backend->paged) return CRIA_OK;
-    backend->weight_size = room;
-    backend->streamed_size = list.stacks_size;
-    backend->stream_cache_size = room - dense;
-    CRIA_TRY(
-        cria_stream_open(&cpu->stream, &cpu->k, list.stacks, list.n_stacks, room - dense, err));
+    backend->memory.paged =
+        cpu->options.in_place || dense + cria_expert_cache_least(list.stacks, list.n_stacks) > room;
+    if (backend->memory.paged) return CRIA_OK;
+    backend->memory.weights = room;
+    backend->memory.streamed = list.stacks_size;
+    backend->memory.expert_cache = room - dense;
+    CRIA_TRY(cria_expert_cache_open(&cpu->expert_cache, &cpu->k, list.stacks, list.n_stacks,
+                                    room - dense, err));
     return pack(cpu, &list, dense, err);
 }

@@ -8,12 +8,12 @@
 static void close_cpu(cria_backend *backend)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
-    cria_stream_close(cpu->stream);
+    cria_expert_cache_close(cpu->expert_cache);
     cria_pool_close(cpu->pool);
     cria_cpu_release_blocks(cpu, true);
     cria_free(cpu->blocks);
     if (cpu->packed) cria_pages_free(cpu->packed, cpu->packed_size);
-    if (cpu->frames) cria_pages_free(cpu->frames, backend->scratch_size);
+    if (cpu->frames) cria_pages_free(cpu->frames, backend->memory.scratch);
     cria_arena_free(&cpu->arena);
     cria_free(cpu);
 }
@@ -43,7 +43,7 @@ static cria_status allocate_scratch(cria_cpu *cpu, cria_error *err)
 {
     cria_scratch all = {0};
     cut_scratch(cpu, &all);
-    cpu->backend.scratch_size = all.used;
+    cpu->backend.memory.scratch = all.used;
     all = (cria_scratch){cria_pages_alloc(all.used, true), 0};
     if (!all.base)
         return cria_fail(err, CRIA_NO_MEMORY, "no memory for batches of %d tokens; lower -ub",

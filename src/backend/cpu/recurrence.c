@@ -18,7 +18,7 @@ static size_t logged_width(const cria_cpu *cpu, cria_value value)
 
 void cria_recurrence_prepare(cria_cpu *cpu, cria_step *step)
 {
-    size_t *log_size = &cpu->backend.block_size[CRIA_BLOCK_LOG];
+    size_t *log_size = &cpu->backend.geometry.block_size[CRIA_BLOCK_LOG];
     step->log_offset = *log_size / sizeof(float);
     for (int i = 0; i < CRIA_OP_INPUTS; i++)
         *log_size += logged_width(cpu, step->op->in[i]) * CRIA_TENTATIVE_TOKENS * sizeof(float);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 /* Waking the other cores and moving data to them costs about as much as this many values (Zen 4).
  */

@@ -88,8 +88,8 @@ static cria_tile packed_tile(const cria_kernels *k, const cria_weights *weights,
                              int tile)
 {
     const size_t size = weights->tile_size;
-    const uint8_t *matrix = weights->shelf ? cria_shelf_tiles(weights->shelf, index)
-                                           : weights->packed + size * weights->tiles * index;
+    const uint8_t *matrix = weights->resident ? cria_resident_tiles(weights->resident, index)
+                                              : weights->packed + size * weights->tiles * index;
     return cria_tile_at(k, weights->matrix->tensor->type, matrix, size, weights->tiles, tile);
 }
 
@@ -114,7 +114,7 @@ void cria_weights_fetch(const cria_cpu *cpu, const cria_weights *weights, int in
 cria_tile cria_weights_tile(const cria_cpu *cpu, const cria_weights *weights, int index, int tile,
                             uint8_t *room)
 {
-    if (weights->shelf || weights->packed) return packed_tile(&cpu->k, weights, index, tile);
+    if (weights->resident || weights->packed) return packed_tile(&cpu->k, weights, index, tile);
     const size_t size = weights->tile_size;
     const cria_tile alone = cria_tile_at(&cpu->k, weights->matrix->tensor->type, room, size, 1, 0);
     cria_weights_fetch(cpu, weights, index, tile, alone, room + size);

@@ -13,7 +13,7 @@ typedef struct cria_weights {
     size_t tile_size;
     /* With neither, they stay in the file, and each tile is read and packed as it is needed. */
     uint8_t *packed;
-    struct cria_shelf *shelf; /* They stream from disk. */
+    struct cria_resident_set *resident; /* They stream from disk. */
 } cria_weights;
 
 /* Declares a matrix. Its bytes are read by cria_weights_load, once all are declared. */

@@ -10,7 +10,7 @@
 #include "cache/prefix.h"
 #include "engine/draft/lookup.h"
 #include "engine/draft/pace.h"
-#include "model/model.h"
+#include "place/context.h"
 
 enum {
     CRIA_DRAFT_DEPTHS = 3, /* A network's first, second and later guesses are scored apart. */
@@ -63,8 +63,8 @@ typedef struct cria_draft {
 /* options.c */
 cria_status cria_drafter_configure(cria_engine *engine, const json_t *options, cria_error *err);
 /* Opens the engine's context, and the network beside it, in `memory` bytes. */
-cria_status cria_drafter_place(cria_engine *engine, const cria_backend_options *how,
-                               uint64_t memory, cria_error *err);
+cria_status cria_drafter_place(cria_engine *engine, const cria_place_options *how, uint64_t memory,
+                               cria_error *err);
 void cria_drafter_close(cria_drafter *drafter); /* After that context. */
 
 /* draft.c */
@@ -96,7 +96,7 @@ const float *cria_heads_pass(cria_engine *engine, cria_request **requests, int c
 /* small.c */
 cria_status cria_small_open(cria_engine *engine, const char *path, cria_error *err);
 /* Takes its share out of *memory. */
-cria_status cria_small_place(cria_engine *engine, const cria_backend_options *how, uint64_t *memory,
+cria_status cria_small_place(cria_engine *engine, const cria_place_options *how, uint64_t *memory,
                              cria_error *err);
 void cria_small_close(cria_small_model *small);
 /* Reads up to a batch of what the requests have and it lacks. Those left behind get no passes. */

@@ -1,8 +1,8 @@
 /* Drafting with a network, whichever it is: what it promises, its passes, and how it did. */
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/maths.h"
+#include "base/os/clock.h"
 #include "engine/engine.h"
 
 static const double FIRST_CHANCE = 0.7;              /* Of a network that has not been tried. */

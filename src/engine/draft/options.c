@@ -97,8 +97,8 @@ cria_status cria_drafter_configure(cria_engine *engine, const json_t *options, c
     return list ? open_chosen(engine, types, path, err) : open_unasked(engine, path, err);
 }
 
-cria_status cria_drafter_place(cria_engine *engine, const cria_backend_options *how,
-                               uint64_t memory, cria_error *err)
+cria_status cria_drafter_place(cria_engine *engine, const cria_place_options *how, uint64_t memory,
+                               cria_error *err)
 {
     const cria_drafter *drafter = &engine->drafter;
     const cria_model *model = engine->model;

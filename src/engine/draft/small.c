@@ -50,7 +50,7 @@ static uint64_t file_size(const cria_gguf *gguf)
     return size;
 }
 
-cria_status cria_small_place(cria_engine *engine, const cria_backend_options *how, uint64_t *memory,
+cria_status cria_small_place(cria_engine *engine, const cria_place_options *how, uint64_t *memory,
                              cria_error *err)
 {
     cria_small_model *small = &engine->drafter.small;
@@ -65,14 +65,14 @@ cria_status cria_small_place(cria_engine *engine, const cria_backend_options *ho
             "the draft model leaves no memory for the model; raise --memory, or do without -md");
     *memory -= share + logits;
 
-    const cria_backend_options options = {
-        .threads = how->threads,
-        .max_tokens = how->max_tokens,
-        .max_context = how->max_context,
-        .isa = how->isa,
-        .offload = {how->offload.devices, .kernel_folder = how->offload.kernel_folder},
-        .in_place = how->in_place,
-        .alone = true};
+    const cria_place_options options = {.backend = {.threads = how->backend.threads,
+                                                    .max_tokens = how->backend.max_tokens,
+                                                    .max_context = how->backend.max_context,
+                                                    .isa = how->backend.isa,
+                                                    .in_place = how->backend.in_place,
+                                                    .kernel_folder = how->backend.kernel_folder},
+                                        .offload = {how->offload.devices},
+                                        .alone = true};
     const cria_status status =
         cria_context_open(&small->context, small->model, &options, share, err);
     if (status != CRIA_OK) {

@@ -194,7 +194,7 @@ cria_status cria_selftest_run(int number, const cria_device *device, const char 
                                        .key_type = rows,
                                        .value_type = rows,
                                        .isa = "scalar",
-                                       .offload.kernel_folder = kernel_folder};
+                                       .kernel_folder = kernel_folder};
     const cria_status status = judge(&r, c, *device, out, err);
     close_backend(&r);
     cria_plan_free(&r.plan);

@@ -212,10 +212,10 @@ static void ask_for_experts(const ffn *job)
             const int tokens =
                 job->lots[end - 1].first + job->lots[end - 1].count - job->lots[first].first;
             for (int m = last == UP ? GATE : DOWN; m <= last; m++)
-                cria_stream_ask(job->cpu->stream, &job->step->weights[m], job->lots[first].index,
-                                tokens);
+                cria_expert_cache_ask(job->cpu->expert_cache, &job->step->weights[m],
+                                      job->lots[first].index, tokens);
         }
-    cria_stream_start(job->cpu->stream, job->cpu->n_rows);
+    cria_expert_cache_start(job->cpu->expert_cache, job->cpu->n_rows);
 }
 
 /* Runs `task` on every tile of every lot: at once, or in waves as streamed experts arrive. Each
@@ -225,8 +225,8 @@ static void run_pass(ffn *job, cria_task *task, const cria_weights *weights, int
 {
     const cria_cpu *cpu = job->cpu;
     for (int first = 0, end = job->n_lots; first < job->n_lots; first = end) {
-        if (weights->shelf) {
-            const int arrived = cria_stream_await(cpu->stream, *done, *done + matrices);
+        if (weights->resident) {
+            const int arrived = cria_expert_cache_await(cpu->expert_cache, *done, *done + matrices);
             for (end = first; end < job->n_lots && *done + matrices <= arrived; *done += matrices)
                 end = expert_end(job, end);
         }
@@ -275,7 +275,7 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
     sort_slots(&job);
 
     int done = 0;
-    const bool streams = weights[job.first].shelf != NULL;
+    const bool streams = weights[job.first].resident != NULL;
     if (streams) ask_for_experts(&job);
     if (job.first == GATE) run_pass(&job, hidden_task, &weights[GATE], 2, &done);
     if (cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
@@ -283,7 +283,7 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
 
     for (int i = 0; i < job.n_lots; i++)
         for (int m = job.first; m <= job.last; m++) cria_count_work(cpu, &weights[m], job.lots[i]);
-    return streams ? cria_stream_finish(cpu->stream, cpu->err) : CRIA_OK;
+    return streams ? cria_expert_cache_finish(cpu->expert_cache, cpu->err) : CRIA_OK;
 }
 
 const cria_cpu_op cria_cpu_ffn = {.prepare = prepare, .run = run};

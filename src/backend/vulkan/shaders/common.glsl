@@ -4,7 +4,7 @@
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 
-#include "records.h"
+#include "../../gpu/records.h"
 
 #define UNROLLED [[unroll]] for
 #define ROLLED [[dont_unroll]] for

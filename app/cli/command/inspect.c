@@ -1,0 +1,105 @@
+/* cria inspect: what a GGUF file holds, what it needs, and whether it is sound. */
+#include "cli/command/inspect.h"
+
+#include "base/cpu.h"
+#include "cli/flags/locate.h"
+#include "cli/flags/machine.h"
+#include "cli/terminal/progress.h"
+#include "cli/terminal/show.h"
+#include "workshop/measure/verify.h"
+
+static cria_status put(json_t *report, const char *key, json_t *value, cria_error *err)
+{
+    return json_object_set_new(report, key, value) == 0 ? CRIA_OK : cria_fail_memory(err);
+}
+
+static cria_status add_model(json_t *report, const cria_model *model, const cli_args *args,
+                             cria_error *err)
+{
+    const uint64_t bound = cli_memory(args);
+    json_t *memory;
+    CRIA_TRY(put(report, "network", inspect_network(model), err));
+    CRIA_TRY(inspect_memory(&memory, model, cli_place_options(args),
+                            bound ? bound : cria_memory_available(), err));
+    CRIA_TRY(put(report, "memory", memory, err));
+    return cli_has(args, "--plan") ? put(report, "plan", inspect_plan(&model->plan), err) : CRIA_OK;
+}
+
+/* A file that is no model for us, such as an importance matrix, still has keys and tensors. */
+static cria_status add_running(json_t *report, const char *path, const cli_args *args,
+                               cria_error *err)
+{
+    cria_model *model;
+    cria_status status = cria_model_open(&model, path, err);
+    if (status == CRIA_BAD_MODEL && !cli_has(args, "--plan"))
+        return put(report, "cannot_run", inspect_string(cria_text_of(err->message)), err);
+    if (status == CRIA_OK) status = add_model(report, model, args, err);
+    cria_model_close(model);
+    return status;
+}
+
+static void show_progress(void *user, uint64_t done, uint64_t total)
+{
+    cli_progress_show(user, "checking", "the weights", done, total);
+}
+
+static cria_status add_damage(json_t *report, const cria_gguf *gguf, const cli_args *args,
+                              cria_error *err)
+{
+    CRIA_TRY(put(report, "damage", json_array(), err));
+    cria_damage *found = cria_alloc(gguf->n_tensors, sizeof *found);
+    if (!found) return cria_fail_memory(err);
+    cli_progress progress = {0};
+    const int threads = cli_place_options(args).backend.threads;
+    const cria_verification how = {threads ? threads : cria_cpu_cores(), show_progress, &progress};
+    cria_status status = cria_verify(gguf, &how, found, err);
+    cli_progress_end(&progress);
+    for (size_t i = 0; status == CRIA_OK && i < gguf->n_tensors; i++) {
+        if (!found[i].not_finite && !found[i].blank) continue;
+        json_t *item = json_pack(
+            "{so sI sI sI}", "tensor", inspect_string(cria_text_of(gguf->tensors[i].name)),
+            "not_finite", (json_int_t)found[i].not_finite, "first_row",
+            (json_int_t)found[i].first_row, "blank_bytes", (json_int_t)found[i].blank);
+        if (json_array_append_new(json_object_get(report, "damage"), item) != 0)
+            status = cria_fail_memory(err);
+    }
+    cria_free(found);
+    return status;
+}
+
+static cria_status inspect(json_t *report, const cria_gguf *gguf, const cli_args *args,
+                           cria_error *err)
+{
+    CRIA_TRY(add_running(report, gguf->path, args, err));
+    if (cli_has(args, "--metadata")) CRIA_TRY(put(report, "metadata", inspect_metadata(gguf), err));
+    if (cli_has(args, "--tensors")) CRIA_TRY(put(report, "tensors", inspect_tensors(gguf), err));
+    if (cli_has(args, "--verify")) CRIA_TRY(add_damage(report, gguf, args, err));
+    if (cli_has(args, "--json")) {
+        cli_show_json(report, JSON_INDENT(2) | JSON_REAL_PRECISION(INSPECT_DIGITS));
+        putchar('\n');
+    } else {
+        inspect_print(report);
+    }
+    fflush(stdout);
+    const size_t damaged = json_array_size(json_object_get(report, "damage"));
+    if (!damaged) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_MODEL, "%s has %zu damaged tensor%s; download or make it again",
+                     gguf->path, damaged, damaged == 1 ? "" : "s");
+}
+
+cria_status cli_inspect(const cli_args *args, cria_error *err)
+{
+    if (args->n_operands && cli_has(args, "-m")) cli_usage_error("name the model only once");
+    const char *name = args->n_operands ? args->operands[0] : cli_text(args, "-m");
+    cria_buffer path = {0};
+    cria_gguf *gguf = NULL;
+    json_t *report = NULL;
+    cria_status status = cli_locate_model(name, cli_text(args, "-hf"), &path, err);
+    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
+    if (status == CRIA_OK && !(report = inspect_file(gguf))) status = cria_fail_memory(err);
+    if (status == CRIA_OK) status = inspect(report, gguf, args, err);
+    json_decref(report);
+    cria_gguf_close(gguf);
+    cria_buffer_free(&path);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* The parts of `cria inspect`. Each fact is gathered once, as JSON, which is printed as it is or
+ * laid out as text. Functions that return JSON return NULL if memory ran out. */
+#pragma once
+
+#include <jansson.h>
+
+#include "place/context.h"
+
+enum { INSPECT_DIGITS = 15 }; /* Of a number: any decimal this short survives being a double. */
+
+/* ---- inspect_facts.c ---- */
+
+json_t *inspect_string(cria_text text); /* Of any bytes. */
+
+json_t *inspect_file(const cria_gguf *gguf);
+json_t *inspect_network(const cria_model *model);
+json_t *inspect_metadata(const cria_gguf *gguf);
+json_t *inspect_tensors(const cria_gguf *gguf);
+json_t *inspect_plan(const cria_plan *plan);
+
+/* What the model takes on the CPU with these options, and whether `available` bytes hold that. */
+cria_status inspect_memory(json_t **out, const cria_model *model, cria_place_options options,
+                           uint64_t available, cria_error *err);
+
+/* ---- inspect_text.c ---- */
+
+void inspect_print(const json_t *report);

@@ -1,0 +1,218 @@
+/* cria quantize IN [OUT] RECIPE [THREADS], or IN OUT --target-size SIZE */
+#include "workshop/quantize/quantize.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/limits.h"
+#include "cli/flags/machine.h"
+#include "cli/terminal/progress.h"
+#include "cli/terminal/show.h"
+#include "quant/quantizer.h"
+
+static volatile sig_atomic_t caught;
+
+static void on_signal(int number)
+{
+    caught = number;
+}
+
+/* The work stops at its next report, which lets the writer remove its temporary file. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    const struct sigaction once = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
+    for (size_t i = 0; i < CRIA_COUNT(numbers); i++) {
+        struct sigaction before;
+        sigaction(numbers[i], NULL, &before);
+        if (before.sa_handler != SIG_IGN) sigaction(numbers[i], &once, NULL); /* As under nohup. */
+    }
+}
+
+static bool show_progress(void *user, const char *stage, uint64_t done, uint64_t total)
+{
+    cli_progress_show(user, stage, "the weights", done, total);
+    return !caught;
+}
+
+static _Noreturn void refuse_recipe(const char *name)
+{
+    cria_buffer names = {0};
+    for (size_t i = 0; cria_recipe_at(i); i++)
+        cria_buffer_printf(&names, " %s", cria_recipe_at(i)->name);
+    cli_usage_error("%s%s%s; give --target-size, or one of%s", name ? "\"" : "",
+                    name ? name : "the recipe is missing", name ? "\" is no recipe" : "",
+                    names.failed ? " those in the manual" : names.data);
+}
+
+static const cria_type_info *parse_type(const char *flag, const char *name)
+{
+    const cria_type_info *type = name ? cria_type_named(name) : NULL;
+    if (!name || (type && cria_can_quantize(type))) return type;
+    cria_buffer names = {0};
+    for (uint32_t id = 0; id < CRIA_TYPE_LIMIT; id++)
+        if ((type = cria_type_find(id)) && cria_can_quantize(type))
+            cria_buffer_printf(&names, " %s", type->name);
+    cli_usage_error("%s cannot write \"%s\"; use one of%s", flag, name,
+                    names.failed ? " the types in the manual" : names.data);
+}
+
+static cria_status parse_overrides(const cli_args *args, cria_quantize_request *request,
+                                   cria_arena *arena, cria_error *err)
+{
+    cria_type_override *list = cria_arena_alloc(arena, (size_t)args->n_flags + 1, sizeof *list);
+    if (!list) return cria_fail_memory(err);
+    request->overrides = list;
+    for (const char *text;
+         (text = cli_text_at(args, "--tensor-type", (int)request->n_overrides));) {
+        const char *equals = strrchr(text, '=');
+        if (!equals || equals == text)
+            cli_usage_error("--tensor-type takes PATTERN=TYPE, such as attn_v=q8_0, not \"%s\"",
+                            text);
+        cria_type_override *override = &list[request->n_overrides++];
+        override->type = parse_type("--tensor-type", equals + 1);
+        override->pattern = cria_arena_strndup(arena, text, (size_t)(equals - text));
+        if (!override->pattern) return cria_fail_memory(err);
+    }
+    return CRIA_OK;
+}
+
+/* As in llama-quantize, a recipe without an output is written beside the input. */
+static cria_status parse_operands(const cli_args *args, cria_quantize_request *request,
+                                  cria_arena *arena, cria_error *err)
+{
+    const char *const *next = args->operands + 1; /* The list ends in a NULL. */
+    if (*next && !cria_recipe_find(*next)) request->output = *next++;
+    if (request->size && *next)
+        cli_usage_error("--target-size chooses the types itself; leave out \"%s\"", *next);
+    if (request->size && !request->output && !cli_has(args, "--dry-run"))
+        cli_usage_error("name the file to write: cria quantize IN OUT --target-size SIZE");
+    if (request->size) return CRIA_OK;
+
+    if (!*next)
+        refuse_recipe(request->output && !strchr(request->output, '.') ? request->output : NULL);
+    if (!(request->recipe = cria_recipe_find(*next))) refuse_recipe(*next);
+    if (*++next) request->threads = (int)cli_parse_integer("THREADS", *next++, 0, CRIA_MAX_THREADS);
+    if (*next) cli_usage_error("unexpected \"%s\"; see `cria quantize --help`", *next);
+    if (request->output || cli_has(args, "--dry-run")) return CRIA_OK;
+    request->output_made_up = true;
+    const char *slash = strrchr(request->input, '/');
+    request->output = cria_arena_printf(arena, "%.*sggml-model-%s.gguf",
+                                        slash ? (int)(slash + 1 - request->input) : 0,
+                                        request->input, request->recipe->name);
+    return request->output ? CRIA_OK : cria_fail_memory(err);
+}
+
+static double mebibytes(uint64_t bytes)
+{
+    return (double)bytes / (1 << 20);
+}
+
+static uint64_t target_size(const cria_source_tensor *tensor)
+{
+    return cria_type_size(tensor->target, (size_t)cria_source_count(tensor));
+}
+
+static void print_tensors(const cria_model_source *source)
+{
+    for (size_t i = 0; i < source->n_tensors; i++) {
+        const cria_source_tensor *tensor = &source->tensors[i];
+        cli_show_name(cria_text_of(tensor->name), 39);
+        putchar(' ');
+        int width = 0;
+        for (int axis = 0; axis < tensor->rank; axis++)
+            width += printf("%s%" PRId64, axis ? "x" : "", tensor->shape[axis]);
+        printf("%*s %7s -> %-7s %10.2f MiB%s\n", CRIA_MAX(18 - width, 0), "", tensor->type->name,
+               tensor->target->name, mebibytes(target_size(tensor)),
+               tensor->fell_back ? "  (fall-back)" : "");
+    }
+}
+
+static void note_count(const char *what, int count)
+{
+    if (count) (void)fprintf(stderr, "%s: %d\n", what, count);
+}
+
+static void print_notes(const cria_quantize_job *job)
+{
+    const bool guided = job->importance.gguf != NULL;
+    int fell_back = 0, unguided = 0;
+    for (size_t i = 0; i < job->source.n_tensors; i++) {
+        const cria_source_tensor *tensor = &job->source.tensors[i];
+        const bool coarse = tensor->target->bytes * 8 < tensor->target->block * 3.25;
+        fell_back += tensor->fell_back;
+        unguided += tensor->target != tensor->type && tensor->target->block > 1 &&
+                    !tensor->importance.sums && strncmp(tensor->name, "blk.", 4) == 0 &&
+                    (guided || coarse);
+    }
+    note_count("matrices whose rows fit no block of their type, and get a larger one", fell_back);
+    note_count(guided ? "matrices that the importance matrix says nothing about"
+                      : "matrices of about 3 bits or fewer, which --imatrix would improve greatly",
+               unguided);
+}
+
+static void print_total(FILE *to, const cria_quantize_job *job)
+{
+    uint64_t weights = 0, bytes = 0;
+    for (size_t i = 0; i < job->source.n_tensors; i++) {
+        weights += (uint64_t)cria_source_count(&job->source.tensors[i]);
+        bytes += target_size(&job->source.tensors[i]);
+    }
+    (void)fprintf(to, "%.1f MiB, %" PRIu64 " bytes, %.2f bits a weight", mebibytes(job->size),
+                  job->size, 8.0 * (double)bytes / (double)weights);
+}
+
+static cria_status run(const cria_quantize_request *request, cria_error *err)
+{
+    cria_quantize_job job;
+    cria_status status = cria_quantize_plan(&job, request, err);
+    cli_progress_end(request->user);
+    if (status == CRIA_OK) print_notes(&job);
+    if (status == CRIA_OK && request->output) status = cria_quantize_write(&job, err);
+    cli_progress_end(request->user);
+    if (status == CRIA_OK && request->output) {
+        (void)fprintf(stderr, "wrote %s (", request->output);
+        print_total(stderr, &job);
+        (void)fputs(")\n", stderr);
+    } else if (status == CRIA_OK) {
+        print_tensors(&job.source);
+        printf("the file would take ");
+        print_total(stdout, &job);
+        putchar('\n');
+    }
+    cria_quantize_close(&job);
+    return status;
+}
+
+cria_status cli_quantize(const cli_args *args, cria_error *err)
+{
+    cli_progress progress = {0};
+    cria_quantize_request request = {
+        .input = args->operands[0],
+        .importance = cli_text(args, "--imatrix"),
+        .size = cli_size(args, "--target-size"),
+        .output_type = parse_type("--output-tensor-type", cli_text(args, "--output-tensor-type")),
+        .embedding_type =
+            parse_type("--token-embedding-type", cli_text(args, "--token-embedding-type")),
+        .pure = cli_has(args, "--pure"),
+        .leave_output = cli_has(args, "--leave-output-tensor"),
+        .requantize = cli_has(args, "--allow-requantize"),
+        .threads = (int)cli_integer(args, "-t", 0, 1, CRIA_MAX_THREADS),
+        .progress = show_progress,
+        .user = &progress,
+    };
+    if (request.size && request.pure) cli_usage_error("--pure needs a recipe, not --target-size");
+    cria_arena arena = {0};
+    cria_status status = parse_overrides(args, &request, &arena, err);
+    if (status == CRIA_OK) status = parse_operands(args, &request, &arena, err);
+    if (cli_has(args, "--dry-run")) request.output = NULL;
+    catch_signals();
+    if (status == CRIA_OK) status = run(&request, err);
+    cria_arena_free(&arena);
+    if (status == CRIA_CANCELLED) {
+        cli_say("%s", err->message);
+        (void)raise(caught); /* So that a shell's loop ends too. */
+    }
+    return status;
+}

@@ -1,0 +1,76 @@
+/* cria split IN STEM, and cria split --merge PART OUT */
+#include "workshop/convert/split.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/flags/options.h"
+#include "cli/terminal/progress.h"
+#include "cli/terminal/show.h"
+
+enum { DEFAULT_TENSORS = 128 };
+
+/* Decimal, as hubs state their limits. */
+static uint64_t parse_size(const char *text)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    for (const char *at = units; unit && at <= unit; at++) bytes *= 1000;
+    if (!unit || (end[1] && strcmp(end + 1, "B") != 0) || !(bytes >= 1 && bytes < 0x1p62))
+        cli_usage_error("--split-max-size takes a size such as 48G or 500M, not \"%s\"", text);
+    return (uint64_t)(bytes + 0.5);
+}
+
+static cria_split_limits read_limits(const cli_args *args)
+{
+    const char *size = cli_text(args, "--split-max-size");
+    const bool empty_first = cli_has(args, "--no-tensor-first-split");
+    if (cli_has(args, "--merge") &&
+        (size || empty_first || cli_has(args, "--split") || cli_has(args, "--split-max-tensors")))
+        cli_usage_error("--merge makes one file, so it takes none of the flags for splitting");
+    return (cria_split_limits){
+        .tensors = (size_t)cli_integer(args, "--split-max-tensors",
+                                       size ? INT32_MAX : DEFAULT_TENSORS, 1, INT32_MAX),
+        .bytes = size ? parse_size(size) : UINT64_MAX,
+        .empty_first = empty_first,
+    };
+}
+
+static void show_progress(void *user, uint64_t done, uint64_t total)
+{
+    cli_progress_show(user, "copying", "the weights", done, total);
+}
+
+static void list_parts(const cria_parts *parts, cria_split_limits limits)
+{
+    for (const cria_part *part = parts->items; part < parts->items + parts->count; part++) {
+        printf("%s: %zu tensor%s, %.1f MB\n", part->path.data, part->count,
+               part->count == 1 ? "" : "s", (double)part->bytes / 1e6);
+        if (part->bytes > limits.bytes)
+            cli_say("%s exceeds --split-max-size, since a tensor cannot be cut", part->path.data);
+    }
+}
+
+cria_status cli_split(const cli_args *args, cria_error *err)
+{
+    const cria_split_limits limits = read_limits(args);
+    const char *output = args->operands[1];
+    cria_gguf *source;
+    CRIA_TRY(cria_gguf_open(&source, args->operands[0], err));
+
+    cria_parts parts;
+    cli_progress progress = {0};
+    cria_status status = cli_has(args, "--merge")
+                             ? cria_parts_merge(&parts, source, output, err)
+                             : cria_parts_split(&parts, source, output, limits, err);
+    if (status == CRIA_OK && !cli_has(args, "--dry-run"))
+        status = cria_parts_write(&parts, show_progress, &progress, err);
+    cli_progress_end(&progress);
+    if (status == CRIA_OK) list_parts(&parts, limits);
+    cria_parts_free(&parts);
+    cria_gguf_close(source);
+    return status;
+}

@@ -1,0 +1,52 @@
+/* cria template: prints the prompt for a chat-completions body, exactly as transformers would. It
+ * reads no tensor, and given a template it needs no model. */
+#include "base/json.h"
+#include "chat/prompt.h"
+#include "cli/flags/engine.h"
+#include "cli/flags/locate.h"
+#include "cli/terminal/show.h"
+
+static cria_status open_with_model(cria_template **out, cria_text source, const cli_args *args,
+                                   cria_error *err)
+{
+    cria_buffer path = {0};
+    cria_gguf *gguf = NULL;
+    cria_tokenizer *tokenizer = NULL;
+    cria_status status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
+    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
+    if (status == CRIA_OK) status = cria_tokenizer_open(&tokenizer, gguf, err);
+    if (status == CRIA_OK) status = cria_template_open(out, source, gguf, tokenizer, err);
+    cria_tokenizer_close(tokenizer);
+    cria_gguf_close(gguf);
+    cria_buffer_free(&path);
+    return status;
+}
+
+static cria_status open_template(cria_template **out, const cli_args *args, cria_error *err)
+{
+    json_t *given;
+    CRIA_TRY(cli_chat_template(&given, args, err));
+    const cria_text source = cria_json_text(given);
+    const cria_status status = !given || cli_has(args, "-m") || cli_has(args, "-hf")
+                                   ? open_with_model(out, source, args, err)
+                                   : cria_template_open(out, source, NULL, NULL, err);
+    json_decref(given);
+    return status;
+}
+
+cria_status cli_template(const cli_args *args, cria_error *err)
+{
+    const char *path = cli_input(args, "--request");
+    if (!path) cli_usage_error("give a chat-completions body with --request FILE");
+    json_t *request = NULL;
+    cria_template *chat = NULL;
+    cria_prompt prompt = {0};
+    cria_status status = cria_json_load(&request, path, err);
+    if (status == CRIA_OK) status = open_template(&chat, args, err);
+    if (status == CRIA_OK) status = cria_prompt_verbatim(&prompt, chat, request, err);
+    cli_show_text(stdout, (cria_text){prompt.text.data, prompt.text.size});
+    cria_prompt_free(&prompt);
+    cria_template_close(chat);
+    json_decref(request);
+    return status;
+}

@@ -1,0 +1,13 @@
+/* The machine's GPUs, on the command line. */
+#pragma once
+
+#include "cli/flags/options.h"
+#include "place/local/offload.h"
+
+/* -dev, -ngl, --cpu-moe, --n-cpu-moe, -ot, -mg, and outside mpirun -sm and -ts. */
+cria_offload cli_offload(const cli_args *args);
+
+const char *cli_kernel_folder(void); /* NULL without a home. */
+
+void cli_print_device(const cria_device *device);
+void cli_list_devices(void);

@@ -1,0 +1,108 @@
+#include "cli/flags/message.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/utf8.h"
+#include "cli/flags/escapes.h"
+#include "cli/terminal/show.h"
+#include "place/ranks/ranks.h"
+
+enum { SILENCE_MS = 3000 };
+
+/* Parts of a message are separated by an empty line. `name` only words the error. */
+static cria_status add_part(cria_buffer *message, cria_text part, const char *name, cria_error *err)
+{
+    if (!cria_utf8_valid(part.data, part.size))
+        return cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; convert it, as with iconv", name);
+    if (message->size && part.size) cria_buffer_add_string(message, "\n\n");
+    cria_buffer_add(message, part.data, part.size);
+    return message->failed ? cria_fail_memory(err) : CRIA_OK;
+}
+
+/* The line end that closes a file is not part of its text. */
+static cria_status add_file(cria_buffer *message, const char *path, cria_error *err)
+{
+    cria_buffer text = {0};
+    cria_status status = cria_read_text(&text, path, err);
+    size_t size = text.size;
+    if (size && text.data[size - 1] == '\n') size -= 1 + (size > 1 && text.data[size - 2] == '\r');
+    if (status == CRIA_OK) status = add_part(message, (cria_text){text.data, size}, path, err);
+    cria_buffer_free(&text);
+    return status;
+}
+
+static cria_status add_files(cria_buffer *message, const cli_args *args, const char *flag,
+                             cria_error *err)
+{
+    const char *path;
+    for (int i = 0; (path = cli_input_at(args, flag, i)); i++)
+        CRIA_TRY(add_file(message, path, err));
+    return CRIA_OK;
+}
+
+bool cli_chats(const cli_args *args)
+{
+    const bool given = cli_has(args, "-p") || cli_has(args, "-f");
+    /* mpirun passes a terminal's lines on through a pipe, so there only the flags can tell. */
+    return (isatty(STDIN_FILENO) || cria_ranks_count() > 1) && (!given || cli_has(args, "-cnv"));
+}
+
+/* Nor does that pipe end while the terminal is open. */
+static bool mpirun_has_terminal(void)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd/0", (int)getppid());
+    if (!getenv("OMPI_COMM_WORLD_SIZE")) return false;
+    const int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    const bool terminal = isatty(descriptor);
+    if (descriptor >= 0) close(descriptor);
+    return terminal;
+}
+
+static bool a_flag_reads_input(const cli_args *args)
+{
+    static const char *const flags[] = {"-f", "-sysf", "-jf", "--grammar-file",
+                                        "--chat-template-file"};
+    const char *path;
+    for (size_t i = 0; i < CRIA_COUNT(flags); i++)
+        for (int use = 0; (path = cli_input_at(args, flags[i], use)); use++)
+            if (cria_same_file(cria_path_inspect(path), cria_path_inspect("/dev/stdin")))
+                return true;
+    return false;
+}
+
+/* Only a pipe's end tells a slow writer from one that has nothing to say. */
+static cria_status add_piped(cria_buffer *message, const cli_args *args, cria_error *err)
+{
+    if (cli_chats(args) || isatty(STDIN_FILENO) || mpirun_has_terminal()) return CRIA_OK;
+    const int mode = fcntl(STDIN_FILENO, F_GETFL); /* nohup leaves it open for writing only. */
+    if (mode < 0 || (mode & O_ACCMODE) == O_WRONLY || a_flag_reads_input(args)) return CRIA_OK;
+    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, SILENCE_MS) == 0)
+        cli_say("waiting for standard input to end; if no text is to come, add </dev/null");
+    return add_file(message, "/dev/stdin", err);
+}
+
+cria_status cli_read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)
+{
+    CRIA_TRY(add_files(message, args, "-f", err));
+    CRIA_TRY(add_piped(message, args, err));
+    if (!cli_has(args, "-p")) return CRIA_OK;
+    cria_buffer typed = {0};
+    cli_add_typed(&typed, args, cli_text(args, "-p"));
+    const cria_status status =
+        typed.failed ? cria_fail_memory(err)
+                     : add_part(message, (cria_text){typed.data, typed.size}, "-p", err);
+    cria_buffer_free(&typed);
+    return status;
+}
+
+cria_status cli_read_system(cria_buffer *message, const cli_args *args, cria_error *err)
+{
+    const char *text = cli_text(args, "-sys");
+    CRIA_TRY(add_files(message, args, "-sysf", err));
+    return text ? add_part(message, cria_text_of(text), "-sys", err) : CRIA_OK;
+}

@@ -1,0 +1,140 @@
+#include "cli/flags/ranks.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/cpu.h"
+#include "cli/flags/locate.h"
+#include "cli/flags/machine.h"
+#include "cli/terminal/show.h"
+#include "place/ranks/ranks.h"
+
+static int count_in(const char *variable, int fallback)
+{
+    const char *text = getenv(variable);
+    const long count = text ? strtol(text, NULL, 10) : fallback;
+    return count >= 0 && count <= INT32_MAX ? (int)count : fallback;
+}
+
+static void say(const char *line)
+{
+    cli_say("%s", line);
+}
+
+/* By default mpirun binds a rank to one core or socket, which suits programs without threads. */
+static bool user_chose_cores(void)
+{
+    const char *binding = getenv("OMPI_MCA_hwloc_base_binding_policy");
+    const char *mapping = getenv("OMPI_MCA_rmaps_base_mapping_policy");
+    return (binding && strcmp(binding, "none") != 0) || (mapping && strcasestr(mapping, "pe=")) ||
+           getenv("OMPI_MCA_orte_rankfile") || getenv("OMPI_MCA_hwloc_base_cpu_set") ||
+           getenv("OMPI_MCA_hwloc_base_cpu_list");
+}
+
+/* bench takes lists of these, and the leader says which item is being timed. */
+static void drop_lists(cli_args *args)
+{
+    static const char *const flags[] = {"-t", "-ub", "-b", "-ctk", "-ctv", "--isa", "-m"};
+    for (size_t f = 0; f < CRIA_COUNT(flags); f++) {
+        const char *first = cli_text_at(args, flags[f], 0), *text;
+        if (first && !cli_text_at(args, flags[f], 1) && strcmp(flags[f], "-m") == 0 &&
+            (!strchr(first, ',') || access(first, F_OK) == 0))
+            continue;
+        while ((text = cli_text(args, flags[f])))
+            for (int i = args->n_flags - 1; i >= 0; i--)
+                if (args->flags[i].value == text) args->flags[i] = args->flags[--args->n_flags];
+    }
+}
+
+typedef struct command_line {
+    int argc;
+    char **argv;
+    cli_args args; /* Parsed only once the leader has, so that it alone reports bad usage. */
+} command_line;
+
+static cria_status set_up(void *context, cria_follower *follower, cria_error *err)
+{
+    command_line *line = context;
+    cli_args *args = &line->args;
+    if (line->argc < 2) return CRIA_OK;
+    const bool lists = strcmp(line->argv[1], "bench") == 0;
+    if (!args->command) {
+        *args = (cli_args){.command = line->argv[1], .quiet = true};
+        cli_parse(args, line->argc - 2, line->argv + 2);
+        if (lists) drop_lists(args);
+    }
+    const cria_place_options leader = follower->options;
+    follower->options = cli_place_options(args);
+    if (lists) {
+        follower->options.backend.threads = leader.backend.threads;
+        follower->options.backend.isa = leader.backend.isa;
+    }
+    follower->heads = cli_text(args, "-md");
+    follower->memory = cli_memory(args);
+    if (!cli_has(args, "-m") && !cli_has(args, "-hf")) return CRIA_OK;
+    cria_buffer_truncate(&follower->path, 0);
+    return cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &follower->path, err);
+}
+
+cria_status cli_ranks_start(int argc, char **argv, bool *followed, cria_error *err)
+{
+    *followed = false;
+    if (!getenv("OMPI_COMM_WORLD_SIZE") && count_in("PMI_SIZE", 1) > 1)
+        return cria_fail(err, CRIA_BAD_INPUT, "this is not Open MPI's launcher; use its mpirun");
+    const int ranks = count_in("OMPI_COMM_WORLD_SIZE", 0);
+    const int local = count_in("OMPI_COMM_WORLD_LOCAL_SIZE", 1), neighbours = CRIA_MAX(local, 1);
+    if (ranks > 0 && !user_chose_cores())
+        cria_cpu_take_share(count_in("OMPI_COMM_WORLD_LOCAL_RANK", 0) % neighbours, neighbours);
+    if (ranks < 2) return CRIA_OK;
+
+    int rank = 0;
+    CRIA_TRY(cria_ranks_join(&(cria_ranks_options){neighbours, say}, &rank, err));
+    if (rank == 0) {
+        atexit(cria_ranks_dismiss);
+        return CRIA_OK;
+    }
+    command_line line = {argc, argv};
+    cria_ranks_follow(set_up, &line);
+    cli_args_free(&line.args);
+    *followed = true;
+    return CRIA_OK;
+}
+
+static void read_shares(double *shares, const char *text)
+{
+    int count = 0;
+    for (const char *at = text;; at++) {
+        char *end;
+        const double share = strtod(at, &end);
+        if (end == at || !strchr(",/", *end) || !(share > 0 && share < 0x1p62))
+            cli_usage_error("-ts takes a positive number for each rank, as in 3,1; not \"%s\"",
+                            text);
+        if (count < CRIA_MAX_RANKS) shares[count] = share;
+        count++;
+        if (!*(at = end)) break;
+    }
+    if (count != cria_ranks_count())
+        cli_usage_error("-ts has %d numbers, but there are %d ranks; give one for each", count,
+                        cria_ranks_count());
+}
+
+void cli_ranks_configure(const cli_args *args)
+{
+    const char *mode = cli_text(args, "-sm"), *shares = cli_text(args, "-ts");
+    if (cria_ranks_count() == 1) {
+        if (mode && strcmp(mode, "layer") != 0 && strcmp(mode, "none") != 0)
+            say("without mpirun, -sm takes layer or none; GPUs will divide the layers");
+        return;
+    }
+    if (!cli_find_option(args->command, "-sm") || strcmp(args->command, "imatrix") == 0)
+        cli_usage_error("`%s` runs on one machine; start it without mpirun", args->command);
+    cria_ranks_split split = {CRIA_SPLIT_LAYERS};
+    if (mode && (strcmp(mode, "tensor") == 0 || strcmp(mode, "row") == 0))
+        split.mode = CRIA_SPLIT_TENSORS;
+    else if (mode && strcmp(mode, "none") == 0)
+        cli_usage_error("under mpirun, -sm takes layer or tensor");
+    if (shares) read_shares(split.shares, shares);
+    cria_ranks_configure(&split, cli_memory(args));
+}

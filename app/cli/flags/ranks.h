@@ -1,0 +1,11 @@
+/* The program under mpirun. */
+#pragma once
+
+#include "cli/flags/options.h"
+
+/* Joins the job that started this process, if any. Only rank 0 goes on: for the others *followed is
+ * set, once the job is over. */
+cria_status cli_ranks_start(int argc, char **argv, bool *followed, cria_error *err);
+
+/* Reads -sm and -ts, and refuses a command that cannot be spread over ranks. */
+void cli_ranks_configure(const cli_args *args);

@@ -1,0 +1,128 @@
+/* Ling, whose experts are chosen in groups. bailingmoe2 has grouped-query attention. bailingmoe3
+ * alternates gated latent attention with KDA: a delta net whose key channels decay separately. */
+#include "arch/family/ling.h"
+#include "arch/arch.h"
+
+enum { QUERY, KEY, VALUE, STREAMS };
+enum { STRENGTH, DECAY, GATE, CONTROLS };
+
+/* Each of `count` values, `times` over. */
+static const float *repeat(cria_builder *b, const float *values, int count, int times)
+{
+    float *out = cria_builder_alloc(b, (size_t)count * (size_t)times, sizeof *out);
+    for (int i = 0; values && out && i < count * times; i++) out[i] = values[i / times];
+    return out;
+}
+
+/* A channel's decay is exp(bound * sigmoid(ssm_a * (its logit + ssm_dt))). */
+static cria_delta_op read_kda(cria_net *net)
+{
+    cria_builder *b = net->builder;
+    cria_delta_op delta = {.decay_function = CRIA_FN_SIGMOID,
+                           .gate_function = CRIA_FN_SIGMOID,
+                           .epsilon = net->epsilon};
+    delta.heads = delta.key_heads =
+        cria_key_int(net, "attention.head_count", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
+    delta.key_size = delta.value_size =
+        cria_key_int(net, "kda.head_dim", 1, CRIA_MAX_DELTA_SIZE, CRIA_REQUIRED);
+    const int channels = delta.heads * delta.key_size;
+
+    const float bound = (float)cria_key_float(net, "kda.gate_lower_bound", CRIA_REQUIRED);
+    cria_require(b, bound < 0 && cria_key_flag(net, "kda.safe_gate", true),
+                 "cria runs KDA only with kda.safe_gate and a negative "
+                 "kda.gate_lower_bound" CRIA_REMEDY);
+    delta.decay_scale = repeat(b, &bound, 1, channels);
+    delta.decay_rate =
+        repeat(b, cria_load_vector(net, delta.heads, "ssm_a"), delta.heads, delta.key_size);
+    delta.decay_bias = cria_load_vector(net, channels, "ssm_dt.bias");
+    delta.norm = cria_load_vector(net, delta.value_size, "ssm_norm");
+    return delta;
+}
+
+/* Queries, keys and values, each through a convolution of its own. */
+static void convolve_streams(cria_net *net, cria_value x, int channels, cria_value out[STREAMS])
+{
+    static const char *const names[STREAMS] = {"attn_q", "attn_k", "attn_v"};
+    static const char *const kernels[STREAMS] = {"ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v"};
+    cria_matrix fused = {0}, matrices[STREAMS];
+    if (cria_has_tensor(net, "attn_qkv"))
+        fused = cria_load_matrix(net, net->width, STREAMS * channels, "attn_qkv");
+    for (int i = 0; i < STREAMS; i++)
+        matrices[i] = fused.tensor ? cria_matrix_rows(net, fused, i * channels, channels)
+                                   : cria_load_matrix(net, net->width, channels, "%s", names[i]);
+    cria_linear_many(net->builder, x, matrices, STREAMS, out);
+    const int taps = cria_key_int(net, "ssm.conv_kernel", 2, CRIA_MAX_TAPS, CRIA_REQUIRED);
+    for (int i = 0; i < STREAMS; i++)
+        out[i] = cria_short_convolution(net, out[i], taps, 1, kernels[i]);
+}
+
+static cria_value kda(cria_net *net, cria_value x)
+{
+    const cria_delta_op delta = read_kda(net);
+    const int channels = delta.heads * delta.key_size;
+    cria_value streams[STREAMS], controls[CONTROLS];
+    convolve_streams(net, x, channels, streams);
+
+    cria_matrix matrices[CONTROLS];
+    matrices[STRENGTH] = cria_load_matrix(net, net->width, delta.heads, "ssm_beta");
+    matrices[DECAY] = cria_load_matrix(net, net->width, channels, "ssm_f_a|ssm_f");
+    matrices[GATE] = cria_load_matrix(net, net->width, channels, "ssm_g_a|ssm_g");
+    cria_linear_many(net->builder, x, matrices, CONTROLS, controls);
+    const cria_value in[CRIA_DELTA_INPUTS] = {
+        [CRIA_DELTA_QUERY] = streams[QUERY],  [CRIA_DELTA_KEY] = streams[KEY],
+        [CRIA_DELTA_VALUE] = streams[VALUE],  [CRIA_DELTA_STRENGTH] = controls[STRENGTH],
+        [CRIA_DELTA_DECAY] = controls[DECAY], [CRIA_DELTA_GATE] = controls[GATE],
+    };
+    return cria_delta(net->builder, in, delta);
+}
+
+static cria_value gated_latent_attention(cria_net *net, cria_value x)
+{
+    cria_builder *b = net->builder;
+    cria_latent_layer layer = cria_read_latent(net);
+    /* The vision model, which has rope sections, pairs the two halves instead. */
+    layer.rope.adjacent = !cria_key(net, "rope.dimension_sections");
+    const cria_value y = cria_latent_attention(net, x, &layer);
+    const cria_value gate = cria_project(net, x, layer.heads, "attn_gate");
+    return cria_multiply_pieces(b, y, cria_apply(b, CRIA_FN_SIGMOID, gate));
+}
+
+static cria_value attend3(cria_net *net, cria_value x)
+{
+    const bool attends =
+        cria_key_int(net, "attention.head_count_kv", 0, CRIA_MAX_HEADS, CRIA_REQUIRED) != 0;
+    const cria_value y = attends ? gated_latent_attention(net, x) : kda(net, x);
+    return cria_project(net, y, net->width, "attn_output");
+}
+
+static cria_value attend2(cria_net *net, cria_value x)
+{
+    cria_attention_layer layer = cria_read_attention(net);
+    layer.qk_norm = CRIA_QK_NORM_HEADS;
+    layer.rope = cria_make_rope(net, cria_read_rotary(net, layer.key_size));
+    return cria_self_attention(net, x, &layer);
+}
+
+static void build(cria_net *net, cria_value (*attend)(cria_net *net, cria_value x))
+{
+    cria_builder *b = net->builder;
+    cria_value x = cria_embed_tokens(net, 1);
+    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
+        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
+        x = cria_add(b, x, cria_clamped_ffn(net, cria_rms(net, x, "ffn_norm")));
+    }
+    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+}
+
+static void build2(cria_net *net)
+{
+    build(net, attend2);
+}
+
+static void build3(cria_net *net)
+{
+    build(net, attend3);
+}
+
+const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", build2, &cria_ling2_import};
+const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", build3, &cria_ling3_import};

@@ -1,0 +1,67 @@
+/* Qwen2 and 2.5, which bias q, k and v; Qwen3, which norms q and k instead; and Qwen3's mixtures.
+ */
+#include "arch/arch.h"
+#include "arch/import/import.h"
+#include "arch/net/layers.h"
+
+static cria_value attend(cria_net *net, cria_value x, cria_qk_norm qk_norm)
+{
+    cria_attention_layer layer = cria_read_attention(net);
+    layer.qk_norm = qk_norm;
+    layer.rope = cria_make_rope(net, cria_read_rotary(net, layer.key_size));
+    return cria_self_attention(net, x, &layer);
+}
+
+static cria_value feed_forward(cria_net *net, cria_value x)
+{
+    if (!cria_has_tensor(net, "ffn_gate_inp")) return cria_dense_ffn(net, x, CRIA_SWIGLU);
+    const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true);
+    return cria_routed_experts(net, x, x, &experts);
+}
+
+static void build(cria_net *net, cria_qk_norm qk_norm)
+{
+    cria_builder *b = net->builder;
+    cria_value x = cria_embed_tokens(net, 1);
+    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
+        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm"), qk_norm));
+        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
+    }
+    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+}
+
+static void build_qwen2(cria_net *net)
+{
+    build(net, CRIA_QK_PLAIN);
+}
+
+static void build_qwen3(cria_net *net)
+{
+    build(net, CRIA_QK_NORM_HEADS);
+}
+
+static void configure(cria_importer *importer)
+{
+    const int head_size = cria_import_baseline(importer);
+    cria_import_whole_rope(importer, cria_config_rope(importer, NULL), head_size, 1e4);
+    cria_config_expect(importer, "layer_types", "full_attention");
+    if (cria_config_bool_or(importer, "use_sliding_window", false))
+        cria_import_fail(importer, "config.json sets use_sliding_window, which GGUF cannot say of "
+                                   "this family; set it to false to attend to the whole context");
+}
+
+static void configure_mixture(cria_importer *importer)
+{
+    configure(importer);
+    cria_import_bool(importer, "expert_weights_norm",
+                     cria_config_bool_or(importer, "norm_topk_prob", false));
+}
+
+static const cria_import import_qwen2 = {(const char *const[]){"qwen2", NULL}, configure};
+static const cria_import import_qwen3 = {(const char *const[]){"qwen3", NULL}, configure};
+static const cria_import import_mixture = {(const char *const[]){"qwen3_moe", NULL},
+                                           configure_mixture};
+
+const cria_architecture cria_arch_qwen2 = {"qwen2", build_qwen2, &import_qwen2};
+const cria_architecture cria_arch_qwen3 = {"qwen3", build_qwen3, &import_qwen3};
+const cria_architecture cria_arch_qwen3moe = {"qwen3moe", build_qwen3, &import_mixture};

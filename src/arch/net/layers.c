@@ -1,0 +1,45 @@
+/* Embeddings, norms, projections and the output head. */
+#include "arch/net/layers.h"
+
+cria_value cria_embed_tokens(cria_net *net, float scale)
+{
+    net->embeddings = cria_load_table(net, net->width, net->vocabulary, "token_embd");
+    return cria_embed(net->builder, CRIA_VALUE_TOKEN, net->embeddings, scale);
+}
+
+cria_value cria_rms(cria_net *net, cria_value x, const char *name)
+{
+    return cria_rms_heads(net, x, cria_width(net->builder, x), name);
+}
+
+cria_value cria_rms_heads(cria_net *net, cria_value x, int size, const char *name)
+{
+    const float *weight = name ? cria_load_vector(net, size, "%s", name) : NULL;
+    return cria_norm(net->builder, x,
+                     (cria_norm_op){.group = size, .epsilon = net->epsilon, .weight = weight});
+}
+
+cria_value cria_project(cria_net *net, cria_value x, int rows, const char *name)
+{
+    cria_builder *b = net->builder;
+    return cria_linear(b, x, cria_load_matrix(net, cria_width(b, x), rows, "%s", name));
+}
+
+cria_matrix cria_load_output(cria_net *net, const char *name)
+{
+    const int padded = CRIA_MAX(net->vocabulary, cria_tensor_axis(net, 1, "%s", name));
+    const cria_matrix table = cria_load_matrix(net, net->width, padded, "%s", name);
+    return cria_matrix_rows(net, table, 0, net->vocabulary);
+}
+
+void cria_output_head(cria_net *net, cria_value hidden, float cap)
+{
+    cria_builder *b = net->builder;
+    net->output = cria_load_output(net, "output|token_embd");
+    cria_value logits = cria_linear(b, hidden, net->output);
+    if (cap != 0)
+        logits = cria_map(b, logits,
+                          (cria_map_op){.function = CRIA_FN_TANH, .before = 1 / cap, .after = cap});
+    b->plan->hidden = hidden;
+    b->plan->logits = logits;
+}

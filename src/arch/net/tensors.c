@@ -1,0 +1,277 @@
+/* Taking a network's tensors by name. */
+#include "arch/net/net.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Declares `name`, formatted from the calling function's variable arguments. */
+#define FORMAT_NAME(name, format)                                                                  \
+    char name[CRIA_NAME_SIZE];                                                                     \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    (void)vsnprintf(name, sizeof(name), format, arguments);                                        \
+    va_end(arguments)
+
+typedef struct full_name {
+    char text[CRIA_NAME_SIZE + 32];
+} full_name;
+
+/* The first spelling in `names`, after the layer's prefix. */
+static full_name spell(const cria_net *net, const char *names, const char *suffix)
+{
+    full_name name;
+    const int length = (int)strcspn(names, "|"), layer = net->builder->layer;
+    if (layer < 0) (void)snprintf(name.text, sizeof name.text, "%.*s%s", length, names, suffix);
+    else (void)snprintf(name.text, sizeof name.text, "blk.%d.%.*s%s", layer, length, names, suffix);
+    return name;
+}
+
+static const cria_tensor *find_with(const cria_net *net, const char *names, const char *suffix)
+{
+    for (;;) {
+        const full_name name = spell(net, names, suffix);
+        const cria_tensor *tensor = cria_gguf_find_tensor(net->gguf, name.text);
+        names = strchr(names, '|');
+        if (tensor || !names) return tensor;
+        names++;
+    }
+}
+
+static const cria_tensor *find(const cria_net *net, const char *names)
+{
+    const cria_tensor *tensor = find_with(net, names, ".weight");
+    return tensor ? tensor : find_with(net, names, "");
+}
+
+static const cria_tensor *need(cria_net *net, const char *names)
+{
+    const cria_tensor *tensor = find(net, names);
+    const full_name name = spell(net, names, "");
+    return cria_require(net->builder, tensor, "the tensor %s is missing" CRIA_REMEDY, name.text)
+               ? tensor
+               : NULL;
+}
+
+static bool *taken(cria_net *net, const cria_tensor *tensor)
+{
+    return &net->taken[tensor - net->gguf->tensors];
+}
+
+static full_name shape_text(const int64_t shape[4])
+{
+    int rank = 4;
+    while (rank > 1 && shape[rank - 1] == 1) rank--;
+    full_name out;
+    size_t size = 0;
+    for (int axis = 0; axis < rank; axis++)
+        size += (size_t)snprintf(out.text + size, sizeof out.text - size, "%s%lld",
+                                 axis ? ", " : "", (long long)shape[axis]);
+    return out;
+}
+
+static bool take(cria_net *net, const cria_tensor *tensor, bool fits, const int64_t expected[4])
+{
+    *taken(net, tensor) = true;
+    const full_name has = shape_text(tensor->shape), wants = shape_text(expected);
+    return cria_require(net->builder, fits,
+                        "the tensor %s has the shape [%s], but the metadata imply [%s]" CRIA_REMEDY,
+                        tensor->name, has.text, wants.text);
+}
+
+static bool holds_weights(cria_net *net, const cria_tensor *tensor)
+{
+    return cria_require(net->builder, tensor->type->type != CRIA_I32,
+                        "the tensor %s holds integers where weights belong" CRIA_REMEDY,
+                        tensor->name);
+}
+
+static int64_t count_values(const cria_tensor *tensor)
+{
+    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+}
+
+static bool read_values(cria_builder *b, const cria_tensor *tensor, float *values, size_t size)
+{
+    enum { PIECE = 4 * CRIA_SUPER_BLOCK };
+    _Alignas(float) uint8_t bytes[PIECE * sizeof(float)]; /* No type is wider. */
+    for (size_t at = 0; at < size; at += PIECE) {
+        const size_t count = CRIA_MIN(PIECE, size - at);
+        b->status = cria_file_read(tensor->file, tensor->offset + cria_type_size(tensor->type, at),
+                                   bytes, cria_type_size(tensor->type, count), b->err);
+        if (b->status != CRIA_OK) return false;
+        cria_decode(tensor->type, bytes, values + at, count);
+    }
+    return true;
+}
+
+static float *decode(cria_net *net, const cria_tensor *tensor, int64_t size)
+{
+    if (!tensor || !take(net, tensor, count_values(tensor) == size, (int64_t[]){size, 1, 1, 1}) ||
+        !holds_weights(net, tensor))
+        return NULL;
+    float *values = cria_builder_alloc(net->builder, (size_t)size, sizeof *values);
+    return values && read_values(net->builder, tensor, values, (size_t)size) ? values : NULL;
+}
+
+bool cria_has_tensor(const cria_net *net, const char *format, ...)
+{
+    FORMAT_NAME(name, format);
+    return find(net, name) != NULL;
+}
+
+int cria_tensor_axis(cria_net *net, int axis, const char *format, ...)
+{
+    FORMAT_NAME(name, format);
+    const cria_tensor *tensor = need(net, name);
+    if (!tensor) return 1;
+    const int64_t length = tensor->shape[axis];
+    return cria_require(net->builder, length >= 1 && length <= CRIA_MAX_ROW,
+                        "the tensor %s has an axis of %lld, and cria takes 1 to %d" CRIA_REMEDY,
+                        tensor->name, (long long)length, CRIA_MAX_ROW)
+               ? (int)length
+               : 1;
+}
+
+static const cria_tensor *companion(cria_net *net, const char *name, const char *suffix)
+{
+    const cria_tensor *tensor = find_with(net, name, suffix);
+    return tensor && !*taken(net, tensor) ? tensor : NULL;
+}
+
+/* One value for each matrix of the stack; the file may have one for them all. */
+static const float *load_scales(cria_net *net, const char *name, int count)
+{
+    const cria_tensor *tensor = companion(net, name, ".scale");
+    if (!tensor) tensor = companion(net, name, ".weight.scale");
+    if (!tensor || count_values(tensor) != 1) return decode(net, tensor, count);
+    const float *only = decode(net, tensor, 1);
+    float *scales = cria_builder_alloc(net->builder, (size_t)count, sizeof *scales);
+    for (int i = 0; only && scales && i < count; i++) scales[i] = *only;
+    return scales;
+}
+
+static cria_matrix load_stack(cria_net *net, int columns, int rows, int count, const char *name)
+{
+    const cria_tensor *tensor = need(net, name);
+    if (!tensor) return (cria_matrix){0};
+    const int64_t *shape = tensor->shape, all_rows = (int64_t)rows * count;
+    const bool stacked = shape[1] == rows && shape[2] == count;
+    const bool flat = shape[1] == all_rows && shape[2] == 1;
+    const bool fits =
+        columns > 0 && all_rows > 0 && shape[0] == columns && (stacked || flat) && shape[3] == 1;
+    if (!take(net, tensor, fits, (int64_t[]){columns, rows, count, 1}) ||
+        !holds_weights(net, tensor))
+        return (cria_matrix){0};
+
+    /* It serves only engines that narrow activations to the weights' own format. */
+    const cria_tensor *input_scale = companion(net, name, ".input_scale");
+    if (input_scale) *taken(net, input_scale) = true;
+
+    cria_matrix matrix = {
+        .tensor = tensor, .columns = columns, .rows = rows, .count = count, .step = rows};
+    matrix.scale = load_scales(net, name, count);
+    matrix.bias = decode(net, companion(net, name, ".bias"), all_rows);
+    return matrix;
+}
+
+cria_matrix cria_load_matrix(cria_net *net, int columns, int rows, const char *format, ...)
+{
+    FORMAT_NAME(name, format);
+    return load_stack(net, columns, rows, 1, name);
+}
+
+cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, const char *format,
+                            ...)
+{
+    FORMAT_NAME(name, format);
+    return load_stack(net, columns, rows, count, name);
+}
+
+cria_matrix cria_matrix_rows(cria_net *net, cria_matrix whole, int first, int rows)
+{
+    if (!cria_fits(net->builder, CRIA_OP_LINEAR,
+                   first >= 0 && rows > 0 && rows <= whole.rows - first))
+        return (cria_matrix){0};
+    cria_matrix part = whole;
+    part.first_row += first;
+    part.rows = rows;
+    if (whole.bias) {
+        const size_t size = (size_t)rows * sizeof *whole.bias;
+        float *bias = cria_builder_alloc(net->builder, (size_t)whole.count, size);
+        for (int64_t i = 0; bias && i < whole.count; i++)
+            memcpy(bias + i * rows, whole.bias + i * whole.rows + first, size);
+        part.bias = bias;
+    }
+    return part;
+}
+
+void cria_load_pair(cria_net *net, int columns, const int rows[2], const char *const names[3],
+                    cria_matrix out[2])
+{
+    if (cria_has_tensor(net, "%s", names[2])) {
+        const cria_matrix fused = cria_load_matrix(net, columns, rows[0] + rows[1], "%s", names[2]);
+        out[0] = cria_matrix_rows(net, fused, 0, rows[0]);
+        out[1] = cria_matrix_rows(net, fused, rows[0], rows[1]);
+    } else {
+        for (int i = 0; i < 2; i++)
+            out[i] = cria_load_matrix(net, columns, rows[i], "%s", names[i]);
+    }
+}
+
+float *cria_load_vector(cria_net *net, int64_t size, const char *format, ...)
+{
+    FORMAT_NAME(name, format);
+    return decode(net, need(net, name), size);
+}
+
+float *cria_load_optional(cria_net *net, int64_t size, const char *format, ...)
+{
+    FORMAT_NAME(name, format);
+    return decode(net, find(net, name), size);
+}
+
+const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *format,
+                                   ...)
+{
+    FORMAT_NAME(name, format);
+    const cria_tensor *tensor = need(net, name);
+    if (!tensor) return NULL;
+    const int64_t *shape = tensor->shape;
+    const bool fits = shape[0] == columns && shape[1] >= rows && shape[2] == 1 && shape[3] == 1;
+    return take(net, tensor, fits, (int64_t[]){columns, rows, 1, 1}) ? tensor : NULL;
+}
+
+const cria_tensor *cria_make_tensor(cria_builder *b, const char *name, const cria_type_info *type,
+                                    const int64_t shape[3], const void *data)
+{
+    cria_tensor *tensor = cria_builder_alloc(b, 1, sizeof *tensor);
+    cria_file *file = cria_builder_alloc(b, 1, sizeof *file);
+    if (!tensor || !file) return NULL;
+    const size_t size = cria_type_size(type, (size_t)(shape[0] * shape[1] * shape[2]));
+    *file = (cria_file){.data = data, .size = size};
+    *tensor = (cria_tensor){.name = name,
+                            .type = type,
+                            .rank = 3,
+                            .shape = {shape[0], shape[1], shape[2], 1},
+                            .file = file,
+                            .size = size};
+    return tensor;
+}
+
+void cria_skip(cria_net *net, const char *format, ...)
+{
+    FORMAT_NAME(name, format);
+    for (const char *names = name; names;) {
+        const full_name prefix = spell(net, names, "");
+        const size_t length = strlen(prefix.text);
+        for (size_t i = 0; i < net->gguf->n_tensors; i++) {
+            const char *other = net->gguf->tensors[i].name;
+            if (strncmp(other, prefix.text, length) == 0 &&
+                (!other[length] || other[length] == '.'))
+                net->taken[i] = true;
+        }
+        names = strchr(names, '|');
+        if (names) names++;
+    }
+}

@@ -1,0 +1,284 @@
+#include "cache/block_files.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/disk.h"
+#include "base/os/thread.h"
+
+static const char MAGIC[8] = "criablk", SUFFIX[] = ".state", DIGITS[] = "0123456789abcdef";
+enum {
+    VERSION = 1,
+    NAME_DIGITS = 2 * sizeof(cria_key),
+    LEFT_FREE = 256 << 20, /* A cache should not be what fills a disk. */
+    SLACK_SHARE = 16,      /* The folder is measured again after writing 1/16 of its limit. */
+};
+
+typedef struct header {
+    char magic[sizeof MAGIC];
+    uint32_t version, reserved;
+    uint64_t size, checksum;
+    cria_key key;
+} header;
+
+/* Room for the folder's name and a file's, so that naming a file cannot fail. */
+typedef struct path {
+    char text[4096];
+} path;
+
+struct cria_block_files {
+    cria_block_files_options options;
+    path outer, folder; /* The one that was named, and ours inside it. */
+    header *file;       /* Followed by the buffer. */
+    size_t capacity;
+    cria_thread thread;
+
+    /* The writing thread's own. */
+    uint64_t allowance; /* Bytes that may be written before the folder is measured again. */
+    bool failing;
+
+    cria_mutex lock;
+    cria_condition changed;
+    bool busy, closing;
+};
+
+static path path_of(const cria_block_files *spool, const cria_key *key)
+{
+    path out = spool->folder;
+    char *at = out.text + strlen(out.text);
+    for (size_t i = 0; i < sizeof key->bytes; i++) {
+        *at++ = DIGITS[key->bytes[i] >> 4];
+        *at++ = DIGITS[key->bytes[i] & 15];
+    }
+    memcpy(at, SUFFIX, sizeof SUFFIX);
+    return out;
+}
+
+typedef struct listed {
+    const char *path;
+    uint64_t size;
+    int64_t used;
+} listed;
+
+static int newest_first(const void *left, const void *right)
+{
+    const listed *a = left, *b = right;
+    return (a->used < b->used) - (a->used > b->used);
+}
+
+/* Keeps the newest files that fit in `most` bytes. A file is ours if its name begins as ours do,
+ * which covers what a killed writer may have left. */
+static cria_status trim(const cria_block_files *spool, uint64_t most, cria_arena *arena,
+                        cria_error *err)
+{
+    const char **names;
+    size_t n_names, count = 0;
+    CRIA_TRY(cria_list_folder(spool->folder.text, arena, &names, &n_names, err));
+    listed *files = cria_arena_alloc(arena, n_names, sizeof *files);
+    if (!files) return cria_fail_memory(err);
+    for (size_t i = 0; i < n_names; i++) {
+        if (strspn(names[i], DIGITS) != NAME_DIGITS ||
+            strncmp(names[i] + NAME_DIGITS, SUFFIX, strlen(SUFFIX)) != 0)
+            continue;
+        const char *name = cria_arena_printf(arena, "%s%s", spool->folder.text, names[i]);
+        if (!name) return cria_fail_memory(err);
+        const cria_path_info info = cria_path_inspect(name);
+        files[count++] = (listed){name, info.size, info.changed};
+    }
+    qsort(files, count, sizeof *files, newest_first);
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((total += files[i].size) > most) cria_file_remove(files[i].path);
+    return CRIA_OK;
+}
+
+static cria_status make_room(cria_block_files *spool, uint64_t size, cria_error *err)
+{
+    const uint64_t limit = spool->options.limit;
+    if (size > limit)
+        return cria_fail(err, CRIA_IO, "one block of state is over its size limit; raise that");
+    if (size > spool->allowance) {
+        const uint64_t allowance = CRIA_MAX(size, limit / SLACK_SHARE);
+        cria_arena arena = {0};
+        const cria_status status = trim(spool, limit - allowance, &arena, err);
+        cria_arena_free(&arena);
+        CRIA_TRY(status);
+        spool->allowance = allowance;
+    }
+    if (cria_free_space(spool->folder.text) < size + LEFT_FREE)
+        return cria_fail(err, CRIA_IO, "the disk that holds %s is nearly full; free some space",
+                         spool->folder.text);
+    spool->allowance -= size;
+    return CRIA_OK;
+}
+
+/* A folder that the user made keeps its permissions. The one inside it is always private. */
+static cria_status make_folders(const cria_block_files *spool, cria_error *err)
+{
+    if (!cria_path_inspect(spool->outer.text).exists)
+        CRIA_TRY(cria_make_private_folder(spool->outer.text, err));
+    return cria_make_private_folder(spool->folder.text, err);
+}
+
+static cria_status write_file(cria_block_files *spool, cria_error *err)
+{
+    header *file = spool->file;
+    const size_t size = sizeof *file + file->size;
+    file->checksum = XXH3_64bits(file + 1, file->size);
+    /* Deleting the folder is how a user clears the cache, even while it is in use. */
+    CRIA_TRY(make_folders(spool, err));
+    CRIA_TRY(make_room(spool, size, err));
+    return cria_write_private(path_of(spool, &file->key).text, file, size, err);
+}
+
+/* Waits until `busy` is as wanted. Returns false if the spool closes first. */
+static bool await(cria_block_files *spool, bool busy)
+{
+    cria_mutex_lock(&spool->lock);
+    while (spool->busy != busy && !spool->closing)
+        cria_condition_wait(&spool->changed, &spool->lock);
+    const bool reached = spool->busy == busy;
+    cria_mutex_unlock(&spool->lock);
+    return reached;
+}
+
+static void announce(cria_block_files *spool, bool *flag, bool value)
+{
+    cria_mutex_lock(&spool->lock);
+    *flag = value;
+    cria_condition_broadcast(&spool->changed);
+    cria_mutex_unlock(&spool->lock);
+}
+
+static void *write_files(void *context)
+{
+    cria_block_files *spool = context;
+    while (await(spool, true)) {
+        cria_error err;
+        const bool failed = write_file(spool, &err) != CRIA_OK;
+        if (failed && !spool->failing) {
+            cria_error_prefix(&err, "the disk cache is not being saved: ");
+            spool->options.notice(spool->options.context, err.message);
+        }
+        spool->failing = failed;
+        announce(spool, &spool->busy, false);
+        spool->options.written(spool->options.context);
+    }
+    return NULL;
+}
+
+static void release(cria_block_files *spool)
+{
+    if (spool->file) cria_pages_free(spool->file, spool->capacity);
+    cria_condition_destroy(&spool->changed);
+    cria_mutex_destroy(&spool->lock);
+    cria_free(spool);
+}
+
+static cria_status start(cria_block_files *spool, cria_error *err)
+{
+    const size_t room = sizeof(path) - NAME_DIGITS - sizeof SUFFIX;
+    if ((size_t)snprintf(spool->folder.text, room, "%s/blocks/", spool->options.folder) >= room)
+        return cria_fail(err, CRIA_IO, "the folder's name is too long; choose another");
+    snprintf(spool->outer.text, room, "%s", spool->options.folder);
+    spool->options.folder = NULL; /* It was borrowed. */
+    CRIA_TRY(make_folders(spool, err));
+    spool->file = cria_pages_alloc(spool->capacity, false);
+    if (!spool->file) return cria_fail_memory(err);
+    if (cria_thread_start(&spool->thread, write_files, spool)) return CRIA_OK;
+    return cria_fail(err, CRIA_NO_MEMORY, "cannot start a thread; raise the limit on processes");
+}
+
+cria_status cria_block_files_open(cria_block_files **out, const cria_block_files_options *options,
+                                  size_t largest, cria_error *err)
+{
+    *out = NULL;
+    cria_block_files *spool = cria_alloc(1, sizeof *spool);
+    if (!spool) return cria_fail_memory(err);
+    spool->options = *options;
+    spool->capacity = sizeof(header) + largest;
+    cria_mutex_init(&spool->lock);
+    cria_condition_init(&spool->changed);
+    const cria_status status = start(spool, err);
+    if (status == CRIA_OK) *out = spool;
+    else release(spool);
+    return status;
+}
+
+void cria_block_files_close(cria_block_files *spool)
+{
+    if (!spool) return;
+    announce(spool, &spool->closing, true);
+    cria_thread_join(&spool->thread);
+    release(spool);
+}
+
+bool cria_block_files_has(cria_block_files *spool, const cria_key *key)
+{
+    return cria_path_inspect(path_of(spool, key).text).exists;
+}
+
+bool cria_block_files_touch(cria_block_files *spool, const cria_key *key)
+{
+    return cria_file_touch(path_of(spool, key).text);
+}
+
+void cria_block_files_remove(cria_block_files *spool, const cria_key *key)
+{
+    await(spool, false);
+    cria_file_remove(path_of(spool, key).text);
+}
+
+bool cria_block_files_busy(cria_block_files *spool)
+{
+    cria_mutex_lock(&spool->lock);
+    const bool busy = spool->busy;
+    cria_mutex_unlock(&spool->lock);
+    return busy;
+}
+
+void *cria_block_files_buffer(cria_block_files *spool)
+{
+    await(spool, false);
+    return spool->file + 1;
+}
+
+void cria_block_files_write(cria_block_files *spool, const cria_key *key, size_t size)
+{
+    *spool->file = (header){.version = VERSION, .size = size, .key = *key};
+    memcpy(spool->file->magic, MAGIC, sizeof MAGIC);
+    announce(spool, &spool->busy, true);
+}
+
+/* Why the file is not what was asked for, or NULL once it has been read into `into`. */
+static const char *read_file(header *into, const cria_file *file, const cria_key *key, size_t size)
+{
+    if (file->size != sizeof *into + size) return "has the wrong size";
+    if (cria_file_read(file, 0, into, file->size, NULL) != CRIA_OK) return "cannot be read";
+    if (memcmp(into->magic, MAGIC, sizeof MAGIC) != 0) return "is not cria's";
+    if (into->version != VERSION) return "comes from another version of cria";
+    if (memcmp(&into->key, key, sizeof *key) != 0) return "is for another model or prompt";
+    if (into->size != size || into->checksum != XXH3_64bits(into + 1, size)) return "is damaged";
+    return NULL;
+}
+
+const void *cria_block_files_read(cria_block_files *spool, const cria_key *key, size_t size)
+{
+    const void *buffer = cria_block_files_buffer(spool);
+    const path name = path_of(spool, key);
+    const char *fault = "cannot be opened";
+    cria_file file;
+    if (cria_file_open(&file, name.text, NULL) == CRIA_OK)
+        fault = read_file(spool->file, &file, key, size);
+    cria_file_close(&file);
+    if (!fault) return buffer;
+    if (!cria_path_inspect(name.text).exists) return NULL;
+
+    cria_error notice;
+    cria_error_set(&notice, "discarded a disk cache file that %s: %s", fault, name.text);
+    spool->options.notice(spool->options.context, notice.message);
+    cria_file_remove(name.text);
+    return NULL;
+}

@@ -1,0 +1,177 @@
+/* From a request's format, tools and `tool_choice` to one matcher, which stands where the reply's
+ * text ends. This runs on the caller's thread. */
+#include "engine/engine.h"
+
+#include <string.h>
+
+#include "engine/request/demands.h"
+#include "sample/schema/schema.h"
+
+/* A grammar that is being put together. */
+typedef struct job {
+    const cria_engine *engine;
+    cria_grammar grammar;
+    cria_buffer text; /* Rules that we are writing ourselves. */
+    cria_error *err;
+} job;
+
+/* Parses what was written, if `status` allows, and frees it. */
+static cria_status add_written(job *j, cria_status status, int32_t *root)
+{
+    const cria_grammar_source source = {
+        {j->text.data, j->text.size}, j->engine->model->tokenizer, .own = true};
+    if (j->text.failed) status = cria_fail_memory(j->err);
+    if (status == CRIA_OK) status = cria_grammar_parse(&j->grammar, &source, root, j->err);
+    cria_buffer_free(&j->text);
+    return status;
+}
+
+static cria_status write_choices(job *j, const json_t *choices)
+{
+    cria_rules rules = {&j->text, "choice", j->err};
+    cria_rules_begin(&rules, "root");
+    for (size_t i = 0; i < json_array_size(choices); i++) {
+        if (i > 0) cria_rules_add(&rules, "|");
+        cria_rules_text(&rules, cria_json_text(json_array_get(choices, i)));
+    }
+    cria_rules_end(&rules);
+    return rules.status;
+}
+
+static cria_status write_schema(job *j, const json_t *schema)
+{
+    json_t *parsed = NULL;
+    if (json_is_string(schema))
+        CRIA_TRY(cria_json_parse(&parsed, cria_json_text(schema), "the schema", j->err));
+    const cria_status status = cria_schema_grammar(&j->text, parsed ? parsed : schema, j->err);
+    json_decref(parsed);
+    return status;
+}
+
+static cria_status add_content(job *j, const cria_format *wanted, int32_t *root)
+{
+    const cria_grammar_source source = {cria_json_text(wanted->value), j->engine->model->tokenizer};
+    cria_status status = CRIA_OK;
+    switch (wanted->kind) {
+    case CRIA_FORMAT_GRAMMAR:
+        status = cria_grammar_parse(&j->grammar, &source, root, j->err);
+        break;
+    case CRIA_FORMAT_SCHEMA: status = add_written(j, write_schema(j, wanted->value), root); break;
+    case CRIA_FORMAT_CHOICES: status = add_written(j, write_choices(j, wanted->value), root); break;
+    }
+    if (status == CRIA_OK) status = cria_grammar_finish(&j->grammar, *root, j->err);
+    if (status != CRIA_OK) cria_error_prefix(j->err, "`%s`: ", wanted->field);
+    return status;
+}
+
+/* Which they are is the client's text, and stays out of the log. */
+static void log_relaxed(const cria_engine *engine, const char *rules)
+{
+    int count = 0;
+    for (; (rules = strstr(rules, CRIA_SCHEMA_NOTICE)); rules++) count++;
+    if (count)
+        cria_engine_log(engine, CRIA_LOG_WARNING,
+                        "keywords of a request's tools that are relaxed: %d; a strict tool is "
+                        "refused instead, with their names",
+                        count);
+}
+
+static cria_status add_calls(job *j, const cria_reply *reply, bool parallel, int32_t *root)
+{
+    const cria_status status = cria_reply_call_grammar(reply, parallel, &j->text, j->err);
+    if (status == CRIA_OK && !j->text.failed) log_relaxed(j->engine, j->text.data);
+    return add_written(j, status, root);
+}
+
+/* Free reasoning and then the content; or else calls, if the request has tools. A forced call
+ * leaves no content, but a bad format is still an error. */
+static cria_status add_reply(job *j, const cria_request *request, const cria_format *wanted,
+                             const cria_tool_choice *choice)
+{
+    const cria_reply *reply = request->reply;
+    int32_t content, preamble, answer = CRIA_NO_NODE, calls = CRIA_NO_NODE;
+    if (wanted->field) CRIA_TRY(add_content(j, wanted, &content));
+    if (wanted->field && !choice->forced) {
+        CRIA_TRY(add_written(j, cria_reply_preamble_grammar(reply, &j->text, j->err), &preamble));
+        answer = cria_grammar_join(&j->grammar, CRIA_NODE_SEQUENCE, preamble, content);
+    }
+    if (choice->forced || cria_reply_finds_calls(reply))
+        CRIA_TRY(add_calls(j, reply, request->settings.parallel_calls && !choice->named, &calls));
+    const int32_t root = cria_grammar_join(&j->grammar, CRIA_NODE_CHOICE, answer, calls);
+    return cria_grammar_finish(&j->grammar, root, j->err);
+}
+
+/* The first request that needs the lexicon builds it. */
+static cria_status open_matcher(cria_request *request, cria_grammar *grammar, cria_error *err)
+{
+    cria_engine *engine = request->engine;
+    if (!atomic_load(&engine->lexicon)) {
+        cria_lexicon *lexicon, *none = NULL;
+        cria_meter *meter = cria_thread_meter;
+        cria_thread_meter = NULL; /* It is the engine's, and outlives the request. */
+        const cria_status status = cria_lexicon_open(&lexicon, engine->model->tokenizer, err);
+        cria_thread_meter = meter;
+        CRIA_TRY(status);
+        if (!atomic_compare_exchange_strong(&engine->lexicon, &none, lexicon))
+            cria_lexicon_close(lexicon);
+    }
+    return cria_matcher_open(&request->matcher, grammar, atomic_load(&engine->lexicon), err);
+}
+
+static cria_status constrain(cria_request *request, const cria_format *wanted,
+                             const cria_tool_choice *choice, cria_error *err)
+{
+    if (choice->names) CRIA_TRY(cria_reply_restrict(request->reply, choice->names, err));
+    const bool whole = wanted->field || choice->forced;
+    if (!whole && !cria_reply_guards_calls(request->reply)) return CRIA_OK;
+    cria_reply_bind(request->reply, whole ? CRIA_BOND_WHOLE : CRIA_BOND_CALLS);
+    job j = {request->engine, .err = err};
+    cria_status status = add_reply(&j, request, wanted, choice);
+    if (status == CRIA_OK) status = open_matcher(request, &j.grammar, err);
+    cria_grammar_free(&j.grammar);
+    return status;
+}
+
+static cria_status resume(cria_request *request, cria_error *err)
+{
+    /* A prompt that leaves no room will get no reply. */
+    if (request->prompt.count >= (size_t)request->engine->max_context) return CRIA_OK;
+    const cria_text prompt = {request->text.size ? request->text.data : "", request->text.size};
+    cria_text bound;
+    CRIA_TRY(cria_reply_resume(request->reply, prompt, &bound, err));
+    if (!request->matcher) return CRIA_OK;
+    size_t followed;
+    /* The first line ends need no place: a template that drops reasoning leaves them behind. */
+    for (; bound.size > 0 && *bound.data == '\n'; bound.data++, bound.size--) {
+        CRIA_TRY(cria_matcher_follow(request->matcher, cria_text_of("\n"), &followed, err));
+    }
+    CRIA_TRY(cria_matcher_follow(request->matcher, bound, &followed, err));
+    if (followed == bound.size) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "the last message cannot be continued, since its last %zu bytes depart from "
+                     "the format or call that the request asks for; change or remove them",
+                     bound.size - followed);
+}
+
+cria_status cria_constraint_check(const cria_engine *engine, cria_error *err)
+{
+    cria_format wanted;
+    CRIA_TRY(cria_format_read(&wanted, engine->defaults, NULL, err));
+    if (!wanted.field) return CRIA_OK;
+    job j = {engine, .err = err};
+    const cria_status status = add_content(&j, &wanted, &(int32_t){0});
+    cria_grammar_free(&j.grammar);
+    return status;
+}
+
+cria_status cria_constraint_read(cria_request *request, const json_t *body, cria_error *err)
+{
+    cria_format wanted;
+    cria_tool_choice choice;
+    CRIA_TRY(cria_format_read(&wanted, body, request->engine->defaults, err));
+    cria_status status = cria_tool_choice_read(&choice, body, err);
+    if (status == CRIA_OK && !request->settings.pooling)
+        status = constrain(request, &wanted, &choice, err);
+    json_decref(choice.names);
+    return status == CRIA_OK ? resume(request, err) : status;
+}

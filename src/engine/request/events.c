@@ -1,0 +1,118 @@
+/* The queue of events between the engine's thread and a request's caller. */
+#include "engine/engine.h"
+
+#include <string.h>
+
+#include "base/os/clock.h"
+
+static void set_failure(cria_request *request, cria_status status)
+{
+    request->ended = false; /* A failure outranks an ordinary end. */
+    cria_request_end(request, CRIA_FINISH_ERROR, cria_text_of(request->failure.message));
+    request->done.status = status;
+}
+
+const cria_event *cria_request_next(cria_request *request, int timeout_ms)
+{
+    if (cria_engine_check(request->engine, &request->failure) != CRIA_OK) {
+        set_failure(request, CRIA_BAD_INPUT);
+        return &request->done;
+    }
+    if (!request->started) return NULL;
+    cria_free(request->current);
+    cria_mutex *lock = &request->engine->lock;
+    const double deadline = cria_clock() + timeout_ms / 1000.0;
+    cria_mutex_lock(lock);
+    while (timeout_ms != 0 && !request->first && !request->finished) {
+        if (timeout_ms < 0) cria_condition_wait(&request->ready, lock);
+        else if (!cria_condition_wait_until(&request->ready, lock, deadline)) break;
+    }
+    const cria_event *event = request->finished ? &request->done : NULL;
+    request->current = request->first;
+    if (request->current) {
+        request->first = request->current->next;
+        event = &request->current->event;
+    }
+    cria_mutex_unlock(lock);
+    if (event == &request->done) cria_request_shed(request);
+    return event;
+}
+
+static cria_event with_totals(cria_request *request, cria_event event)
+{
+    const cria_event *totals = &request->totals;
+    const double now = cria_clock(), first = request->first_token_at;
+    event.prompt_tokens = totals->prompt_tokens;
+    event.cached_tokens = totals->cached_tokens;
+    event.computed_tokens = totals->computed_tokens;
+    event.generated_tokens = totals->generated_tokens;
+    event.reasoning_tokens = totals->reasoning_tokens;
+    event.drafted_tokens = totals->drafted_tokens;
+    event.accepted_tokens = totals->accepted_tokens;
+    if (request->admitted_at > 0)
+        event.prompt_seconds = (first > 0 ? first : now) - request->admitted_at;
+    if (first > 0) event.generation_seconds = now - first;
+    return event;
+}
+
+/* Copies bytes to *cursor, and moves it past them and `padding` bytes, which are already zero. */
+static const void *stow(char **cursor, const void *bytes, size_t size, size_t padding)
+{
+    const char *start = *cursor;
+    if (size) memcpy(*cursor, bytes, size);
+    *cursor += size + padding;
+    return start;
+}
+
+void cria_request_emit(cria_request *request, const cria_event *event)
+{
+    const size_t top_size = event->top ? event->count * sizeof *event->top : 0;
+    const size_t embedding_size = event->embedding ? event->count * sizeof(float) : 0;
+    const size_t name_size = event->name ? strlen(event->name) : 0;
+    cria_queued_event *queued =
+        cria_alloc(1, sizeof *queued + top_size + embedding_size + event->size + name_size + 2);
+    if (!queued) {
+        request->out_of_memory = true;
+        return;
+    }
+    cria_event *copy = &queued->event;
+    char *cursor = (char *)(queued + 1);
+    *copy = with_totals(request, *event);
+    if (event->top) copy->top = stow(&cursor, event->top, top_size, 0);
+    if (event->embedding) copy->embedding = stow(&cursor, event->embedding, embedding_size, 0);
+    copy->text = stow(&cursor, event->text, event->size, 1);
+    copy->name = stow(&cursor, event->name, name_size, 1);
+
+    cria_mutex_lock(&request->engine->lock);
+    if (request->first) request->last->next = queued;
+    else request->first = queued;
+    request->last = queued;
+    request->published = request->totals;
+    cria_condition_signal(&request->ready);
+    cria_mutex_unlock(&request->engine->lock);
+}
+
+void cria_request_end(cria_request *request, cria_finish finish, cria_text text)
+{
+    if (request->ended) return;
+    request->ended = true;
+    const cria_event done = {
+        .kind = CRIA_EVENT_DONE,
+        .text = text.data,
+        .size = text.size,
+        .name = "",
+        .finish = finish,
+        .status = finish == CRIA_FINISH_CANCELLED ? CRIA_CANCELLED : CRIA_OK,
+    };
+    request->done = with_totals(request, done);
+}
+
+/* A request's own faults may quote it, so only its caller is told what they are. */
+void cria_request_fail(cria_request *request, cria_status status, const cria_error *err)
+{
+    request->failure = *err;
+    set_failure(request, status);
+    cria_engine_log(request->engine, CRIA_LOG_INFO, "request %lld failed: %s",
+                    (long long)request->id,
+                    status == CRIA_BAD_INPUT ? "it asks what cannot be done" : err->message);
+}

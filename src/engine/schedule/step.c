@@ -1,0 +1,308 @@
+/* The engine's thread. Each step runs one batch: a token and its draft for every request that is
+ * generating, and a slice of the prompts that are being read. */
+#include "engine/engine.h"
+
+#include "base/os/clock.h"
+
+/* While any request generates, prompts are sliced so that a step takes about this long. Otherwise
+ * it takes twice that, if it costs no speed, for a request that arrives waits for the step to end.
+ */
+static const double STEP_SECONDS = 0.3;
+enum { LEAST_SLICE = 8 };
+
+typedef struct step {
+    cria_request *requests[CRIA_MAX_RUNNING];
+    cria_feed feeds[CRIA_MAX_RUNNING];
+    cria_sequence *snapshots[CRIA_MAX_RUNNING];
+    bool ends_at_mark[CRIA_MAX_RUNNING];
+    int count;
+    int tokens, generating; /* In the batch, and how many of those are for replies under way. */
+    bool embeds; /* Embeddings get steps of their own: they want hidden rows, and no logits. */
+} step;
+
+static bool takes_part(const step *s, const cria_request *request)
+{
+    return request->sequence && !request->ended && (request->pooled != NULL) == s->embeds;
+}
+
+/* Feeds at most `most` tokens, and returns how many. A span can leave one snapshot behind it, and
+ * be forked at its end, so it stops at its second mark. */
+static int add_feed(step *s, cria_request *request, int most)
+{
+    const int start = cria_sequence_length(request->sequence), pending = cria_pending(request);
+    const int mark = cria_next_mark(request, start);
+    const int count = CRIA_MIN(CRIA_MIN(pending, most), cria_next_mark(request, mark) - start);
+    const bool wants_output = request->pooled || request->settings.max_tokens != 0;
+    const bool snapshot = mark < start + count;
+    s->feeds[s->count] = (cria_feed){
+        .sequence = request->sequence,
+        .tokens = request->tokens.ids + start,
+        .count = count,
+        .outputs =
+            request->settings.pooling == CRIA_POOL_MEAN ? count : wants_output && count == pending,
+        .snapshot = snapshot ? &s->snapshots[s->count] : NULL,
+        .snapshot_at = snapshot ? mark - start : 0,
+    };
+    s->ends_at_mark[s->count] = cria_next_mark(request, start + count - 1) == start + count;
+    s->requests[s->count++] = request;
+    s->tokens += count;
+    return count;
+}
+
+/* A reply's last token, and its draft. */
+static void add_reply(step *s, cria_request *request)
+{
+    cria_feed *feed = &s->feeds[s->count];
+    const int drafted = request->draft.count;
+    add_feed(s, request, 1);
+    feed->count += drafted;
+    feed->outputs += drafted;
+    feed->tentative = drafted > 0;
+    s->tokens += drafted;
+    s->generating += feed->count;
+}
+
+/* Short prompts go first, so that they need not wait for long ones, but the oldest always gets up
+ * to half of the room. */
+static void add_prompts(step *s, cria_request **readers, int count, int room)
+{
+    if (count == 0 || room == 0) return;
+    cria_request *oldest = readers[0];
+    const int reserved = CRIA_MIN(cria_pending(oldest), CRIA_CEIL_DIV(room, 2));
+    for (room -= reserved; room > 0 && count > 1; count--) {
+        int shortest = 1;
+        for (int i = 2; i < count; i++)
+            if (cria_pending(readers[i]) < cria_pending(readers[shortest])) shortest = i;
+        if (cria_pending(readers[shortest]) >= cria_pending(oldest) &&
+            reserved < cria_pending(oldest))
+            break;
+        room -= add_feed(s, readers[shortest], room);
+        readers[shortest] = readers[count - 1];
+    }
+    add_feed(s, oldest, reserved + room);
+}
+
+static void plan_step(cria_engine *engine, step *s)
+{
+    bool any_embeds = false, any_replies = false, any_generates = false;
+    for (const cria_request *request = engine->line; request; request = request->next) {
+        if (!request->sequence || request->ended) continue;
+        *(request->pooled ? &any_embeds : &any_replies) = true;
+        any_generates |= cria_is_generating(request);
+    }
+    if (!any_embeds || !any_replies) engine->embedding_lead = 0;
+    *s = (step){.embeds = any_embeds && engine->embedding_lead <= 0};
+
+    cria_request *readers[CRIA_MAX_RUNNING];
+    int n_readers = 0;
+    for (cria_request *request = engine->line; request; request = request->next) {
+        if (!takes_part(s, request)) continue;
+        if (cria_is_generating(request)) add_reply(s, request);
+        else readers[n_readers++] = request;
+    }
+    int room = engine->context.options.max_tokens - s->tokens;
+    const int alone = CRIA_MAX(2 * engine->slice, engine->full_speed);
+    room = CRIA_MIN(room, any_generates ? engine->slice : alone);
+    if (s->embeds) {
+        const size_t row = sizeof(float) * (size_t)cria_hidden_width(engine->model);
+        room = (int)CRIA_MIN((size_t)room, engine->rows_size / row);
+    }
+    add_prompts(s, readers, n_readers, room);
+}
+
+static bool drop_snapshots(step *s)
+{
+    bool any = false;
+    for (int i = 0; i < s->count; i++) {
+        any |= s->feeds[i].snapshot != NULL;
+        s->feeds[i].snapshot = NULL;
+    }
+    return any;
+}
+
+/* Memory is found by evicting, then by doing without drafts or snapshots, then by preempting. */
+static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
+{
+    for (;;) {
+        const cria_batch outputs = {
+            .logits = s->embeds ? NULL : engine->rows,
+            .hidden = s->embeds ? engine->rows : NULL,
+            .carried = s->embeds ? NULL : engine->drafter.heads.carried,
+            .cancel = s->count == 1 ? &s->requests[0]->cancelled : NULL,
+        };
+        const cria_status status =
+            cria_cache_run(engine->context.cache, s->feeds, s->count, &outputs, err);
+        if (status != CRIA_NO_MEMORY) return status;
+        if (cria_evict(engine)) continue;
+        if (!cria_drafts_drop(engine)) {
+            if (drop_snapshots(s)) continue;
+            if (!cria_preempt(engine)) return status;
+        }
+        plan_step(engine, s);
+    }
+}
+
+/* Returns how many tokens of the prompt were computed for the first time. */
+static int note_progress(cria_request *request)
+{
+    cria_event *totals = &request->totals;
+    const int read = CRIA_MIN(cria_sequence_length(request->sequence), totals->prompt_tokens);
+    const int fresh = read - totals->cached_tokens - totals->computed_tokens;
+    if (fresh <= 0) return 0;
+    totals->computed_tokens += fresh;
+    if (read == totals->prompt_tokens) cria_pass_turn(request);
+    cria_request_emit(request, &(cria_event){.kind = CRIA_EVENT_PROGRESS});
+    return fresh;
+}
+
+static void keep_snapshots(cria_engine *engine, const step *s, int i)
+{
+    const cria_feed *feed = &s->feeds[i];
+    const int length = cria_sequence_length(feed->sequence);
+    cria_sequence *fork;
+    if (feed->snapshot) cria_prefixes_keep(engine->prefixes, *feed->snapshot);
+    if (s->ends_at_mark[i] && cria_sequence_fork(&fork, feed->sequence, length, NULL) == CRIA_OK)
+        cria_prefixes_keep(engine->prefixes, fork);
+}
+
+static void deliver(cria_engine *engine, const step *s, double seconds)
+{
+    const int width = s->embeds ? cria_hidden_width(engine->model) : engine->model->vocabulary;
+    float *row = engine->rows;
+    int computed = 0, generated = 0, drafted = 0, accepted = 0, output = 0;
+    for (int i = 0; i < s->count; i++) {
+        cria_request *request = s->requests[i];
+        const int outputs = s->feeds[i].outputs, before = request->totals.generated_tokens;
+        const int accepted_before = request->totals.accepted_tokens;
+        drafted += request->draft.count;
+        keep_snapshots(engine, s, i);
+        cria_thread_meter = request->meter;
+        computed += note_progress(request);
+        if (outputs && s->embeds) cria_output_hidden(request, row, outputs);
+        else if (s->feeds[i].tentative) cria_draft_verify(request, row);
+        else if (outputs) cria_output_logits(request, row);
+        else if (cria_pending(request) == 0) cria_output_finish(request, CRIA_FINISH_LENGTH);
+        cria_thread_meter = NULL;
+        generated += request->totals.generated_tokens - before;
+        const int right = request->totals.accepted_tokens - accepted_before;
+        if (outputs && !s->embeds) cria_heads_keep(request, output + right);
+        accepted += right;
+        output += outputs;
+        row += (size_t)outputs * (size_t)width;
+    }
+    const double generating = seconds * s->generating / s->tokens;
+    cria_mutex_lock(&engine->lock);
+    cria_counters *counters = &engine->counters;
+    counters->steps++;
+    counters->computed_tokens += computed;
+    counters->generated_tokens += generated;
+    counters->drafted_tokens += drafted;
+    counters->accepted_tokens += accepted;
+    counters->prompt_seconds += seconds - generating;
+    counters->generation_seconds += generating;
+    cria_mutex_unlock(&engine->lock);
+}
+
+/* A step that was short of its slice and quick says nothing about how much more would fit. */
+static void tune_slice(cria_engine *engine, int read, double seconds)
+{
+    if (read < LEAST_SLICE || seconds <= 0) return;
+    const double fits = read * STEP_SECONDS / seconds;
+    if (read < engine->slice && seconds < STEP_SECONDS) return;
+    const double most = engine->context.options.max_tokens;
+    engine->slice = (int)CRIA_MAX(CRIA_MIN(fits, most), LEAST_SLICE);
+}
+
+static void run_step(cria_engine *engine)
+{
+    step s;
+    plan_step(engine, &s);
+    if (s.count == 0) return;
+    if (!s.embeds) {
+        cria_drafts_make(engine);
+        plan_step(engine, &s);
+    }
+    cria_error err;
+    const double began = cria_clock();
+    const cria_status status = run_batch(engine, &s, &err);
+    const double seconds = cria_clock() - began;
+    engine->embedding_lead += s.embeds ? seconds : -seconds;
+    if (status == CRIA_OK) {
+        tune_slice(engine, s.tokens - s.generating, seconds);
+        if (s.tokens == s.generating)
+            cria_pace_note_step(&engine->drafter.pace, s.count, s.tokens, seconds);
+        deliver(engine, &s, seconds);
+    } else if (status != CRIA_CANCELLED) {
+        for (int i = 0; i < s.count; i++) cria_request_fail(s.requests[i], status, &err);
+    }
+    if (status != CRIA_OK && status != CRIA_IO) return;
+    cria_mutex_lock(&engine->lock);
+    engine->counters.failing = status == CRIA_IO;
+    cria_mutex_unlock(&engine->lock);
+}
+
+static void note_cache(cria_engine *engine)
+{
+    cria_counters *counters = &engine->counters;
+    counters->state_bytes = (int64_t)cria_cache_used(engine->context.cache);
+    counters->cache_entries = cria_prefixes_count(engine->prefixes);
+}
+
+/* Hands requests that have ended back to their callers. */
+static void retire(cria_engine *engine)
+{
+    for (cria_request **link = &engine->line, *request; (request = *link);) {
+        if (atomic_load(&request->cancelled)) cria_output_finish(request, CRIA_FINISH_CANCELLED);
+        if (request->out_of_memory) {
+            cria_error err;
+            cria_request_fail(request, cria_fail_memory(&err), &err);
+        }
+        if (!request->ended) {
+            link = &request->next;
+            continue;
+        }
+        cria_request_keep_state(request);
+        cria_mutex_lock(&engine->lock);
+        note_cache(engine);
+        *link = request->next;
+        request->finished = true;
+        const bool abandoned = request->abandoned;
+        cria_condition_signal(&request->ready);
+        cria_mutex_unlock(&engine->lock);
+        if (abandoned) cria_request_free(request);
+    }
+}
+
+/* Waits until there is work, and lines up new requests. Returns false when the engine closes. */
+static bool take_arrivals(cria_engine *engine)
+{
+    cria_mutex_lock(&engine->lock);
+    note_cache(engine);
+    engine->step_began = 0;
+    while (!engine->line && !engine->arrivals && !engine->nudged && !engine->closing)
+        cria_condition_wait(&engine->wake, &engine->lock);
+    engine->nudged = false;
+    cria_request **end = &engine->line;
+    while (*end) end = &(*end)->next;
+    *end = engine->arrivals;
+    engine->arrivals = NULL;
+    engine->step_began = cria_clock();
+    const bool goes_on = engine->line || !engine->closing;
+    cria_mutex_unlock(&engine->lock);
+    return goes_on;
+}
+
+void *cria_schedule(void *context)
+{
+    cria_engine *engine = context;
+    while (take_arrivals(engine)) {
+        cria_admit(engine);
+        run_step(engine);
+        retire(engine);
+        cria_run_cache_job(engine);
+        cria_disk_save_next(engine);
+        cria_trim_cache(engine);
+    }
+    cria_disk_save_all(engine);
+    return NULL;
+}

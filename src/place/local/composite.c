@@ -1,0 +1,190 @@
+#include "place/local/composite.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "place/cut/partition.h"
+#include "place/local/member.h"
+
+typedef struct composite {
+    cria_backend backend;
+    const cria_plan *plan;
+    cria_partition partition;
+    cria_member *members; /* Per part. A part with no ops has no back end, and no state. */
+} composite;
+
+static cria_member *first_member(cria_backend *backend)
+{
+    return ((composite *)backend)->members;
+}
+
+static cria_member *members_end(cria_backend *backend)
+{
+    return first_member(backend) + ((composite *)backend)->partition.n_parts;
+}
+
+/* An op is charged for the transfers that serve it. */
+static void collect_profile(composite *c, int first, int end)
+{
+    for (int i = first; i < end; i++) {
+        const cria_op_site *site = &c->partition.sites[i];
+        cria_op_profile *to = &c->backend.profile[i];
+        for (int j = site->first; j < site->end; j++) {
+            cria_op_profile *from = c->members[site->part].backend->profile;
+            if (!from) break;
+            to->seconds += from[j].seconds;
+            to->bytes += from[j].bytes;
+            to->multiplies += from[j].multiplies;
+            to->barriers += from[j].barriers;
+            from[j] = (cria_op_profile){0};
+        }
+    }
+}
+
+static cria_status run(cria_backend *backend, const cria_batch *batch, cria_error *err)
+{
+    composite *c = (composite *)backend;
+    const cria_op_site *sites = c->partition.sites;
+    const int end = batch->end_op ? batch->end_op : c->plan->n_ops;
+    if (!batch->first_op && batch->cancel && atomic_load(batch->cancel))
+        return cria_fail(err, CRIA_CANCELLED, "cancelled");
+
+    cria_batch stage = *batch;
+    if (batch->draft) return cria_member_run(&c->members[sites[end - 1].part], batch, err);
+    if (cria_overwrites_fixed_state(batch)) stage.cancel = NULL;
+    for (int first = batch->first_op, last = first; first < end; first = ++last) {
+        while (last + 1 < end && sites[last + 1].part == sites[first].part) last++;
+        stage.first_op = sites[first].first;
+        stage.end_op = sites[last].end;
+        if (stage.first_op < stage.end_op)
+            CRIA_TRY(cria_member_run(&c->members[sites[first].part], &stage, err));
+    }
+    if (backend->profile) collect_profile(c, batch->first_op, end);
+    return CRIA_OK;
+}
+
+static void replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
+{
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++)
+        cria_member_replay(m, fixed, log, count);
+}
+
+static cria_status block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
+{
+    const cria_block block = cria_member_unused_handle(first_member(backend));
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++) {
+        const cria_status status = cria_member_block_new(m, kind, block, err);
+        if (status == CRIA_OK) continue;
+        while (m > first_member(backend)) cria_member_block_free(--m, block);
+        return status;
+    }
+    *out = block;
+    return CRIA_OK;
+}
+
+static void block_free(cria_backend *backend, cria_block block)
+{
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++)
+        cria_member_block_free(m, block);
+}
+
+static void block_copy(cria_backend *backend, cria_block to, cria_block from)
+{
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++)
+        cria_member_block_copy(m, to, from);
+}
+
+static void block_export(cria_backend *backend, cria_block block, void *bytes)
+{
+    char *at = bytes;
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++) {
+        at += cria_member_block_export(m, block, at);
+        backend->lost |= m->backend && m->backend->lost;
+    }
+}
+
+static void block_import(cria_backend *backend, cria_block block, const void *bytes)
+{
+    const char *at = bytes;
+    for (cria_member *m = first_member(backend); m < members_end(backend); m++)
+        at += cria_member_block_import(m, block, at);
+}
+
+static void close_composite(cria_backend *backend)
+{
+    composite *c = (composite *)backend;
+    for (int p = 0; c->members && p < c->partition.n_parts; p++) cria_member_close(&c->members[p]);
+    cria_partition_free(&c->partition);
+    cria_free(c);
+}
+
+static const cria_backend_calls calls = {
+    .run = run,
+    .replay = replay,
+    .block_new = block_new,
+    .block_free = block_free,
+    .block_copy = block_copy,
+    .block_export = block_export,
+    .block_import = block_import,
+    .close = close_composite,
+};
+
+/* Appends to a list such as "Vulkan0 + CPU". */
+static bool add_name(cria_arena *arena, const char **list, const char *name)
+{
+    if (!name || (*list && strcmp(*list, name) == 0)) return true;
+    *list = *list ? cria_arena_printf(arena, "%s + %s", *list, name) : name;
+    return *list != NULL;
+}
+
+static cria_status open_members(composite *c, const cria_placement *placement, cria_error *err)
+{
+    cria_backend *group = &c->backend;
+    cria_arena *arena = &c->partition.arena;
+    c->members = cria_arena_alloc(arena, (size_t)placement->n_parts, sizeof *c->members);
+    if (!c->members) return cria_fail_memory(err);
+    for (int p = 0; p < placement->n_parts; p++) {
+        cria_backend *backend = NULL;
+        if (c->partition.parts[p].n_ops == 0) continue;
+        CRIA_TRY(placement->open(placement->context, p, &backend, &c->partition.parts[p], err));
+        cria_member_start(&c->members[p], backend, group);
+        cria_group_add(group, backend, c->members[p].block_size);
+        if (!add_name(arena, &group->device, backend->device) ||
+            !add_name(arena, &group->isa, backend->isa))
+            return cria_fail_memory(err);
+    }
+    for (const cria_member *m = c->members; m < members_end(group); m++)
+        if (m->backend) cria_group_limit(group, m->block_size, m->backend->memory.state_limit);
+    group->memory.scratch += c->partition.ports_size;
+    return CRIA_OK;
+}
+
+static cria_status start(composite *c, const cria_placement *placement,
+                         const cria_backend_options *options, cria_error *err)
+{
+    CRIA_TRY(cria_group_start(&c->backend, c->plan, err));
+    CRIA_TRY(cria_partition_make(&c->partition, c->plan, placement->part_of, placement->n_parts,
+                                 options->max_tokens, err));
+    /* An op with no state of its own still decides the bits of the state after it. */
+    c->backend.layout = XXH3_64bits(placement->part_of, (size_t)c->plan->n_ops * sizeof(int));
+    CRIA_TRY(open_members(c, placement, err));
+    if (!options->profile) return CRIA_OK;
+    c->backend.profile =
+        cria_arena_alloc(&c->partition.arena, (size_t)c->plan->n_ops, sizeof(cria_op_profile));
+    return c->backend.profile ? CRIA_OK : cria_fail_memory(err);
+}
+
+cria_status cria_composite_open(cria_backend **out, const cria_plan *plan,
+                                const cria_placement *placement,
+                                const cria_backend_options *options, cria_error *err)
+{
+    *out = NULL;
+    composite *c = cria_alloc(1, sizeof *c);
+    if (!c) return cria_fail_memory(err);
+    c->backend.calls = &calls;
+    c->plan = plan;
+    const cria_status status = start(c, placement, options, err);
+    if (status == CRIA_OK) *out = &c->backend;
+    else close_composite(&c->backend);
+    return status;
+}

@@ -1,0 +1,125 @@
+#include "place/local/devices.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "place/local/composite.h"
+#include "place/local/offload.h"
+
+typedef struct machine {
+    cria_gpus found, gpus;
+    cria_place_options options; /* Its memory shrinks as GPUs take some of it. */
+    cria_error notice;
+} machine;
+
+static cria_status open_part(void *context, int part, cria_backend **out, const cria_plan *plan,
+                             cria_error *err)
+{
+    machine *m = context;
+    if (part == m->gpus.count) return cria_cpu_open(out, plan, &m->options.backend, err);
+    CRIA_TRY(cria_vulkan_open(out, plan, &m->options.backend, &m->gpus.list[part], err));
+    const uint64_t taken =
+        (*out)->memory.weights + (*out)->memory.scratch - (*out)->memory.on_device;
+    if (m->options.backend.memory)
+        m->options.backend.memory -= CRIA_MIN(taken, m->options.backend.memory - 1);
+    return CRIA_OK;
+}
+
+static cria_status open_parts(cria_backend **out, machine *m, const cria_plan *plan,
+                              const int *part_of, cria_error *err)
+{
+    for (int i = 1; i < plan->n_ops; i++) {
+        const cria_placement placement = {part_of, m->gpus.count + 1, open_part, m};
+        if (part_of[i] != part_of[0])
+            return cria_composite_open(out, plan, &placement, &m->options.backend, err);
+    }
+    return open_part(m, part_of[0], out, plan, err);
+}
+
+/* Starting Vulkan loads every driver, which is too slow to do on a machine with no sign of a GPU.
+ */
+static bool may_have_gpu(void)
+{
+    static const char *const nodes[] = {"/dev/dri", "/dev/nvidiactl", "/dev/dxg"};
+    for (size_t i = 0; i < CRIA_COUNT(nodes); i++)
+        if (cria_path_inspect(nodes[i]).exists) return true;
+    return false;
+}
+
+static cria_status find_gpus(machine *m, cria_error *err)
+{
+    const cria_offload *how = &m->options.offload;
+    const bool wanted = how->has_layers && how->layers > 0;
+    if (cria_offload_is_off(how) ||
+        (!how->devices && !wanted && (how->has_layers || !may_have_gpu())))
+        return CRIA_OK;
+    const cria_status status = cria_vulkan_devices(m->found.list, &m->found.count, err);
+    if (how->devices) CRIA_TRY(status);
+    CRIA_TRY(cria_gpus_choose(&m->gpus, &m->found, &m->options, err));
+    if (wanted && m->gpus.count == 0)
+        cria_error_set(&m->notice,
+                       "-ngl is ignored, since there is no GPU; see `cria --list-devices`");
+    return CRIA_OK;
+}
+
+/* Leaves *out NULL if the CPU should run everything. A GPU that nobody named may fail to start. */
+static cria_status open_on_gpus(cria_backend **out, machine *m, const cria_plan *plan, int *part_of,
+                                cria_error *err)
+{
+    CRIA_TRY(find_gpus(m, err));
+    if (m->gpus.count == 0) return CRIA_OK;
+    cria_error why;
+    cria_status status = cria_offload_ops(part_of, plan, &m->gpus, &m->options, &why);
+    if (status == CRIA_BAD_INPUT) return cria_fail(err, status, "%s", why.message);
+    if (status == CRIA_OK) status = open_parts(out, m, plan, part_of, &why);
+    const cria_offload *how = &m->options.offload;
+    if (status == CRIA_OK && !how->devices && !how->has_layers &&
+        strcmp((*out)->device, "CPU") != 0)
+        cria_error_set(
+            &m->notice,
+            "running on %s; if replies look wrong, run `cria selftest`, or use -dev none",
+            (*out)->device);
+    if (status == CRIA_OK) return CRIA_OK;
+    if (how->devices) return cria_fail(err, status, "%s", why.message);
+    cria_error_set(&m->notice, "running on the CPU alone: %s", why.message);
+    return CRIA_OK;
+}
+
+cria_status cria_devices_open(cria_backend **out, const cria_plan *plan,
+                              const cria_place_options *options, cria_error *err)
+{
+    *out = NULL;
+    machine *m = cria_alloc(1, sizeof *m);
+    int *part_of = cria_alloc((size_t)plan->n_ops, sizeof *part_of);
+    if (m) m->options = *options;
+    cria_status status =
+        m && part_of ? open_on_gpus(out, m, plan, part_of, err) : cria_fail_memory(err);
+    if (status == CRIA_OK && !*out) status = cria_cpu_open(out, plan, &options->backend, err);
+    if (status == CRIA_OK) (*out)->notice = m->notice;
+    cria_free(part_of);
+    cria_free(m);
+    return status;
+}
+
+cria_status cria_devices_fit(cria_backend **out, const cria_plan *plan,
+                             const cria_place_options *options, uint64_t memory, uint64_t *room,
+                             cria_error *err)
+{
+    cria_place_options bounded = *options;
+    bounded.backend.memory = cria_weights_budget(memory);
+    CRIA_TRY(cria_devices_open(out, plan, &bounded, err));
+    const cria_backend *backend = *out;
+
+    /* Paged weights come and go with the page cache, so they take nothing from the state. */
+    const uint64_t own =
+        backend->memory.scratch + backend->memory.weights - backend->memory.on_device;
+    const uint64_t taken = backend->memory.paged ? CRIA_MIN(backend->memory.scratch, own) : own;
+    if (taken >= memory)
+        return cria_fail(err, CRIA_NO_MEMORY,
+                         "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "
+                         "more memory, or lower -ub or -c",
+                         (double)taken / (1 << 20), (double)memory / (1 << 20));
+    *room = CRIA_MIN(memory - taken,
+                     backend->memory.state_limit ? backend->memory.state_limit : UINT64_MAX);
+    return CRIA_OK;
+}

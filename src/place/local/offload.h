@@ -1,0 +1,21 @@
+/* Decides which of a machine's devices runs each op. docs/vulkan.md gives the rules. */
+#pragma once
+
+#include "backend/vulkan/vulkan.h"
+#include "place/local/options.h"
+
+bool cria_offload_is_off(const cria_offload *how); /* -dev none */
+
+typedef struct cria_gpus {
+    cria_device list[CRIA_MAX_DEVICES];
+    int count;
+} cria_gpus;
+
+/* Those of the `found` devices that the options name, or else the ones worth using unasked. Each
+ * one's `free` becomes what cria may take of it. */
+cria_status cria_gpus_choose(cria_gpus *out, const cria_gpus *found,
+                             const cria_place_options *options, cria_error *err);
+
+/* Fills `part_of` with, for each op, the number of one of the GPUs, or gpus->count for the CPU. */
+cria_status cria_offload_ops(int *part_of, const cria_plan *plan, const cria_gpus *gpus,
+                             const cria_place_options *options, cria_error *err);

@@ -1,0 +1,39 @@
+/* What the ranks other than 0 do while a context is open. */
+#include "place/ranks/internal.h"
+
+static void move_block(cria_rank *r, cria_order order, cria_block block)
+{
+    const size_t size = r->member.block_size[r->member.shares[block].kind];
+    char *bytes = cria_alloc(size, 1);
+    if (!bytes) cria_job_fail("out of memory");
+    if (order == CRIA_ORDER_EXPORT) {
+        cria_member_block_export(&r->member, block, bytes);
+        if (r->member.backend->lost) cria_job_fail("the GPU was lost with the state; start again");
+        cria_link_send(0, bytes, size);
+    } else {
+        cria_link_receive(0, bytes, size);
+        cria_member_block_import(&r->member, block, bytes);
+    }
+    cria_free(bytes);
+}
+
+void cria_follower_run(cria_rank *r)
+{
+    const cria_method *method = cria_method_of(r);
+    for (;;) {
+        cria_receive_message(method->relays ? cria_the_job.rank - 1 : 0, &r->message);
+        const int32_t *last = cria_tend_blocks(&r->member, (const int32_t *)r->message.data,
+                                               r->message.data + r->message.size);
+        const cria_order order = (cria_order)last[0];
+        if (order == CRIA_ORDER_RUN) {
+            cria_batch batch;
+            const char *rest = (const char *)cria_read_batch(r, last, &batch);
+            method->follow(r, &batch, (size_t)(rest - r->message.data));
+            continue;
+        }
+        const cria_block block = last[1];
+        cria_pass_on(r);
+        if (order == CRIA_ORDER_CLOSE) return;
+        move_block(r, order, block);
+    }
+}

@@ -1,0 +1,112 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "place/cut/partition.h"
+#include "place/cut/shard.h"
+#include "place/local/member.h"
+#include "place/ranks/ranks.h"
+
+enum { CRIA_HOST_SIZE = 256 };
+
+typedef struct cria_job {
+    cria_ranks_options options;
+    int rank, ranks;
+    char host[CRIA_HOST_SIZE];
+    cria_ranks_split split; /* These three are the leader's. */
+    uint64_t memory;
+    bool busy;
+} cria_job;
+
+extern cria_job cria_the_job;
+
+/* Says why, with our rank and host, and ends the job: for failures that leave ranks out of step. */
+_Noreturn void cria_job_fail(const char *why);
+
+/* A message is a list of orders, each some 32-bit words that start with one of these. All but the
+ * last are of the first four kinds, which need no answer and wait for a message that is due. */
+typedef enum cria_order {
+    CRIA_ORDER_BLOCK_NEW,  /* handle, kind */
+    CRIA_ORDER_BLOCK_FREE, /* handle */
+    CRIA_ORDER_BLOCK_COPY, /* to, from */
+    CRIA_ORDER_REPLAY,     /* fixed, log, count */
+    CRIA_ORDER_RUN,        /* a batch, and for layers the rows that come with it */
+    CRIA_ORDER_EXPORT,     /* handle; each rank then sends the leader its share */
+    CRIA_ORDER_IMPORT,     /* handle; the leader then sends each rank its share */
+    CRIA_ORDER_CLOSE,
+} cria_order;
+
+enum { CRIA_ORDER_WORDS = 4 }; /* In each order, before any batch. */
+
+/* One rank's share of an open context. */
+typedef struct cria_rank {
+    cria_backend group; /* All the shares as one. Only the leader's has more than its tables. */
+    const cria_plan *plan;
+    cria_ranks_split split;
+    cria_member member;
+    uint64_t room;       /* For its own state. */
+    cria_buffer message; /* The orders being gathered, or carried out. */
+    cria_span *spans;    /* Of the batch in that message. */
+    int max_tokens;      /* In that batch. */
+    char holds[96];      /* Says what, for the user. */
+
+    /* Layers */
+    cria_partition partition;
+    cria_member tail;    /* The leader's: the output matrix and any draft heads. */
+    cria_buffer backlog; /* The orders and batches that the tail has yet to see, */
+    int in_flight;       /* how many batches those are, */
+    cria_buffer cargo;   /* and the last rank's rows for the first of them. */
+
+    /* Tensors */
+    cria_shard shard;
+    char *exchange; /* Every rank's columns of one gather, or one rank's of the logits. */
+    size_t exchange_size;
+
+    /* The leader's */
+    size_t block_size[CRIA_MAX_RANKS][CRIA_BLOCK_KINDS];
+} cria_rank;
+
+/* The two ways to split a model. */
+typedef struct cria_method {
+    /* Opens `member`, and sets `max_tokens`, `room` and `holds`. */
+    cria_status (*open)(cria_rank *r, const cria_place_options *options, uint64_t memory,
+                        cria_error *err);
+    cria_status (*lead)(cria_rank *r, const cria_batch *batch, cria_error *err);
+    /* Runs the batch that ends at byte `rest` of the message. */
+    void (*follow)(cria_rank *r, const cria_batch *batch, size_t rest);
+    bool relays; /* Messages go from each rank to the next, rather than from the leader to all. */
+} cria_method;
+
+extern const cria_method cria_by_layers, cria_by_tensors;
+
+static inline const cria_method *cria_method_of(const cria_rank *r)
+{
+    return r->split.mode == CRIA_SPLIT_LAYERS ? &cria_by_layers : &cria_by_tensors;
+}
+
+/* rank.c */
+cria_status cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks_split *split,
+                           const cria_place_options *options, uint64_t memory, cria_error *err);
+/* For a method: gives a member a back end for this plan, and sets `room` to what it leaves. */
+cria_status cria_rank_hold(cria_rank *r, cria_member *member, const cria_plan *plan,
+                           const cria_place_options *options, uint64_t memory, cria_error *err);
+void cria_rank_close(cria_rank *r); /* Accepts a zeroed one. */
+size_t cria_rows_needed(const cria_batch *batch, cria_need need);
+
+/* orders.c */
+void cria_add_order(cria_buffer *to, cria_order order, int32_t a, int32_t b, int32_t c);
+void cria_add_batch(cria_buffer *to, const cria_batch *batch, int n_tables);
+/* Carries out the orders about blocks that lie from `words` to `end`, up to one of another kind. */
+const int32_t *cria_tend_blocks(cria_member *member, const int32_t *words, const void *end);
+/* Reads the batch that follows the order at `words`, and returns where it ends. */
+const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *batch);
+void cria_pass_on(cria_rank *r); /* Sends the message to those who hear from us, and empties it. */
+void cria_receive_message(int from, cria_buffer *into);
+
+/* layers.c: waits for the pipeline to empty, and brings the tail up to date. */
+void cria_settle_tail(cria_rank *r);
+
+/* leader.c */
+extern const cria_backend_calls cria_leader_calls;
+
+/* follower.c: carries out orders until the context closes. */
+void cria_follower_run(cria_rank *r);

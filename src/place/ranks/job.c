@@ -1,0 +1,326 @@
+/* Joining and leaving a job, and how its ranks agree to open a context:
+ *
+ *     the leader invites         each follower finds the model, and reports its memory
+ *     the leader gives shares    each loads its own, and reports its sizes
+ *     the leader confirms
+ *
+ * A failure goes in a report, and the leader's next word calls the opening off. */
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "arch/arch.h"
+#include "place/ranks/internal.h"
+
+enum { SAMPLE_BYTES = 256, NAME_SIZE = 32 };
+
+cria_job cria_the_job = {.ranks = 1};
+
+/* The first message, which every release must be able to read. */
+typedef struct greeting {
+    char release[64], host[CRIA_HOST_SIZE];
+} greeting;
+
+typedef struct invitation {
+    bool dismisses;
+    int threads, max_tokens, max_context, usual_context;
+    cria_type key_type, value_type;
+    bool drafts;
+    char isa[NAME_SIZE], path[PATH_MAX], heads[PATH_MAX]; /* No heads means the model's own. */
+} invitation;
+
+typedef struct verdict {
+    bool goes_on;
+    cria_ranks_split split;
+} verdict;
+
+typedef struct report {
+    cria_status status;
+    cria_error err;
+    char host[CRIA_HOST_SIZE];
+    uint64_t fingerprint, memory, room;
+    cria_backend backend; /* Its blocks are of the group's kinds, and its pointers mean nothing. */
+    char line[256];
+} report;
+
+static void say_of(int rank, const char *host, const char *what)
+{
+    cria_error line;
+    cria_error_set(&line, "rank %d on %s: %s", rank, host, what);
+    cria_the_job.options.say(line.message);
+}
+
+void cria_job_fail(const char *why)
+{
+    say_of(cria_the_job.rank, cria_the_job.host, why);
+    cria_link_abort();
+}
+
+static uint64_t own_memory(uint64_t asked)
+{
+    return asked ? asked : cria_memory_available() / (uint64_t)cria_the_job.options.neighbours;
+}
+
+cria_status cria_ranks_join(const cria_ranks_options *options, int *rank, cria_error *err)
+{
+    cria_job *job = &cria_the_job;
+    greeting ours = {0}, theirs;
+    job->options = *options;
+    gethostname(job->host, sizeof job->host - 1);
+    const cria_status status = cria_link_open(&job->rank, &job->ranks, err);
+    if (status != CRIA_OK) cria_error_prefix(err, "on %s: ", job->host);
+    CRIA_TRY(status);
+    *rank = job->rank;
+
+    memcpy(ours.host, job->host, sizeof ours.host);
+    snprintf(ours.release, sizeof ours.release, "%s (arithmetic %d, reports of %zu bytes)",
+             CRIA_VERSION_STRING, CRIA_ARITHMETIC_VERSION, sizeof(report));
+    if (job->rank > 0) cria_link_send(0, &ours, sizeof ours);
+    for (int from = 1; job->rank == 0 && from < job->ranks; from++) {
+        cria_link_receive(from, &theirs, sizeof theirs);
+        if (strcmp(theirs.release, ours.release) != 0)
+            return cria_fail(err, CRIA_BAD_INPUT,
+                             "rank %d on %s runs cria %s, but rank 0 on %s runs %s; install the "
+                             "same release on every host",
+                             from, theirs.host, theirs.release, ours.host, ours.release);
+    }
+    return CRIA_OK;
+}
+
+int cria_ranks_count(void)
+{
+    return cria_the_job.ranks;
+}
+
+void cria_ranks_configure(const cria_ranks_split *split, uint64_t memory)
+{
+    cria_the_job.split = *split;
+    cria_the_job.memory = memory;
+}
+
+bool cria_ranks_are_free(void)
+{
+    return cria_the_job.ranks > 1 && cria_the_job.rank == 0 && !cria_the_job.busy;
+}
+
+static void tell_followers(const void *bytes, size_t size)
+{
+    for (int to = 1; to < cria_the_job.ranks; to++) cria_link_send(to, bytes, size);
+}
+
+void cria_ranks_dismiss(void)
+{
+    if (!cria_ranks_are_free()) return;
+    tell_followers(&(invitation){.dismisses = true}, sizeof(invitation));
+    cria_link_close();
+    cria_the_job.ranks = 1;
+}
+
+/* Of the metadata's numbers, and each tensor's name, shape, type and middle bytes. Hashing all the
+ * weights would have every rank read the whole model. */
+static cria_status fingerprint(uint64_t *out, const cria_gguf *gguf, cria_error *err)
+{
+    *out = 0;
+    for (const cria_gguf_key *key = gguf->keys; key < gguf->keys + gguf->n_keys; key++) {
+        if (key->kind == CRIA_GGUF_STRING || strncmp(key->name, "split.", 6) == 0) continue;
+        for (size_t i = 0; i < key->count; i++) {
+            const double number = cria_gguf_float_at(key, i);
+            *out = XXH3_64bits_withSeed(&number, sizeof number, *out);
+        }
+    }
+    for (const cria_tensor *t = gguf->tensors; t < gguf->tensors + gguf->n_tensors; t++) {
+        uint8_t sample[SAMPLE_BYTES];
+        const size_t size = CRIA_MIN(t->size, sizeof sample);
+        CRIA_TRY(cria_file_read(t->file, t->offset + (t->size - size) / 2, sample, size, err));
+        uint64_t hash = XXH3_64bits_withSeed(t->name, strlen(t->name), t->type->type);
+        hash = XXH3_64bits_withSeed(t->shape, sizeof t->shape, hash);
+        *out += XXH3_64bits_withSeed(sample, size, hash); /* In any order. */
+    }
+    return CRIA_OK;
+}
+
+static void report_share(report *out, const cria_rank *r)
+{
+    const cria_backend *backend = r->member.backend;
+    out->backend = *backend;
+    memcpy(out->backend.geometry.block_size, r->member.block_size,
+           sizeof backend->geometry.block_size);
+    if (r->tail.backend) cria_group_add(&out->backend, r->tail.backend, r->tail.block_size);
+    out->room = r->room;
+    snprintf(out->line, sizeof out->line, "%s; %zu MiB of weights%s; %s, %d thread%s", r->holds,
+             out->backend.memory.weights >> 20,
+             backend->memory.paged || backend->memory.streamed ? ", and not all fit" : "",
+             backend->device, backend->threads, backend->threads == 1 ? "" : "s");
+}
+
+/* The first failure among all ranks' reports, of which the leader's own is there already. */
+static cria_status hear_reports(report *reports, cria_error *err)
+{
+    const cria_job *job = &cria_the_job;
+    memcpy(reports->host, job->host, sizeof reports->host);
+    for (int from = 1; from < job->ranks; from++)
+        cria_link_receive(from, &reports[from], sizeof *reports);
+    for (int i = 0; i < job->ranks; i++) {
+        const report *r = &reports[i];
+        if (r->status != CRIA_OK)
+            return cria_fail(err, r->status, "rank %d on %s: %s", i, r->host, r->err.message);
+        if (r->fingerprint != reports->fingerprint)
+            return cria_fail(err, CRIA_BAD_MODEL,
+                             "rank %d on %s has another model than rank 0 on %s; copy the same "
+                             "file to every host",
+                             i, r->host, reports->host);
+    }
+    return CRIA_OK;
+}
+
+static void invite(const cria_model *model, const cria_place_options *options)
+{
+    invitation card = {.drafts = model->plan.n_drafts > 0,
+                       .threads = options->backend.threads,
+                       .max_tokens = options->backend.max_tokens,
+                       .max_context = options->backend.max_context,
+                       .usual_context = options->backend.usual_context,
+                       .key_type = options->backend.key_type->type,
+                       .value_type = options->backend.value_type->type};
+    snprintf(card.isa, sizeof card.isa, "%s", options->backend.isa ? options->backend.isa : "");
+    snprintf(card.path, sizeof card.path, "%s", model->gguf->path);
+    if (card.drafts && model->heads != model->gguf)
+        snprintf(card.heads, sizeof card.heads, "%s", model->heads->path);
+    tell_followers(&card, sizeof card);
+}
+
+static void add_up(cria_rank *r, const report *reports)
+{
+    const cria_job *job = &cria_the_job;
+    cria_backend *group = &r->group;
+    group->calls = &cria_leader_calls;
+    group->device = r->member.backend->device;
+    group->isa = r->member.backend->isa;
+    for (int i = 0; i < job->ranks; i++) {
+        say_of(i, reports[i].host, reports[i].line);
+        memcpy(r->block_size[i], reports[i].backend.geometry.block_size, sizeof r->block_size[i]);
+        cria_group_add(group, &reports[i].backend, r->block_size[i]);
+    }
+    for (int i = 0; i < job->ranks; i++) cria_group_limit(group, r->block_size[i], reports[i].room);
+    group->layout += r->split.mode;
+}
+
+static cria_status lead_opening(cria_rank *r, report *reports, const cria_model *model,
+                                const cria_place_options *options, cria_error *err)
+{
+    const cria_job *job = &cria_the_job;
+    verdict word = {.split = job->split};
+    invite(model, options);
+    reports->status = fingerprint(&reports->fingerprint, model->gguf, &reports->err);
+    cria_status status = hear_reports(reports, err);
+    for (int i = 0; job->split.shares[0] == 0 && i < job->ranks; i++)
+        word.split.shares[i] = word.split.mode == CRIA_SPLIT_LAYERS ? (double)reports[i].memory : 1;
+    word.goes_on = status == CRIA_OK;
+    tell_followers(&word, sizeof word);
+    CRIA_TRY(status);
+
+    reports->status =
+        cria_rank_open(r, &model->plan, &word.split, options, reports->memory, &reports->err);
+    if (reports->status == CRIA_OK) report_share(reports, r);
+    status = hear_reports(reports, err);
+    word.goes_on = status == CRIA_OK;
+    tell_followers(&word, sizeof word);
+    if (status == CRIA_OK) add_up(r, reports);
+    return status;
+}
+
+cria_status cria_ranks_fit(cria_backend **out, const cria_model *model,
+                           const cria_place_options *options, uint64_t memory, uint64_t *room,
+                           cria_error *err)
+{
+    cria_job *job = &cria_the_job;
+    *out = NULL;
+    if (options->backend.profile)
+        return cria_fail(err, CRIA_BAD_INPUT, "--profile times one process; run it without mpirun");
+    cria_rank *r = cria_alloc(1, sizeof *r);
+    report *reports = cria_alloc((size_t)job->ranks, sizeof *reports);
+    cria_status status = r && reports ? CRIA_OK : cria_fail_memory(err);
+    if (status == CRIA_OK) {
+        const uint64_t own = own_memory(job->memory);
+        reports->memory = CRIA_MIN(memory, own);
+        status = lead_opening(r, reports, model, options, err);
+    }
+    cria_free(reports);
+    if (status != CRIA_OK) {
+        if (r) cria_rank_close(r);
+        cria_free(r);
+        return status;
+    }
+    job->busy = true;
+    *out = &r->group;
+    *room = r->group.memory.state_limit ? r->group.memory.state_limit : memory;
+    return CRIA_OK;
+}
+
+/* Returns whether the leader goes on. */
+static bool send_report(const report *ours, verdict *word)
+{
+    cria_link_send(0, ours, sizeof *ours);
+    cria_link_receive(0, word, sizeof *word);
+    return word->goes_on;
+}
+
+static cria_status find_model(cria_model **model, cria_gguf **heads, cria_follower *f,
+                              const invitation *card, cria_follower_setup *setup, void *context,
+                              cria_error *err)
+{
+    cria_buffer_add_string(&f->path, card->path);
+    f->options =
+        (cria_place_options){{.threads = card->threads, .isa = *card->isa ? card->isa : NULL}};
+    CRIA_TRY(setup(context, f, err));
+    if (f->path.failed) return cria_fail_memory(err);
+    f->options.backend.max_tokens = card->max_tokens;
+    f->options.backend.max_context = card->max_context;
+    f->options.backend.usual_context = card->usual_context;
+    f->options.backend.key_type = cria_type_find(card->key_type);
+    f->options.backend.value_type = cria_type_find(card->value_type);
+    CRIA_TRY(cria_model_open(model, f->path.data, err));
+    if (!card->drafts) return CRIA_OK;
+
+    /* Only the leader runs draft heads, but all must cut the same plan. */
+    if (*card->heads) CRIA_TRY(cria_gguf_open(heads, f->heads ? f->heads : card->heads, err));
+    const cria_gguf *trunk = (*model)->gguf;
+    cria_plan_free(&(*model)->plan);
+    return cria_arch_build_drafting(&(*model)->plan, trunk, *heads ? *heads : trunk, err);
+}
+
+static void follow_context(const invitation *card, cria_follower_setup *setup, void *context)
+{
+    cria_follower f = {0};
+    cria_model *model = NULL;
+    cria_gguf *heads = NULL;
+    cria_rank r = {0};
+    report ours = {0};
+    verdict word;
+    memcpy(ours.host, cria_the_job.host, sizeof ours.host);
+    ours.status = find_model(&model, &heads, &f, card, setup, context, &ours.err);
+    if (ours.status == CRIA_OK)
+        ours.status = fingerprint(&ours.fingerprint, model->gguf, &ours.err);
+    ours.memory = own_memory(f.memory);
+    if (send_report(&ours, &word) && model) {
+        ours.status =
+            cria_rank_open(&r, &model->plan, &word.split, &f.options, ours.memory, &ours.err);
+        if (ours.status == CRIA_OK) report_share(&ours, &r);
+        if (send_report(&ours, &word)) cria_follower_run(&r);
+    }
+    cria_rank_close(&r);
+    cria_model_close(model);
+    cria_gguf_close(heads);
+    cria_buffer_free(&f.path);
+}
+
+void cria_ranks_follow(cria_follower_setup *setup, void *context)
+{
+    for (invitation card;; follow_context(&card, setup, context)) {
+        cria_link_receive(0, &card, sizeof card);
+        if (card.dismisses) break;
+    }
+    cria_link_close();
+}

@@ -1,0 +1,104 @@
+/* The back end that the cache sees on rank 0. It acts on its own share, and orders the same of the
+ * others. The cache's budget keeps each rank within its memory, so no block needs an answer. */
+#include "place/ranks/internal.h"
+
+static void tell(cria_rank *r, cria_order order, int32_t a, int32_t b, int32_t c)
+{
+    cria_add_order(&r->message, order, a, b, c);
+    if (r->tail.backend) cria_add_order(&r->backlog, order, a, b, c);
+}
+
+static void settle(cria_rank *r)
+{
+    if (r->tail.backend) cria_settle_tail(r);
+}
+
+static cria_status run(cria_backend *backend, const cria_batch *batch, cria_error *err)
+{
+    cria_rank *r = (cria_rank *)backend;
+    if (batch->cancel && atomic_load(batch->cancel))
+        return cria_fail(err, CRIA_CANCELLED, "cancelled");
+    if (!batch->draft) return cria_method_of(r)->lead(r, batch, err);
+    settle(r); /* Draft heads are the leader's alone. */
+    return cria_member_run(r->tail.backend ? &r->tail : &r->member, batch, err);
+}
+
+static void replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
+{
+    cria_rank *r = (cria_rank *)backend;
+    tell(r, CRIA_ORDER_REPLAY, fixed, log, count);
+    cria_member_replay(&r->member, fixed, log, count);
+}
+
+static cria_status block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
+{
+    cria_rank *r = (cria_rank *)backend;
+    const cria_block block = cria_member_unused_handle(&r->member);
+    CRIA_TRY(cria_member_block_new(&r->member, kind, block, err));
+    tell(r, CRIA_ORDER_BLOCK_NEW, block, kind, 0);
+    *out = block;
+    return CRIA_OK;
+}
+
+static void block_free(cria_backend *backend, cria_block block)
+{
+    cria_rank *r = (cria_rank *)backend;
+    tell(r, CRIA_ORDER_BLOCK_FREE, block, 0, 0);
+    cria_member_block_free(&r->member, block);
+}
+
+static void block_copy(cria_backend *backend, cria_block to, cria_block from)
+{
+    cria_rank *r = (cria_rank *)backend;
+    tell(r, CRIA_ORDER_BLOCK_COPY, to, from, 0);
+    cria_member_block_copy(&r->member, to, from);
+}
+
+static void block_export(cria_backend *backend, cria_block block, void *bytes)
+{
+    cria_rank *r = (cria_rank *)backend;
+    const int kind = r->member.shares[block].kind;
+    settle(r);
+    cria_add_order(&r->message, CRIA_ORDER_EXPORT, block, 0, 0);
+    cria_pass_on(r);
+    char *at = (char *)bytes + cria_member_block_export(&r->member, block, bytes);
+    if (r->tail.backend) at += cria_member_block_export(&r->tail, block, at);
+    backend->lost = r->member.backend->lost || (r->tail.backend && r->tail.backend->lost);
+    for (int from = 1; from < cria_the_job.ranks; at += r->block_size[from++][kind])
+        cria_link_receive(from, at, r->block_size[from][kind]);
+}
+
+static void block_import(cria_backend *backend, cria_block block, const void *bytes)
+{
+    cria_rank *r = (cria_rank *)backend;
+    const int kind = r->member.shares[block].kind;
+    settle(r);
+    cria_add_order(&r->message, CRIA_ORDER_IMPORT, block, 0, 0);
+    cria_pass_on(r);
+    const char *at = (const char *)bytes + cria_member_block_import(&r->member, block, bytes);
+    if (r->tail.backend) at += cria_member_block_import(&r->tail, block, at);
+    for (int to = 1; to < cria_the_job.ranks; at += r->block_size[to++][kind])
+        cria_link_send(to, at, r->block_size[to][kind]);
+}
+
+static void close_ranks(cria_backend *backend)
+{
+    cria_rank *r = (cria_rank *)backend;
+    settle(r);
+    cria_add_order(&r->message, CRIA_ORDER_CLOSE, 0, 0, 0);
+    cria_pass_on(r);
+    cria_rank_close(r);
+    cria_free(r);
+    cria_the_job.busy = false;
+}
+
+const cria_backend_calls cria_leader_calls = {
+    .run = run,
+    .replay = replay,
+    .block_new = block_new,
+    .block_free = block_free,
+    .block_copy = block_copy,
+    .block_export = block_export,
+    .block_import = block_import,
+    .close = close_ranks,
+};

@@ -1,0 +1,194 @@
+#include "place/ranks/link.h"
+
+#include <stdlib.h>
+
+#ifdef CRIA_MPI
+#include <dlfcn.h>
+#include <mpi.h>
+
+#include "base/macros.h"
+#include "base/os/clock.h"
+
+/* The name of Open MPI's library in versions 3 to 5. */
+#define LIBRARY "libmpi.so.40"
+#define CALLS(X)                                                                                   \
+    X(Init_thread)                                                                                 \
+    X(Finalize)                                                                                    \
+    X(Abort) X(Comm_rank) X(Comm_size) X(Isend) X(Irecv) X(Iprobe) X(Get_count) X(Testall)
+
+enum { MOST_REQUESTS = 4 * CRIA_MAX_RANKS };
+
+static struct {
+#define FIELD(name) __typeof__(&MPI_##name) name; // NOLINT(bugprone-macro-parentheses)
+    CALLS(FIELD)
+    MPI_Comm world;
+    MPI_Datatype byte;
+    int rank, ranks;
+    MPI_Request requests[MOST_REQUESTS];
+    int n_requests;
+} mpi;
+
+static void *find(void *library, const char *name, const char **missing)
+{
+    void *symbol = dlsym(library, name);
+    if (!symbol) *missing = name;
+    return symbol;
+}
+
+static cria_status load(cria_error *err)
+{
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+    if (!library) return cria_fail(err, CRIA_IO, "%s; install Open MPI on every host", dlerror());
+    const char *missing = NULL;
+#define FIND(name) mpi.name = (__typeof__(mpi.name))find(library, "MPI_" #name, &missing);
+    CALLS(FIND)
+    mpi.world = find(library, "ompi_mpi_comm_world", &missing);
+    mpi.byte = find(library, "ompi_mpi_byte", &missing);
+    if (!missing) return CRIA_OK;
+    return cria_fail(err, CRIA_IO, LIBRARY " lacks %s; install Open MPI 4 or 5", missing);
+}
+
+cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
+{
+    int granted;
+    CRIA_TRY(load(err));
+    mpi.Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted);
+    if (granted < MPI_THREAD_SERIALIZED)
+        return cria_fail(err, CRIA_IO, "this Open MPI does not support threads; install another");
+    mpi.Comm_rank(mpi.world, &mpi.rank);
+    mpi.Comm_size(mpi.world, &mpi.ranks);
+    *rank = mpi.rank;
+    *ranks = mpi.ranks;
+    if (mpi.ranks <= CRIA_MAX_RANKS) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT, "cannot use %d ranks; the limit is %d", mpi.ranks,
+                     CRIA_MAX_RANKS);
+}
+
+void cria_link_close(void)
+{
+    mpi.Finalize();
+}
+
+void cria_link_abort(void)
+{
+    mpi.Abort(mpi.world, 1);
+    abort();
+}
+
+/* MPI's own waits spin for ever, which would cost an idle server a core on each host. Ours spin for
+ * longer than a peer is usually kept off its core, then nap for a share of the wait so far. */
+static void be_patient(double began, double share)
+{
+    static const double SPIN = 10e-3, LONGEST_NAP = 5e-3;
+    const double waited = cria_clock() - began;
+    if (waited > SPIN) cria_sleep(CRIA_MIN(waited * share, LONGEST_NAP));
+}
+
+/* Bytes move only while both ends call MPI, so these naps are far shorter. */
+static void finish(void)
+{
+    const double began = cria_clock();
+    for (int done = 0;; be_patient(began, 1.0 / 4096)) {
+        mpi.Testall(mpi.n_requests, mpi.requests, &done, MPI_STATUSES_IGNORE);
+        if (done) break;
+    }
+    mpi.n_requests = 0;
+}
+
+static void start(int peer, char *bytes, size_t size, bool sends)
+{
+    for (size_t at = 0; at <= size; at += CRIA_LINK_PIECE) {
+        const int count = (int)CRIA_MIN(size - at, CRIA_LINK_PIECE);
+        if (mpi.n_requests == MOST_REQUESTS) finish();
+        MPI_Request *request = &mpi.requests[mpi.n_requests++];
+        if (sends) mpi.Isend(bytes + at, count, mpi.byte, peer, 0, mpi.world, request);
+        else mpi.Irecv(bytes + at, count, mpi.byte, peer, 0, mpi.world, request);
+    }
+}
+
+void cria_link_send(int to, const void *bytes, size_t size)
+{
+    start(to, (char *)bytes, size, true);
+    finish();
+}
+
+size_t cria_link_await(int from)
+{
+    const double began = cria_clock();
+    MPI_Status status;
+    int count;
+    for (int arrived = 0;; be_patient(began, 1.0 / 256)) {
+        mpi.Iprobe(from, 0, mpi.world, &arrived, &status);
+        if (arrived) break;
+    }
+    mpi.Get_count(&status, mpi.byte, &count);
+    return (size_t)count;
+}
+
+void cria_link_receive(int from, void *bytes, size_t size)
+{
+    cria_link_await(from);
+    start(from, bytes, size, false);
+    finish();
+}
+
+/* Straight to each rank: one latency, where a tree or a ring would take several. */
+void cria_link_gather(char *bytes, const size_t *offsets)
+{
+    const size_t *own = offsets + mpi.rank;
+    for (int step = 1; step < mpi.ranks; step++) {
+        const int from = (mpi.rank + mpi.ranks - step) % mpi.ranks;
+        start(from, bytes + offsets[from], offsets[from + 1] - offsets[from], false);
+        start((mpi.rank + step) % mpi.ranks, bytes + own[0], own[1] - own[0], true);
+    }
+    finish();
+}
+
+#else
+
+cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
+{
+    *rank = 0;
+    *ranks = 1;
+    return cria_fail(
+        err, CRIA_BAD_INPUT,
+        "this cria was built without MPI; run `scripts/packages mpi`, then build it again");
+}
+
+/* No link can open, so nothing reaches these. */
+
+void cria_link_close(void)
+{
+    abort();
+}
+
+void cria_link_abort(void)
+{
+    abort();
+}
+
+void cria_link_send(int to, const void *bytes, size_t size)
+{
+    (void)to, (void)bytes, (void)size;
+    abort();
+}
+
+size_t cria_link_await(int from)
+{
+    (void)from;
+    abort();
+}
+
+void cria_link_receive(int from, void *bytes, size_t size)
+{
+    (void)from, (void)bytes, (void)size;
+    abort();
+}
+
+void cria_link_gather(char *bytes, const size_t *offsets)
+{
+    (void)bytes, (void)offsets;
+    abort();
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* -sm tensor. All ranks run their shards of every batch at once, and stop at each gather. */
+#include <stdio.h>
+#include <string.h>
+
+#include "place/ranks/internal.h"
+
+static size_t columns_of(const cria_spread *spread, int rank)
+{
+    return (size_t)(spread->bounds[rank + 1] - spread->bounds[rank]);
+}
+
+static cria_status open_tensors(cria_rank *r, const cria_place_options *options, uint64_t memory,
+                                cria_error *err)
+{
+    const cria_job *job = &cria_the_job;
+    const cria_shard *shard = &r->shard;
+    r->max_tokens = options->backend.max_tokens;
+    CRIA_TRY(cria_shard_make(&r->shard, r->plan, r->split.shares, job->ranks, job->rank,
+                             r->max_tokens, err));
+    double total = 0;
+    for (int i = 0; i < job->ranks; i++) total += r->split.shares[i];
+    snprintf(r->holds, sizeof r->holds, "%.0f%% of each layer, with %d gathers a batch",
+             100 * r->split.shares[job->rank] / total, shard->n_gathers);
+
+    /* Only the rows of logits that are asked for ever become resident. */
+    const size_t column = (size_t)r->max_tokens * sizeof(float);
+    size_t widest = shard->widest;
+    for (int i = 0; shard->logits.bounds && i < job->ranks; i++)
+        widest = CRIA_MAX(widest, columns_of(&shard->logits, i));
+    r->exchange_size = CRIA_MAX(widest, 1) * column;
+    r->exchange = cria_pages_alloc(r->exchange_size, false);
+    if (!r->exchange) return cria_fail_memory(err);
+    const uint64_t buffers = 3 * shard->widest * column;
+    return cria_rank_hold(r, &r->member, &shard->plan, options,
+                          memory - CRIA_MIN(buffers, memory - 1), err);
+}
+
+static size_t bytes_of(const cria_spread *spread, int rank, const cria_batch *batch)
+{
+    return cria_rows_needed(batch, spread->need) * (size_t)spread->runs * columns_of(spread, rank) *
+           sizeof(float);
+}
+
+/* Puts one rank's columns in their places among all, and returns where they ended. */
+static const char *spread_out(float *whole, const cria_spread *spread, int rank,
+                              const cria_batch *batch, const char *from)
+{
+    const size_t size = columns_of(spread, rank) * sizeof(float);
+    const char *end = from + bytes_of(spread, rank, batch);
+    for (whole += spread->bounds[rank]; from < end; from += size) {
+        memcpy(whole, from, size);
+        whole += spread->bounds[cria_the_job.ranks];
+    }
+    return end;
+}
+
+static void gather(cria_rank *r, const cria_gather *g, const cria_batch *batch)
+{
+    const cria_job *job = &cria_the_job;
+    const cria_spread *const end = g->spreads + g->n_spreads;
+    size_t offsets[CRIA_MAX_RANKS + 1], at = offsets[0] = 0;
+    for (int rank = 0; rank < job->ranks; offsets[++rank] = at)
+        for (const cria_spread *s = g->spreads; s < end; s++) {
+            const size_t size = bytes_of(s, rank, batch);
+            if (rank == job->rank) memcpy(r->exchange + at, s->own, size);
+            at += size;
+        }
+    if (at == 0) return;
+    cria_link_gather(r->exchange, offsets);
+    const char *from = r->exchange;
+    for (int rank = 0; rank < job->ranks; rank++)
+        for (const cria_spread *s = g->spreads; s < end; s++)
+            from = spread_out(s->whole, s, rank, batch, from);
+}
+
+static void collect_logits(const cria_rank *r, const cria_batch *batch)
+{
+    const cria_job *job = &cria_the_job;
+    const cria_spread *logits = &r->shard.logits;
+    if (!logits->bounds || !batch->logits || !cria_rows_needed(batch, CRIA_NEED_LOGITS)) return;
+    if (job->rank > 0) cria_link_send(0, r->exchange, bytes_of(logits, job->rank, batch));
+    for (int rank = 0; job->rank == 0 && rank < job->ranks; rank++) {
+        if (rank > 0) cria_link_receive(rank, r->exchange, bytes_of(logits, rank, batch));
+        spread_out(batch->logits, logits, rank, batch, r->exchange);
+    }
+}
+
+/* A rank that stopped part way would leave the others waiting, so a failure ends the job. */
+static void run_shard(cria_rank *r, const cria_batch *batch)
+{
+    const cria_shard *shard = &r->shard;
+    cria_batch range = *batch;
+    range.cancel = NULL;
+    if (batch->logits && shard->logits.bounds) range.logits = (float *)r->exchange;
+    for (int i = 0; i <= shard->n_gathers; i++, range.first_op = range.end_op) {
+        cria_error err;
+        range.end_op = i < shard->n_gathers ? shard->gathers[i].op : 0;
+        if (cria_member_run(&r->member, &range, &err) != CRIA_OK) cria_job_fail(err.message);
+        if (i < shard->n_gathers) gather(r, &shard->gathers[i], batch);
+    }
+    collect_logits(r, batch);
+}
+
+static cria_status lead(cria_rank *r, const cria_batch *batch, cria_error *err)
+{
+    (void)err;
+    cria_add_batch(&r->message, batch, r->group.geometry.n_tables);
+    cria_pass_on(r);
+    run_shard(r, batch);
+    return CRIA_OK;
+}
+
+static void follow(cria_rank *r, const cria_batch *batch, size_t rest)
+{
+    (void)rest;
+    run_shard(r, batch);
+}
+
+const cria_method cria_by_tensors = {open_tensors, lead, follow, .relays = false};

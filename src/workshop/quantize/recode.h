@@ -1,0 +1,27 @@
+/* Streams a model's tensors into a GGUF file, each in its target type. Memory grows with the
+ * threads, not with the model, and the bytes do not depend on the threads. */
+#pragma once
+
+#include "base/pool.h"
+#include "workshop/quantize/source.h"
+
+/* What the stages of quantizing work with. */
+typedef struct cria_workbench {
+    cria_pool *pool;
+    int threads;
+    unsigned cpu; /* CRIA_CPU_ features. */
+    /* Optional. Told how many bytes of input a stage has been through; returning false cancels. */
+    bool (*progress)(void *user, const char *stage, uint64_t done, uint64_t total);
+    void *user;
+} cria_workbench;
+
+static inline cria_status cria_workbench_report(const cria_workbench *bench, const char *stage,
+                                                uint64_t done, uint64_t total, cria_error *err)
+{
+    if (!bench->progress || bench->progress(bench->user, stage, done, total)) return CRIA_OK;
+    return cria_fail(err, CRIA_CANCELLED, "interrupted; nothing was written");
+}
+
+/* The tensors must have been declared to `writer`, in their order. */
+cria_status cria_recode(const cria_model_source *source, cria_gguf_writer *writer,
+                        const cria_workbench *bench, cria_error *err);
