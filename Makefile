@@ -1,4 +1,4 @@
-# The everyday commands. CMake does the building; docs/building.md explains the variables.
+# The everyday commands. CMake does the building; docs/users/building.md explains the variables.
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)

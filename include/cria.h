@@ -1,8 +1,9 @@
 /* cria: an exact and fast inference engine for GGUF language models.
  *
  * Open a model, open an engine on it, then send the engine requests and read their events. Options
- * and requests are JSON text, whose fields docs/library.md lists. Strings are UTF-8. Only `err`
- * and what a comment names may be NULL. docs/library.md also says what later releases may add. */
+ * and requests are JSON text, whose fields docs/users/library.md lists. Strings are UTF-8. Only
+ * `err` and what a comment names may be NULL. docs/users/library.md also says what later releases
+ * may add. */
 #ifndef CRIA_H
 #define CRIA_H
 

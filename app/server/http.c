@@ -115,7 +115,7 @@ static void admit(exchange *x, connection *c, const char *method, const char *pa
         x->type = asset->type;
         cria_buffer_add(&x->out, asset->bytes, asset->size);
     } else if (!x->route) {
-        exchange_refuse(x, 404, "there is no route %.200s; docs/server.md lists them", path);
+        exchange_refuse(x, 404, "there is no route %.200s; docs/users/server.md lists them", path);
     } else if (strcmp(method, x->route->method) != 0) {
         exchange_refuse(x, 405, "%.200s takes %s", path, x->route->method);
     } else if ((x->route->is_public || guard_key(x, &given)) && !x->server->ready) {

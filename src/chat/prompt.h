@@ -45,8 +45,9 @@ typedef struct cria_prompt {
     bool may_think; /* It was not to, but the template has no way of saying so. */
 } cria_prompt;
 
-/* Shows the model all of a conversation, repaired for the template (docs/templates.md lists how),
- * or gives CRIA_BAD_INPUT. It uses up the conversation's messages. On failure *out is zeroed. */
+/* Shows the model all of a conversation, repaired for the template (docs/users/templates.md lists
+ * how), or gives CRIA_BAD_INPUT. It uses up the conversation's messages. On failure *out is zeroed.
+ */
 cria_status cria_prompt_make(cria_prompt *out, const cria_template *chat, cria_conversation *c,
                              const cria_prompt_options *options, cria_error *err);
 

@@ -1,4 +1,4 @@
-/* What an engine says about itself, as JSON. docs/library.md lists the fields. */
+/* What an engine says about itself, as JSON. docs/users/library.md lists the fields. */
 #include "engine/engine.h"
 
 #include "base/json_write.h"

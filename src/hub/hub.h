@@ -1,5 +1,6 @@
 /* The model cache: downloads from a Hugging Face hub, and conversions of checkpoint folders.
- * Processes may share it, and may be killed at any moment. docs/downloads.md shows its layout. */
+ * Processes may share it, and may be killed at any moment. docs/users/downloads.md shows its
+ * layout. */
 #pragma once
 
 #include "base/buffer.h"

@@ -35,7 +35,7 @@ static cria_status open_byte_level(cria_tokenizer *tokenizer, const cria_gguf *g
         return cria_fail(err, CRIA_BAD_MODEL,
                          "the pre-tokenizer \"%.64s\" is unknown, and a guess would spoil the "
                          "model's answers; update cria, or use a model whose pre-tokenizer "
-                         "docs/tokenizers.md lists",
+                         "docs/users/tokenizers.md lists",
                          name);
     const char *prefix = "tokenizer.ggml.add_space_prefix";
     if (cria_gguf_int(gguf, prefix, false)) return cria_tokenizer_refuse(prefix, err);

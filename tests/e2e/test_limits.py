@@ -1,4 +1,4 @@
-"""Sizes at which narrow types overflow, and input past the limits of docs/limits.md."""
+"""Sizes at which narrow types overflow, and input past the limits of docs/users/limits.md."""
 
 import re
 import struct
@@ -123,4 +123,4 @@ def test_the_page_names_tests_that_exist():
 
 
 def page(name="limits"):
-    return (REPOSITORY / "docs" / f"{name}.md").read_text()
+    return (REPOSITORY / "docs/users" / f"{name}.md").read_text()

@@ -1,4 +1,4 @@
-/* A request's settings, read from its JSON body. docs/library.md describes each field. */
+/* A request's settings, read from its JSON body. docs/users/library.md describes each field. */
 #pragma once
 
 #include "base/json.h"

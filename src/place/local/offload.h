@@ -1,4 +1,4 @@
-/* Decides which of a machine's devices runs each op. docs/vulkan.md gives the rules. */
+/* Decides which of a machine's devices runs each op. docs/users/gpus.md gives the rules. */
 #pragma once
 
 #include "backend/vulkan/vulkan.h"

@@ -3,7 +3,7 @@
 
 #include "backend/backend.h"
 
-/* Which ops go to which GPUs. All zeros lets cria decide; docs/vulkan.md explains the rest. */
+/* Which ops go to which GPUs. All zeros lets cria decide; docs/users/gpus.md explains the rest. */
 typedef struct cria_offload {
     const char *devices;   /* -dev */
     const char *overrides; /* -ot */

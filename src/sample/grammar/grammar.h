@@ -1,4 +1,5 @@
-/* Grammars, read from GBNF into a graph of nodes over bytes. docs/grammars.md has the notation. */
+/* Grammars, read from GBNF into a graph of nodes over bytes. docs/users/grammars.md has the
+ * notation. */
 #pragma once
 
 #include "sample/grammar/charset.h"

@@ -1,5 +1,5 @@
-/* Turns a JSON schema into GBNF. Whatever the rules match satisfies the schema; docs/grammars.md
- * says which valid values they leave out. */
+/* Turns a JSON schema into GBNF. Whatever the rules match satisfies the schema;
+ * docs/users/grammars.md says which valid values they leave out. */
 #pragma once
 
 #include "sample/grammar/rules.h"

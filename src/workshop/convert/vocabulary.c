@@ -50,7 +50,7 @@ static cria_status load_files(cria_vocabulary_source *source, cria_error *err)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "%s/tokenizer.json does not hold a plain BPE model, without dropout or "
                          "affixes; use a model whose "
-                         "tokenizer docs/tokenizers.md lists",
+                         "tokenizer docs/users/tokenizers.md lists",
                          source->folder);
 
     CRIA_TRY(cria_vocabulary_load(source, "tokenizer_config.json", &source->tokenizer_config, err));

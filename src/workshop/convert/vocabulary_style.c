@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REMEDY "; update cria, or use a model whose tokenizer docs/tokenizers.md lists"
+#define REMEDY "; update cria, or use a model whose tokenizer docs/users/tokenizers.md lists"
 
 typedef struct style {
     bool nfc, byte_level, metaspace;
