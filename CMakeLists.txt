@@ -30,6 +30,7 @@ set(CRIA_LIBRARIES PkgConfig::CRIA_DEPS Threads::Threads m)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(hub|workshop)/") # These are the program's.
+include(cmake/os.cmake)
 include(cmake/vulkan.cmake)
 include(cmake/kernels.cmake)
 include(cmake/mpi.cmake)
@@ -50,7 +51,7 @@ target_link_libraries(cria_workshop PUBLIC cria_static)
 file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS app/cli/*.c app/server/*.c src/hub/*.c)
 add_executable(cria ${program_sources})
 target_include_directories(cria PRIVATE app)
-target_link_libraries(cria PRIVATE cria_workshop PkgConfig::PROGRAM_DEPS)
+target_link_libraries(cria PRIVATE cria_program_os cria_workshop PkgConfig::PROGRAM_DEPS)
 include(cmake/web.cmake)
 
 # Examples link to the shared library, so they can use nothing but what it exports.

@@ -6,6 +6,5 @@ if(CRIA_MPI AND NOT CMAKE_CROSSCOMPILING)
         list(TRANSFORM OPEN_MPI_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_flags)
         set_source_files_properties(src/place/ranks/link.c PROPERTIES
                                     COMPILE_DEFINITIONS CRIA_MPI COMPILE_OPTIONS "${mpi_flags}")
-        list(APPEND CRIA_LIBRARIES ${CMAKE_DL_LIBS})
     endif()
 endif()

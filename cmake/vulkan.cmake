@@ -1,7 +1,6 @@
 # The Vulkan back end needs its headers and glslc to build, and links to neither. Each shader is
 # compiled once: its variants are specialization constants, which the driver fills in.
 option(CRIA_VULKAN "Run on GPUs, if glslc and Vulkan's headers are installed" ON)
-list(APPEND CRIA_LIBRARIES ${CMAKE_DL_LIBS})
 if(CRIA_VULKAN AND NOT CMAKE_CROSSCOMPILING)
     find_program(CRIA_GLSLC glslc)
     find_file(CRIA_VULKAN_HEADER vulkan/vulkan_core.h)

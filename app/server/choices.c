@@ -1,18 +1,19 @@
 /* The library's requests behind one exchange. The first is opened, and the others are its copies,
  * so that nothing is parsed, rendered or compiled twice. */
-#include <time.h>
 
 #include "base/fields.h"
 #include "base/json_write.h"
 #include "base/limits.h"
 #include "base/memory.h"
+#include "base/os/clock.h"
 #include "server/generation.h"
 
 static cria_status generation_new(exchange *x, cria_error *err)
 {
     generation *g = x->generation = cria_alloc(1, sizeof *g);
     if (!g) return cria_fail_memory(err);
-    *g = (generation){.x = x, .dialect = x->route->dialect, .created = time(NULL), .per_prompt = 1};
+    *g = (generation){
+        .x = x, .dialect = x->route->dialect, .created = cria_unix_time(), .per_prompt = 1};
     make_id(g->id);
     return (g->notes = json_object()) ? CRIA_OK : cria_fail_memory(err);
 }

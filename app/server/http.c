@@ -4,7 +4,6 @@
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/limits.h"
 #include "base/macros.h"
@@ -241,7 +240,7 @@ cria_status server_attach(server *s, const cria_model *model, cria_engine *engin
     s->engine = engine;
     s->context = field_integer(s->properties, "context");
     allowance.size = field_integer(field(s->properties, "memory"), "requests");
-    s->started = time(NULL);
+    s->started = cria_unix_time();
     s->ready = true;
     server_log("ready at %s", s->url);
     return CRIA_OK;

@@ -1,7 +1,7 @@
 /* What the server says about itself, in llama-server's forms. None of it waits for the model. */
-#include <time.h>
 
 #include "base/macros.h"
+#include "base/os/clock.h"
 #include "server/exchange.h"
 
 static cria_status read_statistics(json_t **out, const server *s, cria_error *err)
@@ -30,16 +30,13 @@ cria_status handle_health(exchange *x, cria_error *err)
 static json_t *describe_model(const server *s)
 {
     const json_t *model = field(s->properties, "model");
-    char date[32];
-    struct tm parts;
-    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){s->started}, &parts));
     return json_pack("{sO sO ss ss sI ss ss ss sI sI sI s{ss} s{sI sO sO sO sO sO}}",
         "id", s->model_id,
         "display_name", s->model_id,
         "object", "model",
         "type", "model",
         "created", s->started,
-        "created_at", date,
+        "created_at", cria_format_utc(s->started).text,
         "owned_by", "cria",
         "lifecycle", "active",
         "max_input_tokens", s->context,

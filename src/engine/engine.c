@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/fields.h"
 #include "base/limits.h"
+#include "base/os/system.h"
 #include "base/os/thread.h"
 #include "cache/footprint.h"
 
@@ -35,7 +35,7 @@ void cria_engine_log(const cria_engine *engine, cria_log_level level, const char
 
 cria_status cria_engine_check(const cria_engine *engine, cria_error *err)
 {
-    if (engine->process == getpid()) return CRIA_OK;
+    if (engine->process == cria_process_id()) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "the engine was opened before a fork, and its threads stayed in the parent; "
                      "open an engine in the child");
@@ -268,7 +268,7 @@ cria_status cria_engine_open(cria_engine **out, const cria_model *model, const c
     cria_engine *engine = cria_alloc(1, sizeof *engine);
     if (!engine) return cria_fail_memory(err);
     engine->model = model;
-    engine->process = getpid();
+    engine->process = cria_process_id();
     engine->log = log;
     engine->log_context = log_context;
     cria_mutex_init(&engine->lock);

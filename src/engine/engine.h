@@ -46,7 +46,7 @@ struct cria_engine {
     void *log_context;
     cria_thread thread;
     bool has_thread;
-    pid_t process; /* The one that has the thread. */
+    int process; /* The one that has the thread. */
 
     _Atomic(cria_lexicon *) lexicon; /* NULL until a request has a constraint. */
 

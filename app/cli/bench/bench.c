@@ -5,7 +5,6 @@
 #include "cli/bench/bench.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/limits.h"
 #include "base/os/clock.h"
@@ -266,7 +265,7 @@ static cria_status find_models(bench *b, const cli_args *args, cria_error *err)
 {
     const char *name = cli_text(args, "-m");
     /* A comma separates models, unless it is part of a file's name. */
-    if (name && !cli_text_at(args, "-m", 1) && access(name, F_OK) == 0)
+    if (name && !cli_text_at(args, "-m", 1) && cria_path_inspect(name).exists)
         return add_model(b, args, name, err);
     bench_list names = bench_read_list(args, "-m", NULL, false);
     cria_status status = CRIA_OK;

@@ -3,8 +3,8 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/os/clock.h"
 #include "base/utf8.h"
 
 typedef struct model_summary {
@@ -179,9 +179,7 @@ static int describe_gpus(json_t *object, const cria_context *context, const cria
 
 static int describe_test(json_t *object, const bench_result *result)
 {
-    char when[32];
-    const time_t now = time(NULL);
-    strftime(when, sizeof when, "%Y-%m-%dT%H:%M:%SZ", gmtime(&now));
+    const cria_timestamp when = cria_format_utc(cria_unix_time());
     int failed = 0;
     json_t *times = json_array(), *speeds = json_array();
     for (int i = 0; i < result->repeats; i++) {
@@ -192,7 +190,7 @@ static int describe_test(json_t *object, const bench_result *result)
     const cria_tally speed = measure(result, tokens_per_second);
     json_t *fields = json_pack(
         "{si si si ss sI sI sf sf so so}", "n_prompt", result->prompt, "n_gen", result->generated,
-        "n_depth", result->depth, "test_time", when, "avg_ns", (json_int_t)duration.mean,
+        "n_depth", result->depth, "test_time", when.text, "avg_ns", (json_int_t)duration.mean,
         "stddev_ns", (json_int_t)cria_tally_deviation(duration), "avg_ts", speed.mean, "stddev_ts",
         cria_tally_deviation(speed), "samples_ns", times, "samples_ts", speeds);
     failed |= json_object_update_new(object, fields);

@@ -4,9 +4,9 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/macros.h"
+#include "base/os/process.h"
 #include "cli/terminal/show.h"
 
 #define PREFIX "LLAMA_ARG_"
@@ -117,11 +117,11 @@ static void add_variable(cli_args *all, const cli_args *typed, const char *entry
 void cli_add_environment(cli_args *args)
 {
     size_t count = (size_t)args->n_flags;
-    for (char **entry = environ; *entry; entry++) count++;
+    for (char **entry = cria_environment(); *entry; entry++) count++;
     cli_args all = *args;
     all.n_flags = 0;
     if (!(all.flags = calloc(count + 1, sizeof *all.flags))) abort();
-    for (char **entry = environ; *entry; entry++) add_variable(&all, args, *entry);
+    for (char **entry = cria_environment(); *entry; entry++) add_variable(&all, args, *entry);
     for (int i = 0; i < args->n_flags; i++) all.flags[all.n_flags++] = args->flags[i];
     free(args->flags);
     *args = all;

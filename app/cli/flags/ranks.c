@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/cpu.h"
+#include "base/file.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
@@ -40,7 +40,7 @@ static void drop_lists(cli_args *args)
     for (size_t f = 0; f < CRIA_COUNT(flags); f++) {
         const char *first = cli_text_at(args, flags[f], 0), *text;
         if (first && !cli_text_at(args, flags[f], 1) && strcmp(flags[f], "-m") == 0 &&
-            (!strchr(first, ',') || access(first, F_OK) == 0))
+            (!strchr(first, ',') || cria_path_inspect(first).exists))
             continue;
         while ((text = cli_text(args, flags[f])))
             for (int i = args->n_flags - 1; i >= 0; i--)

@@ -4,17 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/library.h"
+#include "base/os/library.h"
 
 cria_status cria_loader_open(cria_loader *vk, cria_error *err)
 {
     *vk = (cria_loader){0};
+    cria_library library;
+    cria_library_open(&library, "vulkan", 1, false);
     const PFN_vkGetInstanceProcAddr find =
-        (PFN_vkGetInstanceProcAddr)cria_library_function("libvulkan.so.1", "vkGetInstanceProcAddr");
+        (PFN_vkGetInstanceProcAddr)cria_library_find(&library, "vkGetInstanceProcAddr");
     if (!find)
-        return cria_fail(
-            err, CRIA_IO,
-            "libvulkan.so.1 is missing; install Vulkan's loader and your GPU's driver");
+        return cria_fail(err, CRIA_IO,
+                         "%s is missing; install Vulkan's loader and your GPU's driver",
+                         library.file);
     vk->find = find;
     const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pApplicationName = "cria",

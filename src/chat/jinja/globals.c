@@ -1,8 +1,8 @@
 /* The functions that every template can call. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
+#include "base/os/clock.h"
 #include "chat/jinja/builtin.h"
 
 enum { MAX_RANGE = 100000 }; /* As in Jinja's sandbox. */
@@ -131,13 +131,10 @@ static jinja_value strftime_now(jinja_run *run, const jinja_call *call)
         terminated[size++] = format.data[at];
     }
 
-    const time_t now = time(NULL);
-    struct tm local;
-    if (!localtime_r(&now, &local)) cria_jinja_raise(run, "cannot read the clock");
     const size_t capacity = 16 * format.size + 64;
     char *text = cria_jinja_alloc(run, capacity, 1);
     return jinja_string(
-        (jinja_text){.data = text, .size = strftime(text, capacity, terminated, &local)});
+        (jinja_text){.data = text, .size = cria_format_now(text, capacity, terminated)});
 }
 
 const jinja_builtin *cria_jinja_find_global(jinja_text name)

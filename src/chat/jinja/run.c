@@ -1,23 +1,21 @@
 #include "chat/jinja/run.h"
 
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/limits.h"
+#include "base/os/system.h"
 
 /* Each level of a template's nesting, or of its data's, takes a few levels of ours. */
 enum { MAX_RECURSION = 8 * CRIA_MAX_TEMPLATE_DEPTH };
 
 cria_status cria_jinja_protect(jinja_run *run, void (*work)(jinja_run *, void *), void *context)
 {
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return cria_fail_memory(run->err);
-    const locale_t before = uselocale(plain);
+    void *const locale = cria_c_locale_begin();
+    if (!locale) return cria_fail_memory(run->err);
     if (setjmp(run->unwind) == 0) work(run, context);
-    uselocale(before);
-    freelocale(plain);
+    cria_c_locale_end(locale);
     return run->status;
 }
 

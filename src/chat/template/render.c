@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
-#include <time.h>
 
 #include "base/fields.h"
+#include "base/os/clock.h"
+#include "base/os/system.h"
 #include "chat/template/template.h"
 
 cria_status cria_rendering_open(cria_rendering *r, const cria_variant *variant,
@@ -13,7 +13,7 @@ cria_status cria_rendering_open(cria_rendering *r, const cria_variant *variant,
 {
     *r = (cria_rendering){.variant = variant, .c = c};
     uint64_t random;
-    if (getentropy(&random, sizeof random) != 0)
+    if (!cria_random_bytes(&random, sizeof random))
         return cria_fail_errno(err, "the system gives no random numbers");
     snprintf(r->nonce, sizeof r->nonce, "%020" PRIu64, random >> 1);
     r->variables = json_deep_copy(variant->tokens);
@@ -42,12 +42,9 @@ void cria_rendering_add_defaults(cria_rendering *r)
                                              {"eos_token", ""},
                                              {"date_string", "%d %b %Y"},
                                              {"datetime", "%b %d %Y"}};
-    const time_t now = time(NULL);
-    struct tm local;
-    localtime_r(&now, &local);
     for (size_t i = 0; i < CRIA_COUNT(formats); i++) {
         char text[32];
-        const size_t size = strftime(text, sizeof text, formats[i][1], &local);
+        const size_t size = cria_format_now(text, sizeof text, formats[i][1]);
         if (!cria_field(r->variables, formats[i][0]))
             cria_rendering_set(r, formats[i][0], json_stringn_nocheck(text, size));
     }

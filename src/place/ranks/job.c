@@ -8,10 +8,10 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "arch/arch.h"
+#include "base/os/system.h"
 #include "place/ranks/internal.h"
 
 enum { SAMPLE_BYTES = 256, NAME_SIZE = 32 };
@@ -68,7 +68,7 @@ cria_status cria_ranks_join(const cria_ranks_options *options, int *rank, cria_e
     cria_job *job = &cria_the_job;
     greeting ours = {0}, theirs;
     job->options = *options;
-    gethostname(job->host, sizeof job->host - 1);
+    cria_host_name(job->host, sizeof job->host);
     const cria_status status = cria_link_open(&job->rank, &job->ranks, err);
     if (status != CRIA_OK) cria_error_prefix(err, "on %s: ", job->host);
     CRIA_TRY(status);

@@ -3,20 +3,18 @@
 #include <stdlib.h>
 
 #ifdef CRIA_MPI
-#include <dlfcn.h>
 #include <mpi.h>
 
 #include "base/macros.h"
 #include "base/os/clock.h"
+#include "base/os/library.h"
 
-/* The name of Open MPI's library in versions 3 to 5. */
-#define LIBRARY "libmpi.so.40"
 #define CALLS(X)                                                                                   \
     X(Init_thread)                                                                                 \
     X(Finalize)                                                                                    \
     X(Abort) X(Comm_rank) X(Comm_size) X(Isend) X(Irecv) X(Iprobe) X(Get_count) X(Testall)
 
-enum { MOST_REQUESTS = 4 * CRIA_MAX_RANKS };
+enum { MOST_REQUESTS = 4 * CRIA_MAX_RANKS, LIBRARY_VERSION = 40 /* Of Open MPI 3 to 5. */ };
 
 static struct {
 #define FIELD(name) __typeof__(&MPI_##name) name; // NOLINT(bugprone-macro-parentheses)
@@ -28,24 +26,25 @@ static struct {
     int n_requests;
 } mpi;
 
-static void *find(void *library, const char *name, const char **missing)
+static void *find(const cria_library *library, const char *name, const char **missing)
 {
-    void *symbol = dlsym(library, name);
+    void *symbol = cria_library_find(library, name);
     if (!symbol) *missing = name;
     return symbol;
 }
 
 static cria_status load(cria_error *err)
 {
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-    if (!library) return cria_fail(err, CRIA_IO, "%s; install Open MPI on every host", dlerror());
+    cria_library library;
+    const char *problem = cria_library_open(&library, "mpi", LIBRARY_VERSION, true);
+    if (problem) return cria_fail(err, CRIA_IO, "%s; install Open MPI on every host", problem);
     const char *missing = NULL;
-#define FIND(name) mpi.name = (__typeof__(mpi.name))find(library, "MPI_" #name, &missing);
+#define FIND(name) mpi.name = (__typeof__(mpi.name))find(&library, "MPI_" #name, &missing);
     CALLS(FIND)
-    mpi.world = find(library, "ompi_mpi_comm_world", &missing);
-    mpi.byte = find(library, "ompi_mpi_byte", &missing);
+    mpi.world = find(&library, "ompi_mpi_comm_world", &missing);
+    mpi.byte = find(&library, "ompi_mpi_byte", &missing);
     if (!missing) return CRIA_OK;
-    return cria_fail(err, CRIA_IO, LIBRARY " lacks %s; install Open MPI 4 or 5", missing);
+    return cria_fail(err, CRIA_IO, "%s lacks %s; install Open MPI 4 or 5", library.file, missing);
 }
 
 cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
