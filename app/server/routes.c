@@ -1,16 +1,17 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "server/generation.h"
+#include "server/dialect/dialects.h"
+#include "server/routes.h"
 
 /* Each that lacks /v1 also answers under it. The first match wins. */
 static const route routes[] = {
     {"POST", "/chat/completions", handle_generation, &chat_dialect},
-    {"POST", "/responses", handle_generation, &responses_dialect},
+    {"POST", "/responses", handle_generation, &responses_dialect, responses_error},
     {"POST", "/v1/completions", handle_generation, &completions_dialect},
     {"POST", "/v1/embeddings", handle_generation, &embeddings_dialect},
-    {"POST", "/v1/messages", handle_generation, &messages_dialect},
-    {"POST", "/v1/messages/count_tokens", handle_count_tokens, &messages_dialect},
+    {"POST", "/v1/messages", handle_generation, &messages_dialect, messages_error},
+    {"POST", "/v1/messages/count_tokens", handle_count_tokens, &messages_dialect, messages_error},
     {"POST", "/completion", handle_generation, &native_dialect},
     {"POST", "/completions", handle_generation, &native_dialect},
     {"POST", "/infill", handle_generation, &infill_dialect},
@@ -42,4 +43,21 @@ const route *route_find(const char *method, const char *path)
         if (!found) found = r;
     }
     return found;
+}
+
+void route_run(exchange *x)
+{
+    cria_error err;
+    x->status = 200;
+    x->type = JSON_TYPE;
+    cria_status status =
+        strcmp(x->route->method, "POST") == 0 ? exchange_parse_body(x, &err) : CRIA_OK;
+    if (status == CRIA_OK) status = x->route->handle(x, &err);
+    if (status == CRIA_OK && x->generation && x->generation->trickles) return;
+
+    generation_close(x);
+    if (x->status != 200) return;
+    const int shortage = exchange_shortage(x, &err);
+    if (shortage || status != CRIA_OK)
+        exchange_refuse(x, shortage ? shortage : http_status_of(status), "%s", err.message);
 }

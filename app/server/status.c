@@ -2,7 +2,7 @@
 
 #include "base/macros.h"
 #include "base/os/clock.h"
-#include "server/exchange.h"
+#include "server/routes.h"
 
 static cria_status read_statistics(json_t **out, const server *s, cria_error *err)
 {

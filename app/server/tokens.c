@@ -2,18 +2,7 @@
 #include <stdlib.h>
 
 #include "base/fields.h"
-#include "server/generation.h"
-
-cria_status tokenize(json_t **out, const server *s, cria_text text, unsigned flags, cria_error *err)
-{
-    int32_t *ids;
-    size_t count;
-    CRIA_TRY(cria_tokenize(s->model, text.data, text.size, flags, &ids, &count, err));
-    *out = json_array();
-    for (size_t i = 0; i < count; i++) json_array_append_new(*out, json_integer(ids[i]));
-    cria_free(ids);
-    return *out && json_array_size(*out) == count ? CRIA_OK : cria_fail_memory(err);
-}
+#include "server/routes.h"
 
 /* A piece that is only part of a character is given as its bytes. */
 static json_t *describe_piece(const server *s, int32_t id)

@@ -11,7 +11,7 @@
 
 #include "base/meter.h"
 #include "base/os/thread.h"
-#include "chat/reply.h"
+#include "chat/reply/reply.h"
 #include "engine/draft/draft.h"
 #include "engine/request/settings.h"
 #include "engine/schedule/schedule.h"

@@ -1,7 +1,7 @@
 /* What the fuzzers share. */
 #pragma once
 
-#include "chat/reply.h"
+#include "chat/reply/reply.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* cria template: prints the prompt for a chat-completions body, exactly as transformers would. It
  * reads no tensor, and given a template it needs no model. */
 #include "base/json.h"
-#include "chat/prompt.h"
+#include "chat/template/prompt.h"
 #include "cli/flags/engine.h"
 #include "cli/flags/locate.h"
 #include "cli/terminal/show.h"

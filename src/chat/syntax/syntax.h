@@ -1,9 +1,9 @@
 /* How each family of models writes its reasoning and its tool calls. */
 #pragma once
 
-#include "chat/reply.h"
 #include "chat/syntax/arguments.h"
 #include "chat/syntax/call.h"
+#include "chat/syntax/part.h"
 
 typedef struct cria_reasoning_syntax {
     const char *open, *close;

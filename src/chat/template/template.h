@@ -3,7 +3,7 @@
 #pragma once
 
 #include "chat/jinja/jinja.h"
-#include "chat/prompt.h"
+#include "chat/template/prompt.h"
 
 /* Where a system or developer message stands. */
 typedef enum cria_place { CRIA_FIRST, CRIA_AFTER_FIRST, CRIA_LATE } cria_place;

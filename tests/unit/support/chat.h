@@ -1,7 +1,7 @@
 /* Helpers for the tests of prompts and replies. JSON is written with ` in place of ". */
 #pragma once
 
-#include "chat/reply.h"
+#include "chat/reply/reply.h"
 #include "support/check.h"
 
 #define CHECK_PUBLIC_TEMPLATES CRIA_SOURCE_DIR "/../shared/public/templates"

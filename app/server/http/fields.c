@@ -1,0 +1,57 @@
+#include <string.h>
+
+#include "base/fields.h"
+#include "base/utf8.h"
+#include "server/http/exchange.h"
+
+json_t *field(const json_t *object, const char *key)
+{
+    return cria_field(object, key);
+}
+
+const char *field_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(field(object, key));
+    return text ? text : "";
+}
+
+bool field_is(const json_t *object, const char *key, const char *text)
+{
+    return strcmp(field_text(object, key), text) == 0;
+}
+
+bool field_true(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+json_int_t field_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(field(object, key));
+}
+
+cria_text text_of(const json_t *string)
+{
+    if (!json_is_string(string)) return cria_text_of("");
+    return (cria_text){json_string_value(string), json_string_length(string)};
+}
+
+void set_field(json_t *object, const char *key, json_t *value)
+{
+    if (value) json_object_set(object, key, value);
+}
+
+json_t *set_list(json_t *object, const char *key)
+{
+    json_t *list = json_array();
+    return json_object_set_new(object, key, list) == 0 ? list : NULL;
+}
+
+json_t *string_from(const char *bytes, size_t size)
+{
+    cria_buffer valid = {0};
+    cria_utf8_add_repaired(&valid, bytes, size);
+    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
+    cria_buffer_free(&valid);
+    return string;
+}
