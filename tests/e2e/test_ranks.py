@@ -58,7 +58,7 @@ def ranks(cria, launch):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", CASES)
 def test_logits_have_the_bits_recorded_for_one_process(tiny, ranks, name, mode):
-    recorded = dict(line.split() for line in CASES[name].data(".hashes").read_text().splitlines())
+    recorded = CASES[name].hashes()
     ids = checkpoint.token_ids(CASES[name])
     for count, type, flags in (2, "f32", ("-ub", 150)), (3, "q8_0", ("-ts", "3,2,2")):
         logits = Tiny(ranks[count], tiny.root).logits(tiny(name, type), ids, "-sm", mode, *flags)

@@ -1,10 +1,13 @@
 """What describes a tiny model."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 DATA = Path(__file__).resolve().parents[1] / "data" / "triangle"
+BACKEND_HEADER = Path(__file__).resolve().parents[2] / "src" / "backend" / "backend.h"
+ARITHMETIC = int(re.search(r"CRIA_ARITHMETIC_VERSION = (\d+)", BACKEND_HEADER.read_text())[1])
 VOCABULARY = 288
 
 # Heads are as narrow as a quantized cache allows, and not hidden_size / num_attention_heads wide.
@@ -55,6 +58,16 @@ class Case:
     def data(self, suffix):
         return DATA / f"{self.name}{suffix}"
 
+    def recorded(self):
+        """The version of the arithmetic, and the digest of its logits for each weight type."""
+        lines = dict(line.split() for line in self.data(".hashes").read_text().splitlines())
+        return int(lines.pop("arithmetic")), lines
+
     def hashes(self):
-        """The recorded digest of the logits, for each weight type."""
-        return dict(line.split() for line in self.data(".hashes").read_text().splitlines())
+        """Those digests, which must be of the source's version."""
+        arithmetic, hashes = self.recorded()
+        assert arithmetic == ARITHMETIC, (
+            f"{self.name}.hashes is for arithmetic {arithmetic}, not {ARITHMETIC}; "
+            "run tests/reference/triangle_hashes.py"
+        )
+        return hashes
