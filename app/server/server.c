@@ -236,7 +236,7 @@ cria_status server_attach(server *s, const cria_model *model, cria_engine *engin
     const char *path = field_text(field(s->properties, "model"), "path");
     const char *slash = strrchr(path, '/'), *id = s->options.alias;
     if (!id) id = slash ? slash + 1 : path;
-    if (!(s->model_id = string_from(id, strlen(id)))) return cria_fail_memory(err);
+    if (!(s->model_id = cria_json_string(cria_text_of(id)))) return cria_fail_memory(err);
     s->model = model;
     s->engine = engine;
     s->context = field_integer(s->properties, "context");

@@ -60,7 +60,8 @@ cria_status handle_apply_template(exchange *x, cria_error *err)
     CRIA_TRY(generation_open(x, err));
     size_t size;
     const char *prompt = cria_request_prompt(x->generation->choices->request, &size);
-    return exchange_answer(x, json_pack("{so}", "prompt", string_from(prompt, size)));
+    return exchange_answer(
+        x, json_pack("{so}", "prompt", cria_json_string((cria_text){prompt, size})));
 }
 
 cria_status handle_count_tokens(exchange *x, cria_error *err)

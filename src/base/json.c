@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/meter.h"
+#include "base/utf8.h"
 
 enum { FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL, ESCAPE_SIZE = 6 };
 
@@ -134,4 +135,13 @@ cria_status cria_json_load(json_t **out, const char *path, cria_error *err)
         status = cria_json_parse(out, (cria_text){text.data, text.size}, path, err);
     cria_buffer_free(&text);
     return status;
+}
+
+json_t *cria_json_string(cria_text text)
+{
+    cria_buffer valid = {0};
+    cria_utf8_add_repaired(&valid, text.data, text.size);
+    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
+    cria_buffer_free(&valid);
+    return string;
 }

@@ -26,6 +26,9 @@ json_t *cria_json_copy(const json_t *value);
 /* Reads a file or pipe as cria_read_text does; CRIA_IO if that fails. */
 cria_status cria_json_load(json_t **out, const char *path, cria_error *err);
 
+/* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL if memory ran out. */
+json_t *cria_json_string(cria_text text);
+
 /* `data` is NULL if it is not a string. */
 static inline cria_text cria_json_text(const json_t *string)
 {

@@ -44,9 +44,9 @@ struct cria_block_files {
     bool busy, closing;
 };
 
-static path path_of(const cria_block_files *spool, const cria_key *key)
+static path path_of(const cria_block_files *files, const cria_key *key)
 {
-    path out = spool->folder;
+    path out = files->folder;
     char *at = out.text + strlen(out.text);
     for (size_t i = 0; i < sizeof key->bytes; i++) {
         *at++ = DIGITS[key->bytes[i] >> 4];
@@ -70,186 +70,186 @@ static int newest_first(const void *left, const void *right)
 
 /* Keeps the newest files that fit in `most` bytes. A file is ours if its name begins as ours do,
  * which covers what a killed writer may have left. */
-static cria_status trim(const cria_block_files *spool, uint64_t most, cria_arena *arena,
+static cria_status trim(const cria_block_files *files, uint64_t most, cria_arena *arena,
                         cria_error *err)
 {
     const char **names;
     size_t n_names, count = 0;
-    CRIA_TRY(cria_list_folder(spool->folder.text, arena, &names, &n_names, err));
-    listed *files = cria_arena_alloc(arena, n_names, sizeof *files);
-    if (!files) return cria_fail_memory(err);
+    CRIA_TRY(cria_list_folder(files->folder.text, arena, &names, &n_names, err));
+    listed *list = cria_arena_alloc(arena, n_names, sizeof *list);
+    if (!list) return cria_fail_memory(err);
     for (size_t i = 0; i < n_names; i++) {
         if (strspn(names[i], DIGITS) != NAME_DIGITS ||
             strncmp(names[i] + NAME_DIGITS, SUFFIX, strlen(SUFFIX)) != 0)
             continue;
-        const char *name = cria_arena_printf(arena, "%s%s", spool->folder.text, names[i]);
+        const char *name = cria_arena_printf(arena, "%s%s", files->folder.text, names[i]);
         if (!name) return cria_fail_memory(err);
         const cria_path_info info = cria_path_inspect(name);
-        files[count++] = (listed){name, info.size, info.changed};
+        list[count++] = (listed){name, info.size, info.changed};
     }
-    qsort(files, count, sizeof *files, newest_first);
+    qsort(list, count, sizeof *list, newest_first);
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
-        if ((total += files[i].size) > most) cria_file_remove(files[i].path);
+        if ((total += list[i].size) > most) cria_file_remove(list[i].path);
     return CRIA_OK;
 }
 
-static cria_status make_room(cria_block_files *spool, uint64_t size, cria_error *err)
+static cria_status make_room(cria_block_files *files, uint64_t size, cria_error *err)
 {
-    const uint64_t limit = spool->options.limit;
+    const uint64_t limit = files->options.limit;
     if (size > limit)
         return cria_fail(err, CRIA_IO, "one block of state is over its size limit; raise that");
-    if (size > spool->allowance) {
+    if (size > files->allowance) {
         const uint64_t allowance = CRIA_MAX(size, limit / SLACK_SHARE);
         cria_arena arena = {0};
-        const cria_status status = trim(spool, limit - allowance, &arena, err);
+        const cria_status status = trim(files, limit - allowance, &arena, err);
         cria_arena_free(&arena);
         CRIA_TRY(status);
-        spool->allowance = allowance;
+        files->allowance = allowance;
     }
-    if (cria_free_space(spool->folder.text) < size + LEFT_FREE)
+    if (cria_free_space(files->folder.text) < size + LEFT_FREE)
         return cria_fail(err, CRIA_IO, "the disk that holds %s is nearly full; free some space",
-                         spool->folder.text);
-    spool->allowance -= size;
+                         files->folder.text);
+    files->allowance -= size;
     return CRIA_OK;
 }
 
 /* A folder that the user made keeps its permissions. The one inside it is always private. */
-static cria_status make_folders(const cria_block_files *spool, cria_error *err)
+static cria_status make_folders(const cria_block_files *files, cria_error *err)
 {
-    if (!cria_path_inspect(spool->outer.text).exists)
-        CRIA_TRY(cria_make_private_folder(spool->outer.text, err));
-    return cria_make_private_folder(spool->folder.text, err);
+    if (!cria_path_inspect(files->outer.text).exists)
+        CRIA_TRY(cria_make_private_folder(files->outer.text, err));
+    return cria_make_private_folder(files->folder.text, err);
 }
 
-static cria_status write_file(cria_block_files *spool, cria_error *err)
+static cria_status write_file(cria_block_files *files, cria_error *err)
 {
-    header *file = spool->file;
+    header *file = files->file;
     const size_t size = sizeof *file + file->size;
     file->checksum = XXH3_64bits(file + 1, file->size);
     /* Deleting the folder is how a user clears the cache, even while it is in use. */
-    CRIA_TRY(make_folders(spool, err));
-    CRIA_TRY(make_room(spool, size, err));
-    return cria_write_private(path_of(spool, &file->key).text, file, size, err);
+    CRIA_TRY(make_folders(files, err));
+    CRIA_TRY(make_room(files, size, err));
+    return cria_write_private(path_of(files, &file->key).text, file, size, err);
 }
 
-/* Waits until `busy` is as wanted. Returns false if the spool closes first. */
-static bool await(cria_block_files *spool, bool busy)
+/* Waits until `busy` is as wanted. Returns false if closing comes first. */
+static bool await(cria_block_files *files, bool busy)
 {
-    cria_mutex_lock(&spool->lock);
-    while (spool->busy != busy && !spool->closing)
-        cria_condition_wait(&spool->changed, &spool->lock);
-    const bool reached = spool->busy == busy;
-    cria_mutex_unlock(&spool->lock);
+    cria_mutex_lock(&files->lock);
+    while (files->busy != busy && !files->closing)
+        cria_condition_wait(&files->changed, &files->lock);
+    const bool reached = files->busy == busy;
+    cria_mutex_unlock(&files->lock);
     return reached;
 }
 
-static void announce(cria_block_files *spool, bool *flag, bool value)
+static void set_flag(cria_block_files *files, bool *flag, bool value)
 {
-    cria_mutex_lock(&spool->lock);
+    cria_mutex_lock(&files->lock);
     *flag = value;
-    cria_condition_broadcast(&spool->changed);
-    cria_mutex_unlock(&spool->lock);
+    cria_condition_broadcast(&files->changed);
+    cria_mutex_unlock(&files->lock);
 }
 
 static void *write_files(void *context)
 {
-    cria_block_files *spool = context;
-    while (await(spool, true)) {
+    cria_block_files *files = context;
+    while (await(files, true)) {
         cria_error err;
-        const bool failed = write_file(spool, &err) != CRIA_OK;
-        if (failed && !spool->failing) {
+        const bool failed = write_file(files, &err) != CRIA_OK;
+        if (failed && !files->failing) {
             cria_error_prefix(&err, "the disk cache is not being saved: ");
-            spool->options.notice(spool->options.context, err.message);
+            files->options.notice(files->options.context, err.message);
         }
-        spool->failing = failed;
-        announce(spool, &spool->busy, false);
-        spool->options.written(spool->options.context);
+        files->failing = failed;
+        set_flag(files, &files->busy, false);
+        files->options.written(files->options.context);
     }
     return NULL;
 }
 
-static void release(cria_block_files *spool)
+static void release(cria_block_files *files)
 {
-    if (spool->file) cria_pages_free(spool->file, spool->capacity);
-    cria_condition_destroy(&spool->changed);
-    cria_mutex_destroy(&spool->lock);
-    cria_free(spool);
+    if (files->file) cria_pages_free(files->file, files->capacity);
+    cria_condition_destroy(&files->changed);
+    cria_mutex_destroy(&files->lock);
+    cria_free(files);
 }
 
-static cria_status start(cria_block_files *spool, cria_error *err)
+static cria_status start(cria_block_files *files, const char *folder, cria_error *err)
 {
     const size_t room = sizeof(path) - NAME_DIGITS - sizeof SUFFIX;
-    if ((size_t)snprintf(spool->folder.text, room, "%s/blocks/", spool->options.folder) >= room)
+    if ((size_t)snprintf(files->folder.text, room, "%s/blocks/", folder) >= room)
         return cria_fail(err, CRIA_IO, "the folder's name is too long; choose another");
-    snprintf(spool->outer.text, room, "%s", spool->options.folder);
-    spool->options.folder = NULL; /* It was borrowed. */
-    CRIA_TRY(make_folders(spool, err));
-    spool->file = cria_pages_alloc(spool->capacity, false);
-    if (!spool->file) return cria_fail_memory(err);
-    if (cria_thread_start(&spool->thread, write_files, spool)) return CRIA_OK;
+    snprintf(files->outer.text, room, "%s", folder);
+    CRIA_TRY(make_folders(files, err));
+    files->file = cria_pages_alloc(files->capacity, false);
+    if (!files->file) return cria_fail_memory(err);
+    if (cria_thread_start(&files->thread, write_files, files)) return CRIA_OK;
     return cria_fail(err, CRIA_NO_MEMORY, "cannot start a thread; raise the limit on processes");
 }
 
-cria_status cria_block_files_open(cria_block_files **out, const cria_block_files_options *options,
-                                  size_t largest, cria_error *err)
+cria_status cria_block_files_open(cria_block_files **out, const char *folder,
+                                  const cria_block_files_options *options, size_t largest,
+                                  cria_error *err)
 {
     *out = NULL;
-    cria_block_files *spool = cria_alloc(1, sizeof *spool);
-    if (!spool) return cria_fail_memory(err);
-    spool->options = *options;
-    spool->capacity = sizeof(header) + largest;
-    cria_mutex_init(&spool->lock);
-    cria_condition_init(&spool->changed);
-    const cria_status status = start(spool, err);
-    if (status == CRIA_OK) *out = spool;
-    else release(spool);
+    cria_block_files *files = cria_alloc(1, sizeof *files);
+    if (!files) return cria_fail_memory(err);
+    files->options = *options;
+    files->capacity = sizeof(header) + largest;
+    cria_mutex_init(&files->lock);
+    cria_condition_init(&files->changed);
+    const cria_status status = start(files, folder, err);
+    if (status == CRIA_OK) *out = files;
+    else release(files);
     return status;
 }
 
-void cria_block_files_close(cria_block_files *spool)
+void cria_block_files_close(cria_block_files *files)
 {
-    if (!spool) return;
-    announce(spool, &spool->closing, true);
-    cria_thread_join(&spool->thread);
-    release(spool);
+    if (!files) return;
+    set_flag(files, &files->closing, true);
+    cria_thread_join(&files->thread);
+    release(files);
 }
 
-bool cria_block_files_has(cria_block_files *spool, const cria_key *key)
+bool cria_block_files_has(cria_block_files *files, const cria_key *key)
 {
-    return cria_path_inspect(path_of(spool, key).text).exists;
+    return cria_path_inspect(path_of(files, key).text).exists;
 }
 
-bool cria_block_files_touch(cria_block_files *spool, const cria_key *key)
+bool cria_block_files_touch(cria_block_files *files, const cria_key *key)
 {
-    return cria_file_touch(path_of(spool, key).text);
+    return cria_file_touch(path_of(files, key).text);
 }
 
-void cria_block_files_remove(cria_block_files *spool, const cria_key *key)
+void cria_block_files_remove(cria_block_files *files, const cria_key *key)
 {
-    await(spool, false);
-    cria_file_remove(path_of(spool, key).text);
+    await(files, false);
+    cria_file_remove(path_of(files, key).text);
 }
 
-bool cria_block_files_busy(cria_block_files *spool)
+bool cria_block_files_busy(cria_block_files *files)
 {
-    cria_mutex_lock(&spool->lock);
-    const bool busy = spool->busy;
-    cria_mutex_unlock(&spool->lock);
+    cria_mutex_lock(&files->lock);
+    const bool busy = files->busy;
+    cria_mutex_unlock(&files->lock);
     return busy;
 }
 
-void *cria_block_files_buffer(cria_block_files *spool)
+void *cria_block_files_buffer(cria_block_files *files)
 {
-    await(spool, false);
-    return spool->file + 1;
+    await(files, false);
+    return files->file + 1;
 }
 
-void cria_block_files_write(cria_block_files *spool, const cria_key *key, size_t size)
+void cria_block_files_write(cria_block_files *files, const cria_key *key, size_t size)
 {
-    *spool->file = (header){.version = VERSION, .size = size, .key = *key};
-    memcpy(spool->file->magic, MAGIC, sizeof MAGIC);
-    announce(spool, &spool->busy, true);
+    *files->file = (header){.version = VERSION, .size = size, .key = *key};
+    memcpy(files->file->magic, MAGIC, sizeof MAGIC);
+    set_flag(files, &files->busy, true);
 }
 
 /* Why the file is not what was asked for, or NULL once it has been read into `into`. */
@@ -264,21 +264,21 @@ static const char *read_file(header *into, const cria_file *file, const cria_key
     return NULL;
 }
 
-const void *cria_block_files_read(cria_block_files *spool, const cria_key *key, size_t size)
+const void *cria_block_files_read(cria_block_files *files, const cria_key *key, size_t size)
 {
-    const void *buffer = cria_block_files_buffer(spool);
-    const path name = path_of(spool, key);
+    const void *buffer = cria_block_files_buffer(files);
+    const path name = path_of(files, key);
     const char *fault = "cannot be opened";
     cria_file file;
     if (cria_file_open(&file, name.text, NULL) == CRIA_OK)
-        fault = read_file(spool->file, &file, key, size);
+        fault = read_file(files->file, &file, key, size);
     cria_file_close(&file);
     if (!fault) return buffer;
     if (!cria_path_inspect(name.text).exists) return NULL;
 
     cria_error notice;
     cria_error_set(&notice, "discarded a disk cache file that %s: %s", fault, name.text);
-    spool->options.notice(spool->options.context, notice.message);
+    files->options.notice(files->options.context, notice.message);
     cria_file_remove(name.text);
     return NULL;
 }

@@ -47,6 +47,8 @@ cria_status cria_cache_open(cria_cache **out, cria_backend *backend, const cria_
         .budget = budget,
         .spans = spans,
     };
+    for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++)
+        cache->largest_block = CRIA_MAX(cache->largest_block, backend->geometry.block_size[kind]);
     *out = cache;
     return CRIA_OK;
 }

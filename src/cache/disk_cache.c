@@ -8,21 +8,19 @@
 #include "cache/internal.h"
 
 enum {
-    WORTH_READING = 32,    /* Fewer tokens are about as quickly computed. */
-    WORTH_WRITING = 1024,  /* New tokens that are saved even without credit. */
-    CREDIT_SHARE = 4,      /* The credit is at most a quarter of the limit, */
-    CREDIT_SECONDS = 3600, /* and takes this long to grow to that. */
-    BUFFER_SHARE = 3,      /* The buffer may take a third of the memory for state. */
+    WORTH_READING = 32,   /* Fewer tokens are about as quickly computed. */
+    WORTH_WRITING = 1024, /* New tokens that are saved even over the quota. */
+    QUOTA_SHARE = 4,      /* The quota is at most a quarter of the limit, */
+    QUOTA_SECONDS = 3600, /* and takes this long to refill. */
+    BUFFER_SHARE = 3,     /* The buffer may take a third of the memory for state. */
 };
 enum { PAGE_LINK = -1, SALT_LINK = -2 }; /* Hashed where a block's key has its kind. */
 
 struct cria_disk_cache {
     cria_cache *cache;
-    cria_block_files *spool;
-    uint64_t limit;
-    void (*notice)(void *context, const char *line);
-    void *context;
-    double credit, credited_at; /* Bytes, as of that time. */
+    cria_block_files *files;
+    cria_block_files_options options;
+    double quota, quota_at; /* Bytes that may be written, as of that time. */
     bool overflowed;
     cria_key identity;
     /* For the history in hand: chain[i] hashes the identity, its salt and its first i pages. */
@@ -31,37 +29,34 @@ struct cria_disk_cache {
 };
 
 cria_status cria_disk_cache_open(cria_disk_cache **out, cria_cache *cache, const cria_key *identity,
-                                 const cria_block_files_options *options, cria_error *err)
+                                 const char *folder, const cria_block_files_options *options,
+                                 cria_error *err)
 {
     *out = NULL;
-    size_t largest = 0;
-    for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++)
-        largest = CRIA_MAX(largest, cache->backend->geometry.block_size[kind]);
-    if (largest > cache->budget / BUFFER_SHARE)
+    if (cache->largest_block > cache->budget / BUFFER_SHARE)
         return cria_fail(err, CRIA_NO_MEMORY, "there is no memory for its buffer; raise --memory");
     const size_t links = (size_t)cache->max_context / CRIA_PAGE_TOKENS + 1;
-    cria_disk_cache *store = cria_alloc(1, sizeof *store + links * sizeof(cria_key));
-    if (!store) return cria_fail_memory(err);
-    const cria_status status = cria_block_files_open(&store->spool, options, largest, err);
+    cria_disk_cache *disk = cria_alloc(1, sizeof *disk + links * sizeof(cria_key));
+    if (!disk) return cria_fail_memory(err);
+    const cria_status status =
+        cria_block_files_open(&disk->files, folder, options, cache->largest_block, err);
     if (status != CRIA_OK) {
-        cria_free(store);
+        cria_free(disk);
         return status;
     }
-    store->cache = cache;
-    store->limit = options->limit;
-    store->notice = options->notice;
-    store->context = options->context;
-    store->identity = *identity;
-    cria_disk_cache_renew_credit(store);
-    cache->budget -= largest;
-    *out = store;
+    disk->cache = cache;
+    disk->options = *options;
+    disk->identity = *identity;
+    cria_disk_cache_reset_quota(disk);
+    cache->budget -= cache->largest_block;
+    *out = disk;
     return CRIA_OK;
 }
 
-void cria_disk_cache_close(cria_disk_cache *store)
+void cria_disk_cache_close(cria_disk_cache *disk)
 {
-    if (store) cria_block_files_close(store->spool);
-    cria_free(store);
+    if (disk) cria_block_files_close(disk->files);
+    cria_free(disk);
 }
 
 /* The hash of `before`, `kind`, and at most a page of ids. */
@@ -78,20 +73,20 @@ static cria_key hash_link(cria_key before, int32_t kind, const void *ids, size_t
 }
 
 /* The same for chain[page], and `count` tokens from the start of that page. */
-static cria_key hash_page(const cria_disk_cache *store, int page, int32_t kind, int count)
+static cria_key hash_page(const cria_disk_cache *disk, int page, int32_t kind, int count)
 {
-    return hash_link(store->chain[page], kind, store->tokens + (size_t)page * CRIA_PAGE_TOKENS,
-                     (size_t)count * sizeof *store->tokens);
+    return hash_link(disk->chain[page], kind, disk->tokens + (size_t)page * CRIA_PAGE_TOKENS,
+                     (size_t)count * sizeof *disk->tokens);
 }
 
-static void take_history(cria_disk_cache *store, cria_history history)
+static void take_history(cria_disk_cache *disk, cria_history history)
 {
-    store->tokens = history.tokens;
-    store->chain[0] = store->identity;
+    disk->tokens = history.tokens;
+    disk->chain[0] = disk->identity;
     if (!cria_same_salt(history.salt, (cria_salt){0}))
-        store->chain[0] = hash_link(store->identity, SALT_LINK, &history.salt, sizeof history.salt);
+        disk->chain[0] = hash_link(disk->identity, SALT_LINK, &history.salt, sizeof history.salt);
     for (int page = 0; page < history.count / CRIA_PAGE_TOKENS; page++)
-        store->chain[page + 1] = hash_page(store, page, PAGE_LINK, CRIA_PAGE_TOKENS);
+        disk->chain[page + 1] = hash_page(disk, page, PAGE_LINK, CRIA_PAGE_TOKENS);
 }
 
 /* One of the blocks that make up the state after some number of tokens. */
@@ -100,9 +95,9 @@ typedef struct part {
     int end; /* How many tokens it depends on. */
 } part;
 
-static cria_key key_of(const cria_disk_cache *store, part p)
+static cria_key key_of(const cria_disk_cache *disk, part p)
 {
-    return hash_page(store, p.page, p.kind, p.end - p.page * CRIA_PAGE_TOKENS);
+    return hash_page(disk, p.page, p.kind, p.end - p.page * CRIA_PAGE_TOKENS);
 }
 
 /* Finds the first part of the state after `length` tokens whose number is at least *next, and moves
@@ -132,115 +127,115 @@ static cria_block *block_of(const cria_sequence *sequence, part p)
 
 /* A recurrent model's state is large, and every turn of a chat leaves several copies. Were all of
  * them written, a busy agent could wear out an SSD within a year. */
-static bool has_credit(cria_disk_cache *store)
+static bool has_quota(cria_disk_cache *disk)
 {
-    const double now = cria_clock(), most = (double)store->limit / CREDIT_SHARE;
-    store->credit += (now - store->credited_at) * most / CREDIT_SECONDS;
-    store->credit = CRIA_MAX(CRIA_MIN(store->credit, most), -most);
-    store->credited_at = now;
-    return store->credit > 0;
+    const double now = cria_clock(), most = (double)disk->options.limit / QUOTA_SHARE;
+    disk->quota += (now - disk->quota_at) * most / QUOTA_SECONDS;
+    disk->quota = CRIA_MAX(CRIA_MIN(disk->quota, most), -most);
+    disk->quota_at = now;
+    return disk->quota > 0;
 }
 
-void cria_disk_cache_renew_credit(cria_disk_cache *store)
+void cria_disk_cache_reset_quota(cria_disk_cache *disk)
 {
-    store->credit = (double)store->limit / CREDIT_SHARE;
-    store->credited_at = cria_clock();
+    disk->quota = (double)disk->options.limit / QUOTA_SHARE;
+    disk->quota_at = cria_clock();
 }
 
-static bool adds_little(cria_disk_cache *store, cria_history history)
+static bool adds_little(cria_disk_cache *disk, cria_history history)
 {
     const int length = history.count;
-    const int found = cria_disk_cache_find(store, history, CRIA_MAX(length - WORTH_WRITING, 0));
+    const int found = cria_disk_cache_find(disk, history, CRIA_MAX(length - WORTH_WRITING, 0));
     return found < length && length - found < WORTH_WRITING;
 }
 
 /* Of a sequence that is over the limit, the first pages are still of use if it can rewind. */
-static int length_that_fits(cria_disk_cache *store, int length)
+static int length_that_fits(cria_disk_cache *disk, int length)
 {
-    const cria_cache *cache = store->cache;
-    if (cria_cache_footprint(cache, length) <= store->limit) return length;
-    if (!store->overflowed) {
+    const cria_cache *cache = disk->cache;
+    if (cria_cache_footprint(cache, length) <= disk->options.limit) return length;
+    if (!disk->overflowed) {
         cria_error line;
         cria_error_set(&line,
                        "the state of %d tokens is more than the disk cache may hold; raise "
                        "--cache-dir-size",
                        length);
-        store->notice(store->context, line.message);
+        disk->options.notice(disk->options.context, line.message);
     }
-    store->overflowed = true;
+    disk->overflowed = true;
     if (!cria_cache_rewinds(cache)) return 0;
-    return (int)(store->limit / cria_cache_footprint(cache, 1) * 3 / 4) * CRIA_PAGE_TOKENS;
+    return (int)(disk->options.limit / cria_cache_footprint(cache, 1) * 3 / 4) * CRIA_PAGE_TOKENS;
 }
 
-bool cria_disk_cache_busy(cria_disk_cache *store)
+bool cria_disk_cache_busy(cria_disk_cache *disk)
 {
-    return cria_block_files_busy(store->spool);
+    return cria_block_files_busy(disk->files);
 }
 
-void cria_disk_cache_save(cria_disk_cache *store, const cria_sequence *sequence, int *progress)
+void cria_disk_cache_save(cria_disk_cache *disk, const cria_sequence *sequence, int *progress)
 {
-    void *buffer = cria_block_files_buffer(store->spool);
-    cria_backend *backend = store->cache->backend;
-    const int length = length_that_fits(store, sequence->length);
+    void *buffer = cria_block_files_buffer(disk->files);
+    cria_backend *backend = disk->cache->backend;
+    const int length = length_that_fits(disk, sequence->length);
     const cria_history history = cria_history_first(cria_sequence_history(sequence), length);
-    if (*progress == 0 && !has_credit(store) && adds_little(store, history)) {
-        *progress = CRIA_PUT_OFF;
+    if (*progress == 0 && !has_quota(disk) && adds_little(disk, history)) {
+        *progress = CRIA_SAVE_DEFERRED;
         return;
     }
-    take_history(store, history);
-    for (part p; length >= WORTH_READING && next_part(store->cache, length, progress, &p);) {
-        const cria_key key = key_of(store, p);
-        if (cria_block_files_touch(store->spool, &key)) continue;
+    take_history(disk, history);
+    for (part p; length >= WORTH_READING && next_part(disk->cache, length, progress, &p);) {
+        const cria_key key = key_of(disk, p);
+        if (cria_block_files_touch(disk->files, &key)) continue;
         backend->calls->block_export(backend, *block_of(sequence, p), buffer);
         if (backend->lost) break;
-        cria_block_files_write(store->spool, &key, backend->geometry.block_size[p.kind]);
-        store->credit -= (double)backend->geometry.block_size[p.kind];
+        cria_block_files_write(disk->files, &key, backend->geometry.block_size[p.kind]);
+        disk->quota -= (double)backend->geometry.block_size[p.kind];
         return;
     }
-    *progress = CRIA_STORED;
+    *progress = CRIA_SAVE_DONE;
 }
 
-void cria_disk_cache_discard(cria_disk_cache *store, cria_history history)
+void cria_disk_cache_discard(cria_disk_cache *disk, cria_history history)
 {
-    history.count = CRIA_MIN(history.count, store->cache->max_context);
-    take_history(store, history);
+    history.count = CRIA_MIN(history.count, disk->cache->max_context);
+    take_history(disk, history);
     for (int end = 1; end <= history.count; end++)
         for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++) {
-            if (!store->cache->backend->geometry.block_size[kind]) continue;
-            const cria_key key = key_of(store, (part){kind, cria_pages_for(end) - 1, end});
-            cria_block_files_remove(store->spool, &key);
+            if (!disk->cache->backend->geometry.block_size[kind]) continue;
+            const cria_key key = key_of(disk, (part){kind, cria_pages_for(end) - 1, end});
+            cria_block_files_remove(disk->files, &key);
         }
 }
 
-static bool has_part(cria_disk_cache *store, part p)
+static bool has_part(cria_disk_cache *disk, part p)
 {
-    const cria_key key = key_of(store, p);
-    return cria_block_files_has(store->spool, &key);
+    const cria_key key = key_of(disk, p);
+    return cria_block_files_has(disk->files, &key);
 }
 
 /* No state reaches the end of the first page that is missing from a table without a horizon. */
-static int furthest_possible(cria_disk_cache *store, int count)
+static int furthest_possible(cria_disk_cache *disk, int count)
 {
-    const cria_backend *backend = store->cache->backend;
+    const cria_backend *backend = disk->cache->backend;
     for (int t = 0; t < backend->geometry.n_tables; t++) {
         if (backend->geometry.horizon[t] || !backend->geometry.block_size[t]) continue;
         for (int page = 0, end = CRIA_PAGE_TOKENS; end <= count; page++, end += CRIA_PAGE_TOKENS)
-            if (!has_part(store, (part){t, page, end})) count = end - 1;
+            if (!has_part(disk, (part){t, page, end})) count = end - 1;
     }
     return count;
 }
 
 /* At worst this asks for one file per token that would otherwise have to be computed. */
-int cria_disk_cache_find(cria_disk_cache *store, cria_history history, int known)
+int cria_disk_cache_find(cria_disk_cache *disk, cria_history history, int known)
 {
     const int least = known + WORTH_READING;
     if (history.count < least) return 0;
-    take_history(store, history);
-    for (int length = furthest_possible(store, history.count); length >= least; length--) {
+    take_history(disk, history);
+    for (int length = furthest_possible(disk, history.count); length >= least; length--) {
         bool whole = true;
         part p;
-        for (int next = 0; whole && next_part(store->cache, length, &next, &p);)
-            whole = has_part(store, p);
+        for (int next = 0; whole && next_part(disk->cache, length, &next, &p);)
+            whole = has_part(disk, p);
         if (whole) return length;
     }
     return 0;
@@ -248,7 +243,8 @@ int cria_disk_cache_find(cria_disk_cache *store, cria_history history, int known
 
 /* Takes all the memory that the sequence needs, before anything is read. Afterwards, the blocks
  * that it alone holds are the ones to fill. */
-static cria_status lay_out(cria_sequence *sequence, cria_history history, const cria_sequence *like)
+static cria_status take_blocks(cria_sequence *sequence, cria_history history,
+                               const cria_sequence *like)
 {
     cria_cache *cache = sequence->cache;
     const int length = history.count;
@@ -272,30 +268,30 @@ static cria_status lay_out(cria_sequence *sequence, cria_history history, const 
 }
 
 /* Goes on after a bad file, so that all of them are discarded at once. */
-static cria_status fill(cria_disk_cache *store, cria_sequence *sequence)
+static cria_status fill(cria_disk_cache *disk, cria_sequence *sequence)
 {
-    cria_backend *backend = store->cache->backend;
+    cria_backend *backend = disk->cache->backend;
     cria_status status = CRIA_OK;
-    take_history(store, cria_sequence_history(sequence));
+    take_history(disk, cria_sequence_history(sequence));
     part p;
-    for (int next = 0; next_part(store->cache, sequence->length, &next, &p);) {
+    for (int next = 0; next_part(disk->cache, sequence->length, &next, &p);) {
         const cria_block block = *block_of(sequence, p);
-        if (store->cache->blocks[block].references > 1) continue;
-        const cria_key key = key_of(store, p);
+        if (disk->cache->blocks[block].references > 1) continue;
+        const cria_key key = key_of(disk, p);
         const void *bytes =
-            cria_block_files_read(store->spool, &key, backend->geometry.block_size[p.kind]);
+            cria_block_files_read(disk->files, &key, backend->geometry.block_size[p.kind]);
         if (bytes) backend->calls->block_import(backend, block, bytes);
         else status = CRIA_IO;
     }
     return status;
 }
 
-cria_status cria_disk_cache_load(cria_sequence **out, cria_disk_cache *store, cria_history history,
+cria_status cria_disk_cache_load(cria_sequence **out, cria_disk_cache *disk, cria_history history,
                                  const cria_sequence *like)
 {
-    CRIA_TRY(cria_sequence_new(out, store->cache, NULL));
-    cria_status status = lay_out(*out, history, like);
-    if (status == CRIA_OK) status = fill(store, *out);
+    CRIA_TRY(cria_sequence_new(out, disk->cache, NULL));
+    cria_status status = take_blocks(*out, history, like);
+    if (status == CRIA_OK) status = fill(disk, *out);
     if (status != CRIA_OK) {
         cria_sequence_free(*out);
         *out = NULL;

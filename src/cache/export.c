@@ -28,10 +28,7 @@ cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out
 {
     const cria_cache *cache = sequence->cache;
     const cria_backend *backend = cache->backend;
-    size_t largest = 0;
-    for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++)
-        largest = CRIA_MAX(largest, backend->geometry.block_size[kind]);
-    void *staging = cria_alloc(largest, 1);
+    void *staging = cria_alloc(cache->largest_block, 1);
     if (!staging) return cria_fail_memory(err);
 
     header head = {.version = VERSION, .length = sequence->length, .layout = cache->layout};

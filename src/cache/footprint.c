@@ -22,6 +22,17 @@ uint64_t cria_cache_footprint(const cria_cache *cache, int length)
     return size;
 }
 
+int cria_cache_longest(const cria_cache *cache, uint64_t room)
+{
+    int fits = 0, most = cache->max_context;
+    while (fits < most) {
+        const int middle = most - (most - fits) / 2;
+        if (cria_cache_footprint(cache, middle) <= room) fits = middle;
+        else most = middle - 1;
+    }
+    return fits;
+}
+
 bool cria_cache_rewinds(const cria_cache *cache)
 {
     for (int t = 0; t < cache->backend->geometry.n_tables; t++)

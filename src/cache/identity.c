@@ -8,9 +8,9 @@
 static const char LABEL[] = "0.1.0";
 enum { SAMPLED_TENSORS = 64, SAMPLE_BYTES = 256 };
 
-cria_method cria_cache_method(const cria_cache *cache)
+cria_computation cria_cache_computation(const cria_cache *cache)
 {
-    return (cria_method){CRIA_ARITHMETIC_VERSION, cache->backend->device, cache->layout};
+    return (cria_computation){CRIA_ARITHMETIC_VERSION, cache->backend->device, cache->layout};
 }
 
 static void add_file(cria_buffer *facts, cria_path_info info)
@@ -43,12 +43,12 @@ static cria_status hash_weights(cria_key *out, cria_buffer *facts, const cria_gg
     return status;
 }
 
-cria_status cria_identity(cria_key *out, cria_method method, const cria_gguf *weights,
+cria_status cria_identity(cria_key *out, cria_computation how, const cria_gguf *weights,
                           cria_error *err)
 {
     cria_buffer facts = {0};
-    cria_buffer_printf(&facts, "%s %d %s ", LABEL, method.arithmetic, method.device);
-    cria_buffer_add(&facts, &method.layout, sizeof method.layout);
+    cria_buffer_printf(&facts, "%s %d %s ", LABEL, how.arithmetic, how.device);
+    cria_buffer_add(&facts, &how.layout, sizeof how.layout);
     add_file(&facts, cria_path_inspect(weights->path));
     return hash_weights(out, &facts, weights, true, err);
 }

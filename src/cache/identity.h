@@ -5,16 +5,16 @@
 #include "cache/sequence.h"
 
 /* How state is computed. */
-typedef struct cria_method {
+typedef struct cria_computation {
     int arithmetic;
     const char *device;
     uint64_t layout;
-} cria_method;
+} cria_computation;
 
-cria_method cria_cache_method(const cria_cache *cache);
+cria_computation cria_cache_computation(const cria_cache *cache);
 
 /* A hash of everything but the history that the bits of state depend on. */
-cria_status cria_identity(cria_key *out, cria_method method, const cria_gguf *weights,
+cria_status cria_identity(cria_key *out, cria_computation how, const cria_gguf *weights,
                           cria_error *err);
 
 /* A hash that a copy of the weights has too. It may miss a small change in them, so it can justify

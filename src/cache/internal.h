@@ -13,6 +13,7 @@ struct cria_cache {
     int64_t vocabulary; /* Ids below this have a row in every table that tokens index. */
     uint64_t layout;    /* A hash of what the bytes of a block mean. */
     uint64_t budget, used;
+    size_t largest_block;   /* Of the kinds that are saved. */
     cria_block_use *blocks; /* Indexed by handle. */
     size_t block_capacity;
     cria_span *spans; /* [max_tokens], for the batch being run. */
@@ -63,4 +64,4 @@ cria_status cria_sequence_reserve(cria_sequence *sequence, int length, cria_erro
 void cria_sequence_share_rows(cria_sequence *to, const cria_sequence *from, int length);
 
 /* Sets the length, forgets tentative tokens, and releases the pages that are no longer of use. */
-void cria_sequence_settle(cria_sequence *sequence, int length);
+void cria_sequence_set_length(cria_sequence *sequence, int length);

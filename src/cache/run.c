@@ -66,7 +66,7 @@ static cria_status prepare_span(cria_cache *cache, const cria_feed *feed, cria_s
                         .position = sequence->length,
                         .count = feed->count,
                         .outputs = feed->outputs};
-    cria_sequence_settle(sequence, sequence->length);
+    cria_sequence_set_length(sequence, sequence->length);
     if (feed->snapshot) CRIA_TRY(prepare_snapshot(cache, feed, span, err));
 
     CRIA_TRY(cria_sequence_reserve(sequence, end, err));
@@ -94,15 +94,15 @@ static void finish_feed(const cria_feed *feed)
     if (feed->snapshot && feed->snapshot_at > 0)
         cria_sequence_share_rows(*feed->snapshot, sequence, sequence->length + feed->snapshot_at);
     if (feed->tentative) sequence->tentative = feed->count;
-    else cria_sequence_settle(sequence, sequence->length + feed->count);
+    else cria_sequence_set_length(sequence, sequence->length + feed->count);
 }
 
-/* A back end that failed part way has spoiled the fixed state, and with it the whole sequence. */
-static void abandon_feed(const cria_feed *feed, bool spoiled)
+/* A back end that failed part way has corrupted the fixed state, and with it the whole sequence. */
+static void abandon_feed(const cria_feed *feed, bool corrupted)
 {
     cria_sequence *sequence = feed->sequence;
-    const bool lost = spoiled && sequence->fixed && !feed->tentative;
-    cria_sequence_settle(sequence, lost ? 0 : sequence->length);
+    const bool lost = corrupted && sequence->fixed && !feed->tentative;
+    cria_sequence_set_length(sequence, lost ? 0 : sequence->length);
     if (!feed->snapshot) return;
     cria_sequence_free(*feed->snapshot);
     *feed->snapshot = NULL;
@@ -118,17 +118,17 @@ cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feed
 
     for (int i = 0; status == CRIA_OK && i < n_feeds; i++)
         status = prepare_span(cache, &feeds[i], &cache->spans[i], err);
-    bool spoiled = false;
+    bool corrupted = false;
     if (status == CRIA_OK) {
         cria_batch batch = *outputs;
         batch.spans = cache->spans;
         batch.n_spans = n_feeds;
         status = cache->backend->calls->run(cache->backend, &batch, err);
-        spoiled = status != CRIA_OK && status != CRIA_CANCELLED;
+        corrupted = status != CRIA_OK && status != CRIA_CANCELLED;
     }
     for (int i = 0; i < n_feeds; i++) {
         if (status == CRIA_OK) finish_feed(&feeds[i]);
-        else abandon_feed(&feeds[i], spoiled);
+        else abandon_feed(&feeds[i], corrupted);
     }
     return status;
 }

@@ -15,7 +15,7 @@ cria_status cria_sequence_new(cria_sequence **out, cria_cache *cache, cria_error
 void cria_sequence_free(cria_sequence *sequence)
 {
     if (!sequence) return;
-    cria_sequence_settle(sequence, 0);
+    cria_sequence_set_length(sequence, 0);
     for (int t = 0; t < CRIA_PAGE_TABLES; t++) cria_free(sequence->tables[t].pages);
     cria_free(sequence->tokens);
     cria_free(sequence);
@@ -57,7 +57,7 @@ static int first_page_kept(const cria_sequence *sequence, int table, int length)
     return CRIA_MAX(read, sequence->tables[table].first);
 }
 
-void cria_sequence_settle(cria_sequence *sequence, int length)
+void cria_sequence_set_length(cria_sequence *sequence, int length)
 {
     cria_cache *cache = sequence->cache;
     for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
@@ -82,7 +82,7 @@ void cria_sequence_commit(cria_sequence *sequence, int count)
     cria_backend *backend = sequence->cache->backend;
     if (count > 0 && sequence->fixed)
         backend->calls->replay(backend, sequence->fixed, sequence->log, count);
-    cria_sequence_settle(sequence, sequence->length + count);
+    cria_sequence_set_length(sequence, sequence->length + count);
 }
 
 bool cria_sequence_drop_log(cria_sequence *sequence)
@@ -106,7 +106,7 @@ bool cria_sequence_reaches(const cria_sequence *sequence, int length)
 void cria_sequence_truncate(cria_sequence *sequence, int length)
 {
     assert(cria_sequence_reaches(sequence, length));
-    cria_sequence_settle(sequence, length);
+    cria_sequence_set_length(sequence, length);
 }
 
 void cria_sequence_share_rows(cria_sequence *to, const cria_sequence *from, int length)

@@ -131,23 +131,10 @@ static cria_status open_template(cria_engine *engine, const json_t *source, cria
     return cria_fail(err, status, "%s", engine->chat_error.message);
 }
 
-/* The longest context, up to `most`, in which one sequence fits. */
-static int fit_context(const cria_cache *cache, int most)
-{
-    int fits = 0;
-    while (fits < most) {
-        const int middle = most - (most - fits) / 2;
-        if (cria_cache_footprint(cache, middle) <= cria_cache_budget(cache)) fits = middle;
-        else most = middle - 1;
-    }
-    return fits;
-}
-
 static cria_status choose_context(cria_engine *engine, int asked, cria_error *err)
 {
     const cria_cache *cache = engine->context.cache;
-    const int most = engine->context.options.max_context;
-    engine->max_context = fit_context(cache, most);
+    engine->max_context = cria_cache_longest(cache, cria_cache_budget(cache));
     if (engine->max_context == 0 || engine->max_context < asked) {
         const int wanted = asked ? asked : 1;
         return cria_fail(err, CRIA_NO_MEMORY,

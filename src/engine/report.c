@@ -3,7 +3,6 @@
 
 #include "base/json_write.h"
 #include "base/os/clock.h"
-#include "base/utf8.h"
 #include "cache/footprint.h"
 
 /* Consumes `value`, which may be NULL. */
@@ -15,16 +14,6 @@ static char *dump(json_t *value)
     if (!text.failed) return text.data;
     cria_buffer_free(&text);
     return NULL;
-}
-
-/* Paths and metadata need not be UTF-8. */
-static json_t *string_of(cria_text text)
-{
-    cria_buffer valid = {0};
-    cria_utf8_add_repaired(&valid, text.data, text.size);
-    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
-    cria_buffer_free(&valid);
-    return string;
 }
 
 // clang-format off
@@ -49,8 +38,8 @@ static json_t *describe_model(const cria_model *model)
         bytes += (json_int_t)tensor->size;
     }
     return json_pack("{so so ss sI sI si si si ss?}",
-        "path", string_of(cria_text_of(model->gguf->path)),
-        "name", string_of(cria_text_of(cria_gguf_string(model->gguf, "general.name", ""))),
+        "path", cria_json_string(cria_text_of(model->gguf->path)),
+        "name", cria_json_string(cria_text_of(cria_gguf_string(model->gguf, "general.name", ""))),
         "architecture", model->architecture,
         "parameters", parameters,
         "bytes", bytes,
@@ -67,7 +56,7 @@ char *cria_engine_describe(const cria_engine *engine)
         "model", describe_model(engine->model),
         "tokens", describe_tokens(engine->model->tokenizer),
         "chat_template",
-            engine->chat ? string_of(cria_template_source(engine->chat, false)) : json_null(),
+            engine->chat ? cria_json_string(cria_template_source(engine->chat, false)) : json_null(),
         "defaults", engine->defaults,
         "context", engine->max_context,
         "max_running", engine->max_running,

@@ -32,7 +32,7 @@ static cria_status add_running(json_t *report, const char *path, const cli_args 
     cria_model *model;
     cria_status status = cria_model_open(&model, path, err);
     if (status == CRIA_BAD_MODEL && !cli_has(args, "--plan"))
-        return put(report, "cannot_run", inspect_string(cria_text_of(err->message)), err);
+        return put(report, "cannot_run", cria_json_string(cria_text_of(err->message)), err);
     if (status == CRIA_OK) status = add_model(report, model, args, err);
     cria_model_close(model);
     return status;
@@ -57,7 +57,7 @@ static cria_status add_damage(json_t *report, const cria_gguf *gguf, const cli_a
     for (size_t i = 0; status == CRIA_OK && i < gguf->n_tensors; i++) {
         if (!found[i].not_finite && !found[i].blank) continue;
         json_t *item = json_pack(
-            "{so sI sI sI}", "tensor", inspect_string(cria_text_of(gguf->tensors[i].name)),
+            "{so sI sI sI}", "tensor", cria_json_string(cria_text_of(gguf->tensors[i].name)),
             "not_finite", (json_int_t)found[i].not_finite, "first_row",
             (json_int_t)found[i].first_row, "blank_bytes", (json_int_t)found[i].blank);
         if (json_array_append_new(json_object_get(report, "damage"), item) != 0)

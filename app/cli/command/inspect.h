@@ -2,15 +2,12 @@
  * laid out as text. Functions that return JSON return NULL if memory ran out. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "place/context.h"
 
 enum { INSPECT_DIGITS = 15 }; /* Of a number: any decimal this short survives being a double. */
 
 /* ---- inspect_facts.c ---- */
-
-json_t *inspect_string(cria_text text); /* Of any bytes. */
 
 json_t *inspect_file(const cria_gguf *gguf);
 json_t *inspect_network(const cria_model *model);

@@ -6,21 +6,11 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "base/utf8.h"
 #include "cache/footprint.h"
-
-json_t *inspect_string(cria_text text)
-{
-    cria_buffer valid = {0};
-    cria_utf8_add_repaired(&valid, text.data, text.size);
-    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
-    cria_buffer_free(&valid);
-    return string;
-}
 
 static json_t *string_of(const char *text)
 {
-    return inspect_string(cria_text_of(text));
+    return cria_json_string(cria_text_of(text));
 }
 
 /* Returns the list, or releases it and returns NULL. */
@@ -86,7 +76,7 @@ static json_t *real_of(double value, bool single)
 static json_t *item_of(const cria_gguf_key *key, size_t index)
 {
     switch (key->kind) {
-    case CRIA_GGUF_STRING: return inspect_string(key->strings[index]);
+    case CRIA_GGUF_STRING: return cria_json_string(key->strings[index]);
     case CRIA_GGUF_BOOL: return json_boolean(cria_gguf_int_at(key, index));
     case CRIA_GGUF_F32:
     case CRIA_GGUF_F64: return real_of(cria_gguf_float_at(key, index), key->kind == CRIA_GGUF_F32);
@@ -185,17 +175,6 @@ json_t *inspect_plan(const cria_plan *plan)
 
 /* ---- Memory ---- */
 
-static int longest_context(const cria_context *context, uint64_t room)
-{
-    int fits = 0, fails = context->options.max_context + 1;
-    while (fails - fits > 1) {
-        const int middle = fits + (fails - fits) / 2;
-        if (cria_cache_footprint(context->cache, middle) <= room) fits = middle;
-        else fails = middle;
-    }
-    return fits;
-}
-
 /* The back end itself is asked. With the weights left in place it loads and touches nothing. */
 cria_status inspect_memory(json_t **out, const cria_model *model, cria_place_options options,
                            uint64_t available, cria_error *err)
@@ -213,7 +192,7 @@ cria_status inspect_memory(json_t **out, const cria_model *model, cria_place_opt
                      (json_int_t)backend->memory.scratch, "state", (json_int_t)state, "total",
                      (json_int_t)total, "available", (json_int_t)available, "fits",
                      total <= available, "longest_context",
-                     available > fixed ? longest_context(&context, available - fixed) : 0);
+                     available > fixed ? cria_cache_longest(context.cache, available - fixed) : 0);
     cria_context_close(&context);
     return *out ? CRIA_OK : cria_fail_memory(err);
 }

@@ -141,7 +141,7 @@ json_t *messages_error(const exchange *x, int status, const char *message)
     json_t *text = x->overflow
                        ? json_sprintf("prompt is too long: %zu tokens > %zu maximum", x->overflow,
                                       CRIA_MIN((size_t)x->server->context, x->overflow - 1))
-                       : string_from(message, strlen(message));
+                       : cria_json_string(cria_text_of(message));
     return json_pack("{ss s{ss so}}", "type", "error", "error", "type", type, "message", text);
 }
 

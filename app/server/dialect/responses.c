@@ -204,7 +204,7 @@ static json_t *describe_error(const exchange *x, int status, const char *message
                        : status >= 500 ? "server_error"
                                        : NULL;
     return json_pack("{ss? ss so}", "code", code, "type", error_type(status), "message",
-                     string_from(message, strlen(message)));
+                     cria_json_string(cria_text_of(message)));
 }
 
 json_t *responses_error(const exchange *x, int status, const char *message)

@@ -53,7 +53,7 @@ static void add_text(generation *g, choice *c, const cria_event *event)
         }
         p = &c->parts[c->n_parts++];
         *p = (part){.kind = event->kind};
-        if (is_call) p->name = string_from(event->name, strlen(event->name));
+        if (is_call) p->name = cria_json_string(cria_text_of(event->name));
         c->n_calls += is_call;
         make_id(p->id);
         TELL(open_part, g, c, p);

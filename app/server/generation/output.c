@@ -69,7 +69,7 @@ json_t *token_text(const generation *g, int32_t id)
 {
     size_t size = 0;
     const char *bytes = cria_token_bytes(g->x->server->model, id, &size);
-    return string_from(bytes, size);
+    return cria_json_string((cria_text){bytes, size});
 }
 
 json_t *token_bytes(const server *s, int32_t id)

@@ -93,9 +93,6 @@ cria_text text_of(const json_t *string);
 void set_field(json_t *object, const char *key, json_t *value); /* Nothing is set to NULL. */
 json_t *set_list(json_t *object, const char *key);              /* Returns the new, empty list. */
 
-/* A string of any bytes, with U+FFFD for those that are not UTF-8. */
-json_t *string_from(const char *bytes, size_t size);
-
 /* ---- guard.c ---- */
 
 typedef struct credentials {

@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "base/fields.h"
-#include "base/utf8.h"
 #include "server/http/exchange.h"
 
 json_t *field(const json_t *object, const char *key)
@@ -45,13 +44,4 @@ json_t *set_list(json_t *object, const char *key)
 {
     json_t *list = json_array();
     return json_object_set_new(object, key, list) == 0 ? list : NULL;
-}
-
-json_t *string_from(const char *bytes, size_t size)
-{
-    cria_buffer valid = {0};
-    cria_utf8_add_repaired(&valid, bytes, size);
-    json_t *string = valid.failed ? NULL : json_stringn(valid.size ? valid.data : "", valid.size);
-    cria_buffer_free(&valid);
-    return string;
 }

@@ -64,7 +64,7 @@ json_t *exchange_error(const exchange *x, int status, const char *message)
 {
     if (x->route && x->route->error) return x->route->error(x, status, message);
     json_t *error =
-        json_pack("{si so ss}", "code", status, "message", string_from(message, strlen(message)),
+        json_pack("{si so ss}", "code", status, "message", cria_json_string(cria_text_of(message)),
                   "type", x->overflow ? "exceed_context_size_error" : error_type(status));
     if (x->overflow) {
         json_object_set_new(error, "n_prompt_tokens", json_integer((json_int_t)x->overflow));

@@ -1,4 +1,5 @@
-/* The engine's use of the disk cache: the prefix tree spills to it, and prompts resume from it. */
+/* The engine's use of the disk cache: the prefix tree is saved to it, and prompts resume from it.
+ */
 #include "engine/engine.h"
 
 #include "base/fields.h"
@@ -25,19 +26,22 @@ static void nudge(void *context)
 cria_status cria_disk_open(cria_engine *engine, const json_t *options, cria_error *err)
 {
     cria_block_files_options how = {.notice = warn, .written = nudge, .context = engine};
+    const char *folder = NULL;
     double limit = DEFAULT_LIMIT;
-    CRIA_TRY(cria_field_string(options, "cache_dir", &how.folder, err));
+    CRIA_TRY(cria_field_string(options, "cache_dir", &folder, err));
     CRIA_TRY(cria_field_number(options, "cache_dir_size", 1, 0x1p62, &limit, err));
-    if (how.folder && !*how.folder)
+    if (folder && !*folder)
         return cria_fail(err, CRIA_BAD_INPUT, "`cache_dir` is empty; name a folder");
     how.limit = (uint64_t)limit;
     cria_cache *cache = engine->context.cache;
-    CRIA_TRY(cria_identity(&engine->identity, cria_cache_method(cache), engine->model->gguf, err));
-    if (!how.folder) return CRIA_OK;
+    CRIA_TRY(
+        cria_identity(&engine->identity, cria_cache_computation(cache), engine->model->gguf, err));
+    if (!folder) return CRIA_OK;
 
     cria_error why;
-    if (cria_disk_cache_open(&engine->disk, cache, &engine->identity, &how, &why) == CRIA_OK)
-        cria_engine_log(engine, CRIA_LOG_INFO, "disk cache in %s, up to %.0f MiB", how.folder,
+    if (cria_disk_cache_open(&engine->disk, cache, &engine->identity, folder, &how, &why) ==
+        CRIA_OK)
+        cria_engine_log(engine, CRIA_LOG_INFO, "disk cache in %s, up to %.0f MiB", folder,
                         limit / (1 << 20));
     else cria_engine_log(engine, CRIA_LOG_WARNING, "the disk cache is off: %s", why.message);
     return CRIA_OK;
@@ -55,21 +59,21 @@ void cria_disk_save_next(cria_engine *engine)
     }
 }
 
-static void save_whole(cria_disk_cache *store, const cria_sequence *sequence, int *progress)
+static void save_whole(cria_disk_cache *disk, const cria_sequence *sequence, int *progress)
 {
-    if (*progress == CRIA_PUT_OFF) *progress = 0;
-    while (*progress >= 0) cria_disk_cache_save(store, sequence, progress);
-    *progress = CRIA_STORED;
+    if (*progress == CRIA_SAVE_DEFERRED) *progress = 0;
+    while (*progress >= 0) cria_disk_cache_save(disk, sequence, progress);
+    *progress = CRIA_SAVE_DONE;
 }
 
 /* Newest first, as whoever stops a server may not wait for the rest. */
 void cria_disk_save_all(cria_engine *engine)
 {
     if (!engine->disk) return;
-    cria_disk_cache_renew_credit(engine->disk);
+    cria_disk_cache_reset_quota(engine->disk);
     int *progress;
     const cria_sequence *next;
-    while ((next = cria_prefixes_pick(engine->prefixes, CRIA_PUT_OFF, true, &progress)))
+    while ((next = cria_prefixes_pick(engine->prefixes, CRIA_SAVE_DEFERRED, true, &progress)))
         save_whole(engine->disk, next, progress);
 }
 
@@ -77,7 +81,8 @@ bool cria_evict(cria_engine *engine)
 {
     int *progress;
     const cria_sequence *oldest =
-        engine->disk ? cria_prefixes_pick(engine->prefixes, CRIA_STORED, false, &progress) : NULL;
+        engine->disk ? cria_prefixes_pick(engine->prefixes, CRIA_SAVE_DONE, false, &progress)
+                     : NULL;
     if (oldest) save_whole(engine->disk, oldest, progress);
     return cria_prefixes_evict(engine->prefixes);
 }

@@ -143,14 +143,14 @@ static cria_status read_header(header *head, cria_text *saved, const cria_file *
 static cria_status check_weights(const cria_engine *engine, const header *head, uint64_t layout,
                                  cria_error *err)
 {
-    cria_method method = cria_cache_method(engine->context.cache);
+    cria_computation how = cria_cache_computation(engine->context.cache);
     cria_key ours, theirs = head->fingerprint;
     if (head->version == 1) {
-        if (layout == method.layout) return CRIA_OK;
-        method.arithmetic = 1;
-        method.layout = layout;
+        if (layout == how.layout) return CRIA_OK;
+        how.arithmetic = 1;
+        how.layout = layout;
         theirs = head->identity;
-        CRIA_TRY(cria_identity(&ours, method, engine->model->gguf, err));
+        CRIA_TRY(cria_identity(&ours, how, engine->model->gguf, err));
     } else {
         CRIA_TRY(cria_fingerprint(&ours, engine->model->gguf, err));
     }
