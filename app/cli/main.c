@@ -2,10 +2,10 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/flags/devices.h"
 #include "cli/flags/environment.h"
 #include "cli/flags/options.h"
 #include "cli/flags/ranks.h"
+#include "cli/terminal/devices.h"
 #include "cli/terminal/show.h"
 
 typedef struct command {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/flags/devices.h"
+#include "cli/terminal/devices.h"
 #include "place/local/offload.h"
 #include "workshop/selftest/selftest.h"
 

@@ -49,8 +49,7 @@ cria_offload cli_offload(const cli_args *args)
     const char *devices = cli_text(args, "-dev"), *layers = cli_text(args, "-ngl");
     cria_offload how = {.overrides = join_overrides(args)};
     if (devices && strcasecmp(devices, "auto") != 0) how.devices = devices;
-    if (how.devices && !cria_offload_is_off(&how) &&
-        strncasecmp(devices, "Vulkan", strlen("Vulkan")) != 0)
+    if (how.devices && !cria_offload_is_off(&how) && !cria_gpu_driver_of(devices))
         cli_usage_error(
             "there is no device \"%s\"; -dev takes none, or names from `cria --list-devices`",
             devices);
@@ -67,29 +66,4 @@ cria_offload cli_offload(const cli_args *args)
                           : (int)cli_integer(args, "--n-cpu-moe", 0, 0, INT32_MAX);
     if (cria_ranks_count() == 1) read_split(&how, args);
     return how;
-}
-
-void cli_print_device(const cria_device *device)
-{
-    printf("%s: %s (%llu MiB, %llu MiB free)", device->name, device->description,
-           (unsigned long long)(device->total >> 20), (unsigned long long)(device->free >> 20));
-    if (device->lacks) printf(", unusable without %s", device->lacks);
-    else if (device->kind == CRIA_DEVICE_SOFTWARE)
-        fputs(", software: used only if -dev names it", stdout);
-    else if (device->repeats) fputs(", a second driver: used only if -dev names it", stdout);
-    putchar('\n');
-}
-
-void cli_list_devices(void)
-{
-    cria_device devices[CRIA_MAX_DEVICES];
-    cria_error why;
-    int count;
-    if (cria_vulkan_devices(devices, &count, &why) != CRIA_OK) cli_say("%s", why.message);
-    puts("Available devices:");
-    for (int i = 0; i < count; i++) {
-        fputs("  ", stdout);
-        cli_print_device(&devices[i]);
-    }
-    if (count == 0) puts("  (none)");
 }

@@ -8,6 +8,3 @@
 cria_offload cli_offload(const cli_args *args);
 
 const char *cli_kernel_folder(void); /* NULL without a home. */
-
-void cli_print_device(const cria_device *device);
-void cli_list_devices(void);

@@ -30,3 +30,10 @@ cria_status cria_vulkan_open(cria_backend **out, const cria_plan *plan,
     *out = NULL;
     return refuse(err);
 }
+
+static cria_status list(cria_gpus *gpus, cria_error *err)
+{
+    return cria_vulkan_devices(gpus->list, &gpus->count, err);
+}
+
+const cria_driver cria_vulkan_driver = {"Vulkan", list};

@@ -207,3 +207,10 @@ cria_status cria_vulkan_devices(cria_device devices[CRIA_MAX_DEVICES], int *coun
         }
     return status;
 }
+
+static cria_status list(cria_gpus *gpus, cria_error *err)
+{
+    return cria_vulkan_devices(gpus->list, &gpus->count, err);
+}
+
+const cria_driver cria_vulkan_driver = {"Vulkan", list};

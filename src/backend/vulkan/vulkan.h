@@ -1,30 +1,7 @@
 /* The Vulkan back end, as placement sees it. A build without Vulkan finds no devices. */
 #pragma once
 
-#include "backend/backend.h"
-
-enum { CRIA_MAX_DEVICES = 16 };
-
-typedef enum cria_device_kind {
-    CRIA_DEVICE_DISCRETE,
-    CRIA_DEVICE_INTEGRATED,
-    CRIA_DEVICE_SOFTWARE,
-} cria_device_kind;
-
-typedef struct cria_device {
-    char name[16], description[256], driver[512]; /* The name is as in "Vulkan0". */
-    cria_device_kind kind;
-    int number;        /* In the loader's own list. */
-    const char *lacks; /* If not NULL, something that cria needs. */
-    bool repeats;      /* An earlier entry is the same GPU, under another driver. */
-    int subgroup_size;
-    /* The caller may clear these two, to run the other shaders. */
-    bool integer_dot;
-    struct cria_patch {
-        uint32_t m, n, k; /* The shape of its cooperative matrices of bytes; 0 if we use none. */
-    } patch;
-    uint64_t total, free; /* Bytes. */
-} cria_device;
+#include "backend/driver.h"
 
 /* Discrete GPUs first, software last. Fails, with a count of 0, where Vulkan is not installed. */
 cria_status cria_vulkan_devices(cria_device devices[CRIA_MAX_DEVICES], int *count, cria_error *err);

@@ -117,21 +117,24 @@ static cria_status read_rules(placer *p, const char *at, cria_error *err)
     return CRIA_OK;
 }
 
+int cria_shares_parse(const char *text, double *shares, int room)
+{
+    int count = 0;
+    for (char *end; *text; text = end + (*end != 0), count++) {
+        const double share = strtod(text, &end);
+        if (end == text || !strchr(",/", *end) || !(share >= 0 && share < 0x1p62)) return 0;
+        if (count < room) shares[count] = share;
+    }
+    return count;
+}
+
 static cria_status read_shares(placer *p, const char *text, cria_error *err)
 {
-    double sum = 0;
     for (int i = 0; !text && i < p->cpu; i++) p->shares[i] = 1 + (double)p->gpus->list[i].free;
     if (!text) return CRIA_OK;
-    const char *at = text;
-    for (int i = 0; i < p->cpu && *at; i++) {
-        char *end;
-        p->shares[i] = strtod(at, &end);
-        if (end == at || !strchr(",/", *end) || !(p->shares[i] >= 0 && p->shares[i] < 0x1p62))
-            break;
-        sum += p->shares[i];
-        at = end + (*end != 0);
-    }
-    if (!*at && sum > 0) return CRIA_OK;
+    const int count = cria_shares_parse(text, p->shares, p->cpu);
+    for (int i = 0; count <= p->cpu && i < count; i++)
+        if (p->shares[i] > 0) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "-ts takes a share for each of the %d GPUs in use, as in 3,1; not \"%s\"",
                      p->cpu, text);

@@ -6,10 +6,9 @@
 
 bool cria_offload_is_off(const cria_offload *how); /* -dev none */
 
-typedef struct cria_gpus {
-    cria_device list[CRIA_MAX_DEVICES];
-    int count;
-} cria_gpus;
+/* Reads -ts, as in "3,1" or "3/1", and keeps the first `room` of its numbers. Returns how many it
+ * has, or 0 if it is anything but a list of numbers from 0 up. */
+int cria_shares_parse(const char *text, double *shares, int room);
 
 /* Those of the `found` devices that the options name, or else the ones worth using unasked. Each
  * one's `free` becomes what cria may take of it. */

@@ -1,0 +1,28 @@
+#include "cli/terminal/devices.h"
+
+#include "cli/terminal/show.h"
+
+void cli_print_device(const cria_device *device)
+{
+    printf("%s: %s (%llu MiB, %llu MiB free)", device->name, device->description,
+           (unsigned long long)(device->total >> 20), (unsigned long long)(device->free >> 20));
+    if (device->lacks) printf(", unusable without %s", device->lacks);
+    else if (device->kind == CRIA_DEVICE_SOFTWARE)
+        fputs(", software: used only if -dev names it", stdout);
+    else if (device->repeats) fputs(", a second driver: used only if -dev names it", stdout);
+    putchar('\n');
+}
+
+void cli_list_devices(void)
+{
+    cria_gpus gpus = {0};
+    cria_error why;
+    for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++)
+        if ((*driver)->list(&gpus, &why) != CRIA_OK) cli_say("%s", why.message);
+    puts("Available devices:");
+    for (int i = 0; i < gpus.count; i++) {
+        fputs("  ", stdout);
+        cli_print_device(&gpus.list[i]);
+    }
+    if (gpus.count == 0) puts("  (none)");
+}
