@@ -22,14 +22,14 @@ static int64_t from_end(const cria_safetensor *tensor, int axis)
 static cria_status read_floats(const cria_view *view, int64_t first, int64_t count, void *out,
                                cria_view_pass *pass)
 {
-    const storage *stored = view->recipe;
+    const storage *stored = view->parameters;
     return cria_safetensor_floats(stored->values, first, count, out, pass->err);
 }
 
 static cria_status read_integers(const cria_view *view, int64_t first, int64_t count, void *out,
                                  cria_view_pass *pass)
 {
-    const cria_safetensor *tensor = ((const storage *)view->recipe)->values;
+    const cria_safetensor *tensor = ((const storage *)view->parameters)->values;
     int64_t wide[PIECE];
     for (int64_t done = 0; done < count; done += PIECE) {
         const int64_t size = CRIA_MIN(count - done, PIECE);
@@ -49,7 +49,7 @@ static cria_status read_integers(const cria_view *view, int64_t first, int64_t c
 static cria_status read_scaled(const cria_view *view, int64_t first, int64_t count, void *out,
                                cria_view_pass *pass)
 {
-    const storage *stored = view->recipe;
+    const storage *stored = view->parameters;
     const int64_t rows = from_end(stored->values, 2), columns = from_end(stored->values, 1);
     const int64_t down = CRIA_CEIL_DIV(rows, stored->block_rows);
     const int64_t across = CRIA_CEIL_DIV(columns, stored->block_columns);
@@ -88,7 +88,7 @@ static void repack_mxfp4(uint8_t exponent, const uint8_t codes[16], uint8_t out[
 static cria_status read_mxfp4(const cria_view *view, int64_t first, int64_t count, void *out,
                               cria_view_pass *pass)
 {
-    const storage *stored = view->recipe;
+    const storage *stored = view->parameters;
     const size_t blocks = (size_t)count / MXFP4_BLOCK;
     uint8_t codes[PIECE][16], exponents[PIECE], (*packed)[17] = out;
     for (size_t done = 0; done < blocks; done += PIECE) {
@@ -157,47 +157,47 @@ static bool describe_fp8(storage *stored, const json_t *config)
            scales->count == values->count / (rows * columns) * down * across;
 }
 
-static bool describe_mxfp4(cria_view *model, const storage *stored)
+static bool describe_mxfp4(cria_view *result, const storage *stored)
 {
     const cria_safetensor *scales = stored->scales;
     if ((scales->dtype != CRIA_DTYPE_U8 && scales->dtype != CRIA_DTYPE_E8M0) || scales->rank < 2 ||
         stored->values->count % 16 != 0 || stored->values->count / 16 != scales->count)
         return false;
-    model->type = cria_type_find(CRIA_MXFP4);
-    model->rank = scales->rank;
-    memcpy(model->shape, scales->shape, sizeof model->shape);
-    model->shape[model->rank - 1] *= MXFP4_BLOCK;
+    result->type = cria_type_find(CRIA_MXFP4);
+    result->rank = scales->rank;
+    memcpy(result->shape, scales->shape, sizeof result->shape);
+    result->shape[result->rank - 1] *= MXFP4_BLOCK;
     return true;
 }
 
 static cria_view *make_view(cria_checkpoint *checkpoint, storage stored)
 {
-    static const char misfit[] = "its scales do not fit it";
+    static const char wrong_scales[] = "its scales do not fit it";
     const cria_safetensor *tensor = stored.values;
-    cria_view model = {.rank = CRIA_MAX(tensor->rank, 1),
-                       .shape = {1},
-                       .type = cria_type_find(CRIA_F32),
-                       .precision = tensor->dtype <= CRIA_DTYPE_F32   ? CRIA_F32
-                                    : tensor->dtype == CRIA_DTYPE_F16 ? CRIA_F16
-                                                                      : CRIA_BF16,
-                       .read = read_floats,
-                       .arena = &checkpoint->files.arena};
-    memcpy(model.shape, tensor->shape, (size_t)tensor->rank * sizeof *model.shape);
+    cria_view result = {.rank = CRIA_MAX(tensor->rank, 1),
+                        .shape = {1},
+                        .type = cria_type_find(CRIA_F32),
+                        .precision = tensor->dtype <= CRIA_DTYPE_F32   ? CRIA_F32
+                                     : tensor->dtype == CRIA_DTYPE_F16 ? CRIA_F16
+                                                                       : CRIA_BF16,
+                        .read = read_floats,
+                        .arena = &checkpoint->files.arena};
+    memcpy(result.shape, tensor->shape, (size_t)tensor->rank * sizeof *result.shape);
     if (tensor->dtype == CRIA_DTYPE_UNKNOWN) {
-        model.problem = "cria does not read its number format";
+        result.problem = "cria does not read its number format";
     } else if (tensor->count == 0) {
-        model.problem = "it is empty";
+        result.problem = "it is empty";
     } else if (stored.scales && is_bytes(tensor)) {
-        model.read = read_mxfp4;
-        if (!describe_mxfp4(&model, &stored)) model.problem = misfit;
+        result.read = read_mxfp4;
+        if (!describe_mxfp4(&result, &stored)) result.problem = wrong_scales;
     } else if (stored.scales) {
-        model.read = read_scaled;
-        if (!describe_fp8(&stored, checkpoint->config)) model.problem = misfit;
+        result.read = read_scaled;
+        if (!describe_fp8(&stored, checkpoint->config)) result.problem = wrong_scales;
     } else if (tensor->dtype >= CRIA_DTYPE_U8) {
-        model.read = read_integers;
-        model.type = cria_type_find(CRIA_I32);
+        result.read = read_integers;
+        result.type = cria_type_find(CRIA_I32);
     }
-    return cria_view_make(&model, model.read, &stored, sizeof stored);
+    return cria_view_make(&result, result.read, &stored, sizeof stored);
 }
 
 static cria_status list_weights(cria_checkpoint *checkpoint, cria_error *err)

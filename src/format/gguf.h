@@ -74,7 +74,7 @@ int64_t cria_gguf_int_at(const cria_gguf_key *key, size_t index);
 double cria_gguf_float_at(const cria_gguf_key *key, size_t index);
 bool cria_gguf_all_are(const cria_gguf_key *key, double value); /* No text equals a number. */
 
-/* A scalar key's value, or `fallback` when it is missing or of another nature. */
+/* A scalar key's value, or `fallback` when it is missing or of another type. */
 int64_t cria_gguf_int(const cria_gguf *gguf, const char *name, int64_t fallback);
 double cria_gguf_float(const cria_gguf *gguf, const char *name, double fallback);
 const char *cria_gguf_string(const cria_gguf *gguf, const char *name, const char *fallback);

@@ -4,14 +4,14 @@
 
 #include "format/gguf_part.h"
 
-typedef struct impostor {
+typedef struct signature {
     size_t offset;
-    const char *mark, *verdict;
-} impostor;
+    const char *mark, *problem;
+} signature;
 
 #define OLD_GGML "is in a GGML format from before August 2023; download a GGUF version of the model"
 
-static const impostor impostors[] = {
+static const signature other_formats[] = {
     {0, "version https://git-lfs",
      "is a Git LFS pointer, not the weights; run `git lfs pull` in its folder, or fetch the model "
      "with `cria pull`"},
@@ -40,13 +40,14 @@ static int first_visible_byte(const cria_file *file)
     return at < file->size ? file->data[at] : 0;
 }
 
-static const char *foreign_verdict(const cria_file *file)
+static const char *format_problem(const cria_file *file)
 {
     if (!file->size) return "is empty; download it again";
     if (file->size < 4 && memcmp(file->data, "GGUF", file->size) == 0)
         return "is cut off inside its header; download it again";
-    for (size_t i = 0; i < CRIA_COUNT(impostors); i++)
-        if (holds(file, impostors[i].offset, impostors[i].mark)) return impostors[i].verdict;
+    for (size_t i = 0; i < CRIA_COUNT(other_formats); i++)
+        if (holds(file, other_formats[i].offset, other_formats[i].mark))
+            return other_formats[i].problem;
     switch (first_visible_byte(file)) {
     case '<':
         return "is a web page (HTML), not a model; download it from the link with /resolve/ in "
@@ -58,7 +59,7 @@ static const char *foreign_verdict(const cria_file *file)
     }
 }
 
-static const char *version_verdict(const cria_file *file)
+static const char *version_problem(const cria_file *file)
 {
     uint32_t version;
     if (file->size < 4 + sizeof version) return "is cut off inside its header; download it again";
@@ -72,8 +73,8 @@ static const char *version_verdict(const cria_file *file)
 
 cria_status cria_gguf_identify(const cria_file *file, cria_error *err)
 {
-    const char *verdict = holds(file, 0, "GGUF") ? version_verdict(file) : foreign_verdict(file);
-    return verdict ? cria_fail(err, CRIA_BAD_MODEL, "%s %s", file->path, verdict) : CRIA_OK;
+    const char *problem = holds(file, 0, "GGUF") ? version_problem(file) : format_problem(file);
+    return problem ? cria_fail(err, CRIA_BAD_MODEL, "%s %s", file->path, problem) : CRIA_OK;
 }
 
 const char *cria_gguf_type_advice(uint32_t id)

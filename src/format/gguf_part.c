@@ -183,7 +183,7 @@ static int compare_offsets(const void *a, const void *b)
 
 /* Early Ternary-Bonsai files used Q2_0's id for blocks of 128 weights in 34 bytes, where two of
  * ours take 36. Only the room that such a tensor was given tells them apart. */
-static bool is_early_bonsai(const cria_tensor *tensor, uint64_t room, uint64_t alignment)
+static bool is_early_type_42(const cria_tensor *tensor, uint64_t room, uint64_t alignment)
 {
     const uint64_t size = tensor->size / 36 * 34;
     return tensor->type->type == CRIA_Q2_0 && tensor->shape[0] % 128 == 0 && room >= size &&
@@ -218,7 +218,7 @@ static cria_status check_extents(const reader *r, cria_gguf_part *part, uint64_t
         part->end = CRIA_ROUND_UP(end, alignment);
         if (end <= limit) continue;
 
-        if (limit > tensor->offset && is_early_bonsai(tensor, limit - tensor->offset, alignment))
+        if (limit > tensor->offset && is_early_type_42(tensor, limit - tensor->offset, alignment))
             return cria_fail(r->err, CRIA_BAD_MODEL,
                              "%s uses type 42 for an early Ternary-Bonsai layout (128 weights a "
                              "block), not for Q2_0 (64); download a current Q2_0 file of the model",

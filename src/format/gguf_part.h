@@ -26,7 +26,7 @@ cria_status cria_gguf_part_open(cria_gguf_part *part, cria_arena *arena, const c
 /* Bytes of one number of this kind; 0 for strings and arrays. */
 size_t cria_gguf_kind_size(cria_gguf_kind kind);
 
-/* A whole-number scalar's value, or `fallback` when it is missing or of another nature. */
+/* A whole-number scalar's value, or `fallback` when it is missing or of another type. */
 int64_t cria_gguf_key_int(const cria_gguf_key *key, int64_t fallback);
 int64_t cria_gguf_part_int(const cria_gguf_part *part, const char *name, int64_t fallback);
 

@@ -39,31 +39,31 @@ int64_t cria_view_count(const cria_view *view)
     return is_usable(view) ? product(view, 0) : 0;
 }
 
-cria_view *cria_view_make(const cria_view *model, cria_view_reader *read, const void *recipe,
+cria_view *cria_view_make(const cria_view *result, cria_view_reader *read, const void *parameters,
                           size_t size)
 {
-    cria_view *view = cria_arena_alloc(model->arena, 1, sizeof *view);
+    cria_view *view = cria_arena_alloc(result->arena, 1, sizeof *view);
     if (!view) return NULL;
-    *view = *model;
+    *view = *result;
     view->read = read;
-    view->recipe = recipe;
+    view->parameters = parameters;
     if (size == 0) return view;
-    void *copy = cria_arena_alloc(model->arena, 1, size);
+    void *copy = cria_arena_alloc(result->arena, 1, size);
     if (!copy) return NULL;
-    view->recipe = memcpy(copy, recipe, size);
+    view->parameters = memcpy(copy, parameters, size);
     return view;
 }
 
-static cria_view *spoil(const cria_view *view, const char *problem)
+static cria_view *with_problem(const cria_view *view, const char *problem)
 {
-    cria_view model = *view;
-    model.problem = problem;
-    return cria_view_make(&model, NULL, NULL, 0);
+    cria_view result = *view;
+    result.problem = problem;
+    return cria_view_make(&result, NULL, NULL, 0);
 }
 
-static cria_view *misfit(const cria_view *view)
+static cria_view *wrong_shape(const cria_view *view)
 {
-    return spoil(view, "its shape does not fit config.json");
+    return with_problem(view, "its shape does not fit config.json");
 }
 
 /* Works out a size of -1, if there is one, and tells whether the sizes multiply to `total`. */
@@ -83,7 +83,7 @@ static cria_status read_constant(const cria_view *view, int64_t first, int64_t c
                                  cria_view_pass *pass)
 {
     (void)pass;
-    const float *values = view->recipe;
+    const float *values = view->parameters;
     if (values) memcpy(out, values + first, bytes_of(view, count));
     else memset(out, 0, bytes_of(view, count));
     return CRIA_OK;
@@ -92,25 +92,25 @@ static cria_status read_constant(const cria_view *view, int64_t first, int64_t c
 cria_view *cria_view_constant(cria_arena *arena, const float *values, int rank,
                               const int64_t *shape)
 {
-    cria_view model = {.type = cria_type_find(CRIA_F32), .precision = CRIA_F32, .arena = arena};
-    if (rank > CRIA_VIEW_AXES) return misfit(&model);
-    for (; model.rank < rank; model.rank++) {
-        if (shape[model.rank] <= 0) return misfit(&model);
-        model.shape[model.rank] = shape[model.rank];
+    cria_view result = {.type = cria_type_find(CRIA_F32), .precision = CRIA_F32, .arena = arena};
+    if (rank > CRIA_VIEW_AXES) return wrong_shape(&result);
+    for (; result.rank < rank; result.rank++) {
+        if (shape[result.rank] <= 0) return wrong_shape(&result);
+        result.shape[result.rank] = shape[result.rank];
     }
-    const size_t size = values ? bytes_of(&model, product(&model, 0)) : 0;
-    return cria_view_make(&model, read_constant, values, size);
+    const size_t size = values ? bytes_of(&result, product(&result, 0)) : 0;
+    return cria_view_make(&result, read_constant, values, size);
 }
 
 cria_view *cria_view_reshape_to(cria_view *view, int rank, const int64_t *shape)
 {
     if (!is_usable(view)) return view;
-    if (rank < 1 || rank > CRIA_VIEW_AXES) return misfit(view);
-    cria_view model = *view;
-    model.rank = rank;
-    memcpy(model.shape, shape, (size_t)rank * sizeof *shape);
-    if (!factorise(product(view, 0), model.shape, rank)) return misfit(view);
-    return cria_view_make(&model, view->read, view->recipe, 0);
+    if (rank < 1 || rank > CRIA_VIEW_AXES) return wrong_shape(view);
+    cria_view result = *view;
+    result.rank = rank;
+    memcpy(result.shape, shape, (size_t)rank * sizeof *shape);
+    if (!factorise(product(view, 0), result.shape, rank)) return wrong_shape(view);
+    return cria_view_make(&result, view->read, view->parameters, 0);
 }
 
 /* Slices, regroupings and transpositions all move runs of values within equal slabs of the source.
@@ -152,7 +152,7 @@ static cria_status hold_slab(const move *how, int64_t index, const float **value
 static cria_status read_moved(const cria_view *view, int64_t first, int64_t count, void *out,
                               cria_view_pass *pass)
 {
-    const move *how = view->recipe;
+    const move *how = view->parameters;
     for (int64_t done = 0, size; done < count; done += size) {
         const int64_t run = (first + done) / how->run, within = (first + done) % how->run;
         const int64_t row = run / how->columns, slab = row / how->rows;
@@ -171,33 +171,33 @@ static cria_status read_moved(const cria_view *view, int64_t first, int64_t coun
     return CRIA_OK;
 }
 
-static cria_view *make_moved(const cria_view *model, move how)
+static cria_view *make_moved(const cria_view *result, move how)
 {
-    const int block = model->type->block;
+    const int block = result->type->block;
     if (how.run % block != 0 || how.offset % block != 0 || how.slab % block != 0)
-        return spoil(model, "its MXFP4 blocks would have to be cut");
-    return cria_view_make(model, read_moved, &how, sizeof how);
+        return with_problem(result, "its MXFP4 blocks would have to be cut");
+    return cria_view_make(result, read_moved, &how, sizeof how);
 }
 
 cria_view *cria_view_slice(cria_view *view, int axis, int64_t first, int64_t count, int64_t step)
 {
     if (!is_usable(view)) return view;
     axis = find_axis(view, axis);
-    if (axis < 0 || step < 1 || first < 0 || first >= view->shape[axis]) return misfit(view);
+    if (axis < 0 || step < 1 || first < 0 || first >= view->shape[axis]) return wrong_shape(view);
     const int64_t most = CRIA_CEIL_DIV(view->shape[axis] - first, step);
     if (count == -1) count = most;
-    if (count < 1 || count > most) return misfit(view);
+    if (count < 1 || count > most) return wrong_shape(view);
 
     const int64_t inner = product(view, axis + 1);
-    cria_view model = *view;
-    model.shape[axis] = count;
-    return make_moved(&model, (move){.source = view,
-                                     .slab = product(view, axis),
-                                     .offset = first * inner,
-                                     .rows = step == 1 ? 1 : count,
-                                     .row_step = step * inner,
-                                     .columns = 1,
-                                     .run = step == 1 ? count * inner : inner});
+    cria_view result = *view;
+    result.shape[axis] = count;
+    return make_moved(&result, (move){.source = view,
+                                      .slab = product(view, axis),
+                                      .offset = first * inner,
+                                      .rows = step == 1 ? 1 : count,
+                                      .row_step = step * inner,
+                                      .columns = 1,
+                                      .run = step == 1 ? count * inner : inner});
 }
 
 /* [a][b][run] becomes [b][a][run]. */
@@ -218,38 +218,38 @@ cria_view *cria_view_regroup(cria_view *view, int axis, int64_t outer, int64_t a
     if (!is_usable(view)) return view;
     int64_t sizes[] = {outer, a, b, inner};
     axis = find_axis(view, axis);
-    if (axis < 0 || !factorise(view->shape[axis], sizes, 4)) return misfit(view);
+    if (axis < 0 || !factorise(view->shape[axis], sizes, 4)) return wrong_shape(view);
     return make_moved(view, swap(view, sizes[1], sizes[2], sizes[3] * product(view, axis + 1)));
 }
 
 cria_view *cria_view_transpose(cria_view *view)
 {
     if (!is_usable(view)) return view;
-    if (view->rank < 2) return misfit(view);
+    if (view->rank < 2) return wrong_shape(view);
     const int64_t rows = cria_view_size(view, -2), columns = cria_view_size(view, -1);
-    cria_view model = *view;
-    model.shape[view->rank - 2] = columns;
-    model.shape[view->rank - 1] = rows;
-    return make_moved(&model, swap(view, rows, columns, 1));
+    cria_view result = *view;
+    result.shape[view->rank - 2] = columns;
+    result.shape[view->rank - 1] = rows;
+    return make_moved(&result, swap(view, rows, columns, 1));
 }
 
 /* A slab of the result is a slab of each part in turn. */
-typedef struct joint {
+typedef struct concatenation {
     int64_t slab;
-    struct joint_part {
+    struct concatenated {
         const cria_view *view;
         int64_t slab;
     } * parts;
-} joint;
+} concatenation;
 
 static cria_status read_joined(const cria_view *view, int64_t first, int64_t count, void *out,
                                cria_view_pass *pass)
 {
-    const joint *how = view->recipe;
+    const concatenation *how = view->parameters;
     for (int64_t done = 0, size; done < count; done += size) {
         const int64_t slab = (first + done) / how->slab;
         int64_t within = (first + done) % how->slab;
-        const struct joint_part *part = how->parts;
+        const struct concatenated *part = how->parts;
         for (; within >= part->slab; part++) within -= part->slab;
         size = CRIA_MIN(part->slab - within, count - done);
         CRIA_TRY(part->view->read(part->view, slab * part->slab + within, size,
@@ -271,18 +271,18 @@ cria_view *cria_view_join(cria_view *const *views, size_t count, int axis)
     for (size_t i = 0; i < count; i++)
         if (!is_usable(views[i])) return views[i];
     if (count == 0) return NULL;
-    cria_view model = *views[0];
-    joint how = {.parts = cria_arena_alloc(model.arena, count, sizeof *how.parts)};
+    cria_view result = *views[0];
+    concatenation how = {.parts = cria_arena_alloc(result.arena, count, sizeof *how.parts)};
     if (!how.parts) return NULL;
-    axis = find_axis(&model, axis);
+    axis = find_axis(&result, axis);
     for (size_t i = 0; i < count; i++) {
-        if (!can_join(&model, views[i], axis))
-            return spoil(&model, "its parts differ in shape or type");
-        if (i > 0) model.shape[axis] += views[i]->shape[axis];
-        how.parts[i] = (struct joint_part){views[i], product(views[i], axis)};
+        if (!can_join(&result, views[i], axis))
+            return with_problem(&result, "its parts differ in shape or type");
+        if (i > 0) result.shape[axis] += views[i]->shape[axis];
+        how.parts[i] = (struct concatenated){views[i], product(views[i], axis)};
         how.slab += how.parts[i].slab;
     }
-    return cria_view_make(&model, read_joined, &how, sizeof how);
+    return cria_view_make(&result, read_joined, &how, sizeof how);
 }
 
 typedef struct mapping {
@@ -293,7 +293,7 @@ typedef struct mapping {
 static cria_status read_mapped(const cria_view *view, int64_t first, int64_t count, void *out,
                                cria_view_pass *pass)
 {
-    const mapping *how = view->recipe;
+    const mapping *how = view->parameters;
     CRIA_TRY(how->source->read(how->source, first, count, out, pass));
     float *values = out;
     for (int64_t i = 0; i < count; i++) values[i] = how->function(values[i]);
@@ -303,7 +303,7 @@ static cria_status read_mapped(const cria_view *view, int64_t first, int64_t cou
 cria_view *cria_view_map(cria_view *view, float (*function)(float))
 {
     if (!is_usable(view)) return view;
-    if (view->type->type != CRIA_F32) return spoil(view, "it should hold floats");
+    if (view->type->type != CRIA_F32) return with_problem(view, "it should hold floats");
     const mapping how = {view, function};
     return cria_view_make(view, read_mapped, &how, sizeof how);
 }

@@ -32,11 +32,11 @@ struct cria_view {
     const char *problem;
     cria_arena *arena; /* Owns this view, and those made from it. */
     cria_view_reader *read;
-    const void *recipe; /* For `read`. */
+    const void *parameters; /* For `read`. */
 };
 
-/* A copy of `model`, in its arena, with its own copy of a recipe of `size` bytes. */
-cria_view *cria_view_make(const cria_view *model, cria_view_reader *read, const void *recipe,
+/* A copy of `result`, in its arena, with its own copy of `size` bytes of parameters. */
+cria_view *cria_view_make(const cria_view *result, cria_view_reader *read, const void *parameters,
                           size_t size);
 
 /* f32 values, copied; or zeros if `values` is NULL. */

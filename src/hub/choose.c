@@ -116,14 +116,14 @@ static const char *find_default(const char *const *models)
     return models[0] && !models[1] ? models[0] : NULL;
 }
 
-static bool add_file(cria_choice *choice, const json_t *listing, const char *path)
+static bool add_file(cria_file_choice *choice, const json_t *listing, const char *path)
 {
     const bool found = cria_listing_find(listing, path, &choice->files[choice->count]);
     choice->count += found;
     return found;
 }
 
-static cria_status choose_parts(cria_choice *choice, const json_t *listing, const char *first,
+static cria_status choose_parts(cria_file_choice *choice, const json_t *listing, const char *first,
                                 cria_error *err)
 {
     cria_gguf_split split;
@@ -151,7 +151,7 @@ bool cria_is_checkpoint_weights(const char *path)
     return ends_with(path, ".safetensors") && !strchr(path, '/') && !strstr(path, "consolidated");
 }
 
-static bool choose_checkpoint(cria_choice *choice, const json_t *listing, const char *quant)
+static bool choose_checkpoint(cria_file_choice *choice, const json_t *listing, const char *quant)
 {
     for (size_t i = 0; quant && i < CRIA_COUNT(conversion_types); i++)
         if (strcasecmp(quant, conversion_types[i]) == 0) choice->type = conversion_types[i];
@@ -162,7 +162,7 @@ static bool choose_checkpoint(cria_choice *choice, const json_t *listing, const 
         if (cria_is_checkpoint_weights(path))
             choice->is_checkpoint |= add_file(choice, listing, path);
     for (size_t i = 0; i < CRIA_COUNT(pooling_files); i++)
-        choice->extras += add_file(choice, listing, pooling_files[i]);
+        choice->n_optional += add_file(choice, listing, pooling_files[i]);
     return choice->is_checkpoint;
 }
 
@@ -177,8 +177,8 @@ static void add_quant_of(cria_buffer *out, const char *path)
     cria_buffer_printf(out, "%s%.*s", out->size ? ", " : "", (int)(end - start), start);
 }
 
-static cria_status refuse(const cria_choice *choice, const char *const *models, const char *quant,
-                          cria_error *err)
+static cria_status refuse(const cria_file_choice *choice, const char *const *models,
+                          const char *quant, cria_error *err)
 {
     cria_buffer quants = {0};
     for (; *models; models++) add_quant_of(&quants, *models);
@@ -198,12 +198,12 @@ static cria_status refuse(const cria_choice *choice, const char *const *models, 
     return CRIA_BAD_INPUT;
 }
 
-cria_status cria_choose(cria_choice *out, const json_t *listing, bool whole, cria_model_name name,
-                        cria_arena *arena, cria_error *err)
+cria_status cria_choose(cria_file_choice *out, const json_t *listing, bool whole,
+                        cria_model_name name, cria_arena *arena, cria_error *err)
 {
     const size_t room = json_object_size(listing) + 1;
     const char **models = cria_arena_alloc(arena, room, sizeof *models), *quant = name.quant;
-    *out = (cria_choice){.files = cria_arena_alloc(arena, room, sizeof *out->files)};
+    *out = (cria_file_choice){.files = cria_arena_alloc(arena, room, sizeof *out->files)};
     if (!models || !out->files) return cria_fail_memory(err);
     const bool only_gguf = !json_object_get(listing, "model.safetensors") &&
                            !json_object_get(listing, "model.safetensors.index.json");

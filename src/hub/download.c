@@ -59,26 +59,26 @@ cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria
 typedef struct download {
     const cria_hub *hub;
     const cria_hub_file *file;
-    const cria_vetting *model;
+    const cria_pending_model *model;
     const char *partial;
-    uint64_t size;       /* Received so far, */
-    cria_buffer pending; /* of which these are not yet written. */
-    uint64_t vet_at;     /* The size at which to look at its header again. */
+    uint64_t size;        /* Received so far, */
+    cria_buffer pending;  /* of which these are not yet written. */
+    uint64_t precheck_at; /* The size at which to look at its header again. */
 } download;
 
 static void start_over(download *d)
 {
     cria_file_remove(d->partial);
     cria_buffer_truncate(&d->pending, 0);
-    d->size = d->vet_at = 0;
+    d->size = d->precheck_at = 0;
 }
 
-static cria_status vet(download *d, cria_error *err)
+static cria_status precheck(download *d, cria_error *err)
 {
     bool needs_more;
     const cria_status status =
-        cria_vet_start(&needs_more, d->model, d->file->path, d->partial, err);
-    d->vet_at = needs_more ? CRIA_MIN(2 * d->size, d->file->size) : UINT64_MAX;
+        cria_precheck_header(&needs_more, d->model, d->file->path, d->partial, err);
+    d->precheck_at = needs_more ? CRIA_MIN(2 * d->size, d->file->size) : UINT64_MAX;
     if (status == CRIA_BAD_MODEL) start_over(d);
     return status;
 }
@@ -89,7 +89,7 @@ static cria_status write_pending(download *d, cria_error *err)
     const size_t size = d->pending.size;
     const cria_status status = cria_file_append(d->partial, size ? d->pending.data : "", size, err);
     cria_buffer_truncate(&d->pending, 0);
-    return status == CRIA_OK && size && d->size >= d->vet_at ? vet(d, err) : status;
+    return status == CRIA_OK && size && d->size >= d->precheck_at ? precheck(d, err) : status;
 }
 
 static cria_status receive(void *user, uint64_t offset, const char *bytes, size_t size,
@@ -148,7 +148,7 @@ static cria_status fetch_and_check(download *d, cria_http *http, const char *url
     }
 }
 
-cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_vetting *model,
+cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_pending_model *model,
                           const cria_hub_file *file, const char *partial, cria_error *err)
 {
     cria_buffer url = {0};

@@ -10,8 +10,8 @@
 #include "hub/internal.h"
 
 /* Seconds. The hub counts requests in windows of five minutes. */
-enum { CONNECT_TIME = 30, STALL_TIME = 300, IMPATIENT_TIME = 10 };
-enum { BRIEF_PATIENCE = 15, LONG_PATIENCE = 300, LONGEST_PAUSE = 15, LONGEST_WAIT = 900 };
+enum { CONNECT_TIME = 30, STALL_TIME = 300, FALLBACK_TIME = 10 };
+enum { BRIEF_RETRY_TIME = 15, LONG_RETRY_TIME = 300, LONGEST_PAUSE = 15, LONGEST_WAIT = 900 };
 static const double first_pause = 0.25;
 enum { FEWEST_ATTEMPTS = 4 };
 
@@ -32,8 +32,8 @@ typedef struct exchange {
     cria_buffer url;
     uint64_t offset; /* Of the next byte of the body. */
     bool body_began;
-    long patience; /* Seconds for which the failure is worth further attempts. */
-    long wait;     /* Seconds that the server asks us to stay away. */
+    long retry_time; /* Seconds for which the failure is worth further attempts. */
+    long wait;       /* Seconds that the server asks us to stay away. */
     cria_status status;
     cria_error *err;
 } exchange;
@@ -156,9 +156,9 @@ static cria_status explain_transport(exchange *x, CURLcode code)
         break;
     case CURLE_URL_MALFORMAT: remedy = "check HF_ENDPOINT"; break;
     case CURLE_COULDNT_RESOLVE_PROXY: remedy = "check HTTPS_PROXY"; /* Falls through. */
-    default: x->patience = x->http->was_answered ? LONG_PATIENCE : BRIEF_PATIENCE;
+    default: x->retry_time = x->http->was_answered ? LONG_RETRY_TIME : BRIEF_RETRY_TIME;
     }
-    if (x->patience && x->offset && x->request->size)
+    if (x->retry_time && x->offset && x->request->size)
         remedy = "run the same command again to resume";
     return cria_fail(x->err, CRIA_IO, "cannot fetch %s: %s; %s", x->request->subject,
                      x->http->reason[0] ? x->http->reason : curl_easy_strerror(code), remedy);
@@ -168,9 +168,9 @@ static cria_status explain_answer(exchange *x, long code)
 {
     const cria_hub *hub = x->http->hub;
     const char *advice = "check HF_ENDPOINT and any proxy";
-    if (code == 429 || code == 503) x->patience = LONG_PATIENCE;
-    else if (code == 408 || code >= 500) x->patience = BRIEF_PATIENCE;
-    if (x->patience) x->wait = requested_wait(x->http, code);
+    if (code == 429 || code == 503) x->retry_time = LONG_RETRY_TIME;
+    else if (code == 408 || code >= 500) x->retry_time = BRIEF_RETRY_TIME;
+    if (x->retry_time) x->wait = requested_wait(x->http, code);
     if (x->wait > LONGEST_WAIT)
         return cria_fail(x->err, CRIA_IO,
                          "cannot fetch %s: the server answered %ld; try again in %ld minutes",
@@ -185,7 +185,7 @@ static cria_status explain_answer(exchange *x, long code)
     else if (code == 403)
         advice = "access is denied, so accept the model's terms on its page and set HF_TOKEN";
     else if (code == 429) advice = "there were too many requests, so wait a while or set HF_TOKEN";
-    else if (x->patience) advice = "it is in trouble, so try again later";
+    else if (x->retry_time) advice = "it is in trouble, so try again later";
     return cria_fail(x->err, CRIA_IO, "cannot fetch %s: the server answered %ld; %s",
                      x->request->subject, code, advice);
 }
@@ -207,15 +207,16 @@ static cria_status perform(exchange *x)
              CRIA_MIN(x->offset + longest_range, x->request->size) - 1);
     const char *proxy = is_secure(url) ? hub->https_proxy : hub->http_proxy;
     const char *token = same_origin(url, hub->endpoint) ? x->http->token : NULL;
-    const bool impatient = x->request->impatient;
+    const bool has_fallback = x->request->has_fallback;
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_RANGE, x->request->size ? range : NULL);
     curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "");
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, token ? CURLAUTH_BEARER : CURLAUTH_BASIC);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT,
-                     (long)(impatient ? IMPATIENT_TIME : CONNECT_TIME));
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)(impatient ? IMPATIENT_TIME : STALL_TIME));
+                     (long)(has_fallback ? FALLBACK_TIME : CONNECT_TIME));
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
+                     (long)(has_fallback ? FALLBACK_TIME : STALL_TIME));
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, x);
 
     const CURLcode code = curl_easy_perform(curl);
@@ -250,17 +251,17 @@ static cria_status follow_redirects(exchange *x)
 }
 
 /* The failures since the last new byte. */
-typedef struct streak {
+typedef struct backoff {
     int count;
     double start, pause;
-} streak;
+} backoff;
 
 /* Pauses before another attempt, if one is worth making. */
-static bool wait_to_retry(const exchange *x, streak *s)
+static bool wait_to_retry(const exchange *x, backoff *s)
 {
     if (!s->count++) s->start = cria_clock();
-    if (!x->patience || x->request->impatient || x->wait > LONGEST_WAIT ||
-        (s->count >= FEWEST_ATTEMPTS && cria_clock() - s->start >= (double)x->patience))
+    if (!x->retry_time || x->request->has_fallback || x->wait > LONGEST_WAIT ||
+        (s->count >= FEWEST_ATTEMPTS && cria_clock() - s->start >= (double)x->retry_time))
         return false;
     s->pause = s->pause ? CRIA_MIN(2 * s->pause, LONGEST_PAUSE) : first_pause;
     const double pause = CRIA_MAX(s->pause, (double)x->wait);
@@ -275,7 +276,7 @@ static bool wait_to_retry(const exchange *x, streak *s)
 cria_status cria_http_get(cria_http *http, const cria_http_request *request, cria_error *err)
 {
     uint64_t from = request->from, furthest = from;
-    for (streak failures = {0};;) {
+    for (backoff failures = {0};;) {
         cria_error problem;
         exchange x = {.http = http, .request = request, .offset = from, .err = &problem};
         const cria_status status = follow_redirects(&x);
@@ -284,7 +285,7 @@ cria_status cria_http_get(cria_http *http, const cria_http_request *request, cri
         if (from > furthest) {
             if (from == request->size && x.status == CRIA_OK) break;
             furthest = from;
-            failures = (streak){0};
+            failures = (backoff){0};
         } else if (status == CRIA_OK) {
             break;
         }

@@ -20,7 +20,7 @@ typedef struct cria_http_request {
     cria_status (*receive)(void *user, uint64_t offset, const char *bytes, size_t size,
                            cria_error *err);
     void *user;
-    bool impatient;         /* There is something to fall back on, so try once, and briefly. */
+    bool has_fallback;      /* So try once, and briefly. */
     cria_buffer *next_page; /* Optional. Gets the address of the next page, or is left empty. */
 } cria_http_request;
 
@@ -43,7 +43,7 @@ typedef struct cria_hub_file {
 
 /* Entries with unsafe paths are left out. */
 cria_status cria_listing_fetch(json_t **out, cria_http *http, const cria_hub *hub,
-                               const char *repository, bool impatient, cria_error *err);
+                               const char *repository, bool has_fallback, cria_error *err);
 
 /* Passes over an unsafe path. */
 cria_status cria_listing_add(json_t *listing, cria_hub_file file, cria_error *err);
@@ -53,13 +53,13 @@ bool cria_listing_find(const json_t *listing, const char *path, cria_hub_file *o
 
 /* choose.c */
 
-typedef struct cria_choice {
+typedef struct cria_file_choice {
     cria_hub_file *files; /* These point into the listing. */
     size_t count;
-    size_t extras;      /* So many at the end can be done without, if the hub is out of reach. */
+    size_t n_optional;  /* So many at the end can be done without, if the hub is out of reach. */
     bool is_checkpoint; /* Otherwise the files are the parts of a GGUF, in order. */
     const char *type;   /* What the quant asks a checkpoint to be converted to, or NULL. */
-} cria_choice;
+} cria_file_choice;
 
 typedef struct cria_model_name {
     const char *repository, *quant; /* The quant may be NULL. */
@@ -67,8 +67,8 @@ typedef struct cria_model_name {
 
 /* Picks the files that make up one model. A listing that is not `whole` holds only what happens to
  * have been downloaded. */
-cria_status cria_choose(cria_choice *out, const json_t *listing, bool whole, cria_model_name name,
-                        cria_arena *arena, cria_error *err);
+cria_status cria_choose(cria_file_choice *out, const json_t *listing, bool whole,
+                        cria_model_name name, cria_arena *arena, cria_error *err);
 
 bool cria_is_checkpoint_weights(const char *path);
 
@@ -76,32 +76,32 @@ bool cria_is_checkpoint_weights(const char *path);
 
 /* Sets `folder` to a snapshot of the main branch that holds the whole model, or to NULL. Of the
  * files, `out` then names only the first. */
-cria_status cria_snapshot_choose(const char **folder, cria_choice *out, const cria_hub *hub,
+cria_status cria_snapshot_choose(const char **folder, cria_file_choice *out, const cria_hub *hub,
                                  cria_model_name name, cria_arena *arena, cria_error *err);
 
 /* Sets `path` to the absolute path of a copy whose checksum is right, or to NULL. */
 cria_status cria_snapshot_find(const char **path, const cria_hub *hub, const char *repository,
                                const cria_hub_file *file, cria_arena *arena, cria_error *err);
 
-/* vet.c. Both fail with CRIA_BAD_MODEL if the model is of a kind that we do not run. */
+/* precheck.c. Both fail with CRIA_BAD_MODEL if the model is of a kind that we do not run. */
 
-typedef struct cria_vetting {
+typedef struct cria_pending_model {
     const char *repository;
     const char *config,
         *index; /* Where a checkpoint's config.json and list of shards are, if any. */
-} cria_vetting;
+} cria_pending_model;
 
-cria_status cria_vet_checkpoint(const cria_vetting *model, cria_error *err);
+cria_status cria_precheck_config(const cria_pending_model *model, cria_error *err);
 
 /* `partial` holds the start of the file `name`. Sets `needs_more` if its header goes on. */
-cria_status cria_vet_start(bool *needs_more, const cria_vetting *model, const char *name,
-                           const char *partial, cria_error *err);
+cria_status cria_precheck_header(bool *needs_more, const cria_pending_model *model,
+                                 const char *name, const char *partial, cria_error *err);
 
 /* download.c */
 
 /* Completes whatever `partial` already holds of the file, and checks the result. Its header is
- * vetted as it arrives. */
-cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_vetting *model,
+ * prechecked as it arrives. */
+cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_pending_model *model,
                           const cria_hub_file *file, const char *partial, cria_error *err);
 
 cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria_hub_file *file,

@@ -93,7 +93,7 @@ static cria_status receive_page(void *user, uint64_t offset, const char *bytes, 
 
 /* Replaces `url` with that of the next page, or empties it. */
 static cria_status fetch_page(json_t *listing, cria_http *http, cria_buffer *url,
-                              const char *repository, bool impatient, cria_error *err)
+                              const char *repository, bool has_fallback, cria_error *err)
 {
     if (url->failed) return cria_fail_memory(err);
     cria_buffer body = {0}, next = {0};
@@ -101,7 +101,7 @@ static cria_status fetch_page(json_t *listing, cria_http *http, cria_buffer *url
                                        .subject = repository,
                                        .receive = receive_page,
                                        .user = &body,
-                                       .impatient = impatient,
+                                       .has_fallback = has_fallback,
                                        .next_page = &next};
     cria_status status = cria_http_get(http, &request, err);
     if (status == CRIA_OK) status = add_page(listing, &body, repository, err);
@@ -112,7 +112,7 @@ static cria_status fetch_page(json_t *listing, cria_http *http, cria_buffer *url
 }
 
 cria_status cria_listing_fetch(json_t **out, cria_http *http, const cria_hub *hub,
-                               const char *repository, bool impatient, cria_error *err)
+                               const char *repository, bool has_fallback, cria_error *err)
 {
     json_t *listing = json_object();
     cria_buffer url = {0};
@@ -122,7 +122,7 @@ cria_status cria_listing_fetch(json_t **out, cria_http *http, const cria_hub *hu
     for (int page = 0; status == CRIA_OK && (url.size || url.failed); page++)
         status =
             page < CRIA_MAX_LISTING_PAGES
-                ? fetch_page(listing, http, &url, repository, impatient, err)
+                ? fetch_page(listing, http, &url, repository, has_fallback, err)
                 : cria_fail(err, CRIA_IO,
                             "the list of files exceeds the limit of %d pages; check HF_ENDPOINT",
                             CRIA_MAX_LISTING_PAGES);

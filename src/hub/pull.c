@@ -15,7 +15,7 @@ typedef struct pull {
     const char *folder, *staging, *index_path;
     json_t *listing; /* What the hub offered when we last asked. */
     json_t *held;    /* What the folder holds, as a listing. */
-    cria_choice choice;
+    cria_file_choice choice;
     const char *snapshot; /* Set if the choice is in that folder of another cache, not in ours. */
     cria_http *http;
     cria_lock lock;
@@ -100,13 +100,13 @@ static bool holds(pull *p, const char *path, cria_hub_file *held)
     return info.exists && cria_listing_find(p->held, path, held) && held->size == info.size;
 }
 
-static bool holds_choice_from(pull *p, const json_t *listing, bool with_extras)
+static bool holds_choice_from(pull *p, const json_t *listing, bool with_optional)
 {
     cria_hub_file held;
     if (cria_choose(&p->choice, listing, listing == p->listing, p->name, &p->arena, NULL) !=
         CRIA_OK)
         return false;
-    for (size_t i = 0; i < p->choice.count - (with_extras ? 0 : p->choice.extras); i++)
+    for (size_t i = 0; i < p->choice.count - (with_optional ? 0 : p->choice.n_optional); i++)
         if (!holds(p, p->choice.files[i].path, &held)) return false;
     return true;
 }
@@ -193,7 +193,8 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
 }
 
 /* Where a file of the checkpoint lies until it is installed. */
-static const char *whereabouts(pull *p, const transfer *transfers, size_t count, const char *path)
+static const char *path_before_install(pull *p, const transfer *transfers, size_t count,
+                                       const char *path)
 {
     for (const transfer *t = transfers; t < transfers + count; t++)
         if (strcmp(t->file->path, path) == 0) return t->copy ? t->copy : t->partial;
@@ -204,19 +205,19 @@ static const char *whereabouts(pull *p, const transfer *transfers, size_t count,
 static cria_status fetch(pull *p, const transfer *transfers, size_t count, cria_error *err)
 {
     static const char index[] = "model.safetensors.index.json";
-    cria_vetting model = {.repository = p->name.repository};
-    bool unvetted = p->choice.is_checkpoint;
-    if (unvetted) {
-        model.config = whereabouts(p, transfers, count, "config.json");
+    cria_pending_model model = {.repository = p->name.repository};
+    bool unchecked = p->choice.is_checkpoint;
+    if (unchecked) {
+        model.config = path_before_install(p, transfers, count, "config.json");
         if (!model.config) return cria_fail_memory(err);
         if (json_object_get(p->listing, index))
-            model.index = whereabouts(p, transfers, count, index);
+            model.index = path_before_install(p, transfers, count, index);
     }
     for (const transfer *t = transfers; t < transfers + count; t++) {
         if (t->copy) continue;
-        if (unvetted && cria_is_checkpoint_weights(t->file->path)) {
-            CRIA_TRY(cria_vet_checkpoint(&model, err));
-            unvetted = false;
+        if (unchecked && cria_is_checkpoint_weights(t->file->path)) {
+            CRIA_TRY(cria_precheck_config(&model, err));
+            unchecked = false;
         }
         CRIA_TRY(cria_download(p->http, p->hub, &model, t->file, t->partial, err));
     }
@@ -251,7 +252,7 @@ static cria_status find_fallback(pull *p, bool *found, cria_error *err)
 }
 
 /* Takes over the listing. */
-static cria_status catch_up(pull *p, json_t *listing, cria_error *err)
+static cria_status download_listed(pull *p, json_t *listing, cria_error *err)
 {
     /* Whoever held the lock may have fetched some files for us. */
     cria_status status = cria_hub_lock(p->hub, &p->lock, p->staging, err);
@@ -280,7 +281,7 @@ static cria_status update(pull *p, cria_error *err)
     cria_status status =
         cria_listing_fetch(&listing, p->http, p->hub, p->name.repository, has_fallback, &problem);
     if (status == CRIA_OK) {
-        status = catch_up(p, listing, &problem);
+        status = download_listed(p, listing, &problem);
         if (status == CRIA_OK) return CRIA_OK;
         has_fallback = false;
         if (reuses_snapshot) CRIA_TRY(find_fallback(p, &has_fallback, err));
@@ -298,7 +299,7 @@ static cria_status run(pull *p, const char *name, cria_buffer *path, cria_error 
     if (p->mode != CRIA_HUB_REUSE || !holds_choice_from(p, p->listing, true))
         CRIA_TRY(update(p, err));
 
-    const cria_choice *choice = &p->choice;
+    const cria_file_choice *choice = &p->choice;
     const char *folder = p->snapshot ? p->snapshot : p->folder;
     if (choice->type) return cria_hub_convert(p->hub, folder, choice->type, path, err);
     cria_buffer_add_string(path, folder);

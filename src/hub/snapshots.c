@@ -57,7 +57,7 @@ static bool has_every_shard(const json_t *listing, const char *folder)
 }
 
 /* Leaves `folder` alone if the snapshot lacks any of the model. */
-static cria_status choose_in(const char **folder, cria_choice *out, json_t *listing,
+static cria_status choose_in(const char **folder, cria_file_choice *out, json_t *listing,
                              const char *snapshot, cria_model_name name, cria_arena *arena,
                              cria_error *err)
 {
@@ -73,7 +73,7 @@ static cria_status choose_in(const char **folder, cria_choice *out, json_t *list
     return out->files[0].path ? CRIA_OK : cria_fail_memory(err);
 }
 
-cria_status cria_snapshot_choose(const char **folder, cria_choice *out, const cria_hub *hub,
+cria_status cria_snapshot_choose(const char **folder, cria_file_choice *out, const cria_hub *hub,
                                  cria_model_name name, cria_arena *arena, cria_error *err)
 {
     *folder = NULL;

@@ -23,7 +23,7 @@ typedef struct cria_matrix {
 typedef struct cria_embed_op {
     const cria_tensor *table;
     float scale;
-    bool sparingly; /* Keep no copy of the table in memory, even a small one. */
+    bool from_file; /* Keep no copy of the table in memory, even a small one. */
 } cria_embed_op;
 
 /* Normalises each run of `group` values, then y = that * weight + bias. The optional vectors have

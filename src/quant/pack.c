@@ -1,4 +1,4 @@
-/* Lays a search's choices out as blocks. The unpackers describe each layout. */
+/* Lays what a search has fitted out as blocks. The unpackers describe each layout. */
 #include "quant/blocks.h"
 #include "quant/search.h"
 
@@ -42,75 +42,75 @@ static void write_fifth_bits(uint8_t *p, const uint8_t *digit)
 }
 
 /* IQ4_NL has this layout too. */
-void cria_pack_q4_0(const cria_choice *choice, uint8_t *block)
+void cria_pack_q4_0(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_layered(block + 2, 4, 16, choice->digit, 0, 32);
+    write_f16(block, fitted->scale);
+    write_layered(block + 2, 4, 16, fitted->digit, 0, 32);
 }
 
-void cria_pack_q4_1(const cria_choice *choice, uint8_t *block)
+void cria_pack_q4_1(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_f16(block + 2, choice->offset);
-    write_layered(block + 4, 4, 16, choice->digit, 0, 32);
+    write_f16(block, fitted->scale);
+    write_f16(block + 2, fitted->offset);
+    write_layered(block + 4, 4, 16, fitted->digit, 0, 32);
 }
 
-void cria_pack_q5_0(const cria_choice *choice, uint8_t *block)
+void cria_pack_q5_0(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_fifth_bits(block + 2, choice->digit);
-    write_layered(block + 6, 4, 16, choice->digit, 0, 32);
+    write_f16(block, fitted->scale);
+    write_fifth_bits(block + 2, fitted->digit);
+    write_layered(block + 6, 4, 16, fitted->digit, 0, 32);
 }
 
-void cria_pack_q5_1(const cria_choice *choice, uint8_t *block)
+void cria_pack_q5_1(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_f16(block + 2, choice->offset);
-    write_fifth_bits(block + 4, choice->digit);
-    write_layered(block + 8, 4, 16, choice->digit, 0, 32);
+    write_f16(block, fitted->scale);
+    write_f16(block + 2, fitted->offset);
+    write_fifth_bits(block + 4, fitted->digit);
+    write_layered(block + 8, 4, 16, fitted->digit, 0, 32);
 }
 
-void cria_pack_q8_0(const cria_choice *restrict choice, uint8_t *restrict block)
+void cria_pack_q8_0(const cria_fitted *restrict fitted, uint8_t *restrict block)
 {
-    write_f16(block, choice->scale);
-    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)(choice->digit[i] - 127);
+    write_f16(block, fitted->scale);
+    for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)(fitted->digit[i] - 127);
 }
 
 /* The search's levels ascend, with two zeros in the middle; the format's are sign and magnitude. */
-void cria_pack_mxfp4(const cria_choice *choice, uint8_t *block)
+void cria_pack_mxfp4(const cria_fitted *fitted, uint8_t *block)
 {
     uint8_t nibbles[32];
     for (int i = 0; i < 32; i++) {
-        const int digit = choice->digit[i];
+        const int digit = fitted->digit[i];
         nibbles[i] = (uint8_t)(digit < 7 ? 15 - digit : digit == 7 ? 0 : digit - 8);
     }
-    block[0] = (uint8_t)((cria_float_bits(choice->scale) >> 23) + 1);
+    block[0] = (uint8_t)((cria_float_bits(fitted->scale) >> 23) + 1);
     write_layered(block + 1, 4, 16, nibbles, 0, 32);
 }
 
-void cria_pack_q2_k(const cria_choice *choice, uint8_t *block)
+void cria_pack_q2_k(const cria_fitted *fitted, uint8_t *block)
 {
     for (int i = 0; i < 16; i++)
-        block[i] = (uint8_t)(choice->sub_scale[i] | choice->sub_offset[i] << 4);
-    write_layered(block + 16, 2, 32, choice->digit, 0, 256);
-    write_f16(block + 80, choice->scale);
-    write_f16(block + 82, -choice->offset);
+        block[i] = (uint8_t)(fitted->sub_scale[i] | fitted->sub_offset[i] << 4);
+    write_layered(block + 16, 2, 32, fitted->digit, 0, 256);
+    write_f16(block + 80, fitted->scale);
+    write_f16(block + 82, -fitted->offset);
 }
 
-void cria_pack_q3_k(const cria_choice *choice, uint8_t *block)
+void cria_pack_q3_k(const cria_fitted *fitted, uint8_t *block)
 {
-    write_layered(block, 1, 32, choice->digit, 2, 256);
-    write_layered(block + 32, 2, 32, choice->digit, 0, 256);
-    write_layered(block + 96, 4, 8, choice->sub_scale, 0, 16);
-    write_layered(block + 104, 2, 4, choice->sub_scale, 4, 16);
-    write_f16(block + 108, choice->scale);
+    write_layered(block, 1, 32, fitted->digit, 2, 256);
+    write_layered(block + 32, 2, 32, fitted->digit, 0, 256);
+    write_layered(block + 96, 4, 8, fitted->sub_scale, 0, 16);
+    write_layered(block + 104, 2, 4, fitted->sub_scale, 4, 16);
+    write_f16(block + 108, fitted->scale);
 }
 
-static void write_k_header(const cria_choice *choice, uint8_t *block)
+static void write_k_header(const cria_fitted *fitted, uint8_t *block)
 {
-    const uint8_t *scale = choice->sub_scale, *offset = choice->sub_offset;
-    write_f16(block, choice->scale);
-    write_f16(block + 2, -choice->offset);
+    const uint8_t *scale = fitted->sub_scale, *offset = fitted->sub_offset;
+    write_f16(block, fitted->scale);
+    write_f16(block + 2, -fitted->offset);
     for (int i = 0; i < 4; i++) {
         block[4 + i] = (uint8_t)(scale[i] | scale[i + 4] >> 4 << 6);
         block[8 + i] = (uint8_t)(offset[i] | offset[i + 4] >> 4 << 6);
@@ -118,40 +118,40 @@ static void write_k_header(const cria_choice *choice, uint8_t *block)
     }
 }
 
-void cria_pack_q4_k(const cria_choice *choice, uint8_t *block)
+void cria_pack_q4_k(const cria_fitted *fitted, uint8_t *block)
 {
-    write_k_header(choice, block);
-    write_layered(block + 16, 4, 32, choice->digit, 0, 256);
+    write_k_header(fitted, block);
+    write_layered(block + 16, 4, 32, fitted->digit, 0, 256);
 }
 
-void cria_pack_q5_k(const cria_choice *choice, uint8_t *block)
+void cria_pack_q5_k(const cria_fitted *fitted, uint8_t *block)
 {
-    write_k_header(choice, block);
-    write_layered(block + 16, 1, 32, choice->digit, 4, 256);
-    write_layered(block + 48, 4, 32, choice->digit, 0, 256);
+    write_k_header(fitted, block);
+    write_layered(block + 16, 1, 32, fitted->digit, 4, 256);
+    write_layered(block + 48, 4, 32, fitted->digit, 0, 256);
 }
 
-void cria_pack_q6_k(const cria_choice *choice, uint8_t *block)
+void cria_pack_q6_k(const cria_fitted *fitted, uint8_t *block)
 {
-    write_layered(block, 4, 64, choice->digit, 0, 256);
-    write_layered(block + 128, 2, 32, choice->digit, 4, 256);
-    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)(choice->sub_scale[i] - 128);
-    write_f16(block + 208, choice->scale);
+    write_layered(block, 4, 64, fitted->digit, 0, 256);
+    write_layered(block + 128, 2, 32, fitted->digit, 4, 256);
+    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)(fitted->sub_scale[i] - 128);
+    write_f16(block + 208, fitted->scale);
 }
 
-void cria_pack_iq4_xs(const cria_choice *choice, uint8_t *block)
+void cria_pack_iq4_xs(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_fields(block + 2, 2, choice->sub_scale, 4, 8);
-    write_fields(block + 4, 4, choice->sub_scale, 0, 8);
-    write_layered(block + 8, 4, 16, choice->digit, 0, 256);
+    write_f16(block, fitted->scale);
+    write_fields(block + 2, 2, fitted->sub_scale, 4, 8);
+    write_fields(block + 4, 4, fitted->sub_scale, 0, 8);
+    write_layered(block + 8, 4, 16, fitted->digit, 0, 256);
 }
 
 /* A group's word of 4 x 7 signs and its sub-scale. */
-static void write_sign_word(uint8_t *p, const cria_choice *choice, int group)
+static void write_sign_word(uint8_t *p, const cria_fitted *fitted, int group)
 {
-    uint32_t word = (uint32_t)choice->sub_scale[group] << 28;
-    for (int i = 0; i < 4; i++) word |= (choice->signs[4 * group + i] & 127u) << 7 * i;
+    uint32_t word = (uint32_t)fitted->sub_scale[group] << 28;
+    for (int i = 0; i < 4; i++) word |= (fitted->signs[4 * group + i] & 127u) << 7 * i;
     write_u16(write_u16(p, word), word >> 16);
 }
 
@@ -167,43 +167,43 @@ static inline void write_entries(uint8_t *low, uint8_t *top, int width, const ui
     write_fields(top, width, rest, 0, count);
 }
 
-void cria_pack_iq2_xxs(const cria_choice *choice, uint8_t *block)
+void cria_pack_iq2_xxs(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
+    write_f16(block, fitted->scale);
     for (int group = 0; group < 8; group++) {
         uint8_t *p = block + 2 + 8 * group;
-        for (int i = 0; i < 4; i++) p[i] = (uint8_t)choice->entry[4 * group + i];
-        write_sign_word(p + 4, choice, group);
+        for (int i = 0; i < 4; i++) p[i] = (uint8_t)fitted->entry[4 * group + i];
+        write_sign_word(p + 4, fitted, group);
     }
 }
 
-void cria_pack_iq2_xs(const cria_choice *choice, uint8_t *block)
+void cria_pack_iq2_xs(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
+    write_f16(block, fitted->scale);
     for (int octet = 0; octet < 32; octet++)
-        write_u16(block + 2 + 2 * octet, choice->entry[octet] | (choice->signs[octet] & 127u) << 9);
-    write_fields(block + 66, 4, choice->sub_scale, 0, 16);
+        write_u16(block + 2 + 2 * octet, fitted->entry[octet] | (fitted->signs[octet] & 127u) << 9);
+    write_fields(block + 66, 4, fitted->sub_scale, 0, 16);
 }
 
-void cria_pack_iq2_s(const cria_choice *choice, uint8_t *block)
+void cria_pack_iq2_s(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_entries(block + 2, block + 66, 2, choice->entry, 32);
-    memcpy(block + 34, choice->signs, 32);
-    write_fields(block + 74, 4, choice->sub_scale, 0, 16);
+    write_f16(block, fitted->scale);
+    write_entries(block + 2, block + 66, 2, fitted->entry, 32);
+    memcpy(block + 34, fitted->signs, 32);
+    write_fields(block + 74, 4, fitted->sub_scale, 0, 16);
 }
 
-void cria_pack_iq3_xxs(const cria_choice *choice, uint8_t *block)
+void cria_pack_iq3_xxs(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    for (int i = 0; i < 64; i++) block[2 + i] = (uint8_t)choice->entry[i];
-    for (int group = 0; group < 8; group++) write_sign_word(block + 66 + 4 * group, choice, group);
+    write_f16(block, fitted->scale);
+    for (int i = 0; i < 64; i++) block[2 + i] = (uint8_t)fitted->entry[i];
+    for (int group = 0; group < 8; group++) write_sign_word(block + 66 + 4 * group, fitted, group);
 }
 
-void cria_pack_iq3_s(const cria_choice *choice, uint8_t *block)
+void cria_pack_iq3_s(const cria_fitted *fitted, uint8_t *block)
 {
-    write_f16(block, choice->scale);
-    write_entries(block + 2, block + 66, 1, choice->entry, 64);
-    memcpy(block + 74, choice->signs, 32);
-    write_fields(block + 106, 4, choice->sub_scale, 0, 8);
+    write_f16(block, fitted->scale);
+    write_entries(block + 2, block + 66, 1, fitted->entry, 64);
+    memcpy(block + 74, fitted->signs, 32);
+    write_fields(block + 106, 4, fitted->sub_scale, 0, 8);
 }

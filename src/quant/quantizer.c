@@ -55,10 +55,10 @@ void cria_quantize(const cria_type_info *type, const float *x, const float *impo
     const cria_quantizer *quantizer = &quantizers[type->type];
     const bool has_codebook = quantizer->codebook.entries != NULL;
     cria_search *search =
-        has_codebook ? cria_search_codebook_baseline : cria_search_ladder_baseline;
+        has_codebook ? cria_search_codebook_baseline : cria_search_rounding_baseline;
 #ifdef __x86_64__
     if (cpu & CRIA_CPU_AVX2)
-        search = has_codebook ? cria_search_codebook_avx2 : cria_search_ladder_avx2;
+        search = has_codebook ? cria_search_codebook_avx2 : cria_search_rounding_avx2;
 #else
     (void)cpu;
 #endif

@@ -1,5 +1,5 @@
-/* What the searches, the packers and their table share. A search fills in a cria_choice for each
- * block, and the type's packer lays that out as the matching unpacker reads it. */
+/* What the searches, the packers and their table share. A search fills in a cria_fitted for
+ * each block, and the type's packer lays that out as the matching unpacker reads it. */
 #pragma once
 
 #include <math.h>
@@ -8,25 +8,25 @@
 #include "base/macros.h"
 #include "quant/quantizer.h"
 
-typedef struct cria_choice {
+typedef struct cria_fitted {
     float scale, offset; /* Both fit the type's own format exactly. */
     uint8_t sub_scale[CRIA_MAX_GROUPS], sub_offset[CRIA_MAX_GROUPS]; /* Counted from the lowest. */
     uint8_t digit[CRIA_SUPER_BLOCK];      /* Each weight's level, counted from the lowest; or */
     uint16_t entry[CRIA_SUPER_BLOCK / 4]; /* each cell's entry in the codebook, */
     uint8_t signs[CRIA_SUPER_BLOCK / 8];  /* and a bit for each negative weight. */
-} cria_choice;
+} cria_fitted;
 
-typedef void cria_packer(const cria_choice *choice, uint8_t *block);
+typedef void cria_packer(const cria_fitted *fitted, uint8_t *block);
 
 /* The codes that a scale multiplies, and which scales are worth trying. */
-typedef struct cria_ladder {
+typedef struct cria_code_set {
     int low, high;
     const int8_t *levels; /* Sixteen, ascending; or NULL for every integer from low to high. */
-    struct cria_reach {
+    struct cria_trial_range {
         int trials;            /* A multiple of 8, and 64 at most. */
         float inside, outside; /* How far from the end codes they put a group's extreme weights. */
-    } reach[2]; /* Without and with importance, which scatters the best scales more widely. */
-} cria_ladder;
+    } range[2]; /* Without and with importance, which scatters the best scales more widely. */
+} cria_code_set;
 
 /* Magnitudes for a cell of four or eight weights at once. Sub-scales are 1, 3, ... 31. */
 typedef struct cria_codebook {
@@ -40,8 +40,8 @@ typedef struct cria_codebook {
 
 typedef struct cria_quantizer {
     cria_packer *pack;
-    cria_ladder codes, sub_scales;
-    cria_codebook codebook; /* If it has entries, it replaces both ladders. */
+    cria_code_set codes, sub_scales;
+    cria_codebook codebook; /* If it has entries, it replaces both sets. */
 } cria_quantizer;
 
 typedef void cria_search(const cria_type_info *type, const cria_quantizer *quantizer,
@@ -55,7 +55,7 @@ static inline void cria_fill_ones(float w[CRIA_SUPER_BLOCK])
 
 /* The files in search/ are compiled once per level. Their inner loops run over CRIA_LANES
  * independent trials, which any compiler can vectorize without reordering a sum. */
-cria_search cria_search_ladder_baseline, cria_search_ladder_avx2;
+cria_search cria_search_rounding_baseline, cria_search_rounding_avx2;
 cria_search cria_search_codebook_baseline, cria_search_codebook_avx2;
 
 #ifdef CRIA_SEARCH_AVX2

@@ -101,13 +101,13 @@ void cria_unpack_iq2_s(const uint8_t *block, cria_unpacked *out)
  * all even, so codes are half of them: smaller codes make for faster kernels. */
 void cria_unpack_iq3_xxs(const uint8_t *block, cria_unpacked *out)
 {
-    const uint16_t *book = cria_iq3_xxs_codebook;
+    const uint16_t *codebook = cria_iq3_xxs_codebook;
     out->scale[0] = read_f16(block) / 2;
     for (int octet = 0; octet < 32; octet++) {
         const uint8_t *index = block + 2 + 2 * octet;
         const uint32_t word = read_u32(block + 66 + octet / 4 * 4);
         out->sub_scale[octet / 4] = odd(word >> 28);
-        put_octet(book[index[0]] | (uint32_t)book[index[1]] << 16, 4, cria_iq3_xxs_levels,
+        put_octet(codebook[index[0]] | (uint32_t)codebook[index[1]] << 16, 4, cria_iq3_xxs_levels,
                   complete_signs(word >> octet % 4 * 7), out->code + 8 * octet);
     }
     for (int i = 0; i < 256; i++) out->code[i] /= 2;
@@ -116,14 +116,14 @@ void cria_unpack_iq3_xxs(const uint8_t *block, cria_unpacked *out)
 /* scale 2, low index bytes 64, top index bits 8, signs 32, sub-scale nibbles 4 */
 void cria_unpack_iq3_s(const uint8_t *block, cria_unpacked *out)
 {
-    const uint16_t *book = cria_iq3_s_codebook;
+    const uint16_t *codebook = cria_iq3_s_codebook;
     out->scale[0] = read_f16(block);
     for (int i = 0; i < 8; i++) out->sub_scale[i] = odd(read_field(block + 106, 4, i));
     for (int octet = 0; octet < 32; octet++) {
         const int top = read_field(block + 66, 2, octet);
         const int first = block[2 + 2 * octet] | (top & 1) << 8;
         const int second = block[3 + 2 * octet] | top >> 1 << 8;
-        put_octet(book[first] | (uint32_t)book[second] << 16, 4, cria_iq3_s_levels,
+        put_octet(codebook[first] | (uint32_t)codebook[second] << 16, 4, cria_iq3_s_levels,
                   block[74 + octet], out->code + 8 * octet);
     }
 }

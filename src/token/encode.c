@@ -28,7 +28,7 @@ static void take_marks(encoder *e, size_t begin, size_t end)
         e->how->marks[e->marks_end] -= begin;
 }
 
-static void settle_marks(encoder *e, size_t before)
+static void resolve_marks(encoder *e, size_t before)
 {
     for (; e->mark < e->marks_end && e->how->marks[e->mark] < before; e->mark++)
         e->how->marks[e->mark] = e->out->count;
@@ -40,7 +40,7 @@ static cria_status emit(encoder *e, int32_t id, size_t end)
     cria_tokens *out = e->out;
     if (e->how->useful && out->count > e->how->useful) e->surplus += e->tokenizer->tokens[id].size;
     if (e->surplus > CRIA_MAX_SURPLUS) return CRIA_CONTEXT_FULL;
-    settle_marks(e, end);
+    resolve_marks(e, end);
     if (!cria_grow(&out->ids, &out->capacity, out->count + 1, sizeof *out->ids))
         return cria_fail_memory(e->err);
     out->ids[out->count++] = id;
@@ -183,7 +183,7 @@ static cria_status encode_run(encoder *e, size_t begin, size_t end)
     if (begin == end) return CRIA_OK;
     const cria_text run = {e->text.data + begin, end - begin};
     take_marks(e, begin, end);
-    settle_marks(e, 1); /* An added space comes after a mark at the run's start. */
+    resolve_marks(e, 1); /* An added space comes after a mark at the run's start. */
 
     cria_buffer_truncate(&e->run, 0);
     if (wants_space(e->tokenizer->space_prefix, run, begin == 0))
@@ -193,7 +193,7 @@ static cria_status encode_run(encoder *e, size_t begin, size_t end)
     if (e->run.failed) return cria_fail_memory(e->err);
 
     CRIA_TRY(e->tokenizer->splitter ? encode_byte_run(e) : encode_character_run(e));
-    settle_marks(e, SIZE_MAX);
+    resolve_marks(e, SIZE_MAX);
     return CRIA_OK;
 }
 
@@ -225,7 +225,7 @@ static int32_t match_special(encoder *e, size_t begin)
     return best;
 }
 
-static void settle_rest(encoder *e)
+static void resolve_all_marks(encoder *e)
 {
     for (; e->mark < e->how->n_marks; e->mark++) e->how->marks[e->mark] = e->out->count;
 }
@@ -257,7 +257,7 @@ static cria_status encode_text(encoder *e)
     }
     CRIA_TRY(encode_run(e, done, e->text.size));
 
-    settle_rest(e);
+    resolve_all_marks(e);
     const bool closes = e->how->add_special && tokenizer->add_eos && !e->how->goes_on;
     return closes ? emit(e, tokenizer->eos, 0) : CRIA_OK;
 }
@@ -273,7 +273,7 @@ cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text tex
     encoder e = {.tokenizer = tokenizer, .how = how, .text = text, .out = out, .err = err};
     cria_status status = encode_text(&e);
     if (status == CRIA_CONTEXT_FULL) {
-        settle_rest(&e);
+        resolve_all_marks(&e);
         status = CRIA_OK;
     }
     if (status != CRIA_OK) out->count = count;

@@ -79,7 +79,7 @@ struct cria_tokenizer {
     size_t n_suppressed;
 };
 
-/* keys.c: after the check, each key that is present has the nature that its readers expect. */
+/* keys.c: after the check, each key that is present has the type that its readers expect. */
 cria_status cria_tokenizer_check_keys(const cria_gguf *gguf, cria_error *err);
 cria_status cria_tokenizer_refuse(const char *key, cria_error *err);
 

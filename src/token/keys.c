@@ -6,12 +6,12 @@
 
 #define PREFIX "tokenizer.ggml."
 
-typedef enum nature { ANY, NUMBER, NUMBERS, TEXT, OFF } nature;
+typedef enum expected { ANY, NUMBER, NUMBERS, TEXT, OFF } expected;
 
 /* The first match counts. */
 static const struct {
     const char *pattern;
-    nature nature;
+    expected expected;
 } known[] = {
     /* pieces.c checks these four. */
     {"tokens", ANY},
@@ -43,7 +43,7 @@ static const struct {
 };
 
 /* What the key should hold instead, or NULL. */
-static const char *mismatch(const cria_gguf_key *key, nature wanted)
+static const char *mismatch(const cria_gguf_key *key, expected wanted)
 {
     const bool text = key->kind == CRIA_GGUF_STRING;
     const bool whole = !text && key->kind != CRIA_GGUF_F32 && key->kind != CRIA_GGUF_F64;
@@ -66,9 +66,9 @@ static cria_status check(const cria_gguf_key *key, cria_error *err)
     size_t i = 0;
     while (i < CRIA_COUNT(known) && fnmatch(known[i].pattern, key->name + strlen(PREFIX), 0) != 0)
         i++;
-    if (i == CRIA_COUNT(known) || (known[i].nature == OFF && !cria_gguf_all_are(key, 0)))
+    if (i == CRIA_COUNT(known) || (known[i].expected == OFF && !cria_gguf_all_are(key, 0)))
         return cria_tokenizer_refuse(key->name, err);
-    const char *wanted = mismatch(key, known[i].nature);
+    const char *wanted = mismatch(key, known[i].expected);
     if (!wanted) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
                      "the key %.100s should hold %s; download or convert the model again",

@@ -33,8 +33,8 @@ static cria_pair pop(cria_merger *merger)
 }
 
 /* Queues the symbol at `left` and the next one, if there is one and they can merge. */
-static void offer(cria_merger *merger, const cria_tokenizer *tokenizer, cria_text word,
-                  uint32_t left)
+static void queue_pair(cria_merger *merger, const cria_tokenizer *tokenizer, cria_text word,
+                       uint32_t left)
 {
     const uint32_t left_size = merger->symbols[left].size;
     if (left + left_size == word.size) return;
@@ -71,7 +71,7 @@ bool cria_merger_run(cria_merger *merger, const cria_tokenizer *tokenizer, cria_
     for (uint32_t at = 0, previous = 0; at < word.size; previous = at, at += symbols[at].size) {
         symbols[at] = first_symbol(tokenizer, word.data + at, word.size - at);
         symbols[at].previous = previous;
-        if (at > 0) offer(merger, tokenizer, word, previous);
+        if (at > 0) queue_pair(merger, tokenizer, word, previous);
     }
 
     while (merger->n_pairs) {
@@ -84,8 +84,8 @@ bool cria_merger_run(cria_merger *merger, const cria_tokenizer *tokenizer, cria_
         symbols[left].id = pair.id;
         symbols[right].size = 0;
         if (end < word.size) symbols[end].previous = left;
-        if (left > 0) offer(merger, tokenizer, word, symbols[left].previous);
-        offer(merger, tokenizer, word, left);
+        if (left > 0) queue_pair(merger, tokenizer, word, symbols[left].previous);
+        queue_pair(merger, tokenizer, word, left);
     }
     return true;
 }

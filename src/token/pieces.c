@@ -21,7 +21,7 @@ static int byte_of(unsigned code)
     return code == 0x143 ? 0xad : -1;
 }
 
-static size_t unspell_bytes(cria_text name, char *out)
+static size_t decode_byte_alphabet(cria_text name, char *out)
 {
     const uint8_t *in = (const uint8_t *)name.data;
     size_t size = 0;
@@ -34,7 +34,7 @@ static size_t unspell_bytes(cria_text name, char *out)
     return size;
 }
 
-static size_t unspell_spaces(cria_text name, char *out)
+static size_t decode_metaspaces(cria_text name, char *out)
 {
     size_t size = 0;
     for (size_t i = 0; i < name.size; i++) {
@@ -46,9 +46,9 @@ static size_t unspell_spaces(cria_text name, char *out)
 }
 
 /* Writes the piece of a plain token, which is never longer than its name. */
-static size_t unspell(const cria_tokenizer *tokenizer, cria_text name, char *out)
+static size_t decode_name(const cria_tokenizer *tokenizer, cria_text name, char *out)
 {
-    return tokenizer->splitter ? unspell_bytes(name, out) : unspell_spaces(name, out);
+    return tokenizer->splitter ? decode_byte_alphabet(name, out) : decode_metaspaces(name, out);
 }
 
 static bool is_byte_name(cria_text name)
@@ -89,8 +89,8 @@ static unsigned flags_of(const cria_tokenizer *tokenizer, int64_t type, cria_tex
 static size_t write_piece(const cria_tokenizer *tokenizer, unsigned flags, cria_text name,
                           char *out)
 {
-    if (flags == CRIA_TOKEN_PLAIN) return unspell(tokenizer, name, out);
-    if (flags == CRIA_TOKEN_ADDED && is_metaspaces(name)) return unspell(tokenizer, name, out);
+    if (flags == CRIA_TOKEN_PLAIN) return decode_name(tokenizer, name, out);
+    if (flags == CRIA_TOKEN_ADDED && is_metaspaces(name)) return decode_name(tokenizer, name, out);
     if (flags == CRIA_TOKEN_BYTE) {
         *out = (char)strtol(name.data + 3, NULL, 16); /* Stops at the closing bracket. */
         return 1;
@@ -236,8 +236,8 @@ static void add_merge(cria_tokenizer *tokenizer, uint32_t rank, cria_text rule, 
     if (!space) return;
     const cria_text left = {rule.data, (size_t)(space - rule.data)};
     const cria_text right = {space + 1, rule.size - left.size - 1};
-    const size_t left_size = unspell(tokenizer, left, scratch);
-    const size_t size = left_size + unspell(tokenizer, right, scratch + left_size);
+    const size_t left_size = decode_name(tokenizer, left, scratch);
+    const size_t size = left_size + decode_name(tokenizer, right, scratch + left_size);
 
     const int32_t id = cria_pieces_find(tokenizer, (cria_text){scratch, size}, CRIA_TOKEN_TEXT);
     if (id < 0) return;

@@ -331,6 +331,6 @@ int main(int argc, char **argv)
     if (strcmp(placing, "layer") == 0 && !join_job(CRIA_SPLIT_LAYERS)) return 0;
     if (strcmp(placing, "tensor") == 0 && !join_job(CRIA_SPLIT_TENSORS)) return 0;
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    cria_ranks_dismiss();
+    cria_ranks_leave();
     return failures;
 }

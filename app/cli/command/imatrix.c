@@ -84,7 +84,8 @@ static cria_status gather(job *j, const cli_args *args, const cria_observer *obs
                   : cli_has(args, "--no-ppl")       ? CRIA_LOGITS_NONE
                                                     : CRIA_LOGITS_SCORED,
     };
-    CRIA_TRY(cria_calibration_credit(&j->calibration, cria_text_of(cli_text(args, "-f")), err));
+    CRIA_TRY(
+        cria_calibration_add_dataset(&j->calibration, cria_text_of(cli_text(args, "-f")), err));
     CRIA_TRY(cria_context_open(&j->context, j->model, &options, cli_memory(args), err));
     if (strcmp(j->context.backend->device, "CPU") != 0)
         return cria_fail(err, CRIA_BAD_INPUT, "only the CPU can measure inputs; add -dev none");

@@ -92,7 +92,7 @@ cria_status cli_ranks_start(int argc, char **argv, bool *followed, cria_error *e
     int rank = 0;
     CRIA_TRY(cria_ranks_join(&(cria_ranks_options){neighbours, say}, &rank, err));
     if (rank == 0) {
-        atexit(cria_ranks_dismiss);
+        atexit(cria_ranks_leave);
         return CRIA_OK;
     }
     command_line line = {argc, argv};

@@ -133,7 +133,7 @@ static void configure_deepseek2(cria_importer *importer)
     const int64_t rank = cria_config_int(importer, "kv_lora_rank");
     const int64_t plain = cria_config_int(importer, "qk_nope_head_dim");
     const int rotary = cria_config_int(importer, "qk_rope_head_dim");
-    cria_import_baseline(importer);
+    cria_import_common(importer);
     cria_import_u32(importer, "attention.head_count_kv", 1);
     cria_import_u32(importer, "attention.q_lora_rank",
                     cria_config_int_or(importer, "q_lora_rank", 0));

@@ -51,7 +51,7 @@ static void mixer_logits(cria_net *net, cria_value x, const mixer_names *names, 
 }
 
 /* The streams' sum, each weighted by the sigmoid of its logit. */
-static cria_value collapse(cria_net *net, cria_value x, cria_value logits)
+static cria_value sum_streams(cria_net *net, cria_value x, cria_value logits)
 {
     cria_builder *b = net->builder;
     const cria_map_op sigmoid = {CRIA_FN_SIGMOID, .before = 1, .after = 1, mixer_epsilon(net)};
@@ -60,13 +60,13 @@ static cria_value collapse(cria_net *net, cria_value x, cria_value logits)
 }
 
 /* X'_j = post_j * block(norm(sum of pre_s * X_s)) + the sum of comb[i][j] * X_i */
-static cria_value connect(cria_net *net, cria_value x, const mixer_names *names, const char *norm,
-                          cria_value (*block)(cria_net *net, cria_value x))
+static cria_value hyper_connect(cria_net *net, cria_value x, const mixer_names *names,
+                                const char *norm, cria_value (*block)(cria_net *net, cria_value x))
 {
     cria_builder *b = net->builder;
     cria_value logits[MIXERS];
     mixer_logits(net, x, names, MIXERS, logits);
-    const cria_value y = block(net, cria_rms(net, collapse(net, x, logits[PRE]), norm));
+    const cria_value y = block(net, cria_rms(net, sum_streams(net, x, logits[PRE]), norm));
 
     const int streams = cria_width(b, logits[PRE]);
     const int rounds =
@@ -260,8 +260,8 @@ static cria_value feed_forward(cria_net *net, cria_value x)
 
 static cria_value block(cria_net *net, cria_value x)
 {
-    x = connect(net, x, &attention_mixer, "attn_norm", attend);
-    return connect(net, x, &ffn_mixer, "ffn_norm", feed_forward);
+    x = hyper_connect(net, x, &attention_mixer, "attn_norm", attend);
+    return hyper_connect(net, x, &ffn_mixer, "ffn_norm", feed_forward);
 }
 
 static cria_value output_logits(cria_net *net, cria_value x)
@@ -280,7 +280,8 @@ static void build(cria_net *net)
     x = cria_mix(b, x, cria_filled(b, 1, streams), (cria_mix_op){.inputs = 1, .outputs = streams});
     for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
     net->carried = x;
-    cria_output_head(net, cria_rms(net, collapse(net, x, output_logits(net, x)), "output_norm"), 0);
+    cria_output_head(net, cria_rms(net, sum_streams(net, x, output_logits(net, x)), "output_norm"),
+                     0);
 }
 
 /* Draft heads. */
@@ -326,7 +327,7 @@ static void build_draft(cria_net *net)
                                   ? keyed_logits(net, x)
                                   : output_logits(cria_draft_globals(net, output_mixer.matrix), x);
     cria_enter_layer(net, layer);
-    cria_draft_output(net, x, cria_draft_norm(net, collapse(net, x, logits)));
+    cria_draft_output(net, x, cria_draft_norm(net, sum_streams(net, x, logits)));
 }
 
 extern const struct cria_import cria_import_deepseek4;

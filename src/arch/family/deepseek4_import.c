@@ -56,7 +56,7 @@ static void configure(cria_importer *importer)
     };
     /* Later checkpoints keep a drafter of another design, DSpark, under the same prefix. */
     if (!cria_import_has(importer, "mtp.0.e_proj.weight")) cria_import_drop_drafts(importer);
-    configure_rope(importer, cria_import_baseline(importer));
+    configure_rope(importer, cria_import_common(importer));
     cria_config_expect(importer, "scoring_func", "sqrtsoftplus");
     cria_config_expect(
         importer, "layer_types",

@@ -110,10 +110,10 @@ static cria_value predict_and_correct(cria_net *net, cria_value x, int streams,
     x = cria_add(b, x, cria_mix(b, x, mixing, (cria_mix_op){streams, streams, false}));
 
     const cria_value predicted = first_stream(net, x), actual = transform(net, predicted, rows);
-    const cria_value surprise = cria_add(b, actual, cria_scale(b, predicted, -1));
+    const cria_value innovation = cria_add(b, actual, cria_scale(b, predicted, -1));
     cria_value gains = coefficients(net, actual, streams, streams, "altup_correct_coef");
     gains = cria_map(b, gains, (cria_map_op){CRIA_FN_IDENTITY, 1, 1, 1});
-    return cria_add(b, x, cria_mix(b, surprise, gains, (cria_mix_op){1, streams, false}));
+    return cria_add(b, x, cria_mix(b, innovation, gains, (cria_mix_op){1, streams, false}));
 }
 
 /* The first stream gates the layer's embedding, and the others receive it. */

@@ -57,7 +57,7 @@ static double slides(cria_importer *importer, int layer)
 /* Keys for the pattern and the limit are written only where they differ from the published ones. */
 static void configure(cria_importer *importer)
 {
-    const int head_size = cria_import_baseline(importer);
+    const int head_size = cria_import_common(importer);
     cria_rope_config rope = cria_config_rope(importer, NULL);
     if (!rope.json) {
         rope.type = "yarn";
@@ -84,7 +84,7 @@ static void configure(cria_importer *importer)
 }
 
 /* MXFP4 experts are stored [E, out, in], but float ones [E, in, out]. */
-static cria_view *upright(cria_importer *importer, cria_view *source)
+static cria_view *outputs_first(cria_importer *importer, cria_view *source)
 {
     (void)importer;
     const bool transposed = source->rank == 3 && source->type->type != CRIA_MXFP4;
@@ -94,12 +94,12 @@ static cria_view *upright(cria_importer *importer, cria_view *source)
 /* The gate's outputs alternate with those of `up`, in matrices and biases alike. */
 static cria_view *even_outputs(cria_importer *importer, cria_view *source)
 {
-    return cria_view_slice(upright(importer, source), 1, 0, -1, 2);
+    return cria_view_slice(outputs_first(importer, source), 1, 0, -1, 2);
 }
 
 static cria_view *odd_outputs(cria_importer *importer, cria_view *source)
 {
-    return cria_view_slice(upright(importer, source), 1, 1, -1, 2);
+    return cria_view_slice(outputs_first(importer, source), 1, 1, -1, 2);
 }
 
 static const cria_rule layer_rules[] = {
@@ -108,7 +108,7 @@ static const cria_rule layer_rules[] = {
     {"mlp.router", "ffn_gate_inp"},
     {"mlp.experts.gate_up_proj", "ffn_gate_exps.weight", 0, even_outputs},
     {"mlp.experts.gate_up_proj", "ffn_up_exps.weight", 0, odd_outputs},
-    {"mlp.experts.down_proj", "ffn_down_exps.weight", 0, upright},
+    {"mlp.experts.down_proj", "ffn_down_exps.weight", 0, outputs_first},
     {"mlp.experts.gate_up_proj_bias", "ffn_gate_exps.bias", 0, even_outputs},
     {"mlp.experts.gate_up_proj_bias", "ffn_up_exps.bias", 0, odd_outputs},
     {"mlp.experts.down_proj_bias", "ffn_down_exps.bias"},

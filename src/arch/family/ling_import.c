@@ -32,7 +32,7 @@ static void configure2(cria_importer *importer)
         !cria_import_has(importer, "layers.0.attention.query_layernorm.weight"))
         cria_import_fail(importer, "this Ling has no QK norm, so it is of the first generation, "
                                    "which cria lacks; use Ling 2 or 3");
-    const int head_size = cria_import_baseline(importer);
+    const int head_size = cria_import_common(importer);
     cria_rope_config rope = cria_config_rope(importer, NULL);
     if (!rope.has_partial) rope.partial = 0.5;
     cria_import_rope(importer, &rope, (int)(head_size * rope.partial));
@@ -84,7 +84,7 @@ static void configure3(cria_importer *importer)
         cria_import_fail(importer, "config.json does not set no_kda_lora and kda_safe_gate; of "
                                    "the hybrid Lings, cria runs only Ling 3");
     cria_config_expect(importer, "gated_attention_proj_granularity_type", "head_wise");
-    cria_import_u32(importer, "kda.head_dim", cria_import_baseline(importer));
+    cria_import_u32(importer, "kda.head_dim", cria_import_common(importer));
     cria_import_bool(importer, "kda.safe_gate", true);
     cria_import_f32(importer, "kda.gate_lower_bound",
                     cria_config_float(importer, "kda_lower_bound"));

@@ -34,7 +34,7 @@ static void build(cria_net *net)
 
 static void configure(cria_importer *importer)
 {
-    const int head_size = cria_import_baseline(importer);
+    const int head_size = cria_import_common(importer);
     const bool mixtral = cria_config_is_at(importer, "model_type", 0, "mixtral");
     cria_import_whole_rope(importer, cria_config_rope(importer, NULL), head_size,
                            mixtral ? 1e6 : 1e4);
@@ -53,7 +53,7 @@ static void configure(cria_importer *importer)
 }
 
 /* Within each head, rows i and i + d / 2 become rows 2i and 2i + 1. */
-static cria_view *pair_up(cria_importer *importer, cria_view *source)
+static cria_view *interleave_halves(cria_importer *importer, cria_view *source)
 {
     const int usual =
         cria_config_int(importer, "hidden_size") / cria_config_int(importer, "num_attention_heads");
@@ -62,8 +62,8 @@ static cria_view *pair_up(cria_importer *importer, cria_view *source)
 }
 
 static const cria_rule layer_rules[] = {
-    {"self_attn.q_proj", "attn_q", 0, pair_up},
-    {"self_attn.k_proj", "attn_k", 0, pair_up},
+    {"self_attn.q_proj", "attn_q", 0, interleave_halves},
+    {"self_attn.k_proj", "attn_k", 0, interleave_halves},
     {0},
 };
 

@@ -25,7 +25,7 @@ static void build(cria_net *net)
 
 static void configure(cria_importer *importer)
 {
-    const int head_size = cria_import_baseline(importer);
+    const int head_size = cria_import_common(importer);
     cria_rope_config rope = cria_config_rope(importer, NULL);
     if (rope.base == 0) rope.base = 5e6;
     /* The maker gives the rotary width, and transformers the fraction. Some files give both. */

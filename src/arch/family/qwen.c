@@ -42,7 +42,7 @@ static void build_qwen3(cria_net *net)
 
 static void configure(cria_importer *importer)
 {
-    const int head_size = cria_import_baseline(importer);
+    const int head_size = cria_import_common(importer);
     cria_import_whole_rope(importer, cria_config_rope(importer, NULL), head_size, 1e4);
     cria_config_expect(importer, "layer_types", "full_attention");
     if (cria_config_bool_or(importer, "use_sliding_window", false))

@@ -60,31 +60,31 @@ static void build_draft(cria_net *net)
 /* ---- From a checkpoint ---- */
 
 /* An axis of value heads, from [key head][its values] to [its values][key head]. */
-static cria_view *deal(cria_importer *importer, cria_view *source, int axis)
+static cria_view *interleave(cria_importer *importer, cria_view *source, int axis)
 {
     const int key_heads = cria_config_int(importer, "linear_num_key_heads");
     const int heads = cria_config_int(importer, "linear_num_value_heads");
     return cria_view_regroup(source, axis, 1, key_heads, heads / key_heads, -1);
 }
 
-cria_view *cria_qwen35_deal_rows(cria_importer *importer, cria_view *source)
+cria_view *cria_qwen35_interleave_rows(cria_importer *importer, cria_view *source)
 {
-    return deal(importer, source, 0);
+    return interleave(importer, source, 0);
 }
 
-cria_view *cria_qwen35_deal_columns(cria_importer *importer, cria_view *source)
+cria_view *cria_qwen35_interleave_columns(cria_importer *importer, cria_view *source)
 {
-    return deal(importer, source, -1);
+    return interleave(importer, source, -1);
 }
 
-cria_view *cria_qwen35_deal_mixed(cria_importer *importer, cria_view *source)
+cria_view *cria_qwen35_interleave_qkv(cria_importer *importer, cria_view *source)
 {
     const int64_t kept = 2 * (int64_t)cria_config_int(importer, "linear_num_key_heads") *
                          cria_config_int(importer, "linear_key_head_dim");
     /* This also drops a convolution's unit axis. */
     cria_view *matrix = cria_view_reshape(source, cria_view_size(source, 0), -1);
     cria_view *parts[] = {cria_view_slice(matrix, 0, 0, kept, 1),
-                          deal(importer, cria_view_slice(matrix, 0, kept, -1, 1), 0)};
+                          interleave(importer, cria_view_slice(matrix, 0, kept, -1, 1), 0)};
     return cria_view_join(parts, 2, 0);
 }
 
@@ -131,7 +131,7 @@ static void import_rotary(cria_importer *importer, int head_size, double partial
 
 void cria_qwen35_configure(cria_importer *importer, double partial)
 {
-    import_rotary(importer, cria_import_baseline(importer), partial);
+    import_rotary(importer, cria_import_common(importer), partial);
     import_layer_kinds(importer);
     const int64_t heads = cria_config_int(importer, "linear_num_value_heads");
     cria_import_u32(importer, "ssm.time_step_rank", heads);

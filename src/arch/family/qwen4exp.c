@@ -190,9 +190,9 @@ static cria_value add_ngrams(cria_net *net, cria_value streams)
     const cria_value update = spread(b, projected[1], gains);
 
     const int taps = cria_key_int(net, "ple.conv_kernel", 2, CRIA_MAX_TAPS, CRIA_REQUIRED);
-    const cria_value echo = cria_short_convolution(net, norm_streams(net, update, "ple_norm_conv"),
-                                                   taps, ngram.order, "ple_conv1d");
-    return cria_add(b, streams, cria_add(b, update, echo));
+    const cria_value convolved = cria_short_convolution(
+        net, norm_streams(net, update, "ple_norm_conv"), taps, ngram.order, "ple_conv1d");
+    return cria_add(b, streams, cria_add(b, update, convolved));
 }
 
 /* The layer that takes n-grams, or -1. A file has hash constants for one only. */

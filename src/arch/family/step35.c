@@ -150,7 +150,7 @@ static void import_rope(cria_importer *importer, int head_size)
 
 static void configure(cria_importer *importer)
 {
-    const int head_size = cria_import_baseline(importer);
+    const int head_size = cria_import_common(importer);
     cria_import_epsilon(importer, 1e-5);
     cria_config_expect(importer, "layer_types", "sliding_attention|full_attention");
     cria_config_expect(importer, "moe_router_activation", "sigmoid");

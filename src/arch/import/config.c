@@ -40,14 +40,14 @@ bool cria_config_is_null(const cria_importer *importer, const char *key)
            (find_in(importer->text_config, key, true) || find_in(importer->config, key, true));
 }
 
-void cria_config_refuse(cria_importer *importer, const char *key, const char *nature)
+void cria_config_refuse(cria_importer *importer, const char *key, const char *expected)
 {
     /* Names the spelling that the file uses, or else the first. */
     const char *name = key;
     for (const char *next = key; (next = strchr(next, '|'));)
         if (cria_config_find(importer, ++next) || cria_config_is_null(importer, next)) name = next;
     cria_import_fail(importer, "config.json should give %.*s as %s; restore the model's own file",
-                     (int)strcspn(name, "|"), name, nature);
+                     (int)strcspn(name, "|"), name, expected);
 }
 
 double cria_config_number(cria_importer *importer, const char *key, const json_t *value,

@@ -49,7 +49,7 @@ typedef struct cria_import {
      * the trunk. `globals` maps the rest, and its targets that start with "nextn." go to the first
      * block after the trunk. Either may be NULL.
      *
-     * A name that neither matches falls to the baseline in import_names.c: Llama's tensors, QK
+     * A name that neither matches falls to the common rules in names.c: Llama's tensors, QK
      * norms, the usual spellings of experts, and the dropping of vision and audio towers. A tensor
      * that nothing maps or takes is an error. */
     const cria_rule *globals, *layers;
@@ -85,7 +85,7 @@ cria_view *cria_import_latent_values(cria_importer *importer, cria_view *source)
 /* ---- config.json ---- */
 
 /* A key is looked up in text_config, then at the top. It may be a path, and may list spellings:
- * "num_experts|moe.num_experts". A value of the wrong nature fails. Fallbacks are transformers'
+ * "num_experts|moe.num_experts". A value of the wrong type fails. Fallbacks are transformers'
  * defaults for a key that is absent. It does not apply them to null, which means "none": so null
  * fails where it would become a float other than 0, true, or a positive_or's fallback. */
 const json_t *cria_config_find(const cria_importer *importer, const char *key); /* NULL for null. */
@@ -116,9 +116,9 @@ typedef struct cria_rope_config {
     int original_context;                 /* Defaults to max_position_embeddings. */
     double low_frequency, high_frequency; /* llama3 */
     double beta_fast, beta_slow;          /* yarn: 32 and 1 by default, */
-    double magnitude;                     /* as a multiple of the usual one, or 0 if unstated, */
+    double magnitude;                     /* as a multiple of the usual one, or 0 if unstated. */
     bool truncate;
-    double mscale, mscale_all_dim; /* and DeepSeek's; a family that heeds them sets them to 0. */
+    double mscale, mscale_all_dim; /* DeepSeek's. A family that records the second sets it to 0. */
     const json_t *json;            /* The object that held these, for the rest; or NULL. */
 } cria_rope_config;
 
@@ -154,7 +154,7 @@ void cria_import_drop_drafts(cria_importer *importer);
 /* Writes the context, width, FFN width, head counts, head size and RMS epsilon, and the experts'
  * number, number used and width if there are any. The activation must be SiLU. Returns the head
  * size. */
-int cria_import_baseline(cria_importer *importer);
+int cria_import_common(cria_importer *importer);
 
 /* Writes the RMS epsilon again, for a family whose default is not 1e-6. */
 void cria_import_epsilon(cria_importer *importer, double fallback);

@@ -156,7 +156,7 @@ static float minus_exponential(float x)
 
 /* Tensors that are small, and whose rounding would change which experts run or what is remembered.
  */
-static bool is_delicate(const char *name, const cria_view *view)
+static bool needs_f32(const char *name, const cria_view *view)
 {
     static const char *const marks[] = {"norm", ".bias", ".scale", "ffn_gate_inp", "conv1d"};
     for (size_t i = 0; i < CRIA_COUNT(marks); i++)
@@ -186,7 +186,7 @@ void cria_import_add(cria_importer *importer, const char *name, cria_view *view,
     else
         importer->targets[importer->n_targets++] =
             (cria_import_target){cria_importer_name(importer, "%s", name), view,
-                                 (flags & CRIA_RULE_F32) || is_delicate(name, view)};
+                                 (flags & CRIA_RULE_F32) || needs_f32(name, view)};
 }
 
 void cria_import_add_vector(cria_importer *importer, const char *name, const float *values,
@@ -356,7 +356,7 @@ cria_status cria_importer_run(cria_importer *out, cria_checkpoint *checkpoint,
 static bool may_have_place(const cria_importer *importer, const char *name)
 {
     static const cria_rule blocks[] = {{"layers"}, {"mtp"}, {0}};
-    const cria_rule *tables[] = {blocks, cria_baseline_globals,
+    const cria_rule *tables[] = {blocks, cria_common_globals,
                                  importer->architecture->import->globals};
     for (size_t i = 0; i < CRIA_COUNT(tables); i++)
         for (const cria_rule *rule = tables[i]; rule && rule->source; rule++)

@@ -48,14 +48,14 @@ const cria_import_target *cria_importer_target(const cria_importer *importer, co
 
 /* For the files that make up the importer: */
 
-extern const cria_rule cria_baseline_globals[], cria_baseline_layers[];
+extern const cria_rule cria_common_globals[], cria_common_layers[];
 
 /* The block that a source's name puts it in, or -1; `rest` gets what follows the block's number. */
 int cria_importer_block_of(const cria_importer *importer, const char *name, const char **rest);
 void cria_importer_apply_rules(cria_importer *importer);
 
-/* Says that `key` should be of that nature. */
-void cria_config_refuse(cria_importer *importer, const char *key, const char *nature);
+/* Says that `key` should be what `expected` describes. */
+void cria_config_refuse(cria_importer *importer, const char *key, const char *expected);
 /* `value`, which is called `key`; or `fallback` if it is absent or null. */
 double cria_config_number(cria_importer *importer, const char *key, const json_t *value,
                           double fallback);

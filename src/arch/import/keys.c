@@ -91,7 +91,7 @@ void cria_import_epsilon(cria_importer *importer, double fallback)
                     cria_config_float_or(importer, "rms_norm_eps", fallback));
 }
 
-int cria_import_baseline(cria_importer *importer)
+int cria_import_common(cria_importer *importer)
 {
     const int width = cria_config_int(importer, "hidden_size");
     const int heads = cria_config_int(importer, "num_attention_heads");

@@ -32,7 +32,7 @@ cria_view *cria_import_latent_values(cria_importer *importer, cria_view *source)
     return cria_view_slice(by_head(importer, source), 1, plain, -1, 1);
 }
 
-const cria_rule cria_baseline_globals[] = {
+const cria_rule cria_common_globals[] = {
     {"embed_tokens", "token_embd"},
     {"norm", "output_norm"},
     {"lm_head", "output"},
@@ -51,7 +51,7 @@ const cria_rule cria_baseline_globals[] = {
     {0},
 };
 
-const cria_rule cria_baseline_layers[] = {
+const cria_rule cria_common_layers[] = {
     {"input_layernorm", "attn_norm"},
     {"self_attn.q_proj", "attn_q"},
     {"self_attn.k_proj", "attn_k"},

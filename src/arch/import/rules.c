@@ -130,9 +130,9 @@ void cria_importer_apply_rules(cria_importer *importer)
         const char *name;
         const int block = cria_importer_block_of(importer, source->name, &name);
         const cria_rule *own = block < 0 ? family->globals : family->layers;
-        const cria_rule *baseline = block < 0 ? cria_baseline_globals : cria_baseline_layers;
+        const cria_rule *common = block < 0 ? cria_common_globals : cria_common_layers;
         if (scales_activations(name)) source->used = true;
         else if (!apply_table(importer, own, source, name, block))
-            apply_table(importer, baseline, source, name, block);
+            apply_table(importer, common, source, name, block);
     }
 }

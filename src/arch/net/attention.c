@@ -54,7 +54,7 @@ static void project(cria_net *net, cria_value x, const cria_attention_layer *lay
     }
 }
 
-static cria_value norm_and_turn(cria_net *net, cria_value x, const cria_attention_layer *layer,
+static cria_value norm_and_rope(cria_net *net, cria_value x, const cria_attention_layer *layer,
                                 const char *norm)
 {
     if (layer->qk_norm == CRIA_QK_NORM_HEADS) x = cria_rms_heads(net, x, layer->key_size, norm);
@@ -71,7 +71,7 @@ cria_value cria_self_attention(cria_net *net, cria_value x, cria_attention_layer
     if (layer->cache.keys) {
         cria_skip(net, "attn_k|attn_v|attn_k_norm");
     } else {
-        const cria_value k = norm_and_turn(net, projected[KEY], layer, "attn_k_norm");
+        const cria_value k = norm_and_rope(net, projected[KEY], layer, "attn_k_norm");
         cria_value v = projected[VALUE];
         if (layer->normalise_values) v = cria_rms_heads(net, v, layer->value_size, NULL);
         cria_state_info rows = {.parts = layer->kv_heads, .horizon = layer->window};
@@ -82,7 +82,7 @@ cria_value cria_self_attention(cria_net *net, cria_value x, cria_attention_layer
         layer->cache.window = layer->window;
     }
 
-    const cria_value q = norm_and_turn(net, projected[QUERY], layer, "attn_q_norm");
+    const cria_value q = norm_and_rope(net, projected[QUERY], layer, "attn_q_norm");
     const cria_attention_op attention = {
         .source = {layer->cache},
         .heads = layer->heads,

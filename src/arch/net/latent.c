@@ -25,12 +25,12 @@ cria_latent_layer cria_read_latent(cria_net *net)
 
     /* DeepSeek's YaRN sharpens the whole logit instead of lengthening the rotary part. */
     const double multiplier = cria_key_float(net, "rope.scaling.yarn_log_multiplier", 0);
-    double sharpen = 1;
+    double mscale = 1;
     if (rotary.scaling == CRIA_SCALING_YARN && rotary.factor > 1 && multiplier != 0) {
-        sharpen += multiplier * cria_log(rotary.factor);
+        mscale += multiplier * cria_log(rotary.factor);
         if (!rotary.stated) rotary.magnitude = 1;
     }
-    layer.scale = (float)(sharpen * sharpen / sqrt(layer.key_size));
+    layer.scale = (float)(mscale * mscale / sqrt(layer.key_size));
     layer.rope = cria_make_rope(net, rotary);
     return layer;
 }

@@ -22,7 +22,7 @@ static bool splits_rows(const cria_op *op)
            (op->kind == CRIA_OP_LINEAR && op->linear.groups <= 1);
 }
 
-bool cria_is_heavy(const cria_op *op)
+bool cria_worth_splitting(const cria_op *op)
 {
     return splits_rows(op) || op->kind == CRIA_OP_LINEAR || op->kind == CRIA_OP_ATTENTION ||
            op->kind == CRIA_OP_STORE;
@@ -39,7 +39,7 @@ static int repeats(const cria_plan *plan, const cria_op *op)
     return width_of(plan, op->in[0]) / op->binary.repeat / width_of(plan, op->in[1]);
 }
 
-bool cria_reads_in_step(const cria_plan *plan, const cria_op *op, int input)
+bool cria_reads_own_units(const cria_plan *plan, const cria_op *op, int input)
 {
     if (!op->in[input] || splits_rows(op)) return false;
     if (op->kind == CRIA_OP_ADD || op->kind == CRIA_OP_MULTIPLY)
@@ -108,16 +108,16 @@ static void note_rows(node *nodes, const cria_plan *plan, const cria_op *op, int
     }
 }
 
-static void tie(node *nodes, const cria_plan *plan, cria_op op, int ranks)
+static void unite_operands(node *nodes, const cria_plan *plan, cria_op op, int ranks)
 {
     const int pieces = pieces_of(plan, &op);
     int root = 0;
     if (pieces < ranks) return;
     for (int j = 0; j < CRIA_OP_INPUTS; j++) {
-        if (!cria_reads_in_step(plan, &op, j) || !nodes[root_of(nodes, op.in[j])].units) continue;
+        if (!cria_reads_own_units(plan, &op, j) || !nodes[root_of(nodes, op.in[j])].units) continue;
         unite(nodes, &root, op.in[j], pieces);
     }
-    if (!root && !cria_is_heavy(&op)) return;
+    if (!root && !cria_worth_splitting(&op)) return;
     for (int o = 0; o < CRIA_OP_OUTPUTS && op.out[o]; o++) unite(nodes, &root, op.out[o], pieces);
     if (op.state) unite(nodes, &root, plan->n_values + op.state, pieces);
     cria_state *sources[CRIA_OP_SOURCES];
@@ -136,7 +136,7 @@ bool cria_columns_find(cria_columns *out, const cria_plan *plan, int ranks, cria
     const cria_op *const end = plan->ops + plan->n_ops;
     for (const cria_op *op = plan->ops; op < end; op++) {
         if (splits_rows(op)) note_rows(nodes, plan, op, ranks);
-        else tie(nodes, plan, *op, ranks);
+        else unite_operands(nodes, plan, *op, ranks);
     }
     for (int i = 1; i < (int)count; i++) {
         const int shared = nodes[root_of(nodes, i)].units;

@@ -15,10 +15,10 @@ typedef struct cria_columns {
 bool cria_columns_find(cria_columns *out, const cria_plan *plan, int ranks, cria_arena *arena);
 
 /* Whether `op`, to give some of its output's units, reads only the same units of input `input`. */
-bool cria_reads_in_step(const cria_plan *plan, const cria_op *op, int input);
+bool cria_reads_own_units(const cria_plan *plan, const cria_op *op, int input);
 
 /* Whether it has matrices or heads to share out, so that it is split even if its inputs are not. */
-bool cria_is_heavy(const cria_op *op);
+bool cria_worth_splitting(const cria_op *op);
 
 /* How many times the columns of out[0] repeat in its row: once per expert for CRIA_OP_FFN_UP. */
 int cria_op_runs(const cria_plan *plan, const cria_op *op);

@@ -39,7 +39,7 @@ static void append(const cutter *c, int part, cria_op op)
     to->n_ops++;
 }
 
-static void fetch(const cutter *c, int part, cria_value value, int layer)
+static void receive(const cutter *c, int part, cria_value value, int layer)
 {
     value = cria_whole(c->plan, value);
     bool *has = &c->has_value[part * c->plan->n_values + value];
@@ -57,12 +57,12 @@ static void fetch(const cutter *c, int part, cria_value value, int layer)
 
 static void place(const cutter *c, int part, const cria_op *op)
 {
-    for (int j = 0; j < CRIA_OP_INPUTS; j++) fetch(c, part, op->in[j], op->layer);
+    for (int j = 0; j < CRIA_OP_INPUTS; j++) receive(c, part, op->in[j], op->layer);
     append(c, part, *op);
 }
 
 /* Places the stores to `state` up to op `last` that the part has not had. */
-static void catch_up(const cutter *c, int part, cria_state state, int last)
+static void place_stores(const cutter *c, int part, cria_state state, int last)
 {
     bool *has = c->has_store + (size_t)part * c->plan->n_ops;
     for (int i = 0; i <= last; i++) {
@@ -73,24 +73,24 @@ static void catch_up(const cutter *c, int part, cria_state state, int last)
     }
 }
 
-static void seat_heads(const cutter *c, int part)
+static void place_draft_heads(const cutter *c, int part)
 {
     cria_plan *to = &c->out->parts[part];
     memcpy(to->drafts, c->plan->drafts, sizeof to->drafts);
     to->n_drafts = c->plan->n_drafts;
-    fetch(c, part, to->carried = c->plan->carried, -1);
-    fetch(c, part, to->previous = c->plan->previous, -1);
+    receive(c, part, to->carried = c->plan->carried, -1);
+    receive(c, part, to->previous = c->plan->previous, -1);
 }
 
-static void site(const cutter *c, int i)
+static void place_with_transfers(const cutter *c, int i)
 {
     const int part = c->part_of[i];
     cria_op op = c->plan->ops[i];
-    if (op.draft && !c->plan->ops[i - 1].draft) seat_heads(c, part);
+    if (op.draft && !c->plan->ops[i - 1].draft) place_draft_heads(c, part);
     cria_state *sources[CRIA_OP_SOURCES];
-    for (int s = cria_op_sources(&op, sources); s-- > 0;) catch_up(c, part, *sources[s], i);
+    for (int s = cria_op_sources(&op, sources); s-- > 0;) place_stores(c, part, *sources[s], i);
     if (op.kind != CRIA_OP_STORE) place(c, part, &op);
-    else if (c->reads[part * c->plan->n_states + op.state]) catch_up(c, part, op.state, i);
+    else if (c->reads[part * c->plan->n_states + op.state]) place_stores(c, part, op.state, i);
 
     for (int o = 0; o < CRIA_OP_OUTPUTS; o++) {
         if (!c->port_of[op.out[o]]) continue;
@@ -98,8 +98,8 @@ static void site(const cutter *c, int i)
         append(c, part, (cria_op){CRIA_OP_SEND, op.layer, {op.out[o]}, .transfer = port->transfer});
     }
     if (op.draft || (i < c->plan->n_ops - 1 && !c->plan->ops[i + 1].draft)) return;
-    fetch(c, part, c->out->parts[part].hidden = c->plan->hidden, -1);
-    fetch(c, part, c->out->parts[part].logits = c->plan->logits, -1);
+    receive(c, part, c->out->parts[part].hidden = c->plan->hidden, -1);
+    receive(c, part, c->out->parts[part].logits = c->plan->logits, -1);
 }
 
 static void walk(cutter *c)
@@ -114,12 +114,12 @@ static void walk(cutter *c)
         const cria_plan *part = &c->out->parts[c->part_of[i]];
         const int first = part->n_ops;
         c->stage += i > 0 && c->part_of[i] != c->part_of[i - 1];
-        site(c, i);
+        place_with_transfers(c, i);
         c->out->sites[i] = (cria_op_site){c->part_of[i], first, part->n_ops};
     }
 }
 
-static void survey(const cutter *c)
+static void find_uses(const cutter *c)
 {
     cria_plan_needs(c->plan, c->needs);
     for (int i = 0; i < c->plan->n_ops; i++) {
@@ -133,7 +133,7 @@ static void survey(const cutter *c)
 }
 
 /* Takes over the memory of an earlier port whose stages are past, if one is as wide. */
-static bool house(cria_partition *out, cria_port *port, int max_tokens)
+static bool allocate_port(cria_partition *out, cria_port *port, int max_tokens)
 {
     for (const cria_port *old = out->ports; old < out->ports + out->n_ports; old++) {
         bool vacant = old->transfer.rows && old->width >= port->width;
@@ -149,7 +149,7 @@ static bool house(cria_partition *out, cria_port *port, int max_tokens)
     return port->transfer.rows != NULL;
 }
 
-static bool house_ports(const cutter *c, int max_tokens)
+static bool allocate_ports(const cutter *c, int max_tokens)
 {
     for (int i = 0, stage = 0; i < c->plan->n_ops; i++) {
         stage += i > 0 && c->part_of[i] != c->part_of[i - 1];
@@ -157,7 +157,7 @@ static bool house_ports(const cutter *c, int max_tokens)
             const int number = c->port_of[c->plan->ops[i].out[o]];
             if (!number) continue;
             c->out->ports[number - 1].first_stage = stage;
-            if (!house(c->out, &c->out->ports[number - 1], max_tokens)) return false;
+            if (!allocate_port(c->out, &c->out->ports[number - 1], max_tokens)) return false;
         }
     }
     return true;
@@ -175,7 +175,7 @@ static bool cut(cutter *c, int max_tokens)
         part->states = cria_arena_alloc(&out->arena, (size_t)plan->n_states, sizeof *part->states);
         if (!part->states) return false;
     }
-    survey(c);
+    find_uses(c);
     walk(c);
     for (cria_plan *part = out->parts; part < out->parts + out->n_parts; part++) {
         /* The first walk could not know of the sends. */
@@ -183,7 +183,7 @@ static bool cut(cutter *c, int max_tokens)
         part->ops = cria_arena_alloc(&out->arena, room, sizeof *part->ops);
         if (!part->ops) return false;
     }
-    if (!house_ports(c, max_tokens)) return false;
+    if (!allocate_ports(c, max_tokens)) return false;
     walk(c);
     return true;
 }

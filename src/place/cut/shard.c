@@ -7,23 +7,23 @@
 #include "place/cut/columns.h"
 #include "plan/builder.h"
 
-typedef struct holding {
+typedef struct presence {
     bool written, whole; /* Whether its op has been placed, and whether this rank has all of it. */
     cria_value own;      /* This rank's columns, if it computed only those. */
     int runs;
-} holding;
+} presence;
 
 typedef struct sharder {
     cria_shard *out;
     cria_builder *b;
-    cria_plan halved; /* The whole plan, with each FFN as two ops. */
-    int n_draft_ops;  /* These follow `halved`'s, and are never split. */
+    cria_plan unfused; /* The whole plan, with each FFN as two ops. */
+    int n_draft_ops;   /* These follow `unfused`'s, and are never split. */
     cria_arena scratch;
     const double *shares;
     int ranks, rank;
     cria_columns columns;
     cria_need *needs;
-    holding *values;
+    presence *values;
     cria_value *wanted; /* For the next gather. */
     int n_wanted;
 } sharder;
@@ -55,12 +55,12 @@ static range own_range(const sharder *s, int units, int size)
 
 static int width_of(const sharder *s, cria_value value)
 {
-    return s->halved.values[value].width;
+    return s->unfused.values[value].width;
 }
 
-static holding *holding_of(const sharder *s, cria_value value)
+static presence *presence_of(const sharder *s, cria_value value)
 {
-    return &s->values[cria_whole(&s->halved, value)];
+    return &s->values[cria_whole(&s->unfused, value)];
 }
 
 /* A slice is always cut from the whole. */
@@ -69,14 +69,14 @@ static bool has_own(const sharder *s, cria_value value, int units)
     return s->values[value].own && s->columns.value_units[value] == units;
 }
 
-/* The units that an op is split by, or 0. Light ops on whole values stay whole. */
+/* The units that an op is split by, or 0. Small ops on whole values stay whole. */
 static int units_of(const sharder *s, const cria_op *op)
 {
     const int units = op->kind == CRIA_OP_STORE ? s->columns.state_units[op->state]
                                                 : s->columns.value_units[op->out[0]];
-    if (cria_is_heavy(op)) return units;
+    if (cria_worth_splitting(op)) return units;
     for (int j = 0; j < CRIA_OP_INPUTS; j++)
-        if (cria_reads_in_step(&s->halved, op, j) && !holding_of(s, op->in[j])->whole &&
+        if (cria_reads_own_units(&s->unfused, op, j) && !presence_of(s, op->in[j])->whole &&
             has_own(s, op->in[j], units))
             return units;
     return 0;
@@ -85,8 +85,8 @@ static int units_of(const sharder *s, const cria_op *op)
 static bool lacks(const sharder *s, const cria_op *op, int input)
 {
     const cria_value value = op->in[input];
-    return !holding_of(s, value)->whole &&
-           !(cria_reads_in_step(&s->halved, op, input) && has_own(s, value, units_of(s, op)));
+    return !presence_of(s, value)->whole &&
+           !(cria_reads_own_units(&s->unfused, op, input) && has_own(s, value, units_of(s, op)));
 }
 
 static void take_rows(const sharder *s, cria_matrix *matrix, int units)
@@ -148,15 +148,15 @@ static void place(const sharder *s, const cria_op *whole)
     /* The matrices of one such op are each split in their own way, or not at all. */
     const bool by_matrix = op.kind == CRIA_OP_LINEAR && op.linear.groups <= 1;
     for (int j = 0; units && j < CRIA_OP_INPUTS; j++)
-        if (cria_reads_in_step(&s->halved, whole, j)) op.in[j] = own_input(s, op.in[j], units);
+        if (cria_reads_own_units(&s->unfused, whole, j)) op.in[j] = own_input(s, op.in[j], units);
     if (units && !by_matrix) take_parameters(s, &op, units);
-    if (op.kind == CRIA_OP_EMBED) op.embed.sparingly = true;
+    if (op.kind == CRIA_OP_EMBED) op.embed.from_file = true;
 
     for (int o = 0; o < CRIA_OP_OUTPUTS && op.out[o]; o++) {
         const int cuts = by_matrix ? s->columns.value_units[op.out[o]] : units;
-        holding *value = &s->values[op.out[o]];
+        presence *value = &s->values[op.out[o]];
         *value =
-            (holding){.written = true, .whole = !cuts, .runs = cria_op_runs(&s->halved, whole)};
+            (presence){.written = true, .whole = !cuts, .runs = cria_op_runs(&s->unfused, whole)};
         if (!cuts) continue;
         if (by_matrix) take_rows(s, &op.linear.matrix[o], cuts);
         value->own = op.out[o] =
@@ -165,18 +165,18 @@ static void place(const sharder *s, const cria_op *whole)
     cria_emit(s->b, op);
 }
 
-static cria_spread spread_of(const sharder *s, cria_value value)
+static cria_split_value split_value(const sharder *s, cria_value value)
 {
     const int units = s->columns.value_units[value], runs = s->values[value].runs;
     int *bounds = cria_builder_alloc(s->b, (size_t)s->ranks + 1, sizeof *bounds);
     for (int r = 0; bounds && r <= s->ranks; r++)
         bounds[r] = bound(s, units, r) * (width_of(s, value) / runs / units);
-    return (cria_spread){.runs = runs, .bounds = bounds, .need = s->needs[value]};
+    return (cria_split_value){.runs = runs, .bounds = bounds, .need = s->needs[value]};
 }
 
-static void want(sharder *s, cria_value value)
+static void add_to_gather(sharder *s, cria_value value)
 {
-    value = cria_whole(&s->halved, value);
+    value = cria_whole(&s->unfused, value);
     for (int i = 0; i < s->n_wanted; i++)
         if (s->wanted[i] == value) return;
     if (!s->values[value].whole) s->wanted[s->n_wanted++] = value;
@@ -188,17 +188,17 @@ static void gather(sharder *s)
     const int count = s->n_wanted;
     if (!count) return;
     s->n_wanted = 0;
-    cria_spread *spreads = cria_builder_alloc(s->b, (size_t)count, sizeof *spreads);
+    cria_split_value *values = cria_builder_alloc(s->b, (size_t)count, sizeof *values);
     size_t width = 0;
-    for (int i = 0; spreads && i < count; i++) {
+    for (int i = 0; values && i < count; i++) {
         const cria_value value = s->wanted[i];
-        spreads[i] = spread_of(s, value);
+        values[i] = split_value(s, value);
         width += (size_t)width_of(s, value);
         cria_emit(s->b, (cria_op){.kind = CRIA_OP_SEND,
                                   .in = {s->values[value].own},
                                   .transfer.need = s->needs[value]});
     }
-    s->out->gathers[s->out->n_gathers++] = (cria_gather){s->out->plan.n_ops, count, spreads};
+    s->out->gathers[s->out->n_gathers++] = (cria_gather){s->out->plan.n_ops, count, values};
     s->out->widest = CRIA_MAX(s->out->widest, width);
     for (int i = 0; i < count; i++) {
         const cria_value value = s->wanted[i];
@@ -212,13 +212,13 @@ static void gather(sharder *s)
 static bool inputs_written(const sharder *s, const cria_op *op)
 {
     for (int j = 0; j < CRIA_OP_INPUTS; j++)
-        if (!holding_of(s, op->in[j])->written) return false;
+        if (!presence_of(s, op->in[j])->written) return false;
     return true;
 }
 
 /* Places what it can of a layer's ops, and lists the values that hold up the rest. Ops that touch
  * state keep their order. Returns whether any are left. */
-static bool sweep(sharder *s, const cria_op *ops, bool *placed, int count)
+static bool place_ready(sharder *s, const cria_op *ops, bool *placed, int count)
 {
     bool left = false, state_waits = false;
     for (int i = 0; i < count; i++) {
@@ -229,7 +229,7 @@ static bool sweep(sharder *s, const cria_op *ops, bool *placed, int count)
         bool ready = inputs_written(s, &op);
         for (int j = 0, known = ready; known && j < CRIA_OP_INPUTS; j++) {
             if (!lacks(s, &op, j)) continue;
-            want(s, op.in[j]);
+            add_to_gather(s, op.in[j]);
             ready = false;
         }
         placed[i] = ready && !(has_state && state_waits);
@@ -242,7 +242,7 @@ static bool sweep(sharder *s, const cria_op *ops, bool *placed, int count)
 
 static void place_drafts(const sharder *s)
 {
-    const cria_plan *from = &s->halved;
+    const cria_plan *from = &s->unfused;
     cria_plan *to = &s->out->plan;
     to->carried = from->carried;
     to->previous = from->previous;
@@ -257,40 +257,40 @@ static void place_drafts(const sharder *s)
 
 static void place_outputs(sharder *s)
 {
-    const holding *logits = &s->values[s->halved.logits];
-    want(s, s->halved.hidden);
+    const presence *logits = &s->values[s->unfused.logits];
+    add_to_gather(s, s->unfused.hidden);
     gather(s);
-    if (s->rank == 0) s->out->plan.hidden = s->halved.hidden;
+    if (s->rank == 0) s->out->plan.hidden = s->unfused.hidden;
     if (s->rank == 0) place_drafts(s);
     if (logits->whole) {
-        if (s->rank == 0) s->out->plan.logits = s->halved.logits;
+        if (s->rank == 0) s->out->plan.logits = s->unfused.logits;
         return;
     }
     s->out->plan.logits = logits->own;
-    s->out->logits = spread_of(s, s->halved.logits);
+    s->out->logits = split_value(s, s->unfused.logits);
 }
 
-static void house_transfers(const sharder *s, int max_tokens)
+static void allocate_transfers(const sharder *s, int max_tokens)
 {
     cria_shard *out = s->out;
     const size_t size = out->widest * (size_t)max_tokens;
     float *memory = cria_builder_alloc(s->b, 2 * size, sizeof *memory);
     for (const cria_gather *g = out->gathers; memory && g < out->gathers + out->n_gathers; g++) {
         float *at = memory;
-        for (int i = 0; i < g->n_spreads; i++) {
-            cria_spread *spread = &g->spreads[i];
-            cria_op *receive = &out->plan.ops[g->op + i], *send = receive - g->n_spreads;
-            spread->own = send->transfer.rows = at;
-            spread->whole = receive->transfer.rows = at + size;
+        for (int i = 0; i < g->n_values; i++) {
+            cria_split_value *value = &g->values[i];
+            cria_op *receive = &out->plan.ops[g->op + i], *send = receive - g->n_values;
+            value->own = send->transfer.rows = at;
+            value->whole = receive->transfer.rows = at + size;
             at += (size_t)max_tokens * width_of(s, receive->out[0]);
         }
     }
 }
 
 /* Adds a hidden value for each FFN, which the shard's plan then starts from too. */
-static bool halve(sharder *s, const cria_plan *plan)
+static bool unfuse_ffns(sharder *s, const cria_plan *plan)
 {
-    cria_plan *to = &s->halved;
+    cria_plan *to = &s->unfused;
     const size_t ops = (size_t)plan->n_ops;
     *to = *plan;
     to->n_ops = 0;
@@ -319,7 +319,7 @@ static bool halve(sharder *s, const cria_plan *plan)
 /* Those of draft heads come last, and only rank 0 has them. */
 static void declare_states(const sharder *s)
 {
-    const cria_plan *plan = &s->halved;
+    const cria_plan *plan = &s->unfused;
     cria_state last = s->rank == 0 ? plan->n_states - 1 : 0;
     for (int i = 0; i < plan->n_ops; i++) last = CRIA_MAX(last, plan->ops[i].state);
     for (cria_state state = 1; state <= last; state++) {
@@ -332,8 +332,8 @@ static void declare_states(const sharder *s)
 
 static bool start(sharder *s, const cria_plan *plan)
 {
-    if (!halve(s, plan)) return false;
-    const size_t values = (size_t)s->halved.n_values;
+    if (!unfuse_ffns(s, plan)) return false;
+    const size_t values = (size_t)s->unfused.n_values;
     cria_plan *to = &s->out->plan;
     s->needs = cria_arena_alloc(&s->scratch, values, sizeof *s->needs);
     s->values = cria_arena_alloc(&s->scratch, values, sizeof *s->values);
@@ -342,17 +342,17 @@ static bool start(sharder *s, const cria_plan *plan)
     if (!s->needs || !s->values || !s->wanted || !s->out->gathers ||
         !cria_grow(&to->values, &s->b->value_capacity, values, sizeof *to->values))
         return false;
-    memcpy(to->values, s->halved.values, values * sizeof *to->values);
-    to->n_values = s->halved.n_values;
+    memcpy(to->values, s->unfused.values, values * sizeof *to->values);
+    to->n_values = s->unfused.n_values;
     to->trained_context = plan->trained_context;
-    cria_plan_needs(&s->halved, s->needs);
-    s->halved.n_ops -= s->n_draft_ops;
-    if (!cria_columns_find(&s->columns, &s->halved, s->ranks, &s->scratch)) return false;
+    cria_plan_needs(&s->unfused, s->needs);
+    s->unfused.n_ops -= s->n_draft_ops;
+    if (!cria_columns_find(&s->columns, &s->unfused, s->ranks, &s->scratch)) return false;
     declare_states(s);
-    for (size_t v = 0; v < values; v++) s->values[v] = (holding){.written = true, .whole = true};
-    for (const cria_op *op = s->halved.ops; op < s->halved.ops + s->halved.n_ops; op++)
+    for (size_t v = 0; v < values; v++) s->values[v] = (presence){.written = true, .whole = true};
+    for (const cria_op *op = s->unfused.ops; op < s->unfused.ops + s->unfused.n_ops; op++)
         for (int o = 0; o < CRIA_OP_OUTPUTS && op->out[o]; o++)
-            s->values[op->out[o]] = (holding){0};
+            s->values[op->out[o]] = (presence){0};
     return true;
 }
 
@@ -368,15 +368,15 @@ cria_status cria_shard_make(cria_shard *out, const cria_plan *plan, const double
         cria_arena_free(&s.scratch);
         return cria_fail_memory(err);
     }
-    const cria_op *ops = s.halved.ops;
-    for (int first = 0, end = 0; b.status == CRIA_OK && first < s.halved.n_ops; first = end) {
+    const cria_op *ops = s.unfused.ops;
+    for (int first = 0, end = 0; b.status == CRIA_OK && first < s.unfused.n_ops; first = end) {
         b.layer = ops[first].layer;
-        while (end < s.halved.n_ops && ops[end].layer == b.layer) end++;
-        while (b.status == CRIA_OK && sweep(&s, ops + first, placed + first, end - first))
+        while (end < s.unfused.n_ops && ops[end].layer == b.layer) end++;
+        while (b.status == CRIA_OK && place_ready(&s, ops + first, placed + first, end - first))
             gather(&s);
     }
     if (b.status == CRIA_OK) place_outputs(&s);
-    house_transfers(&s, max_tokens);
+    allocate_transfers(&s, max_tokens);
     cria_arena_free(&s.scratch);
     return b.status;
 }

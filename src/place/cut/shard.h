@@ -6,18 +6,18 @@
 
 /* A value whose row is `runs` equal runs, of each of which rank r has columns bounds[r] up to
  * bounds[r + 1]. */
-typedef struct cria_spread {
+typedef struct cria_split_value {
     int runs;
     const int *bounds;
     cria_need need;
     const float *own; /* Where the shard sends its columns, */
     float *whole;     /* and where it receives all of them. */
-} cria_spread;
+} cria_split_value;
 
 /* Before op `op` of the shard, every rank needs the others' columns of these values. */
 typedef struct cria_gather {
-    int op, n_spreads;
-    cria_spread *spreads;
+    int op, n_values;
+    cria_split_value *values;
 } cria_gather;
 
 typedef struct cria_shard {
@@ -26,7 +26,7 @@ typedef struct cria_shard {
     int n_gathers;
     size_t widest; /* The most floats that a token has in one gather. */
     /* If it has bounds, the shard's logits are only its own columns. Otherwise rank 0 has all. */
-    cria_spread logits;
+    cria_split_value logits;
 } cria_shard;
 
 /* `shares` has a positive weight for each rank. Free `out->plan`, whatever the outcome. */

@@ -19,20 +19,20 @@ static void move_block(cria_rank *r, cria_order order, cria_block block)
 
 void cria_follower_run(cria_rank *r)
 {
-    const cria_method *method = cria_method_of(r);
+    const cria_split_calls *calls = cria_split_calls_of(r);
     for (;;) {
-        cria_receive_message(method->relays ? cria_the_job.rank - 1 : 0, &r->message);
-        const int32_t *last = cria_tend_blocks(&r->member, (const int32_t *)r->message.data,
-                                               r->message.data + r->message.size);
+        cria_receive_message(calls->relays ? cria_the_job.rank - 1 : 0, &r->message);
+        const int32_t *last = cria_apply_block_orders(&r->member, (const int32_t *)r->message.data,
+                                                      r->message.data + r->message.size);
         const cria_order order = (cria_order)last[0];
         if (order == CRIA_ORDER_RUN) {
             cria_batch batch;
             const char *rest = (const char *)cria_read_batch(r, last, &batch);
-            method->follow(r, &batch, (size_t)(rest - r->message.data));
+            calls->follow(r, &batch, (size_t)(rest - r->message.data));
             continue;
         }
         const cria_block block = last[1];
-        cria_pass_on(r);
+        cria_send_message(r);
         if (order == CRIA_ORDER_CLOSE) return;
         move_block(r, order, block);
     }

@@ -43,18 +43,18 @@ typedef struct cria_rank {
     const cria_plan *plan;
     cria_ranks_split split;
     cria_member member;
-    uint64_t room;       /* For its own state. */
-    cria_buffer message; /* The orders being gathered, or carried out. */
-    cria_span *spans;    /* Of the batch in that message. */
-    int max_tokens;      /* In that batch. */
-    char holds[96];      /* Says what, for the user. */
+    uint64_t room;        /* For its own state. */
+    cria_buffer message;  /* The orders being gathered, or carried out. */
+    cria_span *spans;     /* Of the batch in that message. */
+    int max_tokens;       /* In that batch. */
+    char description[96]; /* Says what, for the user. */
 
     /* Layers */
     cria_partition partition;
-    cria_member tail;    /* The leader's: the output matrix and any draft heads. */
-    cria_buffer backlog; /* The orders and batches that the tail has yet to see, */
-    int in_flight;       /* how many batches those are, */
-    cria_buffer cargo;   /* and the last rank's rows for the first of them. */
+    cria_member tail;       /* The leader's: the output matrix and any draft heads. */
+    cria_buffer backlog;    /* The orders and batches that the tail has yet to see, */
+    int in_flight;          /* how many batches those are, */
+    cria_buffer tail_input; /* and the last rank's rows for the first of them. */
 
     /* Tensors */
     cria_shard shard;
@@ -66,19 +66,19 @@ typedef struct cria_rank {
 } cria_rank;
 
 /* The two ways to split a model. */
-typedef struct cria_method {
-    /* Opens `member`, and sets `max_tokens`, `room` and `holds`. */
+typedef struct cria_split_calls {
+    /* Opens `member`, and sets `max_tokens`, `room` and `description`. */
     cria_status (*open)(cria_rank *r, const cria_place_options *options, uint64_t memory,
                         cria_error *err);
     cria_status (*lead)(cria_rank *r, const cria_batch *batch, cria_error *err);
     /* Runs the batch that ends at byte `rest` of the message. */
     void (*follow)(cria_rank *r, const cria_batch *batch, size_t rest);
     bool relays; /* Messages go from each rank to the next, rather than from the leader to all. */
-} cria_method;
+} cria_split_calls;
 
-extern const cria_method cria_by_layers, cria_by_tensors;
+extern const cria_split_calls cria_by_layers, cria_by_tensors;
 
-static inline const cria_method *cria_method_of(const cria_rank *r)
+static inline const cria_split_calls *cria_split_calls_of(const cria_rank *r)
 {
     return r->split.mode == CRIA_SPLIT_LAYERS ? &cria_by_layers : &cria_by_tensors;
 }
@@ -86,9 +86,10 @@ static inline const cria_method *cria_method_of(const cria_rank *r)
 /* rank.c */
 cria_status cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks_split *split,
                            const cria_place_options *options, uint64_t memory, cria_error *err);
-/* For a method: gives a member a back end for this plan, and sets `room` to what it leaves. */
-cria_status cria_rank_hold(cria_rank *r, cria_member *member, const cria_plan *plan,
-                           const cria_place_options *options, uint64_t memory, cria_error *err);
+/* For `open`: gives a member a back end for this plan, and sets `room` to what it leaves. */
+cria_status cria_rank_open_member(cria_rank *r, cria_member *member, const cria_plan *plan,
+                                  const cria_place_options *options, uint64_t memory,
+                                  cria_error *err);
 void cria_rank_close(cria_rank *r); /* Accepts a zeroed one. */
 size_t cria_rows_needed(const cria_batch *batch, cria_need need);
 
@@ -96,14 +97,14 @@ size_t cria_rows_needed(const cria_batch *batch, cria_need need);
 void cria_add_order(cria_buffer *to, cria_order order, int32_t a, int32_t b, int32_t c);
 void cria_add_batch(cria_buffer *to, const cria_batch *batch, int n_tables);
 /* Carries out the orders about blocks that lie from `words` to `end`, up to one of another kind. */
-const int32_t *cria_tend_blocks(cria_member *member, const int32_t *words, const void *end);
+const int32_t *cria_apply_block_orders(cria_member *member, const int32_t *words, const void *end);
 /* Reads the batch that follows the order at `words`, and returns where it ends. */
 const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *batch);
-void cria_pass_on(cria_rank *r); /* Sends the message to those who hear from us, and empties it. */
+void cria_send_message(cria_rank *r); /* Sends the message on, and empties it. */
 void cria_receive_message(int from, cria_buffer *into);
 
-/* layers.c: waits for the pipeline to empty, and brings the tail up to date. */
-void cria_settle_tail(cria_rank *r);
+/* layers.c: waits for the pipeline to empty, and brings the tail, if any, up to date. */
+void cria_sync_tail(cria_rank *r);
 
 /* leader.c */
 extern const cria_backend_calls cria_leader_calls;

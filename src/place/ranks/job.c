@@ -1,10 +1,10 @@
 /* Joining and leaving a job, and how its ranks agree to open a context:
  *
- *     the leader invites         each follower finds the model, and reports its memory
+ *     the leader asks to open    each follower finds the model, and reports its memory
  *     the leader gives shares    each loads its own, and reports its sizes
  *     the leader confirms
  *
- * A failure goes in a report, and the leader's next word calls the opening off. */
+ * A failure goes in a report, and the leader's next decision calls the opening off. */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,22 +19,22 @@ enum { SAMPLE_BYTES = 256, NAME_SIZE = 32 };
 cria_job cria_the_job = {.ranks = 1};
 
 /* The first message, which every release must be able to read. */
-typedef struct greeting {
+typedef struct handshake {
     char release[64], host[CRIA_HOST_SIZE];
-} greeting;
+} handshake;
 
-typedef struct invitation {
-    bool dismisses;
+typedef struct open_request {
+    bool ends_job;
     int threads, max_tokens, max_context, usual_context;
     cria_type key_type, value_type;
     bool drafts;
     char isa[NAME_SIZE], path[PATH_MAX], heads[PATH_MAX]; /* No heads means the model's own. */
-} invitation;
+} open_request;
 
-typedef struct verdict {
+typedef struct decision {
     bool goes_on;
     cria_ranks_split split;
-} verdict;
+} decision;
 
 typedef struct report {
     cria_status status;
@@ -66,7 +66,7 @@ static uint64_t own_memory(uint64_t asked)
 cria_status cria_ranks_join(const cria_ranks_options *options, int *rank, cria_error *err)
 {
     cria_job *job = &cria_the_job;
-    greeting ours = {0}, theirs;
+    handshake ours = {0}, theirs;
     job->options = *options;
     cria_host_name(job->host, sizeof job->host);
     const cria_status status = cria_link_open(&job->rank, &job->ranks, err);
@@ -105,15 +105,15 @@ bool cria_ranks_are_free(void)
     return cria_the_job.ranks > 1 && cria_the_job.rank == 0 && !cria_the_job.busy;
 }
 
-static void tell_followers(const void *bytes, size_t size)
+static void broadcast(const void *bytes, size_t size)
 {
     for (int to = 1; to < cria_the_job.ranks; to++) cria_link_send(to, bytes, size);
 }
 
-void cria_ranks_dismiss(void)
+void cria_ranks_leave(void)
 {
     if (!cria_ranks_are_free()) return;
-    tell_followers(&(invitation){.dismisses = true}, sizeof(invitation));
+    broadcast(&(open_request){.ends_job = true}, sizeof(open_request));
     cria_link_close();
     cria_the_job.ranks = 1;
 }
@@ -149,14 +149,14 @@ static void report_share(report *out, const cria_rank *r)
            sizeof backend->geometry.block_size);
     if (r->tail.backend) cria_group_add(&out->backend, r->tail.backend, r->tail.block_size);
     out->room = r->room;
-    snprintf(out->line, sizeof out->line, "%s; %zu MiB of weights%s; %s, %d thread%s", r->holds,
-             out->backend.memory.weights >> 20,
+    snprintf(out->line, sizeof out->line, "%s; %zu MiB of weights%s; %s, %d thread%s",
+             r->description, out->backend.memory.weights >> 20,
              backend->memory.paged || backend->memory.streamed ? ", and not all fit" : "",
              backend->device, backend->threads, backend->threads == 1 ? "" : "s");
 }
 
 /* The first failure among all ranks' reports, of which the leader's own is there already. */
-static cria_status hear_reports(report *reports, cria_error *err)
+static cria_status receive_reports(report *reports, cria_error *err)
 {
     const cria_job *job = &cria_the_job;
     memcpy(reports->host, job->host, sizeof reports->host);
@@ -175,23 +175,24 @@ static cria_status hear_reports(report *reports, cria_error *err)
     return CRIA_OK;
 }
 
-static void invite(const cria_model *model, const cria_place_options *options)
+static void send_request(const cria_model *model, const cria_place_options *options)
 {
-    invitation card = {.drafts = model->plan.n_drafts > 0,
-                       .threads = options->backend.threads,
-                       .max_tokens = options->backend.max_tokens,
-                       .max_context = options->backend.max_context,
-                       .usual_context = options->backend.usual_context,
-                       .key_type = options->backend.key_type->type,
-                       .value_type = options->backend.value_type->type};
-    snprintf(card.isa, sizeof card.isa, "%s", options->backend.isa ? options->backend.isa : "");
-    snprintf(card.path, sizeof card.path, "%s", model->gguf->path);
-    if (card.drafts && model->heads != model->gguf)
-        snprintf(card.heads, sizeof card.heads, "%s", model->heads->path);
-    tell_followers(&card, sizeof card);
+    open_request request = {.drafts = model->plan.n_drafts > 0,
+                            .threads = options->backend.threads,
+                            .max_tokens = options->backend.max_tokens,
+                            .max_context = options->backend.max_context,
+                            .usual_context = options->backend.usual_context,
+                            .key_type = options->backend.key_type->type,
+                            .value_type = options->backend.value_type->type};
+    snprintf(request.isa, sizeof request.isa, "%s",
+             options->backend.isa ? options->backend.isa : "");
+    snprintf(request.path, sizeof request.path, "%s", model->gguf->path);
+    if (request.drafts && model->heads != model->gguf)
+        snprintf(request.heads, sizeof request.heads, "%s", model->heads->path);
+    broadcast(&request, sizeof request);
 }
 
-static void add_up(cria_rank *r, const report *reports)
+static void form_group(cria_rank *r, const report *reports)
 {
     const cria_job *job = &cria_the_job;
     cria_backend *group = &r->group;
@@ -211,23 +212,24 @@ static cria_status lead_opening(cria_rank *r, report *reports, const cria_model 
                                 const cria_place_options *options, cria_error *err)
 {
     const cria_job *job = &cria_the_job;
-    verdict word = {.split = job->split};
-    invite(model, options);
+    decision decided = {.split = job->split};
+    send_request(model, options);
     reports->status = fingerprint(&reports->fingerprint, model->gguf, &reports->err);
-    cria_status status = hear_reports(reports, err);
+    cria_status status = receive_reports(reports, err);
     for (int i = 0; job->split.shares[0] == 0 && i < job->ranks; i++)
-        word.split.shares[i] = word.split.mode == CRIA_SPLIT_LAYERS ? (double)reports[i].memory : 1;
-    word.goes_on = status == CRIA_OK;
-    tell_followers(&word, sizeof word);
+        decided.split.shares[i] =
+            decided.split.mode == CRIA_SPLIT_LAYERS ? (double)reports[i].memory : 1;
+    decided.goes_on = status == CRIA_OK;
+    broadcast(&decided, sizeof decided);
     CRIA_TRY(status);
 
     reports->status =
-        cria_rank_open(r, &model->plan, &word.split, options, reports->memory, &reports->err);
+        cria_rank_open(r, &model->plan, &decided.split, options, reports->memory, &reports->err);
     if (reports->status == CRIA_OK) report_share(reports, r);
-    status = hear_reports(reports, err);
-    word.goes_on = status == CRIA_OK;
-    tell_followers(&word, sizeof word);
-    if (status == CRIA_OK) add_up(r, reports);
+    status = receive_reports(reports, err);
+    decided.goes_on = status == CRIA_OK;
+    broadcast(&decided, sizeof decided);
+    if (status == CRIA_OK) form_group(r, reports);
     return status;
 }
 
@@ -260,55 +262,55 @@ cria_status cria_ranks_fit(cria_backend **out, const cria_model *model,
 }
 
 /* Returns whether the leader goes on. */
-static bool send_report(const report *ours, verdict *word)
+static bool send_report(const report *ours, decision *decided)
 {
     cria_link_send(0, ours, sizeof *ours);
-    cria_link_receive(0, word, sizeof *word);
-    return word->goes_on;
+    cria_link_receive(0, decided, sizeof *decided);
+    return decided->goes_on;
 }
 
 static cria_status find_model(cria_model **model, cria_gguf **heads, cria_follower *f,
-                              const invitation *card, cria_follower_setup *setup, void *context,
-                              cria_error *err)
+                              const open_request *request, cria_follower_setup *setup,
+                              void *context, cria_error *err)
 {
-    cria_buffer_add_string(&f->path, card->path);
-    f->options =
-        (cria_place_options){{.threads = card->threads, .isa = *card->isa ? card->isa : NULL}};
+    cria_buffer_add_string(&f->path, request->path);
+    f->options = (cria_place_options){
+        {.threads = request->threads, .isa = *request->isa ? request->isa : NULL}};
     CRIA_TRY(setup(context, f, err));
     if (f->path.failed) return cria_fail_memory(err);
-    f->options.backend.max_tokens = card->max_tokens;
-    f->options.backend.max_context = card->max_context;
-    f->options.backend.usual_context = card->usual_context;
-    f->options.backend.key_type = cria_type_find(card->key_type);
-    f->options.backend.value_type = cria_type_find(card->value_type);
+    f->options.backend.max_tokens = request->max_tokens;
+    f->options.backend.max_context = request->max_context;
+    f->options.backend.usual_context = request->usual_context;
+    f->options.backend.key_type = cria_type_find(request->key_type);
+    f->options.backend.value_type = cria_type_find(request->value_type);
     CRIA_TRY(cria_model_open(model, f->path.data, err));
-    if (!card->drafts) return CRIA_OK;
+    if (!request->drafts) return CRIA_OK;
 
     /* Only the leader runs draft heads, but all must cut the same plan. */
-    if (*card->heads) CRIA_TRY(cria_gguf_open(heads, f->heads ? f->heads : card->heads, err));
+    if (*request->heads) CRIA_TRY(cria_gguf_open(heads, f->heads ? f->heads : request->heads, err));
     const cria_gguf *trunk = (*model)->gguf;
     cria_plan_free(&(*model)->plan);
     return cria_arch_build_drafting(&(*model)->plan, trunk, *heads ? *heads : trunk, err);
 }
 
-static void follow_context(const invitation *card, cria_follower_setup *setup, void *context)
+static void follow_context(const open_request *request, cria_follower_setup *setup, void *context)
 {
     cria_follower f = {0};
     cria_model *model = NULL;
     cria_gguf *heads = NULL;
     cria_rank r = {0};
     report ours = {0};
-    verdict word;
+    decision decided;
     memcpy(ours.host, cria_the_job.host, sizeof ours.host);
-    ours.status = find_model(&model, &heads, &f, card, setup, context, &ours.err);
+    ours.status = find_model(&model, &heads, &f, request, setup, context, &ours.err);
     if (ours.status == CRIA_OK)
         ours.status = fingerprint(&ours.fingerprint, model->gguf, &ours.err);
     ours.memory = own_memory(f.memory);
-    if (send_report(&ours, &word) && model) {
+    if (send_report(&ours, &decided) && model) {
         ours.status =
-            cria_rank_open(&r, &model->plan, &word.split, &f.options, ours.memory, &ours.err);
+            cria_rank_open(&r, &model->plan, &decided.split, &f.options, ours.memory, &ours.err);
         if (ours.status == CRIA_OK) report_share(&ours, &r);
-        if (send_report(&ours, &word)) cria_follower_run(&r);
+        if (send_report(&ours, &decided)) cria_follower_run(&r);
     }
     cria_rank_close(&r);
     cria_model_close(model);
@@ -318,9 +320,9 @@ static void follow_context(const invitation *card, cria_follower_setup *setup, v
 
 void cria_ranks_follow(cria_follower_setup *setup, void *context)
 {
-    for (invitation card;; follow_context(&card, setup, context)) {
-        cria_link_receive(0, &card, sizeof card);
-        if (card.dismisses) break;
+    for (open_request request;; follow_context(&request, setup, context)) {
+        cria_link_receive(0, &request, sizeof request);
+        if (request.ends_job) break;
     }
     cria_link_close();
 }

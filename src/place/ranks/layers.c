@@ -29,9 +29,9 @@ static void describe(cria_rank *r, const cria_plan *part)
         first = CRIA_MIN(first, layer);
         last = CRIA_MAX(last, layer);
     }
-    if (last < 0) snprintf(r->holds, sizeof r->holds, "no layers");
-    else if (first == last) snprintf(r->holds, sizeof r->holds, "layer %d", first);
-    else snprintf(r->holds, sizeof r->holds, "layers %d to %d", first, last);
+    if (last < 0) snprintf(r->description, sizeof r->description, "no layers");
+    else if (first == last) snprintf(r->description, sizeof r->description, "layer %d", first);
+    else snprintf(r->description, sizeof r->description, "layers %d to %d", first, last);
 }
 
 static cria_status open_layers(cria_rank *r, const cria_place_options *options, uint64_t memory,
@@ -53,33 +53,34 @@ static cria_status open_layers(cria_rank *r, const cria_place_options *options, 
     describe(r, &parts[job->rank]);
     for (cria_op *op = parts[job->rank].ops; op < parts[job->rank].ops + parts[job->rank].n_ops;
          op++)
-        if (op->kind == CRIA_OP_EMBED) op->embed.sparingly = true;
+        if (op->kind == CRIA_OP_EMBED) op->embed.from_file = true;
     r->room = memory - CRIA_MIN(r->partition.ports_size, memory - 1);
     /* A batch of drafts is not cut into pieces. */
     if (job->rank == 0)
-        CRIA_TRY(cria_rank_hold(r, &r->tail, &parts[job->ranks], options, r->room, err));
-    return cria_rank_hold(r, &r->member, &parts[job->rank], &own, r->room, err);
+        CRIA_TRY(cria_rank_open_member(r, &r->tail, &parts[job->ranks], options, r->room, err));
+    return cria_rank_open_member(r, &r->member, &parts[job->rank], &own, r->room, err);
 }
 
 /* The bytes of a port that go from `stage` to the next. A value for a later stage is relayed. */
-static size_t cargo_size(const cria_port *port, int stage, const cria_batch *batch)
+static size_t crossing_size(const cria_port *port, int stage, const cria_batch *batch)
 {
     if (stage < port->first_stage || stage >= port->last_stage) return 0;
     return cria_rows_needed(batch, port->transfer.need) * (size_t)port->width * sizeof(float);
 }
 
-static void load(const cria_rank *r, int stage, const cria_batch *batch, cria_buffer *into)
+static void pack_ports(const cria_rank *r, int stage, const cria_batch *batch, cria_buffer *into)
 {
     const cria_port *end = r->partition.ports + r->partition.n_ports;
     for (const cria_port *port = r->partition.ports; port < end; port++)
-        cria_buffer_add(into, port->transfer.rows, cargo_size(port, stage, batch));
+        cria_buffer_add(into, port->transfer.rows, crossing_size(port, stage, batch));
 }
 
-static const char *unload(const cria_rank *r, int stage, const cria_batch *batch, const char *from)
+static const char *unpack_ports(const cria_rank *r, int stage, const cria_batch *batch,
+                                const char *from)
 {
     const cria_port *end = r->partition.ports + r->partition.n_ports;
     for (const cria_port *port = r->partition.ports; port < end; port++) {
-        const size_t size = cargo_size(port, stage, batch);
+        const size_t size = crossing_size(port, stage, batch);
         memcpy(port->transfer.rows, from, size);
         from += size;
     }
@@ -138,7 +139,7 @@ static size_t count_outputs(const cria_batch *batch)
     return rows;
 }
 
-/* Runs the tail on the oldest piece, whose cargo has come. Its outputs go to the rows that `out`
+/* Runs the tail on the oldest piece, whose input has come. Its outputs go to the rows that `out`
  * points at, and those move on. */
 static void finish_piece(cria_rank *r, cria_batch *out)
 {
@@ -148,8 +149,8 @@ static void finish_piece(cria_rank *r, cria_batch *out)
     if (backlog->failed) cria_job_fail("out of memory");
     const char *end = backlog->data + backlog->size;
     const char *rest = (const char *)cria_read_batch(
-        r, cria_tend_blocks(&r->tail, (const int32_t *)backlog->data, end), &piece);
-    unload(r, cria_the_job.ranks - 1, &piece, r->cargo.data);
+        r, cria_apply_block_orders(&r->tail, (const int32_t *)backlog->data, end), &piece);
+    unpack_ports(r, cria_the_job.ranks - 1, &piece, r->tail_input.data);
     piece.logits = out->logits;
     piece.hidden = out->hidden;
     piece.carried = out->carried;
@@ -168,31 +169,33 @@ static void finish_piece(cria_rank *r, cria_batch *out)
 static void drain(cria_rank *r, cria_batch *out)
 {
     while (r->in_flight) {
-        cria_receive_message(cria_the_job.ranks - 1, &r->cargo);
+        cria_receive_message(cria_the_job.ranks - 1, &r->tail_input);
         finish_piece(r, out);
     }
 }
 
-void cria_settle_tail(cria_rank *r)
+void cria_sync_tail(cria_rank *r)
 {
     cria_buffer *backlog = &r->backlog;
     drain(r, &(cria_batch){0});
     if (backlog->failed) cria_job_fail("out of memory");
     if (backlog->size)
-        cria_tend_blocks(&r->tail, (const int32_t *)backlog->data, backlog->data + backlog->size);
+        cria_apply_block_orders(&r->tail, (const int32_t *)backlog->data,
+                                backlog->data + backlog->size);
     cria_buffer_truncate(backlog, 0);
 }
 
-/* Each follower holds one piece at a time, so in a full ring the last must be heard first. */
-static void launch(cria_rank *r, const cria_batch *piece, cria_batch *out)
+/* Each follower holds one piece at a time, so in a full ring the last one's rows must come first.
+ */
+static void send_piece(cria_rank *r, const cria_batch *piece, cria_batch *out)
 {
     const int last = cria_the_job.ranks - 1;
     const bool full = r->in_flight++ == last;
     cria_add_batch(&r->backlog, piece, r->group.geometry.n_tables);
     cria_add_batch(&r->message, piece, r->group.geometry.n_tables);
-    load(r, 0, piece, &r->message);
-    if (full) cria_receive_message(last, &r->cargo);
-    cria_pass_on(r);
+    pack_ports(r, 0, piece, &r->message);
+    if (full) cria_receive_message(last, &r->tail_input);
+    cria_send_message(r);
     if (full) finish_piece(r, out);
 }
 
@@ -202,7 +205,7 @@ static cria_status lead(cria_rank *r, const cria_batch *batch, cria_error *err)
     cria_status status = CRIA_OK;
     for (cutter c = start_cutting(r, batch); status == CRIA_OK && next_piece(r, &c, &piece);) {
         status = cria_member_run(&r->member, &piece, err);
-        if (status == CRIA_OK) launch(r, &piece, &out);
+        if (status == CRIA_OK) send_piece(r, &piece, &out);
     }
     if (count_outputs(batch)) drain(r, &out);
     return status;
@@ -213,13 +216,13 @@ static void follow(cria_rank *r, const cria_batch *batch, size_t rest)
     const cria_job *job = &cria_the_job;
     cria_buffer *message = &r->message;
     cria_error err;
-    unload(r, job->rank - 1, batch, message->data + rest);
+    unpack_ports(r, job->rank - 1, batch, message->data + rest);
     if (cria_member_run(&r->member, batch, &err) != CRIA_OK) cria_job_fail(err.message);
     cria_buffer_truncate(message, rest);
-    load(r, job->rank, batch, message);
+    pack_ports(r, job->rank, batch, message);
     if (job->rank == job->ranks - 1 && !message->failed)
         cria_link_send(0, message->data + rest, message->size - rest);
-    cria_pass_on(r);
+    cria_send_message(r);
 }
 
-const cria_method cria_by_layers = {open_layers, lead, follow, .relays = true};
+const cria_split_calls cria_by_layers = {open_layers, lead, follow, .relays = true};

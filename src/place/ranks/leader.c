@@ -2,15 +2,18 @@
  * others. The cache's budget keeps each rank within its memory, so no block needs an answer. */
 #include "place/ranks/internal.h"
 
-static void tell(cria_rank *r, cria_order order, int32_t a, int32_t b, int32_t c)
+static void queue_order(cria_rank *r, cria_order order, int32_t a, int32_t b, int32_t c)
 {
     cria_add_order(&r->message, order, a, b, c);
     if (r->tail.backend) cria_add_order(&r->backlog, order, a, b, c);
 }
 
-static void settle(cria_rank *r)
+/* Sends an order that cannot wait for a batch, after those that are queued. */
+static void send_order(cria_rank *r, cria_order order, cria_block block)
 {
-    if (r->tail.backend) cria_settle_tail(r);
+    cria_sync_tail(r);
+    cria_add_order(&r->message, order, block, 0, 0);
+    cria_send_message(r);
 }
 
 static cria_status run(cria_backend *backend, const cria_batch *batch, cria_error *err)
@@ -18,15 +21,15 @@ static cria_status run(cria_backend *backend, const cria_batch *batch, cria_erro
     cria_rank *r = (cria_rank *)backend;
     if (batch->cancel && atomic_load(batch->cancel))
         return cria_fail(err, CRIA_CANCELLED, "cancelled");
-    if (!batch->draft) return cria_method_of(r)->lead(r, batch, err);
-    settle(r); /* Draft heads are the leader's alone. */
+    if (!batch->draft) return cria_split_calls_of(r)->lead(r, batch, err);
+    cria_sync_tail(r); /* Draft heads are the leader's alone. */
     return cria_member_run(r->tail.backend ? &r->tail : &r->member, batch, err);
 }
 
 static void replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
 {
     cria_rank *r = (cria_rank *)backend;
-    tell(r, CRIA_ORDER_REPLAY, fixed, log, count);
+    queue_order(r, CRIA_ORDER_REPLAY, fixed, log, count);
     cria_member_replay(&r->member, fixed, log, count);
 }
 
@@ -35,7 +38,7 @@ static cria_status block_new(cria_backend *backend, int kind, cria_block *out, c
     cria_rank *r = (cria_rank *)backend;
     const cria_block block = cria_member_unused_handle(&r->member);
     CRIA_TRY(cria_member_block_new(&r->member, kind, block, err));
-    tell(r, CRIA_ORDER_BLOCK_NEW, block, kind, 0);
+    queue_order(r, CRIA_ORDER_BLOCK_NEW, block, kind, 0);
     *out = block;
     return CRIA_OK;
 }
@@ -43,14 +46,14 @@ static cria_status block_new(cria_backend *backend, int kind, cria_block *out, c
 static void block_free(cria_backend *backend, cria_block block)
 {
     cria_rank *r = (cria_rank *)backend;
-    tell(r, CRIA_ORDER_BLOCK_FREE, block, 0, 0);
+    queue_order(r, CRIA_ORDER_BLOCK_FREE, block, 0, 0);
     cria_member_block_free(&r->member, block);
 }
 
 static void block_copy(cria_backend *backend, cria_block to, cria_block from)
 {
     cria_rank *r = (cria_rank *)backend;
-    tell(r, CRIA_ORDER_BLOCK_COPY, to, from, 0);
+    queue_order(r, CRIA_ORDER_BLOCK_COPY, to, from, 0);
     cria_member_block_copy(&r->member, to, from);
 }
 
@@ -58,9 +61,7 @@ static void block_export(cria_backend *backend, cria_block block, void *bytes)
 {
     cria_rank *r = (cria_rank *)backend;
     const int kind = r->member.shares[block].kind;
-    settle(r);
-    cria_add_order(&r->message, CRIA_ORDER_EXPORT, block, 0, 0);
-    cria_pass_on(r);
+    send_order(r, CRIA_ORDER_EXPORT, block);
     char *at = (char *)bytes + cria_member_block_export(&r->member, block, bytes);
     if (r->tail.backend) at += cria_member_block_export(&r->tail, block, at);
     backend->lost = r->member.backend->lost || (r->tail.backend && r->tail.backend->lost);
@@ -72,9 +73,7 @@ static void block_import(cria_backend *backend, cria_block block, const void *by
 {
     cria_rank *r = (cria_rank *)backend;
     const int kind = r->member.shares[block].kind;
-    settle(r);
-    cria_add_order(&r->message, CRIA_ORDER_IMPORT, block, 0, 0);
-    cria_pass_on(r);
+    send_order(r, CRIA_ORDER_IMPORT, block);
     const char *at = (const char *)bytes + cria_member_block_import(&r->member, block, bytes);
     if (r->tail.backend) at += cria_member_block_import(&r->tail, block, at);
     for (int to = 1; to < cria_the_job.ranks; at += r->block_size[to++][kind])
@@ -84,9 +83,7 @@ static void block_import(cria_backend *backend, cria_block block, const void *by
 static void close_ranks(cria_backend *backend)
 {
     cria_rank *r = (cria_rank *)backend;
-    settle(r);
-    cria_add_order(&r->message, CRIA_ORDER_CLOSE, 0, 0, 0);
-    cria_pass_on(r);
+    send_order(r, CRIA_ORDER_CLOSE, 0);
     cria_rank_close(r);
     cria_free(r);
     cria_the_job.busy = false;

@@ -75,19 +75,19 @@ void cria_link_abort(void)
 }
 
 /* MPI's own waits spin for ever, which would cost an idle server a core on each host. Ours spin for
- * longer than a peer is usually kept off its core, then nap for a share of the wait so far. */
-static void be_patient(double began, double share)
+ * longer than a peer is usually kept off its core, then sleep for a share of the wait so far. */
+static void back_off(double began, double share)
 {
-    static const double SPIN = 10e-3, LONGEST_NAP = 5e-3;
+    static const double SPIN = 10e-3, LONGEST_SLEEP = 5e-3;
     const double waited = cria_clock() - began;
-    if (waited > SPIN) cria_sleep(CRIA_MIN(waited * share, LONGEST_NAP));
+    if (waited > SPIN) cria_sleep(CRIA_MIN(waited * share, LONGEST_SLEEP));
 }
 
-/* Bytes move only while both ends call MPI, so these naps are far shorter. */
+/* Bytes move only while both ends call MPI, so these sleeps are far shorter. */
 static void finish(void)
 {
     const double began = cria_clock();
-    for (int done = 0;; be_patient(began, 1.0 / 4096)) {
+    for (int done = 0;; back_off(began, 1.0 / 4096)) {
         mpi.Testall(mpi.n_requests, mpi.requests, &done, MPI_STATUSES_IGNORE);
         if (done) break;
     }
@@ -116,7 +116,7 @@ size_t cria_link_await(int from)
     const double began = cria_clock();
     MPI_Status status;
     int count;
-    for (int arrived = 0;; be_patient(began, 1.0 / 256)) {
+    for (int arrived = 0;; back_off(began, 1.0 / 256)) {
         mpi.Iprobe(from, 0, mpi.world, &arrived, &status);
         if (arrived) break;
     }

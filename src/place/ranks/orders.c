@@ -32,7 +32,7 @@ void cria_add_batch(cria_buffer *to, const cria_batch *batch, int n_tables)
     }
 }
 
-const int32_t *cria_tend_blocks(cria_member *member, const int32_t *words, const void *end)
+const int32_t *cria_apply_block_orders(cria_member *member, const int32_t *words, const void *end)
 {
     for (const int32_t *w = words; w != end; w += CRIA_ORDER_WORDS) {
         cria_error err;
@@ -52,7 +52,7 @@ const int32_t *cria_tend_blocks(cria_member *member, const int32_t *words, const
 
 const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *batch)
 {
-    static float unwritten; /* A follower's plan has neither output, unless its method says so. */
+    static float unwritten; /* A follower's plan has neither output, unless it is a shard. */
     *batch = (cria_batch){.spans = r->spans,
                           .n_spans = words[1],
                           .logits = words[2] & WANTS_LOGITS ? &unwritten : NULL,
@@ -75,10 +75,10 @@ const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *b
     return words;
 }
 
-void cria_pass_on(cria_rank *r)
+void cria_send_message(cria_rank *r)
 {
     const cria_job *job = &cria_the_job;
-    const bool relays = cria_method_of(r)->relays;
+    const bool relays = cria_split_calls_of(r)->relays;
     const int end = relays ? CRIA_MIN(job->rank + 2, job->ranks) : job->rank ? 0 : job->ranks;
     if (r->message.failed) cria_job_fail("out of memory");
     for (int to = job->rank + 1; to < end; to++)

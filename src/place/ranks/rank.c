@@ -8,13 +8,14 @@ cria_status cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks
     r->plan = plan;
     r->split = *split;
     CRIA_TRY(cria_group_start(&r->group, plan, err));
-    CRIA_TRY(cria_method_of(r)->open(r, options, memory, err));
+    CRIA_TRY(cria_split_calls_of(r)->open(r, options, memory, err));
     r->spans = cria_alloc((size_t)r->max_tokens, sizeof *r->spans);
     return r->spans ? CRIA_OK : cria_fail_memory(err);
 }
 
-cria_status cria_rank_hold(cria_rank *r, cria_member *member, const cria_plan *plan,
-                           const cria_place_options *options, uint64_t memory, cria_error *err)
+cria_status cria_rank_open_member(cria_rank *r, cria_member *member, const cria_plan *plan,
+                                  const cria_place_options *options, uint64_t memory,
+                                  cria_error *err)
 {
     cria_backend *backend = NULL;
     const cria_status status = cria_devices_fit(&backend, plan, options, memory, &r->room, err);
@@ -32,7 +33,7 @@ void cria_rank_close(cria_rank *r)
     cria_pages_free(r->exchange, r->exchange_size);
     cria_buffer_free(&r->message);
     cria_buffer_free(&r->backlog);
-    cria_buffer_free(&r->cargo);
+    cria_buffer_free(&r->tail_input);
     cria_free(r->spans);
 }
 

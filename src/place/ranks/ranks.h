@@ -26,7 +26,7 @@ int cria_ranks_count(void); /* 1 outside a job. */
 
 /* For the leader. `memory` is its own budget, or 0 for its share of what is free. */
 void cria_ranks_configure(const cria_ranks_split *split, uint64_t memory);
-void cria_ranks_dismiss(void); /* Lets the followers go, unless a context is still open. */
+void cria_ranks_leave(void); /* Ends the job, unless a context is still open. */
 
 /* Whether the next context is to be spread. */
 bool cria_ranks_are_free(void);
@@ -47,5 +47,5 @@ typedef struct cria_follower {
 
 typedef cria_status cria_follower_setup(void *context, cria_follower *follower, cria_error *err);
 
-/* For the others: serves the leader until it dismisses them. `setup` is called for each context. */
+/* For the others: serves the leader until it leaves the job. `setup` is called for each context. */
 void cria_ranks_follow(cria_follower_setup *setup, void *context);

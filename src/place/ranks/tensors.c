@@ -4,9 +4,9 @@
 
 #include "place/ranks/internal.h"
 
-static size_t columns_of(const cria_spread *spread, int rank)
+static size_t columns_of(const cria_split_value *value, int rank)
 {
-    return (size_t)(spread->bounds[rank + 1] - spread->bounds[rank]);
+    return (size_t)(value->bounds[rank + 1] - value->bounds[rank]);
 }
 
 static cria_status open_tensors(cria_rank *r, const cria_place_options *options, uint64_t memory,
@@ -19,7 +19,7 @@ static cria_status open_tensors(cria_rank *r, const cria_place_options *options,
                              r->max_tokens, err));
     double total = 0;
     for (int i = 0; i < job->ranks; i++) total += r->split.shares[i];
-    snprintf(r->holds, sizeof r->holds, "%.0f%% of each layer, with %d gathers a batch",
+    snprintf(r->description, sizeof r->description, "%.0f%% of each layer, with %d gathers a batch",
              100 * r->split.shares[job->rank] / total, shard->n_gathers);
 
     /* Only the rows of logits that are asked for ever become resident. */
@@ -31,25 +31,25 @@ static cria_status open_tensors(cria_rank *r, const cria_place_options *options,
     r->exchange = cria_pages_alloc(r->exchange_size, false);
     if (!r->exchange) return cria_fail_memory(err);
     const uint64_t buffers = 3 * shard->widest * column;
-    return cria_rank_hold(r, &r->member, &shard->plan, options,
-                          memory - CRIA_MIN(buffers, memory - 1), err);
+    return cria_rank_open_member(r, &r->member, &shard->plan, options,
+                                 memory - CRIA_MIN(buffers, memory - 1), err);
 }
 
-static size_t bytes_of(const cria_spread *spread, int rank, const cria_batch *batch)
+static size_t bytes_of(const cria_split_value *value, int rank, const cria_batch *batch)
 {
-    return cria_rows_needed(batch, spread->need) * (size_t)spread->runs * columns_of(spread, rank) *
+    return cria_rows_needed(batch, value->need) * (size_t)value->runs * columns_of(value, rank) *
            sizeof(float);
 }
 
 /* Puts one rank's columns in their places among all, and returns where they ended. */
-static const char *spread_out(float *whole, const cria_spread *spread, int rank,
-                              const cria_batch *batch, const char *from)
+static const char *scatter_columns(float *whole, const cria_split_value *value, int rank,
+                                   const cria_batch *batch, const char *from)
 {
-    const size_t size = columns_of(spread, rank) * sizeof(float);
-    const char *end = from + bytes_of(spread, rank, batch);
-    for (whole += spread->bounds[rank]; from < end; from += size) {
+    const size_t size = columns_of(value, rank) * sizeof(float);
+    const char *end = from + bytes_of(value, rank, batch);
+    for (whole += value->bounds[rank]; from < end; from += size) {
         memcpy(whole, from, size);
-        whole += spread->bounds[cria_the_job.ranks];
+        whole += value->bounds[cria_the_job.ranks];
     }
     return end;
 }
@@ -57,10 +57,10 @@ static const char *spread_out(float *whole, const cria_spread *spread, int rank,
 static void gather(cria_rank *r, const cria_gather *g, const cria_batch *batch)
 {
     const cria_job *job = &cria_the_job;
-    const cria_spread *const end = g->spreads + g->n_spreads;
+    const cria_split_value *const end = g->values + g->n_values;
     size_t offsets[CRIA_MAX_RANKS + 1], at = offsets[0] = 0;
     for (int rank = 0; rank < job->ranks; offsets[++rank] = at)
-        for (const cria_spread *s = g->spreads; s < end; s++) {
+        for (const cria_split_value *s = g->values; s < end; s++) {
             const size_t size = bytes_of(s, rank, batch);
             if (rank == job->rank) memcpy(r->exchange + at, s->own, size);
             at += size;
@@ -69,19 +69,19 @@ static void gather(cria_rank *r, const cria_gather *g, const cria_batch *batch)
     cria_link_gather(r->exchange, offsets);
     const char *from = r->exchange;
     for (int rank = 0; rank < job->ranks; rank++)
-        for (const cria_spread *s = g->spreads; s < end; s++)
-            from = spread_out(s->whole, s, rank, batch, from);
+        for (const cria_split_value *s = g->values; s < end; s++)
+            from = scatter_columns(s->whole, s, rank, batch, from);
 }
 
 static void collect_logits(const cria_rank *r, const cria_batch *batch)
 {
     const cria_job *job = &cria_the_job;
-    const cria_spread *logits = &r->shard.logits;
+    const cria_split_value *logits = &r->shard.logits;
     if (!logits->bounds || !batch->logits || !cria_rows_needed(batch, CRIA_NEED_LOGITS)) return;
     if (job->rank > 0) cria_link_send(0, r->exchange, bytes_of(logits, job->rank, batch));
     for (int rank = 0; job->rank == 0 && rank < job->ranks; rank++) {
         if (rank > 0) cria_link_receive(rank, r->exchange, bytes_of(logits, rank, batch));
-        spread_out(batch->logits, logits, rank, batch, r->exchange);
+        scatter_columns(batch->logits, logits, rank, batch, r->exchange);
     }
 }
 
@@ -105,7 +105,7 @@ static cria_status lead(cria_rank *r, const cria_batch *batch, cria_error *err)
 {
     (void)err;
     cria_add_batch(&r->message, batch, r->group.geometry.n_tables);
-    cria_pass_on(r);
+    cria_send_message(r);
     run_shard(r, batch);
     return CRIA_OK;
 }
@@ -116,4 +116,4 @@ static void follow(cria_rank *r, const cria_batch *batch, size_t rest)
     run_shard(r, batch);
 }
 
-const cria_method cria_by_tensors = {open_tensors, lead, follow, .relays = false};
+const cria_split_calls cria_by_tensors = {open_tensors, lead, follow, .relays = false};

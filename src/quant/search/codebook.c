@@ -19,7 +19,7 @@ enum {
 };
 
 typedef struct search {
-    const cria_codebook *book;
+    const cria_codebook *codebook;
     int group, cells;
     float level[MAX_CELL * MAX_ENTRIES];       /* [entries / lanes][cell][lanes] */
     float length[MAX_PAIRS], along[MAX_PAIRS]; /* [cells][entries]: Σ w g² and 2 Σ w m g */
@@ -27,13 +27,14 @@ typedef struct search {
 
 static void expand_codebook(search *s)
 {
-    const cria_codebook *book = s->book;
-    const int bits = 16 / book->cell;
+    const cria_codebook *codebook = s->codebook;
+    const int bits = 16 / codebook->cell;
     float *level = s->level;
-    for (int first = 0; first < book->size; first += CRIA_LANES)
-        for (int i = 0; i < book->cell; i++)
+    for (int first = 0; first < codebook->size; first += CRIA_LANES)
+        for (int i = 0; i < codebook->cell; i++)
             for (int l = 0; l < CRIA_LANES; l++)
-                *level++ = book->levels[book->entries[first + l] >> bits * i & ((1 << bits) - 1)];
+                *level++ =
+                    codebook->levels[codebook->entries[first + l] >> bits * i & ((1 << bits) - 1)];
 }
 
 /* Takes the signs off eight weights. If they must be even and are not, the weight that loses least
@@ -60,16 +61,16 @@ static inline __attribute__((always_inline)) void
 measure_cell(const float *restrict level, int entries, int cell, const float *restrict m,
              const float *restrict w, float *restrict length, float *restrict along)
 {
-    float pull[MAX_CELL] = {0};
-    for (int i = 0; i < cell; i++) pull[i] = 2 * w[i] * m[i];
+    float twice_wm[MAX_CELL] = {0};
+    for (int i = 0; i < cell; i++) twice_wm[i] = 2 * w[i] * m[i];
     for (int first = 0; first < entries; first += CRIA_LANES, level += cell * CRIA_LANES)
         EACH_LANE (l) {
-            float squares = w[0] * level[l] * level[l], products = pull[0] * level[l];
+            float squares = w[0] * level[l] * level[l], products = twice_wm[0] * level[l];
 #pragma GCC unroll 8
             for (int i = 1; i < cell; i++) {
                 const float g = level[i * CRIA_LANES + l];
                 squares += w[i] * g * g;
-                products += pull[i] * g;
+                products += twice_wm[i] * g;
             }
             length[first + l] = squares;
             along[first + l] = products;
@@ -118,9 +119,9 @@ typedef struct totals {
 
 /* Chooses a group's sub-scale, from those around `guess`, and its entries. */
 static void search_group(search *s, const float *m, const float *w, float unit, float guess,
-                         int index, cria_choice *out, totals *sums)
+                         int index, cria_fitted *out, totals *sums)
 {
-    const int entries = s->book->size, cell = s->book->cell;
+    const int entries = s->codebook->size, cell = s->codebook->cell;
     const int lowest =
         CRIA_MAX(0, CRIA_MIN((int)(guess / unit / 2 + 0.5f) - WINDOW / 2, SUB_SCALES - WINDOW));
     float scale[WINDOW], error[WINDOW] = {0};
@@ -146,7 +147,7 @@ static void search_group(search *s, const float *m, const float *w, float unit, 
     }
 }
 
-static void search_block(search *s, const float *x, const float *w, cria_choice *out)
+static void search_block(search *s, const float *x, const float *w, cria_fitted *out)
 {
     const int groups = CRIA_SUPER_BLOCK / s->group;
     float m[CRIA_SUPER_BLOCK], guess[CRIA_MAX_GROUPS], largest = 0x1p-40f;
@@ -160,8 +161,8 @@ static void search_block(search *s, const float *x, const float *w, cria_choice 
         }
         const float typical = sqrtf((plain / (float)s->group + weighted / total) / 2);
         for (int i = first; i < end; i += 8)
-            out->signs[i / 8] = take_signs(x + i, w + i, typical, s->book->even_signs, m + i);
-        guess[g] = typical / s->book->typical;
+            out->signs[i / 8] = take_signs(x + i, w + i, typical, s->codebook->even_signs, m + i);
+        guess[g] = typical / s->codebook->typical;
         largest = CRIA_MAX(largest, guess[g]);
     }
 
@@ -170,22 +171,22 @@ static void search_block(search *s, const float *x, const float *w, cria_choice 
     totals sums = {0};
     for (int g = 0; g < groups; g++)
         search_group(s, m + g * s->group, w + g * s->group, unit, guess[g], g, out, &sums);
-    out->scale = cria_round_to_f16(sums.along / sums.length / s->book->unit);
+    out->scale = cria_round_to_f16(sums.along / sums.length / s->codebook->unit);
 }
 
 void CRIA_SEARCH(codebook)(const cria_type_info *type, const cria_quantizer *quantizer,
                            const float *x, const float *importance, uint8_t *out, size_t count)
 {
     search s;
-    s.book = &quantizer->codebook;
+    s.codebook = &quantizer->codebook;
     s.group = type->group;
-    s.cells = type->group / s.book->cell;
+    s.cells = type->group / s.codebook->cell;
     expand_codebook(&s);
     float ones[CRIA_SUPER_BLOCK];
     cria_fill_ones(ones);
     for (size_t at = 0; at < count; at += CRIA_SUPER_BLOCK, out += type->bytes) {
-        cria_choice choice;
-        search_block(&s, x + at, importance ? importance + at : ones, &choice);
-        quantizer->pack(&choice, out);
+        cria_fitted fitted;
+        search_block(&s, x + at, importance ? importance + at : ones, &fitted);
+        quantizer->pack(&fitted, out);
     }
 }

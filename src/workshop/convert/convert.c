@@ -2,8 +2,8 @@
 
 #include "base/limits.h"
 #include "base/utf8.h"
-#include "workshop/convert/usage.h"
-#include "workshop/convert/vocabulary.h"
+#include "workshop/convert/defaults.h"
+#include "workshop/convert/vocabulary/vocabulary.h"
 
 #include <math.h>
 #include <string.h>

@@ -49,7 +49,7 @@ static void add_squares(float *restrict sums, const float *restrict x, int count
     for (; at < count; at++) sums[at] += x[at] * x[at];
 }
 
-static void see(void *user, const cria_matrix *matrix, int index, const float *x)
+static void observe(void *user, const cria_matrix *matrix, int index, const float *x)
 {
     const cria_calibration *c = user;
     const size_t *slot = slot_of(c, matrix->tensor);
@@ -59,7 +59,7 @@ static void see(void *user, const cria_matrix *matrix, int index, const float *x
     if (entry->matrices == 1) index = 0; /* A stack that the file stores as one tall matrix. */
     add_squares(entry->sums + index * entry->columns, x, matrix->columns);
     entry->counts[index]++;
-    entry->awaited = false;
+    entry->unseen = false;
 }
 
 static bool watch(cria_calibration *c, const cria_matrix *matrix, bool with_output)
@@ -74,7 +74,7 @@ static bool watch(cria_calibration *c, const cria_matrix *matrix, bool with_outp
         add_entry(c, cria_text_of(tensor->name), tensor->shape[0], tensor->shape[2]);
     if (!entry) return false;
     entry->first_row = matrix->first_row;
-    entry->awaited = true;
+    entry->unseen = true;
     *slot = c->n_entries;
     return true;
 }
@@ -83,7 +83,7 @@ cria_status cria_calibration_watch(cria_calibration *c, const cria_gguf *gguf,
                                    const cria_plan *plan, bool with_output, cria_observer *observer,
                                    cria_error *err)
 {
-    *observer = (cria_observer){see, c};
+    *observer = (cria_observer){observe, c};
     c->gguf = gguf;
     c->entry_of = cria_arena_alloc(&c->arena, gguf->n_tensors, sizeof *c->entry_of);
     bool ok = c->entry_of != NULL;
@@ -97,7 +97,7 @@ cria_status cria_calibration_watch(cria_calibration *c, const cria_gguf *gguf,
 
 /* ---- Earlier files ---- */
 
-cria_status cria_calibration_credit(cria_calibration *c, cria_text dataset, cria_error *err)
+cria_status cria_calibration_add_dataset(cria_calibration *c, cria_text dataset, cria_error *err)
 {
     cria_buffer name = {0};
     cria_utf8_add_repaired(&name, dataset.data, dataset.size);
@@ -158,7 +158,7 @@ static cria_status merge_file(cria_calibration *c, const cria_importance *file, 
     }
     const cria_gguf_key *datasets = cria_gguf_find_key(gguf, "imatrix.datasets");
     for (size_t i = 0; datasets && datasets->kind == CRIA_GGUF_STRING && i < datasets->count; i++)
-        CRIA_TRY(cria_calibration_credit(c, datasets->strings[i], err));
+        CRIA_TRY(cria_calibration_add_dataset(c, datasets->strings[i], err));
 
     /* Chunks of another size are counted by their tokens. */
     const int64_t size = (uint32_t)cria_gguf_int(gguf, "imatrix.chunk_size", 0);
@@ -183,7 +183,7 @@ cria_status cria_calibration_merge(cria_calibration *c, const char *path, cria_e
 static cria_status declare_entry(cria_gguf_writer *writer, const cria_calibration_entry *entry,
                                  cria_error *err)
 {
-    if (entry->awaited)
+    if (entry->unseen)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "%.80s was computed where its inputs cannot be seen; run on this "
                          "machine's CPU alone, with -dev none",

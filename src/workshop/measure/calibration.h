@@ -12,7 +12,7 @@ typedef struct cria_calibration_entry {
     double *counts; /* [matrices] */
     /* A fused tensor is several matrices with one input. Only the one that starts here counts. */
     int64_t first_row;
-    bool awaited; /* Watched, and not yet seen. */
+    bool unseen; /* Watched, and not yet seen. */
 } cria_calibration_entry;
 
 /* Starts as {0}. */
@@ -37,8 +37,8 @@ cria_status cria_calibration_watch(cria_calibration *calibration, const cria_ggu
                                    cria_error *err);
 
 /* Records where the sums came from. */
-cria_status cria_calibration_credit(cria_calibration *calibration, cria_text dataset,
-                                    cria_error *err);
+cria_status cria_calibration_add_dataset(cria_calibration *calibration, cria_text dataset,
+                                         cria_error *err);
 
 /* Adds the sums, counts and sources of an earlier file. */
 cria_status cria_calibration_merge(cria_calibration *calibration, const char *path,

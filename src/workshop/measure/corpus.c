@@ -49,20 +49,21 @@ static int first_output(const cria_walk *walk)
     return walk->wanted == CRIA_LOGITS_ALL ? 0 : walk->wanted == CRIA_LOGITS_NONE ? size : size / 2;
 }
 
-static cria_status make_room(cria_walk *walk, cria_error *err)
+static cria_status allocate(cria_walk *walk, cria_error *err)
 {
     const int most = walk->context->options.max_tokens;
     const int rows = CRIA_MIN(most, walk->corpus->chunk_size - first_output(walk));
     walk->batch = cria_alloc((size_t)most, sizeof *walk->batch);
-    walk->room = cria_alloc((size_t)rows * (size_t)walk->context->model->vocabulary, sizeof(float));
-    return walk->batch && walk->room ? CRIA_OK : cria_fail_memory(err);
+    walk->all_logits =
+        cria_alloc((size_t)rows * (size_t)walk->context->model->vocabulary, sizeof(float));
+    return walk->batch && walk->all_logits ? CRIA_OK : cria_fail_memory(err);
 }
 
 cria_status cria_walk_step(cria_walk *walk, cria_error *err)
 {
     const cria_context *context = walk->context;
     const cria_tokenizer *tokenizer = context->model->tokenizer;
-    if (!walk->batch) CRIA_TRY(make_room(walk, err));
+    if (!walk->batch) CRIA_TRY(allocate(walk, err));
     if (!walk->sequence) CRIA_TRY(cria_sequence_new(&walk->sequence, context->cache, err));
 
     const int size = walk->corpus->chunk_size, begin = cria_sequence_length(walk->sequence);
@@ -77,13 +78,14 @@ cria_status cria_walk_step(cria_walk *walk, cria_error *err)
                             .tokens = walk->batch,
                             .count = end - begin,
                             .outputs = CRIA_MAX(end - first, 0)};
-    const cria_batch outputs = {.logits = walk->room, .observer = walk->observer};
+    const cria_batch outputs = {.logits = walk->all_logits, .observer = walk->observer};
     CRIA_TRY(cria_cache_run(context->cache, &feed, 1, &outputs, err));
 
     const int scored = CRIA_MAX(first, size / 2);
     walk->rows = CRIA_MAX(CRIA_MIN(end, size - 1) - scored, 0);
     if (walk->rows) {
-        walk->logits = walk->room + (size_t)(scored - first) * (size_t)context->model->vocabulary;
+        walk->logits =
+            walk->all_logits + (size_t)(scored - first) * (size_t)context->model->vocabulary;
         walk->truth = chunk + scored + 1;
     }
     if (end == size) {
@@ -98,6 +100,6 @@ void cria_walk_end(cria_walk *walk)
 {
     cria_sequence_free(walk->sequence);
     cria_free(walk->batch);
-    cria_free(walk->room);
+    cria_free(walk->all_logits);
     *walk = (cria_walk){0};
 }

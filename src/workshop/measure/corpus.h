@@ -49,7 +49,7 @@ typedef struct cria_walk {
 
     cria_sequence *sequence;
     int32_t *batch;
-    float *room;
+    float *all_logits;
 } cria_walk;
 
 cria_status cria_walk_step(cria_walk *walk, cria_error *err);

@@ -26,7 +26,7 @@ typedef struct evaluator {
     uint8_t *rows; /* The base's predictions, or those being saved. */
 } evaluator;
 
-static distribution survey(const float *logits, int count)
+static distribution summarize(const float *logits, int count)
 {
     distribution d = {.least = logits[0]};
     for (int i = 1; i < count; i++) {
@@ -77,7 +77,7 @@ static void score_task(void *context, int task, int thread)
     const int count = e->vocabulary, truth = e->walk.truth[task];
     const size_t at = (size_t)task * (size_t)count;
     const float *logits = e->walk.logits + at;
-    const distribution d = survey(logits, count);
+    const distribution d = summarize(logits, count);
     score *out = &e->scores[task];
     (void)thread;
     *out = (score){.loss = logits[d.top] - logits[truth] + d.log_total};
@@ -86,7 +86,7 @@ static void score_task(void *context, int task, int thread)
     cria_baseline_row *row = (void *)(e->rows + (size_t)task * cria_baseline_row_size(count));
     if (e->request->save) encode(row, logits, count, d);
     if (e->request->base)
-        encode(row, e->base_walk.logits + at, count, survey(e->base_walk.logits + at, count));
+        encode(row, e->base_walk.logits + at, count, summarize(e->base_walk.logits + at, count));
     if (e->compares) compare(out, row, logits, count, d, truth);
 }
 

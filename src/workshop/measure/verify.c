@@ -13,17 +13,17 @@ enum {
     FEW_ZEROS = 1 << 20, /* and small tensors may start as zeros and never be trained. */
 };
 
-typedef struct room {
+typedef struct scratch {
     uint8_t bytes[PIECE * sizeof(float)];
     float values[PIECE];
     cria_status status;
     cria_error err;
-} room;
+} scratch;
 
 typedef struct checker {
     const cria_tensor *tensor;
-    int64_t first; /* The weight at which this round begins. */
-    room *rooms;   /* One for each thread. */
+    int64_t first;      /* The weight at which this round begins. */
+    scratch *scratches; /* One for each thread. */
     cria_damage found[ROUND];
 } checker;
 
@@ -36,7 +36,7 @@ static void check_piece(void *context, int task, int thread)
 {
     checker *c = context;
     const cria_tensor *t = c->tensor;
-    room *r = &c->rooms[thread];
+    scratch *r = &c->scratches[thread];
     const int64_t first = c->first + (int64_t)task * PIECE;
     const size_t count = (size_t)CRIA_MIN(cria_tensor_values(t) - first, PIECE);
     const size_t size = cria_type_size(t->type, count);
@@ -60,7 +60,7 @@ static cria_status check_round(checker *c, cria_pool *pool, int threads, cria_da
     const int64_t left = cria_tensor_values(c->tensor) - c->first;
     const int pieces = (int)CRIA_MIN(CRIA_CEIL_DIV(left, PIECE), ROUND);
     cria_pool_run(pool, pieces, check_piece, c);
-    for (const room *r = c->rooms; r < c->rooms + threads; r++)
+    for (const scratch *r = c->scratches; r < c->scratches + threads; r++)
         if (r->status != CRIA_OK) return cria_fail(err, r->status, "%s", r->err.message);
     for (const cria_damage *found = c->found; found < c->found + pieces; found++) {
         if (!out->not_finite) out->first_row = found->first_row;
@@ -92,10 +92,10 @@ cria_status cria_verify(const cria_gguf *gguf, const cria_verification *how, cri
 {
     cria_pool *pool;
     CRIA_TRY(cria_pool_open(&pool, how->threads, err));
-    checker c = {.rooms = cria_alloc((size_t)how->threads, sizeof *c.rooms)};
+    checker c = {.scratches = cria_alloc((size_t)how->threads, sizeof *c.scratches)};
     const cria_status status =
-        c.rooms ? check_all(&c, pool, gguf, how, out, err) : cria_fail_memory(err);
-    cria_free(c.rooms);
+        c.scratches ? check_all(&c, pool, gguf, how, out, err) : cria_fail_memory(err);
+    cria_free(c.scratches);
     cria_pool_close(pool);
     return status;
 }

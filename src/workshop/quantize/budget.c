@@ -42,15 +42,16 @@ typedef struct option {
     double loss;
 } option;
 
-typedef struct menu {
+/* The types that one tensor may take. */
+typedef struct selection {
     option options[TYPES + 1]; /* The last is to leave the tensor as it is. */
     const option *chosen, *upgrade, *before;
     double gain; /* Loss that the upgrade removes, per byte. */
-} menu;
+} selection;
 
 typedef struct sample {
-    const cria_workbench *bench;
-    menu *menu;
+    const cria_workers *workers;
+    selection *selection;
     size_t count;
     bool weighted;
     float values[SAMPLE], importance[SAMPLE];
@@ -98,20 +99,20 @@ static void measure_option(void *context, int index, int thread)
 {
     (void)thread;
     const sample *s = context;
-    option *o = &s->menu->options[index];
+    option *o = &s->selection->options[index];
     double error = 0, energy = 0, weighted_error = 0, weighted_energy = 0;
     for (size_t first = 0, count; o->type && first < s->count; first += count) {
         float decoded[16 * CRIA_SUPER_BLOCK];
         uint8_t encoded[sizeof decoded];
         count = CRIA_MIN(CRIA_COUNT(decoded), s->count - first);
         const float *x = s->values + first, *importance = s->importance + first;
-        cria_quantize(o->type, x, s->weighted ? importance : NULL, encoded, count, s->bench->cpu);
+        cria_quantize(o->type, x, s->weighted ? importance : NULL, encoded, count, s->workers->cpu);
         cria_decode(o->type, encoded, decoded, count);
         for (size_t i = 0; i < count; i++) {
-            const double miss = (double)x[i] - decoded[i], square = (double)x[i] * x[i];
-            error += miss * miss;
+            const double difference = (double)x[i] - decoded[i], square = (double)x[i] * x[i];
+            error += difference * difference;
             energy += square;
-            weighted_error += importance[i] * miss * miss;
+            weighted_error += importance[i] * difference * difference;
             weighted_energy += importance[i] * square;
         }
     }
@@ -119,7 +120,8 @@ static void measure_option(void *context, int index, int thread)
 }
 
 /* Lists the options, and chooses the smallest. */
-static void fill_menu(menu *m, const cria_source_tensor *tensor, const cria_gguf_writer *writer)
+static void list_options(selection *m, const cria_source_tensor *tensor,
+                         const cria_gguf_writer *writer)
 {
     for (int i = TYPES; i >= 0; i--) {
         const cria_type_info *type = i < TYPES        ? cria_type_find(types[i])
@@ -134,7 +136,7 @@ static void fill_menu(menu *m, const cria_source_tensor *tensor, const cria_gguf
 }
 
 static cria_status measure(const cria_model_source *source, const cria_model_traits *model,
-                           menu *menus, sample *s, cria_error *err)
+                           selection *selections, sample *s, cria_error *err)
 {
     uint64_t done = 0, total = 0;
     for (size_t i = 0; i < source->n_tensors; i++)
@@ -142,21 +144,21 @@ static cria_status measure(const cria_model_source *source, const cria_model_tra
     for (size_t i = 0; i < source->n_tensors; i++) {
         const cria_source_tensor *tensor = &source->tensors[i];
         if (tensor->pinned) continue;
-        s->menu = &menus[i];
+        s->selection = &selections[i];
         CRIA_TRY(read_sample(s, tensor, err));
-        cria_pool_run(s->bench->pool, TYPES, measure_option, s);
+        cria_pool_run(s->workers->pool, TYPES, measure_option, s);
         /* Errors that importance has steered do less harm than their size suggests. */
-        const double harm = sensitivity(model, tensor) * (s->weighted ? 0.6 : 1);
-        for (int j = 0; j < TYPES; j++) s->menu->options[j].loss *= harm;
+        const double weight = sensitivity(model, tensor) * (s->weighted ? 0.6 : 1);
+        for (int j = 0; j < TYPES; j++) s->selection->options[j].loss *= weight;
         done += sizeof s->values;
-        CRIA_TRY(cria_workbench_report(s->bench, "sampling", done, total, err));
+        CRIA_TRY(cria_workers_report(s->workers, "sampling", done, total, err));
     }
     return CRIA_OK;
 }
 
 /* The option within `spare` more bytes that removes most loss per byte. One of the same size that
  * loses less is free. */
-static void find_upgrade(menu *m, int64_t spare)
+static void find_upgrade(selection *m, int64_t spare)
 {
     m->upgrade = NULL;
     m->gain = 0;
@@ -170,80 +172,82 @@ static void find_upgrade(menu *m, int64_t spare)
 }
 
 /* Takes upgrades while any fits, the best first. Returns the bytes that are left. */
-static int64_t spend(menu *menus, size_t count, int64_t spare)
+static int64_t upgrade_within(selection *selections, size_t count, int64_t spare)
 {
-    for (menu *m = menus; m < menus + count; m++) find_upgrade(m, spare);
+    for (selection *m = selections; m < selections + count; m++) find_upgrade(m, spare);
     for (;;) {
-        menu *best = menus;
-        for (menu *m = menus; m < menus + count; m++)
+        selection *best = selections;
+        for (selection *m = selections; m < selections + count; m++)
             if (m->gain > best->gain) best = m;
         if (!best->upgrade) return spare;
-        const int64_t price = best->upgrade->size - best->chosen->size;
-        if (price <= spare) {
-            spare -= price;
+        const int64_t extra = best->upgrade->size - best->chosen->size;
+        if (extra <= spare) {
+            spare -= extra;
             best->chosen = best->upgrade;
         }
         find_upgrade(best, spare);
     }
 }
 
-/* Pays a debt with the cheapest downgrades of the menus other than `exempt`. Returns the bytes that
- * are left, which are negative if it cannot be paid. */
-static int64_t save(menu *menus, size_t count, int64_t spare, const menu *exempt)
+/* Makes up for a negative `spare` with the cheapest downgrades of tensors other than `exempt`.
+ * Returns the bytes that are left, which are still negative if that cannot be done. */
+static int64_t downgrade_to_fit(selection *selections, size_t count, int64_t spare,
+                                const selection *exempt)
 {
     while (spare < 0) {
-        menu *victim = NULL;
+        selection *downgraded = NULL;
         const option *downgrade = NULL;
         double least = INFINITY;
-        for (menu *m = menus; m < menus + count; m++)
+        for (selection *m = selections; m < selections + count; m++)
             for (const option *o = m->options; m != exempt && o <= m->options + TYPES; o++) {
                 if (!o->type || o->size >= m->chosen->size) continue;
-                const int64_t paid = CRIA_MIN(m->chosen->size - o->size, -spare);
-                const double cost = (o->loss - m->chosen->loss) / (double)paid;
+                const int64_t freed = CRIA_MIN(m->chosen->size - o->size, -spare);
+                const double cost = (o->loss - m->chosen->loss) / (double)freed;
                 if (cost >= least) continue;
                 least = cost;
-                victim = m;
+                downgraded = m;
                 downgrade = o;
             }
-        if (!victim) break;
-        spare += victim->chosen->size - downgrade->size;
-        victim->chosen = downgrade;
+        if (!downgraded) break;
+        spare += downgraded->chosen->size - downgrade->size;
+        downgraded->chosen = downgrade;
     }
     return spare;
 }
 
 /* An upgrade can just fail to fit, and leave its bytes to far worse uses. So each tensor's next one
  * is then tried at the others' cost, and kept if the whole loses less. */
-static void allocate(menu *menus, size_t count, int64_t spare)
+static void allocate(selection *selections, size_t count, int64_t spare)
 {
-    spare = spend(menus, count, spare);
-    for (menu *lucky = menus; lucky < menus + count; lucky++) {
-        find_upgrade(lucky, INT64_MAX);
-        if (!lucky->upgrade) continue;
-        for (menu *m = menus; m < menus + count; m++) m->before = m->chosen;
-        lucky->chosen = lucky->upgrade;
-        int64_t left =
-            save(menus, count, spare - (lucky->chosen->size - lucky->before->size), lucky);
-        if (left >= 0) left = spend(menus, count, left);
+    spare = upgrade_within(selections, count, spare);
+    for (selection *tried = selections; tried < selections + count; tried++) {
+        find_upgrade(tried, INT64_MAX);
+        if (!tried->upgrade) continue;
+        for (selection *m = selections; m < selections + count; m++) m->before = m->chosen;
+        tried->chosen = tried->upgrade;
+        int64_t left = downgrade_to_fit(selections, count,
+                                        spare - (tried->chosen->size - tried->before->size), tried);
+        if (left >= 0) left = upgrade_within(selections, count, left);
 
         double change = 0;
-        for (menu *m = menus; m < menus + count; m++) change += m->chosen->loss - m->before->loss;
+        for (selection *m = selections; m < selections + count; m++)
+            change += m->chosen->loss - m->before->loss;
         if (left >= 0 && change < 0) spare = left;
         else
-            for (menu *m = menus; m < menus + count; m++) m->chosen = m->before;
+            for (selection *m = selections; m < selections + count; m++) m->chosen = m->before;
     }
 }
 
 static cria_status choose(cria_model_source *source, const cria_model_traits *model,
-                          const cria_gguf_writer *writer, uint64_t size, menu *menus, sample *s,
-                          cria_error *err)
+                          const cria_gguf_writer *writer, uint64_t size, selection *selections,
+                          sample *s, cria_error *err)
 {
     uint64_t costs = 0;
     bool stuck = false;
     for (size_t i = 0; i < source->n_tensors; i++) {
         const cria_source_tensor *tensor = &source->tensors[i];
-        fill_menu(&menus[i], tensor, writer);
-        costs += (uint64_t)menus[i].chosen->size;
+        list_options(&selections[i], tensor, writer);
+        costs += (uint64_t)selections[i].chosen->size;
         stuck |= tensor->pinned && tensor->target == tensor->type && tensor->type->block > 1;
     }
     const uint64_t least = cria_gguf_writer_size(writer, costs);
@@ -252,23 +256,24 @@ static cria_status choose(cria_model_source *source, const cria_model_traits *mo
                          "this model needs at least %.2f MiB; raise --target-size%s",
                          ceil((double)least * 100 / (1 << 20)) / 100,
                          stuck ? ", or add --allow-requantize" : "");
-    CRIA_TRY(measure(source, model, menus, s, err));
-    allocate(menus, source->n_tensors, (int64_t)(size - least));
+    CRIA_TRY(measure(source, model, selections, s, err));
+    allocate(selections, source->n_tensors, (int64_t)(size - least));
     for (size_t i = 0; i < source->n_tensors; i++)
-        source->tensors[i].target = menus[i].chosen->type;
+        source->tensors[i].target = selections[i].chosen->type;
     return CRIA_OK;
 }
 
 cria_status cria_budget_choose(cria_model_source *source, const cria_model_traits *model,
                                const cria_gguf_writer *writer, uint64_t size,
-                               const cria_workbench *bench, cria_error *err)
+                               const cria_workers *workers, cria_error *err)
 {
-    menu *menus = cria_alloc(source->n_tensors, sizeof *menus);
+    selection *selections = cria_alloc(source->n_tensors, sizeof *selections);
     sample *s = cria_alloc(1, sizeof *s);
-    if (s) s->bench = bench;
-    const cria_status status =
-        menus && s ? choose(source, model, writer, size, menus, s, err) : cria_fail_memory(err);
+    if (s) s->workers = workers;
+    const cria_status status = selections && s
+                                   ? choose(source, model, writer, size, selections, s, err)
+                                   : cria_fail_memory(err);
     cria_free(s);
-    cria_free(menus);
+    cria_free(selections);
     return status;
 }

@@ -8,4 +8,4 @@
  * the tensors are declared to it takes at most `size` bytes. */
 cria_status cria_budget_choose(cria_model_source *source, const cria_model_traits *model,
                                const cria_gguf_writer *writer, uint64_t size,
-                               const cria_workbench *bench, cria_error *err);
+                               const cria_workers *workers, cria_error *err);

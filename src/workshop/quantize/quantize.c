@@ -81,7 +81,7 @@ static void set_target(cria_source_tensor *tensor, const cria_type_info *type)
         tensor->target = tensor->type;
 }
 
-/* The first wish for a tensor stands. */
+/* The first type that is asked for stands. */
 static void pin(cria_source_tensor *tensor, const cria_type_info *type)
 {
     if (!type || tensor->pinned) return;
@@ -124,7 +124,7 @@ static cria_status apply_override(cria_model_source *source, const cria_model_tr
     return status;
 }
 
-/* Settles the tensors that the request names, and those that must stay as they are. */
+/* Pins the tensors that the request names, and those that must stay as they are. */
 static cria_status pin_tensors(cria_model_source *source, const cria_model_traits *model,
                                const cria_quantize_request *request, cria_error *err)
 {
@@ -163,7 +163,7 @@ static cria_status choose_types(cria_quantize_job *job, const cria_quantize_requ
                              tensor->name, tensor->type->name, tensor->target->name);
     }
     if (recipe) return CRIA_OK;
-    return cria_budget_choose(source, &model, job->writer, request->size, &job->bench, err);
+    return cria_budget_choose(source, &model, job->writer, request->size, &job->workers, err);
 }
 
 /* Without a recipe, the file is labelled after the type that most of its weights have. */
@@ -189,10 +189,10 @@ cria_status cria_quantize_plan(cria_quantize_job *out, const cria_quantize_reque
 {
     *out = (cria_quantize_job){
         .output = request->output ? request->output : "/dev/null",
-        .bench = {.threads = request->threads ? request->threads : cria_cpu_cores(),
-                  .cpu = cria_cpu_features(),
-                  .progress = request->progress,
-                  .user = request->user},
+        .workers = {.threads = request->threads ? request->threads : cria_cpu_cores(),
+                    .cpu = cria_cpu_features(),
+                    .progress = request->progress,
+                    .user = request->user},
     };
     const cria_destination to = {out->output, &CRIA_MODEL_FILE, request->output_made_up,
                                  (const char *[]){request->input, NULL}};
@@ -202,7 +202,7 @@ cria_status cria_quantize_plan(cria_quantize_job *out, const cria_quantize_reque
     /* Declared now, so that a budget counts them. */
     cria_gguf_put_u32(out->writer, "general.file_type", 0);
     cria_gguf_put_u32(out->writer, "general.quantization_version", 2);
-    CRIA_TRY(cria_pool_open(&out->bench.pool, out->bench.threads, err));
+    CRIA_TRY(cria_pool_open(&out->workers.pool, out->workers.threads, err));
     CRIA_TRY(choose_types(out, request, err));
     declare_tensors(out, request->recipe);
     out->size = cria_gguf_writer_size(out->writer, 0);
@@ -228,13 +228,13 @@ cria_status cria_quantize_write(cria_quantize_job *job, cria_error *err)
         return cria_fail(err, CRIA_IO,
                          "%s needs %.1f MiB, and its disk has %.1f MiB free; free some space",
                          job->output, (double)job->size / (1 << 20), (double)room / (1 << 20));
-    CRIA_TRY(cria_recode(&job->source, job->writer, &job->bench, err));
+    CRIA_TRY(cria_recode(&job->source, job->writer, &job->workers, err));
     return cria_gguf_writer_commit(job->writer, err);
 }
 
 void cria_quantize_close(cria_quantize_job *job)
 {
-    cria_pool_close(job->bench.pool);
+    cria_pool_close(job->workers.pool);
     cria_gguf_writer_close(job->writer);
     cria_importance_close(&job->importance);
     cria_source_close(&job->source);

@@ -33,7 +33,7 @@ typedef struct cria_quantize_job {
     uint64_t size;            /* Of the file to be written. */
     cria_importance importance;
     cria_gguf_writer *writer;
-    cria_workbench bench;
+    cria_workers workers;
     const char *output;
 } cria_quantize_job;
 

@@ -10,8 +10,8 @@
 enum {
     GROUPED = 1 << 0,
     SPARSE = 1 << 1,
-    GUIDED = 1 << 2,
-    BLIND = 1 << 3,   /* There is no importance matrix. */
+    IMATRIX = 1 << 2,
+    NO_IMATRIX = 1 << 3,
     EXPERTS = 1 << 4, /* The tensor is a stack of experts. */
     FIRST_TWO = 1 << 5,
     FIRST_FOUR = 1 << 6,
@@ -45,19 +45,19 @@ static const cria_recipe recipes[] = {
     {"Q2_K", 10, CRIA_Q2_K, {HEAD(Q6_K), RULE(VALUE, Q4_K, GROUPED), RULE(VALUE, Q3_K, 0),
                              RULE(ATTENTION_OUTPUT, Q3_K, 0), RULE(DOWN, Q3_K, 0)}},
     {"Q5_1", 9, CRIA_Q5_1, {HEAD(Q6_K)}},
-    {"Q5_0", 8, CRIA_Q5_0, {HEAD(Q6_K), RULE(DOWN, Q5_1, FIRST_EIGHTH | GUIDED)}},
+    {"Q5_0", 8, CRIA_Q5_0, {HEAD(Q6_K), RULE(DOWN, Q5_1, FIRST_EIGHTH | IMATRIX)}},
     {"Q4_1", 3, CRIA_Q4_1, {HEAD(Q6_K)}},
-    {"Q4_0", 2, CRIA_Q4_0, {HEAD(Q6_K), RULE(DOWN, Q4_1, FIRST_EIGHTH | GUIDED)}},
+    {"Q4_0", 2, CRIA_Q4_0, {HEAD(Q6_K), RULE(DOWN, Q4_1, FIRST_EIGHTH | IMATRIX)}},
     {"IQ4_NL", 25, CRIA_IQ4_NL, {HEAD(Q6_K), RULE(VALUE, Q5_K, GROUPED),
-                                 RULE(DOWN, Q5_K, FIRST_EIGHTH | BLIND)}},
+                                 RULE(DOWN, Q5_K, FIRST_EIGHTH | NO_IMATRIX)}},
     {"IQ4_XS", 30, CRIA_IQ4_XS, {HEAD(Q6_K), RULE(VALUE, Q5_K, GROUPED),
-                                 RULE(DOWN, Q5_K, FIRST_EIGHTH | BLIND)}},
+                                 RULE(DOWN, Q5_K, FIRST_EIGHTH | NO_IMATRIX)}},
     {"IQ3_S", 26, CRIA_IQ3_S, {HEAD(Q6_K), RULE(VALUE, Q4_K, GROUPED)}},
     {"IQ3_XXS", 23, CRIA_IQ3_XXS, {HEAD(Q5_K), RULE(EMBEDDING, IQ3_S, 0),
                                    RULE(QUERY, IQ2_S, 0), RULE(KEY, IQ2_S, 0),
-                                   RULE(VALUE, Q4_K, GROUPED), RULE(VALUE, IQ3_S, BLIND),
+                                   RULE(VALUE, Q4_K, GROUPED), RULE(VALUE, IQ3_S, NO_IMATRIX),
                                    RULE(ATTENTION_OUTPUT, IQ3_S, 0),
-                                   RULE(DOWN, Q4_K, FIRST_EIGHTH | BLIND), RULE(DOWN, Q3_K, BLIND)}},
+                                   RULE(DOWN, Q4_K, FIRST_EIGHTH | NO_IMATRIX), RULE(DOWN, Q3_K, NO_IMATRIX)}},
     {"IQ2_M", 29, CRIA_IQ2_S, {TWO_BITS(IQ3_S, IQ3_S), RULE(ATTENTION_OUTPUT, IQ3_S, 0)}},
     {"IQ2_XS", 20, CRIA_IQ2_XS, {TWO_BITS(Q2_K, Q2_K)}},
     {"IQ2_S", 28, CRIA_IQ2_XS, {TWO_BITS(IQ3_S, IQ3_S), RULE(ATTENTION_OUTPUT, IQ3_S, 0)}},
@@ -109,10 +109,11 @@ static const cria_source_tensor *first_named(const cria_model_source *source, co
     return NULL;
 }
 
-cria_model_traits cria_recipe_traits(const cria_model_source *source, bool guided)
+cria_model_traits cria_recipe_traits(const cria_model_source *source, bool has_importance)
 {
-    cria_model_traits model = {
-        .tied = true, .sparse = first_named(source, "_exps.") != NULL, .guided = guided};
+    cria_model_traits model = {.tied = true,
+                               .sparse = first_named(source, "_exps.") != NULL,
+                               .has_importance = has_importance};
     for (size_t i = 0; i < source->n_tensors; i++) {
         model.layers = CRIA_MAX(model.layers, layer_of(source->tensors[i].name) + 1);
         model.tied &= strcmp(source->tensors[i].name, "output.weight") != 0;
@@ -181,9 +182,9 @@ static unsigned conditions(const cria_model_traits *model, const cria_source_ten
     const int layer = layer_of(tensor->name), eighth = model->layers / 8;
     const bool half = cria_recipe_is_outer(model, tensor) || (layer - eighth) % 3 == 2;
     return (model->grouped ? GROUPED : 0) | (model->sparse ? SPARSE : 0) |
-           (model->guided ? GUIDED : BLIND) | (strstr(tensor->name, "exps.") ? EXPERTS : 0) |
-           (layer < 2 ? FIRST_TWO : 0) | (layer < 4 ? FIRST_FOUR : 0) |
-           (layer < model->layers / 16 ? FIRST_SIXTEENTH : 0) |
+           (model->has_importance ? IMATRIX : NO_IMATRIX) |
+           (strstr(tensor->name, "exps.") ? EXPERTS : 0) | (layer < 2 ? FIRST_TWO : 0) |
+           (layer < 4 ? FIRST_FOUR : 0) | (layer < model->layers / 16 ? FIRST_SIXTEENTH : 0) |
            (layer < eighth ? FIRST_EIGHTH : 0) | (half ? HALF : 0);
 }
 

@@ -23,7 +23,7 @@ typedef struct cria_model_traits {
     bool tied;    /* There is no output matrix. */
     bool grouped; /* Four or more query heads share each value head. */
     bool sparse;  /* It has experts. */
-    bool guided;  /* There is an importance matrix. */
+    bool has_importance;
 } cria_model_traits;
 
 typedef struct cria_recipe {
@@ -43,7 +43,7 @@ const cria_recipe *cria_recipe_find(const char *name); /* Or its label, in digit
 /* The recipe whose name best describes a file that is mostly of this type. */
 const cria_recipe *cria_recipe_nearest(const cria_type_info *type);
 
-cria_model_traits cria_recipe_traits(const cria_model_source *source, bool guided);
+cria_model_traits cria_recipe_traits(const cria_model_source *source, bool has_importance);
 cria_role cria_recipe_role(const cria_model_traits *model, const cria_source_tensor *tensor);
 const cria_type_info *cria_recipe_type(const cria_recipe *recipe, const cria_model_traits *model,
                                        const cria_source_tensor *tensor);

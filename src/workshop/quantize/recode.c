@@ -24,7 +24,7 @@ typedef struct slab {
 typedef struct recoder {
     const cria_model_source *source;
     cria_gguf_writer *writer;
-    const cria_workbench *bench;
+    const cria_workers *workers;
     int64_t slab_size;
     slab slabs[2], *current, *other;
 
@@ -87,7 +87,7 @@ static cria_status recode_piece(const recoder *r, int piece, cria_error *err)
         memcpy(importance + at, s->importance + column, run * sizeof *importance);
     }
     cria_quantize(tensor->target, values, s->weighted ? importance : NULL,
-                  s->output + cria_type_size(tensor->target, first), count, r->bench->cpu);
+                  s->output + cria_type_size(tensor->target, first), count, r->workers->cpu);
     return CRIA_OK;
 }
 
@@ -115,13 +115,13 @@ static cria_status run(recoder *r, cria_error *err)
     while (r->current->tensor) {
         slab *s = r->current;
         const int pieces = is_copied(s->tensor) ? 0 : (int)CRIA_CEIL_DIV(s->count, PIECE);
-        cria_pool_run(r->bench->pool, 1 + pieces, run_task, r);
+        cria_pool_run(r->workers->pool, 1 + pieces, run_task, r);
         CRIA_TRY(r->transfer_status);
         const int bad_piece = atomic_load(&r->bad_piece);
         if (bad_piece < pieces)
             return recode_piece(r, bad_piece, err); /* Again, for the message. */
         done += cria_type_size(s->tensor->type, (size_t)s->count);
-        CRIA_TRY(cria_workbench_report(r->bench, "quantizing", done, total, err));
+        CRIA_TRY(cria_workers_report(r->workers, "quantizing", done, total, err));
         r->current = r->other;
         r->other = s;
     }
@@ -129,12 +129,12 @@ static cria_status run(recoder *r, cria_error *err)
 }
 
 cria_status cria_recode(const cria_model_source *source, cria_gguf_writer *writer,
-                        const cria_workbench *bench, cria_error *err)
+                        const cria_workers *workers, cria_error *err)
 {
     recoder r = {source,
                  writer,
-                 bench,
-                 (int64_t)bench->threads * PIECES_PER_THREAD * PIECE,
+                 workers,
+                 (int64_t)workers->threads * PIECES_PER_THREAD * PIECE,
                  .pass = {.err = err},
                  .bad_piece = INT32_MAX};
     r.current = &r.slabs[0];

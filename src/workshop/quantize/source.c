@@ -103,9 +103,9 @@ cria_status cria_source_importance(const cria_source_tensor *tensor, int64_t mat
     for (int64_t i = 0; i < entry->columns; i++) roots += sqrtf(sqrtf(out[i]));
     const double root = roots / (double)entry->columns, typical = root * root * root * root;
     *known = tokens > 0 && typical > 0;
-    const double doubt = fmax(prior_tokens / (tokens + prior_tokens), 0x1p-10);
+    const double prior_share = fmax(prior_tokens / (tokens + prior_tokens), 0x1p-10);
     for (int64_t i = 0; *known && i < entry->columns; i++)
-        out[i] = (float)CRIA_MIN(doubt + (1 - doubt) * out[i] / typical, 0x1p20);
+        out[i] = (float)CRIA_MIN(prior_share + (1 - prior_share) * out[i] / typical, 0x1p20);
     return CRIA_OK;
 }
 

@@ -21,7 +21,7 @@ static void prepare(cria_cpu *cpu, cria_step *step)
 {
     const cria_tensor *table = step->op->embed.table;
     cria_reserve(cpu, 0, row_size(table));
-    if (step->op->embed.sparingly) return;
+    if (step->op->embed.from_file) return;
     if (table->size > RESIDENT_TABLE_BYTES || table->type->type == CRIA_I32) return;
     step->table =
         (cria_matrix){table, (int)table->shape[0], (int)(table->size / row_size(table)), 1};

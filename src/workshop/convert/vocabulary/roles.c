@@ -1,6 +1,6 @@
 /* Which tokens begin and end a text, whether encoding adds them, and which are never generated. */
 #include "token/tokenizer.h"
-#include "workshop/convert/vocabulary_source.h"
+#include "workshop/convert/vocabulary/source.h"
 
 #include <stdio.h>
 #include <string.h>

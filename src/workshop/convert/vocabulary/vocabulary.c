@@ -1,10 +1,10 @@
 /* Reads a Hugging Face folder's tokenizer files, its tokens and its merges. */
-#include "workshop/convert/vocabulary.h"
+#include "workshop/convert/vocabulary/vocabulary.h"
 
 #include "base/limits.h"
 #include "format/folder.h"
 #include "token/tokenizer.h"
-#include "workshop/convert/vocabulary_source.h"
+#include "workshop/convert/vocabulary/source.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-#include "workshop/convert/usage.h"
+#include "workshop/convert/defaults.h"
 
 #include "format/folder.h"
-#include "workshop/convert/vocabulary_source.h"
+#include "workshop/convert/vocabulary/source.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* A Hugging Face tokenizer on its way to GGUF: what the vocabulary*.c files share. */
+/* A Hugging Face tokenizer on its way to GGUF: what the files of this folder share. */
 #pragma once
 
 #include "base/json.h"

@@ -2,7 +2,7 @@
  * step that GGUF cannot express is refused, since leaving it out would change the ids. */
 #include "base/utf8.h"
 #include "token/split.h"
-#include "workshop/convert/vocabulary_source.h"
+#include "workshop/convert/vocabulary/source.h"
 
 #include <stdio.h>
 #include <stdlib.h>

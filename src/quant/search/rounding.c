@@ -1,22 +1,22 @@
-/* The search for types that round each weight by itself to a ladder of codes.
+/* The search for types that round each weight by itself to the nearest code.
  *
  * A trial is a scale and perhaps an offset. One pass over a group rounds it under eight trials at
  * once, and gathers enough to know both each trial's error and the least-squares fit to its codes.
- * A super-block then treats its groups' scales as one more group, to be rounded to the ladder of
- * sub-scales, and settles each group by trying the sub-scales nearby. */
+ * A super-block then treats its groups' scales as one more group, to be rounded to sub-scales, and
+ * tries the nearby sub-scales on each group. */
 #include "quant/search.h"
 
 enum { MAX_TRIALS = 64, MAX_GROUP = 32 };
 
 static const float negligible = 0x1p-40f; /* As a scale. */
 
-typedef struct ladder {
+typedef struct code_set {
     float low, high;
     bool uneven;
     float level[16], midpoint[15]; /* If uneven. */
     float inside, outside;
     int trials;
-} ladder;
+} code_set;
 
 typedef struct group {
     const float *x, *w;
@@ -33,14 +33,14 @@ typedef struct fit {
     float scale, offset;
 } fit;
 
-static ladder make_ladder(const cria_ladder *from, bool weighted)
+static code_set make_code_set(const cria_code_set *from, bool weighted)
 {
-    ladder out = {.low = (float)from->low,
-                  .high = (float)from->high,
-                  .uneven = from->levels != NULL,
-                  .inside = from->reach[weighted].inside,
-                  .outside = from->reach[weighted].outside,
-                  .trials = from->reach[weighted].trials};
+    code_set out = {.low = (float)from->low,
+                    .high = (float)from->high,
+                    .uneven = from->levels != NULL,
+                    .inside = from->range[weighted].inside,
+                    .outside = from->range[weighted].outside,
+                    .trials = from->range[weighted].trials};
     for (int i = 0; out.uneven && i < 16; i++) out.level[i] = from->levels[i];
     for (int i = 0; i < 15; i++) out.midpoint[i] = (out.level[i] + out.level[i + 1]) / 2;
     return out;
@@ -58,7 +58,7 @@ static inline float nearest_integer(float x, float low, float high)
     return (x + 0x1.8p23f) - 0x1.8p23f;
 }
 
-static inline float nearest_level(const ladder *codes, float x)
+static inline float nearest_level(const code_set *codes, float x)
 {
     float level = codes->level[0];
 #pragma GCC unroll 15
@@ -103,7 +103,7 @@ typedef struct residuals {
 
 /* The flags are constants at each call, which leaves the inner loop without branches. */
 static inline __attribute__((always_inline)) void
-round_group(const group *g, const ladder *codes, const float *scale, const float *offset,
+round_group(const group *g, const code_set *codes, const float *scale, const float *offset,
             bool uneven, bool has_offset, residuals *restrict r)
 {
     const float low = codes->low, high = codes->high;
@@ -151,8 +151,8 @@ static inline void refit(const group *g, const residuals *r, bool has_offset, fl
 }
 
 /* Returns which of `count` trials has the least error, each first refitted if `adjust`. */
-static int run_trials(const group *g, const ladder *codes, bool has_offset, bool adjust, trials *t,
-                      int count)
+static int run_trials(const group *g, const code_set *codes, bool has_offset, bool adjust,
+                      trials *t, int count)
 {
     uint32_t best[CRIA_LANES];
     EACH_LANE (l) best[l] = UINT32_MAX;
@@ -178,7 +178,7 @@ static int run_trials(const group *g, const ladder *codes, bool has_offset, bool
     return (int)(least % MAX_TRIALS);
 }
 
-static fit best_fit(const group *g, const ladder *codes, bool has_offset, trials *t, int count)
+static fit best_fit(const group *g, const code_set *codes, bool has_offset, trials *t, int count)
 {
     const int best = run_trials(g, codes, has_offset, true, t, count);
     return (fit){t->scale[best], t->offset[best]};
@@ -190,9 +190,9 @@ typedef struct sweep {
     float below[MAX_TRIALS];  /* Steps from the least weight up to the offset. */
 } sweep;
 
-/* Without an offset, most trials put the peak near the ladder's longer end. If the other end
+/* Without an offset, most trials put the peak near the codes' longer end. If the other end
  * differs, a quarter of them put it there. */
-static sweep make_sweep(const ladder *codes, bool has_offset)
+static sweep make_sweep(const code_set *codes, bool has_offset)
 {
     sweep out = {0};
     const float span = codes->inside + codes->outside;
@@ -221,7 +221,7 @@ static float peak_of(const group *g)
     return copysignf(cria_greater(-g->least, g->most), g->least + g->most);
 }
 
-static fit fit_scale(const group *g, const ladder *codes, const sweep *places)
+static fit fit_scale(const group *g, const code_set *codes, const sweep *places)
 {
     const float peak = peak_of(g);
     trials t;
@@ -231,7 +231,7 @@ static fit fit_scale(const group *g, const ladder *codes, const sweep *places)
 }
 
 /* With `from_zero`, the offset should not be positive. */
-static fit fit_range(const group *g, const ladder *codes, const sweep *places, bool from_zero)
+static fit fit_range(const group *g, const code_set *codes, const sweep *places, bool from_zero)
 {
     const float least = from_zero ? CRIA_MIN(g->least, 0) : g->least, range = g->most - least;
     trials t;
@@ -245,7 +245,7 @@ static fit fit_range(const group *g, const ladder *codes, const sweep *places, b
     return (fit){g->most / codes->high, 0};
 }
 
-static inline void choose_digits(const float *restrict x, int size, const ladder *codes,
+static inline void choose_digits(const float *restrict x, int size, const code_set *codes,
                                  float scale, float offset, uint8_t *restrict digit)
 {
     enum { STEP = 16 };
@@ -269,7 +269,7 @@ static inline void choose_digits(const float *restrict x, int size, const ladder
 
 typedef struct search {
     const cria_type_info *type;
-    ladder codes, sub_scales;
+    code_set codes, sub_scales;
     sweep code_places, sub_scale_places;
 } search;
 
@@ -280,7 +280,7 @@ static fit fit_group(const search *s, const group *g)
 }
 
 /* For a scale that must be a power of two. */
-static fit fit_exponent(const group *g, const ladder *codes)
+static fit fit_exponent(const group *g, const code_set *codes)
 {
     const float peak = CRIA_MAX(fabsf(peak_of(g)), 0x1p-30f);
     const float power = cria_bits_float(cria_float_bits(peak / codes->high) & 0x7f800000);
@@ -292,7 +292,7 @@ static fit fit_exponent(const group *g, const ladder *codes)
 /* Up to 256 weights of small blocks. Taking them through each step together lets the processor
  * overlap their waits. */
 static void search_blocks(const search *s, const float *x, const float *w, int count,
-                          cria_choice *out)
+                          cria_fitted *out)
 {
     group groups[CRIA_SUPER_BLOCK / MAX_GROUP];
     fit best[CRIA_SUPER_BLOCK / MAX_GROUP];
@@ -319,7 +319,8 @@ static float fit_unit(const search *s, const float *values, const float *weights
 
 /* Tries the sub-scales around the ideal one, each with the sub-offsets that keep the group's centre
  * nearest to where it was. */
-static void settle_group(const search *s, const group *g, fit ideal, int index, cria_choice *out)
+static void choose_sub_scale(const search *s, const group *g, fit ideal, int index,
+                             cria_fitted *out)
 {
     const bool has_offset = s->type->has_offset;
     const float low = s->sub_scales.low, high = s->sub_scales.high;
@@ -344,7 +345,7 @@ static void settle_group(const search *s, const group *g, fit ideal, int index, 
                   out->digit + index * g->size);
 }
 
-static void search_super_block(const search *s, const float *x, const float *w, cria_choice *out)
+static void search_super_block(const search *s, const float *x, const float *w, cria_fitted *out)
 {
     const int size = s->type->group, count = CRIA_SUPER_BLOCK / size;
     group groups[CRIA_MAX_GROUPS];
@@ -360,14 +361,14 @@ static void search_super_block(const search *s, const float *x, const float *w, 
     }
     out->scale = fit_unit(s, scales, weights, count);
     out->offset = s->type->has_offset ? -fit_unit(s, offsets, weights, count) : 0;
-    for (int i = 0; i < count; i++) settle_group(s, &groups[i], ideal[i], i, out);
+    for (int i = 0; i < count; i++) choose_sub_scale(s, &groups[i], ideal[i], i, out);
 }
 
-void CRIA_SEARCH(ladder)(const cria_type_info *type, const cria_quantizer *quantizer,
-                         const float *x, const float *importance, uint8_t *out, size_t count)
+void CRIA_SEARCH(rounding)(const cria_type_info *type, const cria_quantizer *quantizer,
+                           const float *x, const float *importance, uint8_t *out, size_t count)
 {
-    search s = {type, make_ladder(&quantizer->codes, importance != NULL),
-                make_ladder(&quantizer->sub_scales, importance != NULL)};
+    search s = {type, make_code_set(&quantizer->codes, importance != NULL),
+                make_code_set(&quantizer->sub_scales, importance != NULL)};
     s.code_places = make_sweep(&s.codes, type->has_offset);
     s.sub_scale_places = make_sweep(&s.sub_scales, false);
     float ones[CRIA_SUPER_BLOCK];
@@ -375,9 +376,9 @@ void CRIA_SEARCH(ladder)(const cria_type_info *type, const cria_quantizer *quant
     for (size_t at = 0; at < count; at += CRIA_SUPER_BLOCK) {
         const float *w = importance ? importance + at : ones;
         const int blocks = (int)CRIA_MIN(count - at, CRIA_SUPER_BLOCK) / type->block;
-        cria_choice choices[CRIA_SUPER_BLOCK / MAX_GROUP];
-        if (type->form == CRIA_FORM_SUPER) search_super_block(&s, x + at, w, choices);
-        else search_blocks(&s, x + at, w, blocks, choices);
-        for (int i = 0; i < blocks; i++, out += type->bytes) quantizer->pack(&choices[i], out);
+        cria_fitted fitted[CRIA_SUPER_BLOCK / MAX_GROUP];
+        if (type->form == CRIA_FORM_SUPER) search_super_block(&s, x + at, w, fitted);
+        else search_blocks(&s, x + at, w, blocks, fitted);
+        for (int i = 0; i < blocks; i++, out += type->bytes) quantizer->pack(&fitted[i], out);
     }
 }

@@ -1,7 +1,7 @@
 /* Finds a folder's chat templates. As in transformers, a .jinja file outranks the JSON files. */
 #include "base/disk.h"
 #include "base/utf8.h"
-#include "workshop/convert/vocabulary_source.h"
+#include "workshop/convert/vocabulary/source.h"
 
 #include <stdio.h>
 #include <string.h>

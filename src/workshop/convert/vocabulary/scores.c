@@ -1,5 +1,5 @@
 /* The scores of a SentencePiece-style vocabulary: tokenizer.model's, or else made from merges. */
-#include "workshop/convert/vocabulary_source.h"
+#include "workshop/convert/vocabulary/source.h"
 
 #include <string.h>
 

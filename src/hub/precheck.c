@@ -6,14 +6,14 @@
 #include "base/limits.h"
 #include "hub/internal.h"
 
-static cria_status explain(cria_status status, const cria_vetting *model, cria_error *err)
+static cria_status explain(cria_status status, const cria_pending_model *model, cria_error *err)
 {
     if (status == CRIA_BAD_MODEL)
         cria_error_prefix(err, "%s was not downloaded: ", model->repository);
     return status;
 }
 
-static cria_status vet_config(const cria_vetting *model, json_t *tensors, cria_error *err)
+static cria_status check_config(const cria_pending_model *model, json_t *tensors, cria_error *err)
 {
     json_t *config;
     if (cria_json_load(&config, model->config, NULL) == CRIA_NO_MEMORY)
@@ -24,19 +24,19 @@ static cria_status vet_config(const cria_vetting *model, json_t *tensors, cria_e
     return status;
 }
 
-cria_status cria_vet_checkpoint(const cria_vetting *model, cria_error *err)
+cria_status cria_precheck_config(const cria_pending_model *model, cria_error *err)
 {
     json_t *index = NULL;
     if (model->index && cria_json_load(&index, model->index, NULL) == CRIA_NO_MEMORY)
         return cria_fail_memory(err);
-    const cria_status status = vet_config(model, json_object_get(index, "weight_map"), err);
+    const cria_status status = check_config(model, json_object_get(index, "weight_map"), err);
     json_decref(index);
     return explain(status, model, err);
 }
 
 /* Its header is a length, and so many bytes of JSON with a member for each tensor. */
-static cria_status vet_safetensors(bool *needs_more, const cria_vetting *model,
-                                   const cria_file *file, cria_error *err)
+static cria_status check_safetensors(bool *needs_more, const cria_pending_model *model,
+                                     const cria_file *file, cria_error *err)
 {
     uint64_t size = UINT64_MAX;
     if (file->size >= sizeof size) memcpy(&size, file->data, sizeof size);
@@ -47,12 +47,12 @@ static cria_status vet_safetensors(bool *needs_more, const cria_vetting *model,
     const cria_text text = {(const char *)file->data + sizeof size, size};
     if (cria_json_decode(&header, text, 0, NULL) == CRIA_NO_MEMORY) return cria_fail_memory(err);
     json_object_del(header, "__metadata__");
-    const cria_status status = vet_config(model, header, err);
+    const cria_status status = check_config(model, header, err);
     json_decref(header);
     return status;
 }
 
-static cria_status vet_gguf(bool *needs_more, cria_file file, const char *name, cria_error *err)
+static cria_status check_gguf(bool *needs_more, cria_file file, const char *name, cria_error *err)
 {
     file.path = (char *)name;
     cria_arena arena = {0};
@@ -64,15 +64,15 @@ static cria_status vet_gguf(bool *needs_more, cria_file file, const char *name, 
     return status;
 }
 
-cria_status cria_vet_start(bool *needs_more, const cria_vetting *model, const char *name,
-                           const char *partial, cria_error *err)
+cria_status cria_precheck_header(bool *needs_more, const cria_pending_model *model,
+                                 const char *name, const char *partial, cria_error *err)
 {
     *needs_more = false;
     if (model->config && strcmp(name, "model.safetensors") != 0) return CRIA_OK;
     cria_file file;
     CRIA_TRY(cria_file_open(&file, partial, err));
-    const cria_status status = model->config ? vet_safetensors(needs_more, model, &file, err)
-                                             : vet_gguf(needs_more, file, name, err);
+    const cria_status status = model->config ? check_safetensors(needs_more, model, &file, err)
+                                             : check_gguf(needs_more, file, name, err);
     cria_file_close(&file);
     return explain(status, model, err);
 }
