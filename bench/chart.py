@@ -14,8 +14,9 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        best = max(self.speeds[1:])
-        return self.speeds[0] / best if best else 0
+        """0 unless every peer ran the test, since the one that did not may be the best."""
+        ours, *peers = self.speeds
+        return ours / max(peers) if all(peers) else 0
 
 
 def text(x: float, y: float, words: str, extra: str = "") -> str:
@@ -23,13 +24,14 @@ def text(x: float, y: float, words: str, extra: str = "") -> str:
 
 
 def draw(rows: list[Row]) -> str:
-    unit = BARS / max(1, *(row.ratio for row in rows))
+    rows = [row for row in rows if row.ratio]
+    unit = BARS / max([1, *(row.ratio for row in rows)])
     shapes = [text(10, LINE, "cria's speed over the best peer's; the line is a tie")]
     y = LINE
     for test in dict.fromkeys(row.test for row in rows):
         shapes.append(text(10, y + 1.5 * LINE, test, ' font-weight="bold"'))
         y += LINE // 2
-        for row in (row for row in rows if row.test == test and row.ratio):
+        for row in (row for row in rows if row.test == test):
             y += LINE
             width, fill = row.ratio * unit, "#6aa9d8" if row.ratio >= 1 else "#e59866"
             shapes += [

@@ -235,6 +235,18 @@ def test_versus_compares_two_commands(cria, tiny, tmp_path):
         assert f">{ratio}<" in chart.read_text()
 
 
+def test_versus_gives_no_ratio_where_a_peer_sits_out(cria, tiny, tmp_path):
+    command, chart = shlex.join([str(cria.path), "bench"]), tmp_path / "chart.svg"
+    only_tg = shlex.join(["echo", json.dumps([{"n_gen": 64, "samples_ts": [1]}])])
+    peers = ["--peer", f"twin={command}", "--peer", f"partial={only_tg}"]
+    flags = ["--ours", command, *peers, "--threads", 1, "--chart", chart]
+    table, means = script("versus.py", *flags, tiny("qwen35")).split("\n\n")
+    assert [row[1] for row in cells(table)[2:] if row[-1] == "-"] == ["pp512", "pp4"]
+    for shown in means, chart.read_text():
+        assert "tg64" in shown
+        assert "pp512" not in shown
+
+
 @pytest.mark.parametrize("name", script("make_model.py", "--list").split())
 def test_each_benchmark_model_runs(cria, tmp_path, name):
     model = tmp_path / "model.gguf"
