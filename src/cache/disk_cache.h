@@ -1,6 +1,6 @@
 /* Sequences on disk. Being exact, a block of state is a function of the model and the history so
  * far, so each block is a file named by a hash of those, and is stored once however many sequences
- * hold it. docs/users/disk-cache.md has the format. Only the cache's thread may call these. */
+ * hold it. See docs/contributors/formats.md. Only the cache's thread may call these. */
 #pragma once
 
 #include "cache/block_files.h"

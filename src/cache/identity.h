@@ -1,4 +1,4 @@
-/* Whether stored state is of this model, and computed in this way. See docs/users/disk-cache.md. */
+/* Whether stored state is of this model, and computed in this way: docs/contributors/formats.md. */
 #pragma once
 
 #include "cache/block_files.h"

@@ -1,4 +1,4 @@
-"""The stored state in tests/data/stored/state, and the keys of docs/users/disk-cache.md."""
+"""The stored state in tests/data/stored/state, and the keys of docs/contributors/formats.md."""
 
 import hashlib
 import struct

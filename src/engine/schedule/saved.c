@@ -1,6 +1,6 @@
 /* One sequence in a file of the caller's choosing: a header that names the model, then an export.
  * The caller's thread reads and writes the file; the engine's thread, which owns the cache, does
- * the rest as a job between two steps. docs/users/disk-cache.md has the format. */
+ * the rest as a job between two steps. docs/contributors/formats.md has the format. */
 #include "engine/engine.h"
 
 #include <stddef.h>
