@@ -5,7 +5,7 @@ endif()
 file(GLOB os_sources CONFIGURE_DEPENDS src/base/os/posix_*.c src/base/os/linux.c)
 list(APPEND CRIA_LIBRARIES ${CMAKE_DL_LIBS})
 
-set(program_only "/posix_(console|process|socket|stop)\\.c$")
+set(program_only "/posix_(console|process|signals|socket)\\.c$")
 list(FILTER library_sources EXCLUDE REGEX "/src/base/os/")
 list(APPEND library_sources ${os_sources})
 list(FILTER library_sources EXCLUDE REGEX ${program_only})

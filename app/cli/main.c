@@ -1,7 +1,7 @@
 /* Finds the command, parses its flags and runs it. Exit status: 0, 1 for a failure, 2 for usage. */
-#include <signal.h>
 #include <string.h>
 
+#include "base/os/signals.h"
 #include "cli/flags/environment.h"
 #include "cli/flags/options.h"
 #include "cli/flags/ranks.h"
@@ -87,7 +87,7 @@ static int report(const cria_error *err)
 
 int main(int argc, char **argv)
 {
-    signal(SIGXFSZ, SIG_IGN); /* A write beyond `ulimit -f` then fails like any other. */
+    cria_survive_size_limit();
     bool followed = false;
     cria_error err = {"failed"};
     cria_status status = cli_ranks_start(argc, argv, &followed, &err);

@@ -1,6 +1,5 @@
 /* Between libmicrohttpd and exchanges: admitting a request, reading its body, sending its answer.
  */
-#include <malloc.h>
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,8 @@
 #include "base/limits.h"
 #include "base/macros.h"
 #include "base/os/clock.h"
+#include "base/os/file.h"
+#include "base/os/memory.h"
 #include "server/routes.h"
 #include "server/server.h"
 #include "server/web.h"
@@ -16,10 +17,10 @@ typedef struct MHD_Connection connection;
 typedef struct MHD_Response response;
 
 enum { STREAM_BLOCK = 16 << 10, THREAD_STACK = 8 << 20 };
-static const double FAREWELL_SECONDS = 2; /* For streams to send their last event at shutdown. */
+static const double SHUTDOWN_SECONDS = 2; /* For streams to send their last event. */
 
 /* What all exchanges may hold together. A cancelled request may outlive the server. */
-static cria_allowance allowance;
+static cria_heap_budget budget;
 
 static const char *header(connection *c, const char *name)
 {
@@ -137,7 +138,7 @@ static enum MHD_Result begin(server *s, connection *c, const char *method, const
     if (!x) return MHD_NO;
     s->exchanges++;
     x->server = s;
-    if (!(x->meter = cria_meter_open(&allowance))) return MHD_NO;
+    if (!(x->meter = cria_meter_open(&budget))) return MHD_NO;
     x->socket = MHD_get_connection_info(c, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     set_timeout(c, CRIA_MAX_STALL_SECONDS);
     admit(x, c, method, path);
@@ -205,11 +206,8 @@ cria_status server_open(server **out, const server_options *options, cria_error 
     CRIA_TRY(listen_open(s, &socket, err));
     for (s->n_clients = 1; options->keys[0] && options->keys[s->n_clients];) s->n_clients++;
     json_object_seed(0); /* Before there are threads. */
-    cria_json_obey_meters();
-#ifdef M_ARENA_MAX
-    /* glibc would spread connections over eight heaps a core, each keeping its largest size. */
-    mallopt(M_ARENA_MAX, 2);
-#endif
+    cria_json_use_meters();
+    cria_heap_share();
     // clang-format off
     s->daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
@@ -234,13 +232,12 @@ cria_status server_attach(server *s, const cria_model *model, cria_engine *engin
     const cria_text properties = cria_text_of(cria_engine_properties(engine));
     CRIA_TRY(cria_json_parse(&s->properties, properties, "the engine's properties", err));
     const char *path = field_text(field(s->properties, "model"), "path");
-    const char *slash = strrchr(path, '/'), *id = s->options.alias;
-    if (!id) id = slash ? slash + 1 : path;
+    const char *id = s->options.alias ? s->options.alias : cria_path_name(path);
     if (!(s->model_id = cria_json_string(cria_text_of(id)))) return cria_fail_memory(err);
     s->model = model;
     s->engine = engine;
     s->context = field_integer(s->properties, "context");
-    allowance.size = field_integer(field(s->properties, "memory"), "requests");
+    budget.size = field_integer(field(s->properties, "memory"), "requests");
     s->started = cria_unix_time();
     s->ready = true;
     server_log("ready at %s", s->url);
@@ -251,7 +248,7 @@ void server_close(server *s)
 {
     if (!s) return;
     s->stopping = true;
-    const double deadline = cria_clock() + FAREWELL_SECONDS;
+    const double deadline = cria_clock() + SHUTDOWN_SECONDS;
     while (s->exchanges && cria_clock() < deadline) cria_sleep(0.01);
     if (s->daemon) MHD_stop_daemon(s->daemon);
     json_decref(s->properties);

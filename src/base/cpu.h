@@ -24,7 +24,7 @@ void cria_cpu_take_share(int index, int count);
 
 /* If `threads` is exactly one per core, keeps the calling thread on core `index`. With fewer, the
  * system places them better, since it knows about other programs. */
-void cria_cpu_settle(int index, int threads);
+void cria_cpu_pin_thread(int index, int threads);
 
 /* Spreads the untouched pages of a range over all NUMA nodes. */
 void cria_cpu_interleave(void *pages, size_t size);

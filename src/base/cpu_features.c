@@ -16,12 +16,13 @@ unsigned cria_cpu_features(void)
     return features;
 }
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
+#include "base/os/system.h"
 
 unsigned cria_cpu_features(void)
 {
-    return CRIA_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CRIA_CPU_DOTPROD : 0) |
-           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? CRIA_CPU_I8MM : 0);
+    bool dotprod, i8mm;
+    cria_arm_features(&dotprod, &i8mm);
+    return CRIA_CPU_NEON | (dotprod ? CRIA_CPU_DOTPROD : 0) | (i8mm ? CRIA_CPU_I8MM : 0);
 }
 #else
 unsigned cria_cpu_features(void)

@@ -2,10 +2,7 @@
 #include "base/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/macros.h"
 
@@ -30,24 +27,22 @@ static cria_status check_kind(const char *path, const cria_file_kind *kind, cria
 cria_status cria_destination_check(const cria_destination *to, cria_error *err)
 {
     const char *path = to->path;
-    struct stat info;
     if (!to->kind) return CRIA_OK;
-    if (stat(path, &info) != 0) {
+    const cria_path_info info = cria_path_inspect(path);
+    if (!info.exists) {
         if (errno != ENOENT) return cria_fail_errno(err, "cannot write %s", path);
-        return lstat(path, &info) == 0 ? refuse(path, "is a link to nothing", "", err) : CRIA_OK;
+        return cria_os_is_link(path) ? refuse(path, "is a link to nothing", "", err) : CRIA_OK;
     }
-    if (S_ISDIR(info.st_mode))
+    if (info.is_folder)
         return cria_fail(err, CRIA_IO, "cannot write %s: it is a folder; name a file", path);
-    if (to->made_up) return refuse(path, "exists already", "", err);
-    if (S_ISFIFO(info.st_mode) || S_ISCHR(info.st_mode)) return CRIA_OK;
+    if (to->must_be_new) return refuse(path, "exists already", "", err);
+    if (info.is_stream) return CRIA_OK;
     for (const char *const *input = to->inputs; input && *input; input++)
-        if (cria_same_file(cria_path_inspect(*input), cria_path_inspect(path)))
+        if (cria_same_file(cria_path_inspect(*input), info))
             return cria_fail(err, CRIA_BAD_INPUT,
                              "%s is one of the inputs; give the output another name", path);
-    if (!S_ISREG(info.st_mode)) return refuse(path, "is not ", to->kind->name, err);
+    if (!info.is_regular) return refuse(path, "is not ", to->kind->name, err);
     CRIA_TRY(check_kind(path, to->kind, err));
-    /* A rename asks only the folder's permission, and root has every permission. */
-    if (!(info.st_mode & 0222) || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0)
-        return refuse(path, "is read-only", "", err);
-    return CRIA_OK;
+    /* A rename asks only the folder's permission. */
+    return cria_os_is_writable(path, info) ? CRIA_OK : refuse(path, "is read-only", "", err);
 }

@@ -8,7 +8,7 @@
 typedef struct cria_direct {
     uint8_t *room;
     const cria_file *file; /* The last one read, */
-    int descriptor;        /* reopened, or -1 where the file system does not allow it. */
+    cria_handle handle;    /* reopened, or negative where the file system does not allow it. */
 } cria_direct;
 
 enum { CRIA_DIRECT_SLACK = 2 * 4096 };

@@ -18,7 +18,7 @@ static void compose(cria_error *err, const char *format, va_list arguments, cons
     snprintf(result.message + size, room - size, "%s%s", separator, tail);
 
     /* Messages quote files and reach terminals and JSON: keep them printable UTF-8. */
-    cria_utf8_defuse(result.message, "\n\t");
+    cria_utf8_sanitize(result.message, "\n\t");
     memcpy(err->message, result.message, strlen(result.message) + 1);
 }
 

@@ -1,12 +1,8 @@
 #include "base/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/memory.h"
@@ -24,43 +20,32 @@ static cria_status fail_as_folder(const char *path, cria_error *err)
     return cria_fail(err, CRIA_IO, "%s is a folder; name a file", path);
 }
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
-}
-
 static cria_status map(cria_file *file, cria_error *err)
 {
-    struct stat info;
-    if (fstat(file->descriptor, &info) != 0)
-        return cria_fail_errno(err, "cannot inspect %s", file->path);
-    if (S_ISDIR(info.st_mode)) return fail_as_folder(file->path, err);
-    if (!S_ISREG(info.st_mode))
+    const cria_path_info info = cria_os_inspect(file->handle);
+    if (!info.exists) return cria_fail_errno(err, "cannot inspect %s", file->path);
+    if (info.is_folder) return fail_as_folder(file->path, err);
+    if (!info.is_regular)
         return cria_fail(err, CRIA_IO, "%s is a pipe or device; save it to a file first",
                          file->path);
-    file->written = nanoseconds(info.st_mtim);
-    file->changed = nanoseconds(info.st_ctim);
-    if (!info.st_size) return CRIA_OK;
-
-    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
-    if (data == MAP_FAILED) return cria_fail_errno(err, "cannot map %s", file->path);
-    file->data = data;
-    file->size = (uint64_t)info.st_size;
-    return CRIA_OK;
+    file->written = info.written;
+    file->changed = info.changed;
+    file->size = info.size;
+    if (!info.size || (file->data = cria_os_map(file->handle, info.size))) return CRIA_OK;
+    return cria_fail_errno(err, "cannot map %s", file->path);
 }
 
 cria_status cria_file_open(cria_file *out, const char *path, cria_error *err)
 {
     *out = (cria_file){0};
-    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return fail_to_open(path, err);
+    const cria_handle handle = cria_os_open(path, CRIA_OPEN_READ_AT_ONCE);
+    if (handle < 0) return fail_to_open(path, err);
     out->path = cria_strndup(path, strlen(path));
     if (!out->path) {
-        close(descriptor);
+        cria_os_close(handle);
         return cria_fail_memory(err);
     }
-    out->descriptor = descriptor;
+    out->handle = handle;
     const cria_status status = map(out, err);
     if (status != CRIA_OK) cria_file_close(out);
     return status;
@@ -68,8 +53,8 @@ cria_status cria_file_open(cria_file *out, const char *path, cria_error *err)
 
 void cria_file_close(cria_file *file)
 {
-    if (file->data) munmap((void *)file->data, file->size);
-    if (file->path) close(file->descriptor);
+    if (file->data) cria_os_unmap(file->data, file->size);
+    if (file->path) cria_os_close(file->handle);
     cria_free(file->path);
     *file = (cria_file){0};
 }
@@ -79,10 +64,9 @@ static cria_status read_some(const cria_file *file, uint64_t offset, void *out, 
                              size_t *done, cria_error *err)
 {
     *done = 0;
-    for (ssize_t count = 1; count != 0 && *done < size;) {
-        count = pread(file->descriptor, (char *)out + *done, size - *done, (off_t)(offset + *done));
-        if (count >= 0) *done += (size_t)count;
-        else if (errno != EINTR) return cria_fail_errno(err, "cannot read %s", file->path);
+    for (int64_t count = 1; count != 0 && *done < size; *done += (size_t)count) {
+        count = cria_os_read_at(file->handle, offset + *done, (char *)out + *done, size - *done);
+        if (count < 0) return cria_fail_errno(err, "cannot read %s", file->path);
     }
     return CRIA_OK;
 }
@@ -110,16 +94,15 @@ cria_status cria_file_watch(cria_file *file, cria_error *err)
  * rename or a chmod, so samples decide. */
 cria_status cria_file_check(const cria_file *file, cria_error *err)
 {
-    struct stat info;
     if (!file->watched) return CRIA_OK;
-    if (fstat(file->descriptor, &info) != 0)
-        return cria_fail_errno(err, "cannot inspect %s", file->path);
-    bool same = (uint64_t)info.st_size == file->size && nanoseconds(info.st_mtim) == file->written;
-    if (same && nanoseconds(info.st_ctim) != file->changed) {
+    const cria_path_info info = cria_os_inspect(file->handle);
+    if (!info.exists) return cria_fail_errno(err, "cannot inspect %s", file->path);
+    bool same = info.size == file->size && info.written == file->written;
+    if (same && info.changed != file->changed) {
         uint64_t samples;
         CRIA_TRY(hash_samples(&samples, file, err));
         same = samples == file->samples;
-        if (same) ((cria_file *)file)->changed = nanoseconds(info.st_ctim);
+        if (same) ((cria_file *)file)->changed = info.changed;
     }
     if (same) return CRIA_OK;
     return cria_fail(err, CRIA_IO,
@@ -144,26 +127,23 @@ cria_status cria_file_read(const cria_file *file, uint64_t offset, void *out, si
 
 void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size)
 {
-    if (size && file->path)
-        posix_fadvise(file->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+    if (size && file->path) cria_os_prefetch(file->handle, offset, size);
 }
 
 static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)
 {
-    /* Standard input may be a socket, or another user's pipe, which cannot be opened again. */
-    const int descriptor = strcmp(path, "/dev/stdin") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                                           : open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return fail_to_open(path, err);
+    const cria_handle handle = cria_os_open(path, CRIA_OPEN_READ);
+    if (handle < 0) return fail_to_open(path, err);
     cria_status status = CRIA_OK;
-    for (ssize_t count = 1; count != 0 && status == CRIA_OK;) {
+    for (int64_t count = 1; count != 0 && status == CRIA_OK;) {
         char block[16 << 10];
-        count = read(descriptor, block, sizeof block);
+        count = cria_os_read(handle, block, sizeof block);
         if (count >= 0) cria_buffer_add(out, block, (size_t)count);
         else if (errno == EISDIR) status = fail_as_folder(path, err);
-        else if (errno != EINTR) status = cria_fail_errno(err, "cannot read %s", path);
+        else status = cria_fail_errno(err, "cannot read %s", path);
         if (out->failed) status = cria_fail_memory(err);
     }
-    close(descriptor);
+    cria_os_close(handle);
     return status;
 }
 
@@ -188,7 +168,7 @@ cria_status cria_make_folders(const char *path, cria_error *err)
     for (size_t end = 1; end <= size && status == CRIA_OK; end++) {
         if (path[end] != '/' && end < size) continue;
         prefix[end] = 0;
-        if (mkdir(prefix, 0777) != 0) {
+        if (!cria_os_make_folder(prefix)) {
             const int reason = errno;
             if (!cria_path_inspect(prefix).is_folder)
                 status = cria_fail(err, CRIA_IO, "cannot create the folder %s: %s", prefix,
@@ -200,27 +180,7 @@ cria_status cria_make_folders(const char *path, cria_error *err)
     return status;
 }
 
-static cria_path_info describe(const struct stat *info)
-{
-    return (cria_path_info){
-        .exists = true,
-        .is_folder = S_ISDIR(info->st_mode),
-        .size = (uint64_t)info->st_size,
-        .device = info->st_dev,
-        .inode = info->st_ino,
-        .changed = nanoseconds(info->st_ctim),
-    };
-}
-
-cria_path_info cria_path_inspect(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 ? describe(&info) : (cria_path_info){0};
-}
-
 cria_path_info cria_file_inspect(const cria_file *file)
 {
-    struct stat info;
-    return file->path && fstat(file->descriptor, &info) == 0 ? describe(&info)
-                                                             : (cria_path_info){0};
+    return file->path ? cria_os_inspect(file->handle) : (cria_path_info){0};
 }

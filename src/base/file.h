@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/os/file.h"
 
 /* An open file, also mapped whole and read-only. An empty file has a NULL `data`. One with no
  * `path` is only bytes in memory, which belong to whoever made it. */
@@ -9,7 +10,7 @@ typedef struct cria_file {
     char *path;
     const uint8_t *data;
     uint64_t size;
-    int descriptor;
+    cria_handle handle;
     /* For cria_file_watch: its times, and a hash of a few stretches, when it was opened. */
     bool watched;
     int64_t written;
@@ -42,18 +43,18 @@ cria_status cria_write_file(const char *path, const void *bytes, size_t size, cr
 /* The same for a cache that checks its own bytes: for the user's eyes only, and not synced. */
 cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err);
 
+/* Adds to a file's end, creating it if need be. What was added survives a killed process. */
+cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err);
+
 /* Creates a folder and its missing parents. */
 cria_status cria_make_folders(const char *path, cria_error *err);
 
-/* What a path leads to, symbolic links followed. */
-typedef struct cria_path_info {
-    bool exists, is_folder;
-    uint64_t size;
-    uint64_t device, inode; /* Together, they tell whether two paths are one file. */
-    int64_t changed;        /* In nanoseconds. No write, copy or rename can leave this as it was. */
-} cria_path_info;
+/* All that comes before cria_path_name: nothing, or a folder and a separator. */
+static inline cria_text cria_path_folder(const char *path)
+{
+    return (cria_text){path, (size_t)(cria_path_name(path) - path)};
+}
 
-cria_path_info cria_path_inspect(const char *path);
 cria_path_info cria_file_inspect(const cria_file *file); /* Even if its path now leads elsewhere. */
 
 static inline bool cria_same_file(cria_path_info a, cria_path_info b)

@@ -55,7 +55,7 @@ static void *allocate(size_t size)
     return block;
 }
 
-void cria_json_obey_meters(void)
+void cria_json_use_meters(void)
 {
     json_set_alloc_funcs(allocate, cria_free);
 }

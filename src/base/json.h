@@ -18,7 +18,7 @@ cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria
 cria_status cria_json_decode(json_t **out, cria_text text, size_t flags, json_error_t *problem);
 
 /* Makes jansson's allocations count on meters, in the whole process: for a program to call. */
-void cria_json_obey_meters(void);
+void cria_json_use_meters(void);
 
 /* A shallow copy, or NULL. json_copy leaves out the members for which it finds no memory. */
 json_t *cria_json_copy(const json_t *value);

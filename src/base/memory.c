@@ -4,12 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/meter.h"
 
-enum { HUGE_PAGE = 2 << 20, ARENA_ALIGNMENT = 16, FIRST_CHUNK = 4 << 10, LAST_CHUNK = 1 << 20 };
+enum { ARENA_ALIGNMENT = 16, FIRST_CHUNK = 4 << 10, LAST_CHUNK = 1 << 20 };
 
 struct cria_arena_chunk {
     struct cria_arena_chunk *next;
@@ -64,36 +62,6 @@ bool cria_grow(void *array, size_t *capacity, size_t need, size_t item_size)
     memcpy(array, &items, sizeof items);
     *capacity = count;
     return true;
-}
-
-static size_t whole_pages(size_t size)
-{
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    return CRIA_ROUND_UP(CRIA_MAX(size, 1), page);
-}
-
-void *cria_pages_alloc(size_t size, bool huge)
-{
-    if (size > PTRDIFF_MAX) return NULL;
-    size = whole_pages(size);
-    const size_t slack = huge ? HUGE_PAGE : 0;
-    char *base = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED) return NULL;
-    if (!huge) return base;
-
-    const size_t before = -(uintptr_t)base % HUGE_PAGE;
-    if (before) munmap(base, before);
-    munmap(base + before + size, slack - before);
-#ifdef MADV_HUGEPAGE
-    madvise(base + before, size, MADV_HUGEPAGE);
-#endif
-    return base + before;
-}
-
-void cria_pages_free(void *pointer, size_t size)
-{
-    if (pointer) munmap(pointer, whole_pages(size));
 }
 
 static struct cria_arena_chunk *add_chunk(cria_arena *arena, size_t need)

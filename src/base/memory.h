@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/macros.h"
+#include "base/os/memory.h"
 
 /* Zeroed. A count of 0 still gives a pointer. */
 void *cria_alloc(size_t count, size_t size);
@@ -12,14 +13,6 @@ char *cria_strndup(const char *text, size_t size);
 /* Makes room for `need` items in the array whose pointer is at `array` (a T **), growing it
  * geometrically. New items are zeroed. On failure the array is unchanged. */
 bool cria_grow(void *array, size_t *capacity, size_t need, size_t item_size);
-
-/* Zeroed, page-aligned memory straight from the system, resident only once touched. With `huge`
- * it is aligned for huge pages and asks for them. */
-void *cria_pages_alloc(size_t size, bool huge);
-void cria_pages_free(void *pointer, size_t size);
-
-/* What the machine, or its container, can still give us, reclaimable page cache included. */
-uint64_t cria_memory_available(void);
 
 /* Many allocations with one lifetime. Starts as {0}. */
 typedef struct cria_arena {

@@ -1,16 +1,16 @@
-/* Counts the heap that one job holds, such as a server's exchange, against an allowance that jobs
+/* Counts the heap that one job holds, such as a server's exchange, against a budget that jobs
  * share. What a thread allocates and frees counts for the meter that it uses, if any. Past the
- * allowance its allocations fail, so the job ends as it would if the machine had no more. */
+ * budget its allocations fail, so the job ends as it would if the machine had no more. */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct cria_allowance {
+typedef struct cria_heap_budget {
     int64_t size;
     _Atomic int64_t used;
-} cria_allowance;
+} cria_heap_budget;
 
 typedef enum cria_refusal {
     CRIA_REFUSED_NOTHING,
@@ -19,20 +19,20 @@ typedef enum cria_refusal {
 } cria_refusal;
 
 typedef struct cria_meter {
-    cria_allowance *allowance;
+    cria_heap_budget *budget;
     atomic_int users;
     _Atomic int64_t held;
-    _Atomic int64_t granted;      /* A job is large by what it holds beyond this. */
+    _Atomic int64_t baseline;     /* A job is large by what it holds beyond this. */
     _Atomic cria_refusal refusal; /* After one, nothing more is allowed. */
 } cria_meter;
 
 extern _Thread_local cria_meter *cria_thread_meter;
 
 /* The most that one job may hold. */
-int64_t cria_allowance_most(const cria_allowance *allowance);
+int64_t cria_heap_budget_per_job(const cria_heap_budget *budget);
 
-/* NULL if memory ran out. The allowance must outlive it. The last user to close it clears it. */
-cria_meter *cria_meter_open(cria_allowance *allowance);
+/* NULL if memory ran out. The budget must outlive it. The last user to close it clears it. */
+cria_meter *cria_meter_open(cria_heap_budget *budget);
 cria_meter *cria_meter_share(cria_meter *meter); /* These two accept NULL. */
 void cria_meter_close(cria_meter *meter);
 

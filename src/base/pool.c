@@ -1,6 +1,5 @@
 #include "base/pool.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -34,7 +33,7 @@ struct cria_pool {
 
 static void relax(int attempt)
 {
-    if (attempt >= SPINS) sched_yield();
+    if (attempt >= SPINS) cria_thread_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -86,7 +85,7 @@ static void *worker_main(void *argument)
 {
     cria_pool *pool = ((worker *)argument)->pool;
     const int self = (int)((worker *)argument - pool->workers);
-    cria_cpu_settle(self, pool->threads);
+    cria_cpu_pin_thread(self, pool->threads);
     for (uint64_t round = 0;;) {
         round = await_round(pool, round);
         if (atomic_load(&pool->closing)) return NULL;

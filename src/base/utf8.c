@@ -94,7 +94,7 @@ bool cria_utf8_printable(uint32_t point)
            !(point >= 0x2028 && point <= 0x202e) && !(point >= 0x2066 && point <= 0x2069);
 }
 
-void cria_utf8_defuse(char *text, const char *kept)
+void cria_utf8_sanitize(char *text, const char *kept)
 {
     char *out = text;
     for (const char *end = strchr(text, '\0'); text < end;) {

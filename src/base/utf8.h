@@ -23,7 +23,7 @@ bool cria_utf8_printable(uint32_t point);
 
 /* Makes a string fit for a terminal or a log, in place: one "?" for each invalid byte, and for each
  * character that is neither printable nor among the ASCII ones in `kept`. */
-void cria_utf8_defuse(char *text, const char *kept);
+void cria_utf8_sanitize(char *text, const char *kept);
 
 /* Appends a saved text without its byte-order mark. UTF-16 and UTF-32 become UTF-8; they are known
  * by that mark, or by beginning with two ASCII characters. Any other bytes are kept as they are. */

@@ -1,18 +1,17 @@
 #include "base/writer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/memory.h"
+#include "base/os/system.h"
 
 struct cria_writer {
     FILE *stream;
+    cria_handle handle; /* The stream's. */
     cria_destination to;
     char *path; /* The storage of `to.path`. */
     cria_buffer temporary;
@@ -20,28 +19,22 @@ struct cria_writer {
     bool named;  /* Something exists at `temporary`. */
 };
 
-static cria_status fail_to_write(const cria_writer *writer, cria_error *err)
+static cria_status fail_to_write(const char *path, cria_error *err)
 {
     if (errno == ENOSPC || errno == EDQUOT)
-        return cria_fail(err, CRIA_IO, "cannot write %s: the disk is full; free some space",
-                         writer->path);
+        return cria_fail(err, CRIA_IO, "cannot write %s: the disk is full; free some space", path);
     if (errno == ENOENT)
         return cria_fail(err, CRIA_IO, "cannot write %s: its folder does not exist; create it",
-                         writer->path);
-    return cria_fail_errno(err, "cannot write %s", writer->path);
+                         path);
+    return cria_fail_errno(err, "cannot write %s", path);
 }
 
 /* Where the system allows, the file has no name until it is whole, so that even a killed process
  * leaves nothing behind. `temporary` holds the folder on entry, and a fresh name on return. */
-static int open_temporary(cria_writer *writer)
+static cria_handle open_temporary(cria_writer *writer)
 {
     static atomic_uint serial;
-    const mode_t mode = writer->to.private ? 0600 : 0666;
-    int descriptor = -1;
-#ifdef O_TMPFILE
-    if (access("/proc/self/fd", X_OK) == 0)
-        descriptor = open(writer->temporary.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-#endif
+    cria_handle handle = cria_os_create_unnamed(writer->temporary.data, writer->to.private);
     /* A cache must be able to recognize what a killed process did leave. */
     if (writer->to.private) {
         cria_buffer_truncate(&writer->temporary, 0);
@@ -50,40 +43,36 @@ static int open_temporary(cria_writer *writer)
     const size_t stem_size = writer->temporary.size;
     do {
         cria_buffer_truncate(&writer->temporary, stem_size);
-        cria_buffer_printf(&writer->temporary, ".cria-%d-%u.tmp", (int)getpid(), serial++);
+        cria_buffer_printf(&writer->temporary, ".cria-%d-%u.tmp", cria_process_id(), serial++);
     } while (!writer->temporary.failed && cria_path_inspect(writer->temporary.data).exists);
-    if (descriptor >= 0) return descriptor;
+    if (handle >= 0) return handle;
 
-    descriptor = open(writer->temporary.data, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
-    writer->named = descriptor >= 0;
-    return descriptor;
+    handle = cria_os_create(writer->temporary.data, writer->to.private);
+    writer->named = handle >= 0;
+    return handle;
 }
 
 static cria_status start(cria_writer *writer, const char *path, cria_error *err)
 {
-    struct stat info;
-    const bool exists = stat(path, &info) == 0;
-    writer->direct = exists && !S_ISREG(info.st_mode);
+    const cria_path_info old = cria_path_inspect(path);
+    writer->direct = old.exists && !old.is_regular;
 
     /* Replace what a symbolic link leads to, not the link. */
-    char *real = exists && !writer->direct ? realpath(path, NULL) : NULL;
+    char *real = old.is_regular ? cria_os_resolve(path) : NULL;
     writer->path = cria_strndup(real ? real : path, strlen(real ? real : path));
     free(real);
     if (!writer->path) return cria_fail_memory(err);
     writer->to.path = writer->path;
 
-    const char *slash = strrchr(writer->path, '/');
-    if (slash)
-        cria_buffer_add(&writer->temporary, writer->path, (size_t)(slash - writer->path) + 1);
+    const cria_text folder = cria_path_folder(writer->path);
+    if (folder.size) cria_buffer_add(&writer->temporary, folder.data, folder.size);
     else cria_buffer_add_string(&writer->temporary, "./");
     if (writer->temporary.failed) return cria_fail_memory(err);
 
-    const int descriptor =
-        writer->direct ? open(path, O_WRONLY | O_CLOEXEC) : open_temporary(writer);
-    if (descriptor < 0) return fail_to_write(writer, err);
-    if (exists && !writer->direct && !writer->to.private) fchmod(descriptor, info.st_mode & 0777);
-    writer->stream = fdopen(descriptor, "w");
-    if (!writer->stream) close(descriptor);
+    writer->handle = writer->direct ? cria_os_open(path, CRIA_OPEN_WRITE) : open_temporary(writer);
+    if (writer->handle < 0) return fail_to_write(writer->path, err);
+    if (old.is_regular && !writer->to.private) cria_os_copy_permissions(writer->handle, old);
+    writer->stream = cria_os_stream(writer->handle);
     return writer->stream && !writer->temporary.failed ? CRIA_OK : cria_fail_memory(err);
 }
 
@@ -103,16 +92,17 @@ cria_status cria_writer_create(cria_writer **out, const cria_destination *to, cr
 
 cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err)
 {
-    if (size && fwrite(bytes, 1, size, writer->stream) != size) return fail_to_write(writer, err);
+    if (size && fwrite(bytes, 1, size, writer->stream) != size)
+        return fail_to_write(writer->path, err);
     return CRIA_OK;
 }
 
 cria_status cria_writer_sync(cria_writer *writer, cria_error *err)
 {
-    if (fflush(writer->stream) != 0 || ferror(writer->stream)) return fail_to_write(writer, err);
+    if (fflush(writer->stream) != 0 || ferror(writer->stream))
+        return fail_to_write(writer->path, err);
     if (writer->direct || writer->to.private) return CRIA_OK;
-    if (fsync(fileno(writer->stream)) != 0) return fail_to_write(writer, err);
-    return CRIA_OK;
+    return cria_os_sync(writer->handle) ? CRIA_OK : fail_to_write(writer->path, err);
 }
 
 cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
@@ -120,14 +110,9 @@ cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
     CRIA_TRY(cria_writer_sync(writer, err));
     if (writer->direct) return CRIA_OK;
     CRIA_TRY(cria_destination_check(&writer->to, err)); /* A file may have come meanwhile. */
-    if (!writer->named) {
-        char handle[32];
-        snprintf(handle, sizeof handle, "/proc/self/fd/%d", fileno(writer->stream));
-        if (linkat(AT_FDCWD, handle, AT_FDCWD, writer->temporary.data, AT_SYMLINK_FOLLOW) != 0)
-            return fail_to_write(writer, err);
-        writer->named = true;
-    }
-    if (rename(writer->temporary.data, writer->path) != 0) return fail_to_write(writer, err);
+    if (!writer->named) writer->named = cria_os_give_name(writer->handle, writer->temporary.data);
+    if (!writer->named || !cria_os_rename(writer->temporary.data, writer->path))
+        return fail_to_write(writer->path, err);
     writer->named = false;
     return CRIA_OK;
 }
@@ -136,7 +121,7 @@ void cria_writer_close(cria_writer *writer)
 {
     if (!writer) return;
     if (writer->stream) fclose(writer->stream);
-    if (writer->named) unlink(writer->temporary.data);
+    if (writer->named) cria_file_remove(writer->temporary.data);
     cria_buffer_free(&writer->temporary);
     cria_free(writer->path);
     cria_free(writer);
@@ -161,4 +146,12 @@ cria_status cria_write_file(const char *path, const void *bytes, size_t size, cr
 cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err)
 {
     return cria_write_to(&(cria_destination){path, .private = true}, bytes, size, err);
+}
+
+cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err)
+{
+    const cria_handle handle = cria_os_open(path, CRIA_OPEN_APPEND);
+    FILE *file = handle < 0 ? NULL : cria_os_stream(handle);
+    const bool written = file && fwrite(bytes, 1, size, file) == size;
+    return file && fclose(file) == 0 && written ? CRIA_OK : fail_to_write(path, err);
 }

@@ -13,7 +13,7 @@ typedef struct cria_file_kind {
 typedef struct cria_destination {
     const char *path;
     const cria_file_kind *kind; /* NULL in cria's own folders, where anything may be replaced. */
-    bool made_up;               /* The user did not give this name, so no file may have it yet. */
+    bool must_be_new;           /* The user did not give this name, so no file may have it yet. */
     const char *const *inputs;  /* Optional, and ends in NULL: paths that it may not lead to. */
     bool private;               /* For the user's eyes only, and not worth a sync. */
 } cria_destination;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/disk.h"
+#include "base/folder.h"
 #include "base/os/thread.h"
 
 static const char MAGIC[8] = "criablk", SUFFIX[] = ".state", DIGITS[] = "0123456789abcdef";

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/disk.h"
+#include "base/folder.h"
 
 /* A path that is cut to fit is still too long for the system, which then says so. */
 typedef struct path {

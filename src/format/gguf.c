@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/disk.h"
+#include "base/folder.h"
 #include "base/limits.h"
 #include "format/gguf_part.h"
 

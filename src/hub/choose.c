@@ -37,18 +37,6 @@ static const char *next_path(const json_t *listing, const char *path)
                                      : json_object_iter(object));
 }
 
-static bool ends_with(const char *text, const char *suffix)
-{
-    const size_t size = strlen(text), suffix_size = strlen(suffix);
-    return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
-}
-
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* As a whole word, so that F16 is not found in BF16. One of `ends`, or nothing, must follow it. */
 static bool has_word(const char *text, const char *word, const char *ends)
 {
@@ -70,17 +58,18 @@ static bool has_sidecar_word(const char *text, const char *asked)
 /* A language model's only or first file, unless it is a sidecar. */
 static bool is_gguf_model(const char *path)
 {
-    const char *name = base_name(path);
+    const char *name = cria_path_name(path);
     cria_gguf_split split;
-    return ends_with(path, ".gguf") && !strcasestr(path, "mmproj") &&
-           !ends_with(name, "imatrix.gguf") && strncmp(name, "imatrix", 7) != 0 &&
+    return cria_text_ends_with(cria_text_of(path), ".gguf") && !strcasestr(path, "mmproj") &&
+           !cria_text_ends_with(cria_text_of(name), "imatrix.gguf") &&
+           strncmp(name, "imatrix", 7) != 0 &&
            (!cria_gguf_split_parse(path, &split) || split.number == 1);
 }
 
 /* Converters put the word first when they write a sidecar. */
 static bool begins_as_sidecar(const char *path, const char *asked)
 {
-    const char *name = base_name(path);
+    const char *name = cria_path_name(path);
     char first[16];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(name, "-"), name);
     return has_sidecar_word(first, asked);
@@ -148,7 +137,8 @@ static cria_status choose_parts(cria_file_choice *choice, const json_t *listing,
 /* Mistral's repositories hold the same weights again as consolidated.safetensors. */
 bool cria_is_checkpoint_weights(const char *path)
 {
-    return ends_with(path, ".safetensors") && !strchr(path, '/') && !strstr(path, "consolidated");
+    return cria_text_ends_with(cria_text_of(path), ".safetensors") && !strchr(path, '/') &&
+           !strstr(path, "consolidated");
 }
 
 static bool choose_checkpoint(cria_file_choice *choice, const json_t *listing, const char *quant)

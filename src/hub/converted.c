@@ -65,7 +65,7 @@ static cria_status refuse_folder(conversion *c, const char *folder, cria_error *
 
 static cria_status name_files(conversion *c, cria_error *err)
 {
-    c->name = strrchr(c->source.data, '/') + 1;
+    c->name = cria_path_name(c->source.data);
     c->folder = cria_arena_printf(&c->arena, "%s/converted/%016" PRIx64 "-%s", c->hub->cache,
                                   (uint64_t)XXH3_64bits(c->source.data, c->source.size), c->type);
     if (!c->folder) return cria_fail_memory(err);

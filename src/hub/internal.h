@@ -1,7 +1,7 @@
 /* What the files of hub/ share. */
 #pragma once
 
-#include "base/disk.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "hub/hub.h"
 

@@ -49,7 +49,7 @@ def folder(tiny, tmp_path_factory):
         "run -m extra -p hi",
     ],
 )
-def test_names_are_defused_wherever_they_go(cria, folder, line):
+def test_names_are_sanitized_wherever_they_go(cria, folder, line):
     done = cria(*line.split(), cwd=folder, status=None)
     assert "a?????z" in done.stdout + done.stderr
     assert_plain(done.stdout + done.stderr)

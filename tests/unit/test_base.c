@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/disk.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/utf8.h"
 

@@ -10,20 +10,20 @@
 #include "base/memory.h"
 
 #define GROUP "/sys/fs/cgroup/"
-#define FILES(...) (files = (const made_up[]){__VA_ARGS__, {0}})
+#define FILES(...) (files = (const fake_file[]){__VA_ARGS__, {0}})
 
-typedef struct made_up {
+typedef struct fake_file {
     const char *path, *text;
-} made_up;
+} fake_file;
 
-static const made_up *files;
-static const made_up IN_A_POD = {"/proc/self/cgroup", "0::/pod/cria\n"};
-static const made_up PLENTY = {"/proc/meminfo", "MemFree: 1 kB\nMemAvailable: 9000 kB\n"};
+static const fake_file *files;
+static const fake_file IN_A_POD = {"/proc/self/cgroup", "0::/pod/cria\n"};
+static const fake_file PLENTY = {"/proc/meminfo", "MemFree: 1 kB\nMemAvailable: 9000 kB\n"};
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 FILE *fopen(const char *path, const char *mode)
 {
-    for (const made_up *file = files; file && file->path; file++)
+    for (const fake_file *file = files; file && file->path; file++)
         if (strcmp(file->path, path) == 0)
             return fmemopen((void *)file->text, strlen(file->text), mode);
     errno = ENOENT;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/disk.h"
+#include "base/folder.h"
 #include "format/gguf_writer.h"
 
 static const char sample_path[] = CRIA_SOURCE_DIR "/tests/data/sample.gguf";

@@ -40,7 +40,7 @@ static void print_values(const json_t *record, char quote, const char *separator
         /* A spreadsheet would run such a cell as a formula. */
         if (quote == '"' && text && *text && strchr("=+-@\t\r", *text)) putchar('\'');
         while (text && *text) {
-            const size_t size = (size_t)(strchrnul(text, quote) - text);
+            const size_t size = strcspn(text, (const char[]){quote, '\0'});
             cli_show_text(stdout, (cria_text){text, size});
             text += size;
             if (*text) printf("%c%c", quote, *text++);

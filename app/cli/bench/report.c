@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/os/clock.h"
+#include "base/os/file.h"
 #include "base/utf8.h"
 
 typedef struct model_summary {
@@ -230,8 +231,7 @@ static const char *text_field(const json_t *record, const char *name)
 
 void bench_label(char label[BENCH_LABEL_SIZE], const bench_report *report, const json_t *record)
 {
-    const char *path = text_field(record, "model_filename"), *slash = strrchr(path, '/');
-    cria_text name = cria_text_of(slash ? slash + 1 : path);
+    cria_text name = cria_text_of(cria_path_name(text_field(record, "model_filename")));
     name.size = CRIA_MIN(name.size, BENCH_LABEL_SIZE / 2);
     name.size -= cria_utf8_incomplete_tail(name.data, name.size);
     cria_buffer text = {0};
@@ -244,6 +244,6 @@ void bench_label(char label[BENCH_LABEL_SIZE], const bench_report *report, const
     if (report->show_isa) cria_buffer_printf(&text, " --isa %s", text_field(record, "isa"));
     snprintf(label, BENCH_LABEL_SIZE, "%s", text.failed ? "" : text.data);
     cria_buffer_free(&text);
-    cria_utf8_defuse(label, "");
+    cria_utf8_sanitize(label, "");
     for (char *at = label; (at = strchr(at, '|'));) *at = '?'; /* It would break a table. */
 }

@@ -2,25 +2,23 @@
  * order A B B A, so that a machine that warms up or slows down favours neither. */
 #include "cli/bench/bench.h"
 
-#include <errno.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/cpu.h"
+#include "base/os/file.h"
+#include "base/os/process.h"
 
 enum { THIS, OTHER, SIDES, PASSES = 2 };
 static const char *const side_names[SIDES] = {"this", "other"};
 
 static const double least_op_change = 0.01; /* Of a test's time. */
 
-typedef struct contest {
+typedef struct comparison {
     const char *command;
     bool other_is_cria;
     bench_report *report;
     json_t *runs[SIDES][PASSES]; /* Arrays of records. */
-} contest;
+} comparison;
 
 /* One side's samples of one quantity. */
 typedef struct samples {
@@ -40,7 +38,7 @@ static bool is_one_of(cria_text flag, const char *const *flags)
     return *flags != NULL;
 }
 
-static void add_flags(bench_list *words, const contest *c, int side, const cli_args *args,
+static void add_flags(bench_list *words, const comparison *c, int side, const cli_args *args,
                       const bench_list *models)
 {
     static const char *const ours[] = {"-m", "-hf", "-o", "--vs", "--plot", "--profile", NULL};
@@ -69,37 +67,6 @@ static void add_flags(bench_list *words, const contest *c, int side, const cli_a
     add_word(words, "json");
 }
 
-/* The shell reads the other's command, and gets our flags as arguments that it need not read. */
-static void add_program(bench_list *words, const contest *c, int side)
-{
-    add_word(words, side == THIS ? "/proc/self/exe" : "/bin/sh");
-    add_word(words, side == THIS ? "bench" : "-c");
-    if (side == THIS) return;
-    const bool lacks_command = c->other_is_cria && !strstr(c->command, " bench");
-    cria_buffer script = {0};
-    cria_buffer_printf(&script, "%s%s \"$@\"", c->command, lacks_command ? " bench" : "");
-    add_word(words, script.failed ? "false" : script.data);
-    add_word(words, "sh");
-    cria_buffer_free(&script);
-}
-
-static cria_status run_words(char **words, FILE *out, FILE *log, bool *succeeded, cria_error *err)
-{
-    posix_spawn_file_actions_t actions;
-    if (posix_spawn_file_actions_init(&actions) != 0) return cria_fail_memory(err);
-    pid_t child = 0;
-    errno = posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
-    if (!errno) errno = posix_spawn_file_actions_adddup2(&actions, fileno(log), STDERR_FILENO);
-    if (!errno) errno = posix_spawn(&child, words[0], &actions, NULL, words, environ);
-    int how = 0;
-    const cria_status status = child > 0 && waitpid(child, &how, 0) == child
-                                   ? CRIA_OK
-                                   : cria_fail_errno(err, "cannot run %s", words[0]);
-    posix_spawn_file_actions_destroy(&actions);
-    *succeeded = WIFEXITED(how) && WEXITSTATUS(how) == 0;
-    return status;
-}
-
 /* Some programs print a banner first. */
 static json_t *read_records(FILE *out)
 {
@@ -116,18 +83,23 @@ static json_t *read_records(FILE *out)
     return NULL;
 }
 
-static cria_status run_side(contest *c, int side, json_t **records, char **words, cria_error *err)
+static cria_status run_side(const comparison *c, int side, json_t **records,
+                            const bench_list *words, cria_error *err)
 {
+    const char *command = side == THIS ? NULL : c->command,
+               *name = command ? command : "cria bench";
     FILE *out = tmpfile(), *log = tmpfile();
     bool succeeded = false;
-    cria_status status = out && log ? run_words(words, out, log, &succeeded, err)
-                                    : cria_fail_errno(err, "cannot make a temporary file");
+    cria_status status = CRIA_OK;
+    if (!out || !log) status = cria_fail_errno(err, "cannot make a temporary file");
+    else if (!cria_run_program(command, words->items, words->count, out, log, &succeeded))
+        status = cria_fail_errno(err, "cannot run `%s`", name);
     if (status == CRIA_OK && succeeded) *records = read_records(out);
     if (status == CRIA_OK && !*records) {
         rewind(log);
         for (int byte; (byte = getc(log)) != EOF;) fputc(byte, stderr);
         status =
-            cria_fail(err, CRIA_BAD_INPUT, "`%s` %s", side == THIS ? "cria bench" : c->command,
+            cria_fail(err, CRIA_BAD_INPUT, "`%s` %s", name,
                       succeeded ? "printed no results; give --vs a build of cria or llama-bench"
                                 : "failed; its messages are above");
     }
@@ -136,7 +108,7 @@ static cria_status run_side(contest *c, int side, json_t **records, char **words
     return status;
 }
 
-static cria_status run_all(contest *c, const cli_args *args, const bench_list *models,
+static cria_status run_all(comparison *c, const cli_args *args, const bench_list *models,
                            cria_error *err)
 {
     cria_status status = CRIA_OK;
@@ -145,11 +117,10 @@ static cria_status run_all(contest *c, const cli_args *args, const bench_list *m
         fprintf(stderr, "[%d/%d] %s\n", turn + 1, SIDES * PASSES,
                 side == THIS ? "this build" : c->command);
         bench_list words = {0};
-        add_program(&words, c, side);
+        if (side == THIS || (c->other_is_cria && !strstr(c->command, " bench")))
+            add_word(&words, "bench");
         add_flags(&words, c, side, args, models);
-        status = cria_grow((void *)&words.items, &words.capacity, words.count + 1, sizeof(char *))
-                     ? run_side(c, side, &c->runs[side][pass], words.items, err)
-                     : cria_fail_memory(err);
+        status = run_side(c, side, &c->runs[side][pass], &words, err);
         bench_list_free(&words);
     }
     return status;
@@ -179,7 +150,7 @@ static bool same_test(const bench_report *report, const json_t *ours, const json
 }
 
 /* A test's speeds, or the milliseconds that one group of its ops took. */
-static samples gather(const contest *c, int side, const json_t *test, const char *op)
+static samples gather(const comparison *c, int side, const json_t *test, const char *op)
 {
     samples s = {0};
     for (int pass = 0; pass < PASSES; pass++)
@@ -200,13 +171,13 @@ static samples gather(const contest *c, int side, const json_t *test, const char
  * both of one side's runs must also lie beyond both of the other's. */
 static bool exceeds_noise(samples a, samples b)
 {
-    static const double student[] = {12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26};
+    static const double critical_t[] = {12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26};
     const size_t count = (size_t)fmin(a.all.count, b.all.count);
     if (count < 2) return false;
     const double difference = a.all.mean - b.all.mean;
     for (int i = 0; i < PASSES * PASSES; i++)
         if ((a.pass[i / PASSES].mean - b.pass[i % PASSES].mean) * difference <= 0) return false;
-    return fabs(difference) > student[CRIA_MIN(count - 2, CRIA_COUNT(student) - 1)] *
+    return fabs(difference) > critical_t[CRIA_MIN(count - 2, CRIA_COUNT(critical_t) - 1)] *
                                   hypot(cria_tally_error(a.all), cria_tally_error(b.all));
 }
 
@@ -222,7 +193,7 @@ static void print_speed(FILE *to, cria_tally speed)
     else fprintf(to, " %19s |", "-");
 }
 
-static void print_row(FILE *to, const contest *c, const json_t *test, int width)
+static void print_row(FILE *to, const comparison *c, const json_t *test, int width)
 {
     char label[BENCH_LABEL_SIZE], name[BENCH_NAME_SIZE];
     bench_label(label, c->report, test);
@@ -240,7 +211,7 @@ static void print_row(FILE *to, const contest *c, const json_t *test, int width)
                                               : "slower");
 }
 
-static void print_changed_ops(FILE *to, const contest *c, const json_t *test)
+static void print_changed_ops(FILE *to, const comparison *c, const json_t *test)
 {
     const double whole = json_number_value(json_object_get(test, "avg_ns")) / 1e6;
     bool headed = false;
@@ -261,7 +232,7 @@ static void print_changed_ops(FILE *to, const contest *c, const json_t *test)
     }
 }
 
-static void print_table(FILE *to, const contest *c, const json_t *tests)
+static void print_table(FILE *to, const comparison *c, const json_t *tests)
 {
     int width = (int)strlen("model");
     for (size_t i = 0; i < json_array_size(tests); i++) {
@@ -282,7 +253,7 @@ static void print_table(FILE *to, const contest *c, const json_t *tests)
 }
 
 /* For the plot: one record for each side, over both of its runs. */
-static cria_status keep_means(const contest *c, json_t *test, cria_error *err)
+static cria_status keep_means(const comparison *c, json_t *test, cria_error *err)
 {
     for (int side = 0; side < SIDES; side++) {
         const cria_tally speed = gather(c, side, test, NULL).all;
@@ -297,7 +268,7 @@ static cria_status keep_means(const contest *c, json_t *test, cria_error *err)
     return CRIA_OK;
 }
 
-static cria_status report_all(const contest *c, cria_error *err)
+static cria_status report_all(const comparison *c, cria_error *err)
 {
     bench_report *report = c->report;
     const json_t *tests = c->runs[THIS][0];
@@ -316,8 +287,7 @@ static cria_status report_all(const contest *c, cria_error *err)
 /* Whether the command runs a program whose name begins with "cria", or has the word "bench". */
 static bool names_cria(const char *command)
 {
-    const char *slash = strrchr(command, '/'), *name = slash ? slash + 1 : command;
-    const char *word = strstr(command, " bench");
+    const char *name = cria_path_name(command), *word = strstr(command, " bench");
     return (word && strchr(" ", word[strlen(" bench")])) ||
            (strncmp(name, "cria", 4) == 0 && !strchr(name, ' '));
 }
@@ -325,7 +295,7 @@ static bool names_cria(const char *command)
 cria_status bench_versus(const cli_args *args, const bench_list *models, bench_report *report,
                          cria_error *err)
 {
-    contest c = {.command = cli_text(args, "--vs"), .report = report};
+    comparison c = {.command = cli_text(args, "--vs"), .report = report};
     c.other_is_cria = names_cria(c.command);
     cria_status status = run_all(&c, args, models, err);
     if (status == CRIA_OK) status = report_all(&c, err);

@@ -2,38 +2,21 @@
 #include "workshop/quantize/quantize.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/limits.h"
+#include "base/os/signals.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
 #include "quant/quantizer.h"
 
-static volatile sig_atomic_t caught;
-
-static void on_signal(int number)
-{
-    caught = number;
-}
-
-/* The work stops at its next report, which lets the writer remove its temporary file. */
-static void catch_signals(void)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    const struct sigaction once = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
-    for (size_t i = 0; i < CRIA_COUNT(numbers); i++) {
-        struct sigaction before;
-        sigaction(numbers[i], NULL, &before);
-        if (before.sa_handler != SIG_IGN) sigaction(numbers[i], &once, NULL); /* As under nohup. */
-    }
-}
-
+/* The work stops at its first report after a signal, so the writer removes its temporary file. */
 static bool show_progress(void *user, const char *stage, uint64_t done, uint64_t total)
 {
     cli_progress_show(user, stage, "the weights", done, total);
-    return !caught;
+    return !cria_stop_asked();
 }
 
 static _Noreturn void refuse_recipe(const char *name)
@@ -96,11 +79,10 @@ static cria_status parse_operands(const cli_args *args, cria_quantize_request *r
     if (*++next) request->threads = (int)cli_parse_integer("THREADS", *next++, 0, CRIA_MAX_THREADS);
     if (*next) cli_usage_error("unexpected \"%s\"; see `cria quantize --help`", *next);
     if (request->output || cli_has(args, "--dry-run")) return CRIA_OK;
-    request->output_made_up = true;
-    const char *slash = strrchr(request->input, '/');
+    request->output_is_default = true;
     request->output = cria_arena_printf(arena, "%.*sggml-model-%s.gguf",
-                                        slash ? (int)(slash + 1 - request->input) : 0,
-                                        request->input, request->recipe->name);
+                                        (int)cria_path_folder(request->input).size, request->input,
+                                        request->recipe->name);
     return request->output ? CRIA_OK : cria_fail_memory(err);
 }
 
@@ -207,12 +189,12 @@ cria_status cli_quantize(const cli_args *args, cria_error *err)
     cria_status status = parse_overrides(args, &request, &arena, err);
     if (status == CRIA_OK) status = parse_operands(args, &request, &arena, err);
     if (cli_has(args, "--dry-run")) request.output = NULL;
-    catch_signals();
+    cria_stop_catch(CRIA_STOP_JOB);
     if (status == CRIA_OK) status = run(&request, err);
     cria_arena_free(&arena);
     if (status == CRIA_CANCELLED) {
         cli_say("%s", err->message);
-        (void)raise(caught); /* So that a shell's loop ends too. */
+        cria_stop_pass_on();
     }
     return status;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/os/signals.h"
 #include "cli/flags/engine.h"
 #include "cli/flags/message.h"
 #include "cli/terminal/editor.h"
@@ -81,7 +82,7 @@ static cria_status answer(conversation *chat, cria_error *err)
     json_t *body = json_pack("{sO sb}", chat->raw ? "prompt" : "messages",
                              chat->raw ? text : chat->messages, "count_overflow", false);
     cli_reply reply = {0};
-    cria_status status = cli_stream(chat->engine, body, &reply, err);
+    cria_status status = cli_reply_run(chat->engine, body, &reply, err);
     if (status == CRIA_OK) save_prompt(chat, body);
     const bool stopped = reply.finish == CRIA_FINISH_CANCELLED && !reply.content.size;
     if (chat->withdrawn && (status != CRIA_OK || stopped))
@@ -139,7 +140,8 @@ static bool obey(conversation *chat, const char *command)
 }
 
 /* `pending` says that the last message, from the command line, is yet to be answered. */
-static cria_status converse(conversation *chat, bool pending, const cli_args *args, cria_error *err)
+static cria_status run_interactively(conversation *chat, bool pending, const cli_args *args,
+                                     cria_error *err)
 {
     cli_editor *editor = cli_editor_open(!cli_has(args, "--no-history"));
     if (!editor) return cria_fail_memory(err);
@@ -196,8 +198,8 @@ static cria_status run(conversation *chat, cli_engine *engine, const cli_args *a
     chat->prompt_cache = cli_text(args, "--prompt-cache");
     chat->saves_prompt = chat->prompt_cache && !cli_has(args, "--prompt-cache-ro");
     restore_prompt(chat);
-    cli_catch_interrupts();
-    if (interactive) return converse(chat, prompt->size > 0, args, err);
+    cria_stop_catch(CRIA_STOP_CHAT);
+    if (interactive) return run_interactively(chat, prompt->size > 0, args, err);
     CRIA_TRY(answer(chat, err));
     return check_whole(chat, args, err);
 }

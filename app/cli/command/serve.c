@@ -1,12 +1,9 @@
 /* `cria serve`: from flags to a server that runs until a signal comes. */
-#include <semaphore.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "base/os/signals.h"
 #include "cli/flags/engine.h"
 #include "server/server.h"
 
@@ -36,7 +33,10 @@ static cria_status read_words(word_list *list, const cli_args *args, const char 
     char *rest = list->text.data;
     for (size_t count = 0; rest;) {
         const bool in_file = rest < list->text.data + file_size;
-        const char *word = trim(strsep(&rest, in_file ? "\r\n" : ",\r\n"));
+        char *end = strpbrk(rest, in_file ? "\r\n" : ",\r\n");
+        if (end) *end++ = '\0';
+        const char *word = trim(rest);
+        rest = end;
         if (*word && !(in_file && *word == '#')) list->words[count++] = word;
     }
     return CRIA_OK;
@@ -75,31 +75,18 @@ static server_options read_options(const cli_args *args)
     return options;
 }
 
-static sem_t stop_asked;
-static atomic_bool serving;
-
-/* While loading there is nothing to wind down, and a second signal means "now". */
-static void on_signal(int number)
-{
-    if (!atomic_exchange(&serving, false)) _exit(128 + number);
-    sem_post(&stop_asked);
-}
-
 static cria_status serve(const cli_args *args, const server_options *options, cria_error *err)
 {
-    sem_init(&stop_asked, 0, 0);
-    const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    signal(SIGPIPE, SIG_IGN);
-
+    /* While loading there is nothing to wind down, and later a second signal means "now". */
+    cria_stop_allow(0);
+    cria_stop_catch(CRIA_STOP_SERVER);
     server *s;
     cli_engine engine = {0};
     cria_status status = server_open(&s, options, err);
     if (status == CRIA_OK) status = cli_engine_open(&engine, args, true, err);
-    serving = status == CRIA_OK;
+    if (status == CRIA_OK) cria_stop_allow(1);
     if (status == CRIA_OK) status = server_attach(s, engine.model, engine.engine, err);
-    while (status == CRIA_OK && sem_wait(&stop_asked) != 0) continue;
+    if (status == CRIA_OK) cria_stop_wait();
     server_close(s);
     cli_engine_close(&engine);
     return status;

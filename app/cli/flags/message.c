@@ -1,11 +1,9 @@
 #include "cli/flags/message.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "base/os/console.h"
 #include "base/utf8.h"
 #include "cli/flags/escapes.h"
 #include "cli/terminal/show.h"
@@ -48,19 +46,13 @@ bool cli_chats(const cli_args *args)
 {
     const bool given = cli_has(args, "-p") || cli_has(args, "-f");
     /* mpirun passes a terminal's lines on through a pipe, so there only the flags can tell. */
-    return (isatty(STDIN_FILENO) || cria_ranks_count() > 1) && (!given || cli_has(args, "-cnv"));
+    return (cria_is_terminal(stdin) || cria_ranks_count() > 1) && (!given || cli_has(args, "-cnv"));
 }
 
 /* Nor does that pipe end while the terminal is open. */
 static bool mpirun_has_terminal(void)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/fd/0", (int)getppid());
-    if (!getenv("OMPI_COMM_WORLD_SIZE")) return false;
-    const int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    const bool terminal = isatty(descriptor);
-    if (descriptor >= 0) close(descriptor);
-    return terminal;
+    return getenv("OMPI_COMM_WORLD_SIZE") && cria_parent_reads_terminal();
 }
 
 static bool a_flag_reads_input(const cli_args *args)
@@ -70,7 +62,7 @@ static bool a_flag_reads_input(const cli_args *args)
     const char *path;
     for (size_t i = 0; i < CRIA_COUNT(flags); i++)
         for (int use = 0; (path = cli_input_at(args, flags[i], use)); use++)
-            if (cria_same_file(cria_path_inspect(path), cria_path_inspect("/dev/stdin")))
+            if (cria_same_file(cria_path_inspect(path), cria_path_inspect(CRIA_STANDARD_INPUT)))
                 return true;
     return false;
 }
@@ -78,12 +70,11 @@ static bool a_flag_reads_input(const cli_args *args)
 /* Only a pipe's end tells a slow writer from one that has nothing to say. */
 static cria_status add_piped(cria_buffer *message, const cli_args *args, cria_error *err)
 {
-    if (cli_chats(args) || isatty(STDIN_FILENO) || mpirun_has_terminal()) return CRIA_OK;
-    const int mode = fcntl(STDIN_FILENO, F_GETFL); /* nohup leaves it open for writing only. */
-    if (mode < 0 || (mode & O_ACCMODE) == O_WRONLY || a_flag_reads_input(args)) return CRIA_OK;
-    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, SILENCE_MS) == 0)
+    if (cli_chats(args) || cria_is_terminal(stdin) || mpirun_has_terminal()) return CRIA_OK;
+    if (!cria_input_is_readable() || a_flag_reads_input(args)) return CRIA_OK;
+    if (!cria_input_wait(SILENCE_MS))
         cli_say("waiting for standard input to end; if no text is to come, add </dev/null");
-    return add_file(message, "/dev/stdin", err);
+    return add_file(message, CRIA_STANDARD_INPUT, err);
 }
 
 cria_status cli_read_prompt(cria_buffer *message, const cli_args *args, cria_error *err)

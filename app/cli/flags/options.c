@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/os/file.h"
 #include "cli/terminal/show.h"
 
 static const cli_option options[] = {
@@ -226,7 +227,7 @@ cria_text cli_spelling(const cli_flag *flag)
 
 static const char *as_input(const char *path)
 {
-    return path && strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+    return path && strcmp(path, "-") == 0 ? CRIA_STANDARD_INPUT : path;
 }
 
 const char *cli_input(const cli_args *args, const char *flag)

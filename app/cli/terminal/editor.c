@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <histedit.h>
-#include <langinfo.h>
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <wchar.h>
 
 #include "base/file.h"
+#include "base/os/console.h"
 
 enum { HISTORY_SIZE = 1000 };
 
@@ -92,11 +90,10 @@ static void remember(cli_editor *editor, const char *message)
 cli_editor *cli_editor_open(bool keep_history)
 {
     /* In the C locale, as in most containers, libedit would drop everything but ASCII. */
-    if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
-        setlocale(LC_CTYPE, "C.UTF-8");
+    cria_console_use_utf8();
     cli_editor *editor = calloc(1, sizeof *editor);
     if (!editor) return NULL;
-    editor->screen = isatty(STDOUT_FILENO) ? stdout : stderr;
+    editor->screen = cria_is_terminal(stdout) ? stdout : stderr;
     editor->line = el_init("cria", stdin, editor->screen, stderr);
     if (keep_history) find_history_file(&editor->history_file);
     editor->history = load_history(&editor->history_file);
@@ -135,7 +132,7 @@ void cli_editor_close(cli_editor *editor)
 static cria_text read_line(cli_editor *editor, bool *interrupted)
 {
     int count;
-    const bool edits = isatty(STDIN_FILENO); /* Not under mpirun, where lines come whole. */
+    const bool edits = cria_is_terminal(stdin); /* Not under mpirun, where lines come whole. */
     fputs(edits ? "\033[?2004h" : "> ", editor->screen);
     fflush(editor->screen);
     errno = 0;

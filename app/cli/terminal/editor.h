@@ -11,5 +11,5 @@ cli_editor *cli_editor_open(bool keep_history);
 void cli_editor_close(cli_editor *editor);
 
 /* Replaces `message` with the next one; Ctrl-C starts it afresh. Returns false at the end of input.
- * SIGINT needs a handler that was installed without SA_RESTART. */
+ * That needs cria_stop_catch(CRIA_STOP_CHAT). */
 bool cli_editor_read(cli_editor *editor, cria_buffer *message);

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/os/clock.h"
+#include "base/os/console.h"
 #include "base/utf8.h"
 
 static const double redraw_seconds = 0.1;
@@ -40,10 +40,11 @@ void cli_progress_show(cli_progress *progress, const char *action, const char *n
 {
     char task[sizeof progress->task];
     snprintf(task, sizeof task, "%s %s", action, name);
-    cria_utf8_defuse(task, "");
+    cria_utf8_sanitize(task, "");
     const double now = cria_clock();
     if (strcmp(task, progress->task) != 0) {
-        *progress = (cli_progress){.began = now, .first = done, .on_screen = isatty(STDERR_FILENO)};
+        *progress =
+            (cli_progress){.began = now, .first = done, .on_screen = cria_is_terminal(stderr)};
         memcpy(progress->task, task, strlen(task) + 1);
         if (!progress->on_screen)
             fprintf(stderr, "%s (%s)\n", task, cli_format_size((double)total).text);

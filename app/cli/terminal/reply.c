@@ -1,29 +1,16 @@
 #include "cli/terminal/reply.h"
 
-#include <signal.h>
-#include <stdatomic.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/console.h"
+#include "base/os/signals.h"
 #include "cli/terminal/show.h"
 
-enum { POLL_MS = 50, EXIT_INTERRUPTED = 128 + SIGINT };
+enum { POLL_MS = 50 };
 
 static const double SLOW_PROMPT_SECONDS = 1;
-
-static atomic_bool streaming, interrupted;
-
-static void on_interrupt(int signal)
-{
-    (void)signal;
-    if (atomic_load(&streaming) && atomic_exchange(&interrupted, true)) _exit(EXIT_INTERRUPTED);
-}
-
-void cli_catch_interrupts(void)
-{
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
-}
 
 typedef struct display {
     bool styled;         /* Stderr takes escape sequences. */
@@ -91,7 +78,7 @@ static void show_totals(const display *screen, const cria_event *done)
 static bool wants_style(void)
 {
     const char *terminal = getenv("TERM"), *no_color = getenv("NO_COLOR");
-    return isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0 &&
+    return cria_is_terminal(stderr) && terminal && strcmp(terminal, "dumb") != 0 &&
            !(no_color && *no_color);
 }
 
@@ -100,7 +87,7 @@ static cria_status follow(cria_request *request, cli_reply *reply, cria_error *e
     display screen = {.styled = wants_style()};
     const cria_event *event;
     while (!(event = cria_request_next(request, POLL_MS)) || event->kind != CRIA_EVENT_DONE) {
-        if (atomic_load(&interrupted) || ferror(stdout)) cria_request_cancel(request);
+        if (cria_stop_asked() || ferror(stdout)) cria_request_cancel(request);
         if (!event) continue;
         if (event->kind == CRIA_EVENT_PROGRESS) show_progress(&screen, event);
         if (event->kind != CRIA_EVENT_REASONING && event->kind != CRIA_EVENT_CONTENT) continue;
@@ -117,17 +104,17 @@ static cria_status follow(cria_request *request, cli_reply *reply, cria_error *e
     return reply->content.failed || reply->reasoning.failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
-cria_status cli_stream(cria_engine *engine, const json_t *body, cli_reply *reply, cria_error *err)
+cria_status cli_reply_run(cria_engine *engine, const json_t *body, cli_reply *reply,
+                          cria_error *err)
 {
     char *text = json_dumps(body, JSON_COMPACT);
     if (!text) return cria_fail_memory(err);
-    atomic_store(&interrupted, false);
-    atomic_store(&streaming, true);
+    cria_stop_allow(1);
     cria_request *request;
     cria_status status = cria_request_open(&request, engine, text, strlen(text), err);
     if (status == CRIA_OK) status = cria_request_start(request, err);
     if (status == CRIA_OK) status = follow(request, reply, err);
-    atomic_store(&streaming, false);
+    cria_stop_allow(INT_MAX);
     cria_request_close(request);
     free(text);
     return status;

@@ -2,9 +2,9 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/macros.h"
+#include "base/os/console.h"
 #include "base/utf8.h"
 
 enum { LONGEST_LINE = 2048 };
@@ -16,7 +16,7 @@ void cli_say(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    cria_utf8_defuse(line, "\n\t");
+    cria_utf8_sanitize(line, "\n\t");
     fprintf(stderr, "cria: %s\n", line);
 }
 
@@ -63,7 +63,7 @@ void cli_show_name(cria_text name, int width)
 
 void cli_show_text(FILE *to, cria_text text)
 {
-    if (isatty(fileno(to))) show(to, text, as_caret);
+    if (cria_is_terminal(to)) show(to, text, as_caret);
     else if (text.size) fwrite(text.data, 1, text.size, to);
 }
 

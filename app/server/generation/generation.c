@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/os/clock.h"
+#include "base/os/socket.h"
 
 enum {
     WAIT_MS = 25,     /* Between looks at whether the client is still there. */
@@ -145,15 +146,15 @@ static void take_events(generation *g)
 void generation_advance(generation *g)
 {
     exchange *x = g->x;
-    const peer client = listen_peer(x->socket);
-    if (client == PEER_GONE) {
+    const cria_peer client = cria_socket_peer(x->socket);
+    if (client == CRIA_PEER_GONE) {
         server_log("%s: the client closed the connection", x->route->path);
         g->finished = true;
         return;
     }
     if (x->server->stopping) fail(g, 503, "the server is shutting down");
     take_events(g);
-    if (!g->finished) keep_alive(g, client == PEER_SILENT);
+    if (!g->finished) keep_alive(g, client == CRIA_PEER_SILENT);
 
     cria_error why;
     const int shortage = g->failed ? 0 : exchange_shortage(x, &why);
@@ -173,7 +174,7 @@ cria_status handle_generation(exchange *x, cria_error *err)
     TELL(begin, g);
     if (status != CRIA_OK) fail(g, http_status_of(status), err->message);
     if (x->meter->refusal || x->out.failed) return cria_fail_memory(err);
-    x->meter->granted = x->meter->held;
+    x->meter->baseline = x->meter->held;
     g->trickles = g->streams;
     if (g->streams) x->type = "text/event-stream; charset=utf-8";
     while (!g->trickles && !g->finished) generation_advance(g);

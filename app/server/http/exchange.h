@@ -115,7 +115,3 @@ bool guard_owns_group(const exchange *x, json_int_t group);
 /* Binds the options' address, and sets the server's `url` and `loopback`. */
 cria_status listen_open(server *s, int *socket_out, cria_error *err);
 unsigned listen_connection_limit(void);
-
-/* A peer that has closed looks like one that has only finished sending, until it is written to. */
-typedef enum peer { PEER_OPEN, PEER_SILENT, PEER_GONE } peer;
-peer listen_peer(int socket);

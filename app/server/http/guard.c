@@ -2,7 +2,6 @@
  *
  * Any web page can make a browser send requests to this machine, either plainly or under a name of
  * its own that it points at 127.0.0.1. Origin gives away the first, and Host the second. */
-#include <arpa/inet.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <strings.h>
 
 #include "base/fields.h"
+#include "base/os/socket.h"
 #include "server/http/exchange.h"
 
 /* The host and port of an origin. */
@@ -43,9 +43,7 @@ static bool is_own_host(const server *s, const char *host)
     const bool bracketed = host[0] == '[';
     snprintf(name, sizeof name, "%s", host + bracketed);
     name[strcspn(name, bracketed ? "]" : ":")] = '\0';
-    unsigned char address[4];
-    if (inet_pton(AF_INET, name, address) == 1) return address[0] == 127;
-    return strcasecmp(name, "localhost") == 0 || strcmp(name, "::1") == 0 ||
+    return cria_is_loopback(name) || strcasecmp(name, "localhost") == 0 ||
            strcasecmp(name, s->options.host) == 0;
 }
 

@@ -102,6 +102,6 @@ int exchange_shortage(exchange *x, cria_error *why)
     cria_error_set(why,
                    "the request needs more than the %lld MiB that one may hold; send less, ask for "
                    "fewer choices or logprobs, or raise --memory",
-                   (long long)(cria_allowance_most(x->meter->allowance) >> 20));
+                   (long long)(cria_heap_budget_per_job(x->meter->budget) >> 20));
     return 413;
 }

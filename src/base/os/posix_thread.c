@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 
 static_assert(sizeof(cria_thread) >= sizeof(pthread_t) &&
@@ -28,6 +29,21 @@ void cria_thread_join(cria_thread *thread)
     pthread_join(*(pthread_t *)thread, NULL);
 }
 
+void cria_thread_yield(void)
+{
+    sched_yield();
+}
+
+void cria_once(_Atomic bool *done, void (*work)(void))
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (*done) return;
+    pthread_mutex_lock(&lock);
+    if (!*done) work();
+    *done = true;
+    pthread_mutex_unlock(&lock);
+}
+
 void cria_mutex_init(cria_mutex *mutex)
 {
     pthread_mutex_init((pthread_mutex_t *)mutex, NULL);
@@ -48,15 +64,6 @@ void cria_mutex_unlock(cria_mutex *mutex)
     pthread_mutex_unlock((pthread_mutex_t *)mutex);
 }
 
-void cria_condition_init(cria_condition *condition)
-{
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init((pthread_cond_t *)condition, &steady);
-    pthread_condattr_destroy(&steady);
-}
-
 void cria_condition_destroy(cria_condition *condition)
 {
     pthread_cond_destroy((pthread_cond_t *)condition);
@@ -75,11 +82,4 @@ void cria_condition_broadcast(cria_condition *condition)
 void cria_condition_wait(cria_condition *condition, cria_mutex *mutex)
 {
     pthread_cond_wait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex);
-}
-
-bool cria_condition_wait_until(cria_condition *condition, cria_mutex *mutex, double deadline)
-{
-    const time_t whole = (time_t)deadline;
-    const struct timespec until = {whole, (long)((deadline - (double)whole) * 1e9)};
-    return !pthread_cond_timedwait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex, &until);
 }

@@ -6,3 +6,8 @@
 
 /* Every "NAME=value", then NULL. */
 char **cria_environment(void);
+
+/* Has the shell run `command`, or with NULL runs this program, and waits for the end. The arguments
+ * follow the command's own, and the shell does not read them. Sets errno if it cannot be run. */
+bool cria_run_program(const char *command, char *const *arguments, size_t count, FILE *out,
+                      FILE *log, bool *succeeded);

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 int cria_process_id(void);
 void cria_host_name(char *name, size_t room);
@@ -14,3 +15,15 @@ bool cria_random_bytes(void *out, size_t size);
  * whatever the program has chosen. The first returns NULL if memory ran out. */
 void *cria_c_locale_begin(void);
 void cria_c_locale_end(void *begun);
+
+/* How many processors' worth of time a container allows, rounded down; UINT64_MAX for any. */
+uint64_t cria_cpu_quota(void);
+
+/* Lets the calling thread, and those that it starts, run on every processor that they may. */
+void cria_cpu_unbind(void);
+
+/* On ARM64 only, where a program cannot ask the processor. */
+void cria_arm_features(bool *dotprod, bool *i8mm);
+
+/* False if there is no sign of a GPU. Far quicker than loading a driver to ask. */
+bool cria_may_have_gpu(void);

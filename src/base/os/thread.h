@@ -19,6 +19,10 @@ typedef struct cria_condition {
 /* The new thread leaves the process's signals to the program's threads. */
 bool cria_thread_start(cria_thread *thread, void *(*body)(void *), void *argument);
 void cria_thread_join(cria_thread *thread);
+void cria_thread_yield(void);
+
+/* Returns once `work` has run, on one thread only. `done` starts as false. Calls may not nest. */
+void cria_once(_Atomic bool *done, void (*work)(void));
 
 void cria_mutex_init(cria_mutex *mutex);
 void cria_mutex_destroy(cria_mutex *mutex);

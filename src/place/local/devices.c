@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/os/system.h"
 #include "place/local/composite.h"
 #include "place/local/offload.h"
 
@@ -36,22 +37,12 @@ static cria_status open_parts(cria_backend **out, machine *m, const cria_plan *p
     return open_part(m, part_of[0], out, plan, err);
 }
 
-/* Starting Vulkan loads every driver, which is too slow to do on a machine with no sign of a GPU.
- */
-static bool may_have_gpu(void)
-{
-    static const char *const nodes[] = {"/dev/dri", "/dev/nvidiactl", "/dev/dxg"};
-    for (size_t i = 0; i < CRIA_COUNT(nodes); i++)
-        if (cria_path_inspect(nodes[i]).exists) return true;
-    return false;
-}
-
 static cria_status find_gpus(machine *m, cria_error *err)
 {
     const cria_offload *how = &m->options.offload;
     const bool wanted = how->has_layers && how->layers > 0;
     if (cria_offload_is_off(how) ||
-        (!how->devices && !wanted && (how->has_layers || !may_have_gpu())))
+        (!how->devices && !wanted && (how->has_layers || !cria_may_have_gpu())))
         return CRIA_OK;
     const cria_status status = cria_vulkan_devices(m->found.list, &m->found.count, err);
     if (how->devices) CRIA_TRY(status);

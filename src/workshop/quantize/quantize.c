@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/cpu.h"
-#include "base/disk.h"
+#include "base/folder.h"
 #include "base/utf8.h"
 #include "workshop/quantize/budget.h"
 
@@ -188,13 +188,13 @@ cria_status cria_quantize_plan(cria_quantize_job *out, const cria_quantize_reque
                                cria_error *err)
 {
     *out = (cria_quantize_job){
-        .output = request->output ? request->output : "/dev/null",
+        .output = request->output ? request->output : CRIA_NULL_DEVICE,
         .workers = {.threads = request->threads ? request->threads : cria_cpu_cores(),
                     .cpu = cria_cpu_features(),
                     .progress = request->progress,
                     .user = request->user},
     };
-    const cria_destination to = {out->output, &CRIA_MODEL_FILE, request->output_made_up,
+    const cria_destination to = {out->output, &CRIA_MODEL_FILE, request->output_is_default,
                                  (const char *[]){request->input, NULL}};
     CRIA_TRY(cria_gguf_writer_create(&out->writer, &to, err));
     CRIA_TRY(cria_source_open(&out->source, request->input, out->writer, err));
@@ -214,8 +214,8 @@ static uint64_t room_for(const char *path)
     /* A pipe or a device has no size, and its folder's room says nothing about it. */
     const cria_path_info info = cria_path_inspect(path);
     if (info.exists) return info.size ? cria_free_space(path) : UINT64_MAX;
-    const char *slash = strrchr(path, '/');
-    char *folder = slash ? cria_strndup(path, (size_t)(slash + 1 - path)) : NULL;
+    const size_t size = cria_path_folder(path).size;
+    char *folder = size ? cria_strndup(path, size) : NULL;
     const uint64_t room = cria_free_space(folder ? folder : ".");
     cria_free(folder);
     return room;

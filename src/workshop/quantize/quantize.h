@@ -11,9 +11,9 @@ typedef struct cria_type_override {
 
 /* Types must be those that cria_can_quantize accepts. Pointers may be NULL unless it says not. */
 typedef struct cria_quantize_request {
-    const char *input;   /* Not NULL. */
-    const char *output;  /* Appears whole or not at all. Without one, nothing can be written. */
-    bool output_made_up; /* The user did not give that name. */
+    const char *input;      /* Not NULL. */
+    const char *output;     /* Appears whole or not at all. Without one, nothing can be written. */
+    bool output_is_default; /* The user did not give that name. */
     const char *importance;
     const cria_recipe *recipe; /* Either this, */
     uint64_t size;             /* or the most bytes that the file may take. */

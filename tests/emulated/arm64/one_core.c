@@ -6,7 +6,7 @@ int cria_cpu_cores(void)
     return 1;
 }
 
-void cria_cpu_settle(int index, int threads)
+void cria_cpu_pin_thread(int index, int threads)
 {
     (void)index;
     (void)threads;

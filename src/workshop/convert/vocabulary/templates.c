@@ -1,5 +1,5 @@
 /* Finds a folder's chat templates. As in transformers, a .jinja file outranks the JSON files. */
-#include "base/disk.h"
+#include "base/folder.h"
 #include "base/utf8.h"
 #include "workshop/convert/vocabulary/source.h"
 

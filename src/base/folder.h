@@ -8,9 +8,6 @@
 cria_status cria_list_folder(const char *folder, cria_arena *arena, const char ***names,
                              size_t *count, cria_error *err);
 
-/* Bytes that we may still write there; UINT64_MAX if the system cannot tell. */
-uint64_t cria_free_space(const char *folder);
-
 /* True only if the system says that nothing is there. A file that cannot be inspected must not be
  * passed over as missing; opening it gives the reason. */
 bool cria_path_is_absent(const char *path);
@@ -27,19 +24,10 @@ cria_status cria_file_link(const char *target, const char *path, cria_error *err
 /* Creates a folder if need be, checks that it is the user's own, and closes it to everyone else. */
 cria_status cria_make_private_folder(const char *path, cria_error *err);
 
-/* Renews a file's times. Returns whether it exists. */
-bool cria_file_touch(const char *path);
-
-/* Removes a file if it can. */
-void cria_file_remove(const char *path);
-
-/* Adds to a file's end, creating it if need be. What was added survives a killed process. */
-cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err);
-
 /* One process at a time holds a folder's lock, until it releases it or dies. Starts as {0}. */
 typedef struct cria_lock {
     bool held;
-    int descriptor;
+    cria_handle handle;
 } cria_lock;
 
 /* Creates the folder if need be. Without `wait`, a busy lock is no failure, but is not `held`. */
