@@ -39,7 +39,7 @@ const cria_architecture *cria_arch_at(size_t index)
     return index < CRIA_COUNT(families) ? families[index] : NULL;
 }
 
-const cria_architecture *cria_arch_find(const char *name)
+static const cria_architecture *find(const char *name)
 {
     for (size_t i = 0; i < CRIA_COUNT(families); i++)
         if (strcmp(families[i]->name, name) == 0) return families[i];
@@ -48,7 +48,7 @@ const cria_architecture *cria_arch_find(const char *name)
 
 cria_status cria_arch_check(const char *name, cria_error *err)
 {
-    if (cria_arch_find(name)) return CRIA_OK;
+    if (find(name)) return CRIA_OK;
     cria_buffer known = {0};
     for (size_t i = 0; i < CRIA_COUNT(families); i++)
         cria_buffer_printf(&known, "%s%s", i ? ", " : "", families[i]->name);
@@ -68,7 +68,7 @@ static cria_status build(cria_plan *plan, const cria_gguf *gguf, const cria_gguf
     if (!name)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "the key general.architecture is missing; give a language model's file");
-    const cria_architecture *family = cria_arch_find(name);
+    const cria_architecture *family = find(name);
     if (!family) return cria_arch_check(name, err);
 
     cria_builder builder;
@@ -82,13 +82,8 @@ static cria_status build(cria_plan *plan, const cria_gguf *gguf, const cria_gguf
     return builder.status;
 }
 
-cria_status cria_arch_build(cria_plan *out, const cria_gguf *gguf, cria_error *err)
-{
-    return cria_arch_build_drafting(out, gguf, NULL, err);
-}
-
-cria_status cria_arch_build_drafting(cria_plan *out, const cria_gguf *gguf, const cria_gguf *heads,
-                                     cria_error *err)
+cria_status cria_arch_build(cria_plan *out, const cria_gguf *gguf, const cria_gguf *heads,
+                            cria_error *err)
 {
     *out = (cria_plan){0};
     const cria_status status = build(out, gguf, heads, err);

@@ -1,6 +1,7 @@
 /* Gathers a model's parts, and finds keys and tensors by name. */
 #include "format/gguf.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,6 +50,22 @@ static cria_status build_index(gguf_state *state, name_index *index, const void 
         *slot = name;
     }
     return CRIA_OK;
+}
+
+int cria_layer_after(const char *name, const char *prefix, const char **rest)
+{
+    const size_t size = strlen(prefix);
+    if (strncmp(name, prefix, size) != 0 || !isdigit((uint8_t)name[size])) return -1;
+    char *end;
+    const long number = strtol(name + size, &end, 10);
+    if (*end != '.' || number >= CRIA_MAX_LAYERS) return -1;
+    *rest = end + 1;
+    return (int)number;
+}
+
+int cria_tensor_layer(const char *name)
+{
+    return cria_layer_after(name, "blk.", &name);
 }
 
 bool cria_gguf_split_parse(const char *name, cria_gguf_split *out)

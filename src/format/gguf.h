@@ -45,6 +45,18 @@ static inline int64_t cria_tensor_values(const cria_tensor *tensor)
     return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }
 
+/* `count` values from value `first` on, both whole blocks, in the tensor's own type. */
+static inline cria_status cria_tensor_read(const cria_tensor *tensor, size_t first, size_t count,
+                                           void *out, cria_error *err)
+{
+    return cria_file_read(tensor->file, tensor->offset + cria_type_size(tensor->type, first), out,
+                          cria_type_size(tensor->type, count), err);
+}
+
+/* The N of a name that starts with `prefix`, N and a dot, which *rest then follows; or -1. */
+int cria_layer_after(const char *name, const char *prefix, const char **rest);
+int cria_tensor_layer(const char *name); /* The same for "blk.". */
+
 typedef struct cria_gguf {
     const char *path; /* Of the first part. */
     const cria_gguf_key *keys;

@@ -20,7 +20,7 @@ cria_status cria_model_open(cria_model **out, const char *path, cria_error *err)
     cria_model *model = cria_alloc(1, sizeof *model);
     if (!model) return cria_fail_memory(err);
     cria_status status = cria_gguf_open(&model->gguf, path, err);
-    if (status == CRIA_OK) status = cria_arch_build(&model->plan, model->gguf, err);
+    if (status == CRIA_OK) status = cria_arch_build(&model->plan, model->gguf, NULL, err);
     if (status == CRIA_OK) {
         model->architecture = cria_gguf_string(model->gguf, "general.architecture", "");
         model->pooling = model->plan.pooling;

@@ -15,20 +15,15 @@ static bool keeps(const cria_state_info *rows, int count)
     return !rows->horizon || (count > 0 && (int64_t)count * rows->stride <= rows->horizon);
 }
 
-void cria_store(cria_builder *b, cria_value x, cria_state rows)
-{
-    const cria_state_info *info = rows_of(b, rows);
-    if (cria_fits(b, CRIA_OP_STORE,
-                  info && cria_is_float(b, x) && cria_width(b, x) == info->parts * info->width))
-        cria_emit(b, (cria_op){.kind = CRIA_OP_STORE, .in = {x}, .state = rows});
-}
-
 cria_state cria_remember(cria_builder *b, cria_value x, cria_state_info info)
 {
     if (!info.parts) info.parts = 1;
     info.width = cria_width(b, x) / info.parts;
     const cria_state rows = cria_declare(b, info);
-    cria_store(b, x, rows);
+    if (cria_fits(b, CRIA_OP_STORE,
+                  rows_of(b, rows) && cria_is_float(b, x) &&
+                      cria_width(b, x) == info.parts * info.width))
+        cria_emit(b, (cria_op){.kind = CRIA_OP_STORE, .in = {x}, .state = rows});
     return rows;
 }
 

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/limits.h"
 
@@ -130,6 +131,23 @@ cria_value cria_filled(cria_builder *b, float number, int width)
     float *row = cria_builder_alloc(b, (size_t)width, sizeof *row);
     for (int i = 0; row && i < width; i++) row[i] = number;
     return cria_constant(b, row, width);
+}
+
+cria_matrix cria_matrix_rows(cria_builder *b, cria_matrix whole, int first, int rows)
+{
+    if (!cria_fits(b, CRIA_OP_LINEAR, first >= 0 && rows > 0 && rows <= whole.rows - first))
+        return (cria_matrix){0};
+    cria_matrix part = whole;
+    part.first_row += first;
+    part.rows = rows;
+    if (whole.bias) {
+        const size_t size = (size_t)rows * sizeof *whole.bias;
+        float *bias = cria_builder_alloc(b, (size_t)whole.count, size);
+        for (int64_t i = 0; bias && i < whole.count; i++)
+            memcpy(bias + i * rows, whole.bias + i * whole.rows + first, size);
+        part.bias = bias;
+    }
+    return part;
 }
 
 cria_state cria_declare(cria_builder *b, cria_state_info info)

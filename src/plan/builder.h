@@ -31,6 +31,9 @@ cria_value cria_constant(cria_builder *b, const float *row, int width); /* Borro
 cria_value cria_filled(cria_builder *b, float number, int width);
 cria_state cria_declare(cria_builder *b, cria_state_info info); /* A stride of 0 means 1. */
 
+/* Some rows of each matrix in a stack, with their biases: one part of a fused tensor. */
+cria_matrix cria_matrix_rows(cria_builder *b, cria_matrix whole, int first, int rows);
+
 /* Ops. */
 
 cria_value cria_embed(cria_builder *b, cria_value ids, const cria_tensor *table, float scale);
@@ -57,7 +60,6 @@ cria_value cria_experts(cria_builder *b, cria_value x, cria_ffn_op ffn, cria_cho
 /* Returns x itself when `dims` is 0. A `stride` or `magnitude` of 0 means 1. */
 cria_value cria_rope(cria_builder *b, cria_value x, cria_rope_op rope);
 
-void cria_store(cria_builder *b, cria_value x, cria_state rows);
 /* Declares rows as wide as x, in one part unless `info` has more, and stores x in them. */
 cria_state cria_remember(cria_builder *b, cria_value x, cria_state_info info);
 

@@ -85,7 +85,7 @@ int main(int argc, char **argv)
     must(cria_model_open(&model, argv[1], &err));
     must(cria_gguf_open(&heads, argv[2], &err));
     cria_plan_free(&model->plan);
-    must(cria_arch_build_drafting(&model->plan, model->gguf, heads, &err));
+    must(cria_arch_build(&model->plan, model->gguf, heads, &err));
     if (!model->plan.n_drafts) must(cria_fail(&err, CRIA_BAD_MODEL, "there is no head"));
 
     const cria_type_info *f32 = cria_type_find(CRIA_F32);

@@ -56,7 +56,7 @@ static void write_logits(const char *level, const char *path, const char *ids_pa
     const int count = read_ids(ids, ids_path);
     cria_model model = {0};
     check(cria_gguf_open(&model.gguf, path, &error));
-    check(cria_arch_build(&model.plan, model.gguf, &error));
+    check(cria_arch_build(&model.plan, model.gguf, NULL, &error));
     model.vocabulary = model.plan.values[model.plan.logits].width;
     cria_context context;
     const cria_place_options options = {{.isa = level, .threads = 1}, .alone = true};

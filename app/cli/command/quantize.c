@@ -93,7 +93,7 @@ static double mebibytes(uint64_t bytes)
 
 static uint64_t target_size(const cria_source_tensor *tensor)
 {
-    return cria_type_size(tensor->target, (size_t)cria_source_count(tensor));
+    return cria_type_size(tensor->target, (size_t)tensor->count);
 }
 
 static void print_tensors(const cria_model_source *source)
@@ -125,7 +125,7 @@ static void print_notes(const cria_quantize_job *job)
         const bool coarse = tensor->target->bytes * 8 < tensor->target->block * 3.25;
         fell_back += tensor->fell_back;
         unguided += tensor->target != tensor->type && tensor->target->block > 1 &&
-                    !tensor->importance.sums && strncmp(tensor->name, "blk.", 4) == 0 &&
+                    !tensor->importance.sums && cria_tensor_layer(tensor->name) >= 0 &&
                     (guided || coarse);
     }
     note_count("matrices whose rows fit no block of their type, and get a larger one", fell_back);
@@ -138,7 +138,7 @@ static void print_total(FILE *to, const cria_quantize_job *job)
 {
     uint64_t weights = 0, bytes = 0;
     for (size_t i = 0; i < job->source.n_tensors; i++) {
-        weights += (uint64_t)cria_source_count(&job->source.tensors[i]);
+        weights += (uint64_t)job->source.tensors[i].count;
         bytes += target_size(&job->source.tensors[i]);
     }
     (void)fprintf(to, "%.1f MiB, %" PRIu64 " bytes, %.2f bits a weight", mebibytes(job->size),

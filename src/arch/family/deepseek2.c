@@ -7,11 +7,9 @@
 
 #include <string.h>
 
-typedef enum variant { DEEPSEEK2, DEEPSEEK32, GLM_DSA } variant;
-
-static bool has_indexer(cria_net *net, variant kind, int layer)
+static bool has_indexer(cria_net *net, int layer)
 {
-    if (kind != GLM_DSA) return kind == DEEPSEEK32;
+    if (!cria_net_is(net, "glm-dsa")) return cria_net_is(net, "deepseek32");
     /* GLM-5.2 files without the key are known by their context; they index in 0, 1, 2, 6, 10... */
     const bool shares = net->builder->plan->trained_context >= 1 << 20;
     return cria_key_flag(net, "attention.indexer.types", !shares || layer < 2 || layer % 4 == 2);
@@ -36,16 +34,16 @@ static cria_value block(cria_net *net, cria_value x, cria_latent_layer *attentio
     return cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
 }
 
-static void build(cria_net *net, variant kind)
+static void build(cria_net *net)
 {
     cria_builder *b = net->builder;
     cria_latent_layer attention = cria_read_latent(net);
-    attention.index_adjacent = kind == GLM_DSA;
+    const bool glm = attention.index_adjacent = cria_net_is(net, "glm-dsa");
 
     cria_value x = cria_embed_tokens(net, 1);
     for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        attention.indexes = has_indexer(net, kind, layer);
-        if (kind == GLM_DSA && !attention.indexes) {
+        attention.indexes = has_indexer(net, layer);
+        if (glm && !attention.indexes) {
             cria_require(b, layer > 0, "the first layer has no indexer to share" CRIA_REMEDY);
             cria_skip(net, "indexer");
         }
@@ -60,27 +58,12 @@ static void build_draft(cria_net *net)
 {
     cria_latent_layer attention = cria_read_latent(net);
     attention.indexes = cria_has_tensor(net, "indexer.attn_k");
-    attention.index_adjacent = strcmp(net->architecture, "glm-dsa") == 0;
+    attention.index_adjacent = cria_net_is(net, "glm-dsa");
     const cria_value normed = cria_draft_norm(net, block(net, cria_draft_input(net), &attention));
     cria_draft_output(net, normed, normed);
 }
 
-static void build_deepseek2(cria_net *net)
-{
-    build(net, DEEPSEEK2);
-}
-
-static void build_deepseek32(cria_net *net)
-{
-    build(net, DEEPSEEK32);
-}
-
-static void build_glm_dsa(cria_net *net)
-{
-    build(net, GLM_DSA);
-}
-
-/* Conversion. */
+/* ---- Import ---- */
 
 static void configure_rope(cria_importer *importer, int dims)
 {
@@ -130,20 +113,9 @@ static void configure_routing(cria_importer *importer)
 
 static void configure_deepseek2(cria_importer *importer)
 {
-    const int64_t rank = cria_config_int(importer, "kv_lora_rank");
-    const int64_t plain = cria_config_int(importer, "qk_nope_head_dim");
-    const int rotary = cria_config_int(importer, "qk_rope_head_dim");
     cria_import_common(importer);
     cria_import_u32(importer, "attention.head_count_kv", 1);
-    cria_import_u32(importer, "attention.q_lora_rank",
-                    cria_config_int_or(importer, "q_lora_rank", 0));
-    cria_import_u32(importer, "attention.kv_lora_rank", rank);
-    cria_import_u32(importer, "attention.key_length", rank + rotary);
-    cria_import_u32(importer, "attention.value_length", rank);
-    cria_import_u32(importer, "attention.key_length_mla", plain + rotary);
-    cria_import_u32(importer, "attention.value_length_mla",
-                    cria_config_int(importer, "v_head_dim"));
-    configure_rope(importer, rotary);
+    configure_rope(importer, cria_import_latent(importer));
     configure_routing(importer);
 }
 
@@ -195,26 +167,24 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import_deepseek2 = {
-    .model_types = (const char *const[]){"deepseek_v2", "deepseek_v3", NULL},
+    .model_types = "deepseek_v2|deepseek_v3",
     .configure = configure_deepseek2,
     .layers = layer_rules,
 };
 
 static const cria_import import_deepseek32 = {
-    .model_types = (const char *const[]){"deepseek_v32", NULL},
+    .model_types = "deepseek_v32",
     .configure = configure_deepseek32,
     .layers = layer_rules,
 };
 
 static const cria_import import_glm_dsa = {
-    .model_types = (const char *const[]){"glm_moe_dsa", NULL},
+    .model_types = "glm_moe_dsa",
     .configure = configure_glm_dsa,
     .layers = layer_rules,
 };
 
-const cria_architecture cria_arch_deepseek2 = {"deepseek2", build_deepseek2, &import_deepseek2,
-                                               build_draft};
-const cria_architecture cria_arch_deepseek32 = {"deepseek32", build_deepseek32, &import_deepseek32,
+const cria_architecture cria_arch_deepseek2 = {"deepseek2", build, &import_deepseek2, build_draft};
+const cria_architecture cria_arch_deepseek32 = {"deepseek32", build, &import_deepseek32,
                                                 build_draft};
-const cria_architecture cria_arch_glm_dsa = {"glm-dsa", build_glm_dsa, &import_glm_dsa,
-                                             build_draft};
+const cria_architecture cria_arch_glm_dsa = {"glm-dsa", build, &import_glm_dsa, build_draft};

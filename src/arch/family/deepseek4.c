@@ -43,7 +43,7 @@ static void mixer_logits(cria_net *net, cria_value x, const mixer_names *names, 
     cria_matrix parts[MIXERS] = {0};
     for (int i = 0; base && scale && i < count; i++) {
         if (whole.scale) scale[i] *= *whole.scale;
-        parts[i] = cria_matrix_rows(net, whole, first[i], first[i + 1] - first[i]);
+        parts[i] = cria_matrix_rows(b, whole, first[i], first[i + 1] - first[i]);
         parts[i].scale = &scale[i];
         parts[i].bias = base + first[i];
     }
@@ -61,7 +61,7 @@ static cria_value sum_streams(cria_net *net, cria_value x, cria_value logits)
 
 /* X'_j = post_j * block(norm(sum of pre_s * X_s)) + the sum of comb[i][j] * X_i */
 static cria_value hyper_connect(cria_net *net, cria_value x, const mixer_names *names,
-                                const char *norm, cria_value (*block)(cria_net *net, cria_value x))
+                                const char *norm, cria_branch *block)
 {
     cria_builder *b = net->builder;
     cria_value logits[MIXERS];
@@ -330,7 +330,7 @@ static void build_draft(cria_net *net)
     cria_draft_output(net, x, cria_draft_norm(net, sum_streams(net, x, logits)));
 }
 
-extern const struct cria_import cria_import_deepseek4;
+extern const struct cria_import cria_import_deepseek4; /* deepseek4_import.c */
 
 const cria_architecture cria_arch_deepseek4 = {"deepseek4", build, &cria_import_deepseek4,
                                                build_draft};

@@ -19,12 +19,6 @@ static double layer_ratio(cria_importer *importer, int layer)
     return 0;
 }
 
-static double layer_limit(cria_importer *importer, int layer)
-{
-    return cria_config_float_at(importer, "swiglu_limit", layer,
-                                cria_config_is_null(importer, "swiglu_limit") ? 0 : 10);
-}
-
 static void configure_rope(cria_importer *importer, int head_size)
 {
     cria_rope_config rope = cria_config_rope(importer, "compress");
@@ -63,12 +57,13 @@ static void configure(cria_importer *importer)
         "sliding_attention|compressed_sparse_attention|heavily_compressed_attention");
     cria_import_indexer(importer);
     for (size_t i = 0; i < CRIA_COUNT(sizes); i++)
-        cria_import_u32(importer, sizes[i][0], cria_config_int(importer, sizes[i][1]));
+        cria_import_size(importer, sizes[i][0], sizes[i][1]);
     cria_import_f32(importer, "hyper_connection.epsilon", cria_config_float(importer, "hc_eps"));
     cria_import_per_layer(importer, "attention.compress_ratios", CRIA_GGUF_I32, layer_ratio);
 
-    cria_import_per_layer(importer, "swiglu_clamp_exp", CRIA_GGUF_F32, layer_limit);
-    cria_import_per_layer(importer, "swiglu_clamp_shexp", CRIA_GGUF_F32, layer_limit);
+    const double limit = cria_config_is_null(importer, "swiglu_limit") ? 0 : 10;
+    cria_import_list(importer, "swiglu_clamp_exp", "swiglu_limit", limit);
+    cria_import_list(importer, "swiglu_clamp_shexp", "swiglu_limit", limit);
     cria_import_u32(importer, "expert_gating_func", CRIA_ROUTER_SQRT_SOFTPLUS);
     cria_import_f32(importer, "expert_weights_scale",
                     cria_config_float(importer, "routed_scaling_factor"));
@@ -152,9 +147,8 @@ static void finish(cria_importer *importer)
         cria_view *halves[2];
         halves[0] = cria_import_take(importer, "mtp.%d.e_proj.weight", head);
         halves[1] = cria_import_take(importer, "mtp.%d.h_proj.weight", head);
-        char name[CRIA_NAME_SIZE];
-        (void)snprintf(name, sizeof name, "blk.%d.nextn.eh_proj.weight", trunk + head);
-        cria_import_add(importer, name, cria_view_join(halves, 2, -1), 0);
+        cria_import_add(importer, cria_view_join(halves, 2, -1), 0, "blk.%d.nextn.eh_proj.weight",
+                        trunk + head);
         keep_as_key(importer, head, "hc_head_fn");
         keep_as_key(importer, head, "hc_head_base");
         keep_as_key(importer, head, "hc_head_scale");
@@ -162,7 +156,7 @@ static void finish(cria_importer *importer)
 }
 
 const cria_import cria_import_deepseek4 = {
-    .model_types = (const char *const[]){"deepseek_v4", NULL},
+    .model_types = "deepseek_v4",
     .configure = configure,
     .globals = global_rules,
     .layers = layer_rules,

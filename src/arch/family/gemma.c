@@ -8,15 +8,6 @@ cria_value cria_gemma_embed(cria_net *net)
     return cria_embed_tokens(net, sqrtf((float)net->width));
 }
 
-bool cria_gemma_slides(cria_net *net, int period)
-{
-    const char *name = "attention.sliding_window_pattern";
-    const cria_gguf_key *key = cria_key(net, name);
-    if (key && key->is_array) return cria_key_flag(net, name, CRIA_REQUIRED);
-    period = cria_key_int(net, name, 1, CRIA_MAX_LAYERS, period);
-    return net->builder->layer % period != period - 1;
-}
-
 cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
 {
     cria_attention_layer layer = cria_read_attention(net);

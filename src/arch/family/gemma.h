@@ -9,10 +9,6 @@
 /* The embeddings, times the root of the width. */
 cria_value cria_gemma_embed(cria_net *net);
 
-/* Whether the current layer slides. Unless the file says otherwise, the last of every `period`
- * layers is full; that may be CRIA_REQUIRED. */
-bool cria_gemma_slides(cria_net *net, int period);
-
 /* The current layer's sizes, window, QK norm and rope. Only full layers have rope scaling. */
 cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding);
 
@@ -31,7 +27,7 @@ cria_value cria_gemma_shared_attention(cria_net *net, cria_value x, bool sliding
 cria_value cria_gemma_layer_inputs(cria_net *net, cria_value embedding);
 cria_value cria_gemma_layer_input(cria_net *net, cria_value x, cria_value inputs);
 
-/* Importing. */
+/* ---- gemma_import.c ---- */
 
 /* What transformers assumes where config.json is silent, as Gemma 3's mostly is. */
 typedef struct cria_gemma_defaults {

@@ -10,7 +10,7 @@ static cria_value attend(cria_net *net, cria_value x)
 {
     const bool windowed = cria_key_int(net, "attention.sliding_window", 0, INT_MAX, 0) != 0;
     cria_attention_layer layer =
-        cria_gemma_attention(net, windowed && cria_gemma_slides(net, PERIOD));
+        cria_gemma_attention(net, windowed && cria_layer_slides(net, PERIOD));
     /* Only our own files state the scale. Otherwise 27B, the exception, is known by its depth. */
     const double size =
         net->layers == LAYERS_OF_27B ? (double)net->width / layer.heads : layer.key_size;
@@ -41,7 +41,7 @@ static void configure(cria_importer *importer)
 }
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"gemma3", "gemma3_text", NULL},
+    .model_types = "gemma3|gemma3_text",
     .configure = configure,
     .layers = (const cria_rule[]){CRIA_GEMMA_NORM_RULES, {0}},
     .shift_norms = true,

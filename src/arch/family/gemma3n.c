@@ -93,7 +93,7 @@ static cria_value laurel(cria_net *net, cria_value x)
 static cria_value transform(cria_net *net, cria_value x, cria_gemma_rows *rows)
 {
     cria_builder *b = net->builder;
-    const bool sliding = cria_gemma_slides(net, PERIOD);
+    const bool sliding = cria_layer_slides(net, PERIOD);
     const cria_value normed = cria_rms(net, x, "attn_norm");
     x = cria_add(b, x, cria_gemma_shared_attention(net, normed, sliding, rows));
     x = cria_scale(b, cria_add(b, x, laurel(net, normed)), (float)M_SQRT1_2);
@@ -218,7 +218,7 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"gemma3n", "gemma3n_text", NULL},
+    .model_types = "gemma3n|gemma3n_text",
     .configure = configure,
     .globals = global_rules,
     .layers = layer_rules,

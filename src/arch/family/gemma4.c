@@ -39,7 +39,7 @@ static void build(cria_net *net)
     const cria_value inputs = cria_gemma_layer_inputs(net, x);
     cria_gemma_rows rows = {0};
     for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        const bool sliding = cria_gemma_slides(net, CRIA_REQUIRED);
+        const bool sliding = cria_layer_slides(net, CRIA_REQUIRED);
         const cria_value normed = cria_rms(net, x, "attn_norm");
         x = cria_add(b, x, cria_gemma_shared_attention(net, normed, sliding, &rows));
         x = cria_add(b, x, feed_forward(net, x));
@@ -79,10 +79,10 @@ static void configure(cria_importer *importer)
     import_rope(importer, cria_gemma_configure(importer, defaults));
     cria_gemma_configure_sharing(importer, 0);
     if (!cria_config_bool_or(importer, "enable_moe_block", false)) return;
-    cria_import_u32(importer, "expert_count", cria_config_int(importer, "num_experts"));
-    cria_import_u32(importer, "expert_used_count", cria_config_int(importer, "top_k_experts"));
-    cria_import_u32(importer, "expert_feed_forward_length",
-                    cria_config_int(importer, "moe_intermediate_size|expert_intermediate_size"));
+    cria_import_size(importer, "expert_count", "num_experts");
+    cria_import_size(importer, "expert_used_count", "top_k_experts");
+    cria_import_size(importer, "expert_feed_forward_length",
+                     "moe_intermediate_size|expert_intermediate_size");
 }
 
 static const cria_rule global_rules[] = {CRIA_GEMMA_INPUT_GLOBALS, {"vision_embedder"}, {0}};
@@ -103,8 +103,7 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"gemma4", "gemma4_text", "gemma4_unified",
-                                         "gemma4_unified_text", NULL},
+    .model_types = "gemma4|gemma4_text|gemma4_unified|gemma4_unified_text",
     .configure = configure,
     .globals = global_rules,
     .layers = layer_rules,

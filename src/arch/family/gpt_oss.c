@@ -5,16 +5,9 @@
 
 enum { PUBLISHED_LIMIT = 7 };
 
-static bool is_sliding(cria_net *net, int layer)
+static cria_value attend(cria_net *net, cria_value x)
 {
-    const char *name = "attention.sliding_window_pattern";
-    const cria_gguf_key *pattern = cria_key(net, name);
-    if (pattern && pattern->is_array) return cria_key_flag(net, name, CRIA_REQUIRED);
-    return (layer + 1) % cria_key_int(net, name, 1, CRIA_MAX_LAYERS, 2) != 0;
-}
-
-static cria_value attend(cria_net *net, cria_value x, bool sliding)
-{
+    const bool sliding = cria_layer_slides(net, 2);
     cria_attention_layer layer = cria_read_attention(net);
     layer.sinks = true;
     if (sliding)
@@ -42,7 +35,7 @@ static void build(cria_net *net)
     cria_builder *b = net->builder;
     cria_value x = cria_embed_tokens(net, 1);
     for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm"), is_sliding(net, layer)));
+        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
         x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "post_attention_norm")));
     }
     cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
@@ -69,8 +62,7 @@ static void configure(cria_importer *importer)
     cria_import_epsilon(importer, 1e-5);
     cria_config_expect(importer, "layer_types", "sliding_attention|full_attention");
 
-    cria_import_u32(importer, "attention.sliding_window",
-                    cria_config_int(importer, "sliding_window"));
+    cria_import_size(importer, "attention.sliding_window", "sliding_window");
     bool alternates = true;
     for (int layer = 0; layer < cria_import_trunk(importer); layer++)
         if (slides(importer, layer) != (layer % 2 == 0)) alternates = false;
@@ -116,7 +108,7 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"gpt_oss", NULL},
+    .model_types = "gpt_oss",
     .configure = configure,
     .layers = layer_rules,
 };

@@ -1,7 +1,7 @@
 /* Ling, whose experts are chosen in groups. bailingmoe2 has grouped-query attention. bailingmoe3
  * alternates gated latent attention with KDA: a delta net whose key channels decay separately. */
-#include "arch/family/ling.h"
 #include "arch/arch.h"
+#include "arch/net/layers.h"
 
 enum { QUERY, KEY, VALUE, STREAMS };
 enum { STRENGTH, DECAY, GATE, CONTROLS };
@@ -48,7 +48,7 @@ static void convolve_streams(cria_net *net, cria_value x, int channels, cria_val
     if (cria_has_tensor(net, "attn_qkv"))
         fused = cria_load_matrix(net, net->width, STREAMS * channels, "attn_qkv");
     for (int i = 0; i < STREAMS; i++)
-        matrices[i] = fused.tensor ? cria_matrix_rows(net, fused, i * channels, channels)
+        matrices[i] = fused.tensor ? cria_matrix_rows(net->builder, fused, i * channels, channels)
                                    : cria_load_matrix(net, net->width, channels, "%s", names[i]);
     cria_linear_many(net->builder, x, matrices, STREAMS, out);
     const int taps = cria_key_int(net, "ssm.conv_kernel", 2, CRIA_MAX_TAPS, CRIA_REQUIRED);
@@ -103,26 +103,16 @@ static cria_value attend2(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-static void build(cria_net *net, cria_value (*attend)(cria_net *net, cria_value x))
-{
-    cria_builder *b = net->builder;
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, cria_clamped_ffn(net, cria_rms(net, x, "ffn_norm")));
-    }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
-}
-
 static void build2(cria_net *net)
 {
-    build(net, attend2);
+    cria_plain_decoder(net, attend2, cria_clamped_ffn);
 }
 
 static void build3(cria_net *net)
 {
-    build(net, attend3);
+    cria_plain_decoder(net, attend3, cria_clamped_ffn);
 }
 
-const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", build2, &cria_ling2_import};
-const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", build3, &cria_ling3_import};
+extern const struct cria_import cria_import_ling2, cria_import_ling3; /* ling_import.c */
+const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", build2, &cria_import_ling2};
+const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", build3, &cria_import_ling3};

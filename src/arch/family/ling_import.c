@@ -1,7 +1,7 @@
 /* Ling 2 and Ling 3 from the maker's checkpoints. */
-#include "arch/family/ling.h"
+#include "arch/import/import.h"
+#include "plan/op.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static void configure_experts(cria_importer *importer)
@@ -19,9 +19,8 @@ static void configure_experts(cria_importer *importer)
                      cria_config_bool_or(importer, "norm_topk_prob", true));
     cria_import_u32(importer, "expert_shared_count",
                     cria_config_int_or(importer, "num_shared_experts", 1));
-    cria_import_u32(
-        importer, "expert_shared_feed_forward_length",
-        cria_config_int(importer, "moe_shared_expert_intermediate_size|moe_intermediate_size"));
+    cria_import_size(importer, "expert_shared_feed_forward_length",
+                     "moe_shared_expert_intermediate_size|moe_intermediate_size");
     cria_import_u32(importer, "leading_dense_block_count",
                     cria_config_int_or(importer, "first_k_dense_replace", 0));
 }
@@ -44,29 +43,9 @@ static double attends(cria_importer *importer, int layer)
     return cria_import_has(importer, "layers.%d.attention.kv_b_proj.weight", layer);
 }
 
-static double expert_limit(cria_importer *importer, int layer)
-{
-    return cria_config_float_at(importer, "expert_swiglu_limit_list", layer, 0);
-}
-
-static double shared_limit(cria_importer *importer, int layer)
-{
-    return cria_config_float_at(importer, "share_expert_swiglu_limit_list", layer, 0);
-}
-
 static void configure_latent(cria_importer *importer)
 {
-    const int64_t rank = cria_config_int(importer, "kv_lora_rank");
-    const int64_t plain = cria_config_int(importer, "qk_nope_head_dim");
-    const int rotary = cria_config_int(importer, "qk_rope_head_dim");
-    cria_import_u32(importer, "attention.q_lora_rank",
-                    cria_config_int_or(importer, "q_lora_rank", 0));
-    cria_import_u32(importer, "attention.kv_lora_rank", rank);
-    cria_import_u32(importer, "attention.key_length", rank + rotary);
-    cria_import_u32(importer, "attention.value_length", rank);
-    cria_import_u32(importer, "attention.key_length_mla", plain + rotary);
-    cria_import_u32(importer, "attention.value_length_mla",
-                    cria_config_int(importer, "v_head_dim"));
+    const int rotary = cria_import_latent(importer);
     const cria_rope_config rope = cria_config_rope(importer, NULL);
     cria_import_rope(importer, &rope, rotary);
 
@@ -88,24 +67,21 @@ static void configure3(cria_importer *importer)
     cria_import_bool(importer, "kda.safe_gate", true);
     cria_import_f32(importer, "kda.gate_lower_bound",
                     cria_config_float(importer, "kda_lower_bound"));
-    cria_import_u32(importer, "ssm.conv_kernel",
-                    cria_config_int(importer, "short_conv_kernel_size"));
+    cria_import_size(importer, "ssm.conv_kernel", "short_conv_kernel_size");
     cria_import_per_layer(importer, "attention.head_count_kv", CRIA_GGUF_I32, attends);
     configure_latent(importer);
     configure_experts(importer);
-    cria_import_per_layer(importer, "swiglu_clamp_exp", CRIA_GGUF_F32, expert_limit);
-    cria_import_per_layer(importer, "swiglu_clamp_shexp", CRIA_GGUF_F32, shared_limit);
+    cria_import_list(importer, "swiglu_clamp_exp", "expert_swiglu_limit_list", 0);
+    cria_import_list(importer, "swiglu_clamp_shexp", "share_expert_swiglu_limit_list", 0);
 }
 
 /* g_proj gates heads in a latent layer, and values in a KDA one. */
 static void name_gates(cria_importer *importer)
 {
     for (int layer = 0; layer < cria_import_blocks(importer); layer++) {
-        char name[CRIA_NAME_SIZE];
-        (void)snprintf(name, sizeof name, "blk.%d.%s.weight", layer,
-                       attends(importer, layer) != 0 ? "attn_gate" : "ssm_g_a");
-        cria_import_add(importer, name,
-                        cria_import_take(importer, "layers.%d.attention.g_proj.weight", layer), 0);
+        cria_view *gate = cria_import_take(importer, "layers.%d.attention.g_proj.weight", layer);
+        cria_import_add(importer, gate, 0, "blk.%d.%s.weight", layer,
+                        attends(importer, layer) != 0 ? "attn_gate" : "ssm_g_a");
     }
 }
 
@@ -158,15 +134,15 @@ static const cria_rule layer_rules[] = {
     {0},
 };
 
-const cria_import cria_ling2_import = {
-    .model_types = (const char *const[]){"bailing_moe", "bailing_moe_v2", NULL},
+const cria_import cria_import_ling2 = {
+    .model_types = "bailing_moe|bailing_moe_v2",
     .configure = configure2,
     .globals = global_rules,
     .layers = layer_rules,
 };
 
-const cria_import cria_ling3_import = {
-    .model_types = (const char *const[]){"bailing_hybrid", NULL},
+const cria_import cria_import_ling3 = {
+    .model_types = "bailing_hybrid",
     .configure = configure3,
     .globals = global_rules,
     .layers = layer_rules,

@@ -23,13 +23,7 @@ static cria_value feed_forward(cria_net *net, cria_value x)
 
 static void build(cria_net *net)
 {
-    cria_builder *b = net->builder;
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
-    }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    cria_plain_decoder(net, attend, feed_forward);
 }
 
 static void configure(cria_importer *importer)
@@ -68,7 +62,7 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"llama", "mistral", "mixtral", NULL},
+    .model_types = "llama|mistral|mixtral",
     .configure = configure,
     .layers = layer_rules,
 };

@@ -11,16 +11,15 @@ static cria_value attend(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
+static cria_value feed_forward(cria_net *net, cria_value x)
+{
+    const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, true);
+    return cria_mixture(net, x, &experts);
+}
+
 static void build(cria_net *net)
 {
-    cria_builder *b = net->builder;
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, true);
-        x = cria_add(b, x, cria_mixture(net, cria_rms(net, x, "ffn_norm"), &experts));
-    }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    cria_plain_decoder(net, attend, feed_forward);
 }
 
 static void configure(cria_importer *importer)
@@ -37,7 +36,7 @@ static void configure(cria_importer *importer)
 }
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"minimax_m2", NULL},
+    .model_types = "minimax_m2",
     .configure = configure,
 };
 

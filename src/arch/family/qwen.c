@@ -4,10 +4,10 @@
 #include "arch/import/import.h"
 #include "arch/net/layers.h"
 
-static cria_value attend(cria_net *net, cria_value x, cria_qk_norm qk_norm)
+static cria_value attend(cria_net *net, cria_value x)
 {
     cria_attention_layer layer = cria_read_attention(net);
-    layer.qk_norm = qk_norm;
+    layer.qk_norm = cria_net_is(net, "qwen2") ? CRIA_QK_PLAIN : CRIA_QK_NORM_HEADS;
     layer.rope = cria_make_rope(net, cria_read_rotary(net, layer.key_size));
     return cria_self_attention(net, x, &layer);
 }
@@ -19,25 +19,9 @@ static cria_value feed_forward(cria_net *net, cria_value x)
     return cria_routed_experts(net, x, x, &experts);
 }
 
-static void build(cria_net *net, cria_qk_norm qk_norm)
+static void build(cria_net *net)
 {
-    cria_builder *b = net->builder;
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm"), qk_norm));
-        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
-    }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
-}
-
-static void build_qwen2(cria_net *net)
-{
-    build(net, CRIA_QK_PLAIN);
-}
-
-static void build_qwen3(cria_net *net)
-{
-    build(net, CRIA_QK_NORM_HEADS);
+    cria_plain_decoder(net, attend, feed_forward);
 }
 
 static void configure(cria_importer *importer)
@@ -57,11 +41,10 @@ static void configure_mixture(cria_importer *importer)
                      cria_config_bool_or(importer, "norm_topk_prob", false));
 }
 
-static const cria_import import_qwen2 = {(const char *const[]){"qwen2", NULL}, configure};
-static const cria_import import_qwen3 = {(const char *const[]){"qwen3", NULL}, configure};
-static const cria_import import_mixture = {(const char *const[]){"qwen3_moe", NULL},
-                                           configure_mixture};
+static const cria_import import_qwen2 = {"qwen2", configure};
+static const cria_import import_qwen3 = {"qwen3", configure};
+static const cria_import import_mixture = {"qwen3_moe", configure_mixture};
 
-const cria_architecture cria_arch_qwen2 = {"qwen2", build_qwen2, &import_qwen2};
-const cria_architecture cria_arch_qwen3 = {"qwen3", build_qwen3, &import_qwen3};
-const cria_architecture cria_arch_qwen3moe = {"qwen3moe", build_qwen3, &import_mixture};
+const cria_architecture cria_arch_qwen2 = {"qwen2", build, &import_qwen2};
+const cria_architecture cria_arch_qwen3 = {"qwen3", build, &import_qwen3};
+const cria_architecture cria_arch_qwen3moe = {"qwen3moe", build, &import_mixture};

@@ -57,7 +57,7 @@ static void build_draft(cria_net *net)
     cria_draft_output(net, normed, normed);
 }
 
-/* ---- From a checkpoint ---- */
+/* ---- Import ---- */
 
 /* An axis of value heads, from [key head][its values] to [its values][key head]. */
 static cria_view *interleave(cria_importer *importer, cria_view *source, int axis)
@@ -137,10 +137,9 @@ void cria_qwen35_configure(cria_importer *importer, double partial)
     cria_import_u32(importer, "ssm.time_step_rank", heads);
     cria_import_u32(importer, "ssm.inner_size",
                     heads * cria_config_int(importer, "linear_value_head_dim"));
-    cria_import_u32(importer, "ssm.group_count", cria_config_int(importer, "linear_num_key_heads"));
-    cria_import_u32(importer, "ssm.state_size", cria_config_int(importer, "linear_key_head_dim"));
-    cria_import_u32(importer, "ssm.conv_kernel",
-                    cria_config_int(importer, "linear_conv_kernel_dim"));
+    cria_import_size(importer, "ssm.group_count", "linear_num_key_heads");
+    cria_import_size(importer, "ssm.state_size", "linear_key_head_dim");
+    cria_import_size(importer, "ssm.conv_kernel", "linear_conv_kernel_dim");
     const int shared = cria_config_int_or(importer, "shared_expert_intermediate_size", 0);
     if (shared) cria_import_u32(importer, "expert_shared_feed_forward_length", shared);
 }
@@ -166,7 +165,7 @@ static const cria_rule layers[] = {
 };
 
 static const cria_import dense = {
-    .model_types = (const char *const[]){"qwen3_5", "qwen3_5_text", NULL},
+    .model_types = "qwen3_5|qwen3_5_text",
     .configure = configure,
     .globals = globals,
     .layers = layers,
@@ -174,14 +173,12 @@ static const cria_import dense = {
 };
 
 static const cria_import mixture = {
-    .model_types = (const char *const[]){"qwen3_5_moe", "qwen3_5_moe_text", NULL},
+    .model_types = "qwen3_5_moe|qwen3_5_moe_text",
     .configure = configure,
     .globals = globals,
     .layers = layers,
     .shift_norms = true,
 };
 
-const cria_architecture cria_arch_qwen35 = {
-    .name = "qwen35", .build = build, .import = &dense, .build_draft = build_draft};
-const cria_architecture cria_arch_qwen35moe = {
-    .name = "qwen35moe", .build = build, .import = &mixture, .build_draft = build_draft};
+const cria_architecture cria_arch_qwen35 = {"qwen35", build, &dense, build_draft};
+const cria_architecture cria_arch_qwen35moe = {"qwen35moe", build, &mixture, build_draft};

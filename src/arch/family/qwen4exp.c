@@ -74,7 +74,7 @@ static cria_value gather(cria_net *net, cria_value streams, const char *prefix, 
 }
 
 static cria_value wrap_block(cria_net *net, cria_value streams, const char *prefix,
-                             cria_value (*block)(cria_net *, cria_value))
+                             cria_branch *block)
 {
     cria_value gains;
     const cria_value y = block(net, gather(net, streams, prefix, &gains));
@@ -240,8 +240,6 @@ static void build_draft(cria_net *net)
     cria_draft_output(net, streams, mean);
 }
 
-extern const cria_import cria_import_qwen4exp;
-const cria_architecture cria_arch_qwen4exp = {.name = "qwen4exp",
-                                              .build = build,
-                                              .import = &cria_import_qwen4exp,
-                                              .build_draft = build_draft};
+extern const cria_import cria_import_qwen4exp; /* qwen4exp_import.c */
+const cria_architecture cria_arch_qwen4exp = {"qwen4exp", build, &cria_import_qwen4exp,
+                                              build_draft};

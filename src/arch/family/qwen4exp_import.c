@@ -25,17 +25,12 @@ static double compress_ratio(cria_importer *importer, int layer)
     return cria_config_int(importer, "indexer_compress_ratio");
 }
 
-static void copy_key(cria_importer *importer, const char *key, const char *setting)
-{
-    cria_import_u32(importer, key, cria_config_int(importer, setting));
-}
-
 static void configure_ngrams(cria_importer *importer, int32_t layer)
 {
     cria_import_array(importer, "ple.layers", CRIA_GGUF_I32, &layer, 1);
-    copy_key(importer, "ple.ngram_size", "ngram_size");
-    copy_key(importer, "ple.heads_per_ngram", "heads_per_ngram");
-    copy_key(importer, "ple.conv_kernel", "ple_conv_kernel_size");
+    cria_import_size(importer, "ple.ngram_size", "ngram_size");
+    cria_import_size(importer, "ple.heads_per_ngram", "heads_per_ngram");
+    cria_import_size(importer, "ple.conv_kernel", "ple_conv_kernel_size");
     const double boundary = cria_config_float_at(importer, "eos_token_id", 0, -1);
     cria_import_u32(importer, "ple.eos_token_id",
                     boundary >= 0 && boundary < CRIA_MAX_VOCABULARY ? (int64_t)boundary : -1);
@@ -49,11 +44,11 @@ static void configure(cria_importer *importer)
     cria_config_expect(importer, "layer_types",
                        "linear_attention|full_attention|indexed_attention|qwen_sparse_attention");
     cria_config_expect(importer, "output_gate_type", "sigmoid|silu|swish");
-    copy_key(importer, "hyper_connection.count", "hc_count");
-    copy_key(importer, "hyper_connection.low_rank", "hc_lowrank");
-    copy_key(importer, "attention.indexer.head_count", "indexer_n_heads");
-    copy_key(importer, "attention.indexer.key_length", "indexer_head_dim");
-    copy_key(importer, "attention.indexer.top_k", "indexer_budget");
+    cria_import_size(importer, "hyper_connection.count", "hc_count");
+    cria_import_size(importer, "hyper_connection.low_rank", "hc_lowrank");
+    cria_import_size(importer, "attention.indexer.head_count", "indexer_n_heads");
+    cria_import_size(importer, "attention.indexer.key_length", "indexer_head_dim");
+    cria_import_size(importer, "attention.indexer.top_k", "indexer_budget");
     cria_import_per_layer(importer, "attention.compress_ratios", CRIA_GGUF_I32, compress_ratio);
 
     /* The architecture implies a sigmoid and normalised weights; transformers allows others. */
@@ -102,7 +97,7 @@ static void import_ngrams(cria_importer *importer, int layer)
 
     cria_view *table = take_table(importer, module);
     cria_import_u32(importer, "embedding_length_per_layer_input", cria_view_size(table, -1));
-    cria_import_add(importer, "per_layer_token_embd.weight", table, 0);
+    cria_import_add(importer, table, 0, "per_layer_token_embd.weight");
 }
 
 /* The MTP head adds two projections, which is one projection of both inputs side by side. */
@@ -111,9 +106,8 @@ static void import_draft_projection(cria_importer *importer)
     cria_view *halves[2];
     halves[0] = cria_import_take(importer, "mtp.fc_embedding.weight");
     halves[1] = cria_import_take(importer, "mtp.fc_hidden.weight");
-    char name[CRIA_NAME_SIZE];
-    (void)snprintf(name, sizeof name, "blk.%d.nextn.eh_proj.weight", cria_import_trunk(importer));
-    cria_import_add(importer, name, cria_view_join(halves, 2, -1), 0);
+    cria_import_add(importer, cria_view_join(halves, 2, -1), 0, "blk.%d.nextn.eh_proj.weight",
+                    cria_import_trunk(importer));
 }
 
 static void finish(cria_importer *importer)
@@ -181,7 +175,7 @@ static const cria_rule layers[] = {
 };
 
 const cria_import cria_import_qwen4exp = {
-    .model_types = (const char *const[]){"qwen4_exp", "qwen4_exp_text", NULL},
+    .model_types = "qwen4_exp|qwen4_exp_text",
     .configure = configure,
     .globals = globals,
     .layers = layers,

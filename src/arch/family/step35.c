@@ -89,16 +89,6 @@ static double kv_heads(cria_importer *importer, int layer)
     return slides(importer, layer) ? cria_config_int_or(importer, key, heads) : heads;
 }
 
-static double expert_limit(cria_importer *importer, int layer)
-{
-    return cria_config_float_at(importer, "swiglu_limits", layer, 0);
-}
-
-static double shared_limit(cria_importer *importer, int layer)
-{
-    return cria_config_float_at(importer, "swiglu_limits_shared", layer, 0);
-}
-
 /* The maker lists a base and a rotary fraction for each layer; transformers, for each kind. */
 static cria_rope_config rope_of(cria_importer *importer, int layer)
 {
@@ -159,12 +149,11 @@ static void configure(cria_importer *importer)
     cria_import_per_layer(importer, "attention.head_count", CRIA_GGUF_I32, query_heads);
     cria_import_per_layer(importer, "attention.head_count_kv", CRIA_GGUF_I32, kv_heads);
     cria_import_per_layer(importer, "attention.sliding_window_pattern", CRIA_GGUF_BOOL, slides);
-    cria_import_u32(importer, "attention.sliding_window",
-                    cria_config_int(importer, "sliding_window"));
+    cria_import_size(importer, "attention.sliding_window", "sliding_window");
     import_rope(importer, head_size);
 
-    cria_import_u32(importer, "expert_shared_feed_forward_length",
-                    cria_config_int(importer, "share_expert_dim|share_expert_dims"));
+    cria_import_size(importer, "expert_shared_feed_forward_length",
+                     "share_expert_dim|share_expert_dims");
     cria_import_u32(importer, "expert_gating_func", CRIA_ROUTER_SIGMOID);
     cria_import_bool(importer, "expert_weights_norm",
                      cria_config_bool_or(importer, "norm_expert_weight", true));
@@ -175,8 +164,8 @@ static void configure(cria_importer *importer)
            cria_import_has(importer, "layers.%d.mlp.down_proj.weight", dense))
         dense++;
     cria_import_u32(importer, "leading_dense_block_count", dense);
-    cria_import_per_layer(importer, "swiglu_clamp_exp", CRIA_GGUF_F32, expert_limit);
-    cria_import_per_layer(importer, "swiglu_clamp_shexp", CRIA_GGUF_F32, shared_limit);
+    cria_import_list(importer, "swiglu_clamp_exp", "swiglu_limits", 0);
+    cria_import_list(importer, "swiglu_clamp_shexp", "swiglu_limits_shared", 0);
 }
 
 static const cria_rule layer_rules[] = {
@@ -195,7 +184,7 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = (const char *const[]){"step3p5", "step3p7", NULL},
+    .model_types = "step3p5|step3p7",
     .configure = configure,
     .layers = layer_rules,
     .shift_norms = true,

@@ -116,13 +116,14 @@ static const json_t *find_item(const cria_importer *importer, const char *key, i
     return json_is_array(value) ? json_array_get(value, (size_t)index) : value;
 }
 
-static bool is_among(const char *word, const char *values)
+bool cria_is_among(const char *word, const char *values)
 {
-    for (size_t size;; values += size + 1) {
+    for (size_t size; word; values += size + 1) {
         size = strcspn(values, "|");
         if (cria_text_is((cria_text){values, size}, word)) return true;
-        if (!values[size]) return false;
+        if (!values[size]) break;
     }
+    return false;
 }
 
 void cria_config_expect(cria_importer *importer, const char *key, const char *values)
@@ -134,7 +135,7 @@ void cria_config_expect(cria_importer *importer, const char *key, const char *va
         if (!found)
             cria_config_refuse(importer, key,
                                json_is_array(value) ? "a string for each layer" : "a string");
-        else if (!is_among(found, values))
+        else if (!cria_is_among(found, values))
             cria_import_fail(importer,
                              "config.json sets %s to \"%.64s\", but cria runs this family only "
                              "with \"%s\"; use another model",

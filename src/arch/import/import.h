@@ -15,12 +15,10 @@ typedef struct cria_importer cria_importer;
 /* ---- Tensors ---- */
 
 enum {
-    CRIA_RULE_F32 = 1,        /* Never narrowed. Vectors, norms, biases and routers never are. */
-    CRIA_RULE_PLUS_ONE = 2,   /* These three apply after the transform. */
-    CRIA_RULE_EXP = 4,        /* exp(x) */
-    CRIA_RULE_MINUS_EXP = 8,  /* -exp(x) */
-    CRIA_RULE_UNSHIFTED = 16, /* Exempt from `shift_norms`. */
-    CRIA_RULE_JOIN = 32,      /* The tensors that `*` matches are concatenated, not stacked. */
+    CRIA_RULE_F32 = 1,       /* Never narrowed. Vectors, norms, biases and routers never are. */
+    CRIA_RULE_EXP = 2,       /* exp(x), after the transform, */
+    CRIA_RULE_MINUS_EXP = 4, /* or -exp(x). */
+    CRIA_RULE_UNSHIFTED = 8, /* Exempt from `shift_norms`. */
 };
 
 /* {"self_attn.q_proj", "attn_q"} maps that module's .weight and .bias, keeping the suffix, while
@@ -39,8 +37,8 @@ typedef struct cria_rule {
 } cria_rule;
 
 typedef struct cria_import {
-    /* Values of model_type, in config.json or its text_config. Ends with NULL. */
-    const char *const *model_types;
+    /* Values of model_type, in config.json or its text_config, as in "llama|mistral". */
+    const char *model_types;
     /* Writes the keys, and any tensor that is computed from the configuration. It also runs before
      * a download, with no tensors at all, and must not refuse for that. */
     void (*configure)(cria_importer *importer);
@@ -58,9 +56,6 @@ typedef struct cria_import {
     void (*finish)(cria_importer *importer);
 } cria_import;
 
-/* In a transform: the GGUF block of the tensor being mapped, or -1. */
-int cria_import_layer(const cria_importer *importer);
-
 /* These name a tensor as `globals` would see it: "layers.3.mlp.gate.weight". Taking one counts as
  * using it, and it must exist. */
 bool cria_import_has(cria_importer *importer, const char *format, ...) CRIA_PRINTF(2);
@@ -70,15 +65,13 @@ size_t cria_import_take_integers(cria_importer *importer, const char *name, int6
                                  size_t capacity);
 
 /* Adds a tensor under its whole GGUF name. `flags` are a rule's. */
-void cria_import_add(cria_importer *importer, const char *name, cria_view *view, unsigned flags);
+void cria_import_add(cria_importer *importer, cria_view *view, unsigned flags, const char *format,
+                     ...) CRIA_PRINTF(4);
 void cria_import_add_vector(cria_importer *importer, const char *name, const float *values,
                             size_t count);
 
-/* Ready-made transforms for fused experts, [E, 2 Fe, D] with the gate's rows first. */
-cria_view *cria_import_gate_half(cria_importer *importer, cria_view *source);
-cria_view *cria_import_up_half(cria_importer *importer, cria_view *source);
-
-/* And for latent attention's kv_b_proj: each head's key rows, transposed, and its value rows. */
+/* Transforms for latent attention's kv_b_proj: each head's key rows, transposed, and its value
+ * rows. */
 cria_view *cria_import_latent_keys(cria_importer *importer, cria_view *source);
 cria_view *cria_import_latent_values(cria_importer *importer, cria_view *source);
 
@@ -136,12 +129,19 @@ void cria_import_string(cria_importer *importer, const char *key, const char *va
 void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind kind,
                        const void *numbers, size_t count);
 
+/* Copies a required, positive setting of config.json. */
+void cria_import_size(cria_importer *importer, const char *key, const char *setting);
+
 /* A small tensor, as an array of F32. */
 void cria_import_floats(cria_importer *importer, const char *key, cria_view *view);
 
 /* An array of I32, F32 or BOOL with an item for every block, those after the trunk included. */
 void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_kind kind,
                            double (*item)(cria_importer *importer, int layer));
+
+/* The same for the F32 items of a setting, as cria_config_float_at gives them. */
+void cria_import_list(cria_importer *importer, const char *key, const char *setting,
+                      double fallback);
 
 /* The trunk's layers (num_hidden_layers), and those plus the MTP blocks that really have tensors.
  * block_count and nextn_predict_layers are written from these before `configure` runs. */
@@ -158,6 +158,9 @@ int cria_import_common(cria_importer *importer);
 
 /* Writes the RMS epsilon again, for a family whose default is not 1e-6. */
 void cria_import_epsilon(cria_importer *importer, double fallback);
+
+/* Writes the sizes of latent attention, and returns how many of a head's values rotate. */
+int cria_import_latent(cria_importer *importer);
 
 /* Writes the head count, head size and top-k of DeepSeek's indexer. */
 void cria_import_indexer(cria_importer *importer);

@@ -51,11 +51,6 @@ const char *cria_importer_name(cria_importer *importer, const char *format, ...)
     return copy ? copy : "";
 }
 
-int cria_import_layer(const cria_importer *importer)
-{
-    return importer->layer;
-}
-
 int cria_import_trunk(const cria_importer *importer)
 {
     return importer->trunk;
@@ -164,13 +159,15 @@ static bool needs_f32(const char *name, const cria_view *view)
     return view->rank == 1;
 }
 
-void cria_import_add(cria_importer *importer, const char *name, cria_view *view, unsigned flags)
+void cria_import_add(cria_importer *importer, cria_view *view, unsigned flags, const char *format,
+                     ...)
 {
+    char name[MAX_NAME];
+    FORMAT_NAME(name, format);
     if (!importer->writer) return;
     if (importer->architecture->import->shift_norms && !(flags & CRIA_RULE_UNSHIFTED) &&
         strstr(name, "norm") && strstr(name, ".weight"))
-        flags |= CRIA_RULE_PLUS_ONE;
-    if (flags & CRIA_RULE_PLUS_ONE) view = cria_view_map(view, plus_one);
+        view = cria_view_map(view, plus_one);
     if (flags & CRIA_RULE_EXP) view = cria_view_map(view, exponential);
     if (flags & CRIA_RULE_MINUS_EXP) view = cria_view_map(view, minus_exponential);
 
@@ -193,15 +190,7 @@ void cria_import_add_vector(cria_importer *importer, const char *name, const flo
                             size_t count)
 {
     const int64_t size = (int64_t)count;
-    cria_import_add(importer, name, cria_view_constant(importer->arena, values, 1, &size), 0);
-}
-
-static bool accepts(const cria_architecture *architecture, const char *model_type)
-{
-    if (!architecture->import || !model_type) return false;
-    for (const char *const *type = architecture->import->model_types; *type; type++)
-        if (strcmp(*type, model_type) == 0) return true;
-    return false;
+    cria_import_add(importer, cria_view_constant(importer->arena, values, 1, &size), 0, "%s", name);
 }
 
 static cria_status find_architecture(cria_importer *importer, cria_error *err)
@@ -211,9 +200,10 @@ static cria_status find_architecture(cria_importer *importer, cria_error *err)
     cria_buffer known = {0};
     for (size_t i = 0; cria_arch_at(i) && !importer->architecture; i++) {
         const cria_architecture *architecture = cria_arch_at(i);
-        if (accepts(architecture, inner) || accepts(architecture, outer))
+        const char *types = architecture->import->model_types;
+        if (cria_is_among(inner, types) || cria_is_among(outer, types))
             importer->architecture = architecture;
-        if (architecture->import) cria_buffer_printf(&known, " %s", architecture->name);
+        cria_buffer_printf(&known, " %s", architecture->name);
     }
     if (!importer->architecture)
         cria_error_set(err,
@@ -284,9 +274,8 @@ static int compare_targets(const void *a, const void *b)
 {
     const char *x = ((const cria_import_target *)a)->name;
     const char *y = ((const cria_import_target *)b)->name;
-    const long x_block = strncmp(x, "blk.", 4) == 0 ? strtol(x + 4, NULL, 10) : -1;
-    const long y_block = strncmp(y, "blk.", 4) == 0 ? strtol(y + 4, NULL, 10) : -1;
-    return x_block != y_block ? (int)(x_block - y_block) : strcmp(x, y);
+    const int order = cria_tensor_layer(x) - cria_tensor_layer(y);
+    return order ? order : strcmp(x, y);
 }
 
 /* transformers ignores a key that the family lacks, and so do we, unless it is one of these, with
@@ -343,8 +332,7 @@ cria_status cria_importer_run(cria_importer *out, cria_checkpoint *checkpoint,
     *out = (cria_importer){.config = checkpoint->config,
                            .text_config = json_object_get(checkpoint->config, "text_config"),
                            .writer = writer,
-                           .arena = &checkpoint->files.arena,
-                           .layer = -1};
+                           .arena = &checkpoint->files.arena};
     CRIA_TRY(find_architecture(out, err));
     configure(out, checkpoint);
     if (writer && out->status == CRIA_OK) map_tensors(out);

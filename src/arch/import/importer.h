@@ -28,7 +28,7 @@ struct cria_importer {
     cria_import_source *sources; /* Sorted by name. */
     cria_import_target *targets;
     size_t n_sources, n_targets, capacity;
-    int trunk, blocks, layer;
+    int trunk, blocks;
     cria_status status; /* Of the first failure. */
     cria_error error;
 };
@@ -53,6 +53,9 @@ extern const cria_rule cria_common_globals[], cria_common_layers[];
 /* The block that a source's name puts it in, or -1; `rest` gets what follows the block's number. */
 int cria_importer_block_of(const cria_importer *importer, const char *name, const char **rest);
 void cria_importer_apply_rules(cria_importer *importer);
+
+/* Whether `word`, which may be NULL, is one of `values`, such as "silu|swish". */
+bool cria_is_among(const char *word, const char *values);
 
 /* Says that `key` should be what `expected` describes. */
 void cria_config_refuse(cria_importer *importer, const char *key, const char *expected);

@@ -42,6 +42,11 @@ void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind 
     put(importer, (cria_gguf_key){key, kind, true, count, numbers});
 }
 
+void cria_import_size(cria_importer *importer, const char *key, const char *setting)
+{
+    cria_import_u32(importer, key, cria_config_int(importer, setting));
+}
+
 void cria_import_floats(cria_importer *importer, const char *key, cria_view *view)
 {
     const int64_t count = cria_view_count(view);
@@ -71,18 +76,25 @@ void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_k
     cria_import_array(importer, key, kind, items, (size_t)importer->blocks);
 }
 
+void cria_import_list(cria_importer *importer, const char *key, const char *setting,
+                      double fallback)
+{
+    float *items = cria_importer_alloc(importer, (size_t)importer->blocks, sizeof *items);
+    for (int layer = 0; items && layer < importer->blocks; layer++)
+        items[layer] = (float)cria_config_float_at(importer, setting, layer, fallback);
+    if (items) cria_import_array(importer, key, CRIA_GGUF_F32, items, (size_t)importer->blocks);
+}
+
 static void import_experts(cria_importer *importer)
 {
     const int experts = cria_config_int_or(
         importer, "n_routed_experts|moe_num_experts|num_experts|num_local_experts", 0);
     if (experts == 0) return;
     cria_import_u32(importer, "expert_count", experts);
-    cria_import_u32(importer, "expert_used_count",
-                    cria_config_int(importer, "num_experts_per_tok|experts_per_token|moe_top_k|"
-                                              "top_k_experts"));
-    cria_import_u32(importer, "expert_feed_forward_length",
-                    cria_config_int(importer, "moe_intermediate_size|expert_intermediate_size|"
-                                              "intermediate_size"));
+    cria_import_size(importer, "expert_used_count",
+                     "num_experts_per_tok|experts_per_token|moe_top_k|top_k_experts");
+    cria_import_size(importer, "expert_feed_forward_length",
+                     "moe_intermediate_size|expert_intermediate_size|intermediate_size");
 }
 
 void cria_import_epsilon(cria_importer *importer, double fallback)
@@ -98,13 +110,11 @@ int cria_import_common(cria_importer *importer)
     const int head_size = cria_config_find(importer, "head_dim")
                               ? cria_config_int(importer, "head_dim")
                               : width / heads;
-    cria_import_u32(importer, "context_length",
-                    cria_config_int(importer, "max_position_embeddings"));
+    cria_import_size(importer, "context_length", "max_position_embeddings");
     cria_import_u32(importer, "embedding_length", width);
     /* A list is one width per layer, which is the family's to write. */
     if (json_is_number(cria_config_find(importer, "intermediate_size")))
-        cria_import_u32(importer, "feed_forward_length",
-                        cria_config_int(importer, "intermediate_size"));
+        cria_import_size(importer, "feed_forward_length", "intermediate_size");
     cria_import_u32(importer, "attention.head_count", heads);
     cria_import_u32(
         importer, "attention.head_count_kv",
@@ -121,11 +131,24 @@ int cria_import_common(cria_importer *importer)
     return 1;
 }
 
+int cria_import_latent(cria_importer *importer)
+{
+    const int64_t rank = cria_config_int(importer, "kv_lora_rank");
+    const int64_t plain = cria_config_int(importer, "qk_nope_head_dim");
+    const int rotary = cria_config_int(importer, "qk_rope_head_dim");
+    cria_import_u32(importer, "attention.q_lora_rank",
+                    cria_config_int_or(importer, "q_lora_rank", 0));
+    cria_import_u32(importer, "attention.kv_lora_rank", rank);
+    cria_import_u32(importer, "attention.key_length", rank + rotary);
+    cria_import_u32(importer, "attention.value_length", rank);
+    cria_import_u32(importer, "attention.key_length_mla", plain + rotary);
+    cria_import_size(importer, "attention.value_length_mla", "v_head_dim");
+    return rotary;
+}
+
 void cria_import_indexer(cria_importer *importer)
 {
-    cria_import_u32(importer, "attention.indexer.head_count",
-                    cria_config_int(importer, "index_n_heads"));
-    cria_import_u32(importer, "attention.indexer.key_length",
-                    cria_config_int(importer, "index_head_dim"));
-    cria_import_u32(importer, "attention.indexer.top_k", cria_config_int(importer, "index_topk"));
+    cria_import_size(importer, "attention.indexer.head_count", "index_n_heads");
+    cria_import_size(importer, "attention.indexer.key_length", "index_head_dim");
+    cria_import_size(importer, "attention.indexer.top_k", "index_topk");
 }

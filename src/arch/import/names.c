@@ -1,13 +1,14 @@
 /* The tensor names that most families share. A family's own rules come first. */
 #include "arch/import/importer.h"
 
-cria_view *cria_import_gate_half(cria_importer *importer, cria_view *source)
+/* Fused experts are [E, 2 Fe, D], with the gate's rows first. */
+static cria_view *gate_half(cria_importer *importer, cria_view *source)
 {
     (void)importer;
     return cria_view_slice(source, -2, 0, cria_view_size(source, -2) / 2, 1);
 }
 
-cria_view *cria_import_up_half(cria_importer *importer, cria_view *source)
+static cria_view *up_half(cria_importer *importer, cria_view *source)
 {
     (void)importer;
     return cria_view_slice(source, -2, cria_view_size(source, -2) / 2, -1, 1);
@@ -83,8 +84,8 @@ const cria_rule cria_common_layers[] = {
     {"block_sparse_moe.experts.*.w2", "ffn_down_exps"},
     /* and as transformers holds them. */
     {"mlp.e_score_correction_bias", "exp_probs_b.bias"},
-    {"mlp.experts.gate_up_proj", "ffn_gate_exps.weight", 0, cria_import_gate_half},
-    {"mlp.experts.gate_up_proj", "ffn_up_exps.weight", 0, cria_import_up_half},
+    {"mlp.experts.gate_up_proj", "ffn_gate_exps.weight", 0, gate_half},
+    {"mlp.experts.gate_up_proj", "ffn_up_exps.weight", 0, up_half},
     {"mlp.experts.down_proj", "ffn_down_exps.weight"},
 
     /* MTP blocks that follow the trunk's layers. */

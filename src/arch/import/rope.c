@@ -18,15 +18,12 @@ static void refuse_member(cria_importer *importer, const char *name)
 
 static bool is_known(const char *name, const json_t *value)
 {
-    static const char *const names[] = {
-        "rope_type", "type", "rope_theta", "factor", "partial_rotary_factor",
-        "original_max_position_embeddings", "low_freq_factor", "high_freq_factor", "beta_fast",
-        "beta_slow", "truncate", "attention_factor", "attn_factor", "mscale", "mscale_all_dim",
-        /* These change nothing for text. */
-        "mrope_section", "mrope_interleaved", "finetuned"};
-    for (size_t i = 0; i < CRIA_COUNT(names); i++)
-        if (strcmp(name, names[i]) == 0) return true;
-    return json_is_null(value) ||
+    static const char names[] =
+        "rope_type|type|rope_theta|factor|partial_rotary_factor|original_max_position_embeddings|"
+        "low_freq_factor|high_freq_factor|beta_fast|beta_slow|truncate|attention_factor|"
+        "attn_factor|mscale|mscale_all_dim|"
+        "mrope_section|mrope_interleaved|finetuned"; /* These change nothing for text. */
+    return cria_is_among(name, names) || json_is_null(value) ||
            (strcmp(name, "extrapolation_factor") == 0 && cria_json_is_off(value, 1));
 }
 

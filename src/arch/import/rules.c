@@ -1,35 +1,16 @@
 /* Matches the checkpoint's tensor names against rules. */
 #include "arch/import/importer.h"
 
-#include "base/limits.h"
-
-#include <stdlib.h>
+#include <ctype.h>
 #include <string.h>
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-/* The N of a name that starts with `prefix`, N and a dot; or -1. */
-static int number_after(const char *name, const char *prefix, const char **rest)
-{
-    const size_t size = strlen(prefix);
-    if (strncmp(name, prefix, size) != 0 || !is_digit(name[size])) return -1;
-    char *end;
-    const long number = strtol(name + size, &end, 10);
-    if (*end != '.' || number >= CRIA_MAX_LAYERS) return -1;
-    *rest = end + 1;
-    return (int)number;
-}
 
 int cria_importer_block_of(const cria_importer *importer, const char *name, const char **rest)
 {
     *rest = name;
-    int number = number_after(name, "layers.", rest);
+    int number = cria_layer_after(name, "layers.", rest);
     if (number >= 0) return number;
-    number = number_after(name, "mtp.layers.", rest);
-    if (number < 0) number = number_after(name, "mtp.", rest);
+    number = cria_layer_after(name, "mtp.layers.", rest);
+    if (number < 0) number = cria_layer_after(name, "mtp.", rest);
     return number < 0 ? -1 : importer->trunk + number;
 }
 
@@ -42,9 +23,9 @@ static bool matches(const cria_rule *rule, const char *name, match *out)
 {
     *out = (match){0};
     for (const char *pattern = rule->source; *pattern; pattern++) {
-        if (*pattern == '*' && is_digit(*name)) {
+        if (*pattern == '*' && isdigit((uint8_t)*name)) {
             out->number = name;
-            while (is_digit(*name)) name++;
+            while (isdigit((uint8_t)*name)) name++;
             out->after_number = name;
         } else if (*pattern != *name++) {
             return false;
@@ -58,7 +39,7 @@ static bool matches(const cria_rule *rule, const char *name, match *out)
 
 /* Takes the tensors that are named as `first` is, but for their number. One that lies beyond a gap
  * in the numbers stays unused, and is reported as such. */
-static cria_view *gather(cria_importer *importer, const char *first, const match *found, bool join)
+static cria_view *gather(cria_importer *importer, const char *first, const match *found)
 {
     const int before = (int)(found->number - first);
     size_t count = 1;
@@ -69,7 +50,7 @@ static cria_view *gather(cria_importer *importer, const char *first, const match
     for (size_t i = 0; i < count; i++) {
         cria_view *part =
             cria_import_take(importer, "%.*s%zu%s", before, first, i, found->after_number);
-        if (part && !join) {
+        if (part) {
             int64_t shape[CRIA_VIEW_AXES + 1] = {1};
             memcpy(shape + 1, part->shape, sizeof part->shape);
             part = cria_view_reshape_to(part, part->rank + 1, shape);
@@ -89,17 +70,14 @@ static void apply(cria_importer *importer, const cria_rule *rule, cria_import_so
     if (found->number && *found->number != '0') return; /* Number 0 gathers the others. */
     source->used = true;
     if (block < 0 && strncmp(rule->target, "nextn.", 6) == 0) block = importer->trunk;
-    importer->layer = block;
 
-    cria_view *view = found->number
-                          ? gather(importer, source->name, found, rule->flags & CRIA_RULE_JOIN)
-                          : source->weight->view;
+    cria_view *view = found->number ? gather(importer, source->name, found) : source->weight->view;
     if (view && !view->problem && rule->transform) view = rule->transform(importer, view);
-    const char *name =
-        block < 0 ? cria_importer_name(importer, "%s%s", rule->target, found->suffix)
-                  : cria_importer_name(importer, "blk.%d.%s%s", block, rule->target, found->suffix);
-    cria_import_add(importer, name, view, rule->flags);
-    importer->layer = -1;
+    if (block < 0)
+        cria_import_add(importer, view, rule->flags, "%s%s", rule->target, found->suffix);
+    else
+        cria_import_add(importer, view, rule->flags, "blk.%d.%s%s", block, rule->target,
+                        found->suffix);
 }
 
 static bool apply_table(cria_importer *importer, const cria_rule *table, cria_import_source *source,

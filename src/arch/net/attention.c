@@ -5,6 +5,15 @@
 
 enum { KEY, VALUE, QUERY, GATE, PROJECTIONS };
 
+bool cria_layer_slides(cria_net *net, int period)
+{
+    const char *name = "attention.sliding_window_pattern";
+    const cria_gguf_key *key = cria_key(net, name);
+    if (key && key->is_array) return cria_key_flag(net, name, CRIA_REQUIRED);
+    period = cria_key_int(net, name, 1, CRIA_MAX_LAYERS, period);
+    return net->builder->layer % period != period - 1;
+}
+
 cria_attention_layer cria_read_attention(cria_net *net)
 {
     cria_attention_layer layer = {0};
@@ -21,7 +30,8 @@ cria_attention_layer cria_read_attention(cria_net *net)
 static void project(cria_net *net, cria_value x, const cria_attention_layer *layer,
                     cria_value out[PROJECTIONS])
 {
-    const int width = cria_width(net->builder, x);
+    cria_builder *b = net->builder;
+    const int width = cria_width(b, x);
     const int gates = layer->gate == CRIA_GATE_IN_QUERY ? layer->value_size : 0;
     const int q = layer->heads * (layer->key_size + gates), k = layer->kv_heads * layer->key_size;
     const int v = layer->keys_as_values ? 0 : layer->kv_heads * layer->value_size;
@@ -30,9 +40,9 @@ static void project(cria_net *net, cria_value x, const cria_attention_layer *lay
     cria_matrix matrices[PROJECTIONS] = {0};
     if (cria_has_tensor(net, "attn_qkv")) {
         const cria_matrix fused = cria_load_matrix(net, width, q + k + v, "attn_qkv");
-        matrices[QUERY] = cria_matrix_rows(net, fused, 0, q);
-        if (owns_rows) matrices[KEY] = cria_matrix_rows(net, fused, q, k);
-        if (owns_rows && v) matrices[VALUE] = cria_matrix_rows(net, fused, q + k, v);
+        matrices[QUERY] = cria_matrix_rows(b, fused, 0, q);
+        if (owns_rows) matrices[KEY] = cria_matrix_rows(b, fused, q, k);
+        if (owns_rows && v) matrices[VALUE] = cria_matrix_rows(b, fused, q + k, v);
     } else {
         matrices[QUERY] = cria_load_matrix(net, width, q, "attn_q");
         if (owns_rows) matrices[KEY] = cria_load_matrix(net, width, k, "attn_k");
@@ -41,14 +51,14 @@ static void project(cria_net *net, cria_value x, const cria_attention_layer *lay
     if (layer->gate == CRIA_GATE_HEADS)
         matrices[GATE] = cria_load_matrix(net, width, layer->heads, "attn_gate");
     /* A draft head keeps rows for every token, but asks only for those that it drafts from. */
-    const int apart = net->builder->draft ? QUERY : 0;
-    if (apart) cria_linear_many(net->builder, x, matrices, apart, out);
-    cria_linear_many(net->builder, x, matrices + apart, PROJECTIONS - apart, out + apart);
+    const int apart = b->draft ? QUERY : 0;
+    if (apart) cria_linear_many(b, x, matrices, apart, out);
+    cria_linear_many(b, x, matrices + apart, PROJECTIONS - apart, out + apart);
 
     if (layer->keys_as_values) out[VALUE] = out[KEY];
     if (gates) {
         cria_value parts[2];
-        cria_split(net->builder, out[QUERY], layer->heads, layer->key_size, parts);
+        cria_split(b, out[QUERY], layer->heads, layer->key_size, parts);
         out[QUERY] = parts[0];
         out[GATE] = parts[1];
     }

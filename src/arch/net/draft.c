@@ -1,11 +1,9 @@
 #include "arch/net/draft.h"
 
-#include <string.h>
-
 static void check_file(cria_net *net)
 {
     const char *architecture = cria_gguf_string(net->gguf, "general.architecture", "none");
-    cria_require(net->builder, strcmp(architecture, net->architecture) == 0,
+    cria_require(net->builder, cria_net_is(net, architecture),
                  "its architecture is %.64s, and the model's is %s; use the model's own draft head",
                  architecture, net->architecture);
     const int width = cria_key_int(net, "embedding_length", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);

@@ -9,8 +9,8 @@ static cria_ffn_op load_ffn(cria_net *net, int hidden, int count, const char *su
     if (cria_has_tensor(net, "ffn_gate_up%s", suffix)) {
         const cria_matrix fused =
             cria_load_stack(net, net->width, 2 * hidden, count, "ffn_gate_up%s", suffix);
-        ffn.gate = cria_matrix_rows(net, fused, 0, hidden);
-        ffn.up = cria_matrix_rows(net, fused, hidden, hidden);
+        ffn.gate = cria_matrix_rows(net->builder, fused, 0, hidden);
+        ffn.up = cria_matrix_rows(net->builder, fused, hidden, hidden);
     } else {
         ffn.gate = cria_load_stack(net, net->width, hidden, count, "ffn_gate%s", suffix);
         ffn.up = cria_load_stack(net, net->width, hidden, count, "ffn_up%s", suffix);

@@ -55,8 +55,7 @@ static cria_matrix transpose(cria_builder *b, cria_matrix source)
 
     for (size_t i = 0; i < (size_t)source.count; i++) {
         const size_t first = (size_t)source.first_row + i * (size_t)source.step;
-        b->status = cria_file_read(from->file, from->offset + first * row_size, stored,
-                                   rows * row_size, b->err);
+        b->status = cria_tensor_read(from, first * columns, rows * columns, stored, b->err);
         if (b->status != CRIA_OK) return (cria_matrix){0};
         for (size_t r = 0; r < rows; r++) {
             cria_decode(from->type, stored + r * row_size, row, columns);
@@ -86,8 +85,8 @@ static void load_absorbed(cria_net *net, const cria_latent_layer *layer, cria_ma
     }
     const cria_matrix both =
         cria_load_stack(net, layer->rank, plain + layer->value_size, layer->heads, "attn_kv_b");
-    *key = transpose(net->builder, cria_matrix_rows(net, both, 0, plain));
-    *value = cria_matrix_rows(net, both, plain, layer->value_size);
+    *key = transpose(net->builder, cria_matrix_rows(net->builder, both, 0, plain));
+    *value = cria_matrix_rows(net->builder, both, plain, layer->value_size);
 }
 
 static int index_heads(cria_net *net)

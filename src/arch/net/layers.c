@@ -1,4 +1,4 @@
-/* Embeddings, norms, projections and the output head. */
+/* Embeddings, norms, projections, the output head, and the usual decoder around them. */
 #include "arch/net/layers.h"
 
 cria_value cria_embed_tokens(cria_net *net, float scale)
@@ -29,7 +29,7 @@ cria_matrix cria_load_output(cria_net *net, const char *name)
 {
     const int padded = CRIA_MAX(net->vocabulary, cria_tensor_axis(net, 1, "%s", name));
     const cria_matrix table = cria_load_matrix(net, net->width, padded, "%s", name);
-    return cria_matrix_rows(net, table, 0, net->vocabulary);
+    return cria_matrix_rows(net->builder, table, 0, net->vocabulary);
 }
 
 void cria_output_head(cria_net *net, cria_value hidden, float cap)
@@ -42,4 +42,15 @@ void cria_output_head(cria_net *net, cria_value hidden, float cap)
                           (cria_map_op){.function = CRIA_FN_TANH, .before = 1 / cap, .after = cap});
     b->plan->hidden = hidden;
     b->plan->logits = logits;
+}
+
+void cria_plain_decoder(cria_net *net, cria_branch *attend, cria_branch *feed_forward)
+{
+    cria_builder *b = net->builder;
+    cria_value x = cria_embed_tokens(net, 1);
+    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
+        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
+        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
+    }
+    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
 }

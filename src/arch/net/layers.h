@@ -22,6 +22,10 @@ cria_matrix cria_load_output(cria_net *net, const char *name);
  * cap · tanh(logits / cap) unless `cap` is 0. The caller has applied the last norm. */
 void cria_output_head(cria_net *net, cria_value hidden, float cap);
 
+/* A whole model of Llama's shape. Each branch of a layer gets its normed input. */
+typedef cria_value cria_branch(cria_net *net, cria_value x);
+void cria_plain_decoder(cria_net *net, cria_branch *attend, cria_branch *feed_forward);
+
 /* Rotary embeddings. */
 
 typedef enum cria_rotary_scaling {
@@ -80,6 +84,10 @@ typedef struct cria_attention_layer {
      * cria_self_attention leaves this layer's here. */
     cria_source cache;
 } cria_attention_layer;
+
+/* Whether the current layer slides. Unless the file says otherwise, the last of every `period`
+ * layers is full; that may be CRIA_REQUIRED. */
+bool cria_layer_slides(cria_net *net, int period);
 
 /* The four sizes; all else is 0. */
 cria_attention_layer cria_read_attention(cria_net *net);

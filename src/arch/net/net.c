@@ -1,8 +1,12 @@
 /* The start and end of a network, and its layers. */
 #include "arch/net/net.h"
 
-#include <stdio.h>
 #include <string.h>
+
+bool cria_net_is(const cria_net *net, const char *architecture)
+{
+    return strcmp(net->architecture, architecture) == 0;
+}
 
 bool cria_enter_layer(cria_net *net, int layer)
 {
@@ -13,10 +17,8 @@ bool cria_enter_layer(cria_net *net, int layer)
 
 static bool has_block(const cria_gguf *gguf, int block)
 {
-    char prefix[32];
-    const size_t length = (size_t)snprintf(prefix, sizeof prefix, "blk.%d.", block);
     for (size_t i = 0; i < gguf->n_tensors; i++)
-        if (strncmp(gguf->tensors[i].name, prefix, length) == 0) return true;
+        if (cria_tensor_layer(gguf->tensors[i].name) == block) return true;
     return false;
 }
 
@@ -103,15 +105,13 @@ void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file
         b->status = cria_fail_memory(b->err);
         return;
     }
+    while (net->layers - trunk->layers < CRIA_DRAFT_HEADS &&
+           cria_has_tensor(net, "blk.%d.nextn.eh_proj", net->layers))
+        net->layers++;
     /* Only the heads' own tensors must all find a place. */
-    char prefix[32];
-    for (size_t i = 0; i < file->n_tensors; i++) net->taken[i] = true;
-    for (; net->layers - trunk->layers < CRIA_DRAFT_HEADS &&
-           cria_has_tensor(net, "blk.%d.nextn.eh_proj", net->layers);
-         net->layers++) {
-        const size_t length = (size_t)snprintf(prefix, sizeof prefix, "blk.%d.", net->layers);
-        for (size_t i = 0; i < file->n_tensors; i++)
-            if (strncmp(file->tensors[i].name, prefix, length) == 0) net->taken[i] = false;
+    for (size_t i = 0; i < file->n_tensors; i++) {
+        const int layer = cria_tensor_layer(file->tensors[i].name);
+        net->taken[i] = layer < trunk->layers || layer >= net->layers;
     }
 }
 

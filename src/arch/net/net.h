@@ -40,6 +40,9 @@ void cria_net_finish(cria_net *net);
  */
 void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file);
 
+/* For a file that builds several architectures. */
+bool cria_net_is(const cria_net *net, const char *architecture);
+
 /* Says which layer the following keys, tensors and ops belong to. Past the last layer, or after an
  * error, returns to the global names and gives false:
  *
@@ -74,9 +77,6 @@ cria_matrix cria_load_matrix(cria_net *net, int columns, int rows, const char *f
     CRIA_PRINTF(4);
 cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, const char *format,
                             ...) CRIA_PRINTF(5);
-
-/* Some rows of each matrix in a stack, with their biases: one part of a fused tensor. */
-cria_matrix cria_matrix_rows(cria_net *net, cria_matrix whole, int first, int rows);
 
 /* Two matrices for one input: either those that `names` starts with, or the fused one that it ends
  * with. */

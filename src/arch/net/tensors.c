@@ -86,19 +86,13 @@ static bool holds_weights(cria_net *net, const cria_tensor *tensor)
                         tensor->name);
 }
 
-static int64_t count_values(const cria_tensor *tensor)
-{
-    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
-}
-
 static bool read_values(cria_builder *b, const cria_tensor *tensor, float *values, size_t size)
 {
     enum { PIECE = 4 * CRIA_SUPER_BLOCK };
     _Alignas(float) uint8_t bytes[PIECE * sizeof(float)]; /* No type is wider. */
     for (size_t at = 0; at < size; at += PIECE) {
         const size_t count = CRIA_MIN(PIECE, size - at);
-        b->status = cria_file_read(tensor->file, tensor->offset + cria_type_size(tensor->type, at),
-                                   bytes, cria_type_size(tensor->type, count), b->err);
+        b->status = cria_tensor_read(tensor, at, count, bytes, b->err);
         if (b->status != CRIA_OK) return false;
         cria_decode(tensor->type, bytes, values + at, count);
     }
@@ -107,7 +101,8 @@ static bool read_values(cria_builder *b, const cria_tensor *tensor, float *value
 
 static float *decode(cria_net *net, const cria_tensor *tensor, int64_t size)
 {
-    if (!tensor || !take(net, tensor, count_values(tensor) == size, (int64_t[]){size, 1, 1, 1}) ||
+    if (!tensor ||
+        !take(net, tensor, cria_tensor_values(tensor) == size, (int64_t[]){size, 1, 1, 1}) ||
         !holds_weights(net, tensor))
         return NULL;
     float *values = cria_builder_alloc(net->builder, (size_t)size, sizeof *values);
@@ -144,7 +139,7 @@ static const float *load_scales(cria_net *net, const char *name, int count)
 {
     const cria_tensor *tensor = companion(net, name, ".scale");
     if (!tensor) tensor = companion(net, name, ".weight.scale");
-    if (!tensor || count_values(tensor) != 1) return decode(net, tensor, count);
+    if (!tensor || cria_tensor_values(tensor) != 1) return decode(net, tensor, count);
     const float *only = decode(net, tensor, 1);
     float *scales = cria_builder_alloc(net->builder, (size_t)count, sizeof *scales);
     for (int i = 0; only && scales && i < count; i++) scales[i] = *only;
@@ -188,31 +183,13 @@ cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, con
     return load_stack(net, columns, rows, count, name);
 }
 
-cria_matrix cria_matrix_rows(cria_net *net, cria_matrix whole, int first, int rows)
-{
-    if (!cria_fits(net->builder, CRIA_OP_LINEAR,
-                   first >= 0 && rows > 0 && rows <= whole.rows - first))
-        return (cria_matrix){0};
-    cria_matrix part = whole;
-    part.first_row += first;
-    part.rows = rows;
-    if (whole.bias) {
-        const size_t size = (size_t)rows * sizeof *whole.bias;
-        float *bias = cria_builder_alloc(net->builder, (size_t)whole.count, size);
-        for (int64_t i = 0; bias && i < whole.count; i++)
-            memcpy(bias + i * rows, whole.bias + i * whole.rows + first, size);
-        part.bias = bias;
-    }
-    return part;
-}
-
 void cria_load_pair(cria_net *net, int columns, const int rows[2], const char *const names[3],
                     cria_matrix out[2])
 {
     if (cria_has_tensor(net, "%s", names[2])) {
         const cria_matrix fused = cria_load_matrix(net, columns, rows[0] + rows[1], "%s", names[2]);
-        out[0] = cria_matrix_rows(net, fused, 0, rows[0]);
-        out[1] = cria_matrix_rows(net, fused, rows[0], rows[1]);
+        out[0] = cria_matrix_rows(net->builder, fused, 0, rows[0]);
+        out[1] = cria_matrix_rows(net->builder, fused, rows[0], rows[1]);
     } else {
         for (int i = 0; i < 2; i++)
             out[i] = cria_load_matrix(net, columns, rows[i], "%s", names[i]);

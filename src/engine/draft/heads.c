@@ -14,7 +14,7 @@ cria_status cria_heads_open(cria_engine *engine, const cria_gguf *file, cria_err
     const cria_plan *plan = &heads->model.plan;
     heads->model = *engine->model;
     heads->model.heads = file;
-    CRIA_TRY(cria_arch_build_drafting(&heads->model.plan, engine->model->gguf, file, err));
+    CRIA_TRY(cria_arch_build(&heads->model.plan, engine->model->gguf, file, err));
     if (!plan->n_drafts) {
         cria_plan_free(&heads->model.plan);
         return CRIA_OK;

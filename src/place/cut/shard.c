@@ -93,15 +93,7 @@ static void take_rows(const sharder *s, cria_matrix *matrix, int units)
 {
     if (!units) return;
     const range rows = own_range(s, units, matrix->rows);
-    if (matrix->bias) {
-        float *bias = cria_builder_alloc(s->b, (size_t)matrix->count * rows.count, sizeof *bias);
-        for (size_t i = 0; bias && i < (size_t)matrix->count; i++)
-            memcpy(bias + i * rows.count, matrix->bias + i * matrix->rows + rows.first,
-                   (size_t)rows.count * sizeof *bias);
-        matrix->bias = bias;
-    }
-    matrix->first_row += rows.first;
-    matrix->rows = rows.count;
+    *matrix = cria_matrix_rows(s->b, *matrix, rows.first, rows.count);
 }
 
 static void take_groups(const sharder *s, cria_linear_op *linear, int units)

@@ -290,7 +290,7 @@ static cria_status find_model(cria_model **model, cria_gguf **heads, cria_follow
     if (*request->heads) CRIA_TRY(cria_gguf_open(heads, f->heads ? f->heads : request->heads, err));
     const cria_gguf *trunk = (*model)->gguf;
     cria_plan_free(&(*model)->plan);
-    return cria_arch_build_drafting(&(*model)->plan, trunk, *heads ? *heads : trunk, err);
+    return cria_arch_build(&(*model)->plan, trunk, *heads ? *heads : trunk, err);
 }
 
 static void follow_context(const open_request *request, cria_follower_setup *setup, void *context)

@@ -78,8 +78,7 @@ cria_importance_entry cria_importance_find(const cria_importance *importance, co
 static cria_status read_floats(const cria_tensor *tensor, int64_t first, int64_t count, float *out,
                                cria_error *err)
 {
-    CRIA_TRY(cria_file_read(tensor->file, tensor->offset + (uint64_t)first * sizeof *out, out,
-                            (size_t)count * sizeof *out, err));
+    CRIA_TRY(cria_tensor_read(tensor, (size_t)first, (size_t)count, out, err));
     for (int64_t i = 0; i < count; i++)
         if (!(out[i] >= 0 && out[i] <= FLT_MAX))
             return cria_fail(err, CRIA_BAD_INPUT, "%s is damaged: %.80s holds %g" REMEDY,

@@ -1,8 +1,8 @@
 #include "workshop/measure/verify.h"
 
+#include <math.h>
 #include <string.h>
 
-#include "base/half.h"
 #include "base/memory.h"
 #include "base/pool.h"
 
@@ -27,11 +27,6 @@ typedef struct checker {
     cria_damage found[ROUND];
 } checker;
 
-static bool is_finite(float x)
-{
-    return (cria_float_bits(x) & 0x7f800000) != 0x7f800000;
-}
-
 static void check_piece(void *context, int task, int thread)
 {
     checker *c = context;
@@ -41,15 +36,14 @@ static void check_piece(void *context, int task, int thread)
     const size_t count = (size_t)CRIA_MIN(cria_tensor_values(t) - first, PIECE);
     const size_t size = cria_type_size(t->type, count);
     if (r->status == CRIA_OK)
-        r->status = cria_file_read(t->file, t->offset + cria_type_size(t->type, (size_t)first),
-                                   r->bytes, size, &r->err);
+        r->status = cria_tensor_read(t, (size_t)first, count, r->bytes, &r->err);
     if (r->status != CRIA_OK) return;
 
     cria_damage found = {0};
     if (r->bytes[0] == 0 && memcmp(r->bytes, r->bytes + 1, size - 1) == 0) found.blank = size;
     cria_decode(t->type, r->bytes, r->values, count);
     for (size_t i = 0; i < count; i++)
-        if (!is_finite(r->values[i]) && !found.not_finite++)
+        if (!isfinite(r->values[i]) && !found.not_finite++)
             found.first_row = (first + (int64_t)i) / t->shape[0];
     c->found[task] = found;
 }

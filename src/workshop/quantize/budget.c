@@ -62,7 +62,7 @@ static cria_status read_runs(sample *s, const cria_source_tensor *tensor, float 
 {
     const int64_t width = tensor->shape[0], matrix = width * tensor->shape[1];
     const int64_t run = CRIA_MIN(width & -width, CRIA_SUPER_BLOCK); /* Whole blocks of any fit. */
-    const int64_t rows = cria_source_count(tensor) / width;
+    const int64_t rows = tensor->count / width;
     const int64_t runs = CRIA_MIN(SAMPLE / CRIA_MAX(run, 32), rows * (width / run));
     bool known = false;
     s->count = 0;
@@ -128,7 +128,7 @@ static void list_options(selection *m, const cria_source_tensor *tensor,
                                      : tensor->pinned ? tensor->target
                                                       : tensor->type;
         if (i < TYPES && (tensor->pinned || tensor->shape[0] % type->block != 0)) continue;
-        const size_t bytes = cria_type_size(type, (size_t)cria_source_count(tensor));
+        const size_t bytes = cria_type_size(type, (size_t)tensor->count);
         m->options[i] = (option){
             type, (int64_t)cria_gguf_tensor_cost(writer, tensor->name, tensor->rank, bytes)};
         if (!m->chosen || m->options[i].size < m->chosen->size) m->chosen = &m->options[i];

@@ -175,7 +175,7 @@ static void declare_tensors(const cria_quantize_job *job, const cria_recipe *rec
         const cria_source_tensor *tensor = &job->source.tensors[i];
         cria_gguf_put_tensor(job->writer, tensor->name, tensor->target, tensor->rank,
                              tensor->shape);
-        const int64_t count = weights[tensor->target->type] += cria_source_count(tensor);
+        const int64_t count = weights[tensor->target->type] += tensor->count;
         const cria_recipe *nearest = cria_recipe_nearest(tensor->target);
         if (recipe || !nearest || count <= most) continue;
         most = count;

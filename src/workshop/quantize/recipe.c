@@ -1,11 +1,8 @@
 #include "workshop/quantize/recipe.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#include "base/limits.h"
 
 enum {
     GROUPED = 1 << 0,
@@ -95,13 +92,6 @@ const cria_recipe *cria_recipe_nearest(const cria_type_info *type)
     return NULL;
 }
 
-static int layer_of(const char *name)
-{
-    if (strncmp(name, "blk.", strlen("blk.")) != 0) return -1;
-    const long layer = strtol(name + strlen("blk."), NULL, 10);
-    return layer >= 0 && layer < CRIA_MAX_LAYERS ? (int)layer : -1;
-}
-
 static const cria_source_tensor *first_named(const cria_model_source *source, const char *mark)
 {
     for (size_t i = 0; i < source->n_tensors; i++)
@@ -115,7 +105,7 @@ cria_model_traits cria_recipe_traits(const cria_model_source *source, bool has_i
                                .sparse = first_named(source, "_exps.") != NULL,
                                .has_importance = has_importance};
     for (size_t i = 0; i < source->n_tensors; i++) {
-        model.layers = CRIA_MAX(model.layers, layer_of(source->tensors[i].name) + 1);
+        model.layers = CRIA_MAX(model.layers, cria_tensor_layer(source->tensors[i].name) + 1);
         model.tied &= strcmp(source->tensors[i].name, "output.weight") != 0;
     }
     const cria_source_tensor *heads = first_named(source, ".attn_output.weight");
@@ -140,7 +130,7 @@ static bool is_precise(const cria_source_tensor *tensor)
     };
     const char *suffix = strrchr(tensor->name, '.');
     if (!suffix || strcmp(suffix, ".weight") != 0 || tensor->type->type == CRIA_I32) return true;
-    if (tensor->shape[0] == cria_source_count(tensor) || tensor->shape[0] == 1) return true;
+    if (tensor->shape[0] == tensor->count || tensor->shape[0] == 1) return true;
     for (size_t i = 0; i < CRIA_COUNT(marks); i++)
         if (strstr(tensor->name, marks[i])) return true;
     return tensor->shape[3] > 1;
@@ -173,13 +163,13 @@ cria_role cria_recipe_role(const cria_model_traits *model, const cria_source_ten
 
 bool cria_recipe_is_outer(const cria_model_traits *model, const cria_source_tensor *tensor)
 {
-    const int layer = layer_of(tensor->name);
+    const int layer = cria_tensor_layer(tensor->name);
     return layer < model->layers / 8 || layer >= 7 * model->layers / 8;
 }
 
 static unsigned conditions(const cria_model_traits *model, const cria_source_tensor *tensor)
 {
-    const int layer = layer_of(tensor->name), eighth = model->layers / 8;
+    const int layer = cria_tensor_layer(tensor->name), eighth = model->layers / 8;
     const bool half = cria_recipe_is_outer(model, tensor) || (layer - eighth) % 3 == 2;
     return (model->grouped ? GROUPED : 0) | (model->sparse ? SPARSE : 0) |
            (model->has_importance ? IMATRIX : NO_IMATRIX) |

@@ -55,7 +55,7 @@ static cria_status read_slab(recoder *r, slab *s)
         CRIA_TRY(cria_source_importance(tensor, s->first / matrix, s->importance, &s->weighted,
                                         r->pass.err));
     r->next_value += s->count;
-    if (r->next_value < cria_source_count(tensor)) return CRIA_OK;
+    if (r->next_value < tensor->count) return CRIA_OK;
     cria_arena_free(&r->pass.arena);
     r->pass = (cria_view_pass){.err = r->pass.err};
     r->next_tensor++;
@@ -109,7 +109,7 @@ static cria_status run(recoder *r, cria_error *err)
     uint64_t done = 0, total = 0;
     for (size_t i = 0; i < r->source->n_tensors; i++) {
         const cria_source_tensor *tensor = &r->source->tensors[i];
-        total += cria_type_size(tensor->type, (size_t)cria_source_count(tensor));
+        total += cria_type_size(tensor->type, (size_t)tensor->count);
     }
     CRIA_TRY(read_slab(r, r->current));
     while (r->current->tensor) {

@@ -20,6 +20,7 @@ static cria_status open_folder(cria_model_source *source, const char *folder,
         cria_source_tensor *tensor = &source->tensors[source->n_tensors++];
         *tensor = (cria_source_tensor){.name = target->name,
                                        .rank = view->rank,
+                                       .count = cria_view_count(view),
                                        .type = cria_convert_type(target, NULL),
                                        .read = view->type,
                                        .view = view};
@@ -53,6 +54,7 @@ static cria_status open_file(cria_model_source *source, const char *path, cria_g
         cria_source_tensor *tensor = &source->tensors[source->n_tensors++];
         *tensor = (cria_source_tensor){.name = stored->name,
                                        .rank = stored->rank,
+                                       .count = cria_tensor_values(stored),
                                        .type = stored->type,
                                        .read = stored->type,
                                        .stored = stored};
@@ -81,10 +83,7 @@ cria_status cria_source_read(const cria_source_tensor *tensor, int64_t first, in
                              void *out, cria_view_pass *pass)
 {
     if (tensor->view) return tensor->view->read(tensor->view, first, count, out, pass);
-    const cria_tensor *stored = tensor->stored;
-    return cria_file_read(stored->file,
-                          stored->offset + cria_type_size(stored->type, (size_t)first), out,
-                          cria_type_size(stored->type, (size_t)count), pass->err);
+    return cria_tensor_read(tensor->stored, (size_t)first, (size_t)count, out, pass->err);
 }
 
 cria_status cria_source_importance(const cria_source_tensor *tensor, int64_t matrix, float *out,

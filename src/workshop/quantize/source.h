@@ -8,7 +8,7 @@
 typedef struct cria_source_tensor {
     const char *name;
     int rank;
-    int64_t shape[4];             /* The contiguous axis first; unused axes are 1. */
+    int64_t shape[4], count;      /* The contiguous axis first; unused axes are 1. */
     const cria_type_info *type;   /* What it is, */
     const cria_type_info *read;   /* what reading it gives, */
     const cria_type_info *target; /* and what it is to become. */
@@ -32,11 +32,6 @@ typedef struct cria_model_source {
 cria_status cria_source_open(cria_model_source *out, const char *path, cria_gguf_writer *writer,
                              cria_error *err);
 void cria_source_close(cria_model_source *source); /* Accepts a zeroed one. */
-
-static inline int64_t cria_source_count(const cria_source_tensor *tensor)
-{
-    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
-}
 
 /* `count` values from `first` on, both whole blocks, in the type `tensor->read`. */
 cria_status cria_source_read(const cria_source_tensor *tensor, int64_t first, int64_t count,
