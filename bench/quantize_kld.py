@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the table of docs/users/quantizing.md: each recipe from cria and from llama-quantize.
+"""Compares each recipe from cria and from llama-quantize, as docs/users/quantizing.md sums up.
 
 llama.cpp makes the importance matrix and judges both sides' files. Every result is kept in the work
 folder, so an interrupted run resumes; delete the files of whatever has changed.

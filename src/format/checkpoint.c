@@ -23,7 +23,7 @@ static cria_status read_floats(const cria_view *view, int64_t first, int64_t cou
                                cria_view_pass *pass)
 {
     const storage *stored = view->parameters;
-    return cria_safetensor_floats(stored->values, first, count, out, pass->err);
+    return cria_safetensor_read(stored->values, first, count, out, NULL, pass->err);
 }
 
 static cria_status read_integers(const cria_view *view, int64_t first, int64_t count, void *out,
@@ -33,7 +33,7 @@ static cria_status read_integers(const cria_view *view, int64_t first, int64_t c
     int64_t wide[PIECE];
     for (int64_t done = 0; done < count; done += PIECE) {
         const int64_t size = CRIA_MIN(count - done, PIECE);
-        CRIA_TRY(cria_safetensor_integers(tensor, first + done, size, wide, pass->err));
+        CRIA_TRY(cria_safetensor_read(tensor, first + done, size, NULL, wide, pass->err));
         for (int64_t i = 0; i < size; i++) {
             if (wide[i] < INT32_MIN || wide[i] > INT32_MAX)
                 return cria_fail(pass->err, CRIA_BAD_MODEL,
@@ -53,7 +53,7 @@ static cria_status read_scaled(const cria_view *view, int64_t first, int64_t cou
     const int64_t rows = from_end(stored->values, 2), columns = from_end(stored->values, 1);
     const int64_t down = CRIA_CEIL_DIV(rows, stored->block_rows);
     const int64_t across = CRIA_CEIL_DIV(columns, stored->block_columns);
-    CRIA_TRY(cria_safetensor_floats(stored->values, first, count, out, pass->err));
+    CRIA_TRY(cria_safetensor_read(stored->values, first, count, out, NULL, pass->err));
 
     float scales[PIECE] = {0}, *values = out;
     int64_t held = -PIECE; /* The index of scales[0]. */
@@ -64,7 +64,7 @@ static cria_status read_scaled(const cria_view *view, int64_t first, int64_t cou
         if (index < held || index >= held + PIECE) {
             held = index;
             const int64_t size = CRIA_MIN(stored->scales->count - held, PIECE);
-            CRIA_TRY(cria_safetensor_floats(stored->scales, held, size, scales, pass->err));
+            CRIA_TRY(cria_safetensor_read(stored->scales, held, size, scales, NULL, pass->err));
         }
         const int64_t rest =
             CRIA_MIN(stored->block_columns - column % stored->block_columns, columns - column);
@@ -113,8 +113,7 @@ static const cria_safetensor *sibling(const cria_safetensors *set, const cria_sa
                                       const char *from, const char *to)
 {
     const size_t size = strlen(tensor->name), ending = strlen(from);
-    if (size < ending || size > MAX_NAME || strcmp(tensor->name + size - ending, from) != 0)
-        return NULL;
+    if (size > MAX_NAME || !cria_text_ends_with((cria_text){tensor->name, size}, from)) return NULL;
     char name[2 * MAX_NAME];
     (void)snprintf(name, sizeof name, "%.*s%s", (int)(size - ending), tensor->name, to);
     return cria_safetensors_find(set, name);

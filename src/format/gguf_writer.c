@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "format/gguf_part.h"
 
 typedef struct key_entry {
@@ -68,11 +69,6 @@ cria_status cria_gguf_writer_create(cria_gguf_writer **out, const cria_destinati
     if (status == CRIA_OK) *out = writer;
     else cria_gguf_writer_close(writer);
     return status;
-}
-
-cria_status cria_gguf_writer_open(cria_gguf_writer **out, const char *path, cria_error *err)
-{
-    return cria_gguf_writer_create(out, &(cria_destination){path, &CRIA_MODEL_FILE}, err);
 }
 
 void cria_gguf_writer_close(cria_gguf_writer *writer)
@@ -149,31 +145,40 @@ void cria_gguf_put(cria_gguf_writer *writer, const cria_gguf_key *key)
     if (writer->status == CRIA_OK) writer->status = declare_key(writer, key, &writer->problem);
 }
 
-static void put_scalar(cria_gguf_writer *writer, const char *name, cria_gguf_kind kind,
-                       const void *value)
+void cria_gguf_put_scalar(cria_gguf_writer *writer, const char *name, cria_gguf_kind kind,
+                          const void *value)
 {
     cria_gguf_put(writer, &(cria_gguf_key){name, kind, false, 1, value, value});
 }
 
 void cria_gguf_put_u32(cria_gguf_writer *writer, const char *name, uint32_t value)
 {
-    put_scalar(writer, name, CRIA_GGUF_U32, &value);
+    cria_gguf_put_scalar(writer, name, CRIA_GGUF_U32, &value);
 }
 
 void cria_gguf_put_f32(cria_gguf_writer *writer, const char *name, float value)
 {
-    put_scalar(writer, name, CRIA_GGUF_F32, &value);
+    cria_gguf_put_scalar(writer, name, CRIA_GGUF_F32, &value);
 }
 
 void cria_gguf_put_bool(cria_gguf_writer *writer, const char *name, bool value)
 {
-    put_scalar(writer, name, CRIA_GGUF_BOOL, &value);
+    cria_gguf_put_scalar(writer, name, CRIA_GGUF_BOOL, &value);
 }
 
 void cria_gguf_put_string(cria_gguf_writer *writer, const char *name, const char *value)
 {
     const cria_text text = cria_text_of(value);
-    put_scalar(writer, name, CRIA_GGUF_STRING, &text);
+    cria_gguf_put_scalar(writer, name, CRIA_GGUF_STRING, &text);
+}
+
+void cria_gguf_put_repaired(cria_gguf_writer *writer, const char *name, cria_text value)
+{
+    cria_buffer valid = {0};
+    cria_utf8_add_repaired(&valid, value.data, value.size);
+    if (!valid.failed) cria_gguf_put_string(writer, name, valid.data);
+    else if (writer->status == CRIA_OK) writer->status = cria_fail_memory(&writer->problem);
+    cria_buffer_free(&valid);
 }
 
 void cria_gguf_put_array(cria_gguf_writer *writer, const char *name, cria_gguf_kind kind,

@@ -11,16 +11,18 @@ extern const cria_file_kind CRIA_MODEL_FILE, CRIA_IMPORTANCE_FILE;
 
 cria_status cria_gguf_writer_create(cria_gguf_writer **out, const cria_destination *to,
                                     cria_error *err);
-/* The same for a model, under a name that the user gave. */
-cria_status cria_gguf_writer_open(cria_gguf_writer **out, const char *path, cria_error *err);
 
 /* Declarations copy their arguments, and a key declared again replaces the earlier one. A failure
  * here is remembered, and reported by the next function that returns a status. */
 void cria_gguf_put(cria_gguf_writer *writer, const cria_gguf_key *key);
+void cria_gguf_put_scalar(cria_gguf_writer *writer, const char *name, cria_gguf_kind kind,
+                          const void *value);
 void cria_gguf_put_u32(cria_gguf_writer *writer, const char *name, uint32_t value);
 void cria_gguf_put_f32(cria_gguf_writer *writer, const char *name, float value);
 void cria_gguf_put_bool(cria_gguf_writer *writer, const char *name, bool value);
 void cria_gguf_put_string(cria_gguf_writer *writer, const char *name, const char *value);
+/* For bytes that may not be UTF-8, such as a file's name. */
+void cria_gguf_put_repaired(cria_gguf_writer *writer, const char *name, cria_text value);
 /* `items` is an array of cria_text for strings, and otherwise of the kind's C type. */
 void cria_gguf_put_array(cria_gguf_writer *writer, const char *name, cria_gguf_kind kind,
                          const void *items, size_t count);

@@ -235,14 +235,6 @@ typedef union piece {
     double f64[PIECE];
 } piece;
 
-static cria_status read_piece(const cria_safetensor *tensor, int64_t first, int64_t count,
-                              piece *out, cria_error *err)
-{
-    const size_t size = dtypes[tensor->dtype].size;
-    return cria_file_read(tensor->file, tensor->offset + (uint64_t)first * size, out,
-                          (size_t)count * size, err);
-}
-
 /* An E4M3's bits, moved into an f16, are 2^-8 of its value, denormals included. */
 static float from_e4m3(uint8_t byte)
 {
@@ -275,26 +267,19 @@ static int64_t integer_at(cria_dtype dtype, const piece *raw, int64_t i)
     }
 }
 
-cria_status cria_safetensor_floats(const cria_safetensor *tensor, int64_t first, int64_t count,
-                                   float *out, cria_error *err)
+cria_status cria_safetensor_read(const cria_safetensor *tensor, int64_t first, int64_t count,
+                                 float *floats, int64_t *integers, cria_error *err)
 {
+    const size_t size = dtypes[tensor->dtype].size;
     piece raw;
     for (int64_t done = 0; done < count; done += PIECE) {
-        const int64_t size = CRIA_MIN(count - done, PIECE);
-        CRIA_TRY(read_piece(tensor, first + done, size, &raw, err));
-        for (int64_t i = 0; i < size; i++) out[done + i] = float_at(tensor->dtype, &raw, i);
-    }
-    return CRIA_OK;
-}
-
-cria_status cria_safetensor_integers(const cria_safetensor *tensor, int64_t first, int64_t count,
-                                     int64_t *out, cria_error *err)
-{
-    piece raw;
-    for (int64_t done = 0; done < count; done += PIECE) {
-        const int64_t size = CRIA_MIN(count - done, PIECE);
-        CRIA_TRY(read_piece(tensor, first + done, size, &raw, err));
-        for (int64_t i = 0; i < size; i++) out[done + i] = integer_at(tensor->dtype, &raw, i);
+        const int64_t n = CRIA_MIN(count - done, PIECE);
+        CRIA_TRY(cria_file_read(tensor->file, tensor->offset + (uint64_t)(first + done) * size,
+                                &raw, (size_t)n * size, err));
+        for (int64_t i = 0; floats && i < n; i++)
+            floats[done + i] = float_at(tensor->dtype, &raw, i);
+        for (int64_t i = 0; integers && i < n; i++)
+            integers[done + i] = integer_at(tensor->dtype, &raw, i);
     }
     return CRIA_OK;
 }

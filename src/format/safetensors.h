@@ -42,9 +42,7 @@ void cria_safetensors_close(cria_safetensors *set);
 /* NULL when there is no such name. */
 const cria_safetensor *cria_safetensors_find(const cria_safetensors *set, const char *name);
 
-/* These read without touching the mapping, so nothing stays resident. The caller keeps to the
- * tensor's bounds, and asks for integers only where there are integers. */
-cria_status cria_safetensor_floats(const cria_safetensor *tensor, int64_t first, int64_t count,
-                                   float *out, cria_error *err);
-cria_status cria_safetensor_integers(const cria_safetensor *tensor, int64_t first, int64_t count,
-                                     int64_t *out, cria_error *err);
+/* Into whichever array is not NULL, without touching the mapping, so nothing stays resident. The
+ * caller keeps to the tensor's bounds, and asks for integers only where there are integers. */
+cria_status cria_safetensor_read(const cria_safetensor *tensor, int64_t first, int64_t count,
+                                 float *floats, int64_t *integers, cria_error *err);

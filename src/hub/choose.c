@@ -1,13 +1,11 @@
 /* Which of a repository's files make up the model that was asked for. */
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
-#include "format/gguf.h"
 #include "hub/internal.h"
+#include "workshop/convert/convert.h"
 
 static const char *const preferred_quants[] = {"Q4_K_M", "Q4_K_XL", "Q4_0", "Q8_0"};
-static const char *const conversion_types[] = {"f32", "f16", "bf16", "q8_0"};
 /* What is published as GGUF beside a model: draft heads and models, adapters, a per-layer table. */
 static const char *const sidecar_words[] = {
     "mtp",   "nextn", "dflash",  "dspark", "eagle",   "eagle3",
@@ -143,8 +141,8 @@ bool cria_is_checkpoint_weights(const char *path)
 
 static bool choose_checkpoint(cria_file_choice *choice, const json_t *listing, const char *quant)
 {
-    for (size_t i = 0; quant && i < CRIA_COUNT(conversion_types); i++)
-        if (strcasecmp(quant, conversion_types[i]) == 0) choice->type = conversion_types[i];
+    const cria_type_info *type = quant && cria_convert_knows(quant) ? cria_type_named(quant) : NULL;
+    choice->type = type ? type->name : NULL;
     if (!json_object_get(listing, "config.json")) return false;
     for (size_t i = 0; i < CRIA_COUNT(checkpoint_files); i++)
         add_file(choice, listing, checkpoint_files[i]);

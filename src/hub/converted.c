@@ -21,12 +21,6 @@ typedef struct conversion {
     cria_lock lock;
 } conversion;
 
-static bool has_extension(const char *name, const char *extension)
-{
-    const char *dot = strrchr(name, '.');
-    return dot && strcmp(dot, extension) == 0;
-}
-
 /* Every file that a conversion may read. */
 static cria_status describe_files(conversion *c, const char *folder, bool is_top, cria_error *err)
 {
@@ -37,8 +31,9 @@ static cria_status describe_files(conversion *c, const char *folder, bool is_top
         const char *path = cria_arena_printf(&c->arena, "%s/%s", folder, *name);
         if (!path) return cria_fail_memory(err);
         const cria_path_info info = cria_path_inspect(path);
-        if (has_extension(*name, ".safetensors") || has_extension(*name, ".json") ||
-            has_extension(*name, ".jinja") || has_extension(*name, ".model"))
+        const cria_text file = cria_text_of(*name);
+        if (cria_text_ends_with(file, ".safetensors") || cria_text_ends_with(file, ".json") ||
+            cria_text_ends_with(file, ".jinja") || cria_text_ends_with(file, ".model"))
             cria_buffer_printf(&c->description, "%s %" PRIu64 " %" PRId64 "\n", *name, info.size,
                                info.changed);
         else if (is_top && info.is_folder &&
@@ -54,7 +49,7 @@ static cria_status refuse_folder(conversion *c, const char *folder, cria_error *
     size_t count;
     CRIA_TRY(cria_list_folder(folder, &c->arena, &names, &count, err));
     for (const char **name = names; name < names + count; name++)
-        if (has_extension(*name, ".gguf"))
+        if (cria_text_ends_with(cria_text_of(*name), ".gguf"))
             return cria_fail(err, CRIA_BAD_MODEL, "%s is a folder; name a file in it, such as %s",
                              folder, *name);
     return cria_fail(err, CRIA_BAD_MODEL,
@@ -85,11 +80,10 @@ static bool is_current(const conversion *c)
     return current;
 }
 
-static bool report(void *user, uint64_t done, uint64_t total)
+static void report(void *user, uint64_t done, uint64_t total)
 {
     const conversion *c = user;
-    cria_hub_progress(c->hub, "converting", c->name, done, total);
-    return true;
+    c->hub->progress(c->hub->user, "converting", c->name, done, total);
 }
 
 static bool same_bytes(const char *path, const char *other_path)

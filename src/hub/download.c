@@ -6,7 +6,7 @@
 
 #include "hub/internal.h"
 
-enum { BLOCK = 1 << 20, SHA256_DIGITS = 64 };
+enum { BLOCK = 1 << 20 };
 
 static cria_status digest_file(EVP_MD_CTX *digest, const cria_hub *hub, const char *name,
                                const cria_file *file, cria_error *err)
@@ -18,7 +18,7 @@ static cria_status digest_file(EVP_MD_CTX *digest, const cria_hub *hub, const ch
         status = cria_file_read(file, done, block, size, err);
         EVP_DigestUpdate(digest, block, size);
         done += size;
-        if (file->size > BLOCK) cria_hub_progress(hub, "checking", name, done, file->size);
+        if (file->size > BLOCK) hub->progress(hub->user, "checking", name, done, file->size);
     }
     cria_free(block);
     return status;
@@ -28,7 +28,7 @@ static cria_status compare_digest(bool *matches, EVP_MD_CTX *digest, const cria_
                                   const cria_hub_file *wanted, const cria_file *file,
                                   cria_error *err)
 {
-    const bool is_git_blob = strlen(wanted->checksum) != SHA256_DIGITS;
+    const bool is_git_blob = strlen(wanted->checksum) != CRIA_SHA256_DIGITS;
     if (!digest || !EVP_DigestInit_ex(digest, is_git_blob ? EVP_sha1() : EVP_sha256(), NULL))
         return cria_fail(err, CRIA_IO, "OpenSSL cannot compute checksums; check its configuration");
     char text[2 * EVP_MAX_MD_SIZE + 1];
@@ -106,7 +106,7 @@ static cria_status receive(void *user, uint64_t offset, const char *bytes, size_
     }
     cria_buffer_add(&d->pending, bytes, size);
     d->size += size;
-    cria_hub_progress(d->hub, "downloading", d->file->path, d->size, d->file->size);
+    d->hub->progress(d->hub->user, "downloading", d->file->path, d->size, d->file->size);
     return d->pending.size >= BLOCK ? write_pending(d, err) : CRIA_OK;
 }
 
@@ -144,7 +144,8 @@ static cria_status fetch_and_check(download *d, cria_http *http, const char *url
                              "%s arrived with the wrong checksum and was discarded; try again, and "
                              "if it recurs, check any proxy or mirror",
                              d->file->path);
-        cria_hub_notice(d->hub, "the resumed download has the wrong checksum; starting it afresh");
+        d->hub->notice(d->hub->user,
+                       "the resumed download has the wrong checksum; starting it afresh");
     }
 }
 

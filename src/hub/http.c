@@ -268,7 +268,7 @@ static bool wait_to_retry(const exchange *x, backoff *s)
     cria_error notice;
     cria_error_set(&notice, "%.*s; trying again in %.0f s", (int)strcspn(x->err->message, ";"),
                    x->err->message, pause);
-    if (pause >= 1) cria_hub_notice(x->http->hub, notice.message);
+    if (pause >= 1) x->http->hub->notice(x->http->hub->user, notice.message);
     cria_sleep(pause);
     return true;
 }

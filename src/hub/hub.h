@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-/* Only `cache`, `endpoint` and `other_caches` are required. */
+/* The token, the proxies and the CA paths may be NULL. */
 typedef struct cria_hub {
     const char *cache;
     const char *endpoint; /* Such as "https://huggingface.co". */
@@ -16,8 +16,7 @@ typedef struct cria_hub {
     const char *ca_file, *ca_folder;
     bool offline;
 
-    /* `action` is a word such as "downloading". Each one ends with done == total, unless it fails.
-     */
+    /* `action` is a word such as "downloading". Unless it fails, it ends with done == total. */
     void (*progress)(void *user, const char *action, const char *name, uint64_t done,
                      uint64_t total);
     void (*notice)(void *user, const char *text);

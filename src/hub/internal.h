@@ -36,6 +36,8 @@ void cria_url_add_path(cria_buffer *url, const char *path);
 /* listing.c. A listing is a JSON object: {path: {"size": bytes, "checksum": hex}}. A checksum is
  * the file's SHA-256, or the shorter SHA-1 that Git gives a blob. */
 
+enum { CRIA_SHA1_DIGITS = 40, CRIA_SHA256_DIGITS = 64 };
+
 typedef struct cria_hub_file {
     const char *path, *checksum; /* The checksum is "" if the hub withheld it. */
     uint64_t size;
@@ -87,8 +89,7 @@ cria_status cria_snapshot_find(const char **path, const cria_hub *hub, const cha
 
 typedef struct cria_pending_model {
     const char *repository;
-    const char *config,
-        *index; /* Where a checkpoint's config.json and list of shards are, if any. */
+    const char *config, *index; /* Paths of a checkpoint's config.json and index, if any. */
 } cria_pending_model;
 
 cria_status cria_precheck_config(const cria_pending_model *model, cria_error *err);
@@ -107,12 +108,6 @@ cria_status cria_download(cria_http *http, const cria_hub *hub, const cria_pendi
 cria_status cria_checksum_matches(bool *matches, const cria_hub *hub, const cria_hub_file *file,
                                   const char *path, cria_error *err);
 
-/* report.c */
-
-void cria_hub_progress(const cria_hub *hub, const char *action, const char *name, uint64_t done,
-                       uint64_t total);
-void cria_hub_notice(const cria_hub *hub, const char *text);
-
-/* Takes a folder's lock, with a notice if that means waiting. */
+/* lock.c: takes a folder's lock, with a notice if that means waiting. */
 cria_status cria_hub_lock(const cria_hub *hub, cria_lock *lock, const char *folder,
                           cria_error *err);

@@ -4,8 +4,6 @@
 #include "base/limits.h"
 #include "hub/internal.h"
 
-enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
-
 /* A relative path that stays inside its folder, hides nothing and prints as it is. Refusing a
  * leading dot rules out "..", and keeps our own bookkeeping out of the server's reach. */
 static bool is_safe_path(const char *path)
@@ -21,7 +19,7 @@ static bool is_safe_path(const char *path)
 static bool is_checksum(const char *text)
 {
     const size_t digits = strspn(text, "0123456789abcdef");
-    return !text[digits] && (digits == SHA1_DIGITS || digits == SHA256_DIGITS);
+    return !text[digits] && (digits == CRIA_SHA1_DIGITS || digits == CRIA_SHA256_DIGITS);
 }
 
 bool cria_listing_find(const json_t *listing, const char *path, cria_hub_file *out)

@@ -288,7 +288,7 @@ static cria_status update(pull *p, cria_error *err)
     }
     if (!has_fallback) return cria_fail(err, status, "%s", problem.message);
     cria_error_prefix(&problem, "using the cached copy: ");
-    cria_hub_notice(p->hub, problem.message);
+    p->hub->notice(p->hub->user, problem.message);
     return CRIA_OK;
 }
 

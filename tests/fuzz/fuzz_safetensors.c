@@ -12,8 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const cria_safetensor *tensor = &set.tensors[i];
         float value;
         if (tensor->dtype == CRIA_DTYPE_UNKNOWN || tensor->count == 0) continue;
-        fuzz_require(cria_safetensor_floats(tensor, 0, 1, &value, &err) == CRIA_OK &&
-                         cria_safetensor_floats(tensor, tensor->count - 1, 1, &value, &err) ==
+        fuzz_require(cria_safetensor_read(tensor, 0, 1, &value, NULL, &err) == CRIA_OK &&
+                         cria_safetensor_read(tensor, tensor->count - 1, 1, &value, NULL, &err) ==
                              CRIA_OK,
                      "a tensor lies inside its file");
     }

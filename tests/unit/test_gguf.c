@@ -124,7 +124,9 @@ static void keeps_tensors_in_bounds_whichever_byte_is_damaged(void **state)
 static cria_gguf_writer *declare_sample(void)
 {
     cria_gguf_writer *writer;
-    assert_int_equal(cria_gguf_writer_open(&writer, scratch, NULL), CRIA_OK);
+    assert_int_equal(
+        cria_gguf_writer_create(&writer, &(cria_destination){scratch, &CRIA_MODEL_FILE}, NULL),
+        CRIA_OK);
     cria_gguf_put_u32(writer, "general.architecture", 0); /* Replaced just below. */
     for (size_t i = 0; i < sample->n_keys; i++) cria_gguf_put(writer, &sample->keys[i]);
     cria_gguf_put_string(writer, "general.architecture", "sample");

@@ -66,7 +66,9 @@ static void load(const vocabulary *v)
     char path[64];
     snprintf(path, sizeof path, "/tmp/cria-vocabulary-%d.gguf", (int)getpid());
     cria_gguf_writer *writer;
-    assert_int_equal(cria_gguf_writer_open(&writer, path, NULL), CRIA_OK);
+    assert_int_equal(
+        cria_gguf_writer_create(&writer, &(cria_destination){path, &CRIA_MODEL_FILE}, NULL),
+        CRIA_OK);
     put_vocabulary(writer, v);
     assert_int_equal(cria_gguf_writer_commit(writer, NULL), CRIA_OK);
     cria_gguf_writer_close(writer);

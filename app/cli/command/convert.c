@@ -4,10 +4,9 @@
 #include "cli/flags/options.h"
 #include "cli/terminal/progress.h"
 
-static bool show_progress(void *user, uint64_t done, uint64_t total)
+static void show_progress(void *user, uint64_t done, uint64_t total)
 {
     cli_progress_show(user, "converting", "the weights", done, total);
-    return true;
 }
 
 cria_status cli_convert(const cli_args *args, cria_error *err)

@@ -123,7 +123,7 @@ size_t cria_import_take_integers(cria_importer *importer, const char *name, int6
         cria_import_fail(importer, "tensor %s should hold at most %zu integers", name, capacity);
     if (importer->status == CRIA_OK)
         importer->status =
-            cria_safetensor_integers(tensor, 0, tensor->count, out, &importer->error);
+            cria_safetensor_read(tensor, 0, tensor->count, NULL, out, &importer->error);
     return importer->status == CRIA_OK ? (size_t)tensor->count : 0;
 }
 

@@ -1,7 +1,5 @@
 #include "workshop/convert/convert.h"
 
-#include "base/limits.h"
-#include "base/utf8.h"
 #include "workshop/convert/defaults.h"
 #include "workshop/convert/vocabulary/vocabulary.h"
 
@@ -73,18 +71,13 @@ static void declare_tensors(converter *c)
 }
 
 /* The model is called after the last part of its folder's path, if that says anything. */
-static cria_status declare_name(cria_gguf_writer *writer, const char *folder, cria_error *err)
+static void declare_name(cria_gguf_writer *writer, const char *folder)
 {
     size_t end = strlen(folder), begin;
     while (end > 0 && folder[end - 1] == '/') end--;
     for (begin = end; begin > 0 && folder[begin - 1] != '/';) begin--;
-    if (strspn(folder + begin, ".") == end - begin) return CRIA_OK;
-    cria_buffer name = {0};
-    cria_utf8_add_repaired(&name, folder + begin, end - begin);
-    const bool failed = name.failed;
-    if (!failed) cria_gguf_put_string(writer, "general.name", name.data);
-    cria_buffer_free(&name);
-    return failed ? cria_fail_memory(err) : CRIA_OK;
+    if (strspn(folder + begin, ".") < end - begin)
+        cria_gguf_put_repaired(writer, "general.name", (cria_text){folder + begin, end - begin});
 }
 
 cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint,
@@ -95,15 +88,12 @@ cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoi
         cria_error_prefix(err, "%s: ", folder);
         return status;
     }
-    CRIA_TRY(declare_name(writer, folder, err));
+    declare_name(writer, folder);
     CRIA_TRY(cria_convert_sampling(writer, folder, err));
     CRIA_TRY(cria_convert_pooling(importer, folder, err));
     const int64_t tokens =
         cria_view_size(cria_importer_target(importer, "token_embd.weight")->view, 0);
-    if (tokens > CRIA_MAX_VOCABULARY)
-        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d", folder,
-                         (long long)tokens, CRIA_MAX_VOCABULARY);
-    return cria_convert_vocabulary(writer, folder, (int)tokens, err);
+    return cria_convert_vocabulary(writer, folder, tokens, err);
 }
 
 /* f16 would clamp a large value, and q8_0 would spoil its whole block. */
@@ -138,8 +128,7 @@ static cria_status write_piece(converter *c, const cria_import_target *target, i
     const size_t size = cria_type_size(type, count);
     CRIA_TRY(cria_gguf_write(c->writer, bytes, size, pass->err));
     c->done += size;
-    if (c->request->progress && !c->request->progress(c->request->user, c->done, c->total))
-        return cria_fail(pass->err, CRIA_CANCELLED, "the conversion was cancelled");
+    c->request->progress(c->request->user, c->done, c->total);
     return CRIA_OK;
 }
 
@@ -162,7 +151,8 @@ static cria_status run(converter *c, cria_error *err)
                          type);
     c->type = type ? cria_type_named(type) : NULL;
     CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
-    CRIA_TRY(cria_gguf_writer_open(&c->writer, c->request->output, err));
+    const cria_destination to = {c->request->output, &CRIA_MODEL_FILE};
+    CRIA_TRY(cria_gguf_writer_create(&c->writer, &to, err));
     CRIA_TRY(cria_convert_keys(&c->importer, &c->checkpoint, c->request->folder, c->writer, err));
     declare_tensors(c);
     for (size_t i = 0; i < c->importer.n_targets; i++)

@@ -8,8 +8,7 @@ typedef struct cria_conversion {
     const char *output; /* Appears whole or not at all. */
     /* "f32", "f16", "bf16", "q8_0", or "auto" (also NULL) for the checkpoint's own precision. */
     const char *type;
-    /* Optional. Told how many bytes of tensors are written; returning false cancels. */
-    bool (*progress)(void *user, uint64_t done, uint64_t total);
+    void (*progress)(void *user, uint64_t done, uint64_t total); /* In bytes of tensors. */
     void *user;
 } cria_conversion;
 

@@ -1,7 +1,7 @@
 #include "workshop/convert/defaults.h"
 
+#include "base/fields.h"
 #include "format/folder.h"
-#include "workshop/convert/vocabulary/source.h"
 
 #include <math.h>
 #include <string.h>
@@ -54,13 +54,10 @@ static const struct {
 static cria_status read_number(double *out, const json_t *config, const char *name, double least,
                                double most, cria_error *err)
 {
-    const json_t *value = json_object_get(config, name);
-    if (!value || json_is_null(value)) return CRIA_OK;
-    *out = json_number_value(value);
-    if (json_is_number(value) && *out >= least && *out <= most) return CRIA_OK;
+    if (cria_field_number(config, name, least, most, out, NULL) == CRIA_OK) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
-                     GENERATION
-                     " should give %s as a number from %.10g to %.10g; correct it or remove it",
+                     GENERATION " should give %s as a number from %.10g to %.10g; "
+                                "correct it or remove it",
                      name, least, most);
 }
 
@@ -84,22 +81,21 @@ static cria_status declare_sampling(cria_gguf_writer *writer, const json_t *conf
     double top_k = NAN;
     CRIA_TRY(read_number(&top_k, config, "top_k", -1, INT32_MAX, err));
     if (!isnan(top_k))
-        cria_gguf_put(writer, &(cria_gguf_key){"general.sampling.top_k", CRIA_GGUF_I32, false, 1,
-                                               &(int32_t){(int32_t)fmax(top_k, 0)}});
+        cria_gguf_put_scalar(writer, "general.sampling.top_k", CRIA_GGUF_I32,
+                             &(int32_t){(int32_t)fmax(top_k, 0)});
 
-    const json_t *samples = json_object_get(config, "do_sample");
+    const json_t *samples = cria_field(config, "do_sample");
     if (json_is_false(samples)) cria_gguf_put_f32(writer, "general.sampling.temp", 0);
-    if (!samples || json_is_null(samples) || json_is_boolean(samples)) return CRIA_OK;
+    if (!samples || json_is_boolean(samples)) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
                      GENERATION " should give do_sample as true or false; correct it or remove it");
 }
 
 cria_status cria_convert_sampling(cria_gguf_writer *writer, const char *folder, cria_error *err)
 {
-    if (cria_folder_lacks(folder, GENERATION)) return CRIA_OK;
     json_t *config;
-    CRIA_TRY(cria_folder_json(&config, folder, GENERATION, err));
-    const cria_status status = declare_sampling(writer, config, err);
+    CRIA_TRY(cria_folder_optional(&config, folder, GENERATION, err));
+    const cria_status status = config ? declare_sampling(writer, config, err) : CRIA_OK;
     json_decref(config);
     return status;
 }
@@ -143,10 +139,10 @@ static cria_status declare_pooling(cria_importer *importer, const char *folder, 
 static cria_status declare_module(cria_importer *importer, const char *folder, const json_t *module,
                                   cria_error *err)
 {
-    const char *type = cria_vocabulary_string(module, "type"), *dot = strrchr(type, '.');
+    const char *type = cria_json_string_at(module, "type"), *dot = strrchr(type, '.');
     const char *kind = dot ? dot + 1 : type;
     if (strcmp(kind, "Pooling") == 0)
-        return declare_pooling(importer, folder, cria_vocabulary_string(module, "path"), err);
+        return declare_pooling(importer, folder, cria_json_string_at(module, "path"), err);
     if (strcmp(kind, "Transformer") == 0 || strcmp(kind, "Normalize") == 0) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
                      "modules.json passes embeddings through a %.64s module, which cria lacks; use "
@@ -156,9 +152,8 @@ static cria_status declare_module(cria_importer *importer, const char *folder, c
 
 cria_status cria_convert_pooling(cria_importer *importer, const char *folder, cria_error *err)
 {
-    if (cria_folder_lacks(folder, "modules.json")) return CRIA_OK;
     json_t *modules;
-    CRIA_TRY(cria_folder_json(&modules, folder, "modules.json", err));
+    CRIA_TRY(cria_folder_optional(&modules, folder, "modules.json", err));
     cria_status status = CRIA_OK;
     for (size_t i = 0; status == CRIA_OK && i < json_array_size(modules); i++)
         status = declare_module(importer, folder, json_array_get(modules, i), err);

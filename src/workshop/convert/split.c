@@ -87,13 +87,6 @@ cria_status cria_parts_merge(cria_parts *out, const cria_gguf *source, const cha
     return check_paths(out, err);
 }
 
-static void put_number(cria_gguf_writer *writer, const char *name, cria_gguf_kind kind,
-                       const void *value)
-{
-    cria_gguf_put(writer,
-                  &(cria_gguf_key){.name = name, .kind = kind, .count = 1, .numbers = value});
-}
-
 static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t index)
 {
     static const char *const own[] = {"split.no", "split.count", "split.tensors.count"};
@@ -105,9 +98,9 @@ static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t in
         if (kept) cria_gguf_put(writer, &source->keys[i]);
     }
     if (parts->numbered) {
-        put_number(writer, own[0], CRIA_GGUF_U16, &(uint16_t){(uint16_t)index});
-        put_number(writer, own[1], CRIA_GGUF_U16, &(uint16_t){(uint16_t)parts->count});
-        put_number(writer, own[2], CRIA_GGUF_I32, &(int32_t){(int32_t)source->n_tensors});
+        cria_gguf_put_scalar(writer, own[0], CRIA_GGUF_U16, &(uint16_t){(uint16_t)index});
+        cria_gguf_put_scalar(writer, own[1], CRIA_GGUF_U16, &(uint16_t){(uint16_t)parts->count});
+        cria_gguf_put_scalar(writer, own[2], CRIA_GGUF_I32, &(int32_t){(int32_t)source->n_tensors});
     }
     const cria_part *part = &parts->items[index];
     for (size_t i = part->first; i < part->first + part->count; i++) {

@@ -1,6 +1,7 @@
 #include "workshop/measure/calibration.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/utf8.h"
@@ -140,9 +141,7 @@ static cria_status merge_entry(cria_calibration *c, const cria_importance *file,
     cria_calibration_entry *to = NULL;
     for (size_t i = 0; !to && i < known; i++)
         if (cria_text_is(name, c->entries[i].name)) to = &c->entries[i];
-    const char *terminated = cria_arena_strndup(&c->arena, name.data, name.size);
-    if (!terminated) return cria_fail_memory(err);
-    const cria_importance_entry from = cria_importance_find(file, terminated);
+    const cria_importance_entry from = cria_importance_find(file, name);
     if (!to) to = add_entry(c, name, from.columns, from.matrices);
     return to ? add_sums(to, &from, err) : cria_fail_memory(err);
 }
@@ -152,9 +151,9 @@ static cria_status merge_file(cria_calibration *c, const cria_importance *file, 
     const cria_gguf *gguf = file->gguf;
     const size_t known = c->n_entries, suffix = strlen(CRIA_IMPORTANCE_SUMS);
     for (const cria_tensor *t = gguf->tensors; t < gguf->tensors + gguf->n_tensors; t++) {
-        const size_t size = strlen(t->name);
-        if (size >= suffix && strcmp(t->name + size - suffix, CRIA_IMPORTANCE_SUMS) == 0)
-            CRIA_TRY(merge_entry(c, file, (cria_text){t->name, size - suffix}, known, err));
+        const cria_text name = cria_text_of(t->name);
+        if (cria_text_ends_with(name, CRIA_IMPORTANCE_SUMS))
+            CRIA_TRY(merge_entry(c, file, (cria_text){name.data, name.size - suffix}, known, err));
     }
     const cria_gguf_key *datasets = cria_gguf_find_key(gguf, "imatrix.datasets");
     for (size_t i = 0; datasets && datasets->kind == CRIA_GGUF_STRING && i < datasets->count; i++)
@@ -195,18 +194,12 @@ static cria_status declare_entry(cria_gguf_writer *writer, const cria_calibratio
                              "`cria inspect --verify`",
                              entry->name);
     const cria_type_info *f32 = cria_type_find(CRIA_F32);
-    cria_buffer name = {0};
-    cria_buffer_printf(&name, "%s" CRIA_IMPORTANCE_SUMS, entry->name);
-    if (!name.failed)
-        cria_gguf_put_tensor(writer, name.data, f32, 2,
-                             (int64_t[]){entry->columns, entry->matrices});
-    cria_buffer_truncate(&name, 0);
-    cria_buffer_printf(&name, "%s" CRIA_IMPORTANCE_COUNTS, entry->name);
-    if (!name.failed)
-        cria_gguf_put_tensor(writer, name.data, f32, 2, (int64_t[]){1, entry->matrices});
-    const bool failed = name.failed;
-    cria_buffer_free(&name);
-    return failed ? cria_fail_memory(err) : CRIA_OK;
+    char name[CRIA_IMPORTANCE_NAME_SIZE];
+    (void)snprintf(name, sizeof name, "%s" CRIA_IMPORTANCE_SUMS, entry->name);
+    cria_gguf_put_tensor(writer, name, f32, 2, (int64_t[]){entry->columns, entry->matrices});
+    (void)snprintf(name, sizeof name, "%s" CRIA_IMPORTANCE_COUNTS, entry->name);
+    cria_gguf_put_tensor(writer, name, f32, 2, (int64_t[]){1, entry->matrices});
+    return CRIA_OK;
 }
 
 static cria_status write_entry(cria_gguf_writer *writer, const cria_calibration_entry *entry,

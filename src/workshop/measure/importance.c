@@ -6,11 +6,9 @@
 
 #define REMEDY "; make it again with `cria imatrix`"
 
-enum { NAME_SIZE = 256 };
-
 static const cria_tensor *find_floats(const cria_gguf *gguf, cria_text stem, const char *suffix)
 {
-    char name[NAME_SIZE];
+    char name[CRIA_IMPORTANCE_NAME_SIZE];
     if (stem.size + strlen(suffix) >= sizeof name) return NULL;
     (void)snprintf(name, sizeof name, "%.*s%s", (int)stem.size, stem.data, suffix);
     const cria_tensor *tensor = cria_gguf_find_tensor(gguf, name);
@@ -18,10 +16,10 @@ static const cria_tensor *find_floats(const cria_gguf *gguf, cria_text stem, con
                                                                                       : NULL;
 }
 
-static cria_importance_entry find_entry(const cria_gguf *gguf, cria_text stem)
+cria_importance_entry cria_importance_find(const cria_importance *importance, cria_text stem)
 {
-    const cria_tensor *sums = find_floats(gguf, stem, CRIA_IMPORTANCE_SUMS);
-    const cria_tensor *counts = find_floats(gguf, stem, CRIA_IMPORTANCE_COUNTS);
+    const cria_tensor *sums = find_floats(importance->gguf, stem, CRIA_IMPORTANCE_SUMS);
+    const cria_tensor *counts = find_floats(importance->gguf, stem, CRIA_IMPORTANCE_COUNTS);
     if (!sums || !counts || cria_tensor_values(sums) % cria_tensor_values(counts) != 0)
         return (cria_importance_entry){0};
     const int64_t matrices = cria_tensor_values(counts);
@@ -49,10 +47,9 @@ cria_status cria_importance_open(cria_importance *out, const char *path, cria_er
     CRIA_TRY(cria_gguf_open(&out->gguf, path, err));
     for (size_t i = 0; i < out->gguf->n_tensors; i++) {
         cria_text stem = cria_text_of(out->gguf->tensors[i].name);
-        if (stem.size < strlen(CRIA_IMPORTANCE_SUMS)) continue;
+        if (!cria_text_ends_with(stem, CRIA_IMPORTANCE_SUMS)) continue;
         stem.size -= strlen(CRIA_IMPORTANCE_SUMS);
-        if (strcmp(stem.data + stem.size, CRIA_IMPORTANCE_SUMS) != 0) continue;
-        if (!find_entry(out->gguf, stem).sums)
+        if (!cria_importance_find(out, stem).sums)
             return cria_fail(err, CRIA_BAD_INPUT,
                              "%s is damaged: %.80s has no counts that match it" REMEDY, path,
                              stem.data);
@@ -68,11 +65,6 @@ void cria_importance_close(cria_importance *importance)
 {
     cria_gguf_close(importance->gguf);
     *importance = (cria_importance){0};
-}
-
-cria_importance_entry cria_importance_find(const cria_importance *importance, const char *name)
-{
-    return find_entry(importance->gguf, cria_text_of(name));
 }
 
 static cria_status read_floats(const cria_tensor *tensor, int64_t first, int64_t count, float *out,

@@ -7,6 +7,7 @@
 
 #define CRIA_IMPORTANCE_SUMS ".in_sum2"
 #define CRIA_IMPORTANCE_COUNTS ".counts"
+enum { CRIA_IMPORTANCE_NAME_SIZE = 256 }; /* Holds the name of either. */
 
 typedef struct cria_importance {
     cria_gguf *gguf; /* Its keys are imatrix.datasets, imatrix.chunk_count, imatrix.chunk_size. */
@@ -23,7 +24,7 @@ cria_status cria_importance_open(cria_importance *out, const char *path, cria_er
 void cria_importance_close(cria_importance *importance); /* Accepts a zeroed one. */
 
 /* By the weight's name, as in "blk.0.attn_q.weight". */
-cria_importance_entry cria_importance_find(const cria_importance *importance, const char *name);
+cria_importance_entry cria_importance_find(const cria_importance *importance, cria_text stem);
 
 /* One matrix's `columns` sums, and its count of tokens. All are finite, and none is negative. */
 cria_status cria_importance_read(const cria_importance_entry *entry, int64_t matrix, float *sums,

@@ -7,36 +7,28 @@
 
 #include "base/cpu.h"
 #include "base/folder.h"
-#include "base/utf8.h"
 #include "workshop/quantize/budget.h"
 
 /* Only the last part of a path, since the file may be published. */
-static cria_status put_file_name(cria_gguf_writer *writer, const char *key, cria_text path,
-                                 cria_error *err)
+static void put_file_name(cria_gguf_writer *writer, const char *key, cria_text path)
 {
     size_t begin = path.size;
     while (begin > 0 && path.data[begin - 1] != '/' && path.data[begin - 1] != '\\') begin--;
-    cria_buffer name = {0};
-    cria_utf8_add_repaired(&name, path.data + begin, path.size - begin);
-    const bool failed = name.failed;
-    if (name.data && !failed) cria_gguf_put_string(writer, key, name.data);
-    cria_buffer_free(&name);
-    return failed ? cria_fail_memory(err) : CRIA_OK;
+    cria_gguf_put_repaired(writer, key, (cria_text){path.data + begin, path.size - begin});
 }
 
-static cria_status declare_importance(const cria_quantize_job *job, cria_error *err)
+static void declare_importance(const cria_quantize_job *job)
 {
     const cria_gguf *gguf = job->importance.gguf;
     const cria_gguf_key *texts = cria_gguf_find_key(gguf, "imatrix.datasets");
     const int64_t chunks = cria_gguf_int(gguf, "imatrix.chunk_count", 0);
-    CRIA_TRY(put_file_name(job->writer, "quantize.imatrix.file", cria_text_of(gguf->path), err));
+    put_file_name(job->writer, "quantize.imatrix.file", cria_text_of(gguf->path));
     if (texts && texts->kind == CRIA_GGUF_STRING && texts->count)
-        CRIA_TRY(put_file_name(job->writer, "quantize.imatrix.dataset", texts->strings[0], err));
+        put_file_name(job->writer, "quantize.imatrix.dataset", texts->strings[0]);
     cria_gguf_put_u32(job->writer, "quantize.imatrix.entries_count",
                       (uint32_t)job->importance.n_entries);
     if (chunks > 0)
         cria_gguf_put_u32(job->writer, "quantize.imatrix.chunks_count", (uint32_t)chunks);
-    return CRIA_OK;
 }
 
 static cria_status attach_importance(cria_quantize_job *job, const char *path, cria_error *err)
@@ -45,7 +37,8 @@ static cria_status attach_importance(cria_quantize_job *job, const char *path, c
     bool matched = false;
     for (size_t i = 0; i < job->source.n_tensors; i++) {
         cria_source_tensor *tensor = &job->source.tensors[i];
-        cria_importance_entry entry = cria_importance_find(&job->importance, tensor->name);
+        cria_importance_entry entry =
+            cria_importance_find(&job->importance, cria_text_of(tensor->name));
         if (!entry.sums) continue;
         /* llama.cpp gives a dense stack, as in latent attention, one long row and one count. */
         if (entry.matrices == 1 && entry.columns == tensor->shape[0] * tensor->shape[2]) {
@@ -68,7 +61,8 @@ static cria_status attach_importance(cria_quantize_job *job, const char *path, c
                          "%s is for another model: it names none of this one's tensors; make one "
                          "with `cria imatrix`",
                          path);
-    return declare_importance(job, err);
+    declare_importance(job);
+    return CRIA_OK;
 }
 
 static void set_target(cria_source_tensor *tensor, const cria_type_info *type)

@@ -1,5 +1,5 @@
 /* Which tokens begin and end a text, whether encoding adds them, and which are never generated. */
-#include "token/tokenizer.h"
+#include "base/fields.h"
 #include "workshop/convert/vocabulary/source.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 static int32_t id_of_name(const cria_vocabulary_source *source, const json_t *name)
 {
     const char *string =
-        json_is_string(name) ? json_string_value(name) : cria_vocabulary_string(name, "content");
+        json_is_string(name) ? json_string_value(name) : cria_json_string_at(name, "content");
     for (size_t id = 0; *string && id < source->size; id++)
         if (cria_text_is(source->tokens[id], string)) return (int32_t)id;
     return -1;
@@ -28,8 +28,8 @@ static const json_t *configured_ids(const cria_vocabulary_source *source, const 
     const json_t *places[] = {source->generation_config, source->config,
                               json_object_get(source->config, "text_config")};
     for (size_t i = 0; i < CRIA_COUNT(places); i++) {
-        const json_t *ids = json_object_get(places[i], key);
-        if (ids && !json_is_null(ids)) return ids;
+        const json_t *ids = cria_field(places[i], key);
+        if (ids) return ids;
     }
     return NULL;
 }
@@ -112,7 +112,7 @@ static bool read_template(const cria_vocabulary_source *source, const json_t *st
             continue;
         }
         const json_t *entry = json_object_get(json_object_get(step, "special_tokens"),
-                                              cria_vocabulary_string(token, "id"));
+                                              cria_json_string_at(token, "id"));
         const json_t *ids = json_object_get(entry, "ids");
         if (*side >= 0 || json_array_size(ids) > 1) return false;
         *side = ids ? id_at(source, ids, 0) : id_of_name(source, json_object_get(token, "id"));
@@ -124,7 +124,7 @@ static bool read_template(const cria_vocabulary_source *source, const json_t *st
 static cria_status read_frame(const cria_vocabulary_source *source, const json_t *step, frame *out,
                               cria_error *err)
 {
-    const char *type = cria_vocabulary_string(step, "type");
+    const char *type = cria_json_string_at(step, "type");
     const json_t *steps = json_object_get(step, "processors");
     for (size_t i = 0; i < json_array_size(steps); i++)
         CRIA_TRY(read_frame(source, json_array_get(steps, i), out, err));
@@ -142,9 +142,9 @@ static cria_status read_frame(const cria_vocabulary_source *source, const json_t
 static cria_status read_setting(const cria_vocabulary_source *source, const char *key, int32_t id,
                                 int32_t *out, cria_error *err)
 {
-    const json_t *value = json_object_get(source->tokenizer_config, key);
+    const json_t *value = cria_field(source->tokenizer_config, key);
     if (json_is_true(value)) *out = id;
-    if (!value || json_is_null(value) || json_is_boolean(value)) return CRIA_OK;
+    if (!value || json_is_boolean(value)) return CRIA_OK;
     return cria_fail(
         err, CRIA_BAD_MODEL,
         "tokenizer_config.json should give %s as true or false; restore the model's own file", key);

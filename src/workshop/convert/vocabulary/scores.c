@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "format/folder.h"
-
 #define NO_SCORE (-1e10f) /* Below every real one; Llama 2 goes down to -1e9. */
 
 /* A protocol buffer, read from the front. */

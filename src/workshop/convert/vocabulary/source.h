@@ -1,8 +1,8 @@
 /* A Hugging Face tokenizer on its way to GGUF: what the files of this folder share. */
 #pragma once
 
-#include "base/json.h"
 #include "base/memory.h"
+#include "format/folder.h"
 #include "format/gguf_writer.h"
 
 typedef struct cria_vocabulary_source {
@@ -22,15 +22,8 @@ typedef struct cria_vocabulary_source {
     bool add_bos;
 } cria_vocabulary_source;
 
-/* A string member, or "" if there is none. `object` may be NULL. */
-const char *cria_vocabulary_string(const json_t *object, const char *key);
-
 /* The id of a token of the BPE model, or -1. */
 int32_t cria_vocabulary_id(const cria_vocabulary_source *source, cria_text token);
-
-/* Leaves *out NULL if there is no such file. */
-cria_status cria_vocabulary_load(cria_vocabulary_source *source, const char *name, json_t **out,
-                                 cria_error *err);
 
 /* Each declares the keys of one topic. The style is the kind of tokenizer, with its normalizer,
  * its pre-tokenizer, and its merges or scores. */

@@ -20,7 +20,7 @@ typedef struct style {
 
 static bool has(const json_t *object, const char *key, const char *value)
 {
-    return strcmp(cria_vocabulary_string(object, key), value) == 0;
+    return strcmp(cria_json_string_at(object, key), value) == 0;
 }
 
 static bool add_pattern(style *s, const char *pattern)
@@ -38,7 +38,7 @@ static bool read_split(style *s, const json_t *step)
     const bool keeps_matches =
         has(step, "behavior", "Removed") && json_is_true(json_object_get(step, "invert"));
     return (keeps_matches || has(step, "behavior", "Isolated")) &&
-           add_pattern(s, cria_vocabulary_string(pattern, "Regex"));
+           add_pattern(s, cria_json_string_at(pattern, "Regex"));
 }
 
 static bool read_byte_level(style *s, const json_t *step)
@@ -92,7 +92,7 @@ static cria_status read_steps(style *s, const json_t *step, const char *list_key
     if (read_step(s, step)) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
                      "tokenizer.json has a %.64s step that cria cannot reproduce" REMEDY,
-                     cria_vocabulary_string(step, "type"));
+                     cria_json_string_at(step, "type"));
 }
 
 /* What a pattern may say, and how the table says the same. */
@@ -198,7 +198,7 @@ static cria_status put_metaspace(cria_vocabulary_source *source, const style *s,
     if (s->nfc) cria_gguf_put_bool(writer, "tokenizer.ggml.normalizer.nfc", true);
 
     /* Gemma 4's tokenizer.json has the same steps as Gemma 3's, so only the model tells. */
-    const char *family = cria_vocabulary_string(source->config, "model_type");
+    const char *family = cria_json_string_at(source->config, "model_type");
     if (!adds_space && strncmp(family, "gemma4", 6) == 0) {
         cria_gguf_put_string(writer, "tokenizer.ggml.model", "gemma4");
         cria_vocabulary_put_merges(source, writer);

@@ -14,7 +14,7 @@ static cria_status add_setting(json_t *templates, json_t *setting, cria_error *e
     for (size_t i = 0; i < (listed ? json_array_size(setting) : 1); i++) {
         const json_t *entry = json_array_get(setting, i);
         json_t *text = listed ? json_object_get(entry, "template") : setting;
-        const char *name = listed ? cria_vocabulary_string(entry, "name") : "default";
+        const char *name = listed ? cria_json_string_at(entry, "name") : "default";
         if (!*name || !json_is_string(text))
             return cria_fail(err, CRIA_BAD_MODEL,
                              "chat_template should be a string, or a list of objects with a name "
@@ -44,7 +44,7 @@ static cria_status add_file(cria_vocabulary_source *source, json_t *templates, c
 static cria_status collect(cria_vocabulary_source *source, json_t *templates, cria_error *err)
 {
     json_t *processor;
-    CRIA_TRY(cria_vocabulary_load(source, "chat_template.json", &processor, err));
+    CRIA_TRY(cria_folder_optional(&processor, source->folder, "chat_template.json", err));
     const cria_status status =
         add_setting(templates, json_object_get(processor, "chat_template"), err);
     json_decref(processor);

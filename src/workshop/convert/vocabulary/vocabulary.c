@@ -2,21 +2,13 @@
 #include "workshop/convert/vocabulary/vocabulary.h"
 
 #include "base/limits.h"
-#include "format/folder.h"
 #include "token/tokenizer.h"
 #include "workshop/convert/vocabulary/source.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define DAMAGED "; download the folder again"
-
-const char *cria_vocabulary_string(const json_t *object, const char *key)
-{
-    const char *string = json_string_value(json_object_get(object, key));
-    return string ? string : "";
-}
 
 int32_t cria_vocabulary_id(const cria_vocabulary_source *source, cria_text token)
 {
@@ -25,42 +17,34 @@ int32_t cria_vocabulary_id(const cria_vocabulary_source *source, cria_text token
     return id ? (int32_t)json_integer_value(id) : -1;
 }
 
-cria_status cria_vocabulary_load(cria_vocabulary_source *source, const char *name, json_t **out,
-                                 cria_error *err)
-{
-    *out = NULL;
-    if (cria_folder_lacks(source->folder, name)) return CRIA_OK;
-    return cria_folder_json(out, source->folder, name, err);
-}
-
 static cria_status load_files(cria_vocabulary_source *source, cria_error *err)
 {
-    CRIA_TRY(cria_vocabulary_load(source, "tokenizer.json", &source->tokenizer, err));
+    const char *folder = source->folder;
+    CRIA_TRY(cria_folder_optional(&source->tokenizer, folder, "tokenizer.json", err));
     if (!source->tokenizer)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "%s has no tokenizer.json; download it too, or write it with "
                          "transformers' AutoTokenizer.save_pretrained",
-                         source->folder);
+                         folder);
     source->model = json_object_get(source->tokenizer, "model");
     if (!json_is_object(json_object_get(source->model, "vocab")) ||
         !json_is_array(json_object_get(source->model, "merges")) ||
         !cria_json_is_off(json_object_get(source->model, "dropout"), 0) ||
-        *cria_vocabulary_string(source->model, "continuing_subword_prefix") ||
-        *cria_vocabulary_string(source->model, "end_of_word_suffix"))
+        *cria_json_string_at(source->model, "continuing_subword_prefix") ||
+        *cria_json_string_at(source->model, "end_of_word_suffix"))
         return cria_fail(err, CRIA_BAD_MODEL,
                          "%s/tokenizer.json does not hold a plain BPE model, without dropout or "
-                         "affixes; use a model whose "
-                         "tokenizer docs/users/tokenizers.md lists",
-                         source->folder);
+                         "affixes; use a model whose tokenizer docs/users/tokenizers.md lists",
+                         folder);
 
-    CRIA_TRY(cria_vocabulary_load(source, "tokenizer_config.json", &source->tokenizer_config, err));
+    CRIA_TRY(cria_folder_optional(&source->tokenizer_config, folder, "tokenizer_config.json", err));
     if (!cria_json_is_off(json_object_get(source->tokenizer_config, "split_special_tokens"), 0))
         return cria_fail(err, CRIA_BAD_MODEL,
                          "tokenizer_config.json sets split_special_tokens, which GGUF cannot "
                          "record; remove it to have special tokens recognised");
-    CRIA_TRY(cria_vocabulary_load(source, "special_tokens_map.json", &source->special_tokens, err));
-    CRIA_TRY(cria_vocabulary_load(source, "config.json", &source->config, err));
-    return cria_vocabulary_load(source, "generation_config.json", &source->generation_config, err);
+    CRIA_TRY(cria_folder_optional(&source->special_tokens, folder, "special_tokens_map.json", err));
+    CRIA_TRY(cria_folder_optional(&source->config, folder, "config.json", err));
+    return cria_folder_optional(&source->generation_config, folder, "generation_config.json", err);
 }
 
 static cria_status read_base_tokens(cria_vocabulary_source *source, cria_error *err)
@@ -150,11 +134,10 @@ static cria_status read_tokens(cria_vocabulary_source *source, cria_error *err)
 
     for (size_t id = 0; id < source->size; id++) {
         if (source->types[id]) continue;
-        char name[32];
-        const size_t size = (size_t)snprintf(name, sizeof name, "[PAD%zu]", id);
-        source->tokens[id] = (cria_text){cria_arena_strndup(&source->arena, name, size), size};
+        const char *name = cria_arena_printf(&source->arena, "[PAD%zu]", id);
+        if (!name) return cria_fail_memory(err);
+        source->tokens[id] = cria_text_of(name);
         source->types[id] = CRIA_TOKEN_TYPE_UNUSED;
-        if (!source->tokens[id].data) return cria_fail_memory(err);
     }
     return CRIA_OK;
 }
@@ -221,14 +204,13 @@ static cria_status convert(cria_vocabulary_source *source, cria_gguf_writer *wri
     return cria_vocabulary_put_templates(source, writer, err);
 }
 
-cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const char *folder,
-                                    int vocabulary_size, cria_error *err)
+cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const char *folder, int64_t size,
+                                    cria_error *err)
 {
-    if (vocabulary_size < 1 || vocabulary_size > CRIA_MAX_VOCABULARY)
-        return cria_fail(err, CRIA_BAD_MODEL,
-                         "the model has %d tokens, not 1 to %d; check vocab_size in config.json",
-                         vocabulary_size, CRIA_MAX_VOCABULARY);
-    cria_vocabulary_source source = {.folder = folder, .size = (size_t)vocabulary_size};
+    if (size > CRIA_MAX_VOCABULARY)
+        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d", folder,
+                         (long long)size, CRIA_MAX_VOCABULARY);
+    cria_vocabulary_source source = {.folder = folder, .size = (size_t)size};
     const cria_status status = convert(&source, writer, err);
     cria_buffer_free(&source.lstrip);
     cria_buffer_free(&source.rstrip);

@@ -4,6 +4,6 @@
 #include "format/gguf_writer.h"
 
 /* Declares every tokenizer.* key, chat templates included, from the files in `folder`. The token
- * list is padded to `vocabulary_size`, the number of rows in the model's embedding. */
-cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const char *folder,
-                                    int vocabulary_size, cria_error *err);
+ * list is padded to `size`, the number of rows in the model's embedding. */
+cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const char *folder, int64_t size,
+                                    cria_error *err);
