@@ -22,6 +22,11 @@ bool cria_text_ends_with(cria_text text, const char *string)
     return text.size >= size && memcmp(text.data + text.size - size, string, size) == 0;
 }
 
+bool cria_text_has_nul(cria_text text)
+{
+    return text.size && memchr(text.data, 0, text.size);
+}
+
 /* Makes room for `extra` bytes and a NUL. */
 static bool reserve(cria_buffer *buffer, size_t extra)
 {

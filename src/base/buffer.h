@@ -11,6 +11,7 @@ typedef struct cria_text {
 cria_text cria_text_of(const char *string);
 bool cria_text_is(cria_text text, const char *string);
 bool cria_text_ends_with(cria_text text, const char *string);
+bool cria_text_has_nul(cria_text text);
 
 /* Starts as {0}. Once anything was added, `data` ends in a NUL that `size` does not count. Running
  * out of memory sets `failed` and makes later additions do nothing, so check once, at the end. */

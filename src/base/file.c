@@ -6,7 +6,6 @@
 #include <xxhash.h>
 
 #include "base/memory.h"
-#include "base/utf8.h"
 
 static cria_status fail_to_open(const char *path, cria_error *err)
 {
@@ -130,7 +129,7 @@ void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size)
     if (size && file->path) cria_os_prefetch(file->handle, offset, size);
 }
 
-static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)
+cria_status cria_read_bytes(cria_buffer *out, const char *path, cria_error *err)
 {
     const cria_handle handle = cria_os_open(path, CRIA_OPEN_READ);
     if (handle < 0) return fail_to_open(path, err);
@@ -144,18 +143,6 @@ static cria_status read_all(cria_buffer *out, const char *path, cria_error *err)
         if (out->failed) status = cria_fail_memory(err);
     }
     cria_os_close(handle);
-    return status;
-}
-
-cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err)
-{
-    cria_buffer raw = {0};
-    cria_status status = read_all(&raw, path, err);
-    if (status == CRIA_OK) {
-        cria_utf8_add_decoded(out, (cria_text){raw.data, raw.size});
-        if (out->failed) status = cria_fail_memory(err);
-    }
-    cria_buffer_free(&raw);
     return status;
 }
 

@@ -33,8 +33,15 @@ cria_status cria_file_check(const cria_file *file, cria_error *err);
 /* Asks the system to start reading a range that will be needed soon. */
 void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size);
 
-/* Appends a whole text file or pipe, decoded by cria_utf8_add_decoded. Line ends are kept. */
+/* Appends all of a file or pipe. */
+cria_status cria_read_bytes(cria_buffer *out, const char *path, cria_error *err);
+
+/* The same for a text, into an empty buffer and without its byte-order mark. If that says UTF-16 or
+ * UTF-32, it is converted. Other bytes are kept, unchecked, but a NUL gives CRIA_BAD_INPUT. */
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err);
+
+/* "UTF-16" or "UTF-32" if the bytes begin with its mark, or else NULL. */
+const char *cria_marked_encoding(cria_text saved);
 
 /* Replaces a file in one of cria's own folders, whole or not at all. Outputs go through
  * base/writer.h. */

@@ -112,6 +112,10 @@ cria_status cria_json_parse(json_t **out, cria_text text, const char *name, cria
     if (status == CRIA_BAD_INPUT) status = parse_mended(out, text, &problem);
     if (status == CRIA_OK) return CRIA_OK;
     if (status == CRIA_NO_MEMORY) return cria_fail_memory(err);
+    if (cria_text_has_nul(text))
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "%s holds a NUL byte, as UTF-16 and UTF-32 do; encode it as UTF-8", name);
+    CRIA_TRY(cria_utf8_check(text, name, err));
     return cria_fail(err, CRIA_BAD_INPUT, "%s is not valid JSON: %s; fix line %d, column %d", name,
                      problem.text, problem.line, problem.column);
 }

@@ -23,7 +23,7 @@ void cria_json_use_meters(void);
 /* A shallow copy, or NULL. json_copy leaves out the members for which it finds no memory. */
 json_t *cria_json_copy(const json_t *value);
 
-/* Reads a file or pipe as cria_read_text does; CRIA_IO if that fails. */
+/* Reads a file or pipe as cria_read_text does, and may fail as it does. */
 cria_status cria_json_load(json_t **out, const char *path, cria_error *err);
 
 /* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL if memory ran out. */

@@ -1,8 +1,9 @@
 #include "base/utf8.h"
 
 #include <string.h>
+#include <utf8proc.h>
 
-#include "base/memory.h"
+#include "base/macros.h"
 
 enum { REPLACEMENT = 0xfffd };
 
@@ -30,25 +31,17 @@ static size_t plausible_length(const uint8_t *bytes, size_t size)
 
 size_t cria_utf8_decode(const char *text, size_t size, uint32_t *point)
 {
-    const uint8_t *bytes = (const uint8_t *)text;
-    *point = REPLACEMENT;
-    if (!size) return 0;
-    const size_t length = announced_length(bytes[0]);
-    if (!length || plausible_length(bytes, size) != length) return 0;
-    *point = length == 1 ? bytes[0] : bytes[0] & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++) *point = *point << 6 | (bytes[i] & 0x3f);
-    return length;
+    int32_t read;
+    const ptrdiff_t length = utf8proc_iterate((const uint8_t *)text, (ptrdiff_t)size, &read);
+    *point = length > 0 ? (uint32_t)read : REPLACEMENT;
+    return length > 0 ? (size_t)length : 0;
 }
 
 void cria_utf8_add(cria_buffer *out, uint32_t point)
 {
-    static const uint8_t leads[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    if (point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) point = REPLACEMENT;
-    const size_t length = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
     uint8_t bytes[4];
-    for (size_t i = length - 1; i > 0; i--, point >>= 6) bytes[i] = 0x80 | (point & 0x3f);
-    bytes[0] = (uint8_t)(leads[length] | point);
-    cria_buffer_add(out, bytes, length);
+    if (!utf8proc_codepoint_valid((int32_t)point)) point = REPLACEMENT;
+    cria_buffer_add(out, bytes, (size_t)utf8proc_encode_char((int32_t)point, bytes));
 }
 
 static size_t valid_prefix(const char *text, size_t size)
@@ -62,6 +55,17 @@ static size_t valid_prefix(const char *text, size_t size)
 bool cria_utf8_valid(const char *text, size_t size)
 {
     return valid_prefix(text, size) == size;
+}
+
+cria_status cria_utf8_check(cria_text text, const char *name, cria_error *err)
+{
+    const size_t valid = valid_prefix(text.data, text.size);
+    if (valid == text.size) return CRIA_OK;
+    size_t line = 1;
+    for (size_t i = 0; i < valid; i++) line += text.data[i] == '\n';
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "%s is not UTF-8: line %zu has the byte 0x%02x; convert it, as with iconv",
+                     name, line, (uint8_t)text.data[valid]);
 }
 
 size_t cria_utf8_incomplete_tail(const char *text, size_t size)
@@ -108,48 +112,8 @@ void cria_utf8_sanitize(char *text, const char *kept)
     *out = '\0';
 }
 
-typedef struct wide_encoding {
-    size_t width;
-    bool big_endian;
-} wide_encoding;
-
-/* 0 past the end. */
-static uint32_t unit_at(cria_text text, size_t at, wide_encoding how)
+cria_text cria_utf8_unmarked(cria_text text)
 {
-    uint32_t unit = 0;
-    for (size_t i = 0; i < how.width && at + how.width <= text.size; i++)
-        unit = unit << 8 | (uint8_t)text.data[at + (how.big_endian ? i : how.width - 1 - i)];
-    return unit;
-}
-
-static void add_wide(cria_buffer *out, cria_text text, size_t at, wide_encoding how)
-{
-    cria_buffer_add(out, "", 0);
-    for (; at + how.width <= text.size; at += how.width) {
-        uint32_t point = unit_at(text, at, how);
-        const uint32_t next = unit_at(text, at + how.width, how);
-        if (point >> 10 == 0x36 && next >> 10 == 0x37) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-            at += how.width;
-        }
-        cria_utf8_add(out, point);
-    }
-    if (at < text.size) cria_utf8_add(out, REPLACEMENT);
-}
-
-void cria_utf8_add_decoded(cria_buffer *out, cria_text saved)
-{
-    /* UTF-32's mark begins with UTF-16's. */
-    static const wide_encoding encodings[] = {{4, false}, {4, true}, {2, false}, {2, true}};
-    for (size_t i = 0; i < CRIA_COUNT(encodings); i++) {
-        const wide_encoding how = encodings[i];
-        const uint32_t first = unit_at(saved, 0, how), second = unit_at(saved, how.width, how);
-        const bool ascii =
-            first && second && (first | second) < 0x80 && saved.size % how.width == 0;
-        if (first != 0xfeff && !ascii) continue;
-        add_wide(out, saved, ascii ? 0 : how.width, how);
-        return;
-    }
-    const size_t mark = saved.size >= 3 && memcmp(saved.data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    cria_buffer_add(out, mark ? saved.data + mark : saved.data, saved.size - mark);
+    const bool marked = text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0;
+    return marked ? (cria_text){text.data + 3, text.size - 3} : text;
 }

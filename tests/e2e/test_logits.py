@@ -32,7 +32,7 @@ def test_ids_may_be_saved_in_any_way(run, tmp_path):
         (b" \n", "no token ids"),
         (b"1, 2", '"1," is not a token id'),
         (b"1 -2", '"-2" is not a token id'),
-        (b"1\x002", "not a token id"),
+        (b"1\x002", "holds a NUL byte"),
         (b"4294967297", "not a token id"),
         (b"1 2 288", "use ids 0 to 287"),
         (b"1 " * 9, "9 tokens do not fit in a context of 8"),

@@ -268,6 +268,13 @@ def test_token_stays_with_the_hub(hub, pull, tmp_path, variable, value, file):
     assert starts(store) == [0, 1000]
 
 
+def test_a_login_that_cannot_be_read_is_named(hub, refusal, tmp_path):
+    (tmp_path / "token").write_bytes("hf_secret".encode("utf-16-le"))
+    hub.on_listing = answer(401)
+    assert "token holds a NUL byte" in refusal("owner/model:Q8_0", HF_HOME=str(tmp_path))
+    assert [request.headers["Authorization"] for request in hub.requests] == [None]
+
+
 def test_saved_login_gives_way(hub, pull, refusal, tmp_path):
     (tmp_path / "token").write_text("hf_expired")
 

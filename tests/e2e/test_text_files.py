@@ -12,9 +12,24 @@ WAYS = {
     "notepad": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "marked big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "bare utf-16": lambda text: text.encode("utf-16-le"),
-    "bare big-endian": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
+    "big-endian utf-32": lambda text: ("\ufeff" + text).encode("utf-32-be"),
+}
+UNMARKED = "holds a NUL byte, as UTF-16 or UTF-32 without a byte-order mark does; save it as UTF-8"
+UNREADABLE = {
+    "bare utf-16": (lambda text: text.encode("utf-16-le"), UNMARKED),
+    "bare big-endian": (lambda text: text.encode("utf-16-be"), UNMARKED),
+    "bare utf-32": (lambda text: text.encode("utf-32-le"), UNMARKED),
+    "half a unit": (lambda text: text.encode("utf-16")[:-1], "UTF-16, but is damaged or cut short"),
+    "half a pair": (lambda text: (text + "🦙").encode("utf-16")[:-2], "is damaged or cut short"),
+    "a lone surrogate": (
+        lambda text: ("\udc00" + text).encode("utf-16", "surrogatepass"),
+        "cut short at byte 2; save it again",
+    ),
+    "beyond Unicode": (
+        lambda text: text.encode("utf-32") + b"\0\0\x11\0",
+        "UTF-32, but is damaged",
+    ),
 }
 WORD = "sí 🦙"
 REQUEST = json.dumps(
@@ -73,6 +88,15 @@ def test_token_lists(cria, save, tiny, tmp_path):
 def test_tokenize_keeps_the_bytes_and_says_so(cria, model):
     done = cria("tokenize", "-m", model, "--stdin", "--ids", input="\ufeffa".encode("utf-16-le"))
     assert done.stdout == "[255, 254, 97, 0]\n" and "looks like UTF-16" in done.stderr
+    done = cria("tokenize", "-m", model, "--stdin", "--ids", input="a".encode("utf-16-le"))
+    assert done.stdout == "[97, 0]\n" and "looks like UTF-16" in done.stderr
+
+
+def test_a_long_marked_text_is_whole(cria, tmp_path):
+    text = WORD * 20_000
+    (tmp_path / "template").write_bytes(text.encode("utf-16"))
+    flags = "--chat-template-file", tmp_path / "template", "--request", "-"
+    assert cria("template", *flags, input=REQUEST.encode("utf-32")).stdout == text
 
 
 def test_checkpoints(cria, save, tiny, tmp_path):
@@ -84,19 +108,45 @@ def test_checkpoints(cria, save, tiny, tmp_path):
     assert (tmp_path / "out.gguf").read_bytes() == tiny("qwen3").read_bytes()
 
 
-def test_bodies_sent_to_the_server(cria, model):
+def test_a_body_must_be_utf8(cria, model):
     with Served(cria, model) as server:
-        for encode in WAYS.values():
-            with server.open("/apply-template", encode(REQUEST)) as response:
+        for encoding in "utf-8", "utf-8-sig":
+            with server.open("/apply-template", REQUEST.encode(encoding)) as response:
                 assert f"user\n{WORD}<|im_end|>" in json.load(response)["prompt"]
+        for encoding in "utf-16", "utf-16-le", "utf-16-be", "utf-32":
+            status, message = server.refusal("/apply-template", REQUEST.encode(encoding))
+            assert status == 400 and "as UTF-16 and UTF-32 do; encode it as UTF-8" in message
+        status, message = server.refusal("/apply-template", REQUEST.encode("cp1252", "replace"))
+        assert status == 400 and "the body is not UTF-8" in message
+
+
+@pytest.mark.parametrize("way", UNREADABLE)
+def test_nothing_is_guessed(cria, model, tiny, tmp_path, way):
+    encode, message = UNREADABLE[way]
+    folder = shutil.copytree(tiny.folder("qwen3"), tmp_path / "qwen3")
+    path = folder / "config.json"
+    path.write_bytes(encode(path.read_text()))
+    run = "run", "-m", model, "-p", "hi"
+    flags = "-f", "-sysf", "--chat-template-file", "--grammar-file", "--json-schema-file"
+    for command in [
+        *((*run, flag, path) for flag in flags),
+        ("template", "-m", model, "--request", path),
+        ("logits", "-m", model, "--tokens", path, "-o", tmp_path / "out.npy"),
+        ("perplexity", "-m", model, "-f", path),
+        ("serve", "-m", model, "--port", 0, "--api-key-file", path),
+        ("convert", folder, "-o", tmp_path / "out.gguf"),
+    ]:
+        complaint = cria(*command, status=1).stderr
+        assert f"{path} " in complaint and message in complaint
+    assert message in cria(*run, input=path.read_bytes(), status=1).stderr
 
 
 @pytest.mark.parametrize(
     ("flag", "text", "message"),
     [
         ("--grammar-file", 'root ::= "é"', "is not UTF-8"),
-        ("--json-schema-file", '{"const": "é"}', "unable to decode byte 0xe9"),
-        ("--chat-template-file", "é", "is not UTF-8"),
+        ("--json-schema-file", '{"const": "é"}', "is not UTF-8: line 1 has the byte 0xe9"),
+        ("--chat-template-file", "a\né", "is not UTF-8: line 2"),
     ],
 )
 def test_a_legacy_encoding_is_named_as_the_cause(cria, model, tmp_path, flag, text, message):

@@ -8,7 +8,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(sources ${library_sources})
     list(FILTER sources INCLUDE REGEX "/src/((arch|backend|base|cache|format|plan|quant)/|place/(context|local/(devices|gpus|offload)))")
     list(FILTER sources EXCLUDE REGEX "/src/(base/cpu|cache/(block_files|disk_cache|identity|prefix))\\.c$")
-    add_library(emulated_library STATIC ${sources} arm64/one_core.c arm64/cmocka.c ${kernel_objects})
+    add_library(emulated_library STATIC ${sources} arm64/stand_ins.c arm64/cmocka.c ${kernel_objects})
     target_compile_definitions(emulated_library PRIVATE XXH_INLINE_ALL)
     target_include_directories(emulated_library PUBLIC arm64)
     # Each family's row also points to its importer, which uses jansson and is never called here.

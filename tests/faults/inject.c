@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { MEMORY, FILES, FRAMES = 10, DESCRIPTORS = 32, MOST_OPERATIONS = 1 << 16 };
+enum { MEMORY, FILES, FRAMES = 11, DESCRIPTORS = 32, MOST_OPERATIONS = 1 << 16 };
 
 static fault planned;
 static atomic_bool active, fired, kept_a_file;

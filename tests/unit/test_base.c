@@ -32,6 +32,16 @@ static void repairs_utf8_as_python_does(void **state)
     }
 }
 
+static void encodes_only_characters(void **state)
+{
+    (void)state;
+    static const uint32_t points[] = {'a', 0xf1, 0xffff, 0x10ffff, 0xd800, 0x110000, UINT32_MAX};
+    cria_buffer text = {0};
+    for (size_t i = 0; i < CRIA_COUNT(points); i++) cria_utf8_add(&text, points[i]);
+    assert_string_equal(text.data, "añ\xef\xbf\xbf\xf4\x8f\xbf\xbf" REPLACED REPLACED REPLACED);
+    cria_buffer_free(&text);
+}
+
 static void holds_back_only_what_could_become_a_character(void **state)
 {
     (void)state;
@@ -133,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(repairs_utf8_as_python_does),
+        cmocka_unit_test(encodes_only_characters),
         cmocka_unit_test(holds_back_only_what_could_become_a_character),
         cmocka_unit_test(keeps_errors_printable_when_cut_or_quoting),
         cmocka_unit_test(refuses_sizes_that_overflow),

@@ -1,7 +1,7 @@
 /* cria tokenize: prints a text's tokens as llama-tokenize does. It reads no tensor, so a file that
  * holds only a vocabulary will do. */
-#include <string.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "cli/flags/escapes.h"
 #include "cli/flags/locate.h"
@@ -9,32 +9,19 @@
 #include "cli/terminal/show.h"
 #include "token/tokenizer.h"
 
-/* Keeps every byte, a BOM too: the question is what these very bytes become. NULL means stdin. */
-static cria_status read_bytes(cria_buffer *text, const char *path, cria_error *err)
-{
-    FILE *file = path ? fopen(path, "rb") : stdin;
-    if (!file) return cria_fail_errno(err, "cannot open %s", path);
-    char block[1 << 16];
-    while (!feof(file) && !ferror(file) && !text->failed)
-        cria_buffer_add(text, block, fread(block, 1, sizeof block, file));
-    const cria_status status =
-        ferror(file) ? cria_fail_errno(err, "cannot read %s", path ? path : "the input") : CRIA_OK;
-    if (path) fclose(file);
-    return status;
-}
-
+/* Keeps every byte, a BOM too: the question is what these very bytes become. */
 static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error *err)
 {
     if (cli_has(args, "-p") + cli_has(args, "-f") + cli_has(args, "--stdin") != 1)
         cli_usage_error("give the text with exactly one of -p TEXT, -f FILE and --stdin");
+    const char *path = cli_sole_input(args, "-f");
     if (cli_has(args, "-p")) cria_buffer_add_string(text, cli_text(args, "-p"));
-    else CRIA_TRY(read_bytes(text, cli_sole_input(args, "-f"), err));
+    else CRIA_TRY(cria_read_bytes(text, path ? path : CRIA_STANDARD_INPUT, err));
     if (text->failed) return cria_fail_memory(err);
-    if (text->size >= 2 &&
-        (!memcmp(text->data, "\xff\xfe", 2) || !memcmp(text->data, "\xfe\xff", 2)))
-        fputs("cria: warning: the text looks like UTF-16, but its bytes are tokenized as "
-              "they are; save it as UTF-8\n",
-              stderr);
+    const cria_text bytes = {text->data, text->size};
+    if (cria_marked_encoding(bytes) || cria_text_has_nul(bytes))
+        cli_say("warning: the text looks like UTF-16 or UTF-32, but its bytes are tokenized as "
+                "they are; save it as UTF-8");
     if (cli_switch(args, "-e", "--no-escape", cli_has(args, "-p"))) cli_unescape(text);
     return CRIA_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/utf8.h"
 #include "cli/flags/devices.h"
 #include "cli/flags/escapes.h"
 #include "cli/flags/locate.h"
@@ -210,8 +211,8 @@ static cria_status text_or_file(json_t **out, const cli_args *args, const char *
     const char *name = path ? path : flag;
     if (status == CRIA_OK && !source.size)
         status = cria_fail(err, CRIA_BAD_INPUT, "%s is empty; it needs %s", name, needs);
-    if (status == CRIA_OK && !(*out = json_stringn(source.data, source.size)))
-        status = cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; save it as that", name);
+    if (status == CRIA_OK) status = cria_utf8_check(source, name, err);
+    if (status == CRIA_OK && !(*out = cria_json_string(source))) status = cria_fail_memory(err);
     cria_buffer_free(&text);
     return status;
 }

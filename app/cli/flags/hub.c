@@ -90,8 +90,11 @@ static void read_login(settings *s, cria_buffer *token)
     if (!path) path = path_in(s, "HF_HOME", "/token");
     if (!path) path = path_in(s, "XDG_CACHE_HOME", "/huggingface/token");
     if (!path) path = path_in(s, "HOME", "/.cache/huggingface/token");
-    if (path && !is_on(FIRST_SET("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
-        cria_read_text(token, path, NULL);
+    if (!path || is_on(FIRST_SET("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return;
+    cria_error err;
+    const cria_status status = cria_read_text(token, path, &err);
+    s->failed |= status == CRIA_NO_MEMORY;
+    if (status == CRIA_BAD_INPUT) cli_say("going on without your login: %s", err.message);
 }
 
 static void find_token(settings *s)
@@ -102,7 +105,7 @@ static void find_token(settings *s)
     if (!token) read_login(s, &login);
     if (!token) token = login.size ? login.data : "";
     token = trimmed(&s->arena, token, " \t\r\n");
-    s->failed |= !token || login.failed;
+    s->failed |= !token;
     s->hub.token = token && *token ? token : NULL;
     cria_buffer_free(&login);
 }

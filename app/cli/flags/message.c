@@ -14,8 +14,7 @@ enum { SILENCE_MS = 3000 };
 /* Parts of a message are separated by an empty line. `name` only words the error. */
 static cria_status add_part(cria_buffer *message, cria_text part, const char *name, cria_error *err)
 {
-    if (!cria_utf8_valid(part.data, part.size))
-        return cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; convert it, as with iconv", name);
+    CRIA_TRY(cria_utf8_check(part, name, err));
     if (message->size && part.size) cria_buffer_add_string(message, "\n\n");
     cria_buffer_add(message, part.data, part.size);
     return message->failed ? cria_fail_memory(err) : CRIA_OK;

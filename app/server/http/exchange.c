@@ -74,8 +74,9 @@ static cria_status count_values(const cria_buffer *text, cria_error *err)
 
 cria_status exchange_parse_body(exchange *x, cria_error *err)
 {
-    cria_buffer text = {.failed = x->upload.failed};
-    cria_utf8_add_decoded(&text, (cria_text){x->upload.data, x->upload.size});
+    const cria_text sent = cria_utf8_unmarked((cria_text){x->upload.data, x->upload.size});
+    cria_buffer text = {.failed = x->upload.failed}; /* A copy, without the upload's spare room. */
+    cria_buffer_add(&text, sent.data, sent.size);
     cria_buffer_free(&x->upload);
     cria_status status = text.failed ? cria_fail_memory(err) : count_values(&text, err);
     if (status == CRIA_OK)

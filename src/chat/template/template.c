@@ -27,8 +27,7 @@ static cria_text source_of(const program *compiled)
 static cria_status compile(program *out, cria_text source, cria_error *err)
 {
     if (!source.data) return CRIA_OK;
-    if (!cria_utf8_valid(source.data, source.size))
-        return cria_fail(err, CRIA_BAD_INPUT, "the chat template is not UTF-8; save it as UTF-8");
+    CRIA_TRY(cria_utf8_check(source, "the chat template", err));
     if (!out->source.size) cria_buffer_add(&out->source, source.data, source.size);
     out->tags = cria_marks_find_tags(source_of(out));
     if (out->source.failed || !out->tags) return cria_fail_memory(err);

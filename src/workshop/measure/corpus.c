@@ -13,11 +13,10 @@ static cria_status tokenize_file(cria_tokens *out, const cria_model *model, cons
         const cria_text body = {text.data, text.size - (text.data[text.size - 1] == '\n')};
         const cria_encoding how = {.add_special = true, .parse_special = parse_special};
         /* `head -c` may have cut the last character. */
-        if (cria_utf8_valid(body.data, body.size - cria_utf8_incomplete_tail(body.data, body.size)))
+        const size_t whole = body.size - cria_utf8_incomplete_tail(body.data, body.size);
+        status = cria_utf8_check((cria_text){body.data, whole}, path, err);
+        if (status == CRIA_OK)
             status = cria_tokenizer_encode(model->tokenizer, body, &how, out, err);
-        else
-            status =
-                cria_fail(err, CRIA_BAD_INPUT, "%s is not UTF-8; convert it, as with iconv", path);
     }
     cria_buffer_free(&text);
     return status;

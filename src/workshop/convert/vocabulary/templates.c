@@ -32,8 +32,8 @@ static cria_status add_file(cria_vocabulary_source *source, json_t *templates, c
     if (cria_path_is_absent(path)) return CRIA_OK;
     cria_buffer text = {0};
     cria_status status = cria_read_text(&text, path, err);
-    if (status == CRIA_OK && !cria_utf8_valid(text.data, text.size))
-        status = cria_fail(err, CRIA_BAD_MODEL, "%s is not UTF-8; save it as UTF-8", path);
+    if (status == CRIA_OK) status = cria_utf8_check((cria_text){text.data, text.size}, path, err);
+    if (status == CRIA_BAD_INPUT) status = CRIA_BAD_MODEL;
     if (status == CRIA_OK && text.size &&
         json_object_set_new(templates, name, json_stringn(text.data, text.size)) != 0)
         status = cria_fail_memory(err);
