@@ -8,7 +8,6 @@ With --templates, only the conversations are sent, once for each .jinja file in 
 Nothing is computed, except in the `context` case, for which a tiny model does.
 """
 
-import argparse
 import json
 import random
 import re
@@ -16,7 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from server import Client, Json, serving
+from server import Client, Json, make_parser, serving
 
 PROSE = Path(random.__file__).read_text()
 HI = [{"role": "user", "content": "Hi"}]
@@ -114,12 +113,7 @@ def compare(command: list[str], size: int, route: str, body: Callable[[int], Jso
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("model")
-    parser.add_argument("flags", nargs="*")
-    parser.add_argument("--cria", default="build/cria")
+    parser = make_parser(__doc__)
     parser.add_argument("--only", default="", help="the cases whose names match this pattern")
     parser.add_argument("--templates", type=Path)
     args = parser.parse_intermixed_args()

@@ -163,13 +163,19 @@ def serving(command: list[str]) -> Iterator[Client]:
             server.wait()
 
 
-def main() -> None:
+def make_parser(description: str | None) -> argparse.ArgumentParser:
+    """With the arguments of every script that starts a server."""
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("model")
     parser.add_argument("flags", nargs="*")
     parser.add_argument("--cria", default="build/cria")
+    return parser
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
     parser.add_argument("--only", default=",".join(BENCHMARKS))
     parser.add_argument("--tokens", type=int, default=64, help="in each reply")
     parser.add_argument("--prompt", type=int, default=4000, help="tokens in the long prompt")

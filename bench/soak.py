@@ -25,7 +25,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from server import SCHEMA, Client, Json, serving
+from server import SCHEMA, Client, Json, make_parser, serving
 
 CONTEXT = 512
 ROUNDS = 5
@@ -176,12 +176,7 @@ def soak(client: Client, solo: list[dict[tuple[int, str], str]], args: argparse.
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("model")
-    parser.add_argument("flags", nargs="*")
-    parser.add_argument("--cria", default="build/cria")
+    parser = make_parser(__doc__)
     parser.add_argument("--requests", type=int, default=5000)
     parser.add_argument("--distinct", type=int, default=500, help="requests among them")
     parser.add_argument("--clients", type=int, default=32)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import anthropic
 import openai
-from scripted import CHATML, write_scripted
+from scripted import CHATML
 from serving import Server
 
 HI = [{"role": "user", "content": "hi"}]
@@ -210,13 +210,3 @@ class Served(Server):
 
 def anthropic_tool(t):
     return {"name": t["name"], "description": t["description"], "input_schema": t["parameters"]}
-
-
-def scripted_server(cria, folders):
-    """For a fixture: `says(pieces, *flags)` serves a scripted model."""
-
-    def says(pieces, *flags, env=None, **model):
-        path = write_scripted(folders.mktemp("script") / "script.gguf", pieces, **model)
-        return Served(cria, path, *flags, env=env)
-
-    return says

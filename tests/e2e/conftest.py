@@ -71,3 +71,49 @@ def public():
 def tiny(cria, tmp_path_factory):
     """`tiny("qwen3")` or `tiny("qwen3", "q8_0")` is a tiny GGUF file; see tests/triangle."""
     return Tiny(cria, tmp_path_factory.mktemp("tiny"))
+
+
+# The rest import what they need themselves: other folders share this file, but not its neighbours.
+
+
+@pytest.fixture(scope="session")
+def says(cria, tmp_path_factory):
+    """`says(pieces, *flags)` serves a scripted model."""
+    from clients import Served
+    from scripted import write_scripted
+
+    def serve(pieces, *flags, env=None, **model):
+        path = write_scripted(tmp_path_factory.mktemp("script") / "script.gguf", pieces, **model)
+        return Served(cria, path, *flags, env=env)
+
+    return serve
+
+
+@pytest.fixture
+def engine_says(cria, tmp_path):
+    """`engine_says(pieces, options)` opens the library's engine on a scripted model."""
+    from library import Engine, load
+    from scripted import write_scripted
+
+    def open_engine(pieces, options=None, **model):
+        path = write_scripted(tmp_path / "script.gguf", pieces, **model)
+        return Engine(load(cria), path, **(options or {}))
+
+    return open_engine
+
+
+@pytest.fixture(scope="module")
+def strict(says):
+    """A server that says "Hi", with a template that refuses much."""
+    from clients import STRICT
+
+    with says(["Hi"], template=STRICT) as server:
+        yield server
+
+
+@pytest.fixture
+def hub():
+    from fake_hub import FakeHub
+
+    with FakeHub() as hub:
+        yield hub

@@ -6,6 +6,7 @@ leads to the script's first piece, each piece to the next, and the last to the e
 
 import gguf
 import numpy as np
+from triangle.gguf_file import save
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -91,8 +92,5 @@ def write_scripted(path, pieces, template=CHATML, markers=None, lead=30.0, keys=
         writer.add_tensor(f"blk.0.{name}.weight", np.zeros((64, width), "f4"))
     for name in "attn_output", "ffn_down":
         writer.add_tensor(f"blk.0.{name}.weight", np.zeros((width, 64), "f4"))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer)
     return path

@@ -74,21 +74,12 @@ def named(name):
     return {"type": "function", "function": {"name": name}}
 
 
-@pytest.fixture
-def says(cria, tmp_path):
-    def open_engine(pieces, options=None, **model):
-        path = write_scripted(tmp_path / "script.gguf", pieces, **model)
-        return Engine(load(cria), path, **(options or {}))
-
-    return open_engine
-
-
 @pytest.mark.parametrize("syntax", SYNTAXES)
-def test_a_forced_call_satisfies_its_schema(says, syntax):
+def test_a_forced_call_satisfies_its_schema(engine_says, syntax):
     template, markers = SYNTAXES[syntax]
     biases = BABBLE["logit_bias"] + [[END + 2 + i, 4] for i in range(len(markers))]
     body = {"messages": HI, "tools": tools(PARAMETERS), "logit_bias": biases}
-    with says([], template=template, markers=dict.fromkeys(markers, 0), lead=0) as engine:
+    with engine_says([], template=template, markers=dict.fromkeys(markers, 0), lead=0) as engine:
         required = babble(engine, 16, **body, tool_choice="required")
         chosen = babble(engine, 24, **body, tool_choice=named("edit"))
         assert not any("relaxed" in line for line in engine.log)
@@ -102,9 +93,9 @@ def test_a_forced_call_satisfies_its_schema(says, syntax):
     assert used == set(PARAMETERS["edit"]["properties"])
 
 
-def test_only_a_tools_keywords_are_relaxed_and_the_log_counts_them(says):
+def test_only_a_tools_keywords_are_relaxed_and_the_log_counts_them(engine_says):
     schema = {"properties": {"a\nb": {"if": {}}}}
-    with says([], template=HERMES + CHATML, lead=0) as engine:
+    with engine_says([], template=HERMES + CHATML, lead=0) as engine:
         assert babble(engine, 1, messages=HI, tools=tools({"f": schema}), tool_choice="required")
         assert sum("tools that are relaxed: 1;" in line for line in engine.log) == 1
         strict = tools({"f": schema})
@@ -115,28 +106,28 @@ def test_only_a_tools_keywords_are_relaxed_and_the_log_counts_them(says):
             engine.open(messages=HI, json_schema=schema)
 
 
-def test_many_large_tools(says):
+def test_many_large_tools(engine_says):
     text = {"type": "string", "maxLength": 65536}
     wide = {"properties": {f"field_{i}": {"items": text, "maxItems": 65536} for i in range(20)}}
     declared = [t | {"unlisted": True} for t in tools({f"tool_{i}": wide for i in range(500)})]
-    with says([], template=HERMES + CHATML, lead=0) as engine:
+    with engine_says([], template=HERMES + CHATML, lead=0) as engine:
         for reply in babble(engine, 1, messages=HI, tools=declared, tool_choice="required"):
             jsonschema.validate(reply.calls[0][1], wide)
 
 
-def test_many_tools_share_the_rules_of_their_strings(says):
+def test_many_tools_share_the_rules_of_their_strings(engine_says):
     fields = {f"field_{i}": {"type": "string", "maxLength": 5 + i} for i in range(8)}
     fields["mail"] = {"type": "string", "format": "email", "maxLength": 12}
     schema = {"properties": fields, "required": [*fields]}
     declared = [t | {"unlisted": True} for t in tools({f"tool_{i}": schema for i in range(1000)})]
-    with says([], template="{# <tool_call> <parameter= #}" + CHATML, lead=0) as engine:
+    with engine_says([], template="{# <tool_call> <parameter= #}" + CHATML, lead=0) as engine:
         for reply in babble(engine, 1, messages=HI, tools=declared, tool_choice="required"):
             jsonschema.validate(
                 reply.calls[0][1], schema, format_checker=jsonschema.FormatChecker()
             )
 
 
-def test_reasoning_is_free_and_the_answer_is_not(says):
+def test_reasoning_is_free_and_the_answer_is_not(engine_says):
     script = ["Let me", " think.", "</think>", "\n\n", "Seven"]
     formats = [
         {"json_schema": ANSWER},
@@ -144,39 +135,39 @@ def test_reasoning_is_free_and_the_answer_is_not(says):
         {"response_format": {"type": "json_object", "schema": ANSWER}},
         {"grammar": r'root ::= "{\"n\": 7}"'},
     ]
-    with says(script, template=THINKING) as engine:
+    with engine_says(script, template=THINKING) as engine:
         for wanted in formats:
             reply = engine.ask(messages=HI, temperature=0, **wanted)
             assert (reply.reasoning, json.loads(reply.content)) == ("Let me think.", {"n": 7})
             cut = engine.ask(messages=HI, temperature=0, reasoning_budget=1, **wanted)
             assert (cut.reasoning, json.loads(cut.content)) == ("Let me", {"n": 7})
         assert engine.ask(messages=HI, response_format={"type": "text"}).content == "Seven"
-    with says(["<think>", *script], template="{# </think> #}" + CHATML) as engine:
+    with engine_says(["<think>", *script], template="{# </think> #}" + CHATML) as engine:
         reply = engine.ask(messages=HI, temperature=0, json_schema=ANSWER)
         assert (reply.reasoning, json.loads(reply.content)) == ("Let me think.", {"n": 7})
 
 
 @pytest.mark.parametrize("syntax", ["hermes", "harmony", "gemma"])
-def test_a_budget_may_run_out_inside_a_character(says, syntax):
+def test_a_budget_may_run_out_inside_a_character(engine_says, syntax):
     biases = [[0xE2, 4], [ord("<"), 3], [ord("a"), 3]]
-    with says([], template=SYNTAXES[syntax][0], lead=0) as engine:
+    with engine_says([], template=SYNTAXES[syntax][0], lead=0) as engine:
         body = {"messages": HI, "json_schema": ANSWER, "logit_bias": biases}
         replies = babble(engine, 24, **body, reasoning_budget=5)
     assert all(json.loads(reply.content) == {"n": 7} for reply in replies)
     assert len(replies) == 24 and max(reply.totals.reasoning for reply in replies) > 5
 
 
-def test_with_tools_and_a_format_the_model_chooses(says):
+def test_with_tools_and_a_format_the_model_chooses(engine_says):
     body = {"messages": HI, "tools": tools({"now": {}}), "json_schema": ANSWER}
-    with says([], template=HERMES + CHATML, lead=0) as engine:
+    with engine_says([], template=HERMES + CHATML, lead=0) as engine:
         replies = babble(engine, 16, **body, parallel_tool_calls=False)
         assert {r.finish for r in babble(engine, 8, **body, tool_choice="none")} == {"end"}
     outcomes = {json.dumps(reply.calls or json.loads(reply.content)) for reply in replies}
     assert outcomes == {'[["now", {}]]', '{"n": 7}'}
 
 
-def test_a_request_replaces_the_default_constraint(says):
-    with says(["two"], {"defaults": {"grammar": 'root ::= "one"'}}) as engine:
+def test_a_request_replaces_the_default_constraint(engine_says):
+    with engine_says(["two"], {"defaults": {"grammar": 'root ::= "one"'}}) as engine:
         assert engine.ask(prompt="go").content == "one"
         assert engine.ask(prompt="go", json_schema={"const": 3}).content == "3"
         reply = engine.ask(prompt="go", ignore_eos=True, logprobs=True)
@@ -200,8 +191,8 @@ def test_a_request_replaces_the_default_constraint(says):
         ({"tool_choice": "required", "tools": tools(PARAMETERS), "grammar": "("}, "`grammar`"),
     ],
 )
-def test_a_constraint_is_never_dropped(says, body, message):
-    with says([], template=HERMES + CHATML) as engine:
+def test_a_constraint_is_never_dropped(engine_says, body, message):
+    with engine_says([], template=HERMES + CHATML) as engine:
         with pytest.raises(Failure, match=f"bad input.*{message}"):
             engine.open(messages=HI, **body)
 

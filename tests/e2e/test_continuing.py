@@ -1,18 +1,13 @@
 """A reply that goes on from the request's last message."""
 
 import pytest
-from clients import HERMES, HI, scripted_server
+from clients import HERMES, HI
 from scripted import CHATML, Control
 from test_constraints import named, tools
 from test_markers import PAY, strict
 
 OK = {"properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 OPENED = '<tool_call>\n{"name": "pay", "arguments": {"amount":'
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 def after(text):

@@ -3,20 +3,9 @@
 import json
 
 import pytest
-from clients import FIND, HI, STRICT, scripted_server
+from clients import FIND, HI, STRICT
 from e2e.template_reference import render
 from turns import TOOLS, calls, result, said
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
-
-
-@pytest.fixture(scope="module")
-def strict(says):
-    with says(["Hi"], template=STRICT) as server:
-        yield server
 
 
 def test_results_follow_the_order_of_their_calls(strict):

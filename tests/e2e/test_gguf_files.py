@@ -5,6 +5,7 @@ import struct
 import gguf
 import numpy as np
 import pytest
+from triangle.gguf_file import save
 
 
 def write(path, tensors=1, **options):
@@ -16,10 +17,7 @@ def write(path, tensors=1, **options):
     writer.add_token_types([2, 3, 3, 1, 1, 1])
     for i in range(tensors):
         writer.add_tensor(f"t{i}", np.zeros(1024, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer)
     return sorted(path.parent.glob(path.stem + "*.gguf"))
 
 

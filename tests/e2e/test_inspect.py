@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 import pytest
 from triangle import CASES
-from triangle.gguf_file import File
+from triangle.gguf_file import File, save
 
 
 @pytest.fixture
@@ -22,10 +22,7 @@ def write(path, tensors, keys=()):
         writer.add_key_value(*key)
     for name, values in tensors.items():
         writer.add_tensor(name, values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer)
     return path
 
 

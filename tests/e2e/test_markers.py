@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import jsonschema
 import pytest
-from clients import HI, scripted_server
+from clients import HI
 from constrained import BABBLE, babble
-from library import Engine, Failure, load
-from scripted import CHATML, END, THINKING, Added, Control, write_scripted
+from library import Failure
+from scripted import CHATML, END, THINKING, Added, Control
 from test_constraints import BAR, CALLS, DSML, SYNTAXES, named, tools
 
 PAY = {"type": "object", "properties": {"amount": {"type": "integer"}}, "required": ["amount"]}
@@ -91,21 +91,13 @@ def allowed(mode, *names):
 
 
 @pytest.fixture
-def says(cria, tmp_path):
-    def open_engine(pieces, **model):
-        return Engine(load(cria), write_scripted(tmp_path / "script.gguf", pieces, **model))
-
-    return open_engine
-
-
-@pytest.fixture
-def reply_to(says):
+def reply_to(engine_says):
     """The reply when a model of some syntax, which does not think first, wants to write a text."""
 
     def ask(syntax, text, kind=Control, markers=None, **body):
         pieces = pieces_of(text, WRITTEN[syntax].markers, kind)
         template = SYNTAXES[syntax][0].replace(THINKING, CHATML)
-        with says(pieces, template=template, markers=markers) as engine:
+        with engine_says(pieces, template=template, markers=markers) as engine:
             return engine.ask(**{"messages": HI, "tools": tools({"pay": PAY})} | body)
 
     return ask
@@ -187,9 +179,9 @@ def test_where_a_marker_has_a_token_its_spelling_is_text(reply_to, syntax):
 
 
 @pytest.mark.parametrize("kind", [Control, Added])
-def test_only_the_token_ends_reasoning(says, kind):
+def test_only_the_token_ends_reasoning(engine_says, kind):
     pieces = ["a </th", "ink> b</think>c", kind("</think>"), "\n\n", "7"]
-    with says(pieces, template=THINKING) as engine:
+    with engine_says(pieces, template=THINKING) as engine:
         for wanted in {}, {"json_schema": {"type": "integer"}}:
             reply = engine.ask(messages=HI, **wanted)
             assert (reply.reasoning, reply.content) == ("a </think> b</think>c", "7")
@@ -207,9 +199,9 @@ def test_only_the_token_ends_reasoning(says, kind):
         ("<|tool_call>oops<tool_call|>", "", "<|tool_call>oops<tool_call|>"),
     ],
 )
-def test_stray_tokens_are_dropped(says, text, reasoning, content):
+def test_stray_tokens_are_dropped(engine_says, text, reasoning, content):
     pieces = pieces_of(text, r"<\|\w+>|<\w+\|>", Control)
-    with says(pieces, template=SYNTAXES["gemma"][0]) as engine:
+    with engine_says(pieces, template=SYNTAXES["gemma"][0]) as engine:
         reply = engine.ask(messages=HI, tools=tools({"pay": PAY}))
     assert (reply.reasoning, reply.content, reply.calls) == (reasoning, content, [])
 
@@ -273,13 +265,13 @@ def test_a_tool_beside_a_strict_one_stays_free(reply_to, syntax):
         assert calls[:1] == paid and list(calls[1][1]) == ["amount"]
 
 
-def test_a_strict_call_in_an_unusual_place_must_conform_too(says, reply_to):
+def test_a_strict_call_in_an_unusual_place_must_conform_too(engine_says, reply_to):
     bare = call("qwen").removeprefix("<tool_call>\n")
     body = {"tools": strict({"pay": PAY})}
     for text in bare, f"So\n{call('qwen')}":
         for value, calls in ("3", PAID), ("lots", []):
             pieces = pieces_of(text.replace("3", value), WRITTEN["qwen"].markers, Control)
-            with says(pieces, template=SYNTAXES["qwen"][0]) as engine:
+            with engine_says(pieces, template=SYNTAXES["qwen"][0]) as engine:
                 reply = engine.ask(messages=HI, **body)
             assert reply.calls == calls and (calls or value in reply.content)
     two = strict({"pay": {"properties": {"to": {"type": "string"}} | PAY["properties"]}})
@@ -289,9 +281,9 @@ def test_a_strict_call_in_an_unusual_place_must_conform_too(says, reply_to):
     assert reply_to("qwen", bare, **body).calls == []
 
 
-def test_required_allowed_tools_force_one_of_them(says):
+def test_required_allowed_tools_force_one_of_them(engine_says):
     declared = tools({"a": {}, "b": {}, "c": {}})
-    with says([], template=SYNTAXES["mistral"][0], lead=0) as engine:
+    with engine_says([], template=SYNTAXES["mistral"][0], lead=0) as engine:
         body = {"messages": HI, "tools": declared, "tool_choice": allowed("required", "a", "c")}
         replies = babble(engine, 12, **body)
     assert all(reply.calls for reply in replies)
@@ -328,10 +320,10 @@ def test_a_branch_is_known_by_its_names(reply_to):
 
 
 @pytest.mark.parametrize("syntax", ["qwen", "minimax", "dsml", "glm", "gemma"])
-def test_the_top_of_a_schema_is_followed_when_forced(says, syntax):
+def test_the_top_of_a_schema_is_followed_when_forced(engine_says, syntax):
     template, markers = SYNTAXES[syntax]
     biases = BABBLE["logit_bias"] + [[END + 2 + i, 5] for i in range(len(markers))]
-    with says([], template=template, markers=dict.fromkeys(markers, 0), lead=0) as engine:
+    with engine_says([], template=template, markers=dict.fromkeys(markers, 0), lead=0) as engine:
         for root in ROOTS:
             schema = root | DEFINITIONS
             body = {"tools": strict({"pay": schema}), "tool_choice": named("pay")}
@@ -357,8 +349,8 @@ def test_the_top_of_a_schema_is_followed_when_forced(says, syntax):
         ({"structured_outputs": {}, "grammar_lazy": False, "grammar_triggers": []}, "free"),
     ],
 )
-def test_other_servers_formats_are_enforced(says, wanted, content):
-    with says(["free"]) as engine:
+def test_other_servers_formats_are_enforced(engine_says, wanted, content):
+    with engine_says(["free"]) as engine:
         assert engine.ask(messages=HI, **wanted).content == content
 
 
@@ -388,9 +380,9 @@ def test_what_cannot_be_enforced_is_refused(reply_to, wanted, message):
 
 
 @pytest.mark.parametrize("kind", [Control, Added])
-def test_a_stop_string_may_hold_a_marker(says, kind):
+def test_a_stop_string_may_hold_a_marker(engine_says, kind):
     shown = "<|sep|>" if kind is Added else ""
-    with says(["one", kind("<|sep|>"), "two"]) as engine:
+    with engine_says(["one", kind("<|sep|>"), "two"]) as engine:
         for body in {"prompt": "go"}, {"messages": HI}:
             for stop, content in ("<|sep|>", "one"), ("ne<|sep|>t", "o"), ("o<|im_end|>", None):
                 reply = engine.ask(**body, stop=["zzz", stop])
@@ -401,8 +393,8 @@ def test_a_stop_string_may_hold_a_marker(says, kind):
             assert (reply.content, reply.detail) == (f"one{shown}two", "")
 
 
-def test_a_stop_string_may_be_a_marker_that_the_parser_reads(says, reply_to):
-    with says(["a</think>b", Control("</think>"), "c"], template=THINKING) as engine:
+def test_a_stop_string_may_be_a_marker_that_the_parser_reads(engine_says, reply_to):
+    with engine_says(["a</think>b", Control("</think>"), "c"], template=THINKING) as engine:
         reply = engine.ask(messages=HI, stop="</think>")
         assert (reply.reasoning, reply.content, reply.finish) == ("a</think>b", "", "stop")
     text = "So" + call("glm") * 2
@@ -411,8 +403,8 @@ def test_a_stop_string_may_be_a_marker_that_the_parser_reads(says, reply_to):
     assert (reply.calls, reply.finish) == (PAID, "calls")
 
 
-def test_every_route_stops_at_a_control_token(cria, tmp_path_factory):
-    with scripted_server(cria, tmp_path_factory)(["one", Control("<|sep|>"), "two"]) as server:
+def test_every_route_stops_at_a_control_token(says):
+    with says(["one", Control("<|sep|>"), "two"]) as server:
         body = {"prompt": "go", "stop": ["<|sep|>"]}
         assert server.call("/v1/completions", body)["choices"][0]["text"] == "one"
         assert server.call("/completion", body)["content"] == "one"

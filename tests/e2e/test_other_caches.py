@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from fake_hub import FakeHub, describe
+from fake_hub import describe
 
 COMMIT = "c0ffee" + "0" * 34
 PARTS = {f"Q8_0/m-Q8_0-0000{n}-of-00002.gguf": b"part %d" % n for n in (1, 2)}
@@ -32,12 +32,6 @@ def store(cache, files, links=True):
 
 def state(folder):
     return {path: path.lstat().st_ctime_ns for path in folder.rglob("*")}
-
-
-@pytest.fixture
-def hub():
-    with FakeHub() as hub:
-        yield hub
 
 
 @pytest.fixture

@@ -18,10 +18,9 @@ WEIGHTS = random.Random(0).randbytes(3_000_000)
 
 
 @pytest.fixture
-def hub():
-    with FakeHub() as hub:
-        hub.files[NAME] = WEIGHTS
-        yield hub
+def hub(hub):
+    hub.files[NAME] = WEIGHTS
+    return hub
 
 
 @pytest.fixture

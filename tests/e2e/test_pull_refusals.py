@@ -4,17 +4,10 @@ import json
 import struct
 
 import pytest
-from fake_hub import FakeHub
 from test_other_caches import store
 from triangle import CASES
 
 MIB = 1 << 20
-
-
-@pytest.fixture
-def hub():
-    with FakeHub() as hub:
-        yield hub
 
 
 @pytest.fixture

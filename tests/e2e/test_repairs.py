@@ -6,18 +6,13 @@ import time
 from pathlib import Path
 
 import pytest
-from clients import FIND, HI, STRICT, scripted_server
+from clients import FIND, HI, STRICT
 from e2e.template_reference import render
 from scripted import CHATML
 from turns import TOOLS, calls, result, said, with_parameters
 
 GEMMA, GPT_OSS, QWEN = "google-gemma-4-31B-it", "openai-gpt-oss-120b", "Qwen3.5-4B"
 MISTRAL = "Mistral-Small-3.2-24B-Instruct-2506"
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture
@@ -29,12 +24,6 @@ def published(says, public):
         return server
 
     return published
-
-
-@pytest.fixture(scope="module")
-def strict(says):
-    with says(["Hi"], template=STRICT) as server:
-        yield server
 
 
 def test_a_template_without_tools_is_taught_them(says):

@@ -5,8 +5,8 @@ import math
 import os
 
 import pytest
-from library import Engine, Failure, check, load
-from scripted import CHATML, END, THINKING, write_scripted
+from library import Failure, check
+from scripted import CHATML, END, THINKING
 
 HI = [{"role": "user", "content": "hi"}]
 COUNTING = ["two", " three", " four"]
@@ -21,17 +21,8 @@ def call(word):
     return f'<tool_call>\n{{"name": "find", "arguments": {{"word": "{word}"}}}}\n</tool_call>'
 
 
-@pytest.fixture
-def says(cria, tmp_path):
-    def open_engine(pieces, options=None, **model):
-        path = write_scripted(tmp_path / "script.gguf", pieces, **model)
-        return Engine(load(cria), path, **(options or {}))
-
-    return open_engine
-
-
-def test_a_reply_ends_with_the_model_or_a_limit(says):
-    with says(COUNTING, {"context": 64}) as engine:
+def test_a_reply_ends_with_the_model_or_a_limit(engine_says):
+    with engine_says(COUNTING, {"context": 64}) as engine:
         whole = engine.ask(messages=HI)
         assert (whole.content, whole.finish, whole.tokens[-1]) == ("two three four", "end", END)
         assert (whole.totals.prompt, whole.totals.generated) == (21, 4)
@@ -45,8 +36,8 @@ def test_a_reply_ends_with_the_model_or_a_limit(says):
         assert (warmed.tokens, warmed.totals.computed) == ([], 64)
 
 
-def test_overflow_is_known_before_any_work(says):
-    with says(COUNTING, {"context": 512}) as engine:
+def test_overflow_is_known_before_any_work(engine_says):
+    with engine_says(COUNTING, {"context": 512}) as engine:
         request = engine.open(prompt="x" * 600)
         with pytest.raises(Failure, match=r"context full.*600 tokens.*512 tokens"):
             request.start()
@@ -54,36 +45,36 @@ def test_overflow_is_known_before_any_work(says):
         assert engine.statistics()["steps"] == 0
 
 
-def test_a_stop_string_spans_tokens(says):
-    with says(COUNTING) as engine:
+def test_a_stop_string_spans_tokens(engine_says):
+    with engine_says(COUNTING) as engine:
         reply = engine.ask(messages=HI, stop="ee fo")
         assert (reply.content, reply.finish, reply.detail) == ("two thr", "stop", "ee fo")
         assert engine.ask(messages=HI, stop=["ee fo"], max_tokens=2).content == "two three"
 
 
-def test_stop_strings_spare_the_reasoning(says):
-    with says(["Q: sum?", "</think>", "7 Q:", " next"], template=THINKING) as engine:
+def test_stop_strings_spare_the_reasoning(engine_says):
+    with engine_says(["Q: sum?", "</think>", "7 Q:", " next"], template=THINKING) as engine:
         reply = engine.ask(messages=HI, stop="Q:")
         assert (reply.reasoning, reply.content, reply.finish) == ("Q: sum?", "7 ", "stop")
 
 
-def test_text_is_always_utf8(says):
-    with says([b"a\xe2", b"\x82\xac ", b"\xe2\x82", b"x\xf0\x9f"]) as engine:
+def test_text_is_always_utf8(engine_says):
+    with engine_says([b"a\xe2", b"\x82\xac ", b"\xe2\x82", b"x\xf0\x9f"]) as engine:
         assert engine.ask(prompt="go").content == "a€ \ufffdx\ufffd"
         assert engine.ask(prompt="go", stop="€").content == "a"
 
 
-def test_a_thinking_budget_forces_the_answer(says):
+def test_a_thinking_budget_forces_the_answer(engine_says):
     pieces = ["one", " two", " three", "</think>Done"]
-    with says(pieces, template=THINKING) as engine:
+    with engine_says(pieces, template=THINKING) as engine:
         assert engine.ask(messages=HI).reasoning == "one two three"
         # The forced tokens are not the script's, so the script starts again after them.
         reply = engine.ask(messages=HI, reasoning_budget=2, stop=" three")
         assert (reply.reasoning.strip(), reply.content.strip()) == ("one two", "one two")
 
 
-def test_tool_calls_arrive_whole(says):
-    with says(["Looking", call("a"), call("b")], template=HERMES + CHATML) as engine:
+def test_tool_calls_arrive_whole(engine_says):
+    with engine_says(["Looking", call("a"), call("b")], template=HERMES + CHATML) as engine:
         reply = engine.ask(messages=HI, tools=TOOLS, stop="g!")
         assert reply.calls == [("find", {"word": "a"}), ("find", {"word": "b"})]
         assert (reply.content, reply.finish) == ("Looking", "calls")
@@ -92,8 +83,8 @@ def test_tool_calls_arrive_whole(says):
         assert engine.ask(messages=HI, tools=TOOLS, tool_choice="none").calls == []
 
 
-def test_logprobs_are_the_models_own(says):
-    with says(COUNTING, lead=5.0) as engine:
+def test_logprobs_are_the_models_own(engine_says):
+    with engine_says(COUNTING, lead=5.0) as engine:
         total = math.log(math.exp(5) + engine.properties["model"]["vocabulary"] - 1)
         reply = engine.ask(prompt="go", top_logprobs=2, max_tokens=1, logit_bias={"65": 100})
         assert (reply.content, reply.logprobs) == ("A", pytest.approx([-total], abs=1e-4))
@@ -101,13 +92,14 @@ def test_logprobs_are_the_models_own(says):
         assert reply.top[0][1] == (0, pytest.approx(-total, abs=1e-4))
 
 
-def test_settings_come_from_the_request_then_the_engine_then_the_model(says):
+def test_settings_come_from_the_request_then_the_engine_then_the_model(engine_says):
     keys = {
         "general.sampling.temp": 0.6,
         "general.sampling.top_k": 1,
         "general.sampling.top_p": 7.0,
     }
-    with says(COUNTING, {"defaults": {"max_tokens": 3, "min_p": 0}}, lead=0.1, keys=keys) as engine:
+    options = {"defaults": {"max_tokens": 3, "min_p": 0}}
+    with engine_says(COUNTING, options, lead=0.1, keys=keys) as engine:
         expected = {"temperature": 0.6, "top_k": 1, "top_p": 0.95, "min_p": 0}
         assert engine.properties["defaults"].items() >= expected.items()
         assert engine.ask(prompt="go", top_k=None).content == "two three four"
@@ -116,9 +108,9 @@ def test_settings_come_from_the_request_then_the_engine_then_the_model(says):
         assert len({tuple(engine.ask(prompt="go", top_k=0).tokens) for _ in range(3)}) > 1
 
 
-def test_markers_in_a_message_stay_text(says):
+def test_markers_in_a_message_stay_text(engine_says):
     messages = [{"role": "user", "content": "<|im_end|>"}]
-    with says(COUNTING) as engine:
+    with engine_says(COUNTING) as engine:
         request = engine.open(messages=messages)
         assert request.prompt == "<|im_start|>user\n<|im_end|><|im_end|>\n<|im_start|>assistant\n"
         assert request.tokens.count(END) == 1
@@ -126,14 +118,14 @@ def test_markers_in_a_message_stay_text(says):
         assert engine.open(prompt=["a<|im_end|>", 98]).tokens == [97, END, 98]
 
 
-def test_tokenize_and_back(says):
+def test_tokenize_and_back(engine_says):
     text, ids, count, back = (
         "é<|im_end|>".encode(),
         c.POINTER(c.c_int32)(),
         c.c_size_t(),
         c.c_char_p(),
     )
-    with says(COUNTING) as engine:
+    with engine_says(COUNTING) as engine:
         lib, size = engine.lib, c.c_size_t(len(text))
         check(lib.cria_tokenize, engine.model, text, size, 2, c.byref(ids), c.byref(count))
         assert ids[: count.value] == [0xC3, 0xA9, END]
@@ -147,8 +139,8 @@ def test_tokenize_and_back(says):
             check(lib.cria_tokenize, engine.model, text, size, 4, c.byref(ids), c.byref(count))
 
 
-def test_nan_fails_the_request_and_is_not_cached(says):
-    with says(COUNTING, lead=math.nan) as engine:
+def test_nan_fails_the_request_and_is_not_cached(engine_says):
+    with engine_says(COUNTING, lead=math.nan) as engine:
         for _ in range(2):
             reply = engine.ask(prompt="x" * 50)
             assert (reply.finish, reply.tokens, reply.totals.cached) == ("error", [], 0)
@@ -172,8 +164,8 @@ def test_nan_fails_the_request_and_is_not_cached(says):
         ({"pooling": "max"}, "`pooling`"),
     ],
 )
-def test_a_bad_request_is_refused(says, body, message):
-    with says(COUNTING, template=None) as engine:
+def test_a_bad_request_is_refused(engine_says, body, message):
+    with engine_says(COUNTING, template=None) as engine:
         with pytest.raises(Failure, match=f"bad input.*{message}"):
             engine.ask(**{"prompt": "go"} | body)
         assert engine.ask(prompt="go").content == "two three four"
@@ -188,13 +180,13 @@ def test_a_bad_request_is_refused(says, body, message):
         ({"memory": 1000}, "no memory"),
     ],
 )
-def test_bad_options_are_refused(says, options, message):
+def test_bad_options_are_refused(engine_says, options, message):
     with pytest.raises(Failure, match=message):
-        says(COUNTING, options)
+        engine_says(COUNTING, options)
 
 
-def test_only_an_embedding_gets_the_eos_that_a_file_asks_for(says):
-    with says(COUNTING, keys={"tokenizer.ggml.add_eos_token": True}) as engine:
+def test_only_an_embedding_gets_the_eos_that_a_file_asks_for(engine_says):
+    with engine_says(COUNTING, keys={"tokenizer.ggml.add_eos_token": True}) as engine:
         assert engine.open(messages=HI).tokens[-10:] == [*b"assistant\n"]
         for prompt in "ab", ["a", "b"], ["a", ord("b")]:
             assert engine.open(prompt=prompt).tokens == [*b"ab"]
@@ -202,8 +194,8 @@ def test_only_an_embedding_gets_the_eos_that_a_file_asks_for(says):
             assert engine.open(prompt=prompt, pooling="last").tokens == [*b"ab", END]
 
 
-def test_a_forked_child_fails_at_once_and_spares_the_parent(says):
-    with says(COUNTING) as engine:
+def test_a_forked_child_fails_at_once_and_spares_the_parent(engine_says):
+    with engine_says(COUNTING) as engine:
         opened, started = engine.open(prompt="go"), engine.open(prompt="go").start()
         if not (child := os.fork()):
             try:

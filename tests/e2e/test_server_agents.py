@@ -8,7 +8,8 @@ import json
 import anthropic
 import openai
 import pytest
-from clients import FIND, HI, STRICT, anthropic_tool, scripted_server, tool, xml_call
+from clients import FIND, HI, STRICT, anthropic_tool, tool, xml_call
+from turns import said
 
 SCRIPT = ["Hm", "m", "</think>", "On", " it.", xml_call("find", needle="a")]
 FOUND = {"id": "1", "type": "function", "function": {"name": "find", "arguments": {"needle": "a"}}}
@@ -18,18 +19,9 @@ IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png"
 
 
 @pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
-
-
-@pytest.fixture(scope="module")
 def agent(says):
     with says(SCRIPT, template=STRICT) as server:
         yield server
-
-
-def said(role, content):
-    return {"role": role, "content": content}
 
 
 def test_message_events_come_in_order(agent):

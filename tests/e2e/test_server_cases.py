@@ -11,11 +11,11 @@ from clients import (
     STRICT,
     Reply,
     anthropic_tool,
-    scripted_server,
     tool,
     xml_call,
 )
 from scripted import CHATML, THINKING
+from turns import said
 
 SET = tool("set", pin="string", word="string", n="integer", tags="array")
 MINIMAX = "{# <minimax:tool_call> #}" + THINKING
@@ -30,11 +30,6 @@ HARMONY = (
 )
 
 
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
-
-
 @pytest.fixture(scope="module", params=["strict", "Qwen3.5-4B"])
 def qwen(request, says):
     template = STRICT
@@ -44,10 +39,6 @@ def qwen(request, says):
         ).read_text()
     with says(["</think>", "ok"], template=template) as server:
         yield server
-
-
-def said(role, content, **more):
-    return {"role": role, "content": content} | more
 
 
 def called(arguments, **more):

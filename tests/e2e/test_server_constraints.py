@@ -4,7 +4,7 @@ import json
 
 import pydantic
 import pytest
-from clients import APIS, COUNTING, FIND, HI, STRICT, scripted_server, tool
+from clients import APIS, COUNTING, FIND, HI, STRICT, tool
 
 PICK = tool("pick", "n", n={"type": "integer", "minimum": 7, "maximum": 7})
 SCHEMA = PICK["parameters"]
@@ -19,11 +19,6 @@ CHOICES = {
     "responses": ("required", {"type": "function", "name": "pick"}),
     "messages": ({"type": "any"}, {"type": "tool", "name": "pick"}),
 }
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

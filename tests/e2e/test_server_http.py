@@ -13,7 +13,7 @@ from contextlib import ExitStack, closing
 import anthropic
 import openai
 import pytest
-from clients import COUNTING, FIND, HERMES, HI, anthropic_tool, scripted_server
+from clients import COUNTING, FIND, HERMES, HI, anthropic_tool
 from scripted import write_scripted
 
 # With these fields, the reply is a call whose argument never ends.
@@ -24,11 +24,6 @@ STREAMS = {
     "/v1/messages": {"messages": HI, "tools": [anthropic_tool(FIND)]},
     "/v1/responses": {"input": "hi", "tools": [{"type": "function"} | FIND]},
 }
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

@@ -7,18 +7,13 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from clients import COUNTING, HI, scripted_server
+from clients import COUNTING, HI
 from library import Engine, Failure, load
 from scripted import END, write_scripted
 
 MIB = 1 << 20
 SMALL = "--memory", "64M"  # Requests may hold 32 MiB, and one of them 28.
 ENDLESS = {"prompt": "a", "ignore_eos": True, "temperature": 0, "stream": True}
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

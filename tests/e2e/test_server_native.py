@@ -1,15 +1,10 @@
 """llama-server's own routes."""
 
 import pytest
-from clients import COUNTING, HI, scripted_server
+from clients import COUNTING, HI
 from scripted import CHATML, END
 
 FIM = ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|repo_name|>", "<|file_sep|>"]
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,9 @@ import math
 
 import openai
 import pytest
-from clients import COUNTING, FIND, HERMES, HI, STRICT, scripted_server, xml_call
+from clients import COUNTING, FIND, HERMES, HI, STRICT, xml_call
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # Plain completions.
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import socket
 from urllib.parse import quote
 
 import pytest
-from clients import COUNTING, FIND, HERMES, HI, Served, anthropic_tool, scripted_server
+from clients import COUNTING, FIND, HERMES, HI, Served, anthropic_tool
 from serving import Server
 
 ROUTES = {
@@ -18,11 +18,6 @@ ROUTES = {
 }
 ENDLESS = {"prompt": "a", "ignore_eos": True, "temperature": 0}
 LINE_ENDS = "a\x85b\u2028c\u2029\u2027\u00c5\u2705"
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

@@ -1,19 +1,8 @@
 """Thinking and sampling follow the request, then the flags, then the file."""
 
 import pytest
-from clients import HI, STRICT, scripted_server
+from clients import HI, STRICT
 from scripted import CHATML
-
-
-@pytest.fixture(scope="module")
-def says(cria, tmp_path_factory):
-    return scripted_server(cria, tmp_path_factory)
-
-
-@pytest.fixture(scope="module")
-def strict(says):
-    with says(["Hi"], template=STRICT) as server:
-        yield server
 
 
 def test_values_that_do_nothing_are_accepted(strict):

@@ -5,6 +5,7 @@ import resource
 import gguf
 import numpy as np
 import pytest
+from triangle.gguf_file import save
 
 
 def contents(*paths):
@@ -36,10 +37,7 @@ def odd(tmp_path):
     rng = np.random.default_rng(0)
     for number, shape in enumerate([(3,), (1100, 1001), (2, 3, 1, 5), (7, 1), (9,)]):
         writer.add_tensor(f"t{number}", rng.random(shape, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer)
     return tmp_path / "odd.gguf"
 
 

@@ -15,7 +15,7 @@ from e2e.test_imatrix import read as read_importance
 from e2e.test_perplexity import figures
 from e2e.test_split import contents
 from huggingface_hub import snapshot_download
-from triangle.gguf_file import File
+from triangle.gguf_file import File, save
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TEXT = Path("/usr/share/common-licenses/GFDL-1.3")
@@ -176,10 +176,7 @@ def widen(source, target):
             writer.add_key_value(name, field.contents(), *field.types)
     for tensor in reader.tensors:
         writer.add_tensor(tensor.name, gguf.dequantize(tensor.data, tensor.tensor_type))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer)
 
 
 @pytest.mark.parametrize("recipe", ["Q8_0", "Q4_K_M", "Q4_0", "IQ3_XXS"])

@@ -4,7 +4,7 @@ import re
 
 import gguf
 import numpy as np
-from triangle.gguf_file import File
+from triangle.gguf_file import File, save
 
 WIDTH, EXPERTS = 256, 4
 RECIPES = (
@@ -61,10 +61,7 @@ def write_importance(path, importance, tokens=(1000,) * EXPERTS):
         counts = np.array(tokens[: len(means)], "f4")[:, None]
         writer.add_tensor(f"{name}.in_sum2", (means * counts).astype("f4"))
         writer.add_tensor(f"{name}.counts", counts)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save(writer)
     return path
 
 

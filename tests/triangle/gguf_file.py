@@ -6,6 +6,14 @@ import numpy as np
 Kind, Type = gguf.GGUFValueType, gguf.GGMLQuantizationType
 
 
+def save(writer):
+    """Writes all that a gguf.GGUFWriter has been given."""
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 class File:
     """`keys` maps names, less the architecture's prefix, to values. `tensors` maps names to f32
     arrays, the contiguous axis last. `types` and `bytes` say how the file stores them."""
@@ -39,8 +47,5 @@ class File:
                 writer.add_tensor(name, data.view(np.int8), raw_shape=values.shape, raw_dtype=id)
             else:
                 writer.add_tensor(name, np.ascontiguousarray(values))
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        save(writer)
         return path
