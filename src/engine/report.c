@@ -51,23 +51,23 @@ static json_t *describe_model(const cria_model *model)
 
 char *cria_engine_describe(const cria_engine *engine)
 {
-    const cria_backend *backend = engine->context.backend;
+    const cria_backend *backend = engine->scheduler.context.backend;
     return dump(json_pack("{so so so sO si si si ss ss s{sI sI sI sI sI}}",
-        "model", describe_model(engine->model),
-        "tokens", describe_tokens(engine->model->tokenizer),
+        "model", describe_model(engine->config.model),
+        "tokens", describe_tokens(engine->config.model->tokenizer),
         "chat_template",
-            engine->chat ? cria_json_string(cria_template_source(engine->chat, false)) : json_null(),
-        "defaults", engine->defaults,
-        "context", engine->max_context,
-        "max_running", engine->max_running,
+            engine->config.chat ? cria_json_string(cria_template_source(engine->config.chat, false)) : json_null(),
+        "defaults", engine->config.defaults,
+        "context", engine->config.max_context,
+        "max_running", engine->scheduler.max_running,
         "threads", backend->threads,
         "device", backend->device,
         "isa", backend->isa,
         "memory",
             "budget", (json_int_t)engine->memory,
             "weights", (json_int_t)backend->memory.weights,
-            "scratch", (json_int_t)backend->memory.scratch + (json_int_t)engine->rows_size,
-            "state", (json_int_t)cria_cache_budget(engine->context.cache),
+            "scratch", (json_int_t)backend->memory.scratch + (json_int_t)engine->scheduler.rows_size,
+            "state", (json_int_t)cria_cache_budget(engine->scheduler.context.cache),
             "requests", (json_int_t)engine->requests_share));
 }
 
@@ -88,14 +88,14 @@ static bool list_requests(json_t *list, const cria_request *request)
 
 char *cria_engine_statistics(cria_engine *engine)
 {
-    if (cria_engine_check(engine, NULL) != CRIA_OK) return NULL;
+    if (cria_check_process(&engine->config, NULL) != CRIA_OK) return NULL;
     json_t *requests = json_array();
-    cria_mutex_lock(&engine->lock);
-    const cria_counters counters = engine->counters;
-    const double step_began = engine->step_began;
+    cria_mutex_lock(&engine->queue.lock);
+    const cria_counters counters = engine->queue.counters;
+    const double step_began = engine->queue.step_began;
     const bool listed =
-        list_requests(requests, engine->line) && list_requests(requests, engine->arrivals);
-    cria_mutex_unlock(&engine->lock);
+        list_requests(requests, engine->queue.requests) && list_requests(requests, engine->queue.arrivals);
+    cria_mutex_unlock(&engine->queue.lock);
     if (!listed) {
         json_decref(requests);
         return NULL;

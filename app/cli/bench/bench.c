@@ -8,7 +8,6 @@
 
 #include "base/limits.h"
 #include "base/os/clock.h"
-#include "cli/flags/devices.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 
@@ -22,8 +21,7 @@ typedef struct bench {
     bench_list settings[SETTINGS], prompts, generations, depths;
     bench_list pairs; /* -pg: a prompt's length, then the tokens generated after it, and so on. */
     size_t combinations;
-    cria_place_options base;
-    uint64_t memory;
+    cria_engine_options base;
     int repeats;
     bool warm_up, profile;
     bench_list models;
@@ -52,14 +50,14 @@ static int longest(const bench_list *list, const char *flag)
     return most;
 }
 
-static cria_place_options options_at(const bench *b, size_t combination)
+static cria_engine_options options_at(const bench *b, size_t combination)
 {
-    cria_place_options options = b->base;
+    cria_engine_options options = b->base;
     size_t period = b->combinations;
     for (int s = 0; s < SETTINGS; s++) {
         period /= b->settings[s].count;
         const char *text = b->settings[s].items[combination / period % b->settings[s].count];
-        if (text) cli_set_backend_option(&options.backend, setting_flags[s], text);
+        cli_set_option(&options, setting_flags[s], text);
     }
     return options;
 }
@@ -74,12 +72,9 @@ static void read_settings(bench *b, const cli_args *args)
         if (b->combinations > MOST_REPEATS) cli_usage_error("too many combinations; give fewer");
     }
     for (size_t i = 0; i < b->combinations; i++) options_at(b, i); /* Refuses bad values now. */
-    b->base.offload = cli_offload(args);
-    b->base.backend.kernel_folder = cli_kernel_folder();
-    b->base.backend.in_place = !cli_switch(args, "--repack", "--no-repack", true);
+    b->base = cli_read_options(args);
     b->profile = cli_has(args, "--profile");
-    b->base.backend.profile = b->profile || cli_has(args, "--trace");
-    b->memory = cli_memory(args);
+    b->base.place.backend.profile = b->profile || cli_has(args, "--trace");
 }
 
 /* Returns the most tokens in one of them. */
@@ -107,7 +102,7 @@ static void read_flags(bench *b, const cli_args *args)
     const int prompt = longest(&b->prompts, "-p"), generated = longest(&b->generations, "-n");
     const int both = read_pairs(b, args), tokens = CRIA_MAX(CRIA_MAX(prompt, generated), both);
     if (!tokens) cli_usage_error("nothing to time; give -p or -n more than 0 tokens");
-    b->base.backend.max_context = longest(&b->depths, "-d") + tokens;
+    b->base.place.backend.max_context = longest(&b->depths, "-d") + tokens;
     if (cli_has(args, "--plot") && b->depths.count < 2)
         cli_usage_error("--plot needs two depths or more, as in -d 0-4096+1024");
     if (cli_has(args, "--trace") && cli_has(args, "--plot") &&
@@ -119,7 +114,7 @@ static void read_flags(bench *b, const cli_args *args)
     b->warm_up = !cli_has(args, "--no-warmup");
 
     b->report = (bench_report){
-        .offload = b->base.offload,
+        .offload = b->base.place.offload,
         .format = cli_has(args, "-o") ? bench_format_named(cli_text(args, "-o")) : BENCH_MD,
         .show_batch = b->settings[BATCH].items[0] || b->settings[BATCH_BOUND].items[0],
         .show_key_type = b->settings[KEY_TYPE].items[0],
@@ -222,10 +217,10 @@ static cria_status run_depth(bench *b, int depth, cria_error *err)
     return status;
 }
 
-static cria_status run_context(bench *b, const cria_model *model, cria_place_options options,
+static cria_status run_context(bench *b, const cria_model *model, cria_engine_options options,
                                cria_error *err)
 {
-    CRIA_TRY(cli_context_open(&b->context, model, &options, b->memory, err));
+    CRIA_TRY(cli_context_open(&b->context, model, &options, err));
     b->tokens = cria_alloc((size_t)b->context.options.max_tokens, sizeof *b->tokens);
     b->logits = cria_alloc((size_t)model->vocabulary, sizeof *b->logits);
     b->seconds = cria_alloc((size_t)b->repeats, sizeof *b->seconds);

@@ -35,7 +35,7 @@ typedef struct bench_result {
 enum { BENCH_NAME_SIZE = 48, BENCH_LABEL_SIZE = 256 };
 void bench_name_test(char name[BENCH_NAME_SIZE], int prompt, int generated, int depth);
 
-/* ---- bench_report.c and bench_formats.c ---- */
+/* ---- report.c and formats.c ---- */
 
 typedef enum bench_format { BENCH_MD, BENCH_CSV, BENCH_JSON, BENCH_JSONL, BENCH_SQL } bench_format;
 
@@ -58,7 +58,7 @@ void bench_report_end(const bench_report *report);
 int bench_field(const json_t *record, const char *name);
 void bench_label(char label[BENCH_LABEL_SIZE], const bench_report *report, const json_t *record);
 
-/* ---- bench_profile.c ---- */
+/* ---- profile.c ---- */
 
 /* The op's kind and weight types, as in "linear q8_0". */
 void bench_name_op(char name[BENCH_NAME_SIZE], const cria_op *op);
@@ -69,7 +69,7 @@ cria_status bench_take_profile(const bench_result *result, cria_error *err);
 /* Prints the totals to stderr, by kind of op and weight type. */
 cria_status bench_print_profile(const bench_result *result, cria_error *err);
 
-/* ---- bench_trace.c ---- */
+/* ---- trace.c ---- */
 
 typedef struct bench_trace {
     cria_writer *file;
@@ -84,14 +84,14 @@ cria_status bench_trace_batch(bench_trace *trace, const cria_context *context, i
                               double seconds, cria_error *err);
 cria_status bench_trace_commit(bench_trace *trace, cria_error *err);
 
-/* ---- bench_plot.c ---- */
+/* ---- plot.c ---- */
 
 cria_status bench_plot_open(cria_writer **out, const char *path, cria_error *err);
 
 /* Draws records. One that has a "program" belongs to a line of its own. */
 cria_status bench_plot(cria_writer *file, const bench_report *report, cria_error *err);
 
-/* ---- bench_versus.c ---- */
+/* ---- versus.c ---- */
 
 /* Runs this program and --vs's on `models`, and prints the comparison. */
 cria_status bench_versus(const cli_args *args, const bench_list *models, bench_report *report,

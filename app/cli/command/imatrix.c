@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/command/measuring.h"
+#include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
 #include "workshop/measure/calibration.h"
@@ -72,10 +73,10 @@ static cria_status watch_model(job *j, const cli_args *args, cria_observer *obse
 static cria_status gather(job *j, const cli_args *args, const cria_observer *observer,
                           cria_error *err)
 {
-    cria_place_options options = cli_place_options(args);
-    if (!options.offload.devices)
-        options.offload.devices = "none"; /* Only the CPU shows its inputs. */
-    options.backend.max_context = j->corpus.chunk_size;
+    cria_engine_options options = cli_read_options(args);
+    if (!options.place.offload.devices)
+        options.place.offload.devices = "none"; /* Only the CPU shows its inputs. */
+    options.place.backend.max_context = j->corpus.chunk_size;
     const cria_evaluation evaluation = {
         .context = &j->context,
         .corpus = &j->corpus,
@@ -86,7 +87,7 @@ static cria_status gather(job *j, const cli_args *args, const cria_observer *obs
     };
     CRIA_TRY(
         cria_calibration_add_dataset(&j->calibration, cria_text_of(cli_text(args, "-f")), err));
-    CRIA_TRY(cria_context_open(&j->context, j->model, &options, cli_memory(args), err));
+    CRIA_TRY(cria_context_open(&j->context, j->model, &options.place, options.memory, err));
     if (strcmp(j->context.backend->device, "CPU") != 0)
         return cria_fail(err, CRIA_BAD_INPUT, "only the CPU can measure inputs; add -dev none");
     return cli_evaluate(&j->quality, evaluation, err);

@@ -16,11 +16,11 @@ static cria_status put(json_t *report, const char *key, json_t *value, cria_erro
 static cria_status add_model(json_t *report, const cria_model *model, const cli_args *args,
                              cria_error *err)
 {
-    const uint64_t bound = cli_memory(args);
+    const cria_engine_options options = cli_read_options(args);
     json_t *memory;
     CRIA_TRY(put(report, "network", inspect_network(model), err));
-    CRIA_TRY(inspect_memory(&memory, model, cli_place_options(args),
-                            bound ? bound : cria_memory_available(), err));
+    CRIA_TRY(inspect_memory(&memory, model, options.place,
+                            options.memory ? options.memory : cria_memory_available(), err));
     CRIA_TRY(put(report, "memory", memory, err));
     return cli_has(args, "--plan") ? put(report, "plan", inspect_plan(&model->plan), err) : CRIA_OK;
 }
@@ -50,7 +50,7 @@ static cria_status add_damage(json_t *report, const cria_gguf *gguf, const cli_a
     cria_damage *found = cria_alloc(gguf->n_tensors, sizeof *found);
     if (!found) return cria_fail_memory(err);
     cli_progress progress = {0};
-    const int threads = cli_place_options(args).backend.threads;
+    const int threads = cli_read_options(args).place.backend.threads;
     const cria_verification how = {threads ? threads : cria_cpu_cores(), show_progress, &progress};
     cria_status status = cria_verify(gguf, &how, found, err);
     cli_progress_end(&progress);

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "cli/command/measuring.h"
+#include "base/writer.h"
+#include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 
 #define NPY_MAGIC "\x93NUMPY"
@@ -125,8 +126,7 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
     const char *ids = cli_input(args, "--tokens"), *output = cli_text(args, "-o");
     if (!ids || !output)
         cli_usage_error("usage: cria logits -m MODEL --tokens IDS.txt -o OUT.npy [options]");
-    const cria_place_options options = cli_place_options(args);
-    const uint64_t memory = cli_memory(args);
+    const cria_engine_options options = cli_read_options(args);
     static const cria_file_kind kind = {"a NumPy file", NPY_MAGIC};
     const char *const inputs[] = {ids, cli_text(args, "-m"), NULL};
     const cria_destination to = {output, &kind, .inputs = inputs};
@@ -139,7 +139,7 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
     if (status == CRIA_OK) status = read_ids(&tokens, ids, err);
     if (status == CRIA_OK)
         status = cli_open_model(&model, cli_text(args, "-m"), cli_text(args, "-hf"), err);
-    if (status == CRIA_OK) status = cli_context_open(&context, model, &options, memory, err);
+    if (status == CRIA_OK) status = cli_context_open(&context, model, &options, err);
     if (status == CRIA_OK) status = write_logits(&context, &tokens, writer, err);
     cria_writer_close(writer);
     cria_context_close(&context);

@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "base/os/clock.h"
-#include "cli/flags/locate.h"
 #include "cli/terminal/show.h"
 
 enum { DEFAULT_CHUNK = 512 };
@@ -23,15 +22,6 @@ cria_chunking cli_chunking(const cli_args *args)
         .most = most < 0 ? INT32_MAX : most,
         .parse_special = cli_has(args, "--parse-special"),
     };
-}
-
-cria_status cli_open_model(cria_model **out, const char *path, const char *repo, cria_error *err)
-{
-    cria_buffer found = {0};
-    cria_status status = cli_locate_model(path, repo, &found, err);
-    if (status == CRIA_OK) status = cria_model_open(out, found.data, err);
-    cria_buffer_free(&found);
-    return status;
 }
 
 static void show_chunk(void *user, int done, const cria_quality *so_far)

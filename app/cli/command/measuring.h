@@ -7,9 +7,6 @@
 /* From -c, --chunks, --from-chunk and --parse-special. */
 cria_chunking cli_chunking(const cli_args *args);
 
-/* Finds and opens the model that -m's and -hf's values name. */
-cria_status cli_open_model(cria_model **out, const char *path, const char *repo, cria_error *err);
-
 /* cria_evaluate, with a line on stderr for each chunk: the figures so far and the time left. */
 cria_status cli_evaluate(cria_quality *out, cria_evaluation evaluation, cria_error *err);
 

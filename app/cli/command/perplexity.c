@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "cli/command/measuring.h"
+#include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 
 typedef struct job {
     const char *text, *predictions, *base_path;
     bool from_file; /* The predictions are read, not written. */
     cria_chunking chunking;
-    cria_place_options options;
-    uint64_t memory;
+    cria_engine_options options;
 
     cria_model *model, *base_model;
     cria_context context, base;
@@ -96,8 +96,7 @@ static job read_flags(const cli_args *args)
                    .base_path = cli_text(args, "--vs"),
                    .from_file = cli_has(args, "--kl-divergence") && !cli_has(args, "--vs"),
                    .chunking = cli_chunking(args),
-                   .options = cli_place_options(args),
-                   .memory = cli_memory(args)};
+                   .options = cli_read_options(args)};
     if (j.base_path && j.predictions)
         cli_usage_error("--vs and --kl-divergence-base each name a base; give only one of them");
     if (j.from_file && !j.predictions)
@@ -141,13 +140,14 @@ static cria_status open_base(job *j, cria_error *err)
     CRIA_TRY(cli_open_model(&j->base_model, j->base_path, NULL, err));
     CRIA_TRY(check_vocabularies(j->model, j->base_model, err));
     const double own = tensor_bytes(j->model), base = tensor_bytes(j->base_model);
-    const uint64_t all = j->memory ? j->memory : cria_memory_available();
-    j->memory = (uint64_t)((double)all * own / (own + base)) + 1;
-    cria_place_options options = j->options;
+    const uint64_t all = j->options.memory ? j->options.memory : cria_memory_available();
+    j->options.memory = (uint64_t)((double)all * own / (own + base)) + 1;
+    cria_place_options options = j->options.place;
     options.backend.key_type = options.backend.value_type = NULL;
     options.alone = true;
-    CRIA_TRY(cria_context_open(&j->base, j->base_model, &options, all - j->memory + 2, err));
-    j->options.backend.max_tokens = j->base.options.max_tokens;
+    CRIA_TRY(
+        cria_context_open(&j->base, j->base_model, &options, all - j->options.memory + 2, err));
+    j->options.place.backend.max_tokens = j->base.options.max_tokens;
     return CRIA_OK;
 }
 
@@ -194,12 +194,12 @@ static cria_status run(job *j, const cli_args *args, cria_error *err)
     } else {
         CRIA_TRY(cria_corpus_read(&j->corpus, j->model, j->text, &j->chunking, err));
     }
-    j->options.backend.max_context = evaluation.corpus->chunk_size;
+    j->options.place.backend.max_context = evaluation.corpus->chunk_size;
     if (j->base_path) {
         CRIA_TRY(open_base(j, err));
         evaluation.base = &j->base;
     }
-    CRIA_TRY(cli_context_open(&j->context, j->model, &j->options, j->memory, err));
+    CRIA_TRY(cli_context_open(&j->context, j->model, &j->options, err));
     CRIA_TRY(cli_evaluate(&j->quality, evaluation, err));
     if (j->quality.divergences) print_comparison(&j->quality);
     else cli_print_perplexity(&j->quality);

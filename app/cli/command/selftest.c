@@ -1,7 +1,7 @@
 /* cria selftest: checks GPUs against the CPU, and prints what a bug report needs. */
 #include <string.h>
 
-#include "cli/flags/devices.h"
+#include "cli/flags/machine.h"
 #include "cli/terminal/devices.h"
 #include "place/local/offload.h"
 #include "workshop/selftest/selftest.h"
@@ -57,7 +57,7 @@ static int test_device(const cli_args *args, const cria_device *device, const ch
 cria_status cli_selftest(const cli_args *args, cria_error *err)
 {
     static cria_gpus found, chosen;
-    const cria_place_options options = {{.kernel_folder = cli_kernel_folder()}, cli_offload(args)};
+    const cria_place_options options = cli_read_options(args).place;
     check_operands(args);
     if (cria_offload_is_off(&options.offload))
         cli_usage_error("selftest compares a GPU with the CPU; give -dev a GPU");

@@ -6,7 +6,6 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/utf8.h"
-#include "cli/flags/devices.h"
 #include "cli/flags/escapes.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
@@ -120,81 +119,27 @@ static json_t *request_defaults(const cli_args *args)
     return fields;
 }
 
-static json_t *engine_options(const cli_args *args)
-{
-    const cria_place_options machine = cli_place_options(args);
-    // clang-format off
-    return json_pack("{si si si sI ss? ss? so? sb so}",
-        "threads", machine.backend.threads,
-        "batch", machine.backend.max_tokens,
-        "context", machine.backend.max_context,
-        "memory", (json_int_t)cli_memory(args),
-        "cache_type_k", machine.backend.key_type ? machine.backend.key_type->name : NULL,
-        "cache_type_v", machine.backend.value_type ? machine.backend.value_type->name : NULL,
-        "isa", machine.backend.isa ? parse_string("--isa", machine.backend.isa) : NULL,
-        "repack", !machine.backend.in_place,
-        "defaults", request_defaults(args));
-    // clang-format on
-}
-
-static void add_speculation(json_t *options, const cli_args *args)
-{
-    static const struct numeric_flag flags[] = {
-        {"--spec-draft-n-max", "draft_max", 0, INT32_MAX, true},
-        {"--spec-draft-n-min", "draft_min", 0, INT32_MAX, true},
-        {"--spec-draft-p-min", "draft_p_min", 0, 1, false},
-    };
-    const char *text;
-    for (size_t i = 0; i < CRIA_COUNT(flags); i++)
-        if ((text = cli_text(args, flags[i].flag)))
-            json_object_set_new(options, flags[i].field, parse_numeric(&flags[i], text));
-    if ((text = cli_text(args, "--spec-type")))
-        json_object_set_new(options, "spec_type", parse_string("--spec-type", text));
-}
-
-static void add_offload(json_t *options, const cli_args *args)
-{
-    const cria_offload how = cli_offload(args);
-    if (how.devices) json_object_set_new(options, "device", parse_string("-dev", how.devices));
-    if (how.overrides)
-        json_object_set_new(options, "override_tensor", parse_string("-ot", how.overrides));
-    if (how.shares) json_object_set_new(options, "tensor_split", parse_string("-ts", how.shares));
-    if (how.has_layers) json_object_set_new(options, "gpu_layers", json_integer(how.layers));
-    if (how.main_only) json_object_set_new(options, "main_gpu", json_integer(how.main_gpu));
-    json_object_set_new(options, "cpu_moe", json_integer(how.cpu_experts));
-    json_object_set_new(options, "kernel_dir", json_string(cli_kernel_folder()));
-}
-
 /* Only a server keeps a disk cache unasked. */
-static void add_disk_cache(json_t *options, const cli_args *args)
+static const char *find_disk_cache(const cli_args *args, const char *given, cria_arena *arena)
 {
-    const uint64_t size = cli_size(args, "--cache-dir-size");
-    const char *given = cli_text(args, "--cache-dir");
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (given && !*given) cli_usage_error("--cache-dir takes a folder's name");
-    if (cli_has(args, "--no-disk-cache") || (!given && strcmp(args->command, "serve") != 0)) return;
-    json_t *folder = NULL;
-    if (given) folder = parse_string("--cache-dir", given);
-    else if (cache && *cache) folder = json_sprintf("%s/cria/state", cache);
-    else if (home && *home) folder = json_sprintf("%s/.cache/cria/state", home);
+    if (cli_has(args, "--no-disk-cache")) return NULL;
+    if (given || strcmp(args->command, "serve") != 0) return given;
+    const char *folder = NULL;
+    cli_cache_folder(&folder, arena, "/state");
     if (!folder) cli_say("warning: the disk cache is off; give it a --cache-dir");
-    json_object_set_new(options, "cache_dir", folder);
-    if (size) json_object_set_new(options, "cache_dir_size", json_integer((json_int_t)size));
+    return folder;
 }
 
-static cria_status add_draft_model(json_t *options, const cli_args *args, cria_error *err)
+static cria_status find_draft_model(cria_engine_options *options, const cli_args *args,
+                                    cria_buffer *path, cria_error *err)
 {
-    const char *model = cli_text(args, "-md"), *repo = cli_text(args, "-hfd");
+    const char *model = options->draft_model, *repo = cli_text(args, "-hfd");
     if (!model && !repo) return CRIA_OK;
     if (model && repo)
         cli_usage_error("-md and -hfd each name a draft model; give only one of them");
-    cria_buffer path = {0};
-    const cria_status status = cli_locate_model(model, repo, &path, err);
-    if (status == CRIA_OK)
-        json_object_set_new(options, "draft_model",
-                            parse_string("-md", path.size ? path.data : ""));
-    cria_buffer_free(&path);
-    return status;
+    CRIA_TRY(cli_locate_model(model, repo, path, err));
+    options->draft_model = path->size ? path->data : "";
+    return CRIA_OK;
 }
 
 /* The text of `flag`, or of the file that `file_flag` names; NULL if neither was given. */
@@ -259,30 +204,23 @@ static void log_warnings(void *context, cria_log_level level, const char *line)
 cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose, cria_error *err)
 {
     *out = (cli_engine){0};
-    json_t *options = engine_options(args);
-    if (!options) return cria_fail_memory(err);
-    add_speculation(options, args);
-    add_offload(options, args);
-    add_disk_cache(options, args);
-    json_t *chat_template;
-    cria_status status = cli_chat_template(&chat_template, args, err);
-    if (chat_template && json_object_set_new(options, "chat_template", chat_template) != 0)
-        status = cria_fail_memory(err);
-    if (status == CRIA_OK) status = add_constraint(json_object_get(options, "defaults"), args, err);
-    if (status == CRIA_OK) status = add_draft_model(options, args, err);
-    char *text = json_dumps(options, JSON_COMPACT);
-    json_decref(options);
-    if (status == CRIA_OK && !text) status = cria_fail_memory(err);
-
-    cria_buffer path = {0};
+    cria_engine_options options = cli_read_options(args);
+    if (!(options.defaults = request_defaults(args))) return cria_fail_memory(err);
+    cria_arena arena = {0};
+    cria_buffer draft_path = {0};
+    options.cache_dir = find_disk_cache(args, options.cache_dir, &arena);
+    cria_status status = cli_chat_template(&options.chat_template, args, err);
+    if (status == CRIA_OK) status = add_constraint(options.defaults, args, err);
+    if (status == CRIA_OK) status = find_draft_model(&options, args, &draft_path, err);
     if (status == CRIA_OK)
-        status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
-    if (status == CRIA_OK) status = cria_model_open(&out->model, path.data, err);
+        status = cli_open_model(&out->model, cli_text(args, "-m"), cli_text(args, "-hf"), err);
     if (status == CRIA_OK)
-        status = cria_engine_open(&out->engine, out->model, text, verbose ? log_all : log_warnings,
-                                  NULL, err);
-    cria_buffer_free(&path);
-    free(text);
+        status = cria_engine_open_with(&out->engine, out->model, &options,
+                                       verbose ? log_all : log_warnings, NULL, err);
+    json_decref(options.defaults);
+    json_decref(options.chat_template);
+    cria_buffer_free(&draft_path);
+    cria_arena_free(&arena);
     return status;
 }
 

@@ -35,7 +35,7 @@ static const char *const harmless[] = {
 };
 
 /* Flags that name the same thing in two ways. */
-static const char *const rivals[][2] = {
+static const char *const alternatives[][2] = {
     {"-m", "-hf"}, {"-md", "-hfd"}, {"--chat-template", "--chat-template-file"}};
 
 static bool is_harmless(const char *name)
@@ -56,11 +56,12 @@ static bool find_flag(char flag[CLI_LONGEST_FLAG], const char *name)
     return true;
 }
 
-static bool is_overruled(const cli_args *typed, const cli_option *option)
+static bool is_overridden(const cli_args *typed, const cli_option *option)
 {
-    for (size_t i = 0; i < CRIA_COUNT(rivals); i++)
+    for (size_t i = 0; i < CRIA_COUNT(alternatives); i++)
         for (int side = 0; side < 2; side++)
-            if (cli_lists(option->spellings, rivals[i][side]) && cli_has(typed, rivals[i][!side]))
+            if (cli_lists(option->spellings, alternatives[i][side]) &&
+                cli_has(typed, alternatives[i][!side]))
                 return true;
     for (int i = 0; i < typed->n_flags; i++)
         if (typed->flags[i].option == option) return true;
@@ -107,7 +108,7 @@ static void add_variable(cli_args *all, const cli_args *typed, const char *entry
         return;
     }
     const cli_option *option = find_option(name, flag, value);
-    if (!option || is_overruled(typed, option)) return;
+    if (!option || is_overridden(typed, option)) return;
     const cli_flag given = {option, option->value ? value : "", {entry, size}};
     cli_check_value(&given);
     if (option->help) all->flags[all->n_flags++] = given;

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "cli/flags/machine.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
 
@@ -112,14 +113,12 @@ static void find_token(settings *s)
 
 static cria_status read_settings(settings *s, cria_error *err)
 {
-    const char *cache = FIRST_SET("XDG_CACHE_HOME"), *home = FIRST_SET("HOME");
-    const char *endpoint = FIRST_SET("HF_ENDPOINT");
-    if (!cache && !home)
+    const char *cache, *endpoint = FIRST_SET("HF_ENDPOINT");
+    if (!cli_cache_folder(&cache, &s->arena, ""))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "there is nowhere to keep models; set XDG_CACHE_HOME");
     s->hub = (cria_hub){
-        .cache = cache ? cria_arena_printf(&s->arena, "%s/cria", cache)
-                       : cria_arena_printf(&s->arena, "%s/.cache/cria", home),
+        .cache = cache,
         .endpoint = trimmed(&s->arena, endpoint ? endpoint : "https://huggingface.co", "/ \r\n"),
         .other_caches = s->other_caches,
         .https_proxy = FIRST_SET("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),

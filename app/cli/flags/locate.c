@@ -24,3 +24,12 @@ cria_status cli_locate_model(const char *model, const char *repo, cria_buffer *p
     cria_buffer_free(&pulled);
     return status;
 }
+
+cria_status cli_open_model(cria_model **out, const char *path, const char *repo, cria_error *err)
+{
+    cria_buffer found = {0};
+    cria_status status = cli_locate_model(path, repo, &found, err);
+    if (status == CRIA_OK) status = cria_model_open(out, found.data, err);
+    cria_buffer_free(&found);
+    return status;
+}

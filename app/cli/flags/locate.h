@@ -7,3 +7,6 @@
  * model. Downloads and converts as needed, with progress on stderr. Appends the file to `path`. */
 cria_status cli_locate_model(const char *model, const char *repo, cria_buffer *path,
                              cria_error *err);
+
+/* The same, and opens it. */
+cria_status cli_open_model(cria_model **out, const char *path, const char *repo, cria_error *err);

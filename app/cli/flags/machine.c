@@ -1,71 +1,30 @@
 #include "cli/flags/machine.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/limits.h"
-#include "cli/flags/devices.h"
 #include "cli/terminal/show.h"
+#include "place/local/offload.h"
+#include "place/ranks/ranks.h"
 
 enum { DEFAULT_BATCH = 512 };
 
-static const cria_type_info *parse_type(const char *flag, const char *text)
-{
-    const cria_type_info *type = cria_type_named(text);
-    if (!type) cli_usage_error("%s takes a type such as f16 or f32, not \"%s\"", flag, text);
-    return type;
-}
+/* llama.cpp's words for some values. NULL is the default. */
+static const struct {
+    const char *flag, *word, *means;
+} synonyms[] = {
+    {"-t", "-1", NULL},   {"-dev", "auto", NULL},        {"-ngl", "auto", NULL},
+    {"-ngl", "-1", NULL}, {"-ngl", "all", "2147483647"}, {"-ngl", "-2", "2147483647"},
+};
 
-void cli_set_backend_option(cria_backend_options *options, const char *flag, const char *text)
-{
-    if (strcmp(flag, "-t") == 0) {
-        const int threads = (int)cli_parse_integer(flag, text, -1, CRIA_MAX_THREADS);
-        options->threads = CRIA_MAX(threads, 0);
-    } else if (strcmp(flag, "-ub") == 0) {
-        options->max_tokens = (int)cli_parse_integer(flag, text, 1, CRIA_MAX_BATCH);
-    } else if (strcmp(flag, "-b") == 0) {
-        const int bound = (int)cli_parse_integer(flag, text, 1, INT32_MAX);
-        const int tokens = options->max_tokens ? options->max_tokens : DEFAULT_BATCH;
-        options->max_tokens = CRIA_MIN(tokens, bound);
-    } else if (strcmp(flag, "-c") == 0) {
-        options->max_context = (int)cli_parse_integer(flag, text, 0, CRIA_MAX_CONTEXT);
-    } else if (strcmp(flag, "-ctk") == 0) {
-        options->key_type = parse_type(flag, text);
-    } else if (strcmp(flag, "-ctv") == 0) {
-        options->value_type = parse_type(flag, text);
-    } else if (strcmp(flag, "--isa") == 0) {
-        options->isa = text;
-    }
-}
+static cria_arena strings; /* Options point into it until the program ends. */
 
-cria_place_options cli_place_options(const cli_args *args)
-{
-    static const char *const flags[] = {"-t", "-ub", "-b", "-c", "-ctk", "-ctv", "--isa"};
-    cria_place_options options = {{.kernel_folder = cli_kernel_folder()}, cli_offload(args)};
-    for (size_t i = 0; i < CRIA_COUNT(flags); i++) {
-        const char *text = cli_text(args, flags[i]);
-        if (text) cli_set_backend_option(&options.backend, flags[i], text);
-    }
-    options.backend.in_place = !cli_switch(args, "--repack", "--no-repack", true);
-    return options;
-}
-
-cria_status cli_context_open(cria_context *out, const cria_model *model,
-                             const cria_place_options *options, uint64_t memory, cria_error *err)
-{
-    CRIA_TRY(cria_context_open(out, model, options, memory, err));
-    const char *notice = out->backend->notice.message;
-    if (*notice) cli_say("warning: %s", notice);
-    return CRIA_OK;
-}
-
-uint64_t cli_size(const cli_args *args, const char *flag)
+static double parse_size(const char *flag, const char *text)
 {
     static const char units[] = "KMGT";
-    const char *text = cli_text(args, flag);
-    if (!text) return 0;
     char *end;
     double bytes = strtod(text, &end);
     const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
@@ -74,10 +33,120 @@ uint64_t cli_size(const cli_args *args, const char *flag)
     if (!ends || !(bytes >= 1 && bytes < 0x1p62))
         cli_usage_error("%s takes a size with its unit, such as 12G or 800M, not \"%s\"", flag,
                         text);
-    return (uint64_t)bytes;
+    return bytes;
 }
 
-uint64_t cli_memory(const cli_args *args)
+uint64_t cli_size(const cli_args *args, const char *flag)
 {
-    return cli_size(args, "--memory");
+    const char *text = cli_text(args, flag);
+    return text ? (uint64_t)parse_size(flag, text) : 0;
+}
+
+static double parse_number(const cria_option *option, const char *text)
+{
+    if (option->kind == CRIA_OPTION_BYTES) return parse_size(option->flag, text);
+    char *end;
+    const double number =
+        option->kind == CRIA_OPTION_WHOLE ? (double)strtoll(text, &end, 10) : strtod(text, &end);
+    return end == text || *end ? NAN : number;
+}
+
+/* A NULL text changes nothing. */
+static void set_text(cria_engine_options *options, const cria_option *option, const char *text)
+{
+    for (size_t i = 0; text && i < CRIA_COUNT(synonyms); i++)
+        if (strcmp(option->flag, synonyms[i].flag) == 0 && strcasecmp(text, synonyms[i].word) == 0)
+            text = synonyms[i].means;
+    if (!text) return;
+    const cria_option_value value = {parse_number(option, text), text, .from_flag = true};
+    cria_error err;
+    if (cria_option_set(options, option, value, &err) != CRIA_OK)
+        cli_usage_error("%s, not \"%s\"", err.message, text);
+}
+
+/* A switch is on, unless its --no- form comes later. */
+static void set_switch(cria_engine_options *options, const cria_option *option,
+                       const cli_args *args)
+{
+    char off[CLI_LONGEST_FLAG];
+    snprintf(off, sizeof off, "--no-%s", option->flag + strlen("--"));
+    json_t *on = json_boolean(cli_switch(args, option->flag, off, true));
+    cria_option_set(options, option, (cria_option_value){.json = on}, NULL);
+}
+
+void cli_set_option(cria_engine_options *options, const char *flag, const char *text)
+{
+    for (const cria_option *option = cria_option_table; option->key; option++)
+        if (option->flag && strcmp(option->flag, flag) == 0) set_text(options, option, text);
+    if (!text || strcmp(flag, "-b") != 0) return;
+    int *tokens = &options->place.backend.max_tokens;
+    const int bound = (int)cli_parse_integer(flag, text, 1, INT32_MAX);
+    *tokens = CRIA_MIN(*tokens ? *tokens : DEFAULT_BATCH, bound);
+}
+
+/* bench takes lists of some flags, and under mpirun the split is the ranks'. */
+static bool is_read_here(const cli_args *args, const char *flag)
+{
+    if (strcmp(args->command, "bench") == 0 && cli_lists("-t -ub -b -ctk -ctv --isa", flag))
+        return false;
+    return cria_ranks_count() == 1 || !cli_lists("-ts -mg", flag);
+}
+
+static const char *join_overrides(const cli_args *args)
+{
+    const char *all = NULL, *text;
+    for (int use = 0; (text = cli_text_at(args, "-ot", use)); use++) {
+        /* A GPU's name has its number. Which ones there are is known only later. */
+        const char *device = strrchr(text, '=');
+        if (!device || (strcasecmp(device, "=CPU") != 0 && !strpbrk(device, "0123456789")))
+            cli_usage_error("-ot takes PATTERN=DEVICE, as in exps=CPU, not \"%s\"", text);
+        if (!(all = use ? cria_arena_printf(&strings, "%s,%s", all, text) : text)) abort();
+    }
+    return all;
+}
+
+static void complete_offload(cria_offload *how, const cli_args *args)
+{
+    if (how->devices && !cria_offload_is_off(how) && !cria_gpu_driver_of(how->devices))
+        cli_usage_error(
+            "there is no device \"%s\"; -dev takes none, or names from `cria --list-devices`",
+            how->devices);
+    if (how->shares && !cria_shares_parse(how->shares, NULL, 0))
+        cli_usage_error("-ts takes a share for each GPU, as in 3,1; not \"%s\"", how->shares);
+    const char *mode = cli_text(args, "-sm");
+    how->main_only = mode && strcmp(mode, "none") == 0;
+    how->overrides = join_overrides(args);
+    if (cli_has(args, "--cpu-moe")) how->cpu_experts = INT32_MAX;
+}
+
+cria_engine_options cli_read_options(const cli_args *args)
+{
+    cria_engine_options options = cria_default_options;
+    for (const cria_option *option = cria_option_table; option->key; option++) {
+        if (!option->flag || !is_read_here(args, option->flag)) continue;
+        if (option->kind == CRIA_OPTION_NEGATED) set_switch(&options, option, args);
+        else set_text(&options, option, cli_text(args, option->flag));
+    }
+    if (is_read_here(args, "-b")) cli_set_option(&options, "-b", cli_text(args, "-b"));
+    complete_offload(&options.place.offload, args);
+    cli_cache_folder(&options.place.backend.kernel_folder, &strings, "/kernels");
+    return options;
+}
+
+cria_status cli_context_open(cria_context *out, const cria_model *model,
+                             const cria_engine_options *options, cria_error *err)
+{
+    CRIA_TRY(cria_context_open(out, model, &options->place, options->memory, err));
+    const char *notice = out->backend->notice.message;
+    if (*notice) cli_say("warning: %s", notice);
+    return CRIA_OK;
+}
+
+bool cli_cache_folder(const char **out, cria_arena *arena, const char *rest)
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && *cache) *out = cria_arena_printf(arena, "%s/cria%s", cache, rest);
+    else if (home && *home) *out = cria_arena_printf(arena, "%s/.cache/cria%s", home, rest);
+    else return false;
+    return true;
 }

@@ -146,7 +146,7 @@ static int parse_flag(cli_args *args, int count, char **words)
 }
 
 /* Checks the flags' values, and drops the flags that are ignored. */
-static void sift(cli_args *args)
+static void check_flags(cli_args *args)
 {
     const cli_flag *end = args->flags + args->n_flags;
     args->n_flags = 0;
@@ -178,7 +178,7 @@ bool cli_parse(cli_args *args, int count, char **words)
             i += parse_flag(args, count - i, words + i);
         }
     }
-    sift(args);
+    check_flags(args);
     return true;
 }
 

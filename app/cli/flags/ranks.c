@@ -1,6 +1,5 @@
 #include "cli/flags/ranks.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +8,7 @@
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
+#include "place/local/offload.h"
 #include "place/ranks/ranks.h"
 
 static int count_in(const char *variable, int fallback)
@@ -33,19 +33,11 @@ static bool user_chose_cores(void)
            getenv("OMPI_MCA_hwloc_base_cpu_list");
 }
 
-/* bench takes lists of these, and the leader says which item is being timed. */
-static void drop_lists(cli_args *args)
+static bool lists_models(const cli_args *args)
 {
-    static const char *const flags[] = {"-t", "-ub", "-b", "-ctk", "-ctv", "--isa", "-m"};
-    for (size_t f = 0; f < CRIA_COUNT(flags); f++) {
-        const char *first = cli_text_at(args, flags[f], 0), *text;
-        if (first && !cli_text_at(args, flags[f], 1) && strcmp(flags[f], "-m") == 0 &&
-            (!strchr(first, ',') || cria_path_inspect(first).exists))
-            continue;
-        while ((text = cli_text(args, flags[f])))
-            for (int i = args->n_flags - 1; i >= 0; i--)
-                if (args->flags[i].value == text) args->flags[i] = args->flags[--args->n_flags];
-    }
+    const char *first = cli_text_at(args, "-m", 0);
+    return cli_text_at(args, "-m", 1) ||
+           (first && strchr(first, ',') && !cria_path_inspect(first).exists);
 }
 
 typedef struct command_line {
@@ -59,20 +51,21 @@ static cria_status set_up(void *context, cria_follower *follower, cria_error *er
     command_line *line = context;
     cli_args *args = &line->args;
     if (line->argc < 2) return CRIA_OK;
-    const bool lists = strcmp(line->argv[1], "bench") == 0;
     if (!args->command) {
         *args = (cli_args){.command = line->argv[1], .quiet = true};
         cli_parse(args, line->argc - 2, line->argv + 2);
-        if (lists) drop_lists(args);
     }
-    const cria_place_options leader = follower->options;
-    follower->options = cli_place_options(args);
+    cria_engine_options own = cli_read_options(args);
+    /* bench takes lists, and the leader says which item is being timed. */
+    const bool lists = strcmp(args->command, "bench") == 0;
     if (lists) {
-        follower->options.backend.threads = leader.backend.threads;
-        follower->options.backend.isa = leader.backend.isa;
+        own.place.backend.threads = follower->options.backend.threads;
+        own.place.backend.isa = follower->options.backend.isa;
     }
-    follower->heads = cli_text(args, "-md");
-    follower->memory = cli_memory(args);
+    follower->options = own.place;
+    follower->heads = own.draft_model;
+    follower->memory = own.memory;
+    if (lists && lists_models(args)) return CRIA_OK;
     if (!cli_has(args, "-m") && !cli_has(args, "-hf")) return CRIA_OK;
     cria_buffer_truncate(&follower->path, 0);
     return cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &follower->path, err);
@@ -104,17 +97,11 @@ cria_status cli_ranks_start(int argc, char **argv, bool *followed, cria_error *e
 
 static void read_shares(double *shares, const char *text)
 {
-    int count = 0;
-    for (const char *at = text;; at++) {
-        char *end;
-        const double share = strtod(at, &end);
-        if (end == at || !strchr(",/", *end) || !(share > 0 && share < 0x1p62))
-            cli_usage_error("-ts takes a positive number for each rank, as in 3,1; not \"%s\"",
-                            text);
-        if (count < CRIA_MAX_RANKS) shares[count] = share;
-        count++;
-        if (!*(at = end)) break;
-    }
+    const int count = cria_shares_parse(text, shares, CRIA_MAX_RANKS);
+    bool positive = count > 0;
+    for (int i = 0; i < CRIA_MIN(count, CRIA_MAX_RANKS); i++) positive &= shares[i] > 0;
+    if (!positive)
+        cli_usage_error("-ts takes a positive number for each rank, as in 3,1; not \"%s\"", text);
     if (count != cria_ranks_count())
         cli_usage_error("-ts has %d numbers, but there are %d ranks; give one for each", count,
                         cria_ranks_count());
@@ -136,5 +123,5 @@ void cli_ranks_configure(const cli_args *args)
     else if (mode && strcmp(mode, "none") == 0)
         cli_usage_error("under mpirun, -sm takes layer or tensor");
     if (shares) read_shares(split.shares, shares);
-    cria_ranks_configure(&split, cli_memory(args));
+    cria_ranks_configure(&split, cli_read_options(args).memory);
 }

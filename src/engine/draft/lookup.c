@@ -39,7 +39,7 @@ void cria_lookup_follow(cria_lookup *lookup, const int32_t *tokens, int count)
     while (lookup->seen < count) {
         if (lookup->matched) {
             const int right = tokens[lookup->source++] == tokens[lookup->seen];
-            cria_odds_note(&lookup->odds[class_of(lookup->matched)], right);
+            cria_hit_rate_note(&lookup->hits[class_of(lookup->matched)], right);
             lookup->matched = right ? lookup->matched + 1 : 0;
         }
         find_longer(lookup, tokens, ++lookup->seen);
@@ -50,7 +50,7 @@ double cria_lookup_chance(const cria_lookup *lookup, int ahead)
 {
     if (!lookup->matched) return 0;
     const int index = class_of(lookup->matched + ahead);
-    return cria_odds_chance(lookup->odds[index], classes[index].prior);
+    return cria_hit_rate_chance(lookup->hits[index], classes[index].prior);
 }
 
 /* A copy that runs into its own start repeats, as the text would. */

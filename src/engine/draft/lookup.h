@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "engine/draft/odds.h"
+#include "engine/draft/hit_rate.h"
 
 enum { CRIA_LOOKUP_CLASSES = 9 };
 
@@ -13,7 +13,7 @@ typedef struct cria_lookup {
     int seen;    /* Tokens followed so far. */
     int source;  /* The guess for the next one is tokens[source], */
     int matched; /* and this many tokens before the two are the same. 0: there is no guess. */
-    cria_odds odds[CRIA_LOOKUP_CLASSES]; /* By the length of the match. */
+    cria_hit_rate hits[CRIA_LOOKUP_CLASSES]; /* By the length of the match. */
 } cria_lookup;
 
 /* Scores the guesses for the tokens that are new since the last call, and makes the next. */

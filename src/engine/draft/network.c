@@ -1,9 +1,10 @@
 /* Drafting with a network, whichever it is: what it promises, its passes, and how it did. */
+#include "engine/draft/draft.h"
+
 #include <string.h>
 
 #include "base/maths.h"
 #include "base/os/clock.h"
-#include "engine/engine.h"
 
 static const double FIRST_CHANCE = 0.7;              /* Of a network that has not been tried. */
 static const float KEPT_WHILE_IDLE = 1 - 1.0f / 128; /* So that one that failed is tried again. */
@@ -15,97 +16,90 @@ static int depth_of(int guess)
 }
 
 /* A salt is a hash, so its first byte will do to place it. One that loses its place starts anew. */
-static cria_odds *odds_of_salt(const cria_request *request)
+static cria_hit_rate *hits_of_salt(cria_drafter *drafter, cria_salt salt)
 {
-    const cria_salt salt = cria_request_salt(request);
-    cria_draft_record *record =
-        &request->engine->drafter.records[salt.bytes[0] % CRIA_DRAFT_RECORDS];
+    cria_draft_record *record = &drafter->records[salt.bytes[0] % CRIA_DRAFT_RECORDS];
     if (!cria_same_salt(record->salt, salt)) *record = (cria_draft_record){.salt = salt};
-    return &record->odds;
+    return &record->hits;
 }
 
 /* Each depth is taken to be like the one before it, until it is measured. */
-cria_offer cria_network_offer(const cria_request *request, int most)
+cria_proposal cria_network_propose(cria_drafter *drafter, const cria_draft *draft)
 {
-    const cria_drafter *drafter = &request->engine->drafter;
-    const cria_small_model *small = &drafter->small;
-    most = CRIA_MIN(most, drafter->passes);
-    if (small->model)
-        most = CRIA_MIN(most, small->context.options.max_context - (int)request->tokens.count);
-    else if (request->draft.chained != cria_sequence_length(request->sequence)) most = 0;
+    const cria_draft_input *input = &draft->input;
+    int most = CRIA_MIN(input->room, drafter->passes);
+    if (drafter->prefixes)
+        most = CRIA_MIN(most, drafter->context->options.max_context - input->length);
+    else if (draft->chained != cria_sequence_length(input->sequence)) most = 0;
 
-    cria_offer offer = {.least = drafter->least, .needs_passes = true};
-    double chance = cria_odds_chance(*odds_of_salt(request), FIRST_CHANCE);
-    for (double all = 1; offer.most < most; offer.most++) {
-        if (offer.most < CRIA_DRAFT_DEPTHS)
-            chance = cria_odds_chance(request->draft.odds[offer.most], chance);
-        offer.chance[offer.most] = all *= chance;
+    cria_proposal proposal = {.least = drafter->least, .needs_passes = true};
+    double chance = cria_hit_rate_chance(*hits_of_salt(drafter, input->salt), FIRST_CHANCE);
+    for (double all = 1; proposal.most < most; proposal.most++) {
+        if (proposal.most < CRIA_DRAFT_DEPTHS)
+            chance = cria_hit_rate_chance(draft->hits[proposal.most], chance);
+        proposal.chance[proposal.most] = all *= chance;
     }
-    return offer;
+    return proposal;
 }
 
-void cria_network_score(cria_request *request, int count, int accepted)
+void cria_network_score(cria_drafter *drafter, cria_draft *draft, int count, int accepted)
 {
-    cria_odds *all = odds_of_salt(request), *own = request->draft.odds;
-    if (count) cria_odds_note(all, accepted > 0);
-    else cria_odds_fade(all, KEPT_WHILE_IDLE);
+    cria_hit_rate *all = hits_of_salt(drafter, draft->input.salt), *own = draft->hits;
+    if (count) cria_hit_rate_note(all, accepted > 0);
+    else cria_hit_rate_fade(all, KEPT_WHILE_IDLE);
     for (int i = 0; i < count && i <= accepted; i++)
-        cria_odds_note(&own[depth_of(i)], i < accepted);
-    for (int i = count; i < CRIA_DRAFT_DEPTHS; i++) cria_odds_fade(&own[i], KEPT_WHILE_IDLE);
+        cria_hit_rate_note(&own[depth_of(i)], i < accepted);
+    for (int i = count; i < CRIA_DRAFT_DEPTHS; i++) cria_hit_rate_fade(&own[i], KEPT_WHILE_IDLE);
 }
 
-bool cria_network_run(cria_engine *engine, const cria_feed *feeds, int count,
+bool cria_network_run(const cria_drafter *drafter, const cria_feed *feeds, int count,
                       const cria_batch *batch)
 {
-    const cria_small_model *small = &engine->drafter.small;
-    cria_cache *cache = small->model ? small->context.cache : engine->context.cache;
     cria_status status;
-    do status = cria_cache_run(cache, feeds, count, batch, NULL);
-    while (status == CRIA_NO_MEMORY &&
-           (small->model ? cria_prefixes_evict(small->prefixes) : cria_evict(engine)));
+    do status = cria_cache_run(drafter->context->cache, feeds, count, batch, NULL);
+    while (status == CRIA_NO_MEMORY && (drafter->prefixes ? cria_prefixes_evict(drafter->prefixes)
+                                                          : drafter->evict(drafter->owner)));
     return status == CRIA_OK;
 }
 
-/* The request's own sampler guesses. Its randomness is keyed by position, so where the network's
+/* The reply's own sampler guesses. Its randomness is keyed by position, so where the network's
  * logits are near the model's, both draw the same token, at any temperature. */
-static void guess(cria_request *request, const float *logits, int width)
+static void guess(const cria_drafter *drafter, cria_draft *draft, const float *logits, int width)
 {
-    const cria_engine *engine = request->engine;
-    const int vocabulary = engine->model->vocabulary, shared = CRIA_MIN(width, vocabulary);
-    const int position = (int)request->tokens.count + request->draft.count;
-    float *row = engine->spare_row;
+    const cria_draft_input *input = &draft->input;
+    const int shared = CRIA_MIN(width, drafter->vocabulary);
+    const int position = input->length + draft->count;
+    float *row = drafter->spare_row;
     if (!cria_all_finite(logits, (size_t)shared)) return;
     memcpy(row, logits, (size_t)shared * sizeof *row);
-    for (int i = shared; i < vocabulary; i++) row[i] = NEVER;
+    for (int i = shared; i < drafter->vocabulary; i++) row[i] = NEVER;
 
-    const double least = engine->drafter.least_chance;
-    const double offset = least > 0 ? cria_logprobs(engine->sampler, row, engine->top, 0) : 0;
-    const int32_t token = cria_sample(engine->sampler, &request->settings.sampling, row,
-                                      request->tokens.ids, position);
+    const double least = drafter->least_chance;
+    const double offset = least > 0 ? cria_logprobs(drafter->sampler, row, NULL, 0) : 0;
+    const int32_t token =
+        cria_sample(drafter->sampler, input->sampling, row, input->tokens, position);
     if (token < 0 || token >= shared) return;
     if (least > 0 && logits[token] - offset <= cria_log(least)) return;
-    request->tokens.ids[position] = token;
-    request->draft.count++;
+    input->tokens[position] = token;
+    draft->count++;
 }
 
-void cria_network_draft(cria_engine *engine, cria_request **requests, int count)
+void cria_network_draft(cria_drafter *drafter, cria_draft **drafts, int count)
 {
-    const cria_model *small = engine->drafter.small.model;
-    const int width = (small ? small : engine->model)->vocabulary;
-    if (small) cria_small_follow(engine, requests, count);
+    const int width = drafter->context->model->vocabulary;
+    if (drafter->prefixes) cria_draft_model_follow(drafter, drafts, count);
     for (int pass = 0;; pass++) {
         int left = 0;
         for (int i = 0; i < count; i++)
-            if (requests[i]->draft.count == pass && pass < requests[i]->draft.passes)
-                requests[left++] = requests[i];
+            if (drafts[i]->count == pass && pass < drafts[i]->passes) drafts[left++] = drafts[i];
         if ((count = left) == 0) return;
 
         const double began = cria_clock();
-        const float *logits =
-            (small ? cria_small_pass : cria_heads_pass)(engine, requests, count, pass);
-        if (!logits) return;
+        if (!(drafter->prefixes ? cria_draft_model_pass : cria_heads_pass)(drafter, drafts, count,
+                                                                           pass))
+            return;
         for (int i = 0; i < count; i++)
-            guess(requests[i], logits + (size_t)i * (size_t)width, width);
-        cria_pace_note_pass(&engine->drafter.pace, cria_clock() - began);
+            guess(drafter, drafts[i], drafter->logits + (size_t)i * (size_t)width, width);
+        cria_costs_note_pass(&drafter->costs, cria_clock() - began);
     }
 }

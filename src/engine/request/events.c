@@ -1,5 +1,5 @@
 /* The queue of events between the engine's thread and a request's caller. */
-#include "engine/engine.h"
+#include "engine/request/request.h"
 
 #include <string.h>
 
@@ -14,13 +14,13 @@ static void set_failure(cria_request *request, cria_status status)
 
 const cria_event *cria_request_next(cria_request *request, int timeout_ms)
 {
-    if (cria_engine_check(request->engine, &request->failure) != CRIA_OK) {
+    if (cria_check_process(request->config, &request->failure) != CRIA_OK) {
         set_failure(request, CRIA_BAD_INPUT);
         return &request->done;
     }
     if (!request->started) return NULL;
     cria_free(request->current);
-    cria_mutex *lock = &request->engine->lock;
+    cria_mutex *lock = &request->queue->lock;
     const double deadline = cria_clock() + timeout_ms / 1000.0;
     cria_mutex_lock(lock);
     while (timeout_ms != 0 && !request->first && !request->finished) {
@@ -34,7 +34,7 @@ const cria_event *cria_request_next(cria_request *request, int timeout_ms)
         event = &request->current->event;
     }
     cria_mutex_unlock(lock);
-    if (event == &request->done) cria_request_shed(request);
+    if (event == &request->done) cria_request_free_buffers(request);
     return event;
 }
 
@@ -56,7 +56,7 @@ static cria_event with_totals(cria_request *request, cria_event event)
 }
 
 /* Copies bytes to *cursor, and moves it past them and `padding` bytes, which are already zero. */
-static const void *stow(char **cursor, const void *bytes, size_t size, size_t padding)
+static const void *append(char **cursor, const void *bytes, size_t size, size_t padding)
 {
     const char *start = *cursor;
     if (size) memcpy(*cursor, bytes, size);
@@ -78,18 +78,18 @@ void cria_request_emit(cria_request *request, const cria_event *event)
     cria_event *copy = &queued->event;
     char *cursor = (char *)(queued + 1);
     *copy = with_totals(request, *event);
-    if (event->top) copy->top = stow(&cursor, event->top, top_size, 0);
-    if (event->embedding) copy->embedding = stow(&cursor, event->embedding, embedding_size, 0);
-    copy->text = stow(&cursor, event->text, event->size, 1);
-    copy->name = stow(&cursor, event->name, name_size, 1);
+    if (event->top) copy->top = append(&cursor, event->top, top_size, 0);
+    if (event->embedding) copy->embedding = append(&cursor, event->embedding, embedding_size, 0);
+    copy->text = append(&cursor, event->text, event->size, 1);
+    copy->name = append(&cursor, event->name, name_size, 1);
 
-    cria_mutex_lock(&request->engine->lock);
+    cria_mutex_lock(&request->queue->lock);
     if (request->first) request->last->next = queued;
     else request->first = queued;
     request->last = queued;
     request->published = request->totals;
     cria_condition_signal(&request->ready);
-    cria_mutex_unlock(&request->engine->lock);
+    cria_mutex_unlock(&request->queue->lock);
 }
 
 void cria_request_end(cria_request *request, cria_finish finish, cria_text text)
@@ -112,7 +112,53 @@ void cria_request_fail(cria_request *request, cria_status status, const cria_err
 {
     request->failure = *err;
     set_failure(request, status);
-    cria_engine_log(request->engine, CRIA_LOG_INFO, "request %lld failed: %s",
+    cria_engine_log(request->config, CRIA_LOG_INFO, "request %lld failed: %s",
                     (long long)request->id,
                     status == CRIA_BAD_INPUT ? "it asks what cannot be done" : err->message);
+}
+
+void cria_request_emit_text(cria_request *request, cria_event_kind kind, cria_text text)
+{
+    if (text.size)
+        cria_request_emit(request,
+                          &(cria_event){.kind = kind, .text = text.data, .size = text.size});
+}
+
+static void emit_call(cria_request *request)
+{
+    cria_buffer *name = &request->call_name, *arguments = &request->call_arguments;
+    const cria_event event = {.kind = CRIA_EVENT_CALL,
+                              .name = name->data,
+                              .text = arguments->data,
+                              .size = arguments->size};
+    if (name->failed || arguments->failed) request->out_of_memory = true;
+    else cria_request_emit(request, &event);
+    cria_buffer_free(name);
+    cria_buffer_free(arguments);
+    request->calls++;
+    if (!request->settings.parallel_calls)
+        cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
+}
+
+/* Stop strings apply to the content alone. */
+void cria_request_emit_part(void *context, cria_reply_part part, cria_text text)
+{
+    cria_request *request = context;
+    cria_stops *stops = &request->settings.stops;
+    if (request->ended) return;
+    cria_request_emit_text(request, CRIA_EVENT_CONTENT,
+                           part == CRIA_REPLY_CONTENT ? cria_stops_feed(stops, text)
+                                                      : cria_stops_flush(stops));
+    if (stops->held.failed) request->out_of_memory = true;
+    if (stops->found.data) cria_request_end(request, CRIA_FINISH_STOP, stops->found);
+
+    switch (part) {
+    case CRIA_REPLY_CONTENT: break;
+    case CRIA_REPLY_REASONING: cria_request_emit_text(request, CRIA_EVENT_REASONING, text); break;
+    case CRIA_REPLY_CALL: cria_buffer_add(&request->call_name, text.data, text.size); break;
+    case CRIA_REPLY_ARGUMENTS:
+        cria_buffer_add(&request->call_arguments, text.data, text.size);
+        break;
+    case CRIA_REPLY_CALL_END: emit_call(request); break;
+    }
 }

@@ -77,7 +77,7 @@ static bool is_zero(const json_t *value)
 }
 
 /* Whatever a layer says about thinking also says whether to think. */
-static cria_status settle_thinking(json_t *fields, cria_error *err)
+static cria_status infer_thinking(json_t *fields, cria_error *err)
 {
     const json_t *type = cria_field(cria_field(fields, "thinking"), "type");
     const json_t *effort = cria_field(fields, "reasoning_effort");
@@ -98,14 +98,14 @@ cria_status cria_settings_respell(json_t *fields, cria_error *err)
 {
     for (size_t i = 0; i < CRIA_COUNT(spellings); i++)
         CRIA_TRY(respell(fields, &spellings[i], err));
-    CRIA_TRY(settle_thinking(fields, err));
+    CRIA_TRY(infer_thinking(fields, err));
     json_object_del(fields, "thinking");
     json_object_del(fields, "reasoning");
     return CRIA_OK;
 }
 
 /* Whether a request says otherwise than a default, though in another field. */
-static bool is_overruled(const json_t *body, const char *key, const json_t *value)
+static bool is_overridden(const json_t *body, const char *key, const json_t *value)
 {
     const bool thinks = json_is_true(cria_field(body, "enable_thinking"));
     if (strcmp(key, "reasoning_budget") == 0) return thinks && is_zero(value);
@@ -127,7 +127,7 @@ cria_status cria_settings_inherit(json_t *body, const json_t *defaults, cria_err
     {
         json_t *own = cria_field(body, key);
         const bool by_key = own && strcmp(key, "chat_template_kwargs") == 0;
-        if ((own && !by_key) || json_is_null(value) || is_overruled(given, key, value)) continue;
+        if ((own && !by_key) || json_is_null(value) || is_overridden(given, key, value)) continue;
         json_t *copy = json_deep_copy(value); /* No reference count is shared between threads. */
         ok &= (by_key ? json_object_update_missing_new(own, copy)
                       : json_object_set_new(body, key, copy)) == 0;

@@ -1,5 +1,5 @@
 /* From a request's body to its prompt. This runs on the caller's thread. */
-#include "engine/engine.h"
+#include "engine/request/request.h"
 
 #include <string.h>
 
@@ -30,12 +30,12 @@ static cria_status open_reply(cria_request *request, const json_t *tools, size_t
 {
     if (request->text.failed) return cria_fail_memory(err);
     const cria_reply_options options = {
-        .chat = request->is_chat ? request->engine->chat : NULL,
+        .chat = request->is_chat ? request->config->chat : NULL,
         .prompt = {request->text.data, request->text.size},
         .tools = request->settings.find_calls ? tools : NULL,
-        .sink = cria_output_sink,
+        .sink = cria_request_emit_part,
         .context = request,
-        .tokenizer = request->engine->model->tokenizer,
+        .tokenizer = request->config->model->tokenizer,
         .begun = begun,
     };
     return cria_reply_open(&request->reply, &options, err);
@@ -57,15 +57,15 @@ static cria_status take_prompt(cria_request *request, cria_prompt *prompt, cria_
         .useful = request->useful_tokens,
     };
     const cria_text text = {request->text.data, request->text.size};
-    CRIA_TRY(cria_tokenizer_encode(request->engine->model->tokenizer, text, &how, &request->prompt,
+    CRIA_TRY(cria_tokenizer_encode(request->config->model->tokenizer, text, &how, &request->prompt,
                                    err));
     return mark_messages(request, prompt->ends, prompt->n_ends, err);
 }
 
 static cria_status read_conversation(cria_request *request, const json_t *body, cria_error *err)
 {
-    const cria_engine *engine = request->engine;
-    if (!engine->chat) return cria_fail(err, CRIA_BAD_INPUT, "%s", engine->chat_error.message);
+    const cria_config *config = request->config;
+    if (!config->chat) return cria_fail(err, CRIA_BAD_INPUT, "%s", config->chat_error.message);
     cria_prompt_options options = {
         .variables = cria_field(body, "chat_template_kwargs"),
         .thinks = request->settings.thinks,
@@ -78,7 +78,7 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
     cria_prompt prompt = {0};
     cria_status status = cria_conversation_read(&conversation, body, err);
     if (status == CRIA_OK)
-        status = cria_prompt_make(&prompt, engine->chat, &conversation, &options, err);
+        status = cria_prompt_make(&prompt, config->chat, &conversation, &options, err);
     if (status == CRIA_OK) status = take_prompt(request, &prompt, err);
     if (status == CRIA_OK) status = open_reply(request, conversation.tools, prompt.begun, err);
     cria_prompt_free(&prompt);
@@ -89,7 +89,7 @@ static cria_status read_conversation(cria_request *request, const json_t *body, 
 static cria_status add_part(cria_request *request, const json_t *part, const cria_encoding *how,
                             cria_error *err)
 {
-    const cria_model *model = request->engine->model;
+    const cria_model *model = request->config->model;
     if (json_is_string(part)) {
         const cria_text text = cria_json_text(part);
         cria_buffer_add(&request->text, text.data, text.size);

@@ -1,5 +1,5 @@
 /* A request's life as its caller sees it: opened or copied, started, cancelled and closed. */
-#include "engine/engine.h"
+#include "engine/request/request.h"
 
 #include <string.h>
 
@@ -8,13 +8,15 @@
 
 static const int64_t LAST_GIVEN_GROUP = (int64_t)1 << 53;
 
-static cria_status request_new(cria_request **out, cria_engine *engine, cria_error *err)
+static cria_status request_new(cria_request **out, cria_config *config, cria_queue *queue,
+                               cria_error *err)
 {
     *out = NULL;
-    CRIA_TRY(cria_engine_check(engine, err));
+    CRIA_TRY(cria_check_process(config, err));
     cria_request *request = *out = cria_alloc(1, sizeof *request);
     if (!request) return cria_fail_memory(err);
-    request->engine = engine;
+    request->config = config;
+    request->queue = queue;
     request->meter = cria_meter_share(cria_thread_meter);
     cria_condition_init(&request->ready);
     return CRIA_OK;
@@ -42,30 +44,31 @@ static cria_status read_group(cria_request *request, const json_t *fields, cria_
 
 static cria_status read_prompt(cria_request *request, const json_t *fields, cria_error *err)
 {
-    if (!(request->sharers = cria_alloc(1, sizeof *request->sharers))) return cria_fail_memory(err);
-    *request->sharers = 1;
+    if (!(request->prompt_references = cria_alloc(1, sizeof *request->prompt_references)))
+        return cria_fail_memory(err);
+    *request->prompt_references = 1;
     return cria_input_read(request, fields, err);
 }
 
 static cria_status read_fields(cria_request *request, json_t *fields, cria_error *err)
 {
-    const cria_engine *engine = request->engine;
+    const cria_config *config = request->config;
     bool counts_overflow = true;
-    CRIA_TRY(cria_settings_inherit(fields, engine->defaults, err));
-    CRIA_TRY(cria_settings_read(&request->settings, fields, engine->model, err));
+    CRIA_TRY(cria_settings_inherit(fields, config->defaults, err));
+    CRIA_TRY(cria_settings_read(&request->settings, fields, config->model, err));
     CRIA_TRY(read_group(request, fields, err));
     CRIA_TRY(cria_field_bool(fields, "count_overflow", &counts_overflow, err));
-    request->useful_tokens = counts_overflow ? 0 : (size_t)engine->max_context;
+    request->useful_tokens = counts_overflow ? 0 : (size_t)config->max_context;
     CRIA_TRY(read_prompt(request, fields, err));
     return cria_constraint_read(request, fields, err);
 }
 
-cria_status cria_request_open(cria_request **out, cria_engine *engine, const char *body,
-                              size_t size, cria_error *err)
+cria_status cria_request_read(cria_request **out, cria_config *config, cria_queue *queue,
+                              cria_text body, cria_error *err)
 {
-    CRIA_TRY(request_new(out, engine, err));
+    CRIA_TRY(request_new(out, config, queue, err));
     json_t *fields;
-    cria_status status = cria_json_parse(&fields, (cria_text){body, size}, "the request", err);
+    cria_status status = cria_json_parse(&fields, body, "the request", err);
     if (status == CRIA_OK) status = read_fields(*out, fields, err);
     json_decref(fields);
     return keep_if_opened(out, status);
@@ -73,8 +76,8 @@ cria_status cria_request_open(cria_request **out, cria_engine *engine, const cha
 
 static cria_status share_prompt(cria_request *copy, const cria_request *request, cria_error *err)
 {
-    ++*request->sharers;
-    copy->sharers = request->sharers;
+    ++*request->prompt_references;
+    copy->prompt_references = request->prompt_references;
     copy->text = request->text;
     copy->prompt = request->prompt;
     copy->is_chat = request->is_chat;
@@ -110,11 +113,11 @@ static cria_status fill_copy(cria_request *copy, const cria_request *request, ui
 cria_status cria_request_copy(cria_request **out, const cria_request *request, uint64_t step,
                               const char *prompt, cria_error *err)
 {
-    CRIA_TRY(request_new(out, request->engine, err));
+    CRIA_TRY(request_new(out, request->config, request->queue, err));
     return keep_if_opened(out, fill_copy(*out, request, step, prompt, err));
 }
 
-void cria_request_shed(cria_request *request)
+void cria_request_free_buffers(cria_request *request)
 {
     cria_reply_close(request->reply);
     cria_matcher_close(request->matcher);
@@ -133,12 +136,12 @@ void cria_request_free(cria_request *request)
         cria_free(queued);
     }
     cria_free(request->current);
-    if (request->sharers && --*request->sharers == 0) {
+    if (request->prompt_references && --*request->prompt_references == 0) {
         cria_buffer_free(&request->text);
         cria_free(request->prompt.ids);
-        cria_free(request->sharers);
+        cria_free(request->prompt_references);
     }
-    cria_request_shed(request);
+    cria_request_free_buffers(request);
     cria_settings_free(&request->settings);
     cria_buffer_free(&request->call_name);
     cria_buffer_free(&request->call_arguments);
@@ -169,18 +172,18 @@ static bool may_be_unfinished(const cria_request *request)
 
 static cria_status prepare(cria_request *request, cria_error *err)
 {
-    const cria_engine *engine = request->engine;
+    const cria_config *config = request->config;
     const size_t count = request->prompt.count;
     const bool replies = !request->settings.pooling && request->settings.max_tokens != 0;
     if (request->started)
         return cria_fail(err, CRIA_BAD_INPUT, "a request starts only once; open another");
     if (count == 0) return cria_fail(err, CRIA_BAD_INPUT, "the prompt is empty; give some text");
-    if (count + replies > (size_t)engine->max_context)
+    if (count + replies > (size_t)config->max_context)
         return cria_fail(
             err, CRIA_CONTEXT_FULL,
             "the prompt (%zu tokens%s) exceeds the available context size (%d tokens); "
             "shorten it or raise -c",
-            count, may_be_unfinished(request) ? " or more" : "", engine->max_context);
+            count, may_be_unfinished(request) ? " or more" : "", config->max_context);
 
     cria_tokens *tokens = &request->tokens;
     if (!cria_grow(&tokens->ids, &tokens->capacity, count + 1, sizeof *tokens->ids))
@@ -190,23 +193,23 @@ static cria_status prepare(cria_request *request, cria_error *err)
     request->totals.prompt_tokens = (int)count;
     request->published = request->totals;
     if (!request->settings.pooling) return CRIA_OK;
-    request->pooled = cria_alloc((size_t)cria_hidden_width(engine->model), sizeof(double));
+    request->pooled = cria_alloc((size_t)cria_hidden_width(config->model), sizeof(double));
     return request->pooled ? CRIA_OK : cria_fail_memory(err);
 }
 
 cria_status cria_request_start(cria_request *request, cria_error *err)
 {
-    cria_engine *engine = request->engine;
-    CRIA_TRY(cria_engine_check(engine, err));
+    cria_queue *queue = request->queue;
+    CRIA_TRY(cria_check_process(request->config, err));
     CRIA_TRY(prepare(request, err));
     request->started = true;
-    cria_mutex_lock(&engine->lock);
-    request->id = ++engine->counters.requests;
-    cria_request **end = &engine->arrivals;
+    cria_mutex_lock(&queue->lock);
+    request->id = ++queue->counters.requests;
+    cria_request **end = &queue->arrivals;
     while (*end) end = &(*end)->next;
     *end = request;
-    cria_condition_signal(&engine->wake);
-    cria_mutex_unlock(&engine->lock);
+    cria_condition_signal(&queue->wake);
+    cria_mutex_unlock(&queue->lock);
     return CRIA_OK;
 }
 
@@ -218,11 +221,10 @@ void cria_request_cancel(cria_request *request)
 
 void cria_request_close(cria_request *request)
 {
-    if (!request || cria_engine_check(request->engine, NULL) != CRIA_OK) return;
-    cria_engine *engine = request->engine;
+    if (!request || cria_check_process(request->config, NULL) != CRIA_OK) return;
     cria_request_cancel(request);
-    cria_mutex_lock(&engine->lock);
+    cria_mutex_lock(&request->queue->lock);
     const bool in_use = request->abandoned = request->started && !request->finished;
-    cria_mutex_unlock(&engine->lock);
+    cria_mutex_unlock(&request->queue->lock);
     if (!in_use) cria_request_free(request);
 }

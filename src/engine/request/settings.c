@@ -18,10 +18,10 @@
 #define MOST_BIAS 1e9
 
 /* The settings that a file may recommend, under general.sampling, and llama.cpp's defaults. */
-static const struct advice {
+static const struct recommendation {
     const char *key, *field; /* A sampler that we lack has no field, and is off by default. */
     double fallback, least, most;
-} advice[] = {
+} recommendations[] = {
     {"temp", "temperature", 0.8, 0, MOST},
     {"top_k", "top_k", 40, -1, INT_MAX},
     {"top_p", "top_p", 0.95, 0, 1},
@@ -36,7 +36,8 @@ static const struct advice {
 };
 
 /* Rounding gives the 0.6 that an f32 stands for. */
-static double recommended(const cria_model *model, const struct advice *a, const char **unfollowed)
+static double recommended(const cria_model *model, const struct recommendation *a,
+                          const char **unfollowed)
 {
     char name[64];
     snprintf(name, sizeof name, "general.sampling.%s", a->key);
@@ -51,7 +52,8 @@ json_t *cria_settings_defaults(const cria_model *model, const char **unfollowed)
     json_t *fields = json_pack("{si si}", "seed", -1, "max_tokens", -1);
     bool ok = fields;
     *unfollowed = NULL;
-    for (const struct advice *a = advice; ok && a < advice + CRIA_COUNT(advice); a++) {
+    for (const struct recommendation *a = recommendations;
+         ok && a < recommendations + CRIA_COUNT(recommendations); a++) {
         const double value = recommended(model, a, unfollowed);
         ok = !a->field || json_object_set_new(fields, a->field,
                                               a->most == INT_MAX ? json_integer((int)value)
@@ -256,7 +258,7 @@ static cria_status read_salt(cria_settings *out, const json_t *body, cria_error 
     unsigned char digest[SHA256_DIGEST_LENGTH];
     const size_t size = json_string_length(cria_field(body, "cache_salt"));
     if (!SHA256((const unsigned char *)salt, size, digest)) return cria_fail_memory(err);
-    memcpy(out->salt, digest, sizeof out->salt);
+    memcpy(&out->salt, digest, sizeof out->salt);
     return CRIA_OK;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "cache/history.h"
 #include "model/model.h"
 #include "sample/sampler.h"
 #include "sample/stops.h"
@@ -15,7 +16,7 @@ typedef struct cria_settings {
     int top_logprobs;
     bool logprobs, thinks;
     bool use_cache, parse_markers;
-    uint8_t salt[16]; /* A hash of `cache_salt`, or zeros. State is shared only under one salt. */
+    cria_salt salt; /* A hash of `cache_salt`, or zeros. State is shared only under one salt. */
     bool find_calls, parallel_calls;
     cria_pooling pooling; /* Anything but NONE asks for an embedding rather than a reply. */
     bool normalise;

@@ -1,5 +1,5 @@
-/* From logits to events: sampling, the reply's parts, stop strings, and the ways a reply ends. */
-#include "engine/engine.h"
+/* From logits to events: sampling, stop strings, and the ways a reply ends. */
+#include "engine/schedule/schedule.h"
 
 #include <math.h>
 #include <string.h>
@@ -7,55 +7,10 @@
 #include "base/os/clock.h"
 #include "token/markers.h"
 
-static void emit_text(cria_request *request, cria_event_kind kind, cria_text text)
-{
-    if (text.size)
-        cria_request_emit(request,
-                          &(cria_event){.kind = kind, .text = text.data, .size = text.size});
-}
-
-static void emit_call(cria_request *request)
-{
-    cria_buffer *name = &request->call_name, *arguments = &request->call_arguments;
-    const cria_event event = {.kind = CRIA_EVENT_CALL,
-                              .name = name->data,
-                              .text = arguments->data,
-                              .size = arguments->size};
-    if (name->failed || arguments->failed) request->out_of_memory = true;
-    else cria_request_emit(request, &event);
-    cria_buffer_free(name);
-    cria_buffer_free(arguments);
-    request->calls++;
-    if (!request->settings.parallel_calls)
-        cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
-}
-
-/* Stop strings apply to the content alone. */
-void cria_output_sink(void *context, cria_reply_part part, cria_text text)
-{
-    cria_request *request = context;
-    cria_stops *stops = &request->settings.stops;
-    if (request->ended) return;
-    emit_text(request, CRIA_EVENT_CONTENT,
-              part == CRIA_REPLY_CONTENT ? cria_stops_feed(stops, text) : cria_stops_flush(stops));
-    if (stops->held.failed) request->out_of_memory = true;
-    if (stops->found.data) cria_request_end(request, CRIA_FINISH_STOP, stops->found);
-
-    switch (part) {
-    case CRIA_REPLY_CONTENT: break;
-    case CRIA_REPLY_REASONING: emit_text(request, CRIA_EVENT_REASONING, text); break;
-    case CRIA_REPLY_CALL: cria_buffer_add(&request->call_name, text.data, text.size); break;
-    case CRIA_REPLY_ARGUMENTS:
-        cria_buffer_add(&request->call_arguments, text.data, text.size);
-        break;
-    case CRIA_REPLY_CALL_END: emit_call(request); break;
-    }
-}
-
 /* Gives the reply parser `size` bytes of the latest tokens: those before the last `withheld`. */
 static void deliver(cria_request *request, size_t size, size_t withheld)
 {
-    const cria_tokenizer *tokenizer = request->engine->model->tokenizer;
+    const cria_tokenizer *tokenizer = request->config->model->tokenizer;
     const int32_t *token = request->tokens.ids + request->tokens.count;
     size_t behind = 0;
     while (behind < size + withheld) behind += cria_tokenizer_piece(tokenizer, *--token).size;
@@ -78,7 +33,7 @@ static void end_reply(cria_request *request, cria_finish finish, cria_text stop)
     const bool complete = finish == CRIA_FINISH_END || finish == CRIA_FINISH_STOP;
     if (cria_reply_finish(request->reply, complete, NULL) != CRIA_OK) request->out_of_memory = true;
     if (request->ended) return;
-    emit_text(request, CRIA_EVENT_CONTENT, cria_stops_flush(&request->settings.stops));
+    cria_request_emit_text(request, CRIA_EVENT_CONTENT, cria_stops_flush(&request->settings.stops));
     if (complete && request->calls) cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
     else cria_request_end(request, finish, stop);
 }
@@ -93,8 +48,7 @@ void cria_output_finish(cria_request *request, cria_finish finish)
 /* Makes the token of a TOKEN event part of the reply. */
 static void accept(cria_request *request, const cria_event *event)
 {
-    const cria_engine *engine = request->engine;
-    const cria_tokenizer *tokenizer = engine->model->tokenizer;
+    const cria_tokenizer *tokenizer = request->config->model->tokenizer;
     const int32_t token = event->chosen.token;
     const bool reasoning = cria_reply_is_reasoning(request->reply);
     cria_stops *stops = &request->settings.stops;
@@ -113,7 +67,7 @@ static void accept(cria_request *request, const cria_event *event)
     if (stop.data) end_reply(request, CRIA_FINISH_STOP, stop);
     else if (cria_tokenizer_is_stop(tokenizer, token)) cria_output_finish(request, CRIA_FINISH_END);
     else if (request->totals.generated_tokens == request->settings.max_tokens ||
-             request->tokens.count >= (size_t)engine->max_context)
+             request->tokens.count >= (size_t)request->config->max_context)
         cria_output_finish(request, CRIA_FINISH_LENGTH);
 }
 
@@ -142,7 +96,7 @@ static bool cut_reasoning(cria_request *request)
     cria_tokens end = {0};
     const cria_text text = cria_text_of(cria_reply_reasoning_end(request->reply));
     const cria_encoding how = {.parse_special = true};
-    if (cria_tokenizer_encode(request->engine->model->tokenizer, text, &how, &end, NULL) != CRIA_OK)
+    if (cria_tokenizer_encode(request->config->model->tokenizer, text, &how, &end, NULL) != CRIA_OK)
         request->out_of_memory = true;
     size_t count = 0;
     while (count < end.count && !request->ended && follow(request, end.ids[count]))
@@ -152,7 +106,8 @@ static bool cut_reasoning(cria_request *request)
 }
 
 /* Whatever made such values may be in the state, so none of that is kept. */
-static bool check_finite(cria_request *request, const float *values, size_t count)
+static bool check_finite(cria_scheduler *scheduler, cria_request *request, const float *values,
+                         size_t count)
 {
     if (cria_all_finite(values, count)) return true;
     cria_error err;
@@ -162,22 +117,22 @@ static bool check_finite(cria_request *request, const float *values, size_t coun
                    request->pooled ? cria_sequence_length(request->sequence)
                                    : (int)request->tokens.count);
     cria_request_fail(request, CRIA_BAD_MODEL, &err);
-    cria_forget_request(request);
+    cria_forget_request(scheduler, request);
     cria_sequence_truncate(request->sequence, 0);
     return false;
 }
 
 /* Samples among what the constraint allows. Returns -1, having ended the request, if that fails. */
-static int32_t choose(cria_request *request, float *logits)
+static int32_t choose(cria_scheduler *scheduler, cria_request *request, float *logits)
 {
-    const cria_engine *engine = request->engine;
     cria_matcher *matcher = matcher_of(request);
     cria_error err;
     cria_status status = CRIA_OK;
     if (matcher)
-        status = cria_matcher_mask(matcher, logits, (size_t)engine->model->vocabulary, &err);
+        status =
+            cria_matcher_mask(matcher, logits, (size_t)request->config->model->vocabulary, &err);
     if (status == CRIA_OK) {
-        const int32_t token = cria_sample(engine->sampler, &request->settings.sampling, logits,
+        const int32_t token = cria_sample(scheduler->sampler, &request->settings.sampling, logits,
                                           request->tokens.ids, (int)request->tokens.count);
         if (token >= 0) {
             follow(request, token);
@@ -193,36 +148,36 @@ static int32_t choose(cria_request *request, float *logits)
     return -1;
 }
 
-void cria_output_logits(cria_request *request, float *logits)
+void cria_output_logits(cria_scheduler *scheduler, cria_request *request, float *logits)
 {
-    cria_engine *engine = request->engine;
     const cria_settings *settings = &request->settings;
-    const size_t vocabulary = (size_t)engine->model->vocabulary;
-    if (!check_finite(request, logits, vocabulary)) return;
+    const size_t vocabulary = (size_t)request->config->model->vocabulary;
+    if (!check_finite(scheduler, request, logits, vocabulary)) return;
     if (request->totals.generated_tokens == 0) request->first_token_at = cria_clock();
     if (cut_reasoning(request)) return;
 
     cria_event event = {.kind = CRIA_EVENT_TOKEN};
     double offset = 0;
     if (settings->logprobs) {
-        offset = cria_logprobs(engine->sampler, logits, engine->top, settings->top_logprobs);
-        event.top = engine->top;
+        offset = cria_logprobs(scheduler->sampler, logits, scheduler->top, settings->top_logprobs);
+        event.top = scheduler->top;
         event.count = (size_t)settings->top_logprobs;
-        memcpy(engine->spare_row, logits, vocabulary * sizeof *logits);
+        memcpy(scheduler->spare_row, logits, vocabulary * sizeof *logits);
     }
-    const int32_t token = choose(request, logits);
+    const int32_t token = choose(scheduler, request, logits);
     if (token < 0) return;
     event.chosen.token = token;
-    if (settings->logprobs) event.chosen.logprob = (float)(engine->spare_row[token] - offset);
+    if (settings->logprobs) event.chosen.logprob = (float)(scheduler->spare_row[token] - offset);
     accept(request, &event);
 }
 
 /* Sums run in token order, so an embedding does not depend on how its text was batched. */
-void cria_output_hidden(cria_request *request, const float *rows, int count)
+void cria_output_hidden(cria_scheduler *scheduler, cria_request *request, const float *rows,
+                        int count)
 {
-    const size_t width = (size_t)cria_hidden_width(request->engine->model);
+    const size_t width = (size_t)cria_hidden_width(request->config->model);
     double *sum = request->pooled;
-    if (!check_finite(request, rows, (size_t)count * width)) return;
+    if (!check_finite(scheduler, request, rows, (size_t)count * width)) return;
     for (size_t row = 0; row < (size_t)count; row++)
         for (size_t i = 0; i < width; i++) sum[i] += rows[row * width + i];
     if (cria_pending(request) > 0) return;
@@ -234,7 +189,7 @@ void cria_output_hidden(cria_request *request, const float *rows, int count)
         for (size_t i = 0; i < width; i++) squares += sum[i] * sum[i];
         if (squares > 0) divisor = sqrt(squares);
     }
-    float *embedding = request->engine->spare_row;
+    float *embedding = scheduler->spare_row;
     for (size_t i = 0; i < width; i++) embedding[i] = (float)(sum[i] / divisor);
     cria_request_emit(
         request,

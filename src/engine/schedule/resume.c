@@ -1,5 +1,5 @@
 /* Where a request resumes from, and what state it leaves for others. */
-#include "engine/engine.h"
+#include "engine/schedule/schedule.h"
 
 #include <limits.h>
 #include <string.h>
@@ -12,28 +12,9 @@ enum {
     WORTH_SHARING = 32, /* Fewer tokens are cheaper to compute than to wait for or to snapshot. */
 };
 
-cria_salt cria_request_salt(const cria_request *request)
+int cria_next_mark(const cria_cache *cache, const cria_request *request, int length)
 {
-    cria_salt salt;
-    memcpy(salt.bytes, request->settings.salt, sizeof salt.bytes);
-    return salt;
-}
-
-cria_history cria_request_history(const cria_request *request, int count)
-{
-    return (cria_history){cria_request_salt(request), request->tokens.ids, count};
-}
-
-/* Texts to embed come by the thousand and seldom twice, and a mean needs every token's output. */
-bool cria_shares_state(const cria_request *request)
-{
-    return request->settings.use_cache && !request->settings.pooling;
-}
-
-int cria_next_mark(const cria_request *request, int length)
-{
-    if (!cria_shares_state(request) || cria_cache_rewinds(request->engine->context.cache))
-        return INT_MAX;
+    if (!cria_shares_state(request) || cria_cache_rewinds(cache)) return INT_MAX;
     /* The state before the last token lets the same prompt be answered again. */
     const int last = (int)request->prompt.count - 1;
     if (length >= last) return INT_MAX;
@@ -44,26 +25,26 @@ int cria_next_mark(const cria_request *request, int length)
 }
 
 /* A mark only saves later work, so one that finds no memory can be left out. */
-static void add_mark(cria_request *request, int length)
+static void add_mark(const cria_cache *cache, cria_request *request, int length)
 {
-    if (cria_next_mark(request, length - 1) != length) cria_tokens_push(&request->marks, length);
+    if (cria_next_mark(cache, request, length - 1) != length)
+        cria_tokens_push(&request->marks, length);
 }
 
 static void set_running(cria_request *request, bool running)
 {
-    cria_mutex_lock(&request->engine->lock);
+    cria_mutex_lock(&request->queue->lock);
     request->running = running;
-    cria_mutex_unlock(&request->engine->lock);
+    cria_mutex_unlock(&request->queue->lock);
 }
 
-void cria_request_keep_state(cria_request *request)
+void cria_request_keep_state(cria_scheduler *scheduler, cria_request *request)
 {
     if (request->sequence) cria_sequence_drop_log(request->sequence);
-    if (cria_shares_state(request))
-        cria_prefixes_keep(request->engine->prefixes, request->sequence);
+    if (cria_shares_state(request)) cria_prefixes_keep(scheduler->prefixes, request->sequence);
     else cria_sequence_free(request->sequence);
     request->sequence = NULL;
-    cria_small_shelve(request);
+    cria_draft_model_keep(&scheduler->drafter, &request->draft);
     set_running(request, false);
 }
 
@@ -74,25 +55,24 @@ static cria_history reusable(const cria_request *request)
     return cria_request_history(request, count);
 }
 
-bool cria_share_running(const cria_request *request)
+bool cria_share_running(cria_scheduler *scheduler, const cria_request *request)
 {
-    cria_engine *engine = request->engine;
     const cria_history wanted = reusable(request);
     if (wanted.count == 0) return false;
-    int cached = cria_prefixes_find(engine->prefixes, wanted).length;
+    int cached = cria_prefixes_find(scheduler->prefixes, wanted).length;
     bool wait = false;
-    for (cria_request *other = engine->line; other; other = other->next) {
+    for (cria_request *other = scheduler->queue->requests; other; other = other->next) {
         if (!other->sequence || !cria_shares_state(other)) continue;
         const int same =
             cria_history_common(wanted, cria_request_history(other, (int)other->tokens.count), 0);
         const int ready = CRIA_MIN(same, cria_sequence_length(other->sequence));
         cria_sequence *fork;
         if (same - CRIA_MAX(ready, cached) >= WORTH_SHARING) {
-            add_mark(other, same);
+            add_mark(scheduler->context.cache, other, same);
             wait = true;
         } else if (ready > cached && cria_sequence_reaches(other->sequence, ready) &&
                    cria_sequence_fork(&fork, other->sequence, ready, NULL) == CRIA_OK) {
-            cria_prefixes_keep(engine->prefixes, fork);
+            cria_prefixes_keep(scheduler->prefixes, fork);
             cached = ready;
         }
     }
@@ -102,7 +82,6 @@ bool cria_share_running(const cria_request *request)
 /* A prompt that merely extends a cached one is no miss. */
 static void explain_miss(const cria_request *request, const cria_prefix_hit *hit)
 {
-    const cria_engine *engine = request->engine;
     cria_error why;
     if (reusable(request).count == 0) return;
     if (hit->length < hit->matched)
@@ -112,32 +91,33 @@ static void explain_miss(const cria_request *request, const cria_prefix_hit *hit
     else if (hit->diverged)
         cria_error_set(&why, "it differs from the nearest cached prompt at token %d", hit->matched);
     else return;
-    cria_engine_log(engine, CRIA_LOG_INFO,
+    cria_engine_log(request->config, CRIA_LOG_INFO,
                     "request %lld: cache miss, computing %d of %d tokens: %s",
                     (long long)request->id, (int)request->tokens.count - hit->length,
                     (int)request->tokens.count, why.message);
 }
 
-cria_status cria_resume(cria_request *request, cria_error *err)
+cria_status cria_resume(cria_scheduler *scheduler, cria_request *request, cria_error *err)
 {
-    cria_engine *engine = request->engine;
     const cria_history wanted = reusable(request);
-    cria_disk_load(request, wanted);
+    cria_disk_load(scheduler, request, wanted);
     cria_prefix_hit hit;
-    CRIA_TRY(cria_prefixes_resume(&request->sequence, &hit, engine->prefixes, wanted, err));
+    CRIA_TRY(cria_prefixes_resume(&request->sequence, &hit, scheduler->prefixes, wanted, err));
     explain_miss(request, &hit);
     /* Where two prompts parted, a third is likely to. */
-    if (hit.matched - hit.length >= WORTH_SHARING) add_mark(request, hit.matched);
+    if (hit.matched - hit.length >= WORTH_SHARING)
+        add_mark(scheduler->context.cache, request, hit.matched);
     if (request->pooled)
-        memset(request->pooled, 0, (size_t)cria_hidden_width(engine->model) * sizeof(double));
+        memset(request->pooled, 0,
+               (size_t)cria_hidden_width(scheduler->config->model) * sizeof(double));
     set_running(request, true);
     if (request->admitted_at > 0) return CRIA_OK;
 
     request->admitted_at = cria_clock();
     request->totals.cached_tokens = hit.length;
-    cria_mutex_lock(&engine->lock);
-    engine->counters.cached_tokens += hit.length;
-    cria_mutex_unlock(&engine->lock);
+    cria_mutex_lock(&scheduler->queue->lock);
+    scheduler->queue->counters.cached_tokens += hit.length;
+    cria_mutex_unlock(&scheduler->queue->lock);
     cria_request_emit(request, &(cria_event){.kind = CRIA_EVENT_PROGRESS});
     return CRIA_OK;
 }

@@ -1,6 +1,6 @@
 /* The engine's thread. Each step runs one batch: a token and its draft for every request that is
  * generating, and a slice of the prompts that are being read. */
-#include "engine/engine.h"
+#include "engine/schedule/schedule.h"
 
 #include "base/os/clock.h"
 
@@ -11,6 +11,7 @@ static const double STEP_SECONDS = 0.3;
 enum { LEAST_SLICE = 8 };
 
 typedef struct step {
+    const cria_cache *cache;
     cria_request *requests[CRIA_MAX_RUNNING];
     cria_feed feeds[CRIA_MAX_RUNNING];
     cria_sequence *snapshots[CRIA_MAX_RUNNING];
@@ -30,8 +31,9 @@ static bool takes_part(const step *s, const cria_request *request)
 static int add_feed(step *s, cria_request *request, int most)
 {
     const int start = cria_sequence_length(request->sequence), pending = cria_pending(request);
-    const int mark = cria_next_mark(request, start);
-    const int count = CRIA_MIN(CRIA_MIN(pending, most), cria_next_mark(request, mark) - start);
+    const int mark = cria_next_mark(s->cache, request, start);
+    const int count =
+        CRIA_MIN(CRIA_MIN(pending, most), cria_next_mark(s->cache, request, mark) - start);
     const bool wants_output = request->pooled || request->settings.max_tokens != 0;
     const bool snapshot = mark < start + count;
     s->feeds[s->count] = (cria_feed){
@@ -43,7 +45,8 @@ static int add_feed(step *s, cria_request *request, int most)
         .snapshot = snapshot ? &s->snapshots[s->count] : NULL,
         .snapshot_at = snapshot ? mark - start : 0,
     };
-    s->ends_at_mark[s->count] = cria_next_mark(request, start + count - 1) == start + count;
+    s->ends_at_mark[s->count] =
+        cria_next_mark(s->cache, request, start + count - 1) == start + count;
     s->requests[s->count++] = request;
     s->tokens += count;
     return count;
@@ -82,30 +85,31 @@ static void add_prompts(step *s, cria_request **readers, int count, int room)
     add_feed(s, oldest, reserved + room);
 }
 
-static void plan_step(cria_engine *engine, step *s)
+static void plan_step(cria_scheduler *scheduler, step *s)
 {
     bool any_embeds = false, any_replies = false, any_generates = false;
-    for (const cria_request *request = engine->line; request; request = request->next) {
+    for (const cria_request *request = scheduler->queue->requests; request;
+         request = request->next) {
         if (!request->sequence || request->ended) continue;
         *(request->pooled ? &any_embeds : &any_replies) = true;
         any_generates |= cria_is_generating(request);
     }
-    if (!any_embeds || !any_replies) engine->embedding_lead = 0;
-    *s = (step){.embeds = any_embeds && engine->embedding_lead <= 0};
+    if (!any_embeds || !any_replies) scheduler->embedding_lead = 0;
+    *s = (step){scheduler->context.cache, .embeds = any_embeds && scheduler->embedding_lead <= 0};
 
     cria_request *readers[CRIA_MAX_RUNNING];
     int n_readers = 0;
-    for (cria_request *request = engine->line; request; request = request->next) {
+    for (cria_request *request = scheduler->queue->requests; request; request = request->next) {
         if (!takes_part(s, request)) continue;
         if (cria_is_generating(request)) add_reply(s, request);
         else readers[n_readers++] = request;
     }
-    int room = engine->context.options.max_tokens - s->tokens;
-    const int alone = CRIA_MAX(2 * engine->slice, engine->full_speed);
-    room = CRIA_MIN(room, any_generates ? engine->slice : alone);
+    int room = scheduler->context.options.max_tokens - s->tokens;
+    const int alone = CRIA_MAX(2 * scheduler->slice, scheduler->full_speed);
+    room = CRIA_MIN(room, any_generates ? scheduler->slice : alone);
     if (s->embeds) {
-        const size_t row = sizeof(float) * (size_t)cria_hidden_width(engine->model);
-        room = (int)CRIA_MIN((size_t)room, engine->rows_size / row);
+        const size_t row = sizeof(float) * (size_t)cria_hidden_width(scheduler->config->model);
+        room = (int)CRIA_MIN((size_t)room, scheduler->rows_size / row);
     }
     add_prompts(s, readers, n_readers, room);
 }
@@ -121,24 +125,24 @@ static bool drop_snapshots(step *s)
 }
 
 /* Memory is found by evicting, then by doing without drafts or snapshots, then by preempting. */
-static cria_status run_batch(cria_engine *engine, step *s, cria_error *err)
+static cria_status run_batch(cria_scheduler *scheduler, step *s, cria_error *err)
 {
     for (;;) {
         const cria_batch outputs = {
-            .logits = s->embeds ? NULL : engine->rows,
-            .hidden = s->embeds ? engine->rows : NULL,
-            .carried = s->embeds ? NULL : engine->drafter.heads.carried,
+            .logits = s->embeds ? NULL : scheduler->rows,
+            .hidden = s->embeds ? scheduler->rows : NULL,
+            .carried = s->embeds ? NULL : scheduler->drafter.carried,
             .cancel = s->count == 1 ? &s->requests[0]->cancelled : NULL,
         };
         const cria_status status =
-            cria_cache_run(engine->context.cache, s->feeds, s->count, &outputs, err);
+            cria_cache_run(scheduler->context.cache, s->feeds, s->count, &outputs, err);
         if (status != CRIA_NO_MEMORY) return status;
-        if (cria_evict(engine)) continue;
-        if (!cria_drafts_drop(engine)) {
+        if (cria_evict(scheduler)) continue;
+        if (!cria_drafts_drop(scheduler)) {
             if (drop_snapshots(s)) continue;
-            if (!cria_preempt(engine)) return status;
+            if (!cria_preempt(scheduler)) return status;
         }
-        plan_step(engine, s);
+        plan_step(scheduler, s);
     }
 }
 
@@ -155,44 +159,47 @@ static int note_progress(cria_request *request)
     return fresh;
 }
 
-static void keep_snapshots(cria_engine *engine, const step *s, int i)
+static void keep_snapshots(cria_scheduler *scheduler, const step *s, int i)
 {
     const cria_feed *feed = &s->feeds[i];
     const int length = cria_sequence_length(feed->sequence);
     cria_sequence *fork;
-    if (feed->snapshot) cria_prefixes_keep(engine->prefixes, *feed->snapshot);
+    if (feed->snapshot) cria_prefixes_keep(scheduler->prefixes, *feed->snapshot);
     if (s->ends_at_mark[i] && cria_sequence_fork(&fork, feed->sequence, length, NULL) == CRIA_OK)
-        cria_prefixes_keep(engine->prefixes, fork);
+        cria_prefixes_keep(scheduler->prefixes, fork);
 }
 
-static void deliver(cria_engine *engine, const step *s, double seconds)
+static void deliver(cria_scheduler *scheduler, const step *s, double seconds)
 {
-    const int width = s->embeds ? cria_hidden_width(engine->model) : engine->model->vocabulary;
-    float *row = engine->rows;
+    const int width = s->embeds ? cria_hidden_width(scheduler->config->model)
+                                : scheduler->config->model->vocabulary;
+    float *row = scheduler->rows;
     int computed = 0, generated = 0, drafted = 0, accepted = 0, output = 0;
     for (int i = 0; i < s->count; i++) {
         cria_request *request = s->requests[i];
         const int outputs = s->feeds[i].outputs, before = request->totals.generated_tokens;
         const int accepted_before = request->totals.accepted_tokens;
         drafted += request->draft.count;
-        keep_snapshots(engine, s, i);
+        keep_snapshots(scheduler, s, i);
         cria_thread_meter = request->meter;
         computed += note_progress(request);
-        if (outputs && s->embeds) cria_output_hidden(request, row, outputs);
-        else if (s->feeds[i].tentative) cria_draft_verify(request, row);
-        else if (outputs) cria_output_logits(request, row);
+        if (outputs && s->embeds) cria_output_hidden(scheduler, request, row, outputs);
+        else if (s->feeds[i].tentative) cria_draft_verify(scheduler, request, row);
+        else if (outputs) cria_output_logits(scheduler, request, row);
         else if (cria_pending(request) == 0) cria_output_finish(request, CRIA_FINISH_LENGTH);
         cria_thread_meter = NULL;
         generated += request->totals.generated_tokens - before;
         const int right = request->totals.accepted_tokens - accepted_before;
-        if (outputs && !s->embeds) cria_heads_keep(request, output + right);
+        if (outputs && !s->embeds && !request->ended)
+            cria_heads_keep(&scheduler->drafter, &request->draft, output + right,
+                            cria_sequence_length(request->sequence));
         accepted += right;
         output += outputs;
         row += (size_t)outputs * (size_t)width;
     }
     const double generating = seconds * s->generating / s->tokens;
-    cria_mutex_lock(&engine->lock);
-    cria_counters *counters = &engine->counters;
+    cria_mutex_lock(&scheduler->queue->lock);
+    cria_counters *counters = &scheduler->queue->counters;
     counters->steps++;
     counters->computed_tokens += computed;
     counters->generated_tokens += generated;
@@ -200,58 +207,58 @@ static void deliver(cria_engine *engine, const step *s, double seconds)
     counters->accepted_tokens += accepted;
     counters->prompt_seconds += seconds - generating;
     counters->generation_seconds += generating;
-    cria_mutex_unlock(&engine->lock);
+    cria_mutex_unlock(&scheduler->queue->lock);
 }
 
 /* A step that was short of its slice and quick says nothing about how much more would fit. */
-static void tune_slice(cria_engine *engine, int read, double seconds)
+static void tune_slice(cria_scheduler *scheduler, int read, double seconds)
 {
     if (read < LEAST_SLICE || seconds <= 0) return;
     const double fits = read * STEP_SECONDS / seconds;
-    if (read < engine->slice && seconds < STEP_SECONDS) return;
-    const double most = engine->context.options.max_tokens;
-    engine->slice = (int)CRIA_MAX(CRIA_MIN(fits, most), LEAST_SLICE);
+    if (read < scheduler->slice && seconds < STEP_SECONDS) return;
+    const double most = scheduler->context.options.max_tokens;
+    scheduler->slice = (int)CRIA_MAX(CRIA_MIN(fits, most), LEAST_SLICE);
 }
 
-static void run_step(cria_engine *engine)
+static void run_step(cria_scheduler *scheduler)
 {
     step s;
-    plan_step(engine, &s);
+    plan_step(scheduler, &s);
     if (s.count == 0) return;
     if (!s.embeds) {
-        cria_drafts_make(engine);
-        plan_step(engine, &s);
+        cria_drafts_make(scheduler);
+        plan_step(scheduler, &s);
     }
     cria_error err;
     const double began = cria_clock();
-    const cria_status status = run_batch(engine, &s, &err);
+    const cria_status status = run_batch(scheduler, &s, &err);
     const double seconds = cria_clock() - began;
-    engine->embedding_lead += s.embeds ? seconds : -seconds;
+    scheduler->embedding_lead += s.embeds ? seconds : -seconds;
     if (status == CRIA_OK) {
-        tune_slice(engine, s.tokens - s.generating, seconds);
+        tune_slice(scheduler, s.tokens - s.generating, seconds);
         if (s.tokens == s.generating)
-            cria_pace_note_step(&engine->drafter.pace, s.count, s.tokens, seconds);
-        deliver(engine, &s, seconds);
+            cria_costs_note_step(&scheduler->drafter.costs, s.count, s.tokens, seconds);
+        deliver(scheduler, &s, seconds);
     } else if (status != CRIA_CANCELLED) {
         for (int i = 0; i < s.count; i++) cria_request_fail(s.requests[i], status, &err);
     }
     if (status != CRIA_OK && status != CRIA_IO) return;
-    cria_mutex_lock(&engine->lock);
-    engine->counters.failing = status == CRIA_IO;
-    cria_mutex_unlock(&engine->lock);
+    cria_mutex_lock(&scheduler->queue->lock);
+    scheduler->queue->counters.failing = status == CRIA_IO;
+    cria_mutex_unlock(&scheduler->queue->lock);
 }
 
-static void note_cache(cria_engine *engine)
+static void note_cache(cria_scheduler *scheduler)
 {
-    cria_counters *counters = &engine->counters;
-    counters->state_bytes = (int64_t)cria_cache_used(engine->context.cache);
-    counters->cache_entries = cria_prefixes_count(engine->prefixes);
+    cria_counters *counters = &scheduler->queue->counters;
+    counters->state_bytes = (int64_t)cria_cache_used(scheduler->context.cache);
+    counters->cache_entries = cria_prefixes_count(scheduler->prefixes);
 }
 
 /* Hands requests that have ended back to their callers. */
-static void retire(cria_engine *engine)
+static void retire(cria_scheduler *scheduler)
 {
-    for (cria_request **link = &engine->line, *request; (request = *link);) {
+    for (cria_request **link = &scheduler->queue->requests, *request; (request = *link);) {
         if (atomic_load(&request->cancelled)) cria_output_finish(request, CRIA_FINISH_CANCELLED);
         if (request->out_of_memory) {
             cria_error err;
@@ -261,48 +268,49 @@ static void retire(cria_engine *engine)
             link = &request->next;
             continue;
         }
-        cria_request_keep_state(request);
-        cria_mutex_lock(&engine->lock);
-        note_cache(engine);
+        cria_request_keep_state(scheduler, request);
+        cria_mutex_lock(&scheduler->queue->lock);
+        note_cache(scheduler);
         *link = request->next;
         request->finished = true;
         const bool abandoned = request->abandoned;
         cria_condition_signal(&request->ready);
-        cria_mutex_unlock(&engine->lock);
+        cria_mutex_unlock(&scheduler->queue->lock);
         if (abandoned) cria_request_free(request);
     }
 }
 
-/* Waits until there is work, and lines up new requests. Returns false when the engine closes. */
-static bool take_arrivals(cria_engine *engine)
+/* Waits until there is work, and takes in new requests. Returns false when the engine closes. */
+static bool take_arrivals(cria_scheduler *scheduler)
 {
-    cria_mutex_lock(&engine->lock);
-    note_cache(engine);
-    engine->step_began = 0;
-    while (!engine->line && !engine->arrivals && !engine->nudged && !engine->closing)
-        cria_condition_wait(&engine->wake, &engine->lock);
-    engine->nudged = false;
-    cria_request **end = &engine->line;
+    cria_queue *queue = scheduler->queue;
+    cria_mutex_lock(&queue->lock);
+    note_cache(scheduler);
+    queue->step_began = 0;
+    while (!queue->requests && !queue->arrivals && !queue->has_cache_work && !queue->closing)
+        cria_condition_wait(&queue->wake, &queue->lock);
+    queue->has_cache_work = false;
+    cria_request **end = &queue->requests;
     while (*end) end = &(*end)->next;
-    *end = engine->arrivals;
-    engine->arrivals = NULL;
-    engine->step_began = cria_clock();
-    const bool goes_on = engine->line || !engine->closing;
-    cria_mutex_unlock(&engine->lock);
+    *end = queue->arrivals;
+    queue->arrivals = NULL;
+    queue->step_began = cria_clock();
+    const bool goes_on = queue->requests || !queue->closing;
+    cria_mutex_unlock(&queue->lock);
     return goes_on;
 }
 
 void *cria_schedule(void *context)
 {
-    cria_engine *engine = context;
-    while (take_arrivals(engine)) {
-        cria_admit(engine);
-        run_step(engine);
-        retire(engine);
-        cria_run_cache_job(engine);
-        cria_disk_save_next(engine);
-        cria_trim_cache(engine);
+    cria_scheduler *scheduler = context;
+    while (take_arrivals(scheduler)) {
+        cria_admit(scheduler);
+        run_step(scheduler);
+        retire(scheduler);
+        cria_run_cache_job(scheduler);
+        cria_disk_save_next(scheduler);
+        cria_trim_cache(scheduler);
     }
-    cria_disk_save_all(engine);
+    cria_disk_save_all(scheduler);
     return NULL;
 }

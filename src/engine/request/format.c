@@ -1,4 +1,4 @@
-#include "engine/request/demands.h"
+#include "engine/request/format.h"
 
 #include "base/fields.h"
 #include "base/macros.h"

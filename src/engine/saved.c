@@ -22,64 +22,15 @@ typedef struct header {
     cria_salt salt;
 } header;
 
-struct cria_cache_job {
-    cria_history history; /* What to export; of an import, only the salt. */
-    cria_buffer *bytes;   /* To export to; or NULL, to import `saved`. */
-    cria_text saved;
-    cria_error *err;
-    cria_status status;
-    bool done;
-};
-
-static cria_status export_prompt(cria_engine *engine, const cria_cache_job *job)
+static cria_status send_job(cria_queue *queue, cria_cache_job *job)
 {
-    cria_sequence *sequence;
-    cria_status status =
-        cria_prefixes_resume(&sequence, NULL, engine->prefixes, job->history, job->err);
-    if (status == CRIA_OK && cria_sequence_length(sequence) == 0 && job->history.count > 0)
-        status = cria_fail(job->err, CRIA_BAD_INPUT,
-                           "none of the prompt is in the cache; save it just after it has run, "
-                           "with `cache_prompt` on and memory to spare");
-    if (status == CRIA_OK) status = cria_sequence_export(sequence, job->bytes, job->err);
-    cria_sequence_free(sequence);
-    return status;
-}
-
-static cria_status import_saved(cria_engine *engine, const cria_cache_job *job)
-{
-    cria_sequence *sequence;
-    cria_status status;
-    do status = cria_sequence_import(&sequence, engine->context.cache, job->saved, job->err);
-    while (status == CRIA_NO_MEMORY && cria_evict(engine));
-    if (status != CRIA_OK) return status;
-    cria_sequence_set_salt(sequence, job->history.salt);
-    cria_prefixes_keep(engine->prefixes, sequence);
-    return CRIA_OK;
-}
-
-void cria_run_cache_job(cria_engine *engine)
-{
-    cria_mutex_lock(&engine->lock);
-    cria_cache_job *job = engine->cache_job;
-    cria_mutex_unlock(&engine->lock);
-    if (!job) return;
-    job->status = job->bytes ? export_prompt(engine, job) : import_saved(engine, job);
-    cria_mutex_lock(&engine->lock);
-    job->done = true;
-    engine->cache_job = NULL;
-    cria_condition_broadcast(&engine->cache_job_done);
-    cria_mutex_unlock(&engine->lock);
-}
-
-static cria_status send_job(cria_engine *engine, cria_cache_job *job)
-{
-    cria_mutex_lock(&engine->lock);
-    while (engine->cache_job) cria_condition_wait(&engine->cache_job_done, &engine->lock);
-    engine->cache_job = job;
-    engine->nudged = true;
-    cria_condition_signal(&engine->wake);
-    while (!job->done) cria_condition_wait(&engine->cache_job_done, &engine->lock);
-    cria_mutex_unlock(&engine->lock);
+    cria_mutex_lock(&queue->lock);
+    while (queue->cache_job) cria_condition_wait(&queue->cache_job_done, &queue->lock);
+    queue->cache_job = job;
+    queue->has_cache_work = true;
+    cria_condition_signal(&queue->wake);
+    while (!job->done) cria_condition_wait(&queue->cache_job_done, &queue->lock);
+    cria_mutex_unlock(&queue->lock);
     return job->status;
 }
 
@@ -91,21 +42,21 @@ static uint32_t checksum_of(header head)
 
 cria_status cria_request_save(const cria_request *request, const char *path, cria_error *err)
 {
-    cria_engine *engine = request->engine;
+    const cria_config *config = request->config;
     const cria_destination to = {path, &SAVED_PROMPT, .private = true};
-    CRIA_TRY(cria_engine_check(engine, err));
+    CRIA_TRY(cria_check_process(config, err));
     CRIA_TRY(cria_destination_check(&to, err));
     /* The last token is always run again, for its logits. */
-    const cria_history history = {cria_request_salt(request), request->prompt.ids,
+    const cria_history history = {request->settings.salt, request->prompt.ids,
                                   CRIA_MAX((int)request->prompt.count - 1, 0)};
-    header head = {.version = VERSION, .identity = engine->identity, .salt = history.salt};
+    header head = {.version = VERSION, .identity = config->identity, .salt = history.salt};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
-    CRIA_TRY(cria_fingerprint(&head.fingerprint, engine->model->gguf, err));
+    CRIA_TRY(cria_fingerprint(&head.fingerprint, config->model->gguf, err));
     head.checksum = checksum_of(head);
     cria_buffer bytes = {0};
     cria_buffer_add(&bytes, &head, sizeof head);
-    cria_status status =
-        send_job(engine, &(cria_cache_job){.history = history, .bytes = &bytes, .err = err});
+    cria_status status = send_job(
+        request->queue, &(cria_cache_job){.history = history, .bytes = &bytes, .err = err});
     if (status == CRIA_OK) status = cria_write_to(&to, bytes.data, bytes.size, err);
     cria_buffer_free(&bytes);
     return status;
@@ -143,16 +94,16 @@ static cria_status read_header(header *head, cria_text *saved, const cria_file *
 static cria_status check_weights(const cria_engine *engine, const header *head, uint64_t layout,
                                  cria_error *err)
 {
-    cria_computation how = cria_cache_computation(engine->context.cache);
+    cria_computation how = cria_cache_computation(engine->scheduler.context.cache);
     cria_key ours, theirs = head->fingerprint;
     if (head->version == 1) {
         if (layout == how.layout) return CRIA_OK;
         how.arithmetic = 1;
         how.layout = layout;
         theirs = head->identity;
-        CRIA_TRY(cria_identity(&ours, how, engine->model->gguf, err));
+        CRIA_TRY(cria_identity(&ours, how, engine->config.model->gguf, err));
     } else {
-        CRIA_TRY(cria_fingerprint(&ours, engine->model->gguf, err));
+        CRIA_TRY(cria_fingerprint(&ours, engine->config.model->gguf, err));
     }
     if (memcmp(&ours, &theirs, sizeof ours) == 0) return CRIA_OK;
     return refuse(err, "is for another model file");
@@ -179,7 +130,7 @@ static cria_status open_reader(cria_request **out, cria_engine *engine, const cr
     settings->max_tokens = 0;
     settings->use_cache = true;
     settings->pooling = CRIA_POOL_NONE;
-    memcpy(settings->salt, salt.bytes, sizeof settings->salt);
+    settings->salt = salt;
     return CRIA_OK;
 }
 
@@ -190,7 +141,7 @@ static cria_status compute_again(cria_engine *engine, const cria_export *saved, 
     CRIA_TRY(open_reader(&request, engine, saved, salt, err));
     cria_status status = cria_request_start(request, err);
     if (status == CRIA_OK) {
-        cria_engine_log(engine, CRIA_LOG_WARNING,
+        cria_engine_log(&engine->config, CRIA_LOG_WARNING,
                         "computing a saved prompt's %d tokens again: it comes from another "
                         "arithmetic, device, cache type or copy of the model",
                         saved->length);
@@ -208,8 +159,8 @@ static cria_status restore(cria_engine *engine, const cria_file *file, cria_erro
     header head = {0};
     cria_text bytes;
     CRIA_TRY(read_header(&head, &bytes, file, err));
-    if (memcmp(&head.identity, &engine->identity, sizeof head.identity) == 0)
-        return send_job(engine,
+    if (memcmp(&head.identity, &engine->config.identity, sizeof head.identity) == 0)
+        return send_job(&engine->queue,
                         &(cria_cache_job){.history.salt = head.salt, .saved = bytes, .err = err});
     cria_export saved;
     CRIA_TRY(cria_export_read(&saved, bytes, err));
@@ -219,7 +170,7 @@ static cria_status restore(cria_engine *engine, const cria_file *file, cria_erro
 
 cria_status cria_engine_restore(cria_engine *engine, const char *path, cria_error *err)
 {
-    CRIA_TRY(cria_engine_check(engine, err));
+    CRIA_TRY(cria_check_process(&engine->config, err));
     cria_file file;
     CRIA_TRY(cria_file_open(&file, path, err));
     const cria_status status = restore(engine, &file, err);

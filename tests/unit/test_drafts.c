@@ -1,6 +1,6 @@
 /* Draft lengths, on simulated machines. */
+#include "engine/draft/costs.h"
 #include "engine/draft/lookup.h"
-#include "engine/draft/pace.h"
 #include "support/check.h"
 
 typedef double machine(int tokens);
@@ -24,17 +24,18 @@ static double two_kernels(int tokens)
 /* The length that one request settles on, while the machine slows down threefold. */
 static int settle(machine *seconds, double chance, double pass)
 {
-    cria_pace pace = {0};
-    cria_offer offer = {.most = CRIA_MAX_DRAFT, .needs_passes = pass > 0};
-    for (int i = 0; i < offer.most; i++) offer.chance[i] = chance * (i ? offer.chance[i - 1] : 1);
-    cria_pace_note_step(&pace, 1, 1, seconds(1));
+    cria_costs costs = {0};
+    cria_proposal proposal = {.most = CRIA_MAX_DRAFT, .needs_passes = pass > 0};
+    for (int i = 0; i < proposal.most; i++)
+        proposal.chance[i] = chance * (i ? proposal.chance[i - 1] : 1);
+    cria_costs_note_step(&costs, 1, 1, seconds(1));
     for (int step = 0; step < 200; step++) {
         const double load = 1 + step / 100.0;
-        cria_pace_choose(&pace, &offer, 1, CRIA_MAX_DRAFT);
-        if (offer.length && pass > 0) cria_pace_note_pass(&pace, pass * load);
-        cria_pace_note_step(&pace, 1, 1 + offer.length, seconds(1 + offer.length) * load);
+        cria_choose_lengths(&costs, &proposal, 1, CRIA_MAX_DRAFT);
+        if (proposal.length && pass > 0) cria_costs_note_pass(&costs, pass * load);
+        cria_costs_note_step(&costs, 1, 1 + proposal.length, seconds(1 + proposal.length) * load);
     }
-    return offer.length;
+    return proposal.length;
 }
 
 static void lengths_follow_cost_and_acceptance(void **state)
@@ -52,13 +53,13 @@ static void lengths_follow_cost_and_acceptance(void **state)
 static void room_goes_to_the_likeliest(void **state)
 {
     (void)state;
-    cria_offer offers[] = {{.most = 3, .chance = {0.9, 0.5, 0.4}},
-                           {.most = 3, .chance = {0.95, 0.9, 0.85}},
-                           {.least = 1, .most = 2, .chance = {0.01, 0.01}}};
-    cria_pace_choose(&(cria_pace){0}, offers, 3, 5);
-    assert_int_equal(offers[0].length, 1);
-    assert_int_equal(offers[1].length, 3);
-    assert_int_equal(offers[2].length, 1);
+    cria_proposal proposals[] = {{.most = 3, .chance = {0.9, 0.5, 0.4}},
+                                 {.most = 3, .chance = {0.95, 0.9, 0.85}},
+                                 {.least = 1, .most = 2, .chance = {0.01, 0.01}}};
+    cria_choose_lengths(&(cria_costs){0}, proposals, 3, 5);
+    assert_int_equal(proposals[0].length, 1);
+    assert_int_equal(proposals[1].length, 3);
+    assert_int_equal(proposals[2].length, 1);
 }
 
 static void lookup_takes_the_longest_match(void **state)

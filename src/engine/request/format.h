@@ -1,10 +1,10 @@
-/* What a request's body demands of the reply's form. */
+/* What a request's body requires of the reply's form. */
 #pragma once
 
 #include "base/json.h"
 
 typedef struct cria_format {
-    const char *field; /* NULL if nothing is demanded. */
+    const char *field; /* NULL if nothing is required. */
     enum { CRIA_FORMAT_SCHEMA, CRIA_FORMAT_GRAMMAR, CRIA_FORMAT_CHOICES } kind;
     /* A schema, or its text, or NULL for any object; GBNF; a list of strings. */
     const json_t *value;

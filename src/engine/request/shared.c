@@ -1,0 +1,33 @@
+#include "engine/request/shared.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/os/system.h"
+
+void cria_engine_log(const cria_config *config, cria_log_level level, const char *format, ...)
+{
+    if (!config->log) return;
+    char line[640];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    config->log(config->log_context, level, line);
+}
+
+cria_status cria_check_process(const cria_config *config, cria_error *err)
+{
+    if (config->process == cria_process_id()) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "the engine was opened before a fork, and its threads stayed in the parent; "
+                     "open an engine in the child");
+}
+
+void cria_queue_signal(cria_queue *queue, bool *flag)
+{
+    cria_mutex_lock(&queue->lock);
+    *flag = true;
+    cria_condition_signal(&queue->wake);
+    cria_mutex_unlock(&queue->lock);
+}
