@@ -73,6 +73,12 @@ typedef struct cria_batch {
     float *carried;
 } cria_batch;
 
+/* How many entries each of a span's page lists has. */
+static inline size_t cria_span_pages(const cria_span *span)
+{
+    return CRIA_CEIL_DIV((size_t)span->position + (size_t)span->count, CRIA_PAGE_TOKENS);
+}
+
 static inline bool cria_overwrites_fixed_state(const cria_batch *batch)
 {
     for (int i = 0; i < batch->n_spans; i++)
@@ -150,7 +156,3 @@ struct cria_backend {
     cria_error notice; /* If not empty, something about the placement that the user should hear. */
     cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */
 };
-
-/* `plan` must outlive the back end. Refuses cache types that the plan's rows cannot take. */
-cria_status cria_cpu_open(cria_backend **out, const cria_plan *plan,
-                          const cria_backend_options *options, cria_error *err);

@@ -3,7 +3,7 @@
 
 #include "backend/backend.h"
 
-enum { CRIA_MAX_DEVICES = 16 }; /* Of all the drivers together. */
+enum { CRIA_MAX_DEVICES = 16 }; /* GPUs, of all the drivers together. */
 
 typedef struct cria_driver cria_driver;
 
@@ -14,17 +14,15 @@ typedef enum cria_device_kind {
 } cria_device_kind;
 
 typedef struct cria_device {
-    char name[16], description[256], driver[512]; /* The name is as in "Vulkan0". */
+    const cria_driver *driver;
+    char name[16]; /* Its driver's, and for a GPU a number. */
+    char description[256], vendor_driver[512];
+    char features[96]; /* For a bug report: whatever chooses among its kernels. */
     cria_device_kind kind;
-    int number;        /* In the loader's own list. */
-    const char *lacks; /* If not NULL, something that cria needs. */
-    bool repeats;      /* An earlier entry is the same GPU, under another driver. */
-    int subgroup_size;
-    /* The caller may clear these two, to run the other shaders. */
-    bool integer_dot;
-    struct cria_patch {
-        uint32_t m, n, k; /* The shape of its cooperative matrices of bytes; 0 if we use none. */
-    } patch;
+    int number;           /* In the API's own list. */
+    const char *lacks;    /* If not NULL, something that cria needs. */
+    bool duplicate;       /* An earlier entry is the same GPU. */
+    bool plain_kernels;   /* The caller may set this, to run without its optional instructions. */
     uint64_t total, free; /* Bytes. */
 } cria_device;
 
@@ -33,13 +31,39 @@ typedef struct cria_gpus {
     int count;
 } cria_gpus;
 
+/* What a plan would take of a device's memory. `state` is for one sequence of the usual length. */
+typedef struct cria_device_needs {
+    uint64_t weights, scratch, state;
+    cria_geometry geometry;
+} cria_device_needs;
+
 struct cria_driver {
-    const char *name; /* Its devices' names begin with this. */
-    /* Appends its devices, best first, while there is room. Fails if the API is not installed. */
+    const char *name;
+    /* Optional: is there a sign of a device? Listing may be too slow to do on every machine. */
+    bool (*may_have_devices)(void);
+    /* Appends its devices, best first, while there is room. Fails if the API is not installed.
+     * This and `measure` are NULL for the CPU, which is always there, and takes what is left. */
     cria_status (*list)(cria_gpus *gpus, cria_error *err);
+    /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
+     * A send and a receive are never refused. */
+    bool (*supports)(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
+                     cria_error *why);
+    /* Touches no device. Ops that it does not support add only their state. */
+    cria_status (*measure)(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
+                           const cria_backend_options *options, cria_error *err);
+    /* It supports every op. A GPU takes at most device->free bytes, and reserves its `state` now.
+     */
+    cria_status (*open)(cria_backend **out, const cria_device *device, const cria_plan *plan,
+                        const cria_backend_options *options, cria_error *err);
 };
 
-extern const cria_driver *const cria_gpu_drivers[]; /* Ends in NULL. */
+extern const cria_driver *const cria_drivers[]; /* Ends in NULL. */
+extern const cria_device cria_cpu_device;
 
 /* The GPU driver whose name begins `device`, in any case; or NULL. It loads nothing. */
 const cria_driver *cria_gpu_driver_of(const char *device);
+
+/* `plan` must outlive the back end. Refuses an op that the driver does not support, and cache types
+ * that the plan's rows cannot take. */
+cria_status cria_device_open(cria_backend **out, const cria_device *device, const cria_plan *plan,
+                             const cria_backend_options *options, cria_error *err);

@@ -1,15 +1,12 @@
-/* The table of drivers. */
-#include <string.h>
-#include <strings.h>
-
+/* The table of drivers. Each is defined in its own folder. */
 #include "backend/driver.h"
 
-extern const cria_driver cria_vulkan_driver;
-const cria_driver *const cria_gpu_drivers[] = {&cria_vulkan_driver, NULL};
+#define DRIVERS(X)                                                                                 \
+    X(cria_cpu_driver)                                                                             \
+    X(cria_vulkan_driver)
 
-const cria_driver *cria_gpu_driver_of(const char *device)
-{
-    const cria_driver *const *driver = cria_gpu_drivers;
-    while (*driver && strncasecmp(device, (*driver)->name, strlen((*driver)->name)) != 0) driver++;
-    return *driver;
-}
+#define DECLARE(driver) extern const cria_driver driver;
+DRIVERS(DECLARE)
+
+#define ROW(driver) &(driver),
+const cria_driver *const cria_drivers[] = {DRIVERS(ROW) NULL};

@@ -5,16 +5,16 @@
 #include "backend/backend.h"
 
 /* Where a value lives: in the plan, in a row of logits, or else in the frame. */
-typedef struct cria_home {
+typedef struct cria_location {
     const float *constant;
     bool in_logits;
     size_t offset;
-} cria_home;
+} cria_location;
 
 typedef struct cria_frames {
-    cria_home *homes; /* Per value. The token is at offset 0. */
-    cria_need *needs; /* Per op. */
-    size_t size;      /* Of a frame, in floats. */
+    cria_location *locations; /* Per value. The token is at offset 0. */
+    cria_need *needs;         /* Per op. */
+    size_t size;              /* Of a frame, in floats. */
 } cria_frames;
 
 cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan, cria_arena *arena,

@@ -1,18 +1,37 @@
 #include "backend/pages.h"
 
-static const cria_type_info *row_type(const cria_backend_options *options, cria_row_format format)
+const cria_type_info *cria_rows_type(const cria_backend_options *options,
+                                     const cria_state_info *info)
 {
-    if (format == CRIA_ROWS_KEY) return options->key_type;
-    if (format == CRIA_ROWS_VALUE) return options->value_type;
-    const bool wide = format == CRIA_ROWS_F32 || options->key_type->type == CRIA_F32;
+    if (info->format == CRIA_ROWS_KEY) return options->key_type;
+    if (info->format == CRIA_ROWS_VALUE) return options->value_type;
+    const bool wide = info->format == CRIA_ROWS_F32 || options->key_type->type == CRIA_F32;
     return cria_type_find(wide ? CRIA_F32 : CRIA_F16);
 }
 
-cria_status cria_rows_assign_table(cria_backend *backend, const cria_backend_options *options,
+int cria_table_find(const cria_geometry *geometry, int horizon)
+{
+    int table = 0;
+    while (table < geometry->n_tables && geometry->horizon[table] != horizon) table++;
+    return table;
+}
+
+cria_status cria_table_add(cria_geometry *geometry, int horizon, int *table, cria_error *err)
+{
+    *table = cria_table_find(geometry, horizon);
+    if (*table == CRIA_PAGE_TABLES)
+        return cria_fail(err, CRIA_BAD_MODEL,
+                         "the model has more than %d window sizes; please report this",
+                         CRIA_PAGE_TABLES);
+    if (*table == geometry->n_tables) geometry->horizon[geometry->n_tables++] = horizon;
+    return CRIA_OK;
+}
+
+cria_status cria_rows_assign_table(cria_geometry *geometry, const cria_backend_options *options,
                                    const cria_state_info *info, const cria_type_info **out,
                                    int *table, cria_error *err)
 {
-    const cria_type_info *type = *out = row_type(options, info->format);
+    const cria_type_info *type = *out = cria_rows_type(options, info);
     const char *flag = info->format == CRIA_ROWS_VALUE ? "-ctv" : "-ctk";
     if (!type->encode || type->block > 32)
         return cria_fail(err, CRIA_BAD_INPUT,
@@ -24,16 +43,5 @@ cria_status cria_rows_assign_table(cria_backend *backend, const cria_backend_opt
             err, CRIA_BAD_INPUT,
             "this model's heads have %d values, which do not fill %s's blocks of %d; use %s f16",
             info->width, type->name, type->block, flag);
-
-    *table = 0;
-    while (*table < backend->geometry.n_tables &&
-           backend->geometry.horizon[*table] != info->horizon)
-        ++*table;
-    if (*table == CRIA_PAGE_TABLES)
-        return cria_fail(err, CRIA_BAD_MODEL,
-                         "the model has more than %d window sizes; please report this",
-                         CRIA_PAGE_TABLES);
-    if (*table == backend->geometry.n_tables)
-        backend->geometry.horizon[backend->geometry.n_tables++] = info->horizon;
-    return CRIA_OK;
+    return cria_table_add(geometry, info->horizon, table, err);
 }

@@ -3,8 +3,16 @@
 
 #include "backend/backend.h"
 
-/* Finds the type that the rows are stored in, and their page table, which it adds to `backend` if
- * it is new. Refuses a cache type that the rows cannot take. */
-cria_status cria_rows_assign_table(cria_backend *backend, const cria_backend_options *options,
+/* The type that rows are stored in. */
+const cria_type_info *cria_rows_type(const cria_backend_options *options,
+                                     const cria_state_info *info);
+
+/* The page table with this horizon, or n_tables if there is none. */
+int cria_table_find(const cria_geometry *geometry, int horizon);
+/* The same, but adds it if it is new. */
+cria_status cria_table_add(cria_geometry *geometry, int horizon, int *table, cria_error *err);
+
+/* Gives the rows' type and their page table. Refuses a cache type that they cannot take. */
+cria_status cria_rows_assign_table(cria_geometry *geometry, const cria_backend_options *options,
                                    const cria_state_info *info, const cria_type_info **out,
                                    int *table, cria_error *err);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "arch/arch.h"
+#include "backend/driver.h"
 #include "place/context.h"
 #include "place/local/composite.h"
 
@@ -52,7 +53,7 @@ static cria_status open_part(void *options, int part, cria_backend **out, const 
                              cria_error *why)
 {
     (void)part;
-    return cria_cpu_open(out, plan, options, why);
+    return cria_device_open(out, &cria_cpu_device, plan, options, why);
 }
 
 static void divide(cria_context *context, int parts)

@@ -14,6 +14,7 @@
 #include <xxhash.h>
 
 #include "arch/arch.h"
+#include "backend/driver.h"
 #include "place/context.h"
 #include "place/local/composite.h"
 #include "place/ranks/ranks.h"
@@ -239,7 +240,7 @@ static cria_status open_part(void *options, int part, cria_backend **out, const 
                              cria_error *err)
 {
     (void)part;
-    return cria_cpu_open(out, plan, options, err);
+    return cria_device_open(out, &cria_cpu_device, plan, options, err);
 }
 
 /* Short runs of ops, each on a back end picked at random. */
@@ -265,7 +266,7 @@ static void interleavings_equal_a_fresh_run(void **state)
     cria_model *model;
     cria_place_options options = {{.threads = 1, .max_tokens = BATCH, .max_context = CONTEXT}};
     must(cria_model_open(&model, model_path, &err));
-    options.offload.devices = strncmp(placing, "Vulkan", strlen("Vulkan")) == 0 ? placing : "none";
+    options.offload.devices = cria_gpu_driver_of(placing) ? placing : "none";
     options.alone = true;
     must(cria_context_open(&t.plain, model, &options, 0, &err));
     options.alone = false;

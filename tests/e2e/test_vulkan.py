@@ -4,8 +4,11 @@ this is a sample; tests/real/test_vulkan_drivers.py has every type and architect
 import json
 import re
 
+import numpy as np
 import pytest
 from e2e.gpus import ON_GPU, WithDrivers, check_model, check_selftest, copy_of, manifest
+from triangle.gguf_file import File
+from triangle.tiny import EXACT_CACHE, Tiny, relative_rms
 
 PROMPT = ("-no-cnv", "-p", "abcabc", "-n", 12, "-t", 1, "--temp", 0, "-ub", 8)
 OPS = (
@@ -43,6 +46,23 @@ def test_draft_heads_guess_as_on_the_cpu(cria, lavapipe, tiny):
     want, got = cria(*flags), lavapipe(*flags, *ON_GPU)
     assert got.stdout == want.stdout
     assert re.search(r"\d+ of [1-9]\d* drafted", want.stderr)[0] in got.stderr
+
+
+def test_more_experts_than_the_kernels_take_go_to_the_cpu(lavapipe, tiny, tmp_path):
+    file, random = File(tiny("qwen3moe")), np.random.default_rng(0)
+    file.keys["expert_count"] = 2049
+    for name, values in file.tensors.items():
+        if "_exps" in name:
+            file.tensors[name] = values[np.arange(2049) % len(values)]
+        elif "gate_inp" in name:
+            file.tensors[name] = np.float32(random.normal(0, 0.1, (2049, values.shape[1])))
+    model, ids = file.write(tmp_path / "wide.gguf"), range(8)
+
+    got = Tiny(lavapipe, tmp_path).logits(model, ids, *EXACT_CACHE, *ON_GPU, "-ub", 8)
+    assert 0 < relative_rms(got, tiny.logits(model, ids, *EXACT_CACHE)) < 1e-3
+    log = lavapipe("run", "-m", model, *PROMPT, *EXACT_CACHE, *ON_GPU, "-v").stderr
+    assert re.search(r"the CPU runs 4 of the \d+ ops, since Vulkan0 takes 2048 experts", log)
+    assert re.search(r"running on Vulkan0 .* \+ CPU", log)
 
 
 def test_software_is_listed_but_never_chosen_unasked(lavapipe, tiny):

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backend/driver.h"
 #include "cache/sequence.h"
 #include "plan/builder.h"
 
@@ -43,7 +44,8 @@ static void open_fixture(fixture *f, bool recurrent, cria_type type, uint64_t pa
                                         .max_context = CONTEXT,
                                         .key_type = cria_type_find(type),
                                         .value_type = cria_type_find(type)};
-    assert_int_equal(cria_cpu_open(&f->backend, &f->plan, &f->options, NULL), CRIA_OK);
+    assert_int_equal(cria_device_open(&f->backend, &cria_cpu_device, &f->plan, &f->options, NULL),
+                     CRIA_OK);
     const size_t *size = f->backend->geometry.block_size;
     const uint64_t budget = size[CRIA_BLOCK_FIXED] + pages * size[0];
     assert_int_equal(cria_cache_open(&f->cache, f->backend, &f->plan, &f->options, budget, NULL),

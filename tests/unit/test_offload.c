@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/gpu/device.h"
 #include "place/local/member.h"
 #include "place/local/offload.h"
 #include "plan/builder.h"
@@ -13,7 +14,7 @@ enum { LAYERS = 4, WIDTH = 512, EXPERTS = 16, VOCABULARY = 65536 };
 #define MIB ((uint64_t)1 << 20)
 
 static cria_plan plan;
-static cria_error err;
+static cria_error err, notice;
 static int context = 128;
 
 static cria_matrix matrix(cria_builder *b, const char *name, int rows, int count)
@@ -49,10 +50,13 @@ static void build(bool tied)
     assert_int_equal(b.status, CRIA_OK);
 }
 
+static const cria_driver driver = {"Card", .supports = cria_gpu_supports,
+                                   .measure = cria_gpu_measure};
+
 static cria_device device(int number, cria_device_kind kind, uint64_t free)
 {
-    cria_device d = {.kind = kind, .number = number, .total = free, .free = free};
-    snprintf(d.name, sizeof d.name, "Vulkan%d", number);
+    cria_device d = {&driver, .kind = kind, .number = number, .total = free, .free = free};
+    snprintf(d.name, sizeof d.name, "Card%d", number);
     return d;
 }
 
@@ -64,7 +68,8 @@ static const char *place(cria_offload how, cria_gpus gpus, uint64_t memory)
     const cria_place_options options = {{1, 1, context, f16, f16, .memory = memory},
                                         .offload = how};
     int part_of[64];
-    if (cria_offload_ops(part_of, &plan, &gpus, &options, &err) != CRIA_OK) return err.message;
+    if (cria_offload_ops(part_of, &notice, &plan, &gpus, &options, &err) != CRIA_OK)
+        return err.message;
     char *at = text;
     for (int i = 0; i < plan.n_ops; i++) {
         if (plan.ops[i].kind == CRIA_OP_LINEAR) *at++ = ' ';
@@ -94,7 +99,6 @@ static void experts_leave_first_and_then_layers(void **state)
 {
     (void)state;
     build(false);
-    if (strstr(place((cria_offload){0}, one(1), 0), "built without Vulkan")) skip();
     assert_string_equal(place((cria_offload){0}, one(330), 0), "c 00 00 00 00 0");
     assert_string_equal(place((cria_offload){0}, one(300), 0), "c 0c 00 00 00 0");
     assert_string_equal(place((cria_offload){0}, one(190), 0), "c 0c 0c 0c 00 0");
@@ -127,7 +131,6 @@ static void every_gpu_leaves_a_budget_for_the_whole_context(void **state)
     b.layer = -1;
     plan.logits = cria_linear(&b, x, matrix(&b, "output", WIDTH, 1));
     assert_int_equal(b.status, CRIA_OK);
-    if (strstr(place((cria_offload){0}, one(1), 0), "built without Vulkan")) skip();
     context = 16384;
     assert_string_equal(place((cria_offload){0}, one(40), 0), " 000 000 000 000 0");
     /* Three layers would fit, but with all the windows they would cap the budget at 26 MiB. */
@@ -138,15 +141,16 @@ static void every_gpu_leaves_a_budget_for_the_whole_context(void **state)
 static void a_draft_heads_row_does_not_cap_the_budget(void **state)
 {
     (void)state;
-    const size_t half[CRIA_BLOCK_KINDS] = {2 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2};
-    cria_backend group = {.geometry.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2}};
-    cria_group_limit(&group, half, 100 * MIB);
-    assert_int_equal(group.memory.state_limit, 200 * MIB);
+    cria_geometry member = {1, .block_size = {2 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2}};
+    cria_geometry group = {1, .block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 16384, MIB / 2}};
+    uint64_t limit = 0;
+    cria_group_limit(&limit, &group, &member, 100 * MIB);
+    assert_int_equal(limit, 200 * MIB);
 
-    const size_t recurrent[CRIA_BLOCK_KINDS] = {2 * MIB, [CRIA_BLOCK_FIXED] = 40 * MIB};
-    group = (cria_backend){.geometry.block_size = {4 * MIB, [CRIA_BLOCK_FIXED] = 60 * MIB}};
-    cria_group_limit(&group, recurrent, 100 * MIB);
-    assert_int_equal(group.memory.state_limit, 150 * MIB);
+    member.block_size[CRIA_BLOCK_FIXED] = 40 * MIB;
+    group.block_size[CRIA_BLOCK_FIXED] = 60 * MIB;
+    cria_group_limit(&limit, &group, &member, 100 * MIB);
+    assert_int_equal(limit, 150 * MIB);
 }
 
 static void flags_mean_what_they_do_in_llama_cpp(void **state)
@@ -158,13 +162,64 @@ static void flags_mean_what_they_do_in_llama_cpp(void **state)
     cria_offload how = layers(99);
     how.cpu_experts = 3;
     assert_string_equal(place(how, one(1), 0), "c 0c 0c 0c 00 0");
-    how.overrides = "blk\\.[01]\\.ffn_up=Vulkan1,attn_q|blk.0=CPU,embd=vulkan0";
+    how.overrides = "blk\\.[01]\\.ffn_up=Card1,attn_q|blk.0=CPU,embd=card0";
     assert_string_equal(place(how, two(1, 0), 0), "0 c1 c1 cc c0 0");
     how = layers(99);
     how.shares = "2,3";
     assert_string_equal(place(how, two(1, 1), 0), "c 00 00 11 11 1");
     how.shares = "0,1";
     assert_string_equal(place(how, two(1, 1), 0), "c 11 11 11 11 1");
+}
+
+static bool has_no_experts(const cria_plan *whole, const cria_op *op,
+                           const cria_backend_options *options, cria_error *why)
+{
+    (void)whole, (void)options;
+    cria_error_set(why, "has no experts");
+    return op->kind != CRIA_OP_FFN;
+}
+
+static void an_op_that_its_gpu_lacks_goes_to_the_cpu(void **state)
+{
+    (void)state;
+    static const cria_driver lacking = {"Card", .supports = has_no_experts,
+                                        .measure = cria_gpu_measure};
+    cria_gpus gpus = two(1, 1);
+    gpus.list[1].driver = &lacking;
+    build(false);
+    cria_offload how = layers(99);
+    how.shares = "2,3";
+    assert_string_equal(place(how, gpus, 0), "c 00 00 1c 1c 1");
+    assert_string_equal(notice.message, "the CPU runs 2 of the 14 ops, since Card1 has no experts");
+    how.overrides = "0.ffn=Card1,3.ffn=Card0";
+    assert_string_equal(place(how, gpus, 0), "c 0c 00 1c 10 1");
+    how.cpu_experts = LAYERS;
+    how.overrides = NULL;
+    assert_string_equal(place(how, gpus, 0), "c 0c 0c 1c 1c 1");
+    assert_string_equal(notice.message, "");
+}
+
+/* The rest of the model is fitted, and what the GPU refuses takes none of its memory. */
+static void the_limits_of_the_kernels_move_only_the_ops_beyond_them(void **state)
+{
+    (void)state;
+    build(false);
+    cria_ffn_op *last = &plan.ops[plan.n_ops - 2].ffn;
+    last->gate.count = last->up.count = last->down.count = 2049;
+    assert_string_equal(place((cria_offload){0}, one(300), 0), "c 00 00 00 0c 0");
+    assert_non_null(strstr(notice.message, "Card0 takes 2048 experts, and the model has 2049"));
+    assert_string_equal(place((cria_offload){0}, one(190), 0), "c 0c 0c 00 0c 0");
+
+    build(true);
+    plan.ops[plan.n_ops - 1].linear.matrix[0].columns = (1 << 19) + 32;
+    assert_string_equal(place((cria_offload){0}, one(330), 0), "c 00 00 00 00 c");
+    assert_non_null(strstr(notice.message, "cannot load rows of 524320 weights"));
+
+    build(false);
+    const cria_type_info unknown = {"q8_k", (cria_type)15};
+    ((cria_tensor *)plan.ops[1].linear.matrix[0].tensor)->type = &unknown;
+    assert_string_equal(place((cria_offload){0}, one(330), 0), "c c0 00 00 00 0");
+    assert_non_null(strstr(notice.message, "has no kernel for q8_k"));
 }
 
 static void bad_flags_are_explained(void **state)
@@ -200,13 +255,13 @@ static void only_real_gpus_are_chosen_unasked(void **state)
     found.list[found.count++] = device(3, CRIA_DEVICE_SOFTWARE, MIB);
     assert_string_equal(choose((cria_offload){0}, &found), "01");
     assert_string_equal(choose((cria_offload){.main_only = true, .main_gpu = 1}, &found), "1");
-    assert_string_equal(choose((cria_offload){"vulkan3,Vulkan0"}, &found), "30");
-    assert_non_null(strstr(choose((cria_offload){"Vulkan4"}, &found), "no device \"Vulkan4\""));
-    assert_non_null(strstr(choose((cria_offload){"Vulkan0,Vulkan0"}, &found), "twice"));
-    found.list[0].lacks = "Vulkan 1.2";
-    found.list[1].repeats = true;
+    assert_string_equal(choose((cria_offload){"card3,Card0"}, &found), "30");
+    assert_non_null(strstr(choose((cria_offload){"Card4"}, &found), "no device \"Card4\""));
+    assert_non_null(strstr(choose((cria_offload){"Card0,Card0"}, &found), "twice"));
+    found.list[0].lacks = "memory";
+    found.list[1].duplicate = true;
     assert_string_equal(choose((cria_offload){0}, &found), "2");
-    found.list[2].lacks = "Vulkan 1.2";
+    found.list[2].lacks = "memory";
     assert_string_equal(choose((cria_offload){0}, &found), "");
 }
 
@@ -217,6 +272,8 @@ int main(void)
         cmocka_unit_test(every_gpu_leaves_a_budget_for_the_whole_context),
         cmocka_unit_test(a_draft_heads_row_does_not_cap_the_budget),
         cmocka_unit_test(flags_mean_what_they_do_in_llama_cpp),
+        cmocka_unit_test(an_op_that_its_gpu_lacks_goes_to_the_cpu),
+        cmocka_unit_test(the_limits_of_the_kernels_move_only_the_ops_beyond_them),
         cmocka_unit_test(bad_flags_are_explained),
         cmocka_unit_test(only_real_gpus_are_chosen_unasked),
     };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/driver.h"
 #include "cache/sequence.h"
 #include "plan/builder.h"
 #include "support/check.h"
@@ -76,7 +77,7 @@ static void check_plan(const cria_plan *plan, int stride, bool expand, int threa
     cria_backend *backend;
     cria_cache *cache;
     cria_sequence *sequence;
-    assert_int_equal(cria_cpu_open(&backend, plan, &options, NULL), CRIA_OK);
+    assert_int_equal(cria_device_open(&backend, &cria_cpu_device, plan, &options, NULL), CRIA_OK);
     assert_int_equal(cria_cache_open(&cache, backend, plan, &options, UINT32_MAX, NULL), CRIA_OK);
     assert_int_equal(cria_sequence_new(&sequence, cache, NULL), CRIA_OK);
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/driver.h"
 #include "base/os/clock.h"
 #include "base/os/file.h"
 #include "base/utf8.h"
@@ -76,9 +77,10 @@ static void print_heading(const column *columns, size_t count)
     puts("|");
 }
 
-static bool uses_gpu(const cria_context *context)
+/* NULL on the CPU alone. A list of devices starts with the GPUs. */
+static const cria_driver *gpu_driver(const cria_context *context)
 {
-    return strstr(context->backend->device, "Vulkan");
+    return cria_gpu_driver_of(context->backend->device);
 }
 
 static void print_row(bench_report *report, const bench_result *result)
@@ -106,7 +108,7 @@ static void print_row(bench_report *report, const bench_result *result)
     CELL(SIZE, "%.2f %s", (double)model.bytes / (gibibytes ? 0x1p30 : 0x1p20),
          gibibytes ? "GiB" : "MiB");
     CELL(PARAMS, "%.2f %s", (double)model.weights / (billions ? 1e9 : 1e6), billions ? "B" : "M");
-    if (uses_gpu(context)) CELL(BACKEND, "Vulkan");
+    if (gpu_driver(context)) CELL(BACKEND, "%s", gpu_driver(context)->name);
     CELL(THREADS, "%d", context->backend->threads);
     CELL(BATCH, "%d", context->options.max_tokens);
     CELL(KEYS, "%s", context->options.key_type->name);
@@ -167,10 +169,10 @@ static int describe_setting(json_t *object, const cria_context *context)
 /* As in llama-bench, -1 layers is whatever fits. */
 static int describe_gpus(json_t *object, const cria_context *context, const cria_offload *how)
 {
-    if (!uses_gpu(context)) return 0;
+    if (!gpu_driver(context)) return 0;
     return json_object_update_new(
         object,
-        json_pack("{ss ss si si ss si ss ss ss}", "backends", "Vulkan", "gpu_info",
+        json_pack("{ss ss si si ss si ss ss ss}", "backends", gpu_driver(context)->name, "gpu_info",
                   context->backend->device, "n_gpu_layers", how->has_layers ? how->layers : -1,
                   "n_cpu_moe", how->cpu_experts, "split_mode", how->main_only ? "none" : "layer",
                   "main_gpu", how->main_gpu, "devices", how->devices ? how->devices : "auto",

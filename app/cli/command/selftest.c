@@ -32,9 +32,8 @@ static int test_device(const cli_args *args, const cria_device *device, const ch
     int run = 0, failed = 0;
     cria_verdict verdict;
     cli_print_device(device);
-    printf("cria %s; driver %s; subgroups of %d; %s integer dot product; %s cooperative matrices\n",
-           CRIA_VERSION_STRING, device->driver, device->subgroup_size,
-           device->integer_dot ? "with" : "no", device->patch.m ? "with" : "no");
+    printf("cria %s; driver %s; %s\n", CRIA_VERSION_STRING, device->vendor_driver,
+           device->features);
     for (int number = 0; cria_selftest_name(number, &verdict); number++) {
         if (!is_wanted(args, verdict.name)) continue;
         cria_error why;
@@ -61,7 +60,7 @@ cria_status cli_selftest(const cli_args *args, cria_error *err)
     check_operands(args);
     if (cria_offload_is_off(&options.offload))
         cli_usage_error("selftest compares a GPU with the CPU; give -dev a GPU");
-    CRIA_TRY(cria_vulkan_devices(found.list, &found.count, err));
+    CRIA_TRY(cria_gpus_find(&found, options.offload.devices, true, err));
     CRIA_TRY(cria_gpus_choose(&chosen, &found, &options, err));
     if (chosen.count == 0)
         return cria_fail(err, CRIA_BAD_INPUT,

@@ -9,7 +9,7 @@ void cli_print_device(const cria_device *device)
     if (device->lacks) printf(", unusable without %s", device->lacks);
     else if (device->kind == CRIA_DEVICE_SOFTWARE)
         fputs(", software: used only if -dev names it", stdout);
-    else if (device->repeats) fputs(", a second driver: used only if -dev names it", stdout);
+    else if (device->duplicate) fputs(", a second driver: used only if -dev names it", stdout);
     putchar('\n');
 }
 
@@ -17,8 +17,8 @@ void cli_list_devices(void)
 {
     cria_gpus gpus = {0};
     cria_error why;
-    for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++)
-        if ((*driver)->list(&gpus, &why) != CRIA_OK) cli_say("%s", why.message);
+    for (const cria_driver *const *driver = cria_drivers; *driver; driver++)
+        if ((*driver)->list && (*driver)->list(&gpus, &why) != CRIA_OK) cli_say("%s", why.message);
     puts("Available devices:");
     for (int i = 0; i < gpus.count; i++) {
         fputs("  ", stdout);

@@ -28,8 +28,8 @@ static void choose_orders(cria_cpu *cpu)
 static cria_status place_rows(cria_cpu *cpu, const cria_state_info *info, cria_place *place,
                               cria_error *err)
 {
-    CRIA_TRY(cria_rows_assign_table(&cpu->backend, &cpu->options, info, &place->type, &place->kind,
-                                    err));
+    CRIA_TRY(cria_rows_assign_table(&cpu->backend.geometry, &cpu->options, info, &place->type,
+                                    &place->kind, err));
     const cria_type_info *type = place->type;
     const int rows = CRIA_PAGE_TOKENS / info->stride;
     const bool fits = place->order == CRIA_ORDER_KEY_TILES

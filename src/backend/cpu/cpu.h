@@ -19,10 +19,10 @@ typedef struct cria_step {
     const cria_op *op;
     cria_need need;
     cria_weights weights[CRIA_OP_OUTPUTS];
-    cria_matrix table;   /* An embedding table, as weights. */
-    size_t log_offset;   /* Of a recurrence's inputs in a log block, in floats. */
-    bool computes_turns; /* Of the rope ops with the same angles, this is the first. */
-    size_t turns;        /* Their offset in a token's angles. */
+    cria_matrix table;       /* An embedding table, as weights. */
+    size_t log_offset;       /* Of a recurrence's inputs in a log block, in floats. */
+    bool computes_rotations; /* Of the rope ops with the same angles, this is the first. */
+    size_t rotations;        /* Their offset in a token's angles. */
 } cria_step;
 
 /* How a page holds one part's rows. The tiled ones are what the float kernel reads directly. */
@@ -55,8 +55,8 @@ typedef struct cria_cpu {
     cria_arena arena;
 
     cria_step *steps;
-    cria_home *homes;   /* Per value. */
-    cria_place *places; /* Per state. */
+    cria_location *locations; /* Per value. */
+    cria_place *places;       /* Per state. */
     cria_cpu_block *blocks;
     size_t n_blocks, block_capacity;
     uint8_t *packed; /* All repacked weights. */
@@ -64,9 +64,9 @@ typedef struct cria_cpu {
     cria_expert_cache *expert_cache; /* NULL unless experts stream from disk. */
 
     /* One allocation holds these four. Sizes are in floats for the first two, then in bytes. */
-    float *frames, *turns;
+    float *frames, *rotations;
     uint8_t *shared, *locals;
-    size_t frame_size, turns_size, shared_size, local_size;
+    size_t frame_size, rotations_size, shared_size, local_size;
 
     /* The batch that is running. */
     const cria_batch *batch;
@@ -86,9 +86,9 @@ bool cria_cpu_read(const cria_cpu *cpu, const cria_tensor *tensor, uint64_t offs
 
 static inline float *cria_floats_of(const cria_cpu *cpu, const cria_row *row, cria_value value)
 {
-    const cria_home *home = &cpu->homes[value];
-    if (home->constant) return (float *)home->constant;
-    return (home->in_logits ? row->logits : row->frame) + home->offset;
+    const cria_location *location = &cpu->locations[value];
+    if (location->constant) return (float *)location->constant;
+    return (location->in_logits ? row->logits : row->frame) + location->offset;
 }
 
 static inline int32_t *cria_ints_of(const cria_cpu *cpu, const cria_row *row, cria_value value)

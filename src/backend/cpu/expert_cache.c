@@ -10,19 +10,23 @@ enum {
     READERS = 6,
     RING = 16,
     READ_BYTES = 1 << 20,
-    HALF_LIFE = 32, /* Of an expert's heat, in tokens. */
+    /* In tokens: a use of an expert counts half as much after this many. Replaying the routing of
+     * Granite 3.1 1B-A400M (six texts of code and prose, ten pairs of cache size and experts per
+     * token), 16 to 128 did about as well, and evicting the least recently used missed 4 to 25%
+     * more often. No larger model's routing has been replayed. */
+    HALF_LIFE = 32,
 };
 
 typedef struct expert {
     uint8_t *tiles;
-    float heat;     /* The share of recent tokens that chose it. */
-    bool kept;      /* On the shelf, rather than in the ring or on disk. */
+    float usage;    /* The share of recent tokens that chose it. */
+    bool resident;  /* In the resident set, rather than in the ring or on disk. */
     uint64_t round; /* The last list that it was on. */
 } expert;
 
 typedef struct cria_resident_set {
     expert *experts;
-    uint8_t *vacant, *end; /* Room that was never used. */
+    uint8_t *unused, *end; /* Room that was never used. */
     uint64_t round;        /* The last list that any of them was on. */
 } resident_set;
 
@@ -34,7 +38,7 @@ typedef struct expert_read {
 } expert_read;
 
 typedef struct reader {
-    cria_expert_cache *stream;
+    cria_expert_cache *cache;
     cria_direct direct;
     cria_thread thread;
 } reader;
@@ -67,15 +71,15 @@ static int tiles_per_read(const cria_weights *stack)
     return (int)CRIA_MIN(CRIA_CEIL_DIV(READ_BYTES, stack->tile_size), (size_t)stack->tiles);
 }
 
-static cria_status read_matrix(reader *r, const expert_read *w, cria_error *err)
+static cria_status read_matrix(reader *r, const expert_read *job, cria_error *err)
 {
-    const cria_kernels *k = r->stream->k;
-    const cria_weights *stack = w->stack;
+    const cria_kernels *k = r->cache->k;
+    const cria_weights *stack = job->stack;
     const cria_tensor *tensor = stack->matrix->tensor;
-    uint8_t *tiles = stack->resident->experts[w->index].tiles;
+    uint8_t *tiles = stack->resident->experts[job->index].tiles;
     for (int first = 0; first < stack->tiles; first += tiles_per_read(stack)) {
         const cria_extent rows =
-            cria_weights_extent(k, stack, w->index, first, tiles_per_read(stack));
+            cria_weights_extent(k, stack, job->index, first, tiles_per_read(stack));
         const uint8_t *from;
         CRIA_TRY(cria_direct_read(&r->direct, tensor->file, rows.offset, rows.row_size * rows.rows,
                                   &from, err));
@@ -89,123 +93,131 @@ static cria_status read_matrix(reader *r, const expert_read *w, cria_error *err)
 }
 
 /* Under the lock: the next matrix to read, if its place is free. */
-static expert_read *take_read(cria_expert_cache *s)
+static expert_read *take_read(cria_expert_cache *cache)
 {
-    while (s->taken < s->asked && s->list[s->taken].arrived) s->taken++;
-    return s->taken < s->asked && s->list[s->taken].after <= s->done ? &s->list[s->taken++] : NULL;
+    while (cache->taken < cache->asked && cache->list[cache->taken].arrived) cache->taken++;
+    return cache->taken < cache->asked && cache->list[cache->taken].after <= cache->done
+               ? &cache->list[cache->taken++]
+               : NULL;
 }
 
 static void *reader_main(void *argument)
 {
     reader *r = argument;
-    cria_expert_cache *s = r->stream;
-    cria_mutex_lock(&s->lock);
-    while (!s->closing) {
-        expert_read *w = take_read(s);
-        if (!w) {
-            cria_condition_wait(&s->work, &s->lock);
+    cria_expert_cache *cache = r->cache;
+    cria_mutex_lock(&cache->lock);
+    while (!cache->closing) {
+        expert_read *job = take_read(cache);
+        if (!job) {
+            cria_condition_wait(&cache->work, &cache->lock);
             continue;
         }
-        cria_mutex_unlock(&s->lock);
+        cria_mutex_unlock(&cache->lock);
         cria_error why;
-        const cria_status status = read_matrix(r, w, &why);
-        cria_mutex_lock(&s->lock);
+        const cria_status status = read_matrix(r, job, &why);
+        cria_mutex_lock(&cache->lock);
         if (status != CRIA_OK) {
-            s->failed = true;
-            s->why = why;
-            w->stack->resident->experts[w->index].kept = false;
+            cache->failed = true;
+            cache->why = why;
+            job->stack->resident->experts[job->index].resident = false;
         }
-        w->arrived = true;
-        cria_condition_signal(&s->arrival);
+        job->arrived = true;
+        cria_condition_signal(&cache->arrival);
     }
-    cria_mutex_unlock(&s->lock);
+    cria_mutex_unlock(&cache->lock);
     return NULL;
 }
 
-/* Room on the shelf: unused, or that of the coldest expert off the list, if the newcomer is hotter.
- */
-static uint8_t *resident_room(const cria_expert_cache *s, const cria_weights *stack, float heat)
+/* Unused room in the resident set, or else that of its least used expert off the list, if the new
+ * one is used more. */
+static uint8_t *resident_room(const cria_expert_cache *cache, const cria_weights *stack,
+                              float usage)
 {
-    resident_set *home = stack->resident;
-    if (home->vacant < home->end) return (home->vacant += matrix_size(stack)) - matrix_size(stack);
-    expert *coldest = NULL;
-    for (expert *e = home->experts; e < home->experts + stack->matrix->count; e++)
-        if (e->kept && e->round != s->round && e->heat < (coldest ? coldest->heat : heat))
-            coldest = e;
-    if (!coldest) return NULL;
-    coldest->kept = false;
-    return coldest->tiles;
+    resident_set *set = stack->resident;
+    if (set->unused < set->end) return (set->unused += matrix_size(stack)) - matrix_size(stack);
+    expert *rarest = NULL;
+    for (expert *e = set->experts; e < set->experts + stack->matrix->count; e++)
+        if (e->resident && e->round != cache->round && e->usage < (rarest ? rarest->usage : usage))
+            rarest = e;
+    if (!rarest) return NULL;
+    rarest->resident = false;
+    return rarest->tiles;
 }
 
-/* Moves the heat of every stack on the list on by a batch. */
-static void warm(const cria_expert_cache *s, int tokens)
+/* Moves the usage of every stack on the list on by a batch. */
+static void update_usage(const cria_expert_cache *cache, int tokens)
 {
-    const float fade = exp2f((float)-tokens / HALF_LIFE);
-    for (const expert_read *w = s->list; w < s->list + s->listed; w++) {
-        resident_set *home = w->stack->resident;
-        if (home->round != s->round)
-            for (int i = 0; i < w->stack->matrix->count; i++) home->experts[i].heat *= fade;
-        expert *e = &home->experts[w->index];
-        e->heat += (1 - fade) * (float)w->tokens / (float)tokens;
-        e->round = home->round = s->round;
+    const float decay = exp2f((float)-tokens / HALF_LIFE);
+    for (const expert_read *job = cache->list; job < cache->list + cache->listed; job++) {
+        resident_set *set = job->stack->resident;
+        if (set->round != cache->round)
+            for (int i = 0; i < job->stack->matrix->count; i++) set->experts[i].usage *= decay;
+        expert *e = &set->experts[job->index];
+        e->usage += (1 - decay) * (float)job->tokens / (float)tokens;
+        e->round = set->round = cache->round;
     }
 }
 
-void cria_expert_cache_ask(cria_expert_cache *s, const cria_weights *stack, int index, int tokens)
+void cria_expert_cache_ask(cria_expert_cache *cache, const cria_weights *stack, int index,
+                           int tokens)
 {
-    s->list[s->listed++] = (expert_read){stack, index, tokens};
+    cache->list[cache->listed++] = (expert_read){stack, index, tokens};
 }
 
-void cria_expert_cache_start(cria_expert_cache *s, int tokens)
+void cria_expert_cache_start(cria_expert_cache *cache, int tokens)
 {
-    int turn = 0, free_after[RING] = {0};
-    warm(s, tokens);
-    for (int i = 0; i < s->listed; i++) {
-        expert_read *w = &s->list[i];
-        expert *e = &w->stack->resident->experts[w->index];
-        w->arrived = e->kept;
-        if (!e->kept) e->kept = (e->tiles = resident_room(s, w->stack, e->heat)) != NULL;
-        if (e->kept) continue;
-        const int slot = turn++ % RING;
-        e->tiles = s->ring + slot * s->slot_size;
-        w->after = free_after[slot];
+    int passing = 0, free_after[RING] = {0};
+    update_usage(cache, tokens);
+    for (int i = 0; i < cache->listed; i++) {
+        expert_read *job = &cache->list[i];
+        expert *e = &job->stack->resident->experts[job->index];
+        job->arrived = e->resident;
+        if (!e->resident)
+            e->resident = (e->tiles = resident_room(cache, job->stack, e->usage)) != NULL;
+        if (e->resident) continue;
+        const int slot = passing++ % RING;
+        e->tiles = cache->ring + slot * cache->slot_size;
+        job->after = free_after[slot];
         free_after[slot] = i + 1;
     }
-    cria_mutex_lock(&s->lock);
-    s->asked = s->listed;
-    cria_condition_broadcast(&s->work);
-    cria_mutex_unlock(&s->lock);
+    cria_mutex_lock(&cache->lock);
+    cache->asked = cache->listed;
+    cria_condition_broadcast(&cache->work);
+    cria_mutex_unlock(&cache->lock);
 }
 
-int cria_expert_cache_await(cria_expert_cache *s, int done, int least)
+int cria_expert_cache_await(cria_expert_cache *cache, int done, int least)
 {
-    cria_mutex_lock(&s->lock);
-    s->done = done;
-    if (s->taken < s->asked && s->list[s->taken].after) cria_condition_broadcast(&s->work);
+    cria_mutex_lock(&cache->lock);
+    cache->done = done;
+    if (cache->taken < cache->asked && cache->list[cache->taken].after)
+        cria_condition_broadcast(&cache->work);
     for (;;) {
-        while (s->arrived < s->asked && s->list[s->arrived].arrived) s->arrived++;
-        if (s->arrived >= least) break;
-        cria_condition_wait(&s->arrival, &s->lock);
+        while (cache->arrived < cache->asked && cache->list[cache->arrived].arrived)
+            cache->arrived++;
+        if (cache->arrived >= least) break;
+        cria_condition_wait(&cache->arrival, &cache->lock);
     }
-    const int arrived = s->arrived;
-    cria_mutex_unlock(&s->lock);
+    const int arrived = cache->arrived;
+    cria_mutex_unlock(&cache->lock);
     return arrived;
 }
 
-cria_status cria_expert_cache_finish(cria_expert_cache *s, cria_error *err)
+cria_status cria_expert_cache_finish(cria_expert_cache *cache, cria_error *err)
 {
-    cria_mutex_lock(&s->lock);
-    const cria_status status = s->failed ? cria_fail(err, CRIA_IO, "%s", s->why.message) : CRIA_OK;
-    s->listed = s->asked = s->taken = s->arrived = s->done = 0;
-    s->failed = false;
-    s->round++;
-    cria_mutex_unlock(&s->lock);
+    cria_mutex_lock(&cache->lock);
+    const cria_status status =
+        cache->failed ? cria_fail(err, CRIA_IO, "%s", cache->why.message) : CRIA_OK;
+    cache->listed = cache->asked = cache->taken = cache->arrived = cache->done = 0;
+    cache->failed = false;
+    cache->round++;
+    cria_mutex_unlock(&cache->lock);
     return status;
 }
 
-const uint8_t *cria_resident_tiles(const resident_set *home, int index)
+const uint8_t *cria_resident_tiles(const resident_set *set, int index)
 {
-    return home->experts[index].tiles;
+    return set->experts[index].tiles;
 }
 
 typedef struct sizes {
@@ -233,29 +245,30 @@ size_t cria_expert_cache_least(cria_weights *const *stacks, int count)
 }
 
 /* Every stack keeps the same share of its experts. */
-static bool build(cria_expert_cache *s, cria_weights *const *stacks, int count)
+static bool build(cria_expert_cache *cache, cria_weights *const *stacks, int count)
 {
     const sizes most = measure(stacks, count);
     const double share =
-        (double)(s->size - cria_expert_cache_least(stacks, count)) / (double)most.all;
-    s->list = cria_arena_alloc(&s->arena, (size_t)most.experts * CRIA_OP_OUTPUTS, sizeof *s->list);
-    s->memory = cria_pages_alloc(s->size, true);
-    if (!s->list || !s->memory) return false;
-    s->slot_size = most.slot;
-    s->ring = s->memory + READERS * most.room;
-    uint8_t *next = s->ring + RING * most.slot;
+        (double)(cache->size - cria_expert_cache_least(stacks, count)) / (double)most.all;
+    cache->list = cria_arena_alloc(&cache->arena, (size_t)most.experts * CRIA_OP_OUTPUTS,
+                                   sizeof *cache->list);
+    cache->memory = cria_pages_alloc(cache->size, true);
+    if (!cache->list || !cache->memory) return false;
+    cache->slot_size = most.slot;
+    cache->ring = cache->memory + READERS * most.room;
+    uint8_t *next = cache->ring + RING * most.slot;
     for (int i = 0; i < count; i++) {
         const int experts = stacks[i]->matrix->count;
-        resident_set *home = stacks[i]->resident = cria_arena_alloc(&s->arena, 1, sizeof *home);
-        if (!home) return false;
-        home->experts = cria_arena_alloc(&s->arena, (size_t)experts, sizeof *home->experts);
-        if (!home->experts) return false;
-        home->vacant = next;
-        home->end = next += (size_t)(share * experts) * matrix_size(stacks[i]);
+        resident_set *set = stacks[i]->resident = cria_arena_alloc(&cache->arena, 1, sizeof *set);
+        if (!set) return false;
+        set->experts = cria_arena_alloc(&cache->arena, (size_t)experts, sizeof *set->experts);
+        if (!set->experts) return false;
+        set->unused = next;
+        set->end = next += (size_t)(share * experts) * matrix_size(stacks[i]);
     }
-    for (; s->started < READERS; s->started++) {
-        reader *r = &s->readers[s->started];
-        *r = (reader){s, {.room = s->memory + s->started * most.room}};
+    for (; cache->started < READERS; cache->started++) {
+        reader *r = &cache->readers[cache->started];
+        *r = (reader){cache, {.room = cache->memory + cache->started * most.room}};
         if (!cria_thread_start(&r->thread, reader_main, r)) return false;
     }
     return true;
@@ -265,33 +278,33 @@ cria_status cria_expert_cache_open(cria_expert_cache **out, const cria_kernels *
                                    cria_weights *const *stacks, int count, size_t budget,
                                    cria_error *err)
 {
-    cria_expert_cache *s = *out = cria_alloc(1, sizeof *s);
-    if (!s) return cria_fail_memory(err);
-    *s = (cria_expert_cache){.k = k, .size = budget, .round = 1};
-    cria_mutex_init(&s->lock);
-    cria_condition_init(&s->work);
-    cria_condition_init(&s->arrival);
-    if (build(s, stacks, count)) return CRIA_OK;
-    cria_expert_cache_close(s);
+    cria_expert_cache *cache = *out = cria_alloc(1, sizeof *cache);
+    if (!cache) return cria_fail_memory(err);
+    *cache = (cria_expert_cache){.k = k, .size = budget, .round = 1};
+    cria_mutex_init(&cache->lock);
+    cria_condition_init(&cache->work);
+    cria_condition_init(&cache->arrival);
+    if (build(cache, stacks, count)) return CRIA_OK;
+    cria_expert_cache_close(cache);
     *out = NULL;
     return cria_fail_memory(err);
 }
 
-void cria_expert_cache_close(cria_expert_cache *s)
+void cria_expert_cache_close(cria_expert_cache *cache)
 {
-    if (!s) return;
-    cria_mutex_lock(&s->lock);
-    s->closing = true;
-    cria_condition_broadcast(&s->work);
-    cria_mutex_unlock(&s->lock);
-    for (int i = 0; i < s->started; i++) {
-        cria_thread_join(&s->readers[i].thread);
-        cria_direct_close(&s->readers[i].direct);
+    if (!cache) return;
+    cria_mutex_lock(&cache->lock);
+    cache->closing = true;
+    cria_condition_broadcast(&cache->work);
+    cria_mutex_unlock(&cache->lock);
+    for (int i = 0; i < cache->started; i++) {
+        cria_thread_join(&cache->readers[i].thread);
+        cria_direct_close(&cache->readers[i].direct);
     }
-    cria_condition_destroy(&s->arrival);
-    cria_condition_destroy(&s->work);
-    cria_mutex_destroy(&s->lock);
-    if (s->memory) cria_pages_free(s->memory, s->size);
-    cria_arena_free(&s->arena);
-    cria_free(s);
+    cria_condition_destroy(&cache->arrival);
+    cria_condition_destroy(&cache->work);
+    cria_mutex_destroy(&cache->lock);
+    if (cache->memory) cria_pages_free(cache->memory, cache->size);
+    cria_arena_free(&cache->arena);
+    cria_free(cache);
 }

@@ -1,7 +1,7 @@
 /* Experts that do not fit in memory, read from disk by threads of their own while others compute.
  *
- * Each stack of experts keeps those most used of late on a shelf of its own. The rest pass through
- * a small ring. An op lists the matrices that it needs, then takes them in that order as they come.
+ * Each stack of experts keeps those most used of late in its resident set. The rest pass through a
+ * small ring. An op lists the matrices that it needs, then takes them in that order as they come.
  */
 #pragma once
 
@@ -12,26 +12,26 @@ typedef struct cria_expert_cache cria_expert_cache;
 /* What streaming these stacks takes even if it keeps no expert. */
 size_t cria_expert_cache_least(cria_weights *const *stacks, int count);
 
-/* Takes at most `budget` bytes, which is no less than that, and sets each stack's `shelf`. */
+/* Takes at most `budget` bytes, which is no less than that, and sets each stack's `resident`. */
 cria_status cria_expert_cache_open(cria_expert_cache **out, const cria_kernels *k,
                                    cria_weights *const *stacks, int count, size_t budget,
                                    cria_error *err);
-void cria_expert_cache_close(cria_expert_cache *stream); /* Accepts NULL. */
+void cria_expert_cache_close(cria_expert_cache *cache); /* Accepts NULL. */
 
 /* Adds a matrix that `tokens` tokens need to the list. It may be there once, with those of at most
  * CRIA_OP_OUTPUTS stacks. */
-void cria_expert_cache_ask(cria_expert_cache *stream, const cria_weights *stack, int index,
+void cria_expert_cache_ask(cria_expert_cache *cache, const cria_weights *stack, int index,
                            int tokens);
 
 /* Begins to read the list, which is complete for a batch of `tokens`. */
-void cria_expert_cache_start(cria_expert_cache *stream, int tokens);
+void cria_expert_cache_start(cria_expert_cache *cache, int tokens);
 
 /* Says that the list's first `done` matrices are no longer needed, and waits for its first `least`,
  * which is at most two more. Returns how many from its start have arrived. */
-int cria_expert_cache_await(cria_expert_cache *stream, int done, int least);
+int cria_expert_cache_await(cria_expert_cache *cache, int done, int least);
 
 /* Empties the list, all of which has arrived. A failure means that some matrices held garbage. */
-cria_status cria_expert_cache_finish(cria_expert_cache *stream, cria_error *err);
+cria_status cria_expert_cache_finish(cria_expert_cache *cache, cria_error *err);
 
 /* The packed tiles of a matrix that has arrived. */
-const uint8_t *cria_resident_tiles(const struct cria_resident_set *shelf, int index);
+const uint8_t *cria_resident_tiles(const struct cria_resident_set *set, int index);

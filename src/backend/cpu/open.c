@@ -2,8 +2,16 @@
 #include <string.h>
 
 #include "backend/cpu/state.h"
+#include "backend/driver.h"
+#include "backend/ops.h"
 #include "base/cpu.h"
 #include "base/limits.h"
+
+#define DECLARE(kind, name) extern const cria_cpu_op cria_cpu_##name;
+CRIA_OPS(DECLARE)
+
+#define ROW(kind, name) [CRIA_OP_##kind] = &cria_cpu_##name,
+const cria_cpu_op *const cria_cpu_ops[CRIA_OP_KINDS] = {CRIA_OPS(ROW)};
 
 static void close_cpu(cria_backend *backend)
 {
@@ -34,7 +42,7 @@ static void cut_scratch(cria_cpu *cpu, cria_scratch *all)
     /* Replaying a log writes its unwanted outputs to the frames. */
     const size_t rows = (size_t)CRIA_MAX(cpu->options.max_tokens, CRIA_TENTATIVE_TOKENS);
     cpu->frames = cria_cut(all, rows * cpu->frame_size, sizeof(float));
-    cpu->turns = cria_cut(all, rows * cpu->turns_size, sizeof(float));
+    cpu->rotations = cria_cut(all, rows * cpu->rotations_size, sizeof(float));
     cpu->shared = cria_cut(all, cpu->shared_size, 1);
     cpu->locals = cria_cut(all, (size_t)cpu->backend.threads, cpu->local_size);
 }
@@ -67,15 +75,12 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
 
     cria_frames frames;
     CRIA_TRY(cria_frames_lay_out(&frames, plan, &cpu->arena, err));
-    cpu->homes = frames.homes;
+    cpu->locations = frames.locations;
     cpu->frame_size = frames.size;
     for (size_t i = 0; i < n_ops; i++) cpu->steps[i] = (cria_step){&plan->ops[i], frames.needs[i]};
     CRIA_TRY(cria_cpu_place_states(cpu, err));
     for (cria_step *step = cpu->steps; step < cpu->steps + n_ops; step++) {
         const cria_cpu_op *kind = cria_cpu_ops[step->op->kind];
-        if (!kind)
-            return cria_fail(err, CRIA_BAD_MODEL, "the CPU has no op named %s; please report this",
-                             cria_op_name(step->op->kind));
         if (kind->prepare) kind->prepare(cpu, step);
         if (kind->advance) cria_recurrence_prepare(cpu, step);
     }
@@ -84,10 +89,17 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
     return cria_weights_load(cpu, err);
 }
 
-cria_status cria_cpu_open(cria_backend **out, const cria_plan *plan,
-                          const cria_backend_options *options, cria_error *err)
+static bool supports(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
+                     cria_error *why)
 {
-    *out = NULL;
+    (void)plan, (void)options;
+    if (!cria_cpu_ops[op->kind]) cria_error_set(why, "has no op named %s", cria_op_name(op->kind));
+    return cria_cpu_ops[op->kind] != NULL;
+}
+
+static cria_status open_cpu(cria_backend **out, const cria_device *device, const cria_plan *plan,
+                            const cria_backend_options *options, cria_error *err)
+{
     if (options->threads < 0 || options->threads > CRIA_MAX_THREADS)
         return cria_fail(err, CRIA_BAD_INPUT, "cannot use %d threads; the limit is %d",
                          options->threads, CRIA_MAX_THREADS);
@@ -96,7 +108,7 @@ cria_status cria_cpu_open(cria_backend **out, const cria_plan *plan,
     cpu->plan = plan;
     cpu->options = *options;
     cpu->backend.calls = &calls;
-    cpu->backend.device = "CPU";
+    cpu->backend.device = device->driver->name;
     cpu->backend.threads =
         options->threads ? options->threads : CRIA_MIN(cria_cpu_cores(), CRIA_MAX_THREADS);
 
@@ -107,3 +119,6 @@ cria_status cria_cpu_open(cria_backend **out, const cria_plan *plan,
     else close_cpu(&cpu->backend);
     return status;
 }
+
+const cria_driver cria_cpu_driver = {"CPU", .supports = supports, .open = open_cpu};
+const cria_device cria_cpu_device = {&cria_cpu_driver, "CPU"};

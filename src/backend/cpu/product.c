@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { TASKS_PER_THREAD = 8, SMALLEST_LOT = 24 };
+enum { TASKS_PER_THREAD = 8, SMALLEST_ROW_GROUP = 24 };
 
 cria_input cria_input_cut(cria_scratch *scratch, const cria_weights *weights, size_t rows)
 {
@@ -50,59 +50,61 @@ void cria_input_make(cria_cpu *cpu, cria_input *input, const cria_weights *weigh
         cria_cpu_share(cpu, count, input->step * weights->matrix->columns, quantize_task, &job);
 }
 
-cria_workbench cria_workbench_cut(cria_scratch *scratch, size_t tile_size)
+cria_tile_scratch cria_tile_scratch_cut(cria_scratch *scratch, size_t tile_size)
 {
-    cria_workbench bench;
-    bench.partial = cria_cut(scratch, CRIA_PRODUCT_TOKENS, CRIA_MAX_TILE * sizeof(float));
-    bench.ragged = cria_cut(scratch, CRIA_PRODUCT_TOKENS, CRIA_MAX_TILE * sizeof(float));
-    bench.ragged_rows = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float *));
-    bench.tile = cria_cut(scratch, 2, tile_size);
-    return bench;
+    cria_tile_scratch work;
+    work.partial = cria_cut(scratch, CRIA_PRODUCT_TOKENS, CRIA_MAX_TILE * sizeof(float));
+    work.ragged = cria_cut(scratch, CRIA_PRODUCT_TOKENS, CRIA_MAX_TILE * sizeof(float));
+    work.ragged_rows = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float *));
+    work.tile = cria_cut(scratch, 2, tile_size);
+    return work;
 }
 
-int cria_lot_size(const cria_cpu *cpu, int tokens, int tiles)
+int cria_row_group_size(const cria_cpu *cpu, int tokens, int tiles)
 {
     const int wanted = CRIA_CEIL_DIV(cpu->backend.threads * TASKS_PER_THREAD, tiles);
-    const int lots = CRIA_MAX(CRIA_MIN(wanted, tokens / SMALLEST_LOT),
-                              CRIA_CEIL_DIV(tokens, CRIA_PRODUCT_TOKENS));
-    return CRIA_CEIL_DIV(tokens, lots);
+    const int row_groups = CRIA_MAX(CRIA_MIN(wanted, tokens / SMALLEST_ROW_GROUP),
+                                    CRIA_CEIL_DIV(tokens, CRIA_PRODUCT_TOKENS));
+    return CRIA_CEIL_DIV(tokens, row_groups);
 }
 
-void cria_multiply_tile(const cria_cpu *cpu, const cria_workbench *bench,
+void cria_multiply_tile(const cria_cpu *cpu, const cria_tile_scratch *work,
                         const cria_weights *weights, int tile, const cria_input *input,
-                        cria_lot lot, float *const *y, size_t at)
+                        cria_row_group row_group, float *const *y, size_t at)
 {
     const cria_kernels *k = &cpu->k;
     const cria_matrix *matrix = weights->matrix;
     const int first_row = tile * k->tile, rows = CRIA_MIN(k->tile, matrix->rows - first_row);
     const bool ragged = rows < k->tile;
-    for (int t = 0; ragged && t < lot.count; t++)
-        bench->ragged_rows[t] = bench->ragged + (size_t)t * CRIA_MAX_TILE;
-    const cria_tile packed = cria_weights_tile(cpu, weights, lot.index, tile, bench->tile);
+    for (int t = 0; ragged && t < row_group.count; t++)
+        work->ragged_rows[t] = work->ragged + (size_t)t * CRIA_MAX_TILE;
+    const cria_tile packed = cria_weights_tile(cpu, weights, row_group.index, tile, work->tile);
     weights->product->multiply(&(cria_tile_job){
         .type = matrix->tensor->type,
         .tile = packed.data,
         .gap = packed.gap,
         .columns = matrix->columns,
-        .tokens = lot.count,
-        .x = input->x + lot.first,
+        .tokens = row_group.count,
+        .x = input->x + row_group.first,
         .step = input->step,
-        .y = ragged ? bench->ragged_rows : y,
+        .y = ragged ? work->ragged_rows : y,
         .at = ragged ? 0 : at,
-        .partial = bench->partial,
+        .partial = work->partial,
     });
     if (!ragged && !matrix->scale && !matrix->bias) return;
-    for (int t = 0; t < lot.count; t++) {
+    for (int t = 0; t < row_group.count; t++) {
         float *out = y[t] + at;
-        if (ragged) memcpy(out, bench->ragged_rows[t], (size_t)rows * sizeof *out);
-        if (matrix->scale) k->scale(out, out, matrix->scale[lot.index], rows);
+        if (ragged) memcpy(out, work->ragged_rows[t], (size_t)rows * sizeof *out);
+        if (matrix->scale) k->scale(out, out, matrix->scale[row_group.index], rows);
         if (matrix->bias)
-            k->add(out, out, matrix->bias + (size_t)lot.index * matrix->rows + first_row, rows);
+            k->add(out, out, matrix->bias + (size_t)row_group.index * matrix->rows + first_row,
+                   rows);
     }
 }
 
-void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_lot lot)
+void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_row_group row_group)
 {
     cpu->work.bytes += weights->tile_size * weights->tiles;
-    cpu->work.multiplies += (uint64_t)weights->matrix->rows * weights->matrix->columns * lot.count;
+    cpu->work.multiplies +=
+        (uint64_t)weights->matrix->rows * weights->matrix->columns * row_group.count;
 }

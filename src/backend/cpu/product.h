@@ -20,26 +20,26 @@ void cria_input_make(cria_cpu *cpu, cria_input *input, const cria_weights *weigh
                      const float *const *rows, int count);
 
 /* A thread's room for cria_multiply_tile. */
-typedef struct cria_workbench {
+typedef struct cria_tile_scratch {
     uint8_t *tile;
     float *partial, *ragged;
     float **ragged_rows;
-} cria_workbench;
+} cria_tile_scratch;
 
-cria_workbench cria_workbench_cut(cria_scratch *scratch, size_t tile_size);
+cria_tile_scratch cria_tile_scratch_cut(cria_scratch *scratch, size_t tile_size);
 
 /* Consecutive rows of an input, at most CRIA_PRODUCT_TOKENS, that meet one matrix of a stack. */
-typedef struct cria_lot {
+typedef struct cria_row_group {
     int index, first, count;
-} cria_lot;
+} cria_row_group;
 
-/* How many tokens a lot should hold so that `tiles` tiles keep all threads busy. */
-int cria_lot_size(const cria_cpu *cpu, int tokens, int tiles);
+/* How many tokens a row group should hold so that `tiles` tiles keep all threads busy. */
+int cria_row_group_size(const cria_cpu *cpu, int tokens, int tiles);
 
-/* One tile of scale * (W x) + bias. The lot's token t gets its results at y[t] + at. */
-void cria_multiply_tile(const cria_cpu *cpu, const cria_workbench *bench,
+/* One tile of scale * (W x) + bias. The row group's token t gets its results at y[t] + at. */
+void cria_multiply_tile(const cria_cpu *cpu, const cria_tile_scratch *work,
                         const cria_weights *weights, int tile, const cria_input *input,
-                        cria_lot lot, float *const *y, size_t at);
+                        cria_row_group row_group, float *const *y, size_t at);
 
-/* Adds a lot's work to the current op's profile. */
-void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_lot lot);
+/* Adds a row group's work to the current op's profile. */
+void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_row_group row_group);

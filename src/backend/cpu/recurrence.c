@@ -4,12 +4,12 @@
 
 #include "backend/cpu/state.h"
 
-typedef struct drive {
+typedef struct recurrence_job {
     const cria_cpu *cpu;
     const cria_step *step;
     cria_block fixed, log;
     int count;
-} drive;
+} recurrence_job;
 
 static size_t logged_width(const cria_cpu *cpu, cria_value value)
 {
@@ -40,7 +40,7 @@ static void advance(cria_recurrence r, const cria_row *rows, int count)
     for (int i = 0; i < CRIA_OP_INPUTS; i++) {
         if (!r.op->in[i]) continue;
         r.in[i] = cria_floats_of(cpu, rows, r.op->in[i]);
-        r.in_stride[i] = cpu->homes[r.op->in[i]].constant ? 0 : cpu->frame_size;
+        r.in_stride[i] = cpu->locations[r.op->in[i]].constant ? 0 : cpu->frame_size;
     }
     r.out = cria_floats_of(cpu, rows, r.op->out[0]);
     r.out_stride = cpu->frame_size;
@@ -50,9 +50,9 @@ static void advance(cria_recurrence r, const cria_row *rows, int count)
 
 static void span_task(void *context, int task, int thread)
 {
-    const drive *d = context;
-    const cria_cpu *cpu = d->cpu;
-    const cria_op *op = d->step->op;
+    const recurrence_job *job = context;
+    const cria_cpu *cpu = job->cpu;
+    const cria_op *op = job->step->op;
     const int parts = cpu->plan->states[op->state].parts, part = task % parts;
     const size_t size = cpu->places[op->state].part_size;
     const cria_span *span = cpu->batch->spans;
@@ -87,22 +87,22 @@ void cria_recurrence_run(cria_cpu *cpu, const cria_step *step)
     const size_t values = (size_t)state->parts * (size_t)state->width;
     for (const cria_row *row = cpu->all; row < cpu->all + cpu->n_all; row++)
         if (row->span->log) log_inputs(cpu, step, row);
-    drive d = {.cpu = cpu, .step = step};
-    cria_cpu_share(cpu, cpu->batch->n_spans * state->parts, values * cpu->n_all, span_task, &d);
+    recurrence_job job = {.cpu = cpu, .step = step};
+    cria_cpu_share(cpu, cpu->batch->n_spans * state->parts, values * cpu->n_all, span_task, &job);
     cpu->work.bytes += values * sizeof(float) * cpu->batch->n_spans;
 }
 
 static void replay_task(void *context, int part, int thread)
 {
-    const drive *d = context;
-    const cria_cpu *cpu = d->cpu;
-    const cria_op *op = d->step->op;
-    cria_recurrence r = {.cpu = cpu, .op = op, .part = part, .count = d->count};
+    const recurrence_job *job = context;
+    const cria_cpu *cpu = job->cpu;
+    const cria_op *op = job->step->op;
+    cria_recurrence r = {.cpu = cpu, .op = op, .part = part, .count = job->count};
     (void)thread;
-    r.state = cria_state_part(cpu, op->state, d->fixed, part);
+    r.state = cria_state_part(cpu, op->state, job->fixed, part);
     for (int i = 0; i < CRIA_OP_INPUTS; i++) {
         if (!op->in[i]) continue;
-        r.in[i] = logged_input(cpu, d->step, d->log, i);
+        r.in[i] = logged_input(cpu, job->step, job->log, i);
         r.in_stride[i] = logged_width(cpu, op->in[i]);
     }
     r.out = cpu->frames;
@@ -116,7 +116,7 @@ void cria_recurrence_replay(cria_backend *backend, cria_block fixed, cria_block 
     for (const cria_step *step = cpu->steps; count > 0 && step < cpu->steps + cpu->plan->n_ops;
          step++) {
         if (!cria_cpu_ops[step->op->kind]->advance) continue;
-        drive d = {.cpu = cpu, .step = step, .fixed = fixed, .log = log, .count = count};
-        cria_pool_run(cpu->pool, cpu->plan->states[step->op->state].parts, replay_task, &d);
+        recurrence_job job = {.cpu = cpu, .step = step, .fixed = fixed, .log = log, .count = count};
+        cria_pool_run(cpu->pool, cpu->plan->states[step->op->state].parts, replay_task, &job);
     }
 }

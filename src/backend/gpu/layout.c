@@ -9,7 +9,7 @@
  * than any one allocation. */
 #include <string.h>
 
-#include "backend/gpu/runner.h"
+#include "backend/gpu/backend.h"
 #include "quant/codebooks.h"
 
 enum { QUAD = 16, CACHE_LINE = 128 };
@@ -19,21 +19,21 @@ typedef struct format {
 } format;
 
 #define FORMAT(name, id, ...) [CRIA_##name] = {__VA_ARGS__},
-static const format formats[CRIA_TYPE_LIMIT] = {VK_WEIGHT_TYPES(FORMAT)};
+static const format formats[CRIA_TYPE_LIMIT] = {GPU_WEIGHT_TYPES(FORMAT)};
 
 #define SAME_ID(name, id, ...) _Static_assert(CRIA_##name == (id), #name);
-VK_WEIGHT_TYPES(SAME_ID)
+GPU_WEIGHT_TYPES(SAME_ID)
 
 static size_t count_blocks(const format *f, int columns)
 {
-    return CRIA_CEIL_DIV((size_t)columns, VK_UNIT * f->units);
+    return CRIA_CEIL_DIV((size_t)columns, GPU_UNIT * f->units);
 }
 
-uint32_t cria_vk_tile_size(const cria_type_info *type, int columns, int height)
+uint32_t cria_gpu_tile_size(const cria_type_info *type, int columns, int height)
 {
     const format *f = &formats[type->type];
-    const size_t size = count_blocks(f, columns) * f->bytes * (size_t)height;
-    return (uint32_t)CRIA_ROUND_UP(size, height == VK_TILE ? CACHE_LINE : QUAD);
+    const size_t size = !f->bytes ? 0 : count_blocks(f, columns) * f->bytes * (size_t)height;
+    return (uint32_t)CRIA_ROUND_UP(size, height == GPU_TILE ? CACHE_LINE : QUAD);
 }
 
 /* `rows` holds 16 rows of `blocks` whole blocks. */
@@ -42,11 +42,11 @@ static void interleave(uint8_t *tile, const uint8_t *rows, const format *f, size
     const size_t pitch = blocks * f->bytes, body = f->quads * QUAD, rest = f->bytes - body;
     for (size_t b = 0; b < blocks; b++)
         for (size_t at = 0; at < body; at += QUAD)
-            for (size_t lane = 0; lane < VK_TILE; lane++, tile += QUAD)
+            for (size_t lane = 0; lane < GPU_TILE; lane++, tile += QUAD)
                 memcpy(tile, rows + lane * pitch + b * f->bytes + f->start + at, QUAD);
     for (size_t b = 0; b < blocks; b++)
         for (size_t at = 0; at < rest; at += 2)
-            for (size_t lane = 0; lane < VK_TILE; lane++) {
+            for (size_t lane = 0; lane < GPU_TILE; lane++) {
                 const uint8_t *from =
                     rows + lane * pitch + b * f->bytes + (at < f->start ? at : at + body);
                 *tile++ = from[0];
@@ -55,63 +55,63 @@ static void interleave(uint8_t *tile, const uint8_t *rows, const format *f, size
 }
 
 /* Reads from the file, not its mapping, so that the weights are never resident twice. */
-static void read_rows(cria_runner *r, const cria_matrix *m, int64_t first, size_t count,
+static void read_rows(cria_gpu_backend *g, const cria_matrix *m, int64_t first, size_t count,
                       uint8_t *rows, size_t pitch)
 {
     const cria_tensor *tensor = m->tensor;
     const size_t size = cria_type_size(tensor->type, (size_t)m->columns);
-    r->gpu.status = cria_file_read(tensor->file, tensor->offset + (uint64_t)first * size, rows,
-                                   count * size, &r->gpu.error);
+    g->gpu.status = cria_file_read(tensor->file, tensor->offset + (uint64_t)first * size, rows,
+                                   count * size, &g->gpu.error);
     for (size_t i = count; pitch > size && i-- > 0;) {
         memmove(rows + i * pitch, rows + i * size, size);
         memset(rows + i * pitch + size, 0, pitch - size);
     }
-    memset(rows + count * pitch, 0, (VK_TILE - count) * pitch);
+    memset(rows + count * pitch, 0, (GPU_TILE - count) * pitch);
 }
 
 /* Tiles go up in groups of a few MiB. `rows` has room for one. */
-static cria_address upload_band(cria_runner *r, const cria_matrix *m, int64_t first, size_t count,
-                                uint8_t *rows)
+static cria_address upload_band(cria_gpu_backend *g, const cria_matrix *m, int64_t first,
+                                size_t count, uint8_t *rows)
 {
     const format *f = &formats[m->tensor->type->type];
-    const size_t blocks = count_blocks(f, m->columns), tiles = CRIA_CEIL_DIV(count, VK_TILE);
-    const size_t tile_size = cria_vk_tile_size(m->tensor->type, m->columns, VK_TILE);
+    const size_t blocks = count_blocks(f, m->columns), tiles = CRIA_CEIL_DIV(count, GPU_TILE);
+    const size_t tile_size = cria_gpu_tile_size(m->tensor->type, m->columns, GPU_TILE);
     const size_t group = CRIA_MAX(CRIA_STAGING_SIZE / 8 / tile_size, 1);
-    const cria_address band = cria_gpu_take(&r->gpu, tiles * tile_size);
+    const cria_address band = cria_gpu_take(&g->gpu, tiles * tile_size);
     for (size_t done = 0; done < tiles; done += group) {
         const size_t size = CRIA_MIN(group, tiles - done) * tile_size;
-        const cria_staged staged = cria_gpu_stage(&r->gpu, size);
-        for (size_t at = 0, row = done * VK_TILE; at < size && cria_gpu_works(&r->gpu);
-             at += tile_size, row += VK_TILE) {
-            read_rows(r, m, first + (int64_t)row, CRIA_MIN(count - row, VK_TILE), rows,
+        const cria_staged staged = cria_gpu_stage(&g->gpu, size);
+        for (size_t at = 0, row = done * GPU_TILE; at < size && cria_gpu_works(&g->gpu);
+             at += tile_size, row += GPU_TILE) {
+            read_rows(g, m, first + (int64_t)row, CRIA_MIN(count - row, GPU_TILE), rows,
                       blocks * f->bytes);
             interleave((uint8_t *)staged.data + at, rows, f, blocks);
         }
-        cria_gpu_copy(&r->gpu, band + done * tile_size, staged.address, size);
+        cria_gpu_copy(&g->gpu, band + done * tile_size, staged.address, size);
     }
     return band;
 }
 
-static cria_address upload_bands(cria_runner *r, const cria_matrix *m, size_t tile_size)
+static cria_address upload_bands(cria_gpu_backend *g, const cria_matrix *m, size_t tile_size)
 {
-    const size_t each = CRIA_CEIL_DIV((size_t)m->rows, VK_BAND), count = each * (size_t)m->count;
+    const size_t each = CRIA_CEIL_DIV((size_t)m->rows, GPU_BAND), count = each * (size_t)m->count;
     cria_address *bands = cria_alloc(count, sizeof *bands), list = 0;
     uint8_t *rows = cria_alloc(tile_size, 1);
-    if (cria_gpu_got(&r->gpu, bands && rows) && bands) {
+    if (cria_gpu_allocated(&g->gpu, bands && rows) && bands) {
         for (size_t i = 0; i < count; i++) {
-            const size_t row = i % each * VK_BAND;
+            const size_t row = i % each * GPU_BAND;
             bands[i] =
-                upload_band(r, m, m->first_row + (int64_t)(i / each) * m->step + (int64_t)row,
-                            CRIA_MIN((size_t)m->rows - row, VK_BAND), rows);
+                upload_band(g, m, m->first_row + (int64_t)(i / each) * m->step + (int64_t)row,
+                            CRIA_MIN((size_t)m->rows - row, GPU_BAND), rows);
         }
-        list = cria_gpu_constant(&r->gpu, bands, count * sizeof *bands);
+        list = cria_gpu_constant(&g->gpu, bands, count * sizeof *bands);
     }
     cria_free(bands);
     cria_free(rows);
     return list;
 }
 
-static cria_address upload_codebook(cria_runner *r, cria_type type)
+static cria_address upload_codebook(cria_gpu_backend *g, cria_type type)
 {
 #define BOOK(name, book) [CRIA_##name] = { book, sizeof(book) }
     static const struct {
@@ -123,9 +123,9 @@ static cria_address upload_codebook(cria_runner *r, cria_type type)
         BOOK(IQ2_S, cria_iq2_s_codebook),     BOOK(IQ3_XXS, cria_iq3_xxs_codebook),
         BOOK(IQ3_S, cria_iq3_s_codebook),
     };
-    if (!r->codebooks[type])
-        r->codebooks[type] = cria_gpu_constant(&r->gpu, books[type].data, books[type].size);
-    return r->codebooks[type];
+    if (!g->codebooks[type])
+        g->codebooks[type] = cria_gpu_constant(&g->gpu, books[type].data, books[type].size);
+    return g->codebooks[type];
 }
 
 static bool same_weights(const cria_matrix *a, const cria_matrix *b)
@@ -135,32 +135,27 @@ static bool same_weights(const cria_matrix *a, const cria_matrix *b)
            (a->count == 1 || a->step == b->step);
 }
 
-static vk_matrix upload(cria_runner *r, const cria_matrix *m)
+static gpu_matrix upload(cria_gpu_backend *g, const cria_matrix *m)
 {
     const cria_type_info *type = m->tensor->type;
-    for (const cria_vk_weights *w = r->weights; w < r->weights + r->n_weights; w++)
+    for (const cria_gpu_weights *w = g->weights; w < g->weights + g->n_weights; w++)
         if (same_weights(&w->matrix, m)) return w->record;
-    if (!formats[type->type].bytes) {
-        cria_gpu_fail(&r->gpu, CRIA_BAD_MODEL, "Vulkan has no shader for %s; use -dev none",
-                      type->name);
-        return (vk_matrix){0};
-    }
-    vk_matrix record = {.codebook = upload_codebook(r, type->type),
-                        .rows = (u32)m->rows,
-                        .units = CRIA_CEIL_DIV((u32)m->columns, VK_UNIT),
-                        .tile_size = cria_vk_tile_size(type, m->columns, VK_TILE),
-                        .count = (u32)m->count};
-    record.bands = upload_bands(r, m, record.tile_size);
-    if (cria_gpu_got(&r->gpu, cria_grow(&r->weights, &r->weight_capacity, r->n_weights + 1,
-                                        sizeof *r->weights)))
-        r->weights[r->n_weights++] = (cria_vk_weights){*m, record};
+    gpu_matrix record = {.codebook = upload_codebook(g, type->type),
+                         .rows = (u32)m->rows,
+                         .units = CRIA_CEIL_DIV((u32)m->columns, GPU_UNIT),
+                         .tile_size = cria_gpu_tile_size(type, m->columns, GPU_TILE),
+                         .count = (u32)m->count};
+    record.bands = upload_bands(g, m, record.tile_size);
+    if (cria_gpu_allocated(&g->gpu, cria_grow(&g->weights, &g->weight_capacity, g->n_weights + 1,
+                                              sizeof *g->weights)))
+        g->weights[g->n_weights++] = (cria_gpu_weights){*m, record};
     return record;
 }
 
-vk_matrix cria_vk_matrix(cria_runner *r, const cria_matrix *matrix)
+gpu_matrix cria_gpu_matrix(cria_gpu_backend *g, const cria_matrix *matrix)
 {
-    vk_matrix record = upload(r, matrix);
-    record.scale = cria_vk_floats(r, matrix->scale, (size_t)matrix->count);
-    record.bias = cria_vk_floats(r, matrix->bias, (size_t)matrix->count * (size_t)matrix->rows);
+    gpu_matrix record = upload(g, matrix);
+    record.scale = cria_gpu_floats(g, matrix->scale, (size_t)matrix->count);
+    record.bias = cria_gpu_floats(g, matrix->bias, (size_t)matrix->count * (size_t)matrix->rows);
     return record;
 }

@@ -3,214 +3,212 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "backend/gpu/runner.h"
+#include "backend/gpu/backend.h"
 
 enum { MIB = 1 << 20, MOST_TOKENS = 16384 };
 
-static void close_runner(cria_backend *backend)
+static void close_backend(cria_backend *backend)
 {
-    cria_runner *r = (cria_runner *)backend;
-    cria_gpu_close(&r->gpu);
-    cria_free(r->weights);
-    cria_free(r->blocks);
-    cria_free(r->slabs);
-    cria_free(r->used);
-    cria_arena_free(&r->arena);
-    cria_free(r);
+    cria_gpu_backend *g = (cria_gpu_backend *)backend;
+    cria_gpu_close(&g->gpu);
+    cria_free(g->weights);
+    cria_free(g->blocks);
+    cria_free(g->slabs);
+    cria_free(g->used);
+    cria_arena_free(&g->arena);
+    cria_free(g);
 }
 
 static const cria_backend_calls calls = {
-    .run = cria_vk_run,
-    .replay = cria_vk_replay,
-    .block_new = cria_vk_block_new,
-    .block_free = cria_vk_block_free,
-    .block_copy = cria_vk_block_copy,
-    .block_export = cria_vk_block_export,
-    .block_import = cria_vk_block_import,
-    .close = close_runner,
+    .run = cria_gpu_run,
+    .replay = cria_gpu_replay,
+    .block_new = cria_gpu_block_new,
+    .block_free = cria_gpu_block_free,
+    .block_copy = cria_gpu_block_copy,
+    .block_export = cria_gpu_block_export,
+    .block_import = cria_gpu_block_import,
+    .close = close_backend,
 };
 
 /* Takes the memory that a batch works in. */
-static void take_scratch(cria_runner *r)
+static void take_scratch(cria_gpu_backend *g)
 {
-    const cria_plan *plan = r->plan;
-    const size_t rows = (size_t)CRIA_MAX(r->options.max_tokens, CRIA_TENTATIVE_TOKENS);
+    const cria_plan *plan = g->plan;
+    const size_t rows = (size_t)CRIA_MAX(g->options.max_tokens, CRIA_TENTATIVE_TOKENS);
     /* A shard has only some columns of the trunk's logits, but all of a draft head's. */
     const size_t vocabulary = (size_t)CRIA_MAX(plan->values[plan->logits].width,
                                                plan->values[plan->drafts[0].logits].width);
-    r->tables_size = cria_vk_tables_size(r);
-    r->tables_address = cria_gpu_take(&r->gpu, r->tables_size);
-    r->frames = cria_gpu_take(&r->gpu, rows * r->layout.size * sizeof(float));
-    r->logits = cria_gpu_take(&r->gpu, CRIA_MIN((size_t)r->options.max_tokens, CRIA_LOGIT_ROWS) *
+    g->tables_size = cria_gpu_tables_size(g);
+    g->tables_address = cria_gpu_take(&g->gpu, g->tables_size);
+    g->frames = cria_gpu_take(&g->gpu, rows * g->layout.size * sizeof(float));
+    g->logits = cria_gpu_take(&g->gpu, CRIA_MIN((size_t)g->options.max_tokens, CRIA_LOGIT_ROWS) *
                                            vocabulary * sizeof(float));
-    r->scratch = cria_gpu_take(&r->gpu, r->scratch_size);
-    r->backend.memory.scratch = r->gpu.taken;
-    if (!r->gpu.device) return;
-    r->tables = cria_arena_alloc(&r->arena, r->tables_size, 1);
-    r->tokens = cria_arena_alloc(&r->arena, rows, sizeof *r->tokens);
-    cria_gpu_got(&r->gpu, r->tables && r->tokens);
+    g->scratch = cria_gpu_take(&g->gpu, g->scratch_size);
+    g->backend.memory.scratch = g->gpu.taken;
+    if (!g->gpu.device) return;
+    g->tables = cria_arena_alloc(&g->arena, g->tables_size, 1);
+    g->tokens = cria_arena_alloc(&g->arena, rows, sizeof *g->tokens);
+    cria_gpu_allocated(&g->gpu, g->tables && g->tokens);
 }
 
-static void place_values(cria_runner *r)
+static void place_values(cria_gpu_backend *g)
 {
-    for (cria_value value = 1; value < r->plan->n_values; value++) {
-        const cria_home *home = &r->layout.homes[value];
-        const u32 width = (u32)r->plan->values[value].width;
-        if (home->constant)
-            r->values[value] = (vk_value){cria_vk_floats(r, home->constant, width), 0, width};
-        else if (home->in_logits) r->values[value] = (vk_value){r->logits, width, width};
+    for (cria_value value = 1; value < g->plan->n_values; value++) {
+        const cria_location *location = &g->layout.locations[value];
+        const u32 width = (u32)g->plan->values[value].width;
+        if (location->constant)
+            g->values[value] = (gpu_value){cria_gpu_floats(g, location->constant, width), 0, width};
+        else if (location->in_logits) g->values[value] = (gpu_value){g->logits, width, width};
         else
-            r->values[value] =
-                (vk_value){r->frames + home->offset * sizeof(float), (u32)r->layout.size, width};
+            g->values[value] = (gpu_value){g->frames + location->offset * sizeof(float),
+                                           (u32)g->layout.size, width};
     }
 }
 
-static bool share_memory(const cria_runner *r, cria_value a, cria_value b)
+static bool share_memory(const cria_gpu_backend *g, cria_value a, cria_value b)
 {
-    const vk_value x = r->values[a], y = r->values[b];
+    const gpu_value x = g->values[a], y = g->values[b];
     return a && b && x.address < y.address + y.width * sizeof(float) &&
            y.address < x.address + x.width * sizeof(float);
 }
 
-static bool writes_over(const cria_runner *r, const cria_op *writer, const cria_op *other)
+static bool writes_over(const cria_gpu_backend *g, const cria_op *writer, const cria_op *other)
 {
     bool clash = false;
     for (int o = 0; o < CRIA_OP_OUTPUTS; o++) {
         for (int i = 0; i < CRIA_OP_INPUTS; i++)
-            clash |= share_memory(r, writer->out[o], other->in[i]);
+            clash |= share_memory(g, writer->out[o], other->in[i]);
         for (int i = 0; i < CRIA_OP_OUTPUTS; i++)
-            clash |= share_memory(r, writer->out[o], other->out[i]);
+            clash |= share_memory(g, writer->out[o], other->out[i]);
     }
     return clash;
 }
 
-/* Light ops that leave each other's values alone, such as the norms of queries and keys, run
+/* Ops that leave each other's values alone, such as the norms of queries and keys, run
  * together. */
-static bool overlaps(const cria_runner *r, const cria_vk_step *step)
+static bool overlaps(const cria_gpu_backend *g, const cria_gpu_step *step)
 {
-    if (step == r->steps || !cria_vk_ops[step->op->kind]->light) return false;
-    for (const cria_vk_step *other = step - 1;; other--) {
-        if (!cria_vk_ops[other->op->kind]->light || writes_over(r, step->op, other->op) ||
-            writes_over(r, other->op, step->op))
+    if (step == g->steps || !cria_gpu_ops[step->op->kind]->can_overlap) return false;
+    for (const cria_gpu_step *other = step - 1;; other--) {
+        if (!cria_gpu_ops[other->op->kind]->can_overlap || writes_over(g, step->op, other->op) ||
+            writes_over(g, other->op, step->op))
             return false;
         if (!other->overlaps) return true;
     }
 }
 
 /* `weights` is what they were measured to take. */
-static void prepare(cria_runner *r, uint64_t weights)
+static void prepare(cria_gpu_backend *g, uint64_t weights)
 {
-    const cria_plan *plan = r->plan;
-    cria_gpu *gpu = &r->gpu;
-    r->steps = cria_arena_alloc(&r->arena, (size_t)plan->n_ops, sizeof *r->steps);
-    r->values = cria_arena_alloc(&r->arena, (size_t)plan->n_values, sizeof *r->values);
-    r->places = cria_arena_alloc(&r->arena, (size_t)plan->n_states, sizeof *r->places);
-    cria_gpu_got(gpu, r->steps && r->values && r->places &&
-                          cria_frames_lay_out(&r->layout, plan, &r->arena, NULL) == CRIA_OK);
-    if (r->options.max_tokens > MOST_TOKENS)
-        cria_gpu_fail(gpu, CRIA_BAD_INPUT, "Vulkan takes at most %d tokens at once; lower -ub",
-                      MOST_TOKENS);
-    cria_vk_place_states(r);
+    const cria_plan *plan = g->plan;
+    cria_gpu *gpu = &g->gpu;
+    g->steps = cria_arena_alloc(&g->arena, (size_t)plan->n_ops, sizeof *g->steps);
+    g->values = cria_arena_alloc(&g->arena, (size_t)plan->n_values, sizeof *g->values);
+    g->places = cria_arena_alloc(&g->arena, (size_t)plan->n_states, sizeof *g->places);
+    cria_gpu_allocated(gpu, g->steps && g->values && g->places &&
+                                cria_frames_lay_out(&g->layout, plan, &g->arena, NULL) == CRIA_OK);
+    if (g->options.max_tokens > MOST_TOKENS)
+        cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s takes at most %d tokens at once; lower -ub",
+                      gpu->info.name, MOST_TOKENS);
+    cria_gpu_place_states(g);
     if (gpu->status != CRIA_OK) return;
 
     /* Its pieces are large enough to strand most of a slab, so they are not cut from one. */
-    take_scratch(r);
+    take_scratch(g);
     gpu->expected = gpu->taken + weights;
-    place_values(r);
-    r->copy = CRIA_KERNEL(r, copy, 0);
+    place_values(g);
+    g->copy = CRIA_KERNEL(g, copy, 0);
     for (int i = 0; i < plan->n_ops && gpu->status == CRIA_OK; i++) {
-        cria_vk_step *step = &r->steps[i];
-        *step = (cria_vk_step){&plan->ops[i], r->layout.needs[i]};
-        const cria_vk_op *kind = cria_vk_ops[step->op->kind];
-        if (!kind) {
-            cria_gpu_fail(gpu, CRIA_BAD_MODEL, "Vulkan has no op named %s; use -dev none",
-                          cria_op_name(step->op->kind));
-            return;
-        }
-        step->overlaps = overlaps(r, step);
-        if (kind->prepare) kind->prepare(r, step);
+        cria_gpu_step *step = &g->steps[i];
+        *step = (cria_gpu_step){&plan->ops[i], g->layout.needs[i]};
+        const cria_gpu_op *kind = cria_gpu_ops[step->op->kind];
+        if (!cria_gpu_supports(plan, step->op, &g->options, NULL)) continue;
+        step->overlaps = overlaps(g, step);
+        if (kind->kernel) step->kernels[0] = cria_gpu_kernel(gpu, (cria_variant){kind->kernel});
+        if (kind->prepare) kind->prepare(g, step);
     }
-    r->backend.geometry.block_size[CRIA_BLOCK_LOG] =
-        CRIA_ROUND_UP((size_t)r->log_width * CRIA_TENTATIVE_TOKENS * sizeof(float), 256);
-    r->backend.memory.weights = gpu->taken - r->backend.memory.scratch;
+    g->backend.geometry.block_size[CRIA_BLOCK_LOG] = CRIA_ROUND_UP(
+        (size_t)g->log_width * CRIA_TENTATIVE_TOKENS * sizeof(float), CRIA_GPU_ALIGNMENT);
+    g->backend.memory.weights = gpu->taken - g->backend.memory.scratch;
 }
 
-static cria_runner *start(const cria_plan *plan, const cria_backend_options *options)
+static cria_gpu_backend *start(const cria_device *device, const cria_plan *plan,
+                               const cria_backend_options *options)
 {
-    cria_runner *r = cria_alloc(1, sizeof *r);
-    if (!r) return NULL;
-    r->backend.calls = &calls;
-    r->plan = plan;
-    r->options = *options;
-    return r;
+    cria_gpu_backend *g = cria_alloc(1, sizeof *g);
+    if (!g) return NULL;
+    g->backend.calls = &calls;
+    g->gpu.info = *device;
+    g->plan = plan;
+    g->options = *options;
+    return g;
 }
 
 /* One sequence's context, with a log and one snapshot. */
-static uint64_t context_size(const cria_runner *r)
+static uint64_t context_size(const cria_gpu_backend *g)
 {
-    const int most = r->options.max_context, asked = r->options.usual_context;
+    const int most = g->options.max_context, asked = g->options.usual_context;
     const int context = asked ? CRIA_MIN(asked, most) : most;
-    const size_t *sizes = r->backend.geometry.block_size;
+    const size_t *sizes = g->backend.geometry.block_size;
     uint64_t size = 2 * sizes[CRIA_BLOCK_FIXED] + sizes[CRIA_BLOCK_LOG];
-    for (int t = 0; t < r->backend.geometry.n_tables; t++) {
-        const int horizon = r->backend.geometry.horizon[t];
+    for (int t = 0; t < g->backend.geometry.n_tables; t++) {
+        const int horizon = g->backend.geometry.horizon[t];
         const int64_t reach =
-            horizon ? CRIA_MIN((int64_t)horizon + r->options.max_tokens, context) : context;
+            horizon ? CRIA_MIN((int64_t)horizon + g->options.max_tokens, context) : context;
         size += sizes[t] * (uint64_t)(CRIA_CEIL_DIV(reach, CRIA_PAGE_TOKENS) + 1);
     }
     return size;
 }
 
 /* `ops_scratch` is the part of the scratch that ops cut up. */
-static cria_status measure(cria_device_needs *out, uint64_t *ops_scratch, const cria_plan *plan,
-                           const cria_backend_options *options, cria_error *err)
+static cria_status measure(cria_device_needs *out, uint64_t *ops_scratch, const cria_device *device,
+                           const cria_plan *plan, const cria_backend_options *options,
+                           cria_error *err)
 {
-    cria_runner *r = start(plan, options);
-    if (!r) return cria_fail_memory(err);
-    prepare(r, 0);
-    *ops_scratch = r->scratch_size;
+    cria_gpu_backend *g = start(device, plan, options);
+    if (!g) return cria_fail_memory(err);
+    prepare(g, 0);
+    *ops_scratch = g->scratch_size;
     *out =
-        (cria_device_needs){r->backend.memory.weights, r->backend.memory.scratch + r->scratch_size,
-                            context_size(r), r->backend};
-    const cria_status status = cria_gpu_status(&r->gpu, err);
-    close_runner(&r->backend);
+        (cria_device_needs){g->backend.memory.weights, g->backend.memory.scratch + g->scratch_size,
+                            context_size(g), g->backend.geometry};
+    const cria_status status = cria_gpu_status(&g->gpu, err);
+    close_backend(&g->backend);
     return status;
 }
 
-cria_status cria_vulkan_measure(cria_device_needs *out, const cria_plan *plan,
-                                const cria_backend_options *options, cria_error *err)
-{
-    return measure(out, &(uint64_t){0}, plan, options, err);
-}
-
-/* State from another device, driver or shader has other bits. */
-static void describe(cria_runner *r)
-{
-    const cria_device *device = &r->gpu.info;
-    cria_backend *backend = &r->backend;
-    backend->device = cria_arena_printf(&r->arena, "%s (%s)", device->name, device->description);
-    backend->isa = "vulkan";
-    backend->threads = 1;
-    backend->layout = XXH3_64bits(device->description, strlen(device->description));
-    backend->layout = XXH3_64bits_withSeed(device->driver, strlen(device->driver), backend->layout);
-    for (size_t i = 0; cria_shaders[i]; i++)
-        backend->layout =
-            XXH3_64bits_withSeed(cria_shaders[i]->words, cria_shaders[i]->size, backend->layout);
-    if (device->kind == CRIA_DEVICE_DISCRETE) backend->memory.on_device = r->gpu.taken;
-    if (r->options.profile)
-        backend->profile =
-            cria_arena_alloc(&r->arena, (size_t)r->plan->n_ops, sizeof *backend->profile);
-    cria_gpu_got(&r->gpu, backend->device && (backend->profile || !r->options.profile));
-}
-
-cria_status cria_vulkan_open(cria_backend **out, const cria_plan *plan,
-                             const cria_backend_options *options, const cria_device *device,
+cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
+                             const cria_plan *plan, const cria_backend_options *options,
                              cria_error *err)
 {
-    *out = NULL;
+    return measure(out, &(uint64_t){0}, device, plan, options, err);
+}
+
+/* State from another device, driver or kernel has other bits. */
+static void describe(cria_gpu_backend *g)
+{
+    const cria_device *device = &g->gpu.info;
+    cria_backend *backend = &g->backend;
+    backend->device = cria_arena_printf(&g->arena, "%s (%s)", device->name, device->description);
+    backend->isa = g->gpu.api->isa;
+    backend->threads = 1;
+    const uint64_t model = XXH3_64bits(device->description, strlen(device->description));
+    backend->layout = g->gpu.api->hash_kernels(
+        XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), model));
+    if (device->kind == CRIA_DEVICE_DISCRETE) backend->memory.on_device = g->gpu.taken;
+    if (g->options.profile)
+        backend->profile =
+            cria_arena_alloc(&g->arena, (size_t)g->plan->n_ops, sizeof *backend->profile);
+    cria_gpu_allocated(&g->gpu, backend->device && (backend->profile || !g->options.profile));
+}
+
+cria_status cria_gpu_backend_open(cria_backend **out, const cria_gpu_calls *api,
+                                  const cria_device *device, const cria_plan *plan,
+                                  const cria_backend_options *options, cria_error *err)
+{
     cria_device_needs needs;
     uint64_t ops_scratch;
-    CRIA_TRY(measure(&needs, &ops_scratch, plan, options, err));
+    CRIA_TRY(measure(&needs, &ops_scratch, device, plan, options, err));
     const uint64_t taken = needs.weights + needs.scratch;
     if (taken >= device->free && !device->lacks)
         return cria_fail(err, CRIA_NO_MEMORY,
@@ -218,21 +216,19 @@ cria_status cria_vulkan_open(cria_backend **out, const cria_plan *plan,
                          "context; lower -ngl or -ub, or use --cpu-moe",
                          device->name, (double)device->free / MIB, (double)taken / MIB);
 
-    cria_runner *r = start(plan, options);
-    if (!r) return cria_fail_memory(err);
-    cria_gpu_open(&r->gpu, device);
-    cria_gpu_open_staging(&r->gpu);
-    cria_gpu_load_kernels(&r->gpu, options->kernel_folder);
-    r->scratch_size = ops_scratch;
-    prepare(r, needs.weights);
-    r->backend.memory.state_limit = device->free - taken;
-    cria_vk_reserve_blocks(r, CRIA_MIN(needs.state, r->backend.memory.state_limit));
-    describe(r);
-    cria_gpu_finish(&r->gpu);
-    cria_gpu_save_kernels(&r->gpu, options->kernel_folder);
+    cria_gpu_backend *g = start(device, plan, options);
+    if (!g) return cria_fail_memory(err);
+    cria_gpu_open(&g->gpu, api, options->kernel_folder);
+    g->scratch_size = ops_scratch;
+    prepare(g, needs.weights);
+    g->backend.memory.state_limit = device->free - taken;
+    cria_gpu_reserve_blocks(g, CRIA_MIN(needs.state, g->backend.memory.state_limit));
+    describe(g);
+    cria_gpu_finish(&g->gpu);
+    if (cria_gpu_works(&g->gpu)) api->save_kernels(g->gpu.device, options->kernel_folder);
 
-    const cria_status status = cria_gpu_status(&r->gpu, err);
-    if (status == CRIA_OK) *out = &r->backend;
-    else close_runner(&r->backend);
+    const cria_status status = cria_gpu_status(&g->gpu, err);
+    if (status == CRIA_OK) *out = &g->backend;
+    else close_backend(&g->backend);
     return status;
 }

@@ -1,13 +1,9 @@
-/* What the host tells the shaders. This file is both C and GLSL, so the two cannot disagree.
- * A u64 is a device address unless it says otherwise, and 0 where something is absent. */
-#ifndef CRIA_VK_RECORDS_H
-#define CRIA_VK_RECORDS_H
+/* What the host tells the kernels. Both include this file, so the two cannot disagree: it is C, C++
+ * and GLSL. A u64 is a device address unless it says otherwise, and 0 where something is absent. */
+#ifndef CRIA_GPU_RECORDS_H
+#define CRIA_GPU_RECORDS_H
 
-#ifdef VULKAN /* The shader compiler defines it. */
-#define RECORD(name) struct name
-#define u32 uint
-#define u64 uint64_t
-#else
+#ifndef RECORD /* A shading language brings its own three definitions. */
 #include <stdint.h>
 #define RECORD(name)                                                                               \
     typedef struct name name;                                                                      \
@@ -16,15 +12,15 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 #endif
 
-#define VK_UNIT 32u      /* Values that are unpacked together. */
-#define VK_TILE 16u      /* Rows that are interleaved, one to a lane. */
-#define VK_BAND 1024u    /* Rows of a matrix that lie together in memory. */
-#define VK_SEGMENT 128u  /* Rows of state that attention weighs together. */
-#define VK_EXPERTS 2048u /* The most that a router can rank in shared memory. */
+#define GPU_UNIT 32u      /* Values that are unpacked together. */
+#define GPU_TILE 16u      /* Rows that are interleaved, one to a lane. */
+#define GPU_BAND 1024u    /* Rows of a matrix that lie together in memory. */
+#define GPU_SEGMENT 128u  /* Rows of state that attention weighs together. */
+#define GPU_EXPERTS 2048u /* The most that a router can rank in shared memory. */
 
 /* Each type's name, GGUF id, units in a block and bytes in a block, and where its body lies: the
  * first byte, and how many quads of 16 bytes. layout.c says what becomes of them. */
-#define VK_CACHE_TYPES(X)                                                                          \
+#define GPU_CACHE_TYPES(X)                                                                         \
     X(F32, 0, 1, 128, 0, 8)                                                                        \
     X(F16, 1, 1, 64, 0, 4)                                                                         \
     X(BF16, 30, 1, 64, 0, 4)                                                                       \
@@ -34,8 +30,8 @@ typedef uint64_t u64;
     X(Q5_1, 7, 1, 24, 8, 1)                                                                        \
     X(Q8_0, 8, 1, 34, 2, 2)                                                                        \
     X(IQ4_NL, 20, 1, 18, 2, 1)
-#define VK_WEIGHT_TYPES(X)                                                                         \
-    VK_CACHE_TYPES(X)                                                                              \
+#define GPU_WEIGHT_TYPES(X)                                                                        \
+    GPU_CACHE_TYPES(X)                                                                             \
     X(I32, 26, 1, 128, 0, 8)                                                                       \
     X(Q1_0, 41, 4, 18, 2, 1)                                                                       \
     X(Q2_0, 42, 2, 18, 2, 1)                                                                       \
@@ -67,10 +63,10 @@ typedef uint64_t u64;
 /* clang-format off */
 
 /* A row of 32-bit words for each token. A constant has a stride of 0. */
-RECORD(vk_value) { u64 address; u32 stride, width; };
+RECORD(gpu_value) { u64 address; u32 stride, width; };
 
 /* One token of the batch. */
-RECORD(vk_row) {
+RECORD(gpu_row) {
     u64 pages[4]; /* Per table, its sequence's list of the pages' addresses. */
     u64 log;      /* Its own line of the log, if it is tentative. */
     u32 position;
@@ -78,104 +74,104 @@ RECORD(vk_row) {
 };
 
 /* Token t of a span is row `early` + t if t < `split`, and otherwise `late` + t - `split`. */
-RECORD(vk_span) {
+RECORD(gpu_span) {
     u64 before, after, snapshot; /* Fixed blocks. A tentative span has no `after`. */
     u32 count, snapshot_at, split, early, late, unused;
 };
 
 /* Where a state's rows lie in their pages. Sizes are in bytes. */
-RECORD(vk_rows) { u32 table, offset, part_size, tile_size, height, per_page, width, stride; };
+RECORD(gpu_rows) { u32 table, offset, part_size, tile_size, height, per_page, width, stride; };
 
 /* A stack of matrices. `bands` lists the address of every band of every matrix. */
-RECORD(vk_matrix) { u64 bands, codebook, scale, bias; u32 rows, units, tile_size, count; };
+RECORD(gpu_matrix) { u64 bands, codebook, scale, bias; u32 rows, units, tile_size, count; };
 
-RECORD(vk_gating) { u32 function; float limit_before, limit_after, limit_up, up_offset; };
-RECORD(vk_source) { vk_value selection; vk_rows keys, values; u32 present, window; };
-RECORD(vk_inputs) { vk_value of[6]; };
+RECORD(gpu_gating) { u32 function; float limit_before, limit_after, limit_up, up_offset; };
+RECORD(gpu_source) { gpu_value selection; gpu_rows keys, values; u32 present, window; };
+RECORD(gpu_inputs) { gpu_value of[6]; };
 
-/* The arguments of each shader, which travel as push constants of at most 128 bytes. */
+/* The arguments of each kernel, of at most 128 bytes. */
 
-RECORD(vk_map_arguments) { vk_value x, y; u32 function; float before, after, offset; };
-RECORD(vk_binary_arguments) { vk_value x, other, y; u32 multiplies, repeat; };
-RECORD(vk_mix_arguments) { vk_value x, factors, y; u32 inputs, outputs, transposed; };
-RECORD(vk_copy_arguments) { vk_value x, y; u32 pieces, size, x_step, y_step; };
-RECORD(vk_dot_arguments) { vk_value x, other, y; };
-RECORD(vk_sinkhorn_arguments) { vk_value x, y; u32 n_rows, iterations; float epsilon; };
-RECORD(vk_embed_arguments) { vk_value ids, y; vk_matrix table; u32 width; float scale; };
+RECORD(gpu_map_arguments) { gpu_value x, y; u32 function; float before, after, offset; };
+RECORD(gpu_binary_arguments) { gpu_value x, other, y; u32 multiplies, repeat; };
+RECORD(gpu_mix_arguments) { gpu_value x, factors, y; u32 inputs, outputs, transposed; };
+RECORD(gpu_copy_arguments) { gpu_value x, y; u32 pieces, size, x_step, y_step; };
+RECORD(gpu_dot_arguments) { gpu_value x, other, y; };
+RECORD(gpu_sinkhorn_arguments) { gpu_value x, y; u32 n_rows, iterations; float epsilon; };
+RECORD(gpu_embed_arguments) { gpu_value ids, y; gpu_matrix table; u32 width; float scale; };
 
-RECORD(vk_norm_arguments) {
-    vk_value x, y, gate;
+RECORD(gpu_norm_arguments) {
+    gpu_value x, y, gate;
     u64 weight, bias;
     u32 kind, group, weight_size, gate_function;
     float epsilon;
 };
 
-RECORD(vk_rope_arguments) {
-    vk_value x, y;
+RECORD(gpu_rope_arguments) {
+    gpu_value x, y;
     u64 rows, frequencies; /* Each a u64: the turns per position, times 2^64. */
     u32 head_size, offset, dims, stride, adjacent, inverse;
     float magnitude;
 };
 
-RECORD(vk_route_arguments) {
-    vk_value x, dictated, ids, weights;
+RECORD(gpu_route_arguments) {
+    gpu_value x, given_ids, ids, weights;
     u64 bias, expert_scale;
     u32 function, groups, groups_used, groups_by_best, normalise;
     float scale;
 };
 
 /* An item is one input of a product: a token, a piece of a token, or a token's choice of expert. */
-RECORD(vk_stage_arguments) { vk_value x; u64 staged; u32 items, pieces, columns, units; };
-RECORD(vk_lots_arguments) { vk_value ids; u64 lots, members; u32 items, experts, size, capacity; };
+RECORD(gpu_stage_arguments) { gpu_value x; u64 staged; u32 items, pieces, columns, units; };
+RECORD(gpu_sort_arguments) { gpu_value ids; u64 row_groups, members; u32 items, experts, size, capacity; };
 
-RECORD(vk_product_arguments) {
-    vk_value y, ids;
-    u64 matrices; /* Two vk_matrix; the second is `up`, if the shader has a pair. */
-    u64 staged, lots, members;
+RECORD(gpu_product_arguments) {
+    gpu_value y, ids;
+    u64 matrices; /* Two gpu_matrix; the second is `up`, if the kernel has a pair. */
+    u64 staged, row_groups, members;
     u32 items, per_token, per_input, follows_up;
-    vk_gating gating;
+    gpu_gating gating;
 };
 
-RECORD(vk_store_arguments) { vk_value x; u64 rows; vk_rows state; u32 parts; };
+RECORD(gpu_store_arguments) { gpu_value x; u64 rows; gpu_rows state; u32 parts; };
 
 /* A wave is `count` of a query's segments, from number `first` on. */
-RECORD(vk_attention_arguments) {
-    vk_value queries, y;
+RECORD(gpu_attention_arguments) {
+    gpu_value queries, y;
     u64 rows, sources, sinks, masses, pieces;
-    u32 n_rows, heads, group, bundle_heads, bundle_tokens, first, count, finishes;
+    u32 n_rows, heads, group, tile_heads, tile_tokens, first, count, finishes;
     float scale;
 };
 
-RECORD(vk_select_arguments) {
-    vk_value queries, weights, y;
+RECORD(gpu_select_arguments) {
+    gpu_value queries, weights, y;
     u64 rows, scores;
-    vk_rows keys;
+    gpu_rows keys;
     u32 heads, count, expand, line;
 };
 
-RECORD(vk_compress_arguments) {
-    vk_value y;
+RECORD(gpu_compress_arguments) {
+    gpu_value y;
     u64 rows, bias;
-    vk_rows values, scores;
+    gpu_rows values, scores;
     u32 ratio, overlap;
 };
 
-RECORD(vk_log_arguments) { vk_inputs inputs; u64 rows; u32 offset, restores; };
+RECORD(gpu_log_arguments) { gpu_inputs inputs; u64 rows; u32 offset, restores; };
 
-RECORD(vk_convolution_arguments) {
-    vk_value x, y;
+RECORD(gpu_convolution_arguments) {
+    gpu_value x, y;
     u64 spans, weight;
     u32 state, taps, dilation, function, chunk;
 };
 
-RECORD(vk_delta_arguments) {
-    vk_value y;
+RECORD(gpu_delta_arguments) {
+    gpu_value y;
     u64 inputs, spans, decay_bias, decay_rate, decay_scale;
     u32 state, heads, key_heads, key_size, value_size, decay_function;
 };
 
-RECORD(vk_ngram_arguments) {
-    vk_value x, y;
+RECORD(gpu_ngram_arguments) {
+    gpu_value x, y;
     u64 spans, multiplier, size, offset;
     u32 state, order, heads, boundary;
 };

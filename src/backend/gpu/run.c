@@ -1,135 +1,135 @@
 /* Records a range of the plan for one batch, and runs it. */
 #include <string.h>
 
-#include "backend/gpu/runner.h"
+#include "backend/gpu/backend.h"
 #include "base/os/clock.h"
 
-static void choose_rows(cria_runner *r, int first, int count)
+static void choose_rows(cria_gpu_backend *g, int first, int count)
 {
-    r->first_row = first;
-    r->n_rows = count;
+    g->first_row = first;
+    g->n_rows = count;
 }
 
-static void upload_tables(cria_runner *r)
+static void upload_tables(cria_gpu_backend *g)
 {
-    cria_gpu_barrier(&r->gpu);
-    cria_gpu_upload(&r->gpu, r->tables_address, r->tables, r->tables_used);
+    cria_gpu_barrier(&g->gpu);
+    cria_gpu_upload(&g->gpu, g->tables_address, g->tables, g->tables_used);
 }
 
-static void upload_inputs(cria_runner *r, const cria_batch *batch)
+static void upload_inputs(cria_gpu_backend *g, const cria_batch *batch)
 {
-    int32_t *token = r->tokens;
+    int32_t *token = g->tokens;
     for (const cria_span *span = batch->spans; span < batch->spans + batch->n_spans;
          token += span++->count)
         memcpy(token, span->tokens, (size_t)span->count * sizeof *token);
-    upload_tables(r);
-    cria_vk_put_rows(r, r->values[CRIA_VALUE_TOKEN], r->tokens, true);
-    if (batch->draft) cria_vk_put_rows(r, r->values[r->plan->previous], batch->previous, true);
+    upload_tables(g);
+    cria_gpu_put_rows(g, g->values[CRIA_VALUE_TOKEN], g->tokens, true);
+    if (batch->draft) cria_gpu_put_rows(g, g->values[g->plan->previous], batch->previous, true);
 }
 
 /* To be timed, an op has to run alone. */
-static void record(cria_runner *r, const cria_vk_step *step)
+static void record(cria_gpu_backend *g, const cria_gpu_step *step)
 {
-    cria_op_profile *profile = r->backend.profile ? &r->backend.profile[step - r->steps] : NULL;
-    if (profile) cria_gpu_finish(&r->gpu);
+    cria_op_profile *profile = g->backend.profile ? &g->backend.profile[step - g->steps] : NULL;
+    if (profile) cria_gpu_finish(&g->gpu);
     const double started = profile ? cria_clock() : 0;
-    const uint64_t barriers = r->gpu.barriers;
-    r->work = (cria_op_profile){0};
-    if (step->op->state && r->plan->states[step->op->state].kind == CRIA_STATE_FIXED &&
-        r->tentative)
-        cria_vk_log(r, step, false);
-    cria_vk_ops[step->op->kind]->record(r, step);
+    const uint64_t barriers = g->gpu.barriers;
+    g->work = (cria_op_profile){0};
+    if (step->op->state && g->plan->states[step->op->state].kind == CRIA_STATE_FIXED &&
+        g->tentative)
+        cria_gpu_log(g, step, false);
+    cria_gpu_ops[step->op->kind]->record(g, step);
     if (!profile) return;
-    cria_gpu_finish(&r->gpu);
+    cria_gpu_finish(&g->gpu);
     profile->seconds += cria_clock() - started;
-    profile->bytes += r->work.bytes;
-    profile->multiplies += r->work.multiplies;
-    profile->barriers += r->gpu.barriers - barriers;
+    profile->bytes += g->work.bytes;
+    profile->multiplies += g->work.multiplies;
+    profile->barriers += g->gpu.barriers - barriers;
 }
 
-static bool writes_logits(const cria_runner *r, const cria_vk_step *step)
+static bool writes_logits(const cria_gpu_backend *g, const cria_gpu_step *step)
 {
-    return step->op->out[0] && r->layout.homes[step->op->out[0]].in_logits;
+    return step->op->out[0] && g->layout.locations[step->op->out[0]].in_logits;
 }
 
 /* The last few steps of an output head. Returns the step after them. */
-static const cria_vk_step *record_logits(cria_runner *r, const cria_vk_step *first,
-                                         const cria_vk_step *last, float *logits)
+static const cria_gpu_step *record_logits(cria_gpu_backend *g, const cria_gpu_step *first,
+                                          const cria_gpu_step *last, float *logits)
 {
-    const cria_vk_step *end = first;
-    while (end < last && writes_logits(r, end) && end->op->draft == first->op->draft) end++;
-    for (int done = 0; done < r->n_wanted; done += CRIA_LOGIT_ROWS) {
-        choose_rows(r, done, CRIA_MIN(r->n_wanted - done, CRIA_LOGIT_ROWS));
-        for (const cria_vk_step *step = first; step < end; step++) {
-            cria_gpu_barrier(&r->gpu);
-            record(r, step);
+    const cria_gpu_step *end = first;
+    while (end < last && writes_logits(g, end) && end->op->draft == first->op->draft) end++;
+    for (int done = 0; done < g->n_wanted; done += CRIA_LOGIT_ROWS) {
+        choose_rows(g, done, CRIA_MIN(g->n_wanted - done, CRIA_LOGIT_ROWS));
+        for (const cria_gpu_step *step = first; step < end; step++) {
+            cria_gpu_barrier(&g->gpu);
+            record(g, step);
         }
-        cria_gpu_barrier(&r->gpu);
-        cria_vk_get_rows(r, logits, r->values[end[-1].op->out[0]], false);
+        cria_gpu_barrier(&g->gpu);
+        cria_gpu_get_rows(g, logits, g->values[end[-1].op->out[0]], false);
     }
-    cria_gpu_barrier(&r->gpu);
+    cria_gpu_barrier(&g->gpu);
     return end;
 }
 
-static void download_outputs(cria_runner *r, const cria_batch *batch)
+static void download_outputs(cria_gpu_backend *g, const cria_batch *batch)
 {
-    const cria_plan *plan = r->plan;
+    const cria_plan *plan = g->plan;
     const cria_value carried =
         batch->draft ? plan->drafts[batch->draft - 1].carried : plan->carried;
-    choose_rows(r, 0, r->n_wanted);
-    cria_gpu_barrier(&r->gpu);
+    choose_rows(g, 0, g->n_wanted);
+    cria_gpu_barrier(&g->gpu);
     if (batch->hidden && plan->hidden)
-        cria_vk_get_rows(r, batch->hidden, r->values[plan->hidden], false);
-    if (batch->carried && carried) cria_vk_get_rows(r, batch->carried, r->values[carried], false);
+        cria_gpu_get_rows(g, batch->hidden, g->values[plan->hidden], false);
+    if (batch->carried && carried) cria_gpu_get_rows(g, batch->carried, g->values[carried], false);
 }
 
-cria_status cria_vk_run(cria_backend *backend, const cria_batch *batch, cria_error *err)
+cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
-    cria_runner *r = (cria_runner *)backend;
-    const int end = batch->end_op ? batch->end_op : r->plan->n_ops;
-    const cria_vk_step *step = r->steps + batch->first_op, *last = r->steps + end;
+    cria_gpu_backend *g = (cria_gpu_backend *)backend;
+    const int end = batch->end_op ? batch->end_op : g->plan->n_ops;
+    const cria_gpu_step *step = g->steps + batch->first_op, *last = g->steps + end;
     const bool can_stop = !cria_overwrites_fixed_state(batch);
     if (batch->observer)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "only the CPU can show a product's inputs; use -dev none");
     if (!batch->first_op) {
-        CRIA_TRY(cria_vk_lay_out_batch(r, batch, err));
-        upload_inputs(r, batch);
+        CRIA_TRY(cria_gpu_lay_out_batch(g, batch, err));
+        upload_inputs(g, batch);
     }
-    cria_gpu_barrier(&r->gpu);
+    cria_gpu_barrier(&g->gpu);
 
     bool cancelled = false;
-    while (step < last && cria_gpu_works(&r->gpu)) {
-        cancelled = batch->cancel && (can_stop || step == r->steps) && atomic_load(batch->cancel);
+    while (step < last && cria_gpu_works(&g->gpu)) {
+        cancelled = batch->cancel && (can_stop || step == g->steps) && atomic_load(batch->cancel);
         if (cancelled) break;
         const cria_need need = cria_need_in(batch, step->op, step->need);
-        choose_rows(r, 0, need == CRIA_NEED_ALL ? r->n_all : need ? r->n_wanted : 0);
-        if (!step->overlaps) cria_gpu_barrier(&r->gpu);
-        if (r->n_rows == 0) step++;
-        else if (writes_logits(r, step)) step = record_logits(r, step, last, batch->logits);
-        else record(r, step++);
+        choose_rows(g, 0, need == CRIA_NEED_ALL ? g->n_all : need ? g->n_wanted : 0);
+        if (!step->overlaps) cria_gpu_barrier(&g->gpu);
+        if (g->n_rows == 0) step++;
+        else if (writes_logits(g, step)) step = record_logits(g, step, last, batch->logits);
+        else record(g, step++);
     }
-    if (!cancelled && end == r->plan->n_ops) download_outputs(r, batch);
-    cria_gpu_finish(&r->gpu);
-    CRIA_TRY(cria_gpu_status(&r->gpu, err));
+    if (!cancelled && end == g->plan->n_ops) download_outputs(g, batch);
+    cria_gpu_finish(&g->gpu);
+    CRIA_TRY(cria_gpu_status(&g->gpu, err));
     return cancelled ? cria_fail(err, CRIA_CANCELLED, "cancelled") : CRIA_OK;
 }
 
 /* Each recurrence gets its logged inputs back in the frames, and runs as it always does. */
-void cria_vk_replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
+void cria_gpu_replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
 {
-    cria_runner *r = (cria_runner *)backend;
+    cria_gpu_backend *g = (cria_gpu_backend *)backend;
     const cria_span span = {.count = count, .fixed = fixed, .log = log};
-    if (count == 0 || cria_vk_lay_out_batch(r, &(cria_batch){&span, 1}, NULL) != CRIA_OK) return;
-    vk_span *placed = (vk_span *)(r->tables + (r->spans - r->rows));
+    if (count == 0 || cria_gpu_lay_out_batch(g, &(cria_batch){&span, 1}, NULL) != CRIA_OK) return;
+    gpu_span *placed = (gpu_span *)(g->tables + (g->spans - g->rows));
     placed->after = placed->before;
-    upload_tables(r);
-    choose_rows(r, 0, count);
-    for (const cria_vk_step *step = r->steps; step < r->steps + r->plan->n_ops; step++) {
-        if (!step->op->state || r->plan->states[step->op->state].kind != CRIA_STATE_FIXED) continue;
-        cria_gpu_barrier(&r->gpu);
-        cria_vk_log(r, step, true);
-        cria_gpu_barrier(&r->gpu);
-        cria_vk_ops[step->op->kind]->record(r, step);
+    upload_tables(g);
+    choose_rows(g, 0, count);
+    for (const cria_gpu_step *step = g->steps; step < g->steps + g->plan->n_ops; step++) {
+        if (!step->op->state || g->plan->states[step->op->state].kind != CRIA_STATE_FIXED) continue;
+        cria_gpu_barrier(&g->gpu);
+        cria_gpu_log(g, step, true);
+        cria_gpu_barrier(&g->gpu);
+        cria_gpu_ops[step->op->kind]->record(g, step);
     }
 }

@@ -1,51 +1,7 @@
-/* Opens and closes a device, and words its failures. */
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "backend/vulkan/gpu.h"
+/* Opens and closes a device. */
+#include "backend/vulkan/device.h"
 
 enum { ARGUMENT_BYTES = 128, QUEUE_FAMILIES = 32 };
-
-void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...)
-{
-    if (gpu->status != CRIA_OK) return;
-    gpu->status = status;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(gpu->error.message, sizeof gpu->error.message, format, arguments);
-    va_end(arguments);
-}
-
-bool cria_gpu_check(cria_gpu *gpu, VkResult result, const char *doing)
-{
-    const char *name = gpu->info.name;
-    if (result == VK_ERROR_DEVICE_LOST)
-        cria_gpu_fail(gpu, CRIA_IO,
-                      "%s was lost, as happens after a suspend, a driver's reset or a time-out; "
-                      "start cria again, with a lower -ub if it recurs",
-                      name);
-    else if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY)
-        cria_gpu_fail(gpu, CRIA_NO_MEMORY,
-                      "%s has no memory to %s; close what else uses it, or lower -ngl, -c or -ub",
-                      name, doing);
-    else if (result < VK_SUCCESS)
-        cria_gpu_fail(gpu, CRIA_IO,
-                      "%s cannot %s (Vulkan error %d); update its driver, or use -dev none", name,
-                      doing, result);
-    return gpu->status == CRIA_OK;
-}
-
-bool cria_gpu_got(cria_gpu *gpu, bool host_memory)
-{
-    if (!host_memory && gpu->status == CRIA_OK) gpu->status = cria_fail_memory(&gpu->error);
-    return host_memory;
-}
-
-cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err)
-{
-    if (gpu->status != CRIA_OK && err) *err = gpu->error;
-    return gpu->status;
-}
 
 /* A queue without graphics, if there is one, leaves the desktop free to draw. */
 static int choose_family(const cria_loader *vk, VkPhysicalDevice physical)
@@ -62,33 +18,19 @@ static int choose_family(const cria_loader *vk, VkPhysicalDevice physical)
     return chosen;
 }
 
-static void read_properties(cria_gpu *gpu, VkPhysicalDevice physical)
-{
-    VkPhysicalDeviceVulkan11Properties v11 = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES};
-    VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &v11};
-    VkPhysicalDeviceMemoryProperties2 memory = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
-    gpu->vk.GetPhysicalDeviceProperties2(physical, &all);
-    gpu->vk.GetPhysicalDeviceMemoryProperties2(physical, &memory);
-    gpu->properties = all.properties;
-    gpu->memory = memory.memoryProperties;
-    gpu->largest_allocation = v11.maxMemoryAllocationSize;
-}
-
-static bool create_device(cria_gpu *gpu, VkPhysicalDevice physical, uint32_t family)
+static int create_device(cria_gpu_device *d, VkPhysicalDevice physical, uint32_t family)
 {
     VkPhysicalDeviceShaderIntegerDotProductFeatures dot = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
         .shaderIntegerDotProduct = true};
     VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-                                            gpu->info.integer_dot ? &dot : NULL,
+                                            d->physical.integer_dot ? &dot : NULL,
                                             .bufferDeviceAddress = true};
     const VkPhysicalDeviceVulkan11Features v11 = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, &v12,
         .storageBuffer16BitAccess = true};
     const char *extensions[3] = {VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME};
-    uint32_t n_extensions = gpu->info.integer_dot;
+    uint32_t n_extensions = d->physical.integer_dot;
 #ifdef CRIA_COOPERATIVE_MATRICES
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR, v12.pNext,
@@ -96,7 +38,7 @@ static bool create_device(cria_gpu *gpu, VkPhysicalDevice physical, uint32_t fam
     VkPhysicalDeviceSubgroupSizeControlFeatures subgroups = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES, &matrices,
         .computeFullSubgroups = true};
-    if (gpu->info.patch.m) {
+    if (d->physical.matrices.m) {
         v12.pNext = &subgroups;
         /* With that model on, the other shaders' atomics need its device scope. */
         v12.shaderInt8 = v12.vulkanMemoryModel = v12.vulkanMemoryModelDeviceScope = true;
@@ -117,69 +59,97 @@ static bool create_device(cria_gpu *gpu, VkPhysicalDevice physical, uint32_t fam
         .pEnabledFeatures = &(VkPhysicalDeviceFeatures){.shaderInt64 = true},
     };
     VkDevice device;
-    if (!cria_gpu_check(gpu, gpu->vk.CreateDevice(physical, &info, NULL, &device), "start"))
-        return false;
-    gpu->device = device;
+    CRIA_VULKAN_TRY(d->vk.CreateDevice(physical, &info, NULL, &device));
+    d->device = device;
     const VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, ARGUMENT_BYTES};
     const VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                                .pushConstantRangeCount = 1,
                                                .pPushConstantRanges = &range};
-    return cria_gpu_check(gpu, gpu->vk.CreatePipelineLayout(device, &layout, NULL, &gpu->layout),
-                          "start");
+    return d->vk.CreatePipelineLayout(device, &layout, NULL, &d->layout);
 }
 
-static void create_stream(cria_gpu *gpu, uint32_t family)
+static int create_stream(cria_gpu_device *d, uint32_t family)
 {
-    const cria_loader *vk = &gpu->vk;
+    const cria_loader *vk = &d->vk;
     const VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                           .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                           .queueFamilyIndex = family};
-    vk->GetDeviceQueue(gpu->device, family, 0, &gpu->queue);
-    if (!cria_gpu_check(gpu, vk->CreateCommandPool(gpu->device, &pool, NULL, &gpu->pool), "start"))
-        return;
+    vk->GetDeviceQueue(d->device, family, 0, &d->queue);
+    CRIA_VULKAN_TRY(vk->CreateCommandPool(d->device, &pool, NULL, &d->pool));
     const VkCommandBufferAllocateInfo buffers = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                                 .commandPool = gpu->pool, .commandBufferCount = 2};
+                                                 .commandPool = d->pool, .commandBufferCount = 2};
     const VkFenceCreateInfo fence = {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    cria_gpu_check(gpu, vk->AllocateCommandBuffers(gpu->device, &buffers, gpu->commands), "start");
-    for (int i = 0; i < 2; i++)
-        cria_gpu_check(gpu, vk->CreateFence(gpu->device, &fence, NULL, &gpu->fences[i]), "start");
+    CRIA_VULKAN_TRY(vk->AllocateCommandBuffers(d->device, &buffers, d->commands));
+    CRIA_VULKAN_TRY(vk->CreateFence(d->device, &fence, NULL, &d->fences[0]));
+    return vk->CreateFence(d->device, &fence, NULL, &d->fences[1]);
 }
 
-void cria_gpu_open(cria_gpu *gpu, const cria_device *device)
+static int open_device(cria_gpu_device **out, const cria_device *info, const char *kernel_folder)
 {
-    *gpu = (cria_gpu){.info = *device};
-    if (device->lacks) {
-        cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s lacks %s; update its driver, or use -dev none",
-                      device->name, device->lacks);
-        return;
-    }
-    gpu->status = cria_loader_open(&gpu->vk, &gpu->error);
-    if (device->number >= (int)gpu->vk.n_physical)
-        cria_gpu_check(gpu, VK_ERROR_DEVICE_LOST, "start");
-    if (gpu->status != CRIA_OK) return;
+    cria_gpu_device *d = *out = cria_alloc(1, sizeof *d);
+    if (!d) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (cria_loader_open(&d->vk, NULL) != CRIA_OK) return VK_ERROR_INITIALIZATION_FAILED;
+    if (info->number >= (int)d->vk.n_physical) return VK_ERROR_DEVICE_LOST;
+    cria_loader_describe(&d->vk, info->number, &(cria_device){0}, &d->physical);
+    d->physical.integer_dot &= !info->plain_kernels;
+    if (info->plain_kernels) d->physical.matrices.m = 0;
 
-    VkPhysicalDevice physical = gpu->vk.physical[device->number];
-    const int family = choose_family(&gpu->vk, physical);
-    read_properties(gpu, physical);
-    if (family < 0) cria_gpu_check(gpu, VK_ERROR_FEATURE_NOT_PRESENT, "run compute shaders");
-    else if (create_device(gpu, physical, (uint32_t)family)) create_stream(gpu, (uint32_t)family);
+    VkPhysicalDevice physical = d->vk.physical[info->number];
+    const int family = choose_family(&d->vk, physical);
+    if (family < 0) return VK_ERROR_FEATURE_NOT_PRESENT;
+    CRIA_VULKAN_TRY(create_device(d, physical, (uint32_t)family));
+    cria_vulkan_load_kernels(d, kernel_folder);
+    return create_stream(d, (uint32_t)family);
 }
 
-void cria_gpu_close(cria_gpu *gpu)
+static void close_device(cria_gpu_device *d)
 {
-    const cria_loader *vk = &gpu->vk;
-    if (gpu->device) {
-        vk->DeviceWaitIdle(gpu->device);
-        vk->DestroyCommandPool(gpu->device, gpu->pool, NULL);
-        for (int i = 0; i < 2; i++) vk->DestroyFence(gpu->device, gpu->fences[i], NULL);
-        while (gpu->n_allocations) cria_gpu_release(gpu, gpu->allocations[0].address);
-        for (size_t i = 0; i < gpu->n_compiled; i++)
-            vk->DestroyPipeline(gpu->device, gpu->compiled[i].kernel, NULL);
-        vk->DestroyPipelineCache(gpu->device, gpu->cache, NULL);
-        vk->DestroyPipelineLayout(gpu->device, gpu->layout, NULL);
-        vk->DestroyDevice(gpu->device, NULL);
+    const cria_loader *vk = &d->vk;
+    if (d->device) {
+        vk->DeviceWaitIdle(d->device);
+        vk->DestroyCommandPool(d->device, d->pool, NULL);
+        for (int i = 0; i < 2; i++) vk->DestroyFence(d->device, d->fences[i], NULL);
+        while (d->n_allocations) cria_vulkan_release(d, d->allocations[0].address);
+        vk->DestroyPipelineCache(d->device, d->cache, NULL);
+        vk->DestroyPipelineLayout(d->device, d->layout, NULL);
+        vk->DestroyDevice(d->device, NULL);
     }
-    cria_loader_close(&gpu->vk);
-    cria_free(gpu->allocations);
-    cria_free(gpu->compiled);
+    cria_loader_close(&d->vk);
+    cria_free(d->allocations);
+    cria_free(d);
 }
+
+static cria_grid largest_grid(const cria_gpu_device *d)
+{
+    const uint32_t *most = d->physical.properties.limits.maxComputeWorkGroupCount;
+    return (cria_grid){most[0], most[1], most[2]};
+}
+
+static cria_gpu_fault fault_of(int code)
+{
+    if (code == VK_ERROR_OUT_OF_DEVICE_MEMORY || code == VK_ERROR_OUT_OF_HOST_MEMORY)
+        return CRIA_GPU_NO_MEMORY;
+    return code == VK_ERROR_DEVICE_LOST ? CRIA_GPU_LOST : CRIA_GPU_OTHER_FAULT;
+}
+
+const cria_gpu_calls cria_vulkan_calls = {
+    .isa = "vulkan",
+    .fault_of = fault_of,
+    .hash_kernels = cria_vulkan_hash_kernels,
+    .open = open_device,
+    .close = close_device,
+    .largest_grid = largest_grid,
+    .allocate = cria_vulkan_allocate,
+    .allocate_staging = cria_vulkan_allocate_staging,
+    .release = cria_vulkan_release,
+    .tiling = cria_vulkan_tiling,
+    .compile = cria_vulkan_compile,
+    .release_kernel = cria_vulkan_release_kernel,
+    .save_kernels = cria_vulkan_save_kernels,
+    .barrier = cria_vulkan_barrier,
+    .dispatch = cria_vulkan_dispatch,
+    .copy = cria_vulkan_copy,
+    .clear = cria_vulkan_clear,
+    .submit = cria_vulkan_submit,
+    .wait = cria_vulkan_wait,
+};

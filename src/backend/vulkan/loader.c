@@ -61,7 +61,8 @@ static bool has_extension(const cria_loader *vk, VkPhysicalDevice physical, cons
 }
 
 /* An integrated GPU may use all its heaps, which are parts of the machine's memory. */
-static void find_memory(cria_device *device, const cria_loader *vk, VkPhysicalDevice physical)
+static void find_memory(cria_device *device, cria_physical *out, const cria_loader *vk,
+                        VkPhysicalDevice physical)
 {
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
@@ -69,8 +70,9 @@ static void find_memory(cria_device *device, const cria_loader *vk, VkPhysicalDe
     VkPhysicalDeviceMemoryProperties2 memory = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, budgeted ? &budget : NULL};
     vk->GetPhysicalDeviceMemoryProperties2(physical, &memory);
-    for (uint32_t i = 0; i < memory.memoryProperties.memoryHeapCount; i++) {
-        const VkMemoryHeap heap = memory.memoryProperties.memoryHeaps[i];
+    out->memory = memory.memoryProperties;
+    for (uint32_t i = 0; i < out->memory.memoryHeapCount; i++) {
+        const VkMemoryHeap heap = out->memory.memoryHeaps[i];
         if (device->kind == CRIA_DEVICE_DISCRETE) {
             if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || heap.size <= device->total)
                 continue;
@@ -83,9 +85,10 @@ static void find_memory(cria_device *device, const cria_loader *vk, VkPhysicalDe
     }
 }
 
-static void find_features(cria_device *device, const cria_loader *vk, VkPhysicalDevice physical,
-                          const VkPhysicalDeviceLimits *limits)
+static void find_features(cria_device *device, cria_physical *out, const cria_loader *vk,
+                          VkPhysicalDevice physical)
 {
+    const VkPhysicalDeviceLimits *limits = &out->properties.limits;
     VkPhysicalDeviceShaderIntegerDotProductFeatures dot = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES};
     VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
@@ -95,7 +98,7 @@ static void find_features(cria_device *device, const cria_loader *vk, VkPhysical
     if (has_extension(vk, physical, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
         v12.pNext = &dot;
     vk->GetPhysicalDeviceFeatures2(physical, &features);
-    device->integer_dot = dot.shaderIntegerDotProduct;
+    out->integer_dot = dot.shaderIntegerDotProduct;
     if (!v12.bufferDeviceAddress) device->lacks = "buffer device addresses";
     if (!v11.storageBuffer16BitAccess) device->lacks = "16-bit storage";
     if (!features.features.shaderInt64) device->lacks = "64-bit integers";
@@ -125,10 +128,11 @@ static bool has_matrices(const cria_loader *vk, VkPhysicalDevice physical)
 
 /* Only NVIDIA's are worth it for certain: RDNA 3 multiplies bytes no faster this way, and Intel's
  * need another subgroup size. A software driver has them so that they can be tested. */
-static void find_patch(cria_device *device, const cria_loader *vk, VkPhysicalDevice physical,
-                       uint32_t vendor)
+static void find_matrix_shape(const cria_device *device, cria_physical *out, const cria_loader *vk,
+                              VkPhysicalDevice physical)
 {
     enum { NVIDIA = 0x10de, MOST_SHAPES = 64 };
+    const uint32_t vendor = out->properties.vendorID;
     if ((vendor != NVIDIA && device->kind != CRIA_DEVICE_SOFTWARE) || !has_matrices(vk, physical))
         return;
     const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
@@ -139,22 +143,22 @@ static void find_patch(cria_device *device, const cria_loader *vk, VkPhysicalDev
     for (uint32_t i = 0; i < count; i++)
         shapes[i].sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR;
     if (!list || list(physical, &count, shapes) < VK_SUCCESS) return;
-    for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count && !device->patch.m;
+    for (const VkCooperativeMatrixPropertiesKHR *s = shapes; s < shapes + count && !out->matrices.m;
          s++) {
         const bool bytes = s->AType == VK_COMPONENT_TYPE_SINT8_KHR && s->BType == s->AType &&
                            s->CType == VK_COMPONENT_TYPE_SINT32_KHR && s->ResultType == s->CType;
         const bool fits = 16 % s->MSize == 0 && 16 % s->NSize == 0 && 32 % s->KSize == 0 &&
-                          (int)(s->MSize * s->NSize) <= 16 * device->subgroup_size;
+                          s->MSize * s->NSize <= 16 * out->subgroup_size;
         /* lavapipe crashes on its own shape at any other width. */
-        if (vendor != NVIDIA && (int)s->MSize != device->subgroup_size) continue;
+        if (vendor != NVIDIA && s->MSize != out->subgroup_size) continue;
         if (bytes && fits && s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation)
-            device->patch = (struct cria_patch){s->MSize, s->NSize, s->KSize};
+            out->matrices = (struct cria_matrix_shape){s->MSize, s->NSize, s->KSize};
     }
 }
 #endif
 
-static void describe(cria_device *device, uint8_t uuid[VK_UUID_SIZE], const cria_loader *vk,
-                     int number)
+void cria_loader_describe(const cria_loader *vk, int number, cria_device *device,
+                          cria_physical *out)
 {
     VkPhysicalDevice physical = vk->physical[number];
     VkPhysicalDeviceVulkan12Properties v12 = {
@@ -162,55 +166,31 @@ static void describe(cria_device *device, uint8_t uuid[VK_UUID_SIZE], const cria
     VkPhysicalDeviceVulkan11Properties v11 = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, &v12};
     VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &v11};
-    vk->GetPhysicalDeviceProperties(physical, &all.properties);
-    const VkPhysicalDeviceType type = all.properties.deviceType;
+    *out = (cria_physical){0};
+    vk->GetPhysicalDeviceProperties(physical, &out->properties);
+    const VkPhysicalDeviceType type = out->properties.deviceType;
     *device = (cria_device){.number = number, .kind = CRIA_DEVICE_SOFTWARE};
     if (type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) device->kind = CRIA_DEVICE_DISCRETE;
     if (type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU) device->kind = CRIA_DEVICE_INTEGRATED;
     (void)snprintf(device->description, sizeof device->description, "%s",
-                   all.properties.deviceName);
-    if (all.properties.apiVersion < VK_API_VERSION_1_2) {
+                   out->properties.deviceName);
+    if (out->properties.apiVersion < VK_API_VERSION_1_2) {
         device->lacks = "Vulkan 1.2";
         return;
     }
     vk->GetPhysicalDeviceProperties2(physical, &all);
-    (void)snprintf(device->driver, sizeof device->driver, "%s %s", v12.driverName, v12.driverInfo);
-    memcpy(uuid, v11.deviceUUID, VK_UUID_SIZE);
-    device->subgroup_size = (int)v11.subgroupSize;
-    find_features(device, vk, physical, &all.properties.limits);
-    find_memory(device, vk, physical);
+    (void)snprintf(device->vendor_driver, sizeof device->vendor_driver, "%s %s", v12.driverName,
+                   v12.driverInfo);
+    memcpy(out->uuid, v11.deviceUUID, VK_UUID_SIZE);
+    out->largest_allocation = v11.maxMemoryAllocationSize;
+    out->subgroup_size = v11.subgroupSize;
+    find_features(device, out, vk, physical);
+    find_memory(device, out, vk, physical);
 #ifdef CRIA_COOPERATIVE_MATRICES
-    if (device->integer_dot) find_patch(device, vk, physical, all.properties.vendorID);
+    if (out->integer_dot) find_matrix_shape(device, out, vk, physical);
 #endif
+    (void)snprintf(device->features, sizeof device->features,
+                   "subgroups of %u; %s integer dot product; %s cooperative matrices",
+                   out->subgroup_size, out->integer_dot ? "with" : "no",
+                   out->matrices.m ? "with" : "no");
 }
-
-cria_status cria_vulkan_devices(cria_device devices[CRIA_MAX_DEVICES], int *count, cria_error *err)
-{
-    cria_loader vk;
-    cria_device found[CRIA_MAX_DEVICES];
-    uint8_t uuids[CRIA_MAX_DEVICES][VK_UUID_SIZE] = {0};
-    const cria_status status = cria_loader_open(&vk, err);
-    const int n_found = (int)vk.n_physical;
-    for (int i = 0; i < n_found; i++) {
-        describe(&found[i], uuids[i], &vk, i);
-        for (int j = 0; j < i; j++)
-            found[i].repeats |= !found[j].lacks && memcmp(uuids[i], uuids[j], VK_UUID_SIZE) == 0;
-    }
-    cria_loader_close(&vk);
-
-    *count = 0;
-    for (unsigned kind = CRIA_DEVICE_DISCRETE; kind <= CRIA_DEVICE_SOFTWARE; kind++)
-        for (int i = 0; i < n_found; i++) {
-            if (found[i].kind != kind) continue;
-            (void)snprintf(found[i].name, sizeof found[i].name, "Vulkan%d", (uint8_t)*count);
-            devices[(*count)++] = found[i];
-        }
-    return status;
-}
-
-static cria_status list(cria_gpus *gpus, cria_error *err)
-{
-    return cria_vulkan_devices(gpus->list, &gpus->count, err);
-}
-
-const cria_driver cria_vulkan_driver = {"Vulkan", list};

@@ -4,7 +4,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
-#include "backend/vulkan/vulkan.h"
+#include "backend/driver.h"
 
 #define CRIA_VULKAN_CALLS(X)                                                                       \
     X(DestroyInstance)                                                                             \
@@ -63,6 +63,23 @@ typedef struct cria_loader {
 #undef CRIA_MEMBER
 } cria_loader;
 
+/* What a device's kernels and memory are chosen by. */
+typedef struct cria_physical {
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    uint8_t uuid[VK_UUID_SIZE];
+    uint64_t largest_allocation;
+    uint32_t subgroup_size;
+    bool integer_dot;
+    struct cria_matrix_shape {
+        uint32_t m, n, k; /* Of its cooperative matrices of bytes; 0 if we use none. */
+    } matrices;
+} cria_physical;
+
 /* Close it whatever the outcome. */
 cria_status cria_loader_open(cria_loader *vk, cria_error *err);
 void cria_loader_close(cria_loader *vk);
+
+/* Fills both, but for the device's driver and name. */
+void cria_loader_describe(const cria_loader *vk, int number, cria_device *device,
+                          cria_physical *out);

@@ -129,7 +129,7 @@ static const cria_backend_calls calls = {
     .close = close_composite,
 };
 
-/* Appends to a list such as "Vulkan0 + CPU". */
+/* Appends to a list such as "A + B". */
 static bool add_name(cria_arena *arena, const char **list, const char *name)
 {
     if (!name || (*list && strcmp(*list, name) == 0)) return true;
@@ -143,30 +143,33 @@ static cria_status open_members(composite *c, const cria_placement *placement, c
     cria_arena *arena = &c->partition.arena;
     c->members = cria_arena_alloc(arena, (size_t)placement->n_parts, sizeof *c->members);
     if (!c->members) return cria_fail_memory(err);
+    /* An op with no state of its own still decides the bits of the state after it. */
+    cria_member_report sum = {
+        .memory.scratch = c->partition.ports_size,
+        .layout = XXH3_64bits(placement->part_of, (size_t)c->plan->n_ops * sizeof(int))};
+    CRIA_TRY(cria_group_start(&sum.geometry, c->plan, err));
     for (int p = 0; p < placement->n_parts; p++) {
         cria_backend *backend = NULL;
         if (c->partition.parts[p].n_ops == 0) continue;
         CRIA_TRY(placement->open(placement->context, p, &backend, &c->partition.parts[p], err));
-        cria_member_start(&c->members[p], backend, group);
-        cria_group_add(group, backend, c->members[p].block_size);
+        cria_member_start(&c->members[p], backend, &sum.geometry);
+        cria_group_add(&sum, &c->members[p].report);
         if (!add_name(arena, &group->device, backend->device) ||
             !add_name(arena, &group->isa, backend->isa))
             return cria_fail_memory(err);
     }
     for (const cria_member *m = c->members; m < members_end(group); m++)
-        if (m->backend) cria_group_limit(group, m->block_size, m->backend->memory.state_limit);
-    group->memory.scratch += c->partition.ports_size;
+        cria_group_limit(&sum.memory.state_limit, &sum.geometry, &m->report.geometry,
+                         m->report.memory.state_limit);
+    cria_group_finish(group, &sum);
     return CRIA_OK;
 }
 
 static cria_status start(composite *c, const cria_placement *placement,
                          const cria_backend_options *options, cria_error *err)
 {
-    CRIA_TRY(cria_group_start(&c->backend, c->plan, err));
     CRIA_TRY(cria_partition_make(&c->partition, c->plan, placement->part_of, placement->n_parts,
                                  options->max_tokens, err));
-    /* An op with no state of its own still decides the bits of the state after it. */
-    c->backend.layout = XXH3_64bits(placement->part_of, (size_t)c->plan->n_ops * sizeof(int));
     CRIA_TRY(open_members(c, placement, err));
     if (!options->profile) return CRIA_OK;
     c->backend.profile =

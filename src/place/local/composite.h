@@ -1,5 +1,5 @@
 /* Several back ends in one process, as one. Each holds the weights and state of its own ops alone,
- * and they take turns in the order of the plan. */
+ * and they run one at a time, in the order of the plan. */
 #pragma once
 
 #include "backend/backend.h"

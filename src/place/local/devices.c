@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-#include "base/file.h"
-#include "base/os/system.h"
 #include "place/local/composite.h"
 #include "place/local/offload.h"
 
 typedef struct machine {
     cria_gpus found, gpus;
-    cria_place_options options; /* Its memory shrinks as GPUs take some of it. */
+    cria_place_options options; /* Its memory shrinks as parts take some of it. */
     cria_error notice;
 } machine;
 
@@ -17,8 +15,8 @@ static cria_status open_part(void *context, int part, cria_backend **out, const 
                              cria_error *err)
 {
     machine *m = context;
-    if (part == m->gpus.count) return cria_cpu_open(out, plan, &m->options.backend, err);
-    CRIA_TRY(cria_vulkan_open(out, plan, &m->options.backend, &m->gpus.list[part], err));
+    const cria_device *device = part < m->gpus.count ? &m->gpus.list[part] : &cria_cpu_device;
+    CRIA_TRY(cria_device_open(out, device, plan, &m->options.backend, err));
     const uint64_t taken =
         (*out)->memory.weights + (*out)->memory.scratch - (*out)->memory.on_device;
     if (m->options.backend.memory)
@@ -41,10 +39,8 @@ static cria_status find_gpus(machine *m, cria_error *err)
 {
     const cria_offload *how = &m->options.offload;
     const bool wanted = how->has_layers && how->layers > 0;
-    if (cria_offload_is_off(how) ||
-        (!how->devices && !wanted && (how->has_layers || !cria_may_have_gpu())))
-        return CRIA_OK;
-    const cria_status status = cria_vulkan_devices(m->found.list, &m->found.count, err);
+    if (cria_offload_is_off(how) || (!how->devices && how->has_layers && !wanted)) return CRIA_OK;
+    const cria_status status = cria_gpus_find(&m->found, how->devices, wanted, err);
     if (how->devices) CRIA_TRY(status);
     CRIA_TRY(cria_gpus_choose(&m->gpus, &m->found, &m->options, err));
     if (wanted && m->gpus.count == 0)
@@ -60,16 +56,16 @@ static cria_status open_on_gpus(cria_backend **out, machine *m, const cria_plan 
     CRIA_TRY(find_gpus(m, err));
     if (m->gpus.count == 0) return CRIA_OK;
     cria_error why;
-    cria_status status = cria_offload_ops(part_of, plan, &m->gpus, &m->options, &why);
+    cria_status status = cria_offload_ops(part_of, &m->notice, plan, &m->gpus, &m->options, &why);
     if (status == CRIA_BAD_INPUT) return cria_fail(err, status, "%s", why.message);
     if (status == CRIA_OK) status = open_parts(out, m, plan, part_of, &why);
     const cria_offload *how = &m->options.offload;
     if (status == CRIA_OK && !how->devices && !how->has_layers &&
-        strcmp((*out)->device, "CPU") != 0)
-        cria_error_set(
+        strcmp((*out)->device, cria_cpu_device.name) != 0)
+        cria_error_prefix(
             &m->notice,
-            "running on %s; if replies look wrong, run `cria selftest`, or use -dev none",
-            (*out)->device);
+            "running on %s; if replies look wrong, run `cria selftest`, or use -dev none%s",
+            (*out)->device, *m->notice.message ? "; " : "");
     if (status == CRIA_OK) return CRIA_OK;
     if (how->devices) return cria_fail(err, status, "%s", why.message);
     cria_error_set(&m->notice, "running on the CPU alone: %s", why.message);
@@ -85,7 +81,8 @@ cria_status cria_devices_open(cria_backend **out, const cria_plan *plan,
     if (m) m->options = *options;
     cria_status status =
         m && part_of ? open_on_gpus(out, m, plan, part_of, err) : cria_fail_memory(err);
-    if (status == CRIA_OK && !*out) status = cria_cpu_open(out, plan, &options->backend, err);
+    if (status == CRIA_OK && !*out)
+        status = cria_device_open(out, &cria_cpu_device, plan, &options->backend, err);
     if (status == CRIA_OK) (*out)->notice = m->notice;
     cria_free(part_of);
     cria_free(m);

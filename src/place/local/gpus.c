@@ -1,4 +1,4 @@
-/* Chooses among the machine's GPUs. */
+/* Finds and chooses among the machine's GPUs. */
 #include <string.h>
 #include <strings.h>
 
@@ -8,6 +8,19 @@ bool cria_offload_is_off(const cria_offload *how)
 {
     return how->devices &&
            (strcasecmp(how->devices, "none") == 0 || strcasecmp(how->devices, "cpu") == 0);
+}
+
+cria_status cria_gpus_find(cria_gpus *found, const char *names, bool all, cria_error *err)
+{
+    cria_status status = CRIA_OK;
+    found->count = 0;
+    for (const cria_driver *const *at = cria_drivers, *driver; (driver = *at); at++) {
+        const bool wanted = names ? strcasestr(names, driver->name) != NULL
+                                  : all || (driver->may_have_devices && driver->may_have_devices());
+        const cria_status listed = wanted && driver->list ? driver->list(found, err) : CRIA_OK;
+        if (listed != CRIA_OK) status = listed;
+    }
+    return names || found->count == 0 ? status : CRIA_OK;
 }
 
 static cria_status choose_named(cria_gpus *out, const cria_gpus *found, const char *names,
@@ -24,7 +37,7 @@ static cria_status choose_named(cria_gpus *out, const cria_gpus *found, const ch
                 "there is no device \"%.*s\"; `cria --list-devices` shows those that there are",
                 (int)size, at);
         for (int i = 0; i < out->count; i++)
-            if (out->list[i].number == device->number)
+            if (strcmp(out->list[i].name, device->name) == 0)
                 return cria_fail(err, CRIA_BAD_INPUT, "-dev names %s twice; name it once",
                                  device->name);
         out->list[out->count++] = *device;
@@ -35,11 +48,13 @@ static cria_status choose_named(cria_gpus *out, const cria_gpus *found, const ch
 /* All the discrete GPUs, or else one integrated. Never software, which is slower than the CPU. */
 static void choose_unasked(cria_gpus *out, const cria_gpus *found)
 {
-    for (const cria_device *d = found->list; d < found->list + found->count; d++)
-        if (!d->lacks && !d->repeats &&
-            (d->kind == CRIA_DEVICE_DISCRETE ||
-             (d->kind == CRIA_DEVICE_INTEGRATED && out->count == 0)))
-            out->list[out->count++] = *d;
+    const cria_device *integrated = NULL;
+    for (const cria_device *d = found->list; d < found->list + found->count; d++) {
+        if (d->lacks || d->duplicate) continue;
+        if (d->kind == CRIA_DEVICE_DISCRETE) out->list[out->count++] = *d;
+        if (d->kind == CRIA_DEVICE_INTEGRATED && !integrated) integrated = d;
+    }
+    if (out->count == 0 && integrated) out->list[out->count++] = *integrated;
 }
 
 /* The driver and the desktop need some room too; less is left if the user chose what to offload. */

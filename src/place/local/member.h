@@ -5,33 +5,44 @@
 
 #include "backend/backend.h"
 
-typedef struct cria_share {
+typedef struct cria_member_block {
     bool in_use;
     int kind;
     cria_block own; /* 0 if the member has no state of this kind. */
-} cria_share;
+} cria_member_block;
+
+/* What a group learns of a member, or of several together. Its tables are the group's. */
+typedef struct cria_member_report {
+    cria_geometry geometry;
+    cria_memory_report memory;
+    uint64_t layout;
+    int threads;
+} cria_member_report;
 
 typedef struct cria_member {
     cria_backend *backend;
-    int kinds[CRIA_BLOCK_KINDS];         /* Its own number for each of the group's. */
-    size_t block_size[CRIA_BLOCK_KINDS]; /* By the group's numbers. */
-    cria_share *shares;                  /* Indexed by the group's handles. */
-    cria_span *spans;                    /* The batch that is running, in its own handles. */
+    int kinds[CRIA_BLOCK_KINDS]; /* Its own number for each of the group's. */
+    cria_member_report report;
+    cria_member_block *blocks; /* Indexed by the group's handles. */
+    cria_span *spans;          /* The batch that is running, in its own handles. */
     cria_block *pages;
-    size_t share_capacity, span_capacity, page_capacity;
+    size_t block_capacity, span_capacity, page_capacity;
 } cria_member;
 
 /* Gives the group a page table for each horizon of the whole plan. */
-cria_status cria_group_start(cria_backend *group, const cria_plan *plan, cria_error *err);
+cria_status cria_group_start(cria_geometry *group, const cria_plan *plan, cria_error *err);
 
-/* Adds a member's sizes to the group's. Only the numbers of `backend` are read. */
-void cria_group_add(cria_backend *group, const cria_backend *backend, const size_t *block_size);
+void cria_group_add(cria_member_report *sum, const cria_member_report *member);
 
-/* Once all are added: keeps the group's blocks to what leaves a member within `limit` bytes. */
-void cria_group_limit(cria_backend *group, const size_t *block_size, uint64_t limit);
+/* Lowers *limit, on the group's blocks, to what leaves a member within `room` bytes. 0 is none. */
+void cria_group_limit(uint64_t *limit, const cria_geometry *group, const cria_geometry *member,
+                      uint64_t room);
+
+/* Once all are added: gives the back end that stands for the group their sum. */
+void cria_group_finish(cria_backend *group, const cria_member_report *sum);
 
 /* The member takes `backend` over. */
-void cria_member_start(cria_member *member, cria_backend *backend, const cria_backend *group);
+void cria_member_start(cria_member *member, cria_backend *backend, const cria_geometry *group);
 void cria_member_close(cria_member *member); /* Accepts a zeroed one. */
 
 cria_block cria_member_unused_handle(const cria_member *member);

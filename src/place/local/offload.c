@@ -1,6 +1,6 @@
 /* Ops move in slots: a layer, or the output head. The last slots go to the GPUs, in runs. Unless
- * the user says how many, cria retreats from everything on the GPUs until the rest fits: first the
- * experts, layer by layer, and then whole slots. */
+ * the user says how many, cria starts with everything on the GPUs, and takes steps until the rest
+ * fits: each moves a layer's experts to the CPU, and once they are all there, a whole slot. */
 #include "place/local/offload.h"
 
 #include <stdlib.h>
@@ -23,7 +23,9 @@ typedef struct placer {
     int first_layer, layers; /* Of the plan, which may be one machine's share of a model. */
     int slots;
     int *slot_of, *rule_of; /* Per op. A rule is the part that -ot gives it. */
+    uint32_t *refusals;     /* Per op: a bit for each GPU that cannot run it. */
     int *part_of_slot, *part_of;
+    cria_error *notice;
     double *load; /* Per slot. */
     double shares[CRIA_MAX_DEVICES];
     cria_device_needs whole;
@@ -103,7 +105,7 @@ static cria_status read_rules(placer *p, const char *at, cria_error *err)
         const size_t size = strcspn(at, ",");
         int part = NO_RULE;
         for (int i = 0; i <= p->cpu; i++) {
-            const char *name = i == p->cpu ? "CPU" : p->gpus->list[i].name;
+            const char *name = i == p->cpu ? cria_cpu_device.name : p->gpus->list[i].name;
             if (strlen(name) == size && strncasecmp(name, at, size) == 0) part = i;
         }
         if (part == NO_RULE)
@@ -140,15 +142,54 @@ static cria_status read_shares(placer *p, const char *text, cria_error *err)
                      p->cpu, text);
 }
 
+/* Rows are stored wherever they are read, so a reader needs its rows' stores to be supported too.
+ */
+static bool can_run(const placer *p, int gpu, cria_op op, cria_error *why)
+{
+    const cria_driver *driver = p->gpus->list[gpu].driver;
+    const cria_backend_options *options = &p->options->backend;
+    cria_state *sources[CRIA_OP_SOURCES];
+    for (int s = cria_op_sources(&op, sources); s-- > 0;)
+        for (const cria_op *store = p->plan->ops; store < p->plan->ops + p->plan->n_ops; store++)
+            if (store->state == *sources[s] && !driver->supports(p->plan, store, options, why))
+                return false;
+    return driver->supports(p->plan, &op, options, why);
+}
+
+/* Moves the ops that their GPUs cannot run. One in a draft head takes all the heads with it. */
+static void move_refused(placer *p)
+{
+    const cria_op *ops = p->plan->ops;
+    int count = 0;
+    bool drafts_refused = false;
+    cria_error why = {0};
+    const char *refuser = NULL;
+    for (int i = 0; i < p->plan->n_ops; i++) {
+        const int gpu = p->part_of[i];
+        if (!(p->refusals[i] >> gpu & 1)) continue;
+        if (!refuser && !can_run(p, gpu, ops[i], &why)) refuser = p->gpus->list[gpu].name;
+        drafts_refused |= ops[i].draft != 0;
+    }
+    for (int i = 0; i < p->plan->n_ops; i++) {
+        if (!(p->refusals[i] >> p->part_of[i] & 1) && !(ops[i].draft && drafts_refused)) continue;
+        p->part_of[i] = p->cpu;
+        count++;
+    }
+    *p->notice = (cria_error){0};
+    if (refuser)
+        cria_error_set(p->notice, "the CPU runs %d of the %d ops, since %s %s", count,
+                       p->plan->n_ops, refuser, why.message);
+}
+
 /* With -ts, shares count slots, as in llama.cpp. Otherwise they count bytes. */
-static void deal_slots(placer *p, int first_slot)
+static void distribute_slots(placer *p, int first_slot)
 {
     double total = 0, all_shares = 0, done = 0;
     for (int slot = 0; slot < p->slots; slot++) p->load[slot] = 1;
     for (int i = 0; !p->options->offload.shares && i < p->plan->n_ops; i++) {
         const cria_tensor *tensors[CRIA_OP_OUTPUTS];
         list_tensors(&p->plan->ops[i], tensors);
-        for (int m = 0; m < CRIA_OP_OUTPUTS && p->part_of[i] == NO_RULE &&
+        for (int m = 0; m < CRIA_OP_OUTPUTS && p->part_of[i] == NO_RULE && !p->refusals[i] &&
                         p->plan->ops[i].kind != CRIA_OP_EMBED;
              m++)
             if (tensors[m] && (m == 0 || tensors[m] != tensors[m - 1]))
@@ -157,12 +198,13 @@ static void deal_slots(placer *p, int first_slot)
     for (int slot = first_slot; slot < p->slots; slot++) total += p->load[slot];
     for (int i = 0; i < p->cpu; i++) all_shares += p->shares[i];
 
-    double reach = p->shares[0];
+    double boundary = p->shares[0];
     for (int slot = 0, gpu = 0; slot < p->slots; slot++) {
         p->part_of_slot[slot] = p->cpu;
         if (slot < first_slot) continue;
-        const double mark = done + (p->options->offload.shares ? 0 : p->load[slot] / 2);
-        while (gpu + 1 < p->cpu && mark * all_shares >= reach * total) reach += p->shares[++gpu];
+        const double position = done + (p->options->offload.shares ? 0 : p->load[slot] / 2);
+        while (gpu + 1 < p->cpu && position * all_shares >= boundary * total)
+            boundary += p->shares[++gpu];
         p->part_of_slot[slot] = gpu;
         done += p->load[slot];
     }
@@ -182,23 +224,24 @@ static bool table_follows(const placer *p, const cria_tensor *table, int part)
     return table->size <= SMALL_TABLE;
 }
 
-/* Draft heads stay together: with the output head, unless they have experts and others left. */
+/* Draft heads stay together: with the output head, unless they have experts and the CPU has any. */
 static void assign(placer *p, int first_slot, int cpu_experts)
 {
     const cria_op *ops = p->plan->ops;
-    bool experts_left = false, drafts_have_experts = false;
+    bool cpu_has_experts = false, drafts_have_experts = false;
     for (int i = 0; i < p->plan->n_ops; i++) {
-        const bool leaves = has_experts(&ops[i]) && ops[i].layer < cpu_experts;
-        p->part_of[i] = p->rule_of[i] != NO_RULE ? p->rule_of[i] : leaves ? p->cpu : NO_RULE;
-        experts_left |= has_experts(&ops[i]) && p->part_of[i] == p->cpu;
+        const bool on_cpu = has_experts(&ops[i]) && ops[i].layer < cpu_experts;
+        p->part_of[i] = p->rule_of[i] != NO_RULE ? p->rule_of[i] : on_cpu ? p->cpu : NO_RULE;
+        cpu_has_experts |= has_experts(&ops[i]) && p->part_of[i] == p->cpu;
         drafts_have_experts |= has_experts(&ops[i]) && ops[i].draft;
     }
-    deal_slots(p, first_slot);
+    distribute_slots(p, first_slot);
     for (int i = 0; i < p->plan->n_ops; i++) {
         if (p->part_of[i] == NO_RULE || ops[i].draft)
             p->part_of[i] = p->part_of_slot[p->slot_of[i]];
-        if (ops[i].draft && experts_left && drafts_have_experts) p->part_of[i] = p->cpu;
+        if (ops[i].draft && cpu_has_experts && drafts_have_experts) p->part_of[i] = p->cpu;
     }
+    move_refused(p);
     for (int i = 0; i < p->plan->n_ops; i++)
         if (ops[i].kind == CRIA_OP_EMBED && !ops[i].draft && p->rule_of[i] == NO_RULE &&
             !table_follows(p, ops[i].embed.table, p->part_of[i]))
@@ -209,11 +252,10 @@ static void assign(placer *p, int first_slot, int cpu_experts)
 static bool has_room(const placer *p, cria_device_needs needs, uint64_t free)
 {
     if (needs.weights + needs.scratch + needs.state > free) return false;
-    cria_backend group = p->whole.blocks;
-    cria_member member;
-    cria_member_start(&member, &needs.blocks, &group);
-    cria_group_limit(&group, member.block_size, free - needs.weights - needs.scratch);
-    return !group.memory.state_limit || group.memory.state_limit >= p->whole.state;
+    uint64_t limit = 0;
+    cria_group_limit(&limit, &p->whole.geometry, &needs.geometry,
+                     free - needs.weights - needs.scratch);
+    return !limit || limit >= p->whole.state;
 }
 
 static cria_status check_fit(const placer *p, bool *fits, cria_error *err)
@@ -222,16 +264,18 @@ static cria_status check_fit(const placer *p, bool *fits, cria_error *err)
     cria_status status = cria_partition_make(&partition, p->plan, p->part_of, p->cpu + 1, 1, err);
     *fits = true;
     for (int i = 0; i < p->cpu && status == CRIA_OK && *fits; i++) {
+        const cria_device *gpu = &p->gpus->list[i];
         cria_device_needs needs = {0};
         if (partition.parts[i].n_ops)
-            status = cria_vulkan_measure(&needs, &partition.parts[i], &p->options->backend, err);
-        *fits = has_room(p, needs, p->gpus->list[i].free);
+            status =
+                gpu->driver->measure(&needs, gpu, &partition.parts[i], &p->options->backend, err);
+        *fits = has_room(p, needs, gpu->free);
     }
     cria_partition_free(&partition);
     return status;
 }
 
-static void retreat(placer *p, int steps)
+static void assign_at_step(placer *p, int steps)
 {
     const int cpu_experts = steps >= p->layers ? INT32_MAX : p->first_layer + steps;
     assign(p, CRIA_MAX(steps - p->layers, 0),
@@ -240,26 +284,26 @@ static void retreat(placer *p, int steps)
 
 static cria_status fit(placer *p, cria_error *err)
 {
+    const cria_device *first = &p->gpus->list[0];
     bool fits;
-    CRIA_TRY(cria_vulkan_measure(&p->whole, p->plan, &p->options->backend, err));
-    retreat(p, 0);
+    CRIA_TRY(first->driver->measure(&p->whole, first, p->plan, &p->options->backend, err));
+    assign_at_step(p, 0);
     CRIA_TRY(check_fit(p, &fits, err));
     if (fits) return CRIA_OK;
 
     /* Where the GPU's memory is the machine's, experts that exceed it need that memory to stream.
      */
-    const cria_device *first = &p->gpus->list[0];
     const bool shares_memory =
         first->kind != CRIA_DEVICE_DISCRETE && first->free == p->options->backend.memory;
     int low = shares_memory ? p->layers : 1, high = p->layers + p->slots;
     while (low < high) {
         const int middle = (low + high) / 2;
-        retreat(p, middle);
+        assign_at_step(p, middle);
         CRIA_TRY(check_fit(p, &fits, err));
         if (fits) high = middle;
         else low = middle + 1;
     }
-    retreat(p, high);
+    assign_at_step(p, high);
     return CRIA_OK;
 }
 
@@ -268,7 +312,11 @@ static cria_status place(placer *p, cria_arena *arena, cria_error *err)
     const cria_offload *how = &p->options->offload;
     p->slot_of = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->slot_of);
     p->rule_of = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->rule_of);
-    if (!p->slot_of || !p->rule_of) return cria_fail_memory(err);
+    p->refusals = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->refusals);
+    if (!p->slot_of || !p->rule_of || !p->refusals) return cria_fail_memory(err);
+    for (int i = 0; i < p->plan->n_ops; i++)
+        for (int gpu = 0; gpu < p->cpu; gpu++)
+            p->refusals[i] |= (uint32_t)!can_run(p, gpu, p->plan->ops[i], NULL) << gpu;
     find_slots(p);
     p->part_of_slot = cria_arena_alloc(arena, (size_t)p->slots, sizeof *p->part_of_slot);
     p->load = cria_arena_alloc(arena, (size_t)p->slots, sizeof *p->load);
@@ -280,11 +328,12 @@ static cria_status place(placer *p, cria_arena *arena, cria_error *err)
     return CRIA_OK;
 }
 
-cria_status cria_offload_ops(int *part_of, const cria_plan *plan, const cria_gpus *gpus,
-                             const cria_place_options *options, cria_error *err)
+cria_status cria_offload_ops(int *part_of, cria_error *notice, const cria_plan *plan,
+                             const cria_gpus *gpus, const cria_place_options *options,
+                             cria_error *err)
 {
     cria_arena arena = {0};
-    placer p = {plan, gpus, options, gpus->count, .part_of = part_of};
+    placer p = {plan, gpus, options, gpus->count, .part_of = part_of, .notice = notice};
     const cria_status status = place(&p, &arena, err);
     cria_arena_free(&arena);
     return status;

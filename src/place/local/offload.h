@@ -1,7 +1,7 @@
 /* Decides which of a machine's devices runs each op. docs/users/gpus.md gives the rules. */
 #pragma once
 
-#include "backend/vulkan/vulkan.h"
+#include "backend/driver.h"
 #include "place/local/options.h"
 
 bool cria_offload_is_off(const cria_offload *how); /* -dev none */
@@ -10,11 +10,18 @@ bool cria_offload_is_off(const cria_offload *how); /* -dev none */
  * has, or 0 if it is anything but a list of numbers from 0 up. */
 int cria_shares_parse(const char *text, double *shares, int room);
 
+/* Lists the GPUs of the drivers in `names`; or without names, of `all` drivers, or of those that
+ * see a sign of one. A driver that is not installed is a failure if it was named, or none has a
+ * GPU. */
+cria_status cria_gpus_find(cria_gpus *found, const char *names, bool all, cria_error *err);
+
 /* Those of the `found` devices that the options name, or else the ones worth using unasked. Each
  * one's `free` becomes what cria may take of it. */
 cria_status cria_gpus_choose(cria_gpus *out, const cria_gpus *found,
                              const cria_place_options *options, cria_error *err);
 
-/* Fills `part_of` with, for each op, the number of one of the GPUs, or gpus->count for the CPU. */
-cria_status cria_offload_ops(int *part_of, const cria_plan *plan, const cria_gpus *gpus,
-                             const cria_place_options *options, cria_error *err);
+/* Fills `part_of` with, for each op, the number of one of the GPUs, or gpus->count for the CPU.
+ * Sets `notice` if ops stay on the CPU because their GPU does not support them. */
+cria_status cria_offload_ops(int *part_of, cria_error *notice, const cria_plan *plan,
+                             const cria_gpus *gpus, const cria_place_options *options,
+                             cria_error *err);

@@ -3,7 +3,7 @@
 
 static void move_block(cria_rank *r, cria_order order, cria_block block)
 {
-    const size_t size = r->member.block_size[r->member.shares[block].kind];
+    const size_t size = r->member.report.geometry.block_size[r->member.blocks[block].kind];
     char *bytes = cria_alloc(size, 1);
     if (!bytes) cria_job_fail("out of memory");
     if (order == CRIA_ORDER_EXPORT) {

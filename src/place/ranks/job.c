@@ -41,7 +41,7 @@ typedef struct report {
     cria_error err;
     char host[CRIA_HOST_SIZE];
     uint64_t fingerprint, memory, room;
-    cria_backend backend; /* Its blocks are of the group's kinds, and its pointers mean nothing. */
+    cria_member_report share;
     char line[256];
 } report;
 
@@ -144,13 +144,11 @@ static cria_status fingerprint(uint64_t *out, const cria_gguf *gguf, cria_error 
 static void report_share(report *out, const cria_rank *r)
 {
     const cria_backend *backend = r->member.backend;
-    out->backend = *backend;
-    memcpy(out->backend.geometry.block_size, r->member.block_size,
-           sizeof backend->geometry.block_size);
-    if (r->tail.backend) cria_group_add(&out->backend, r->tail.backend, r->tail.block_size);
+    out->share = r->member.report;
+    if (r->tail.backend) cria_group_add(&out->share, &r->tail.report);
     out->room = r->room;
     snprintf(out->line, sizeof out->line, "%s; %zu MiB of weights%s; %s, %d thread%s",
-             r->description, out->backend.memory.weights >> 20,
+             r->description, out->share.memory.weights >> 20,
              backend->memory.paged || backend->memory.streamed ? ", and not all fit" : "",
              backend->device, backend->threads, backend->threads == 1 ? "" : "s");
 }
@@ -199,12 +197,15 @@ static void form_group(cria_rank *r, const report *reports)
     group->calls = &cria_leader_calls;
     group->device = r->member.backend->device;
     group->isa = r->member.backend->isa;
+    cria_member_report sum = {group->geometry};
     for (int i = 0; i < job->ranks; i++) {
         say_of(i, reports[i].host, reports[i].line);
-        memcpy(r->block_size[i], reports[i].backend.geometry.block_size, sizeof r->block_size[i]);
-        cria_group_add(group, &reports[i].backend, r->block_size[i]);
+        memcpy(r->block_size[i], reports[i].share.geometry.block_size, sizeof r->block_size[i]);
+        cria_group_add(&sum, &reports[i].share);
     }
-    for (int i = 0; i < job->ranks; i++) cria_group_limit(group, r->block_size[i], reports[i].room);
+    for (const report *p = reports; p < reports + job->ranks; p++)
+        cria_group_limit(&sum.memory.state_limit, &sum.geometry, &p->share.geometry, p->room);
+    cria_group_finish(group, &sum);
     group->layout += r->split.mode;
 }
 

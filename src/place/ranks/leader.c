@@ -60,7 +60,7 @@ static void block_copy(cria_backend *backend, cria_block to, cria_block from)
 static void block_export(cria_backend *backend, cria_block block, void *bytes)
 {
     cria_rank *r = (cria_rank *)backend;
-    const int kind = r->member.shares[block].kind;
+    const int kind = r->member.blocks[block].kind;
     send_order(r, CRIA_ORDER_EXPORT, block);
     char *at = (char *)bytes + cria_member_block_export(&r->member, block, bytes);
     if (r->tail.backend) at += cria_member_block_export(&r->tail, block, at);
@@ -72,7 +72,7 @@ static void block_export(cria_backend *backend, cria_block block, void *bytes)
 static void block_import(cria_backend *backend, cria_block block, const void *bytes)
 {
     cria_rank *r = (cria_rank *)backend;
-    const int kind = r->member.shares[block].kind;
+    const int kind = r->member.blocks[block].kind;
     send_order(r, CRIA_ORDER_IMPORT, block);
     const char *at = (const char *)bytes + cria_member_block_import(&r->member, block, bytes);
     if (r->tail.backend) at += cria_member_block_import(&r->tail, block, at);

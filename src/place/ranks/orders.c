@@ -13,11 +13,6 @@ void cria_add_order(cria_buffer *to, cria_order order, int32_t a, int32_t b, int
     cria_buffer_add(to, words, sizeof words);
 }
 
-static size_t pages_of(const cria_span *span)
-{
-    return CRIA_CEIL_DIV((size_t)span->position + (size_t)span->count, CRIA_PAGE_TOKENS);
-}
-
 void cria_add_batch(cria_buffer *to, const cria_batch *batch, int n_tables)
 {
     const int32_t flags = (batch->logits ? WANTS_LOGITS : 0) | (batch->hidden ? WANTS_HIDDEN : 0);
@@ -28,7 +23,7 @@ void cria_add_batch(cria_buffer *to, const cria_batch *batch, int n_tables)
         cria_buffer_add(to, &words, sizeof words);
         cria_buffer_add(to, s->tokens, (size_t)s->count * sizeof *s->tokens);
         for (int t = 0; t < n_tables; t++)
-            cria_buffer_add(to, s->pages[t], pages_of(s) * sizeof(cria_block));
+            cria_buffer_add(to, s->pages[t], cria_span_pages(s) * sizeof(cria_block));
     }
 }
 
@@ -69,7 +64,7 @@ const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *b
                          .snapshot = w->snapshot,
                          .snapshot_at = w->snapshot_at};
         words = s->tokens + s->count;
-        for (int t = 0; t < r->group.geometry.n_tables; t++, words += pages_of(s))
+        for (int t = 0; t < r->group.geometry.n_tables; t++, words += cria_span_pages(s))
             s->pages[t] = words;
     }
     return words;

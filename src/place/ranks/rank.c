@@ -7,7 +7,7 @@ cria_status cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks
 {
     r->plan = plan;
     r->split = *split;
-    CRIA_TRY(cria_group_start(&r->group, plan, err));
+    CRIA_TRY(cria_group_start(&r->group.geometry, plan, err));
     CRIA_TRY(cria_split_calls_of(r)->open(r, options, memory, err));
     r->spans = cria_alloc((size_t)r->max_tokens, sizeof *r->spans);
     return r->spans ? CRIA_OK : cria_fail_memory(err);
@@ -19,7 +19,7 @@ cria_status cria_rank_open_member(cria_rank *r, cria_member *member, const cria_
 {
     cria_backend *backend = NULL;
     const cria_status status = cria_devices_fit(&backend, plan, options, memory, &r->room, err);
-    if (backend) cria_member_start(member, backend, &r->group);
+    if (backend) cria_member_start(member, backend, &r->group.geometry);
     if (backend && *backend->notice.message) cria_the_job.options.say(backend->notice.message);
     return status;
 }

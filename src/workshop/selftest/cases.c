@@ -1,4 +1,4 @@
-/* The cases. Sizes are chosen to leave every tile, unit, run, bundle and segment part full. */
+/* The cases. Sizes are chosen to leave every tile, unit, run, query tile and segment part full. */
 #include "workshop/selftest/trial.h"
 
 #define INPUT(width) cria_trial_input(t, width, 1)
@@ -9,8 +9,8 @@ static void functions(cria_trial *t)
     const cria_value x = cria_trial_input(t, 71, 6),
                      positive = cria_apply(t->b, CRIA_FN_EXP, INPUT(71));
     for (cria_function f = CRIA_FN_IDENTITY; f <= CRIA_FN_SWISH; f++) {
-        const bool picky = f == CRIA_FN_SQRT || f == CRIA_FN_RECIPROCAL;
-        CHECK(cria_map(t->b, picky ? positive : x, (cria_map_op){f, 1.25f, 0.75f, 0.01f}));
+        const bool wants_positive = f == CRIA_FN_SQRT || f == CRIA_FN_RECIPROCAL;
+        CHECK(cria_map(t->b, wants_positive ? positive : x, (cria_map_op){f, 1.25f, 0.75f, 0.01f}));
     }
 }
 
@@ -259,7 +259,7 @@ const cria_case cria_cases[] = {
     {"rope", rope, 70, FLOATS},
     {"routers", routers, 9, FLOATS},
     {"products", products, 70, CODES},
-    {"products-without-dot", plain_products, 20, CODES, .plain_dot = true},
+    {"products-without-dot", plain_products, 20, CODES, .plain_kernels = true},
     {"feed-forward", feed_forward, 70, CODES},
     {"experts", experts, 101, CODES},
     {"attention", attention, 270, FLOATS},

@@ -1,4 +1,4 @@
-/* Runs a case three times: on the CPU, on the device in one batch, and on the device in scraps. */
+/* Runs a case three times: on the CPU, on the device in one batch, and on the device in many. */
 #include "workshop/selftest/selftest.h"
 
 #include <math.h>
@@ -8,7 +8,7 @@
 #include "cache/sequence.h"
 #include "workshop/selftest/trial.h"
 
-enum { MOST_TOKENS = 512, REJECTED = 2, BYSTANDER_TOKENS = 3 };
+enum { MOST_TOKENS = 512, REJECTED = 2, OTHER_TOKENS = 3 };
 
 typedef struct run {
     cria_trial trial;
@@ -17,10 +17,10 @@ typedef struct run {
     int32_t tokens[MOST_TOKENS];
     int count;
     size_t width;
-    float *want, *whole, *scraps;
+    float *want, *whole, *split;
     cria_backend *backend;
     cria_cache *cache;
-    cria_sequence *sequence, *bystander, *snapshot;
+    cria_sequence *sequence, *other, *snapshot;
 } run;
 
 static bool applies(const cria_case *c, const cria_type_info *type)
@@ -68,18 +68,18 @@ static cria_status build(run *r, const cria_case *c, cria_error *err)
     const size_t size = (size_t)(r->count + REJECTED) * r->width;
     r->want = cria_builder_alloc(t->b, size, sizeof(float));
     r->whole = cria_builder_alloc(t->b, size, sizeof(float));
-    r->scraps = cria_builder_alloc(t->b, size, sizeof(float));
+    r->split = cria_builder_alloc(t->b, size, sizeof(float));
     return t->b->status;
 }
 
 static void close_backend(run *r)
 {
     cria_sequence_free(r->sequence);
-    cria_sequence_free(r->bystander);
+    cria_sequence_free(r->other);
     cria_sequence_free(r->snapshot);
     cria_cache_close(r->cache);
     if (r->backend) r->backend->calls->close(r->backend);
-    r->sequence = r->bystander = r->snapshot = NULL;
+    r->sequence = r->other = r->snapshot = NULL;
     r->cache = NULL;
     r->backend = NULL;
 }
@@ -87,8 +87,8 @@ static void close_backend(run *r)
 static cria_status run_whole(run *r, float *out, cria_error *err)
 {
     CRIA_TRY(cria_cache_open(&r->cache, r->backend, &r->plan, &r->options, UINT64_MAX, err));
-    CRIA_TRY(cria_sequence_new(&r->bystander, r->cache, err));
-    const cria_feed feed = {r->bystander, r->tokens, r->count, r->count};
+    CRIA_TRY(cria_sequence_new(&r->other, r->cache, err));
+    const cria_feed feed = {r->other, r->tokens, r->count, r->count};
     return cria_cache_run(r->cache, &feed, 1, &(cria_batch){.hidden = out}, err);
 }
 
@@ -98,22 +98,22 @@ static cria_status run_draft(run *r, int at, int count, cria_error *err)
     memcpy(tokens, r->tokens + at, (size_t)count * sizeof *tokens);
     const cria_feed feed = {r->sequence, tokens, count + REJECTED, count + REJECTED,
                             .tentative = true};
-    CRIA_TRY(cria_cache_run(r->cache, &feed, 1, &(cria_batch){.hidden = r->scraps + at * r->width},
-                            err));
+    CRIA_TRY(
+        cria_cache_run(r->cache, &feed, 1, &(cria_batch){.hidden = r->split + at * r->width}, err));
     cria_sequence_commit(r->sequence, count);
     return CRIA_OK;
 }
 
 /* Runs too far, beside another sequence. The run goes on from an exported copy of a snapshot. */
-static cria_status run_detour(run *r, int at, int count, cria_error *err)
+static cria_status run_past_snapshot(run *r, int at, int count, cria_error *err)
 {
     const cria_feed feeds[] = {
-        {r->bystander, r->tokens, BYSTANDER_TOKENS},
+        {r->other, r->tokens, OTHER_TOKENS},
         {r->sequence, r->tokens + at, count + REJECTED, count + REJECTED, false, &r->snapshot,
          count},
     };
-    CRIA_TRY(cria_cache_run(r->cache, feeds, 2, &(cria_batch){.hidden = r->scraps + at * r->width},
-                            err));
+    CRIA_TRY(
+        cria_cache_run(r->cache, feeds, 2, &(cria_batch){.hidden = r->split + at * r->width}, err));
     cria_buffer bytes = {0};
     cria_status status = cria_sequence_export(r->snapshot, &bytes, err);
     cria_sequence_free(r->snapshot);
@@ -126,17 +126,17 @@ static cria_status run_detour(run *r, int at, int count, cria_error *err)
     return status;
 }
 
-static cria_status run_scraps(run *r, cria_error *err)
+static cria_status run_split(run *r, cria_error *err)
 {
     static const int sizes[] = {1, 2, 3, 1, 9, 11, 1, 28, 41};
     CRIA_TRY(cria_sequence_new(&r->sequence, r->cache, err));
-    for (int at = 0, turn = 0, count; at < r->count; at += count, turn++) {
-        count = CRIA_MIN(sizes[turn % (int)CRIA_COUNT(sizes)], r->count - at);
+    for (int at = 0, number = 0, count; at < r->count; at += count, number++) {
+        count = CRIA_MIN(sizes[number % (int)CRIA_COUNT(sizes)], r->count - at);
         const cria_feed feed = {r->sequence, r->tokens + at, count, count};
-        const cria_batch batch = {.hidden = r->scraps + at * r->width};
-        CRIA_TRY(turn % 3 == 0   ? cria_cache_run(r->cache, &feed, 1, &batch, err)
-                 : turn % 3 == 1 ? run_draft(r, at, count, err)
-                                 : run_detour(r, at, count, err));
+        const cria_batch batch = {.hidden = r->split + at * r->width};
+        CRIA_TRY(number % 3 == 0   ? cria_cache_run(r->cache, &feed, 1, &batch, err)
+                 : number % 3 == 1 ? run_draft(r, at, count, err)
+                                   : run_past_snapshot(r, at, count, err));
     }
     return CRIA_OK;
 }
@@ -161,21 +161,20 @@ static double measure_error(const run *r)
     return worst;
 }
 
-static cria_status judge(run *r, const cria_case *c, cria_device device, cria_verdict *out,
-                         cria_error *err)
+static cria_status compare_runs(run *r, const cria_case *c, cria_device device, cria_verdict *out,
+                                cria_error *err)
 {
     CRIA_TRY(build(r, c, err));
-    CRIA_TRY(cria_cpu_open(&r->backend, &r->plan, &r->options, err));
+    CRIA_TRY(cria_device_open(&r->backend, &cria_cpu_device, &r->plan, &r->options, err));
     CRIA_TRY(run_whole(r, r->want, err));
     close_backend(r);
 
-    device.integer_dot &= !c->plain_dot;
-    if (c->plain_dot) device.patch.m = 0;
-    CRIA_TRY(cria_vulkan_open(&r->backend, &r->plan, &r->options, &device, err));
+    device.plain_kernels = c->plain_kernels;
+    CRIA_TRY(cria_device_open(&r->backend, &device, &r->plan, &r->options, err));
     CRIA_TRY(run_whole(r, r->whole, err));
-    CRIA_TRY(run_scraps(r, err));
+    CRIA_TRY(run_split(r, err));
     out->error = measure_error(r);
-    out->same_bits = memcmp(r->whole, r->scraps, (size_t)r->count * r->width * sizeof(float)) == 0;
+    out->same_bits = memcmp(r->whole, r->split, (size_t)r->count * r->width * sizeof(float)) == 0;
     return CRIA_OK;
 }
 
@@ -189,13 +188,13 @@ cria_status cria_selftest_run(int number, const cria_device *device, const char 
     const cria_type_info *rows =
         c->kind == CRIA_CASE_CACHE ? r.trial.type : cria_type_find(CRIA_F16);
     r.options = (cria_backend_options){.threads = 1,
-                                       .max_tokens = c->tokens + REJECTED + BYSTANDER_TOKENS,
+                                       .max_tokens = c->tokens + REJECTED + OTHER_TOKENS,
                                        .max_context = MOST_TOKENS,
                                        .key_type = rows,
                                        .value_type = rows,
                                        .isa = "scalar",
                                        .kernel_folder = kernel_folder};
-    const cria_status status = judge(&r, c, *device, out, err);
+    const cria_status status = compare_runs(&r, c, *device, out, err);
     close_backend(&r);
     cria_plan_free(&r.plan);
     return status;

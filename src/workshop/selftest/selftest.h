@@ -2,7 +2,7 @@
  * plans of awkward shapes with random weights. */
 #pragma once
 
-#include "backend/vulkan/vulkan.h"
+#include "backend/driver.h"
 
 typedef struct cria_verdict {
     char name[48];

@@ -25,7 +25,7 @@ typedef struct cria_case {
     int tokens;
     double tolerance;
     cria_case_kind kind;
-    bool plain_dot; /* Without the device's integer dot product or cooperative matrices. */
+    bool plain_kernels; /* Without the device's optional instructions. */
 } cria_case;
 
 extern const cria_case cria_cases[]; /* Ends in a row without a name. */

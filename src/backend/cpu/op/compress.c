@@ -12,16 +12,16 @@ typedef struct pooling {
     int width; /* Of the result. */
 } pooling;
 
-typedef struct room {
+typedef struct buffers {
     float *terms, *minus_max, *sums;
-} room;
+} buffers;
 
-static room cut(cria_scratch *scratch, int width)
+static buffers cut(cria_scratch *scratch, int width)
 {
-    room r = {.terms = cria_cut(scratch, (size_t)width, sizeof(float))};
-    r.minus_max = cria_cut(scratch, (size_t)width, sizeof(float));
-    r.sums = cria_cut(scratch, (size_t)width, sizeof(float));
-    return r;
+    buffers b = {.terms = cria_cut(scratch, (size_t)width, sizeof(float))};
+    b.minus_max = cria_cut(scratch, (size_t)width, sizeof(float));
+    b.sums = cria_cut(scratch, (size_t)width, sizeof(float));
+    return b;
 }
 
 static void prepare(cria_cpu *cpu, cria_step *step)
@@ -61,23 +61,23 @@ static void pool_softmax(const pooling *job, const cria_row *row, int first, flo
     const int width = job->width;
     cria_scratch local = cria_local_scratch(job->cpu, thread);
     assert(local.base);
-    const room r = cut(&local, width);
+    const buffers b = cut(&local, width);
 
-    for (int i = 0; i < width; i++) r.minus_max[i] = INFINITY;
+    for (int i = 0; i < width; i++) b.minus_max[i] = INFINITY;
     for (int position = first; position <= row->position; position++) {
-        load_logits(job, row, position, r.terms);
-        for (int i = 0; i < width; i++) r.minus_max[i] = CRIA_MIN(-r.terms[i], r.minus_max[i]);
+        load_logits(job, row, position, b.terms);
+        for (int i = 0; i < width; i++) b.minus_max[i] = CRIA_MIN(-b.terms[i], b.minus_max[i]);
     }
-    memset(r.sums, 0, (size_t)width * sizeof *r.sums);
+    memset(b.sums, 0, (size_t)width * sizeof *b.sums);
     for (int position = first; position <= row->position; position++) {
-        load_logits(job, row, position, r.terms);
-        k->add(r.terms, r.terms, r.minus_max, width);
-        k->map(r.terms, r.terms, width, &(cria_map_op){CRIA_FN_EXP, 1, 1, 0});
-        k->add(r.sums, r.sums, r.terms, width);
-        k->multiply(r.terms, r.terms, stored(job, row, job->op->compress.values, position), width);
-        k->add(y, y, r.terms, width);
+        load_logits(job, row, position, b.terms);
+        k->add(b.terms, b.terms, b.minus_max, width);
+        k->map(b.terms, b.terms, width, &(cria_map_op){CRIA_FN_EXP, 1, 1, 0});
+        k->add(b.sums, b.sums, b.terms, width);
+        k->multiply(b.terms, b.terms, stored(job, row, job->op->compress.values, position), width);
+        k->add(y, y, b.terms, width);
     }
-    for (int i = 0; i < width; i++) y[i] /= r.sums[i];
+    for (int i = 0; i < width; i++) y[i] /= b.sums[i];
 }
 
 static void pool_mean(const pooling *job, const cria_row *row, int first, float *y)

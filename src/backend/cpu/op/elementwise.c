@@ -69,7 +69,7 @@ static void mix(const cria_cpu *cpu, const cria_step *step, const cria_row *row,
         }
 }
 
-/* Copies between a whole and its parts, which take turns piece by piece. */
+/* Copies between a whole and its parts, which alternate piece by piece. */
 static void interleave(const cria_cpu *cpu, const cria_step *step, const cria_row *row, int thread)
 {
     const cria_op *op = step->op;

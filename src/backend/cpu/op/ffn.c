@@ -13,12 +13,12 @@ typedef struct ffn {
     const cria_step *step;
     bool routed;
     int first, last; /* The matrices that the op has. */
-    int choices, n_lots;
+    int choices, n_groups;
     size_t tile_size;
     int *ends;    /* Per expert: where its slots end. */
     int *slot_of; /* Per token and choice. */
-    cria_lot *lots;
-    const cria_lot *wave; /* The first of those being worked on. */
+    cria_row_group *groups;
+    const cria_row_group *wave; /* The first of those being worked on. */
     const float **x;
     cria_input by_token[2], by_slot[2], down; /* The pairs are for gate and up. */
     float *hidden, *results;
@@ -56,7 +56,7 @@ static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch
     const size_t slots = tokens * job.choices;
     job.ends = cria_cut(scratch, (size_t)weights[job.first].matrix->count, sizeof *job.ends);
     job.slot_of = cria_cut(scratch, slots, sizeof *job.slot_of);
-    job.lots = cria_cut(scratch, slots, sizeof *job.lots);
+    job.groups = cria_cut(scratch, slots, sizeof *job.groups);
     job.hidden_rows = cria_cut(scratch, slots, sizeof(float *));
     job.result_rows = cria_cut(scratch, slots, sizeof(float *));
     if (job.first == GATE) cut_inputs(&job, scratch, tokens);
@@ -73,19 +73,20 @@ static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch
     return job;
 }
 
-/* A thread's room: one tile of gate and of up results for each token of a lot. */
-typedef struct room {
-    cria_workbench bench;
+/* A thread's buffers: one tile of gate and of up results for each token of a row group. */
+typedef struct buffers {
+    cria_tile_scratch work;
     float *pairs;
     float **rows;
-} room;
+} buffers;
 
-static room cut_room(cria_scratch *scratch, size_t tile_size)
+static buffers cut_buffers(cria_scratch *scratch, size_t tile_size)
 {
-    room r = {.pairs = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float) * 2 * CRIA_MAX_TILE)};
-    r.rows = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float *));
-    r.bench = cria_workbench_cut(scratch, tile_size);
-    return r;
+    buffers b = {.pairs =
+                     cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float) * 2 * CRIA_MAX_TILE)};
+    b.rows = cria_cut(scratch, CRIA_PRODUCT_TOKENS, sizeof(float *));
+    b.work = cria_tile_scratch_cut(scratch, tile_size);
+    return b;
 }
 
 static void prepare(cria_cpu *cpu, cria_step *step)
@@ -95,7 +96,7 @@ static void prepare(cria_cpu *cpu, cria_step *step)
     for (int m = GATE; m <= DOWN; m++)
         if (matrices[m]->tensor) step->weights[m] = cria_weights_of(cpu, matrices[m]);
     cria_scratch shared = {0}, local = {0};
-    cut_room(&local, cut(cpu, step, &shared, (size_t)cpu->options.max_tokens).tile_size);
+    cut_buffers(&local, cut(cpu, step, &shared, (size_t)cpu->options.max_tokens).tile_size);
     cria_reserve(cpu, shared.used, local.used);
 }
 
@@ -125,7 +126,7 @@ static void point_slot(const ffn *job, int slot, int token, int choice)
                                  : cria_floats_of(cpu, row, op->out[0]);
 }
 
-/* A counting sort of the slots, which also cuts each expert's into lots. */
+/* A counting sort of the slots, which also cuts each expert's into row groups. */
 static void sort_slots(ffn *job)
 {
     const cria_cpu *cpu = job->cpu;
@@ -136,9 +137,10 @@ static void sort_slots(ffn *job)
         for (int c = 0; c < job->choices; c++) job->ends[expert_of(job, t, c)]++;
     for (int expert = 0, first = 0; expert < experts; expert++) {
         const int count = job->ends[expert];
-        const int size = count ? cria_lot_size(cpu, count, weights->tiles * job->choices) : 0;
+        const int size = count ? cria_row_group_size(cpu, count, weights->tiles * job->choices) : 0;
         for (int at = 0; at < count; at += size)
-            job->lots[job->n_lots++] = (cria_lot){expert, first + at, CRIA_MIN(size, count - at)};
+            job->groups[job->n_groups++] =
+                (cria_row_group){expert, first + at, CRIA_MIN(size, count - at)};
         job->ends[expert] = first;
         first += count;
     }
@@ -154,31 +156,31 @@ static void hidden_task(void *context, int task, int thread)
     const ffn *job = context;
     const cria_cpu *cpu = job->cpu;
     const cria_weights *weights = job->step->weights;
-    const cria_lot lot = job->wave[task / weights[GATE].tiles];
+    const cria_row_group group = job->wave[task / weights[GATE].tiles];
     const int tile = task % weights[GATE].tiles, at = tile * cpu->k.tile;
     const int size = CRIA_MIN(cpu->k.tile, weights[GATE].matrix->rows - at);
     cria_scratch local = cria_local_scratch(cpu, thread);
     assert(local.base);
-    const room r = cut_room(&local, job->tile_size);
-    for (int t = 0; t < lot.count; t++) r.rows[t] = r.pairs + (size_t)t * 2 * cpu->k.tile;
+    const buffers b = cut_buffers(&local, job->tile_size);
+    for (int t = 0; t < group.count; t++) b.rows[t] = b.pairs + (size_t)t * 2 * cpu->k.tile;
     for (int m = GATE; m <= UP; m++)
-        cria_multiply_tile(cpu, &r.bench, &weights[m], tile, &job->by_slot[m], lot, r.rows,
+        cria_multiply_tile(cpu, &b.work, &weights[m], tile, &job->by_slot[m], group, b.rows,
                            (size_t)m * cpu->k.tile);
-    for (int t = 0; t < lot.count; t++)
-        cpu->k.gate(job->hidden_rows[lot.first + t] + at, r.rows[t], r.rows[t] + cpu->k.tile, size,
-                    &job->step->op->ffn.gating);
+    for (int t = 0; t < group.count; t++)
+        cpu->k.gate(job->hidden_rows[group.first + t] + at, b.rows[t], b.rows[t] + cpu->k.tile,
+                    size, &job->step->op->ffn.gating);
 }
 
 static void down_task(void *context, int task, int thread)
 {
     const ffn *job = context;
     const cria_weights *down = &job->step->weights[DOWN];
-    const cria_lot lot = job->wave[task / down->tiles];
+    const cria_row_group group = job->wave[task / down->tiles];
     const int tile = task % down->tiles;
     cria_scratch local = cria_local_scratch(job->cpu, thread);
-    const room r = cut_room(&local, job->tile_size);
-    cria_multiply_tile(job->cpu, &r.bench, down, tile, &job->down, lot,
-                       job->result_rows + lot.first, (size_t)tile * job->cpu->k.tile);
+    const buffers b = cut_buffers(&local, job->tile_size);
+    cria_multiply_tile(job->cpu, &b.work, down, tile, &job->down, group,
+                       job->result_rows + group.first, (size_t)tile * job->cpu->k.tile);
 }
 
 static void sum_task(void *context, int token, int thread)
@@ -195,11 +197,11 @@ static void sum_task(void *context, int token, int thread)
         cpu->k.add_scaled(y, job->result_rows[slots[c]], weights[c], width);
 }
 
-/* Where the lots of the expert that has lot `first` end. */
+/* Where the row groups of the expert that has row group `first` end. */
 static int expert_end(const ffn *job, int first)
 {
     int end = first + 1;
-    while (end < job->n_lots && job->lots[end].index == job->lots[first].index) end++;
+    while (end < job->n_groups && job->groups[end].index == job->groups[first].index) end++;
     return end;
 }
 
@@ -207,30 +209,30 @@ static int expert_end(const ffn *job, int first)
 static void ask_for_experts(const ffn *job)
 {
     for (int last = CRIA_MAX(job->first, UP); last <= job->last; last++)
-        for (int first = 0, end; first < job->n_lots; first = end) {
+        for (int first = 0, end; first < job->n_groups; first = end) {
             end = expert_end(job, first);
             const int tokens =
-                job->lots[end - 1].first + job->lots[end - 1].count - job->lots[first].first;
+                job->groups[end - 1].first + job->groups[end - 1].count - job->groups[first].first;
             for (int m = last == UP ? GATE : DOWN; m <= last; m++)
                 cria_expert_cache_ask(job->cpu->expert_cache, &job->step->weights[m],
-                                      job->lots[first].index, tokens);
+                                      job->groups[first].index, tokens);
         }
     cria_expert_cache_start(job->cpu->expert_cache, job->cpu->n_rows);
 }
 
-/* Runs `task` on every tile of every lot: at once, or in waves as streamed experts arrive. Each
- * expert takes `matrices` of the stream's list, in which *done is our place. */
+/* Runs `task` on every tile of every row group: at once, or in waves as streamed experts arrive.
+ * Each expert takes `matrices` of the cache's list, in which *done is our place. */
 static void run_pass(ffn *job, cria_task *task, const cria_weights *weights, int matrices,
                      int *done)
 {
     const cria_cpu *cpu = job->cpu;
-    for (int first = 0, end = job->n_lots; first < job->n_lots; first = end) {
+    for (int first = 0, end = job->n_groups; first < job->n_groups; first = end) {
         if (weights->resident) {
             const int arrived = cria_expert_cache_await(cpu->expert_cache, *done, *done + matrices);
-            for (end = first; end < job->n_lots && *done + matrices <= arrived; *done += matrices)
+            for (end = first; end < job->n_groups && *done + matrices <= arrived; *done += matrices)
                 end = expert_end(job, end);
         }
-        job->wave = job->lots + first;
+        job->wave = job->groups + first;
         cria_pool_run(cpu->pool, (end - first) * weights->tiles, task, job);
     }
 }
@@ -281,8 +283,9 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
     if (cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
     if (job.last == DOWN) run_down(cpu, &job, &done);
 
-    for (int i = 0; i < job.n_lots; i++)
-        for (int m = job.first; m <= job.last; m++) cria_count_work(cpu, &weights[m], job.lots[i]);
+    for (int i = 0; i < job.n_groups; i++)
+        for (int m = job.first; m <= job.last; m++)
+            cria_count_work(cpu, &weights[m], job.groups[i]);
     return streams ? cria_expert_cache_finish(cpu->expert_cache, cpu->err) : CRIA_OK;
 }
 

@@ -1,10 +1,12 @@
-/* Several matrices times one input, in one pass of the pool. A task is one tile for one lot. */
+/* Several matrices times one input, in one pass of the pool. A task is one tile for one row group.
+ */
 #include "backend/cpu/product.h"
 
 typedef struct linear {
     const cria_cpu *cpu;
     const cria_step *step;
-    int groups, tiles, lot_size, lots; /* Tiles of all matrices; lots in each group. */
+    int groups, tiles, row_group_size,
+        row_groups; /* Tiles of all matrices; row groups in each group. */
     size_t tile_size;
     /* These are indexed by group, then by token. */
     const float **x;
@@ -43,16 +45,16 @@ static void prepare(cria_cpu *cpu, cria_step *step)
     for (int m = 0; m < CRIA_OP_OUTPUTS; m++)
         if (step->op->out[m]) step->weights[m] = cria_weights_of(cpu, &step->op->linear.matrix[m]);
     cria_scratch shared = {0}, local = {0};
-    cria_workbench_cut(&local, cut(cpu, step, &shared, cpu->options.max_tokens).tile_size);
+    cria_tile_scratch_cut(&local, cut(cpu, step, &shared, cpu->options.max_tokens).tile_size);
     cria_reserve(cpu, shared.used, local.used);
 }
 
-static cria_lot lot_of(const linear *job, const cria_weights *weights, int number)
+static cria_row_group row_group_of(const linear *job, const cria_weights *weights, int number)
 {
-    const int tokens = job->cpu->n_rows, group = number / job->lots,
-              first = number % job->lots * job->lot_size;
-    return (cria_lot){weights->matrix->count > 1 ? group : 0, group * tokens + first,
-                      CRIA_MIN(job->lot_size, tokens - first)};
+    const int tokens = job->cpu->n_rows, group = number / job->row_groups,
+              first = number % job->row_groups * job->row_group_size;
+    return (cria_row_group){weights->matrix->count > 1 ? group : 0, group * tokens + first,
+                            CRIA_MIN(job->row_group_size, tokens - first)};
 }
 
 static void tile_task(void *context, int task, int thread)
@@ -62,10 +64,10 @@ static void tile_task(void *context, int task, int thread)
     int tile = task % job->tiles, m = 0;
     while (tile >= weights[m].tiles) tile -= weights[m++].tiles;
     cria_scratch local = cria_local_scratch(job->cpu, thread);
-    const cria_workbench bench = cria_workbench_cut(&local, job->tile_size);
-    const cria_lot lot = lot_of(job, &weights[m], task / job->tiles);
-    cria_multiply_tile(job->cpu, &bench, &weights[m], tile, &job->inputs[m], lot,
-                       job->y[m] + lot.first, (size_t)tile * job->cpu->k.tile);
+    const cria_tile_scratch work = cria_tile_scratch_cut(&local, job->tile_size);
+    const cria_row_group row_group = row_group_of(job, &weights[m], task / job->tiles);
+    cria_multiply_tile(job->cpu, &work, &weights[m], tile, &job->inputs[m], row_group,
+                       job->y[m] + row_group.first, (size_t)tile * job->cpu->k.tile);
 }
 
 /* Points at each token's piece of a value, for each group in turn. */
@@ -91,8 +93,8 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
     cria_scratch shared = cria_shared_scratch(cpu);
     linear job = cut(cpu, step, &shared, cpu->n_rows);
-    job.lot_size = cria_lot_size(cpu, cpu->n_rows, job.tiles * job.groups);
-    job.lots = CRIA_CEIL_DIV(cpu->n_rows, job.lot_size);
+    job.row_group_size = cria_row_group_size(cpu, cpu->n_rows, job.tiles * job.groups);
+    job.row_groups = CRIA_CEIL_DIV(cpu->n_rows, job.row_group_size);
     point_at(&job, step->op->in[0], (float **)job.x);
     for (int m = 0; m < CRIA_OP_OUTPUTS; m++) {
         const cria_weights *weights = &step->weights[m];
@@ -103,10 +105,10 @@ static cria_status run(cria_cpu *cpu, const cria_step *step)
         if (owner == m)
             cria_input_make(cpu, &job.inputs[m], weights, job.x, job.groups * cpu->n_rows);
         job.inputs[m] = job.inputs[owner];
-        for (int i = 0; i < job.groups * job.lots; i++)
-            cria_count_work(cpu, weights, lot_of(&job, weights, i));
+        for (int i = 0; i < job.groups * job.row_groups; i++)
+            cria_count_work(cpu, weights, row_group_of(&job, weights, i));
     }
-    cria_pool_run(cpu->pool, job.groups * job.lots * job.tiles, tile_task, &job);
+    cria_pool_run(cpu->pool, job.groups * job.row_groups * job.tiles, tile_task, &job);
     return CRIA_OK;
 }
 

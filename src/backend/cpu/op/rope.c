@@ -14,26 +14,26 @@ static bool same_angles(const cria_rope_op *a, const cria_rope_op *b)
 static void prepare(cria_cpu *cpu, cria_step *step)
 {
     for (const cria_step *earlier = cpu->steps; earlier < step; earlier++)
-        if (earlier->computes_turns && earlier->need >= step->need &&
+        if (earlier->computes_rotations && earlier->need >= step->need &&
             earlier->op->draft == step->op->draft &&
             same_angles(&earlier->op->rope, &step->op->rope)) {
-            step->turns = earlier->turns;
+            step->rotations = earlier->rotations;
             return;
         }
-    step->computes_turns = true;
-    step->turns = cpu->turns_size;
-    cpu->turns_size += (size_t)step->op->rope.dims;
+    step->computes_rotations = true;
+    step->rotations = cpu->rotations_size;
+    cpu->rotations_size += (size_t)step->op->rope.dims;
 }
 
-static void compute_turns(float *turns, const cria_rope_op *op, int position)
+static void compute_rotations(float *rotations, const cria_rope_op *op, int position)
 {
     const int pairs = op->dims / 2;
     if (op->stride > 1) position -= position % op->stride;
     for (int i = 0; i < pairs; i++) {
         double sine, cosine;
         cria_sincos(position * op->frequency[i], &sine, &cosine);
-        turns[i] = (float)(cosine * op->magnitude);
-        turns[pairs + i] = (float)((op->inverse ? -sine : sine) * op->magnitude);
+        rotations[i] = (float)(cosine * op->magnitude);
+        rotations[pairs + i] = (float)((op->inverse ? -sine : sine) * op->magnitude);
     }
 }
 
@@ -41,15 +41,15 @@ static void rope(const cria_cpu *cpu, const cria_step *step, const cria_row *row
 {
     const cria_rope_op *op = &step->op->rope;
     const int width = cria_width_of(cpu, step->op->out[0]);
-    float *turns = cpu->turns +
-                   (size_t)(row->frame - cpu->frames) / cpu->frame_size * cpu->turns_size +
-                   step->turns;
+    float *rotations = cpu->rotations +
+                       (size_t)(row->frame - cpu->frames) / cpu->frame_size * cpu->rotations_size +
+                       step->rotations;
     float *y = cria_floats_of(cpu, row, step->op->out[0]);
     (void)thread;
-    if (step->computes_turns) compute_turns(turns, op, row->position);
+    if (step->computes_rotations) compute_rotations(rotations, op, row->position);
     memcpy(y, cria_floats_of(cpu, row, step->op->in[0]), (size_t)width * sizeof *y);
     for (int at = op->offset; at < width; at += op->head_size)
-        cpu->k.rotate(y + at, turns, op->dims / 2, op->adjacent);
+        cpu->k.rotate(y + at, rotations, op->dims / 2, op->adjacent);
 }
 
 const cria_cpu_op cria_cpu_rope = {.prepare = prepare, .row = rope};

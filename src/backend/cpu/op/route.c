@@ -4,19 +4,19 @@
 
 #include "backend/cpu/cpu.h"
 
-typedef struct room {
+typedef struct buffers {
     float *scores, *ranks, *group_ranks;
     int32_t *groups;
-} room;
+} buffers;
 
-static room cut(cria_scratch *scratch, int experts)
+static buffers cut(cria_scratch *scratch, int experts)
 {
     const size_t size = CRIA_ROUND_UP((size_t)experts, CRIA_SUM_LANES);
-    room r = {.scores = cria_cut(scratch, size, sizeof(float))};
-    r.ranks = cria_cut(scratch, size, sizeof(float));
-    r.group_ranks = cria_cut(scratch, size, sizeof(float));
-    r.groups = cria_cut(scratch, size, sizeof(int32_t));
-    return r;
+    buffers b = {.scores = cria_cut(scratch, size, sizeof(float))};
+    b.ranks = cria_cut(scratch, size, sizeof(float));
+    b.group_ranks = cria_cut(scratch, size, sizeof(float));
+    b.groups = cria_cut(scratch, size, sizeof(int32_t));
+    return b;
 }
 
 static void prepare(cria_cpu *cpu, cria_step *step)
@@ -38,18 +38,18 @@ static void find_best(const float *ranks, int count, int32_t *best, int keep)
     }
 }
 
-static void drop_weak_groups(const cria_route_op *op, const room *r, int experts)
+static void drop_weak_groups(const cria_route_op *op, const buffers *b, int experts)
 {
     const int size = experts / op->groups;
     for (int g = 0; g < op->groups; g++) {
-        const float *ranks = r->ranks + (size_t)g * size;
+        const float *ranks = b->ranks + (size_t)g * size;
         int32_t two[2] = {0};
         find_best(ranks, size, two, 2);
-        r->group_ranks[g] = ranks[two[0]] + (op->groups_by_best ? 0 : ranks[two[1]]);
+        b->group_ranks[g] = ranks[two[0]] + (op->groups_by_best ? 0 : ranks[two[1]]);
     }
-    find_best(r->group_ranks, op->groups, r->groups, op->groups);
+    find_best(b->group_ranks, op->groups, b->groups, op->groups);
     for (int i = op->groups_used; i < op->groups; i++)
-        for (int e = 0; e < size; e++) r->ranks[r->groups[i] * size + e] = -INFINITY;
+        for (int e = 0; e < size; e++) b->ranks[b->groups[i] * size + e] = -INFINITY;
 }
 
 /* In place, with room up to a multiple of 16. */
@@ -77,24 +77,24 @@ static void route(const cria_cpu *cpu, const cria_step *step, const cria_row *ro
     int32_t *ids = cria_ints_of(cpu, row, op->out[0]);
     float *weights = cria_floats_of(cpu, row, op->out[1]);
     cria_scratch local = cria_local_scratch(cpu, thread);
-    const room r = cut(&local, CRIA_MAX(experts, chosen));
+    const buffers b = cut(&local, CRIA_MAX(experts, chosen));
 
-    memcpy(r.scores, cria_floats_of(cpu, row, op->in[0]), (size_t)experts * sizeof(float));
-    score(&cpu->k, how->function, r.scores, experts);
+    memcpy(b.scores, cria_floats_of(cpu, row, op->in[0]), (size_t)experts * sizeof(float));
+    score(&cpu->k, how->function, b.scores, experts);
     if (op->in[1]) {
         memcpy(ids, cria_ints_of(cpu, row, op->in[1]), (size_t)chosen * sizeof *ids);
     } else {
-        memcpy(r.ranks, r.scores, (size_t)experts * sizeof(float));
-        if (how->bias) cpu->k.add(r.ranks, r.ranks, how->bias, experts);
-        if (how->groups > 1) drop_weak_groups(how, &r, experts);
-        find_best(r.ranks, experts, ids, chosen);
+        memcpy(b.ranks, b.scores, (size_t)experts * sizeof(float));
+        if (how->bias) cpu->k.add(b.ranks, b.ranks, how->bias, experts);
+        if (how->groups > 1) drop_weak_groups(how, &b, experts);
+        find_best(b.ranks, experts, ids, chosen);
     }
 
-    float sum = 0, *picked = r.ranks;
+    float sum = 0, *picked = b.ranks;
     for (int c = 0; c < chosen; c++) {
         /* A damaged table of ids shows as NaN in the logits. */
         const bool valid = ids[c] >= 0 && ids[c] < experts;
-        picked[c] = valid ? r.scores[ids[c]] : NAN;
+        picked[c] = valid ? b.scores[ids[c]] : NAN;
         if (!valid) ids[c] = 0;
     }
     if (how->function == CRIA_ROUTER_SOFTMAX_AFTER) softmax(&cpu->k, picked, chosen);

@@ -25,11 +25,11 @@ typedef struct selection {
     int tokens;
 } selection;
 
-typedef struct room {
+typedef struct buffers {
     const float **queries;
     float **lines; /* Each head's part of `products`. */
     float *products, *staged, *transposed;
-} room;
+} buffers;
 
 static selection cut(const cria_cpu *cpu, const cria_op *op, cria_scratch *scratch)
 {
@@ -41,22 +41,22 @@ static selection cut(const cria_cpu *cpu, const cria_op *op, cria_scratch *scrat
     return job;
 }
 
-static room cut_room(const selection *job, cria_scratch *scratch)
+static buffers cut_buffers(const selection *job, cria_scratch *scratch)
 {
     const size_t heads = (size_t)job->op->select.heads, stride = cria_staged_stride(job->width);
-    room r = {.queries = cria_cut(scratch, heads, sizeof *r.queries)};
-    r.lines = cria_cut(scratch, heads, sizeof *r.lines);
-    r.products = cria_cut(scratch, heads * BLOCK, sizeof(float));
-    r.staged = cria_cut(scratch, BLOCK * stride, sizeof(float));
-    r.transposed = cria_cut(scratch, TILE * stride, sizeof(float));
-    return r;
+    buffers b = {.queries = cria_cut(scratch, heads, sizeof *b.queries)};
+    b.lines = cria_cut(scratch, heads, sizeof *b.lines);
+    b.products = cria_cut(scratch, heads * BLOCK, sizeof(float));
+    b.staged = cria_cut(scratch, BLOCK * stride, sizeof(float));
+    b.transposed = cria_cut(scratch, TILE * stride, sizeof(float));
+    return b;
 }
 
 static void prepare(cria_cpu *cpu, cria_step *step)
 {
     cria_scratch shared = {0}, local = {0};
     const selection job = cut(cpu, step->op, &shared);
-    cut_room(&job, &local);
+    cut_buffers(&job, &local);
     cria_reserve(cpu, shared.used, local.used);
 }
 
@@ -84,23 +84,23 @@ static void score_task(void *context, int task, int thread)
 
     cria_scratch local = cria_local_scratch(cpu, thread);
     assert(local.base);
-    const room r = cut_room(job, &local);
+    const buffers b = cut_buffers(job, &local);
     for (int h = 0; h < heads; h++) {
-        r.queries[h] = cria_floats_of(cpu, row, op->in[0]) + (size_t)h * job->width;
-        r.lines[h] = r.products + (size_t)h * BLOCK;
+        b.queries[h] = cria_floats_of(cpu, row, op->in[0]) + (size_t)h * job->width;
+        b.lines[h] = b.products + (size_t)h * BLOCK;
     }
     const cria_rows keys = {cpu, row->span, op->select.keys, 0};
-    cria_rows_stage(keys, first, NULL, 0, count, r.staged);
+    cria_rows_stage(keys, first, NULL, 0, count, b.staged);
     for (int line = 0; line < count; line += TILE)
-        cpu->k.dots(r.lines, (size_t)line, r.queries, heads,
-                    cria_rows_keys(keys, first, line, r.staged, r.transposed), job->width);
-    cpu->k.map(r.products, r.products, heads * BLOCK, &(cria_map_op){CRIA_FN_RELU, 1, 1, 0});
+        cpu->k.dots(b.lines, (size_t)line, b.queries, heads,
+                    cria_rows_keys(keys, first, line, b.staged, b.transposed), job->width);
+    cpu->k.map(b.products, b.products, heads * BLOCK, &(cria_map_op){CRIA_FN_RELU, 1, 1, 0});
 
     const float *weights = op->in[1] ? cria_floats_of(cpu, row, op->in[1]) : NULL;
     float *scores = job->scores + token * job->line + first;
     memset(scores, 0, (size_t)count * sizeof *scores);
     for (int h = 0; h < heads; h++)
-        cpu->k.add_scaled(scores, r.lines[h], weights ? weights[h] : 1, count);
+        cpu->k.add_scaled(scores, b.lines[h], weights ? weights[h] : 1, count);
 }
 
 /* An integer that orders as the score does. Adding 0 makes the two zeros one. */

@@ -1,7 +1,7 @@
-/* Attention. With many tokens, a workgroup takes a bundle of queries through all its segments. With
+/* Attention. With many tokens, a workgroup takes a tile of queries through all its segments. With
  * few, each segment gets a workgroup of its own, so that one long sequence fills the device. Either
  * way the segments go in waves, which bounds the scratch memory and the time of a dispatch. */
-#include "backend/gpu/runner.h"
+#include "backend/gpu/backend.h"
 
 enum {
     QUERIES = 16,
@@ -10,31 +10,31 @@ enum {
     LONGEST_WAVE = 32,
     WIDEST_WAVE = 4096
 };
-enum { FOR_ONE, FOR_BUNDLES, FOLD };
+enum { FOR_ONE, FOR_TILES, FOLD };
 enum { SOURCES, SINKS, MASSES, PIECES };
 
-static u32 group_of(const cria_runner *r, const cria_attention_op *op)
+static u32 group_of(const cria_gpu_backend *g, const cria_attention_op *op)
 {
-    return (u32)(op->heads / r->plan->states[op->source[0].keys].parts);
+    return (u32)(op->heads / g->plan->states[op->source[0].keys].parts);
 }
 
-/* How many tokens a bundle can hold. Each token has its own selection. */
-static u32 bundle_tokens(const cria_runner *r, const cria_op *op)
+/* How many tokens a query tile can hold. Each token has its own selection. */
+static u32 tile_tokens(const cria_gpu_backend *g, const cria_op *op)
 {
-    return op->in[1] || op->in[2] ? 1 : QUERIES / CRIA_MIN(group_of(r, &op->attention), QUERIES);
+    return op->in[1] || op->in[2] ? 1 : QUERIES / CRIA_MIN(group_of(g, &op->attention), QUERIES);
 }
 
-/* The most segments that a bundle meets, up to `position`. */
-static u32 most_segments(const cria_runner *r, const cria_op *op, int position)
+/* The most segments that a query tile meets, up to `position`. */
+static u32 most_segments(const cria_gpu_backend *g, const cria_op *op, int position)
 {
     u32 count = 0;
     for (int s = 0; s < 2 && op->attention.source[s].keys; s++) {
         const cria_source *source = &op->attention.source[s];
-        uint64_t rows = (u32)(position + 1) / r->places[source->keys].rows.stride;
-        if (op->in[1 + s]) rows = CRIA_MIN(rows, cria_vk_width(r, op->in[1 + s]));
+        uint64_t rows = (u32)(position + 1) / g->places[source->keys].rows.stride;
+        if (op->in[1 + s]) rows = CRIA_MIN(rows, cria_gpu_width(g, op->in[1 + s]));
         else if (source->window)
-            rows = CRIA_MIN(rows, (uint64_t)source->window + QUERIES + VK_SEGMENT);
-        count += (u32)CRIA_CEIL_DIV(rows, VK_SEGMENT);
+            rows = CRIA_MIN(rows, (uint64_t)source->window + QUERIES + GPU_SEGMENT);
+        count += (u32)CRIA_CEIL_DIV(rows, GPU_SEGMENT);
     }
     return CRIA_MAX(count, 1);
 }
@@ -45,79 +45,76 @@ static uint64_t pieces_size(const cria_attention_op *op)
     return (uint64_t)op->heads * (2 + (uint64_t)op->value_size) * sizeof(float);
 }
 
-static void prepare(cria_runner *r, cria_vk_step *step)
+static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_attention_op *op = &step->op->attention;
-    const cria_type_info *key = r->places[op->source[0].keys].type,
-                         *value = r->places[op->source[0].values].type;
-    vk_source sources[2] = {0};
+    const cria_type_info *key = g->places[op->source[0].keys].type,
+                         *value = g->places[op->source[0].values].type;
+    gpu_source sources[2] = {0};
     for (int s = 0; s < 2 && op->source[s].keys; s++) {
-        const cria_vk_place *keys = &r->places[op->source[s].keys],
-                            *values = &r->places[op->source[s].values];
-        sources[s] = (vk_source){r->values[step->op->in[1 + s]], keys->rows, values->rows, true,
-                                 (u32)op->source[s].window};
-        if (keys->type != key || values->type != value)
-            cria_gpu_fail(&r->gpu, CRIA_BAD_INPUT,
-                          "on Vulkan this model needs -ctk and -ctv to be the same");
+        const cria_gpu_place *keys = &g->places[op->source[s].keys],
+                             *values = &g->places[op->source[s].values];
+        sources[s] = (gpu_source){g->values[step->op->in[1 + s]], keys->rows, values->rows, true,
+                                  (u32)op->source[s].window};
     }
-    const u32 heads = CRIA_MIN(group_of(r, op), QUERIES);
+    const u32 heads = CRIA_MIN(group_of(g, op), QUERIES);
     step->kernels[FOR_ONE] =
-        CRIA_KERNEL(r, attention, key->type, value->type, CRIA_ROUND_UP(heads, 4));
-    if (bundle_tokens(r, step->op) > 1 && r->options.max_tokens > SPLIT_UNTIL)
-        step->kernels[FOR_BUNDLES] = CRIA_KERNEL(r, attention, key->type, value->type, QUERIES);
-    step->kernels[FOLD] = CRIA_KERNEL(r, attention_fold, 0);
-    step->data[SOURCES] = cria_gpu_constant(&r->gpu, sources, sizeof sources);
-    step->data[SINKS] = cria_vk_floats(r, op->sinks, (size_t)op->heads);
+        CRIA_KERNEL(g, attention, key->type, value->type, CRIA_ROUND_UP(heads, 4));
+    if (tile_tokens(g, step->op) > 1 && g->options.max_tokens > SPLIT_UNTIL)
+        step->kernels[FOR_TILES] = CRIA_KERNEL(g, attention, key->type, value->type, QUERIES);
+    step->kernels[FOLD] = CRIA_KERNEL(g, attention_fold, 0);
+    step->data[SOURCES] = cria_gpu_constant(&g->gpu, sources, sizeof sources);
+    step->data[SINKS] = cria_gpu_floats(g, op->sinks, (size_t)op->heads);
 
-    const uint64_t tokens = (uint64_t)r->options.max_tokens;
+    const uint64_t tokens = (uint64_t)g->options.max_tokens;
     const uint64_t pieces = CRIA_MIN(tokens, SPLIT_UNTIL) * pieces_size(op) *
-                            most_segments(r, step->op, r->options.max_context - 1);
+                            most_segments(g, step->op, g->options.max_context - 1);
     uint64_t used = 0;
     step->data[MASSES] =
-        cria_vk_cut(r, &used, 2 * tokens * (uint64_t)op->heads * 2 * sizeof(float));
-    step->data[PIECES] = cria_vk_cut(r, &used, CRIA_MIN(pieces, PIECES_BYTES));
+        cria_gpu_cut(g, &used, 2 * tokens * (uint64_t)op->heads * 2 * sizeof(float));
+    step->data[PIECES] = cria_gpu_cut(g, &used, CRIA_MIN(pieces, PIECES_BYTES));
 }
 
-static void record(cria_runner *r, const cria_vk_step *step)
+static void record(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     const cria_attention_op *op = &step->op->attention;
-    const u32 tokens = (u32)r->n_rows, segments = most_segments(r, step->op, r->last_position);
+    const u32 tokens = (u32)g->n_rows, segments = most_segments(g, step->op, g->last_position);
     const u32 room = (u32)CRIA_MIN(PIECES_BYTES / (tokens * pieces_size(op)), WIDEST_WAVE);
     const bool split = tokens <= SPLIT_UNTIL && room > 0;
-    const bool bundled = tokens > SPLIT_UNTIL && r->n_rows >= 2 * r->n_spans;
-    vk_attention_arguments a = {
-        cria_vk_value(r, step->op->in[0]),
-        cria_vk_value(r, step->op->out[0]),
-        cria_vk_rows(r),
+    const bool tiled = tokens > SPLIT_UNTIL && g->n_rows >= 2 * g->n_spans;
+    gpu_attention_arguments a = {
+        cria_gpu_value(g, step->op->in[0]),
+        cria_gpu_value(g, step->op->out[0]),
+        cria_gpu_rows(g),
         step->data[SOURCES],
         step->data[SINKS],
         step->data[MASSES],
         .pieces = split ? step->data[PIECES] : 0,
         .n_rows = tokens,
         .heads = (u32)op->heads,
-        .group = group_of(r, op),
-        .bundle_heads = CRIA_MIN(group_of(r, op), QUERIES),
-        .bundle_tokens = bundled ? bundle_tokens(r, step->op) : 1,
+        .group = group_of(g, op),
+        .tile_heads = CRIA_MIN(group_of(g, op), QUERIES),
+        .tile_tokens = tiled ? tile_tokens(g, step->op) : 1,
         .count = CRIA_MIN(segments, split ? room : LONGEST_WAVE),
         .scale = op->scale,
     };
-    const cria_state_info *keys = &r->plan->states[op->source[0].keys];
-    const uint64_t values = VK_SEGMENT * (uint64_t)(keys->width + op->value_size);
-    const uint64_t bytes = cria_type_size(r->places[op->source[0].keys].type, values) *
-                           (uint64_t)(keys->parts * r->n_spans);
+    const cria_state_info *keys = &g->plan->states[op->source[0].keys];
+    const uint64_t values = GPU_SEGMENT * (uint64_t)(keys->width + op->value_size);
+    const uint64_t bytes = cria_type_size(g->places[op->source[0].keys].type, values) *
+                           (uint64_t)(keys->parts * g->n_spans);
 
     for (; a.first < segments; a.first += a.count) {
         const u32 count = CRIA_MIN(a.count, segments - a.first);
-        const cria_grid grid = {(uint64_t)keys->parts * CRIA_CEIL_DIV(a.group, a.bundle_heads),
-                                CRIA_CEIL_DIV(tokens, a.bundle_tokens), split ? count : 1};
+        const cria_grid grid = {(uint64_t)keys->parts * CRIA_CEIL_DIV(a.group, a.tile_heads),
+                                CRIA_CEIL_DIV(tokens, a.tile_tokens), split ? count : 1};
         a.finishes = a.first + count == segments;
-        CRIA_DISPATCH(r, step->kernels[a.bundle_tokens > 1 ? FOR_BUNDLES : FOR_ONE], a, grid);
-        cria_gpu_barrier(&r->gpu);
+        CRIA_DISPATCH(g, step->kernels[a.tile_tokens > 1 ? FOR_TILES : FOR_ONE], a, grid);
+        cria_gpu_barrier(&g->gpu);
         if (split || a.finishes)
-            CRIA_DISPATCH(r, step->kernels[FOLD], a, cria_vk_across(r, a.y.width));
-        cria_gpu_barrier(&r->gpu);
-        cria_vk_count(r, count * bytes, count * values * tokens * a.heads);
+            CRIA_DISPATCH(g, step->kernels[FOLD], a, cria_gpu_across(g, a.y.width));
+        cria_gpu_barrier(&g->gpu);
+        cria_gpu_count(g, count * bytes, count * values * tokens * a.heads);
     }
 }
 
-const cria_vk_op cria_vk_attention = {prepare, record};
+const cria_gpu_op cria_gpu_attention = {prepare, record};

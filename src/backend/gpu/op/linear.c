@@ -8,26 +8,27 @@ static int count_matrices(const cria_op *op)
     return count;
 }
 
-static void prepare(cria_runner *r, cria_vk_step *step)
+static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_linear_op *op = &step->op->linear;
     const int count = count_matrices(step->op);
-    step->products = cria_arena_alloc(&r->arena, (size_t)count, sizeof *step->products);
-    if (!cria_gpu_got(&r->gpu, step->products)) return;
+    step->products = cria_arena_alloc(&g->arena, (size_t)count, sizeof *step->products);
+    if (!cria_gpu_allocated(&g->gpu, step->products)) return;
     for (int m = 0; m < count; m++)
-        cria_vk_product_prepare(r, &step->products[m], &op->matrix[m], NULL, false);
-    cria_vk_products_cut(r, step->products, count, (u32)CRIA_MAX(op->groups, 1), &(uint64_t){0});
+        cria_gpu_product_prepare(g, &step->products[m], &op->matrix[m], NULL, false);
+    cria_gpu_products_cut(g, step->products, count, (u32)CRIA_MAX(op->groups, 1), &(uint64_t){0});
 }
 
-static void record(cria_runner *r, const cria_vk_step *step)
+static void record(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     const cria_op *op = step->op;
-    const cria_vk_items items = {(u32)CRIA_MAX(op->linear.groups, 1)};
-    cria_vk_products_stage(r, step->products, count_matrices(op), cria_vk_value(r, op->in[0]),
-                           items.per_token);
+    const cria_gpu_items items = {(u32)CRIA_MAX(op->linear.groups, 1)};
+    cria_gpu_products_stage(g, step->products, count_matrices(op), cria_gpu_value(g, op->in[0]),
+                            items.per_token);
     for (int m = 0; m < count_matrices(op); m++)
-        cria_vk_multiply(r, &step->products[m], &items,
-                         (vk_product_arguments){cria_vk_value(r, op->out[m]), .per_input = 1});
+        cria_gpu_product_run(
+            g, &step->products[m], &items,
+            (gpu_product_arguments){cria_gpu_value(g, op->out[m]), .per_input = 1});
 }
 
-const cria_vk_op cria_vk_linear = {prepare, record};
+const cria_gpu_op cria_gpu_linear = {prepare, record};

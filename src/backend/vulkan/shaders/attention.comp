@@ -1,11 +1,11 @@
 #version 460
-// Flash attention over pages. A workgroup takes a bundle: some neighbouring tokens' query heads
+// Flash attention over pages. A workgroup takes a query tile: some neighbouring tokens' query heads
 // that read the same part. With `pieces`, it takes one segment and leaves the fold to
 // attention_fold.comp. Otherwise it folds the wave's segments into y itself.
 #include "attention.glsl"
 #include "types.glsl"
 
-layout(local_size_x = VK_SEGMENT) in;
+layout(local_size_x = GPU_SEGMENT) in;
 layout(constant_id = 0) const uint KEY_TYPE = 0;
 layout(constant_id = 1) const uint VALUE_TYPE = 0;
 layout(constant_id = 2) const uint QUERIES = 16; // A multiple of 4, and at most 16.
@@ -16,7 +16,7 @@ const uint PANEL = 32 * (STRIP + 1);
 
 #include "scores.glsl"
 
-shared float weights[VK_SEGMENT][QUERIES + 1];
+shared float weights[GPU_SEGMENT][QUERIES + 1];
 shared float tops[QUERIES][8], subtotals[QUERIES][8];
 shared vec2 totals[QUERIES], factors[QUERIES];
 shared uvec2 ranges[QUERIES];
@@ -32,10 +32,10 @@ uint64_t query_address(uint query)
            4 * head_of(query) * (a.queries.width / a.heads);
 }
 
-// The stored row with this number or rank, or a negative number if the bundle sees none.
+// The stored row with this number or rank, or a negative number if the query tile sees none.
 int find_row(uint s, uvec2 seen, uint number)
 {
-    const vk_value selection = Sources(a.sources).at[s].selection;
+    const gpu_value selection = Sources(a.sources).at[s].selection;
     if (number < seen.x || number >= seen.y) return -1;
     return int(selection.address != 0 ? words_of(selection, first_token).at[number] : number);
 }
@@ -46,14 +46,14 @@ void weigh(uint number)
     const uint id = gl_LocalInvocationIndex, q = id / 8, slice = id % 8;
     float top = -INFINITY;
     if (q < QUERIES) {
-        for (uint i = slice; i < VK_SEGMENT; i += 8) top = max(top, weights[i][q]);
+        for (uint i = slice; i < GPU_SEGMENT; i += 8) top = max(top, weights[i][q]);
         tops[q][slice] = top;
     }
     barrier();
     if (q < QUERIES) {
         for (uint i = 0; i < 8; i++) top = max(top, tops[q][i]);
         precise float sum = 0;
-        for (uint i = slice; i < VK_SEGMENT; i += 8) {
+        for (uint i = slice; i < GPU_SEGMENT; i += 8) {
             const bool masked = floatBitsToUint(weights[i][q]) == floatBitsToUint(-INFINITY);
             precise float gap = weights[i][q] - top;
             const float weight = masked ? 0 : exponential(gap);
@@ -84,11 +84,11 @@ void add_values(uint s, uvec2 seen, uint start, uint number, uint column)
     const uint own_column = column + id % 32 * 4, own_query = id / 32 * OWN;
     precise vec4 sums[OWN];
     UNROLLED (uint q = 0; q < OWN; q++) sums[q] = vec4(0);
-    const uint begin = max(seen.x, start) - start, end = min(seen.y - start, VK_SEGMENT);
+    const uint begin = max(seen.x, start) - start, end = min(seen.y - start, GPU_SEGMENT);
     for (uint strip = begin / STRIP * STRIP; strip < end; strip += STRIP) {
         const int row = find_row(s, seen, start + strip + id % STRIP);
-        const uint unit = column / VK_UNIT + id / STRIP;
-        if (row >= 0 && unit * VK_UNIT < size) {
+        const uint unit = column / GPU_UNIT + id / STRIP;
+        if (row >= 0 && unit * GPU_UNIT < size) {
             vec4 v[8];
             decode(VALUE_TYPE,
                    state_row(Sources(a.sources).at[s].values, a.rows, first_token, part, row), unit,
@@ -126,7 +126,7 @@ void add_values(uint s, uvec2 seen, uint start, uint number, uint column)
 void attend(uint s, uvec2 seen, uint start, uint number)
 {
     const uint id = gl_LocalInvocationIndex;
-    const vk_rows keys = Sources(a.sources).at[s].keys;
+    const gpu_rows keys = Sources(a.sources).at[s].keys;
     const int row = find_row(s, seen, start + id);
     if (id < QUERIES) ranges[id] = visible(s, token_of(id));
     Row key;
@@ -144,7 +144,7 @@ void attend(uint s, uvec2 seen, uint start, uint number)
         add_values(s, seen, start, number, column);
 }
 
-void take_bundle()
+void take_query_tile()
 {
     const uint id = gl_LocalInvocationIndex, last = first_token + tokens - 1,
                wave = a.first / a.count;
@@ -160,7 +160,7 @@ void take_bundle()
     for (uint number = begin; number < end; number++) {
         const uint s = uint(number >= count_segments(near));
         const uvec2 seen = s == 0 ? near : far;
-        attend(s, seen, (seen.x / VK_SEGMENT + number - s * count_segments(near)) * VK_SEGMENT,
+        attend(s, seen, (seen.x / GPU_SEGMENT + number - s * count_segments(near)) * GPU_SEGMENT,
                number);
     }
     if (keeps_mass) masses_of(wave).at[mass] = totals[id];
@@ -170,17 +170,16 @@ void take_bundle()
 void main()
 {
     prepare_type(KEY_TYPE == IQ4_NL ? KEY_TYPE : VALUE_TYPE);
-    const uint bundles = ceil_div(a.group, a.bundle_heads),
-               within = gl_WorkGroupID.x % bundles * a.bundle_heads;
-    part = gl_WorkGroupID.x / bundles;
+    const uint query_tiles = ceil_div(a.group, a.tile_heads),
+               within = gl_WorkGroupID.x % query_tiles * a.tile_heads;
+    part = gl_WorkGroupID.x / query_tiles;
     first_head = part * a.group + within;
-    heads = min(a.bundle_heads, a.group - within);
+    heads = min(a.tile_heads, a.group - within);
 
     // Tokens of different sequences take turns.
-    const uint end = min((gl_WorkGroupID.y + 1) * a.bundle_tokens, a.n_rows);
-    for (first_token = gl_WorkGroupID.y * a.bundle_tokens; first_token < end;
-         first_token += tokens) {
+    const uint end = min((gl_WorkGroupID.y + 1) * a.tile_tokens, a.n_rows);
+    for (first_token = gl_WorkGroupID.y * a.tile_tokens; first_token < end; first_token += tokens) {
         tokens = min(Rows(a.rows).at[first_token].run, end - first_token);
-        take_bundle();
+        take_query_tile();
     }
 }

@@ -5,8 +5,8 @@
 #include "common.glsl"
 #include "functions.glsl"
 
-ARGUMENTS(vk_attention_arguments);
-CONSTANT_ARRAY(Sources, vk_source, 8);
+ARGUMENTS(gpu_attention_arguments);
+CONSTANT_ARRAY(Sources, gpu_source, 8);
 
 // The rows of a source that a token sees; for a selection, the ranks that it may hold.
 uvec2 visible(uint s, uint token)
@@ -20,7 +20,7 @@ uvec2 visible(uint s, uint token)
     return uvec2(window != 0 ? end - min(window, end) : 0, end);
 }
 
-uint count_segments(uvec2 rows) { return ceil_div(rows.y, VK_SEGMENT) - rows.x / VK_SEGMENT; }
+uint count_segments(uvec2 rows) { return ceil_div(rows.y, GPU_SEGMENT) - rows.x / GPU_SEGMENT; }
 
 vec2 first_mass(uint head)
 {

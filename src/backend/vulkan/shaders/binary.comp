@@ -2,7 +2,7 @@
 #include "common.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_binary_arguments);
+ARGUMENTS(gpu_binary_arguments);
 
 void main()
 {

@@ -4,6 +4,10 @@
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 
+#define RECORD(name) struct name
+#define u32 uint
+#define u64 uint64_t
+#include "hashed_names.glsl"
 #include "../../gpu/records.h"
 
 #define UNROLLED [[unroll]] for
@@ -29,33 +33,33 @@ CONSTANT_ARRAY(ConstantWords, uint, 4);
 CONSTANT_ARRAY(ConstantQuads, uvec4, 16);
 CONSTANT_ARRAY(ConstantHalves, uint16_t, 2);
 CONSTANT_ARRAY(Longs, uint64_t, 8);
-CONSTANT_ARRAY(Rows, vk_row, 8);
-CONSTANT_ARRAY(Spans, vk_span, 8);
+CONSTANT_ARRAY(Rows, gpu_row, 8);
+CONSTANT_ARRAY(Spans, gpu_span, 8);
 
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)
 
 uint ceil_div(uint a, uint b) { return (a + b - 1) / b; }
 
-uint64_t address_of(vk_value value, uint row)
+uint64_t address_of(gpu_value value, uint row)
 {
     return value.address + uint64_t(row) * (4 * value.stride);
 }
 
-Floats floats_of(vk_value value, uint row) { return Floats(address_of(value, row)); }
-Words words_of(vk_value value, uint row) { return Words(address_of(value, row)); }
+Floats floats_of(gpu_value value, uint row) { return Floats(address_of(value, row)); }
+Words words_of(gpu_value value, uint row) { return Words(address_of(value, row)); }
 
 // Piece `piece` of a row, from `column` on, with zeros past its `size` values.
-void load_unit(vk_value value, uint row, uint piece, uint size, uint column, out vec4 x[8])
+void load_unit(gpu_value value, uint row, uint piece, uint size, uint column, out vec4 x[8])
 {
     Vector from = Vector(address_of(value, row) + 4 * (piece * size + column));
-    UNROLLED (uint i = 0; i < VK_UNIT; i++) {
+    UNROLLED (uint i = 0; i < GPU_UNIT; i++) {
         const float loaded = from.at[min(i, size - column - 1)];
         x[i / 4][i % 4] = column + i < size ? loaded : 0;
     }
 }
 
-uint row_of(vk_span span, uint token)
+uint row_of(gpu_span span, uint token)
 {
     return token < span.split ? span.early + token : span.late + token - span.split;
 }

@@ -6,13 +6,13 @@
 #include "types.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_compress_arguments);
+ARGUMENTS(gpu_compress_arguments);
 
-float stored(vk_rows state, uint position, uint column)
+float stored(gpu_rows state, uint position, uint column)
 {
     const Row row = state_row(state, a.rows, gl_WorkGroupID.y, 0, position);
     return uintBitsToFloat(
-        body32(block_of(format_of(F32), row, column / VK_UNIT), 4 * (column % VK_UNIT)));
+        body32(block_of(format_of(F32), row, column / GPU_UNIT), 4 * (column % GPU_UNIT)));
 }
 
 void main()

@@ -5,17 +5,17 @@
 #include "functions.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_convolution_arguments);
+ARGUMENTS(gpu_convolution_arguments);
 
 // The input `history` tokens before token t.
-float earlier(vk_span span, uint history, uint t)
+float earlier(gpu_span span, uint history, uint t)
 {
     const uint channel = gl_GlobalInvocationID.x;
     if (t < history) return Floats(span.before + a.state).at[t * a.y.width + channel];
     return floats_of(a.x, row_of(span, t - history)).at[channel];
 }
 
-void save(vk_span span, uint history, uint64_t block, uint count)
+void save(gpu_span span, uint history, uint64_t block, uint count)
 {
     for (uint i = 0; block != 0 && i < history; i++)
         Floats(block + a.state).at[i * a.y.width + gl_GlobalInvocationID.x] =
@@ -26,7 +26,7 @@ void main()
 {
     const uint channel = gl_GlobalInvocationID.x, first = gl_WorkGroupID.y * a.chunk;
     const uint history = (a.taps - 1) * a.dilation;
-    const vk_span span = Spans(a.spans).at[gl_WorkGroupID.z];
+    const gpu_span span = Spans(a.spans).at[gl_WorkGroupID.z];
     if (channel >= a.y.width) return;
     for (uint t = first; t < min(first + a.chunk, span.count); t++) {
         float sum = 0;

@@ -3,7 +3,7 @@
 #include "common.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_copy_arguments);
+ARGUMENTS(gpu_copy_arguments);
 
 void main()
 {

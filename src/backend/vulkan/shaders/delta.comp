@@ -11,8 +11,8 @@ const uint COLUMNS = 32, SLICES = 4;
 layout(local_size_x = COLUMNS * SLICES) in;
 layout(constant_id = 0) const uint QUADS = 32; // In a column; a multiple of SLICES.
 layout(constant_id = 1) const uint RUN = 8;
-ARGUMENTS(vk_delta_arguments);
-CONSTANT_ARRAY(Inputs, vk_value, 8);
+ARGUMENTS(gpu_delta_arguments);
+CONSTANT_ARRAY(Inputs, gpu_value, 8);
 
 const uint QUERY = 0, KEY = 1, VALUE = 2, STRENGTH = 3, DECAY = 4;
 const uint OWN = QUADS / SLICES;
@@ -39,7 +39,7 @@ float decay_at(uint row, uint i)
     return exponential(rate * Vector(a.decay_scale).at[at]);
 }
 
-void prepare_run(vk_span span, uint first, uint count)
+void prepare_run(gpu_span span, uint first, uint count)
 {
     const uint id = gl_LocalInvocationIndex, start = head % a.key_heads * a.key_size;
     for (uint task = id; task < count * QUADS; task += COLUMNS * SLICES) {
@@ -88,7 +88,7 @@ void advance(uint t)
     outputs[t][slice][lane] = dot(sums, vec4(f.x));
 }
 
-void finish_run(vk_span span, uint first, uint count)
+void finish_run(gpu_span span, uint first, uint count)
 {
     for (uint t = slice; t < count; t += SLICES) {
         float y = 0;
@@ -104,7 +104,7 @@ void main()
     head = gl_WorkGroupID.y;
     column = min(gl_WorkGroupID.x * COLUMNS + lane, a.value_size - 1);
     const bool spare = column != gl_WorkGroupID.x * COLUMNS + lane;
-    const vk_span span = Spans(a.spans).at[gl_WorkGroupID.z];
+    const gpu_span span = Spans(a.spans).at[gl_WorkGroupID.z];
     const uint offset = a.state + 16 * ((head * QUADS + slice * OWN) * a.value_size + column);
     UNROLLED (uint i = 0; i < OWN; i++)
         state[i] = uintBitsToFloat(Quads(span.before + offset).at[i * a.value_size]);

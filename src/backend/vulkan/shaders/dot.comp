@@ -2,7 +2,7 @@
 #include "common.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_dot_arguments);
+ARGUMENTS(gpu_dot_arguments);
 
 #include "sums.glsl"
 

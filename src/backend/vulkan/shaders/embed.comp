@@ -5,7 +5,7 @@
 
 layout(local_size_x = 64) in;
 layout(constant_id = 0) const uint TYPE = 0;
-ARGUMENTS(vk_embed_arguments);
+ARGUMENTS(gpu_embed_arguments);
 
 void main()
 {
@@ -17,10 +17,10 @@ void main()
     const Row stored = matrix_row(a.table, 0, min(id, a.table.rows - 1));
     vec4 x[8];
     if (TYPE != I32) decode(TYPE, stored, unit, x);
-    for (uint i = 0; i < min(VK_UNIT, a.width - unit * VK_UNIT); i++) {
+    for (uint i = 0; i < min(GPU_UNIT, a.width - unit * GPU_UNIT); i++) {
         const uint word = TYPE == I32 ? body32(block_of(Format(1, 8, 0), stored, unit), 4 * i)
                                       : floatBitsToUint(x[i / 4][i % 4] * a.scale);
-        words_of(a.y, row).at[piece * a.width + unit * VK_UNIT + i] =
+        words_of(a.y, row).at[piece * a.width + unit * GPU_UNIT + i] =
             id < a.table.rows ? word : ~0u;
     }
 }

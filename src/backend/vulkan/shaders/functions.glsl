@@ -46,7 +46,7 @@ float apply(uint function, float x)
     return y;
 }
 
-float gated(vk_gating how, float gate, float up)
+float gated(gpu_gating how, float gate, float up)
 {
     if (how.limit_before != 0) gate = at_most(gate, how.limit_before);
     gate = apply(how.function, gate);

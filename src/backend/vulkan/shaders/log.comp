@@ -3,7 +3,7 @@
 #include "common.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_log_arguments);
+ARGUMENTS(gpu_log_arguments);
 
 void main()
 {
@@ -12,7 +12,7 @@ void main()
     if (log == 0) return;
     uint at = a.offset + i;
     UNROLLED (uint which = 0; which < 6; which++) {
-        const vk_value value = a.inputs.of[which];
+        const gpu_value value = a.inputs.of[which];
         if (i < value.width && value.stride != 0) {
             if (a.restores != 0) words_of(value, row).at[i] = Words(log).at[at];
             else Words(log).at[at] = words_of(value, row).at[i];

@@ -3,7 +3,7 @@
 #include "functions.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_map_arguments);
+ARGUMENTS(gpu_map_arguments);
 
 void main()
 {

@@ -4,10 +4,10 @@
 #include "common.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_ngram_arguments);
+ARGUMENTS(gpu_ngram_arguments);
 
 // The state's entry for the token `back` places before token t.
-uint earlier(vk_span span, uint t, uint back)
+uint earlier(gpu_span span, uint t, uint back)
 {
     uint entry = Words(span.before + a.state).at[back - min(t + 1, back)];
     bool cut = false;
@@ -23,7 +23,7 @@ uint earlier(vk_span span, uint t, uint back)
 void main()
 {
     const uint id = gl_LocalInvocationIndex;
-    const vk_span span = Spans(a.spans).at[gl_WorkGroupID.x];
+    const gpu_span span = Spans(a.spans).at[gl_WorkGroupID.x];
     for (uint t = id; t < span.count; t += 64) {
         const uint row = row_of(span, t);
         uint64_t hash = words_of(a.x, row).at[0] * Longs(a.multiplier).at[0];

@@ -4,7 +4,7 @@
 #include "functions.glsl"
 
 layout(local_size_x_id = 0) in;
-ARGUMENTS(vk_norm_arguments);
+ARGUMENTS(gpu_norm_arguments);
 
 #include "sums.glsl"
 

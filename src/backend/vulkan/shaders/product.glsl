@@ -13,10 +13,10 @@
 layout(constant_id = 0) const uint TYPE = 0;
 layout(constant_id = 1) const uint HALVES = 0; // 1 if each half of a unit has its own scale.
 layout(constant_id = 2) const uint OFFSETS = 0;
-layout(constant_id = 3) const uint MATRICES = 1; // 2 for gate and up together.
-layout(constant_id = 4) const uint LOT = 1;      // The most items that a workgroup takes.
-ARGUMENTS(vk_product_arguments);
-CONSTANT_ARRAY(Matrices, vk_matrix, 8);
+layout(constant_id = 3) const uint MATRICES = 1;   // 2 for gate and up together.
+layout(constant_id = 4) const uint GROUP_SIZE = 1; // The most items that a workgroup takes.
+ARGUMENTS(gpu_product_arguments);
+CONSTANT_ARRAY(Matrices, gpu_matrix, 8);
 
 const uint RUNS = 16;
 const bool FLOATS = IS_FLOAT(TYPE);
@@ -84,33 +84,34 @@ float add_unit(float before, uvec4 w_low, uvec4 w_high, vec4 wf, uvec4 x_low, uv
 }
 
 // The items that this workgroup multiplies by matrix `index` of the stack.
-struct Lot {
+struct RowGroup {
     uint index, count, first;
 };
 
-Lot find_lot(vk_matrix m)
+RowGroup find_row_group(gpu_matrix m)
 {
     const uint number = gl_WorkGroupID.y, piece = gl_WorkGroupID.z;
-    if (a.lots != 0) {
-        ConstantWords lot = ConstantWords(a.lots + 8 * number);
-        return Lot(lot.at[0], lot.at[1], number * LOT);
+    if (a.row_groups != 0) {
+        ConstantWords row_group = ConstantWords(a.row_groups + 8 * number);
+        return RowGroup(row_group.at[0], row_group.at[1], number * GROUP_SIZE);
     }
-    const uint first = number * LOT * a.per_token + piece;
-    if (a.ids.address != 0) return Lot(words_of(a.ids, number).at[piece], 1, first);
-    return Lot(m.count > 1 ? piece : 0, min(a.items / a.per_token - number * LOT, LOT), first);
+    const uint first = number * GROUP_SIZE * a.per_token + piece;
+    if (a.ids.address != 0) return RowGroup(words_of(a.ids, number).at[piece], 1, first);
+    return RowGroup(m.count > 1 ? piece : 0,
+                    min(a.items / a.per_token - number * GROUP_SIZE, GROUP_SIZE), first);
 }
 
-uint item_of(Lot lot, uint member)
+uint item_of(RowGroup row_group, uint member)
 {
-    if (a.lots != 0) return ConstantWords(a.members).at[lot.first + member];
-    return lot.first + member * a.per_token;
+    if (a.row_groups != 0) return ConstantWords(a.members).at[row_group.first + member];
+    return row_group.first + member * a.per_token;
 }
 
 // The first of an item's staged quads.
 uint input_of(uint item, uint units) { return item / a.per_input * units * QUADS; }
 uvec4 staged_quad(uint i) { return ConstantQuads(a.staged).at[i]; }
 
-float scale_and_bias(vk_matrix m, uint index, uint row, float sum)
+float scale_and_bias(gpu_matrix m, uint index, uint row, float sum)
 {
     precise float y = sum;
     if (m.scale != 0) y *= Vector(m.scale).at[index];
@@ -119,16 +120,16 @@ float scale_and_bias(vk_matrix m, uint index, uint row, float sum)
 }
 
 // `sums` has one sum for each of MATRICES. With `follows_up`, up's product is in y already.
-void finish(Lot lot, uint member, uint row, vec2 sums)
+void finish(RowGroup row_group, uint member, uint row, vec2 sums)
 {
-    const vk_matrix m = Matrices(a.matrices).at[0];
-    const uint item = item_of(lot, member), at = item % a.per_token * m.rows + row;
+    const gpu_matrix m = Matrices(a.matrices).at[0];
+    const uint item = item_of(row_group, member), at = item % a.per_token * m.rows + row;
     Floats y = floats_of(a.y, item / a.per_token);
-    float result = scale_and_bias(m, lot.index, row, sums.x);
+    float result = scale_and_bias(m, row_group.index, row, sums.x);
     if (MATRICES == 2 || a.follows_up != 0) {
-        const float up = MATRICES == 2
-                             ? scale_and_bias(Matrices(a.matrices).at[1], lot.index, row, sums.y)
-                             : y.at[at];
+        const float up =
+            MATRICES == 2 ? scale_and_bias(Matrices(a.matrices).at[1], row_group.index, row, sums.y)
+                          : y.at[at];
         result = gated(a.gating, result, up);
     }
     y.at[at] = result;

@@ -7,10 +7,10 @@
 layout(local_size_x = 256) in;
 layout(constant_id = 5) const uint HEIGHT = 128;
 
-const uint DOWN = HEIGHT / 16, ACROSS = LOT / 16, ROWS = HEIGHT / MATRICES;
+const uint DOWN = HEIGHT / 16, ACROSS = GROUP_SIZE / 16, ROWS = HEIGHT / MATRICES;
 const uint STEP = FLOATS ? 1 : 2;
 
-shared uvec4 weights[STEP * QUADS][HEIGHT], inputs[STEP * QUADS][LOT];
+shared uvec4 weights[STEP * QUADS][HEIGHT], inputs[STEP * QUADS][GROUP_SIZE];
 
 float sums[DOWN][ACROSS], totals[DOWN][ACROSS];
 
@@ -60,16 +60,16 @@ float total_at(uint down, uint across)
 void main()
 {
     const uint id = gl_LocalInvocationIndex, lane = id % 16, column = id / 16;
-    const vk_matrix matrix = Matrices(a.matrices).at[0];
-    const Lot lot = find_lot(matrix);
-    if (lot.count == 0) return;
+    const gpu_matrix matrix = Matrices(a.matrices).at[0];
+    const RowGroup row_group = find_row_group(matrix);
+    if (row_group.count == 0) return;
     prepare_type(TYPE);
 
     // What this invocation loads. Rows and members past the end repeat the last.
-    const uint first_row = gl_WorkGroupID.x * ROWS, line = id % HEIGHT, member = id % LOT;
-    const Row row = matrix_row(Matrices(a.matrices).at[line / ROWS], lot.index,
+    const uint first_row = gl_WorkGroupID.x * ROWS, line = id % HEIGHT, member = id % GROUP_SIZE;
+    const Row row = matrix_row(Matrices(a.matrices).at[line / ROWS], row_group.index,
                                min(first_row + line % ROWS, matrix.rows - 1));
-    const uint x = input_of(item_of(lot, min(member, lot.count - 1)), matrix.units);
+    const uint x = input_of(item_of(row_group, min(member, row_group.count - 1)), matrix.units);
 
     UNROLLED (uint i = 0; i < DOWN; i++)
         UNROLLED (uint j = 0; j < ACROSS; j++) sums[i][j] = totals[i][j] = 0;
@@ -81,11 +81,11 @@ void main()
             load_weights(row, first + id / HEIGHT, w);
             UNROLLED (uint q = 0; q < QUADS; q++) weights[id / HEIGHT * QUADS + q][line] = w[q];
         }
-        for (uint q = id / LOT; q < count * QUADS; q += 256 / LOT)
+        for (uint q = id / GROUP_SIZE; q < count * QUADS; q += 256 / GROUP_SIZE)
             inputs[q][member] = staged_quad(x + first * QUADS + q);
         barrier();
         ROLLED (uint unit = 0; unit < count; unit++) {
-            if (column < lot.count) multiply(unit, lane, column);
+            if (column < row_group.count) multiply(unit, lane, column);
             if (--left > 0 && first + unit + 1 < matrix.units) continue;
             end_run();
             left = length;
@@ -93,10 +93,10 @@ void main()
         barrier();
     }
 
-    ROLLED (uint j = 0; j < ACROSS && 16 * j + column < lot.count; j++)
+    ROLLED (uint j = 0; j < ACROSS && 16 * j + column < row_group.count; j++)
         ROLLED (uint i = 0; i < DOWN / MATRICES; i++) {
             const vec2 pair = vec2(total_at(i, j), total_at(i + DOWN / 2, j));
             const uint own_row = first_row + 16 * i + lane;
-            if (own_row < matrix.rows) finish(lot, 16 * j + column, own_row, pair);
+            if (own_row < matrix.rows) finish(row_group, 16 * j + column, own_row, pair);
         }
 }

@@ -23,10 +23,11 @@ layout(constant_id = 9) const uint SUBGROUP = 32;
 #define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define BY_COLUMNS gl_CooperativeMatrixLayoutColumnMajor
 
-const uint ACROSS = LOT / N, OWN = HEIGHT / M * ACROSS * SUBGROUP / 256; // A subgroup's patches.
+const uint ACROSS = GROUP_SIZE / N,
+           OWN = HEIGHT / M * ACROSS * SUBGROUP / 256; // A subgroup's fragments.
 const uint ROWS = HEIGHT / MATRICES, STEP = 2;
-const uint LINES = HEIGHT + LOT; // The rows, then the inputs.
-const uint PITCH = 8;            // Words in a line.
+const uint LINES = HEIGHT + GROUP_SIZE; // The rows, then the inputs.
+const uint PITCH = 8;                   // Words in a line.
 
 shared uint codes[STEP * LINES * PITCH];
 shared float scales[STEP * LINES], offsets[STEP * LINES]; // An input's offset is its scaled sum.
@@ -44,13 +45,13 @@ void put_line(uint at, uvec4 low, uvec4 high, uint scale, uint offset)
     offsets[at] = uintBitsToFloat(offset);
 }
 
-// A stride of 0 repeats a row's scale across a patch, or an input's down it.
+// A stride of 0 repeats a row's scale across a fragment, or an input's down it.
 void multiply(uint unit, uint own)
 {
     const uint row = unit * LINES + first_line(own);
     const uint member = unit * LINES + HEIGHT + first_member(own);
     Dots dots = Dots(0);
-    UNROLLED (uint k = 0; k < VK_UNIT; k += K) {
+    UNROLLED (uint k = 0; k < GPU_UNIT; k += K) {
         Weights w;
         Inputs x;
         coopMatLoad(w, codes, row * PITCH + k / 4, PITCH, BY_ROWS);
@@ -83,9 +84,9 @@ void end_run(uint own)
 }
 
 // N members at a time pass through shared memory, where gate's rows meet up's.
-void finish_all(Lot lot, uint first_row, uint rows)
+void finish_all(RowGroup row_group, uint first_row, uint rows)
 {
-    ROLLED (uint first = 0; first < lot.count; first += N) {
+    ROLLED (uint first = 0; first < row_group.count; first += N) {
         UNROLLED (uint own = 0; own < OWN; own++)
             if (first_member(own) == first)
                 coopMatStore(totals[own], results, first_line(own), HEIGHT, BY_COLUMNS);
@@ -93,8 +94,8 @@ void finish_all(Lot lot, uint first_row, uint rows)
         ROLLED (uint i = gl_LocalInvocationIndex; i < N * ROWS; i += 256) {
             const uint member = first + i / ROWS, at = i / ROWS * HEIGHT + i % ROWS;
             const vec2 pair = vec2(results[at], results[at + HEIGHT - ROWS]);
-            if (member < lot.count && first_row + i % ROWS < rows)
-                finish(lot, member, first_row + i % ROWS, pair);
+            if (member < row_group.count && first_row + i % ROWS < rows)
+                finish(row_group, member, first_row + i % ROWS, pair);
         }
         barrier();
     }
@@ -103,16 +104,16 @@ void finish_all(Lot lot, uint first_row, uint rows)
 void main()
 {
     const uint id = gl_LocalInvocationIndex;
-    const vk_matrix matrix = Matrices(a.matrices).at[0];
-    const Lot lot = find_lot(matrix);
-    if (lot.count == 0) return;
+    const gpu_matrix matrix = Matrices(a.matrices).at[0];
+    const RowGroup row_group = find_row_group(matrix);
+    if (row_group.count == 0) return;
     prepare_type(TYPE);
 
     // What this invocation loads. Rows and members past the end repeat the last.
-    const uint first_row = gl_WorkGroupID.x * ROWS, line = id % HEIGHT, member = id % LOT;
-    const Row row = matrix_row(Matrices(a.matrices).at[line / ROWS], lot.index,
+    const uint first_row = gl_WorkGroupID.x * ROWS, line = id % HEIGHT, member = id % GROUP_SIZE;
+    const Row row = matrix_row(Matrices(a.matrices).at[line / ROWS], row_group.index,
                                min(first_row + line % ROWS, matrix.rows - 1));
-    const uint x = input_of(item_of(lot, min(member, lot.count - 1)), matrix.units);
+    const uint x = input_of(item_of(row_group, min(member, row_group.count - 1)), matrix.units);
 
     UNROLLED (uint own = 0; own < OWN; own++) sums[own] = totals[own] = Sums(0);
     const uint length = run_length(matrix.units);
@@ -123,11 +124,11 @@ void main()
             load_weights(row, first + id / HEIGHT, w);
             put_line(id / HEIGHT * LINES + line, w[0], w[1], w[2].x, w[2].z);
         }
-        if (id / LOT < count) {
-            const uint at = x + (first + id / LOT) * QUADS;
+        if (id / GROUP_SIZE < count) {
+            const uint at = x + (first + id / GROUP_SIZE) * QUADS;
             const uvec4 floats = staged_quad(at + 2);
-            put_line(id / LOT * LINES + HEIGHT + member, staged_quad(at), staged_quad(at + 1),
-                     floats.x, floats.y);
+            put_line(id / GROUP_SIZE * LINES + HEIGHT + member, staged_quad(at),
+                     staged_quad(at + 1), floats.x, floats.y);
         }
         barrier();
         ROLLED (uint unit = 0; unit < count; unit++) {
@@ -138,5 +139,5 @@ void main()
         }
         barrier();
     }
-    finish_all(lot, first_row, matrix.rows);
+    finish_all(row_group, first_row, matrix.rows);
 }

@@ -4,7 +4,7 @@
 #include "common.glsl"
 
 layout(local_size_x = 64) in;
-ARGUMENTS(vk_rope_arguments);
+ARGUMENTS(gpu_rope_arguments);
 
 // The cosine and sine of `phase` / 2^32 turns. The device's own are good to only 11 bits.
 vec2 turn(uint phase)

@@ -4,12 +4,12 @@
 #include "functions.glsl"
 
 layout(local_size_x = 256) in;
-ARGUMENTS(vk_route_arguments);
+ARGUMENTS(gpu_route_arguments);
 
 const uint SOFTMAX = 1, SIGMOIDS = 2, SOFTMAX_AFTER = 3, SQRT_SOFTPLUS = 4;
 
-shared float scores[VK_EXPERTS];
-shared uint ranks[VK_EXPERTS], group_ranks[VK_EXPERTS / 2], chosen[VK_EXPERTS];
+shared float scores[GPU_EXPERTS];
+shared uint ranks[GPU_EXPERTS], group_ranks[GPU_EXPERTS / 2], chosen[GPU_EXPERTS];
 
 #define EACH(i, count) for (uint i = gl_LocalInvocationIndex; i < count; i += gl_WorkGroupSize.x)
 
@@ -81,9 +81,9 @@ void main()
 {
     const uint row = gl_WorkGroupID.x, experts = a.x.width, count = a.ids.width;
     find_scores(row, experts);
-    if (a.dictated.address == 0) choose(experts);
+    if (a.given_ids.address == 0) choose(experts);
     else
-        EACH (c, count) chosen[c] = words_of(a.dictated, row).at[c];
+        EACH (c, count) chosen[c] = words_of(a.given_ids, row).at[c];
     barrier();
 
     EACH (c, count) {

@@ -13,7 +13,7 @@ void find_scores(Row key, bool wanted, uint width, out float scores[QUERIES])
     UNROLLED (uint q = 0; q < QUERIES; q++) sums[q] = 0;
     for (uint first = 0; first < width; first += 128) {
         const uint column = first + id % 32 * 4;
-        ROLLED (uint q = id / 32; q < QUERIES && column < ceil_div(width, VK_UNIT) * VK_UNIT;
+        ROLLED (uint q = id / 32; q < QUERIES && column < ceil_div(width, GPU_UNIT) * GPU_UNIT;
                 q += 4) {
             Vector query = Vector(query_address(q));
             vec4 x;
@@ -22,10 +22,10 @@ void find_scores(Row key, bool wanted, uint width, out float scores[QUERIES])
                 mix(vec4(0), x, lessThan(column + uvec4(0, 1, 2, 3), uvec4(width)));
         }
         barrier();
-        const uint units = wanted ? ceil_div(min(width - first, 128), VK_UNIT) : 0;
+        const uint units = wanted ? ceil_div(min(width - first, 128), GPU_UNIT) : 0;
         ROLLED (uint unit = 0; unit < units; unit++) {
             vec4 k[8];
-            decode(KEY_TYPE, key, first / VK_UNIT + unit, k);
+            decode(KEY_TYPE, key, first / GPU_UNIT + unit, k);
             UNROLLED (uint i = 0; i < 8; i++)
                 UNROLLED (uint q = 0; q < QUERIES; q++) {
                     const vec4 x = panel[q * 32 + unit * 8 + i];

@@ -4,7 +4,7 @@
 #include "common.glsl"
 
 layout(local_size_x = 256) in;
-ARGUMENTS(vk_select_arguments);
+ARGUMENTS(gpu_select_arguments);
 
 shared uint tally[256];
 shared uvec2 found[256]; // Per stretch: how many ranks exceed the threshold, and how many equal it.

@@ -8,7 +8,7 @@
 layout(local_size_x = 128) in;
 layout(constant_id = 0) const uint KEY_TYPE = 0;
 layout(constant_id = 1) const uint QUERIES = 16;
-ARGUMENTS(vk_select_arguments);
+ARGUMENTS(gpu_select_arguments);
 
 const uint PANEL = QUERIES * 32;
 

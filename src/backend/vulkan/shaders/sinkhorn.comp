@@ -5,7 +5,7 @@
 
 layout(local_size_x = 64) in;
 layout(constant_id = 0) const uint SIZE = 4;
-ARGUMENTS(vk_sinkhorn_arguments);
+ARGUMENTS(gpu_sinkhorn_arguments);
 
 float m[SIZE * SIZE];
 

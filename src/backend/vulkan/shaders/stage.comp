@@ -6,7 +6,7 @@
 
 layout(local_size_x = 64) in;
 layout(constant_id = 0) const uint SPAN = 1; // Units that share a scale; 0 for floats.
-ARGUMENTS(vk_stage_arguments);
+ARGUMENTS(gpu_stage_arguments);
 
 shared uint peaks[64];
 
@@ -16,7 +16,7 @@ void main()
     const uint own = (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * 64 + id;
     const uint at = min(own, total - 1), item = at / a.units;
     vec4 x[8];
-    load_unit(a.x, item / a.pieces, item % a.pieces, a.columns, at % a.units * VK_UNIT, x);
+    load_unit(a.x, item / a.pieces, item % a.pieces, a.columns, at % a.units * GPU_UNIT, x);
     Quads staged = Quads(a.staged + uint64_t(at) * (SPAN == 0 ? 128 : 48));
     if (SPAN == 0) {
         if (own < total)

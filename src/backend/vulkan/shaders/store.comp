@@ -6,7 +6,7 @@
 
 layout(local_size_x = 64) in;
 layout(constant_id = 0) const uint TYPE = 0;
-ARGUMENTS(vk_store_arguments);
+ARGUMENTS(gpu_store_arguments);
 
 // A device may round packHalf2x16 in any way, and does not clamp.
 uint to_f16(float x)
@@ -53,7 +53,7 @@ void store_codes(Block b, vec4 x[8])
     const bool ranged = TYPE == Q4_1 || TYPE == Q5_1, five = TYPE == Q5_0 || TYPE == Q5_1;
     const float levels = five ? 32.0 : 16.0;
     float peak = 0, low = x[0].x, high = low; // The peak is the first of the largest, or NaN.
-    UNROLLED (uint i = 0; i < VK_UNIT; i++) {
+    UNROLLED (uint i = 0; i < GPU_UNIT; i++) {
         const float value = x[i / 4][i % 4];
         if ((floatBitsToUint(value) & 0x7fffffff) > (floatBitsToUint(peak) & 0x7fffffff))
             peak = value;
@@ -104,12 +104,12 @@ void store_codes(Block b, vec4 x[8])
 
 void main()
 {
-    const uint units = ceil_div(a.state.width, VK_UNIT), token = gl_WorkGroupID.y;
+    const uint units = ceil_div(a.state.width, GPU_UNIT), token = gl_WorkGroupID.y;
     const uint part = gl_GlobalInvocationID.x / units, unit = gl_GlobalInvocationID.x % units;
     const uint position = Rows(a.rows).at[token].position;
     if (part >= a.parts || (position + 1) % a.state.stride != 0) return;
     vec4 x[8];
-    load_unit(a.x, token, part, a.state.width, unit * VK_UNIT, x);
+    load_unit(a.x, token, part, a.state.width, unit * GPU_UNIT, x);
     const Row row = state_row(a.state, a.rows, token, part, position / a.state.stride);
     const Block b = block_of(format_of(TYPE), row, unit);
     if (IS_FLOAT(TYPE)) store_floats(b, x);

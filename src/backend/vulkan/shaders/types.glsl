@@ -2,9 +2,9 @@
 // driver keeps one type's code. A shader that reads only state defines CACHE_TYPES_ONLY.
 
 #ifdef CACHE_TYPES_ONLY
-#define TYPES VK_CACHE_TYPES
+#define TYPES GPU_CACHE_TYPES
 #else
-#define TYPES VK_WEIGHT_TYPES
+#define TYPES GPU_WEIGHT_TYPES
 #endif
 
 #include "types/block.glsl"
@@ -66,19 +66,19 @@ void decode(uint type, Row row, uint unit, out vec4 x[8])
     }
 }
 
-Row matrix_row(vk_matrix m, uint index, uint row)
+Row matrix_row(gpu_matrix m, uint index, uint row)
 {
-    const uint64_t band = Longs(m.bands).at[index * ceil_div(m.rows, VK_BAND) + row / VK_BAND];
-    return Row(band + row % VK_BAND / VK_TILE * m.tile_size, m.codebook, row % VK_TILE, VK_TILE,
+    const uint64_t band = Longs(m.bands).at[index * ceil_div(m.rows, GPU_BAND) + row / GPU_BAND];
+    return Row(band + row % GPU_BAND / GPU_TILE * m.tile_size, m.codebook, row % GPU_TILE, GPU_TILE,
                m.units);
 }
 
 // Row `row` of one part of a state, in the sequence that `token` of `rows` belongs to.
-Row state_row(vk_rows state, uint64_t rows, uint token, uint part, uint row)
+Row state_row(gpu_rows state, uint64_t rows, uint token, uint part, uint row)
 {
     const uint64_t page = Longs(Rows(rows).at[token].pages[state.table]).at[row / state.per_page];
     const uint line = row % state.per_page;
     return Row(page +
                    (state.offset + part * state.part_size + line / state.height * state.tile_size),
-               0, line % state.height, state.height, ceil_div(state.width, VK_UNIT));
+               0, line % state.height, state.height, ceil_div(state.width, GPU_UNIT));
 }

@@ -2,7 +2,7 @@
 // codes four at a time. A word of codes holds four signed bytes.
 
 #define TYPE_ID(name, id, units, bytes, start, quads) const uint name = id;
-VK_WEIGHT_TYPES(TYPE_ID)
+GPU_WEIGHT_TYPES(TYPE_ID)
 
 struct Format {
     uint units, quads, rest;

@@ -1,7 +1,7 @@
-/* Each op kind, and its definition in op/. */
-#include "backend/cpu/cpu.h"
+/* Each op kind, and the name of its definition in the op/ folders of cpu/ and gpu/. */
+#pragma once
 
-#define OPS(X)                                                                                     \
+#define CRIA_OPS(X)                                                                                \
     X(EMBED, embed)                                                                                \
     X(NORM, norm)                                                                                  \
     X(LINEAR, linear)                                                                              \
@@ -27,9 +27,3 @@
     X(FFN_DOWN, ffn)                                                                               \
     X(SEND, send)                                                                                  \
     X(RECEIVE, receive)
-
-#define DECLARE(kind, name) extern const cria_cpu_op cria_cpu_##name;
-OPS(DECLARE)
-
-#define ROW(kind, name) [CRIA_OP_##kind] = &cria_cpu_##name,
-const cria_cpu_op *const cria_cpu_ops[CRIA_OP_KINDS] = {OPS(ROW)};

@@ -1,0 +1,168 @@
+/* The GPU back end, as its ops see it. Errors are those of gpu.h: sticky. */
+#pragma once
+
+#include "backend/frames.h"
+#include "backend/gpu/gpu.h"
+#include "backend/gpu/records.h"
+
+enum { CRIA_LOGIT_ROWS = 64 }; /* The output head runs for this many tokens at a time. */
+
+/* One op, prepared. What the numbers mean is up to its kind. */
+typedef struct cria_gpu_step {
+    const cria_op *op;
+    cria_need need;
+    bool overlaps; /* With the steps before it, so that it needs no barrier. */
+    cria_kernel kernels[3];
+    cria_address data[5];
+    struct cria_gpu_product *products;
+    gpu_matrix table;
+    uint32_t log_offset; /* Of a recurrence's inputs in a line of the log, in words. */
+} cria_gpu_step;
+
+/* Where a state lives inside its block. Fixed state has only `rows.offset`. */
+typedef struct cria_gpu_place {
+    const cria_type_info *type;
+    gpu_rows rows;
+} cria_gpu_place;
+
+typedef struct cria_gpu_block {
+    cria_address address; /* 0 while the handle is free. */
+    int kind;
+} cria_gpu_block;
+
+typedef struct cria_gpu_extent {
+    cria_address start, end;
+} cria_gpu_extent;
+
+typedef struct cria_gpu_weights {
+    cria_matrix matrix;
+    gpu_matrix record;
+} cria_gpu_weights;
+
+typedef struct cria_gpu_backend {
+    cria_backend backend;
+    const cria_plan *plan;
+    cria_backend_options options;
+    cria_gpu gpu;
+    cria_arena arena;
+    cria_frames layout;
+    cria_gpu_step *steps;
+    gpu_value *values;
+    cria_gpu_place *places;
+    cria_kernel copy, log;
+    uint32_t log_width; /* Words in a token's line. */
+
+    cria_gpu_weights *weights;
+    size_t n_weights, weight_capacity;
+    cria_address codebooks[CRIA_TYPE_LIMIT];
+
+    cria_address frames, logits, scratch;
+    uint64_t scratch_size;
+
+    /* Blocks are cut from slabs. `used` lists them by address. */
+    cria_gpu_block *blocks;
+    cria_gpu_extent *slabs, *used;
+    size_t block_capacity, n_slabs, slab_capacity, reserved_slabs, n_used, used_capacity;
+
+    /* The batch that is running. Tokens that want outputs take the first rows, so every op runs
+     * for rows 0 to n - 1. `tables` is made on the host, and copied to `tables_address`. */
+    uint8_t *tables;
+    int32_t *tokens;
+    size_t tables_size, tables_used;
+    cria_address tables_address, rows, spans;
+    int n_all, n_wanted, n_spans, longest_span, last_position;
+    bool tentative;        /* Some span is. */
+    int first_row, n_rows; /* Those that the current op runs for. */
+    cria_op_profile work;
+} cria_gpu_backend;
+
+/* An op kind. `prepare` compiles, uploads and reserves; `record` adds commands for the current
+ * rows, and must not allocate. A kind without `record` is left to the CPU. */
+typedef struct cria_gpu_op {
+    void (*prepare)(cria_gpu_backend *g, cria_gpu_step *step);
+    void (*record)(cria_gpu_backend *g, const cria_gpu_step *step);
+    bool can_overlap;   /* It has no barrier within it, uses no scratch and reads no state. */
+    const char *kernel; /* Optional: kernels[0], if it has no constants. */
+} cria_gpu_op;
+
+extern const cria_gpu_op *const cria_gpu_ops[CRIA_OP_KINDS];
+
+static inline gpu_value cria_gpu_from_row(gpu_value value, int row)
+{
+    value.address += (uint64_t)row * value.stride * sizeof(float);
+    return value;
+}
+
+/* From the current op's first row on. All zeros for no value. */
+static inline gpu_value cria_gpu_value(const cria_gpu_backend *g, cria_value value)
+{
+    return cria_gpu_from_row(g->values[value],
+                             g->layout.locations[value].in_logits ? 0 : g->first_row);
+}
+
+static inline cria_address cria_gpu_rows(const cria_gpu_backend *g)
+{
+    return g->rows + (uint64_t)g->first_row * sizeof(gpu_row);
+}
+
+static inline uint32_t cria_gpu_width(const cria_gpu_backend *g, cria_value value)
+{
+    return g->values[value].width;
+}
+
+static inline cria_address cria_gpu_floats(cria_gpu_backend *g, const float *data, size_t count)
+{
+    return cria_gpu_constant(&g->gpu, data, count * sizeof *data);
+}
+
+/* Cuts scratch memory. `*used` starts at 0 in each op, since nothing lasts from one to the next. */
+static inline cria_address cria_gpu_cut(cria_gpu_backend *g, uint64_t *used, uint64_t size)
+{
+    const uint64_t at = *used;
+    *used += CRIA_ROUND_UP(size, CRIA_GPU_ALIGNMENT);
+    g->scratch_size = CRIA_MAX(g->scratch_size, *used);
+    return g->scratch + at;
+}
+
+/* For kernels that give an invocation each of `width` things in each current row. */
+static inline cria_grid cria_gpu_across(const cria_gpu_backend *g, uint64_t width)
+{
+    return (cria_grid){CRIA_CEIL_DIV(width, 64), (uint64_t)g->n_rows, 1};
+}
+
+static inline void cria_gpu_count(cria_gpu_backend *g, uint64_t bytes, uint64_t multiplies)
+{
+    g->work.bytes += bytes;
+    g->work.multiplies += multiplies;
+    cria_gpu_count_work(&g->gpu, multiplies);
+}
+
+#define CRIA_KERNEL(g, name, ...) cria_gpu_kernel(&(g)->gpu, (cria_variant){#name, {__VA_ARGS__}})
+#define CRIA_DISPATCH(g, kernel, arguments, ...)                                                   \
+    cria_gpu_dispatch(&(g)->gpu, kernel, &(arguments), sizeof(arguments), __VA_ARGS__)
+
+/* layout.c. A type that no kernel reads has tiles of size 0. */
+uint32_t cria_gpu_tile_size(const cria_type_info *type, int columns, int height);
+gpu_matrix cria_gpu_matrix(cria_gpu_backend *g, const cria_matrix *matrix); /* Uploads it, once. */
+
+/* blocks.c */
+void cria_gpu_place_states(cria_gpu_backend *g);
+void cria_gpu_reserve_blocks(cria_gpu_backend *g, uint64_t size);
+cria_status cria_gpu_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err);
+void cria_gpu_block_free(cria_backend *backend, cria_block block);
+void cria_gpu_block_copy(cria_backend *backend, cria_block to, cria_block from);
+void cria_gpu_block_export(cria_backend *backend, cria_block block, void *bytes);
+void cria_gpu_block_import(cria_backend *backend, cria_block block, const void *bytes);
+
+/* batch.c. Rows in the host's memory are in the order of the batch. */
+size_t cria_gpu_tables_size(const cria_gpu_backend *g);
+cria_status cria_gpu_lay_out_batch(cria_gpu_backend *g, const cria_batch *batch, cria_error *err);
+void cria_gpu_put_rows(cria_gpu_backend *g, gpu_value to, const void *from, bool all);
+void cria_gpu_get_rows(cria_gpu_backend *g, void *to, gpu_value from, bool all);
+
+/* run.c */
+cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);
+void cria_gpu_replay(cria_backend *backend, cria_block fixed, cria_block log, int count);
+
+/* op/recurrence.c: saves a recurrence's inputs in the tentative spans' logs, or restores them. */
+void cria_gpu_log(cria_gpu_backend *g, const cria_gpu_step *step, bool restores);

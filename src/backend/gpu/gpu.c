@@ -1,0 +1,114 @@
+/* Opens and closes a device, words its failures, and keeps its memory and kernels. */
+#include "backend/gpu/gpu.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...)
+{
+    if (gpu->status != CRIA_OK) return;
+    gpu->status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(gpu->error.message, sizeof gpu->error.message, format, arguments);
+    va_end(arguments);
+}
+
+void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing)
+{
+    cria_gpu_fail(gpu, CRIA_NO_MEMORY,
+                  "%s has no memory to %s; close what else uses it, or lower -ngl, -c or -ub",
+                  gpu->info.name, doing);
+}
+
+bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing)
+{
+    if (code == 0) return gpu->status == CRIA_OK;
+    if (gpu->api->fault_of(code) == CRIA_GPU_LOST)
+        cria_gpu_fail(gpu, CRIA_IO,
+                      "%s was lost, as happens after a suspend, a driver's reset or a time-out; "
+                      "start cria again, with a lower -ub if it recurs",
+                      gpu->info.name);
+    else if (gpu->api->fault_of(code) == CRIA_GPU_NO_MEMORY) cria_gpu_fail_memory(gpu, doing);
+    else
+        cria_gpu_fail(gpu, CRIA_IO,
+                      "%s cannot %s (%s error %d); update its driver, or use -dev none",
+                      gpu->info.name, doing, gpu->info.driver->name, code);
+    return false;
+}
+
+bool cria_gpu_allocated(cria_gpu *gpu, bool host_memory)
+{
+    if (!host_memory && gpu->status == CRIA_OK) gpu->status = cria_fail_memory(&gpu->error);
+    return host_memory;
+}
+
+cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err)
+{
+    if (gpu->status != CRIA_OK && err) *err = gpu->error;
+    return gpu->status;
+}
+
+void cria_gpu_open(cria_gpu *gpu, const cria_gpu_calls *api, const char *kernel_folder)
+{
+    gpu->api = api;
+    if (gpu->info.lacks)
+        cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s lacks %s; update its driver, or use -dev none",
+                      gpu->info.name, gpu->info.lacks);
+    else if (cria_gpu_check(gpu, api->open(&gpu->device, &gpu->info, kernel_folder), "start"))
+        cria_gpu_check(gpu, api->allocate_staging(gpu->device, CRIA_STAGING_SIZE, &gpu->staging),
+                       "start");
+}
+
+void cria_gpu_close(cria_gpu *gpu)
+{
+    if (!gpu->device) return;
+    gpu->api->wait(gpu->device);
+    for (size_t i = 0; i < gpu->n_compiled; i++)
+        gpu->api->release_kernel(gpu->device, gpu->compiled[i].kernel);
+    gpu->api->close(gpu->device);
+    cria_free(gpu->compiled);
+}
+
+cria_address cria_gpu_take(cria_gpu *gpu, uint64_t size)
+{
+    size = CRIA_ROUND_UP(CRIA_MAX(size, 1), CRIA_GPU_ALIGNMENT);
+    const uint64_t coming = gpu->expected - CRIA_MIN(gpu->taken, gpu->expected);
+    gpu->taken += size;
+    if (cria_gpu_works(gpu) && size > gpu->end - gpu->next) {
+        const uint64_t slab = CRIA_MAX(size, CRIA_MIN(coming, CRIA_GPU_SLAB));
+        gpu->next = gpu->api->allocate(gpu->device, slab);
+        gpu->end = gpu->next + slab;
+        if (!gpu->next) cria_gpu_fail_memory(gpu, "hold the model");
+    }
+    if (!cria_gpu_works(gpu)) return CRIA_GPU_ALIGNMENT;
+    gpu->next += size;
+    return gpu->next - size;
+}
+
+cria_address cria_gpu_constant(cria_gpu *gpu, const void *data, size_t size)
+{
+    if (!data) return 0;
+    const cria_address address = cria_gpu_take(gpu, size);
+    cria_gpu_upload(gpu, address, data, size);
+    return address;
+}
+
+cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant)
+{
+    if (!cria_gpu_works(gpu)) return NULL;
+    for (const struct cria_compiled *c = gpu->compiled; c < gpu->compiled + gpu->n_compiled; c++)
+        if (strcmp(c->variant.name, variant.name) == 0 &&
+            memcmp(c->variant.constants, variant.constants, sizeof variant.constants) == 0)
+            return c->kernel;
+    if (!cria_gpu_allocated(gpu, cria_grow(&gpu->compiled, &gpu->compiled_capacity,
+                                           gpu->n_compiled + 1, sizeof *gpu->compiled)))
+        return NULL;
+    struct cria_compiled *added = &gpu->compiled[gpu->n_compiled++];
+    added->variant = variant;
+    if (!cria_gpu_check(gpu, gpu->api->compile(gpu->device, &variant, &added->kernel),
+                        "compile it"))
+        cria_error_prefix(&gpu->error, "kernel %s: ", variant.name);
+    return added->kernel;
+}

@@ -1,0 +1,88 @@
+/* An open device: its memory, its kernels and one stream of commands. It knows nothing of plans.
+ *
+ * Errors are sticky. After the first, every function does nothing, so a caller writes its commands
+ * straight down and looks at the status once. Until it is opened, a cria_gpu has no device. It does
+ * nothing then either, but counts the memory that is asked of it, which is how a plan is measured.
+ */
+#pragma once
+
+#include "backend/gpu/device.h"
+
+enum {
+    CRIA_STAGING_SIZE = 32 << 20,
+    CRIA_GPU_ALIGNMENT = 256,
+    CRIA_GPU_SLAB = 1 << 30, /* Every device can allocate this much at once. */
+    CRIA_GPU_DOWNLOADS = 64,
+};
+
+/* Starts as zeros, with `info`. */
+typedef struct cria_gpu {
+    cria_device info;
+    cria_status status;
+    cria_error error;
+    const cria_gpu_calls *api;
+    cria_gpu_device *device;
+
+    uint64_t taken, expected; /* By cria_gpu_take: so far, and what to allocate ahead for. */
+    cria_address next, end;   /* What is left of its latest allocation. */
+
+    struct cria_compiled {
+        cria_variant variant;
+        cria_kernel kernel;
+    } * compiled;
+    size_t n_compiled, compiled_capacity;
+
+    bool barrier_due;
+    uint64_t work, barriers; /* Multiply-adds since the last submission; all barriers so far. */
+
+    cria_staged staging;
+    size_t staged;
+    struct cria_download {
+        void *to;
+        const void *from;
+        size_t size;
+    } downloads[CRIA_GPU_DOWNLOADS];
+    int n_downloads;
+} cria_gpu;
+
+static inline bool cria_gpu_works(const cria_gpu *gpu)
+{
+    return gpu->device && gpu->status == CRIA_OK;
+}
+
+/* gpu.c */
+
+void cria_gpu_open(cria_gpu *gpu, const cria_gpu_calls *api, const char *kernel_folder);
+void cria_gpu_close(cria_gpu *gpu);
+void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...) CRIA_PRINTF(3);
+void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing); /* The device's own. */
+bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing);
+bool cria_gpu_allocated(cria_gpu *gpu, bool host_memory); /* Fails if that is false. */
+cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err);
+
+/* Aligned memory that lasts until the device closes. Never 0. */
+cria_address cria_gpu_take(cria_gpu *gpu, uint64_t size);
+cria_address cria_gpu_constant(cria_gpu *gpu, const void *data, size_t size); /* 0 for NULL. */
+
+cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant); /* Compiles each once. */
+
+/* stream.c. Commands may overlap unless a barrier parts them. */
+
+void cria_gpu_barrier(cria_gpu *gpu);
+void cria_gpu_dispatch(cria_gpu *gpu, cria_kernel kernel, const void *arguments, size_t size,
+                       cria_grid grid);
+void cria_gpu_copy(cria_gpu *gpu, cria_address to, cria_address from, uint64_t size);
+void cria_gpu_clear(cria_gpu *gpu, cria_address address, uint64_t size);
+
+/* Submits what has been recorded once it adds up to enough work, lest the driver time out. */
+void cria_gpu_count_work(cria_gpu *gpu, uint64_t multiplies);
+
+/* Room in the staging memory, to be used by the very next commands. NULL data after a failure. */
+cria_staged cria_gpu_stage(cria_gpu *gpu, size_t size);
+/* Has `size` staged bytes copied to `to` when the stream next finishes. */
+void cria_gpu_read_back(cria_gpu *gpu, void *to, cria_staged from, size_t size);
+void cria_gpu_upload(cria_gpu *gpu, cria_address to, const void *from, size_t size);
+void cria_gpu_download(cria_gpu *gpu, void *to, cria_address from, size_t size);
+
+/* Runs everything, and waits for it. */
+void cria_gpu_finish(cria_gpu *gpu);

@@ -1,0 +1,58 @@
+/* The ops that a GPU has, and the limits of their kernels. */
+#include "backend/gpu/backend.h"
+#include "backend/ops.h"
+#include "backend/pages.h"
+
+enum { LARGEST_SINKHORN = 16 };
+
+#define DECLARE(kind, name) extern const cria_gpu_op cria_gpu_##name;
+CRIA_OPS(DECLARE)
+
+#define ROW(kind, name) [CRIA_OP_##kind] = &cria_gpu_##name,
+const cria_gpu_op *const cria_gpu_ops[CRIA_OP_KINDS] = {CRIA_OPS(ROW)};
+
+#define REFUSE(...) (cria_error_set(why, __VA_ARGS__), false)
+
+/* A tile goes up in one piece. */
+static bool takes_weights(const cria_tensor *tensor, int columns, cria_error *why)
+{
+    const uint32_t tile_size = cria_gpu_tile_size(tensor->type, columns, GPU_TILE);
+    if (tile_size == 0) return REFUSE("has no kernel for %s", tensor->type->name);
+    return tile_size <= CRIA_STAGING_SIZE || REFUSE("cannot load rows of %d weights", columns);
+}
+
+static bool takes_count(int count, int most, const char *things, cria_error *why)
+{
+    return count <= most || REFUSE("takes %d %s, and the model has %d", most, things, count);
+}
+
+/* One kernel reads both sources. */
+static bool takes_sources(const cria_plan *plan, const cria_source sources[2],
+                          const cria_backend_options *options, cria_error *why)
+{
+#define TYPE(state) cria_rows_type(options, &plan->states[state])
+    return !sources[1].keys ||
+           (TYPE(sources[0].keys) == TYPE(sources[1].keys) &&
+            TYPE(sources[0].values) == TYPE(sources[1].values)) ||
+           REFUSE("needs -ctk and -ctv to be the same for this model");
+}
+
+bool cria_gpu_supports(const cria_plan *plan, const cria_op *op,
+                       const cria_backend_options *options, cria_error *why)
+{
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    if (!cria_gpu_ops[op->kind]->record)
+        return REFUSE("has no op named %s", cria_op_name(op->kind));
+    for (int m = cria_op_matrices(op, matrices); m-- > 0;)
+        if (!takes_weights(matrices[m]->tensor, matrices[m]->columns, why) ||
+            (cria_is_ffn(op) && !takes_count(matrices[m]->count, GPU_EXPERTS, "experts", why)))
+            return false;
+    switch (op->kind) {
+    case CRIA_OP_EMBED: return takes_weights(op->embed.table, (int)op->embed.table->shape[0], why);
+    case CRIA_OP_ROUTE:
+        return takes_count(plan->values[op->in[0]].width, GPU_EXPERTS, "experts", why);
+    case CRIA_OP_SINKHORN: return takes_count(op->sinkhorn.size, LARGEST_SINKHORN, "streams", why);
+    case CRIA_OP_ATTENTION: return takes_sources(plan, op->attention.source, options, why);
+    default: return true;
+    }
+}
