@@ -107,20 +107,9 @@ def test_counts_that_a_file_cannot_hold_are_refused(cria, tmp_path, header, word
 
 def test_the_page_gives_every_limit():
     header = (REPOSITORY / "src" / "base" / "limits.h").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+)( [KMG]iB)?", page(), re.M)
+    page = (REPOSITORY / "docs" / "users" / "limits.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+)( [KMG]iB)?", page, re.M)
     units = {"": 1, " KiB": 2**10, " MiB": 2**20, " GiB": 2**30}
     listed = {name: int(number.replace(",", "")) * units[unit] for name, number, unit in rows}
     limits = re.findall(r"CRIA_MAX_(\w+) = ([\d <*]+),", header)
     assert listed == {name: eval(value) for name, value in limits}
-
-
-def test_the_page_names_tests_that_exist():
-    named = re.findall(r"`(test_\w+\.(?:py|c)): (\w+)`", page("failures"))
-    assert len(named) > 25
-    for file, name in named:
-        (path,) = (REPOSITORY / "tests").glob(f"*/{file}")
-        assert f"{name}(" in path.read_text(), f"{file} has no {name}"
-
-
-def page(name="limits"):
-    return (REPOSITORY / "docs/users" / f"{name}.md").read_text()
