@@ -146,27 +146,6 @@ cria_status cria_read_bytes(cria_buffer *out, const char *path, cria_error *err)
     return status;
 }
 
-cria_status cria_make_folders(const char *path, cria_error *err)
-{
-    const size_t size = strlen(path);
-    char *prefix = cria_strndup(path, size);
-    if (!prefix) return cria_fail_memory(err);
-    cria_status status = CRIA_OK;
-    for (size_t end = 1; end <= size && status == CRIA_OK; end++) {
-        if (path[end] != '/' && end < size) continue;
-        prefix[end] = 0;
-        if (!cria_os_make_folder(prefix)) {
-            const int reason = errno;
-            if (!cria_path_inspect(prefix).is_folder)
-                status = cria_fail(err, CRIA_IO, "cannot create the folder %s: %s", prefix,
-                                   strerror(reason));
-        }
-        prefix[end] = path[end];
-    }
-    cria_free(prefix);
-    return status;
-}
-
 cria_path_info cria_file_inspect(const cria_file *file)
 {
     return file->path ? cria_os_inspect(file->handle) : (cria_path_info){0};

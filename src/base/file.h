@@ -53,9 +53,6 @@ cria_status cria_write_private(const char *path, const void *bytes, size_t size,
 /* Adds to a file's end, creating it if need be. What was added survives a killed process. */
 cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err);
 
-/* Creates a folder and its missing parents. */
-cria_status cria_make_folders(const char *path, cria_error *err);
-
 /* All that comes before cria_path_name: nothing, or a folder and a separator. */
 static inline cria_text cria_path_folder(const char *path)
 {

@@ -52,6 +52,27 @@ cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *er
     return out->failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
+cria_status cria_make_folders(const char *path, cria_error *err)
+{
+    const size_t size = strlen(path);
+    char *prefix = cria_strndup(path, size);
+    if (!prefix) return cria_fail_memory(err);
+    cria_status status = CRIA_OK;
+    for (size_t end = 1; end <= size && status == CRIA_OK; end++) {
+        if (path[end] != '/' && end < size) continue;
+        prefix[end] = 0;
+        if (!cria_os_make_folder(prefix)) {
+            const int reason = errno;
+            if (!cria_path_inspect(prefix).is_folder)
+                status = cria_fail(err, CRIA_IO, "cannot create the folder %s: %s", prefix,
+                                   strerror(reason));
+        }
+        prefix[end] = path[end];
+    }
+    cria_free(prefix);
+    return status;
+}
+
 static cria_status make_parent(const char *path, cria_error *err)
 {
     char *parent = cria_strndup(path, cria_path_folder(path).size);

@@ -15,6 +15,9 @@ bool cria_path_is_absent(const char *path);
 /* Appends the absolute path, with symbolic links resolved. */
 cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *err);
 
+/* Creates a folder and its missing parents. */
+cria_status cria_make_folders(const char *path, cria_error *err);
+
 /* Flushes a file to the disk, then renames it over `to`, whose folders it creates. */
 cria_status cria_file_move(const char *from, const char *to, cria_error *err);
 

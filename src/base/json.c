@@ -77,8 +77,8 @@ cria_status cria_json_decode(json_t **out, cria_text text, size_t flags, json_er
     *out = json_load_callback(feed, &text, flags, problem);
     decoding = false;
     if (*out) return CRIA_OK;
-    const bool starved = errno == ENOMEM || !cria_meter_allows(cria_thread_meter, 0);
-    return starved ? CRIA_NO_MEMORY : CRIA_BAD_INPUT;
+    const bool out_of_memory = errno == ENOMEM || !cria_meter_allows(cria_thread_meter, 0);
+    return out_of_memory ? CRIA_NO_MEMORY : CRIA_BAD_INPUT;
 }
 
 static cria_status parse_mended(json_t **value, cria_text text, json_error_t *problem)

@@ -8,13 +8,13 @@
 #include "base/os/thread.h"
 
 /* A waiting thread spins for some microseconds, yields for about a millisecond, then sleeps. */
-enum { SPINS = 400, YIELDS = 2000, CACHE_LINES = 128 };
+enum { SPINS = 400, YIELDS = 2000, TWO_CACHE_LINES = 128 };
 
 typedef struct worker {
     _Atomic uint64_t share; /* The next task in the low half, and the share's end in the high. */
     cria_pool *pool;
     cria_thread thread;
-    char apart[CACHE_LINES];
+    char padding[TWO_CACHE_LINES];
 } worker;
 
 struct cria_pool {
@@ -27,7 +27,7 @@ struct cria_pool {
     _Atomic uint64_t round;
     atomic_int sleepers;
     atomic_bool closing;
-    char apart[CACHE_LINES];
+    char padding[TWO_CACHE_LINES];
     atomic_int unfinished;
 };
 

@@ -15,8 +15,8 @@ struct cria_writer {
     cria_destination to;
     char *path; /* The storage of `to.path`. */
     cria_buffer temporary;
-    bool direct; /* A pipe or device, which a rename would replace rather than feed. */
-    bool named;  /* Something exists at `temporary`. */
+    bool in_place; /* A pipe or device, which a rename would replace rather than feed. */
+    bool named;    /* Something exists at `temporary`. */
 };
 
 static cria_status fail_to_write(const char *path, cria_error *err)
@@ -55,7 +55,7 @@ static cria_handle open_temporary(cria_writer *writer)
 static cria_status start(cria_writer *writer, const char *path, cria_error *err)
 {
     const cria_path_info old = cria_path_inspect(path);
-    writer->direct = old.exists && !old.is_regular;
+    writer->in_place = old.exists && !old.is_regular;
 
     /* Replace what a symbolic link leads to, not the link. */
     char *real = old.is_regular ? cria_os_resolve(path) : NULL;
@@ -69,7 +69,8 @@ static cria_status start(cria_writer *writer, const char *path, cria_error *err)
     else cria_buffer_add_string(&writer->temporary, "./");
     if (writer->temporary.failed) return cria_fail_memory(err);
 
-    writer->handle = writer->direct ? cria_os_open(path, CRIA_OPEN_WRITE) : open_temporary(writer);
+    writer->handle =
+        writer->in_place ? cria_os_open(path, CRIA_OPEN_WRITE) : open_temporary(writer);
     if (writer->handle < 0) return fail_to_write(writer->path, err);
     if (old.is_regular && !writer->to.private) cria_os_copy_permissions(writer->handle, old);
     writer->stream = cria_os_stream(writer->handle);
@@ -101,14 +102,14 @@ cria_status cria_writer_sync(cria_writer *writer, cria_error *err)
 {
     if (fflush(writer->stream) != 0 || ferror(writer->stream))
         return fail_to_write(writer->path, err);
-    if (writer->direct || writer->to.private) return CRIA_OK;
+    if (writer->in_place || writer->to.private) return CRIA_OK;
     return cria_os_sync(writer->handle) ? CRIA_OK : fail_to_write(writer->path, err);
 }
 
 cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
 {
     CRIA_TRY(cria_writer_sync(writer, err));
-    if (writer->direct) return CRIA_OK;
+    if (writer->in_place) return CRIA_OK;
     CRIA_TRY(cria_destination_check(&writer->to, err)); /* A file may have come meanwhile. */
     if (!writer->named) writer->named = cria_os_give_name(writer->handle, writer->temporary.data);
     if (!writer->named || !cria_os_rename(writer->temporary.data, writer->path))

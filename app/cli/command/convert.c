@@ -4,19 +4,14 @@
 #include "cli/flags/options.h"
 #include "cli/terminal/progress.h"
 
-static void show_progress(void *user, uint64_t done, uint64_t total)
-{
-    cli_progress_show(user, "converting", "the weights", done, total);
-}
-
 cria_status cli_convert(const cli_args *args, cria_error *err)
 {
-    cli_progress progress = {0};
+    cli_progress progress = {.action = "converting"};
     const cria_conversion conversion = {
         .folder = args->operands[0],
         .output = cli_text(args, "-o"),
         .type = cli_text(args, "--type"),
-        .progress = show_progress,
+        .progress = cli_progress_weights,
         .user = &progress,
     };
     if (!conversion.output) cli_usage_error("name the file to write with -o");

@@ -1,7 +1,7 @@
 /* cria imatrix: which inputs of each weight matter on a text, for quantizing. */
 #include <string.h>
 
-#include "cli/command/measuring.h"
+#include "cli/command/evaluation.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
@@ -33,7 +33,7 @@ static size_t layer_size(const char *name)
 }
 
 /* A layer's gate, up and down matrices are reached together, and reported once. */
-static bool repeats(const cria_calibration_entry *a, const cria_calibration_entry *b)
+static bool same_layer_and_counts(const cria_calibration_entry *a, const cria_calibration_entry *b)
 {
     return a->matrices == b->matrices && strncmp(a->name, b->name, layer_size(a->name) + 1) == 0 &&
            memcmp(a->counts, b->counts, (size_t)a->matrices * sizeof *a->counts) == 0;
@@ -44,7 +44,7 @@ static void report_experts(const cria_calibration *c)
     const cria_calibration_entry *last = NULL;
     for (const cria_calibration_entry *e = c->entries; e < c->entries + c->n_entries; e++) {
         const int64_t unreached = count_unreached(e);
-        if (e->matrices == 1 || !unreached || (last && repeats(last, e))) continue;
+        if (e->matrices == 1 || !unreached || (last && same_layer_and_counts(last, e))) continue;
         last = e;
         cli_show_name((cria_text){e->name, layer_size(e->name)}, 0);
         printf(": %lld of %lld experts never reached:", (long long)unreached,

@@ -2,7 +2,7 @@
  * llama-perplexity's labels, which people's scripts look for. */
 #include <string.h>
 
-#include "cli/command/measuring.h"
+#include "cli/command/evaluation.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 

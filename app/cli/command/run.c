@@ -21,7 +21,7 @@ static const char CHAT_HELP[] = "Enter      send the message\n"
 typedef struct conversation {
     cria_engine *engine;
     json_t *messages;
-    json_t *withdrawn;        /* The reply that /regen is replacing, or NULL. */
+    json_t *replaced;         /* The reply that /regen is replacing, or NULL. */
     size_t n_system;          /* The messages that /clear keeps. */
     const char *prompt_cache; /* A file, or NULL. */
     bool raw, saves_prompt;
@@ -74,7 +74,7 @@ static void save_prompt(const conversation *chat, const json_t *body)
 }
 
 /* Streams the reply to the last message, and adds it. A new message that fails is taken back. A
- * withdrawn reply returns, if its successor fails or is stopped before its answer begins. */
+ * replaced reply returns, if its successor fails or is stopped before its answer begins. */
 static cria_status answer(conversation *chat, cria_error *err)
 {
     const size_t last = json_array_size(chat->messages) - 1;
@@ -85,12 +85,12 @@ static cria_status answer(conversation *chat, cria_error *err)
     cria_status status = cli_reply_run(chat->engine, body, &reply, err);
     if (status == CRIA_OK) save_prompt(chat, body);
     const bool stopped = reply.finish == CRIA_FINISH_CANCELLED && !reply.content.size;
-    if (chat->withdrawn && (status != CRIA_OK || stopped))
-        json_array_append(chat->messages, chat->withdrawn); /* Its place is still allocated. */
+    if (chat->replaced && (status != CRIA_OK || stopped))
+        json_array_append(chat->messages, chat->replaced); /* Its place is still allocated. */
     else if (status != CRIA_OK) keep_messages(chat, last);
     else status = add_message(chat, "assistant", &reply.content, &reply.reasoning, err);
-    json_decref(chat->withdrawn);
-    chat->withdrawn = NULL;
+    json_decref(chat->replaced);
+    chat->replaced = NULL;
     chat->finish = reply.finish;
     chat->generated = reply.tokens;
     cli_reply_free(&reply);
@@ -122,7 +122,7 @@ static bool is_command(const cria_buffer *line)
 }
 
 /* Returns whether the last message is now to be answered. */
-static bool obey(conversation *chat, const char *command)
+static bool run_slash_command(conversation *chat, const char *command)
 {
     const size_t count = json_array_size(chat->messages);
     if (strcmp(command, "/clear") == 0) {
@@ -132,7 +132,7 @@ static bool obey(conversation *chat, const char *command)
     } else if (count == chat->n_system) {
         fputs("There is no message to answer yet.\n", stderr);
     } else {
-        chat->withdrawn = json_incref(json_array_get(chat->messages, count - 1));
+        chat->replaced = json_incref(json_array_get(chat->messages, count - 1));
         keep_messages(chat, count - 1);
         return true;
     }
@@ -162,7 +162,7 @@ static cria_status run_interactively(conversation *chat, bool pending, const cli
         if (!cli_editor_read(editor, &line)) break;
         const cria_text text = {line.data, line.size};
         if (cria_text_is(text, "/exit") || cria_text_is(text, "/quit")) break;
-        pending = !is_command(&line) || obey(chat, line.data);
+        pending = !is_command(&line) || run_slash_command(chat, line.data);
         if (line.failed) status = cria_fail_memory(err);
         else if (!is_command(&line)) status = add_message(chat, "user", &line, NULL, err);
     }

@@ -39,11 +39,6 @@ static cria_split_limits read_limits(const cli_args *args)
     };
 }
 
-static void show_progress(void *user, uint64_t done, uint64_t total)
-{
-    cli_progress_show(user, "copying", "the weights", done, total);
-}
-
 static void list_parts(const cria_parts *parts, cria_split_limits limits)
 {
     for (const cria_part *part = parts->items; part < parts->items + parts->count; part++) {
@@ -62,12 +57,12 @@ cria_status cli_split(const cli_args *args, cria_error *err)
     CRIA_TRY(cria_gguf_open(&source, args->operands[0], err));
 
     cria_parts parts;
-    cli_progress progress = {0};
+    cli_progress progress = {.action = "copying"};
     cria_status status = cli_has(args, "--merge")
                              ? cria_parts_merge(&parts, source, output, err)
                              : cria_parts_split(&parts, source, output, limits, err);
     if (status == CRIA_OK && !cli_has(args, "--dry-run"))
-        status = cria_parts_write(&parts, show_progress, &progress, err);
+        status = cria_parts_write(&parts, cli_progress_weights, &progress, err);
     cli_progress_end(&progress);
     if (status == CRIA_OK) list_parts(&parts, limits);
     cria_parts_free(&parts);

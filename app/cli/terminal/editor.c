@@ -6,7 +6,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "base/file.h"
+#include "base/folder.h"
 #include "base/os/console.h"
 
 enum { HISTORY_SIZE = 1000 };

@@ -43,8 +43,8 @@ void cli_progress_show(cli_progress *progress, const char *action, const char *n
     cria_utf8_sanitize(task, "");
     const double now = cria_clock();
     if (strcmp(task, progress->task) != 0) {
-        *progress =
-            (cli_progress){.began = now, .first = done, .on_screen = cria_is_terminal(stderr)};
+        *progress = (cli_progress){progress->action, .began = now, .first = done,
+                                   .on_screen = cria_is_terminal(stderr)};
         memcpy(progress->task, task, strlen(task) + 1);
         if (!progress->on_screen)
             fprintf(stderr, "%s (%s)\n", task, cli_format_size((double)total).text);
@@ -52,6 +52,11 @@ void cli_progress_show(cli_progress *progress, const char *action, const char *n
     if (!progress->on_screen || (done < total && now - progress->drawn < redraw_seconds)) return;
     progress->drawn = now;
     draw(progress, done, total);
+}
+
+void cli_progress_weights(void *progress, uint64_t done, uint64_t total)
+{
+    cli_progress_show(progress, ((cli_progress *)progress)->action, "the weights", done, total);
 }
 
 void cli_progress_end(cli_progress *progress)

@@ -82,7 +82,7 @@ static bool wants_style(void)
            !(no_color && *no_color);
 }
 
-static cria_status follow(cria_request *request, cli_reply *reply, cria_error *err)
+static cria_status show_events(cria_request *request, cli_reply *reply, cria_error *err)
 {
     display screen = {.styled = wants_style()};
     const cria_event *event;
@@ -113,7 +113,7 @@ cria_status cli_reply_run(cria_engine *engine, const json_t *body, cli_reply *re
     cria_request *request;
     cria_status status = cria_request_open(&request, engine, text, strlen(text), err);
     if (status == CRIA_OK) status = cria_request_start(request, err);
-    if (status == CRIA_OK) status = follow(request, reply, err);
+    if (status == CRIA_OK) status = show_events(request, reply, err);
     cria_stop_allow(INT_MAX);
     cria_request_close(request);
     free(text);

@@ -7,7 +7,7 @@
 
 #include "backend/gpu/records.h"
 #include "backend/vulkan/device.h"
-#include "base/file.h"
+#include "base/folder.h"
 
 enum {
     CONSTANTS = 10,

@@ -1,5 +1,5 @@
 /* An inspection, laid out for people. */
-#include "cli/command/inspect.h"
+#include "cli/command/inspect/inspect.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 
 enum { INSPECT_DIGITS = 15 }; /* Of a number: any decimal this short survives being a double. */
 
-/* ---- inspect_facts.c ---- */
+/* ---- facts.c ---- */
 
 json_t *inspect_file(const cria_gguf *gguf);
 json_t *inspect_network(const cria_model *model);
@@ -19,6 +19,6 @@ json_t *inspect_plan(const cria_plan *plan);
 cria_status inspect_memory(json_t **out, const cria_model *model, cria_place_options options,
                            uint64_t available, cria_error *err);
 
-/* ---- inspect_text.c ---- */
+/* ---- text.c ---- */
 
 void inspect_print(const json_t *report);

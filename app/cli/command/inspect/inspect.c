@@ -1,5 +1,5 @@
 /* cria inspect: what a GGUF file holds, what it needs, and whether it is sound. */
-#include "cli/command/inspect.h"
+#include "cli/command/inspect/inspect.h"
 
 #include "base/cpu.h"
 #include "cli/flags/locate.h"
@@ -26,8 +26,8 @@ static cria_status add_model(json_t *report, const cria_model *model, const cli_
 }
 
 /* A file that is no model for us, such as an importance matrix, still has keys and tensors. */
-static cria_status add_running(json_t *report, const char *path, const cli_args *args,
-                               cria_error *err)
+static cria_status add_if_model(json_t *report, const char *path, const cli_args *args,
+                                cria_error *err)
 {
     cria_model *model;
     cria_status status = cria_model_open(&model, path, err);
@@ -38,20 +38,16 @@ static cria_status add_running(json_t *report, const char *path, const cli_args 
     return status;
 }
 
-static void show_progress(void *user, uint64_t done, uint64_t total)
-{
-    cli_progress_show(user, "checking", "the weights", done, total);
-}
-
 static cria_status add_damage(json_t *report, const cria_gguf *gguf, const cli_args *args,
                               cria_error *err)
 {
     CRIA_TRY(put(report, "damage", json_array(), err));
     cria_damage *found = cria_alloc(gguf->n_tensors, sizeof *found);
     if (!found) return cria_fail_memory(err);
-    cli_progress progress = {0};
+    cli_progress progress = {.action = "checking"};
     const int threads = cli_read_options(args).place.backend.threads;
-    const cria_verification how = {threads ? threads : cria_cpu_cores(), show_progress, &progress};
+    const cria_verification how = {threads ? threads : cria_cpu_cores(), cli_progress_weights,
+                                   &progress};
     cria_status status = cria_verify(gguf, &how, found, err);
     cli_progress_end(&progress);
     for (size_t i = 0; status == CRIA_OK && i < gguf->n_tensors; i++) {
@@ -70,7 +66,7 @@ static cria_status add_damage(json_t *report, const cria_gguf *gguf, const cli_a
 static cria_status inspect(json_t *report, const cria_gguf *gguf, const cli_args *args,
                            cria_error *err)
 {
-    CRIA_TRY(add_running(report, gguf->path, args, err));
+    CRIA_TRY(add_if_model(report, gguf->path, args, err));
     if (cli_has(args, "--metadata")) CRIA_TRY(put(report, "metadata", inspect_metadata(gguf), err));
     if (cli_has(args, "--tensors")) CRIA_TRY(put(report, "tensors", inspect_tensors(gguf), err));
     if (cli_has(args, "--verify")) CRIA_TRY(add_damage(report, gguf, args, err));

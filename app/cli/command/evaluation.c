@@ -1,4 +1,4 @@
-#include "cli/command/measuring.h"
+#include "cli/command/evaluation.h"
 
 #include "base/limits.h"
 #include "base/os/clock.h"

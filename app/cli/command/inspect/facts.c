@@ -1,4 +1,4 @@
-#include "cli/command/inspect.h"
+#include "cli/command/inspect/inspect.h"
 
 #include <math.h>
 #include <stdio.h>
