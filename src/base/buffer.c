@@ -1,6 +1,5 @@
 #include "base/buffer.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -58,19 +57,24 @@ void cria_buffer_add_byte(cria_buffer *buffer, char byte)
     cria_buffer_add(buffer, &byte, 1);
 }
 
+void cria_buffer_vprintf(cria_buffer *buffer, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    const int size = vsnprintf(NULL, 0, format, arguments);
+    if (size < 0) buffer->failed = true;
+    if (reserve(buffer, (size_t)size))
+        buffer->size +=
+            (size_t)vsnprintf(buffer->data + buffer->size, (size_t)size + 1, format, again);
+    va_end(again);
+}
+
 void cria_buffer_printf(cria_buffer *buffer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const int size = vsnprintf(NULL, 0, format, arguments);
+    cria_buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
-    if (size < 0) buffer->failed = true;
-    if (!reserve(buffer, (size_t)size)) return;
-
-    va_start(arguments, format);
-    vsnprintf(buffer->data + buffer->size, (size_t)size + 1, format, arguments);
-    va_end(arguments);
-    buffer->size += (size_t)size;
 }
 
 void cria_buffer_truncate(cria_buffer *buffer, size_t size)
@@ -78,6 +82,18 @@ void cria_buffer_truncate(cria_buffer *buffer, size_t size)
     if (size >= buffer->size) return;
     buffer->size = size;
     buffer->data[size] = 0;
+}
+
+void cria_buffer_remove_front(cria_buffer *buffer, size_t size)
+{
+    if (size) memmove(buffer->data, buffer->data + size, buffer->size - size);
+    cria_buffer_truncate(buffer, buffer->size - size);
+}
+
+cria_text cria_buffer_text(const cria_buffer *buffer)
+{
+    return buffer->size && !buffer->failed ? (cria_text){buffer->data, buffer->size}
+                                           : cria_text_of("");
 }
 
 void cria_buffer_free(cria_buffer *buffer)

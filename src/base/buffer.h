@@ -1,6 +1,8 @@
 /* Byte strings: borrowed views and growing buffers. Both may hold NUL bytes. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/error.h"
 
 typedef struct cria_text {
@@ -25,5 +27,8 @@ void cria_buffer_add(cria_buffer *buffer, const void *bytes, size_t size);
 void cria_buffer_add_string(cria_buffer *buffer, const char *string);
 void cria_buffer_add_byte(cria_buffer *buffer, char byte);
 void cria_buffer_printf(cria_buffer *buffer, const char *format, ...) CRIA_PRINTF(2);
+void cria_buffer_vprintf(cria_buffer *buffer, const char *format, va_list arguments);
 void cria_buffer_truncate(cria_buffer *buffer, size_t size);
+void cria_buffer_remove_front(cria_buffer *buffer, size_t size);
+cria_text cria_buffer_text(const cria_buffer *buffer); /* "" if it is empty, or has failed. */
 void cria_buffer_free(cria_buffer *buffer);

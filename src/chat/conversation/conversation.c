@@ -46,20 +46,10 @@ cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text)
     return copy ? (cria_text){copy, size} : cria_text_of("");
 }
 
-/* Seventeen digits would make 0.1 into 0.10000000000000001, so they are used only where needed. */
 cria_text cria_conversation_dump(cria_conversation *c, const json_t *value)
 {
     cria_buffer text = {0};
-    for (int digits = 15; digits <= 17; digits++) {
-        cria_buffer_truncate(&text, 0);
-        cria_json_write_spaced(&text, value, JSON_REAL_PRECISION(digits));
-        json_t *again;
-        c->failed |= cria_json_decode(&again, (cria_text){text.data, text.size},
-                                      JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) == CRIA_NO_MEMORY;
-        const bool exact = json_equal(again, value);
-        json_decref(again);
-        if (exact) break;
-    }
+    cria_json_write_exact(&text, value);
     return cria_conversation_text(c, &text);
 }
 
