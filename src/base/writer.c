@@ -21,7 +21,7 @@ struct cria_writer {
 
 static cria_status fail_to_write(const char *path, cria_error *err)
 {
-    if (errno == ENOSPC || errno == EDQUOT)
+    if (cria_os_disk_was_full())
         return cria_fail(err, CRIA_IO, "cannot write %s: the disk is full; free some space", path);
     if (errno == ENOENT)
         return cria_fail(err, CRIA_IO, "cannot write %s: its folder does not exist; create it",

@@ -78,6 +78,7 @@ def test_it_answers_503_while_it_loads(cria, tmp_path):
             assert (response.status, response.headers["Retry-After"]) == (503, "1")
         finally:
             process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM  # Nothing was there to wind down.
 
 
 def test_a_key_guards_all_but_health_and_the_page(says, tmp_path):

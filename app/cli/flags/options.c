@@ -19,11 +19,12 @@ enum { HELP_COLUMN = 32 };
 
 void cli_usage_error(const char *format, ...)
 {
-    char *message;
+    cria_buffer message = {0};
     va_list arguments;
     va_start(arguments, format);
-    cli_say("%s", vasprintf(&message, format, arguments) < 0 ? format : message);
+    cria_buffer_vprintf(&message, format, arguments);
     va_end(arguments);
+    cli_say("%s", message.failed ? format : message.data);
     exit(2);
 }
 

@@ -73,6 +73,7 @@ void cria_os_unmap(const void *data, uint64_t size);
 /* For writing. fclose closes the handle too, and so does a failure. */
 FILE *cria_os_stream(cria_handle file);
 bool cria_os_sync(cria_handle file);
+bool cria_os_disk_was_full(void); /* Whether errno says so, or that a quota is used up. */
 
 /* Exclusive, until the file is closed. Without `wait`, a busy one gives EWOULDBLOCK. */
 bool cria_os_lock(cria_handle file, bool wait);

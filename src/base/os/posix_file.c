@@ -184,6 +184,11 @@ bool cria_os_sync(cria_handle file)
     return fsync((int)file) == 0;
 }
 
+bool cria_os_disk_was_full(void)
+{
+    return errno == ENOSPC || errno == EDQUOT;
+}
+
 bool cria_os_lock(cria_handle file, bool wait)
 {
     int result;
