@@ -53,11 +53,12 @@ void route_run(exchange *x)
     cria_status status =
         strcmp(x->route->method, "POST") == 0 ? exchange_parse_body(x, &err) : CRIA_OK;
     if (status == CRIA_OK) status = x->route->handle(x, &err);
-    if (status == CRIA_OK && x->generation && x->generation->trickles) return;
+    if (status == CRIA_OK && x->generation && x->generation->incremental) return;
 
     generation_close(x);
     if (x->status != 200) return;
-    const int shortage = exchange_shortage(x, &err);
-    if (shortage || status != CRIA_OK)
-        exchange_refuse(x, shortage ? shortage : http_status_of(status), "%s", err.message);
+    const int memory_status = exchange_memory_status(x, &err);
+    if (memory_status || status != CRIA_OK)
+        exchange_refuse(x, memory_status ? memory_status : http_status_of(status), "%s",
+                        err.message);
 }

@@ -92,10 +92,10 @@ static void refuse_size(exchange *x, unsigned long long size)
                     CRIA_MAX_BODY_BYTES);
 }
 
-static void refuse_if_short(exchange *x)
+static void refuse_if_out_of_memory(exchange *x)
 {
     cria_error why;
-    const int status = exchange_shortage(x, &why);
+    const int status = exchange_memory_status(x, &why);
     if (status) exchange_refuse(x, status, "%s", why.message);
 }
 
@@ -128,7 +128,7 @@ static void receive(exchange *x, const char *bytes, size_t size)
 {
     if (x->upload.size + size > CRIA_MAX_BODY_BYTES) refuse_size(x, x->upload.size + size);
     else cria_buffer_add(&x->upload, bytes, size);
-    refuse_if_short(x);
+    refuse_if_out_of_memory(x);
 }
 
 static enum MHD_Result begin(server *s, connection *c, const char *method, const char *path,
@@ -150,7 +150,7 @@ static enum MHD_Result begin(server *s, connection *c, const char *method, const
         return respond(x, c);
     }
     /* A body is held twice over while it is parsed. */
-    if (size && !x->status && !cria_meter_allows(x->meter, 2 * size)) refuse_if_short(x);
+    if (size && !x->status && !cria_meter_allows(x->meter, 2 * size)) refuse_if_out_of_memory(x);
     return MHD_YES;
 }
 
@@ -231,13 +231,13 @@ cria_status server_attach(server *s, const cria_model *model, cria_engine *engin
 {
     const cria_text properties = cria_text_of(cria_engine_properties(engine));
     CRIA_TRY(cria_json_parse(&s->properties, properties, "the engine's properties", err));
-    const char *path = field_text(field(s->properties, "model"), "path");
+    const char *path = field_text(cria_field(s->properties, "model"), "path");
     const char *id = s->options.alias ? s->options.alias : cria_path_name(path);
     if (!(s->model_id = cria_json_string(cria_text_of(id)))) return cria_fail_memory(err);
     s->model = model;
     s->engine = engine;
     s->context = field_integer(s->properties, "context");
-    budget.size = field_integer(field(s->properties, "memory"), "requests");
+    budget.size = field_integer(cria_field(s->properties, "memory"), "requests");
     s->started = cria_unix_time();
     s->ready = true;
     server_log("ready at %s", s->url);

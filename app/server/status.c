@@ -29,7 +29,7 @@ cria_status handle_health(exchange *x, cria_error *err)
 /* OpenAI's, Anthropic's and llama-server's fields at once. Each has its name for the context. */
 static json_t *describe_model(const server *s)
 {
-    const json_t *model = field(s->properties, "model");
+    const json_t *model = cria_field(s->properties, "model");
     return json_pack("{sO sO ss ss sI ss ss ss sI sI sI s{ss} s{sI sO sO sO sO sO}}",
         "id", s->model_id,
         "display_name", s->model_id,
@@ -45,11 +45,11 @@ static json_t *describe_model(const server *s)
         "status", "value", "loaded",
         "meta",
             "n_ctx", s->context,
-            "n_ctx_train", field(model, "trained_context"),
-            "n_vocab", field(model, "vocabulary"),
-            "n_embd", field(model, "embedding_length"),
-            "n_params", field(model, "parameters"),
-            "size", field(model, "bytes"));
+            "n_ctx_train", cria_field(model, "trained_context"),
+            "n_vocab", cria_field(model, "vocabulary"),
+            "n_embd", cria_field(model, "embedding_length"),
+            "n_params", cria_field(model, "parameters"),
+            "size", cria_field(model, "bytes"));
 }
 
 /* Codex insists on `models`, its catalogue of presets, and has a fallback for a model not in it. */
@@ -73,21 +73,21 @@ cria_status handle_props(exchange *x, cria_error *err)
     return exchange_answer(x, json_pack("{s{sI sO} sO sO sO sO? s{sb sb} ss+ sO}",
         "default_generation_settings",
             "n_ctx", s->context,
-            "params", field(s->properties, "defaults"),
-        "total_slots", field(s->properties, "max_running"),
+            "params", cria_field(s->properties, "defaults"),
+        "total_slots", cria_field(s->properties, "max_running"),
         "model_alias", s->model_id,
-        "model_path", field(field(s->properties, "model"), "path"),
-        "chat_template", field(s->properties, "chat_template"),
+        "model_path", cria_field(cria_field(s->properties, "model"), "path"),
+        "chat_template", cria_field(s->properties, "chat_template"),
         "modalities", "vision", false, "audio", false,
         "build_info", "cria ", cria_version(),
-        "memory", field(s->properties, "memory")));
+        "memory", cria_field(s->properties, "memory")));
 }
 
 static json_t *describe_slot(const server *s, size_t index, const json_t *request)
 {
     return json_pack("{sI sO* sI sb sI sI sI s[{sb sI}]}",
         "id", (json_int_t)index,
-        "id_task", field(request, "id"),
+        "id_task", cria_field(request, "id"),
         "n_ctx", s->context,
         "is_processing", field_true(request, "running"),
         "n_prompt_tokens", field_integer(request, "prompt_tokens"),
@@ -104,7 +104,7 @@ cria_status handle_slots(exchange *x, cria_error *err)
 {
     json_t *statistics;
     CRIA_TRY(read_statistics(&statistics, x->server, err));
-    const json_t *requests = field(statistics, "requests");
+    const json_t *requests = cria_field(statistics, "requests");
     json_t *slots = json_array();
     for (size_t i = 0; i <= json_array_size(requests); i++) {
         const json_t *request = json_array_get(requests, i);
@@ -137,7 +137,7 @@ cria_status handle_metrics(exchange *x, cria_error *err)
 {
     json_t *statistics;
     CRIA_TRY(read_statistics(&statistics, x->server, err));
-    const json_t *requests = field(statistics, "requests");
+    const json_t *requests = cria_field(statistics, "requests");
     json_int_t running = 0, waiting = 0;
     for (size_t i = 0; i < json_array_size(requests); i++)
         ++*(field_true(json_array_get(requests, i), "running") ? &running : &waiting);
@@ -148,7 +148,7 @@ cria_status handle_metrics(exchange *x, cria_error *err)
     for (const struct metric *m = metrics; m < metrics + CRIA_COUNT(metrics); m++)
         cria_buffer_printf(&x->out, "# HELP %s %s\n# TYPE %s %s\n%s %.15g\n", m->name, m->help,
                            m->name, m->type, m->name,
-                           json_number_value(field(statistics, m->statistic)));
+                           json_number_value(cria_field(statistics, m->statistic)));
     json_decref(statistics);
     return CRIA_OK;
 }

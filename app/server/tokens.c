@@ -1,7 +1,6 @@
 /* The routes that show how text becomes a prompt. None of them runs the model. */
 #include <stdlib.h>
 
-#include "base/fields.h"
 #include "server/routes.h"
 
 /* A piece that is only part of a character is given as its bytes. */
@@ -15,7 +14,7 @@ static json_t *describe_piece(const server *s, int32_t id)
 
 cria_status handle_tokenize(exchange *x, cria_error *err)
 {
-    const json_t *content = field(x->body, "content");
+    const json_t *content = cria_field(x->body, "content");
     if (!json_is_string(content)) return cria_fail(err, CRIA_BAD_INPUT, "`content` must be text");
     bool adds = false, parses = true, with_pieces = false;
     CRIA_TRY(cria_field_bool(x->body, "add_special", &adds, err));
@@ -34,7 +33,7 @@ cria_status handle_tokenize(exchange *x, cria_error *err)
 
 cria_status handle_detokenize(exchange *x, cria_error *err)
 {
-    const json_t *tokens = field(x->body, "tokens");
+    const json_t *tokens = cria_field(x->body, "tokens");
     const size_t count = json_array_size(tokens);
     int32_t *ids = calloc(count + 1, sizeof *ids);
     if (!ids) return cria_fail_memory(err);

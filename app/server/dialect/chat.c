@@ -1,26 +1,27 @@
 /* OpenAI's chat completions. The library reads this dialect's bodies as they are. */
 #include <string.h>
 
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 /* With the older `functions`, a reply makes one call, and gives it as `function_call`. */
-static bool is_older(const generation *g)
+static bool uses_functions(const generation *g)
 {
-    return json_array_size(field(g->x->body, "functions")) &&
-           !json_array_size(field(g->x->body, "tools"));
+    return json_array_size(cria_field(g->x->body, "functions")) &&
+           !json_array_size(cria_field(g->x->body, "tools"));
 }
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
-    const json_t *given = g->x->body, *tools = field(given, is_older(g) ? "functions" : "tools");
-    if (!json_array_size(field(given, "messages")))
+    const json_t *given = g->x->body,
+                 *tools = cria_field(given, uses_functions(g) ? "functions" : "tools");
+    if (!json_array_size(cria_field(given, "messages")))
         return cria_fail(err, CRIA_BAD_INPUT, "`messages` must be a list of at least one message");
     json_t *body = add_body(g, bodies),
            *functions = json_is_array(tools) ? set_list(body, "tools") : NULL;
     for (size_t i = 0; i < json_array_size(tools); i++)
         json_array_append_new(functions, chat_tool(g, json_array_get(tools, i)));
-    if (is_older(g)) {
-        set_field(body, "tool_choice", field(given, "function_call"));
+    if (uses_functions(g)) {
+        set_field(body, "tool_choice", cria_field(given, "function_call"));
         set_field(body, "parallel_tool_calls", json_false());
         json_object_del(body, "functions");
         json_object_del(body, "function_call");
@@ -36,38 +37,32 @@ static json_t *token(generation *g, choice *c, const cria_event *event)
     return event->count || field_true(g->x->body, "logprobs") ? token_logprobs(g, event) : NULL;
 }
 
-static json_t *envelope(const generation *g, json_t *choices)
-{
-    return openai_envelope(g, "chatcmpl-", g->streams ? "chat.completion.chunk" : "chat.completion",
-                           choices);
-}
-
 /* Consumes `message`, which is the whole of one or a delta. */
 static json_t *describe_choice(const generation *g, choice *c, json_t *message)
 {
     json_t *logprobs =
         json_array_size(c->tokens) ? json_pack("{so}", "content", take_tokens(c)) : NULL;
     const char *finish = openai_finish(c);
-    if (finish && is_older(g) && strcmp(finish, "tool_calls") == 0) finish = "function_call";
+    if (finish && uses_functions(g) && strcmp(finish, "tool_calls") == 0) finish = "function_call";
     return json_pack("{si so so? ss?}", "index", c->index, g->streams ? "delta" : "message",
                      message, "logprobs", logprobs, "finish_reason", finish);
 }
 
 /* Adds a call to a message, or to a delta. */
-static void add_reply_call(const generation *g, const choice *c, json_t *message, const part *p)
+static void add_reply_call(const generation *g, json_t *message, const part *p)
 {
     const char *type = is_custom(g, p) ? "custom" : "function";
     json_t *members = json_pack("{sO so}", "name", p->name, is_custom(g, p) ? "input" : "arguments",
                                 call_text(g, p));
-    if (is_older(g)) {
+    if (uses_functions(g)) {
         json_object_set_new(message, "function_call", members);
         return;
     }
-    if (!field(message, "tool_calls")) set_list(message, "tool_calls");
-    json_array_append_new(field(message, "tool_calls"),
-                          json_pack("{so ss so so*}", "id", prefixed_id("call_", p->id), "type",
+    if (!cria_field(message, "tool_calls")) set_list(message, "tool_calls");
+    json_array_append_new(cria_field(message, "tool_calls"),
+                          json_pack("{so ss so so*}", "id", json_sprintf("call_%s", p->id), "type",
                                     type, type, members, "index",
-                                    g->streams ? json_integer(c->n_calls - 1) : NULL));
+                                    g->streams ? json_integer(p->choice->n_calls - 1) : NULL));
 }
 
 static json_t *describe_message(const generation *g, const choice *c)
@@ -80,8 +75,8 @@ static json_t *describe_message(const generation *g, const choice *c)
     if (!c->n_calls) return message;
 
     for (const part *p = c->parts; p < c->parts + c->n_parts; p++)
-        if (p->kind == CRIA_EVENT_CALL) add_reply_call(g, c, message, p);
-    if (!json_string_length(field(message, "content")))
+        if (p->kind == CRIA_EVENT_CALL) add_reply_call(g, message, p);
+    if (!json_string_length(cria_field(message, "content")))
         json_object_set_new(message, "content", json_null());
     return message;
 }
@@ -91,38 +86,26 @@ static void answer(generation *g)
     json_t *choices = json_array();
     for (choice *c = g->choices; c < g->choices + g->n_choices; c++)
         json_array_append_new(choices, describe_choice(g, c, describe_message(g, c)));
-    json_t *whole = envelope(g, choices);
-    json_object_set_new(whole, "usage", openai_usage(g));
-    exchange_write(g->x, whole);
-}
-
-static void send_delta(generation *g, choice *c, json_t *delta)
-{
-    send_data(g, envelope(g, json_pack("[o]", describe_choice(g, c, delta))));
+    openai_answer(g, choices);
 }
 
 static void begin(generation *g)
 {
     for (choice *c = g->choices; c < g->choices + g->n_choices; c++)
-        send_delta(g, c, json_pack("{ss sn}", "role", "assistant", "content"));
+        openai_send(g, describe_choice(g, c, json_pack("{ss sn}", "role", "assistant", "content")));
 }
 
-static void delta(generation *g, choice *c, const part *p, json_t *text)
+static void delta(generation *g, const part *p, json_t *text)
 {
     json_t *change = json_object();
-    if (p->kind == CRIA_EVENT_CALL) add_reply_call(g, c, change, p);
+    if (p->kind == CRIA_EVENT_CALL) add_reply_call(g, change, p);
     else set_field(change, p->kind == CRIA_EVENT_REASONING ? "reasoning_content" : "content", text);
-    send_delta(g, c, change);
+    openai_send(g, describe_choice(g, p->choice, change));
 }
 
 static void end_choice(generation *g, choice *c)
 {
-    send_delta(g, c, json_object());
-}
-
-static void end(generation *g)
-{
-    openai_end(g, envelope(g, json_array()));
+    openai_send(g, describe_choice(g, c, json_object()));
 }
 
 const dialect chat_dialect = {
@@ -133,5 +116,5 @@ const dialect chat_dialect = {
     .begin = begin,
     .delta = delta,
     .end_choice = end_choice,
-    .end = end,
+    .end = openai_end,
 };

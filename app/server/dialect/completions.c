@@ -1,11 +1,10 @@
 /* OpenAI's plain completions. */
-#include "base/fields.h"
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
-    const json_t *given = g->x->body, *logprobs = field(given, "logprobs");
-    const json_t *prompt = field(given, "prompt"), *suffix = field(given, "suffix");
+    const json_t *given = g->x->body, *logprobs = cria_field(given, "logprobs");
+    const json_t *prompt = cria_field(given, "prompt"), *suffix = cria_field(given, "suffix");
     bool echoes = false;
     CRIA_TRY(cria_field_bool(given, "echo", &echoes, err));
     if (suffix && !json_is_string(suffix))
@@ -28,7 +27,7 @@ static json_int_t count_characters(cria_text text)
 
 static json_t *token(generation *g, choice *c, const cria_event *event)
 {
-    const json_t *wanted = field(g->x->body, "logprobs");
+    const json_t *wanted = cria_field(g->x->body, "logprobs");
     if (!wanted || json_is_false(wanted)) return NULL;
     json_t *top = json_object();
     for (size_t i = 0; i < event->count; i++) {
@@ -56,7 +55,7 @@ static json_t *take_logprobs(choice *c)
         json_t *value;
         json_object_foreach(json_array_get(tokens, i), key, value)
         {
-            json_array_append(i ? field(lists, key) : set_list(lists, key), value);
+            json_array_append(i ? cria_field(lists, key) : set_list(lists, key), value);
         }
     }
     json_decref(tokens);
@@ -68,11 +67,6 @@ static json_t *describe_choice(choice *c, json_t *text)
 {
     return json_pack("{si so so? ss?}", "index", c->index, "text", text, "logprobs",
                      take_logprobs(c), "finish_reason", openai_finish(c));
-}
-
-static json_t *envelope(const generation *g, json_t *choices)
-{
-    return openai_envelope(g, "cmpl-", "text_completion", choices);
 }
 
 static cria_text echoed(const generation *g, const choice *c)
@@ -92,38 +86,25 @@ static void answer(generation *g)
         json_array_append_new(choices, describe_choice(c, text));
         json_decref(content);
     }
-    json_t *whole = envelope(g, choices);
-    json_object_set_new(whole, "usage", openai_usage(g));
-    exchange_write(g->x, whole);
-}
-
-static void send_text(generation *g, choice *c, json_t *text)
-{
-    send_data(g, envelope(g, json_pack("[o]", describe_choice(c, text))));
+    openai_answer(g, choices);
 }
 
 static void begin(generation *g)
 {
     for (choice *c = g->choices; c < g->choices + g->n_choices; c++) {
         const cria_text prompt = echoed(g, c);
-        if (prompt.size) send_text(g, c, json_stringn(prompt.data, prompt.size));
+        if (prompt.size) openai_send(g, describe_choice(c, json_stringn(prompt.data, prompt.size)));
     }
 }
 
-static void delta(generation *g, choice *c, const part *p, json_t *text)
+static void delta(generation *g, const part *p, json_t *text)
 {
-    (void)p;
-    send_text(g, c, json_incref(text));
+    openai_send(g, describe_choice(p->choice, json_incref(text)));
 }
 
 static void end_choice(generation *g, choice *c)
 {
-    send_text(g, c, json_string(""));
-}
-
-static void end(generation *g)
-{
-    openai_end(g, envelope(g, json_array()));
+    openai_send(g, describe_choice(c, json_string("")));
 }
 
 const dialect completions_dialect = {
@@ -134,5 +115,5 @@ const dialect completions_dialect = {
     .begin = begin,
     .delta = delta,
     .end_choice = end_choice,
-    .end = end,
+    .end = openai_end,
 };

@@ -3,7 +3,7 @@
 
 #include "base/limits.h"
 #include "base/macros.h"
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 json_t *add_body(const generation *g, json_t *bodies)
 {
@@ -14,7 +14,7 @@ json_t *add_body(const generation *g, json_t *bodies)
 
 cria_status add_prompts(const generation *g, json_t *bodies, const char *key, cria_error *err)
 {
-    json_t *given = field(g->x->body, key);
+    json_t *given = cria_field(g->x->body, key);
     if (!json_is_string(given) && !json_array_size(given))
         return cria_fail(err, CRIA_BAD_INPUT, "`%s` must be text, token ids, or a list of those",
                          key);
@@ -62,14 +62,15 @@ static cria_status add_parts(cria_buffer *lines, const json_t *content, cria_err
 
 static cria_status add_part(cria_buffer *lines, const json_t *item, cria_error *err)
 {
-    const json_t *source = field(item, "source");
-    const json_t *text = field(item, field_is(item, "type", "refusal") ? "refusal" : "text");
+    const json_t *source = cria_field(item, "source");
+    const json_t *text = cria_field(item, field_is(item, "type", "refusal") ? "refusal" : "text");
     if (field_is(item, "type", "tool_reference")) return CRIA_OK; /* See define_tool. */
     if (field_is(item, "type", "document") &&
         (field_is(source, "type", "text") || field_is(source, "type", "content"))) {
-        add_line(lines, field(item, "title"));
-        add_line(lines, field(item, "context"));
-        return add_parts(lines, field(source, field(source, "data") ? "data" : "content"), err);
+        add_line(lines, cria_field(item, "title"));
+        add_line(lines, cria_field(item, "context"));
+        return add_parts(lines, cria_field(source, cria_field(source, "data") ? "data" : "content"),
+                         err);
     }
     if (json_is_string(item)) text = item;
     if (!json_is_string(text)) return refuse_type(item, "part", err);
@@ -93,11 +94,10 @@ cria_status content_text(json_t **out, const json_t *content, cria_error *err)
         *out = json_incref((json_t *)content);
         return CRIA_OK;
     }
-    part all = {0};
-    const cria_status status = add_parts(&all.text, content, err);
-    *out = status == CRIA_OK && !all.text.failed ? part_text(&all) : NULL;
-    cria_buffer_free(&all.text);
-    return *out || status != CRIA_OK ? status : cria_fail_memory(err);
+    cria_buffer all = {0};
+    const cria_status status = add_parts(&all, content, err);
+    all.failed |= status != CRIA_OK;
+    return (*out = take_string(&all)) || status != CRIA_OK ? status : cria_fail_memory(err);
 }
 
 /* Texts after the first wait in a list, as joining each at once would take quadratic time. */
@@ -106,14 +106,14 @@ static const char LATER[] = "later";
 void append_text(json_t *object, const char *key, cria_text text)
 {
     if (!text.size) return;
-    if (!json_string_length(field(object, key))) {
+    if (!json_string_length(cria_field(object, key))) {
         json_object_set_new(object, key, json_stringn(text.data, text.size));
         return;
     }
-    if (!field(object, LATER)) json_object_set_new(object, LATER, json_object());
-    json_t *later = field(object, LATER);
-    if (!field(later, key)) json_array_append(set_list(later, key), field(object, key));
-    json_array_append_new(field(later, key), json_stringn(text.data, text.size));
+    if (!cria_field(object, LATER)) json_object_set_new(object, LATER, json_object());
+    json_t *later = cria_field(object, LATER);
+    if (!cria_field(later, key)) json_array_append(set_list(later, key), cria_field(object, key));
+    json_array_append_new(cria_field(later, key), json_stringn(text.data, text.size));
 }
 
 cria_status join_texts(json_t *messages, cria_error *err)
@@ -121,7 +121,7 @@ cria_status join_texts(json_t *messages, cria_error *err)
     for (size_t i = 0; i < json_array_size(messages); i++) {
         json_t *message = json_array_get(messages, i), *texts, *joined;
         const char *key;
-        json_object_foreach(field(message, LATER), key, texts)
+        json_object_foreach(cria_field(message, LATER), key, texts)
         {
             CRIA_TRY(content_text(&joined, texts, err));
             if (json_object_set_new(message, key, joined) != 0) return cria_fail_memory(err);
@@ -161,8 +161,8 @@ json_t *add_result(json_t *messages, json_t *call_id)
 
 void add_call(json_t *message, const json_t *id, const json_t *name, const json_t *arguments)
 {
-    if (!field(message, "tool_calls")) set_list(message, "tool_calls");
-    json_array_append_new(field(message, "tool_calls"),
+    if (!cria_field(message, "tool_calls")) set_list(message, "tool_calls");
+    json_array_append_new(cria_field(message, "tool_calls"),
                           json_pack("{sO* ss s{sO* sO*}}", "id", id, "type", "function", "function",
                                     "name", name, "arguments", arguments));
 }
@@ -177,11 +177,11 @@ void set_format(json_t *body, json_t *format)
 
 void continue_last_reply(json_t *body)
 {
-    const json_t *messages = field(body, "messages");
+    const json_t *messages = cria_field(body, "messages");
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
-    if (field_is(last, "role", "assistant") && !field(last, "function_call") &&
-        !json_array_size(field(last, "tool_calls")) && !field(body, "add_generation_prompt") &&
-        !field(body, "continue_final_message"))
+    if (field_is(last, "role", "assistant") && !cria_field(last, "function_call") &&
+        !json_array_size(cria_field(last, "tool_calls")) &&
+        !cria_field(body, "add_generation_prompt") && !cria_field(body, "continue_final_message"))
         json_object_set_new(body, "continue_final_message", json_true());
 }
 

@@ -2,21 +2,20 @@
 #include <math.h>
 #include <openssl/evp.h>
 
-#include "base/fields.h"
 #include "base/macros.h"
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 static json_t *choose_pooling(const server *s, const json_t *given)
 {
-    const char *stated = field_text(field(s->properties, "model"), "pooling");
-    if (field(given, "pooling")) return json_incref(field(given, "pooling"));
+    const char *stated = field_text(cria_field(s->properties, "model"), "pooling");
+    if (cria_field(given, "pooling")) return json_incref(cria_field(given, "pooling"));
     return json_string(s->options.pooling ? s->options.pooling : *stated ? stated : "last");
 }
 
 /* Other servers' fields, each of which would change the vectors unless it has this value. */
-static const struct foreign {
+static const struct unsupported {
     const char *name, *harmless, *remedy;
-} foreign[] = {
+} unsupported[] = {
     {"add_special_tokens", "true", "send token ids"},
     {"truncate_prompt_tokens", "-1", "shorten the input"},
     {"output_dimension", "null", "use `dimensions`"},
@@ -24,13 +23,14 @@ static const struct foreign {
     {"embed_dtype", "\"float32\"", "convert the floats"},
 };
 
-static cria_status refuse_foreign(const json_t *given, cria_error *err)
+static cria_status refuse_unsupported(const json_t *given, cria_error *err)
 {
-    for (const struct foreign *f = foreign; f < foreign + CRIA_COUNT(foreign); f++) {
-        if (!field(given, f->name)) continue;
+    for (const struct unsupported *f = unsupported; f < unsupported + CRIA_COUNT(unsupported);
+         f++) {
+        if (!cria_field(given, f->name)) continue;
         json_t *harmless;
         CRIA_TRY(cria_json_parse(&harmless, cria_text_of(f->harmless), f->name, err));
-        const bool same = json_equal(field(given, f->name), harmless);
+        const bool same = json_equal(cria_field(given, f->name), harmless);
         json_decref(harmless);
         if (!same)
             return cria_fail(err, CRIA_BAD_INPUT, "`%s` is not supported; %s", f->name, f->remedy);
@@ -42,7 +42,7 @@ static cria_status refuse_foreign(const json_t *given, cria_error *err)
 static cria_status read_norm(bool *normalises, const json_t *given, cria_error *err)
 {
     const json_int_t norm = field_integer(given, "embd_normalize");
-    if (field(given, "embd_normalize") && norm != 2 && norm != -1)
+    if (cria_field(given, "embd_normalize") && norm != 2 && norm != -1)
         return cria_fail(err, CRIA_BAD_INPUT, "`embd_normalize` must be 2, or -1 for none");
     *normalises = norm != -1;
     return cria_field_bool(given, "normalize", normalises, err);
@@ -52,13 +52,13 @@ static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 {
     const server *s = g->x->server;
     const json_t *given = g->x->body;
-    const int width = (int)field_integer(field(s->properties, "model"), "embedding_length");
+    const int width = (int)field_integer(cria_field(s->properties, "model"), "embedding_length");
     int dimensions = width;
     bool normalises;
-    CRIA_TRY(refuse_foreign(given, err));
+    CRIA_TRY(refuse_unsupported(given, err));
     CRIA_TRY(read_norm(&normalises, given, err));
     CRIA_TRY(cria_field_int(given, "dimensions", 1, width, &dimensions, err));
-    if (field(given, "encoding_format") && !field_is(given, "encoding_format", "float") &&
+    if (cria_field(given, "encoding_format") && !field_is(given, "encoding_format", "float") &&
         !field_is(given, "encoding_format", "base64"))
         return cria_fail(err, CRIA_BAD_INPUT, "`encoding_format` must be float or base64");
     CRIA_TRY(add_prompts(g, bodies, "input", err));

@@ -1,5 +1,5 @@
 /* Fill-in-the-middle prompts. They are built as ids, so that marker text in a file stays text. */
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 typedef struct prompt {
     const server *server;
@@ -9,7 +9,7 @@ typedef struct prompt {
 
 static json_t *marker(const server *s, const char *name)
 {
-    json_t *id = field(field(s->properties, "tokens"), name);
+    json_t *id = cria_field(cria_field(s->properties, "tokens"), name);
     return json_integer_value(id) >= 0 ? id : NULL;
 }
 

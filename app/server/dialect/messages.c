@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 static const char *stop_reason(const generation *g, const choice *c)
 {
@@ -35,7 +35,7 @@ static json_t *describe_usage(const choice *c)
 static json_t *describe_message(const generation *g)
 {
     json_t *message = json_pack("{so ss ss sO so}",
-        "id", prefixed_id("msg_", g->id),
+        "id", json_sprintf("msg_%s", g->id),
         "type", "message",
         "role", "assistant",
         "model", g->x->server->model_id,
@@ -49,7 +49,7 @@ static json_t *describe_message(const generation *g)
 static json_t *describe_block(const part *p)
 {
     if (p->kind == CRIA_EVENT_CALL)
-        return json_pack("{ss so sO}", "type", "tool_use", "id", prefixed_id("toolu_", p->id),
+        return json_pack("{ss so sO}", "type", "tool_use", "id", json_sprintf("toolu_%s", p->id),
                          "name", p->name);
     if (p->kind == CRIA_EVENT_REASONING)
         return json_pack("{ss so ss}", "type", "thinking", "thinking", part_text(p), "signature",
@@ -93,9 +93,8 @@ static void send_block(generation *g, const char *type, const char *key, json_t 
     send_named(g, json_pack("{ss sI so*}", "type", type, "index", index, key, value));
 }
 
-static void open_part(generation *g, choice *c, const part *p)
+static void open_part(generation *g, const part *p)
 {
-    (void)c;
     json_t *block = describe_block(p);
     if (p->kind == CRIA_EVENT_CALL) json_object_set_new(block, "input", json_object());
     send_block(g, "content_block_start", "content_block", block);
@@ -106,17 +105,15 @@ static void send_delta(generation *g, const char *type, const char *key, json_t 
     send_block(g, "content_block_delta", "delta", json_pack("{ss sO}", "type", type, key, text));
 }
 
-static void delta(generation *g, choice *c, const part *p, json_t *text)
+static void delta(generation *g, const part *p, json_t *text)
 {
-    (void)c;
     if (p->kind == CRIA_EVENT_CALL) send_delta(g, "input_json_delta", "partial_json", text);
     else if (p->kind == CRIA_EVENT_REASONING) send_delta(g, "thinking_delta", "thinking", text);
     else send_delta(g, "text_delta", "text", text);
 }
 
-static void close_part(generation *g, choice *c, const part *p)
+static void close_part(generation *g, const part *p)
 {
-    (void)c;
     if (p->kind == CRIA_EVENT_REASONING)
         send_block(g, "content_block_delta", "delta",
                    json_pack("{ss ss}", "type", "signature_delta", "signature", ""));

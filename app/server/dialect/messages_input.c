@@ -1,13 +1,13 @@
 /* From a body of Anthropic's messages to the library's. */
 #include <string.h>
 
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 typedef struct history {
     json_t *messages, *tools; /* As translated; the tools by name. */
 } history;
 
-/* Claude Code opens its system prompt with a line that changes in every request, and would spoil
+/* Claude Code opens its system prompt with a line that changes in every request, and would defeat
  * the cache for all that follows. */
 static cria_text without_billing_line(cria_text text)
 {
@@ -29,24 +29,24 @@ static cria_status add_system(json_t *messages, const json_t *content, cria_erro
 }
 
 /* A deferred tool that a search has found is defined there, in the result. Adding it to the list at
- * the top of the prompt would spoil the cache. */
+ * the top of the prompt would defeat the cache. */
 static void define_tool(const history *h, json_t *message, const json_t *name)
 {
-    json_t *tool = field(h->tools, text_of(name).data);
-    char *definition = json_dumps(field(tool, "function"), 0);
+    json_t *tool = cria_field(h->tools, text_of(name).data);
+    char *definition = json_dumps(cria_field(tool, "function"), 0);
     append_text(message, "content", definition ? cria_text_of(definition) : text_of(name));
-    if (field(tool, "unlisted")) json_object_set_new(tool, "unlisted", json_true());
+    if (cria_field(tool, "unlisted")) json_object_set_new(tool, "unlisted", json_true());
     cria_free(definition);
 }
 
 static cria_status add_tool_result(const history *h, const json_t *block, cria_error *err)
 {
-    json_t *message = add_result(h->messages, field(block, "tool_use_id"));
-    const json_t *content = field(block, "content");
+    json_t *message = add_result(h->messages, cria_field(block, "tool_use_id"));
+    const json_t *content = cria_field(block, "content");
     if (field_true(block, "is_error")) append_text(message, "content", cria_text_of("Error:"));
     for (size_t i = 0; i < json_array_size(content); i++)
         if (field_is(json_array_get(content, i), "type", "tool_reference"))
-            define_tool(h, message, field(json_array_get(content, i), "tool_name"));
+            define_tool(h, message, cria_field(json_array_get(content, i), "tool_name"));
     return append_content(message, "content", content, err);
 }
 
@@ -58,12 +58,14 @@ static cria_status add_block(const history *h, const char *role, const json_t *b
     if (field_is(block, "type", "redacted_thinking")) return CRIA_OK; /* Nobody can read it. */
     json_t *turn = current_turn(h->messages, role);
     if (field_is(block, "type", "thinking"))
-        return append_content(turn, "reasoning_content", field(block, "thinking"), err);
+        return append_content(turn, "reasoning_content", cria_field(block, "thinking"), err);
     if (field_is(block, "type", "tool_use")) {
-        add_call(turn, field(block, "id"), field(block, "name"), field(block, "input"));
+        add_call(turn, cria_field(block, "id"), cria_field(block, "name"),
+                 cria_field(block, "input"));
         return CRIA_OK;
     }
-    if (field_is(block, "type", "tool_reference")) define_tool(h, turn, field(block, "tool_name"));
+    if (field_is(block, "type", "tool_reference"))
+        define_tool(h, turn, cria_field(block, "tool_name"));
     json_t *alone = json_pack("[O]", block);
     const cria_status status = append_content(turn, "content", alone, err);
     json_decref(alone);
@@ -73,11 +75,11 @@ static cria_status add_block(const history *h, const char *role, const json_t *b
 static cria_status add_turn(const history *h, const json_t *turn, cria_error *err)
 {
     const char *role = field_text(turn, "role");
-    const json_t *content = field(turn, "content");
+    const json_t *content = cria_field(turn, "content");
     if (strcmp(role, "system") == 0) return add_system(h->messages, content, err);
     if (strcmp(role, "user") != 0 && strcmp(role, "assistant") != 0)
         return cria_fail(err, CRIA_BAD_INPUT, "`role` must be user, assistant or system");
-    if (json_array_size(field(turn, "tool_calls")))
+    if (json_array_size(cria_field(turn, "tool_calls")))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "this route takes `tool_use` blocks, not `tool_calls`");
     if (json_is_string(content)) return add_block(h, role, content, err);
@@ -90,10 +92,10 @@ static cria_status add_turn(const history *h, const json_t *turn, cria_error *er
 
 static cria_status add_turns(json_t *body, const json_t *turns, cria_error *err)
 {
-    const history h = {field(body, "messages"), json_object()};
-    for (size_t i = 0; i < json_array_size(field(body, "tools")); i++) {
-        json_t *tool = json_array_get(field(body, "tools"), i);
-        set_field(h.tools, field_text(field(tool, "function"), "name"), tool);
+    const history h = {cria_field(body, "messages"), json_object()};
+    for (size_t i = 0; i < json_array_size(cria_field(body, "tools")); i++) {
+        json_t *tool = json_array_get(cria_field(body, "tools"), i);
+        set_field(h.tools, field_text(cria_field(tool, "function"), "name"), tool);
     }
     cria_status status = CRIA_OK;
     for (size_t i = 0; status == CRIA_OK && i < json_array_size(turns); i++) {
@@ -111,7 +113,7 @@ static cria_status translate_choice(json_t *body, const json_t *given, cria_erro
     if (field_is(given, "type", "tool")) choice = named_tool_choice(given);
     else if (field_is(given, "type", "any")) choice = json_string("required");
     else if (field_is(given, "type", "auto") || field_is(given, "type", "none"))
-        choice = json_incref(field(given, "type"));
+        choice = json_incref(cria_field(given, "type"));
     else
         return cria_fail(err, CRIA_BAD_INPUT, "`tool_choice.type` must be auto, any, tool or none");
     json_object_set_new(body, "tool_choice", choice);
@@ -122,18 +124,18 @@ static cria_status translate_choice(json_t *body, const json_t *given, cria_erro
 
 cria_status messages_translate(generation *g, json_t *bodies, cria_error *err)
 {
-    const json_t *given = g->x->body, *turns = field(given, "messages");
+    const json_t *given = g->x->body, *turns = cria_field(given, "messages");
     if (!json_array_size(turns))
         return cria_fail(err, CRIA_BAD_INPUT, "`messages` must be a list of at least one message");
     json_t *body = add_body(g, bodies), *messages = set_list(body, "messages");
-    CRIA_TRY(add_tools(g, set_list(body, "tools"), field(given, "tools"), err));
-    CRIA_TRY(add_system(messages, field(given, "system"), err));
+    CRIA_TRY(add_tools(g, set_list(body, "tools"), cria_field(given, "tools"), err));
+    CRIA_TRY(add_system(messages, cria_field(given, "system"), err));
     CRIA_TRY(add_turns(body, turns, err));
     CRIA_TRY(join_texts(messages, err));
     continue_last_reply(body);
     json_object_del(body, "system");
-    set_field(body, "reasoning_effort", field(field(given, "output_config"), "effort"));
-    set_format(body, field(given, "output_format"));
-    set_format(body, field(field(given, "output_config"), "format"));
-    return translate_choice(body, field(given, "tool_choice"), err);
+    set_field(body, "reasoning_effort", cria_field(cria_field(given, "output_config"), "effort"));
+    set_format(body, cria_field(given, "output_format"));
+    set_format(body, cria_field(cria_field(given, "output_config"), "format"));
+    return translate_choice(body, cria_field(given, "tool_choice"), err);
 }

@@ -3,9 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/fields.h"
 #include "base/macros.h"
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 static cria_status read_own_fields(const generation *g, json_t *bodies, cria_error *err)
 {
@@ -16,7 +15,7 @@ static cria_status read_own_fields(const generation *g, json_t *bodies, cria_err
     CRIA_TRY(cria_field_bool(g->x->body, "return_tokens", &returns_tokens, err));
     CRIA_TRY(cria_field_number(g->x->body, "t_max_predict_ms", -1, DBL_MAX, &time_limit, err));
     for (size_t i = 0; i < json_array_size(bodies); i++) {
-        set_field(json_array_get(bodies, i), "top_logprobs", field(g->x->body, "n_probs"));
+        set_field(json_array_get(bodies, i), "top_logprobs", cria_field(g->x->body, "n_probs"));
         json_object_del(json_array_get(bodies, i), "n_indent");
     }
     return CRIA_OK;
@@ -31,15 +30,15 @@ static cria_status translate(generation *g, json_t *bodies, cria_error *err)
 static cria_status translate_infill(generation *g, json_t *bodies, cria_error *err)
 {
     const json_t *given = g->x->body;
-    const infill texts = {field(given, "input_prefix"), field(given, "prompt"),
-                          field(given, "input_suffix"), field(given, "input_extra")};
+    const infill texts = {cria_field(given, "input_prefix"), cria_field(given, "prompt"),
+                          cria_field(given, "input_suffix"), cria_field(given, "input_extra")};
     if (!json_is_string(texts.prefix) || !json_is_string(texts.suffix))
         return cria_fail(err, CRIA_BAD_INPUT, "`input_prefix` and `input_suffix` must be text");
     if (texts.line && !json_is_string(texts.line))
         return cria_fail(err, CRIA_BAD_INPUT, "`prompt` must be text");
     bool valid = !texts.files || json_is_array(texts.files);
     for (size_t i = 0; i < json_array_size(texts.files); i++)
-        valid &= json_is_string(field(json_array_get(texts.files, i), "text"));
+        valid &= json_is_string(cria_field(json_array_get(texts.files, i), "text"));
     if (!valid)
         return cria_fail(err, CRIA_BAD_INPUT, "`input_extra` must list objects with a `text`");
     CRIA_TRY(add_infill(g, bodies, &texts, err));
@@ -49,7 +48,7 @@ static cria_status translate_infill(generation *g, json_t *bodies, cria_error *e
 /* An editor wants at least a line, and beyond that only what comes in time. */
 static bool is_out_of_time(const generation *g, const choice *c)
 {
-    const double limit = json_number_value(field(g->x->body, "t_max_predict_ms"));
+    const double limit = json_number_value(cria_field(g->x->body, "t_max_predict_ms"));
     return limit > 0 && 1e3 * c->totals.generation_seconds > limit && c->n_parts &&
            memchr(c->parts->text.data, '\n', c->parts->text.size);
 }
@@ -90,7 +89,7 @@ static json_t *describe_piece(const generation *g, choice *c, json_t *content)
     json_t *tokens = take_tokens(c), *ids = json_array();
     if (g->streams || field_true(g->x->body, "return_tokens"))
         for (size_t i = 0; i < json_array_size(tokens); i++)
-            json_array_append(ids, field(json_array_get(tokens, i), "id"));
+            json_array_append(ids, cria_field(json_array_get(tokens, i), "id"));
     json_t *piece = json_pack("{si so so sb si si sO*}",
         "index", c->index,
         "content", content,
@@ -131,10 +130,9 @@ static void answer(generation *g)
     json_decref(results);
 }
 
-static void delta(generation *g, choice *c, const part *p, json_t *text)
+static void delta(generation *g, const part *p, json_t *text)
 {
-    (void)p;
-    send_data(g, describe_piece(g, c, within_block(g, c, text)));
+    send_data(g, describe_piece(g, p->choice, within_block(g, p->choice, text)));
 }
 
 static void end_choice(generation *g, choice *c)
@@ -142,20 +140,8 @@ static void end_choice(generation *g, choice *c)
     send_data(g, describe_end(g, c, json_string("")));
 }
 
-const dialect native_dialect = {
-    .translate = translate,
-    .takes_n = true,
-    .token = token,
-    .answer = answer,
-    .delta = delta,
-    .end_choice = end_choice,
-};
+#define HOOKS                                                                                      \
+    .takes_n = true, .token = token, .answer = answer, .delta = delta, .end_choice = end_choice
 
-const dialect infill_dialect = {
-    .translate = translate_infill,
-    .takes_n = true,
-    .token = token,
-    .answer = answer,
-    .delta = delta,
-    .end_choice = end_choice,
-};
+const dialect native_dialect = {.translate = translate, HOOKS};
+const dialect infill_dialect = {.translate = translate_infill, HOOKS};

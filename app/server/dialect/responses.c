@@ -1,17 +1,17 @@
 /* OpenAI's responses: each part of a reply is an item. responses_input.c reads the request. */
 #include <string.h>
 
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 /* How the request declared the tool that a part calls, or NULL if it did not. */
 static const json_t *tool_of(const generation *g, const part *p)
 {
-    return field(g->notes, text_of(p->name).data);
+    return cria_field(g->notes, text_of(p->name).data);
 }
 
 static json_t *own_name(const generation *g, const part *p)
 {
-    return tool_of(g, p) ? field(tool_of(g, p), "name") : p->name;
+    return tool_of(g, p) ? cria_field(tool_of(g, p), "name") : p->name;
 }
 
 /* The words in which the kinds of item differ. */
@@ -42,11 +42,11 @@ static json_t *describe_item(const generation *g, const part *p, const char *sta
 {
     const item_kind *kind = kind_of(g, p);
     json_t *item = json_pack("{ss so ss}", "type", kind->type, "id",
-                             prefixed_id(kind->id_prefix, p->id), "status", status);
+                             json_sprintf("%s%s", kind->id_prefix, p->id), "status", status);
     if (p->kind == CRIA_EVENT_CALL) {
-        json_object_set_new(item, "call_id", prefixed_id("call_", p->id));
+        json_object_set_new(item, "call_id", json_sprintf("call_%s", p->id));
         set_field(item, "name", own_name(g, p));
-        set_field(item, "namespace", field(tool_of(g, p), "namespace"));
+        set_field(item, "namespace", cria_field(tool_of(g, p), "namespace"));
         json_object_set_new(item, kind->key, call_text(g, p));
         return item;
     }
@@ -91,7 +91,7 @@ static json_t *describe_response(const generation *g, const char *status)
     const cria_event *totals = &g->choices->totals;
     const bool cut = strcmp(status, "incomplete") == 0;
     json_t *response = json_pack("{so ss sI sO ss so sn so? so? so* s[] ss sb}",
-        "id", prefixed_id("resp_", g->id),
+        "id", json_sprintf("resp_%s", g->id),
         "object", "response",
         "created_at", g->created,
         "model", g->x->server->model_id,
@@ -103,9 +103,9 @@ static json_t *describe_response(const generation *g, const char *status)
         "timings", g->n_done ? timings_of(totals) : NULL,
         "tools",
         "tool_choice", "auto",
-        "parallel_tool_calls", !json_is_false(field(g->x->body, "parallel_tool_calls")));
-    set_field(response, "tools", field(g->x->body, "tools"));
-    set_field(response, "tool_choice", field(g->x->body, "tool_choice"));
+        "parallel_tool_calls", !json_is_false(cria_field(g->x->body, "parallel_tool_calls")));
+    set_field(response, "tools", cria_field(g->x->body, "tools"));
+    set_field(response, "tool_choice", cria_field(g->x->body, "tool_choice"));
     return response;
 }
 // clang-format on
@@ -143,11 +143,11 @@ static void send_item(generation *g, const part *p, const char *verb, const char
 }
 
 /* An event about what is inside an item. Consumes `value`. */
-static void send_within(generation *g, const part *p, const char *subject, const char *verb,
-                        const char *key, json_t *value)
+static void send_item_event(generation *g, const part *p, const char *subject, const char *verb,
+                            const char *key, json_t *value)
 {
     json_t *members =
-        json_pack("{so sI so}", "item_id", prefixed_id(kind_of(g, p)->id_prefix, p->id),
+        json_pack("{so sI so}", "item_id", json_sprintf("%s%s", kind_of(g, p)->id_prefix, p->id),
                   "output_index", last_index(g), key, value);
     if (p->kind != CRIA_EVENT_CALL) json_object_set_new(members, "content_index", json_integer(0));
     if (strcmp(key, "arguments") == 0) set_field(members, "name", own_name(g, p));
@@ -167,28 +167,27 @@ static void begin(generation *g)
     heartbeat(g);
 }
 
-static void open_part(generation *g, choice *c, const part *p)
+static void open_part(generation *g, const part *p)
 {
-    (void)c;
     send_item(g, p, "added", "in_progress");
     if (p->kind != CRIA_EVENT_CALL)
-        send_within(g, p, "content_part", "added", "part", describe_content(g, p));
+        send_item_event(g, p, "content_part", "added", "part", describe_content(g, p));
 }
 
-static void delta(generation *g, choice *c, const part *p, json_t *text)
+static void delta(generation *g, const part *p, json_t *text)
 {
-    (void)c;
-    send_within(g, p, kind_of(g, p)->event, "delta", "delta",
-                is_custom(g, p) ? call_text(g, p) : json_incref(text));
+    send_item_event(g, p, kind_of(g, p)->event, "delta", "delta",
+                    is_custom(g, p) ? call_text(g, p) : json_incref(text));
 }
 
-static void close_part(generation *g, choice *c, const part *p)
+static void close_part(generation *g, const part *p)
 {
     const item_kind *kind = kind_of(g, p);
-    send_within(g, p, kind->event, "done", kind->key, call_text(g, p));
+    send_item_event(g, p, kind->event, "done", kind->key, call_text(g, p));
     if (p->kind != CRIA_EVENT_CALL)
-        send_within(g, p, "content_part", "done", "part", describe_content(g, p));
-    send_item(g, p, "done", c->totals.kind == CRIA_EVENT_DONE ? status_of(c) : "completed");
+        send_item_event(g, p, "content_part", "done", "part", describe_content(g, p));
+    send_item(g, p, "done",
+              p->choice->totals.kind == CRIA_EVENT_DONE ? status_of(p->choice) : "completed");
 }
 
 static void end(generation *g)

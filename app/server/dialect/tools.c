@@ -6,12 +6,13 @@
 #include <string.h>
 
 #include "base/macros.h"
-#include "server/dialect/translate.h"
+#include "server/dialect/shared.h"
 
 /* Chat completions nest a tool's members under its type. */
 static const json_t *members_of(const json_t *tool)
 {
-    const json_t *nested = field(tool, field_is(tool, "type", "custom") ? "custom" : "function");
+    const json_t *nested =
+        cria_field(tool, field_is(tool, "type", "custom") ? "custom" : "function");
     return nested ? nested : tool;
 }
 
@@ -27,10 +28,10 @@ json_t *shown_name(const json_t *space, const json_t *name)
 /* The model is shown a custom tool's grammar, but not held to it. */
 static json_t *custom_parameters(server *s, const json_t *tool)
 {
-    const json_t *format = field(tool, "format");
-    if (field(format, "grammar")) format = field(format, "grammar");
+    const json_t *format = cria_field(tool, "format");
+    if (cria_field(format, "grammar")) format = cria_field(format, "grammar");
     json_t *input = json_pack("{ss ss}", "type", "string", "description", "The tool's raw input.");
-    if (field(format, "definition")) {
+    if (cria_field(format, "definition")) {
         json_object_set_new(input, "description",
                             json_sprintf("The tool's raw input, in this %s grammar:\n%s",
                                          field_text(format, "syntax"),
@@ -44,7 +45,7 @@ static json_t *custom_parameters(server *s, const json_t *tool)
 
 bool is_custom(const generation *g, const part *p)
 {
-    return field_true(field(g->notes, text_of(p->name).data), "custom");
+    return field_true(cria_field(g->notes, text_of(p->name).data), "custom");
 }
 
 json_t *call_text(const generation *g, const part *p)
@@ -52,7 +53,7 @@ json_t *call_text(const generation *g, const part *p)
     json_t *arguments = NULL;
     if (!is_custom(g, p)) return part_text(p);
     cria_json_parse(&arguments, (cria_text){p->text.data, p->text.size}, "the call", NULL);
-    json_t *input = field(arguments, "input");
+    json_t *input = cria_field(arguments, "input");
     if (json_object_size(arguments) == 1)
         input = json_object_iter_value(json_object_iter(arguments));
     input = json_is_string(input) ? json_incref(input) : part_text(p);
@@ -63,8 +64,8 @@ json_t *call_text(const generation *g, const part *p)
 /* `about` is said of all the tools in a namespace, and so is shown with its first. */
 static json_t *description_of(const json_t *tool, const char *about)
 {
-    const json_t *examples = field(tool, "input_examples");
-    if (!*about && !examples) return json_incref(field(tool, "description"));
+    const json_t *examples = cria_field(tool, "input_examples");
+    if (!*about && !examples) return json_incref(cria_field(tool, "description"));
     char *listed = examples ? json_dumps(examples, JSON_ENCODE_ANY) : NULL;
     json_t *text =
         json_sprintf("%s%s%s%s%s", about, *about ? "\n" : "", field_text(tool, "description"),
@@ -77,8 +78,9 @@ static json_t *description_of(const json_t *tool, const char *about)
 static json_t *function_of(server *s, const json_t *tool, json_t *name, const char *about)
 {
     const json_t *members = members_of(tool);
-    json_t *schema = field(members, field(members, "input_schema") ? "input_schema" : "parameters");
-    json_t *strict = field(members, "strict");
+    json_t *schema =
+        cria_field(members, cria_field(members, "input_schema") ? "input_schema" : "parameters");
+    json_t *strict = cria_field(members, "strict");
     schema = field_is(tool, "type", "custom") && !schema ? custom_parameters(s, members)
                                                          : json_incref(schema);
     return json_pack("{ss s{so so* so* sO*} so*}", "type", "function", "function", "name", name,
@@ -91,18 +93,18 @@ static cria_status add_tool(generation *g, json_t *tools, const json_t *space, c
                             const char *about, cria_error *err)
 {
     const json_t *members = members_of(tool);
-    const bool custom = field_is(tool, "type", "custom") && !field(tool, "input_schema");
-    if (field(tool, "type") && !field_is(tool, "type", "function") &&
-        !field_is(tool, "type", "custom") && !field(tool, "input_schema"))
+    const bool custom = field_is(tool, "type", "custom") && !cria_field(tool, "input_schema");
+    if (cria_field(tool, "type") && !field_is(tool, "type", "function") &&
+        !field_is(tool, "type", "custom") && !cria_field(tool, "input_schema"))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "cria has no tool of type `%.40s`; remove it, or declare it as a function",
                          field_text(tool, "type"));
     if (!*field_text(g->dialect == &responses_dialect ? tool : members, "name"))
         return cria_fail(err, CRIA_BAD_INPUT, "a tool needs a `name` beside its `type`");
-    json_t *name = shown_name(space, field(members, "name"));
-    json_t *note = json_pack("{sO sO* sb sO}", "name", field(members, "name"), "namespace", space,
-                             "custom", custom, "given", tool);
-    const json_t *known = field(g->notes, text_of(name).data);
+    json_t *name = shown_name(space, cria_field(members, "name"));
+    json_t *note = json_pack("{sO sO* sb sO}", "name", cria_field(members, "name"), "namespace",
+                             space, "custom", custom, "given", tool);
+    const json_t *known = cria_field(g->notes, text_of(name).data);
     cria_status status = CRIA_OK;
     if (!known) {
         json_array_append_new(tools, function_of(g->x->server, tool, json_incref(name), about));
@@ -131,13 +133,13 @@ cria_status add_tools(generation *g, json_t *tools, const json_t *given, cria_er
     if (given && !json_is_array(given))
         return cria_fail(err, CRIA_BAD_INPUT, "`tools` must be a list");
     for (size_t i = 0; i < json_array_size(given); i++) {
-        const json_t *tool = json_array_get(given, i), *members = field(tool, "tools");
+        const json_t *tool = json_array_get(given, i), *members = cria_field(tool, "tools");
         if (!field_is(tool, "type", "namespace")) {
             if (!is_hosted(tool)) CRIA_TRY(add_tool(g, tools, NULL, tool, "", err));
             continue;
         }
         for (size_t j = 0; j < json_array_size(members); j++)
-            CRIA_TRY(add_tool(g, tools, field(tool, "name"), json_array_get(members, j),
+            CRIA_TRY(add_tool(g, tools, cria_field(tool, "name"), json_array_get(members, j),
                               j ? "" : field_text(tool, "description"), err));
     }
     /* A request with only such a tool is made for its sake, and its answer would be invented. */
@@ -149,7 +151,7 @@ cria_status add_tools(generation *g, json_t *tools, const json_t *given, cria_er
 json_t *chat_tool(generation *g, json_t *tool)
 {
     if (!field_is(tool, "type", "custom")) return json_incref(tool);
-    json_t *name = field(members_of(tool), "name");
+    json_t *name = cria_field(members_of(tool), "name");
     json_object_set_new(g->notes, text_of(name).data, json_pack("{sb}", "custom", true));
     return function_of(g->x->server, tool, json_incref(name), "");
 }
@@ -158,23 +160,23 @@ json_t *named_tool_choice(const json_t *tool)
 {
     const json_t *members = members_of(tool);
     return json_pack("{ss s{so}}", "type", "function", "function", "name",
-                     shown_name(field(members, "namespace"), field(members, "name")));
+                     shown_name(cria_field(members, "namespace"), cria_field(members, "name")));
 }
 
 void translate_tool_choice(json_t *body)
 {
-    const json_t *choice = field(body, "tool_choice");
-    if (field(members_of(choice), "name")) {
+    const json_t *choice = cria_field(body, "tool_choice");
+    if (cria_field(members_of(choice), "name")) {
         json_object_set_new(body, "tool_choice", named_tool_choice(choice));
         return;
     }
     if (!field_is(choice, "type", "allowed_tools")) return;
-    if (field(choice, "allowed_tools")) choice = field(choice, "allowed_tools");
-    json_t *allowed = json_array(), *tools = field(choice, "tools");
+    if (cria_field(choice, "allowed_tools")) choice = cria_field(choice, "allowed_tools");
+    json_t *allowed = json_array(), *tools = cria_field(choice, "tools");
     for (size_t i = 0; i < json_array_size(tools); i++)
         if (!is_hosted(json_array_get(tools, i)))
             json_array_append_new(allowed, named_tool_choice(json_array_get(tools, i)));
     json_object_set_new(body, "tool_choice",
                         json_pack("{ss s{sO* so}}", "type", "allowed_tools", "allowed_tools",
-                                  "mode", field(choice, "mode"), "tools", allowed));
+                                  "mode", cria_field(choice, "mode"), "tools", allowed));
 }

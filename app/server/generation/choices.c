@@ -1,7 +1,6 @@
 /* The library's requests behind one exchange. The first is opened, and the others are its copies,
  * so that nothing is parsed, rendered or compiled twice. */
 
-#include "base/fields.h"
 #include "base/json_write.h"
 #include "base/limits.h"
 #include "base/memory.h"
@@ -20,7 +19,7 @@ static cria_status generation_new(exchange *x, cria_error *err)
 
 static cria_status read_stream(generation *g, const json_t *body, cria_error *err)
 {
-    const json_t *options = field(body, "stream_options");
+    const json_t *options = cria_field(body, "stream_options");
     CRIA_TRY(cria_field_bool(body, "stream", &g->streams, err));
     if (g->streams && !g->dialect->delta)
         return cria_fail(err, CRIA_BAD_INPUT, "this route cannot `stream`; leave it out");
@@ -60,7 +59,7 @@ static cria_status open_first(choice *c, const exchange *x, json_t *body, bool r
 
 static bool has_seed(const server *s, const json_t *body)
 {
-    const json_t *source = field(body, "seed") ? body : field(s->properties, "defaults");
+    const json_t *source = cria_field(body, "seed") ? body : cria_field(s->properties, "defaults");
     const json_int_t seed = field_integer(source, "seed");
     return seed != -1 && seed != UINT32_MAX;
 }
@@ -73,7 +72,7 @@ static cria_status open_further(choice *c, const generation *g, const json_t *bo
     if (place) return cria_request_copy(&c->request, c[-place].request, (uint64_t)place, NULL, err);
     const uint64_t step = has_seed(g->x->server, body) ? 0 : (uint64_t)c->index;
     cria_buffer prompt = {0};
-    cria_json_write(&prompt, field(body, "prompt"), 0);
+    cria_json_write(&prompt, cria_field(body, "prompt"), 0);
     const cria_status status =
         prompt.failed ? cria_fail_memory(err)
                       : cria_request_copy(&c->request, g->choices->request, step, prompt.data, err);

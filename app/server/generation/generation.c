@@ -17,7 +17,7 @@ enum {
 static const double PROBE_SECONDS = 0.25;
 
 /* Calls a dialect's hook, if this is a stream and it has one. */
-#define TELL(hook, g, ...)                                                                         \
+#define CALL_HOOK(hook, g, ...)                                                                    \
     do {                                                                                           \
         if ((g)->streams && (g)->dialect->hook) (g)->dialect->hook(g, ##__VA_ARGS__);              \
     } while (0)
@@ -47,24 +47,24 @@ static void add_text(generation *g, choice *c, const cria_event *event)
     const bool is_call = event->kind == CRIA_EVENT_CALL;
     part *p = open_part(c);
     if (!p || p->kind != event->kind) {
-        if (p) TELL(close_part, g, c, p);
+        if (p) CALL_HOOK(close_part, g, p);
         if (!cria_grow(&c->parts, &c->capacity, c->n_parts + 1, sizeof *c->parts)) {
             g->x->out.failed = true;
             return;
         }
         p = &c->parts[c->n_parts++];
-        *p = (part){.kind = event->kind};
+        *p = (part){c, event->kind};
         if (is_call) p->name = cria_json_string(cria_text_of(event->name));
         c->n_calls += is_call;
         make_id(p->id);
-        TELL(open_part, g, c, p);
+        CALL_HOOK(open_part, g, p);
     }
     cria_buffer_add(&p->text, event->text, event->size);
     g->x->out.failed |= p->text.failed;
     json_t *text = g->streams ? json_stringn(event->text, event->size) : NULL;
-    TELL(delta, g, c, p, text);
+    CALL_HOOK(delta, g, p, text);
     json_decref(text);
-    if (is_call) TELL(close_part, g, c, p);
+    if (is_call) CALL_HOOK(close_part, g, p);
 }
 
 static void log_totals(const generation *g)
@@ -84,13 +84,13 @@ static void end_choice(generation *g, choice *c)
         fail(g, http_status_of(c->totals.status), c->totals.text);
         return;
     }
-    if (open_part(c)) TELL(close_part, g, c, open_part(c));
+    if (open_part(c)) CALL_HOOK(close_part, g, open_part(c));
     g->finished = ++g->n_done == g->n_choices;
-    TELL(end_choice, g, c);
+    CALL_HOOK(end_choice, g, c);
     if (!g->finished) return;
     log_totals(g);
     if (!g->streams) g->dialect->answer(g);
-    TELL(end, g);
+    CALL_HOOK(end, g);
 }
 
 /* Returns whether there was an event. */
@@ -124,7 +124,7 @@ static void keep_alive(generation *g, bool probe)
     cria_buffer *out = &g->x->out;
     if (!g->streams && !probe) return;
     if (!out->size && now - g->last_sent >= (probe ? fmin(PROBE_SECONDS, heartbeat) : heartbeat)) {
-        g->trickles = true;
+        g->incremental = true;
         if (!g->streams) cria_buffer_add_byte(out, ' ');
         else if (g->dialect->heartbeat) g->dialect->heartbeat(g);
         else cria_buffer_add_string(out, ": keep-alive\n\n");
@@ -157,10 +157,10 @@ void generation_advance(generation *g)
     if (!g->finished) keep_alive(g, client == CRIA_PEER_SILENT);
 
     cria_error why;
-    const int shortage = g->failed ? 0 : exchange_shortage(x, &why);
-    if (!shortage) return;
+    const int memory_status = g->failed ? 0 : exchange_memory_status(x, &why);
+    if (!memory_status) return;
     cria_buffer_free(&x->out); /* It may end within an event. */
-    fail(g, shortage, why.message);
+    fail(g, memory_status, why.message);
 }
 
 cria_status handle_generation(exchange *x, cria_error *err)
@@ -171,12 +171,12 @@ cria_status handle_generation(exchange *x, cria_error *err)
         return status;
 
     g->last_sent = cria_clock();
-    TELL(begin, g);
+    CALL_HOOK(begin, g);
     if (status != CRIA_OK) fail(g, http_status_of(status), err->message);
     if (x->meter->refusal || x->out.failed) return cria_fail_memory(err);
     x->meter->baseline = x->meter->held;
-    g->trickles = g->streams;
+    g->incremental = g->streams;
     if (g->streams) x->type = "text/event-stream; charset=utf-8";
-    while (!g->trickles && !g->finished) generation_advance(g);
+    while (!g->incremental && !g->finished) generation_advance(g);
     return CRIA_OK;
 }

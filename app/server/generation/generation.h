@@ -1,5 +1,5 @@
 /* What the API dialects share. A dialect translates its body into the library's requests, one for
- * each choice. Their events gather into parts, which it words as a stream or as one answer. */
+ * each choice. Their events gather into parts, which it writes as a stream or as one answer. */
 #pragma once
 
 #include "server/http/exchange.h"
@@ -8,6 +8,7 @@ enum { ID_SIZE = 25 };
 
 /* A run of reasoning, a run of content, or one call. */
 typedef struct part {
+    struct choice *choice;
     cria_event_kind kind;
     cria_buffer text; /* A call's arguments. */
     json_t *name;     /* A call's tool. */
@@ -20,7 +21,7 @@ typedef struct choice {
     part *parts;
     size_t n_parts, capacity;
     int n_calls;
-    json_t *tokens;        /* The dialect's wording of each generated token that is not yet sent. */
+    json_t *tokens;        /* The dialect's JSON for each generated token that is not yet sent. */
     json_int_t characters; /* In the tokens so far, if the dialect counts them. */
     size_t scanned;        /* Bytes of the text that the dialect need not look at again. */
     cria_buffer embedding; /* Floats. */
@@ -38,7 +39,7 @@ typedef struct generation {
     json_t *notes;             /* An object for the dialect's own use. */
     bool streams, sends_usage; /* As the client asks. */
     bool queued, finished, failed;
-    bool trickles; /* Its status is decided, and its answer is sent as it runs. */
+    bool incremental; /* Its status is decided, and its answer is sent as it runs. */
     json_int_t events_sent;
     double last_sent;
 } generation;
@@ -53,9 +54,9 @@ typedef struct dialect {
 
     /* A stream, in order. The part that they speak of is the choice's last. */
     void (*begin)(generation *g);
-    void (*open_part)(generation *g, choice *c, const part *p);
-    void (*delta)(generation *g, choice *c, const part *p, json_t *text);
-    void (*close_part)(generation *g, choice *c, const part *p);
+    void (*open_part)(generation *g, const part *p);
+    void (*delta)(generation *g, const part *p, json_t *text);
+    void (*close_part)(generation *g, const part *p);
     void (*end_choice)(generation *g, choice *c);
     void (*end)(generation *g);
     void (*fail)(generation *g, int status, const char *message);
@@ -89,7 +90,6 @@ void send_named(generation *g, json_t *data);
 json_t *part_text(const part *p);
 json_t *joined_text(const choice *c, cria_event_kind kind);
 void make_id(char id[ID_SIZE]);
-json_t *prefixed_id(const char *prefix, const char *id);
 
 /* A text's ids, as a list that the caller releases. */
 cria_status tokenize(json_t **out, const server *s, cria_text text, unsigned flags,
@@ -106,12 +106,3 @@ json_t *token_logprobs(const generation *g, const cria_event *event);
 /* The choices' counts together; a prompt that several share counts once. */
 cria_event generation_totals(const generation *g);
 json_t *timings_of(const cria_event *totals);
-json_t *openai_usage(const generation *g);
-const char *openai_finish(const choice *c);
-
-/* Consumes `choices`. Whatever comes once every choice has ended has the timings. */
-json_t *openai_envelope(const generation *g, const char *id_prefix, const char *object,
-                        json_t *choices);
-
-/* Ends an OpenAI stream: `chunk`, which is consumed, carries the usage if that was asked for. */
-void openai_end(generation *g, json_t *chunk);

@@ -19,18 +19,15 @@ void send_named(generation *g, json_t *data)
 
 json_t *part_text(const part *p)
 {
-    return json_stringn(p->text.size ? p->text.data : "", p->text.size);
+    return json_stringn(cria_buffer_text(&p->text).data, p->text.size);
 }
 
 json_t *joined_text(const choice *c, cria_event_kind kind)
 {
-    part all = {0};
-    for (size_t i = 0; i < c->n_parts; i++)
-        if (c->parts[i].kind == kind)
-            cria_buffer_add(&all.text, c->parts[i].text.data, c->parts[i].text.size);
-    json_t *text = all.text.failed ? NULL : part_text(&all);
-    cria_buffer_free(&all.text);
-    return text;
+    cria_buffer all = {0};
+    for (const part *p = c->parts; p < c->parts + c->n_parts; p++)
+        if (p->kind == kind) cria_buffer_add(&all, p->text.data, p->text.size);
+    return take_string(&all);
 }
 
 void make_id(char id[ID_SIZE])
@@ -40,11 +37,6 @@ void make_id(char id[ID_SIZE])
     RAND_bytes(random, sizeof random);
     for (int i = 0; i < ID_SIZE - 1; i++) id[i] = letters[random[i] % 32];
     id[ID_SIZE - 1] = '\0';
-}
-
-json_t *prefixed_id(const char *prefix, const char *id)
-{
-    return json_sprintf("%s%s", prefix, id);
 }
 
 cria_status tokenize(json_t **out, const server *s, cria_text text, unsigned flags, cria_error *err)
@@ -139,45 +131,4 @@ json_t *timings_of(const cria_event *totals)
         "draft_n", totals->drafted_tokens,
         "draft_n_accepted", totals->accepted_tokens);
 }
-
-json_t *openai_usage(const generation *g)
-{
-    const cria_event totals = generation_totals(g);
-    return json_pack("{si si si s{si} s{si}}",
-        "prompt_tokens", totals.prompt_tokens,
-        "completion_tokens", totals.generated_tokens,
-        "total_tokens", totals.prompt_tokens + totals.generated_tokens,
-        "prompt_tokens_details", "cached_tokens", totals.cached_tokens,
-        "completion_tokens_details", "reasoning_tokens", totals.reasoning_tokens);
-}
-
-json_t *openai_envelope(const generation *g, const char *id_prefix, const char *object,
-                        json_t *choices)
-{
-    const cria_event totals = g->finished ? generation_totals(g) : (cria_event){0};
-    return json_pack("{so ss sI sO so so*}",
-        "id", prefixed_id(id_prefix, g->id),
-        "object", object,
-        "created", g->created,
-        "model", g->x->server->model_id,
-        "choices", choices,
-        "timings", g->finished ? timings_of(&totals) : NULL);
-}
 // clang-format on
-
-const char *openai_finish(const choice *c)
-{
-    if (c->totals.kind != CRIA_EVENT_DONE) return NULL;
-    if (c->totals.finish == CRIA_FINISH_LENGTH) return "length";
-    return c->n_calls ? "tool_calls" : "stop";
-}
-
-void openai_end(generation *g, json_t *chunk)
-{
-    if (g->sends_usage) {
-        json_object_set_new(chunk, "usage", openai_usage(g));
-        send_data(g, json_incref(chunk));
-    }
-    json_decref(chunk);
-    cria_buffer_add_string(&g->x->out, "data: [DONE]\n\n");
-}

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "base/json.h"
+#include "base/fields.h"
 #include "base/meter.h"
 #include "server/http/options.h"
 
@@ -74,8 +74,8 @@ int http_status_of(cria_status status);
 const char *error_type(int status);
 
 /* If the exchange ran out of memory, gives the status and the reason; otherwise 0. Its thread then
- * stops using the meter, so that the refusal can be worded. */
-int exchange_shortage(exchange *x, cria_error *why);
+ * stops using the meter, so that the refusal can be written. */
+int exchange_memory_status(exchange *x, cria_error *why);
 
 /* One line on stderr, which must hold nothing that a client sent. */
 void server_log(const char *format, ...) CRIA_PRINTF(1);
@@ -83,7 +83,6 @@ void log_refusal(const exchange *x, int status);
 
 /* ---- fields.c: all of these accept NULL, and values of the wrong type ---- */
 
-json_t *field(const json_t *object, const char *key);          /* NULL for null too. */
 const char *field_text(const json_t *object, const char *key); /* "" if it is not a string. */
 bool field_is(const json_t *object, const char *key, const char *text);
 bool field_true(const json_t *object, const char *key);
@@ -92,6 +91,7 @@ cria_text text_of(const json_t *string);
 
 void set_field(json_t *object, const char *key, json_t *value); /* Nothing is set to NULL. */
 json_t *set_list(json_t *object, const char *key);              /* Returns the new, empty list. */
+json_t *take_string(cria_buffer *text); /* Frees the buffer. NULL if it had failed. */
 
 /* ---- guard.c ---- */
 

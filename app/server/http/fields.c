@@ -1,16 +1,10 @@
 #include <string.h>
 
-#include "base/fields.h"
 #include "server/http/exchange.h"
-
-json_t *field(const json_t *object, const char *key)
-{
-    return cria_field(object, key);
-}
 
 const char *field_text(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(field(object, key));
+    const char *text = json_string_value(cria_field(object, key));
     return text ? text : "";
 }
 
@@ -26,7 +20,7 @@ bool field_true(const json_t *object, const char *key)
 
 json_int_t field_integer(const json_t *object, const char *key)
 {
-    return json_integer_value(field(object, key));
+    return json_integer_value(cria_field(object, key));
 }
 
 cria_text text_of(const json_t *string)
@@ -44,4 +38,11 @@ json_t *set_list(json_t *object, const char *key)
 {
     json_t *list = json_array();
     return json_object_set_new(object, key, list) == 0 ? list : NULL;
+}
+
+json_t *take_string(cria_buffer *text)
+{
+    json_t *string = text->failed ? NULL : json_stringn(cria_buffer_text(text).data, text->size);
+    cria_buffer_free(text);
+    return string;
 }

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/fields.h"
 #include "base/os/socket.h"
 #include "server/http/exchange.h"
 
@@ -103,8 +102,7 @@ cria_status guard_salt(const exchange *x, json_t *body, cria_error *err)
     for (; *key; key++) cria_buffer_printf(&salt, "%02x", (uint8_t)*key);
     cria_buffer_add_byte(&salt, ':');
     cria_buffer_add(&salt, own.data, own.size);
-    json_t *value = salt.failed ? NULL : json_stringn(salt.data, salt.size);
-    cria_buffer_free(&salt);
+    json_t *value = take_string(&salt);
     return json_object_set_new(body, "cache_salt", value) == 0 ? CRIA_OK : cria_fail_memory(err);
 }
 

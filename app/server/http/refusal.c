@@ -90,7 +90,7 @@ void exchange_refuse(exchange *x, int status, const char *format, ...)
     log_refusal(x, status);
 }
 
-int exchange_shortage(exchange *x, cria_error *why)
+int exchange_memory_status(exchange *x, cria_error *why)
 {
     const cria_refusal refusal = x->meter->refusal;
     if (!refusal && !x->out.failed) return 0;

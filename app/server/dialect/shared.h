@@ -1,4 +1,4 @@
-/* From a dialect's body to the library's. */
+/* What the dialects share. */
 #pragma once
 
 #include "server/dialect/dialects.h"
@@ -49,6 +49,13 @@ void translate_tool_choice(json_t *body); /* Of either of OpenAI's APIs. */
 bool is_custom(const generation *g, const part *p);
 /* A part's text so far. A custom tool gets its one argument, whatever the model called it. */
 json_t *call_text(const generation *g, const part *p);
+
+/* ---- openai.c: each consumes its JSON ---- */
+
+const char *openai_finish(const choice *c);
+void openai_answer(generation *g, json_t *choices);
+void openai_send(generation *g, json_t *one_choice);
+void openai_end(generation *g);
 
 /* ---- infill.c ---- */
 
