@@ -111,16 +111,12 @@ static cria_text release(cria_stops *stops, size_t keep)
 cria_text cria_stops_feed(cria_stops *stops, cria_text text)
 {
     if (stops->found.data || !text.size) return cria_text_of("");
-    cria_buffer *held = &stops->held;
-    if (stops->released) {
-        memmove(held->data, held->data + stops->released, held->size - stops->released);
-        cria_buffer_truncate(held, held->size - stops->released);
-        stops->released = 0;
-    }
+    cria_buffer_remove_front(&stops->held, stops->released);
+    stops->released = 0;
     size_t taken = 0, open = 0;
     while (taken < text.size && !stops->found.data)
         open = match(stops, false, text.data[taken++], 0, &stops->found);
-    cria_buffer_add(held, text.data, taken);
+    cria_buffer_add(&stops->held, text.data, taken);
     return release(stops, open);
 }
 

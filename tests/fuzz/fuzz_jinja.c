@@ -17,9 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                         &err))
         return 0;
     cria_buffer text = {0}, flags = {0};
-    if (fuzz_succeeded(cria_jinja_render(program, &(cria_jinja_input){.variables = variables},
-                                         &text, &flags, &err),
-                       &err))
+    if (fuzz_succeeded(cria_jinja_render(program, variables, &text, &flags, NULL, &err), &err))
         fuzz_require(text.size == flags.size, "each byte has flags");
     cria_buffer_free(&text);
     cria_buffer_free(&flags);

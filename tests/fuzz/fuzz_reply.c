@@ -11,14 +11,16 @@ typedef struct record {
     int last;
 } record;
 
-static void note(void *context, cria_reply_part part, cria_text text)
+static void note(void *context, cria_reply_part part, cria_text text, const char *tool)
 {
     record *events = context;
     fuzz_require(cria_utf8_valid(text.data, text.size), "events are UTF-8");
-    if ((int)part != events->last) cria_buffer_printf(&events->text, "\xff%d", part);
+    fuzz_require(!tool || cria_utf8_valid(tool, strlen(tool)), "names are UTF-8");
+    if (tool) cria_buffer_printf(&events->text, "\xff%s\xff", tool);
+    else if ((int)part != events->last) cria_buffer_printf(&events->text, "\xff%d", part);
     events->last = (int)part;
     cria_buffer_add(&events->text, text.data, text.size);
-    if (part != CRIA_REPLY_ARGUMENTS) return;
+    if (!tool) return;
 
     /* JSON allows what jansson does not: huge numbers, NUL in keys, half a surrogate pair. */
     json_error_t problem;

@@ -29,10 +29,10 @@ static void as_format(const json_t *schema)
     cria_buffer_free(&text);
 }
 
-static void count_calls(void *context, cria_reply_part part, cria_text text)
+static void count_calls(void *context, cria_reply_part part, cria_text text, const char *tool)
 {
     (void)text;
-    *(int *)context += part == CRIA_REPLY_CALL_END;
+    *(int *)context += part == CRIA_REPLY_CALL && tool;
 }
 
 static void as_tool(json_t *schema, unsigned syntax)

@@ -51,8 +51,7 @@ static cria_status measure(const cria_jinja *program, history kind, size_t turns
 {
     json_t *variables = conversation(kind, turns);
     cria_buffer text = {0}, flags = {0};
-    const cria_jinja_input input = {.variables = variables, .cost = cost};
-    const cria_status status = cria_jinja_render(program, &input, &text, &flags, NULL);
+    const cria_status status = cria_jinja_render(program, variables, &text, &flags, cost, NULL);
     cria_buffer_free(&text);
     cria_buffer_free(&flags);
     json_decref(variables);

@@ -38,12 +38,21 @@ void cria_conversation_append(cria_conversation *c, json_t *array, json_t *value
 
 cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text)
 {
-    const size_t size = text->size;
-    const char *copy =
-        text->failed ? NULL : cria_arena_strndup(&c->arena, size ? text->data : "", size);
-    c->failed |= !copy;
+    const size_t size = cria_buffer_text(text).size;
+    const char *copy = cria_arena_strndup(&c->arena, cria_buffer_text(text).data, size);
+    c->failed |= !copy || text->failed;
     cria_buffer_free(text);
     return copy ? (cria_text){copy, size} : cria_text_of("");
+}
+
+cria_text cria_conversation_printf(cria_conversation *c, const char *format, ...)
+{
+    cria_buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    cria_buffer_vprintf(&text, format, arguments);
+    va_end(arguments);
+    return cria_conversation_text(c, &text);
 }
 
 cria_text cria_conversation_dump(cria_conversation *c, const json_t *value)

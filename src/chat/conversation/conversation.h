@@ -58,8 +58,7 @@ typedef struct cria_conversation {
 
     cria_arena arena;
     json_t *kept;
-    bool
-        failed; /* Memory ran out in one of the functions below, which then gave something empty. */
+    bool failed; /* Memory ran out in a function below, which then gave something empty. */
 } cria_conversation;
 
 /* Reads a chat-completions body. Whatever has no place here gives CRIA_BAD_INPUT, and is named.
@@ -74,6 +73,7 @@ void cria_conversation_free(cria_conversation *c);
 void *cria_conversation_alloc(cria_conversation *c, size_t count, size_t size); /* Or NULL. */
 json_t *cria_conversation_keep(cria_conversation *c, json_t *value);
 cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text);
+cria_text cria_conversation_printf(cria_conversation *c, const char *format, ...) CRIA_PRINTF(2);
 cria_text cria_conversation_dump(cria_conversation *c, const json_t *value);
 
 /* Both take `value`, and note in `failed` if they cannot. */

@@ -2,14 +2,6 @@
 #include "chat/jinja/builtin.h"
 #include "chat/jinja/evaluate.h"
 
-static const jinja_value absent = {.kind = JINJA_ABSENT};
-
-static jinja_value stored(jinja_run *run, const jinja_dict *dict, jinja_value key)
-{
-    const jinja_value *value = cria_jinja_lookup(run, dict, key);
-    return value ? *value : absent;
-}
-
 /* Python's attributes that we lack. Without an error they would be taken for undefined. */
 static bool is_lacking(jinja_value owner, jinja_text name)
 {
@@ -48,23 +40,23 @@ jinja_value cria_jinja_property(jinja_run *run, jinja_value owner, jinja_text na
     if (is_lacking(owner, name)) cria_jinja_unknown(run, "attribute", name);
     if (cria_jinja_is_forbidden(owner, name)) return jinja_undefined(name);
     if (owner.kind == JINJA_NAMESPACE || owner.kind == JINJA_CYCLER)
-        return stored(run, owner.dict, jinja_string(name));
-    return absent;
+        return cria_jinja_get(run, owner.dict, jinja_string(name));
+    return jinja_absent;
 }
 
 static jinja_value own_item(jinja_run *run, jinja_value owner, jinja_value key)
 {
-    if (owner.kind == JINJA_DICT) return stored(run, owner.dict, key);
+    if (owner.kind == JINJA_DICT) return cria_jinja_get(run, owner.dict, key);
     if (!jinja_is_integer(key) || (owner.kind != JINJA_STRING && !jinja_is_indexable(owner)))
-        return absent;
+        return jinja_absent;
     const int64_t index =
         key.integer + (key.integer < 0 ? (int64_t)cria_jinja_length(run, owner) : 0);
-    if (index < 0) return absent;
+    if (index < 0) return jinja_absent;
     if (owner.kind != JINJA_STRING)
-        return (uint64_t)index < owner.list->count ? owner.list->items[index] : absent;
+        return (uint64_t)index < owner.list->count ? owner.list->items[index] : jinja_absent;
 
     const size_t begin = cria_jinja_offset_of(run, owner.text, (size_t)index);
-    if (begin == owner.text.size) return absent;
+    if (begin == owner.text.size) return jinja_absent;
     size_t end = begin;
     cria_jinja_next_character(owner.text, &end);
     return jinja_string_like(owner, jinja_cut(owner.text, begin, end));

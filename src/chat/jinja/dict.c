@@ -34,6 +34,12 @@ jinja_value *cria_jinja_lookup(jinja_run *run, const jinja_dict *dict, jinja_val
     return NULL;
 }
 
+jinja_value cria_jinja_get(jinja_run *run, const jinja_dict *dict, jinja_value key)
+{
+    const jinja_value *value = cria_jinja_lookup(run, dict, key);
+    return value ? *value : jinja_absent;
+}
+
 void cria_jinja_insert(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value)
 {
     dict->entries =

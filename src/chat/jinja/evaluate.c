@@ -181,9 +181,7 @@ jinja_value cria_jinja_evaluate(jinja_run *run, jinja_scope *scope, const jinja_
     case JINJA_NODE_LIST: value = collection(run, scope, node, JINJA_LIST); break;
     case JINJA_NODE_TUPLE: value = collection(run, scope, node, JINJA_TUPLE); break;
     case JINJA_NODE_DICT: value = collection(run, scope, node, JINJA_DICT); break;
-    case JINJA_NODE_CALL:
-        value = cria_jinja_evaluate_call(run, scope, node, (jinja_value){0});
-        break;
+    case JINJA_NODE_CALL: value = cria_jinja_evaluate_call(run, scope, node, jinja_absent); break;
     case JINJA_NODE_CHOICE: value = choose(run, scope, node); break;
     default: value = derive(run, scope, node);
     }

@@ -100,7 +100,7 @@ static jinja_value indent(jinja_run *run, const jinja_call *call)
     for (size_t i = 0; i < lines.count; i++) {
         const jinja_text line = lines.items[i].text;
         if (i)
-            cria_jinja_add_flagged(run, &out, "\n",
+            cria_jinja_add_flagged(run, &out, jinja_text_of("\n"),
                                    jinja_flags_at(text, (size_t)(line.data - text.data) - 1));
         if (i ? blank || line.size > 0 : first) cria_jinja_add(run, &out, prefix);
         cria_jinja_add(run, &out, line);
@@ -135,8 +135,7 @@ static jinja_value count_words(jinja_run *run, const jinja_call *call)
     bool in_word = false;
     for (size_t at = 0; at < text.size;) {
         const int32_t code = cria_jinja_next_character(text, &at);
-        const bool is_word =
-            code == '_' || cria_jinja_is_letter(code) || cria_jinja_is_number(code);
+        const bool is_word = code == '_' || cria_jinja_is(code, JINJA_LETTER | JINJA_NUMERAL);
         count += is_word && !in_word;
         in_word = is_word;
     }
@@ -155,7 +154,7 @@ static jinja_value encode_url(jinja_run *run, const jinja_call *call)
         char code[4] = {(char)byte};
         if (!isalnum(byte) && !(byte && strchr("_.-~/", byte)))
             snprintf(code, sizeof code, "%%%02X", byte);
-        cria_jinja_add_flagged(run, &out, code, jinja_flags_at(text, i));
+        cria_jinja_add_flagged(run, &out, jinja_text_of(code), jinja_flags_at(text, i));
     }
     return jinja_string(jinja_built(&out));
 }
@@ -183,9 +182,9 @@ static jinja_value to_json(jinja_run *run, const jinja_call *call)
 /* Each script's digits stand in a row, from its zero. */
 static char ascii_of(int32_t code)
 {
-    if (!cria_jinja_is_digit(code)) return (char)(code > 0 && code < 0x80 ? code : '?');
+    if (!cria_jinja_is(code, JINJA_DIGIT)) return (char)(code > 0 && code < 0x80 ? code : '?');
     int value = 0;
-    while (cria_jinja_is_digit(code - value - 1)) value++;
+    while (cria_jinja_is(code - value - 1, JINJA_DIGIT)) value++;
     return (char)('0' + value % 10);
 }
 

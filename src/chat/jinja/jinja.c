@@ -128,19 +128,19 @@ static void render(jinja_run *run, void *context)
     cria_jinja_execute(run, scope, job->program->statements, &job->out);
 }
 
-cria_status cria_jinja_render(const cria_jinja *program, const cria_jinja_input *input,
-                              cria_buffer *text, cria_buffer *flags, cria_error *err)
+cria_status cria_jinja_render(const cria_jinja *program, const json_t *variables, cria_buffer *text,
+                              cria_buffer *flags, cria_jinja_cost *cost, cria_error *err)
 {
     cria_arena arena = {0};
     jinja_run run = {.arena = &arena, .err = err, .line = 1};
-    rendering job = {.program = program, .variables = input->variables};
+    rendering job = {.program = program, .variables = variables};
     cria_status status = cria_jinja_protect(&run, render, &job);
     if (status == CRIA_OK) {
         cria_buffer_add(text, job.out.size ? job.out.data : "", job.out.size);
         cria_buffer_add(flags, job.out.size ? job.out.flags : (const void *)"", job.out.size);
         if (text->failed || flags->failed) status = cria_fail_memory(err);
     }
-    if (input->cost) *input->cost = (cria_jinja_cost){run.steps, arena.total};
+    if (cost) *cost = (cria_jinja_cost){run.steps, arena.total};
     cria_arena_free(&arena);
     return status;
 }

@@ -18,17 +18,12 @@ typedef struct cria_jinja_cost {
     uint64_t steps, bytes; /* As the limits count them. */
 } cria_jinja_cost;
 
-typedef struct cria_jinja_input {
-    /* An object. Strings in `messages`, `tools` and `documents` are literal, but for a role or type
-     * that is one plain word: templates build markers from those. */
-    const json_t *variables;
-    cria_jinja_cost *cost; /* Receives what the rendering took. May be NULL. */
-} cria_jinja_input;
-
 /* Errors give CRIA_BAD_INPUT, and a message that starts with the line. */
 cria_status cria_jinja_compile(cria_jinja **out, cria_text source, cria_error *err);
 void cria_jinja_free(cria_jinja *program); /* Accepts NULL. */
 
-/* Appends the output to `text`, and a byte of flags for each of its bytes to `flags`. */
-cria_status cria_jinja_render(const cria_jinja *program, const cria_jinja_input *input,
-                              cria_buffer *text, cria_buffer *flags, cria_error *err);
+/* Appends the output to `text`, and a byte of flags for each of its bytes to `flags`. `cost` may be
+ * NULL. Among the `variables`, strings in `messages`, `tools` and `documents` are literal, but for
+ * a role or type that is one plain word: templates build markers from those. */
+cria_status cria_jinja_render(const cria_jinja *program, const json_t *variables, cria_buffer *text,
+                              cria_buffer *flags, cria_jinja_cost *cost, cria_error *err);

@@ -170,7 +170,7 @@ static size_t after_name(const lexer *in)
     size_t end = in->at;
     for (size_t at = end; at < in->source.size; end = at) {
         const int32_t code = cria_jinja_next_character(in->source, &at);
-        if (code != '_' && !cria_jinja_is_letter(code) && !cria_jinja_is_digit(code)) break;
+        if (code != '_' && !cria_jinja_is(code, JINJA_LETTER | JINJA_DIGIT)) break;
     }
     return end;
 }

@@ -140,16 +140,16 @@ jinja_value cria_jinja_loop_property(jinja_run *run, jinja_value value, jinja_te
 {
     static const jinja_builtin methods[] = {
         {"cycle", cycle, NULL, 0}, {"changed", changed, NULL, 0}, {0}};
-    const jinja_value absent = {0};
     jinja_loop *loop = value.loop;
     const int64_t index = (int64_t)loop->index;
     if (jinja_text_is(name, "index0")) return jinja_int(index);
     if (jinja_text_is(name, "index")) return jinja_int(index + 1);
     if (jinja_text_is(name, "first")) return jinja_bool(index == 0);
     if (jinja_text_is(name, "last")) return jinja_bool(!reaches(run, loop, loop->index + 1));
-    if (jinja_text_is(name, "previtem")) return index > 0 ? loop->kept.items[index - 1] : absent;
+    if (jinja_text_is(name, "previtem"))
+        return index > 0 ? loop->kept.items[index - 1] : jinja_absent;
     if (jinja_text_is(name, "nextitem"))
-        return reaches(run, loop, loop->index + 1) ? loop->kept.items[index + 1] : absent;
+        return reaches(run, loop, loop->index + 1) ? loop->kept.items[index + 1] : jinja_absent;
     if (jinja_text_is(name, "depth0")) return jinja_int(loop->depth);
     if (jinja_text_is(name, "depth")) return jinja_int(loop->depth + 1);
     const jinja_builtin *method = cria_jinja_find_builtin(methods, name);
@@ -160,5 +160,5 @@ jinja_value cria_jinja_loop_property(jinja_run *run, jinja_value value, jinja_te
     if (jinja_text_is(name, "length")) return jinja_int(length);
     if (jinja_text_is(name, "revindex")) return jinja_int(length - index);
     if (jinja_text_is(name, "revindex0")) return jinja_int(length - index - 1);
-    return absent;
+    return jinja_absent;
 }

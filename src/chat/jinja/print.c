@@ -75,7 +75,7 @@ static void add_quoted(jinja_run *run, jinja_builder *out, jinja_text text, quot
         char escaped[16];
         if (!escape(escaped, cria_jinja_next_character(text, &at), *quote, style)) continue;
         cria_jinja_add(run, out, jinja_cut(text, copied, begin));
-        cria_jinja_add_flagged(run, out, escaped, jinja_flags_at(text, begin));
+        cria_jinja_add_flagged(run, out, jinja_text_of(escaped), jinja_flags_at(text, begin));
         copied = at;
     }
     cria_jinja_add(run, out, jinja_cut(text, copied, text.size));

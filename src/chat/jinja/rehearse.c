@@ -49,9 +49,8 @@ jinja_value cria_jinja_peek(jinja_run *run, jinja_scope *scope, const jinja_node
                           (owner.kind == JINJA_NAMESPACE && path->kind == JINJA_NODE_ATTRIBUTE);
     if (!has_item || cria_jinja_find_method(owner, path->name) ||
         cria_jinja_is_forbidden(owner, path->name))
-        return (jinja_value){0};
-    const jinja_value *value = cria_jinja_lookup(run, owner.dict, name);
-    return value ? *value : (jinja_value){0};
+        return jinja_absent;
+    return cria_jinja_get(run, owner.dict, name);
 }
 
 /* Whether the node is a path from a variable that the loop does not set. */

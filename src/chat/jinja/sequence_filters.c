@@ -3,8 +3,6 @@
 
 #include "chat/jinja/builtin.h"
 
-static const jinja_value absent = {.kind = JINJA_ABSENT};
-
 /* Follows a path such as "function.name" or "0"; without one, gives the item itself. */
 static jinja_value follow(jinja_run *run, jinja_value item, jinja_value path, jinja_value fallback)
 {
@@ -66,8 +64,8 @@ static jinja_value last(jinja_run *run, const jinja_call *call)
 static jinja_value reverse(jinja_run *run, const jinja_call *call)
 {
     const bool is_string = call->self.kind == JINJA_STRING;
-    jinja_value result = cria_jinja_slice(run, is_string ? call->self : to_list(run, call), absent,
-                                          absent, jinja_int(-1));
+    jinja_value result = cria_jinja_slice(run, is_string ? call->self : to_list(run, call),
+                                          jinja_absent, jinja_absent, jinja_int(-1));
     if (!is_string && call->self.kind != JINJA_GENERATOR) result.kind = JINJA_GENERATOR;
     return result;
 }
@@ -87,8 +85,9 @@ static jinja_value join(jinja_run *run, const jinja_call *call)
     jinja_builder out = {0};
     for (size_t i = 0; i < items.count; i++) {
         if (i) cria_jinja_add(run, &out, separator);
-        cria_jinja_add(run, &out,
-                       cria_jinja_str(run, follow(run, items.items[i], call->argument[1], absent)));
+        cria_jinja_add(
+            run, &out,
+            cria_jinja_str(run, follow(run, items.items[i], call->argument[1], jinja_absent)));
     }
     return jinja_string(jinja_built(&out));
 }
@@ -99,7 +98,7 @@ static jinja_value sum(jinja_run *run, const jinja_call *call)
     jinja_value total = jinja_or_else(call->argument[1], jinja_int(0));
     for (size_t i = 0; i < items.count; i++)
         total = cria_jinja_operate(run, JINJA_ADD, total,
-                                   follow(run, items.items[i], call->argument[0], absent));
+                                   follow(run, items.items[i], call->argument[0], jinja_absent));
     return total;
 }
 
@@ -127,7 +126,8 @@ static jinja_value values_of(jinja_run *run, const jinja_dict *pairs, jinja_kind
 /* The variant is the order in which a better item stands to the best so far. */
 static jinja_value extreme(jinja_run *run, const jinja_call *call)
 {
-    const jinja_dict pairs = keyed(run, call->self, call->argument[1], absent, call->argument[0]);
+    const jinja_dict pairs =
+        keyed(run, call->self, call->argument[1], jinja_absent, call->argument[0]);
     if (pairs.count == 0) return jinja_undefined(jinja_text_of("the min or max of nothing"));
     const jinja_entry *best = pairs.entries;
     for (size_t i = 1; i < pairs.count; i++)
@@ -138,7 +138,8 @@ static jinja_value extreme(jinja_run *run, const jinja_call *call)
 
 static jinja_value unique(jinja_run *run, const jinja_call *call)
 {
-    const jinja_dict pairs = keyed(run, call->self, call->argument[1], absent, call->argument[0]);
+    const jinja_dict pairs =
+        keyed(run, call->self, call->argument[1], jinja_absent, call->argument[0]);
     jinja_dict seen = {0};
     for (size_t i = 0; i < pairs.count; i++)
         if (!cria_jinja_lookup(run, &seen, pairs.entries[i].key))
@@ -158,13 +159,13 @@ static jinja_value sort(jinja_run *run, const jinja_call *call)
     }
     cria_jinja_push(run, &paths, path);
 
-    const jinja_dict pairs = keyed(run, call->self, absent, absent, jinja_bool(true));
+    const jinja_dict pairs = keyed(run, call->self, jinja_absent, jinja_absent, jinja_bool(true));
     for (size_t i = 0; i < pairs.count; i++) {
         jinja_entry *entry = &pairs.entries[i];
         entry->key = cria_jinja_new(run, JINJA_LIST);
         for (size_t k = 0; k < paths.count; k++)
             cria_jinja_push(run, entry->key.list,
-                            fold_case(run, follow(run, entry->value, paths.items[k], absent),
+                            fold_case(run, follow(run, entry->value, paths.items[k], jinja_absent),
                                       call->argument[1]));
     }
     cria_jinja_sort(run, pairs.entries, pairs.count, cria_jinja_is_true(call->argument[0]));
@@ -181,7 +182,7 @@ static jinja_value sort_dict(jinja_run *run, const jinja_call *call)
         cria_jinja_raise(run, "dictsort sorts by key or by value");
     const jinja_value items = cria_jinja_entries(run, call->self.dict, JINJA_LIST);
     const jinja_dict pairs =
-        keyed(run, items, jinja_int(jinja_text_is(by, "value")), absent, call->argument[0]);
+        keyed(run, items, jinja_int(jinja_text_is(by, "value")), jinja_absent, call->argument[0]);
     cria_jinja_sort(run, pairs.entries, pairs.count, cria_jinja_is_true(call->argument[2]));
     return values_of(run, &pairs, JINJA_LIST);
 }
@@ -192,7 +193,7 @@ static jinja_value group_by(jinja_run *run, const jinja_call *call)
         keyed(run, call->self, call->argument[0], call->argument[1], call->argument[2]);
     cria_jinja_sort(run, pairs.entries, pairs.count, false);
     const jinja_value groups = cria_jinja_new(run, JINJA_LIST);
-    jinja_value members = absent;
+    jinja_value members = jinja_absent;
     for (size_t i = 0; i < pairs.count; i++) {
         const jinja_entry *entry = &pairs.entries[i];
         if (i == 0 || !cria_jinja_equal(run, entry->key, entry[-1].key)) {
@@ -262,7 +263,7 @@ static jinja_value map(jinja_run *run, const jinja_call *call)
         const jinja_value item = items.items[i];
         if (path && call->given->values.count == 0)
             cria_jinja_push(run, result.list,
-                            follow(run, item, *path, fallback ? *fallback : absent));
+                            follow(run, item, *path, fallback ? *fallback : jinja_absent));
         else cria_jinja_push(run, result.list, apply_named(run, call, 0, false, item));
     }
     return result;
@@ -278,7 +279,7 @@ static jinja_value select_items(jinja_run *run, const jinja_call *call)
     const jinja_value result = cria_jinja_new(run, JINJA_GENERATOR);
     for (size_t i = 0; i < items.count; i++) {
         jinja_value subject =
-            test ? follow(run, items.items[i], given.items[0], absent) : items.items[i];
+            test ? follow(run, items.items[i], given.items[0], jinja_absent) : items.items[i];
         if (given.count > test) subject = apply_named(run, call, test, true, subject);
         if (cria_jinja_is_true(subject) == (call->variant & SELECT))
             cria_jinja_push(run, result.list, items.items[i]);

@@ -240,27 +240,17 @@ static jinja_value format(jinja_run *run, const jinja_call *call)
                                                  call->given->values, &call->given->named));
 }
 
-enum { SPACE = 1, LETTER = 2, DIGIT = 4, LOWER = 8, UPPER = 16, ASCII = 32, NUMBER = 64 };
-
-static int classes_of(int32_t code)
-{
-    return (cria_jinja_is_space(code) ? SPACE : 0) | (cria_jinja_is_letter(code) ? LETTER : 0) |
-           (cria_jinja_is_digit(code) ? DIGIT : 0) | (cria_jinja_is_lower(code) ? LOWER : 0) |
-           (cria_jinja_is_upper(code) ? UPPER : 0) | (cria_jinja_is_number(code) ? NUMBER : 0) |
-           (code < 0x80 ? ASCII : 0);
-}
-
 /* Whether all characters, and at least one, are of the variant's classes. Tests of case skip the
  * characters that have none. */
 static jinja_value is_class(jinja_run *run, const jinja_call *call)
 {
     const jinja_text text = call->self.text;
-    bool any = call->variant == ASCII;
+    bool any = call->variant == JINJA_ASCII;
     for (size_t at = 0; at < text.size;) {
         cria_jinja_spend(run, 1);
-        const int classes = classes_of(cria_jinja_next_character(text, &at));
-        if (call->variant & (LOWER | UPPER) && !(classes & (LOWER | UPPER))) continue;
-        if (!(classes & call->variant)) return jinja_bool(false);
+        const int32_t code = cria_jinja_next_character(text, &at);
+        if (call->variant & JINJA_CASED && !cria_jinja_is(code, JINJA_CASED)) continue;
+        if (!cria_jinja_is(code, call->variant)) return jinja_bool(false);
         any = true;
     }
     return jinja_bool(any);
@@ -276,15 +266,15 @@ const jinja_builtin *cria_jinja_find_string_method(jinja_text name)
         {"find", find, "sub start? end?", JINJA_LEFT},
         {"format", format, NULL, 0},
         {"index", find, "sub start? end?", JINJA_LEFT | MUST_FIND},
-        {"isalnum", is_class, "", LETTER | NUMBER},
-        {"isalpha", is_class, "", LETTER},
-        {"isascii", is_class, "", ASCII},
-        {"isdecimal", is_class, "", DIGIT},
-        {"isdigit", is_class, "", DIGIT},
-        {"islower", is_class, "", LOWER},
-        {"isnumeric", is_class, "", NUMBER},
-        {"isspace", is_class, "", SPACE},
-        {"isupper", is_class, "", UPPER},
+        {"isalnum", is_class, "", JINJA_LETTER | JINJA_NUMERAL},
+        {"isalpha", is_class, "", JINJA_LETTER},
+        {"isascii", is_class, "", JINJA_ASCII},
+        {"isdecimal", is_class, "", JINJA_DIGIT},
+        {"isdigit", is_class, "", JINJA_DIGIT},
+        {"islower", is_class, "", JINJA_SMALL},
+        {"isnumeric", is_class, "", JINJA_NUMERAL},
+        {"isspace", is_class, "", JINJA_SPACE},
+        {"isupper", is_class, "", JINJA_CAPITAL},
         {"join", join, "iterable", 0},
         {"ljust", pad, "width fillchar?", JINJA_RIGHT},
         {"lower", change_case, "", JINJA_LOWER},

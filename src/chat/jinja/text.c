@@ -26,22 +26,18 @@ void cria_jinja_add(jinja_run *run, jinja_builder *out, jinja_text text)
     out->size += text.size;
 }
 
-static void add_with_flags(jinja_run *run, jinja_builder *out, jinja_text text, uint8_t flags)
+void cria_jinja_add_flagged(jinja_run *run, jinja_builder *out, jinja_text text, uint8_t flags)
 {
     cria_jinja_add(run, out, text);
     if (text.size) memset(out->flags + out->size - text.size, flags, text.size);
-}
-
-void cria_jinja_add_flagged(jinja_run *run, jinja_builder *out, const char *string, uint8_t flags)
-{
-    add_with_flags(run, out, jinja_text_of(string), flags);
 }
 
 void cria_jinja_add_character(jinja_run *run, jinja_builder *out, int32_t code, uint8_t flags)
 {
     uint8_t bytes[4];
     const size_t size = (size_t)utf8proc_encode_char(code, bytes);
-    add_with_flags(run, out, (jinja_text){.data = (const char *)bytes, .size = size}, flags);
+    cria_jinja_add_flagged(run, out, (jinja_text){.data = (const char *)bytes, .size = size},
+                           flags);
 }
 
 void cria_jinja_repeat(jinja_run *run, jinja_builder *out, jinja_text text, int64_t times)
@@ -108,31 +104,21 @@ bool cria_jinja_is_space(int32_t code)
            utf8proc_category(code) == UTF8PROC_CATEGORY_ZS;
 }
 
-bool cria_jinja_is_letter(int32_t code)
+bool cria_jinja_is(int32_t code, int classes)
 {
-    const utf8proc_category_t category = utf8proc_category(code);
-    return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
-}
-
-bool cria_jinja_is_digit(int32_t code)
-{
-    return utf8proc_category(code) == UTF8PROC_CATEGORY_ND;
-}
-
-bool cria_jinja_is_number(int32_t code)
-{
-    const utf8proc_category_t category = utf8proc_category(code);
-    return category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO;
-}
-
-bool cria_jinja_is_lower(int32_t code)
-{
-    return utf8proc_category(code) == UTF8PROC_CATEGORY_LL;
-}
-
-bool cria_jinja_is_upper(int32_t code)
-{
-    return utf8proc_category(code) == UTF8PROC_CATEGORY_LU;
+    static const uint8_t by_category[UTF8PROC_CATEGORY_CO + 1] = {
+        [UTF8PROC_CATEGORY_LU] = JINJA_LETTER | JINJA_CAPITAL,
+        [UTF8PROC_CATEGORY_LL] = JINJA_LETTER | JINJA_SMALL,
+        [UTF8PROC_CATEGORY_LT] = JINJA_LETTER,
+        [UTF8PROC_CATEGORY_LM] = JINJA_LETTER,
+        [UTF8PROC_CATEGORY_LO] = JINJA_LETTER,
+        [UTF8PROC_CATEGORY_ND] = JINJA_NUMERAL | JINJA_DIGIT,
+        [UTF8PROC_CATEGORY_NL] = JINJA_NUMERAL,
+        [UTF8PROC_CATEGORY_NO] = JINJA_NUMERAL,
+    };
+    return by_category[utf8proc_category(code)] & classes ||
+           (classes & JINJA_ASCII && code < 0x80) ||
+           (classes & JINJA_SPACE && cria_jinja_is_space(code));
 }
 
 size_t cria_jinja_find(jinja_run *run, jinja_text text, jinja_text needle, size_t from)
@@ -221,15 +207,11 @@ jinja_text cria_jinja_escape_html(jinja_run *run, jinja_text text)
     for (size_t i = 0; i < text.size; i++) {
         const uint8_t byte = (uint8_t)text.data[i];
         if (byte < 128 && entities[byte])
-            cria_jinja_add_flagged(run, &out, entities[byte], jinja_flags_at(text, i));
+            cria_jinja_add_flagged(run, &out, jinja_text_of(entities[byte]),
+                                   jinja_flags_at(text, i));
         else cria_jinja_add(run, &out, jinja_cut(text, i, i + 1));
     }
     return jinja_built(&out);
-}
-
-static bool has_case(int32_t code)
-{
-    return cria_jinja_is_lower(code) || cria_jinja_is_upper(code);
 }
 
 /* Some small letters, such as ß, have no one capital; their case folding spells them out. */
@@ -237,7 +219,7 @@ static void add_upper(jinja_run *run, jinja_builder *out, int32_t code, uint8_t 
 {
     int32_t parts[4] = {code};
     ssize_t count = 1;
-    if (cria_jinja_is_lower(code))
+    if (cria_jinja_is(code, JINJA_SMALL))
         count = utf8proc_decompose_char(code, parts, CRIA_COUNT(parts), UTF8PROC_CASEFOLD, NULL);
     if (count < 2 || count > (ssize_t)CRIA_COUNT(parts)) {
         cria_jinja_add_character(run, out, (title ? utf8proc_totitle : utf8proc_toupper)(code),
@@ -270,8 +252,8 @@ static bool wants_upper(jinja_case style, int32_t previous, int32_t code)
     case JINJA_LOWER: return false;
     case JINJA_UPPER: return true;
     case JINJA_CAPITALIZE: return previous < 0;
-    case JINJA_SWAP_CASE: return cria_jinja_is_lower(code);
-    case JINJA_TITLE_METHOD: return previous < 0 || !has_case(previous);
+    case JINJA_SWAP_CASE: return cria_jinja_is(code, JINJA_SMALL);
+    case JINJA_TITLE_METHOD: return previous < 0 || !cria_jinja_is(previous, JINJA_CASED);
     case JINJA_TITLE_FILTER: break;
     }
     return previous < 0 || cria_jinja_is_space(previous) ||
@@ -290,8 +272,9 @@ jinja_text cria_jinja_change_case(jinja_run *run, jinja_text text, jinja_case st
         const int32_t code = cria_jinja_next_character(text, &at);
         size_t ahead = at;
         const bool ends_word =
-            code >= 0x80 && previous >= 0 && has_case(previous) &&
-            (at == text.size || !has_case(cria_jinja_next_character(text, &ahead)));
+            code >= 0x80 && previous >= 0 && cria_jinja_is(previous, JINJA_CASED) &&
+            (at == text.size ||
+             !cria_jinja_is(cria_jinja_next_character(text, &ahead), JINJA_CASED));
         if (wants_upper(style, previous, code)) add_upper(run, &out, code, flags, title);
         else add_lower(run, &out, code, flags, ends_word);
         previous = code;

@@ -55,7 +55,7 @@ static inline bool jinja_text_is(jinja_text text, const char *string)
 }
 
 void cria_jinja_add(jinja_run *run, jinja_builder *out, jinja_text text);
-void cria_jinja_add_flagged(jinja_run *run, jinja_builder *out, const char *string, uint8_t flags);
+void cria_jinja_add_flagged(jinja_run *run, jinja_builder *out, jinja_text text, uint8_t flags);
 void cria_jinja_add_character(jinja_run *run, jinja_builder *out, int32_t code, uint8_t flags);
 void cria_jinja_repeat(jinja_run *run, jinja_builder *out, jinja_text text, int64_t times);
 
@@ -73,12 +73,12 @@ size_t cria_jinja_previous_offset(jinja_text text, size_t at);
 size_t cria_jinja_count_characters(jinja_run *run, jinja_text text);
 size_t cria_jinja_offset_of(jinja_run *run, jinja_text text, size_t character); /* Clamps. */
 
+/* Classes of characters. Besides digits, numerals are such as ½ and Ⅳ. */
+enum { JINJA_SPACE = 1, JINJA_LETTER = 2, JINJA_DIGIT = 4, JINJA_NUMERAL = 8, JINJA_ASCII = 16 };
+enum { JINJA_SMALL = 32, JINJA_CAPITAL = 64, JINJA_CASED = JINJA_SMALL | JINJA_CAPITAL };
+
+bool cria_jinja_is(int32_t code, int classes); /* In any of them. */
 bool cria_jinja_is_space(int32_t code);
-bool cria_jinja_is_letter(int32_t code);
-bool cria_jinja_is_digit(int32_t code);
-bool cria_jinja_is_number(int32_t code); /* Also such as ½ and Ⅳ. */
-bool cria_jinja_is_lower(int32_t code);
-bool cria_jinja_is_upper(int32_t code);
 
 /* The offset of the first match at or after `from`, or of the last match; SIZE_MAX if none. */
 size_t cria_jinja_find(jinja_run *run, jinja_text text, jinja_text needle, size_t from);

@@ -70,6 +70,8 @@ typedef struct jinja_dict {
     bool is_input, is_message;
 } jinja_dict;
 
+static const jinja_value jinja_absent = {JINJA_ABSENT};
+
 static inline jinja_value jinja_none(void)
 {
     return (jinja_value){.kind = JINJA_NONE};
@@ -191,6 +193,8 @@ void cria_jinja_sort(jinja_run *run, jinja_entry *entries, size_t count,
 /* dict.c */
 
 jinja_value *cria_jinja_lookup(jinja_run *run, const jinja_dict *dict, jinja_value key);
+jinja_value cria_jinja_get(jinja_run *run, const jinja_dict *dict,
+                           jinja_value key);                      /* Or absent. */
 jinja_value cria_jinja_as_key(jinja_run *run, jinja_value value); /* Raises if it cannot be one. */
 void cria_jinja_store(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value);
 /* For a key that is new. */

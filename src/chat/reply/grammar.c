@@ -20,7 +20,7 @@ static void add_reasoning(const cria_reply *reply, cria_rules *rules)
 
 cria_status cria_reply_preamble_grammar(const cria_reply *reply, cria_buffer *out, cria_error *err)
 {
-    cria_rules rules = {out, "reasoning", err, reply->tokenizer};
+    cria_rules rules = {out, err, reply->tokenizer};
     cria_rules_begin(&rules, "root");
     add_reasoning(reply, &rules);
     if (cria_reply_is_harmony(reply) && reply->start != CRIA_STARTS_ANSWERING)
@@ -152,7 +152,7 @@ cria_status cria_reply_call_grammar(const cria_reply *reply, bool parallel, cria
             err, CRIA_BAD_INPUT,
             "a call cannot be forced, because the chat template shows no known syntax for calls; "
             "use tool_choice \"auto\", or a template with tools (--chat-template-file)");
-    cria_rules rules = {out, "call", err, reply->tokenizer};
+    cria_rules rules = {out, err, reply->tokenizer};
     if (!define_call(reply, &rules) && rules.status == CRIA_OK)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "`tool_choice` asks for a call, but there are no `tools`");

@@ -98,8 +98,9 @@ void cria_reply_close(cria_reply *reply)
 
 static void emit(const cria_reply *reply, cria_reply_part part, const char *data, size_t size)
 {
-    if (!reply->replaying && (size > 0 || part == CRIA_REPLY_CALL_END))
-        reply->sink(reply->context, part, (cria_text){data, size});
+    const char *tool = part == CRIA_REPLY_CALL ? reply->call.name.data : NULL;
+    if (!reply->replaying && size > 0)
+        reply->sink(reply->context, part, (cria_text){data, size}, tool);
 }
 
 /* White space next to a marker is framing, and is not passed on. */
@@ -145,11 +146,8 @@ static void say_pending(cria_reply *reply, size_t begin, size_t end)
 static void pass_marker(cria_reply *reply, cria_finding marker)
 {
     const cria_call *call = &reply->call;
-    if (marker.part == CRIA_REPLY_CALL && !cria_call_failed(call)) {
-        emit(reply, CRIA_REPLY_CALL, call->name.data, call->name.size);
-        emit(reply, CRIA_REPLY_ARGUMENTS, call->arguments.data, call->arguments.size);
-        emit(reply, CRIA_REPLY_CALL_END, "", 0);
-    }
+    if (marker.part == CRIA_REPLY_CALL && !cria_call_failed(call))
+        emit(reply, CRIA_REPLY_CALL, call->arguments.data, call->arguments.size);
     reply->part = marker.part == CRIA_REPLY_CALL ? CRIA_REPLY_CONTENT : marker.part;
     reply->in_wrapper = marker.in_wrapper;
     reply->blank = reply->marked = true;
@@ -164,13 +162,6 @@ static bool is_permitted(cria_reply *reply)
     const json_t *function = reply->call.function;
     if (!function) return !reply->only_declared;
     return !cria_tool_is_strict(function) || cria_call_conforms(&reply->call);
-}
-
-static void remove_front(cria_buffer *buffer, size_t size)
-{
-    if (size == 0) return;
-    memmove(buffer->data, buffer->data + size, buffer->size - size);
-    cria_buffer_truncate(buffer, buffer->size - size);
 }
 
 /* Returns false if more must come before it is known what lies at the cursor. Otherwise moves past
@@ -201,8 +192,7 @@ static bool is_in_free_call(const cria_reply *reply)
     if (reply->in_free_call && reply->in_wrapper && reply->blank && reply->syntax->between)
         return true;
     return reply->pending.size > 0 && function && !cria_call_is_shaped(&reply->call) &&
-           !cria_text_ends_with((cria_text){reply->pending.data, reply->pending.size},
-                                cria_tool_name(function));
+           !cria_text_ends_with(cria_buffer_text(&reply->pending), cria_tool_name(function));
 }
 
 /* If the reply is `complete`, the end of what is pending is its real end, and nothing is held. */
@@ -228,8 +218,8 @@ static void scan(cria_reply *reply, bool complete)
         at = in.at;
     }
     say_pending(reply, done, at);
-    remove_front(&reply->pending, at);
-    remove_front(&reply->is_token, at);
+    cria_buffer_remove_front(&reply->pending, at);
+    cria_buffer_remove_front(&reply->is_token, at);
     reply->held = reply->pending.size;
     reply->in_free_call = is_in_free_call(reply);
     reply->given -= CRIA_MIN(reply->given, at);
@@ -240,7 +230,7 @@ static void decode(cria_reply *reply, size_t kept)
 {
     const size_t size = reply->undecoded.size - kept;
     if (size > 0) cria_utf8_add_repaired(&reply->pending, reply->undecoded.data, size);
-    remove_front(&reply->undecoded, size);
+    cria_buffer_remove_front(&reply->undecoded, size);
     for (size_t i = reply->is_token.size; i < reply->pending.size; i++)
         cria_buffer_add_byte(&reply->is_token, false);
 }

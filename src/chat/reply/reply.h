@@ -8,8 +8,9 @@
 
 typedef struct cria_reply cria_reply; /* One reply; one thread at a time. */
 
-/* `text` is valid UTF-8 (bad bytes become U+FFFD), and is borrowed for the length of the call. */
-typedef void cria_reply_sink(void *context, cria_reply_part part, cria_text text);
+/* A call is withheld until it is whole. It has a `tool`, and its text is a JSON object. Both are
+ * valid UTF-8 (bad bytes become U+FFFD), and are borrowed until the sink returns. */
+typedef void cria_reply_sink(void *context, cria_reply_part part, cria_text text, const char *tool);
 
 typedef struct cria_reply_options {
     const cria_template *chat; /* Decides the syntax. NULL makes everything content. */

@@ -87,8 +87,7 @@ static void add_case(cria_rules *rules, cria_schema all, cria_parameter_writer *
                           json_is_true(required));
     }
     json_decref(names);
-    if (row.rule) cria_rules_use(rules, row.rule);
-    if (row.rule && !row.required) cria_rules_add(rules, "?");
+    if (row.rule) cria_rules_printf(rules, CRIA_RULE "%s", row.rule, row.required ? "" : "?");
 }
 
 void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_parameter_writer *write)

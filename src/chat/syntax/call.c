@@ -112,11 +112,6 @@ bool cria_call_lacks(const cria_call *call, cria_text key)
     return true;
 }
 
-static const json_t *property_of(const json_t *one_case, cria_text key)
-{
-    return json_object_getn(json_object_get(one_case, "properties"), key.data, key.size);
-}
-
 static void type_by(cria_call *call, const json_t *one_case)
 {
     const json_t *parameters = json_object_get(call->function, "parameters");
@@ -124,7 +119,7 @@ static void type_by(cria_call *call, const json_t *one_case)
     cria_buffer_truncate(out, 0);
     cria_argument given;
     for (size_t at = 0; next_listed(call, &at, &given);) {
-        const json_t *schema = property_of(one_case, given.key);
+        const json_t *schema = cria_schema_declared(one_case, given.key);
         if (!schema) schema = json_object_get(one_case, "additionalProperties");
         cria_buffer_add_byte(out, out->size ? ',' : '{');
         cria_loose_add_string(out, given.key);
@@ -167,7 +162,7 @@ static size_t count_misfits(cria_call *call, const json_t *one_case)
     const char *key;
     json_object_foreach(arguments, key, value)
     {
-        const json_t *schema = property_of(one_case, cria_text_of(key));
+        const json_t *schema = cria_schema_declared(one_case, cria_text_of(key));
         const unsigned types = cria_tool_types(parameters, schema);
         const bool whole = json_is_real(value) && fmod(json_real_value(value), 1) == 0;
         const unsigned type = cria_schema_type_of(value) | (whole ? CRIA_TYPE_INTEGER : 0);
@@ -210,7 +205,7 @@ bool cria_call_is_sound(cria_call *call)
 static bool grammar_allows(cria_call *call)
 {
     cria_buffer gbnf = {0};
-    cria_rules rules = {&gbnf, "call"};
+    cria_rules rules = {&gbnf};
     cria_rules_begin(&rules, "root");
     cria_rules_arguments(&rules, call->function, NULL);
     cria_rules_end(&rules);

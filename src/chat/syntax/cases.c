@@ -1,5 +1,4 @@
 /* Flattens the top of a tool's parameters, for the syntaxes that list arguments one by one. */
-#include "base/limits.h"
 #include "base/macros.h"
 #include "chat/syntax/tool.h"
 
@@ -8,14 +7,6 @@
 enum { MAX_STEPS = 1 << 18 }; /* For all the tools of a request. */
 
 static const char *const combinations[] = {"anyOf", "oneOf", "allOf", "$ref"};
-
-/* Schemas that hold at once. */
-typedef struct terms {
-    json_t *of[CRIA_MAX_SCHEMA_TERMS];
-    int count;
-    int split; /* Twice the number of terms whose `anyOf` and `oneOf` have had a branch chosen. */
-    bool impossible;
-} terms;
 
 typedef struct job {
     const json_t *root;
@@ -30,27 +21,27 @@ static bool spend(job *j, size_t steps)
     return !j->too_many && !j->failed;
 }
 
-static void include(job *j, terms *t, const json_t *schema)
+static void include(job *j, cria_terms *t, const json_t *schema)
 {
     const unsigned type = cria_schema_named_type(json_object_get(schema, "type"));
-    t->impossible |= json_is_false(schema) || (type && type != CRIA_TYPE_OBJECT);
+    if (json_is_false(schema) || (type && type != CRIA_TYPE_OBJECT)) t->types = 0;
     if (!spend(j, 1) || !json_is_object(schema)) return;
     for (int i = 0; i < t->count; i++)
-        if (t->of[i] == schema) return;
+        if (t->schemas[i] == schema) return;
     if ((j->too_many = t->count == CRIA_MAX_SCHEMA_TERMS)) return;
-    t->of[t->count++] = (json_t *)schema;
-    include(j, t, cria_schema_resolve(j->root, json_string_value(json_object_get(schema, "$ref"))));
+    t->schemas[t->count++] = schema;
+    include(j, t, cria_schema_target(j->root, schema));
     const json_t *all = json_object_get(schema, "allOf");
     for (size_t i = 0; i < json_array_size(all); i++) include(j, t, json_array_get(all, i));
 }
 
 /* All that the terms ask of one property. */
-static json_t *merge_property(job *j, const terms *t, const char *name)
+static json_t *merge_property(job *j, const cria_terms *t, const char *name)
 {
     json_t *all = json_array();
     for (int i = 0; i < t->count; i++) {
-        json_t *schema = json_object_get(json_object_get(t->of[i], "properties"), name);
-        if (!schema) schema = json_object_get(t->of[i], "additionalProperties");
+        json_t *schema = json_object_get(json_object_get(t->schemas[i], "properties"), name);
+        if (!schema) schema = json_object_get(t->schemas[i], "additionalProperties");
         j->failed |= schema && json_array_append(all, schema) != 0;
     }
     json_t *merged = json_object();
@@ -58,16 +49,16 @@ static json_t *merge_property(job *j, const terms *t, const char *name)
     return merged;
 }
 
-static void add_case(job *j, const terms *t)
+static void add_case(job *j, const cria_terms *t)
 {
     json_t *flat = json_object(), *properties = json_object(), *required = json_array(), *value;
-    for (int i = 0; i < t->count && spend(j, json_object_size(t->of[i])); i++) {
-        json_t *names = json_object_get(t->of[i], "required");
-        j->failed |= json_object_update(flat, t->of[i]) != 0 ||
+    for (int i = 0; i < t->count && spend(j, json_object_size(t->schemas[i])); i++) {
+        json_t *names = json_object_get(t->schemas[i], "required");
+        j->failed |= json_object_update(flat, (json_t *)t->schemas[i]) != 0 ||
                      (json_is_array(names) && json_array_extend(required, names) != 0);
         spend(j, json_array_size(names));
         const char *name;
-        json_object_foreach(json_object_get(t->of[i], "properties"), name, value)
+        json_object_foreach(json_object_get(t->schemas[i], "properties"), name, value)
         {
             if (!spend(j, (size_t)t->count + 8)) break;
             j->failed |= json_object_set_new(properties, name, merge_property(j, t, name)) != 0;
@@ -79,14 +70,12 @@ static void add_case(job *j, const terms *t)
     j->failed |= json_array_append_new(j->cases, flat) != 0;
 }
 
-static void add_cases(job *j, terms t, const json_t *schema)
+static void add_cases(job *j, cria_terms t, const json_t *schema)
 {
     include(j, &t, schema);
-    if (t.impossible || !spend(j, 1)) return;
-    const json_t *branches = NULL;
-    for (; t.split < 2 * t.count && !json_is_array(branches); t.split++)
-        branches = json_object_get(t.of[t.split / 2], combinations[t.split % 2]);
-    if (!json_is_array(branches)) add_case(j, &t);
+    if (!t.types || !spend(j, 1)) return;
+    const json_t *branches = cria_terms_split(&t, &(bool){0});
+    if (!branches) add_case(j, &t);
     for (size_t i = 0; i < json_array_size(branches) && spend(j, 1); i++)
         add_cases(j, t, json_array_get(branches, i));
 }
@@ -103,7 +92,7 @@ bool cria_tools_add_cases(json_t *tools)
             combines |= json_object_get(j.root, combinations[k]) != NULL;
         if (!combines) continue;
         j.cases = json_array();
-        add_cases(&j, (terms){0}, j.root);
+        add_cases(&j, (cria_terms){.types = CRIA_TYPE_OBJECT}, j.root);
         if (!j.too_many && json_array_size(j.cases))
             j.failed |= json_object_set(function, CASES, j.cases) != 0;
         json_decref(j.cases);

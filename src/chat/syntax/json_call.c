@@ -7,12 +7,6 @@ typedef struct member {
     cria_text value, whole;
 } member;
 
-static cria_text text_in(const cria_buffer *buffer)
-{
-    return (cria_text){buffer->data && !buffer->failed ? buffer->data : "",
-                       buffer->failed ? 0 : buffer->size};
-}
-
 static bool is_object(cria_text value)
 {
     return value.size > 0 && value.data[0] == '{';
@@ -47,13 +41,13 @@ static cria_text value_of(cria_text object, cria_text key)
 
 static bool has_arguments(const cria_call *call)
 {
-    return next_member(&(cria_cursor){text_in(&call->arguments)}, &(member){0});
+    return next_member(&(cria_cursor){cria_buffer_text(&call->arguments)}, &(member){0});
 }
 
 static void add_argument(cria_call *call, const member *m)
 {
     cria_buffer *out = &call->arguments;
-    if (value_of(text_in(out), m->key).size) return;
+    if (value_of(cria_buffer_text(out), m->key).size) return;
     const bool first = !has_arguments(call);
     cria_buffer_truncate(out, first ? 0 : out->size - 1);
     cria_buffer_add_string(out, first ? "{" : ", ");
@@ -68,9 +62,9 @@ void cria_sort_arguments(cria_call *call, json_t *properties)
     call->arguments = (cria_buffer){0};
     member m;
     for (void *at = json_object_iter(properties); at; at = json_object_iter_next(properties, at))
-        for (cria_cursor in = {text_in(&given)}; next_member(&in, &m);)
+        for (cria_cursor in = {cria_buffer_text(&given)}; next_member(&in, &m);)
             if (cria_text_is(m.key, json_object_iter_key(at))) add_argument(call, &m);
-    for (cria_cursor in = {text_in(&given)}; next_member(&in, &m);) add_argument(call, &m);
+    for (cria_cursor in = {cria_buffer_text(&given)}; next_member(&in, &m);) add_argument(call, &m);
     cria_buffer_free(&given);
 }
 
@@ -82,7 +76,7 @@ static bool unpack(cria_text value, cria_buffer *out)
         return cria_text_is(value, "null") || cria_loose_object(&in, out);
     cria_buffer inside = {0};
     const bool read = cria_loose_text(&in, &inside);
-    in = (cria_cursor){cria_trim_blanks(text_in(&inside))};
+    in = (cria_cursor){cria_trim_blanks(cria_buffer_text(&inside))};
     const bool ok =
         read && (!in.text.size || cria_loose_object(&in, out)) && cria_cursor_at_end(&in);
     out->failed |= inside.failed;
@@ -106,15 +100,15 @@ static bool take_held(cria_call *call, const member *m)
     if (!is_usual_holder(m->key) && cria_tool_declares(call->function, m->key)) return false;
     cria_buffer object = {0};
     member inner;
-    const bool holds =
-        unpack(m->value, &object) && (is_usual_holder(m->key) || is_other_holder(m->key) ||
-                                      (next_member(&(cria_cursor){text_in(&object)}, &inner) &&
-                                       cria_tool_declares(call->function, inner.key)));
+    const bool holds = unpack(m->value, &object) &&
+                       (is_usual_holder(m->key) || is_other_holder(m->key) ||
+                        (next_member(&(cria_cursor){cria_buffer_text(&object)}, &inner) &&
+                         cria_tool_declares(call->function, inner.key)));
     if (holds && !has_arguments(call)) {
         cria_buffer_truncate(&call->arguments, 0);
         cria_buffer_add(&call->arguments, object.data, object.size);
     } else if (holds) {
-        for (cria_cursor in = {text_in(&object)}; next_member(&in, &inner);)
+        for (cria_cursor in = {cria_buffer_text(&object)}; next_member(&in, &inner);)
             add_argument(call, &inner);
     }
     call->arguments.failed |= object.failed;
@@ -150,7 +144,7 @@ static bool gather(cria_call *call, cria_text object, cria_text name)
 static bool begin_named(cria_cursor *in, cria_call *call)
 {
     cria_buffer name = {0};
-    const bool ok = cria_loose_text(in, &name) && cria_call_begin(call, text_in(&name));
+    const bool ok = cria_loose_text(in, &name) && cria_call_begin(call, cria_buffer_text(&name));
     call->name.failed |= name.failed;
     cria_buffer_free(&name);
     return ok;
@@ -187,7 +181,7 @@ bool cria_read_json_call(cria_cursor *in, cria_call *call)
     if (!may_be_call(in, call) && call->bare) return false;
     in->at = begin;
     cria_buffer object = {0};
-    const bool ok = cria_loose_object(in, &object) && interpret(call, text_in(&object));
+    const bool ok = cria_loose_object(in, &object) && interpret(call, cria_buffer_text(&object));
     call->arguments.failed |= object.failed;
     cria_buffer_free(&object);
     return ok;

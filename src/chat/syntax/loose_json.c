@@ -209,8 +209,8 @@ bool cria_loose_text(cria_cursor *in, cria_buffer *out)
     cria_buffer quoted = {0};
     json_t *string = NULL;
     const bool read = read_key(in, &quoted);
-    if (read && (quoted.failed || cria_json_parse(&string, (cria_text){quoted.data, quoted.size},
-                                                  "", NULL) == CRIA_NO_MEMORY))
+    if (read && (quoted.failed ||
+                 cria_json_parse(&string, cria_buffer_text(&quoted), "", NULL) == CRIA_NO_MEMORY))
         out->failed = true;
     const bool ok = json_is_string(string);
     if (ok) cria_buffer_add(out, json_string_value(string), json_string_length(string));

@@ -45,18 +45,13 @@ static bool read_listed_call(cria_cursor *in, cria_call *call)
     return cria_read_json_call(in, call);
 }
 
-static void write_listed_rule(cria_rules *rules, const json_t *function)
-{
-    cria_write_json_call_rule(rules, function, "arguments");
-}
-
 const cria_call_syntax cria_mistral_list_syntax = {
     .signs = {OPEN},
     .open = OPEN,
     .close = "",
     .end = "]",
     .read = read_listed_call,
-    .write_rule = write_listed_rule,
+    .write_rule = cria_write_hermes_rule,
     .before = "\" \"? \"[\"",
     .between = "\",\" \" \"?",
     .after = "\"]\"",

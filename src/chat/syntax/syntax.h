@@ -42,6 +42,7 @@ const cria_call_syntax *cria_call_syntax_of(cria_text template_source);
 
 bool cria_read_json_call(cria_cursor *in, cria_call *call);
 void cria_write_json_call_rule(cria_rules *rules, const json_t *function, const char *key);
+void cria_write_hermes_rule(cria_rules *rules, const json_t *function); /* hermes.c: `arguments`. */
 
 /* Puts the arguments in the order of a schema's `properties`, and any others last. */
 void cria_sort_arguments(cria_call *call, json_t *properties);

@@ -30,11 +30,6 @@ const json_t *cria_tool_find(const json_t *tools, cria_text name)
     return NULL;
 }
 
-static const json_t *target_of(const json_t *root, const json_t *schema)
-{
-    return cria_schema_resolve(root, json_string_value(json_object_get(schema, "$ref")));
-}
-
 static unsigned in_both(unsigned a, unsigned b)
 {
     const unsigned numbers = CRIA_TYPE_INTEGER | CRIA_TYPE_NUMBER;
@@ -64,19 +59,12 @@ static unsigned types_of(const json_t *root, const json_t *schema, int *visits)
             types = k + 1 < CRIA_COUNT(combinations) ? types | more : in_both(types, more);
         }
     }
-    return in_both(types, types_of(root, target_of(root, schema), visits));
+    return in_both(types, types_of(root, cria_schema_target(root, schema), visits));
 }
 
 unsigned cria_tool_types(const json_t *parameters, const json_t *schema)
 {
     return types_of(parameters, schema, &(int){0});
-}
-
-/* Whole numbers are read as reals. */
-static bool equal(const json_t *a, const json_t *b)
-{
-    if (json_is_number(a) && json_is_number(b)) return json_number_value(a) == json_number_value(b);
-    return json_equal(a, b);
 }
 
 static bool excludes(const json_t *root, const json_t *schema, const json_t *value, int *visits)
@@ -86,11 +74,11 @@ static bool excludes(const json_t *root, const json_t *schema, const json_t *val
     const json_t *all = json_object_get(schema, "allOf");
     bool excluded = json_is_array(list);
     for (size_t i = 0; i < json_array_size(list); i++)
-        excluded &= !equal(json_array_get(list, i), value);
+        excluded &= !cria_schema_equal(json_array_get(list, i), value);
     for (size_t i = 0; i < json_array_size(all); i++)
         excluded |= excludes(root, json_array_get(all, i), value, visits);
-    return excluded || (only && !equal(only, value)) ||
-           excludes(root, target_of(root, schema), value, visits);
+    return excluded || (only && !cria_schema_equal(only, value)) ||
+           excludes(root, cria_schema_target(root, schema), value, visits);
 }
 
 bool cria_tool_excludes(const json_t *parameters, const json_t *schema, const json_t *value)
@@ -102,6 +90,6 @@ bool cria_tool_declares(const json_t *function, cria_text key)
 {
     const json_t *one;
     for (size_t i = 0; (one = cria_tool_case(function, i)); i++)
-        if (json_object_getn(json_object_get(one, "properties"), key.data, key.size)) return true;
+        if (cria_schema_declared(one, key)) return true;
     return false;
 }

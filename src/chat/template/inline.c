@@ -34,9 +34,9 @@ static void merge(inliner *job, json_t *schema, json_t *more)
     json_decref(more);
 }
 
-static json_t *follow(inliner *job, const char *reference)
+static json_t *follow(inliner *job, const json_t *schema)
 {
-    const json_t *target = cria_schema_resolve(job->root, reference);
+    const json_t *target = cria_schema_target(job->root, schema);
     for (int i = 0; i < job->depth; i++)
         if (job->path[i] == target) target = NULL;
     if (target && job->references++ < MOST_REFERENCES) return plain(job, target);
@@ -114,8 +114,7 @@ static json_t *plain(inliner *job, const json_t *schema)
             cria_conversation_set(job->c, out, children[i],
                                   plain(job, cria_field(schema, children[i])));
 
-    const char *reference = json_string_value(cria_field(schema, "$ref"));
-    if (reference) merge(job, out, follow(job, reference));
+    if (json_is_string(cria_field(schema, "$ref"))) merge(job, out, follow(job, schema));
     for (size_t i = 0; i < json_array_size(all); i++)
         merge(job, out, plain(job, json_array_get(all, i)));
     add_union(job, out, "anyOf", cria_field(schema, "anyOf"));

@@ -47,10 +47,8 @@ cria_text cria_mark_after(cria_rendering *r, cria_text text, cria_mark mark)
 
 cria_text cria_mark_trusted(cria_rendering *r, const char *text)
 {
-    cria_buffer marked = {0};
-    add(r, &marked, cria_text_of(""), CRIA_MARK_TRUST);
-    add(r, &marked, cria_text_of(text), CRIA_MARK_TRUST);
-    return cria_conversation_text(r->c, &marked);
+    return cria_conversation_printf(r->c, "%s%c%s%s%c", r->nonce, CRIA_MARK_TRUST, text, r->nonce,
+                                    CRIA_MARK_TRUST);
 }
 
 /* Templates cut messages at their own tags, or refuse those that hold one. */

@@ -15,34 +15,21 @@ static bool suits(cria_text id, const cria_abilities *can)
                : can->ids == CRIA_SHORT_IDS && size == SHORT_ID && id.size == size;
 }
 
-static cria_text numbered(cria_conversation *c, const char *word, size_t number)
-{
-    cria_buffer id = {0};
-    cria_buffer_printf(&id, "%s%06zu", word, number);
-    return cria_conversation_text(c, &id);
-}
-
-/* Kimi's models write a call's name only as a part of its id. */
-static cria_text named(cria_conversation *c, cria_text name, size_t number)
-{
-    cria_buffer id = {0};
-    cria_buffer_printf(&id, "functions.%s:%zu", name.data, number);
-    return cria_conversation_text(c, &id);
-}
-
 void cria_messages_give_ids(cria_conversation *c, const cria_abilities *can)
 {
     json_t *used = cria_conversation_keep(c, json_object());
     for (cria_message *m = c->messages; m < c->messages + c->count; m++) {
         if (m->role == CRIA_TOOL && !m->is_paired && !suits(m->call_id, can))
-            m->call_id = numbered(c, "msg", (size_t)(m - c->messages));
+            m->call_id = cria_conversation_printf(c, "msg%06zu", (size_t)(m - c->messages));
         for (cria_tool_call *call = m->calls; call < m->calls + m->n_calls; call++) {
             const size_t place = (size_t)(call - c->calls);
-            if (can->ids == CRIA_NAMED_IDS) call->id = named(c, call->name, place);
-            else if (can->ids == CRIA_NAMED_IDS_BY_TURN)
-                call->id = named(c, call->name, (size_t)(call - m->calls));
+            /* Kimi's models write a call's name only as a part of its id. */
+            if (can->ids == CRIA_NAMED_IDS || can->ids == CRIA_NAMED_IDS_BY_TURN)
+                call->id = cria_conversation_printf(
+                    c, "functions.%s:%zu", call->name.data,
+                    can->ids == CRIA_NAMED_IDS ? place : (size_t)(call - m->calls));
             else if (!suits(call->id, can) || json_object_getn(used, call->id.data, call->id.size))
-                call->id = numbered(c, "cid", place);
+                call->id = cria_conversation_printf(c, "cid%06zu", place);
             c->failed |= json_object_setn_new(used, call->id.data, call->id.size, json_true()) != 0;
             if (call->result) call->result->call_id = call->id;
         }

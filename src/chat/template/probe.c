@@ -32,9 +32,7 @@ typedef struct prober {
 
 static cria_text next_word(prober *p, cria_conversation *c)
 {
-    cria_buffer word = {0};
-    cria_buffer_printf(&word, "@%d", ++p->words);
-    return cria_conversation_text(c, &word);
+    return cria_conversation_printf(c, "@%d", ++p->words);
 }
 
 static void add_calls(prober *p, cria_conversation *c, cria_message *m, char letter)

@@ -56,9 +56,8 @@ cria_status cria_rendering_run(cria_rendering *r, cria_error *err)
     cria_buffer_truncate(&r->flags, 0);
     cria_rendering_append(r, cria_text_of(""), false);
     if (r->c->failed) return cria_fail_memory(err);
-    const cria_jinja_input input = {.variables = r->variables};
     cria_status status =
-        cria_jinja_render(r->variant->program->jinja, &input, &r->text, &r->flags, err);
+        cria_jinja_render(r->variant->program->jinja, r->variables, &r->text, &r->flags, NULL, err);
     if (status == CRIA_BAD_INPUT && err) {
         cria_marks_remove(r, err->message);
         cria_error_prefix(err, "chat template: ");

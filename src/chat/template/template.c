@@ -18,21 +18,17 @@ static bool set_token(json_t *tokens, const char *name, const cria_tokenizer *to
     return json_object_set_new(tokens, name, json_stringn_nocheck(piece.data, piece.size)) == 0;
 }
 
-static cria_text source_of(const program *compiled)
-{
-    return (cria_text){compiled->source.data ? compiled->source.data : "", compiled->source.size};
-}
-
 /* The source is there already if `source` was its name. */
 static cria_status compile(program *out, cria_text source, cria_error *err)
 {
     if (!source.data) return CRIA_OK;
     CRIA_TRY(cria_utf8_check(source, "the chat template", err));
     if (!out->source.size) cria_buffer_add(&out->source, source.data, source.size);
-    out->tags = cria_marks_find_tags(source_of(out));
+    out->tags = cria_marks_find_tags(cria_buffer_text(&out->source));
     if (out->source.failed || !out->tags) return cria_fail_memory(err);
     cria_error cause;
-    const cria_status status = cria_jinja_compile(&out->jinja, source_of(out), &cause);
+    const cria_status status =
+        cria_jinja_compile(&out->jinja, cria_buffer_text(&out->source), &cause);
     if (status == CRIA_OK) return CRIA_OK;
     return cria_fail(err, status,
                      "chat template: %s; give a corrected one with --chat-template-file",
@@ -49,7 +45,7 @@ cria_variant cria_template_unprobed(const cria_template *chat, bool with_tools)
 {
     const program *chosen =
         (with_tools && chat->tool_use.jinja) || !chat->plain.jinja ? &chat->tool_use : &chat->plain;
-    const cria_text source = source_of(chosen);
+    const cria_text source = cria_buffer_text(&chosen->source);
     return (cria_variant){
         .program = chosen,
         .tokens = chat->tokens,
@@ -118,7 +114,7 @@ const cria_variant *cria_template_variant(const cria_template *chat, bool with_t
 
 cria_text cria_template_source(const cria_template *chat, bool with_tools)
 {
-    return source_of(chat->variants[with_tools].program);
+    return cria_buffer_text(&chat->variants[with_tools].program->source);
 }
 
 cria_reply_syntax cria_template_syntax(const cria_template *chat, bool with_tools)

@@ -28,7 +28,7 @@ static cria_status add_written(builder *b, cria_status status, int32_t *root)
 
 static cria_status write_choices(builder *b, const json_t *choices)
 {
-    cria_rules rules = {&b->text, "choice", b->err};
+    cria_rules rules = {&b->text, b->err};
     cria_rules_begin(&rules, "root");
     for (size_t i = 0; i < json_array_size(choices); i++) {
         if (i > 0) cria_rules_add(&rules, "|");

@@ -124,24 +124,18 @@ void cria_request_emit_text(cria_request *request, cria_event_kind kind, cria_te
                           &(cria_event){.kind = kind, .text = text.data, .size = text.size});
 }
 
-static void emit_call(cria_request *request)
+static void emit_call(cria_request *request, const char *tool, cria_text text)
 {
-    cria_buffer *name = &request->call_name, *arguments = &request->call_arguments;
-    const cria_event event = {.kind = CRIA_EVENT_CALL,
-                              .name = name->data,
-                              .text = arguments->data,
-                              .size = arguments->size};
-    if (name->failed || arguments->failed) request->out_of_memory = true;
-    else cria_request_emit(request, &event);
-    cria_buffer_free(name);
-    cria_buffer_free(arguments);
+    const cria_event event = {
+        .kind = CRIA_EVENT_CALL, .name = tool, .text = text.data, .size = text.size};
+    cria_request_emit(request, &event);
     request->calls++;
     if (!request->settings.parallel_calls)
         cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
 }
 
 /* Stop strings apply to the content alone. */
-void cria_request_emit_part(void *context, cria_reply_part part, cria_text text)
+void cria_request_emit_part(void *context, cria_reply_part part, cria_text text, const char *tool)
 {
     cria_request *request = context;
     cria_stops *stops = &request->settings.stops;
@@ -151,14 +145,6 @@ void cria_request_emit_part(void *context, cria_reply_part part, cria_text text)
                                                       : cria_stops_flush(stops));
     if (stops->held.failed) request->out_of_memory = true;
     if (stops->found.data) cria_request_end(request, CRIA_FINISH_STOP, stops->found);
-
-    switch (part) {
-    case CRIA_REPLY_CONTENT: break;
-    case CRIA_REPLY_REASONING: cria_request_emit_text(request, CRIA_EVENT_REASONING, text); break;
-    case CRIA_REPLY_CALL: cria_buffer_add(&request->call_name, text.data, text.size); break;
-    case CRIA_REPLY_ARGUMENTS:
-        cria_buffer_add(&request->call_arguments, text.data, text.size);
-        break;
-    case CRIA_REPLY_CALL_END: emit_call(request); break;
-    }
+    if (part == CRIA_REPLY_REASONING) cria_request_emit_text(request, CRIA_EVENT_REASONING, text);
+    if (part == CRIA_REPLY_CALL) emit_call(request, tool, text);
 }

@@ -143,8 +143,6 @@ void cria_request_free(cria_request *request)
     }
     cria_request_free_buffers(request);
     cria_settings_free(&request->settings);
-    cria_buffer_free(&request->call_name);
-    cria_buffer_free(&request->call_arguments);
     cria_free(request->marks.ids);
     cria_free(request->draft.chain);
     cria_condition_destroy(&request->ready);

@@ -35,7 +35,6 @@ struct cria_request {
     cria_draft draft;
     cria_reply *reply;
     cria_matcher *matcher; /* NULL if the reply is free. */
-    cria_buffer call_name, call_arguments;
     double *pooled;
     cria_event totals;
     double admitted_at, first_token_at; /* 0 until then. */

@@ -1,5 +1,6 @@
 #include "sample/grammar/charset.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
@@ -39,12 +40,8 @@ void cria_charset_settle(cria_charset *set, bool invert)
 bool cria_read_hexadecimal(const char **at, const char *end, int digits, uint32_t *value)
 {
     for (*value = 0; digits > 0; digits--, ++*at) {
-        if (*at == end) return false;
-        const int digit = (unsigned char)**at, letter = digit | 0x20;
-        if (digit >= '0' && digit <= '9') *value = *value << 4 | (uint32_t)(digit - '0');
-        else if (letter >= 'a' && letter <= 'f')
-            *value = *value << 4 | (uint32_t)(letter - 'a' + 10);
-        else return false;
+        if (*at == end || !isxdigit((unsigned char)**at)) return false;
+        *value = *value << 4 | (uint32_t)(**at <= '9' ? **at - '0' : (**at | 0x20) - 'a' + 10);
     }
     return true;
 }

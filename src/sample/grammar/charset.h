@@ -14,6 +14,8 @@ typedef struct cria_charset {
     bool failed;
 } cria_charset;
 
+#define CRIA_CHARSET_OF(point) (&(cria_charset){&(struct cria_character_range){point, point}, 1})
+
 void cria_charset_add(cria_charset *set, uint32_t first, uint32_t last);
 
 /* Sorts and merges the ranges. With `invert`, they then cover what they did not. */

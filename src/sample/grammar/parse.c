@@ -1,6 +1,7 @@
 /* Reads GBNF. The first error stops the parser by moving it to the end of the text. */
 #include "sample/grammar/grammar.h"
 
+#include <ctype.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -61,21 +62,16 @@ static void skip_space(parser *p, bool line_ends)
     }
 }
 
-static bool is_digit(int c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool is_name(int c)
 {
-    return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || is_digit(c) || c == '-' || c == '_';
+    return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || isdigit(c) || c == '-' || c == '_';
 }
 
 static int32_t read_number(parser *p)
 {
-    if (!is_digit(peek(p))) return fail(p, "expected a number");
+    if (!isdigit(peek(p))) return fail(p, "expected a number");
     int64_t value = 0;
-    for (; is_digit(peek(p)); p->at++)
+    for (; isdigit(peek(p)); p->at++)
         if ((value = value * 10 + *p->at - '0') >= CRIA_UNBOUNDED)
             return fail(p, "a number must be below 2147483647");
     return (int32_t)value;
@@ -125,9 +121,7 @@ static int32_t read_literal(parser *p)
     chain characters = {0};
     while (!p->failed && !take(p, "\"")) {
         const uint32_t point = read_character(p);
-        const cria_charset one = {.ranges = &(struct cria_character_range){point, point},
-                                  .count = 1};
-        extend(p, &characters, cria_grammar_characters(p->grammar, &one));
+        extend(p, &characters, cria_grammar_characters(p->grammar, CRIA_CHARSET_OF(point)));
     }
     return characters.head;
 }
@@ -227,7 +221,7 @@ static void read_bounds(parser *p, cria_grammar_node *repeat)
     skip_space(p, p->depth > 0);
     if (repeat->kind == CRIA_NODE_REPEAT && take(p, ",")) {
         skip_space(p, p->depth > 0);
-        repeat->most = is_digit(peek(p)) ? read_number(p) : CRIA_UNBOUNDED;
+        repeat->most = isdigit(peek(p)) ? read_number(p) : CRIA_UNBOUNDED;
         skip_space(p, p->depth > 0);
     }
     if (repeat->least > repeat->most) fail(p, "the lower bound exceeds the upper one");

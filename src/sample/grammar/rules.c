@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json_write.h"
 #include "base/limits.h"
-#include "base/memory.h"
 #include "base/utf8.h"
 #include "sample/grammar/grammar.h"
 #include "token/markers.h"
@@ -58,7 +58,7 @@ int cria_rules_number(cria_rules *rules)
 int cria_rules_begin_numbered(cria_rules *rules, int number)
 {
     rules->depth++;
-    cria_rules_printf(rules, "%s-%d ::=", rules->prefix, number);
+    cria_rules_printf(rules, CRIA_RULE " ::=", number);
     return number;
 }
 
@@ -84,15 +84,20 @@ void cria_rules_extend(cria_rules *rules, cria_row *row, int item, bool required
     row->required |= required;
     row->rule = before.rule ? cria_rules_begin_fresh(rules) : item;
     if (!before.rule) return;
-    cria_rules_use(rules, before.rule);
-    cria_rules_printf(rules, "(%s", row->separator);
-    cria_rules_use(rules, item);
-    cria_rules_add(rules, required ? ")" : ")?");
-    if (!before.required) {
-        cria_rules_add(rules, "|");
-        cria_rules_use(rules, item);
-    }
+    cria_rules_printf(rules, CRIA_RULE "(%s " CRIA_RULE ")%s", before.rule, row->separator, item,
+                      required ? "" : "?");
+    if (!before.required) cria_rules_printf(rules, "| " CRIA_RULE, item);
     cria_rules_end(rules);
+}
+
+int cria_rules_separated(cria_rules *rules, int item, const char *separator, double least,
+                         double most)
+{
+    const int rule = cria_rules_begin_fresh(rules);
+    cria_rules_printf(rules, CRIA_RULE "(%s " CRIA_RULE ")", item, separator, item);
+    cria_rules_repeat(rules, fmax(least - 1, 0), most - 1);
+    cria_rules_end(rules);
+    return rule;
 }
 
 void cria_rules_add(cria_rules *rules, const char *gbnf)
@@ -101,32 +106,20 @@ void cria_rules_add(cria_rules *rules, const char *gbnf)
     put(rules, gbnf);
 }
 
-/* NULL if memory ran out. */
-static char *format_text(cria_rules *rules, const char *format, va_list arguments)
-{
-    va_list again;
-    va_copy(again, arguments);
-    const size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
-    char *text = cria_alloc(size + 1, 1);
-    if (text) vsnprintf(text, size + 1, format, again);
-    va_end(again);
-    cria_rules_check_memory(rules, text);
-    return text;
-}
-
 void cria_rules_printf(cria_rules *rules, const char *format, ...)
 {
+    cria_buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
-    char *text = format_text(rules, format, arguments);
+    cria_buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    if (text) cria_rules_add(rules, text);
-    cria_free(text);
+    if (cria_rules_check_memory(rules, !text.failed)) cria_rules_add(rules, text.data);
+    cria_buffer_free(&text);
 }
 
 void cria_rules_use(cria_rules *rules, int number)
 {
-    cria_rules_printf(rules, "%s-%d", rules->prefix, number);
+    cria_rules_printf(rules, CRIA_RULE, number);
 }
 
 /* No reply reaches a count that GBNF cannot write. */
@@ -153,42 +146,28 @@ void cria_rules_text(cria_rules *rules, cria_text text)
 
 void cria_rules_literal(cria_rules *rules, const char *format, ...)
 {
+    cria_buffer text = {0};
     va_list arguments;
     va_start(arguments, format);
-    char *text = format_text(rules, format, arguments);
+    cria_buffer_vprintf(&text, format, arguments);
     va_end(arguments);
-    cria_text rest = cria_text_of(text ? text : ""), before;
+    cria_rules_check_memory(rules, !text.failed);
+    cria_text rest = cria_buffer_text(&text), before;
     for (int32_t marker; (marker = cria_marker_next(rules->tokenizer, &rest, &before)) >= 0;) {
         cria_rules_text(rules, before);
         cria_rules_printf(rules, "<[%d]> ^", marker);
     }
     cria_rules_text(rules, before);
-    cria_free(text);
-}
-
-/* Flags that write 0.1 as that, and not as 0.10000000000000001. */
-static size_t shortest_spelling(const json_t *value)
-{
-    for (int digits = 15; json_is_real(value) && digits < 17; digits++) {
-        const size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
-        char text[32];
-        const size_t size = json_dumpb(value, text, sizeof text, flags);
-        json_t *again = json_loadb(text, size, JSON_DECODE_ANY, NULL);
-        const bool exact = json_equal(again, value);
-        json_decref(again);
-        if (exact) return flags;
-    }
-    return JSON_ENCODE_ANY;
+    cria_buffer_free(&text);
 }
 
 void cria_rules_json_literal(cria_rules *rules, const json_t *value)
 {
-    const size_t flags = shortest_spelling(value), size = json_dumpb(value, NULL, 0, flags);
-    char *text = cria_alloc(size, 1);
-    if (cria_rules_check_memory(rules,
-                                text && size && json_dumpb(value, text, size, flags) == size))
-        cria_rules_text(rules, (cria_text){text, size});
-    cria_free(text);
+    cria_buffer text = {0};
+    cria_json_write_exact(&text, value);
+    if (cria_rules_check_memory(rules, !text.failed))
+        cria_rules_text(rules, cria_buffer_text(&text));
+    cria_buffer_free(&text);
 }
 
 /* With `closer` abcd: started ::= a (b (c)?)?, and broken ::= a ([^ab] | b ([^ac] | c [^ad])). */
@@ -212,9 +191,8 @@ static void add_text_without(cria_rules *rules, const char *closer)
     for (size_t i = 1; i < count; i++) put(rules, ")");
     cria_rules_end(rules);
 
-    const char *prefix = rules->prefix;
-    cria_rules_printf(rules, "([^\\u%04x] | %s-%d* %s-%d)* %s-%d*", points[0], prefix, started,
-                      prefix, broken, prefix, started);
+    cria_rules_printf(rules, "([^\\u%04x] | " CRIA_RULE "* " CRIA_RULE ")* " CRIA_RULE "*",
+                      points[0], started, broken, started);
 }
 
 void cria_rules_until(cria_rules *rules, const char *closer)

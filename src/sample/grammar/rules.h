@@ -7,13 +7,13 @@
 
 enum { CRIA_RULES_NESTING = 12, CRIA_NAMED_RULES = 12 };
 
-#define CRIA_NOTHING "[]" /* No text matches an empty class. */
+#define CRIA_NOTHING "[]"   /* No text matches an empty class. */
+#define CRIA_RULE "rule-%d" /* The name of a numbered rule, for a format. */
 
-/* A rule may be begun while another is being written. Starts as {out, prefix, err}. The first
+/* A rule may be begun while another is being written. Starts as {out, err}. The first
  * failure is kept, and nothing is written after it. */
 typedef struct cria_rules {
-    cria_buffer *out;   /* Finished rules go here. */
-    const char *prefix; /* Of the names of numbered rules. */
+    cria_buffer *out; /* Finished rules go here. */
     cria_error *err;
     const cria_tokenizer *tokenizer; /* For the markers in literals; may be NULL. */
     cria_status status;
@@ -44,6 +44,9 @@ typedef struct cria_row {
 } cria_row;
 
 void cria_rules_extend(cria_rules *rules, cria_row *row, int item, bool required);
+/* Returns a rule for one item or more, within those bounds. */
+int cria_rules_separated(cria_rules *rules, int item, const char *separator, double least,
+                         double most);
 
 /* The rest append to the rule that was begun last. */
 

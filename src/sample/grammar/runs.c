@@ -1,5 +1,6 @@
 #include "sample/grammar/runs.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -52,6 +53,16 @@ int32_t cria_runs_number(cria_run_table *table, const int32_t *run, size_t size)
     table->ends[++table->count] = (int32_t)(used + size);
     *slot = (int32_t)table->count;
     return *slot - 1;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+void cria_runs_sort(int32_t *runs, size_t count, size_t size)
+{
+    if (count > 1) qsort(runs, count, size * sizeof *runs, ascending);
 }
 
 void cria_runs_free(cria_run_table *table)

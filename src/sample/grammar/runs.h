@@ -13,6 +13,7 @@ typedef struct cria_run_table {
 int32_t cria_runs_number(cria_run_table *table, const int32_t *run, size_t size);
 size_t cria_runs_size(const cria_run_table *table); /* Integers in all the runs. */
 void cria_runs_free(cria_run_table *table);
+void cria_runs_sort(int32_t *runs, size_t count, size_t size); /* By their first integers. */
 
 /* Valid until a run is added. */
 static inline const int32_t *cria_runs_at(const cria_run_table *table, size_t index, size_t *size)

@@ -159,11 +159,6 @@ static void expand(cria_states *s, int32_t stack)
     }
 }
 
-static int ascending(const void *left, const void *right)
-{
-    return *(const int32_t *)left - *(const int32_t *)right;
-}
-
 /* One stack that leads to those in `count` calls. The same stacks always give the same one. */
 static int32_t join_callers(cria_states *s, const int32_t *calls, size_t count)
 {
@@ -178,7 +173,7 @@ static int32_t join_callers(cria_states *s, const int32_t *calls, size_t count)
         }
     }
     if (s->status != CRIA_OK) return 0;
-    qsort(prongs->stacks, prongs->count, sizeof(int32_t), ascending);
+    cria_runs_sort(prongs->stacks, prongs->count, 1);
     int32_t joined = prongs->stacks[0];
     for (size_t i = 1; i < prongs->count; i++) joined = push(s, FORK, prongs->stacks[i], joined);
     return joined;
@@ -190,7 +185,7 @@ static void enter_rules(cria_states *s)
 {
     const size_t count = s->status == CRIA_OK ? s->calls.count / 2 : 0;
     int32_t *calls = s->calls.stacks;
-    if (count) qsort(calls, count, 2 * sizeof *calls, ascending);
+    cria_runs_sort(calls, count, 2);
     for (size_t i = 0, end = 0; i < count; i = end) {
         while (end < count && calls[2 * end] == calls[2 * i]) end++;
         enter_node(s, s->grammar->nodes[calls[2 * i]].first, 0,
@@ -220,7 +215,7 @@ static cria_grammar_state close_state(cria_states *s)
     s->visit++;
     if (s->sets.count > UINT16_MAX) s->status = CRIA_BAD_INPUT;
     if (s->status != CRIA_OK) return CRIA_STATE_DEAD;
-    if (count) qsort(s->reached.stacks, count, sizeof(int32_t), ascending);
+    cria_runs_sort(s->reached.stacks, count, 1);
     const int32_t state = cria_runs_number(&s->sets, s->reached.stacks, count);
     if (state >= 0 && cria_grow(&s->next, &s->next_capacity, (size_t)state + 1, sizeof *s->next))
         return (cria_grammar_state)state;

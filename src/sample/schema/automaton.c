@@ -136,8 +136,8 @@ static int write_states(cria_compiler *c, const automaton *a)
             if (a->distances[first->to] == FAR) continue;
             cria_rules_add(rules, "| (");
             use_characters(c, first, a->edges + at);
-            cria_rules_use(rules, base + first->to);
-            cria_rules_printf(rules, "){-%d}", a->distances[first->to] + 1);
+            cria_rules_printf(rules, CRIA_RULE "){-%d}", base + first->to,
+                              a->distances[first->to] + 1);
         }
         cria_rules_end(rules);
     }
@@ -239,8 +239,8 @@ int cria_schema_language_rule(cria_compiler *c, cria_language language, double m
     if (written.shortest == FAR || written.shortest > most) return CRIA_UNSATISFIABLE;
 
     const int rule = cria_rules_begin_fresh(c->rules);
-    cria_rules_use(c->rules, written.automaton);
-    cria_rules_printf(c->rules, "{=%d}", (int)fmin(most, CRIA_UNBOUNDED - 1));
+    cria_rules_printf(c->rules, CRIA_RULE "{=%d}", written.automaton,
+                      (int)fmin(most, CRIA_UNBOUNDED - 1));
     cria_rules_end(c->rules);
     return rule;
 }

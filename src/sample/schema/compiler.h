@@ -5,7 +5,6 @@
  * list of terms becomes one rule, so recursive schemas give recursive rules. */
 #pragma once
 
-#include "base/limits.h"
 #include "base/memory.h"
 #include "sample/schema/language.h"
 #include "sample/schema/schema.h"
@@ -13,13 +12,6 @@
 #define HEX "[0-9a-fA-F]" /* In GBNF and in a pattern. */
 
 enum { CRIA_SHOWN_NAME = 72 }; /* Bytes of a name in a message. */
-
-typedef struct cria_terms {
-    uint64_t chosen; /* Two bits for each term: its `anyOf` and its `oneOf` have been split. */
-    unsigned types;  /* What all the terms allow. NUMBER is for the numbers that are not whole. */
-    int count;
-    const json_t *schemas[CRIA_MAX_SCHEMA_TERMS];
-} cria_terms;
 
 typedef struct cria_compiler {
     cria_rules *rules;
@@ -47,8 +39,6 @@ const json_t *cria_terms_keyword(const cria_terms *terms, const char *keyword);
 cria_bounds cria_terms_counts(const cria_terms *terms, const char *least, const char *most);
 /* Without a `type`, the types that the keywords speak of. */
 unsigned cria_terms_written_types(const cria_terms *terms);
-/* Marks as split, and returns, a list of branches that was not; or NULL. */
-const json_t *cria_terms_split(cria_terms *terms, bool *exclusive);
 /* Reports the keywords that concern `types`; with `never_enforced`, only those that we lack. */
 void cria_terms_report(cria_compiler *c, const cria_terms *terms, unsigned types,
                        bool never_enforced);
@@ -59,8 +49,8 @@ void cria_schema_report(cria_compiler *c, const char *keyword, const char *why);
 
 /* schema.c */
 
-/* Appends the rule for some terms, which is written later. */
-void cria_schema_use(cria_compiler *c, const cria_terms *terms);
+/* The number of the rule for some terms, which is written later. */
+int cria_schema_rule(cria_compiler *c, const cria_terms *terms);
 /* GBNF for the notation's optional space, and for a comma and that. */
 const char *cria_schema_space(cria_compiler *c);
 const char *cria_schema_comma(cria_compiler *c);

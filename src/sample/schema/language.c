@@ -129,11 +129,6 @@ void cria_language_push(cria_languages *l, cria_language member)
     cria_rules_check_memory(l->rules, room);
 }
 
-static int ascending(const void *left, const void *right)
-{
-    return *(const cria_language *)left - *(const cria_language *)right;
-}
-
 /* Flattens and sorts, so that the same members always give the same expression. */
 static void order_members(cria_languages *l, cria_language_kind kind, size_t base)
 {
@@ -143,8 +138,7 @@ static void order_members(cria_languages *l, cria_language_kind kind, size_t bas
         l->members[i] = chain.first;
         cria_language_push(l, chain.second);
     }
-    if (l->n_members > base + 1)
-        qsort(l->members + base, l->n_members - base, sizeof *l->members, ascending);
+    if (l->n_members > base + 1) cria_runs_sort(l->members + base, l->n_members - base, 1);
 }
 
 /* The language that adds nothing to one of this kind, and the one that decides it. */

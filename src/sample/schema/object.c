@@ -10,7 +10,7 @@
 
 #define BARE_KEY "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$.-"
 
-static const json_t *declared(const json_t *schema, cria_text name)
+const json_t *cria_schema_declared(const json_t *schema, cria_text name)
 {
     return name.data ? json_object_getn(json_object_get(schema, "properties"), name.data, name.size)
                      : NULL;
@@ -27,7 +27,7 @@ cria_terms cria_schema_property(cria_compiler *c, const cria_terms *terms, cria_
 {
     cria_terms value = CRIA_NO_TERMS;
     for (int i = 0; i < terms->count; i++) {
-        const json_t *own = declared(terms->schemas[i], name);
+        const json_t *own = cria_schema_declared(terms->schemas[i], name);
         cria_terms_add(c, &value, own ? own : additional(terms->schemas[i]));
     }
     return value;
@@ -49,7 +49,7 @@ static bool is_open(const cria_terms *terms)
 bool cria_schema_may_write(const cria_terms *terms, cria_text name)
 {
     for (int i = 0; i < terms->count; i++)
-        if (declared(terms->schemas[i], name)) return true;
+        if (cria_schema_declared(terms->schemas[i], name)) return true;
     return is_open(terms);
 }
 
@@ -153,9 +153,7 @@ static void write_beginning(cria_compiler *c, const char *text)
     for (size_t size = strlen(text), used; size; text += used, size -= used) {
         uint32_t point;
         used = cria_utf8_decode(text, size, &point);
-        const cria_charset one = {.ranges = &(struct cria_character_range){point, point},
-                                  .count = 1};
-        cria_schema_write_characters(c, &one);
+        cria_schema_write_characters(c, CRIA_CHARSET_OF(point));
     }
 }
 
@@ -180,9 +178,8 @@ static void write_other_key(cria_compiler *c, json_t *names)
         write_beginning(c, beginning);
         cria_rules_add(rules, "(");
         write_key_character(c, next);
-        cria_rules_use(rules, any);
-        cria_rules_add(rules,
-                       json_object_get(names, beginning) || (bare && !*beginning) ? "*)" : "*)?");
+        cria_rules_printf(rules, CRIA_RULE "*)%s", any,
+                          json_object_get(names, beginning) || (bare && !*beginning) ? "" : "?");
         before = "|";
     }
     cria_rules_add(rules, ")");
@@ -196,10 +193,10 @@ static int write_other(cria_compiler *c, const cria_terms *terms, json_t *names,
 {
     const cria_terms value = cria_schema_property(c, terms, (cria_text){0});
     const int rule = cria_rules_begin_fresh(c->rules);
-    if (key) cria_schema_use(c, key);
+    if (key) cria_rules_use(c->rules, cria_schema_rule(c, key));
     else write_other_key(c, names);
     write_colon(c);
-    cria_schema_use(c, &value);
+    cria_rules_use(c->rules, cria_schema_rule(c, &value));
     cria_rules_end(c->rules);
     return rule;
 }
@@ -237,18 +234,6 @@ static bool limits_keys(cria_compiler *c, const cria_terms *terms, json_t *names
     return false;
 }
 
-static void write_others(cria_compiler *c, cria_row *row, int other, double most)
-{
-    const int rule = cria_rules_begin_fresh(c->rules);
-    cria_rules_use(c->rules, other);
-    cria_rules_printf(c->rules, "(%s", row->separator);
-    cria_rules_use(c->rules, other);
-    cria_rules_add(c->rules, ")");
-    cria_rules_repeat(c->rules, 0, most - 1);
-    cria_rules_end(c->rules);
-    cria_rules_extend(c->rules, row, rule, false);
-}
-
 void cria_schema_write_object(cria_compiler *c, const cria_terms *terms)
 {
     cria_rules *rules = c->rules;
@@ -265,7 +250,7 @@ void cria_schema_write_object(cria_compiler *c, const cria_terms *terms)
         const cria_terms value = cria_schema_property(c, terms, cria_text_of(name));
         const int member = cria_rules_begin_fresh(rules);
         cria_schema_write_key(c, cria_text_of(name));
-        cria_schema_use(c, &value);
+        cria_rules_use(c->rules, cria_schema_rule(c, &value));
         cria_rules_end(rules);
         cria_rules_extend(rules, &row, member, json_is_true(required));
         n_required += json_is_true(required);
@@ -280,8 +265,11 @@ void cria_schema_write_object(cria_compiler *c, const cria_terms *terms)
     if (room < 0) cria_schema_report(c, "maxProperties", "more are declared");
     cria_terms key;
     const bool limited = limits_keys(c, terms, names, &key);
-    if (is_open(terms) && room > 0 && !(limited && json_object_size(names)))
-        write_others(c, &row, write_other(c, terms, names, limited ? &key : NULL), room);
+    if (is_open(terms) && room > 0 && !(limited && json_object_size(names))) {
+        const int other = write_other(c, terms, names, limited ? &key : NULL);
+        cria_rules_extend(rules, &row, cria_rules_separated(rules, other, row.separator, 0, room),
+                          false);
+    }
     json_decref(names);
 
     cria_rules_printf(rules, "\"{\" (%s", cria_schema_space(c));

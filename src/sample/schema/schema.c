@@ -15,7 +15,7 @@ typedef struct cria_waiting_rule {
     int number;
 } waiting_rule;
 
-void cria_schema_use(cria_compiler *c, const cria_terms *terms)
+int cria_schema_rule(cria_compiler *c, const cria_terms *terms)
 {
     const char *key = (const char *)terms;
     const size_t size = (size_t)((const char *)(terms->schemas + terms->count) - key);
@@ -28,7 +28,7 @@ void cria_schema_use(cria_compiler *c, const cria_terms *terms)
         if (kept) c->waiting[c->n_waiting++] = (waiting_rule){*terms, c->property, number};
         cria_rules_check_memory(c->rules, kept);
     }
-    cria_rules_use(c->rules, number);
+    return number;
 }
 
 /* Space is bounded, or a model that is refused what it wants to say might never leave it. */
@@ -55,14 +55,14 @@ static const json_t *tuple_of(const json_t *schema, const json_t **rest)
     return json_is_array(items) ? items : json_object_get(schema, "prefixItems");
 }
 
-static void use_item(cria_compiler *c, const cria_terms *terms, size_t index)
+static int item_rule(cria_compiler *c, const cria_terms *terms, size_t index)
 {
     cria_terms item = CRIA_NO_TERMS;
     for (int i = 0; i < terms->count; i++) {
         const json_t *rest, *own = json_array_get(tuple_of(terms->schemas[i], &rest), index);
         cria_terms_add(c, &item, own ? own : rest);
     }
-    cria_schema_use(c, &item);
+    return cria_schema_rule(c, &item);
 }
 
 /* Returns the rule for one or more items, or 0. It is built from the last place in a tuple back. */
@@ -74,25 +74,16 @@ static int write_items(cria_compiler *c, const cria_terms *terms, cria_bounds co
     for (int i = 0; i < terms->count; i++)
         places = CRIA_MAX(places, json_array_size(tuple_of(terms->schemas[i], &rest)));
     int later = 0;
-    if (count.most > (double)places) {
-        later = cria_rules_begin_fresh(rules);
-        use_item(c, terms, places);
-        cria_rules_printf(rules, "(%s", cria_schema_comma(c));
-        use_item(c, terms, places);
-        cria_rules_add(rules, ")");
-        cria_rules_repeat(rules, fmax(count.least - (double)places - 1, 0),
-                          count.most - (double)places - 1);
-        cria_rules_end(rules);
-    }
+    if (count.most > (double)places)
+        later = cria_rules_separated(rules, item_rule(c, terms, places), cria_schema_comma(c),
+                                     count.least - (double)places, count.most - (double)places);
     for (size_t i = (size_t)fmin((double)places, count.most);
          i-- > 0 && cria_rules_spend(rules, 1);) {
         const int from_here = cria_rules_begin_fresh(rules);
-        use_item(c, terms, i);
-        if (later) {
-            cria_rules_printf(rules, "(%s", cria_schema_comma(c));
-            cria_rules_use(rules, later);
-            cria_rules_add(rules, count.least > (double)i + 1 ? ")" : ")?");
-        }
+        cria_rules_use(rules, item_rule(c, terms, i));
+        if (later)
+            cria_rules_printf(rules, "(%s " CRIA_RULE ")%s", cria_schema_comma(c), later,
+                              count.least > (double)i + 1 ? "" : "?");
         cria_rules_end(rules);
         later = from_here;
     }
@@ -112,11 +103,9 @@ static void write_array(cria_compiler *c, const cria_terms *terms)
             cria_schema_report(c, "uniqueItems", NULL);
     const int items = write_items(c, terms, count);
     cria_rules_literal(rules, "[");
-    if (items) {
-        cria_rules_printf(rules, "(%s", cria_schema_space(c));
-        cria_rules_use(rules, items);
-        cria_rules_printf(rules, "%s)%s", cria_schema_space(c), count.least > 0 ? "" : "?");
-    }
+    if (items)
+        cria_rules_printf(rules, "(%s " CRIA_RULE " %s)%s", cria_schema_space(c), items,
+                          cria_schema_space(c), count.least > 0 ? "" : "?");
     cria_rules_literal(rules, "]");
 }
 
@@ -146,8 +135,7 @@ static void write_branches(cria_compiler *c, const cria_terms *terms, const json
     for (size_t i = 0; i < json_array_size(branches) && cria_rules_spend(c->rules, 1); i++) {
         cria_terms branch = *terms;
         cria_terms_add(c, &branch, json_array_get(branches, i));
-        if (i) cria_rules_add(c->rules, "|");
-        cria_schema_use(c, &branch);
+        cria_rules_printf(c->rules, "%s" CRIA_RULE, i ? "| " : "", cria_schema_rule(c, &branch));
     }
 }
 
@@ -174,7 +162,7 @@ void cria_schema_add(cria_rules *rules, const cria_schema *schema)
     c.languages = (cria_languages){rules, schema->quoting ? *schema->quoting->close : -1};
     cria_terms terms = {.types = schema->types};
     cria_terms_add(&c, &terms, schema->schema);
-    cria_schema_use(&c, &terms);
+    cria_rules_use(rules, cria_schema_rule(&c, &terms));
     while (c.n_waiting && rules->status == CRIA_OK) {
         const waiting_rule next = c.waiting[--c.n_waiting];
         c.property = next.property;
@@ -193,7 +181,7 @@ cria_status cria_schema_grammar(cria_buffer *out, const json_t *schema, cria_err
 {
     if (schema && !json_is_object(schema) && !json_is_boolean(schema))
         return cria_fail(err, CRIA_BAD_INPUT, "a schema must be a JSON object, such as {}");
-    cria_rules rules = {out, "schema", err};
+    cria_rules rules = {out, err};
     cria_rules_begin(&rules, "root");
     cria_schema_add(&rules,
                     &(cria_schema){schema, schema, schema ? CRIA_ALL_TYPES : CRIA_TYPE_OBJECT});

@@ -2,6 +2,7 @@
  * docs/users/grammars.md says which valid values they leave out. */
 #pragma once
 
+#include "base/limits.h"
 #include "sample/grammar/rules.h"
 
 enum {
@@ -19,8 +20,22 @@ enum {
 unsigned cria_schema_named_type(const json_t *name);
 unsigned cria_schema_type_of(const json_t *value);
 
-/* Follows a reference such as "#/$defs/Point". NULL if it leads nowhere. */
-const json_t *cria_schema_resolve(const json_t *root, const char *reference);
+/* Follows a schema's `$ref`, such as "#/$defs/Point". NULL if it has none, or that leads nowhere.
+ */
+const json_t *cria_schema_target(const json_t *root, const json_t *schema);
+const json_t *cria_schema_declared(const json_t *schema, cria_text property); /* Or NULL. */
+bool cria_schema_equal(const json_t *a, const json_t *b);                     /* 1 equals 1.0. */
+
+/* Schemas that a value has to satisfy at once. */
+typedef struct cria_terms {
+    uint64_t chosen; /* Two bits for each term: its `anyOf` and its `oneOf` have been split. */
+    unsigned types;  /* What all the terms allow. NUMBER is for the numbers that are not whole. */
+    int count;
+    const json_t *schemas[CRIA_MAX_SCHEMA_TERMS];
+} cria_terms;
+
+/* Marks as split, and returns, a list of branches that was not; or NULL. */
+const json_t *cria_terms_split(cria_terms *terms, bool *exclusive);
 
 /* A notation whose strings have no escapes, whose keys are bare, and that has no optional space.
  * A string is `open`, its text and `close`; `framing` comes before `close` and is not text. One

@@ -163,9 +163,7 @@ static cria_language strings_without(cria_languages *l, const char *text)
     while (*text) {
         uint32_t point;
         text += cria_utf8_decode(text, strlen(text), &point);
-        const cria_charset one = {.ranges = &(struct cria_character_range){point, point},
-                                  .count = 1};
-        cria_language_push(l, cria_language_characters(l, &one));
+        cria_language_push(l, cria_language_characters(l, CRIA_CHARSET_OF(point)));
     }
     cria_language_push(l, CRIA_ANY_STRING);
     return cria_language_wrap(l, CRIA_LANGUAGE_NOT,

@@ -93,8 +93,9 @@ unsigned cria_schema_type_of(const json_t *value)
 }
 
 /* A step of the path has the escapes of a URL, and ~0 and ~1 for ~ and /. */
-const json_t *cria_schema_resolve(const json_t *root, const char *reference)
+const json_t *cria_schema_target(const json_t *root, const json_t *schema)
 {
+    const char *reference = json_string_value(json_object_get(schema, "$ref"));
     if (!reference || *reference != '#') return NULL;
     const char *at = reference + 1, *end = at + strlen(at);
     while (root && *at == '/') {
@@ -196,7 +197,7 @@ static bool check_keywords(cria_compiler *c, const json_t *schema)
 static bool refers_into(cria_compiler *c, const json_t *part, const json_t *base)
 {
     if (!cria_rules_spend(c->rules, 1)) return false;
-    bool found = cria_schema_resolve(base, json_string_value(json_object_get(part, "$ref")));
+    bool found = cria_schema_target(base, part);
     for (size_t i = 0; i < json_array_size(part); i++)
         found = found || refers_into(c, json_array_get(part, i), base);
     const char *key;
@@ -230,7 +231,7 @@ static void add(cria_compiler *c, cria_terms *terms, const json_t *schema, const
 
     const json_t *reference = json_object_get(schema, "$ref"),
                  *all = json_object_get(schema, "allOf");
-    const json_t *target = cria_schema_resolve(c->task->root, json_string_value(reference));
+    const json_t *target = cria_schema_target(c->task->root, schema);
     cria_rules_spend(c->rules, json_string_length(reference) / 16 + json_array_size(all));
     if (json_is_string(reference) && !target)
         cria_schema_report(c, "$ref", "it must be a path in this schema, such as #/$defs/Name");

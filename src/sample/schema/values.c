@@ -17,7 +17,7 @@ const json_t *cria_schema_listed_value(const cria_terms *terms, size_t index)
     return json_array_get(cria_terms_keyword(terms, "enum"), index);
 }
 
-static bool equal(const json_t *a, const json_t *b)
+bool cria_schema_equal(const json_t *a, const json_t *b)
 {
     if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
         return json_number_value(a) == json_number_value(b);
@@ -27,7 +27,7 @@ static bool equal(const json_t *a, const json_t *b)
 static bool is_listed(cria_compiler *c, const json_t *list, const json_t *value)
 {
     for (size_t i = 0; i < json_array_size(list) && cria_rules_spend(c->rules, 1); i++)
-        if (equal(json_array_get(list, i), value)) return true;
+        if (cria_schema_equal(json_array_get(list, i), value)) return true;
     return false;
 }
 
@@ -48,7 +48,7 @@ bool cria_schema_may_fit(cria_compiler *c, const cria_terms *terms, const json_t
     for (int i = 0; i < terms->count; i++) {
         const json_t *only = json_object_get(terms->schemas[i], "const");
         const json_t *list = json_object_get(terms->schemas[i], "enum");
-        if (only && !equal(only, value)) return false;
+        if (only && !cria_schema_equal(only, value)) return false;
         if (json_is_array(list) && list != source && !is_listed(c, list, value)) return false;
     }
     cria_rules_spend(c->rules, 1 + json_string_length(value) / 64);

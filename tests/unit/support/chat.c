@@ -63,14 +63,17 @@ cria_template *check_public_template(const char *name)
     return chat;
 }
 
-static void record(void *context, cria_reply_part part, cria_text text)
+static void record(void *context, cria_reply_part part, cria_text text, const char *tool)
 {
     check_log *log = context;
     assert_true(cria_utf8_valid(text.data, text.size));
-    if ((int)part != log->last) cria_buffer_printf(&log->text, "«%c»", "RCFAE"[part]);
+    assert_true(part == CRIA_REPLY_CALL ? cria_utf8_valid(tool, strlen(tool)) : !tool);
+    if (tool) cria_buffer_printf(&log->text, "«F»%s«A»", tool);
+    else if ((int)part != log->last) cria_buffer_printf(&log->text, "«%c»", "RC"[part]);
     log->last = (int)part;
     cria_buffer_add(&log->text, text.data, text.size);
-    if (part != CRIA_REPLY_ARGUMENTS) return;
+    if (!tool) return;
+    cria_buffer_add_string(&log->text, "«E»");
     json_t *arguments =
         json_loadb(text.data, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
     if (!json_is_object(arguments)) fail_msg("not a JSON object: %s", log->text.data);
