@@ -42,7 +42,7 @@ static void require(cria_status status)
     exit(1);
 }
 
-static cria_matcher *compile(const char *text, const cria_lexicon *lexicon)
+static cria_matcher *compile(const char *text, const cria_token_trie *trie)
 {
     json_t *schema;
     cria_buffer rules = {0};
@@ -54,17 +54,17 @@ static cria_matcher *compile(const char *text, const cria_lexicon *lexicon)
     require(cria_grammar_parse(&grammar, &(cria_grammar_source){{rules.data, rules.size}}, &root,
                                &err));
     require(cria_grammar_finish(&grammar, root, &err));
-    require(cria_matcher_open(&matcher, &grammar, lexicon, &err));
+    require(cria_matcher_open(&matcher, &grammar, trie, &err));
     cria_buffer_free(&rules);
     json_decref(schema);
     return matcher;
 }
 
-static void time_case(size_t index, const cria_lexicon *lexicon, const cria_tokens *tokens,
+static void time_case(size_t index, const cria_token_trie *trie, const cria_tokens *tokens,
                       float *logits, size_t size)
 {
     const double began = cria_clock();
-    cria_matcher *matcher = compile(cases[index].schema, lexicon);
+    cria_matcher *matcher = compile(cases[index].schema, trie);
     const double compiling = cria_clock() - began;
     double total = 0, worst = 0;
     for (size_t i = 0; i < tokens->count; i++) {
@@ -86,7 +86,7 @@ int main(int count, char **words)
     if (count != 2) require(cria_fail(&err, CRIA_BAD_INPUT, "give a GGUF file with a vocabulary"));
     cria_gguf *gguf;
     cria_tokenizer *tokenizer;
-    cria_lexicon *lexicon;
+    cria_token_trie *trie;
     cria_tokens tokens = {0};
     require(cria_gguf_open(&gguf, words[1], &err));
     require(cria_tokenizer_open(&tokenizer, gguf, &err));
@@ -95,14 +95,14 @@ int main(int count, char **words)
     const size_t size = (size_t)cria_tokenizer_size(tokenizer);
     float *logits = cria_alloc(size, sizeof *logits);
     const double began = cria_clock();
-    require(logits ? cria_lexicon_open(&lexicon, tokenizer, &err) : cria_fail_memory(&err));
+    require(logits ? cria_token_trie_open(&trie, tokenizer, &err) : cria_fail_memory(&err));
     printf("A vocabulary of %zu, indexed in %.0f ms; a document of %zu tokens.\n\n", size,
            (cria_clock() - began) * 1e3, tokens.count);
     puts("| Schema | Compiling, ms | Mean token, ms | Worst token, ms |\n|---|---|---|---|");
-    for (size_t i = 0; i < CRIA_COUNT(cases); i++) time_case(i, lexicon, &tokens, logits, size);
+    for (size_t i = 0; i < CRIA_COUNT(cases); i++) time_case(i, trie, &tokens, logits, size);
     cria_free(logits);
     cria_free(tokens.ids);
-    cria_lexicon_close(lexicon);
+    cria_token_trie_close(trie);
     cria_tokenizer_close(tokenizer);
     cria_gguf_close(gguf);
     return 0;

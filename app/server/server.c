@@ -1,5 +1,4 @@
-/* Between libmicrohttpd and exchanges: admitting a request, reading its body, sending its answer.
- */
+/* Over libmicrohttpd: admits a request, reads its body and sends its answer. */
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>

@@ -214,7 +214,7 @@ void cria_engine_close(cria_engine *engine)
     cria_pages_free(scheduler->rows, scheduler->rows_size);
     cria_free(scheduler->top);
     cria_free(scheduler->spare_row);
-    cria_lexicon_close(atomic_load(&engine->config.lexicon));
+    cria_token_trie_close(atomic_load(&engine->config.trie));
     cria_template_close(engine->config.chat);
     json_decref(engine->config.defaults);
     json_decref(engine->options);

@@ -63,25 +63,25 @@ double cria_uniform(uint64_t seed, uint64_t position, uint64_t draw)
     return (double)(mix(mix(mix(seed) + position) + draw) >> 11) * 0x1p-53;
 }
 
-static int is_wild(float x)
+static int is_nonfinite(float x)
 {
     return (cria_float_bits(x) & 0x7f800000) == 0x7f800000;
 }
 
 bool cria_all_finite(const float *values, size_t count)
 {
-    int wild = 0;
+    int nonfinite = 0;
     size_t i = 0;
     for (; i + BLOCK <= count; i += BLOCK)
-        for (size_t j = 0; j < BLOCK; j++) wild |= is_wild(values[i + j]);
-    for (; i < count; i++) wild |= is_wild(values[i]);
-    return !wild;
+        for (size_t j = 0; j < BLOCK; j++) nonfinite |= is_nonfinite(values[i + j]);
+    for (; i < count; i++) nonfinite |= is_nonfinite(values[i]);
+    return !nonfinite;
 }
 
-static bool any_above(const float *block, float bar)
+static bool any_above(const float *block, float threshold)
 {
     int above = 0;
-    for (int j = 0; j < BLOCK; j++) above |= block[j] > bar;
+    for (int j = 0; j < BLOCK; j++) above |= block[j] > threshold;
     return above;
 }
 
@@ -98,21 +98,21 @@ static void sort(candidate *candidates, int count)
 }
 
 /* Lists the `k` best unmasked tokens, best first, and returns how many there are. Whenever 2k have
- * gathered, the worse half goes and the bar rises, so that most blocks are passed over. */
+ * gathered, the worse half goes and the threshold rises, so that most blocks are passed over. */
 static int select_best(cria_sampler *sampler, const float *logits, int k)
 {
     candidate *best = sampler->candidates;
-    float bar = -INFINITY;
+    float threshold = -INFINITY;
     int count = 0;
     for (int start = 0; start < sampler->vocabulary; start += BLOCK) {
         const int end = CRIA_MIN(start + BLOCK, sampler->vocabulary);
-        if (end - start == BLOCK && !any_above(logits + start, bar)) continue;
+        if (end - start == BLOCK && !any_above(logits + start, threshold)) continue;
         for (int i = start; i < end; i++)
-            if (logits[i] > bar) best[count++] = (candidate){logits[i], i};
+            if (logits[i] > threshold) best[count++] = (candidate){logits[i], i};
         if (count / 2 < k) continue;
         sort(best, count);
         count = k;
-        bar = best[k - 1].logit;
+        threshold = best[k - 1].logit;
     }
     sort(best, count);
     return CRIA_MIN(count, k);
@@ -133,13 +133,13 @@ static inline float weight(float gap)
 
 /* Turns logits into weights, with 0 for those more than -least below the best. */
 typedef struct weighing {
-    float best, least, coldness; /* The last is 1 / temperature. */
+    float best, least, inverse_temperature;
 } weighing;
 
 static inline float weigh(weighing how, float logit)
 {
     const float gap = logit - how.best;
-    return cria_bits_float(cria_float_bits(weight(gap * how.coldness)) &
+    return cria_bits_float(cria_float_bits(weight(gap * how.inverse_temperature)) &
                            -(uint32_t)(gap >= how.least));
 }
 
@@ -219,12 +219,12 @@ static int select_nucleus(cria_sampler *sampler, const float *logits, double top
     return count_nucleus(sampler->candidates, count, mass);
 }
 
-/* The index on which a dart in [0, the weights' sum) lands. Its weight is never 0. */
-static int land(const float *weights, int count, double dart)
+/* The index that a draw in [0, the weights' sum) selects. Its weight is never 0. */
+static int pick(const float *weights, int count, double draw)
 {
     int last = 0;
-    for (int i = 0; i < count && dart >= 0; i++) {
-        dart -= weights[i];
+    for (int i = 0; i < count && draw >= 0; i++) {
+        draw -= weights[i];
         last = weights[i] > 0 ? i : last;
     }
     return last;
@@ -246,19 +246,19 @@ int32_t cria_sample(cria_sampler *sampler, const cria_sampling *sampling, float 
     const weighing how = {
         .best = sampler->candidates[0].logit,
         .least = sampling->min_p > 0 ? (float)cria_log(sampling->min_p) : -INFINITY,
-        .coldness = (float)CRIA_MIN(1 / sampling->temperature, FLT_MAX),
+        .inverse_temperature = (float)CRIA_MIN(1 / sampling->temperature, FLT_MAX),
     };
-    const double dart = cria_uniform(sampling->seed, (uint64_t)position, 0);
+    const double draw = cria_uniform(sampling->seed, (uint64_t)position, 0);
     float *weights = sampler->weights;
     double total = 0;
     if (keep_all && sampling->top_p >= 1) {
         total = weigh_all(weights, logits, sampler->vocabulary, how);
-        return land(weights, sampler->vocabulary, dart * total);
+        return pick(weights, sampler->vocabulary, draw * total);
     }
     if (keep_all) count = select_nucleus(sampler, logits, sampling->top_p, how);
     else if (sampling->top_p < 1) count = narrow(sampler, count, sampling->top_p);
     for (int i = 0; i < count; i++) total += weights[i] = weigh(how, sampler->candidates[i].logit);
-    return sampler->candidates[land(weights, count, dart * total)].token;
+    return sampler->candidates[pick(weights, count, draw * total)].token;
 }
 
 double cria_logprobs(cria_sampler *sampler, const float *logits, cria_logprob *top, int n_top)

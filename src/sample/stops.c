@@ -57,7 +57,7 @@ void cria_stops_free(cria_stops *stops)
 }
 
 /* A token that ends the reply does so by itself. */
-void cria_stops_sort(cria_stops *stops, const cria_tokenizer *tokenizer)
+void cria_stops_find_markers(cria_stops *stops, const cria_tokenizer *tokenizer)
 {
     for (cria_stop *stop = stops->strings; stop && stop < stops->strings + stops->count; stop++) {
         const cria_text text = {stop->text, stop->size};

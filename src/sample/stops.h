@@ -23,7 +23,7 @@ void cria_stops_free(cria_stops *stops);
 
 /* A marker never becomes text, so the strings that name one are also watched for in the tokens.
  * Call this before the first token. */
-void cria_stops_sort(cria_stops *stops, const cria_tokenizer *tokenizer);
+void cria_stops_find_markers(cria_stops *stops, const cria_tokenizer *tokenizer);
 
 /* Takes a token's bytes. Returns how many more bytes of the tokens so far are now known to come
  * before any such string; `withheld` counts the rest. *found is the string, if one came. */

@@ -40,10 +40,10 @@ int main(int count, char **words)
 {
     if (count != 2) return 2;
     cria_model *model;
-    cria_lexicon *lexicon;
+    cria_token_trie *trie;
     json_t *job, *text, *results = json_array();
     require(cria_model_open(&model, words[1], &err));
-    require(cria_lexicon_open(&lexicon, model->tokenizer, &err));
+    require(cria_token_trie_open(&trie, model->tokenizer, &err));
     require(cria_json_load(&job, "/dev/stdin", &err));
 
     cria_buffer written = {0};
@@ -62,7 +62,7 @@ int main(int count, char **words)
         int32_t root;
         require(cria_grammar_parse(&grammar, &source, &root, &err));
         require(cria_grammar_finish(&grammar, root, &err));
-        require(cria_matcher_open(&matcher, &grammar, lexicon, &err));
+        require(cria_matcher_open(&matcher, &grammar, trie, &err));
         json_array_append_new(results, follow(matcher, text, logits, model->vocabulary));
         cria_matcher_close(matcher);
     }
@@ -71,7 +71,7 @@ int main(int count, char **words)
     json_decref(job);
     cria_free(logits);
     cria_buffer_free(&written);
-    cria_lexicon_close(lexicon);
+    cria_token_trie_close(trie);
     cria_model_close(model);
     return 0;
 }

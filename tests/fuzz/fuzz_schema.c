@@ -46,7 +46,7 @@ static void as_tool(json_t *schema, unsigned syntax)
     cria_reply_open(
         &reply, &(cria_reply_options){fuzz_template(syntax), prompt, tools, count_calls, &calls},
         NULL);
-    cria_reply_bind(reply, CRIA_BOND_WHOLE);
+    cria_reply_constrain(reply, CRIA_CONSTRAIN_ALL);
     if (fuzz_succeeded(cria_reply_call_grammar(reply, false, &rules, &err), &err) &&
         walk_written(&rules, &text)) {
         cria_reply_feed(reply, (cria_text){text.data, text.size}, false, NULL);

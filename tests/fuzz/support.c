@@ -92,9 +92,9 @@ static bool walk(cria_states *states, uint64_t seed, cria_buffer *out)
         const size_t range = (size_t)(node->most - node->least) + 1;
         const int byte = node->least + (int)pick(seed, at, 1, range);
         const bool shared =
-            cria_states_step(states, cria_states_blur(states, state), byte) != CRIA_STATE_DEAD;
+            cria_states_step(states, cria_states_coarsen(states, state), byte) != CRIA_STATE_DEAD;
         state = cria_states_step(states, state, byte);
-        fuzz_require(shared || states->status != CRIA_OK, "a blurred state allows the same");
+        fuzz_require(shared || states->status != CRIA_OK, "a coarse state allows the same");
         cria_buffer_add_byte(out, (char)byte);
         cria_states_collect(states, &state);
     }

@@ -154,7 +154,7 @@ static void only_sound_calls_are_allowed(void **state)
         cria_template *chat = check_template(e->signs);
         check_log log;
         cria_reply *reply = check_reply(chat, e->prompt, true, &log);
-        cria_reply_bind(reply, CRIA_BOND_WHOLE);
+        cria_reply_constrain(reply, CRIA_CONSTRAIN_ALL);
         cria_buffer any = {0}, named = {0}, output = {0};
         assert_int_equal(cria_reply_call_grammar(reply, true, &any, NULL), CRIA_OK);
         json_t *only = check_json("[`set`]");

@@ -443,7 +443,7 @@ static void published_templates_round_trip(void **state)
 {
     (void)state;
     static const char *const cases[][4] = {
-        /* The template; what precedes the reply; what ends it; signs, if it is taught another. */
+        /* The template; what precedes the reply; what ends it; a signature, if it falls back. */
         {"Qwen-Qwen2.5-7B-Instruct", "assistant\n", "<|im_end|>"},
         {"Qwen-Qwen3-0.6B", "assistant\n", "<|im_end|>"},
         {"NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "assistant\n", "<|im_end|>"},

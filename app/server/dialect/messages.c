@@ -1,5 +1,4 @@
 /* Anthropic's messages. messages_input.c reads the request. */
-#include <string.h>
 
 #include "base/macros.h"
 #include "server/dialect/shared.h"

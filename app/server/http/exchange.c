@@ -1,9 +1,8 @@
 /* From an exchange's body to JSON, and from JSON to its answer. */
-#include <string.h>
 
+#include "server/http/exchange.h"
 #include "base/limits.h"
 #include "base/utf8.h"
-#include "server/http/exchange.h"
 
 /* JSON allows these three in a string, but Python and others end a line of a stream at them. */
 static bool ends_line(uint32_t point)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/fields.h"
 #include "base/meter.h"
@@ -78,7 +79,7 @@ const char *error_type(int status);
 int exchange_memory_status(exchange *x, cria_error *why);
 
 /* One line on stderr, which must hold nothing that a client sent. */
-void server_log(const char *format, ...) CRIA_PRINTF(1);
+#define server_log(format, ...) fprintf(stderr, "cria: " format "\n", ##__VA_ARGS__)
 void log_refusal(const exchange *x, int status);
 
 /* ---- fields.c: all of these accept NULL, and values of the wrong type ---- */

@@ -44,16 +44,6 @@ static const char *kind_of(const exchange *x, int status)
     }
 }
 
-void server_log(const char *format, ...)
-{
-    char line[640];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "cria: %s\n", line);
-}
-
 void log_refusal(const exchange *x, int status)
 {
     if (x->server->ready)

@@ -3,7 +3,6 @@
  * A round is a run of the assistant's messages and all that follows until its next one. Within a
  * round, a result goes to the call with its id; without one, to the next call with its name; else
  * to the next call. A result that is left over stays where it is, and answers nothing. */
-#include <string.h>
 
 #include "chat/conversation/conversation.h"
 

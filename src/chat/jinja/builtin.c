@@ -58,7 +58,7 @@ jinja_value cria_jinja_invoke(jinja_run *run, const jinja_builtin *builtin, jinj
     cria_jinja_enter(run);
     const jinja_value result = builtin->function(run, &call);
     if (self.kind == JINJA_GENERATOR && result.kind == JINJA_GENERATOR && result.list != self.list)
-        self.list->is_lent = true;
+        self.list->is_part_read = true;
     jinja_leave(run);
     return result;
 }

@@ -1,7 +1,7 @@
 /* The for statement and its `loop` variable. */
 #include "chat/jinja/evaluate.h"
 #include "chat/jinja/jinja.h"
-#include "chat/jinja/survey.h"
+#include "chat/jinja/skip.h"
 
 typedef struct jinja_loop {
     const jinja_node *node;
@@ -22,7 +22,7 @@ static bool reaches(jinja_run *run, jinja_loop *loop, size_t index)
     while (loop->node->condition && loop->kept.count <= index &&
            loop->tested < loop->source.count) {
         const jinja_value item = loop->source.items[loop->tested++];
-        jinja_scope brief, *scope = jinja_open_scope(&brief, loop->outer);
+        jinja_scope local, *scope = jinja_open_scope(&local, loop->outer);
         cria_jinja_assign(run, scope, loop->node->first, item);
         if (cria_jinja_is_true(cria_jinja_evaluate(run, scope, loop->node->condition)))
             cria_jinja_push(run, &loop->kept, item);
@@ -88,16 +88,16 @@ static jinja_flow iterate(jinja_run *run, jinja_loop start, jinja_value items, j
 {
     /* A loop within loops starts very often, so it takes lasting memory only if it must. */
     const bool lasts = start.node->is_captured;
-    jinja_scope brief,
-        *scope = lasts ? cria_jinja_scope(run, start.outer) : jinja_open_scope(&brief, start.outer);
+    jinja_scope local,
+        *scope = lasts ? cria_jinja_scope(run, start.outer) : jinja_open_scope(&local, start.outer);
     jinja_loop *loop =
         lasts ? memcpy(cria_jinja_alloc(run, 1, sizeof start), &start, sizeof start) : &start;
     loop->source = cria_jinja_items(run, items);
     if (!loop->node->condition) loop->kept = loop->source;
     if (items.kind == JINJA_LIST) loop->list = items.list;
-    if (items.kind == JINJA_GENERATOR) items.list->is_lent = true;
+    if (items.kind == JINJA_GENERATOR) items.list->is_part_read = true;
     const jinja_flow flow = passes(run, loop, scope, out);
-    if (items.kind == JINJA_GENERATOR) items.list->is_lent = loop->index < loop->kept.count;
+    if (items.kind == JINJA_GENERATOR) items.list->is_part_read = loop->index < loop->kept.count;
     return flow;
 }
 

@@ -54,7 +54,7 @@ static jinja_value list_index(jinja_run *run, const jinja_call *call)
 /* transformers forbids append and pop, but templates written for llama.cpp need them. */
 static jinja_list *changeable(jinja_run *run, const jinja_call *call)
 {
-    if (run->is_rehearsal) cria_jinja_raise(run, "a rehearsal changes nothing");
+    if (run->is_dry_run) cria_jinja_raise(run, "a dry run changes nothing");
     run->changed_input |= call->self.list->is_input;
     return call->self.list;
 }

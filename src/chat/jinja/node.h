@@ -51,7 +51,7 @@ typedef struct jinja_node {
     /* Of a loop. */
     bool recursive;
     bool is_captured;                /* Its scope or its `loop` may be kept in a value. */
-    const struct jinja_node *search; /* See survey.h; NULL for most. */
+    const struct jinja_node *search; /* See skip.h; NULL for most. */
 
     jinja_text name;
     jinja_value value;

@@ -1,7 +1,7 @@
 /* Recursive descent over tags. */
 #include "chat/jinja/builtin.h"
 #include "chat/jinja/parser.h"
-#include "chat/jinja/survey.h"
+#include "chat/jinja/skip.h"
 
 static jinja_node *parse_statement(jinja_parser *in);
 

@@ -35,7 +35,7 @@ void cria_jinja_unsupported(jinja_run *run, const char *what)
     cria_jinja_raise(run, "%s is not supported", what);
 }
 
-void cria_jinja_exhausted(jinja_run *run)
+void cria_jinja_out_of_memory(jinja_run *run)
 {
     run->status = cria_fail_memory(run->err);
     longjmp(run->unwind, 1);
@@ -47,7 +47,7 @@ void *cria_jinja_alloc(jinja_run *run, size_t count, size_t size)
     if (count > limit / size || run->arena->total + count * size > limit)
         cria_jinja_raise(run, "the template needs more than its limit of %zu MiB", limit >> 20);
     void *memory = cria_arena_alloc(run->arena, count, size);
-    if (!memory) cria_jinja_exhausted(run);
+    if (!memory) cria_jinja_out_of_memory(run);
     return memory;
 }
 

@@ -16,13 +16,13 @@ typedef struct jinja_run {
     int depth; /* Of our own recursion. */
     int calls; /* Macros in progress. */
     uint64_t steps;
-    bool is_rehearsal;  /* See survey.h. */
+    bool is_dry_run;    /* See skip.h. */
     bool changed_input; /* By append or pop. */
     /* Counts what may have changed a value in place: assignments to attributes, calls of functions
      * and methods, and readings of generators. */
     uint64_t changes;
     struct jinja_list *integers[2]; /* Upward and downward; ranges share them. */
-    struct jinja_survey *surveys;
+    struct jinja_pass_table *pass_tables;
 } jinja_run;
 
 /* Calls `work` in the C locale, and catches what it raises. */
@@ -30,7 +30,7 @@ cria_status cria_jinja_protect(jinja_run *run, void (*work)(jinja_run *, void *)
 _Noreturn void cria_jinja_raise(jinja_run *run, const char *format, ...) CRIA_PRINTF(2);
 /* For what Jinja would do, and we do not. */
 _Noreturn void cria_jinja_unsupported(jinja_run *run, const char *what);
-_Noreturn void cria_jinja_exhausted(jinja_run *run); /* The machine has no more memory. */
+_Noreturn void cria_jinja_out_of_memory(jinja_run *run); /* The machine has no more memory. */
 
 /* These raise at their limits. */
 void *cria_jinja_alloc(jinja_run *run, size_t count, size_t size);

@@ -1,7 +1,7 @@
 /* Chooses the passes of a loop that must run. */
-#include "chat/jinja/survey.h"
+#include "chat/jinja/skip.h"
 
-enum { FEW_PASSES = 8 }; /* They cost less than their survey. */
+enum { FEW_PASSES = 8 }; /* They cost less than their table. */
 
 static bool is_index(const jinja_node *node)
 {
@@ -50,22 +50,22 @@ const jinja_node *cria_jinja_search_test(const jinja_node *loop)
     return test->kind == JINJA_NODE_AND && is_bound(test->second, item) ? test->first : test;
 }
 
-/* The loop's survey, begun anew unless it reaches `item`. */
-static jinja_survey *survey_of(jinja_run *run, const jinja_node *loop, const jinja_value *item)
+/* The loop's table, begun anew unless it reaches `item`. */
+static jinja_pass_table *table_of(jinja_run *run, const jinja_node *loop, const jinja_value *item)
 {
-    jinja_survey *survey = run->surveys;
-    for (; survey && survey->loop != loop; survey = survey->next) cria_jinja_spend(run, 1);
-    if (!survey) {
-        survey = cria_jinja_alloc(run, 1, sizeof *survey);
-        *survey = (jinja_survey){.next = run->surveys, .loop = loop};
-        run->surveys = survey;
+    jinja_pass_table *table = run->pass_tables;
+    for (; table && table->loop != loop; table = table->next) cria_jinja_spend(run, 1);
+    if (!table) {
+        table = cria_jinja_alloc(run, 1, sizeof *table);
+        *table = (jinja_pass_table){.next = run->pass_tables, .loop = loop};
+        run->pass_tables = table;
     }
-    if ((uintptr_t)item - survey->first <= survey->count * sizeof *item) return survey;
-    survey->first = (uintptr_t)item;
-    survey->count = survey->busy.count = survey->totals.count = 0;
-    survey->is_unsure = false;
-    jinja_clear(&survey->matches);
-    return survey;
+    if ((uintptr_t)item - table->first <= table->count * sizeof *item) return table;
+    table->first = (uintptr_t)item;
+    table->count = table->active.count = table->totals.count = 0;
+    table->is_unsure = false;
+    jinja_clear(&table->matches);
+    return table;
 }
 
 /* How many of the rising positions are below `limit`. */
@@ -87,27 +87,27 @@ static size_t first_from(const jinja_list *positions, size_t from)
 }
 
 /* The first pass from `from` on that is not known to be idle. */
-static size_t first_needed(jinja_run *run, jinja_scope *outer, jinja_survey *survey, size_t from)
+static size_t first_needed(jinja_run *run, jinja_scope *outer, jinja_pass_table *table, size_t from)
 {
-    const size_t busy = CRIA_MIN(first_from(&survey->busy, from), survey->count);
-    if (!survey->key) return busy;
-    const jinja_value key = cria_jinja_peek(run, outer, survey->key);
+    const size_t active = CRIA_MIN(first_from(&table->active, from), table->count);
+    if (!table->key) return active;
+    const jinja_value key = cria_jinja_peek(run, outer, table->key);
     if (key.kind != JINJA_STRING) return from;
-    const jinja_value *matches = cria_jinja_lookup(run, &survey->matches, key);
-    return matches ? CRIA_MIN(busy, first_from(matches->list, from)) : busy;
+    const jinja_value *matches = cria_jinja_lookup(run, &table->matches, key);
+    return matches ? CRIA_MIN(active, first_from(matches->list, from)) : active;
 }
 
 /* Adds what the passes in [from, to) would. Returns false if one of them would fail. */
-static bool count_for(jinja_run *run, jinja_scope *outer, const jinja_survey *survey, size_t from,
-                      size_t to)
+static bool count_for(jinja_run *run, jinja_scope *outer, const jinja_pass_table *table,
+                      size_t from, size_t to)
 {
-    if (!survey->counter || from == to) return true;
-    const jinja_value *totals = survey->totals.items;
+    if (!table->counter || from == to) return true;
+    const jinja_value *totals = table->totals.items;
     const int64_t more = totals[to - 1].integer - (from ? totals[from - 1].integer : 0);
     if (more == 0) return true;
-    const jinja_value count = cria_jinja_peek(run, outer, survey->counter);
+    const jinja_value count = cria_jinja_peek(run, outer, table->counter);
     if (count.kind != JINJA_INT) return false;
-    cria_jinja_assign(run, outer, survey->counter,
+    cria_jinja_assign(run, outer, table->counter,
                       cria_jinja_operate(run, JINJA_ADD, count, jinja_int(more)));
     return true;
 }
@@ -133,21 +133,21 @@ size_t cria_jinja_skip(jinja_run *run, jinja_scope *outer, const jinja_node *loo
         !jinja_is_plain_loop(loop) || !jinja_is_input(items.items[index]))
         return index;
     const jinja_value *rest = items.items + index;
-    jinja_survey *survey = survey_of(run, loop, rest);
-    const size_t from = ((uintptr_t)rest - survey->first) / sizeof *rest;
+    jinja_pass_table *table = table_of(run, loop, rest);
+    const size_t from = ((uintptr_t)rest - table->first) / sizeof *rest;
     const size_t end = from + items.count - index;
     /* A search looks at all; any other loop may break, so it looks no further than it must. */
-    while (survey->count < end &&
-           (loop->search || first_needed(run, outer, survey, from) == survey->count))
-        cria_jinja_rehearse(run, survey, rest[survey->count - from]);
+    while (table->count < end &&
+           (loop->search || first_needed(run, outer, table, from) == table->count))
+        cria_jinja_dry_run(run, table, rest[table->count - from]);
 
     const size_t within =
-        loop->search && !survey->is_unsure ? within_bound(run, outer, loop, items.count) : SIZE_MAX;
+        loop->search && !table->is_unsure ? within_bound(run, outer, loop, items.count) : SIZE_MAX;
     if (within == SIZE_MAX) {
-        const size_t needed = CRIA_MIN(first_needed(run, outer, survey, from), end);
-        return count_for(run, outer, survey, from, needed) ? index + needed - from : index;
+        const size_t needed = CRIA_MIN(first_needed(run, outer, table, from), end);
+        return count_for(run, outer, table, from, needed) ? index + needed - from : index;
     }
-    const size_t found = within > index ? count_below(&survey->busy, from + within - index) : 0;
-    if (found == count_below(&survey->busy, from) || found == 0) return items.count;
-    return index + (size_t)survey->busy.items[found - 1].integer - from;
+    const size_t found = within > index ? count_below(&table->active, from + within - index) : 0;
+    if (found == count_below(&table->active, from) || found == 0) return items.count;
+    return index + (size_t)table->active.items[found - 1].integer - from;
 }

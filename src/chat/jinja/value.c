@@ -87,7 +87,7 @@ jinja_list cria_jinja_items(jinja_run *run, jinja_value value)
         items.items = value.list->items;
         items.count = value.list->count;
         if (value.kind == JINJA_GENERATOR) {
-            if (value.list->is_lent)
+            if (value.list->is_part_read)
                 cria_jinja_unsupported(run, "reading a generator in two places");
             value.list->count = 0;
             run->changes++;

@@ -55,7 +55,7 @@ typedef struct jinja_list {
     struct jinja_members *members; /* See operator.c; or NULL. */
     const char *label;             /* How a view or range prints; or NULL. */
     bool is_input;                 /* From the request. */
-    bool is_lent;                  /* A generator of which Python may have read only a part. */
+    bool is_part_read;             /* A generator of which Python may have read only a part. */
     bool is_group;                 /* A tuple from groupby, with the fields grouper and list. */
 } jinja_list;
 

@@ -14,7 +14,7 @@ static const cria_finding nothing = {CRIA_FOUND_NOTHING}, text = {CRIA_FOUND_TEX
 /* An opener that is only text. */
 static cria_finding unopened(const char *closer)
 {
-    return (cria_finding){CRIA_FOUND_TEXT, .owed = closer};
+    return (cria_finding){CRIA_FOUND_TEXT, .text_closer = closer};
 }
 
 static bool has_token(const cria_reply *reply, const char *marker)
@@ -34,8 +34,9 @@ static bool ends_here(cria_cursor *in)
 static bool may_be_bare(const cria_reply *reply, const cria_reply_place *place)
 {
     const cria_call_syntax *syntax = reply->syntax;
-    if (reply->bond == CRIA_BOND_WHOLE) return syntax->alone;
-    if (reply->owed == syntax->close) return false; /* It is inside a wrapper that was text. */
+    if (reply->constraint == CRIA_CONSTRAIN_ALL) return syntax->alone;
+    if (reply->text_closer == syntax->close)
+        return false; /* It is inside a wrapper that was text. */
     return syntax->bare == CRIA_BARE_ANYWHERE ||
            (syntax->bare == CRIA_BARE_AT_START && place->blank);
 }
@@ -54,11 +55,11 @@ static cria_finding read_call(cria_reply *reply, cria_cursor *in, bool in_wrappe
     reply->call.bare = !in_wrapper;
     in->ending = in_wrapper ? syntax->close : NULL;
     in->next = syntax->open;
-    in->mended = false;
+    in->repaired = false;
     if (!(in_wrapper || or_bare) || !syntax->read(in, &reply->call)) return nothing;
-    if (in_wrapper && !in->mended) return call;
+    if (in_wrapper && !in->repaired) return call;
     /* It may lack its opener or its closers, but not both. */
-    return (in_wrapper || !in->mended) && cria_call_is_sound(&reply->call) ? call : nothing;
+    return (in_wrapper || !in->repaired) && cria_call_is_complete(&reply->call) ? call : nothing;
 }
 
 /* After a call, moves past any further calls of declared tools. */
@@ -95,7 +96,7 @@ static cria_finding find_last_calls(cria_reply *reply, cria_cursor *in,
 {
     const bool or_bare = place->begins_line && may_be_bare(reply, place);
     cria_cursor calls = *in, end = *in;
-    if (!read_call(reply, &calls, false, or_bare).kind && !calls.starved) return nothing;
+    if (!read_call(reply, &calls, false, or_bare).kind && !calls.needs_more) return nothing;
 
     /* No call reaches past the end of the reasoning. */
     const bool closed = cria_cursor_seek(&end, reply->thoughts->close);
@@ -103,7 +104,7 @@ static cria_finding find_last_calls(cria_reply *reply, cria_cursor *in,
     calls.text.size = end.at;
     const bool found = read_call(reply, &calls, false, or_bare).kind && reply->call.function;
     if (found) skip_calls(reply, &calls);
-    in->starved |= !closed && calls.starved;
+    in->needs_more |= !closed && calls.needs_more;
     if (!found) return nothing;
     const size_t begin = in->at;
     in->at = calls.at;
@@ -130,16 +131,16 @@ static cria_finding find_in_reasoning(cria_reply *reply, cria_cursor *in, cria_r
 {
     if (cria_cursor_take(in, reply->thoughts->close)) return content;
     if (place->blank && cria_cursor_take(in, reply->thoughts->open)) return reasoning;
-    if (!reply->tools || reply->bond == CRIA_BOND_WHOLE) return nothing;
+    if (!reply->tools || reply->constraint == CRIA_CONSTRAIN_ALL) return nothing;
     if (cria_quotes_hold(&place->quotes) && !may_leave_quotation(reply, in, place)) return nothing;
     return find_last_calls(reply, in, place);
 }
 
 /* After a closer that closes nothing. Mere spelling is a marker only at the edge of the text. */
-static cria_finding judge_closer(cria_reply *reply, cria_cursor *in, const cria_reply_place *place,
-                                 const char *closer)
+static cria_finding classify_closer(cria_reply *reply, cria_cursor *in,
+                                    const cria_reply_place *place, const char *closer)
 {
-    if (closer == reply->owed) return text;
+    if (closer == reply->text_closer) return text;
     if (place->blank) return content;
     if (has_token(reply, closer)) return stray;
     const bool at_edge = cria_cursor_awaits(in, closer) ||
@@ -149,7 +150,7 @@ static cria_finding judge_closer(cria_reply *reply, cria_cursor *in, const cria_
 }
 
 /* After an opener that no call follows. A broken call stays text, markers and all. */
-static cria_finding judge_call_opener(cria_reply *reply, cria_cursor *in)
+static cria_finding classify_call_opener(cria_reply *reply, cria_cursor *in)
 {
     const cria_call_syntax *syntax = reply->syntax;
     if (has_token(reply, syntax->open) && (cria_cursor_awaits(in, syntax->close) || ends_here(in)))
@@ -158,8 +159,8 @@ static cria_finding judge_call_opener(cria_reply *reply, cria_cursor *in)
 }
 
 /* In the middle of content, only the token resumes reasoning, and only as models write it then. */
-static cria_finding judge_reasoning_opener(cria_reply *reply, cria_cursor *in,
-                                           const cria_reply_place *place)
+static cria_finding classify_reasoning_opener(cria_reply *reply, cria_cursor *in,
+                                              const cria_reply_place *place)
 {
     const cria_reasoning_syntax *thoughts = reply->thoughts;
     if (place->blank || (has_token(reply, thoughts->open) &&
@@ -174,18 +175,18 @@ static cria_finding find_in_content(cria_reply *reply, cria_cursor *in,
     const cria_reasoning_syntax *thoughts = reply->thoughts;
     const cria_call_syntax *syntax = reply->tools ? reply->syntax : NULL;
     if (thoughts && cria_cursor_take(in, thoughts->open))
-        return judge_reasoning_opener(reply, in, place);
+        return classify_reasoning_opener(reply, in, place);
     const size_t begin = in->at;
     const cria_finding found = syntax ? find_call(reply, in, place) : nothing;
-    if (found.kind || reply->bond == CRIA_BOND_WHOLE) return found;
+    if (found.kind || reply->constraint == CRIA_CONSTRAIN_ALL) return found;
     in->at = begin;
     if (thoughts && cria_cursor_take(in, thoughts->close))
-        return judge_closer(reply, in, place, thoughts->close);
+        return classify_closer(reply, in, place, thoughts->close);
     if (!syntax) return nothing;
-    if (cria_cursor_take(in, syntax->open)) return judge_call_opener(reply, in);
+    if (cria_cursor_take(in, syntax->open)) return classify_call_opener(reply, in);
     if (cria_cursor_take_spelt(in, syntax->open)) return unopened(syntax->close);
     if (!syntax->alone && cria_cursor_take(in, syntax->close))
-        return judge_closer(reply, in, place, syntax->close);
+        return classify_closer(reply, in, place, syntax->close);
     return nothing;
 }
 
@@ -218,7 +219,7 @@ static bool ends_with_calls(cria_reply *reply, cria_cursor *in)
     const bool found = read_call(reply, &calls, false, false).part == CRIA_REPLY_CALL;
     if (found) skip_calls(reply, &calls);
     const bool ends = found && ends_here(&calls);
-    in->starved |= calls.starved;
+    in->needs_more |= calls.needs_more;
     size_t fences = 0;
     for (calls.at = in->at; ends && cria_cursor_take_until(&calls, "\n```", &(cria_text){0});)
         fences++;
@@ -230,7 +231,7 @@ cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_plac
     const bool harmony = cria_reply_is_harmony(reply),
                thinking = reply->part == CRIA_REPLY_REASONING;
     if (thinking && !harmony) return find_in_reasoning(reply, in, place);
-    if (!thinking && reply->bond == CRIA_BOND_WHOLE && !place->blank) return nothing;
+    if (!thinking && reply->constraint == CRIA_CONSTRAIN_ALL && !place->blank) return nothing;
     /* A message ends even if it leaves a fence open. */
     if (harmony && (thinking || in->is_token[in->at]) && cria_cursor_sees(in, "<|end|>"))
         return find_header(reply, in, place);
@@ -240,9 +241,9 @@ cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_plac
 
     const cria_finding found =
         harmony ? find_header(reply, in, place) : find_in_content(reply, in, place);
-    if (found.part == CRIA_REPLY_CALL && place->quotes.speech)
+    if (found.part == CRIA_REPLY_CALL && place->quotes.quote_mark)
         return unopened(reply->syntax->close);
-    if (found.kind <= CRIA_FOUND_TEXT || place->quotes.code != CRIA_CODE_DOUBTFUL) return found;
+    if (found.kind <= CRIA_FOUND_TEXT || place->quotes.code != CRIA_CODE_UNMATCHED) return found;
     place->quotes.code = quotation_ends(in, &place->quotes) ? CRIA_CODE_SPAN : CRIA_CODE_NONE;
     return place->quotes.code ? text : found;
 }

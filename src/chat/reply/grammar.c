@@ -56,7 +56,7 @@ cria_status cria_reply_restrict(cria_reply *reply, const json_t *names, cria_err
     return status;
 }
 
-bool cria_reply_guards_calls(const cria_reply *reply)
+bool cria_reply_needs_call_grammar(const cria_reply *reply)
 {
     for (size_t i = 0; i < json_array_size(reply->tools); i++)
         if (reply->only_declared ||
@@ -65,10 +65,10 @@ bool cria_reply_guards_calls(const cria_reply *reply)
     return false;
 }
 
-void cria_reply_bind(cria_reply *reply, cria_reply_bond bond)
+void cria_reply_constrain(cria_reply *reply, cria_reply_constraint constraint)
 {
-    reply->bond = bond;
-    reply->call.all_shaped = bond == CRIA_BOND_WHOLE || reply->only_declared;
+    reply->constraint = constraint;
+    reply->call.all_constrained = constraint == CRIA_CONSTRAIN_ALL || reply->only_declared;
 }
 
 /* The rule `call`: one call of any of the tools. Returns false if there are none. */
@@ -122,7 +122,7 @@ static void add_alternative(cria_rules *rules, const char *marker)
 }
 
 /* Any text, until a cut says that a call has begun. */
-static void add_guarded(const cria_reply *reply, bool parallel, cria_rules *rules)
+static void add_free_text(const cria_reply *reply, bool parallel, cria_rules *rules)
 {
     const cria_call_syntax *syntax = reply->syntax;
     if (syntax->bare == CRIA_BARE_AT_START) cria_rules_add(rules, "(" SPACE " call)*");
@@ -157,7 +157,7 @@ cria_status cria_reply_call_grammar(const cria_reply *reply, bool parallel, cria
         return cria_fail(err, CRIA_BAD_INPUT,
                          "`tool_choice` asks for a call, but there are no `tools`");
     cria_rules_begin(&rules, "root");
-    if (reply->bond == CRIA_BOND_CALLS) add_guarded(reply, parallel, &rules);
+    if (reply->constraint == CRIA_CONSTRAIN_CALLS) add_free_text(reply, parallel, &rules);
     else add_forced(reply, parallel, &rules);
     cria_rules_end(&rules);
     return rules.status;

@@ -26,8 +26,8 @@ static void end_run(cria_quotes *q, char next)
     if (q->code && closes(q, next)) {
         q->code = CRIA_CODE_NONE;
         q->shows_call = false;
-    } else if (fence ? q->code <= CRIA_CODE_DOUBTFUL : !q->code && q->run.mark == '`') {
-        q->code = fence ? CRIA_CODE_OPENING : CRIA_CODE_DOUBTFUL;
+    } else if (fence ? q->code <= CRIA_CODE_UNMATCHED : !q->code && q->run.mark == '`') {
+        q->code = fence ? CRIA_CODE_OPENING : CRIA_CODE_UNMATCHED;
         q->opener = q->run;
     }
     q->run.size = 0;
@@ -39,19 +39,19 @@ static void end_line(cria_quotes *q)
     if (ends_paragraph || q->code == CRIA_CODE_OPENING) {
         q->has_words &= ends_paragraph && q->in_list;
         q->shows_call = false;
-        q->speech = 0;
+        q->quote_mark = 0;
     }
     if (q->code == CRIA_CODE_OPENING) q->code = CRIA_CODE_FENCED;
-    if (q->code == CRIA_CODE_DOUBTFUL && q->opener.size < FENCE) q->code = CRIA_CODE_NONE;
-    q->shows_call &= !q->set_off || q->code;
-    q->line_begun = q->set_off = false;
+    if (q->code == CRIA_CODE_UNMATCHED && q->opener.size < FENCE) q->code = CRIA_CODE_NONE;
+    q->shows_call &= !q->in_block || q->code;
+    q->line_begun = q->in_block = false;
     q->column = 0;
 }
 
 static void read_in_line(cria_quotes *q, unsigned char byte)
 {
     if (!q->line_begun && !cria_is_blank(byte)) {
-        q->set_off = byte == '>' || (q->begun && q->column >= INDENT);
+        q->in_block = byte == '>' || (q->begun && q->column >= INDENT);
         q->has_words &= byte != '>';
         q->begun = q->line_begun = true;
         if (q->column == 0) q->in_list = isdigit(byte) || byte == '-' || byte == '*';
@@ -62,14 +62,15 @@ static void read_in_line(cria_quotes *q, unsigned char byte)
     q->column += byte == '\t' ? INDENT : 1;
 }
 
-static void read_speech(cria_quotes *q, unsigned char byte)
+static void read_quote_mark(cria_quotes *q, unsigned char byte)
 {
     const bool begins_word = !q->recent || cria_is_blank((uint8_t)q->recent);
     q->recent = (q->recent << 8 | byte) & 0xffffff;
     if (q->code) return;
-    if (q->speech) q->speech = q->speech == byte || q->speech == q->recent ? 0 : q->speech;
-    else if (q->recent == LEFT_QUOTE) q->speech = RIGHT_QUOTE;
-    else if (begins_word && (byte == '"' || byte == '\'')) q->speech = byte;
+    if (q->quote_mark)
+        q->quote_mark = q->quote_mark == byte || q->quote_mark == q->recent ? 0 : q->quote_mark;
+    else if (q->recent == LEFT_QUOTE) q->quote_mark = RIGHT_QUOTE;
+    else if (begins_word && (byte == '"' || byte == '\'')) q->quote_mark = byte;
 }
 
 void cria_quotes_read(cria_quotes *q, char byte)
@@ -79,7 +80,7 @@ void cria_quotes_read(cria_quotes *q, char byte)
         if (!q->run.size) q->run = (struct cria_quote_run){byte, .leads = !q->line_begun};
         q->run.size++;
     }
-    read_speech(q, (unsigned char)byte);
+    read_quote_mark(q, (unsigned char)byte);
     if (byte == '\n') end_line(q);
     else read_in_line(q, (unsigned char)byte);
 }

@@ -1,6 +1,5 @@
 /* Passes text through until a marker or call might begin, and holds it from there until that is
- * settled. What turns out to be neither is text, so no output is ever refused. */
-#include <string.h>
+ * decided. What turns out to be neither is text, so no output is ever refused. */
 
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -10,7 +9,7 @@
  * when it has grown by such a part, so that the time stays linear. */
 enum { SHORT_PENDING = 256, GROWTH = 16 };
 
-static void prime(cria_reply *reply, cria_text prompt)
+static void read_prompt_end(cria_reply *reply, cria_text prompt)
 {
     prompt = cria_trim_blanks(prompt);
     if (cria_reply_is_harmony(reply)) {
@@ -50,7 +49,8 @@ cria_status cria_reply_open(cria_reply **out, const cria_reply_options *options,
         reply->call.syntax = reply->syntax = syntax.calls;
         reply->thoughts = syntax.thoughts;
     }
-    prime(reply, (cria_text){options->prompt.data, options->prompt.size - options->begun});
+    read_prompt_end(reply,
+                    (cria_text){options->prompt.data, options->prompt.size - options->begun});
     if (!with_tools || !reply->syntax) return CRIA_OK;
     reply->call.tools = reply->tools = json_deep_copy(options->tools);
     if (reply->tools && cria_tools_add_cases(reply->tools)) return CRIA_OK;
@@ -104,7 +104,7 @@ static void emit(const cria_reply *reply, cria_reply_part part, const char *data
 }
 
 /* White space next to a marker is framing, and is not passed on. */
-static void say(cria_reply *reply, const char *data, size_t size)
+static void add_text(cria_reply *reply, const char *data, size_t size)
 {
     const cria_text core = cria_trim_blanks((cria_text){data, size});
     const char *end = data + size, *kept = core.size ? core.data + core.size : data;
@@ -112,10 +112,10 @@ static void say(cria_reply *reply, const char *data, size_t size)
         if (reply->blank && reply->marked) {
             data = core.data;
             cria_buffer_truncate(&reply->space, 0);
-            if (reply->said[reply->part]) cria_buffer_add_byte(&reply->space, '\n');
+            if (reply->has_text[reply->part]) cria_buffer_add_byte(&reply->space, '\n');
         }
         reply->blank = false;
-        reply->said[reply->part] = true;
+        reply->has_text[reply->part] = true;
     }
     const bool marker_may_follow = reply->tools || cria_reply_is_harmony(reply) ||
                                    reply->part == CRIA_REPLY_REASONING ||
@@ -129,18 +129,18 @@ static void say(cria_reply *reply, const char *data, size_t size)
     cria_buffer_add(&reply->space, kept, (size_t)(end - kept));
 }
 
-/* Says a stretch of what is pending. The client is not sent its own text. */
-static void say_pending(cria_reply *reply, size_t begin, size_t end)
+/* Passes on a stretch of what is pending. The client is not sent its own text. */
+static void pass_pending(cria_reply *reply, size_t begin, size_t end)
 {
     const size_t own = CRIA_MIN(reply->given, end);
     if (begin < own) {
         reply->replaying = true;
-        say(reply, reply->pending.data + begin, own - begin);
+        add_text(reply, reply->pending.data + begin, own - begin);
         reply->replaying = false;
         cria_buffer_truncate(&reply->space, 0);
         begin = own;
     }
-    if (begin < end) say(reply, reply->pending.data + begin, end - begin);
+    if (begin < end) add_text(reply, reply->pending.data + begin, end - begin);
 }
 
 static void pass_marker(cria_reply *reply, cria_finding marker)
@@ -151,12 +151,12 @@ static void pass_marker(cria_reply *reply, cria_finding marker)
     reply->part = marker.part == CRIA_REPLY_CALL ? CRIA_REPLY_CONTENT : marker.part;
     reply->in_wrapper = marker.in_wrapper;
     reply->blank = reply->marked = true;
-    reply->owed = NULL;
+    reply->text_closer = NULL;
     reply->quotes = (cria_quotes){0};
     cria_buffer_truncate(&reply->space, 0);
 }
 
-/* A grammar shapes the calls that are written in the usual way. This holds for the others too. */
+/* A grammar constrains only the calls that are written in the usual way. This holds for all. */
 static bool is_permitted(cria_reply *reply)
 {
     const json_t *function = reply->call.function;
@@ -176,11 +176,11 @@ static bool read_next(cria_reply *reply, cria_cursor *in, bool blank, bool compl
     *found = (cria_finding){0};
     reply->call.function = NULL;
     if (!cria_is_blank(in->text.data[at])) *found = cria_reply_find(reply, in, &place);
-    if (in->starved && !complete) return false;
+    if (in->needs_more && !complete) return false;
     if (found->part == CRIA_REPLY_CALL && !is_permitted(reply))
-        *found = (cria_finding){CRIA_FOUND_TEXT, .owed = reply->syntax->close};
+        *found = (cria_finding){CRIA_FOUND_TEXT, .text_closer = reply->syntax->close};
     if (found->kind == CRIA_FOUND_NOTHING) in->at = at + 1;
-    if (found->kind == CRIA_FOUND_TEXT) reply->owed = found->owed;
+    if (found->kind == CRIA_FOUND_TEXT) reply->text_closer = found->text_closer;
     reply->quotes = place.quotes;
     return true;
 }
@@ -191,7 +191,7 @@ static bool is_in_free_call(const cria_reply *reply)
     const json_t *function = reply->call.function;
     if (reply->in_free_call && reply->in_wrapper && reply->blank && reply->syntax->between)
         return true;
-    return reply->pending.size > 0 && function && !cria_call_is_shaped(&reply->call) &&
+    return reply->pending.size > 0 && function && !cria_call_is_constrained(&reply->call) &&
            !cria_text_ends_with(cria_buffer_text(&reply->pending), cria_tool_name(function));
 }
 
@@ -209,7 +209,7 @@ static void scan(cria_reply *reply, bool complete)
         if (found.kind != CRIA_FOUND_STRAY && !cria_is_blank(text.data[at]))
             blank = found.kind == CRIA_FOUND_MARKER;
         if (found.kind >= CRIA_FOUND_STRAY) {
-            say_pending(reply, done, at);
+            pass_pending(reply, done, at);
             done = in.at;
         }
         reply->replaying = in.at <= reply->given;
@@ -217,7 +217,7 @@ static void scan(cria_reply *reply, bool complete)
         reply->replaying = false;
         at = in.at;
     }
-    say_pending(reply, done, at);
+    pass_pending(reply, done, at);
     cria_buffer_remove_front(&reply->pending, at);
     cria_buffer_remove_front(&reply->is_token, at);
     reply->held = reply->pending.size;
@@ -261,26 +261,26 @@ static bool is_quoting(const cria_reply *reply)
     return reply->part == CRIA_REPLY_CONTENT && cria_quotes_may_hold(&next);
 }
 
-bool cria_reply_is_bound(const cria_reply *reply)
+bool cria_reply_is_constrained(const cria_reply *reply)
 {
-    return reply->bond != CRIA_BOND_CALLS ||
+    return reply->constraint != CRIA_CONSTRAIN_CALLS ||
            !(cria_reply_is_reasoning(reply) || is_quoting(reply) || reply->in_free_call);
 }
 
-cria_status cria_reply_resume(cria_reply *reply, cria_text prompt, cria_text *bound,
+cria_status cria_reply_resume(cria_reply *reply, cria_text prompt, cria_text *constrained,
                               cria_error *err)
 {
-    *bound = (cria_text){prompt.data + prompt.size - reply->begun, reply->begun};
-    for (cria_text rest = *bound, before; rest.size > 0;) {
+    *constrained = (cria_text){prompt.data + prompt.size - reply->begun, reply->begun};
+    for (cria_text rest = *constrained, before; rest.size > 0;) {
         const int32_t marker = cria_marker_next(reply->tokenizer, &rest, &before);
         add_pending(reply, before, false);
         if (marker >= 0) add_pending(reply, cria_tokenizer_piece(reply->tokenizer, marker), true);
     }
     reply->given = reply->pending.size;
     scan(reply, false);
-    if (reply->bond != CRIA_BOND_WHOLE)
-        *bound =
-            (cria_text){reply->pending.data, cria_reply_is_bound(reply) ? reply->pending.size : 0};
+    if (reply->constraint != CRIA_CONSTRAIN_ALL)
+        *constrained = (cria_text){reply->pending.data,
+                                   cria_reply_is_constrained(reply) ? reply->pending.size : 0};
     return status_of(reply, err);
 }
 
@@ -292,7 +292,7 @@ cria_status cria_reply_finish(cria_reply *reply, bool complete, cria_error *err)
     if (complete || is_text) {
         decode(reply, 0);
         if (complete) scan(reply, true);
-        else say_pending(reply, 0, reply->pending.size);
+        else pass_pending(reply, 0, reply->pending.size);
         if (reply->part == CRIA_REPLY_CONTENT && !(reply->blank && reply->marked))
             emit(reply, reply->part, reply->space.data, reply->space.size);
     }

@@ -34,9 +34,9 @@ void cria_reply_close(cria_reply *reply); /* Accepts NULL. */
  * that they are the name of one marker's token. Fails only for lack of memory. */
 cria_status cria_reply_feed(cria_reply *reply, cria_text bytes, bool is_marker, cria_error *err);
 
-/* Reads the text that the reply continues, from the same `prompt`, with no events for it. *bound is
- * what the reply's grammar has to follow first; it is valid until the next feed. */
-cria_status cria_reply_resume(cria_reply *reply, cria_text prompt, cria_text *bound,
+/* Reads the text that the reply continues, from the same `prompt`, with no events for it.
+ * *constrained is what the reply's grammar has to follow first; it is valid until the next feed. */
+cria_status cria_reply_resume(cria_reply *reply, cria_text prompt, cria_text *constrained,
                               cria_error *err);
 
 /* Releases what was held back. `complete` says that the model ended the reply itself; otherwise it
@@ -60,23 +60,23 @@ const char *cria_reply_reasoning_end(const cria_reply *reply);
 cria_status cria_reply_restrict(cria_reply *reply, const json_t *names, cria_error *err);
 
 /* Whether calls need a grammar even if none is forced: tools are strict, or were restricted. */
-bool cria_reply_guards_calls(const cria_reply *reply);
+bool cria_reply_needs_call_grammar(const cria_reply *reply);
 
 /* What a grammar holds the reply to. */
-typedef enum cria_reply_bond {
-    CRIA_BOND_NONE,
-    CRIA_BOND_CALLS, /* Any calls that it makes. Text is free. */
-    CRIA_BOND_WHOLE, /* All but its reasoning. Content is then passed on as it is. */
-} cria_reply_bond;
+typedef enum cria_reply_constraint {
+    CRIA_CONSTRAIN_NONE,
+    CRIA_CONSTRAIN_CALLS, /* Any calls that it makes. Text is free. */
+    CRIA_CONSTRAIN_ALL,   /* All but its reasoning. Content is then passed on as it is. */
+} cria_reply_constraint;
 
-void cria_reply_bind(cria_reply *reply, cria_reply_bond bond);
+void cria_reply_constrain(cria_reply *reply, cria_reply_constraint constraint);
 
 /* Whether the grammar applies to the next token. One for calls skips reasoning, quotations and the
- * arguments that it need not shape, and starts anew after each. */
-bool cria_reply_is_bound(const cria_reply *reply);
+ * arguments that it need not constrain, and starts anew after each. */
+bool cria_reply_is_constrained(const cria_reply *reply);
 
-/* Appends the grammar for a bound reply: free text with any calls, or else reasoning and then a
- * call; with `parallel`, one or more. Gives CRIA_BAD_INPUT if there are no tools, or the template
+/* Appends the grammar for a constrained reply: free text with any calls, or else reasoning and then
+ * a call; with `parallel`, one or more. Gives CRIA_BAD_INPUT if there are no tools, or the template
  * has no syntax for calls that we know. */
 cria_status cria_reply_call_grammar(const cria_reply *reply, bool parallel, cria_buffer *out,
                                     cria_error *err);

@@ -12,7 +12,7 @@ struct cria_reply {
     const cria_call_syntax *syntax;
     json_t *tools; /* NULL if calls are not looked for. */
     const cria_tokenizer *tokenizer;
-    cria_reply_bond bond;
+    cria_reply_constraint constraint;
     bool only_declared; /* No other tool can be called. */
     size_t begun;
 
@@ -31,10 +31,10 @@ struct cria_reply {
     bool blank;           /* Nothing but white space has come since the start or the last marker. */
     bool marked;          /* There has been a marker. */
     bool in_wrapper;
-    bool in_free_call; /* One that no grammar shapes; or in the rest of its wrapper. */
-    bool said[CRIA_REPLY_CONTENT + 1];
-    bool replaying;   /* Events are those of the text that the reply continues. */
-    const char *owed; /* The closer of an opening marker that was only text, and so is text too. */
+    bool in_free_call; /* One that no grammar constrains; or in the rest of its wrapper. */
+    bool has_text[CRIA_REPLY_CONTENT + 1];
+    bool replaying;          /* Events are those of the text that the reply continues. */
+    const char *text_closer; /* That of an opener that was only text; it is text too. */
     cria_quotes quotes;
 };
 
@@ -55,7 +55,7 @@ typedef struct cria_finding {
     } kind;
     cria_reply_part part; /* What follows a marker; or CRIA_REPLY_CALL, which content follows. */
     bool in_wrapper;
-    const char *owed;
+    const char *text_closer;
 } cria_finding;
 
 typedef struct cria_reply_place {
@@ -64,5 +64,6 @@ typedef struct cria_reply_place {
     cria_quotes quotes; /* With its first byte read. */
 } cria_reply_place;
 
-/* Changes nothing but its arguments and reply->call, since a starved reading is thrown away. */
+/* Changes nothing but its arguments and reply->call, since a reading that needs more is thrown
+ * away. */
 cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_place *place);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/memory.h"
+#include "base/macros.h"
 #include "chat/syntax/syntax.h"
 #include "sample/grammar/grammar.h"
 
@@ -153,12 +153,12 @@ static size_t count_missing(const json_t *one_case, const json_t *arguments)
 }
 
 /* The arguments that are missing, undeclared, of another type or not among those listed. */
-static size_t count_misfits(cria_call *call, const json_t *one_case)
+static size_t count_mismatches(cria_call *call, const json_t *one_case)
 {
     const json_t *parameters = json_object_get(call->function, "parameters");
     type_by(call, one_case);
     json_t *arguments = parse_arguments(call), *value;
-    size_t misfits = count_missing(one_case, arguments);
+    size_t mismatches = count_missing(one_case, arguments);
     const char *key;
     json_object_foreach(arguments, key, value)
     {
@@ -166,11 +166,11 @@ static size_t count_misfits(cria_call *call, const json_t *one_case)
         const unsigned types = cria_tool_types(parameters, schema);
         const bool whole = json_is_real(value) && fmod(json_real_value(value), 1) == 0;
         const unsigned type = cria_schema_type_of(value) | (whole ? CRIA_TYPE_INTEGER : 0);
-        misfits +=
+        mismatches +=
             !schema || (types && !(types & type)) || cria_tool_excludes(parameters, schema, value);
     }
     json_decref(arguments);
-    return misfits;
+    return mismatches;
 }
 
 bool cria_call_end(cria_call *call)
@@ -178,9 +178,9 @@ bool cria_call_end(cria_call *call)
     const json_t *best = cria_tool_case(call->function, 0), *one;
     size_t fewest = cria_tool_case(call->function, 1) ? SIZE_MAX : 0;
     for (size_t i = 0; fewest > 0 && (one = cria_tool_case(call->function, i)); i++) {
-        const size_t misfits = count_misfits(call, one);
-        if (misfits < fewest) best = one;
-        fewest = CRIA_MIN(fewest, misfits);
+        const size_t mismatches = count_mismatches(call, one);
+        if (mismatches < fewest) best = one;
+        fewest = CRIA_MIN(fewest, mismatches);
     }
     type_by(call, best);
     return true;
@@ -197,7 +197,7 @@ static const json_t *complete_case(cria_call *call)
     return one;
 }
 
-bool cria_call_is_sound(cria_call *call)
+bool cria_call_is_complete(cria_call *call)
 {
     return call->function && (!cria_tool_case(call->function, 0) || complete_case(call));
 }

@@ -7,8 +7,8 @@
 typedef struct cria_call {
     const struct cria_call_syntax *syntax;
     const json_t *tools;
-    bool all_shaped;        /* A grammar shapes every call, and not only those of strict tools. */
-    bool bare;              /* It has no wrapper, and may be mere text. */
+    bool all_constrained; /* A grammar constrains every call, and not only those of strict tools. */
+    bool bare;            /* It has no wrapper, and may be mere text. */
     const json_t *function; /* The declaration of the tool that was named; or NULL. */
     cria_buffer name;
     cria_buffer arguments; /* JSON. */
@@ -18,10 +18,10 @@ typedef struct cria_call {
 void cria_call_free(cria_call *call);         /* Only its buffers. */
 bool cria_call_failed(const cria_call *call); /* Whether memory ran out. */
 
-/* Whether a grammar shapes it, so that it is not damaged, whatever its values hold. */
-static inline bool cria_call_is_shaped(const cria_call *call)
+/* Whether a grammar constrains it, so that it is not damaged, whatever its values hold. */
+static inline bool cria_call_is_constrained(const cria_call *call)
 {
-    return call->all_shaped || cria_tool_is_strict(call->function);
+    return call->all_constrained || cria_tool_is_strict(call->function);
 }
 
 /* Empties the call, and names it. Fails if `name` could not be a tool's. */
@@ -46,7 +46,7 @@ bool cria_call_end(cria_call *call);
 bool cria_call_lacks(const cria_call *call, cria_text key);
 
 /* Whether the tool is declared and has all of its required arguments. */
-bool cria_call_is_sound(cria_call *call);
+bool cria_call_is_complete(cria_call *call);
 
 /* Whether its arguments are among those that a grammar would allow, if need be once sorted. */
 bool cria_call_conforms(cria_call *call);

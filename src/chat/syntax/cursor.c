@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/memory.h"
+#include "base/macros.h"
 
 cria_text cria_cursor_since(const cria_cursor *in, size_t begin)
 {
@@ -11,7 +11,7 @@ cria_text cria_cursor_since(const cria_cursor *in, size_t begin)
 
 bool cria_cursor_at_end(cria_cursor *in)
 {
-    in->starved |= in->at == in->text.size;
+    in->needs_more |= in->at == in->text.size;
     return in->at == in->text.size;
 }
 
@@ -37,7 +37,7 @@ bool cria_cursor_sees(cria_cursor *in, const char *string)
     if (!size || memcmp(in->text.data + in->at, string, CRIA_MIN(size, left)) != 0 ||
         !has_tokens(in, (cria_text){string, size}))
         return false;
-    in->starved |= left < size;
+    in->needs_more |= left < size;
     return left >= size;
 }
 
@@ -95,7 +95,7 @@ bool cria_cursor_seek(cria_cursor *in, const char *string)
         if (cria_cursor_sees(in, string)) return true;
     }
     in->at = in->text.size;
-    in->starved = true;
+    in->needs_more = true;
     return false;
 }
 

@@ -1,5 +1,5 @@
 /* Reads output that may not all have arrived. Whatever depends on bytes beyond the end sets
- * `starved`, and a starved reading is thrown away and tried again later. So parsers are written as
+ * `needs_more`, and such a reading is thrown away and tried again later. So parsers are written as
  * if they had the whole reply, and their results cannot depend on how it was split. */
 #pragma once
 
@@ -8,14 +8,14 @@
 typedef struct cria_cursor {
     cria_text text;
     size_t at;
-    bool starved;
+    bool needs_more;
     /* With a tokenizer, a string that names a marker is seen only where that token was written. */
     const cria_tokenizer *tokenizer;
     const char *is_token; /* By byte: whether a marker's token begins there. */
     /* What may follow a call's JSON, and closes its open brackets; or NULL. So does the end of the
-     * text then, but a reading that relies on that is `mended`. */
+     * text then, but a reading that relies on that is `repaired`. */
     const char *ending, *next;
-    bool mended;
+    bool repaired;
 } cria_cursor;
 
 bool cria_cursor_at_end(cria_cursor *in);

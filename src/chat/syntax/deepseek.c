@@ -62,8 +62,8 @@ static void write_fenced_rule(cria_rules *rules, const json_t *function)
     .between = CRIA_LINE_END
 
 const cria_call_syntax cria_deepseek_syntax = {
-    .signs = {OPEN, SEPARATOR}, .read = read_call, .write_rule = write_rule, SYNTAX};
-const cria_call_syntax cria_deepseek_fenced_syntax = {.signs = {OPEN, FENCE "json"},
+    .signature = {OPEN, SEPARATOR}, .read = read_call, .write_rule = write_rule, SYNTAX};
+const cria_call_syntax cria_deepseek_fenced_syntax = {.signature = {OPEN, FENCE "json"},
                                                       .read = read_fenced_call,
                                                       .write_rule = write_fenced_rule,
                                                       SYNTAX};

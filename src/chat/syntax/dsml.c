@@ -51,7 +51,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 
 #define SYNTAX(wrapper)                                                                            \
     {                                                                                              \
-        .signs = {DSML, wrapper ">"}, .open = "<" DSML wrapper ">",                                \
+        .signature = {DSML, wrapper ">"}, .open = "<" DSML wrapper ">",                            \
         .close = "</" DSML wrapper ">", .end = INVOKE_END, CRIA_ON_OWN_LINES,                      \
         .between = CRIA_LINE_END, .bare = CRIA_BARE_ANYWHERE, .read = read_call,                   \
         .write_rule = write_rule,                                                                  \

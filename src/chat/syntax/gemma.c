@@ -29,7 +29,7 @@ static bool read_string(cria_cursor *in, const cria_call *call, cria_argument *a
         (cria_cursor_awaits(in, ",") || cria_cursor_awaits(in, "}") ||
          cria_cursor_awaits(in, CLOSE)))
         return true;
-    for (size_t size = 0; size < argument->value.size && !cria_call_is_shaped(call); size++) {
+    for (size_t size = 0; size < argument->value.size && !cria_call_is_constrained(call); size++) {
         in->at = begin + size;
         if (!follows_string(in, call, argument->key)) continue;
         in->at = begin + size;
@@ -88,7 +88,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_gemma_syntax = {
-    .signs = {"<|tool_call>", CLOSE},
+    .signature = {"<|tool_call>", CLOSE},
     .open = "<|tool_call>",
     .close = CLOSE,
     .end = "}",

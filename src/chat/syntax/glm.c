@@ -38,7 +38,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_glm_syntax = {
-    .signs = {"<tool_call>", "<arg_key>"},
+    .signature = {"<tool_call>", "<arg_key>"},
     .open = "<tool_call>",
     .close = "</tool_call>",
     .read = read_call,

@@ -4,10 +4,10 @@
  *     <|start|>assistant<|channel|>commentary to=functions.NAME <|constrain|>json<|message|>{...}
  *     <|start|>assistant<|channel|>final<|message|>ANSWER
  *
- * The model often garbles a header, so its parts are taken in any order and junk is skipped. */
+ * The model often garbles a header, so its parts are taken in any order and the rest is skipped. */
 #include "chat/syntax/syntax.h"
 
-enum { MAX_JUNK = 64 };
+enum { MAX_SKIPPED = 64 };
 #define NAME_ENDS " <{"
 
 const char *const cria_harmony_boundaries[] = {
@@ -25,11 +25,11 @@ static bool message_is_near(cria_cursor *in)
 {
     cria_cursor ahead = *in;
     bool near = false;
-    for (; !near && ahead.at < in->at + MAX_JUNK && !cria_cursor_at_end(&ahead); ahead.at++) {
+    for (; !near && ahead.at < in->at + MAX_SKIPPED && !cria_cursor_at_end(&ahead); ahead.at++) {
         if (cria_cursor_sees(&ahead, "{") || cria_cursor_sees(&ahead, "<|end|>")) break;
         near = cria_cursor_sees(&ahead, "<|message|>");
     }
-    in->starved = ahead.starved;
+    in->needs_more = ahead.needs_more;
     return near;
 }
 
@@ -63,7 +63,8 @@ static bool read_call(cria_cursor *in, cria_text recipient, cria_call *call)
     cria_cursor_skip_space(in);
     if (cria_cursor_at_end(in) || cria_cursor_sees(in, "<|")) return cria_call_end(call);
     in->ending = "<|";
-    return cria_loose_object(in, &call->arguments) && (!in->mended || cria_call_is_sound(call));
+    return cria_loose_object(in, &call->arguments) &&
+           (!in->repaired || cria_call_is_complete(call));
 }
 
 bool cria_harmony_read(cria_cursor *in, bool in_header, cria_call *call, cria_reply_part *part)
@@ -96,7 +97,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_harmony_syntax = {
-    .signs = {"<|channel|>", "<|message|>"},
+    .signature = {"<|channel|>", "<|message|>"},
     .alone = true,
     .write_rule = write_rule,
 };

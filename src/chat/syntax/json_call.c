@@ -84,24 +84,24 @@ static bool unpack(cria_text value, cria_buffer *out)
     return ok;
 }
 
-static bool is_usual_holder(cria_text key)
+static bool is_usual_arguments_key(cria_text key)
 {
     return cria_text_is(key, "arguments") || cria_text_is(key, "parameters");
 }
 
-static bool is_other_holder(cria_text key)
+static bool is_other_arguments_key(cria_text key)
 {
     return cria_text_is(key, "args") || cria_text_is(key, "params") || cria_text_is(key, "input");
 }
 
 /* Takes the arguments that a member holds, if it is that sort. The first are kept byte for byte. */
-static bool take_held(cria_call *call, const member *m)
+static bool take_nested(cria_call *call, const member *m)
 {
-    if (!is_usual_holder(m->key) && cria_tool_declares(call->function, m->key)) return false;
+    if (!is_usual_arguments_key(m->key) && cria_tool_declares(call->function, m->key)) return false;
     cria_buffer object = {0};
     member inner;
     const bool holds = unpack(m->value, &object) &&
-                       (is_usual_holder(m->key) || is_other_holder(m->key) ||
+                       (is_usual_arguments_key(m->key) || is_other_arguments_key(m->key) ||
                         (next_member(&(cria_cursor){cria_buffer_text(&object)}, &inner) &&
                          cria_tool_declares(call->function, inner.key)));
     if (holds && !has_arguments(call)) {
@@ -127,13 +127,13 @@ static bool gather(cria_call *call, cria_text object, cria_text name)
 {
     member m;
     for (cria_cursor in = {object}; next_member(&in, &m);)
-        if (m.value.data != name.data && !take_held(call, &m) && is_usual_holder(m.key))
+        if (m.value.data != name.data && !take_nested(call, &m) && is_usual_arguments_key(m.key))
             return false;
     const bool held = has_arguments(call);
     for (cria_cursor in = {object}; next_member(&in, &m);) {
         const bool declared = cria_tool_declares(call->function, m.key);
         if (m.value.data == name.data || (is_label(&m) && (held || !declared)) ||
-            take_held(call, &m))
+            take_nested(call, &m))
             continue;
         if (call->bare && !declared) return false;
         if (declared || !held) add_argument(call, &m);
@@ -172,7 +172,8 @@ static bool may_be_call(cria_cursor *in, cria_call *call)
     cria_cursor_skip_space(in);
     if (cria_text_is(key, "name")) return begin_named(in, call) && call->function;
     if (cria_text_is(key, "type")) return cria_cursor_sees(in, "\"function\"");
-    return cria_text_is(key, "function") || is_usual_holder(key) || is_other_holder(key);
+    return cria_text_is(key, "function") || is_usual_arguments_key(key) ||
+           is_other_arguments_key(key);
 }
 
 bool cria_read_json_call(cria_cursor *in, cria_call *call)

@@ -44,7 +44,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_kimi_syntax = {
-    .signs = {OPEN, ARGUMENTS},
+    .signature = {OPEN, ARGUMENTS},
     .open = OPEN,
     .close = "<|tool_calls_section_end|>",
     .end = END,

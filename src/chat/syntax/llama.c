@@ -10,7 +10,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_llama_syntax = {
-    .signs = {"<|start_header_id|>ipython", "\"parameters\""},
+    .signature = {"<|start_header_id|>ipython", "\"parameters\""},
     .open = "<|python_tag|>",
     .close = ";", /* Between calls. */
     .bare = CRIA_BARE_AT_START,

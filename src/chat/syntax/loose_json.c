@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "base/limits.h"
-#include "base/memory.h"
+#include "base/macros.h"
 
 static void add_escaped(cria_buffer *out, unsigned char byte)
 {
@@ -156,7 +156,7 @@ static bool copy_closer(cria_cursor *in, cria_buffer *out, const char *closer)
 {
     if (copy(in, out, closer)) return true;
     if (!in->ending) return false;
-    in->mended |= cria_cursor_at_end(in);
+    in->repaired |= cria_cursor_at_end(in);
     cria_buffer_add_string(out, closer);
     return cria_cursor_at_end(in) || cria_cursor_sees(in, in->ending) ||
            cria_cursor_sees(in, in->next) || (*closer == ']' && cria_cursor_sees(in, "}"));

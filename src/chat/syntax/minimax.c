@@ -49,7 +49,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_minimax_syntax = {
-    .signs = {"<minimax:tool_call>"},
+    .signature = {"<minimax:tool_call>"},
     .open = "<minimax:tool_call>",
     .close = "</minimax:tool_call>",
     .end = "</invoke>",

@@ -29,7 +29,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_mistral_syntax = {
-    .signs = {OPEN, "[ARGS]"},
+    .signature = {OPEN, "[ARGS]"},
     .open = OPEN,
     .close = "",
     .end = "}",
@@ -46,7 +46,7 @@ static bool read_listed_call(cria_cursor *in, cria_call *call)
 }
 
 const cria_call_syntax cria_mistral_list_syntax = {
-    .signs = {OPEN},
+    .signature = {OPEN},
     .open = OPEN,
     .close = "",
     .end = "]",

@@ -49,7 +49,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 }
 
 const cria_call_syntax cria_qwen_syntax = {
-    .signs = {"<tool_call>", "<parameter="},
+    .signature = {"<tool_call>", "<parameter="},
     .open = "<tool_call>",
     .close = "</tool_call>",
     .end = "</function>",

@@ -1,7 +1,7 @@
 /* Tells from a template's text which syntax its model was trained on. */
 #include <string.h>
 
-#include "base/memory.h"
+#include "base/macros.h"
 #include "chat/syntax/syntax.h"
 
 static bool holds(cria_text source, const char *sign)
@@ -27,7 +27,7 @@ const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source)
 
 const cria_call_syntax *cria_call_syntax_of(cria_text template_source)
 {
-    /* The first match wins, so a syntax comes before those whose signs it shares. */
+    /* The first match wins, so a syntax comes before those whose signature it shares. */
     static const cria_call_syntax *const syntaxes[] = {
         &cria_harmony_syntax,
         &cria_gemma_syntax,
@@ -45,8 +45,8 @@ const cria_call_syntax *cria_call_syntax_of(cria_text template_source)
         &cria_deepseek_syntax,
     };
     for (size_t i = 0; i < CRIA_COUNT(syntaxes); i++)
-        if (holds(template_source, syntaxes[i]->signs[0]) &&
-            holds(template_source, syntaxes[i]->signs[1]))
+        if (holds(template_source, syntaxes[i]->signature[0]) &&
+            holds(template_source, syntaxes[i]->signature[1]))
             return syntaxes[i];
     return NULL;
 }

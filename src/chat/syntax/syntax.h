@@ -11,10 +11,10 @@ typedef struct cria_reasoning_syntax {
 } cria_reasoning_syntax;
 
 typedef struct cria_call_syntax {
-    const char *signs[2];     /* A template uses this syntax if it holds these texts. */
+    const char *signature[2]; /* A template uses this syntax if it holds these texts. */
     const char *open, *close; /* The wrapper. `close` may be empty. */
     const char *end;          /* What ends a call inside it, and may come twice; or NULL. */
-    /* Where a call may lack its wrapper, provided that it is sound and not part of a sentence. */
+    /* Where a call may lack its wrapper, if it is complete and not part of a sentence. */
     enum { CRIA_BARE_NEVER, CRIA_BARE_AT_START, CRIA_BARE_ANYWHERE } bare;
     bool alone; /* The model writes one call, with no wrapper, and ends its reply. */
     /* Reads one call, from its first byte inside the wrapper. */
@@ -32,7 +32,7 @@ extern const cria_call_syntax cria_hermes_syntax, cria_qwen_syntax, cria_minimax
     cria_harmony_syntax, cria_gemma_syntax, cria_dsml_syntax, cria_dsml_v3_syntax, cria_glm_syntax,
     cria_llama_syntax, cria_mistral_syntax, cria_mistral_list_syntax, cria_kimi_syntax,
     cria_deepseek_syntax, cria_deepseek_fenced_syntax;
-extern const cria_call_syntax cria_taught_syntax; /* For a template that has none of its own. */
+extern const cria_call_syntax cria_fallback_syntax; /* For a template that has none of its own. */
 
 /* Both return NULL if the template shows no syntax that we know. */
 const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source);

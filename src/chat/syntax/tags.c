@@ -2,7 +2,7 @@
  * value is judged by what follows it, and by the tool's schema. */
 #include "chat/syntax/syntax.h"
 
-enum { MAX_DOUBTS = 16 }; /* Tags out of place that are looked into, since each reads far ahead. */
+enum { MAX_LOOKAHEADS = 16 }; /* Tags out of place that are looked into. Each reads far ahead. */
 
 typedef struct reader {
     cria_cursor *in;
@@ -43,7 +43,7 @@ static bool take_key(const reader *r, cria_argument *out)
 /* Moves to the first closing tag that has no opening one after here, and so is the open value's. */
 static bool seek_spare_closer(const reader *r)
 {
-    for (size_t open = 0; open < MAX_DOUBTS && cria_cursor_seek(r->in, "<"); r->in->at++) {
+    for (size_t open = 0; open < MAX_LOOKAHEADS && cria_cursor_seek(r->in, "<"); r->in->at++) {
         if (cria_cursor_sees(r->in, r->tags->key_open)) open++;
         else if (cria_cursor_sees(r->in, r->tags->value_close) && open-- == 0) return true;
     }
@@ -53,13 +53,13 @@ static bool seek_spare_closer(const reader *r)
 /* Whether what follows a value would be inside a sentence or a quotation on its last line. */
 static bool ends_in_sentence(cria_text value)
 {
-    bool code = false, speech = false, words = false;
+    bool code = false, quoted = false, words = false;
     for (size_t i = value.size; i-- > 0 && value.data[i] != '\n';) {
         code ^= value.data[i] == '`';
-        speech ^= value.data[i] == '"';
+        quoted ^= value.data[i] == '"';
         words |= !cria_is_blank(value.data[i]);
     }
-    return code || speech || (words && value.data[value.size - 1] == ' ');
+    return code || quoted || (words && value.data[value.size - 1] == ' ');
 }
 
 /* Whether an argument that the call lacks begins here, and does not come again. */
@@ -99,18 +99,18 @@ static bool read_value(reader *r)
 {
     cria_cursor *in = r->in;
     if (r->tags->framed) cria_cursor_take(in, "\n");
-    int doubts = cria_call_is_shaped(r->call) ? MAX_DOUBTS : 0;
+    int lookaheads = cria_call_is_constrained(r->call) ? MAX_LOOKAHEADS : 0;
     for (const size_t begin = in->at; cria_cursor_seek(in, "<");) {
         const cria_text value = cria_cursor_since(in, begin);
         const size_t tag = in->at;
         const bool at_key = cria_cursor_sees(in, r->tags->key_open);
         if (cria_cursor_sees(in, r->tags->value_close)) {
-            for (int stutter = 0; stutter < 2; stutter++)
+            for (int repeats = 0; repeats < 2; repeats++)
                 if (take_closer(r)) return keep_value(r, value, r->tags->framed);
-        } else if (doubts < MAX_DOUBTS &&
+        } else if (lookaheads < MAX_LOOKAHEADS &&
                    (at_key || sees_call_end(r) || cria_cursor_sees(in, r->call->syntax->open))) {
             if (seek_spare_closer(r)) continue;
-            doubts++;
+            lookaheads++;
             in->at = tag;
             const bool dropped =
                 at_key ? !ends_in_sentence(value) && take_other_argument(r) : take_call_end(r);
@@ -131,7 +131,7 @@ bool cria_read_tagged_arguments(cria_cursor *in, cria_call *call, const cria_tag
     }
     if (!cria_cursor_expect(in, call->syntax->end) && !sees_call_end(&r)) {
         if (!call->listed.size || !sees_what_follows_call(&r)) return false;
-        in->mended = true;
+        in->repaired = true;
     }
     return cria_call_end(call);
 }

@@ -74,7 +74,7 @@ static json_t *plain_properties(inliner *job, const json_t *properties)
 }
 
 /* Templates go by `type` alone, and only if that is one word. */
-static void settle_type(inliner *job, json_t *out)
+static void infer_type(inliner *job, json_t *out)
 {
     json_t *type = cria_field(out, "type"), *only = cria_field(out, "const");
     if (only && !cria_field(out, "enum"))
@@ -119,7 +119,7 @@ static json_t *plain(inliner *job, const json_t *schema)
         merge(job, out, plain(job, json_array_get(all, i)));
     add_union(job, out, "anyOf", cria_field(schema, "anyOf"));
     add_union(job, out, "oneOf", cria_field(schema, "oneOf"));
-    settle_type(job, out);
+    infer_type(job, out);
     job->depth--;
     return out;
 }

@@ -59,7 +59,7 @@ cria_text cria_mark_tags(cria_rendering *r, cria_text text, size_t from)
     for (size_t at = from; at < text.size; at++) {
         const size_t size = tag_size(text, at);
         if (!size || !json_object_getn(r->variant->program->tags, text.data + at, size)) continue;
-        add(r, &marked, (cria_text){text.data + copied, at + 1 - copied}, CRIA_MARK_SHIELD);
+        add(r, &marked, (cria_text){text.data + copied, at + 1 - copied}, CRIA_MARK_ESCAPE);
         copied = at + 1;
     }
     if (!copied) return text;
@@ -67,13 +67,13 @@ cria_text cria_mark_tags(cria_rendering *r, cria_text text, size_t from)
     return cria_conversation_text(r->c, &marked);
 }
 
-cria_text cria_mark_aside(cria_rendering *r, const cria_tool_call *call, cria_text aside)
+cria_text cria_mark_insert(cria_rendering *r, const cria_tool_call *call, cria_text insert)
 {
     const size_t place = (size_t)(call - r->c->calls);
-    if (!r->asides) r->asides = cria_conversation_alloc(r->c, r->c->n_calls, sizeof *r->asides);
-    if (r->asides) r->asides[place] = aside;
+    if (!r->inserts) r->inserts = cria_conversation_alloc(r->c, r->c->n_calls, sizeof *r->inserts);
+    if (r->inserts) r->inserts[place] = insert;
     cria_buffer marked = {0};
-    add(r, &marked, call->name, CRIA_MARK_ASIDE);
+    add(r, &marked, call->name, CRIA_MARK_INSERT);
     cria_buffer_printf(&marked, "%0*zu", PLACE_DIGITS, place);
     return cria_conversation_text(r->c, &marked);
 }
@@ -83,7 +83,7 @@ typedef struct resolver {
     cria_rendering *r;
     cria_buffer text, flags;
     size_t at;
-    size_t next_call; /* Those before it have had their asides. A name may be written twice. */
+    size_t next_call; /* Those before it have had their inserts. A name may be written twice. */
     bool trusts;
 } resolver;
 
@@ -97,7 +97,7 @@ static void copy_until(resolver *from, size_t end)
     from->at = end;
 }
 
-static void add_unshielded(cria_rendering *r, cria_text text)
+static void add_unescaped(cria_rendering *r, cria_text text)
 {
     const size_t size = strlen(r->nonce);
     for (const char *mark; (mark = memmem(text.data, text.size, r->nonce, size));) {
@@ -109,13 +109,13 @@ static void add_unshielded(cria_rendering *r, cria_text text)
 }
 
 /* Goes back from a mark in a call's name to where the call opens. */
-static void put_aside(resolver *from, size_t mark, const char *digits)
+static void put_insert(resolver *from, size_t mark, const char *digits)
 {
     cria_rendering *r = from->r;
     char number[PLACE_DIGITS + 1] = {0};
     const size_t place = strtoul(memcpy(number, digits, PLACE_DIGITS), NULL, 10);
     const cria_call_syntax *syntax = r->variant->syntax.calls;
-    if (!r->asides || place < from->next_call || place >= r->c->n_calls) return;
+    if (!r->inserts || place < from->next_call || place >= r->c->n_calls) return;
     const bool on_own_lines = syntax->before && strcmp(syntax->before, CRIA_LINE_END) == 0;
     from->next_call = place + 1;
     for (size_t at = mark; at-- > from->at && !(from->flags.data[at] & CRIA_JINJA_MESSAGE_END);) {
@@ -123,7 +123,7 @@ static void put_aside(resolver *from, size_t mark, const char *digits)
             from->flags.data[at] & CRIA_JINJA_LITERAL)
             continue;
         copy_until(from, at);
-        add_unshielded(r, r->asides[place]);
+        add_unescaped(r, r->inserts[place]);
         cria_rendering_append(r, (cria_text){"\n", on_own_lines}, false);
         return;
     }
@@ -139,8 +139,8 @@ static bool resolve(resolver *from)
          (mark = memmem(text + from->at, from->text.size - from->at, r->nonce, size)) &&
          mark + size < end;) {
         const char kind = mark[size], *after = mark + size + 1;
-        if (kind == CRIA_MARK_ASIDE && end - after >= PLACE_DIGITS) {
-            put_aside(from, (size_t)(mark - text), after);
+        if (kind == CRIA_MARK_INSERT && end - after >= PLACE_DIGITS) {
+            put_insert(from, (size_t)(mark - text), after);
             after += PLACE_DIGITS;
         }
         copy_until(from, (size_t)(mark - text));

@@ -1,7 +1,6 @@
 /* Writes messages as the JSON that a template reads, in the spelling that it takes. */
 #include <ctype.h>
 
-#include "base/fields.h"
 #include "chat/template/template.h"
 
 enum { SHORT_ID = 9 }; /* Mistral's are nine letters or digits. */
@@ -73,8 +72,9 @@ static json_t *arguments_of(cria_rendering *r, json_t *arguments)
 static void set_calls(cria_rendering *r, json_t *out, const cria_message *m)
 {
     const cria_abilities *can = &r->variant->can;
-    const bool speaks = !cria_content_is_empty(m->content), is_aside = speaks && can->needs_asides;
-    if (speaks && !is_aside) cria_conversation_set(r->c, out, "content", content_of(r, m));
+    const bool speaks = !cria_content_is_empty(m->content),
+               is_insert = speaks && can->needs_inserts;
+    if (speaks && !is_insert) cria_conversation_set(r->c, out, "content", content_of(r, m));
     else if (can->beside_calls == CRIA_EMPTY_CONTENT)
         cria_conversation_set(r->c, out, "content", json_string(""));
     else if (can->beside_calls == CRIA_NULL_CONTENT)
@@ -83,8 +83,8 @@ static void set_calls(cria_rendering *r, json_t *out, const cria_message *m)
     json_t *calls = json_array();
     for (const cria_tool_call *call = m->calls; call < m->calls + m->n_calls; call++) {
         cria_text name = call->name;
-        if (is_aside && call == m->calls)
-            name = cria_mark_aside(r, call, cria_content_text(r->c, m->content));
+        if (is_insert && call == m->calls)
+            name = cria_mark_insert(r, call, cria_content_text(r->c, m->content));
         cria_conversation_append(r->c, calls,
                                  json_pack("{so ss s{so so}}", "id", string_of(call->id), "type",
                                            "function", "function", "name", string_of(name),

@@ -9,7 +9,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/fields.h"
 #include "chat/syntax/syntax.h"
 #include "chat/template/template.h"
 
@@ -228,8 +227,8 @@ static void probe_calls(prober *p, cria_abilities *can)
     can->text_before_old_call = shows(p, "utrau");
     can->text_with_reasoning = shows(p, "ukr");
     const cria_call_syntax *syntax = p->variant->syntax.calls;
-    can->needs_asides = !can->text_before_call && syntax && syntax->open;
-    can->needs_asides = can->needs_asides && shows(p, "utrtrau");
+    can->needs_inserts = !can->text_before_call && syntax && syntax->open;
+    can->needs_inserts = can->needs_inserts && shows(p, "utrtrau");
 }
 
 /* Whether the prompt depends on which of two values a variable has. NULL is none. */
@@ -293,7 +292,7 @@ static bool probe_tools(prober *p)
     return can->calls || p->variant->syntax.calls;
 }
 
-/* A model is best told to write calls as its own template does. Some spoil all but the first. */
+/* A model is best told to write calls as its own template does. Some garble all but the first. */
 static void take_example(prober *p, cria_buffer *example)
 {
     const cria_call_syntax *syntax = p->variant->syntax.calls;
@@ -302,7 +301,7 @@ static void take_example(prober *p, cria_buffer *example)
     const char *open = strstr(strstr(p->output.data, "@3"), syntax->open);
     const char *value = open ? strstr(open, "@4") : NULL;
     const char *close = value ? strstr(value, syntax->close) : NULL;
-    if (!close) p->variant->syntax.calls = &cria_taught_syntax;
+    if (!close) p->variant->syntax.calls = &cria_fallback_syntax;
     else
         cria_buffer_printf(example, "%.*svalue%.*s%s", (int)(value - open), open,
                            (int)(close - value - 2), value + 2, syntax->close);
@@ -323,7 +322,7 @@ cria_status cria_template_probe(cria_variant *plain, cria_variant *with_tools, c
         take_example(&p, &with_tools->example);
         with_tools->can.calls = with_tools->example.size > 0;
     }
-    if (!with_tools->syntax.calls) with_tools->syntax.calls = &cria_taught_syntax;
+    if (!with_tools->syntax.calls) with_tools->syntax.calls = &cria_fallback_syntax;
     cria_buffer_free(&p.output);
     return p.status;
 }

@@ -1,7 +1,7 @@
 /* From a conversation to a prompt: the steps, in their order. */
 #include "chat/template/template.h"
 
-static void shield_tags(cria_rendering *r, cria_message *m)
+static void escape_tags(cria_rendering *r, cria_message *m)
 {
     for (cria_piece *piece = m->content.first; piece; piece = piece->next)
         piece->text =
@@ -53,7 +53,7 @@ static cria_status run(cria_rendering *r, cria_error *err)
     if (lists && !cria_rendering_try(r, NULL))
         cria_rendering_set(r, "tools", cria_schemas_fit(r, true));
     cria_messages_give_ids(c, can);
-    cria_repair_messages(r, c->listed && !lists ? cria_teach_tools(r) : (cria_content){0});
+    cria_repair_messages(r, c->listed && !lists ? cria_tools_as_text(r) : (cria_content){0});
     return cria_rendering_run(r, err);
 }
 
@@ -69,7 +69,7 @@ static cria_status make(cria_prompt *out, cria_rendering *r, const cria_prompt_o
     cria_thinking_set(r, thinks, options->effort);
     if (c->continues_reply) CRIA_TRY(mark_end(r, &answer, err));
     for (size_t i = 0; i < c->count && !options->parse_markers; i++)
-        shield_tags(r, &c->messages[i]);
+        escape_tags(r, &c->messages[i]);
     CRIA_TRY(run(r, err));
     if (!options->parse_markers) CRIA_TRY(cria_check_shown(r, err));
 

@@ -7,9 +7,9 @@ typedef struct repairer {
     const cria_abilities *can;
     cria_message *out;
     size_t count, capacity;
-    bool started;    /* Something other than instructions has come. */
-    bool borrowed;   /* The last is instructions or a result in a user's turn, which text joins. */
-    bool needs_user; /* Before the first reply. */
+    bool started;      /* Something other than instructions has come. */
+    bool is_converted; /* The last is instructions or a result as a user's turn; text joins it. */
+    bool needs_user;   /* Before the first reply. */
 } repairer;
 
 static cria_role last_role(const repairer *job)
@@ -21,7 +21,7 @@ static void push(repairer *job, cria_message m)
 {
     job->started |= m.role > CRIA_DEVELOPER;
     job->needs_user &= m.role != CRIA_USER;
-    job->borrowed = false;
+    job->is_converted = false;
     if (cria_grow(&job->out, &job->capacity, job->count + 1, sizeof m)) job->out[job->count++] = m;
     else job->r->c->failed = true;
 }
@@ -36,26 +36,28 @@ static void add_user(repairer *job, cria_message m)
     const cria_role last = last_role(job);
     if (last == CRIA_TOOL && !job->can->user_after_result)
         push(job, (cria_message){.role = CRIA_ASSISTANT});
-    if (last != CRIA_USER || (!job->borrowed && job->can->consecutive_users)) push(job, m);
+    if (last != CRIA_USER || (!job->is_converted && job->can->consecutive_users)) push(job, m);
     else join_last(job, m.content);
-    job->borrowed = false;
+    job->is_converted = false;
 }
 
-static void borrow_user(repairer *job, cria_content content)
+static void add_as_user(repairer *job, cria_content content)
 {
     add_user(job, (cria_message){.role = CRIA_USER, .content = content});
-    job->borrowed = true;
+    job->is_converted = true;
 }
 
 static void add_instructions(repairer *job, cria_message m)
 {
-    const cria_place place = job->started ? CRIA_LATE : job->count ? CRIA_AFTER_FIRST : CRIA_FIRST;
+    const cria_instruction_place place = job->started ? CRIA_LATE
+                                         : job->count ? CRIA_AFTER_FIRST
+                                                      : CRIA_FIRST;
     if (!job->can->instructions[m.role][place]) m.role = CRIA_SYSTEM;
     const bool interrupts = last_role(job) == CRIA_TOOL && !job->can->user_after_result;
     if (job->can->instructions[m.role][place] && !interrupts) push(job, m);
     /* A user's turn after a result would make templates drop the reasoning before it. */
     else if (job->count && last_role(job) != CRIA_ASSISTANT) join_last(job, m.content);
-    else borrow_user(job, m.content);
+    else add_as_user(job, m.content);
 }
 
 static void add_result(repairer *job, cria_message m)
@@ -64,8 +66,8 @@ static void add_result(repairer *job, cria_message m)
         push(job, m);
         return;
     }
-    cria_teach_result(job->r, &m);
-    borrow_user(job, m.content);
+    cria_result_as_text(job->r, &m);
+    add_as_user(job, m.content);
 }
 
 static void add_reply(repairer *job, cria_message m)
@@ -80,8 +82,8 @@ static void add_calls(repairer *job, cria_message m, bool is_old)
 {
     const cria_abilities *can = job->can;
     if (!can->calls) {
-        cria_teach_calls(job->r, &m);
-    } else if (cria_content_is_empty(m.content) || can->needs_asides) {
+        cria_calls_as_text(job->r, &m);
+    } else if (cria_content_is_empty(m.content) || can->needs_inserts) {
         /* There is nothing to arrange. */
     } else if (!(is_old ? can->text_before_old_call : can->text_before_call)) {
         add_reply(job, (cria_message){CRIA_ASSISTANT, m.name, m.content, m.reasoning});
@@ -172,7 +174,7 @@ static void add_messages(repairer *job, const cria_message *at, const cria_messa
     }
 }
 
-void cria_repair_messages(cria_rendering *r, cria_content lesson)
+void cria_repair_messages(cria_rendering *r, cria_content tool_text)
 {
     const cria_message *begin = r->c->messages, *end = begin + r->c->count, *rest = begin;
     bool has_user = false;
@@ -182,11 +184,12 @@ void cria_repair_messages(cria_rendering *r, cria_content lesson)
 
     while (rest < end && rest->role <= CRIA_DEVELOPER) rest++;
     add_messages(&job, begin, rest);
-    if (lesson.first && job.count) join_last(&job, lesson);
-    else if (lesson.first) add_instructions(&job, (cria_message){CRIA_SYSTEM, .content = lesson});
+    if (tool_text.first && job.count) join_last(&job, tool_text);
+    else if (tool_text.first)
+        add_instructions(&job, (cria_message){CRIA_SYSTEM, .content = tool_text});
     add_messages(&job, rest, end);
-    const bool is_shut = last_role(&job) == CRIA_ASSISTANT && !job.can->opens_after_reply;
-    if (job.needs_user || (is_shut && r->c->opens_reply))
+    const bool is_closed = last_role(&job) == CRIA_ASSISTANT && !job.can->opens_after_reply;
+    if (job.needs_user || (is_closed && r->c->opens_reply))
         push(&job, (cria_message){.role = CRIA_USER});
     cria_messages_set(r, job.out, job.count);
     cria_free(job.out);

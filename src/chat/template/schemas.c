@@ -56,13 +56,13 @@ static bool shows_schema(cria_rendering *r, size_t *cursor, const json_t *schema
 }
 
 /* A new copy, in which no property has the name of a keyword. */
-static json_t *shielded(cria_rendering *r, json_t *schema)
+static json_t *escaped(cria_rendering *r, json_t *schema)
 {
     static const char keywords[] = " description type properties required nullable ";
     if (!r->variant->can.hides_names || !json_is_object(schema)) return json_incref(schema);
     json_t *out = cria_json_copy(schema), *value, *properties = cria_field(schema, "properties");
     if (cria_field(schema, "items"))
-        cria_conversation_set(r->c, out, "items", shielded(r, cria_field(schema, "items")));
+        cria_conversation_set(r->c, out, "items", escaped(r, cria_field(schema, "items")));
     if (!properties) return out;
     json_t *renamed = json_object();
     const char *name;
@@ -71,8 +71,8 @@ static json_t *shielded(cria_rendering *r, json_t *schema)
         const cria_text key = cria_text_of(name);
         cria_conversation_set(
             r->c, renamed,
-            strstr(keywords, name) ? cria_mark_after(r, key, CRIA_MARK_SHIELD).data : name,
-            shielded(r, value));
+            strstr(keywords, name) ? cria_mark_after(r, key, CRIA_MARK_ESCAPE).data : name,
+            escaped(r, value));
     }
     cria_conversation_set(r->c, out, "properties", renamed);
     return out;
@@ -85,7 +85,7 @@ static bool try_parameter(cria_rendering *r, const char *name, json_t *schema)
     json_t *parameters =
         json_pack("{ss s{sO} s[]}", "type", "object", "properties", name, schema, "required");
     json_t *tools = json_pack("[{ss s{ss ss so}}]", "type", "function", "function", "name", tool,
-                              "description", "", "parameters", shielded(r, parameters));
+                              "description", "", "parameters", escaped(r, parameters));
     r->c->failed |= !tools;
     const bool renders = cria_rendering_try(r, tools);
     json_decref(parameters);
@@ -145,7 +145,7 @@ static json_t *fit_function(cria_rendering *r, const json_t *given, bool fills)
             cria_conversation_set(r->c, parameters, "required", json_array());
         if (lossy) describe(r, &notes, "its arguments", original);
         fit_parameters(r, cria_field(parameters, "properties"), lossy ? NULL : &notes);
-        cria_conversation_set(r->c, function, "parameters", shielded(r, parameters));
+        cria_conversation_set(r->c, function, "parameters", escaped(r, parameters));
         json_decref(parameters);
     }
     const cria_text text = cria_conversation_text(r->c, &notes);

@@ -6,7 +6,11 @@
 #include "chat/template/prompt.h"
 
 /* Where a system or developer message stands. */
-typedef enum cria_place { CRIA_FIRST, CRIA_AFTER_FIRST, CRIA_LATE } cria_place;
+typedef enum cria_instruction_place {
+    CRIA_FIRST,
+    CRIA_AFTER_FIRST,
+    CRIA_LATE
+} cria_instruction_place;
 
 /* What a template shows, without refusing, losing or reordering it. */
 typedef struct cria_abilities {
@@ -32,7 +36,7 @@ typedef struct cria_abilities {
     enum { CRIA_NO_CONTENT, CRIA_EMPTY_CONTENT, CRIA_NULL_CONTENT } beside_calls;
     bool text_before_call, text_before_old_call; /* In the current turn, and in earlier ones. */
     bool text_with_reasoning;                    /* Both, before a call. */
-    bool needs_asides; /* Such text has to be put into its output afterwards. */
+    bool needs_inserts; /* Such text has to be put into its output afterwards. */
 
     const char *thinking_switch; /* The variable that turns thinking on and off, or NULL. */
     const char *least_effort;    /* Without one, the level that stands for off. May be NULL. */
@@ -65,9 +69,9 @@ cria_status cria_template_probe(cria_variant *plain, cria_variant *with_tools, c
  * template inside a text, and is then taken out. */
 
 typedef enum cria_mark {
-    CRIA_MARK_SHIELD = '0', /* Keeps the template from recognising what it is in. */
+    CRIA_MARK_ESCAPE = '0', /* Keeps the template from recognising what it is in. */
     CRIA_MARK_TRUST,        /* Text between two of these is not literal. */
-    CRIA_MARK_ASIDE,        /* In the name of a call: the call's aside goes before the call. */
+    CRIA_MARK_INSERT,       /* In the name of a call: the text before the call is inserted there. */
     CRIA_MARK_CUT,          /* The prompt ends here. */
 } cria_mark;
 
@@ -76,7 +80,7 @@ typedef struct cria_rendering {
     cria_conversation *c;
     json_t *variables;
     char nonce[21];
-    cria_text *asides;       /* By the place of a call. May be NULL. */
+    cria_text *inserts;      /* By the place of a call. May be NULL. */
     cria_buffer text, flags; /* As cria_jinja_render gives them. */
     bool was_cut;
 } cria_rendering;
@@ -102,7 +106,7 @@ json_t *cria_marks_find_tags(cria_text source); /* NULL if memory ran out. */
 cria_text cria_mark_after(cria_rendering *r, cria_text text, cria_mark mark);
 cria_text cria_mark_trusted(cria_rendering *r, const char *text);
 cria_text cria_mark_tags(cria_rendering *r, cria_text text, size_t from);
-cria_text cria_mark_aside(cria_rendering *r, const cria_tool_call *call, cria_text aside);
+cria_text cria_mark_insert(cria_rendering *r, const cria_tool_call *call, cria_text insert);
 cria_status cria_marks_resolve(cria_rendering *r, cria_error *err); /* In the output. */
 void cria_marks_remove(const cria_rendering *r, char *message);
 
@@ -113,13 +117,14 @@ void cria_messages_give_ids(cria_conversation *c, const cria_abilities *can);
 /* Sets the variable `messages`. */
 void cria_messages_set(cria_rendering *r, const cria_message *messages, size_t count);
 
-/* repair.c. Sets `messages` to turns that the template takes. `lesson` joins the instructions. */
-void cria_repair_messages(cria_rendering *r, cria_content lesson);
+/* repair.c. Sets `messages` to turns that the template takes, with `tool_text` among the first
+ * instructions. */
+void cria_repair_messages(cria_rendering *r, cria_content tool_text);
 
-/* teach.c. Tools, calls and results as text, for a template that has no place for them. */
-cria_content cria_teach_tools(cria_rendering *r);
-void cria_teach_calls(cria_rendering *r, cria_message *reply);
-void cria_teach_result(cria_rendering *r, cria_message *result);
+/* tools_as_text.c. Tools, calls and results as text, for a template that has no place for them. */
+cria_content cria_tools_as_text(cria_rendering *r);
+void cria_calls_as_text(cria_rendering *r, cria_message *reply);
+void cria_result_as_text(cria_rendering *r, cria_message *result);
 
 /* schemas.c. A new array of the listed tools, in a form in which the template shows them whole.
  * `fills` also adds what a tool may leave out, for a template that fails otherwise. */

@@ -101,21 +101,21 @@ static cria_status add_reply(builder *b, const cria_request *request, const cria
     return cria_grammar_finish(&b->grammar, root, b->err);
 }
 
-/* The first request that needs the lexicon builds it. */
+/* The first request that needs the trie builds it. */
 static cria_status open_matcher(cria_request *request, cria_grammar *grammar, cria_error *err)
 {
     cria_config *config = request->config;
-    if (!atomic_load(&config->lexicon)) {
-        cria_lexicon *lexicon, *none = NULL;
+    if (!atomic_load(&config->trie)) {
+        cria_token_trie *trie, *none = NULL;
         cria_meter *meter = cria_thread_meter;
         cria_thread_meter = NULL; /* It is the engine's, and outlives the request. */
-        const cria_status status = cria_lexicon_open(&lexicon, config->model->tokenizer, err);
+        const cria_status status = cria_token_trie_open(&trie, config->model->tokenizer, err);
         cria_thread_meter = meter;
         CRIA_TRY(status);
-        if (!atomic_compare_exchange_strong(&config->lexicon, &none, lexicon))
-            cria_lexicon_close(lexicon);
+        if (!atomic_compare_exchange_strong(&config->trie, &none, trie))
+            cria_token_trie_close(trie);
     }
-    return cria_matcher_open(&request->matcher, grammar, atomic_load(&config->lexicon), err);
+    return cria_matcher_open(&request->matcher, grammar, atomic_load(&config->trie), err);
 }
 
 static cria_status constrain(cria_request *request, const cria_format *wanted,
@@ -123,8 +123,8 @@ static cria_status constrain(cria_request *request, const cria_format *wanted,
 {
     if (choice->names) CRIA_TRY(cria_reply_restrict(request->reply, choice->names, err));
     const bool whole = wanted->field || choice->forced;
-    if (!whole && !cria_reply_guards_calls(request->reply)) return CRIA_OK;
-    cria_reply_bind(request->reply, whole ? CRIA_BOND_WHOLE : CRIA_BOND_CALLS);
+    if (!whole && !cria_reply_needs_call_grammar(request->reply)) return CRIA_OK;
+    cria_reply_constrain(request->reply, whole ? CRIA_CONSTRAIN_ALL : CRIA_CONSTRAIN_CALLS);
     builder b = {request->config, .err = err};
     cria_status status = add_reply(&b, request, wanted, choice);
     if (status == CRIA_OK) status = open_matcher(request, &b.grammar, err);

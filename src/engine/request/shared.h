@@ -19,7 +19,7 @@ typedef struct cria_config {
     int process; /* The one that has the engine's thread. */
     cria_logger *log;
     void *log_context;
-    _Atomic(cria_lexicon *) lexicon; /* Set once, by the first request that has a constraint. */
+    _Atomic(cria_token_trie *) trie; /* Set once, by the first request that has a constraint. */
 } cria_config;
 
 typedef struct cria_counters {

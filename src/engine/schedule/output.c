@@ -56,7 +56,7 @@ static void accept(cria_request *request, const cria_event *event)
         request->out_of_memory = true;
         return;
     }
-    if (request->totals.generated_tokens++ == 0) cria_stops_sort(stops, tokenizer);
+    if (request->totals.generated_tokens++ == 0) cria_stops_find_markers(stops, tokenizer);
     request->totals.reasoning_tokens += reasoning;
     cria_request_emit(request, event);
 
@@ -74,7 +74,7 @@ static void accept(cria_request *request, const cria_event *event)
 /* NULL if the next token is free. */
 static cria_matcher *matcher_of(const cria_request *request)
 {
-    return request->matcher && cria_reply_is_bound(request->reply) ? request->matcher : NULL;
+    return request->matcher && cria_reply_is_constrained(request->reply) ? request->matcher : NULL;
 }
 
 /* Moves the constraint past a token, if it allows that one. */

@@ -13,7 +13,7 @@ cria_status cria_grammar_accepts(cria_text gbnf, cria_text text, bool *accepted)
     if (status == CRIA_OK) {
         cria_grammar_state state = cria_states_start(&states);
         for (size_t i = 0; i < text.size && states.status == CRIA_OK; i++) {
-            cria_states_rest(&states);
+            cria_states_next_token(&states);
             cria_states_collect(&states, &state);
             state = cria_states_step(&states, state, (uint8_t)text.data[i]);
         }

@@ -21,7 +21,7 @@ static int by_first(const void *left, const void *right)
     return (a->first > b->first) - (a->first < b->first);
 }
 
-void cria_charset_settle(cria_charset *set, bool invert)
+void cria_charset_normalize(cria_charset *set, bool invert)
 {
     if (set->count) qsort(set->ranges, set->count, sizeof(range), by_first);
     cria_charset gaps = {.failed = set->failed};
@@ -34,7 +34,7 @@ void cria_charset_settle(cria_charset *set, bool invert)
     cria_charset_add(&gaps, next, CRIA_LAST_CHARACTER);
     cria_free(set->ranges);
     *set = gaps;
-    if (!invert) cria_charset_settle(set, true);
+    if (!invert) cria_charset_normalize(set, true);
 }
 
 bool cria_read_hexadecimal(const char **at, const char *end, int digits, uint32_t *value)

@@ -19,7 +19,7 @@ typedef struct cria_charset {
 void cria_charset_add(cria_charset *set, uint32_t first, uint32_t last);
 
 /* Sorts and merges the ranges. With `invert`, they then cover what they did not. */
-void cria_charset_settle(cria_charset *set, bool invert);
+void cria_charset_normalize(cria_charset *set, bool invert);
 
 /* Reads exactly `digits` hexadecimal digits, and moves *at past them. */
 bool cria_read_hexadecimal(const char **at, const char *end, int digits, uint32_t *value);

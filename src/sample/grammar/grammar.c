@@ -13,7 +13,7 @@ int32_t cria_grammar_add(cria_grammar *grammar, cria_grammar_node node)
     if (grammar->status != CRIA_OK) return 0;
     grammar->nodes[index] = node;
     grammar->count = index + 1;
-    if (node.kind == CRIA_NODE_SPEND) grammar->dearest = CRIA_MAX(grammar->dearest, node.least);
+    if (node.kind == CRIA_NODE_SPEND) grammar->max_cost = CRIA_MAX(grammar->max_cost, node.least);
     return (int32_t)index;
 }
 

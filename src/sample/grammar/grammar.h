@@ -36,7 +36,7 @@ typedef struct cria_grammar {
     size_t count, capacity;
     cria_buffer names;
     int32_t root;
-    int32_t dearest; /* The largest budget that a SPEND asks for. */
+    int32_t max_cost; /* The largest budget that a SPEND asks for. */
     cria_status status;
 } cria_grammar;
 
@@ -54,7 +54,7 @@ cria_status cria_grammar_parse(cria_grammar *grammar, const cria_grammar_source 
 int32_t cria_grammar_add(cria_grammar *grammar, cria_grammar_node node);
 int32_t cria_grammar_join(cria_grammar *grammar, cria_node_kind kind, int32_t first,
                           int32_t second);
-/* The UTF-8 of any character in a settled set. */
+/* The UTF-8 of any character in a normalized set. */
 int32_t cria_grammar_characters(cria_grammar *grammar, const cria_charset *set);
 
 /* Readies the grammar for matching. Refuses left recursion, and a root that matches nothing. */

@@ -17,7 +17,7 @@ typedef struct branch {
     int32_t token; /* The one that ends here, or else the spare id, just past the vocabulary. */
 } branch;
 
-struct cria_lexicon {
+struct cria_token_trie {
     const cria_tokenizer *tokenizer;
     branch *branches;
     uint32_t *ends; /* By branch: the first one that is not below it. */
@@ -34,7 +34,7 @@ typedef struct shared_grammar {
 typedef struct automaton {
     atomic_int users;
     shared_grammar *shared;
-    const cria_lexicon *lexicon;
+    const cria_token_trie *trie;
     cria_states states;
     struct kept_mask {
         cria_grammar_state state;
@@ -70,69 +70,70 @@ static int by_bytes(const void *left, const void *right)
 }
 
 /* A token that repeats another's bytes gets a last branch of its own. */
-static void lay_out(cria_lexicon *lexicon, const entry *entries, size_t count)
+static void lay_out(cria_token_trie *trie, const entry *entries, size_t count)
 {
     uint32_t path[LONGEST_PIECE];
     size_t depth = 0;
     for (const entry *e = entries; e < entries + count; e++) {
         size_t shared = 0;
         while (shared < depth && shared + 1 < e->piece.size &&
-               lexicon->branches[path[shared]].byte == (uint8_t)e->piece.data[shared])
+               trie->branches[path[shared]].byte == (uint8_t)e->piece.data[shared])
             shared++;
-        while (depth > shared) lexicon->ends[path[--depth]] = (uint32_t)lexicon->count;
+        while (depth > shared) trie->ends[path[--depth]] = (uint32_t)trie->count;
         for (; depth < e->piece.size; depth++) {
-            path[depth] = (uint32_t)lexicon->count;
-            lexicon->branches[lexicon->count++] =
+            path[depth] = (uint32_t)trie->count;
+            trie->branches[trie->count++] =
                 (branch){(uint8_t)e->piece.data[depth], (uint16_t)depth,
-                         depth + 1 == e->piece.size ? e->token : lexicon->size};
+                         depth + 1 == e->piece.size ? e->token : trie->size};
         }
     }
-    while (depth > 0) lexicon->ends[path[--depth]] = (uint32_t)lexicon->count;
+    while (depth > 0) trie->ends[path[--depth]] = (uint32_t)trie->count;
 }
 
-static bool fill_lexicon(cria_lexicon *lexicon, entry *entries)
+static bool fill_trie(cria_token_trie *trie, entry *entries)
 {
     size_t count = 0, bytes = 0;
-    for (int32_t token = 0; token < lexicon->size; token++) {
-        const entry e = {spelling_of(lexicon->tokenizer, token), token};
-        if (cria_tokenizer_is_stop(lexicon->tokenizer, token)) {
-            lexicon->stops[lexicon->n_stops++] = token;
+    for (int32_t token = 0; token < trie->size; token++) {
+        const entry e = {spelling_of(trie->tokenizer, token), token};
+        if (cria_tokenizer_is_stop(trie->tokenizer, token)) {
+            trie->stops[trie->n_stops++] = token;
         } else if (e.piece.size > 0 && e.piece.size <= LONGEST_PIECE) {
             entries[count++] = e;
             bytes += e.piece.size;
-            lexicon->longest = CRIA_MAX(lexicon->longest, (int32_t)e.piece.size);
+            trie->longest = CRIA_MAX(trie->longest, (int32_t)e.piece.size);
         }
     }
     qsort(entries, count, sizeof *entries, by_bytes);
-    lexicon->branches = cria_alloc(bytes, sizeof *lexicon->branches);
-    lexicon->ends = cria_alloc(bytes, sizeof *lexicon->ends);
-    if (!lexicon->branches || !lexicon->ends) return false;
-    lay_out(lexicon, entries, count);
+    trie->branches = cria_alloc(bytes, sizeof *trie->branches);
+    trie->ends = cria_alloc(bytes, sizeof *trie->ends);
+    if (!trie->branches || !trie->ends) return false;
+    lay_out(trie, entries, count);
     return true;
 }
 
-cria_status cria_lexicon_open(cria_lexicon **out, const cria_tokenizer *tokenizer, cria_error *err)
+cria_status cria_token_trie_open(cria_token_trie **out, const cria_tokenizer *tokenizer,
+                                 cria_error *err)
 {
     *out = NULL;
-    cria_lexicon *lexicon = cria_alloc(1, sizeof *lexicon);
-    if (!lexicon) return cria_fail_memory(err);
-    lexicon->tokenizer = tokenizer;
-    lexicon->size = cria_tokenizer_size(tokenizer);
-    lexicon->stops = cria_alloc((size_t)lexicon->size, sizeof *lexicon->stops);
-    entry *entries = cria_alloc((size_t)lexicon->size, sizeof *entries);
-    if (entries && lexicon->stops && fill_lexicon(lexicon, entries)) *out = lexicon;
-    else cria_lexicon_close(lexicon);
+    cria_token_trie *trie = cria_alloc(1, sizeof *trie);
+    if (!trie) return cria_fail_memory(err);
+    trie->tokenizer = tokenizer;
+    trie->size = cria_tokenizer_size(tokenizer);
+    trie->stops = cria_alloc((size_t)trie->size, sizeof *trie->stops);
+    entry *entries = cria_alloc((size_t)trie->size, sizeof *entries);
+    if (entries && trie->stops && fill_trie(trie, entries)) *out = trie;
+    else cria_token_trie_close(trie);
     cria_free(entries);
     return *out ? CRIA_OK : cria_fail_memory(err);
 }
 
-void cria_lexicon_close(cria_lexicon *lexicon)
+void cria_token_trie_close(cria_token_trie *trie)
 {
-    if (!lexicon) return;
-    cria_free(lexicon->branches);
-    cria_free(lexicon->ends);
-    cria_free(lexicon->stops);
-    cria_free(lexicon);
+    if (!trie) return;
+    cria_free(trie->branches);
+    cria_free(trie->ends);
+    cria_free(trie->stops);
+    cria_free(trie);
 }
 
 static cria_status report(const automaton *a, cria_error *err)
@@ -145,12 +146,12 @@ static cria_status report(const automaton *a, cria_error *err)
 }
 
 /* One without states, or NULL. */
-static automaton *new_automaton(shared_grammar *shared, const cria_lexicon *lexicon)
+static automaton *new_automaton(shared_grammar *shared, const cria_token_trie *trie)
 {
-    const size_t words = (size_t)lexicon->size / 64 + 1;
+    const size_t words = (size_t)trie->size / 64 + 1;
     automaton *a = cria_alloc(1, sizeof *a + 64 * words);
     if (!a) return NULL;
-    *a = (automaton){.users = 1, .shared = shared, .lexicon = lexicon, .words = words};
+    *a = (automaton){.users = 1, .shared = shared, .trie = trie, .words = words};
     shared->users++;
     return a;
 }
@@ -168,16 +169,16 @@ static void release(automaton *a)
 }
 
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
-                              const cria_lexicon *lexicon, cria_error *err)
+                              const cria_token_trie *trie, cria_error *err)
 {
     *out = NULL;
     shared_grammar *shared = cria_alloc(1, sizeof *shared);
-    automaton *a = shared ? new_automaton(shared, lexicon) : NULL;
+    automaton *a = shared ? new_automaton(shared, trie) : NULL;
     if (!a) {
         cria_free(shared);
         return cria_fail_memory(err);
     }
-    a->states = (cria_states){grammar, CRIA_MAX(lexicon->longest, 1)};
+    a->states = (cria_states){grammar, CRIA_MAX(trie->longest, 1)};
     const cria_matcher start = {a, cria_states_start(&a->states)};
     cria_status status = report(a, err);
     if (status == CRIA_OK) status = cria_matcher_copy(out, &start, err);
@@ -206,11 +207,11 @@ void cria_matcher_close(cria_matcher *matcher)
 
 static void allow_spelt_tokens(automaton *a, cria_grammar_state state)
 {
-    const branch *branches = a->lexicon->branches;
-    const uint32_t *ends = a->lexicon->ends;
+    const branch *branches = a->trie->branches;
+    const uint32_t *ends = a->trie->ends;
     uint8_t *restrict allowed = a->allowed;
     cria_grammar_state path[LONGEST_PIECE + 1] = {state};
-    for (size_t at = 0, count = a->lexicon->count; at < count;) {
+    for (size_t at = 0, count = a->trie->count; at < count;) {
         const branch here = branches[at];
         const cria_grammar_state to = cria_states_step(&a->states, path[here.depth], here.byte);
         if (to == CRIA_STATE_DEAD) {
@@ -232,20 +233,20 @@ bool cria_matcher_may_end(const cria_matcher *matcher)
 /* The tokens that the grammar names or negates, and those that end the reply. */
 static void allow_whole_tokens(automaton *a, cria_grammar_state state)
 {
-    const cria_lexicon *lexicon = a->lexicon;
+    const cria_token_trie *trie = a->trie;
     const cria_grammar_node *node;
     int32_t excepted = -1; /* The one token that every negation so far refuses. */
     for (size_t i = 0; (node = cria_states_expected(&a->states, state, i)); i++) {
         if (node->kind != CRIA_NODE_NOT_TOKEN) continue;
         if (excepted < 0) {
             excepted = node->least;
-            for (int32_t id = 0; id < lexicon->size; id++) a->allowed[id] |= id != excepted;
+            for (int32_t id = 0; id < trie->size; id++) a->allowed[id] |= id != excepted;
         } else if (node->least != excepted) {
             a->allowed[excepted] = true;
         }
     }
-    for (int32_t i = 0; i < lexicon->n_stops; i++)
-        a->allowed[lexicon->stops[i]] = cria_states_may_end(&a->states, state);
+    for (int32_t i = 0; i < trie->n_stops; i++)
+        a->allowed[trie->stops[i]] = cria_states_may_end(&a->states, state);
     for (size_t i = 0; (node = cria_states_expected(&a->states, state, i)); i++)
         if (node->kind == CRIA_NODE_TOKEN) a->allowed[node->least] = true;
 }
@@ -255,7 +256,7 @@ static void make_mask(automaton *a, cria_grammar_state state, uint64_t *bits)
     memset(a->allowed, 0, a->words * 64);
     allow_spelt_tokens(a, state);
     allow_whole_tokens(a, state);
-    a->allowed[a->lexicon->size] = false;
+    a->allowed[a->trie->size] = false;
     memset(bits, 0, a->words * sizeof *bits);
     for (size_t i = 0; i < a->words * 8; i++) {
         uint64_t flags;
@@ -268,7 +269,7 @@ static void make_mask(automaton *a, cria_grammar_state state, uint64_t *bits)
 /* The state's mask: a kept one, or one made in place of the stalest. NULL if memory ran out. */
 static const uint64_t *current_mask(automaton *a, cria_grammar_state exact)
 {
-    const cria_grammar_state state = cria_states_blur(&a->states, exact);
+    const cria_grammar_state state = cria_states_coarsen(&a->states, exact);
     struct kept_mask *mask = a->masks;
     for (size_t i = 1; i < KEPT_MASKS && mask->state != state; i++) {
         struct kept_mask *other = &a->masks[i];
@@ -287,7 +288,7 @@ static void collect(cria_matcher *matcher)
 {
     automaton *old = matcher->automaton;
     if (!cria_states_full(&old->states)) return;
-    automaton *fresh = new_automaton(old->shared, old->lexicon);
+    automaton *fresh = new_automaton(old->shared, old->trie);
     const bool copied = fresh && cria_states_copy(&fresh->states, &old->states, &matcher->state);
     if (copied) matcher->automaton = fresh;
     release(copied ? old : fresh);
@@ -319,7 +320,7 @@ static cria_grammar_state after_bytes(cria_matcher *matcher, cria_text bytes)
 {
     cria_grammar_state state = bytes.size ? matcher->state : CRIA_STATE_DEAD;
     cria_states *states = &matcher->automaton->states;
-    cria_states_rest(states);
+    cria_states_next_token(states);
     for (size_t i = 0; i < bytes.size; i++)
         state = cria_states_step(states, state, (uint8_t)bytes.data[i]);
     return state;
@@ -334,21 +335,20 @@ static bool move_to(cria_matcher *matcher, cria_grammar_state state)
 bool cria_matcher_advance(cria_matcher *matcher, int32_t token)
 {
     automaton *a = matcher->automaton;
-    const cria_grammar_state spelt =
-        after_bytes(matcher, spelling_of(a->lexicon->tokenizer, token));
+    const cria_grammar_state spelt = after_bytes(matcher, spelling_of(a->trie->tokenizer, token));
     return move_to(matcher, cria_states_take_token(&a->states, matcher->state, token, spelt));
 }
 
 void cria_matcher_restart(cria_matcher *matcher)
 {
-    cria_states_rest(&matcher->automaton->states);
+    cria_states_next_token(&matcher->automaton->states);
     matcher->state = cria_states_start(&matcher->automaton->states);
 }
 
 cria_status cria_matcher_follow(cria_matcher *matcher, cria_text text, size_t *followed,
                                 cria_error *err)
 {
-    const cria_tokenizer *tokenizer = matcher->automaton->lexicon->tokenizer;
+    const cria_tokenizer *tokenizer = matcher->automaton->trie->tokenizer;
     for (*followed = 0; *followed < text.size;) {
         const cria_text rest = {text.data + *followed, text.size - *followed};
         const int32_t marker = cria_marker_at(tokenizer, rest);

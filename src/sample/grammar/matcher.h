@@ -4,16 +4,17 @@
 #include "sample/grammar/grammar.h"
 
 /* A vocabulary as a trie. Immutable; threads may share it. `tokenizer` must outlive it. */
-typedef struct cria_lexicon cria_lexicon;
+typedef struct cria_token_trie cria_token_trie;
 
-cria_status cria_lexicon_open(cria_lexicon **out, const cria_tokenizer *tokenizer, cria_error *err);
-void cria_lexicon_close(cria_lexicon *lexicon); /* Accepts NULL. */
+cria_status cria_token_trie_open(cria_token_trie **out, const cria_tokenizer *tokenizer,
+                                 cria_error *err);
+void cria_token_trie_close(cria_token_trie *trie); /* Accepts NULL. */
 
 typedef struct cria_matcher cria_matcher; /* One reply; one thread at a time. */
 
-/* Takes over a finished grammar, unless it fails. `lexicon` must outlive the matcher's use. */
+/* Takes over a finished grammar, unless it fails. `trie` must outlive the matcher's use. */
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
-                              const cria_lexicon *lexicon, cria_error *err);
+                              const cria_token_trie *trie, cria_error *err);
 /* Another, at the same place, that shares states, masks and failures. Any thread may copy or close
  * one, but a single thread must drive them all. */
 cria_status cria_matcher_copy(cria_matcher **out, const cria_matcher *matcher, cria_error *err);

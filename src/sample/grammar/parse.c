@@ -136,7 +136,7 @@ static int32_t read_class(parser *p, bool any)
         const bool is_range = p->end - p->at > 1 && p->at[1] != ']' && take(p, "-");
         cria_charset_add(&set, first, is_range ? read_character(p) : first);
     }
-    cria_charset_settle(&set, invert);
+    cria_charset_normalize(&set, invert);
     const int32_t node = cria_grammar_characters(p->grammar, &set);
     cria_free(set.ranges);
     return node;

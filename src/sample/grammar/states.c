@@ -1,7 +1,5 @@
 #include "sample/grammar/states.h"
 
-#include <stdlib.h>
-
 #include "base/limits.h"
 #include "base/memory.h"
 
@@ -10,7 +8,7 @@ enum { KEPT_STATES = 4096, KEPT_VALUES = 1 << 20 };
 /* A step makes a new stack. Visiting a known one takes no memory, and is 1 / NEW_STACK of a step. A
  * token may cross all of a large grammar, which therefore gets more steps. */
 enum { NEW_STACK = 32, STEPS_PER_NODE = 4 };
-enum { RECOVERY = 16 }; /* Tokens in which the work of the dearest one is paid off. */
+enum { RECOVERY = 16 }; /* Tokens in which the work of the costliest one is paid off. */
 
 /* Stack 0 is the end of the text: node 0, above nothing. A frame whose node is FORK matches
  * nothing, and leads to two stacks: `count`, which is no fork, and `below`. */
@@ -25,17 +23,17 @@ static frame top_of(const cria_states *s, int32_t stack)
     return (frame){values[0], values[1], values[2]};
 }
 
-static int32_t first_prong(const cria_states *s, int32_t stack)
+static int32_t first_branch(const cria_states *s, int32_t stack)
 {
     return top_of(s, stack).node == FORK ? top_of(s, stack).count : stack;
 }
 
-static int32_t blur_count(const cria_states *s, int32_t node, int32_t count)
+static int32_t coarse_count(const cria_states *s, int32_t node, int32_t count)
 {
-    if (node == FORK) return s->notes[count].blurred;
+    if (node == FORK) return s->notes[count].coarse;
     const cria_grammar_node *repeat = &s->grammar->nodes[node];
     if (repeat->kind != CRIA_NODE_REPEAT)
-        return count - s->reach > s->grammar->dearest ? s->grammar->dearest + s->reach : count;
+        return count - s->reach > s->grammar->max_cost ? s->grammar->max_cost + s->reach : count;
     if (!count || repeat->least - count > s->reach) return 0;
     return count > repeat->least && repeat->most - count > s->reach ? repeat->least : count;
 }
@@ -47,7 +45,7 @@ static void spend(cria_states *s, size_t work)
         s->status = CRIA_BAD_INPUT;
 }
 
-void cria_states_rest(cria_states *s)
+void cria_states_next_token(cria_states *s)
 {
     const int64_t paid =
         CRIA_MAX_GRAMMAR_WORK / RECOVERY + STEPS_PER_NODE * (int64_t)s->grammar->count;
@@ -58,7 +56,7 @@ static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
 {
     const size_t known = s->frames.count;
     if (s->status != CRIA_OK || (!node && known)) return below;
-    if (node == FORK && count == first_prong(s, below)) return below;
+    if (node == FORK && count == first_branch(s, below)) return below;
     const int32_t stack = cria_runs_number(&s->frames, (int32_t[]){node, count, below}, 3);
     if (stack < 0 || !cria_grow(&s->notes, &s->notes_capacity, known + 1, sizeof *s->notes)) {
         s->status = CRIA_NO_MEMORY;
@@ -66,8 +64,8 @@ static int32_t push(cria_states *s, int32_t node, int32_t count, int32_t below)
     }
     if ((size_t)stack == known) {
         spend(s, NEW_STACK);
-        const int32_t blurred = push(s, node, blur_count(s, node, count), s->notes[below].blurred);
-        s->notes[stack].blurred = blurred;
+        const int32_t coarse = push(s, node, coarse_count(s, node, count), s->notes[below].coarse);
+        s->notes[stack].coarse = coarse;
     }
     return stack;
 }
@@ -163,19 +161,20 @@ static void expand(cria_states *s, int32_t stack)
 static int32_t join_callers(cria_states *s, const int32_t *calls, size_t count)
 {
     if (count == 1) return calls[1];
-    cria_stack_list *prongs = &s->prongs;
-    prongs->count = 0;
+    cria_stack_list *branches = &s->branches;
+    branches->count = 0;
     for (size_t i = 0; i < count && s->status == CRIA_OK; i++) {
         for (int32_t at = calls[2 * i + 1];; at = top_of(s, at).below) {
-            append(s, prongs, first_prong(s, at));
+            append(s, branches, first_branch(s, at));
             spend(s, 1);
             if (top_of(s, at).node != FORK) break;
         }
     }
     if (s->status != CRIA_OK) return 0;
-    cria_runs_sort(prongs->stacks, prongs->count, 1);
-    int32_t joined = prongs->stacks[0];
-    for (size_t i = 1; i < prongs->count; i++) joined = push(s, FORK, prongs->stacks[i], joined);
+    cria_runs_sort(branches->stacks, branches->count, 1);
+    int32_t joined = branches->stacks[0];
+    for (size_t i = 1; i < branches->count; i++)
+        joined = push(s, FORK, branches->stacks[i], joined);
     return joined;
 }
 
@@ -242,8 +241,8 @@ void cria_states_free(cria_states *s)
 {
     cria_runs_free(&s->frames);
     cria_runs_free(&s->sets);
-    void *owned[] = {s->next,         s->notes,         s->pending.stacks, s->reached.stacks,
-                     s->calls.stacks, s->prongs.stacks, s->cuts.stacks};
+    void *owned[] = {s->next,         s->notes,           s->pending.stacks, s->reached.stacks,
+                     s->calls.stacks, s->branches.stacks, s->cuts.stacks};
     for (size_t i = 0; i < CRIA_COUNT(owned); i++) cria_free(owned[i]);
 }
 
@@ -290,11 +289,11 @@ cria_grammar_state cria_states_take_token(cria_states *s, cria_grammar_state fro
     return close_state(s);
 }
 
-cria_grammar_state cria_states_blur(cria_states *s, cria_grammar_state state)
+cria_grammar_state cria_states_coarsen(cria_states *s, cria_grammar_state state)
 {
     size_t count;
     const int32_t *stacks = cria_runs_at(&s->sets, state, &count);
-    for (size_t i = 0; i < count; i++) enter(s, s->notes[stacks[i]].blurred);
+    for (size_t i = 0; i < count; i++) enter(s, s->notes[stacks[i]].coarse);
     return close_state(s);
 }
 
@@ -318,7 +317,7 @@ bool cria_states_copy(cria_states *out, const cria_states *s, cria_grammar_state
     for (size_t i = 0; i < count; i++) moved[stacks[i]] = true;
     for (int32_t at = (int32_t)s->frames.count - 1; at > 0; at--) {
         const frame top = top_of(s, at); /* It is younger than the frames below it. */
-        if (moved[at]) moved[top.below] = moved[first_prong(s, at)] = true;
+        if (moved[at]) moved[top.below] = moved[first_branch(s, at)] = true;
     }
     moved[0] = 0;
 

@@ -26,11 +26,11 @@ typedef struct cria_states {
     cria_run_table frames, sets;
     struct cria_stack_note {
         uint32_t visit, resumed; /* The closures that last entered and resumed it. */
-        int32_t blurred;         /* The stack that stands for it in a blurred state. */
+        int32_t coarse;          /* The stack that stands for it in a coarse state. */
     } * notes;
     size_t notes_capacity;
     uint32_t visit;
-    cria_stack_list pending, reached, prongs;
+    cria_stack_list pending, reached, branches;
     cria_stack_list cuts;  /* The stacks below those that were reached. */
     cria_stack_list calls; /* Pairs of a rule that is yet to be entered, and the stack below it. */
     int64_t work;          /* Visits, towards CRIA_MAX_GRAMMAR_WORK. */
@@ -41,7 +41,7 @@ cria_grammar_state cria_states_start(cria_states *states);
 void cria_states_free(cria_states *states);
 
 /* Call it for each token. One may do much work, but not each, since other requests wait for it. */
-void cria_states_rest(cria_states *states);
+void cria_states_next_token(cria_states *states);
 
 /* Works out an entry of `next`. */
 cria_grammar_state cria_states_explore(cria_states *states, cria_grammar_state from, int byte);
@@ -60,7 +60,7 @@ cria_grammar_state cria_states_take_token(cria_states *states, cria_grammar_stat
 
 /* A state that allows the same tokens, in which counts that are out of reach of their bounds are
  * forgotten. The many states inside a long repetition thus share one mask. */
-cria_grammar_state cria_states_blur(cria_states *states, cria_grammar_state state);
+cria_grammar_state cria_states_coarsen(cria_states *states, cria_grammar_state state);
 
 /* The nodes that a state is waiting for, by index, and then NULL. EMPTY, which can only be
  * the first, means that the text may end. */

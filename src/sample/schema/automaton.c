@@ -93,7 +93,7 @@ static void explore(cria_compiler *c, automaton *a, int32_t from)
     if (a->n_edges > base) qsort(a->edges + base, a->n_edges - base, sizeof(edge), by_target);
 }
 
-/* Most edges lead to later states, so a few sweeps from the back settle it. */
+/* Most edges lead to later states, so a few sweeps from the back are enough. */
 static void measure(cria_compiler *c, automaton *a)
 {
     for (size_t i = 0; i < a->states.count; i++)
@@ -113,7 +113,7 @@ static void use_characters(cria_compiler *c, const edge *first, const edge *end)
 {
     cria_charset set = {0};
     for (; first < end; first++) cria_charset_add(&set, first->range.first, first->range.last);
-    cria_charset_settle(&set, false);
+    cria_charset_normalize(&set, false);
     const cria_language ranges = cria_language_characters(&c->languages, &set);
     cria_free(set.ranges);
     use_ranges(c, ranges);
@@ -154,7 +154,7 @@ static void write_automaton(cria_compiler *c, cria_language language, cria_writt
     while (explored < a.states.count && c->rules->steps < enough && c->rules->status == CRIA_OK)
         explore(c, &a, (int32_t)explored++);
     a.distances = cria_alloc(a.states.count, sizeof *a.distances);
-    out->automaton = CRIA_TOO_INTRICATE;
+    out->automaton = CRIA_TOO_MANY_STATES;
     if (cria_rules_check_memory(c->rules, a.distances) && explored == a.states.count) {
         measure(c, &a);
         out->shortest = a.distances[0];
@@ -172,7 +172,7 @@ static cria_language without_bound(cria_languages *l, cria_expression repeat)
 
 /* A bound on the whole string, as in ^(?=.{1,253}\.?$), moves to `most`, where it costs no states.
  * What may follow the bound is one character, which then counts towards it. */
-static cria_language shed_bound(cria_languages *l, cria_language language, double *most)
+static cria_language extract_bound(cria_languages *l, cria_language language, double *most)
 {
     const cria_expression e = cria_language_at(l, language);
     const bool split = e.kind == CRIA_LANGUAGE_SEQUENCE;
@@ -180,7 +180,7 @@ static cria_language shed_bound(cria_languages *l, cria_language language, doubl
     const cria_expression head = cria_language_at(l, split ? e.first : language),
                           rest = cria_language_at(l, tail);
     if (head.kind == CRIA_LANGUAGE_AHEAD)
-        return cria_language_pair(l, CRIA_LANGUAGE_BOTH, shed_bound(l, head.first, most), tail);
+        return cria_language_pair(l, CRIA_LANGUAGE_BOTH, extract_bound(l, head.first, most), tail);
     if (head.kind != CRIA_LANGUAGE_REPEAT || head.most < LARGE_COUNT || !rest.ends ||
         rest.length.most > 1 || cria_language_at(l, head.first).kind != CRIA_LANGUAGE_RANGE)
         return language;
@@ -205,13 +205,13 @@ static cria_language drop_idle_bounds(cria_languages *l, cria_language language,
 }
 
 /* Of a language and all that it intersects. */
-static cria_language shed_bounds(cria_languages *l, cria_language language, double *most)
+static cria_language extract_bounds(cria_languages *l, cria_language language, double *most)
 {
     const size_t base = l->n_members;
     cria_expression e = cria_language_at(l, language);
     for (; e.kind == CRIA_LANGUAGE_BOTH; e = cria_language_at(l, language = e.second))
-        cria_language_push(l, shed_bound(l, e.first, most));
-    cria_language_push(l, shed_bound(l, language, most));
+        cria_language_push(l, extract_bound(l, e.first, most));
+    cria_language_push(l, extract_bound(l, language, most));
     for (size_t i = base; i < l->n_members; i++) {
         const cria_language simpler = drop_idle_bounds(l, l->members[i], *most);
         l->members[i] = simpler; /* The stack may have moved. */
@@ -222,8 +222,8 @@ static cria_language shed_bounds(cria_languages *l, cria_language language, doub
 int cria_schema_language_rule(cria_compiler *c, cria_language language, double most)
 {
     const cria_expression e = cria_language_at(&c->languages, language);
-    const bool direct = !e.intricate && e.length.most <= most;
-    if (!direct) language = shed_bounds(&c->languages, language, &most);
+    const bool direct = !e.extended && e.length.most <= most;
+    if (!direct) language = extract_bounds(&c->languages, language, &most);
     if (!language) return CRIA_UNSATISFIABLE;
     cria_written written = cria_language_at(&c->languages, language).written;
     if (direct && !written.expression) {
@@ -235,7 +235,7 @@ int cria_schema_language_rule(cria_compiler *c, cria_language language, double m
     if (c->rules->status != CRIA_OK) return CRIA_UNSATISFIABLE;
     c->languages.expressions[language].written = written;
     if (direct) return written.expression;
-    if (written.automaton == CRIA_TOO_INTRICATE) return CRIA_TOO_INTRICATE;
+    if (written.automaton == CRIA_TOO_MANY_STATES) return CRIA_TOO_MANY_STATES;
     if (written.shortest == FAR || written.shortest > most) return CRIA_UNSATISFIABLE;
 
     const int rule = cria_rules_begin_fresh(c->rules);

@@ -88,7 +88,7 @@ bool cria_schema_number_fits(const cria_terms *terms, double value);
 void cria_schema_write_string(cria_compiler *c, const cria_terms *terms);
 void cria_schema_write_text(cria_compiler *c, cria_text text); /* That one string. */
 void cria_schema_write_quote(cria_compiler *c, bool closing);
-/* One character of a settled set, as it is spelt inside a string. */
+/* One character of a normalized set, as it is spelt inside a string. */
 void cria_schema_write_characters(cria_compiler *c, const cria_charset *set);
 /* Whether a value satisfies `pattern` and `format`. */
 bool cria_schema_string_fits(cria_compiler *c, const cria_terms *terms, const json_t *value);
@@ -102,5 +102,5 @@ const char *cria_schema_read_pattern(cria_languages *l, cria_text pattern, cria_
 
 /* automaton.c. Returns the rule for a language's strings of at most `most` characters, without
  * their quotes; or one of these. */
-enum { CRIA_UNSATISFIABLE = -1, CRIA_TOO_INTRICATE = -2 };
+enum { CRIA_UNSATISFIABLE = -1, CRIA_TOO_MANY_STATES = -2 };
 int cria_schema_language_rule(cria_compiler *c, cria_language language, double most);

@@ -1,7 +1,6 @@
 #include "sample/schema/language.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/limits.h"
 #include "base/memory.h"
@@ -21,18 +20,18 @@ static double times(double length, int32_t count)
 
 /* Fills in what follows from an expression's parts. */
 static void describe(cria_expression *e, const cria_expression *a, const cria_expression *b,
-                     int32_t guard)
+                     int32_t watched)
 {
     const cria_bounds x = a->length, y = b->length;
-    e->intricate = e->kind >= CRIA_LANGUAGE_AHEAD || a->intricate || b->intricate;
-    e->guarded = a->guarded || b->guarded;
+    e->extended = e->kind >= CRIA_LANGUAGE_AHEAD || a->extended || b->extended;
+    e->has_watched = a->has_watched || b->has_watched;
     e->ends = a->ends && b->ends;
     switch (e->kind) {
     case CRIA_LANGUAGE_NONE: break;
     case CRIA_LANGUAGE_EMPTY: e->ends = true; break;
     case CRIA_LANGUAGE_RANGE:
         e->length = (cria_bounds){1, 1};
-        e->guarded |= guard >= e->least && guard <= e->most;
+        e->has_watched |= watched >= e->least && watched <= e->most;
         break;
     case SEQUENCE: e->length = (cria_bounds){x.least + y.least, x.most + y.most}; break;
     case EITHER:
@@ -60,7 +59,7 @@ static cria_language store(cria_languages *l, cria_expression e)
     if (!cria_rules_check_memory(l->rules, number >= 0) || number < 0) return CRIA_NO_STRING;
     if ((size_t)number < known) return number;
     cria_rules_spend(l->rules, 16); /* For its memory. */
-    describe(&e, &l->expressions[e.first], &l->expressions[e.second], l->guard);
+    describe(&e, &l->expressions[e.first], &l->expressions[e.second], l->watched);
     l->expressions[number] = e;
     return number;
 }
@@ -94,14 +93,14 @@ void cria_languages_free(cria_languages *l)
     cria_free(l->members);
 }
 
-cria_language cria_language_characters(cria_languages *l, const cria_charset *settled)
+cria_language cria_language_characters(cria_languages *l, const cria_charset *normalized)
 {
     cria_language later = CRIA_NO_STRING;
-    for (size_t i = settled->count; i-- > 0;)
+    for (size_t i = normalized->count; i-- > 0;)
         later = make(l, (cria_expression){CRIA_LANGUAGE_RANGE, .second = later,
-                                          .least = (int32_t)settled->ranges[i].first,
-                                          .most = (int32_t)settled->ranges[i].last});
-    return cria_rules_check_memory(l->rules, !settled->failed) ? later : CRIA_NO_STRING;
+                                          .least = (int32_t)normalized->ranges[i].first,
+                                          .most = (int32_t)normalized->ranges[i].last});
+    return cria_rules_check_memory(l->rules, !normalized->failed) ? later : CRIA_NO_STRING;
 }
 
 cria_language cria_language_repeat(cria_languages *l, cria_language unit, cria_bounds count)
@@ -144,22 +143,22 @@ static void order_members(cria_languages *l, cria_language_kind kind, size_t bas
 /* The language that adds nothing to one of this kind, and the one that decides it. */
 static const struct {
     cria_language neutral, absorbing;
-} laws[] = {[SEQUENCE] = {CRIA_EMPTY_STRING, CRIA_NO_STRING},
-            [EITHER] = {CRIA_NO_STRING, CRIA_ANY_STRING},
-            [BOTH] = {CRIA_ANY_STRING, CRIA_NO_STRING}};
+} identities[] = {[SEQUENCE] = {CRIA_EMPTY_STRING, CRIA_NO_STRING},
+                  [EITHER] = {CRIA_NO_STRING, CRIA_ANY_STRING},
+                  [BOTH] = {CRIA_ANY_STRING, CRIA_NO_STRING}};
 
 static cria_language chain_of(cria_languages *l, cria_language_kind kind, cria_language first,
                               cria_language second)
 {
-    if (first == laws[kind].absorbing || second == laws[kind].neutral) return first;
-    if (second == laws[kind].absorbing || first == laws[kind].neutral) return second;
+    if (first == identities[kind].absorbing || second == identities[kind].neutral) return first;
+    if (second == identities[kind].absorbing || first == identities[kind].neutral) return second;
     return make(l, (cria_expression){kind, first, second});
 }
 
 cria_language cria_language_join(cria_languages *l, cria_language_kind kind, size_t base)
 {
     if (kind != SEQUENCE) order_members(l, kind, base);
-    cria_language joined = laws[kind].neutral;
+    cria_language joined = identities[kind].neutral;
     for (cria_language previous = joined; l->n_members > base;) {
         const cria_language member = l->members[--l->n_members];
         if (kind == SEQUENCE || member != previous) joined = chain_of(l, kind, member, joined);

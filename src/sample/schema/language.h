@@ -41,15 +41,15 @@ typedef struct cria_expression {
     int32_t least, most;
     cria_bounds length; /* No string is outside these. */
     bool ends;          /* It matches at the end of a string. */
-    bool intricate;     /* It has parts that GBNF lacks. */
-    bool guarded;       /* It mentions the table's `guard`. */
+    bool extended;      /* It has parts that GBNF lacks. */
+    bool has_watched;   /* It mentions the table's `watched`. */
     cria_written written;
 } cria_expression;
 
-/* Starts as {rules, guard}. Work and failures are counted in `rules`. */
+/* Starts as {rules, watched}. Work and failures are counted in `rules`. */
 typedef struct cria_languages {
     cria_rules *rules;
-    int32_t guard; /* A character to watch for; or -1. */
+    int32_t watched; /* A character to watch for; or -1. */
     cria_run_table numbers;
     cria_expression *expressions;
     cria_language *members; /* A stack. */
@@ -59,7 +59,7 @@ typedef struct cria_languages {
 cria_expression cria_language_at(cria_languages *l, cria_language language);
 void cria_languages_free(cria_languages *l);
 
-cria_language cria_language_characters(cria_languages *l, const cria_charset *settled);
+cria_language cria_language_characters(cria_languages *l, const cria_charset *normalized);
 cria_language cria_language_repeat(cria_languages *l, cria_language unit, cria_bounds count);
 /* AHEAD or NOT. */
 cria_language cria_language_wrap(cria_languages *l, cria_language_kind kind, cria_language inner);

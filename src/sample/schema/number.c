@@ -89,23 +89,23 @@ typedef struct layout {
     cria_rules *rules;
     int places, modulus;
     int point, width; /* Digits before the point, and in all. */
-    /* Pairs of a count of last digits and the remainder that they owe. Each has a rule, and those
-     * are numbered in a row. */
+    /* Pairs of a count of last digits and the residue that they must have. Each has a rule, and
+     * those are numbered in a row. */
     cria_run_table tails;
     int first_tail;
 } layout;
 
-/* What is still owed after a digit that `left` more follow. */
-static int owed_after(const layout *l, int owed, int digit, int left)
+/* The residue that is still needed after a digit that `left` more follow. */
+static int residue_after(const layout *l, int residue, int digit, int left)
 {
     while (left-- > 0) digit = digit * 10 % l->modulus;
-    return ((owed - digit) % l->modulus + l->modulus) % l->modulus;
+    return ((residue - digit) % l->modulus + l->modulus) % l->modulus;
 }
 
-static void use_tail(layout *l, int left, int owed)
+static void use_tail(layout *l, int left, int residue)
 {
     const size_t known = l->tails.count;
-    const int32_t tail = cria_runs_number(&l->tails, (int32_t[]){left, owed}, 2);
+    const int32_t tail = cria_runs_number(&l->tails, (int32_t[]){left, residue}, 2);
     if (!cria_rules_check_memory(l->rules, tail >= 0)) return;
     if (l->tails.count > known) l->first_tail = cria_rules_number(l->rules) - tail;
     cria_rules_use(l->rules, l->first_tail + tail);
@@ -114,12 +114,12 @@ static void use_tail(layout *l, int left, int owed)
 static void write_tails(layout *l)
 {
     for (size_t i = 0; i < l->tails.count && cria_rules_spend(l->rules, 64); i++) {
-        const int left = l->tails.values[2 * i], owed = l->tails.values[2 * i + 1];
+        const int left = l->tails.values[2 * i], residue = l->tails.values[2 * i + 1];
         cria_rules_begin_numbered(l->rules, l->first_tail + (int)i);
-        cria_rules_add(l->rules, left <= l->places && !owed ? "\"\"" : CRIA_NOTHING);
+        cria_rules_add(l->rules, left <= l->places && !residue ? "\"\"" : CRIA_NOTHING);
         for (int digit = 0; digit < 10 && left > 0; digit++) {
             cria_rules_printf(l->rules, "| \"%s%d\"", left == l->places ? "." : "", digit);
-            use_tail(l, left - 1, owed_after(l, owed, digit, left - 1));
+            use_tail(l, left - 1, residue_after(l, residue, digit, left - 1));
         }
         cria_rules_end(l->rules);
     }
@@ -135,12 +135,12 @@ static void write_any_digits(const layout *l, int at)
 }
 
 /* The digits from place `at` on. `low` and `high` are NULL once earlier digits have left them. */
-static void write_digits(layout *l, int at, const char *low, const char *high, int owed)
+static void write_digits(layout *l, int at, const char *low, const char *high, int residue)
 {
     if (low && !low[at + strspn(low + at, "0")]) low = NULL;
     if (high && !high[at + strspn(high + at, "9")]) high = NULL;
     if (!low && !high) {
-        if (l->modulus > 1) use_tail(l, l->width - at, owed);
+        if (l->modulus > 1) use_tail(l, l->width - at, residue);
         else write_any_digits(l, at);
         return;
     }
@@ -151,9 +151,9 @@ static void write_digits(layout *l, int at, const char *low, const char *high, i
         until = on_low || on_high || l->modulus > 1 ? digit : last - (high != NULL);
         cria_rules_printf(l->rules, "%s[%c-%c]", digit == first ? "" : "| ", digit, until);
         write_digits(l, at + 1, on_low ? low : NULL, on_high ? high : NULL,
-                     owed_after(l, owed, digit - '0', l->width - at - 1));
+                     residue_after(l, residue, digit - '0', l->width - at - 1));
     }
-    cria_rules_add(l->rules, at >= l->point && !low && !owed ? "))?" : "))");
+    cria_rules_add(l->rules, at >= l->point && !low && !residue ? "))?" : "))");
 }
 
 static void spell(char *digits, fixed value, const layout *l)

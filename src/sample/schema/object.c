@@ -1,4 +1,4 @@
-/* Objects: the properties in the schema's order, and then any others that it invites. */
+/* Objects: the properties in the schema's order, and then any others that it mentions. */
 #include "sample/schema/compiler.h"
 
 #include <math.h>
@@ -36,14 +36,14 @@ cria_terms cria_schema_property(cria_compiler *c, const cria_terms *terms, cria_
 /* Undeclared properties are written only if the schema mentions them, or declares none. */
 static bool is_open(const cria_terms *terms)
 {
-    bool invited = false, declares = false;
+    bool mentioned = false, declares = false;
     for (int i = 0; i < terms->count; i++) {
         const json_t *others = additional(terms->schemas[i]);
         if (json_is_false(others)) return false;
-        invited |= others != NULL;
+        mentioned |= others != NULL;
         declares |= json_object_size(json_object_get(terms->schemas[i], "properties")) > 0;
     }
-    return invited || !declares;
+    return mentioned || !declares;
 }
 
 bool cria_schema_may_write(const cria_terms *terms, cria_text name)
@@ -143,7 +143,7 @@ static void write_key_character(cria_compiler *c, const json_t *refused)
     }
     for (uint32_t point = 0; c->task->quoting && point < 0x80; point++)
         if (!point || !strchr(BARE_KEY, (int)point)) cria_charset_add(&set, point, point);
-    cria_charset_settle(&set, true);
+    cria_charset_normalize(&set, true);
     cria_schema_write_characters(c, &set);
     cria_free(set.ranges);
 }

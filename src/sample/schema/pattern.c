@@ -113,7 +113,7 @@ static cria_language read_set(reader *r)
         const uint32_t point = read_character(r, &set);
         if (point != NO_CHARACTER) cria_charset_add(&set, point, point);
     }
-    cria_charset_settle(&set, invert);
+    cria_charset_normalize(&set, invert);
     const cria_language language = cria_language_characters(r->l, &set);
     cria_free(set.ranges);
     if (!cria_rules_spend(r->l->rules, 1)) fail(r, "it is too long");

@@ -20,8 +20,7 @@ enum {
 unsigned cria_schema_named_type(const json_t *name);
 unsigned cria_schema_type_of(const json_t *value);
 
-/* Follows a schema's `$ref`, such as "#/$defs/Point". NULL if it has none, or that leads nowhere.
- */
+/* Follows a schema's `$ref`, such as "#/$defs/Point". NULL if there is none to follow. */
 const json_t *cria_schema_target(const json_t *root, const json_t *schema);
 const json_t *cria_schema_declared(const json_t *schema, cria_text property); /* Or NULL. */
 bool cria_schema_equal(const json_t *a, const json_t *b);                     /* 1 equals 1.0. */

@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/utf8.h"
 
-#define TOO_INTRICATE "with the string's other keywords, it takes too many states"
+#define TOO_MANY_STATES "with the string's other keywords, it takes too many states"
 
 void cria_schema_write_quote(cria_compiler *c, bool closing)
 {
@@ -181,7 +181,7 @@ static int write_inside(cria_compiler *c, cria_language language, cria_bounds le
         language = cria_language_pair(l, CRIA_LANGUAGE_BOTH, language,
                                       cria_language_repeat(l, CRIA_ANY_CHARACTER, enough));
     }
-    if (e.guarded)
+    if (e.has_watched)
         language = cria_language_pair(l, CRIA_LANGUAGE_BOTH, language,
                                       strings_without(l, c->task->quoting->close));
     return cria_schema_language_rule(c, language, length.most);
@@ -198,8 +198,9 @@ static int write_formatted(cria_compiler *c, const cria_terms *terms, cria_langu
     if (rule == CRIA_UNSATISFIABLE && patterns != CRIA_ANY_STRING)
         rule = write_inside(c, in_formats(c, terms, patterns, true), length);
     if (rule > 0) return rule;
-    cria_schema_report(
-        c, "format", rule == CRIA_TOO_INTRICATE ? TOO_INTRICATE : "the other keywords rule it out");
+    cria_schema_report(c, "format",
+                       rule == CRIA_TOO_MANY_STATES ? TOO_MANY_STATES
+                                                    : "the other keywords rule it out");
     return 0;
 }
 
@@ -210,8 +211,9 @@ static int write_allowed(cria_compiler *c, const cria_terms *terms, cria_bounds 
     const bool counted = c->task->quoting && (length.least > 0 || length.most < INFINITY);
     int rule = write_formatted(c, terms, patterns, length);
     if (!rule && (patterns != CRIA_ANY_STRING || counted)) rule = write_inside(c, patterns, length);
-    if (rule == CRIA_TOO_INTRICATE)
-        cria_schema_report(c, patterns != CRIA_ANY_STRING ? "pattern" : "minLength", TOO_INTRICATE);
+    if (rule == CRIA_TOO_MANY_STATES)
+        cria_schema_report(c, patterns != CRIA_ANY_STRING ? "pattern" : "minLength",
+                           TOO_MANY_STATES);
     return rule;
 }
 

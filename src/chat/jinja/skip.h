@@ -5,7 +5,7 @@
  *         {% if call.id == wanted %}...{% endif %}
  *         {% set calls.count = calls.count + 1 %}
  *
- * So each pass is rehearsed once, with no variable but its item. It is idle if it comes to its end
+ * So each pass has one dry run, with no variable but its item. It is idle if it comes to its end
  * having only tested, compared with one outer value (the key), and counted. Whenever the loop runs,
  * it goes straight to the passes that are not idle or that match the key. */
 #pragma once
@@ -14,21 +14,21 @@
 
 /* What is known of one loop's passes over `count` items in a row. Slices share items with their
  * list, so an address stands for an item. */
-typedef struct jinja_survey {
-    struct jinja_survey *next;
+typedef struct jinja_pass_table {
+    struct jinja_pass_table *next;
     const jinja_node *loop, *key, *counter;
     uintptr_t first;
     size_t count;
-    jinja_list busy;    /* The positions of the passes that are not idle, in rising order. */
+    jinja_list active;  /* The positions of the passes that are not idle, in rising order. */
     jinja_dict matches; /* For each string, a list of those that compare it with the key. */
     jinja_list totals;  /* For each pass, what it and the earlier ones add to the counter. */
-    bool is_unsure;     /* The test of a search could not be rehearsed for some item. */
-} jinja_survey;
+    bool is_unsure;     /* The test of a search failed in the dry run of some item. */
+} jinja_pass_table;
 
-/* rehearse.c */
+/* dry_run.c */
 
 /* Adds the pass over the next item. */
-void cria_jinja_rehearse(jinja_run *run, jinja_survey *survey, jinja_value item);
+void cria_jinja_dry_run(jinja_run *run, jinja_pass_table *table, jinja_value item);
 
 /* The value of a key or counter, such as a.b or a.get('b'); absent unless all its steps are found
  * in dicts and namespaces. It changes nothing, and cannot fail. */
