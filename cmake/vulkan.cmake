@@ -24,7 +24,8 @@ set(embedded "#include \"backend/vulkan/device.h\"\n")
 macro(add_shader name source)
     set(words ${PROJECT_BINARY_DIR}/shaders/${name}.inc)
     add_custom_command(OUTPUT ${words} DEPENDS ${source} ${shader_includes} VERBATIM
-        COMMAND ${CRIA_GLSLC} --target-env=vulkan1.2 -mfmt=c ${ARGN} ${source} -o ${words})
+        COMMAND ${CRIA_GLSLC} --target-env=vulkan1.2 -mfmt=c ${hashed_names} ${ARGN} ${source}
+                -o ${words})
     list(APPEND library_sources ${words})
     string(APPEND embedded "static const uint32_t spirv_${name}[] =\n#include \"${name}.inc\"\n;\n")
     string(APPEND listed "{\"${name}\", spirv_${name}, sizeof spirv_${name}},\n")
@@ -40,7 +41,16 @@ else()
     list(FILTER shader_sources EXCLUDE REGEX "/product_matrices\\.comp$")
 endif()
 
-# Their hash is in the key of stored state, so their order must stay: this one comes after log.comp.
+# The shaders' hash is in the key of users' disk caches and saved prompts, so their order and bytes
+# must stay as released, and SPIR-V keeps identifiers. Delete this paragraph when they next change.
+file(STRINGS ${shaders}/../../gpu/records.h records REGEX "^RECORD\\(gpu_")
+string(REGEX MATCHALL "\\(gpu_[a-z_]+" records "${records}")
+list(TRANSFORM records REPLACE "\\(gpu_(.*)" "gpu_\\1=vk_\\1" OUTPUT_VARIABLE hashed_names)
+list(TRANSFORM hashed_names REPLACE "=vk_sort" "=vk_lots")
+list(APPEND hashed_names RowGroup=Lot row_group=lot row_groups=lots GROUP_SIZE=LOT
+     find_row_group=find_lot take_query_tile=take_bundle query_tiles=bundles
+     tile_heads=bundle_heads tile_tokens=bundle_tokens given_ids=dictated)
+list(TRANSFORM hashed_names PREPEND -D)
 list(REMOVE_ITEM shader_sources ${shaders}/sort_by_expert.comp)
 list(FIND shader_sources ${shaders}/map.comp after_log)
 list(INSERT shader_sources ${after_log} ${shaders}/sort_by_expert.comp)

@@ -16,7 +16,7 @@ cria_status cria_device_open(cria_backend **out, const cria_device *device, cons
     cria_error why;
     *out = NULL;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
-        if (!device->driver->supports(plan, op, options, &why))
+        if (device->driver->supports && !device->driver->supports(plan, op, options, &why))
             return cria_fail(err, CRIA_BAD_MODEL, "%s %s; please report this", device->name,
                              why.message);
     return device->driver->open(out, device, plan, options, err);

@@ -37,12 +37,12 @@ typedef struct cria_device_needs {
     cria_geometry geometry;
 } cria_device_needs;
 
+/* The CPU's has only `name` and `open`: it is always there, has every op, and takes the rest. */
 struct cria_driver {
     const char *name;
     /* Optional: is there a sign of a device? Listing may be too slow to do on every machine. */
     bool (*may_have_devices)(void);
-    /* Appends its devices, best first, while there is room. Fails if the API is not installed.
-     * This and `measure` are NULL for the CPU, which is always there, and takes what is left. */
+    /* Appends its devices, best first, while there is room. Fails if the API is not installed. */
     cria_status (*list)(cria_gpus *gpus, cria_error *err);
     /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
      * A send and a receive are never refused. */
@@ -51,8 +51,7 @@ struct cria_driver {
     /* Touches no device. Ops that it does not support add only their state. */
     cria_status (*measure)(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *err);
-    /* It supports every op. A GPU takes at most device->free bytes, and reserves its `state` now.
-     */
+    /* Gets only supported ops. A GPU takes at most device->free, and reserves `state` now. */
     cria_status (*open)(cria_backend **out, const cria_device *device, const cria_plan *plan,
                         const cria_backend_options *options, cria_error *err);
 };

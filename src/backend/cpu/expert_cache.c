@@ -38,7 +38,7 @@ typedef struct expert_read {
 } expert_read;
 
 typedef struct reader {
-    cria_expert_cache *cache;
+    cria_expert_cache *c;
     cria_direct direct;
     cria_thread thread;
 } reader;
@@ -73,7 +73,7 @@ static int tiles_per_read(const cria_weights *stack)
 
 static cria_status read_matrix(reader *r, const expert_read *job, cria_error *err)
 {
-    const cria_kernels *k = r->cache->k;
+    const cria_kernels *k = r->c->k;
     const cria_weights *stack = job->stack;
     const cria_tensor *tensor = stack->matrix->tensor;
     uint8_t *tiles = stack->resident->experts[job->index].tiles;
@@ -93,51 +93,48 @@ static cria_status read_matrix(reader *r, const expert_read *job, cria_error *er
 }
 
 /* Under the lock: the next matrix to read, if its place is free. */
-static expert_read *take_read(cria_expert_cache *cache)
+static expert_read *take_read(cria_expert_cache *c)
 {
-    while (cache->taken < cache->asked && cache->list[cache->taken].arrived) cache->taken++;
-    return cache->taken < cache->asked && cache->list[cache->taken].after <= cache->done
-               ? &cache->list[cache->taken++]
-               : NULL;
+    while (c->taken < c->asked && c->list[c->taken].arrived) c->taken++;
+    return c->taken < c->asked && c->list[c->taken].after <= c->done ? &c->list[c->taken++] : NULL;
 }
 
 static void *reader_main(void *argument)
 {
     reader *r = argument;
-    cria_expert_cache *cache = r->cache;
-    cria_mutex_lock(&cache->lock);
-    while (!cache->closing) {
-        expert_read *job = take_read(cache);
+    cria_expert_cache *c = r->c;
+    cria_mutex_lock(&c->lock);
+    while (!c->closing) {
+        expert_read *job = take_read(c);
         if (!job) {
-            cria_condition_wait(&cache->work, &cache->lock);
+            cria_condition_wait(&c->work, &c->lock);
             continue;
         }
-        cria_mutex_unlock(&cache->lock);
+        cria_mutex_unlock(&c->lock);
         cria_error why;
         const cria_status status = read_matrix(r, job, &why);
-        cria_mutex_lock(&cache->lock);
+        cria_mutex_lock(&c->lock);
         if (status != CRIA_OK) {
-            cache->failed = true;
-            cache->why = why;
+            c->failed = true;
+            c->why = why;
             job->stack->resident->experts[job->index].resident = false;
         }
         job->arrived = true;
-        cria_condition_signal(&cache->arrival);
+        cria_condition_signal(&c->arrival);
     }
-    cria_mutex_unlock(&cache->lock);
+    cria_mutex_unlock(&c->lock);
     return NULL;
 }
 
 /* Unused room in the resident set, or else that of its least used expert off the list, if the new
  * one is used more. */
-static uint8_t *resident_room(const cria_expert_cache *cache, const cria_weights *stack,
-                              float usage)
+static uint8_t *resident_room(const cria_expert_cache *c, const cria_weights *stack, float usage)
 {
     resident_set *set = stack->resident;
     if (set->unused < set->end) return (set->unused += matrix_size(stack)) - matrix_size(stack);
     expert *rarest = NULL;
     for (expert *e = set->experts; e < set->experts + stack->matrix->count; e++)
-        if (e->resident && e->round != cache->round && e->usage < (rarest ? rarest->usage : usage))
+        if (e->resident && e->round != c->round && e->usage < (rarest ? rarest->usage : usage))
             rarest = e;
     if (!rarest) return NULL;
     rarest->resident = false;
@@ -145,73 +142,68 @@ static uint8_t *resident_room(const cria_expert_cache *cache, const cria_weights
 }
 
 /* Moves the usage of every stack on the list on by a batch. */
-static void update_usage(const cria_expert_cache *cache, int tokens)
+static void update_usage(const cria_expert_cache *c, int tokens)
 {
     const float decay = exp2f((float)-tokens / HALF_LIFE);
-    for (const expert_read *job = cache->list; job < cache->list + cache->listed; job++) {
+    for (const expert_read *job = c->list; job < c->list + c->listed; job++) {
         resident_set *set = job->stack->resident;
-        if (set->round != cache->round)
+        if (set->round != c->round)
             for (int i = 0; i < job->stack->matrix->count; i++) set->experts[i].usage *= decay;
         expert *e = &set->experts[job->index];
         e->usage += (1 - decay) * (float)job->tokens / (float)tokens;
-        e->round = set->round = cache->round;
+        e->round = set->round = c->round;
     }
 }
 
-void cria_expert_cache_ask(cria_expert_cache *cache, const cria_weights *stack, int index,
-                           int tokens)
+void cria_expert_cache_ask(cria_expert_cache *c, const cria_weights *stack, int index, int tokens)
 {
-    cache->list[cache->listed++] = (expert_read){stack, index, tokens};
+    c->list[c->listed++] = (expert_read){stack, index, tokens};
 }
 
-void cria_expert_cache_start(cria_expert_cache *cache, int tokens)
+void cria_expert_cache_start(cria_expert_cache *c, int tokens)
 {
     int passing = 0, free_after[RING] = {0};
-    update_usage(cache, tokens);
-    for (int i = 0; i < cache->listed; i++) {
-        expert_read *job = &cache->list[i];
+    update_usage(c, tokens);
+    for (int i = 0; i < c->listed; i++) {
+        expert_read *job = &c->list[i];
         expert *e = &job->stack->resident->experts[job->index];
         job->arrived = e->resident;
-        if (!e->resident)
-            e->resident = (e->tiles = resident_room(cache, job->stack, e->usage)) != NULL;
+        if (!e->resident) e->resident = (e->tiles = resident_room(c, job->stack, e->usage)) != NULL;
         if (e->resident) continue;
         const int slot = passing++ % RING;
-        e->tiles = cache->ring + slot * cache->slot_size;
+        e->tiles = c->ring + slot * c->slot_size;
         job->after = free_after[slot];
         free_after[slot] = i + 1;
     }
-    cria_mutex_lock(&cache->lock);
-    cache->asked = cache->listed;
-    cria_condition_broadcast(&cache->work);
-    cria_mutex_unlock(&cache->lock);
+    cria_mutex_lock(&c->lock);
+    c->asked = c->listed;
+    cria_condition_broadcast(&c->work);
+    cria_mutex_unlock(&c->lock);
 }
 
-int cria_expert_cache_await(cria_expert_cache *cache, int done, int least)
+int cria_expert_cache_await(cria_expert_cache *c, int done, int least)
 {
-    cria_mutex_lock(&cache->lock);
-    cache->done = done;
-    if (cache->taken < cache->asked && cache->list[cache->taken].after)
-        cria_condition_broadcast(&cache->work);
+    cria_mutex_lock(&c->lock);
+    c->done = done;
+    if (c->taken < c->asked && c->list[c->taken].after) cria_condition_broadcast(&c->work);
     for (;;) {
-        while (cache->arrived < cache->asked && cache->list[cache->arrived].arrived)
-            cache->arrived++;
-        if (cache->arrived >= least) break;
-        cria_condition_wait(&cache->arrival, &cache->lock);
+        while (c->arrived < c->asked && c->list[c->arrived].arrived) c->arrived++;
+        if (c->arrived >= least) break;
+        cria_condition_wait(&c->arrival, &c->lock);
     }
-    const int arrived = cache->arrived;
-    cria_mutex_unlock(&cache->lock);
+    const int arrived = c->arrived;
+    cria_mutex_unlock(&c->lock);
     return arrived;
 }
 
-cria_status cria_expert_cache_finish(cria_expert_cache *cache, cria_error *err)
+cria_status cria_expert_cache_finish(cria_expert_cache *c, cria_error *err)
 {
-    cria_mutex_lock(&cache->lock);
-    const cria_status status =
-        cache->failed ? cria_fail(err, CRIA_IO, "%s", cache->why.message) : CRIA_OK;
-    cache->listed = cache->asked = cache->taken = cache->arrived = cache->done = 0;
-    cache->failed = false;
-    cache->round++;
-    cria_mutex_unlock(&cache->lock);
+    cria_mutex_lock(&c->lock);
+    const cria_status status = c->failed ? cria_fail(err, CRIA_IO, "%s", c->why.message) : CRIA_OK;
+    c->listed = c->asked = c->taken = c->arrived = c->done = 0;
+    c->failed = false;
+    c->round++;
+    cria_mutex_unlock(&c->lock);
     return status;
 }
 
@@ -245,30 +237,29 @@ size_t cria_expert_cache_least(cria_weights *const *stacks, int count)
 }
 
 /* Every stack keeps the same share of its experts. */
-static bool build(cria_expert_cache *cache, cria_weights *const *stacks, int count)
+static bool build(cria_expert_cache *c, cria_weights *const *stacks, int count)
 {
     const sizes most = measure(stacks, count);
     const double share =
-        (double)(cache->size - cria_expert_cache_least(stacks, count)) / (double)most.all;
-    cache->list = cria_arena_alloc(&cache->arena, (size_t)most.experts * CRIA_OP_OUTPUTS,
-                                   sizeof *cache->list);
-    cache->memory = cria_pages_alloc(cache->size, true);
-    if (!cache->list || !cache->memory) return false;
-    cache->slot_size = most.slot;
-    cache->ring = cache->memory + READERS * most.room;
-    uint8_t *next = cache->ring + RING * most.slot;
+        (double)(c->size - cria_expert_cache_least(stacks, count)) / (double)most.all;
+    c->list = cria_arena_alloc(&c->arena, (size_t)most.experts * CRIA_OP_OUTPUTS, sizeof *c->list);
+    c->memory = cria_pages_alloc(c->size, true);
+    if (!c->list || !c->memory) return false;
+    c->slot_size = most.slot;
+    c->ring = c->memory + READERS * most.room;
+    uint8_t *next = c->ring + RING * most.slot;
     for (int i = 0; i < count; i++) {
         const int experts = stacks[i]->matrix->count;
-        resident_set *set = stacks[i]->resident = cria_arena_alloc(&cache->arena, 1, sizeof *set);
+        resident_set *set = stacks[i]->resident = cria_arena_alloc(&c->arena, 1, sizeof *set);
         if (!set) return false;
-        set->experts = cria_arena_alloc(&cache->arena, (size_t)experts, sizeof *set->experts);
+        set->experts = cria_arena_alloc(&c->arena, (size_t)experts, sizeof *set->experts);
         if (!set->experts) return false;
         set->unused = next;
         set->end = next += (size_t)(share * experts) * matrix_size(stacks[i]);
     }
-    for (; cache->started < READERS; cache->started++) {
-        reader *r = &cache->readers[cache->started];
-        *r = (reader){cache, {.room = cache->memory + cache->started * most.room}};
+    for (; c->started < READERS; c->started++) {
+        reader *r = &c->readers[c->started];
+        *r = (reader){c, {.room = c->memory + c->started * most.room}};
         if (!cria_thread_start(&r->thread, reader_main, r)) return false;
     }
     return true;
@@ -278,33 +269,33 @@ cria_status cria_expert_cache_open(cria_expert_cache **out, const cria_kernels *
                                    cria_weights *const *stacks, int count, size_t budget,
                                    cria_error *err)
 {
-    cria_expert_cache *cache = *out = cria_alloc(1, sizeof *cache);
-    if (!cache) return cria_fail_memory(err);
-    *cache = (cria_expert_cache){.k = k, .size = budget, .round = 1};
-    cria_mutex_init(&cache->lock);
-    cria_condition_init(&cache->work);
-    cria_condition_init(&cache->arrival);
-    if (build(cache, stacks, count)) return CRIA_OK;
-    cria_expert_cache_close(cache);
+    cria_expert_cache *c = *out = cria_alloc(1, sizeof *c);
+    if (!c) return cria_fail_memory(err);
+    *c = (cria_expert_cache){.k = k, .size = budget, .round = 1};
+    cria_mutex_init(&c->lock);
+    cria_condition_init(&c->work);
+    cria_condition_init(&c->arrival);
+    if (build(c, stacks, count)) return CRIA_OK;
+    cria_expert_cache_close(c);
     *out = NULL;
     return cria_fail_memory(err);
 }
 
-void cria_expert_cache_close(cria_expert_cache *cache)
+void cria_expert_cache_close(cria_expert_cache *c)
 {
-    if (!cache) return;
-    cria_mutex_lock(&cache->lock);
-    cache->closing = true;
-    cria_condition_broadcast(&cache->work);
-    cria_mutex_unlock(&cache->lock);
-    for (int i = 0; i < cache->started; i++) {
-        cria_thread_join(&cache->readers[i].thread);
-        cria_direct_close(&cache->readers[i].direct);
+    if (!c) return;
+    cria_mutex_lock(&c->lock);
+    c->closing = true;
+    cria_condition_broadcast(&c->work);
+    cria_mutex_unlock(&c->lock);
+    for (int i = 0; i < c->started; i++) {
+        cria_thread_join(&c->readers[i].thread);
+        cria_direct_close(&c->readers[i].direct);
     }
-    cria_condition_destroy(&cache->arrival);
-    cria_condition_destroy(&cache->work);
-    cria_mutex_destroy(&cache->lock);
-    if (cache->memory) cria_pages_free(cache->memory, cache->size);
-    cria_arena_free(&cache->arena);
-    cria_free(cache);
+    cria_condition_destroy(&c->arrival);
+    cria_condition_destroy(&c->work);
+    cria_mutex_destroy(&c->lock);
+    if (c->memory) cria_pages_free(c->memory, c->size);
+    cria_arena_free(&c->arena);
+    cria_free(c);
 }

@@ -1,8 +1,7 @@
 /* Experts that do not fit in memory, read from disk by threads of their own while others compute.
  *
  * Each stack of experts keeps those most used of late in its resident set. The rest pass through a
- * small ring. An op lists the matrices that it needs, then takes them in that order as they come.
- */
+ * small ring. An op lists the matrices that it needs, then takes them in that order. */
 #pragma once
 
 #include "backend/cpu/weights.h"

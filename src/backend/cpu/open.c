@@ -89,14 +89,6 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
     return cria_weights_load(cpu, err);
 }
 
-static bool supports(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
-                     cria_error *why)
-{
-    (void)plan, (void)options;
-    if (!cria_cpu_ops[op->kind]) cria_error_set(why, "has no op named %s", cria_op_name(op->kind));
-    return cria_cpu_ops[op->kind] != NULL;
-}
-
 static cria_status open_cpu(cria_backend **out, const cria_device *device, const cria_plan *plan,
                             const cria_backend_options *options, cria_error *err)
 {
@@ -120,5 +112,5 @@ static cria_status open_cpu(cria_backend **out, const cria_device *device, const
     return status;
 }
 
-const cria_driver cria_cpu_driver = {"CPU", .supports = supports, .open = open_cpu};
+const cria_driver cria_cpu_driver = {"CPU", .open = open_cpu};
 const cria_device cria_cpu_device = {&cria_cpu_driver, "CPU"};

@@ -63,48 +63,47 @@ cria_tile_scratch cria_tile_scratch_cut(cria_scratch *scratch, size_t tile_size)
 int cria_row_group_size(const cria_cpu *cpu, int tokens, int tiles)
 {
     const int wanted = CRIA_CEIL_DIV(cpu->backend.threads * TASKS_PER_THREAD, tiles);
-    const int row_groups = CRIA_MAX(CRIA_MIN(wanted, tokens / SMALLEST_ROW_GROUP),
-                                    CRIA_CEIL_DIV(tokens, CRIA_PRODUCT_TOKENS));
-    return CRIA_CEIL_DIV(tokens, row_groups);
+    const int groups = CRIA_MAX(CRIA_MIN(wanted, tokens / SMALLEST_ROW_GROUP),
+                                CRIA_CEIL_DIV(tokens, CRIA_PRODUCT_TOKENS));
+    return CRIA_CEIL_DIV(tokens, groups);
 }
 
 void cria_multiply_tile(const cria_cpu *cpu, const cria_tile_scratch *work,
                         const cria_weights *weights, int tile, const cria_input *input,
-                        cria_row_group row_group, float *const *y, size_t at)
+                        cria_row_group group, float *const *y, size_t at)
 {
     const cria_kernels *k = &cpu->k;
     const cria_matrix *matrix = weights->matrix;
     const int first_row = tile * k->tile, rows = CRIA_MIN(k->tile, matrix->rows - first_row);
     const bool ragged = rows < k->tile;
-    for (int t = 0; ragged && t < row_group.count; t++)
+    for (int t = 0; ragged && t < group.count; t++)
         work->ragged_rows[t] = work->ragged + (size_t)t * CRIA_MAX_TILE;
-    const cria_tile packed = cria_weights_tile(cpu, weights, row_group.index, tile, work->tile);
+    const cria_tile packed = cria_weights_tile(cpu, weights, group.index, tile, work->tile);
     weights->product->multiply(&(cria_tile_job){
         .type = matrix->tensor->type,
         .tile = packed.data,
         .gap = packed.gap,
         .columns = matrix->columns,
-        .tokens = row_group.count,
-        .x = input->x + row_group.first,
+        .tokens = group.count,
+        .x = input->x + group.first,
         .step = input->step,
         .y = ragged ? work->ragged_rows : y,
         .at = ragged ? 0 : at,
         .partial = work->partial,
     });
     if (!ragged && !matrix->scale && !matrix->bias) return;
-    for (int t = 0; t < row_group.count; t++) {
+    for (int t = 0; t < group.count; t++) {
         float *out = y[t] + at;
         if (ragged) memcpy(out, work->ragged_rows[t], (size_t)rows * sizeof *out);
-        if (matrix->scale) k->scale(out, out, matrix->scale[row_group.index], rows);
+        if (matrix->scale) k->scale(out, out, matrix->scale[group.index], rows);
         if (matrix->bias)
-            k->add(out, out, matrix->bias + (size_t)row_group.index * matrix->rows + first_row,
-                   rows);
+            k->add(out, out, matrix->bias + (size_t)group.index * matrix->rows + first_row, rows);
     }
 }
 
-void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_row_group row_group)
+void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_row_group group)
 {
     cpu->work.bytes += weights->tile_size * weights->tiles;
     cpu->work.multiplies +=
-        (uint64_t)weights->matrix->rows * weights->matrix->columns * row_group.count;
+        (uint64_t)weights->matrix->rows * weights->matrix->columns * group.count;
 }

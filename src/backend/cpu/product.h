@@ -39,7 +39,7 @@ int cria_row_group_size(const cria_cpu *cpu, int tokens, int tiles);
 /* One tile of scale * (W x) + bias. The row group's token t gets its results at y[t] + at. */
 void cria_multiply_tile(const cria_cpu *cpu, const cria_tile_scratch *work,
                         const cria_weights *weights, int tile, const cria_input *input,
-                        cria_row_group row_group, float *const *y, size_t at);
+                        cria_row_group group, float *const *y, size_t at);
 
 /* Adds a row group's work to the current op's profile. */
-void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_row_group row_group);
+void cria_count_work(cria_cpu *cpu, const cria_weights *weights, cria_row_group group);

@@ -141,7 +141,8 @@ static inline void cria_gpu_count(cria_gpu_backend *g, uint64_t bytes, uint64_t 
 #define CRIA_DISPATCH(g, kernel, arguments, ...)                                                   \
     cria_gpu_dispatch(&(g)->gpu, kernel, &(arguments), sizeof(arguments), __VA_ARGS__)
 
-/* layout.c. A type that no kernel reads has tiles of size 0. */
+/* layout.c */
+bool cria_gpu_has_type(const cria_type_info *type);
 uint32_t cria_gpu_tile_size(const cria_type_info *type, int columns, int height);
 gpu_matrix cria_gpu_matrix(cria_gpu_backend *g, const cria_matrix *matrix); /* Uploads it, once. */
 

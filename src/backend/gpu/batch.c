@@ -3,9 +3,8 @@
 
 #include "backend/gpu/backend.h"
 
-enum {
-    LISTED_PAGES = 1 << 20
-}; /* Per table, in all the spans of a batch, unless one needs more. */
+/* Per table, in all the spans of a batch, unless one needs more. */
+enum { LISTED_PAGES = 1 << 20 };
 
 static size_t most_rows(const cria_gpu_backend *g)
 {

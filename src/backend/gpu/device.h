@@ -1,6 +1,5 @@
 /* The seam between gpu/ and a GPU's API: memory, kernels and one stream of commands. An API's
- * folder defines the device and its calls, and makes a driver from the last three functions here.
- */
+ * folder defines the device and its calls, and makes a driver from the last three functions. */
 #pragma once
 
 #include "backend/driver.h"
@@ -39,18 +38,12 @@ typedef struct cria_tiling {
     int most_tokens; /* In the batches that it serves. */
 } cria_tiling;
 
-typedef enum cria_gpu_fault {
-    CRIA_GPU_LOST,
-    CRIA_GPU_NO_MEMORY,
-    CRIA_GPU_OTHER_FAULT
-} cria_gpu_fault;
-
 /* An int is 0, or else one of the API's error codes. After one, only `wait` and the calls that
  * release things are made. */
 typedef struct cria_gpu_calls {
     const char *isa;
-    cria_gpu_fault (*fault_of)(int code);
-    uint64_t (*hash_kernels)(uint64_t seed); /* Part of the key of stored state. */
+    int lost, no_host_memory, no_device_memory; /* The codes that have a remedy of their own. */
+    uint64_t (*hash_kernels)(uint64_t seed);    /* Part of the key of stored state. */
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */
     int (*open)(cria_gpu_device **out, const cria_device *info, const char *kernel_folder);
@@ -63,8 +56,8 @@ typedef struct cria_gpu_calls {
 
     /* For the kernel "product", whose constants are the type, `matrices` and the tiling's items.
      * An expert's items and tokens are the same for every type. */
-    cria_tiling (*tiling)(const cria_gpu_device *device, const cria_type_info *type,
-                          uint32_t matrices, bool experts, cria_batch_size size);
+    cria_tiling (*tiling)(const cria_type_info *type, uint32_t matrices, bool experts,
+                          cria_batch_size size);
     int (*compile)(cria_gpu_device *device, const cria_variant *variant, cria_kernel *out);
     void (*release_kernel)(cria_gpu_device *device, cria_kernel kernel); /* Accepts NULL. */
     void (*save_kernels)(cria_gpu_device *device, const char *kernel_folder);

@@ -25,12 +25,13 @@ void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing)
 bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing)
 {
     if (code == 0) return gpu->status == CRIA_OK;
-    if (gpu->api->fault_of(code) == CRIA_GPU_LOST)
+    if (code == gpu->api->lost)
         cria_gpu_fail(gpu, CRIA_IO,
                       "%s was lost, as happens after a suspend, a driver's reset or a time-out; "
                       "start cria again, with a lower -ub if it recurs",
                       gpu->info.name);
-    else if (gpu->api->fault_of(code) == CRIA_GPU_NO_MEMORY) cria_gpu_fail_memory(gpu, doing);
+    else if (code == gpu->api->no_host_memory || code == gpu->api->no_device_memory)
+        cria_gpu_fail_memory(gpu, doing);
     else
         cria_gpu_fail(gpu, CRIA_IO,
                       "%s cannot %s (%s error %d); update its driver, or use -dev none",

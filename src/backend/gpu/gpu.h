@@ -1,9 +1,8 @@
 /* An open device: its memory, its kernels and one stream of commands. It knows nothing of plans.
  *
  * Errors are sticky. After the first, every function does nothing, so a caller writes its commands
- * straight down and looks at the status once. Until it is opened, a cria_gpu has no device. It does
- * nothing then either, but counts the memory that is asked of it, which is how a plan is measured.
- */
+ * straight down and looks at the status once. Before it is opened it does nothing either, but
+ * counts the memory that is asked of it, which is how a plan is measured. */
 #pragma once
 
 #include "backend/gpu/device.h"

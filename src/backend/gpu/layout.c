@@ -29,10 +29,15 @@ static size_t count_blocks(const format *f, int columns)
     return CRIA_CEIL_DIV((size_t)columns, GPU_UNIT * f->units);
 }
 
+bool cria_gpu_has_type(const cria_type_info *type)
+{
+    return formats[type->type].bytes != 0;
+}
+
 uint32_t cria_gpu_tile_size(const cria_type_info *type, int columns, int height)
 {
     const format *f = &formats[type->type];
-    const size_t size = !f->bytes ? 0 : count_blocks(f, columns) * f->bytes * (size_t)height;
+    const size_t size = count_blocks(f, columns) * f->bytes * (size_t)height;
     return (uint32_t)CRIA_ROUND_UP(size, height == GPU_TILE ? CACHE_LINE : QUAD);
 }
 

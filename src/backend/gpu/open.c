@@ -30,8 +30,8 @@ static const cria_backend_calls calls = {
     .close = close_backend,
 };
 
-/* Takes the memory that a batch works in. */
-static void take_scratch(cria_gpu_backend *g)
+/* Takes the memory that a batch works in. What is left of `size` is for ops to cut up. */
+static void take_scratch(cria_gpu_backend *g, uint64_t size)
 {
     const cria_plan *plan = g->plan;
     const size_t rows = (size_t)CRIA_MAX(g->options.max_tokens, CRIA_TENTATIVE_TOKENS);
@@ -43,7 +43,7 @@ static void take_scratch(cria_gpu_backend *g)
     g->frames = cria_gpu_take(&g->gpu, rows * g->layout.size * sizeof(float));
     g->logits = cria_gpu_take(&g->gpu, CRIA_MIN((size_t)g->options.max_tokens, CRIA_LOGIT_ROWS) *
                                            vocabulary * sizeof(float));
-    g->scratch = cria_gpu_take(&g->gpu, g->scratch_size);
+    g->scratch = cria_gpu_take(&g->gpu, size - CRIA_MIN(g->gpu.taken, size));
     g->backend.memory.scratch = g->gpu.taken;
     if (!g->gpu.device) return;
     g->tables = cria_arena_alloc(&g->arena, g->tables_size, 1);
@@ -84,8 +84,7 @@ static bool writes_over(const cria_gpu_backend *g, const cria_op *writer, const 
     return clash;
 }
 
-/* Ops that leave each other's values alone, such as the norms of queries and keys, run
- * together. */
+/* Ops that leave each other's values alone, such as the norms of queries and keys, run at once. */
 static bool overlaps(const cria_gpu_backend *g, const cria_gpu_step *step)
 {
     if (step == g->steps || !cria_gpu_ops[step->op->kind]->can_overlap) return false;
@@ -97,8 +96,8 @@ static bool overlaps(const cria_gpu_backend *g, const cria_gpu_step *step)
     }
 }
 
-/* `weights` is what they were measured to take. */
-static void prepare(cria_gpu_backend *g, uint64_t weights)
+/* `needs` is zeros while they are being measured. */
+static void prepare(cria_gpu_backend *g, const cria_device_needs *needs)
 {
     const cria_plan *plan = g->plan;
     cria_gpu *gpu = &g->gpu;
@@ -114,8 +113,8 @@ static void prepare(cria_gpu_backend *g, uint64_t weights)
     if (gpu->status != CRIA_OK) return;
 
     /* Its pieces are large enough to strand most of a slab, so they are not cut from one. */
-    take_scratch(g);
-    gpu->expected = gpu->taken + weights;
+    take_scratch(g, needs->scratch);
+    gpu->expected = gpu->taken + needs->weights;
     place_values(g);
     g->copy = CRIA_KERNEL(g, copy, 0);
     for (int i = 0; i < plan->n_ops && gpu->status == CRIA_OK; i++) {
@@ -160,28 +159,19 @@ static uint64_t context_size(const cria_gpu_backend *g)
     return size;
 }
 
-/* `ops_scratch` is the part of the scratch that ops cut up. */
-static cria_status measure(cria_device_needs *out, uint64_t *ops_scratch, const cria_device *device,
-                           const cria_plan *plan, const cria_backend_options *options,
-                           cria_error *err)
+cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
+                             const cria_plan *plan, const cria_backend_options *options,
+                             cria_error *err)
 {
     cria_gpu_backend *g = start(device, plan, options);
     if (!g) return cria_fail_memory(err);
-    prepare(g, 0);
-    *ops_scratch = g->scratch_size;
+    prepare(g, &(cria_device_needs){0});
     *out =
         (cria_device_needs){g->backend.memory.weights, g->backend.memory.scratch + g->scratch_size,
                             context_size(g), g->backend.geometry};
     const cria_status status = cria_gpu_status(&g->gpu, err);
     close_backend(&g->backend);
     return status;
-}
-
-cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
-                             const cria_plan *plan, const cria_backend_options *options,
-                             cria_error *err)
-{
-    return measure(out, &(uint64_t){0}, device, plan, options, err);
 }
 
 /* State from another device, driver or kernel has other bits. */
@@ -207,8 +197,7 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_gpu_calls *api,
                                   const cria_backend_options *options, cria_error *err)
 {
     cria_device_needs needs;
-    uint64_t ops_scratch;
-    CRIA_TRY(measure(&needs, &ops_scratch, device, plan, options, err));
+    CRIA_TRY(cria_gpu_measure(&needs, device, plan, options, err));
     const uint64_t taken = needs.weights + needs.scratch;
     if (taken >= device->free && !device->lacks)
         return cria_fail(err, CRIA_NO_MEMORY,
@@ -219,8 +208,7 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_gpu_calls *api,
     cria_gpu_backend *g = start(device, plan, options);
     if (!g) return cria_fail_memory(err);
     cria_gpu_open(&g->gpu, api, options->kernel_folder);
-    g->scratch_size = ops_scratch;
-    prepare(g, needs.weights);
+    prepare(g, &needs);
     g->backend.memory.state_limit = device->free - taken;
     cria_gpu_reserve_blocks(g, CRIA_MIN(needs.state, g->backend.memory.state_limit));
     describe(g);

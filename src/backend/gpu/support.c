@@ -16,9 +16,9 @@ const cria_gpu_op *const cria_gpu_ops[CRIA_OP_KINDS] = {CRIA_OPS(ROW)};
 /* A tile goes up in one piece. */
 static bool takes_weights(const cria_tensor *tensor, int columns, cria_error *why)
 {
-    const uint32_t tile_size = cria_gpu_tile_size(tensor->type, columns, GPU_TILE);
-    if (tile_size == 0) return REFUSE("has no kernel for %s", tensor->type->name);
-    return tile_size <= CRIA_STAGING_SIZE || REFUSE("cannot load rows of %d weights", columns);
+    if (!cria_gpu_has_type(tensor->type)) return REFUSE("has no kernel for %s", tensor->type->name);
+    return cria_gpu_tile_size(tensor->type, columns, GPU_TILE) <= CRIA_STAGING_SIZE ||
+           REFUSE("cannot load rows of %d weights", columns);
 }
 
 static bool takes_count(int count, int most, const char *things, cria_error *why)

@@ -125,16 +125,11 @@ static cria_grid largest_grid(const cria_gpu_device *d)
     return (cria_grid){most[0], most[1], most[2]};
 }
 
-static cria_gpu_fault fault_of(int code)
-{
-    if (code == VK_ERROR_OUT_OF_DEVICE_MEMORY || code == VK_ERROR_OUT_OF_HOST_MEMORY)
-        return CRIA_GPU_NO_MEMORY;
-    return code == VK_ERROR_DEVICE_LOST ? CRIA_GPU_LOST : CRIA_GPU_OTHER_FAULT;
-}
-
 const cria_gpu_calls cria_vulkan_calls = {
     .isa = "vulkan",
-    .fault_of = fault_of,
+    .lost = VK_ERROR_DEVICE_LOST,
+    .no_host_memory = VK_ERROR_OUT_OF_HOST_MEMORY,
+    .no_device_memory = VK_ERROR_OUT_OF_DEVICE_MEMORY,
     .hash_kernels = cria_vulkan_hash_kernels,
     .open = open_device,
     .close = close_device,

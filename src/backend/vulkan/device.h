@@ -52,8 +52,8 @@ cria_allocation *cria_vulkan_locate(const cria_gpu_device *d, cria_address addre
 
 /* kernels.c */
 uint64_t cria_vulkan_hash_kernels(uint64_t seed);
-cria_tiling cria_vulkan_tiling(const cria_gpu_device *d, const cria_type_info *type,
-                               uint32_t matrices, bool experts, cria_batch_size size);
+cria_tiling cria_vulkan_tiling(const cria_type_info *type, uint32_t matrices, bool experts,
+                               cria_batch_size size);
 int cria_vulkan_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out);
 void cria_vulkan_release_kernel(cria_gpu_device *d, cria_kernel kernel);
 void cria_vulkan_load_kernels(cria_gpu_device *d, const char *folder);

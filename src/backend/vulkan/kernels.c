@@ -82,14 +82,12 @@ uint64_t cria_vulkan_hash_kernels(uint64_t seed)
     return seed;
 }
 
-cria_tiling cria_vulkan_tiling(const cria_gpu_device *d, const cria_type_info *type,
-                               uint32_t matrices, bool experts, cria_batch_size size)
+cria_tiling cria_vulkan_tiling(const cria_type_info *type, uint32_t matrices, bool experts,
+                               cria_batch_size size)
 {
-    (void)d;
     if (size == CRIA_ONE) return (cria_tiling){GPU_TILE, 1, 1};
     if (size == CRIA_FEW) return (cria_tiling){GPU_TILE, FEW, FEW_UNTIL};
-    /* Q2_K, with two scales and two offsets to a unit, would spill registers in the larger group.
-     */
+    /* Q2_K, with two scales and two offsets to a unit, would spill registers with MANY. */
     const bool smaller = experts || type->type == CRIA_Q2_K;
     return (cria_tiling){HEIGHT / matrices, smaller ? CRIA_GPU_EXPERT_ITEMS : MANY, INT32_MAX};
 }

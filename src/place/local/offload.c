@@ -15,6 +15,12 @@
 
 enum { NO_RULE = -1, SMALL_TABLE = 64 << 20 };
 
+typedef struct op_facts {
+    const cria_tensor *tensors[CRIA_OP_OUTPUTS]; /* Its matrices or its table, then NULLs. */
+    int slot, rule;                              /* A rule is the part that -ot gives it. */
+    uint32_t refusals;                           /* A bit for each GPU that cannot run it. */
+} op_facts;
+
 typedef struct placer {
     const cria_plan *plan;
     const cria_gpus *gpus;
@@ -22,23 +28,13 @@ typedef struct placer {
     int cpu;                 /* Its part's number. */
     int first_layer, layers; /* Of the plan, which may be one machine's share of a model. */
     int slots;
-    int *slot_of, *rule_of; /* Per op. A rule is the part that -ot gives it. */
-    uint32_t *refusals;     /* Per op: a bit for each GPU that cannot run it. */
+    op_facts *facts;
     int *part_of_slot, *part_of;
     cria_error *notice;
     double *load; /* Per slot. */
     double shares[CRIA_MAX_DEVICES];
     cria_device_needs whole;
 } placer;
-
-/* An op's matrices, and its table as one more. Unused ones have no tensor. */
-static void list_tensors(const cria_op *op, const cria_tensor *tensors[CRIA_OP_OUTPUTS])
-{
-    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    memset(tensors, 0, CRIA_OP_OUTPUTS * sizeof *tensors);
-    if (op->kind == CRIA_OP_EMBED) tensors[0] = op->embed.table;
-    for (int m = cria_op_matrices(op, matrices); m-- > 0;) tensors[m] = matrices[m]->tensor;
-}
 
 static bool has_experts(const cria_op *op)
 {
@@ -63,7 +59,7 @@ static void find_slots(placer *p)
     for (int i = 0, slot = 0; i < p->plan->n_ops; i++) {
         if (i > last_op) slot = p->layers;
         else if (ops[i].layer >= 0) slot = ops[i].layer - p->first_layer;
-        p->slot_of[i] = slot;
+        p->facts[i].slot = slot;
     }
 }
 
@@ -82,14 +78,11 @@ static cria_status apply_rule(placer *p, cria_text pattern, int part, cria_error
     }
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     const cria_status status = match ? CRIA_OK : cria_fail_memory(err);
-    for (int i = 0; match && i < p->plan->n_ops; i++) {
-        const cria_tensor *tensors[CRIA_OP_OUTPUTS];
-        list_tensors(&p->plan->ops[i], tensors);
-        for (int m = 0; m < CRIA_OP_OUTPUTS && p->rule_of[i] == NO_RULE; m++)
-            if (tensors[m] && pcre2_match(regex, (PCRE2_SPTR)tensors[m]->name,
-                                          PCRE2_ZERO_TERMINATED, 0, 0, match, NULL) >= 0)
-                p->rule_of[i] = part;
-    }
+    for (op_facts *op = p->facts; match && op < p->facts + p->plan->n_ops; op++)
+        for (int m = 0; m < CRIA_OP_OUTPUTS && op->tensors[m] && op->rule == NO_RULE; m++)
+            if (pcre2_match(regex, (PCRE2_SPTR)op->tensors[m]->name, PCRE2_ZERO_TERMINATED, 0, 0,
+                            match, NULL) >= 0)
+                op->rule = part;
     pcre2_match_data_free(match);
     pcre2_code_free(regex);
     return status;
@@ -98,7 +91,6 @@ static cria_status apply_rule(placer *p, cria_text pattern, int part, cria_error
 /* PATTERN=DEVICE,... The first rule that matches wins. */
 static cria_status read_rules(placer *p, const char *at, cria_error *err)
 {
-    for (int i = 0; i < p->plan->n_ops; i++) p->rule_of[i] = NO_RULE;
     for (; at && *at; at += *at == ',') {
         const cria_text pattern = {at, strcspn(at, "=")};
         at += pattern.size + (at[pattern.size] == '=');
@@ -142,8 +134,7 @@ static cria_status read_shares(placer *p, const char *text, cria_error *err)
                      p->cpu, text);
 }
 
-/* Rows are stored wherever they are read, so a reader needs its rows' stores to be supported too.
- */
+/* Rows are stored wherever they are read, so their reader also needs the op that stores them. */
 static bool can_run(const placer *p, int gpu, cria_op op, cria_error *why)
 {
     const cria_driver *driver = p->gpus->list[gpu].driver;
@@ -156,29 +147,45 @@ static bool can_run(const placer *p, int gpu, cria_op op, cria_error *why)
     return driver->supports(p->plan, &op, options, why);
 }
 
+static void find_facts(placer *p)
+{
+    for (int i = 0; i < p->plan->n_ops; i++) {
+        const cria_op *op = &p->plan->ops[i];
+        const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+        op_facts *facts = &p->facts[i];
+        facts->rule = NO_RULE;
+        if (op->kind == CRIA_OP_EMBED) facts->tensors[0] = op->embed.table;
+        for (int m = cria_op_matrices(op, matrices); m-- > 0;)
+            facts->tensors[m] = matrices[m]->tensor;
+        for (int gpu = 0; gpu < p->cpu; gpu++)
+            facts->refusals |= (uint32_t)!can_run(p, gpu, *op, NULL) << gpu;
+    }
+}
+
+static bool is_refused(const placer *p, int op)
+{
+    return p->facts[op].refusals >> p->part_of[op] & 1;
+}
+
 /* Moves the ops that their GPUs cannot run. One in a draft head takes all the heads with it. */
 static void move_refused(placer *p)
 {
     const cria_op *ops = p->plan->ops;
-    int count = 0;
     bool drafts_refused = false;
-    cria_error why = {0};
-    const char *refuser = NULL;
+    int count = 0;
+    *p->notice = (cria_error){0};
+    for (int i = 0; i < p->plan->n_ops; i++) drafts_refused |= ops[i].draft && is_refused(p, i);
     for (int i = 0; i < p->plan->n_ops; i++) {
-        const int gpu = p->part_of[i];
-        if (!(p->refusals[i] >> gpu & 1)) continue;
-        if (!refuser && !can_run(p, gpu, ops[i], &why)) refuser = p->gpus->list[gpu].name;
-        drafts_refused |= ops[i].draft != 0;
-    }
-    for (int i = 0; i < p->plan->n_ops; i++) {
-        if (!(p->refusals[i] >> p->part_of[i] & 1) && !(ops[i].draft && drafts_refused)) continue;
+        if (!is_refused(p, i) && !(ops[i].draft && drafts_refused)) continue;
+        if (!*p->notice->message && is_refused(p, i) &&
+            !can_run(p, p->part_of[i], ops[i], p->notice))
+            cria_error_prefix(p->notice, "%s ", p->gpus->list[p->part_of[i]].name);
         p->part_of[i] = p->cpu;
         count++;
     }
-    *p->notice = (cria_error){0};
-    if (refuser)
-        cria_error_set(p->notice, "the CPU runs %d of the %d ops, since %s %s", count,
-                       p->plan->n_ops, refuser, why.message);
+    if (count)
+        cria_error_prefix(p->notice, "the CPU runs %d of the %d ops, since ", count,
+                          p->plan->n_ops);
 }
 
 /* With -ts, shares count slots, as in llama.cpp. Otherwise they count bytes. */
@@ -187,13 +194,12 @@ static void distribute_slots(placer *p, int first_slot)
     double total = 0, all_shares = 0, done = 0;
     for (int slot = 0; slot < p->slots; slot++) p->load[slot] = 1;
     for (int i = 0; !p->options->offload.shares && i < p->plan->n_ops; i++) {
-        const cria_tensor *tensors[CRIA_OP_OUTPUTS];
-        list_tensors(&p->plan->ops[i], tensors);
-        for (int m = 0; m < CRIA_OP_OUTPUTS && p->part_of[i] == NO_RULE && !p->refusals[i] &&
-                        p->plan->ops[i].kind != CRIA_OP_EMBED;
-             m++)
-            if (tensors[m] && (m == 0 || tensors[m] != tensors[m - 1]))
-                p->load[p->slot_of[i]] += (double)tensors[m]->size;
+        const op_facts *op = &p->facts[i];
+        if (p->part_of[i] != NO_RULE || op->refusals || p->plan->ops[i].kind == CRIA_OP_EMBED)
+            continue;
+        for (int m = 0; m < CRIA_OP_OUTPUTS && op->tensors[m]; m++)
+            if (m == 0 || op->tensors[m] != op->tensors[m - 1])
+                p->load[op->slot] += (double)op->tensors[m]->size;
     }
     for (int slot = first_slot; slot < p->slots; slot++) total += p->load[slot];
     for (int i = 0; i < p->cpu; i++) all_shares += p->shares[i];
@@ -215,9 +221,7 @@ static bool table_follows(const placer *p, const cria_tensor *table, int part)
 {
     for (int i = 0; i < p->plan->n_ops; i++) {
         const cria_op *op = &p->plan->ops[i];
-        const cria_tensor *tensors[CRIA_OP_OUTPUTS];
-        list_tensors(op, tensors);
-        if (tensors[0] == table && p->part_of[i] == part &&
+        if (p->facts[i].tensors[0] == table && p->part_of[i] == part &&
             (op->kind != CRIA_OP_EMBED || op->draft))
             return true;
     }
@@ -231,19 +235,19 @@ static void assign(placer *p, int first_slot, int cpu_experts)
     bool cpu_has_experts = false, drafts_have_experts = false;
     for (int i = 0; i < p->plan->n_ops; i++) {
         const bool on_cpu = has_experts(&ops[i]) && ops[i].layer < cpu_experts;
-        p->part_of[i] = p->rule_of[i] != NO_RULE ? p->rule_of[i] : on_cpu ? p->cpu : NO_RULE;
+        p->part_of[i] = p->facts[i].rule != NO_RULE ? p->facts[i].rule : on_cpu ? p->cpu : NO_RULE;
         cpu_has_experts |= has_experts(&ops[i]) && p->part_of[i] == p->cpu;
         drafts_have_experts |= has_experts(&ops[i]) && ops[i].draft;
     }
     distribute_slots(p, first_slot);
     for (int i = 0; i < p->plan->n_ops; i++) {
         if (p->part_of[i] == NO_RULE || ops[i].draft)
-            p->part_of[i] = p->part_of_slot[p->slot_of[i]];
+            p->part_of[i] = p->part_of_slot[p->facts[i].slot];
         if (ops[i].draft && cpu_has_experts && drafts_have_experts) p->part_of[i] = p->cpu;
     }
     move_refused(p);
     for (int i = 0; i < p->plan->n_ops; i++)
-        if (ops[i].kind == CRIA_OP_EMBED && !ops[i].draft && p->rule_of[i] == NO_RULE &&
+        if (ops[i].kind == CRIA_OP_EMBED && !ops[i].draft && p->facts[i].rule == NO_RULE &&
             !table_follows(p, ops[i].embed.table, p->part_of[i]))
             p->part_of[i] = p->cpu;
 }
@@ -291,8 +295,7 @@ static cria_status fit(placer *p, cria_error *err)
     CRIA_TRY(check_fit(p, &fits, err));
     if (fits) return CRIA_OK;
 
-    /* Where the GPU's memory is the machine's, experts that exceed it need that memory to stream.
-     */
+    /* Where the GPU's memory is the machine's, experts that exceed it need it to stream. */
     const bool shares_memory =
         first->kind != CRIA_DEVICE_DISCRETE && first->free == p->options->backend.memory;
     int low = shares_memory ? p->layers : 1, high = p->layers + p->slots;
@@ -310,13 +313,9 @@ static cria_status fit(placer *p, cria_error *err)
 static cria_status place(placer *p, cria_arena *arena, cria_error *err)
 {
     const cria_offload *how = &p->options->offload;
-    p->slot_of = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->slot_of);
-    p->rule_of = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->rule_of);
-    p->refusals = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->refusals);
-    if (!p->slot_of || !p->rule_of || !p->refusals) return cria_fail_memory(err);
-    for (int i = 0; i < p->plan->n_ops; i++)
-        for (int gpu = 0; gpu < p->cpu; gpu++)
-            p->refusals[i] |= (uint32_t)!can_run(p, gpu, p->plan->ops[i], NULL) << gpu;
+    p->facts = cria_arena_alloc(arena, (size_t)p->plan->n_ops, sizeof *p->facts);
+    if (!p->facts) return cria_fail_memory(err);
+    find_facts(p);
     find_slots(p);
     p->part_of_slot = cria_arena_alloc(arena, (size_t)p->slots, sizeof *p->part_of_slot);
     p->load = cria_arena_alloc(arena, (size_t)p->slots, sizeof *p->load);

@@ -35,8 +35,7 @@ typedef struct attention {
     size_t stride;     /* Of a query's output in a piece. */
     query_tile *query_tiles;
     cria_mass *masses; /* Per token and head. */
-    /* A piece is one segment's result for one query tile. A wave is as many as there is room for.
-     */
+    /* A piece is one segment's result for one query tile. A wave is as many as fit. */
     uint8_t *pieces;
     size_t piece_size, pieces_size;
     int wave_first, wave_size;

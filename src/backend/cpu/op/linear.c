@@ -1,5 +1,4 @@
-/* Several matrices times one input, in one pass of the pool. A task is one tile for one row group.
- */
+/* Several matrices times one input, in one pass of the pool. A task is a tile for a row group. */
 #include "backend/cpu/product.h"
 
 typedef struct linear {

@@ -25,7 +25,7 @@ void cria_gpu_product_prepare(cria_gpu_backend *g, cria_gpu_product *p, const cr
     p->stage = CRIA_KERNEL(g, stage, p->span);
     for (cria_batch_size size = CRIA_ONE; size < CRIA_BATCH_SIZES && cria_gpu_works(&g->gpu);
          size++) {
-        p->tilings[size] = g->gpu.api->tiling(g->gpu.device, type, p->matrices, experts, size);
+        p->tilings[size] = g->gpu.api->tiling(type, p->matrices, experts, size);
         if (size == CRIA_ONE || g->options.max_tokens > p->tilings[size - 1].most_tokens)
             p->kernels[size] =
                 CRIA_KERNEL(g, product, type->type, p->matrices, p->tilings[size].items);

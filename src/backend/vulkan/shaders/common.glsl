@@ -7,7 +7,6 @@
 #define RECORD(name) struct name
 #define u32 uint
 #define u64 uint64_t
-#include "hashed_names.glsl"
 #include "../../gpu/records.h"
 
 #define UNROLLED [[unroll]] for
