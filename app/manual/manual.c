@@ -3,9 +3,9 @@
  *
  * usage: manual MAN BASH ZSH FISH */
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "cli/flags/table.h"
 
 typedef struct command {
     const char *name, *operands;
@@ -13,60 +13,34 @@ typedef struct command {
     const char *summary;
 } command;
 
-typedef struct option {
-    const char *spellings, *value, *commands, *help;
-} option;
-
 static const command commands[] = {
 #define CLI_COMMAND(name, ...) {#name, __VA_ARGS__},
 #include "cli/flags/commands.inc"
     {0},
 };
 
-static const option options[] = {
+static const cli_option options[] = {
 #include "cli/flags/options.inc"
     {0},
 };
 
 /* ---- Reading the tables ---- */
 
-typedef struct word {
-    const char *text;
-    int size;
-} word;
-
-/* Steps through a list separated by spaces, bars or brackets. Start with {list, 0}. */
-static bool next_word(word *w)
-{
-    w->text += w->size;
-    w->text += strspn(w->text, " |[]");
-    w->size = (int)strcspn(w->text, " |[]");
-    return w->size > 0;
-}
-
-static bool lists(const char *list, const char *wanted)
-{
-    for (word w = {list, 0}; next_word(&w);)
-        if (strlen(wanted) == (size_t)w.size && strncmp(w.text, wanted, strlen(wanted)) == 0)
-            return true;
-    return false;
-}
-
 /* The next option after `o`, or the first after NULL, that the command's help shows. */
-static const option *next_option(const command *c, const option *o)
+static const cli_option *next_option(const command *c, const cli_option *o)
 {
     for (o = o ? o + 1 : options; o->spellings; o++)
-        if (o->help && lists(o->commands, c->name)) return o;
+        if (o->help && cli_lists(o->commands, c->name)) return o;
     return NULL;
 }
 
 typedef enum value_kind { NO_VALUE, ANY_TEXT, A_FILE, A_FOLDER, A_CHOICE } value_kind;
 
-static value_kind kind_of(const option *o)
+static value_kind kind_of(const cli_option *o)
 {
     if (!o->value || o->value[0] == '[') return NO_VALUE;
-    if (lists("FILE PATH", o->value)) return A_FILE;
-    if (lists("FOLDER", o->value)) return A_FOLDER;
+    if (cli_lists("FILE PATH", o->value)) return A_FILE;
+    if (cli_lists("FOLDER", o->value)) return A_FOLDER;
     return strchr(o->value, '|') ? A_CHOICE : ANY_TEXT;
 }
 
@@ -74,7 +48,7 @@ static value_kind kind_of(const option *o)
 static void put_words(FILE *to, const char *list, const char *separator)
 {
     bool first = true;
-    for (word w = {list, 0}; next_word(&w);) {
+    for (cli_word w = {list}; cli_next_word(&w);) {
         if (isupper((unsigned char)*w.text)) continue;
         fprintf(to, "%s%.*s", first ? "" : separator, w.size, w.text);
         first = false;
@@ -126,9 +100,9 @@ static void write_man(FILE *to)
     for (const command *c = commands; c->name; c++) {
         fprintf(to, ".SS cria %s %s\n", c->name, c->operands);
         put_roff_line(to, "", c->summary);
-        for (const option *o = NULL; (o = next_option(c, o));) {
+        for (const cli_option *o = NULL; (o = next_option(c, o));) {
             fputs(".TP\n", to);
-            for (word w = {o->spellings, 0}; next_word(&w);) {
+            for (cli_word w = {o->spellings}; cli_next_word(&w);) {
                 fputs(w.text == o->spellings ? "\\fB" : "\\fR, \\fB", to);
                 put_roff(to, w.text, (size_t)w.size);
             }
@@ -144,7 +118,7 @@ static void write_man(FILE *to)
 static void write_bash_command(FILE *to, const command *c)
 {
     fprintf(to, "    %s)\n        case $3 in\n", c->name);
-    for (const option *o = NULL; (o = next_option(c, o));) {
+    for (const cli_option *o = NULL; (o = next_option(c, o));) {
         const value_kind kind = kind_of(o);
         if (kind == NO_VALUE) continue;
         fputs("        ", to);
@@ -158,7 +132,7 @@ static void write_bash_command(FILE *to, const command *c)
     }
     fprintf(to, "        *) %swords='--help",
             c->most ? "[[ $2 != -* ]] && compopt -o default || " : "");
-    for (const option *o = NULL; (o = next_option(c, o));) fprintf(to, " %s", o->spellings);
+    for (const cli_option *o = NULL; (o = next_option(c, o));) fprintf(to, " %s", o->spellings);
     fputs("' ;;\n        esac ;;\n", to);
 }
 
@@ -175,11 +149,11 @@ static void write_bash(FILE *to)
         to);
 }
 
-static void write_zsh_option(FILE *to, const option *o)
+static void write_zsh_option(FILE *to, const cli_option *o)
 {
     static const char *const actions[] = {"", ":value: ", ":file:_files", ":folder:_files -/",
                                           ":choice:("};
-    for (word w = {o->spellings, 0}; next_word(&w);) {
+    for (cli_word w = {o->spellings}; cli_next_word(&w);) {
         fprintf(to, " \\\n    '*%.*s[", w.size, w.text);
         put_quoted(to, o->help, "\\[]:");
         fprintf(to, "]%s", actions[kind_of(o)]);
@@ -201,18 +175,18 @@ static void write_zsh(FILE *to)
           to);
     for (const command *c = commands; c->name; c++) {
         fprintf(to, "%s) _arguments%s", c->name, c->most ? " '*:file:_files'" : "");
-        for (const option *o = NULL; (o = next_option(c, o));) write_zsh_option(to, o);
+        for (const cli_option *o = NULL; (o = next_option(c, o));) write_zsh_option(to, o);
         fputs(" ;;\n", to);
     }
     fputs("esac\n", to);
 }
 
-static void write_fish_option(FILE *to, const command *c, const option *o)
+static void write_fish_option(FILE *to, const command *c, const cli_option *o)
 {
     static const char *const values[] = {"", " -x", " -rF", " -xa '(__fish_complete_directories)'",
                                          " -xa '"};
     fprintf(to, "complete -c cria -n '__fish_seen_subcommand_from %s'", c->name);
-    for (word w = {o->spellings, 0}; next_word(&w);) {
+    for (cli_word w = {o->spellings}; cli_next_word(&w);) {
         const int dashes = w.text[1] == '-' ? 2 : 1;
         fprintf(to, " -%c %.*s", dashes == 2 ? 'l' : 'o', w.size - dashes, w.text + dashes);
     }
@@ -229,7 +203,7 @@ static void write_fish(FILE *to)
         fprintf(to, "complete -c cria -n __fish_use_subcommand -fa %s -d '", c->name);
         put_quoted(to, c->summary, "\\");
         fputs("'\n", to);
-        for (const option *o = NULL; (o = next_option(c, o));) write_fish_option(to, c, o);
+        for (const cli_option *o = NULL; (o = next_option(c, o));) write_fish_option(to, c, o);
     }
 }
 

@@ -7,7 +7,8 @@
 #include "arch/arch.h"
 
 enum {
-    LONE_HEAD_PASSES = 8, /* It goes on from its own guesses. Of several, each has one place. */
+    /* A lone head goes on from its own guesses. Several were each trained for one place. */
+    LONE_HEAD_PASSES = 8,
     MODEL_PASSES = 16,
     PADDING = 512,  /* Vocabularies may differ by this many tokens at their ends. */
     FREE_SHARE = 4, /* A draft model gets 1/4 of the memory that both models' weights leave. */
@@ -150,21 +151,14 @@ cria_status cria_draft_models_open(cria_engine *engine, const cria_engine_option
     return list ? open_chosen(engine, types, path, err) : open_unasked(engine, path, err);
 }
 
-static uint64_t file_size(const cria_gguf *gguf)
-{
-    uint64_t size = 0;
-    for (size_t i = 0; i < gguf->n_tensors; i++) size += gguf->tensors[i].size;
-    return size;
-}
-
 static cria_status place_model(cria_engine *engine, const cria_place_options *how, uint64_t *memory,
                                cria_error *err)
 {
     const cria_model *model = engine->draft_model;
     const size_t logits =
         (size_t)engine->scheduler.max_running * (size_t)model->vocabulary * sizeof(float);
-    const uint64_t least = file_size(model->gguf) / 2 * 3; /* With scratch and some state. */
-    const uint64_t taken = file_size(engine->config.model->gguf) + least + logits;
+    const uint64_t least = model->gguf->tensor_bytes / 2 * 3; /* With scratch and some state. */
+    const uint64_t taken = engine->config.model->gguf->tensor_bytes + least + logits;
     const uint64_t share = least + (*memory - CRIA_MIN(taken, *memory)) / FREE_SHARE;
     if (share + logits >= *memory)
         return cria_fail(

@@ -31,18 +31,15 @@ static json_t *describe_tokens(const cria_tokenizer *tokenizer)
 
 static json_t *describe_model(const cria_model *model)
 {
-    json_int_t parameters = 0, bytes = 0;
-    for (size_t i = 0; i < model->gguf->n_tensors; i++) {
-        const cria_tensor *tensor = &model->gguf->tensors[i];
-        parameters += tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
-        bytes += (json_int_t)tensor->size;
-    }
+    json_int_t parameters = 0;
+    for (size_t i = 0; i < model->gguf->n_tensors; i++)
+        parameters += cria_tensor_values(&model->gguf->tensors[i]);
     return json_pack("{so so ss sI sI si si si ss?}",
         "path", cria_json_string(cria_text_of(model->gguf->path)),
         "name", cria_json_string(cria_text_of(cria_gguf_string(model->gguf, "general.name", ""))),
         "architecture", model->architecture,
         "parameters", parameters,
-        "bytes", bytes,
+        "bytes", (json_int_t)model->gguf->tensor_bytes,
         "vocabulary", model->vocabulary,
         "embedding_length", cria_hidden_width(model),
         "trained_context", model->plan.trained_context,

@@ -202,6 +202,7 @@ static cria_status gather_tensors(gguf_state *state, cria_error *err)
     for (size_t i = 0; i < state->n_parts; i++)
         for (size_t j = 0; j < state->parts[i]->n_tensors; j++)
             tensors[state->view.n_tensors++] = state->parts[i]->tensors[j];
+    for (size_t i = 0; i < count; i++) state->view.tensor_bytes += tensors[i].size;
     return CRIA_OK;
 }
 

@@ -62,6 +62,7 @@ typedef struct cria_gguf {
     const cria_gguf_key *keys;
     const cria_tensor *tensors; /* Of all parts. */
     size_t n_keys, n_tensors, n_parts;
+    uint64_t tensor_bytes; /* Their sizes, added up. */
 } cria_gguf;
 
 cria_status cria_gguf_open(cria_gguf **out, const char *path, cria_error *err);

@@ -21,19 +21,12 @@ static int default_batch(const cria_plan *plan, uint64_t memory)
     return DEFAULT_BATCH * (int)CRIA_MAX(1, CRIA_MIN(memory >> 30, STREAMING_BATCHES));
 }
 
-static cria_status check_range(const char *what, int value, int limit, cria_error *err)
-{
-    if (value >= 0 && value <= limit) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT, "%s cannot be %d; use 1 to %d, or 0 for the default",
-                     what, value, limit);
-}
-
 static cria_status complete_options(cria_backend_options *options, const cria_plan *plan,
                                     uint64_t memory, cria_error *err)
 {
-    CRIA_TRY(check_range("the thread count", options->threads, CRIA_MAX_THREADS, err));
-    CRIA_TRY(check_range("the batch size", options->max_tokens, CRIA_MAX_BATCH, err));
-    CRIA_TRY(check_range("the context size", options->max_context, CRIA_MAX_CONTEXT, err));
+    if (options->max_context > CRIA_MAX_CONTEXT)
+        return cria_fail(err, CRIA_BAD_INPUT, "the context size cannot be %d; use 1 to %d",
+                         options->max_context, CRIA_MAX_CONTEXT);
     if (!options->max_tokens)
         options->max_tokens = default_batch(plan, cria_weights_budget(memory));
     if (!options->max_context) options->usual_context = USUAL_CONTEXT;

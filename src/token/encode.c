@@ -41,10 +41,7 @@ static cria_status emit(encoder *e, int32_t id, size_t end)
     if (e->how->useful && out->count > e->how->useful) e->surplus += e->tokenizer->tokens[id].size;
     if (e->surplus > CRIA_MAX_SURPLUS) return CRIA_CONTEXT_FULL;
     resolve_marks(e, end);
-    if (!cria_grow(&out->ids, &out->capacity, out->count + 1, sizeof *out->ids))
-        return cria_fail_memory(e->err);
-    out->ids[out->count++] = id;
-    return CRIA_OK;
+    return cria_tokens_push(out, id) ? CRIA_OK : cria_fail_memory(e->err);
 }
 
 /* A character without a token becomes byte tokens. Failing that, a stretch of such characters

@@ -21,6 +21,13 @@ typedef struct cria_tokens {
     size_t count, capacity;
 } cria_tokens;
 
+static inline bool cria_tokens_push(cria_tokens *tokens, int32_t id)
+{
+    if (!cria_grow(&tokens->ids, &tokens->capacity, tokens->count + 1, sizeof id)) return false;
+    tokens->ids[tokens->count++] = id;
+    return true;
+}
+
 typedef struct cria_range {
     size_t begin, end;
 } cria_range;

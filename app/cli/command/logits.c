@@ -31,9 +31,7 @@ static cria_status parse_ids(cria_tokens *out, const cria_buffer *text, const ch
         if (out->count == CRIA_MAX_CONTEXT)
             return cria_fail(err, CRIA_BAD_INPUT, "%s has more than %d token ids; shorten it", path,
                              CRIA_MAX_CONTEXT);
-        if (!cria_grow(&out->ids, &out->capacity, out->count + 1, sizeof *out->ids))
-            return cria_fail_memory(err);
-        out->ids[out->count++] = (int32_t)id;
+        if (!cria_tokens_push(out, (int32_t)id)) return cria_fail_memory(err);
     }
     if (out->count > 0) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT, "%s holds no token ids; give at least one", path);

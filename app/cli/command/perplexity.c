@@ -125,21 +125,14 @@ static cria_status check_vocabularies(const cria_model *a, const cria_model *b, 
                      a->gguf->path, b->gguf->path);
 }
 
-static double tensor_bytes(const cria_model *model)
-{
-    double bytes = 0;
-    for (size_t i = 0; i < model->gguf->n_tensors; i++)
-        bytes += (double)model->gguf->tensors[i].size;
-    return bytes;
-}
-
 /* The two models take turns on each batch, and share the memory by their sizes. The base is
  * computed with the default cache types, so that -ctk and -ctv are part of what is measured. */
 static cria_status open_base(job *j, cria_error *err)
 {
     CRIA_TRY(cli_open_model(&j->base_model, j->base_path, NULL, err));
     CRIA_TRY(check_vocabularies(j->model, j->base_model, err));
-    const double own = tensor_bytes(j->model), base = tensor_bytes(j->base_model);
+    const double own = (double)j->model->gguf->tensor_bytes,
+                 base = (double)j->base_model->gguf->tensor_bytes;
     const uint64_t all = j->options.memory ? j->options.memory : cria_memory_available();
     j->options.memory = (uint64_t)((double)all * own / (own + base)) + 1;
     cria_place_options options = j->options.place;

@@ -28,23 +28,6 @@ void cli_usage_error(const char *format, ...)
     exit(2);
 }
 
-/* Steps through a list separated by spaces, bars or brackets. Returns the word's size, or 0. */
-static size_t next_word(const char **cursor, const char **word)
-{
-    *word = *cursor + strspn(*cursor, " |[]");
-    const size_t size = strcspn(*word, " |[]");
-    *cursor = *word + size;
-    return size;
-}
-
-bool cli_lists(const char *list, const char *wanted)
-{
-    const char *word;
-    for (size_t size; (size = next_word(&list, &word));)
-        if (size == strlen(wanted) && memcmp(word, wanted, size) == 0) return true;
-    return false;
-}
-
 const cli_option *cli_find_option(const char *command, const char *flag)
 {
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++)
@@ -74,23 +57,22 @@ static _Noreturn void refuse_flag(const char *command, const char *flag)
 {
     if (cli_find_option(NULL, flag))
         cli_usage_error("`%s` does not take %s; see `cria %s --help`", command, flag, command);
-    const char *best = NULL, *word;
+    cli_word best = {0};
     const size_t flag_size = strlen(flag);
-    size_t best_size = 0;
     int best_distance = 2 + (int)flag_size / 5;
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++) {
         if (!option->help || !cli_lists(option->commands, command)) continue;
-        const char *cursor = option->spellings;
-        for (size_t size; (size = next_word(&cursor, &word));) {
-            const bool begins = flag_size > 3 && strncmp(word, flag, flag_size) == 0;
-            const int distance = begins ? 1 : cli_edit_distance(word, size, flag, flag_size);
+        for (cli_word word = {option->spellings}; cli_next_word(&word);) {
+            const bool begins = flag_size > 3 && strncmp(word.text, flag, flag_size) == 0;
+            const int distance =
+                begins ? 1 : cli_edit_distance(word.text, (size_t)word.size, flag, flag_size);
             if (distance >= best_distance) continue;
             best = word;
-            best_size = size;
             best_distance = distance;
         }
     }
-    if (best) cli_usage_error("unknown flag %s; did you mean %.*s?", flag, (int)best_size, best);
+    if (best.text)
+        cli_usage_error("unknown flag %s; did you mean %.*s?", flag, best.size, best.text);
     cli_usage_error("unknown flag %s; see `cria %s --help`", flag, command);
 }
 
@@ -193,10 +175,9 @@ void cli_print_options(FILE *to, const char *command)
 {
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++) {
         if (!option->help || !cli_lists(option->commands, command)) continue;
-        const char *cursor = option->spellings, *word;
         int width = 0;
-        for (size_t size; (size = next_word(&cursor, &word));)
-            width += fprintf(to, "%s%.*s", width ? ", " : "  ", (int)size, word);
+        for (cli_word word = {option->spellings}; cli_next_word(&word);)
+            width += fprintf(to, "%s%.*s", width ? ", " : "  ", word.size, word.text);
         if (option->value) width += fprintf(to, " %s", option->value);
         if (width >= HELP_COLUMN - 1) {
             fputc('\n', to);

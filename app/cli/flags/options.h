@@ -5,12 +5,9 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
+#include "cli/flags/table.h"
 
 enum { CLI_LONGEST_FLAG = 64 };
-
-typedef struct cli_option {
-    const char *spellings, *value, *commands, *help;
-} cli_option;
 
 typedef struct cli_flag {
     const cli_option *option;
@@ -56,8 +53,7 @@ cria_text cli_spelling(const cli_flag *flag);
 int64_t cli_parse_integer(const char *flag, const char *text, int64_t least, int64_t most);
 double cli_parse_number(const char *flag, const char *text);
 
-/* For reading the table. Lists are separated by spaces or bars. A NULL command matches any. */
-bool cli_lists(const char *list, const char *wanted);
+/* For reading the table. A NULL command matches any. */
 const cli_option *cli_find_option(const char *command, const char *flag);
 void cli_check_value(const cli_flag *flag);
 

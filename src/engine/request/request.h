@@ -73,10 +73,3 @@ cria_reply_sink cria_request_emit_part;
 /* Sets how the request ends, unless it already has. `text` must live as long as the request. */
 void cria_request_end(cria_request *request, cria_finish finish, cria_text text);
 void cria_request_fail(cria_request *request, cria_status status, const cria_error *err);
-
-static inline bool cria_tokens_push(cria_tokens *tokens, int32_t id)
-{
-    if (!cria_grow(&tokens->ids, &tokens->capacity, tokens->count + 1, sizeof id)) return false;
-    tokens->ids[tokens->count++] = id;
-    return true;
-}

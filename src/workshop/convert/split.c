@@ -133,7 +133,7 @@ cria_status cria_parts_write(const cria_parts *parts, cria_parts_progress *progr
 {
     copier c = {parts, progress, user, .writers = cria_alloc(parts->count, sizeof *c.writers),
                 .piece = cria_alloc(PIECE, 1)};
-    for (size_t i = 0; i < parts->source->n_tensors; i++) c.total += parts->source->tensors[i].size;
+    c.total = parts->source->tensor_bytes;
     cria_status status = c.writers && c.piece ? CRIA_OK : cria_fail_memory(err);
     for (size_t i = 0; status == CRIA_OK && i < parts->count; i++) status = write_part(&c, i, err);
     for (size_t i = 0; status == CRIA_OK && i < parts->count; i++)

@@ -67,8 +67,7 @@ static cria_status check_round(checker *c, cria_pool *pool, int threads, cria_da
 static cria_status check_all(checker *c, cria_pool *pool, const cria_gguf *gguf,
                              const cria_verification *how, cria_damage *out, cria_error *err)
 {
-    uint64_t done = 0, total = 0;
-    for (size_t i = 0; i < gguf->n_tensors; i++) total += gguf->tensors[i].size;
+    uint64_t done = 0, total = gguf->tensor_bytes;
     for (size_t i = 0; i < gguf->n_tensors; i++) {
         const cria_tensor *t = c->tensor = &gguf->tensors[i];
         for (c->first = 0; c->first < cria_tensor_values(t); c->first += (int64_t)ROUND * PIECE) {
