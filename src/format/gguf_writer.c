@@ -11,19 +11,11 @@ typedef struct key_entry {
     cria_buffer bytes; /* As they go into the file. */
 } key_entry;
 
-typedef struct tensor_entry {
-    const char *name;
-    cria_type type;
-    uint32_t rank;
-    int64_t shape[4];
-    uint64_t size;
-} tensor_entry;
-
 struct cria_gguf_writer {
     cria_writer *file;
     cria_arena arena;
     key_entry *keys;
-    tensor_entry *tensors;
+    cria_tensor *tensors; /* With no file or offset. */
     size_t n_keys, key_capacity, n_tensors, tensor_capacity;
     uint64_t alignment;
 
@@ -192,7 +184,7 @@ static cria_status declare_tensor(cria_gguf_writer *writer, const char *name,
                                   cria_error *err)
 {
     CRIA_TRY(check_declaring(writer, name, err));
-    tensor_entry entry = {.type = type->type, .rank = (uint32_t)rank};
+    cria_tensor entry = {.type = type, .rank = rank};
     if (rank < 1 || rank > 4 || !cria_gguf_tensor_size(type, rank, shape, &entry.size))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "tensor %s has a shape that %s cannot hold; choose another type", name,
@@ -213,16 +205,16 @@ void cria_gguf_put_tensor(cria_gguf_writer *writer, const char *name, const cria
         writer->status = declare_tensor(writer, name, type, rank, shape, &writer->problem);
 }
 
-static uint64_t entry_size(const char *name, uint64_t rank)
+static uint64_t entry_size(const char *name, int rank)
 {
-    return 8 + strlen(name) + 4 + 8 * rank + 4 + 8; /* As write_header lays it out. */
+    return 8 + strlen(name) + 4 + 8 * (uint64_t)rank + 4 + 8; /* As write_header lays it out. */
 }
 
 uint64_t cria_gguf_tensor_cost(const cria_gguf_writer *writer, const char *name, int rank,
                                uint64_t size)
 {
     if (writer->status != CRIA_OK) return size; /* The alignment may be what failed. */
-    return entry_size(name, (uint64_t)rank) + CRIA_ROUND_UP(size, writer->alignment);
+    return entry_size(name, rank) + CRIA_ROUND_UP(size, writer->alignment);
 }
 
 uint64_t cria_gguf_writer_size(const cria_gguf_writer *writer, uint64_t more)
@@ -259,11 +251,11 @@ static cria_status write_header(cria_gguf_writer *writer, cria_error *err)
         cria_buffer_add(&header, writer->keys[i].bytes.data, writer->keys[i].bytes.size);
     uint64_t offset = 0;
     for (size_t i = 0; i < writer->n_tensors; i++) {
-        const tensor_entry *tensor = &writer->tensors[i];
+        const cria_tensor *tensor = &writer->tensors[i];
         add_text(&header, cria_text_of(tensor->name));
-        add_u32(&header, tensor->rank);
+        add_u32(&header, (uint32_t)tensor->rank);
         cria_buffer_add(&header, tensor->shape, tensor->rank * sizeof *tensor->shape);
-        add_u32(&header, tensor->type);
+        add_u32(&header, tensor->type->type);
         add_u64(&header, offset);
         offset += CRIA_ROUND_UP(tensor->size, writer->alignment);
     }
@@ -307,7 +299,7 @@ cria_status cria_gguf_writer_sync(cria_gguf_writer *writer, cria_error *err)
 {
     CRIA_TRY(cria_gguf_write(writer, NULL, 0, err));
     if (writer->current < writer->n_tensors) {
-        const tensor_entry *tensor = &writer->tensors[writer->current];
+        const cria_tensor *tensor = &writer->tensors[writer->current];
         return cria_fail(err, CRIA_BAD_INPUT, "tensor %s got %" PRIu64 " of its %" PRIu64 " bytes",
                          tensor->name, writer->written, tensor->size);
     }

@@ -83,9 +83,7 @@ static cria_status read_constant(const cria_view *view, int64_t first, int64_t c
                                  cria_view_pass *pass)
 {
     (void)pass;
-    const float *values = view->parameters;
-    if (values) memcpy(out, values + first, bytes_of(view, count));
-    else memset(out, 0, bytes_of(view, count));
+    memcpy(out, (const float *)view->parameters + first, bytes_of(view, count));
     return CRIA_OK;
 }
 
@@ -98,8 +96,7 @@ cria_view *cria_view_constant(cria_arena *arena, const float *values, int rank,
         if (shape[result.rank] <= 0) return wrong_shape(&result);
         result.shape[result.rank] = shape[result.rank];
     }
-    const size_t size = values ? bytes_of(&result, product(&result, 0)) : 0;
-    return cria_view_make(&result, read_constant, values, size);
+    return cria_view_make(&result, read_constant, values, bytes_of(&result, product(&result, 0)));
 }
 
 cria_view *cria_view_reshape_to(cria_view *view, int rank, const int64_t *shape)

@@ -39,7 +39,7 @@ struct cria_view {
 cria_view *cria_view_make(const cria_view *result, cria_view_reader *read, const void *parameters,
                           size_t size);
 
-/* f32 values, copied; or zeros if `values` is NULL. */
+/* f32 values, copied. */
 cria_view *cria_view_constant(cria_arena *arena, const float *values, int rank,
                               const int64_t *shape);
 

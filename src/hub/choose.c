@@ -141,8 +141,7 @@ bool cria_is_checkpoint_weights(const char *path)
 
 static bool choose_checkpoint(cria_file_choice *choice, const json_t *listing, const char *quant)
 {
-    const cria_type_info *type = quant && cria_convert_knows(quant) ? cria_type_named(quant) : NULL;
-    choice->type = type ? type->name : NULL;
+    choice->type = quant ? cria_convert_type_named(quant) : NULL;
     if (!json_object_get(listing, "config.json")) return false;
     for (size_t i = 0; i < CRIA_COUNT(checkpoint_files); i++)
         add_file(choice, listing, checkpoint_files[i]);

@@ -13,7 +13,7 @@ enum { CONVERSION_VERSION = 2, BLOCK = 1 << 16 };
 
 typedef struct conversion {
     const cria_hub *hub;
-    const char *type;
+    const cria_type_info *type;
     cria_arena arena;
     cria_buffer source;      /* The folder's real path. */
     cria_buffer description; /* Of its files. */
@@ -62,7 +62,8 @@ static cria_status name_files(conversion *c, cria_error *err)
 {
     c->name = cria_path_name(c->source.data);
     c->folder = cria_arena_printf(&c->arena, "%s/converted/%016" PRIx64 "-%s", c->hub->cache,
-                                  (uint64_t)XXH3_64bits(c->source.data, c->source.size), c->type);
+                                  (uint64_t)XXH3_64bits(c->source.data, c->source.size),
+                                  c->type ? c->type->name : "auto");
     if (!c->folder) return cria_fail_memory(err);
     c->output = cria_arena_printf(&c->arena, "%s/%.200s.gguf", c->folder, c->name);
     c->note = cria_arena_printf(&c->arena, "%s/source.txt", c->folder);
@@ -127,7 +128,7 @@ static cria_status refresh(conversion *c, const char *folder, cria_error *err)
     return cria_write_file(c->note, c->description.data, c->description.size, err);
 }
 
-cria_status cria_hub_convert(const cria_hub *hub, const char *folder, const char *type,
+cria_status cria_hub_convert(const cria_hub *hub, const char *folder, const cria_type_info *type,
                              cria_buffer *path, cria_error *err)
 {
     conversion c = {.hub = hub, .type = type};

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "quant/quant.h"
 
 /* The token, the proxies and the CA paths may be NULL. */
 typedef struct cria_hub {
@@ -36,5 +37,5 @@ cria_status cria_hub_pull(const cria_hub *hub, const char *name, cria_hub_mode m
 
 /* Appends the path of the folder's GGUF, converting it first if it is new or has changed. `type` is
  * one that cria_convert takes. */
-cria_status cria_hub_convert(const cria_hub *hub, const char *folder, const char *type,
+cria_status cria_hub_convert(const cria_hub *hub, const char *folder, const cria_type_info *type,
                              cria_buffer *path, cria_error *err);

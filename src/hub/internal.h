@@ -60,7 +60,7 @@ typedef struct cria_file_choice {
     size_t count;
     size_t n_optional;  /* So many at the end can be done without, if the hub is out of reach. */
     bool is_checkpoint; /* Otherwise the files are the parts of a GGUF, in order. */
-    const char *type;   /* What the quant asks a checkpoint to be converted to, or NULL. */
+    const cria_type_info *type; /* What the quant converts a checkpoint to, or NULL. */
 } cria_file_choice;
 
 typedef struct cria_model_name {

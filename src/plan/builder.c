@@ -1,11 +1,11 @@
 /* The builder's bookkeeping: errors, values, state and the list of ops. */
 #include "plan/builder.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/limits.h"
+#include "base/varargs.h"
 
 static bool make_room(cria_builder *b, void *array, size_t *capacity, int count, size_t item_size)
 {
@@ -45,12 +45,7 @@ bool cria_require(cria_builder *b, bool condition, const char *format, ...)
     if (b->status != CRIA_OK) return false;
     if (condition) return true;
     b->status = CRIA_BAD_MODEL;
-    if (b->err) {
-        va_list arguments;
-        va_start(arguments, format);
-        (void)vsnprintf(b->err->message, sizeof b->err->message, format, arguments);
-        va_end(arguments);
-    }
+    if (b->err) CRIA_FORMAT(b->err->message, format);
     return false;
 }
 
@@ -75,6 +70,13 @@ void *cria_builder_alloc(cria_builder *b, size_t count, size_t size)
     void *memory = cria_arena_alloc(&b->plan->arena, count, size);
     if (!memory) b->status = cria_fail_memory(b->err);
     return memory;
+}
+
+const float *cria_repeat(cria_builder *b, const float *values, int count, int times)
+{
+    float *out = cria_builder_alloc(b, (size_t)count * (size_t)times, sizeof *out);
+    for (int i = 0; values && out && i < count * times; i++) out[i] = values[i / times];
+    return out;
 }
 
 int cria_width(const cria_builder *b, cria_value x)
@@ -128,9 +130,7 @@ cria_value cria_constant(cria_builder *b, const float *row, int width)
 cria_value cria_filled(cria_builder *b, float number, int width)
 {
     if (!is_width(b, width)) return 0;
-    float *row = cria_builder_alloc(b, (size_t)width, sizeof *row);
-    for (int i = 0; row && i < width; i++) row[i] = number;
-    return cria_constant(b, row, width);
+    return cria_constant(b, cria_repeat(b, &number, 1, width), width);
 }
 
 cria_matrix cria_matrix_rows(cria_builder *b, cria_matrix whole, int first, int rows)

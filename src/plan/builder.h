@@ -22,6 +22,8 @@ bool cria_require(cria_builder *b, bool condition, const char *format, ...) CRIA
 
 /* Zeroed memory that lives as long as the plan. NULL after any failure. */
 void *cria_builder_alloc(cria_builder *b, size_t count, size_t size);
+/* The same, filled with each of `count` values, `times` over. */
+const float *cria_repeat(cria_builder *b, const float *values, int count, int times);
 
 /* Values and state. */
 

@@ -1,11 +1,9 @@
 #include "token/split.h"
 
 #include "base/memory.h"
+#include "base/regex.h"
 
 #include <string.h>
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 
 struct cria_splitter {
     pcre2_code *passes[CRIA_MAX_SPLIT_PASSES];
@@ -35,21 +33,14 @@ static cria_status compile(pcre2_code **out, const char *pattern, cria_error *er
 {
     cria_buffer source = {0};
     translate(pattern, &source);
-    int code = PCRE2_ERROR_HEAP_FAILED;
-    PCRE2_SIZE offset = 0;
-    *out = source.failed ? NULL
-                         : pcre2_compile((PCRE2_SPTR)source.data, source.size,
-                                         PCRE2_UTF | PCRE2_UCP, &code, &offset, NULL);
+    const char *remedy = "for this model's pre-tokenizer, install PCRE2 10.40 or later, with "
+                         "Unicode support";
+    const cria_status status = source.failed
+                                   ? cria_fail_memory(err)
+                                   : cria_regex_compile(out, (cria_text){source.data, source.size},
+                                                        PCRE2_UTF | PCRE2_UCP, remedy, err);
     cria_buffer_free(&source);
-    if (!*out && code == PCRE2_ERROR_HEAP_FAILED) return cria_fail_memory(err);
-    if (!*out) {
-        PCRE2_UCHAR reason[128];
-        pcre2_get_error_message(code, reason, sizeof reason);
-        return cria_fail(err, CRIA_BAD_MODEL,
-                         "PCRE2 cannot compile this model's pre-tokenizer (%s); install PCRE2 "
-                         "10.40 or later, with Unicode support",
-                         (const char *)reason);
-    }
+    if (status != CRIA_OK) return status == CRIA_BAD_INPUT ? CRIA_BAD_MODEL : status;
     /* Where this fails, PCRE2 interprets the pattern instead. */
     pcre2_jit_compile(*out, PCRE2_JIT_COMPLETE);
     return CRIA_OK;

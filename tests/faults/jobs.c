@@ -164,7 +164,7 @@ static cria_status save(attempt *it)
 
 static cria_status convert(attempt *it)
 {
-    const cria_conversion how = {.folder = it->input, .output = it->output, .type = it->options};
+    const cria_conversion how = {it->input, it->output, cria_convert_type_named(it->options)};
     fault_begin();
     const cria_status status = cria_convert(&how, &it->err);
     fault_end();

@@ -47,7 +47,7 @@ static void rearranges(void **state)
     assert_values(cria_view_regroup(cria_view_reshape(view, -1), 0, 1, 2, 3, -1), 0, 1, 6, 7, 2, 3,
                   8, 9, 4, 5, 10, 11);
     cria_view *parts[] = {cria_view_slice(view, 2, 2, 1, 1),
-                          cria_view_constant(&arena, NULL, 3, (int64_t[]){2, 2, 2})};
+                          cria_view_constant(&arena, (float[8]){0}, 3, (int64_t[]){2, 2, 2})};
     assert_values(cria_view_join(parts, 2, -1), 2, 0, 0, 5, 0, 0, 8, 0, 0, 11, 0, 0);
 }
 

@@ -155,5 +155,5 @@ cria_status cli_hub_convert(const char *folder, cria_buffer *path, cria_error *e
     settings s = {0};
     const cria_status status = read_settings(&s, err);
     return finish(&s,
-                  status == CRIA_OK ? cria_hub_convert(&s.hub, folder, "auto", path, err) : status);
+                  status == CRIA_OK ? cria_hub_convert(&s.hub, folder, NULL, path, err) : status);
 }

@@ -1,21 +1,18 @@
 #include "cli/terminal/show.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 
 #include "base/macros.h"
 #include "base/os/console.h"
 #include "base/utf8.h"
+#include "base/varargs.h"
 
 enum { LONGEST_LINE = 2048 };
 
 void cli_say(const char *format, ...)
 {
     char line[LONGEST_LINE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    CRIA_FORMAT(line, format);
     cria_utf8_sanitize(line, "\n\t");
     fprintf(stderr, "cria: %s\n", line);
 }

@@ -1,9 +1,9 @@
 /* How an exchange fails. Its client is told why. The log gets only the kind of failure, for a
  * message may quote the request. */
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/varargs.h"
 #include "server/http/exchange.h"
 
 int http_status_of(cria_status status)
@@ -66,10 +66,7 @@ json_t *exchange_error(const exchange *x, int status, const char *message)
 void exchange_refuse(exchange *x, int status, const char *format, ...)
 {
     cria_error err;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(err.message, sizeof err.message, format, arguments);
-    va_end(arguments);
+    CRIA_FORMAT(err.message, format);
     x->status = status;
     x->type = JSON_TYPE;
     cria_buffer_free(&x->upload);

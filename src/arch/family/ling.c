@@ -6,14 +6,6 @@
 enum { QUERY, KEY, VALUE, STREAMS };
 enum { STRENGTH, DECAY, GATE, CONTROLS };
 
-/* Each of `count` values, `times` over. */
-static const float *repeat(cria_builder *b, const float *values, int count, int times)
-{
-    float *out = cria_builder_alloc(b, (size_t)count * (size_t)times, sizeof *out);
-    for (int i = 0; values && out && i < count * times; i++) out[i] = values[i / times];
-    return out;
-}
-
 /* A channel's decay is exp(bound * sigmoid(ssm_a * (its logit + ssm_dt))). */
 static cria_delta_op read_kda(cria_net *net)
 {
@@ -31,9 +23,9 @@ static cria_delta_op read_kda(cria_net *net)
     cria_require(b, bound < 0 && cria_key_flag(net, "kda.safe_gate", true),
                  "cria runs KDA only with kda.safe_gate and a negative "
                  "kda.gate_lower_bound" CRIA_REMEDY);
-    delta.decay_scale = repeat(b, &bound, 1, channels);
+    delta.decay_scale = cria_repeat(b, &bound, 1, channels);
     delta.decay_rate =
-        repeat(b, cria_load_vector(net, delta.heads, "ssm_a"), delta.heads, delta.key_size);
+        cria_repeat(b, cria_load_vector(net, delta.heads, "ssm_a"), delta.heads, delta.key_size);
     delta.decay_bias = cria_load_vector(net, channels, "ssm_dt.bias");
     delta.norm = cria_load_vector(net, delta.value_size, "ssm_norm");
     return delta;

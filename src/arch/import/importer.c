@@ -3,9 +3,8 @@
 
 #include "base/limits.h"
 #include "base/maths.h"
+#include "base/varargs.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,10 +14,7 @@ void cria_import_fail(cria_importer *importer, const char *format, ...)
 {
     if (importer->status != CRIA_OK) return;
     importer->status = CRIA_BAD_MODEL;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(importer->error.message, sizeof importer->error.message, format, arguments);
-    va_end(arguments);
+    CRIA_FORMAT(importer->error.message, format);
 }
 
 static void run_out_of_memory(cria_importer *importer)
@@ -33,19 +29,10 @@ void *cria_importer_alloc(cria_importer *importer, size_t count, size_t size)
     return memory;
 }
 
-/* Formats the calling function's variable arguments into the array `name`. */
-#define FORMAT_NAME(name, format)                                                                  \
-    do {                                                                                           \
-        va_list arguments;                                                                         \
-        va_start(arguments, format);                                                               \
-        (void)vsnprintf(name, sizeof(name), format, arguments);                                    \
-        va_end(arguments);                                                                         \
-    } while (0)
-
 const char *cria_importer_name(cria_importer *importer, const char *format, ...)
 {
     char name[MAX_NAME];
-    FORMAT_NAME(name, format);
+    CRIA_FORMAT(name, format);
     const char *copy = cria_arena_strndup(importer->arena, name, strlen(name));
     if (!copy) run_out_of_memory(importer);
     return copy ? copy : "";
@@ -101,14 +88,14 @@ static const cria_weight *take(cria_importer *importer, const char *name)
 bool cria_import_has(cria_importer *importer, const char *format, ...)
 {
     char name[MAX_NAME];
-    FORMAT_NAME(name, format);
+    CRIA_FORMAT(name, format);
     return find_source(importer, name) != NULL;
 }
 
 cria_view *cria_import_take(cria_importer *importer, const char *format, ...)
 {
     char name[MAX_NAME];
-    FORMAT_NAME(name, format);
+    CRIA_FORMAT(name, format);
     const cria_weight *weight = take(importer, name);
     return weight ? weight->view : NULL;
 }
@@ -163,7 +150,7 @@ void cria_import_add(cria_importer *importer, cria_view *view, unsigned flags, c
                      ...)
 {
     char name[MAX_NAME];
-    FORMAT_NAME(name, format);
+    CRIA_FORMAT(name, format);
     if (!importer->writer) return;
     if (importer->architecture->import->shift_norms && !(flags & CRIA_RULE_UNSHIFTED) &&
         strstr(name, "norm") && strstr(name, ".weight"))

@@ -29,9 +29,7 @@ static cria_delta_op read_delta(cria_net *net, cria_function gate)
                                     delta.heads * CRIA_MAX_DELTA_SIZE, CRIA_REQUIRED);
     delta.value_size = values / delta.heads;
 
-    float *ones = cria_builder_alloc(net->builder, (size_t)delta.heads, sizeof *ones);
-    for (int j = 0; ones && j < delta.heads; j++) ones[j] = 1;
-    delta.decay_rate = ones;
+    delta.decay_rate = cria_repeat(net->builder, &(float){1}, 1, delta.heads);
     delta.decay_bias = cria_load_vector(net, delta.heads, "ssm_dt.bias");
     delta.decay_scale = cria_load_vector(net, delta.heads, "ssm_a");
     delta.norm = cria_load_vector(net, delta.value_size, "ssm_norm");

@@ -1,17 +1,15 @@
 /* Taking a network's tensors by name. */
 #include "arch/net/net.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/varargs.h"
 
 /* Declares `name`, formatted from the calling function's variable arguments. */
 #define FORMAT_NAME(name, format)                                                                  \
     char name[CRIA_NAME_SIZE];                                                                     \
-    va_list arguments;                                                                             \
-    va_start(arguments, format);                                                                   \
-    (void)vsnprintf(name, sizeof(name), format, arguments);                                        \
-    va_end(arguments)
+    CRIA_FORMAT(name, format)
 
 typedef struct full_name {
     char text[CRIA_NAME_SIZE + 32];
@@ -140,10 +138,7 @@ static const float *load_scales(cria_net *net, const char *name, int count)
     const cria_tensor *tensor = companion(net, name, ".scale");
     if (!tensor) tensor = companion(net, name, ".weight.scale");
     if (!tensor || cria_tensor_values(tensor) != 1) return decode(net, tensor, count);
-    const float *only = decode(net, tensor, 1);
-    float *scales = cria_builder_alloc(net->builder, (size_t)count, sizeof *scales);
-    for (int i = 0; only && scales && i < count; i++) scales[i] = *only;
-    return scales;
+    return cria_repeat(net->builder, decode(net, tensor, 1), 1, count);
 }
 
 static cria_matrix load_stack(cria_net *net, int columns, int rows, int count, const char *name)

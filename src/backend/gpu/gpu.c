@@ -1,18 +1,15 @@
 /* Opens and closes a device, words its failures, and keeps its memory and kernels. */
 #include "backend/gpu/gpu.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "base/varargs.h"
 
 void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...)
 {
     if (gpu->status != CRIA_OK) return;
     gpu->status = status;
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(gpu->error.message, sizeof gpu->error.message, format, arguments);
-    va_end(arguments);
+    CRIA_FORMAT(gpu->error.message, format);
 }
 
 void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing)

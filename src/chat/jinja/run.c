@@ -1,11 +1,10 @@
 #include "chat/jinja/run.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/limits.h"
 #include "base/os/system.h"
+#include "base/varargs.h"
 
 /* Each level of a template's nesting, or of its data's, takes a few levels of ours. */
 enum { MAX_RECURSION = 8 * CRIA_MAX_TEMPLATE_DEPTH };
@@ -22,10 +21,7 @@ cria_status cria_jinja_protect(jinja_run *run, void (*work)(jinja_run *, void *)
 void cria_jinja_raise(jinja_run *run, const char *format, ...)
 {
     char message[sizeof run->err->message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    CRIA_FORMAT(message, format);
     run->status = cria_fail(run->err, CRIA_BAD_INPUT, "line %d: %s", run->line, message);
     longjmp(run->unwind, 1);
 }

@@ -1,18 +1,13 @@
 #include "engine/request/shared.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/os/system.h"
+#include "base/varargs.h"
 
 void cria_engine_log(const cria_config *config, cria_log_level level, const char *format, ...)
 {
     if (!config->log) return;
     char line[640];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
+    CRIA_FORMAT(line, format);
     config->log(config->log_context, level, line);
 }
 

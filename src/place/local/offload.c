@@ -7,9 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
+#include "base/regex.h"
 #include "place/cut/partition.h"
 #include "place/local/member.h"
 
@@ -65,17 +63,8 @@ static void find_slots(placer *p)
 
 static cria_status apply_rule(placer *p, cria_text pattern, int part, cria_error *err)
 {
-    int code;
-    PCRE2_SIZE offset;
-    pcre2_code *regex =
-        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size, 0, &code, &offset, NULL);
-    if (!regex) {
-        PCRE2_UCHAR reason[128];
-        pcre2_get_error_message(code, reason, sizeof reason);
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "-ot: \"%.*s\" is not a regular expression (%s); correct it",
-                         (int)pattern.size, pattern.data, (const char *)reason);
-    }
+    pcre2_code *regex;
+    CRIA_TRY(cria_regex_compile(&regex, pattern, 0, "correct it in -ot", err));
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     const cria_status status = match ? CRIA_OK : cria_fail_memory(err);
     for (op_facts *op = p->facts; match && op < p->facts + p->plan->n_ops; op++)

@@ -5,13 +5,11 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 enum { PIECE = 1 << 16 }; /* Values converted at once: a multiple of every block. */
 
 typedef struct converter {
     const cria_conversion *request;
-    const cria_type_info *type; /* NULL keeps each tensor's own precision. */
     cria_checkpoint checkpoint;
     cria_importer importer;
     cria_gguf_writer *writer;
@@ -20,12 +18,10 @@ typedef struct converter {
     uint8_t encoded[PIECE * sizeof(float)];
 } converter;
 
-bool cria_convert_knows(const char *type)
+const cria_type_info *cria_convert_type_named(const char *name)
 {
-    static const char *const names[] = {"auto", "f32", "f16", "bf16", "q8_0"};
-    for (size_t i = 0; type && i < CRIA_COUNT(names); i++)
-        if (strcasecmp(type, names[i]) == 0) return true;
-    return !type;
+    const cria_type_info *type = cria_type_named(name);
+    return type && cria_is_among(type->name, "f32|f16|bf16|q8_0") ? type : NULL;
 }
 
 const cria_type_info *cria_convert_type(const cria_import_target *target,
@@ -58,7 +54,7 @@ static void declare_tensors(converter *c)
     for (size_t i = 0; i < c->importer.n_targets; i++) {
         const cria_import_target *target = &c->importer.targets[i];
         const cria_view *view = target->view;
-        const cria_type_info *type = cria_convert_type(target, c->type);
+        const cria_type_info *type = cria_convert_type(target, c->request->type);
         int64_t shape[CRIA_VIEW_AXES];
         for (int axis = 0; axis < view->rank; axis++) shape[axis] = cria_view_size(view, -1 - axis);
         cria_gguf_put_tensor(c->writer, target->name, type, view->rank, shape);
@@ -114,7 +110,7 @@ static cria_status write_piece(converter *c, const cria_import_target *target, i
                                size_t count, cria_view_pass *pass)
 {
     const cria_view *view = target->view;
-    const cria_type_info *type = cria_convert_type(target, c->type);
+    const cria_type_info *type = cria_convert_type(target, c->request->type);
     CRIA_TRY(view->read(view, first, (int64_t)count, c->values, pass));
     const void *bytes = c->values;
     if (type != view->type && view->type->type == CRIA_MXFP4) {
@@ -128,7 +124,7 @@ static cria_status write_piece(converter *c, const cria_import_target *target, i
     const size_t size = cria_type_size(type, count);
     CRIA_TRY(cria_gguf_write(c->writer, bytes, size, pass->err));
     c->done += size;
-    c->request->progress(c->request->user, c->done, c->total);
+    if (c->request->progress) c->request->progress(c->request->user, c->done, c->total);
     return CRIA_OK;
 }
 
@@ -145,11 +141,6 @@ static cria_status write_tensor(converter *c, const cria_import_target *target, 
 
 static cria_status run(converter *c, cria_error *err)
 {
-    const char *type = c->request->type;
-    if (!cria_convert_knows(type))
-        return cria_fail(err, CRIA_BAD_INPUT, "cannot convert to \"%s\"; use " CRIA_CONVERT_TYPES,
-                         type);
-    c->type = type ? cria_type_named(type) : NULL;
     CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
     const cria_destination to = {c->request->output, &CRIA_MODEL_FILE};
     CRIA_TRY(cria_gguf_writer_create(&c->writer, &to, err));

@@ -4,17 +4,15 @@
 #include "arch/import/importer.h"
 
 typedef struct cria_conversion {
-    const char *folder; /* Holds config.json, the safetensors files and the tokenizer. */
-    const char *output; /* Appears whole or not at all. */
-    /* "f32", "f16", "bf16", "q8_0", or "auto" (also NULL) for the checkpoint's own precision. */
-    const char *type;
-    void (*progress)(void *user, uint64_t done, uint64_t total); /* In bytes of tensors. */
+    const char *folder;         /* Holds config.json, the safetensors files and the tokenizer. */
+    const char *output;         /* Appears whole or not at all. */
+    const cria_type_info *type; /* NULL keeps each tensor's own precision. */
+    void (*progress)(void *user, uint64_t done, uint64_t total); /* Optional; in bytes. */
     void *user;
 } cria_conversion;
 
-#define CRIA_CONVERT_TYPES "auto, f32, f16, bf16 or q8_0"
-
-bool cria_convert_knows(const char *type);
+/* f32, f16, bf16 or q8_0, in either case. NULL for any other name. */
+const cria_type_info *cria_convert_type_named(const char *name);
 cria_status cria_convert(const cria_conversion *conversion, cria_error *err);
 
 /* The steps that quantizing a folder shares with converting it: */

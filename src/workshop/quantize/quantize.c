@@ -1,12 +1,11 @@
 #include "workshop/quantize/quantize.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <inttypes.h>
-#include <pcre2.h>
 #include <string.h>
 
 #include "base/cpu.h"
 #include "base/folder.h"
+#include "base/regex.h"
 #include "workshop/quantize/budget.h"
 
 /* Only the last part of a path, since the file may be published. */
@@ -86,18 +85,9 @@ static void pin(cria_source_tensor *tensor, const cria_type_info *type)
 static cria_status apply_override(cria_model_source *source, const cria_model_traits *model,
                                   const cria_type_override *override, cria_error *err)
 {
-    int problem;
-    PCRE2_SIZE at;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR) override->pattern, PCRE2_ZERO_TERMINATED,
-                                     PCRE2_CASELESS, &problem, &at, NULL);
-    if (!code) {
-        PCRE2_UCHAR reason[128];
-        pcre2_get_error_message(problem, reason, sizeof reason);
-        return cria_fail(
-            err, CRIA_BAD_INPUT,
-            "\"%.200s\" is no regular expression: %s; write one such as attn_v|ffn_down",
-            override->pattern, (const char *)reason);
-    }
+    pcre2_code *code;
+    CRIA_TRY(cria_regex_compile(&code, cria_text_of(override->pattern), PCRE2_CASELESS,
+                                "write one such as attn_v|ffn_down", err));
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     cria_status status = cria_fail(err, CRIA_BAD_INPUT,
                                    "\"%.200s\" matches no tensor that can be quantized; --dry-run "
