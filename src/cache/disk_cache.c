@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/os/clock.h"
-#include "cache/footprint.h"
 #include "cache/internal.h"
 
 enum {

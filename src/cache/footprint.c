@@ -1,5 +1,4 @@
-#include "cache/footprint.h"
-
+/* What state costs, for those who plan ahead of the cache. */
 #include "cache/internal.h"
 
 uint64_t cria_cache_budget(const cria_cache *cache)

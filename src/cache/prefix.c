@@ -2,8 +2,6 @@
 
 #include <limits.h>
 
-#include "cache/footprint.h"
-
 /* Entries can share all of their blocks, so the budget alone would not bound their number. */
 enum { MOST_ENTRIES = 1024 };
 

@@ -14,6 +14,15 @@ cria_status cria_cache_open(cria_cache **out, cria_backend *backend, const cria_
                             const cria_backend_options *options, uint64_t budget, cria_error *err);
 void cria_cache_close(cria_cache *cache); /* Free its sequences first. Accepts NULL. */
 uint64_t cria_cache_used(const cria_cache *cache);
+uint64_t cria_cache_budget(const cria_cache *cache);
+
+/* The most bytes that a sequence which shares nothing holds on its way to `length` tokens. */
+uint64_t cria_cache_footprint(const cria_cache *cache, int length);
+/* The longest length, up to the context, whose footprint fits in `room`; or 0. */
+int cria_cache_longest(const cria_cache *cache, uint64_t room);
+
+/* Whether every sequence reaches all of its prefixes, so that snapshots are of no use. */
+bool cria_cache_rewinds(const cria_cache *cache);
 
 /* One sequence's share of a batch. */
 typedef struct cria_feed {

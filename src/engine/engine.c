@@ -3,7 +3,6 @@
 
 #include "base/limits.h"
 #include "base/os/system.h"
-#include "cache/footprint.h"
 #include "cache/identity.h"
 
 enum {

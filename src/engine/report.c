@@ -3,7 +3,6 @@
 
 #include "base/json_write.h"
 #include "base/os/clock.h"
-#include "cache/footprint.h"
 
 /* Consumes `value`, which may be NULL. */
 static char *dump(json_t *value)
@@ -17,16 +16,16 @@ static char *dump(json_t *value)
 }
 
 // clang-format off
-static json_t *describe_tokens(const cria_tokenizer *tokenizer)
+static json_t *describe_tokens(const cria_token_roles *roles)
 {
     return json_pack("{si si si si si si si}",
-        "bos", cria_tokenizer_bos(tokenizer),
-        "eos", cria_tokenizer_eos(tokenizer),
-        "fim_prefix", cria_tokenizer_fim(tokenizer, CRIA_FIM_PREFIX),
-        "fim_suffix", cria_tokenizer_fim(tokenizer, CRIA_FIM_SUFFIX),
-        "fim_middle", cria_tokenizer_fim(tokenizer, CRIA_FIM_MIDDLE),
-        "fim_repository", cria_tokenizer_fim(tokenizer, CRIA_FIM_REPOSITORY),
-        "fim_separator", cria_tokenizer_fim(tokenizer, CRIA_FIM_FILE));
+        "bos", roles->bos,
+        "eos", roles->eos,
+        "fim_prefix", roles->fim[CRIA_FIM_PREFIX],
+        "fim_suffix", roles->fim[CRIA_FIM_SUFFIX],
+        "fim_middle", roles->fim[CRIA_FIM_MIDDLE],
+        "fim_repository", roles->fim[CRIA_FIM_REPOSITORY],
+        "fim_separator", roles->fim[CRIA_FIM_FILE]);
 }
 
 static json_t *describe_model(const cria_model *model)
@@ -51,7 +50,7 @@ char *cria_engine_describe(const cria_engine *engine)
     const cria_backend *backend = engine->scheduler.context.backend;
     return dump(json_pack("{so so so sO si si si ss ss s{sI sI sI sI sI}}",
         "model", describe_model(engine->config.model),
-        "tokens", describe_tokens(engine->config.model->tokenizer),
+        "tokens", describe_tokens(cria_tokenizer_roles(engine->config.model->tokenizer)),
         "chat_template",
             engine->config.chat ? cria_json_string(cria_template_source(engine->config.chat, false)) : json_null(),
         "defaults", engine->config.defaults,

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "token/markers.h"
 
 typedef struct cria_stop {
     char *text;

@@ -48,7 +48,7 @@ static cria_status emit(encoder *e, int32_t id, size_t end)
  * becomes one unknown token. */
 static cria_status emit_fallback(encoder *e, size_t begin, size_t end)
 {
-    const int32_t *byte_ids = e->tokenizer->byte_ids, unknown = e->tokenizer->unknown;
+    const int32_t *byte_ids = e->tokenizer->byte_ids, unknown = e->tokenizer->roles.unknown;
     const uint8_t *run = (const uint8_t *)e->run.data;
     for (size_t at = begin; at < end; at++) {
         if (byte_ids[run[at]] >= 0) continue;
@@ -230,9 +230,9 @@ static void resolve_all_marks(encoder *e)
 static cria_status encode_text(encoder *e)
 {
     const cria_tokenizer *tokenizer = e->tokenizer;
-    if (e->how->add_special && !e->how->has_begun && tokenizer->add_bos &&
-        match_special(e, 0) != tokenizer->bos)
-        CRIA_TRY(emit(e, tokenizer->bos, 0));
+    if (e->how->add_special && !e->how->has_begun && tokenizer->roles.add_bos &&
+        match_special(e, 0) != tokenizer->roles.bos)
+        CRIA_TRY(emit(e, tokenizer->roles.bos, 0));
 
     size_t done = 0;
     for (size_t at = 0; at < e->text.size;) {
@@ -255,8 +255,8 @@ static cria_status encode_text(encoder *e)
     CRIA_TRY(encode_run(e, done, e->text.size));
 
     resolve_all_marks(e);
-    const bool closes = e->how->add_special && tokenizer->add_eos && !e->how->goes_on;
-    return closes ? emit(e, tokenizer->eos, 0) : CRIA_OK;
+    const bool closes = e->how->add_special && tokenizer->roles.add_eos && !e->how->goes_on;
+    return closes ? emit(e, tokenizer->roles.eos, 0) : CRIA_OK;
 }
 
 cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text text,

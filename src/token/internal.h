@@ -72,11 +72,9 @@ struct cria_tokenizer {
     cria_splitter *splitter;
     uint8_t neighbours[256][256 / 8];
 
-    bool nfc, whole_words, add_bos, add_eos;
+    bool nfc, whole_words;
     cria_space_prefix space_prefix;
-    int32_t bos, eos, unknown, fim[CRIA_FIM_COUNT];
-    int32_t *suppressed;
-    size_t n_suppressed;
+    cria_token_roles roles;
 };
 
 /* keys.c: after the check, each key that is present has the type that its readers expect. */
@@ -91,8 +89,8 @@ cria_status cria_pieces_load(cria_tokenizer *tokenizer, const cria_gguf *gguf, b
 /* The token with this piece and one of these flags, or -1. A plain token is preferred. */
 int32_t cria_pieces_find(const cria_tokenizer *tokenizer, cria_text piece, unsigned flags);
 
-/* roles.c: finds BOS, EOS, the FIM and stop tokens, and tells markers from added text. */
-void cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf);
+/* roles.c: finds the ids in `roles` and the stop tokens, and tells markers from added text. */
+cria_status cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_error *err);
 
 /* The size of the UTF-8 character that starts `text`, or 0 if it is malformed. */
 static inline size_t cria_character_size(const char *text, size_t size)

@@ -1,5 +1,4 @@
-#include "token/markers.h"
-
+/* Finding the names of markers in text. */
 #include "token/internal.h"
 
 bool cria_is_marker(const cria_tokenizer *tokenizer, int32_t id)

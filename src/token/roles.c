@@ -114,7 +114,7 @@ static void find_fim(cria_tokenizer *tokenizer, const cria_gguf *gguf)
         id = read_id(tokenizer, gguf, fim_rows[role].key, id);
         for (size_t i = 0; id < 0 && i < CRIA_COUNT(fim_rows->names) && names[i]; i++)
             id = find_marker(tokenizer, names[i]);
-        tokenizer->fim[role] = id;
+        tokenizer->roles.fim[role] = id;
     }
 }
 
@@ -130,7 +130,7 @@ static void flag_listed(cria_tokenizer *tokenizer, const cria_gguf *gguf, const 
 
 static void find_stops(cria_tokenizer *tokenizer, const cria_gguf *gguf)
 {
-    make_stop(tokenizer, tokenizer->eos);
+    make_stop(tokenizer, tokenizer->roles.eos);
     make_stop(tokenizer, read_id(tokenizer, gguf, "tokenizer.ggml.eot_token_id", -1));
     make_stop(tokenizer, read_id(tokenizer, gguf, "tokenizer.ggml.eom_token_id", -1));
     const cria_gguf_key *list = cria_gguf_find_key(gguf, "tokenizer.ggml.eos_token_ids");
@@ -141,7 +141,7 @@ static void find_stops(cria_tokenizer *tokenizer, const cria_gguf *gguf)
         make_stop(tokenizer, find_marker(tokenizer, stop_names[i]));
     /* A completion that moves on to another file is over. */
     for (size_t role = CRIA_FIM_PAD; role < CRIA_FIM_COUNT; role++)
-        make_stop(tokenizer, tokenizer->fim[role]);
+        make_stop(tokenizer, tokenizer->roles.fim[role]);
     /* To Gemma and Qwen this one is only an HTML tag. */
     make_stop(tokenizer, cria_pieces_find(tokenizer, cria_text_of("</s>"), CRIA_TOKEN_CONTROL));
 
@@ -158,7 +158,19 @@ static void find_stops(cria_tokenizer *tokenizer, const cria_gguf *gguf)
         tokenizer->tokens[end].flags &= ~(unsigned)CRIA_TOKEN_STOP;
 }
 
-void cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf)
+static cria_status find_suppressed(cria_tokenizer *tokenizer, const cria_gguf *gguf,
+                                   cria_error *err)
+{
+    cria_token_roles *roles = &tokenizer->roles;
+    const cria_gguf_key *list = cria_gguf_find_key(gguf, "tokenizer.ggml.suppress_tokens");
+    for (size_t i = 0; list && i < list->count; i++) {
+        const int32_t id = checked(tokenizer, cria_gguf_int_at(list, i));
+        if (id >= 0 && !cria_tokens_push(&roles->suppressed, id)) return cria_fail_memory(err);
+    }
+    return CRIA_OK;
+}
+
+cria_status cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_error *err)
 {
     for (int32_t id = 0; id < tokenizer->size; id++) {
         if (tokenizer->tokens[id].flags != CRIA_TOKEN_ADDED) continue;
@@ -166,14 +178,16 @@ void cria_roles_assign(cria_tokenizer *tokenizer, const cria_gguf *gguf)
         if (has_brackets(piece) && !is_html_tag(piece)) set_kind(tokenizer, id, CRIA_TOKEN_MARKER);
     }
 
+    cria_token_roles *roles = &tokenizer->roles;
     const bool by_scores = !tokenizer->merges; /* SentencePiece has ids by default. */
-    tokenizer->unknown =
+    roles->unknown =
         read_id(tokenizer, gguf, "tokenizer.ggml.unknown_token_id", by_scores ? 0 : -1);
-    tokenizer->bos = read_id(tokenizer, gguf, "tokenizer.ggml.bos_token_id", by_scores ? 1 : -1);
-    tokenizer->eos = read_id(tokenizer, gguf, "tokenizer.ggml.eos_token_id", by_scores ? 2 : -1);
-    make_control(tokenizer, tokenizer->bos);
+    roles->bos = read_id(tokenizer, gguf, "tokenizer.ggml.bos_token_id", by_scores ? 1 : -1);
+    roles->eos = read_id(tokenizer, gguf, "tokenizer.ggml.eos_token_id", by_scores ? 2 : -1);
+    make_control(tokenizer, roles->bos);
     find_fim(tokenizer, gguf);
     find_stops(tokenizer, gguf);
     flag_listed(tokenizer, gguf, "tokenizer.ggml.lstrip_token_ids", CRIA_TOKEN_LSTRIP);
     flag_listed(tokenizer, gguf, "tokenizer.ggml.rstrip_token_ids", CRIA_TOKEN_RSTRIP);
+    return find_suppressed(tokenizer, gguf, err);
 }

@@ -46,8 +46,10 @@ static cria_status compile(pcre2_code **out, const char *pattern, cria_error *er
     return CRIA_OK;
 }
 
-static cria_status prepare(cria_splitter *splitter, const cria_pretokenizer *row, cria_error *err)
+cria_status cria_splitter_open(cria_splitter **out, const cria_pretokenizer *row, cria_error *err)
 {
+    cria_splitter *splitter = *out = cria_alloc(1, sizeof *splitter);
+    if (!splitter) return cria_fail_memory(err);
     /* Every pattern in the table takes linear time, so a long word needs no protecting from. */
     splitter->limits = pcre2_match_context_create(NULL);
     if (!splitter->limits) return cria_fail_memory(err);
@@ -56,17 +58,6 @@ static cria_status prepare(cria_splitter *splitter, const cria_pretokenizer *row
     for (size_t i = 0; i < CRIA_MAX_SPLIT_PASSES && row->patterns[i]; i++)
         CRIA_TRY(compile(&splitter->passes[splitter->n_passes++], row->patterns[i], err));
     return CRIA_OK;
-}
-
-cria_status cria_splitter_open(cria_splitter **out, const cria_pretokenizer *row, cria_error *err)
-{
-    *out = NULL;
-    cria_splitter *splitter = cria_alloc(1, sizeof *splitter);
-    if (!splitter) return cria_fail_memory(err);
-    const cria_status status = prepare(splitter, row, err);
-    if (status == CRIA_OK) *out = splitter;
-    else cria_splitter_close(splitter);
-    return status;
 }
 
 void cria_splitter_close(cria_splitter *splitter)

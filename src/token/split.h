@@ -28,6 +28,7 @@ const cria_pretokenizer *cria_pretokenizer_find(const char *name); /* Or NULL. *
 
 typedef struct cria_splitter cria_splitter; /* Immutable; threads may share it. */
 
+/* Close *out even after a failure. */
 cria_status cria_splitter_open(cria_splitter **out, const cria_pretokenizer *row, cria_error *err);
 void cria_splitter_close(cria_splitter *splitter); /* Accepts NULL. */
 

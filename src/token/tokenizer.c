@@ -41,7 +41,7 @@ static cria_status open_byte_level(cria_tokenizer *tokenizer, const cria_gguf *g
     if (cria_gguf_int(gguf, prefix, false)) return cria_tokenizer_refuse(prefix, err);
     tokenizer->nfc = row->nfc;
     tokenizer->whole_words = cria_gguf_int(gguf, "tokenizer.ggml.ignore_merges", row->whole_words);
-    tokenizer->add_bos = row->add_bos;
+    tokenizer->roles.add_bos = row->add_bos;
     return cria_splitter_open(&tokenizer->splitter, row, err);
 }
 
@@ -59,21 +59,6 @@ static cria_status read_space_prefix(cria_space_prefix *out, const cria_gguf *gg
     return CRIA_OK;
 }
 
-static cria_status read_suppressed(cria_tokenizer *tokenizer, const cria_gguf *gguf,
-                                   cria_error *err)
-{
-    const cria_gguf_key *list = cria_gguf_find_key(gguf, "tokenizer.ggml.suppress_tokens");
-    if (!list) return CRIA_OK;
-    tokenizer->suppressed = cria_alloc(list->count, sizeof *tokenizer->suppressed);
-    if (!tokenizer->suppressed) return cria_fail_memory(err);
-    for (size_t i = 0; i < list->count; i++) {
-        const int64_t id = cria_gguf_int_at(list, i);
-        if (id >= 0 && id < tokenizer->size)
-            tokenizer->suppressed[tokenizer->n_suppressed++] = (int32_t)id;
-    }
-    return CRIA_OK;
-}
-
 static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_error *err)
 {
     const char *model = cria_gguf_string(gguf, "tokenizer.ggml.model", "none");
@@ -82,7 +67,7 @@ static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_e
         CRIA_TRY(open_byte_level(tokenizer, gguf, err));
     } else if (llama || gemma4) {
         CRIA_TRY(read_space_prefix(&tokenizer->space_prefix, gguf, llama, err));
-        tokenizer->add_bos = true;
+        tokenizer->roles.add_bos = true;
     } else {
         return cria_fail(err, CRIA_BAD_MODEL,
                          "the model's tokenizer is \"%.64s\"; use a text model whose tokenizer is "
@@ -92,21 +77,20 @@ static cria_status load(cria_tokenizer *tokenizer, const cria_gguf *gguf, cria_e
     CRIA_TRY(cria_tokenizer_check_keys(gguf, err));
     const bool by_merges = !llama || cria_gguf_int(gguf, "tokenizer.ggml.use_merges", false);
     CRIA_TRY(cria_pieces_load(tokenizer, gguf, by_merges, err));
-    cria_roles_assign(tokenizer, gguf);
+    CRIA_TRY(cria_roles_assign(tokenizer, gguf, err));
 
     /* Gemma 4 is ruined without BOS, although many of its files say not to add one. */
-    const bool add_bos =
-        gemma4 || cria_gguf_int(gguf, "tokenizer.ggml.add_bos_token", tokenizer->add_bos);
-    tokenizer->add_bos = tokenizer->bos >= 0 && add_bos;
-    tokenizer->add_eos =
-        tokenizer->eos >= 0 && cria_gguf_int(gguf, "tokenizer.ggml.add_eos_token", false);
+    cria_token_roles *roles = &tokenizer->roles;
+    const bool bos = gemma4 || cria_gguf_int(gguf, "tokenizer.ggml.add_bos_token", roles->add_bos);
+    roles->add_bos = roles->bos >= 0 && bos;
+    roles->add_eos = roles->eos >= 0 && cria_gguf_int(gguf, "tokenizer.ggml.add_eos_token", false);
     tokenizer->nfc = cria_gguf_int(gguf, "tokenizer.ggml.normalizer.nfc", tokenizer->nfc);
 
     for (int32_t id = 0; id < tokenizer->size; id++)
         if ((tokenizer->tokens[id].flags & CRIA_TOKEN_SPECIAL) &&
             !cria_trie_add(&tokenizer->specials, cria_tokenizer_piece(tokenizer, id), id))
             return cria_fail_memory(err);
-    return read_suppressed(tokenizer, gguf, err);
+    return CRIA_OK;
 }
 
 cria_status cria_tokenizer_open(cria_tokenizer **out, const cria_gguf *gguf, cria_error *err)
@@ -124,8 +108,8 @@ void cria_tokenizer_close(cria_tokenizer *tokenizer)
 {
     if (!tokenizer) return;
     cria_splitter_close(tokenizer->splitter);
-    cria_trie_free(&tokenizer->specials);
-    cria_free(tokenizer->suppressed);
+    cria_free(tokenizer->specials.nodes);
+    cria_free(tokenizer->roles.suppressed.ids);
     cria_free(tokenizer->merges);
     cria_free(tokenizer->slots);
     cria_free(tokenizer->pieces);
@@ -167,28 +151,7 @@ int32_t cria_tokenizer_size(const cria_tokenizer *tokenizer)
     return tokenizer->size;
 }
 
-int32_t cria_tokenizer_bos(const cria_tokenizer *tokenizer)
+const cria_token_roles *cria_tokenizer_roles(const cria_tokenizer *tokenizer)
 {
-    return tokenizer->bos;
-}
-
-int32_t cria_tokenizer_eos(const cria_tokenizer *tokenizer)
-{
-    return tokenizer->eos;
-}
-
-int32_t cria_tokenizer_fim(const cria_tokenizer *tokenizer, cria_fim role)
-{
-    return tokenizer->fim[role];
-}
-
-const int32_t *cria_tokenizer_suppressed(const cria_tokenizer *tokenizer, size_t *count)
-{
-    *count = tokenizer->n_suppressed;
-    return tokenizer->suppressed;
-}
-
-bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer)
-{
-    return tokenizer->add_bos;
+    return &tokenizer->roles;
 }

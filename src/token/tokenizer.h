@@ -64,17 +64,9 @@ cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text tex
 cria_text cria_tokenizer_piece(const cria_tokenizer *tokenizer, int32_t id);
 
 int32_t cria_tokenizer_size(const cria_tokenizer *tokenizer);
-int32_t cria_tokenizer_bos(const cria_tokenizer *tokenizer); /* Each is -1 when there is none. */
-int32_t cria_tokenizer_eos(const cria_tokenizer *tokenizer);
-int32_t cria_tokenizer_find(const cria_tokenizer *tokenizer, cria_text piece);
+int32_t cria_tokenizer_find(const cria_tokenizer *tokenizer, cria_text piece); /* Or -1. */
 bool cria_tokenizer_is_control(const cria_tokenizer *tokenizer, int32_t id);
 bool cria_tokenizer_is_stop(const cria_tokenizer *tokenizer, int32_t id); /* Ends a reply. */
-
-/* The tokens that the model's maker says must never be generated. */
-const int32_t *cria_tokenizer_suppressed(const cria_tokenizer *tokenizer, size_t *count);
-
-/* Whether encoding with `add_special` starts with BOS. */
-bool cria_tokenizer_adds_bos(const cria_tokenizer *tokenizer);
 
 /* The tokens that frame a fill-in-the-middle prompt. */
 typedef enum cria_fim {
@@ -87,4 +79,24 @@ typedef enum cria_fim {
     CRIA_FIM_COUNT,
 } cria_fim;
 
-int32_t cria_tokenizer_fim(const cria_tokenizer *tokenizer, cria_fim role); /* Or -1. */
+/* The tokens that have a job. Each id is -1 where there is none. */
+typedef struct cria_token_roles {
+    int32_t bos, eos, unknown, fim[CRIA_FIM_COUNT];
+    bool add_bos, add_eos;  /* Whether encoding with `add_special` does. */
+    cria_tokens suppressed; /* Those that the model's maker says must never be generated. */
+} cria_token_roles;
+
+const cria_token_roles *cria_tokenizer_roles(const cria_tokenizer *tokenizer);
+
+/* markers.c. Markers are the tokens, control or user-defined, that stand for structure rather than
+ * text. A NULL tokenizer has none. */
+bool cria_is_marker(const cria_tokenizer *tokenizer, int32_t id);
+
+/* The longest marker whose name begins `text`, or -1. */
+int32_t cria_marker_at(const cria_tokenizer *tokenizer, cria_text text);
+
+/* Splits *text after the first marker that it names, which is returned. *before is what precedes
+ * that name. If there is none, all is before, and the result is -1. */
+int32_t cria_marker_next(const cria_tokenizer *tokenizer, cria_text *text, cria_text *before);
+
+bool cria_names_marker(const cria_tokenizer *tokenizer, cria_text text);

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "cache/footprint.h"
 #include "cache/internal.h"
 #include "cache/prefix.h"
 

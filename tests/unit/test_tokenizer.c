@@ -218,7 +218,7 @@ static void fim_tokens_are_found_by_name(void **state)
                 "<fim_pad> <reponame> [e~[ ");
     const int32_t expected[CRIA_FIM_COUNT] = {2, 3, 1, 4, 5, -1};
     for (cria_fim role = 0; role < CRIA_FIM_COUNT; role++)
-        assert_int_equal(cria_tokenizer_fim(tokenizer, role), expected[role]);
+        assert_int_equal(cria_tokenizer_roles(tokenizer)->fim[role], expected[role]);
     assert_int_equal(cria_tokenizer_find(tokenizer, cria_text_of("<fim_suffix>")), 3);
     assert_int_equal(cria_tokenizer_find(tokenizer, cria_text_of("<fim")), -1);
 }

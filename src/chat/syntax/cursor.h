@@ -3,7 +3,7 @@
  * if they had the whole reply, and their results cannot depend on how it was split. */
 #pragma once
 
-#include "token/markers.h"
+#include "token/tokenizer.h"
 
 typedef struct cria_cursor {
     cria_text text;

@@ -59,8 +59,8 @@ static cria_status load(cria_template *chat, cria_text source, const cria_gguf *
     chat->tokens = json_object();
     if (!chat->tokens) return cria_fail_memory(err);
     if (tokenizer &&
-        !(set_token(chat->tokens, "bos_token", tokenizer, cria_tokenizer_bos(tokenizer)) &&
-          set_token(chat->tokens, "eos_token", tokenizer, cria_tokenizer_eos(tokenizer))))
+        !(set_token(chat->tokens, "bos_token", tokenizer, cria_tokenizer_roles(tokenizer)->bos) &&
+          set_token(chat->tokens, "eos_token", tokenizer, cria_tokenizer_roles(tokenizer)->eos)))
         return cria_fail_memory(err);
     if (!source.data) {
         source = stored_template(gguf, "tokenizer.chat_template");

@@ -2,8 +2,6 @@
  * reply's tokens only when it is asked for a draft, so one that does not pay costs no time. */
 #include "engine/draft/draft.h"
 
-#include "cache/footprint.h"
-
 enum { NEAR_ENOUGH = 32 }; /* The first pass may also read this many tokens. */
 
 /* Gives the draft a sequence that holds some of the reply's tokens. Returns how many it lacks, or 0

@@ -194,9 +194,9 @@ static cria_status read_all_biases(cria_sampling *out, const json_t *body, const
     for (int32_t id = 0; ignore_eos && id < model->vocabulary; id++)
         if (cria_tokenizer_is_stop(model->tokenizer, id))
             CRIA_TRY(add_bias(&list, id, json_false(), err));
-    size_t count;
-    const int32_t *suppressed = cria_tokenizer_suppressed(model->tokenizer, &count);
-    for (size_t i = 0; i < count; i++) CRIA_TRY(add_bias(&list, suppressed[i], json_false(), err));
+    const cria_tokens *suppressed = &cria_tokenizer_roles(model->tokenizer)->suppressed;
+    for (size_t i = 0; i < suppressed->count; i++)
+        CRIA_TRY(add_bias(&list, suppressed->ids[i], json_false(), err));
     return read_biases(&list, cria_field(body, "logit_bias"), err);
 }
 

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/os/clock.h"
-#include "token/markers.h"
 
 /* Gives the reply parser `size` bytes of the latest tokens: those before the last `withheld`. */
 static void deliver(cria_request *request, size_t size, size_t withheld)

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/os/clock.h"
-#include "cache/footprint.h"
 
 enum {
     SNAPSHOT_INTERVAL = 4096,

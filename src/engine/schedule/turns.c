@@ -4,8 +4,6 @@
 
 #include <limits.h>
 
-#include "cache/footprint.h"
-
 enum {
     EMBEDDINGS = -1,    /* The group of embeddings that name none. */
     NEWEST_ENTRIES = 8, /* The last turn's snapshots, which stay until memory runs short. */

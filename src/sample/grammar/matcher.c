@@ -7,7 +7,6 @@
 
 #include "base/memory.h"
 #include "sample/grammar/states.h"
-#include "token/markers.h"
 
 enum { KEPT_MASKS = 64, LONGEST_PIECE = 1024 }; /* Longer tokens are never allowed. */
 

@@ -8,7 +8,6 @@
 #include "base/limits.h"
 #include "base/utf8.h"
 #include "sample/grammar/grammar.h"
-#include "token/markers.h"
 
 bool cria_rules_spend(cria_rules *rules, size_t steps)
 {

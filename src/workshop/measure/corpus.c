@@ -69,8 +69,8 @@ cria_status cria_walk_step(cria_walk *walk, cria_error *err)
     const int end = CRIA_MIN(begin + context->options.max_tokens, size);
     const int32_t *chunk = walk->corpus->tokens + (size_t)walk->chunks_done * (size_t)size;
     memcpy(walk->batch, chunk + begin, (size_t)(end - begin) * sizeof *chunk);
-    if (begin == 0 && cria_tokenizer_adds_bos(tokenizer))
-        walk->batch[0] = cria_tokenizer_bos(tokenizer);
+    if (begin == 0 && cria_tokenizer_roles(tokenizer)->add_bos)
+        walk->batch[0] = cria_tokenizer_roles(tokenizer)->bos;
 
     const int first = CRIA_MAX(begin, first_output(walk));
     const cria_feed feed = {.sequence = walk->sequence,

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "cache/footprint.h"
 
 static json_t *string_of(const char *text)
 {
