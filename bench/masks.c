@@ -61,7 +61,7 @@ static cria_matcher *compile(const char *text, const cria_token_trie *trie)
 }
 
 static void time_case(size_t index, const cria_token_trie *trie, const cria_tokens *tokens,
-                      float *logits, size_t size)
+                      float *logits)
 {
     const double began = cria_clock();
     cria_matcher *matcher = compile(cases[index].schema, trie);
@@ -69,7 +69,7 @@ static void time_case(size_t index, const cria_token_trie *trie, const cria_toke
     double total = 0, worst = 0;
     for (size_t i = 0; i < tokens->count; i++) {
         const double before = cria_clock();
-        require(cria_matcher_mask(matcher, logits, size, &err));
+        require(cria_matcher_mask(matcher, logits, &err));
         if (!cria_matcher_advance(matcher, tokens->ids[i]))
             require(cria_fail(&err, CRIA_BAD_INPUT, "token %zu was refused", i));
         const double seconds = cria_clock() - before;
@@ -99,7 +99,7 @@ int main(int count, char **words)
     printf("A vocabulary of %zu, indexed in %.0f ms; a document of %zu tokens.\n\n", size,
            (cria_clock() - began) * 1e3, tokens.count);
     puts("| Schema | Compiling, ms | Mean token, ms | Worst token, ms |\n|---|---|---|---|");
-    for (size_t i = 0; i < CRIA_COUNT(cases); i++) time_case(i, trie, &tokens, logits, size);
+    for (size_t i = 0; i < CRIA_COUNT(cases); i++) time_case(i, trie, &tokens, logits);
     cria_free(logits);
     cria_free(tokens.ids);
     cria_token_trie_close(trie);

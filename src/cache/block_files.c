@@ -34,6 +34,7 @@ struct cria_block_files {
     header *file;       /* Followed by the buffer. */
     size_t capacity;
     cria_thread thread;
+    bool has_thread;
 
     /* The writing thread's own. */
     uint64_t allowance; /* Bytes that may be written before the folder is measured again. */
@@ -169,16 +170,17 @@ static void *write_files(void *context)
     return NULL;
 }
 
-static void release(cria_block_files *files)
+cria_status cria_block_files_open(cria_block_files **out, const char *folder,
+                                  const cria_block_files_options *options, size_t largest,
+                                  cria_error *err)
 {
-    if (files->file) cria_pages_free(files->file, files->capacity);
-    cria_condition_destroy(&files->changed);
-    cria_mutex_destroy(&files->lock);
-    cria_free(files);
-}
+    cria_block_files *files = *out = cria_alloc(1, sizeof *files);
+    if (!files) return cria_fail_memory(err);
+    files->options = *options;
+    files->capacity = sizeof(header) + largest;
+    cria_mutex_init(&files->lock);
+    cria_condition_init(&files->changed);
 
-static cria_status start(cria_block_files *files, const char *folder, cria_error *err)
-{
     const size_t room = sizeof(path) - NAME_DIGITS - sizeof SUFFIX;
     if ((size_t)snprintf(files->folder.text, room, "%s/blocks/", folder) >= room)
         return cria_fail(err, CRIA_IO, "the folder's name is too long; choose another");
@@ -186,33 +188,20 @@ static cria_status start(cria_block_files *files, const char *folder, cria_error
     CRIA_TRY(make_folders(files, err));
     files->file = cria_pages_alloc(files->capacity, false);
     if (!files->file) return cria_fail_memory(err);
-    if (cria_thread_start(&files->thread, write_files, files)) return CRIA_OK;
+    files->has_thread = cria_thread_start(&files->thread, write_files, files);
+    if (files->has_thread) return CRIA_OK;
     return cria_fail(err, CRIA_NO_MEMORY, "cannot start a thread; raise the limit on processes");
-}
-
-cria_status cria_block_files_open(cria_block_files **out, const char *folder,
-                                  const cria_block_files_options *options, size_t largest,
-                                  cria_error *err)
-{
-    *out = NULL;
-    cria_block_files *files = cria_alloc(1, sizeof *files);
-    if (!files) return cria_fail_memory(err);
-    files->options = *options;
-    files->capacity = sizeof(header) + largest;
-    cria_mutex_init(&files->lock);
-    cria_condition_init(&files->changed);
-    const cria_status status = start(files, folder, err);
-    if (status == CRIA_OK) *out = files;
-    else release(files);
-    return status;
 }
 
 void cria_block_files_close(cria_block_files *files)
 {
     if (!files) return;
     set_flag(files, &files->closing, true);
-    cria_thread_join(&files->thread);
-    release(files);
+    if (files->has_thread) cria_thread_join(&files->thread);
+    cria_pages_free(files->file, files->capacity);
+    cria_condition_destroy(&files->changed);
+    cria_mutex_destroy(&files->lock);
+    cria_free(files);
 }
 
 bool cria_block_files_has(cria_block_files *files, const cria_key *key)

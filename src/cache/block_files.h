@@ -19,7 +19,7 @@ typedef struct cria_block_files_options {
 
 typedef struct cria_block_files cria_block_files;
 
-/* No file will hold more than `largest` bytes. */
+/* No file will hold more than `largest` bytes. Close *out even after a failure. */
 cria_status cria_block_files_open(cria_block_files **out, const char *folder,
                                   const cria_block_files_options *options, size_t largest,
                                   cria_error *err);

@@ -30,34 +30,26 @@ static uint64_t hash_layout(const cria_backend *backend, const cria_plan *plan,
 cria_status cria_cache_open(cria_cache **out, cria_backend *backend, const cria_plan *plan,
                             const cria_backend_options *options, uint64_t budget, cria_error *err)
 {
-    *out = NULL;
-    cria_cache *cache = cria_alloc(1, sizeof *cache);
-    cria_span *spans = cria_alloc((size_t)options->max_tokens, sizeof *spans);
-    if (!cache || !spans) {
-        cria_free(cache);
-        cria_free(spans);
-        return cria_fail_memory(err);
-    }
+    cria_cache *cache = *out =
+        cria_alloc(1, sizeof *cache + (size_t)options->max_tokens * sizeof(cria_span));
+    if (!cache) return cria_fail_memory(err);
     *cache = (cria_cache){
         .backend = backend,
+        .geometry = backend->geometry,
         .max_tokens = options->max_tokens,
         .max_context = options->max_context,
         .vocabulary = count_vocabulary(plan),
         .layout = hash_layout(backend, plan, options),
         .budget = budget,
-        .spans = spans,
     };
     for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++)
         cache->largest_block = CRIA_MAX(cache->largest_block, backend->geometry.block_size[kind]);
-    *out = cache;
     return CRIA_OK;
 }
 
 void cria_cache_close(cria_cache *cache)
 {
-    if (!cache) return;
-    cria_free(cache->blocks);
-    cria_free(cache->spans);
+    if (cache) cria_free(cache->blocks);
     cria_free(cache);
 }
 
@@ -79,7 +71,7 @@ cria_status cria_cache_check_tokens(const cria_cache *cache, const int32_t *toke
 
 int cria_first_page_read(const cria_cache *cache, int table, int position)
 {
-    const int horizon = cache->backend->geometry.horizon[table];
+    const int horizon = cache->geometry.horizon[table];
     return horizon ? CRIA_MAX(position - horizon + 1, 0) / CRIA_PAGE_TOKENS : 0;
 }
 
@@ -104,7 +96,7 @@ static cria_status block_new(cria_cache *cache, int kind, cria_block *out, cria_
 
 cria_status cria_block_own(cria_cache *cache, int kind, cria_block *block, cria_error *err)
 {
-    if (!cache->backend->geometry.block_size[kind]) return CRIA_OK;
+    if (!cache->geometry.block_size[kind]) return CRIA_OK;
     if (*block && cache->blocks[*block].references == 1) return CRIA_OK;
     cria_block own = 0;
     CRIA_TRY(block_new(cache, kind, &own, err));
@@ -123,7 +115,7 @@ cria_block cria_block_share(cria_cache *cache, cria_block block)
 void cria_block_release(cria_cache *cache, cria_block *block)
 {
     if (*block && --cache->blocks[*block].references == 0) {
-        cache->used -= cache->backend->geometry.block_size[cache->blocks[*block].kind];
+        cache->used -= cache->geometry.block_size[cache->blocks[*block].kind];
         cache->backend->calls->block_free(cache->backend, *block);
     }
     *block = 0;

@@ -40,7 +40,7 @@ cria_status cria_disk_cache_open(cria_disk_cache **out, cria_cache *cache, const
     const cria_status status =
         cria_block_files_open(&disk->files, folder, options, cache->largest_block, err);
     if (status != CRIA_OK) {
-        cria_free(disk);
+        cria_disk_cache_close(disk);
         return status;
     }
     disk->cache = cache;
@@ -71,11 +71,17 @@ static cria_key hash_link(cria_key before, int32_t kind, const void *ids, size_t
     return key;
 }
 
-/* The same for chain[page], and `count` tokens from the start of that page. */
-static cria_key hash_page(const cria_disk_cache *disk, int page, int32_t kind, int count)
+/* One of the blocks that make up the state after some number of tokens. */
+typedef struct part {
+    int kind, page;
+    int end; /* How many tokens it depends on. */
+} part;
+
+static cria_key key_of(const cria_disk_cache *disk, part p)
 {
-    return hash_link(disk->chain[page], kind, disk->tokens + (size_t)page * CRIA_PAGE_TOKENS,
-                     (size_t)count * sizeof *disk->tokens);
+    const int start = p.page * CRIA_PAGE_TOKENS;
+    return hash_link(disk->chain[p.page], p.kind, disk->tokens + start,
+                     (size_t)(p.end - start) * sizeof *disk->tokens);
 }
 
 static void take_history(cria_disk_cache *disk, cria_history history)
@@ -85,18 +91,8 @@ static void take_history(cria_disk_cache *disk, cria_history history)
     if (!cria_same_salt(history.salt, (cria_salt){0}))
         disk->chain[0] = hash_link(disk->identity, SALT_LINK, &history.salt, sizeof history.salt);
     for (int page = 0; page < history.count / CRIA_PAGE_TOKENS; page++)
-        disk->chain[page + 1] = hash_page(disk, page, PAGE_LINK, CRIA_PAGE_TOKENS);
-}
-
-/* One of the blocks that make up the state after some number of tokens. */
-typedef struct part {
-    int kind, page;
-    int end; /* How many tokens it depends on. */
-} part;
-
-static cria_key key_of(const cria_disk_cache *disk, part p)
-{
-    return hash_page(disk, p.page, p.kind, p.end - p.page * CRIA_PAGE_TOKENS);
+        disk->chain[page + 1] =
+            key_of(disk, (part){PAGE_LINK, page, (page + 1) * CRIA_PAGE_TOKENS});
 }
 
 /* Finds the first part of the state after `length` tokens whose number is at least *next, and moves
@@ -109,7 +105,7 @@ static bool next_part(const cria_cache *cache, int length, int *next, part *out)
     while (*next / KINDS <= last) {
         const int kind = *next % KINDS, page = last - *next / KINDS;
         ++*next;
-        if (!cache->backend->geometry.block_size[kind]) continue;
+        if (!cache->geometry.block_size[kind]) continue;
         if (page < (kind == CRIA_BLOCK_FIXED ? last : cria_first_page_read(cache, kind, length)))
             continue;
         *out = (part){kind, page, CRIA_MIN(length, (page + 1) * CRIA_PAGE_TOKENS)};
@@ -200,7 +196,7 @@ void cria_disk_cache_discard(cria_disk_cache *disk, cria_history history)
     take_history(disk, history);
     for (int end = 1; end <= history.count; end++)
         for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++) {
-            if (!disk->cache->backend->geometry.block_size[kind]) continue;
+            if (!disk->cache->geometry.block_size[kind]) continue;
             const cria_key key = key_of(disk, (part){kind, cria_pages_for(end) - 1, end});
             cria_block_files_remove(disk->files, &key);
         }
@@ -215,9 +211,9 @@ static bool has_part(cria_disk_cache *disk, part p)
 /* No state reaches the end of the first page that is missing from a table without a horizon. */
 static int furthest_possible(cria_disk_cache *disk, int count)
 {
-    const cria_backend *backend = disk->cache->backend;
-    for (int t = 0; t < backend->geometry.n_tables; t++) {
-        if (backend->geometry.horizon[t] || !backend->geometry.block_size[t]) continue;
+    const cria_geometry *geometry = &disk->cache->geometry;
+    for (int t = 0; t < geometry->n_tables; t++) {
+        if (geometry->horizon[t] || !geometry->block_size[t]) continue;
         for (int page = 0, end = CRIA_PAGE_TOKENS; end <= count; page++, end += CRIA_PAGE_TOKENS)
             if (!has_part(disk, (part){t, page, end})) count = end - 1;
     }
@@ -251,7 +247,7 @@ static cria_status take_blocks(cria_sequence *sequence, cria_history history,
     memcpy(sequence->tokens, history.tokens, (size_t)length * sizeof *history.tokens);
     sequence->salt = history.salt;
     sequence->length = length;
-    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->geometry.n_tables; t++) {
         sequence->tables[t].first = cria_first_page_read(cache, t, length);
         sequence->tables[t].end = cria_pages_for(length);
     }

@@ -1,5 +1,4 @@
-/* A sequence as bytes: a header, the token ids, each table's pages in order, the fixed state, and
- * the XXH3 hash of all that. Numbers are little-endian. */
+/* A sequence as bytes. */
 #include "cache/internal.h"
 
 #include <string.h>
@@ -8,44 +7,36 @@
 static const char MAGIC[8] = "criaseq";
 enum { VERSION = 1 };
 
-typedef struct header {
-    char magic[sizeof MAGIC];
-    uint32_t version;
-    int32_t length;
-    uint64_t layout;
-    int32_t first_page[CRIA_PAGE_TABLES];
-} header;
-
 /* Appends one block, through `staging`, which is large enough for any. */
 static void export_block(const cria_cache *cache, cria_block block, void *staging, cria_buffer *out)
 {
     if (!block) return;
     cache->backend->calls->block_export(cache->backend, block, staging);
-    cria_buffer_add(out, staging, cache->backend->geometry.block_size[cache->blocks[block].kind]);
+    cria_buffer_add(out, staging, cache->geometry.block_size[cache->blocks[block].kind]);
 }
 
 cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out, cria_error *err)
 {
     const cria_cache *cache = sequence->cache;
-    const cria_backend *backend = cache->backend;
     void *staging = cria_alloc(cache->largest_block, 1);
     if (!staging) return cria_fail_memory(err);
 
-    header head = {.version = VERSION, .length = sequence->length, .layout = cache->layout};
+    cria_export_header head = {
+        .version = VERSION, .length = sequence->length, .layout = cache->layout};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
-    for (int t = 0; t < backend->geometry.n_tables; t++)
+    for (int t = 0; t < cache->geometry.n_tables; t++)
         head.first_page[t] = sequence->tables[t].first;
     const size_t start = out->size;
     cria_buffer_add(out, &head, sizeof head);
     if (sequence->length > 0) {
         cria_buffer_add(out, sequence->tokens, (size_t)sequence->length * sizeof(int32_t));
-        for (int t = 0; t < backend->geometry.n_tables; t++)
+        for (int t = 0; t < cache->geometry.n_tables; t++)
             for (int i = head.first_page[t]; i < cria_pages_for(sequence->length); i++)
                 export_block(cache, sequence->tables[t].pages[i], staging, out);
         export_block(cache, sequence->fixed, staging, out);
     }
     cria_free(staging);
-    if (backend->lost)
+    if (cache->backend->lost)
         return cria_fail(err, CRIA_IO, "the GPU was lost with the state; start again");
     if (out->failed) return cria_fail_memory(err);
     const uint64_t checksum = XXH3_64bits(out->data + start, out->size - start);
@@ -53,56 +44,45 @@ cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out
     return out->failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
-static cria_status refuse(cria_error *err, const char *reason)
-{
-    return cria_fail(err, CRIA_BAD_INPUT, "the saved state %s; run its prompt again", reason);
-}
-
 /* The size of the export that `head` begins, or 0 if no sequence could have that header. */
-static uint64_t expected_size(const cria_cache *cache, const header *head)
+static uint64_t expected_size(const cria_cache *cache, const cria_export_header *head)
 {
-    const cria_backend *backend = cache->backend;
     uint64_t size = sizeof *head + (uint64_t)head->length * sizeof(int32_t) + sizeof(uint64_t);
-    for (int t = 0; t < backend->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->geometry.n_tables; t++) {
         const int first = head->first_page[t];
         if (first < 0 || first > cria_first_page_read(cache, t, head->length)) return 0;
-        size += (uint64_t)(cria_pages_for(head->length) - first) * backend->geometry.block_size[t];
+        size += (uint64_t)(cria_pages_for(head->length) - first) * cache->geometry.block_size[t];
     }
-    return head->length ? size + backend->geometry.block_size[CRIA_BLOCK_FIXED] : size;
+    return head->length ? size + cache->geometry.block_size[CRIA_BLOCK_FIXED] : size;
 }
 
-static cria_status read_header(header *head, cria_text bytes, cria_error *err)
+cria_status cria_export_read(cria_export_header *head, cria_text bytes, cria_error *err)
 {
     uint64_t checksum;
-    if (bytes.size < sizeof *head + sizeof checksum) return refuse(err, "is cut short");
+    if (bytes.size < sizeof *head + sizeof checksum) return cria_refuse_saved(err, "is cut short");
     const size_t body = bytes.size - sizeof checksum;
     memcpy(head, bytes.data, sizeof *head);
     memcpy(&checksum, bytes.data + body, sizeof checksum);
-    if (memcmp(head->magic, MAGIC, sizeof MAGIC) != 0) return refuse(err, "is not cria's");
-    if (head->version != VERSION) return refuse(err, "comes from another version of cria");
+    if (memcmp(head->magic, MAGIC, sizeof MAGIC) != 0)
+        return cria_refuse_saved(err, "is not cria's");
+    if (head->version != VERSION)
+        return cria_refuse_saved(err, "comes from another version of cria");
     if (checksum != XXH3_64bits(bytes.data, body) || head->length < 0 ||
         (size_t)head->length > (body - sizeof *head) / sizeof(int32_t))
-        return refuse(err, "is damaged");
+        return cria_refuse_saved(err, "is damaged");
     return CRIA_OK;
 }
 
-cria_status cria_export_read(cria_export *out, cria_text bytes, cria_error *err)
-{
-    header head;
-    CRIA_TRY(read_header(&head, bytes, err));
-    *out = (cria_export){head.layout, head.length, bytes.data + sizeof head};
-    return CRIA_OK;
-}
-
-static cria_status check_fit(const header *head, const cria_cache *cache, size_t size,
+static cria_status check_fit(const cria_export_header *head, const cria_cache *cache, size_t size,
                              cria_error *err)
 {
-    if (head->layout != cache->layout) return refuse(err, "is for another model or cache type");
+    if (head->layout != cache->layout)
+        return cria_refuse_saved(err, "is for another model or cache type");
     if (head->length > cache->max_context)
         return cria_fail(err, CRIA_CONTEXT_FULL,
                          "the saved state has %d tokens, but the context only %d; raise -c",
                          head->length, cache->max_context);
-    return expected_size(cache, head) == size ? CRIA_OK : refuse(err, "is damaged");
+    return expected_size(cache, head) == size ? CRIA_OK : cria_refuse_saved(err, "is damaged");
 }
 
 static cria_status import_block(cria_cache *cache, int kind, cria_block *block, const char **at,
@@ -110,12 +90,12 @@ static cria_status import_block(cria_cache *cache, int kind, cria_block *block, 
 {
     CRIA_TRY(cria_block_own(cache, kind, block, err));
     if (*block) cache->backend->calls->block_import(cache->backend, *block, *at);
-    *at += cache->backend->geometry.block_size[kind];
+    *at += cache->geometry.block_size[kind];
     return CRIA_OK;
 }
 
-static cria_status import_body(cria_sequence *sequence, const header *head, const char *at,
-                               cria_error *err)
+static cria_status import_body(cria_sequence *sequence, const cria_export_header *head,
+                               const char *at, cria_error *err)
 {
     cria_cache *cache = sequence->cache;
     const size_t token_bytes = (size_t)head->length * sizeof(int32_t);
@@ -124,7 +104,7 @@ static cria_status import_body(cria_sequence *sequence, const header *head, cons
     at += token_bytes;
     CRIA_TRY(cria_cache_check_tokens(cache, sequence->tokens, head->length, err));
     sequence->length = head->length;
-    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->geometry.n_tables; t++) {
         cria_page_table *table = &sequence->tables[t];
         table->first = head->first_page[t];
         table->end = cria_pages_for(head->length);
@@ -135,13 +115,14 @@ static cria_status import_body(cria_sequence *sequence, const header *head, cons
 }
 
 cria_status cria_sequence_import(cria_sequence **out, cria_cache *cache, cria_text bytes,
-                                 cria_error *err)
+                                 cria_salt salt, cria_error *err)
 {
     *out = NULL;
-    header head;
-    CRIA_TRY(read_header(&head, bytes, err));
+    cria_export_header head;
+    CRIA_TRY(cria_export_read(&head, bytes, err));
     CRIA_TRY(check_fit(&head, cache, bytes.size, err));
     CRIA_TRY(cria_sequence_new(out, cache, err));
+    (*out)->salt = salt;
     if (head.length == 0) return CRIA_OK;
     const cria_status status = import_body(*out, &head, bytes.data + sizeof head, err);
     if (status != CRIA_OK) {

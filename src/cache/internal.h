@@ -9,6 +9,7 @@ typedef struct cria_block_use {
 
 struct cria_cache {
     cria_backend *backend;
+    cria_geometry geometry; /* The back end's. */
     int max_tokens, max_context;
     int64_t vocabulary; /* Ids below this have a row in every table that tokens index. */
     uint64_t layout;    /* A hash of what the bytes of a block mean. */
@@ -16,8 +17,8 @@ struct cria_cache {
     size_t largest_block;   /* Of the kinds that are saved. */
     cria_block_use *blocks; /* Indexed by handle. */
     size_t block_capacity;
-    cria_span *spans; /* [max_tokens], for the batch being run. */
-    uint64_t batch;   /* Counts batches, so that a sequence fed twice in one is noticed. */
+    uint64_t batch;    /* Counts batches, so that a sequence fed twice in one is noticed. */
+    cria_span spans[]; /* [max_tokens], for the batch being run. */
 };
 
 /* Holds pages [first, end); every other entry is 0. */

@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "cache/internal.h"
+
 /* Entries can share all of their blocks, so the budget alone would not bound their number. */
 enum { MOST_ENTRIES = 1024 };
 
@@ -135,7 +137,7 @@ cria_status cria_prefixes_resume(cria_sequence **out, cria_prefix_hit *found, cr
     if (found) *found = hit;
     if (hit.sequence) return cria_sequence_fork(out, hit.sequence, hit.length, err);
     CRIA_TRY(cria_sequence_new(out, tree->cache, err));
-    cria_sequence_set_salt(*out, history.salt);
+    (*out)->salt = history.salt;
     return CRIA_OK;
 }
 

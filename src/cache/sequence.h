@@ -42,12 +42,11 @@ typedef struct cria_feed {
 cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feeds,
                            const cria_batch *outputs, cria_error *err);
 
+/* It has no salt. Forks and snapshots inherit theirs. */
 cria_status cria_sequence_new(cria_sequence **out, cria_cache *cache, cria_error *err);
 void cria_sequence_free(cria_sequence *sequence); /* Accepts NULL. */
 int cria_sequence_length(const cria_sequence *sequence);
 cria_history cria_sequence_history(const cria_sequence *sequence);
-/* A new or imported sequence has none. Forks and snapshots inherit it. */
-void cria_sequence_set_salt(cria_sequence *sequence, cria_salt salt);
 
 /* Keeps the first `count` tokens of the tentative feed that came last. */
 void cria_sequence_commit(cria_sequence *sequence, int count);
@@ -65,16 +64,25 @@ void cria_sequence_truncate(cria_sequence *sequence, int length);
 cria_status cria_sequence_fork(cria_sequence **out, const cria_sequence *from, int length,
                                cria_error *err);
 
-/* Appends the sequence, with all of its state, as bytes that a like cache can import. */
+/* Appends the sequence, with all but its salt, as bytes that a like cache can import. */
 cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out, cria_error *err);
 cria_status cria_sequence_import(cria_sequence **out, cria_cache *cache, cria_text bytes,
-                                 cria_error *err);
+                                 cria_salt salt, cria_error *err);
 
-/* What an export says of itself, which needs no cache that could import it. */
-typedef struct cria_export {
+/* An export is this, the 32-bit token ids, each table's pages in order, the fixed state, and the
+ * XXH3 hash of all that. Numbers are little-endian. */
+typedef struct cria_export_header {
+    char magic[8];
+    uint32_t version;
+    int32_t length;
     uint64_t layout;
-    int length;
-    const char *tokens; /* 32-bit ids, within the bytes, and as aligned as those are. */
-} cria_export;
+    int32_t first_page[CRIA_PAGE_TABLES];
+} cria_export_header;
 
-cria_status cria_export_read(cria_export *out, cria_text bytes, cria_error *err);
+/* Checks an export as far as that needs no cache that could import it. */
+cria_status cria_export_read(cria_export_header *head, cria_text bytes, cria_error *err);
+
+static inline cria_status cria_refuse_saved(cria_error *err, const char *reason)
+{
+    return cria_fail(err, CRIA_BAD_INPUT, "the saved state %s; run its prompt again", reason);
+}

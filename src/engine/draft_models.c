@@ -85,12 +85,10 @@ static cria_status plan_heads(cria_engine *engine, const cria_gguf *file, cria_e
     return drafter->carried && drafter->previous ? CRIA_OK : cria_fail_memory(err);
 }
 
-/* The heads that were asked for: those of `path`, or without it, the model's own. */
-static cria_status open_heads(cria_engine *engine, const char *path, cria_error *err)
+/* The heads that were asked for: those of `heads_file`, or without it, the model's own. */
+static cria_status open_heads(cria_engine *engine, cria_error *err)
 {
-    cria_gguf **own = &engine->heads_file;
-    if (path && !*own) CRIA_TRY(cria_gguf_open(own, path, err));
-    const cria_gguf *file = path ? *own : engine->config.model->gguf;
+    const cria_gguf *file = engine->heads_file ? engine->heads_file : engine->config.model->gguf;
     CRIA_TRY(plan_heads(engine, file, err));
     if (engine->scheduler.drafter.passes) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
@@ -100,13 +98,12 @@ static cria_status open_heads(cria_engine *engine, const char *path, cria_error 
 }
 
 /* A model runs without its heads, so a fault in them need not stop it. */
-static cria_status open_unasked(cria_engine *engine, const char *path, cria_error *err)
+static cria_status open_default(cria_engine *engine, const char *path, cria_error *err)
 {
-    cria_gguf **file = &engine->heads_file;
     if (path) {
-        CRIA_TRY(cria_gguf_open(file, path, err));
-        return cria_arch_has_trunk(*file) ? open_model(engine, path, err)
-                                          : open_heads(engine, path, err);
+        CRIA_TRY(cria_gguf_open(&engine->heads_file, path, err));
+        return cria_arch_has_trunk(engine->heads_file) ? open_model(engine, path, err)
+                                                       : open_heads(engine, err);
     }
     if (!cria_arch_has_heads(engine->config.model->gguf)) return CRIA_OK;
     cria_error why;
@@ -114,9 +111,8 @@ static cria_status open_unasked(cria_engine *engine, const char *path, cria_erro
     if (status == CRIA_BAD_MODEL)
         cria_engine_log(&engine->config, CRIA_LOG_WARNING, "the draft head is not used: %s",
                         why.message);
-    return status == CRIA_OK || status == CRIA_BAD_MODEL
-               ? CRIA_OK
-               : cria_fail(err, status, "%s", why.message);
+    else if (status != CRIA_OK) return cria_fail(err, status, "%s", why.message);
+    return CRIA_OK;
 }
 
 static cria_status open_chosen(cria_engine *engine, choice types, const char *path, cria_error *err)
@@ -128,7 +124,8 @@ static cria_status open_chosen(cria_engine *engine, choice types, const char *pa
         return cria_fail(err, CRIA_BAD_INPUT,
                          "draft-simple needs a draft model; give one with -md");
     if (types.model) return open_model(engine, path, err);
-    if (types.heads) return open_heads(engine, path, err);
+    if (types.heads && path) CRIA_TRY(cria_gguf_open(&engine->heads_file, path, err));
+    if (types.heads) return open_heads(engine, err);
     if (path)
         cria_engine_log(&engine->config, CRIA_LOG_WARNING,
                         "the draft model is not used, since --spec-type has neither draft-mtp nor "
@@ -148,7 +145,7 @@ cria_status cria_draft_models_open(cria_engine *engine, const cria_engine_option
     drafter->most = CRIA_MIN(options->draft_max, CRIA_MAX_DRAFT);
     drafter->least_chance = options->draft_p_min;
     if (drafter->most == 0) return CRIA_OK;
-    return list ? open_chosen(engine, types, path, err) : open_unasked(engine, path, err);
+    return list ? open_chosen(engine, types, path, err) : open_default(engine, path, err);
 }
 
 static cria_status place_model(cria_engine *engine, const cria_place_options *how, uint64_t *memory,
@@ -176,7 +173,7 @@ static cria_status place_model(cria_engine *engine, const cria_place_options *ho
     }
     cria_drafter *drafter = &engine->scheduler.drafter;
     drafter->context = &engine->draft_context;
-    drafter->logits = engine->draft_logits = cria_alloc(logits, 1);
+    drafter->logits = cria_alloc(logits, 1);
     if (!drafter->logits) return cria_fail_memory(err);
     cria_engine_log(&engine->config, CRIA_LOG_INFO, "drafting with %s", model->gguf->path);
     return cria_prefixes_open(&drafter->prefixes, drafter->context->cache, err);
@@ -219,6 +216,6 @@ void cria_draft_models_close(cria_engine *engine)
     cria_free(drafter->previous);
     cria_prefixes_close(drafter->prefixes);
     cria_context_close(&engine->draft_context);
+    if (engine->draft_model) cria_free(drafter->logits);
     cria_model_close(engine->draft_model);
-    cria_free(engine->draft_logits);
 }

@@ -1,7 +1,6 @@
 /* Opening and closing an engine: its contexts, its share of memory, and its thread. */
 #include "engine/engine.h"
 
-#include "base/limits.h"
 #include "base/os/system.h"
 #include "cache/identity.h"
 
@@ -77,15 +76,13 @@ static void share_memory(cria_engine *engine, bool budget_given)
 static cria_status open_buffers(cria_scheduler *scheduler, uint64_t memory, cria_error *err)
 {
     const cria_model *model = scheduler->config->model;
-    const size_t row =
-        sizeof(float) * (size_t)CRIA_MAX(model->vocabulary, cria_hidden_width(model));
+    const size_t row = sizeof(float) * (size_t)CRIA_MAX(model->vocabulary, model->hidden_width);
     const uint64_t affordable = CRIA_MAX(memory / ROWS_SHARE / row, 1);
     scheduler->max_running = (int)CRIA_MIN(affordable, CRIA_MAX_RUNNING);
     scheduler->rows_size = row * (size_t)scheduler->max_running;
     scheduler->rows = cria_pages_alloc(scheduler->rows_size, false);
     scheduler->spare_row = cria_alloc(1, row);
-    scheduler->top = cria_alloc(CRIA_MAX_LOGPROBS, sizeof *scheduler->top);
-    if (!scheduler->rows || !scheduler->spare_row || !scheduler->top) return cria_fail_memory(err);
+    if (!scheduler->rows || !scheduler->spare_row) return cria_fail_memory(err);
     return cria_sampler_open(&scheduler->sampler, model->vocabulary, err);
 }
 
@@ -102,6 +99,7 @@ static cria_status place_models(cria_engine *engine, const cria_engine_options *
     scheduler->max_running = CRIA_MIN(scheduler->max_running, context->options.max_tokens);
     CRIA_TRY(cria_identity(&engine->config.identity, cria_cache_computation(context->cache),
                            model->gguf, err));
+    engine->config.needs_snapshots = !cria_cache_rewinds(context->cache);
     if (options->cache_dir) cria_disk_open(scheduler, options->cache_dir, options->cache_dir_size);
     share_memory(engine, options->memory > 0);
     CRIA_TRY(choose_context(engine, options->place.backend.max_context, err));
@@ -211,7 +209,6 @@ void cria_engine_close(cria_engine *engine)
     cria_draft_models_close(engine);
     cria_sampler_close(scheduler->sampler);
     cria_pages_free(scheduler->rows, scheduler->rows_size);
-    cria_free(scheduler->top);
     cria_free(scheduler->spare_row);
     cria_token_trie_close(atomic_load(&engine->config.trie));
     cria_template_close(engine->config.chat);

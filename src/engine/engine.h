@@ -26,7 +26,6 @@ struct cria_engine {
     cria_gguf *heads_file; /* If they have one of their own. */
     cria_model *draft_model;
     cria_context draft_context;
-    float *draft_logits;
 };
 
 /* draft_models.c. The first chooses the kinds of draft, and opens their files. The second gives the

@@ -40,9 +40,9 @@ static json_t *describe_model(const cria_model *model)
         "parameters", parameters,
         "bytes", (json_int_t)model->gguf->tensor_bytes,
         "vocabulary", model->vocabulary,
-        "embedding_length", cria_hidden_width(model),
+        "embedding_length", model->hidden_width,
         "trained_context", model->plan.trained_context,
-        "pooling", model->pooling);
+        "pooling", model->plan.pooling);
 }
 
 char *cria_engine_describe(const cria_engine *engine)
@@ -88,6 +88,7 @@ char *cria_engine_statistics(cria_engine *engine)
     json_t *requests = json_array();
     cria_mutex_lock(&engine->queue.lock);
     const cria_counters counters = engine->queue.counters;
+    const json_int_t started = engine->queue.started;
     const double step_began = engine->queue.step_began;
     const bool listed =
         list_requests(requests, engine->queue.requests) && list_requests(requests, engine->queue.arrivals);
@@ -99,7 +100,7 @@ char *cria_engine_statistics(cria_engine *engine)
 
     return dump(json_pack("{so sI sI sI sI sI sI sf sf sI sI sI sI sb sf}",
         "requests", requests,
-        "requests_started", (json_int_t)counters.requests,
+        "requests_started", started,
         "cached_tokens", (json_int_t)counters.cached_tokens,
         "computed_tokens", (json_int_t)counters.computed_tokens,
         "generated_tokens", (json_int_t)counters.generated_tokens,

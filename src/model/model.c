@@ -23,8 +23,8 @@ cria_status cria_model_open(cria_model **out, const char *path, cria_error *err)
     if (status == CRIA_OK) status = cria_arch_build(&model->plan, model->gguf, NULL, err);
     if (status == CRIA_OK) {
         model->architecture = cria_gguf_string(model->gguf, "general.architecture", "");
-        model->pooling = model->plan.pooling;
         model->vocabulary = model->plan.values[model->plan.logits].width;
+        model->hidden_width = model->plan.values[model->plan.hidden].width;
         status = open_tokenizer(model, err);
         if (status != CRIA_OK) cria_error_prefix(err, "%s: ", path);
     }

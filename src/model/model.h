@@ -10,6 +10,5 @@ struct cria_model {
     cria_plan plan;
     const cria_gguf *heads; /* Where the plan's draft heads come from, if it has any. Borrowed. */
     const char *architecture;
-    const char *pooling; /* "mean" or "last" if the file says how to embed a text; or NULL. */
-    int vocabulary;      /* The width of the logits. */
+    int vocabulary, hidden_width; /* The widths of the logits, and of an embedding. */
 };

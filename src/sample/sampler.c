@@ -35,8 +35,6 @@ cria_status cria_sampler_open(cria_sampler **out, int vocabulary, cria_error *er
     sampler->weights = cria_alloc((size_t)vocabulary, sizeof *sampler->weights);
     sampler->counts = cria_alloc((size_t)vocabulary, sizeof *sampler->counts);
     if (sampler->candidates && sampler->weights && sampler->counts) return CRIA_OK;
-    cria_sampler_close(sampler);
-    *out = NULL;
     return cria_fail_memory(err);
 }
 

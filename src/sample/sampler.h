@@ -24,6 +24,7 @@ typedef struct cria_sampling {
 /* Working memory for one vocabulary. It remembers nothing between calls; one thread at a time. */
 typedef struct cria_sampler cria_sampler;
 
+/* Close *out even after a failure. */
 cria_status cria_sampler_open(cria_sampler **out, int vocabulary, cria_error *err);
 void cria_sampler_close(cria_sampler *sampler); /* Accepts NULL. */
 

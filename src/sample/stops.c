@@ -1,8 +1,6 @@
 /* One Knuth-Morris-Pratt matcher per string. */
 #include "sample/stops.h"
 
-#include <string.h>
-
 #include "base/memory.h"
 
 typedef struct cria_stop {
@@ -25,10 +23,9 @@ cria_status cria_stops_add(cria_stops *stops, cria_text string, cria_error *err)
     if (!cria_grow(&stops->strings, &stops->capacity, stops->count + 1, sizeof *stops->strings))
         return cria_fail_memory(err);
     cria_stop *stop = &stops->strings[stops->count++];
-    stop->text = cria_alloc(string.size + 1, 1);
+    stop->text = cria_strndup(string.data, string.size);
     stop->fallback = cria_alloc(string.size, sizeof *stop->fallback);
     if (!stop->text || !stop->fallback) return cria_fail_memory(err);
-    memcpy(stop->text, string.data, string.size);
     stop->size = string.size;
     for (size_t i = 1; i < stop->size; i++)
         stop->fallback[i] = advance(stop, stop->fallback[i - 1], stop->text[i]);

@@ -204,7 +204,8 @@ static void import_into(trial *t, slot *s, const slot *from)
     cria_buffer bytes = {0};
     cria_sequence *copy;
     must(cria_sequence_export(from->sequence, &bytes, &err));
-    must(cria_sequence_import(&copy, t->context.cache, (cria_text){bytes.data, bytes.size}, &err));
+    must(cria_sequence_import(&copy, t->context.cache, (cria_text){bytes.data, bytes.size},
+                              (cria_salt){0}, &err));
     cria_buffer_free(&bytes);
     replace(t, s, copy, from, from->length);
 }

@@ -23,7 +23,7 @@ static json_t *follow(cria_matcher *matcher, const json_t *text, float *logits, 
 {
     for (size_t i = 0;; i++) {
         for (int id = 0; id < size; id++) logits[id] = 0;
-        require(cria_matcher_mask(matcher, logits, (size_t)size, &err));
+        require(cria_matcher_mask(matcher, logits, &err));
         if (i == json_array_size(text)) break;
         const int32_t token = (int32_t)json_integer_value(json_array_get(text, i));
         if (cria_matcher_advance(matcher, token) != isfinite(logits[token]))

@@ -44,7 +44,8 @@ static void round_trip(cria_cache *cache, cria_text saved)
 {
     cria_error err = {""};
     cria_sequence *sequence;
-    if (!fuzz_succeeded(cria_sequence_import(&sequence, cache, saved, &err), &err)) return;
+    if (!fuzz_succeeded(cria_sequence_import(&sequence, cache, saved, (cria_salt){0}, &err), &err))
+        return;
     cria_buffer again = {0};
     fuzz_require(cria_sequence_export(sequence, &again, NULL) == CRIA_OK &&
                      again.size == saved.size &&

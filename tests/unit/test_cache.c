@@ -164,7 +164,8 @@ static void expect_refusal(fixture *f, cria_text bytes, const char *reason)
 {
     cria_error err;
     cria_sequence *copy;
-    assert_int_equal(cria_sequence_import(&copy, f->cache, bytes, &err), CRIA_BAD_INPUT);
+    assert_int_equal(cria_sequence_import(&copy, f->cache, bytes, (cria_salt){0}, &err),
+                     CRIA_BAD_INPUT);
     assert_null(copy);
     assert_non_null(strstr(err.message, reason));
 }
@@ -188,9 +189,10 @@ static void import_refuses_what_is_not_its_own(void **state)
         bytes.data[at] ^= 1;
     }
     cria_sequence *copy;
-    assert_int_equal(cria_sequence_import(&copy, f.cache, whole, NULL), CRIA_NO_MEMORY);
+    assert_int_equal(cria_sequence_import(&copy, f.cache, whole, (cria_salt){0}, NULL),
+                     CRIA_NO_MEMORY);
     cria_sequence_truncate(f.sequence, 0);
-    assert_int_equal(cria_sequence_import(&copy, f.cache, whole, NULL), CRIA_OK);
+    assert_int_equal(cria_sequence_import(&copy, f.cache, whole, (cria_salt){0}, NULL), CRIA_OK);
     assert_int_equal(cria_sequence_length(copy), BATCH);
 
     cria_sequence_free(copy);

@@ -72,7 +72,7 @@ static void keep(rig *r, const char *text)
     int32_t tokens[LONGEST];
     cria_feed feed = {.tokens = tokens, .count = to_tokens(text, tokens)};
     assert_int_equal(cria_sequence_new(&feed.sequence, r->cache, NULL), CRIA_OK);
-    cria_sequence_set_salt(feed.sequence, r->salt);
+    feed.sequence->salt = r->salt;
     assert_int_equal(cria_cache_run(r->cache, &feed, 1, &(cria_batch){0}, NULL), CRIA_OK);
     cria_prefixes_keep(r->tree, feed.sequence);
 }

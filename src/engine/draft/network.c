@@ -10,11 +10,6 @@ static const double FIRST_CHANCE = 0.7;              /* Of a network that has no
 static const float KEPT_WHILE_IDLE = 1 - 1.0f / 128; /* So that one that failed is tried again. */
 static const float NEVER = -1e30f;                   /* The logit of a token that it lacks. */
 
-static int depth_of(int guess)
-{
-    return CRIA_MIN(guess, CRIA_DRAFT_DEPTHS - 1);
-}
-
 /* A salt is a hash, so its first byte will do to place it. One that loses its place starts anew. */
 static cria_hit_rate *hits_of_salt(cria_drafter *drafter, cria_salt salt)
 {
@@ -48,7 +43,7 @@ void cria_network_score(cria_drafter *drafter, cria_draft *draft, int count, int
     if (count) cria_hit_rate_note(all, accepted > 0);
     else cria_hit_rate_fade(all, KEPT_WHILE_IDLE);
     for (int i = 0; i < count && i <= accepted; i++)
-        cria_hit_rate_note(&own[depth_of(i)], i < accepted);
+        cria_hit_rate_note(&own[CRIA_MIN(i, CRIA_DRAFT_DEPTHS - 1)], i < accepted);
     for (int i = count; i < CRIA_DRAFT_DEPTHS; i++) cria_hit_rate_fade(&own[i], KEPT_WHILE_IDLE);
 }
 

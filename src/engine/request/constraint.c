@@ -136,15 +136,13 @@ static cria_status resume(cria_request *request, cria_error *err)
 {
     /* A prompt that leaves no room will get no reply. */
     if (request->prompt.count >= (size_t)request->config->max_context) return CRIA_OK;
-    const cria_text prompt = {request->text.size ? request->text.data : "", request->text.size};
     cria_text bound;
-    CRIA_TRY(cria_reply_resume(request->reply, prompt, &bound, err));
+    CRIA_TRY(cria_reply_resume(request->reply, cria_buffer_text(&request->text), &bound, err));
     if (!request->matcher) return CRIA_OK;
     size_t followed;
     /* The first line ends need no place: a template that drops reasoning leaves them behind. */
-    for (; bound.size > 0 && *bound.data == '\n'; bound.data++, bound.size--) {
+    for (; bound.size > 0 && *bound.data == '\n'; bound.data++, bound.size--)
         CRIA_TRY(cria_matcher_follow(request->matcher, cria_text_of("\n"), &followed, err));
-    }
     CRIA_TRY(cria_matcher_follow(request->matcher, bound, &followed, err));
     if (followed == bound.size) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,

@@ -38,17 +38,12 @@ const cria_event *cria_request_next(cria_request *request, int timeout_ms)
     return event;
 }
 
-static cria_event with_totals(cria_request *request, cria_event event)
+/* An event that has nothing but its kind and the totals so far. */
+static cria_event new_event(const cria_request *request, cria_event_kind kind)
 {
-    const cria_event *totals = &request->totals;
+    cria_event event = request->totals;
     const double now = cria_clock(), first = request->first_token_at;
-    event.prompt_tokens = totals->prompt_tokens;
-    event.cached_tokens = totals->cached_tokens;
-    event.computed_tokens = totals->computed_tokens;
-    event.generated_tokens = totals->generated_tokens;
-    event.reasoning_tokens = totals->reasoning_tokens;
-    event.drafted_tokens = totals->drafted_tokens;
-    event.accepted_tokens = totals->accepted_tokens;
+    event.kind = kind;
     if (request->admitted_at > 0)
         event.prompt_seconds = (first > 0 ? first : now) - request->admitted_at;
     if (first > 0) event.generation_seconds = now - first;
@@ -77,7 +72,10 @@ void cria_request_emit(cria_request *request, const cria_event *event)
     }
     cria_event *copy = &queued->event;
     char *cursor = (char *)(queued + 1);
-    *copy = with_totals(request, *event);
+    *copy = new_event(request, event->kind);
+    copy->chosen = event->chosen;
+    copy->count = event->count;
+    copy->size = event->size;
     if (event->top) copy->top = append(&cursor, event->top, top_size, 0);
     if (event->embedding) copy->embedding = append(&cursor, event->embedding, embedding_size, 0);
     copy->text = append(&cursor, event->text, event->size, 1);
@@ -96,15 +94,13 @@ void cria_request_end(cria_request *request, cria_finish finish, cria_text text)
 {
     if (request->ended) return;
     request->ended = true;
-    const cria_event done = {
-        .kind = CRIA_EVENT_DONE,
-        .text = text.data,
-        .size = text.size,
-        .name = "",
-        .finish = finish,
-        .status = finish == CRIA_FINISH_CANCELLED ? CRIA_CANCELLED : CRIA_OK,
-    };
-    request->done = with_totals(request, done);
+    cria_event *done = &request->done;
+    *done = new_event(request, CRIA_EVENT_DONE);
+    done->text = text.data;
+    done->size = text.size;
+    done->name = "";
+    done->finish = finish;
+    done->status = finish == CRIA_FINISH_CANCELLED ? CRIA_CANCELLED : CRIA_OK;
 }
 
 /* A request's own faults may quote it, so only its caller is told what they are. */
@@ -119,19 +115,7 @@ void cria_request_fail(cria_request *request, cria_status status, const cria_err
 
 void cria_request_emit_text(cria_request *request, cria_event_kind kind, cria_text text)
 {
-    if (text.size)
-        cria_request_emit(request,
-                          &(cria_event){.kind = kind, .text = text.data, .size = text.size});
-}
-
-static void emit_call(cria_request *request, const char *tool, cria_text text)
-{
-    const cria_event event = {
-        .kind = CRIA_EVENT_CALL, .name = tool, .text = text.data, .size = text.size};
-    cria_request_emit(request, &event);
-    request->calls++;
-    if (!request->settings.parallel_calls)
-        cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
+    if (text.size) cria_request_emit(request, &(cria_event){kind, text.data, text.size});
 }
 
 /* Stop strings apply to the content alone. */
@@ -146,5 +130,9 @@ void cria_request_emit_part(void *context, cria_reply_part part, cria_text text,
     if (stops->held.failed) request->out_of_memory = true;
     if (stops->found.data) cria_request_end(request, CRIA_FINISH_STOP, stops->found);
     if (part == CRIA_REPLY_REASONING) cria_request_emit_text(request, CRIA_EVENT_REASONING, text);
-    if (part == CRIA_REPLY_CALL) emit_call(request, tool, text);
+    if (part != CRIA_REPLY_CALL) return;
+    cria_request_emit(request, &(cria_event){CRIA_EVENT_CALL, text.data, text.size, tool});
+    request->calls++;
+    if (!request->settings.parallel_calls)
+        cria_request_end(request, CRIA_FINISH_CALLS, cria_text_of(""));
 }

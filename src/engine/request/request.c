@@ -154,7 +154,7 @@ void cria_request_free(cria_request *request)
 const char *cria_request_prompt(const cria_request *request, size_t *size)
 {
     *size = request->text.size;
-    return request->text.size ? request->text.data : "";
+    return cria_buffer_text(&request->text).data;
 }
 
 const int32_t *cria_request_tokens(const cria_request *request, size_t *count)
@@ -191,7 +191,7 @@ static cria_status prepare(cria_request *request, cria_error *err)
     request->totals.prompt_tokens = (int)count;
     request->published = request->totals;
     if (!request->settings.pooling) return CRIA_OK;
-    request->pooled = cria_alloc((size_t)cria_hidden_width(config->model), sizeof(double));
+    request->pooled = cria_alloc((size_t)config->model->hidden_width, sizeof(double));
     return request->pooled ? CRIA_OK : cria_fail_memory(err);
 }
 
@@ -202,7 +202,7 @@ cria_status cria_request_start(cria_request *request, cria_error *err)
     CRIA_TRY(prepare(request, err));
     request->started = true;
     cria_mutex_lock(&queue->lock);
-    request->id = ++queue->counters.requests;
+    request->id = ++queue->started;
     cria_request **end = &queue->arrivals;
     while (*end) end = &(*end)->next;
     *end = request;

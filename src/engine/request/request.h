@@ -27,7 +27,7 @@ struct cria_request {
 
     /* The engine thread's own, once started. */
     int64_t id;
-    int64_t group; /* Requests with the same positive number take one turn between them. */
+    int64_t group; /* Its members take one turn between them. 0 for embeddings that name none. */
     cria_settings settings;
     cria_tokens tokens;      /* The prompt, then what was generated. */
     cria_sequence *sequence; /* NULL while the request waits. */

@@ -218,13 +218,6 @@ static cria_status read_stops(cria_stops *out, const json_t *stop, cria_error *e
     return CRIA_OK;
 }
 
-static cria_status read_limits(cria_settings *out, const json_t *body, cria_error *err)
-{
-    CRIA_TRY(cria_field_int(body, "max_tokens", -2, INT_MAX, &out->max_tokens, err));
-    CRIA_TRY(cria_field_int(body, "reasoning_budget", -1, INT_MAX, &out->reasoning_budget, err));
-    return read_stops(&out->stops, cria_field(body, "stop"), err);
-}
-
 static cria_status read_logprobs(cria_settings *out, const json_t *body, int vocabulary,
                                  cria_error *err)
 {
@@ -252,12 +245,11 @@ static cria_status read_pooling(cria_settings *out, const json_t *body, cria_err
 /* A hash that nobody can make collide, for the salt keeps clients apart. */
 static cria_status read_salt(cria_settings *out, const json_t *body, cria_error *err)
 {
-    const char *salt = NULL;
-    CRIA_TRY(cria_field_string(body, "cache_salt", &salt, err));
-    if (!salt) return CRIA_OK;
+    cria_text salt = {0};
+    CRIA_TRY(cria_field_text(body, "cache_salt", &salt, err));
+    if (!salt.data) return CRIA_OK;
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    const size_t size = json_string_length(cria_field(body, "cache_salt"));
-    if (!SHA256((const unsigned char *)salt, size, digest)) return cria_fail_memory(err);
+    if (!SHA256((const unsigned char *)salt.data, salt.size, digest)) return cria_fail_memory(err);
     memcpy(&out->salt, digest, sizeof out->salt);
     return CRIA_OK;
 }
@@ -278,7 +270,9 @@ cria_status cria_settings_read(cria_settings *out, const json_t *body, const cri
     CRIA_TRY(cria_settings_refuse_unsupported(body, err));
     CRIA_TRY(read_sampling(&out->sampling, body, err));
     CRIA_TRY(read_all_biases(&out->sampling, body, model, err));
-    CRIA_TRY(read_limits(out, body, err));
+    CRIA_TRY(cria_field_int(body, "max_tokens", -2, INT_MAX, &out->max_tokens, err));
+    CRIA_TRY(cria_field_int(body, "reasoning_budget", -1, INT_MAX, &out->reasoning_budget, err));
+    CRIA_TRY(read_stops(&out->stops, cria_field(body, "stop"), err));
     CRIA_TRY(read_logprobs(out, body, model->vocabulary, err));
     CRIA_TRY(read_pooling(out, body, err));
     CRIA_TRY(read_salt(out, body, err));

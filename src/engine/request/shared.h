@@ -16,14 +16,15 @@ typedef struct cria_config {
     json_t *defaults;
     cria_key identity; /* Of the state that this engine computes. */
     int max_context;
-    int process; /* The one that has the engine's thread. */
+    bool needs_snapshots; /* Its state cannot be rewound. */
+    int process;          /* The one that has the engine's thread. */
     cria_logger *log;
     void *log_context;
     _Atomic(cria_token_trie *) trie; /* Set once, by the first request that has a constraint. */
 } cria_config;
 
 typedef struct cria_counters {
-    int64_t requests, preemptions;
+    int64_t preemptions;
     int64_t cached_tokens, computed_tokens, generated_tokens;
     int64_t drafted_tokens, accepted_tokens;
     double prompt_seconds, generation_seconds;
@@ -48,8 +49,9 @@ typedef struct cria_queue {
     cria_cache_job *cache_job;
     bool has_cache_work;               /* There is a cache job, or the disk is ready for more. */
     cria_request *arrivals, *requests; /* Unfinished ones, in their turn. */
-    cria_counters counters;
-    double step_began; /* 0 while idle. */
+    int64_t started;
+    cria_counters counters; /* A copy of the scheduler's. */
+    double step_began;      /* 0 while idle. */
     bool closing;
 } cria_queue;
 
@@ -61,8 +63,3 @@ cria_status cria_check_process(const cria_config *config, cria_error *err);
 
 /* Sets one of the queue's flags, and wakes the engine's thread to see it. */
 void cria_queue_signal(cria_queue *queue, bool *flag);
-
-static inline int cria_hidden_width(const cria_model *model)
-{
-    return model->plan.values[model->plan.hidden].width;
-}

@@ -19,12 +19,12 @@ static cria_status import_saved(cria_scheduler *scheduler, const cria_cache_job 
 {
     cria_sequence *sequence;
     cria_status status;
-    do status = cria_sequence_import(&sequence, scheduler->context.cache, job->saved, job->err);
+    do
+        status = cria_sequence_import(&sequence, scheduler->context.cache, job->saved,
+                                      job->history.salt, job->err);
     while (status == CRIA_NO_MEMORY && cria_evict(scheduler));
-    if (status != CRIA_OK) return status;
-    cria_sequence_set_salt(sequence, job->history.salt);
     cria_prefixes_keep(scheduler->prefixes, sequence);
-    return CRIA_OK;
+    return status;
 }
 
 void cria_run_cache_job(cria_scheduler *scheduler)

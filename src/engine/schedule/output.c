@@ -126,10 +126,7 @@ static int32_t choose(cria_scheduler *scheduler, cria_request *request, float *l
 {
     cria_matcher *matcher = matcher_of(request);
     cria_error err;
-    cria_status status = CRIA_OK;
-    if (matcher)
-        status =
-            cria_matcher_mask(matcher, logits, (size_t)request->config->model->vocabulary, &err);
+    cria_status status = matcher ? cria_matcher_mask(matcher, logits, &err) : CRIA_OK;
     if (status == CRIA_OK) {
         const int32_t token = cria_sample(scheduler->sampler, &request->settings.sampling, logits,
                                           request->tokens.ids, (int)request->tokens.count);
@@ -174,7 +171,7 @@ void cria_output_logits(cria_scheduler *scheduler, cria_request *request, float 
 void cria_output_hidden(cria_scheduler *scheduler, cria_request *request, const float *rows,
                         int count)
 {
-    const size_t width = (size_t)cria_hidden_width(request->config->model);
+    const size_t width = (size_t)request->config->model->hidden_width;
     double *sum = request->pooled;
     if (!check_finite(scheduler, request, rows, (size_t)count * width)) return;
     for (size_t row = 0; row < (size_t)count; row++)

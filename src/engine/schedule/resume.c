@@ -11,9 +11,9 @@ enum {
     WORTH_SHARING = 32, /* Fewer tokens are cheaper to compute than to wait for or to snapshot. */
 };
 
-int cria_next_mark(const cria_cache *cache, const cria_request *request, int length)
+int cria_next_mark(const cria_request *request, int length)
 {
-    if (!cria_shares_state(request) || cria_cache_rewinds(cache)) return INT_MAX;
+    if (!cria_shares_state(request) || !request->config->needs_snapshots) return INT_MAX;
     /* The state before the last token lets the same prompt be answered again. */
     const int last = (int)request->prompt.count - 1;
     if (length >= last) return INT_MAX;
@@ -24,16 +24,17 @@ int cria_next_mark(const cria_cache *cache, const cria_request *request, int len
 }
 
 /* A mark only saves later work, so one that finds no memory can be left out. */
-static void add_mark(const cria_cache *cache, cria_request *request, int length)
+static void add_mark(cria_request *request, int length)
 {
-    if (cria_next_mark(cache, request, length - 1) != length)
-        cria_tokens_push(&request->marks, length);
+    if (cria_next_mark(request, length - 1) != length) cria_tokens_push(&request->marks, length);
 }
 
-static void set_running(cria_request *request, bool running)
+/* Tells the statistics that a request began or ceased to run, and what that changed. */
+static void publish(const cria_scheduler *scheduler, cria_request *request)
 {
     cria_mutex_lock(&request->queue->lock);
-    request->running = running;
+    request->running = request->sequence != NULL;
+    request->queue->counters = scheduler->counters;
     cria_mutex_unlock(&request->queue->lock);
 }
 
@@ -44,7 +45,7 @@ void cria_request_keep_state(cria_scheduler *scheduler, cria_request *request)
     else cria_sequence_free(request->sequence);
     request->sequence = NULL;
     cria_draft_model_keep(&scheduler->drafter, &request->draft);
-    set_running(request, false);
+    publish(scheduler, request);
 }
 
 /* What may come from the cache. The last token is run for its output. */
@@ -67,7 +68,7 @@ bool cria_share_running(cria_scheduler *scheduler, const cria_request *request)
         const int ready = CRIA_MIN(same, cria_sequence_length(other->sequence));
         cria_sequence *fork;
         if (same - CRIA_MAX(ready, cached) >= WORTH_SHARING) {
-            add_mark(scheduler->context.cache, other, same);
+            add_mark(other, same);
             wait = true;
         } else if (ready > cached && cria_sequence_reaches(other->sequence, ready) &&
                    cria_sequence_fork(&fork, other->sequence, ready, NULL) == CRIA_OK) {
@@ -104,19 +105,16 @@ cria_status cria_resume(cria_scheduler *scheduler, cria_request *request, cria_e
     CRIA_TRY(cria_prefixes_resume(&request->sequence, &hit, scheduler->prefixes, wanted, err));
     explain_miss(request, &hit);
     /* Where two prompts parted, a third is likely to. */
-    if (hit.matched - hit.length >= WORTH_SHARING)
-        add_mark(scheduler->context.cache, request, hit.matched);
+    if (hit.matched - hit.length >= WORTH_SHARING) add_mark(request, hit.matched);
     if (request->pooled)
-        memset(request->pooled, 0,
-               (size_t)cria_hidden_width(scheduler->config->model) * sizeof(double));
-    set_running(request, true);
-    if (request->admitted_at > 0) return CRIA_OK;
+        memset(request->pooled, 0, (size_t)scheduler->config->model->hidden_width * sizeof(double));
+    const bool first_time = request->admitted_at == 0;
+    if (first_time) scheduler->counters.cached_tokens += hit.length;
+    publish(scheduler, request);
+    if (!first_time) return CRIA_OK;
 
     request->admitted_at = cria_clock();
     request->totals.cached_tokens = hit.length;
-    cria_mutex_lock(&scheduler->queue->lock);
-    scheduler->queue->counters.cached_tokens += hit.length;
-    cria_mutex_unlock(&scheduler->queue->lock);
     cria_request_emit(request, &(cria_event){.kind = CRIA_EVENT_PROGRESS});
     return CRIA_OK;
 }

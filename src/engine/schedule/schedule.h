@@ -4,6 +4,7 @@
  * prompt, generating, and resuming after a preemption all mean feeding the rest. */
 #pragma once
 
+#include "base/limits.h"
 #include "cache/disk_cache.h"
 #include "engine/request/request.h"
 
@@ -26,7 +27,8 @@ typedef struct cria_scheduler {
     cria_drafter drafter;
     float *rows;      /* A batch's logits, or its hidden values. */
     float *spare_row; /* As wide as either. */
-    cria_logprob *top;
+    cria_logprob top[CRIA_MAX_LOGPROBS];
+    cria_counters counters;
     int slice;             /* Prompt tokens that fit in a step while others generate. */
     double embedding_lead; /* Seconds that embeddings have had beyond the replies beside them. */
 } cria_scheduler;
@@ -52,7 +54,7 @@ cria_status cria_resume(cria_scheduler *scheduler, cria_request *request, cria_e
 /* Takes away the request's sequence, if it has one, and keeps that if others may use it. */
 void cria_request_keep_state(cria_scheduler *scheduler, cria_request *request);
 /* The first length beyond `length` at which to keep a snapshot, or INT_MAX. */
-int cria_next_mark(const cria_cache *cache, const cria_request *request, int length);
+int cria_next_mark(const cria_request *request, int length);
 
 /* disk.c. A disk cache that cannot be opened is off, with a warning. */
 void cria_disk_open(cria_scheduler *scheduler, const char *folder, uint64_t limit);

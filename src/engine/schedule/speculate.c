@@ -73,6 +73,7 @@ void cria_draft_verify(cria_scheduler *scheduler, cria_request *request, float *
     memcpy(drafted, tokens->ids + start, (size_t)count * sizeof *drafted);
     request->draft.count = 0;
     request->totals.drafted_tokens += count;
+    scheduler->counters.drafted_tokens += count;
 
     /* A row may also add no token, or several that the engine wrote itself. */
     int accepted = 0;

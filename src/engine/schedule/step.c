@@ -11,7 +11,6 @@ static const double STEP_SECONDS = 0.3;
 enum { LEAST_SLICE = 8 };
 
 typedef struct step {
-    const cria_cache *cache;
     cria_request *requests[CRIA_MAX_RUNNING];
     cria_feed feeds[CRIA_MAX_RUNNING];
     cria_sequence *snapshots[CRIA_MAX_RUNNING];
@@ -31,9 +30,8 @@ static bool takes_part(const step *s, const cria_request *request)
 static int add_feed(step *s, cria_request *request, int most)
 {
     const int start = cria_sequence_length(request->sequence), pending = cria_pending(request);
-    const int mark = cria_next_mark(s->cache, request, start);
-    const int count =
-        CRIA_MIN(CRIA_MIN(pending, most), cria_next_mark(s->cache, request, mark) - start);
+    const int mark = cria_next_mark(request, start);
+    const int count = CRIA_MIN(CRIA_MIN(pending, most), cria_next_mark(request, mark) - start);
     const bool wants_output = request->pooled || request->settings.max_tokens != 0;
     const bool snapshot = mark < start + count;
     s->feeds[s->count] = (cria_feed){
@@ -45,8 +43,7 @@ static int add_feed(step *s, cria_request *request, int most)
         .snapshot = snapshot ? &s->snapshots[s->count] : NULL,
         .snapshot_at = snapshot ? mark - start : 0,
     };
-    s->ends_at_mark[s->count] =
-        cria_next_mark(s->cache, request, start + count - 1) == start + count;
+    s->ends_at_mark[s->count] = cria_next_mark(request, start + count - 1) == start + count;
     s->requests[s->count++] = request;
     s->tokens += count;
     return count;
@@ -95,7 +92,7 @@ static void plan_step(cria_scheduler *scheduler, step *s)
         any_generates |= cria_is_generating(request);
     }
     if (!any_embeds || !any_replies) scheduler->embedding_lead = 0;
-    *s = (step){scheduler->context.cache, .embeds = any_embeds && scheduler->embedding_lead <= 0};
+    *s = (step){.embeds = any_embeds && scheduler->embedding_lead <= 0};
 
     cria_request *readers[CRIA_MAX_RUNNING];
     int n_readers = 0;
@@ -108,7 +105,7 @@ static void plan_step(cria_scheduler *scheduler, step *s)
     const int alone = CRIA_MAX(2 * scheduler->slice, scheduler->full_speed);
     room = CRIA_MIN(room, any_generates ? scheduler->slice : alone);
     if (s->embeds) {
-        const size_t row = sizeof(float) * (size_t)cria_hidden_width(scheduler->config->model);
+        const size_t row = sizeof(float) * (size_t)scheduler->config->model->hidden_width;
         room = (int)CRIA_MIN((size_t)room, scheduler->rows_size / row);
     }
     add_prompts(s, readers, n_readers, room);
@@ -171,43 +168,34 @@ static void keep_snapshots(cria_scheduler *scheduler, const step *s, int i)
 
 static void deliver(cria_scheduler *scheduler, const step *s, double seconds)
 {
-    const int width = s->embeds ? cria_hidden_width(scheduler->config->model)
-                                : scheduler->config->model->vocabulary;
-    float *row = scheduler->rows;
-    int computed = 0, generated = 0, drafted = 0, accepted = 0, output = 0;
-    for (int i = 0; i < s->count; i++) {
+    const int width =
+        s->embeds ? scheduler->config->model->hidden_width : scheduler->config->model->vocabulary;
+    cria_counters *counters = &scheduler->counters;
+    for (int i = 0, output = 0; i < s->count; i++) {
         cria_request *request = s->requests[i];
         const int outputs = s->feeds[i].outputs, before = request->totals.generated_tokens;
         const int accepted_before = request->totals.accepted_tokens;
-        drafted += request->draft.count;
+        float *row = scheduler->rows + (size_t)output * (size_t)width;
         keep_snapshots(scheduler, s, i);
         cria_thread_meter = request->meter;
-        computed += note_progress(request);
+        counters->computed_tokens += note_progress(request);
         if (outputs && s->embeds) cria_output_hidden(scheduler, request, row, outputs);
         else if (s->feeds[i].tentative) cria_draft_verify(scheduler, request, row);
         else if (outputs) cria_output_logits(scheduler, request, row);
         else if (cria_pending(request) == 0) cria_output_finish(request, CRIA_FINISH_LENGTH);
         cria_thread_meter = NULL;
-        generated += request->totals.generated_tokens - before;
+        counters->generated_tokens += request->totals.generated_tokens - before;
         const int right = request->totals.accepted_tokens - accepted_before;
         if (outputs && !s->embeds && !request->ended)
             cria_heads_keep(&scheduler->drafter, &request->draft, output + right,
                             cria_sequence_length(request->sequence));
-        accepted += right;
+        counters->accepted_tokens += right;
         output += outputs;
-        row += (size_t)outputs * (size_t)width;
     }
     const double generating = seconds * s->generating / s->tokens;
-    cria_mutex_lock(&scheduler->queue->lock);
-    cria_counters *counters = &scheduler->queue->counters;
     counters->steps++;
-    counters->computed_tokens += computed;
-    counters->generated_tokens += generated;
-    counters->drafted_tokens += drafted;
-    counters->accepted_tokens += accepted;
     counters->prompt_seconds += seconds - generating;
     counters->generation_seconds += generating;
-    cria_mutex_unlock(&scheduler->queue->lock);
 }
 
 /* A step that was short of its slice and quick says nothing about how much more would fit. */
@@ -242,17 +230,15 @@ static void run_step(cria_scheduler *scheduler)
     } else if (status != CRIA_CANCELLED) {
         for (int i = 0; i < s.count; i++) cria_request_fail(s.requests[i], status, &err);
     }
-    if (status != CRIA_OK && status != CRIA_IO) return;
-    cria_mutex_lock(&scheduler->queue->lock);
-    scheduler->queue->counters.failing = status == CRIA_IO;
-    cria_mutex_unlock(&scheduler->queue->lock);
+    if (status == CRIA_OK || status == CRIA_IO) scheduler->counters.failing = status == CRIA_IO;
 }
 
-static void note_cache(cria_scheduler *scheduler)
+/* Call it under the queue's lock. */
+static void publish_counters(cria_scheduler *scheduler)
 {
-    cria_counters *counters = &scheduler->queue->counters;
-    counters->state_bytes = (int64_t)cria_cache_used(scheduler->context.cache);
-    counters->cache_entries = cria_prefixes_count(scheduler->prefixes);
+    scheduler->counters.state_bytes = (int64_t)cria_cache_used(scheduler->context.cache);
+    scheduler->counters.cache_entries = cria_prefixes_count(scheduler->prefixes);
+    scheduler->queue->counters = scheduler->counters;
 }
 
 /* Hands requests that have ended back to their callers. */
@@ -270,7 +256,7 @@ static void retire(cria_scheduler *scheduler)
         }
         cria_request_keep_state(scheduler, request);
         cria_mutex_lock(&scheduler->queue->lock);
-        note_cache(scheduler);
+        publish_counters(scheduler);
         *link = request->next;
         request->finished = true;
         const bool abandoned = request->abandoned;
@@ -285,7 +271,7 @@ static bool take_arrivals(cria_scheduler *scheduler)
 {
     cria_queue *queue = scheduler->queue;
     cria_mutex_lock(&queue->lock);
-    note_cache(scheduler);
+    publish_counters(scheduler);
     queue->step_began = 0;
     while (!queue->requests && !queue->arrivals && !queue->has_cache_work && !queue->closing)
         cria_condition_wait(&queue->wake, &queue->lock);

@@ -4,16 +4,7 @@
 
 #include <limits.h>
 
-enum {
-    EMBEDDINGS = -1,    /* The group of embeddings that name none. */
-    NEWEST_ENTRIES = 8, /* The last turn's snapshots, which stay until memory runs short. */
-};
-
-static int64_t group_of(const cria_request *request)
-{
-    if (request->group > 0) return request->group;
-    return request->pooled ? EMBEDDINGS : EMBEDDINGS - request->id;
-}
+enum { NEWEST_ENTRIES = 8 }; /* The last turn's snapshots, which stay until memory runs short. */
 
 /* The state that a request will soon hold, were none of it shared. */
 static uint64_t footprint(const cria_cache *cache, const cria_request *request)
@@ -26,7 +17,6 @@ static uint64_t footprint(const cria_cache *cache, const cria_request *request)
 typedef struct running_set {
     cria_scheduler *scheduler;
     cria_request *requests[CRIA_MAX_RUNNING];
-    int64_t groups[CRIA_MAX_RUNNING];
     int count;
     uint64_t promised, to_embeddings; /* Their footprints. */
     bool embeddings_wait;
@@ -34,26 +24,25 @@ typedef struct running_set {
 
 static void add_running(running_set *running, cria_request *request)
 {
-    running->groups[running->count] = group_of(request);
     running->requests[running->count++] = request;
     const uint64_t size = footprint(running->scheduler->context.cache, request);
     running->promised += size;
     if (request->pooled) running->to_embeddings += size;
 }
 
-static void list_running(running_set *running, cria_scheduler *scheduler)
+static running_set list_running(cria_scheduler *scheduler)
 {
-    *running = (running_set){scheduler};
+    running_set running = {scheduler};
     for (cria_request *request = scheduler->queue->requests; request; request = request->next)
-        if (request->sequence) add_running(running, request);
+        if (request->sequence) add_running(&running, request);
+    return running;
 }
 
 /* How many of a request's group run. */
 static int share_of(const running_set *running, const cria_request *request)
 {
-    const int64_t group = group_of(request);
     int share = 0;
-    for (int i = 0; i < running->count; i++) share += running->groups[i] == group;
+    for (int i = 0; i < running->count; i++) share += running->requests[i]->group == request->group;
     return share;
 }
 
@@ -75,16 +64,13 @@ static void preempt(cria_scheduler *scheduler, cria_request *request, const char
 {
     cria_engine_log(scheduler->config, CRIA_LOG_INFO, "request %lld waits: %s",
                     (long long)request->id, reason);
+    scheduler->counters.preemptions++;
     cria_request_keep_state(scheduler, request);
-    cria_mutex_lock(&scheduler->queue->lock);
-    scheduler->queue->counters.preemptions++;
-    cria_mutex_unlock(&scheduler->queue->lock);
 }
 
 bool cria_preempt(cria_scheduler *scheduler)
 {
-    running_set running;
-    list_running(&running, scheduler);
+    running_set running = list_running(scheduler);
     if (running.count < 2) return false;
     preempt(scheduler, last_of_largest_group(&running, 1), "memory is short");
     return true;
@@ -107,7 +93,7 @@ static bool make_room(running_set *running, const cria_request *request)
 {
     for (cria_request *other; !fits(running, request) && (other = who_yields(running, request));) {
         preempt(running->scheduler, other, "it is another's turn");
-        list_running(running, running->scheduler);
+        *running = list_running(running->scheduler);
     }
     return fits(running, request);
 }
@@ -147,19 +133,17 @@ static int admit_share(cria_scheduler *scheduler, running_set *running, int shar
 
 void cria_admit(cria_scheduler *scheduler)
 {
-    running_set running;
-    list_running(&running, scheduler);
+    running_set running = list_running(scheduler);
     for (int share = 0; share < INT_MAX;) share = admit_share(scheduler, &running, share);
 }
 
 void cria_pass_turn(cria_request *request)
 {
-    const int64_t group = group_of(request);
     cria_queue *queue = request->queue;
     cria_request **link = &queue->requests, *moved = NULL, **moved_end = &moved;
     cria_mutex_lock(&queue->lock);
     for (cria_request *other; (other = *link);) {
-        if (other == request || group_of(other) != group || other->first_token_at > 0) {
+        if (other == request || other->group != request->group || other->first_token_at > 0) {
             link = &other->next;
         } else {
             *link = other->next;
@@ -175,8 +159,7 @@ void cria_pass_turn(cria_request *request)
 /* What embeddings hold is soon freed. */
 void cria_trim_cache(cria_scheduler *scheduler)
 {
-    running_set running;
-    list_running(&running, scheduler);
+    running_set running = list_running(scheduler);
     while (cria_cache_used(scheduler->context.cache) >
                scheduler->cache_goal + running.to_embeddings &&
            cria_prefixes_count(scheduler->prefixes) > NEWEST_ENTRIES)

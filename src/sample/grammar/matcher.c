@@ -177,15 +177,12 @@ cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
         cria_free(shared);
         return cria_fail_memory(err);
     }
-    a->states = (cria_states){grammar, CRIA_MAX(trie->longest, 1)};
+    shared->grammar = *grammar;
+    *grammar = (cria_grammar){0};
+    a->states = (cria_states){&shared->grammar, CRIA_MAX(trie->longest, 1)};
     const cria_matcher start = {a, cria_states_start(&a->states)};
     cria_status status = report(a, err);
     if (status == CRIA_OK) status = cria_matcher_copy(out, &start, err);
-    if (status == CRIA_OK) {
-        shared->grammar = *grammar;
-        a->states.grammar = &shared->grammar;
-        *grammar = (cria_grammar){0};
-    }
     release(a);
     return status;
 }
@@ -293,7 +290,7 @@ static void collect(cria_matcher *matcher)
     release(copied ? old : fresh);
 }
 
-cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err)
+cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, cria_error *err)
 {
     collect(matcher);
     automaton *a = matcher->automaton;
@@ -301,7 +298,7 @@ cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count
     if (!bits) return cria_fail_memory(err);
     CRIA_TRY(report(a, err));
 
-    const size_t whole = CRIA_MIN(count / 64, a->words);
+    const size_t count = (size_t)a->trie->size, whole = count / 64;
     for (size_t word = 0; word < whole; word++) {
         float *row = logits + 64 * word;
         if (!bits[word])
@@ -311,7 +308,7 @@ cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count
                 row[__builtin_ctzll(refused)] = -INFINITY;
     }
     for (size_t i = 64 * whole; i < count; i++)
-        if (i / 64 >= a->words || !(bits[i / 64] >> i % 64 & 1)) logits[i] = -INFINITY;
+        if (!(bits[whole] >> i % 64 & 1)) logits[i] = -INFINITY;
     return CRIA_OK;
 }
 

@@ -12,7 +12,7 @@ void cria_token_trie_close(cria_token_trie *trie); /* Accepts NULL. */
 
 typedef struct cria_matcher cria_matcher; /* One reply; one thread at a time. */
 
-/* Takes over a finished grammar, unless it fails. `trie` must outlive the matcher's use. */
+/* Takes over a finished grammar, but a failure may leave it to free. `trie` must outlive both. */
 cria_status cria_matcher_open(cria_matcher **out, cria_grammar *grammar,
                               const cria_token_trie *trie, cria_error *err);
 /* Another, at the same place, that shares states, masks and failures. Any thread may copy or close
@@ -22,7 +22,7 @@ void cria_matcher_close(cria_matcher *matcher); /* Accepts NULL. */
 
 /* Sets to -INFINITY the logits of the tokens that cannot come next. A token that ends the reply can
  * come only where the grammar may end. Fails if the grammar is too ambiguous to follow. */
-cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, size_t count, cria_error *err);
+cria_status cria_matcher_mask(cria_matcher *matcher, float *logits, cria_error *err);
 
 /* Whether the text so far is complete. False after a failure. */
 bool cria_matcher_may_end(const cria_matcher *matcher);

@@ -1,8 +1,7 @@
 /* Writes GBNF. */
 #pragma once
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "token/tokenizer.h"
 
 enum { CRIA_RULES_NESTING = 12, CRIA_NAMED_RULES = 12 };

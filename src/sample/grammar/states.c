@@ -340,12 +340,11 @@ bool cria_states_full(const cria_states *s)
     return s->status == CRIA_OK && (s->sets.count >= KEPT_STATES || values >= KEPT_VALUES);
 }
 
-bool cria_states_collect(cria_states *s, cria_grammar_state *keep)
+void cria_states_collect(cria_states *s, cria_grammar_state *keep)
 {
-    if (!cria_states_full(s)) return false;
+    if (!cria_states_full(s)) return;
     cria_states fresh;
     const bool copied = cria_states_copy(&fresh, s, keep);
     cria_states_free(copied ? s : &fresh);
     if (copied) *s = fresh;
-    return copied;
 }

@@ -79,5 +79,5 @@ bool cria_states_copy(cria_states *out, const cria_states *states, cria_grammar_
 /* Whether much has piled up, in an automaton that has not failed. */
 bool cria_states_full(const cria_states *states);
 
-/* If it is full, forgets all states but *keep, which gets a new number, and returns true. */
-bool cria_states_collect(cria_states *states, cria_grammar_state *keep);
+/* If it is full, forgets all states but *keep, which gets a new number. */
+void cria_states_collect(cria_states *states, cria_grammar_state *keep);

@@ -1,8 +1,6 @@
 /* Proofs that what is written for one branch of a `oneOf` satisfies no other. */
 #include "sample/schema/compiler.h"
 
-#include "base/json.h"
-
 enum { PROOF_DEPTH = 3 }; /* Of properties within properties. */
 enum { FEW_BRANCHES = 8 };
 

@@ -1,8 +1,6 @@
 /* String formats, as patterns. Each allows the ordinary spellings, on which validators agree. */
 #include "sample/schema/compiler.h"
 
-#include "base/json.h"
-
 // clang-format off
 #define LEAP_YEAR "(\\d\\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00)"
 #define YEAR "([1-9]\\d{3}|0[1-9]\\d\\d|00[1-9]\\d|000[1-9])"

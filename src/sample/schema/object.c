@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "base/memory.h"
 #include "base/utf8.h"
 
 #define BARE_KEY "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_$.-"

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "base/memory.h"
-
 enum { RULE_STEPS = 32 };
 
 _Static_assert(2 * CRIA_MAX_SCHEMA_TERMS <= 64, "`chosen` has two bits for each term");

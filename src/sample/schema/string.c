@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/utf8.h"
 
 #define TOO_MANY_STATES "with the string's other keywords, it takes too many states"

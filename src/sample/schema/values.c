@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "base/json.h"
-
 bool cria_schema_lists_values(const cria_terms *terms)
 {
     return cria_terms_keyword(terms, "const") || json_is_array(cria_terms_keyword(terms, "enum"));

@@ -120,8 +120,8 @@ static cria_status run_past_snapshot(run *r, int at, int count, cria_error *err)
     cria_sequence_free(r->sequence);
     r->snapshot = r->sequence = NULL;
     if (status == CRIA_OK)
-        status =
-            cria_sequence_import(&r->sequence, r->cache, (cria_text){bytes.data, bytes.size}, err);
+        status = cria_sequence_import(&r->sequence, r->cache, (cria_text){bytes.data, bytes.size},
+                                      (cria_salt){0}, err);
     cria_buffer_free(&bytes);
     return status;
 }

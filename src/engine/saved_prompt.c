@@ -62,27 +62,22 @@ cria_status cria_request_save(const cria_request *request, const char *path, cri
     return status;
 }
 
-static cria_status refuse(cria_error *err, const char *reason)
-{
-    return cria_fail(err, CRIA_BAD_INPUT, "the saved state %s; run its prompt again", reason);
-}
-
 /* Also finds the export that follows. */
 static cria_status read_header(header *head, cria_text *saved, const cria_file *file,
                                cria_error *err)
 {
     size_t size = offsetof(header, fingerprint);
     if (file->size && memcmp(file->data, MAGIC, CRIA_MIN(file->size, sizeof MAGIC)) != 0)
-        return refuse(err, "is not cria's");
-    if (file->size < size) return refuse(err, "is cut short");
+        return cria_refuse_saved(err, "is not cria's");
+    if (file->size < size) return cria_refuse_saved(err, "is cut short");
     memcpy(head, file->data, size);
     if (head->version == VERSION) {
         size = sizeof *head;
-        if (file->size < size) return refuse(err, "is cut short");
+        if (file->size < size) return cria_refuse_saved(err, "is cut short");
         memcpy(head, file->data, size);
-        if (head->checksum != checksum_of(*head)) return refuse(err, "is damaged");
+        if (head->checksum != checksum_of(*head)) return cria_refuse_saved(err, "is damaged");
     } else if (head->version != 1) {
-        return refuse(err, "comes from another version of cria");
+        return cria_refuse_saved(err, "comes from another version of cria");
     }
     *saved = (cria_text){(const char *)file->data + size, file->size - size};
     return CRIA_OK;
@@ -106,18 +101,18 @@ static cria_status check_weights(const cria_engine *engine, const header *head, 
         CRIA_TRY(cria_fingerprint(&ours, engine->config.model->gguf, err));
     }
     if (memcmp(&ours, &theirs, sizeof ours) == 0) return CRIA_OK;
-    return refuse(err, "is for another model file");
+    return cria_refuse_saved(err, "is for another model file");
 }
 
-/* A request that only reads the export's tokens into the cache, whatever the engine's defaults. */
-static cria_status open_reader(cria_request **out, cria_engine *engine, const cria_export *saved,
+/* A request that only reads an export's ids into the cache, whatever the engine's defaults. */
+static cria_status open_reader(cria_request **out, cria_engine *engine, const char *ids, int count,
                                cria_salt salt, cria_error *err)
 {
     cria_buffer body = {0};
     cria_buffer_add_string(&body, "{\"prompt\":");
-    for (int i = 0; i < saved->length; i++) {
+    for (int i = 0; i < count; i++) {
         int32_t id;
-        memcpy(&id, saved->tokens + (size_t)i * sizeof id, sizeof id);
+        memcpy(&id, ids + (size_t)i * sizeof id, sizeof id);
         cria_buffer_printf(&body, "%c%d", i ? ',' : '[', id);
     }
     cria_buffer_add_string(&body, "]}");
@@ -134,17 +129,17 @@ static cria_status open_reader(cria_request **out, cria_engine *engine, const cr
     return CRIA_OK;
 }
 
-static cria_status compute_again(cria_engine *engine, const cria_export *saved, cria_salt salt,
+static cria_status compute_again(cria_engine *engine, const char *ids, int count, cria_salt salt,
                                  cria_error *err)
 {
     cria_request *request;
-    CRIA_TRY(open_reader(&request, engine, saved, salt, err));
+    CRIA_TRY(open_reader(&request, engine, ids, count, salt, err));
     cria_status status = cria_request_start(request, err);
     if (status == CRIA_OK) {
         cria_engine_log(&engine->config, CRIA_LOG_WARNING,
                         "computing a saved prompt's %d tokens again: it comes from another "
                         "arithmetic, device, cache type or copy of the model",
-                        saved->length);
+                        count);
         const cria_event *event;
         do event = cria_request_next(request, -1);
         while (event->kind != CRIA_EVENT_DONE);
@@ -162,10 +157,11 @@ static cria_status restore(cria_engine *engine, const cria_file *file, cria_erro
     if (memcmp(&head.identity, &engine->config.identity, sizeof head.identity) == 0)
         return send_job(&engine->queue,
                         &(cria_cache_job){.history.salt = head.salt, .saved = bytes, .err = err});
-    cria_export saved;
+    cria_export_header saved;
     CRIA_TRY(cria_export_read(&saved, bytes, err));
     CRIA_TRY(check_weights(engine, &head, saved.layout, err));
-    return saved.length ? compute_again(engine, &saved, head.salt, err) : CRIA_OK;
+    if (saved.length == 0) return CRIA_OK;
+    return compute_again(engine, bytes.data + sizeof saved, saved.length, head.salt, err);
 }
 
 cria_status cria_engine_restore(cria_engine *engine, const char *path, cria_error *err)
