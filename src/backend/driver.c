@@ -1,12 +1,30 @@
 #include "backend/driver.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
+cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error *err)
+{
+    cria_gpus found = {0};
+    uint8_t number = 0;
+    CRIA_TRY(driver->list(&found, err));
+    for (unsigned kind = CRIA_DEVICE_DISCRETE; kind <= CRIA_DEVICE_SOFTWARE; kind++)
+        for (cria_device *d = found.list; d < found.list + found.count; d++) {
+            if (d->kind != kind || gpus->count == CRIA_MAX_DEVICES) continue;
+            d->driver = driver;
+            (void)snprintf(d->name, sizeof d->name, "%s%d", driver->name, number++);
+            for (const cria_device *other = gpus->list; other < gpus->list + gpus->count; other++)
+                d->duplicate |= !other->lacks && memcmp(other->uuid, d->uuid, sizeof d->uuid) == 0;
+            gpus->list[gpus->count++] = *d;
+        }
+    return CRIA_OK;
+}
+
 const cria_driver *cria_gpu_driver_of(const char *device)
 {
-    for (const cria_driver *const *d = cria_drivers; *d; d++)
-        if ((*d)->list && strncasecmp(device, (*d)->name, strlen((*d)->name)) == 0) return *d;
+    for (const cria_driver *const *d = cria_gpu_drivers; *d; d++)
+        if (strncasecmp(device, (*d)->name, strlen((*d)->name)) == 0) return *d;
     return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* A driver finds the devices of one API, and opens back ends on them. drivers.c lists them all. */
+/* A driver finds the devices of one API, and opens back ends on them. drivers.c lists the GPUs'. */
 #pragma once
 
 #include "backend/backend.h"
@@ -18,6 +18,7 @@ typedef struct cria_device {
     char name[16]; /* Its driver's, and for a GPU a number. */
     char description[256], vendor_driver[512];
     char features[96]; /* For a bug report: whatever chooses among its kernels. */
+    uint8_t uuid[16];  /* The same under every driver that reaches this GPU. */
     cria_device_kind kind;
     int number;           /* In the API's own list. */
     const char *lacks;    /* If not NULL, something that cria needs. */
@@ -42,8 +43,9 @@ struct cria_driver {
     const char *name;
     /* Optional: is there a sign of a device? Listing may be too slow to do on every machine. */
     bool (*may_have_devices)(void);
-    /* Appends its devices, best first, while there is room. Fails if the API is not installed. */
-    cria_status (*list)(cria_gpus *gpus, cria_error *err);
+    /* Fills `found`, but for `driver`, `name` and `duplicate`. Fails if the API is not installed.
+     */
+    cria_status (*list)(cria_gpus *found, cria_error *err);
     /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
      * A send and a receive are never refused. */
     bool (*supports)(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
@@ -54,10 +56,15 @@ struct cria_driver {
     /* Gets only supported ops. A GPU takes at most device->free, and reserves `state` now. */
     cria_status (*open)(cria_backend **out, const cria_device *device, const cria_plan *plan,
                         const cria_backend_options *options, cria_error *err);
+    const struct cria_gpu_calls *gpu; /* If the last three are those of gpu/device.h. */
 };
 
-extern const cria_driver *const cria_drivers[]; /* Ends in NULL. */
+extern const cria_driver *const cria_gpu_drivers[]; /* Ends in NULL. */
 extern const cria_device cria_cpu_device;
+
+/* Names the driver's devices and appends them while there is room: discrete first, software last.
+ */
+cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error *err);
 
 /* The GPU driver whose name begins `device`, in any case; or NULL. It loads nothing. */
 const cria_driver *cria_gpu_driver_of(const char *device);

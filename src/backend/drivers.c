@@ -1,12 +1,11 @@
-/* The table of drivers. Each is defined in its own folder. */
+/* The table of GPU drivers, each from its own folder. A GPU that several reach goes to the first.
+ */
 #include "backend/driver.h"
 
-#define DRIVERS(X)                                                                                 \
-    X(cria_cpu_driver)                                                                             \
-    X(cria_vulkan_driver)
+#define DRIVERS(X) X(cria_vulkan_driver)
 
 #define DECLARE(driver) extern const cria_driver driver;
 DRIVERS(DECLARE)
 
 #define ROW(driver) &(driver),
-const cria_driver *const cria_drivers[] = {DRIVERS(ROW) NULL};
+const cria_driver *const cria_gpu_drivers[] = {DRIVERS(ROW) NULL};

@@ -28,9 +28,10 @@ static void compile_products(const cria_type_info *type, uint32_t matrices, bool
 int main(int argc, char **argv)
 {
     static cria_gpus found;
-    if (cria_gpu_driver_of("Vulkan")->list(&found, NULL) != CRIA_OK || found.count == 0) return 1;
+    if (cria_gpus_add(&found, cria_gpu_driver_of("Vulkan"), NULL) != CRIA_OK || found.count == 0)
+        return 1;
     gpu.info = found.list[0];
-    cria_gpu_open(&gpu, &cria_vulkan_calls, NULL);
+    cria_gpu_open(&gpu, NULL);
     if (!gpu.device || !gpu.device->layout) return 1;
     gpu.status = CRIA_OK; /* One that pretends has no fences, and needs none. */
 

@@ -15,12 +15,10 @@ static cria_error err;
 static cria_op_kind missing;
 static int given[CRIA_OP_KINDS]; /* How many of each the device was opened with. */
 
-static const cria_driver partial;
-
 static cria_status list(cria_gpus *gpus, cria_error *why)
 {
     (void)why;
-    gpus->list[gpus->count++] = (cria_device){&partial, "Partial0", .free = 1 << 30};
+    gpus->list[gpus->count++] = (cria_device){.free = 1 << 30};
     return CRIA_OK;
 }
 
@@ -51,7 +49,7 @@ static cria_status open_partial(cria_backend **out, const cria_device *device,
 static const cria_driver partial = {"Partial", NULL, list, supports, measure, open_partial};
 
 /* This takes the place of the library's table. */
-const cria_driver *const cria_drivers[] = {&partial, NULL};
+const cria_driver *const cria_gpu_drivers[] = {&partial, NULL};
 
 static void must(cria_status status)
 {

@@ -265,6 +265,34 @@ static void only_real_gpus_are_chosen_unasked(void **state)
     assert_string_equal(choose((cria_offload){0}, &found), "");
 }
 
+static cria_status list_one(cria_gpus *found, cria_error *why)
+{
+    (void)why;
+    *found = (cria_gpus){{{.uuid = {1}, .number = 0}}, 1};
+    return CRIA_OK;
+}
+
+static cria_status list_three(cria_gpus *found, cria_error *why)
+{
+    (void)why;
+    *found = (cria_gpus){{{.uuid = {3}, .number = 3, .kind = CRIA_DEVICE_INTEGRATED},
+                          {.uuid = {1}, .number = 1},
+                          {.uuid = {2}, .number = 2}},
+                         3};
+    return CRIA_OK;
+}
+
+static void a_gpu_that_two_drivers_reach_is_used_once(void **state)
+{
+    (void)state;
+    const cria_driver first = {"First", .list = list_one}, second = {"Second", .list = list_three};
+    cria_gpus found = {0};
+    assert_int_equal(cria_gpus_add(&found, &first, &err), CRIA_OK);
+    assert_int_equal(cria_gpus_add(&found, &second, &err), CRIA_OK);
+    assert_string_equal(choose((cria_offload){0}, &found), "02");
+    assert_string_equal(choose((cria_offload){"Second0,Second2,First0"}, &found), "130");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -276,6 +304,7 @@ int main(void)
         cmocka_unit_test(the_limits_of_the_kernels_move_only_the_ops_beyond_them),
         cmocka_unit_test(bad_flags_are_explained),
         cmocka_unit_test(only_real_gpus_are_chosen_unasked),
+        cmocka_unit_test(a_gpu_that_two_drivers_reach_is_used_once),
     };
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     cria_plan_free(&plan);

@@ -17,8 +17,8 @@ void cli_list_devices(void)
 {
     cria_gpus gpus = {0};
     cria_error why;
-    for (const cria_driver *const *driver = cria_drivers; *driver; driver++)
-        if ((*driver)->list && (*driver)->list(&gpus, &why) != CRIA_OK) cli_say("%s", why.message);
+    for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++)
+        if (cria_gpus_add(&gpus, *driver, &why) != CRIA_OK) cli_say("%s", why.message);
     puts("Available devices:");
     for (int i = 0; i < gpus.count; i++) {
         fputs("  ", stdout);

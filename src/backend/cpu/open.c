@@ -112,5 +112,5 @@ static cria_status open_cpu(cria_backend **out, const cria_device *device, const
     return status;
 }
 
-const cria_driver cria_cpu_driver = {"CPU", .open = open_cpu};
-const cria_device cria_cpu_device = {&cria_cpu_driver, "CPU"};
+static const cria_driver driver = {"CPU", .open = open_cpu};
+const cria_device cria_cpu_device = {&driver, "CPU"};

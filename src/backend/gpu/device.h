@@ -1,5 +1,6 @@
 /* The seam between gpu/ and a GPU's API: memory, kernels and one stream of commands. An API's
- * folder defines the device and its calls, and makes a driver from the last three functions. */
+ * folder defines the device and its calls, and makes a driver of those and the three functions
+ * below them. */
 #pragma once
 
 #include "backend/driver.h"
@@ -46,9 +47,9 @@ typedef struct cria_gpu_calls {
     uint64_t (*hash_kernels)(uint64_t seed);    /* Part of the key of stored state. */
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */
-    int (*open)(cria_gpu_device **out, const cria_device *info, const char *kernel_folder);
+    int (*open)(cria_gpu_device **out, cria_grid *largest, const cria_device *info,
+                const char *kernel_folder);
     void (*close)(cria_gpu_device *device); /* Also releases all its memory. */
-    cria_grid (*largest_grid)(const cria_gpu_device *device);
 
     cria_address (*allocate)(cria_gpu_device *device, uint64_t size); /* 0 if there is no room. */
     int (*allocate_staging)(cria_gpu_device *device, size_t size, cria_staged *out);
@@ -78,6 +79,6 @@ bool cria_gpu_supports(const cria_plan *plan, const cria_op *op,
 cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
                              const cria_plan *plan, const cria_backend_options *options,
                              cria_error *err);
-cria_status cria_gpu_backend_open(cria_backend **out, const cria_gpu_calls *api,
-                                  const cria_device *device, const cria_plan *plan,
-                                  const cria_backend_options *options, cria_error *err);
+cria_status cria_gpu_backend_open(cria_backend **out, const cria_device *device,
+                                  const cria_plan *plan, const cria_backend_options *options,
+                                  cria_error *err);

@@ -48,13 +48,14 @@ cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err)
     return gpu->status;
 }
 
-void cria_gpu_open(cria_gpu *gpu, const cria_gpu_calls *api, const char *kernel_folder)
+void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder)
 {
-    gpu->api = api;
+    const cria_gpu_calls *api = gpu->api = gpu->info.driver->gpu;
     if (gpu->info.lacks)
         cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s lacks %s; update its driver, or use -dev none",
                       gpu->info.name, gpu->info.lacks);
-    else if (cria_gpu_check(gpu, api->open(&gpu->device, &gpu->info, kernel_folder), "start"))
+    else if (cria_gpu_check(gpu, api->open(&gpu->device, &gpu->largest, &gpu->info, kernel_folder),
+                            "start"))
         cria_gpu_check(gpu, api->allocate_staging(gpu->device, CRIA_STAGING_SIZE, &gpu->staging),
                        "start");
 }

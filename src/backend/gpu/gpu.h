@@ -21,6 +21,7 @@ typedef struct cria_gpu {
     cria_error error;
     const cria_gpu_calls *api;
     cria_gpu_device *device;
+    cria_grid largest;
 
     uint64_t taken, expected; /* By cria_gpu_take: so far, and what to allocate ahead for. */
     cria_address next, end;   /* What is left of its latest allocation. */
@@ -51,7 +52,7 @@ static inline bool cria_gpu_works(const cria_gpu *gpu)
 
 /* gpu.c */
 
-void cria_gpu_open(cria_gpu *gpu, const cria_gpu_calls *api, const char *kernel_folder);
+void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder);
 void cria_gpu_close(cria_gpu *gpu);
 void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...) CRIA_PRINTF(3);
 void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing); /* The device's own. */

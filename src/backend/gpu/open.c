@@ -192,9 +192,9 @@ static void describe(cria_gpu_backend *g)
     cria_gpu_allocated(&g->gpu, backend->device && (backend->profile || !g->options.profile));
 }
 
-cria_status cria_gpu_backend_open(cria_backend **out, const cria_gpu_calls *api,
-                                  const cria_device *device, const cria_plan *plan,
-                                  const cria_backend_options *options, cria_error *err)
+cria_status cria_gpu_backend_open(cria_backend **out, const cria_device *device,
+                                  const cria_plan *plan, const cria_backend_options *options,
+                                  cria_error *err)
 {
     cria_device_needs needs;
     CRIA_TRY(cria_gpu_measure(&needs, device, plan, options, err));
@@ -207,13 +207,13 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_gpu_calls *api,
 
     cria_gpu_backend *g = start(device, plan, options);
     if (!g) return cria_fail_memory(err);
-    cria_gpu_open(&g->gpu, api, options->kernel_folder);
+    cria_gpu_open(&g->gpu, options->kernel_folder);
     prepare(g, &needs);
     g->backend.memory.state_limit = device->free - taken;
     cria_gpu_reserve_blocks(g, CRIA_MIN(needs.state, g->backend.memory.state_limit));
     describe(g);
     cria_gpu_finish(&g->gpu);
-    if (cria_gpu_works(&g->gpu)) api->save_kernels(g->gpu.device, options->kernel_folder);
+    if (cria_gpu_works(&g->gpu)) g->gpu.api->save_kernels(g->gpu.device, options->kernel_folder);
 
     const cria_status status = cria_gpu_status(&g->gpu, err);
     if (status == CRIA_OK) *out = &g->backend;

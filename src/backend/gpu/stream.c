@@ -32,8 +32,7 @@ void cria_gpu_dispatch(cria_gpu *gpu, cria_kernel kernel, const void *arguments,
                        cria_grid grid)
 {
     if (!begin(gpu)) return;
-    const cria_grid most = gpu->api->largest_grid(gpu->device);
-    if (grid.x > most.x || grid.y > most.y || grid.z > most.z)
+    if (grid.x > gpu->largest.x || grid.y > gpu->largest.y || grid.z > gpu->largest.z)
         cria_gpu_fail(gpu, CRIA_BAD_INPUT, "a batch is too large for %s; lower -ub",
                       gpu->info.name);
     else cria_gpu_check(gpu, gpu->api->dispatch(gpu->device, kernel, arguments, size, grid), "run");

@@ -1,9 +1,9 @@
 /* Takes the place of this folder in a build without Vulkan. */
 #include "backend/driver.h"
 
-static cria_status list(cria_gpus *gpus, cria_error *err)
+static cria_status list(cria_gpus *found, cria_error *err)
 {
-    (void)gpus;
+    (void)found;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "this cria was built without Vulkan; install glslc and the Vulkan headers, "
                      "then build it again");

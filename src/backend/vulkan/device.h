@@ -23,8 +23,8 @@ typedef struct cria_shader {
 extern const cria_shader cria_shaders[]; /* Ends in one without a name. */
 
 struct cria_gpu_device {
-    cria_loader vk;
-    cria_physical physical;
+    cria_vulkan vk;
+    cria_vulkan_traits traits;
     VkDevice device;
     cria_allocation *allocations;
     size_t n_allocations, allocation_capacity;
@@ -41,8 +41,6 @@ struct cria_gpu_device {
     bool running[2], recording;
     int current;
 };
-
-extern const cria_gpu_calls cria_vulkan_calls;
 
 /* memory.c */
 cria_address cria_vulkan_allocate(cria_gpu_device *d, uint64_t size);

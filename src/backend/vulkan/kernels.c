@@ -26,7 +26,7 @@ typedef struct specialized {
 
 static void name_cache(cria_buffer *path, const cria_gpu_device *d, const char *folder)
 {
-    const VkPhysicalDeviceProperties *p = &d->physical.properties;
+    const VkPhysicalDeviceProperties *p = &d->traits.properties;
     const uint64_t driver =
         XXH3_64bits_withSeed(p->pipelineCacheUUID, VK_UUID_SIZE, p->driverVersion);
     cria_buffer_printf(path, "%s/%04x-%04x-%016" PRIx64 ".v1", folder, p->vendorID, p->deviceID,
@@ -92,7 +92,7 @@ cria_tiling cria_vulkan_tiling(const cria_type_info *type, uint32_t matrices, bo
     return (cria_tiling){HEIGHT / matrices, smaller ? CRIA_GPU_EXPERT_ITEMS : MANY, INT32_MAX};
 }
 
-static specialized choose_product(const cria_physical *p, const uint32_t *constants)
+static specialized choose_product(const cria_vulkan_traits *p, const uint32_t *constants)
 {
     static const char *const names[2][2] = {{"product_few", "product_few_dot"},
                                             {"product_many", "product_many_dot"}};
@@ -109,11 +109,11 @@ static specialized choose_product(const cria_physical *p, const uint32_t *consta
 
 int cria_vulkan_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out)
 {
-    const cria_loader *vk = &d->vk;
+    const cria_vulkan *vk = &d->vk;
     specialized chosen = {variant->name};
     memcpy(chosen.constants, variant->constants, sizeof variant->constants);
     if (strcmp(variant->name, "product") == 0)
-        chosen = choose_product(&d->physical, variant->constants);
+        chosen = choose_product(&d->traits, variant->constants);
     const cria_shader *shader = cria_shaders;
     while (shader->name && strcmp(shader->name, chosen.name) != 0) shader++;
     if (!shader->name) return VK_ERROR_FEATURE_NOT_PRESENT;

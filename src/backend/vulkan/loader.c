@@ -6,9 +6,9 @@
 
 #include "base/os/library.h"
 
-cria_status cria_loader_open(cria_loader *vk, cria_error *err)
+cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err)
 {
-    *vk = (cria_loader){0};
+    *vk = (cria_vulkan){0};
     cria_library library;
     cria_library_open(&library, "vulkan", 1, false);
     const PFN_vkGetInstanceProcAddr find =
@@ -42,13 +42,13 @@ cria_status cria_loader_open(cria_loader *vk, cria_error *err)
                      result);
 }
 
-void cria_loader_close(cria_loader *vk)
+void cria_vulkan_close(cria_vulkan *vk)
 {
     if (vk->instance && vk->DestroyInstance) vk->DestroyInstance(vk->instance, NULL);
     vk->instance = NULL;
 }
 
-static bool has_extension(const cria_loader *vk, VkPhysicalDevice physical, const char *name)
+static bool has_extension(const cria_vulkan *vk, VkPhysicalDevice physical, const char *name)
 {
     uint32_t count = 0;
     bool found = false;
@@ -61,7 +61,7 @@ static bool has_extension(const cria_loader *vk, VkPhysicalDevice physical, cons
 }
 
 /* An integrated GPU may use all its heaps, which are parts of the machine's memory. */
-static void find_memory(cria_device *device, cria_physical *out, const cria_loader *vk,
+static void find_memory(cria_device *device, cria_vulkan_traits *out, const cria_vulkan *vk,
                         VkPhysicalDevice physical)
 {
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
@@ -85,7 +85,7 @@ static void find_memory(cria_device *device, cria_physical *out, const cria_load
     }
 }
 
-static void find_features(cria_device *device, cria_physical *out, const cria_loader *vk,
+static void find_features(cria_device *device, cria_vulkan_traits *out, const cria_vulkan *vk,
                           VkPhysicalDevice physical)
 {
     const VkPhysicalDeviceLimits *limits = &out->properties.limits;
@@ -109,7 +109,7 @@ static void find_features(cria_device *device, cria_physical *out, const cria_lo
 
 #ifdef CRIA_COOPERATIVE_MATRICES
 /* A driver may list the extensions and their shapes, yet lack a feature. */
-static bool has_matrices(const cria_loader *vk, VkPhysicalDevice physical)
+static bool has_matrices(const cria_vulkan *vk, VkPhysicalDevice physical)
 {
     if (!has_extension(vk, physical, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) ||
         !has_extension(vk, physical, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
@@ -128,8 +128,8 @@ static bool has_matrices(const cria_loader *vk, VkPhysicalDevice physical)
 
 /* Only NVIDIA's are worth it for certain: RDNA 3 multiplies bytes no faster this way, and Intel's
  * need another subgroup size. A software driver has them so that they can be tested. */
-static void find_matrix_shape(const cria_device *device, cria_physical *out, const cria_loader *vk,
-                              VkPhysicalDevice physical)
+static void find_matrix_shape(const cria_device *device, cria_vulkan_traits *out,
+                              const cria_vulkan *vk, VkPhysicalDevice physical)
 {
     enum { NVIDIA = 0x10de, MOST_SHAPES = 64 };
     const uint32_t vendor = out->properties.vendorID;
@@ -157,8 +157,8 @@ static void find_matrix_shape(const cria_device *device, cria_physical *out, con
 }
 #endif
 
-void cria_loader_describe(const cria_loader *vk, int number, cria_device *device,
-                          cria_physical *out)
+void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device,
+                          cria_vulkan_traits *out)
 {
     VkPhysicalDevice physical = vk->physical[number];
     VkPhysicalDeviceVulkan12Properties v12 = {
@@ -166,7 +166,7 @@ void cria_loader_describe(const cria_loader *vk, int number, cria_device *device
     VkPhysicalDeviceVulkan11Properties v11 = {
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, &v12};
     VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, &v11};
-    *out = (cria_physical){0};
+    *out = (cria_vulkan_traits){0};
     vk->GetPhysicalDeviceProperties(physical, &out->properties);
     const VkPhysicalDeviceType type = out->properties.deviceType;
     *device = (cria_device){.number = number, .kind = CRIA_DEVICE_SOFTWARE};
@@ -181,7 +181,7 @@ void cria_loader_describe(const cria_loader *vk, int number, cria_device *device
     vk->GetPhysicalDeviceProperties2(physical, &all);
     (void)snprintf(device->vendor_driver, sizeof device->vendor_driver, "%s %s", v12.driverName,
                    v12.driverInfo);
-    memcpy(out->uuid, v11.deviceUUID, VK_UUID_SIZE);
+    memcpy(device->uuid, v11.deviceUUID, sizeof device->uuid);
     out->largest_allocation = v11.maxMemoryAllocationSize;
     out->subgroup_size = v11.subgroupSize;
     find_features(device, out, vk, physical);

@@ -53,7 +53,7 @@
     X(CmdFillBuffer)                                                                               \
     X(CmdPipelineBarrier)
 
-typedef struct cria_loader {
+typedef struct cria_vulkan {
     VkInstance instance;
     PFN_vkGetInstanceProcAddr find;
     VkPhysicalDevice physical[CRIA_MAX_DEVICES];
@@ -61,25 +61,24 @@ typedef struct cria_loader {
 #define CRIA_MEMBER(name) PFN_vk##name name;
     CRIA_VULKAN_CALLS(CRIA_MEMBER)
 #undef CRIA_MEMBER
-} cria_loader;
+} cria_vulkan;
 
 /* What a device's kernels and memory are chosen by. */
-typedef struct cria_physical {
+typedef struct cria_vulkan_traits {
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
-    uint8_t uuid[VK_UUID_SIZE];
     uint64_t largest_allocation;
     uint32_t subgroup_size;
     bool integer_dot;
     struct cria_matrix_shape {
         uint32_t m, n, k; /* Of its cooperative matrices of bytes; 0 if we use none. */
     } matrices;
-} cria_physical;
+} cria_vulkan_traits;
 
 /* Close it whatever the outcome. */
-cria_status cria_loader_open(cria_loader *vk, cria_error *err);
-void cria_loader_close(cria_loader *vk);
+cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err);
+void cria_vulkan_close(cria_vulkan *vk);
 
-/* Fills both, but for the device's driver and name. */
-void cria_loader_describe(const cria_loader *vk, int number, cria_device *device,
-                          cria_physical *out);
+/* Fills both; the first as a driver's `list` does. */
+void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device,
+                          cria_vulkan_traits *out);

@@ -6,19 +6,19 @@
 /* Tries the memory types that have all of `wanted`, in the driver's order, which is best first. */
 static bool bind_memory(cria_gpu_device *d, cria_allocation *a, VkMemoryPropertyFlags wanted)
 {
-    const cria_loader *vk = &d->vk;
+    const cria_vulkan *vk = &d->vk;
     const VkMemoryPropertyFlags ordinary = wanted | (VK_MEMORY_PROPERTY_LAZILY_ALLOCATED_BIT - 1);
     VkMemoryRequirements needs;
     vk->GetBufferMemoryRequirements(d->device, a->buffer, &needs);
-    for (uint32_t i = 0; i < d->physical.memory.memoryTypeCount; i++) {
-        const VkMemoryType type = d->physical.memory.memoryTypes[i];
+    for (uint32_t i = 0; i < d->traits.memory.memoryTypeCount; i++) {
+        const VkMemoryType type = d->traits.memory.memoryTypes[i];
         if (!(needs.memoryTypeBits >> i & 1) || (type.propertyFlags & wanted) != wanted ||
             type.propertyFlags & ~ordinary)
             continue;
         uint64_t used = needs.size;
         for (size_t j = 0; j < d->n_allocations; j++)
             if (d->allocations[j].heap == type.heapIndex) used += d->allocations[j].size;
-        if (used > d->physical.memory.memoryHeaps[type.heapIndex].size) continue;
+        if (used > d->traits.memory.memoryHeaps[type.heapIndex].size) continue;
 
         const VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                                  .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
@@ -36,13 +36,13 @@ static const cria_allocation *allocate(cria_gpu_device *d, uint64_t size,
                                        VkMemoryPropertyFlags wanted,
                                        VkMemoryPropertyFlags otherwise)
 {
-    const cria_loader *vk = &d->vk;
+    const cria_vulkan *vk = &d->vk;
     const VkBufferCreateInfo info = {
         VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = size,
         .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                  VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     cria_allocation a = {.size = size};
-    if (size > d->physical.largest_allocation ||
+    if (size > d->traits.largest_allocation ||
         !cria_grow(&d->allocations, &d->allocation_capacity, d->n_allocations + 1, sizeof a) ||
         vk->CreateBuffer(d->device, &info, NULL, &a.buffer) != VK_SUCCESS)
         return NULL;
@@ -61,7 +61,7 @@ static const cria_allocation *allocate(cria_gpu_device *d, uint64_t size,
 cria_address cria_vulkan_allocate(cria_gpu_device *d, uint64_t size)
 {
     const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    const bool discrete = d->physical.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    const bool discrete = d->traits.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     const cria_allocation *a = allocate(d, size, local, discrete ? local : 0);
     return a ? a->address : 0;
 }

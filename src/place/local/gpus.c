@@ -14,10 +14,10 @@ cria_status cria_gpus_find(cria_gpus *found, const char *names, bool all, cria_e
 {
     cria_status status = CRIA_OK;
     found->count = 0;
-    for (const cria_driver *const *at = cria_drivers, *driver; (driver = *at); at++) {
+    for (const cria_driver *const *at = cria_gpu_drivers, *driver; (driver = *at); at++) {
         const bool wanted = names ? strcasestr(names, driver->name) != NULL
                                   : all || (driver->may_have_devices && driver->may_have_devices());
-        const cria_status listed = wanted && driver->list ? driver->list(found, err) : CRIA_OK;
+        const cria_status listed = wanted ? cria_gpus_add(found, driver, err) : CRIA_OK;
         if (listed != CRIA_OK) status = listed;
     }
     return names || found->count == 0 ? status : CRIA_OK;
