@@ -106,6 +106,14 @@ typedef struct cria_op_profile {
     uint64_t barriers;
 } cria_op_profile;
 
+static inline void cria_profile_add(cria_op_profile *to, cria_op_profile more)
+{
+    to->seconds += more.seconds;
+    to->bytes += more.bytes;
+    to->multiplies += more.multiplies;
+    to->barriers += more.barriers;
+}
+
 typedef struct cria_backend cria_backend;
 
 typedef struct cria_backend_calls {

@@ -43,8 +43,7 @@ struct cria_driver {
     const char *name;
     /* Optional: is there a sign of a device? Listing may be too slow to do on every machine. */
     bool (*may_have_devices)(void);
-    /* Fills `found`, but for `driver`, `name` and `duplicate`. Fails if the API is not installed.
-     */
+    /* Leaves `driver`, `name` and `duplicate` unset. Fails if the API is not installed. */
     cria_status (*list)(cria_gpus *found, cria_error *err);
     /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
      * A send and a receive are never refused. */
@@ -62,8 +61,7 @@ struct cria_driver {
 extern const cria_driver *const cria_gpu_drivers[]; /* Ends in NULL. */
 extern const cria_device cria_cpu_device;
 
-/* Names the driver's devices and appends them while there is room: discrete first, software last.
- */
+/* Names the driver's devices, and appends those that fit: discrete first, software last. */
 cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error *err);
 
 /* The GPU driver whose name begins `device`, in any case; or NULL. It loads nothing. */

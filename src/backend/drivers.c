@@ -1,5 +1,4 @@
-/* The table of GPU drivers, each from its own folder. A GPU that several reach goes to the first.
- */
+/* The GPU drivers, each from its own folder. A GPU that several reach goes to the first. */
 #include "backend/driver.h"
 
 #define DRIVERS(X) X(cria_vulkan_driver)

@@ -240,6 +240,34 @@ typedef enum cria_op_kind {
     CRIA_OP_KINDS,
 } cria_op_kind;
 
+/* Each kind and its name, by which the op/ folders of the back ends also define it. */
+#define CRIA_OPS(X)                                                                                \
+    X(EMBED, embed)                                                                                \
+    X(NORM, norm)                                                                                  \
+    X(LINEAR, linear)                                                                              \
+    X(FFN, ffn)                                                                                    \
+    X(ROUTE, route)                                                                                \
+    X(ROPE, rope)                                                                                  \
+    X(STORE, store)                                                                                \
+    X(ATTENTION, attention)                                                                        \
+    X(SELECT, select)                                                                              \
+    X(COMPRESS, compress)                                                                          \
+    X(SINKHORN, sinkhorn)                                                                          \
+    X(CONVOLUTION, convolution)                                                                    \
+    X(DELTA, delta)                                                                                \
+    X(NGRAM, ngram)                                                                                \
+    X(MAP, map)                                                                                    \
+    X(ADD, add)                                                                                    \
+    X(MULTIPLY, multiply)                                                                          \
+    X(MIX, mix)                                                                                    \
+    X(JOIN, join)                                                                                  \
+    X(SPLIT, split)                                                                                \
+    X(DOT, dot)                                                                                    \
+    X(FFN_UP, ffn)                                                                                 \
+    X(FFN_DOWN, ffn)                                                                               \
+    X(SEND, send)                                                                                  \
+    X(RECEIVE, receive)
+
 typedef struct cria_op {
     cria_op_kind kind;
     int layer; /* -1 outside the layers. */

@@ -30,8 +30,7 @@ typedef enum cria_row_format {
 /* What an op remembers. Fork, rollback, snapshots and export are written against this alone. */
 typedef struct cria_state_info {
     cria_state_kind kind;
-    int parts,
-        width; /* Independent parts (heads), each of `width` values; fixed ones are 32-bit. */
+    int parts, width; /* Independent heads, each of `width` values; fixed ones are 32-bit. */
     /* Rows only: */
     cria_row_format format;
     int stride;  /* Row b is written by the token at position (b + 1) * stride - 1. Divides 128. */

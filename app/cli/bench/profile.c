@@ -27,15 +27,6 @@ void bench_name_op(char name[BENCH_NAME_SIZE], const cria_op *op)
     }
 }
 
-static void add_work(cria_op_profile *total, cria_op_profile more)
-{
-    total->seconds += more.seconds;
-    total->bytes += more.bytes;
-    total->multiplies += more.multiplies;
-    total->barriers += more.barriers;
-}
-
-/* `groups` has room for one per op. Returns how many there are. */
 static int gather(group *groups, const cria_plan *plan, const cria_op_profile *profile)
 {
     int count = 0;
@@ -45,7 +36,7 @@ static int gather(group *groups, const cria_plan *plan, const cria_op_profile *p
         while (strcmp(g->name, groups[count].name) != 0) g++;
         if (g == &groups[count]) count++;
         g->ops++;
-        add_work(&g->total, profile[i]);
+        cria_profile_add(&g->total, profile[i]);
     }
     return count;
 }
@@ -66,7 +57,7 @@ cria_status bench_take_profile(const bench_result *result, cria_error *err)
     }
     cria_free(groups);
     for (int i = 0; i < plan->n_ops; i++) {
-        add_work(&result->totals[i], profile[i]);
+        cria_profile_add(&result->totals[i], profile[i]);
         profile[i] = (cria_op_profile){0};
     }
     return failed ? cria_fail_memory(err) : CRIA_OK;

@@ -13,29 +13,27 @@ static void choose_orders(cria_cpu *cpu)
     const cria_plan *plan = cpu->plan;
     for (int gathered = 0; gathered < 2; gathered++)
         for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
-            if (op->kind == CRIA_OP_SELECT)
-                cpu->places[op->select.keys].order = CRIA_ORDER_KEY_TILES;
+            if (op->kind == CRIA_OP_SELECT) cpu->places[op->select.keys].order = CRIA_KEY_TILES;
             for (int s = 0; op->kind == CRIA_OP_ATTENTION && s < 2; s++) {
                 const cria_source *source = &op->attention.source[s];
                 if (gathered != (op->in[1 + s] || source->keys == source->values)) continue;
-                cpu->places[source->keys].order = gathered ? CRIA_ORDER_ROWS : CRIA_ORDER_KEY_TILES;
-                cpu->places[source->values].order =
-                    gathered ? CRIA_ORDER_ROWS : CRIA_ORDER_VALUE_TILES;
+                cpu->places[source->keys].order = gathered ? CRIA_WHOLE_ROWS : CRIA_KEY_TILES;
+                cpu->places[source->values].order = gathered ? CRIA_WHOLE_ROWS : CRIA_VALUE_TILES;
             }
         }
 }
 
-static cria_status place_rows(cria_cpu *cpu, const cria_state_info *info, cria_place *place,
+static cria_status place_rows(cria_cpu *cpu, const cria_state_info *info, cria_cpu_place *place,
                               cria_error *err)
 {
     CRIA_TRY(cria_rows_assign_table(&cpu->backend.geometry, &cpu->options, info, &place->type,
                                     &place->kind, err));
     const cria_type_info *type = place->type;
     const int rows = CRIA_PAGE_TOKENS / info->stride;
-    const bool fits = place->order == CRIA_ORDER_KEY_TILES
+    const bool fits = place->order == CRIA_KEY_TILES
                           ? rows % CRIA_MAX_TILE == 0
                           : info->stride == 1 && info->width % CRIA_MAX_TILE == 0;
-    if (!fits || type->form != CRIA_FORM_FLOAT) place->order = CRIA_ORDER_ROWS;
+    if (!fits || type->form != CRIA_FORM_FLOAT) place->order = CRIA_WHOLE_ROWS;
     place->part_size = cria_type_size(type, (size_t)info->width) * (size_t)rows;
     return CRIA_OK;
 }
@@ -48,9 +46,11 @@ cria_status cria_cpu_place_states(cria_cpu *cpu, cria_error *err)
     choose_orders(cpu);
     for (cria_state state = 1; state < plan->n_states; state++) {
         const cria_state_info *info = &plan->states[state];
-        cria_place *place = &cpu->places[state];
+        cria_cpu_place *place = &cpu->places[state];
         if (info->kind == CRIA_STATE_ROWS) CRIA_TRY(place_rows(cpu, info, place, err));
-        else *place = (cria_place){.kind = CRIA_BLOCK_FIXED, .part_size = (size_t)info->width * 4};
+        else
+            *place =
+                (cria_cpu_place){.kind = CRIA_BLOCK_FIXED, .part_size = (size_t)info->width * 4};
         place->part_size = CRIA_ROUND_UP(place->part_size, 64);
         place->offset = cpu->backend.geometry.block_size[place->kind];
         cpu->backend.geometry.block_size[place->kind] += place->part_size * (size_t)info->parts;
@@ -65,7 +65,7 @@ static size_t size_of(const cria_cpu *cpu, cria_block block)
 
 void cria_cpu_release_blocks(cria_cpu *cpu, bool all)
 {
-    for (size_t i = 1; i < cpu->n_blocks; i++) {
+    for (size_t i = 1; i < cpu->block_capacity; i++) {
         cria_cpu_block *block = &cpu->blocks[i];
         if (!block->data || (block->in_use && !all)) continue;
         cria_pages_free(block->data, size_of(cpu, (cria_block)i));
@@ -92,7 +92,7 @@ cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out,
 {
     cria_cpu *cpu = (cria_cpu *)backend;
     const size_t size = backend->geometry.block_size[kind];
-    for (size_t i = 1; i < cpu->n_blocks; i++) {
+    for (size_t i = 1; i < cpu->block_capacity; i++) {
         cria_cpu_block *spare = &cpu->blocks[i];
         if (!spare->data || spare->in_use || spare->kind != kind) continue;
         cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(size, HUGE_PAGE), clear_task,
@@ -104,14 +104,13 @@ cria_status cria_cpu_block_new(cria_backend *backend, int kind, cria_block *out,
     cria_cpu_release_blocks(cpu, false);
 
     size_t handle = 1;
-    while (handle < cpu->n_blocks && cpu->blocks[handle].data) handle++;
+    while (handle < cpu->block_capacity && cpu->blocks[handle].data) handle++;
     if (!cria_grow(&cpu->blocks, &cpu->block_capacity, handle + 1, sizeof *cpu->blocks))
         return cria_fail_memory(err);
     uint8_t *data = cria_pages_alloc(size, size >= HUGE_PAGE);
     if (!data) return cria_fail_memory(err);
     cria_cpu_interleave(data, size);
     cpu->blocks[handle] = (cria_cpu_block){data, kind, true};
-    cpu->n_blocks = CRIA_MAX(cpu->n_blocks, handle + 1);
     *out = (cria_block)handle;
     return CRIA_OK;
 }

@@ -26,19 +26,19 @@ typedef struct cria_step {
 } cria_step;
 
 /* How a page holds one part's rows. The tiled ones are what the float kernel reads directly. */
-typedef enum cria_order {
-    CRIA_ORDER_ROWS,        /* [row][value] */
-    CRIA_ORDER_KEY_TILES,   /* [row / 32][value][row % 32] */
-    CRIA_ORDER_VALUE_TILES, /* [value / 32][row][value % 32] */
-} cria_order;
+typedef enum cria_row_order {
+    CRIA_WHOLE_ROWS,  /* [row][value] */
+    CRIA_KEY_TILES,   /* [row / 32][value][row % 32] */
+    CRIA_VALUE_TILES, /* [value / 32][row][value % 32] */
+} cria_row_order;
 
 /* Where a state lives inside its block. */
-typedef struct cria_place {
+typedef struct cria_cpu_place {
     int kind; /* Of the block. */
     size_t offset, part_size;
     const cria_type_info *type;
-    cria_order order;
-} cria_place;
+    cria_row_order order;
+} cria_cpu_place;
 
 typedef struct cria_cpu_block {
     uint8_t *data; /* NULL while the handle is free. */
@@ -56,9 +56,9 @@ typedef struct cria_cpu {
 
     cria_step *steps;
     cria_location *locations; /* Per value. */
-    cria_place *places;       /* Per state. */
+    cria_cpu_place *places;   /* Per state. */
     cria_cpu_block *blocks;
-    size_t n_blocks, block_capacity;
+    size_t block_capacity;
     uint8_t *packed; /* All repacked weights. */
     size_t packed_size;
     cria_expert_cache *expert_cache; /* NULL unless experts stream from disk. */
@@ -76,7 +76,7 @@ typedef struct cria_cpu {
     int n_rows;
     cria_op_profile work; /* The current op adds its bytes and multiplies. */
     cria_error *err;
-    atomic_bool *unread; /* Some thread has failed to read weights, and has set `err`. */
+    atomic_bool *read_failed; /* On some thread, which has set `err`. */
 } cria_cpu;
 
 /* Reads from a tensor's file, on any thread. Never through the mapping: that would give no error

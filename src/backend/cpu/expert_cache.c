@@ -275,10 +275,7 @@ cria_status cria_expert_cache_open(cria_expert_cache **out, const cria_kernels *
     cria_mutex_init(&c->lock);
     cria_condition_init(&c->work);
     cria_condition_init(&c->arrival);
-    if (build(c, stacks, count)) return CRIA_OK;
-    cria_expert_cache_close(c);
-    *out = NULL;
-    return cria_fail_memory(err);
+    return build(c, stacks, count) ? CRIA_OK : cria_fail_memory(err);
 }
 
 void cria_expert_cache_close(cria_expert_cache *c)

@@ -15,7 +15,7 @@ size_t cria_expert_cache_least(cria_weights *const *stacks, int count);
 cria_status cria_expert_cache_open(cria_expert_cache **out, const cria_kernels *k,
                                    cria_weights *const *stacks, int count, size_t budget,
                                    cria_error *err);
-void cria_expert_cache_close(cria_expert_cache *cache); /* Accepts NULL. */
+void cria_expert_cache_close(cria_expert_cache *cache); /* Also after a failure. Accepts NULL. */
 
 /* Adds a matrix that `tokens` tokens need to the list. It may be there once, with those of at most
  * CRIA_OP_OUTPUTS stacks. */

@@ -95,7 +95,7 @@ static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_
         w->packed = next;
         next += packed_size(cpu, w);
         cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(job.tiles, TILES_PER_TASK), load_task, &job);
-        if (*cpu->unread) return CRIA_IO;
+        if (*cpu->read_failed) return CRIA_IO;
     }
     return CRIA_OK;
 }

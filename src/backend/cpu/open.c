@@ -3,7 +3,6 @@
 
 #include "backend/cpu/state.h"
 #include "backend/driver.h"
-#include "backend/ops.h"
 #include "base/cpu.h"
 #include "base/limits.h"
 
@@ -68,8 +67,8 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
     cpu->steps = cria_arena_alloc(&cpu->arena, n_ops, sizeof *cpu->steps);
     cpu->all = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->all);
     cpu->wanted = cria_arena_alloc(&cpu->arena, max_tokens, sizeof *cpu->wanted);
-    cpu->unread = cria_arena_alloc(&cpu->arena, 1, sizeof *cpu->unread);
-    if (!profile || !cpu->steps || !cpu->all || !cpu->wanted || !cpu->unread)
+    cpu->read_failed = cria_arena_alloc(&cpu->arena, 1, sizeof *cpu->read_failed);
+    if (!profile || !cpu->steps || !cpu->all || !cpu->wanted || !cpu->read_failed)
         return cria_fail_memory(err);
     if (cpu->options.profile) cpu->backend.profile = profile;
 

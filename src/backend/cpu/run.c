@@ -77,9 +77,8 @@ static void record(cria_cpu *cpu, const cria_step *first, const cria_step *end, 
     cria_op_profile *profile = cpu->backend.profile + (first - cpu->steps);
     const double seconds = (cria_clock() - started) / (double)(end - first);
     for (int i = 0; i < end - first; i++) profile[i].seconds += seconds;
-    profile->barriers += cria_pool_barriers(cpu->pool) - barriers;
-    profile->bytes += cpu->work.bytes;
-    profile->multiplies += cpu->work.multiplies;
+    cpu->work.barriers = cria_pool_barriers(cpu->pool) - barriers;
+    cria_profile_add(profile, cpu->work);
 }
 
 static void copy_out(const cria_cpu *cpu, cria_value value, float *rows)
@@ -96,7 +95,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
     const cria_step *last = cpu->steps + end;
     const bool can_stop = !cria_overwrites_fixed_state(batch);
     cpu->err = err;
-    *cpu->unread = false;
+    *cpu->read_failed = false;
     lay_out_rows(cpu, batch);
 
     for (const cria_step *step = cpu->steps + batch->first_op, *next; step < last; step = next) {
@@ -113,7 +112,7 @@ cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_er
         if (kind->row) next = run_chain(cpu, step, last);
         else if (kind->advance) cria_recurrence_run(cpu, step);
         else CRIA_TRY(kind->run(cpu, step));
-        if (*cpu->unread) return CRIA_IO;
+        if (*cpu->read_failed) return CRIA_IO;
         if (backend->profile) record(cpu, step, next, started, barriers);
     }
 

@@ -15,7 +15,7 @@ void cria_cpu_block_import(cria_backend *backend, cria_block block, const void *
 static inline uint8_t *cria_state_part(const cria_cpu *cpu, cria_state state, cria_block block,
                                        int part)
 {
-    const cria_place *place = &cpu->places[state];
+    const cria_cpu_place *place = &cpu->places[state];
     return cpu->blocks[block].data + place->offset + (size_t)part * place->part_size;
 }
 
@@ -30,9 +30,9 @@ typedef struct cria_rows {
 /* Writes a row. `scratch` holds as many floats as the row. */
 void cria_rows_write(cria_rows rows, int row, const float *x, void *scratch);
 
-/* A row as it is stored. Only for CRIA_ORDER_ROWS, which f32 rows that attention does not read
- * have. */
-const void *cria_rows_at(cria_rows rows, int row);
+/* Where a row's value is stored; of a quantized row, only the first has an address. The rest of
+ * the row follows in CRIA_WHOLE_ROWS, which f32 rows that attention does not read have. */
+void *cria_rows_at(cria_rows rows, int row, size_t column);
 
 /* Floats from one staged row to the next: whole tiles, and clear of a power of two. */
 static inline size_t cria_staged_stride(int width)

@@ -98,7 +98,7 @@ bool cria_cpu_read(const cria_cpu *cpu, const cria_tensor *tensor, uint64_t offs
 {
     cria_error why;
     if (cria_file_read(tensor->file, offset, out, size, &why) == CRIA_OK) return true;
-    if (!atomic_exchange(cpu->unread, true)) cria_error_set(cpu->err, "%s", why.message);
+    if (!atomic_exchange(cpu->read_failed, true)) cria_error_set(cpu->err, "%s", why.message);
     return false;
 }
 

@@ -7,6 +7,8 @@
 
 enum { CRIA_LOGIT_ROWS = 64 }; /* The output head runs for this many tokens at a time. */
 
+typedef enum cria_direction { CRIA_TO_DEVICE, CRIA_TO_HOST } cria_direction;
+
 /* One op, prepared. What the numbers mean is up to its kind. */
 typedef struct cria_gpu_step {
     const cria_op *op;
@@ -15,6 +17,7 @@ typedef struct cria_gpu_step {
     cria_kernel kernels[3];
     cria_address data[5];
     struct cria_gpu_product *products;
+    int n_products;
     gpu_matrix table;
     uint32_t log_offset; /* Of a recurrence's inputs in a line of the log, in words. */
 } cria_gpu_step;
@@ -25,13 +28,9 @@ typedef struct cria_gpu_place {
     gpu_rows rows;
 } cria_gpu_place;
 
-typedef struct cria_gpu_block {
-    cria_address address; /* 0 while the handle is free. */
-    int kind;
-} cria_gpu_block;
-
 typedef struct cria_gpu_extent {
-    cria_address start, end;
+    cria_address start;
+    uint64_t size;
 } cria_gpu_extent;
 
 typedef struct cria_gpu_weights {
@@ -59,21 +58,20 @@ typedef struct cria_gpu_backend {
     cria_address frames, logits, scratch;
     uint64_t scratch_size;
 
-    /* Blocks are cut from slabs. `used` lists them by address. */
-    cria_gpu_block *blocks;
-    cria_gpu_extent *slabs, *used;
+    /* Blocks are cut from slabs; a free one starts at 0. `used` lists the others by address. */
+    cria_gpu_extent *blocks, *slabs, *used;
     size_t block_capacity, n_slabs, slab_capacity, reserved_slabs, n_used, used_capacity;
 
     /* The batch that is running. Tokens that want outputs take the first rows, so every op runs
      * for rows 0 to n - 1. `tables` is made on the host, and copied to `tables_address`. */
     uint8_t *tables;
+    gpu_span *placed; /* Its spans. */
     int32_t *tokens;
     size_t tables_size, tables_used;
-    cria_address tables_address, rows, spans;
+    cria_address tables_address, spans; /* The rows come first. */
     int n_all, n_wanted, n_spans, longest_span, last_position;
     bool tentative;        /* Some span is. */
     int first_row, n_rows; /* Those that the current op runs for. */
-    cria_op_profile work;
 } cria_gpu_backend;
 
 /* An op kind. `prepare` compiles, uploads and reserves; `record` adds commands for the current
@@ -102,7 +100,7 @@ static inline gpu_value cria_gpu_value(const cria_gpu_backend *g, cria_value val
 
 static inline cria_address cria_gpu_rows(const cria_gpu_backend *g)
 {
-    return g->rows + (uint64_t)g->first_row * sizeof(gpu_row);
+    return g->tables_address + (uint64_t)g->first_row * sizeof(gpu_row);
 }
 
 static inline uint32_t cria_gpu_width(const cria_gpu_backend *g, cria_value value)
@@ -130,13 +128,6 @@ static inline cria_grid cria_gpu_across(const cria_gpu_backend *g, uint64_t widt
     return (cria_grid){CRIA_CEIL_DIV(width, 64), (uint64_t)g->n_rows, 1};
 }
 
-static inline void cria_gpu_count(cria_gpu_backend *g, uint64_t bytes, uint64_t multiplies)
-{
-    g->work.bytes += bytes;
-    g->work.multiplies += multiplies;
-    cria_gpu_count_work(&g->gpu, multiplies);
-}
-
 #define CRIA_KERNEL(g, name, ...) cria_gpu_kernel(&(g)->gpu, (cria_variant){#name, {__VA_ARGS__}})
 #define CRIA_DISPATCH(g, kernel, arguments, ...)                                                   \
     cria_gpu_dispatch(&(g)->gpu, kernel, &(arguments), sizeof(arguments), __VA_ARGS__)
@@ -158,8 +149,9 @@ void cria_gpu_block_import(cria_backend *backend, cria_block block, const void *
 /* batch.c. Rows in the host's memory are in the order of the batch. */
 size_t cria_gpu_tables_size(const cria_gpu_backend *g);
 cria_status cria_gpu_lay_out_batch(cria_gpu_backend *g, const cria_batch *batch, cria_error *err);
-void cria_gpu_put_rows(cria_gpu_backend *g, gpu_value to, const void *from, bool all);
-void cria_gpu_get_rows(cria_gpu_backend *g, void *to, gpu_value from, bool all);
+/* Both take the host's rows from the batch's first on. One moves the current rows, and one all. */
+void cria_gpu_move_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host);
+void cria_gpu_move_all_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host);
 
 /* run.c */
 cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);

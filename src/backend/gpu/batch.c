@@ -21,7 +21,7 @@ size_t cria_gpu_tables_size(const cria_gpu_backend *g)
 
 static cria_address address_of(const cria_gpu_backend *g, cria_block block)
 {
-    return block ? g->blocks[block].address : 0;
+    return block ? g->blocks[block].start : 0;
 }
 
 /* Lists a span's pages at `*used`, and returns where the list would start if it had all of them. */
@@ -67,7 +67,7 @@ cria_status cria_gpu_lay_out_batch(cria_gpu_backend *g, const cria_batch *batch,
 
     const size_t rows_size = (size_t)g->n_all * sizeof(gpu_row);
     size_t used = rows_size + (size_t)g->n_spans * sizeof(gpu_span);
-    gpu_span *placed = (gpu_span *)(g->tables + rows_size);
+    gpu_span *placed = g->placed = (gpu_span *)(g->tables + rows_size);
     u32 late = 0, early = (u32)g->n_wanted;
     for (const cria_span *span = batch->spans; span < batch->spans + batch->n_spans;
          span++, placed++) {
@@ -86,14 +86,15 @@ cria_status cria_gpu_lay_out_batch(cria_gpu_backend *g, const cria_batch *batch,
     if (used > g->tables_size || g->last_position >= g->options.max_context)
         return cria_fail(err, CRIA_CONTEXT_FULL,
                          "the sequences of this batch are too long together; send fewer at once");
-    g->rows = g->tables_address;
     g->spans = g->tables_address + rows_size;
     g->tables_used = used;
     return CRIA_OK;
 }
 
-static void move_rows(cria_gpu_backend *g, gpu_value device, uint8_t *host, size_t count, bool up)
+static void move(cria_gpu_backend *g, cria_direction way, gpu_value device, uint8_t *host,
+                 size_t count)
 {
+    const bool up = way == CRIA_TO_DEVICE;
     const size_t size = device.width * sizeof(float), most = CRIA_MAX(CRIA_STAGING_SIZE / size, 1);
     for (size_t done = 0; done < count; done += most) {
         const size_t rows = CRIA_MIN(count - done, most);
@@ -109,40 +110,27 @@ static void move_rows(cria_gpu_backend *g, gpu_value device, uint8_t *host, size
     }
 }
 
+void cria_gpu_move_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host)
+{
+    move(g, way, device, (uint8_t *)host + (size_t)g->first_row * device.width * sizeof(float),
+         (size_t)g->n_rows);
+}
+
 /* Each span is two runs of rows, and runs that follow each other on the device go together. */
-static void move_all_rows(cria_gpu_backend *g, gpu_value device, uint8_t *host, bool up)
+void cria_gpu_move_all_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host)
 {
     const size_t size = device.width * sizeof(float);
-    const gpu_span *spans = (const gpu_span *)(g->tables + (g->spans - g->rows));
     u32 first = 0, count = 0;
     for (int i = 0; i <= 2 * g->n_spans; i++) {
-        const gpu_span *span = i < 2 * g->n_spans ? &spans[i / 2] : NULL;
+        const gpu_span *span = i < 2 * g->n_spans ? &g->placed[i / 2] : NULL;
         const u32 start = !span ? 0 : i % 2 ? span->late : span->early;
         const u32 length = !span ? 0 : i % 2 ? span->count - span->split : span->split;
         if (!span || (length && start != first + count)) {
-            move_rows(g, cria_gpu_from_row(device, (int)first), host, count, up);
-            host += count * size;
+            move(g, way, cria_gpu_from_row(device, (int)first), host, count);
+            host = (uint8_t *)host + count * size;
             first = start;
             count = 0;
         }
         count += length;
     }
-}
-
-void cria_gpu_put_rows(cria_gpu_backend *g, gpu_value to, const void *from, bool all)
-{
-    uint8_t *host = (uint8_t *)from;
-    if (all) move_all_rows(g, to, host, true);
-    else
-        move_rows(g, to, host + (size_t)g->first_row * to.width * sizeof(float), (size_t)g->n_rows,
-                  true);
-}
-
-void cria_gpu_get_rows(cria_gpu_backend *g, void *to, gpu_value from, bool all)
-{
-    uint8_t *host = to;
-    if (all) move_all_rows(g, from, host, false);
-    else
-        move_rows(g, from, host + (size_t)g->first_row * from.width * sizeof(float),
-                  (size_t)g->n_rows, false);
 }

@@ -71,7 +71,7 @@ static bool add_slab(cria_gpu_backend *g, uint64_t size)
         !cria_grow(&g->slabs, &g->slab_capacity, g->n_slabs + 1, sizeof *g->slabs))
         return false;
     const cria_address start = g->gpu.api->allocate(g->gpu.device, size);
-    if (start) g->slabs[g->n_slabs++] = (cria_gpu_extent){start, start + size};
+    if (start) g->slabs[g->n_slabs++] = (cria_gpu_extent){start, size};
     return start != 0;
 }
 
@@ -100,10 +100,11 @@ static cria_address find_room(const cria_gpu_backend *g, uint64_t size)
 {
     for (const cria_gpu_extent *slab = g->slabs; slab < g->slabs + g->n_slabs; slab++) {
         cria_address at = slab->start;
+        const cria_address end = at + slab->size;
         for (size_t i = rank_of(g, at);
-             i < g->n_used && g->used[i].start < CRIA_MIN(at + size, slab->end); i++)
-            at = g->used[i].end;
-        if (at + size <= slab->end) return at;
+             i < g->n_used && g->used[i].start < CRIA_MIN(at + size, end); i++)
+            at = g->used[i].start + g->used[i].size;
+        if (at + size <= end) return at;
     }
     return 0;
 }
@@ -112,7 +113,8 @@ static cria_address find_room(const cria_gpu_backend *g, uint64_t size)
 static cria_address grow(cria_gpu_backend *g, uint64_t size)
 {
     for (size_t i = g->n_slabs; i-- > g->reserved_slabs;) {
-        if (rank_of(g, g->slabs[i].start) != rank_of(g, g->slabs[i].end)) continue;
+        if (rank_of(g, g->slabs[i].start) != rank_of(g, g->slabs[i].start + g->slabs[i].size))
+            continue;
         cria_gpu_finish(&g->gpu);
         g->gpu.api->release(g->gpu.device, g->slabs[i].start);
         g->slabs[i] = g->slabs[--g->n_slabs];
@@ -127,7 +129,7 @@ cria_status cria_gpu_block_new(cria_backend *backend, int kind, cria_block *out,
     const uint64_t size = backend->geometry.block_size[kind];
     size_t handle = 1;
     CRIA_TRY(cria_gpu_status(&g->gpu, err));
-    while (handle < g->block_capacity && g->blocks[handle].address) handle++;
+    while (handle < g->block_capacity && g->blocks[handle].start) handle++;
     if (!cria_grow(&g->blocks, &g->block_capacity, handle + 1, sizeof *g->blocks) ||
         !cria_grow(&g->used, &g->used_capacity, g->n_used + 1, sizeof *g->used))
         return cria_fail_memory(err);
@@ -140,8 +142,7 @@ cria_status cria_gpu_block_new(cria_backend *backend, int kind, cria_block *out,
 
     const size_t rank = rank_of(g, address);
     memmove(g->used + rank + 1, g->used + rank, (g->n_used++ - rank) * sizeof *g->used);
-    g->used[rank] = (cria_gpu_extent){address, address + size};
-    g->blocks[handle] = (cria_gpu_block){address, kind};
+    g->used[rank] = g->blocks[handle] = (cria_gpu_extent){address, size};
     cria_gpu_barrier(&g->gpu);
     cria_gpu_clear(&g->gpu, address, size);
     *out = (cria_block)handle;
@@ -151,25 +152,23 @@ cria_status cria_gpu_block_new(cria_backend *backend, int kind, cria_block *out,
 void cria_gpu_block_free(cria_backend *backend, cria_block block)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
-    const size_t rank = rank_of(g, g->blocks[block].address);
+    const size_t rank = rank_of(g, g->blocks[block].start);
     memmove(g->used + rank, g->used + rank + 1, (--g->n_used - rank) * sizeof *g->used);
-    g->blocks[block].address = 0;
+    g->blocks[block].start = 0;
 }
 
 void cria_gpu_block_copy(cria_backend *backend, cria_block to, cria_block from)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
     cria_gpu_barrier(&g->gpu);
-    cria_gpu_copy(&g->gpu, g->blocks[to].address, g->blocks[from].address,
-                  backend->geometry.block_size[g->blocks[to].kind]);
+    cria_gpu_copy(&g->gpu, g->blocks[to].start, g->blocks[from].start, g->blocks[to].size);
 }
 
 void cria_gpu_block_export(cria_backend *backend, cria_block block, void *bytes)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
     cria_gpu_barrier(&g->gpu);
-    cria_gpu_download(&g->gpu, bytes, g->blocks[block].address,
-                      backend->geometry.block_size[g->blocks[block].kind]);
+    cria_gpu_download(&g->gpu, bytes, g->blocks[block].start, g->blocks[block].size);
     cria_gpu_finish(&g->gpu);
     backend->lost = g->gpu.status != CRIA_OK;
 }
@@ -178,6 +177,5 @@ void cria_gpu_block_import(cria_backend *backend, cria_block block, const void *
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
     cria_gpu_barrier(&g->gpu);
-    cria_gpu_upload(&g->gpu, g->blocks[block].address, bytes,
-                    backend->geometry.block_size[g->blocks[block].kind]);
+    cria_gpu_upload(&g->gpu, g->blocks[block].start, bytes, g->blocks[block].size);
 }

@@ -33,7 +33,8 @@ typedef struct cria_gpu {
     size_t n_compiled, compiled_capacity;
 
     bool barrier_due;
-    uint64_t work, barriers; /* Multiply-adds since the last submission; all barriers so far. */
+    uint64_t unsubmitted; /* Multiply-adds. */
+    cria_op_profile work; /* Recorded since the caller last cleared it. */
 
     cria_staged staging;
     size_t staged;
@@ -74,8 +75,8 @@ void cria_gpu_dispatch(cria_gpu *gpu, cria_kernel kernel, const void *arguments,
 void cria_gpu_copy(cria_gpu *gpu, cria_address to, cria_address from, uint64_t size);
 void cria_gpu_clear(cria_gpu *gpu, cria_address address, uint64_t size);
 
-/* Submits what has been recorded once it adds up to enough work, lest the driver time out. */
-void cria_gpu_count_work(cria_gpu *gpu, uint64_t multiplies);
+/* Adds to `work`, and submits once enough has been recorded, lest the driver time out. */
+void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies);
 
 /* Room in the staging memory, to be used by the very next commands. NULL data after a failure. */
 cria_staged cria_gpu_stage(cria_gpu *gpu, size_t size);

@@ -23,8 +23,10 @@ static void upload_inputs(cria_gpu_backend *g, const cria_batch *batch)
          token += span++->count)
         memcpy(token, span->tokens, (size_t)span->count * sizeof *token);
     upload_tables(g);
-    cria_gpu_put_rows(g, g->values[CRIA_VALUE_TOKEN], g->tokens, true);
-    if (batch->draft) cria_gpu_put_rows(g, g->values[g->plan->previous], batch->previous, true);
+    cria_gpu_move_all_rows(g, CRIA_TO_DEVICE, g->values[CRIA_VALUE_TOKEN], g->tokens);
+    if (batch->draft)
+        cria_gpu_move_all_rows(g, CRIA_TO_DEVICE, g->values[g->plan->previous],
+                               (void *)batch->previous);
 }
 
 /* To be timed, an op has to run alone. */
@@ -33,18 +35,15 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
     cria_op_profile *profile = g->backend.profile ? &g->backend.profile[step - g->steps] : NULL;
     if (profile) cria_gpu_finish(&g->gpu);
     const double started = profile ? cria_clock() : 0;
-    const uint64_t barriers = g->gpu.barriers;
-    g->work = (cria_op_profile){0};
+    g->gpu.work = (cria_op_profile){0};
     if (step->op->state && g->plan->states[step->op->state].kind == CRIA_STATE_FIXED &&
         g->tentative)
         cria_gpu_log(g, step, false);
     cria_gpu_ops[step->op->kind]->record(g, step);
     if (!profile) return;
     cria_gpu_finish(&g->gpu);
-    profile->seconds += cria_clock() - started;
-    profile->bytes += g->work.bytes;
-    profile->multiplies += g->work.multiplies;
-    profile->barriers += g->gpu.barriers - barriers;
+    g->gpu.work.seconds = cria_clock() - started;
+    cria_profile_add(profile, g->gpu.work);
 }
 
 static bool writes_logits(const cria_gpu_backend *g, const cria_gpu_step *step)
@@ -65,7 +64,7 @@ static const cria_gpu_step *record_logits(cria_gpu_backend *g, const cria_gpu_st
             record(g, step);
         }
         cria_gpu_barrier(&g->gpu);
-        cria_gpu_get_rows(g, logits, g->values[end[-1].op->out[0]], false);
+        cria_gpu_move_rows(g, CRIA_TO_HOST, g->values[end[-1].op->out[0]], logits);
     }
     cria_gpu_barrier(&g->gpu);
     return end;
@@ -79,8 +78,9 @@ static void download_outputs(cria_gpu_backend *g, const cria_batch *batch)
     choose_rows(g, 0, g->n_wanted);
     cria_gpu_barrier(&g->gpu);
     if (batch->hidden && plan->hidden)
-        cria_gpu_get_rows(g, batch->hidden, g->values[plan->hidden], false);
-    if (batch->carried && carried) cria_gpu_get_rows(g, batch->carried, g->values[carried], false);
+        cria_gpu_move_rows(g, CRIA_TO_HOST, g->values[plan->hidden], batch->hidden);
+    if (batch->carried && carried)
+        cria_gpu_move_rows(g, CRIA_TO_HOST, g->values[carried], batch->carried);
 }
 
 cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err)
@@ -121,8 +121,7 @@ void cria_gpu_replay(cria_backend *backend, cria_block fixed, cria_block log, in
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
     const cria_span span = {.count = count, .fixed = fixed, .log = log};
     if (count == 0 || cria_gpu_lay_out_batch(g, &(cria_batch){&span, 1}, NULL) != CRIA_OK) return;
-    gpu_span *placed = (gpu_span *)(g->tables + (g->spans - g->rows));
-    placed->after = placed->before;
+    g->placed->after = g->placed->before;
     upload_tables(g);
     choose_rows(g, 0, count);
     for (const cria_gpu_step *step = g->steps; step < g->steps + g->plan->n_ops; step++) {

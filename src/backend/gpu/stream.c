@@ -12,14 +12,14 @@
 static bool begin(cria_gpu *gpu)
 {
     if (!cria_gpu_works(gpu) || !gpu->barrier_due) return cria_gpu_works(gpu);
-    gpu->barriers++;
+    gpu->work.barriers++;
     gpu->barrier_due = false;
     return cria_gpu_check(gpu, gpu->api->barrier(gpu->device), "run");
 }
 
 static bool submit(cria_gpu *gpu)
 {
-    gpu->work = 0;
+    gpu->unsubmitted = 0;
     return cria_gpu_works(gpu) && cria_gpu_check(gpu, gpu->api->submit(gpu->device), "run");
 }
 
@@ -48,10 +48,12 @@ void cria_gpu_clear(cria_gpu *gpu, cria_address address, uint64_t size)
     if (begin(gpu)) cria_gpu_check(gpu, gpu->api->clear(gpu->device, address, size), "run");
 }
 
-void cria_gpu_count_work(cria_gpu *gpu, uint64_t multiplies)
+void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies)
 {
-    gpu->work += multiplies;
-    if (gpu->work >= LONGEST_SUBMISSION) submit(gpu);
+    gpu->work.bytes += bytes;
+    gpu->work.multiplies += multiplies;
+    gpu->unsubmitted += multiplies;
+    if (gpu->unsubmitted >= LONGEST_SUBMISSION) submit(gpu);
 }
 
 void cria_gpu_finish(cria_gpu *gpu)

@@ -1,6 +1,5 @@
 /* The ops that a GPU has, and the limits of their kernels. */
 #include "backend/gpu/backend.h"
-#include "backend/ops.h"
 #include "backend/pages.h"
 
 enum { LARGEST_SINKHORN = 16 };

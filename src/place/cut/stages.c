@@ -39,7 +39,7 @@ static void measure(gap *gaps, const cria_plan *plan, int *last_reader)
 }
 
 /* Marks the gaps before `head` that may be cut, each with some weights between it and the last. */
-static int mark(gap *gaps, const cria_plan *plan, int head)
+static int mark_cuts(gap *gaps, const cria_plan *plan, int head)
 {
     int count = 0;
     int64_t between_layers = 0;
@@ -92,7 +92,7 @@ cria_status cria_stages_cut(int *stage_of, const cria_plan *plan, const double *
     cria_status status = gaps && last_reader ? CRIA_OK : cria_fail_memory(err);
     if (status == CRIA_OK) {
         measure(gaps, plan, last_reader);
-        const int usable = mark(gaps, plan, head);
+        const int usable = mark_cuts(gaps, plan, head);
         if (usable + 1 >= count)
             cut(stage_of, gaps, head, usable, shares, count, gaps[plan->n_ops].before);
         else

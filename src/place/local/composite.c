@@ -28,15 +28,10 @@ static void collect_profile(composite *c, int first, int end)
 {
     for (int i = first; i < end; i++) {
         const cria_op_site *site = &c->partition.sites[i];
-        cria_op_profile *to = &c->backend.profile[i];
-        for (int j = site->first; j < site->end; j++) {
-            cria_op_profile *from = c->members[site->part].backend->profile;
-            if (!from) break;
-            to->seconds += from[j].seconds;
-            to->bytes += from[j].bytes;
-            to->multiplies += from[j].multiplies;
-            to->barriers += from[j].barriers;
-            from[j] = (cria_op_profile){0};
+        const cria_backend *part = c->members[site->part].backend;
+        for (int j = site->first; j < site->end && part->profile; j++) {
+            cria_profile_add(&c->backend.profile[i], part->profile[j]);
+            part->profile[j] = (cria_op_profile){0};
         }
     }
 }
@@ -137,12 +132,15 @@ static bool add_name(cria_arena *arena, const char **list, const char *name)
     return *list != NULL;
 }
 
-static cria_status open_members(composite *c, const cria_placement *placement, cria_error *err)
+static cria_status open_members(composite *c, const cria_placement *placement, bool profile,
+                                cria_error *err)
 {
     cria_backend *group = &c->backend;
     cria_arena *arena = &c->partition.arena;
     c->members = cria_arena_alloc(arena, (size_t)placement->n_parts, sizeof *c->members);
-    if (!c->members) return cria_fail_memory(err);
+    if (profile)
+        group->profile = cria_arena_alloc(arena, (size_t)c->plan->n_ops, sizeof *group->profile);
+    if (!c->members || (profile && !group->profile)) return cria_fail_memory(err);
     /* An op with no state of its own still decides the bits of the state after it. */
     cria_member_report sum = {
         .memory.scratch = c->partition.ports_size,
@@ -165,18 +163,6 @@ static cria_status open_members(composite *c, const cria_placement *placement, c
     return CRIA_OK;
 }
 
-static cria_status start(composite *c, const cria_placement *placement,
-                         const cria_backend_options *options, cria_error *err)
-{
-    CRIA_TRY(cria_partition_make(&c->partition, c->plan, placement->part_of, placement->n_parts,
-                                 options->max_tokens, err));
-    CRIA_TRY(open_members(c, placement, err));
-    if (!options->profile) return CRIA_OK;
-    c->backend.profile =
-        cria_arena_alloc(&c->partition.arena, (size_t)c->plan->n_ops, sizeof(cria_op_profile));
-    return c->backend.profile ? CRIA_OK : cria_fail_memory(err);
-}
-
 cria_status cria_composite_open(cria_backend **out, const cria_plan *plan,
                                 const cria_placement *placement,
                                 const cria_backend_options *options, cria_error *err)
@@ -186,7 +172,9 @@ cria_status cria_composite_open(cria_backend **out, const cria_plan *plan,
     if (!c) return cria_fail_memory(err);
     c->backend.calls = &calls;
     c->plan = plan;
-    const cria_status status = start(c, placement, options, err);
+    cria_status status = cria_partition_make(&c->partition, plan, placement->part_of,
+                                             placement->n_parts, options->max_tokens, err);
+    if (status == CRIA_OK) status = open_members(c, placement, options->profile, err);
     if (status == CRIA_OK) *out = &c->backend;
     else close_composite(&c->backend);
     return status;

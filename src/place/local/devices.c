@@ -1,12 +1,10 @@
 #include "place/local/devices.h"
 
-#include <string.h>
-
 #include "place/local/composite.h"
 #include "place/local/offload.h"
 
 typedef struct machine {
-    cria_gpus found, gpus;
+    cria_gpus gpus;
     cria_place_options options; /* Its memory shrinks as parts take some of it. */
     cria_error notice;
 } machine;
@@ -40,9 +38,11 @@ static cria_status find_gpus(machine *m, cria_error *err)
     const cria_offload *how = &m->options.offload;
     const bool wanted = how->has_layers && how->layers > 0;
     if (cria_offload_is_off(how) || (!how->devices && how->has_layers && !wanted)) return CRIA_OK;
-    const cria_status status = cria_gpus_find(&m->found, how->devices, wanted, err);
+    cria_gpus found;
+    const cria_status status =
+        cria_gpus_find(&found, how->devices, wanted, how->devices ? err : NULL);
     if (how->devices) CRIA_TRY(status);
-    CRIA_TRY(cria_gpus_choose(&m->gpus, &m->found, &m->options, err));
+    CRIA_TRY(cria_gpus_choose(&m->gpus, &found, &m->options, err));
     if (wanted && m->gpus.count == 0)
         cria_error_set(&m->notice,
                        "-ngl is ignored, since there is no GPU; see `cria --list-devices`");
@@ -50,64 +50,49 @@ static cria_status find_gpus(machine *m, cria_error *err)
 }
 
 /* Leaves *out NULL if the CPU should run everything. A GPU that nobody named may fail to start. */
-static cria_status open_on_gpus(cria_backend **out, machine *m, const cria_plan *plan, int *part_of,
+static cria_status open_on_gpus(cria_backend **out, machine *m, const cria_plan *plan,
                                 cria_error *err)
 {
-    CRIA_TRY(find_gpus(m, err));
-    if (m->gpus.count == 0) return CRIA_OK;
+    const cria_offload *how = &m->options.offload;
+    int *part_of = cria_alloc((size_t)plan->n_ops, sizeof *part_of);
+    if (!part_of) return cria_fail_memory(err);
     cria_error why;
     cria_status status = cria_offload_ops(part_of, &m->notice, plan, &m->gpus, &m->options, &why);
-    if (status == CRIA_BAD_INPUT) return cria_fail(err, status, "%s", why.message);
+    const bool must_work = how->devices || status == CRIA_BAD_INPUT;
     if (status == CRIA_OK) status = open_parts(out, m, plan, part_of, &why);
-    const cria_offload *how = &m->options.offload;
-    if (status == CRIA_OK && !how->devices && !how->has_layers &&
-        strcmp((*out)->device, cria_cpu_device.name) != 0)
+    cria_free(part_of);
+    if (status != CRIA_OK && must_work) return cria_fail(err, status, "%s", why.message);
+    if (status != CRIA_OK) cria_error_set(&m->notice, "running on the CPU alone: %s", why.message);
+    else if (!how->devices && !how->has_layers && cria_gpu_driver_of((*out)->device))
         cria_error_prefix(
             &m->notice,
             "running on %s; if replies look wrong, run `cria selftest`, or use -dev none%s",
             (*out)->device, *m->notice.message ? "; " : "");
-    if (status == CRIA_OK) return CRIA_OK;
-    if (how->devices) return cria_fail(err, status, "%s", why.message);
-    cria_error_set(&m->notice, "running on the CPU alone: %s", why.message);
     return CRIA_OK;
-}
-
-cria_status cria_devices_open(cria_backend **out, const cria_plan *plan,
-                              const cria_place_options *options, cria_error *err)
-{
-    *out = NULL;
-    machine *m = cria_alloc(1, sizeof *m);
-    int *part_of = cria_alloc((size_t)plan->n_ops, sizeof *part_of);
-    if (m) m->options = *options;
-    cria_status status =
-        m && part_of ? open_on_gpus(out, m, plan, part_of, err) : cria_fail_memory(err);
-    if (status == CRIA_OK && !*out)
-        status = cria_device_open(out, &cria_cpu_device, plan, &options->backend, err);
-    if (status == CRIA_OK) (*out)->notice = m->notice;
-    cria_free(part_of);
-    cria_free(m);
-    return status;
 }
 
 cria_status cria_devices_fit(cria_backend **out, const cria_plan *plan,
                              const cria_place_options *options, uint64_t memory, uint64_t *room,
                              cria_error *err)
 {
-    cria_place_options bounded = *options;
-    bounded.backend.memory = cria_weights_budget(memory);
-    CRIA_TRY(cria_devices_open(out, plan, &bounded, err));
-    const cria_backend *backend = *out;
+    machine m = {.options = *options};
+    m.options.backend.memory = cria_weights_budget(memory);
+    const cria_backend_options for_cpu_alone = m.options.backend;
+    *out = NULL;
+    CRIA_TRY(find_gpus(&m, err));
+    if (m.gpus.count) CRIA_TRY(open_on_gpus(out, &m, plan, err));
+    if (!*out) CRIA_TRY(cria_device_open(out, &cria_cpu_device, plan, &for_cpu_alone, err));
+    (*out)->notice = m.notice;
 
     /* Paged weights come and go with the page cache, so they take nothing from the state. */
-    const uint64_t own =
-        backend->memory.scratch + backend->memory.weights - backend->memory.on_device;
-    const uint64_t taken = backend->memory.paged ? CRIA_MIN(backend->memory.scratch, own) : own;
+    const cria_memory_report *report = &(*out)->memory;
+    const uint64_t own = report->scratch + report->weights - report->on_device;
+    const uint64_t taken = report->paged ? CRIA_MIN(report->scratch, own) : own;
     if (taken >= memory)
         return cria_fail(err, CRIA_NO_MEMORY,
                          "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "
                          "more memory, or lower -ub or -c",
                          (double)taken / (1 << 20), (double)memory / (1 << 20));
-    *room = CRIA_MIN(memory - taken,
-                     backend->memory.state_limit ? backend->memory.state_limit : UINT64_MAX);
+    *room = CRIA_MIN(memory - taken, report->state_limit ? report->state_limit : UINT64_MAX);
     return CRIA_OK;
 }

@@ -9,9 +9,9 @@ static void move_block(cria_rank *r, cria_order order, cria_block block)
     if (order == CRIA_ORDER_EXPORT) {
         cria_member_block_export(&r->member, block, bytes);
         if (r->member.backend->lost) cria_job_fail("the GPU was lost with the state; start again");
-        cria_link_send(0, bytes, size);
+        cria_link.send(0, bytes, size);
     } else {
-        cria_link_receive(0, bytes, size);
+        cria_link.receive(0, bytes, size);
         cria_member_block_import(&r->member, block, bytes);
     }
     cria_free(bytes);
@@ -19,16 +19,16 @@ static void move_block(cria_rank *r, cria_order order, cria_block block)
 
 void cria_follower_run(cria_rank *r)
 {
-    const cria_split_calls *calls = cria_split_calls_of(r);
     for (;;) {
-        cria_receive_message(calls->relays ? cria_the_job.rank - 1 : 0, &r->message);
+        cria_receive_message(cria_by_layers(r) ? cria_the_job.rank - 1 : 0, &r->message);
         const int32_t *last = cria_apply_block_orders(&r->member, (const int32_t *)r->message.data,
                                                       r->message.data + r->message.size);
         const cria_order order = (cria_order)last[0];
         if (order == CRIA_ORDER_RUN) {
             cria_batch batch;
-            const char *rest = (const char *)cria_read_batch(r, last, &batch);
-            calls->follow(r, &batch, (size_t)(rest - r->message.data));
+            const int32_t *end = cria_read_batch(r, last, &batch);
+            if (cria_by_layers(r)) cria_layers_follow(r, &batch, end);
+            else cria_tensors_run(r, &batch);
             continue;
         }
         const cria_block block = last[1];

@@ -65,28 +65,16 @@ typedef struct cria_rank {
     size_t block_size[CRIA_MAX_RANKS][CRIA_BLOCK_KINDS];
 } cria_rank;
 
-/* The two ways to split a model. */
-typedef struct cria_split_calls {
-    /* Opens `member`, and sets `max_tokens`, `room` and `description`. */
-    cria_status (*open)(cria_rank *r, const cria_place_options *options, uint64_t memory,
-                        cria_error *err);
-    cria_status (*lead)(cria_rank *r, const cria_batch *batch, cria_error *err);
-    /* Runs the batch that ends at byte `rest` of the message. */
-    void (*follow)(cria_rank *r, const cria_batch *batch, size_t rest);
-    bool relays; /* Messages go from each rank to the next, rather than from the leader to all. */
-} cria_split_calls;
-
-extern const cria_split_calls cria_by_layers, cria_by_tensors;
-
-static inline const cria_split_calls *cria_split_calls_of(const cria_rank *r)
+/* A message goes from each rank to the next if so, and otherwise from the leader to all. */
+static inline bool cria_by_layers(const cria_rank *r)
 {
-    return r->split.mode == CRIA_SPLIT_LAYERS ? &cria_by_layers : &cria_by_tensors;
+    return r->split.mode == CRIA_SPLIT_LAYERS;
 }
 
 /* rank.c */
 cria_status cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks_split *split,
                            const cria_place_options *options, uint64_t memory, cria_error *err);
-/* For `open`: gives a member a back end for this plan, and sets `room` to what it leaves. */
+/* Gives a member a back end for this plan, and sets `room` to what it leaves. */
 cria_status cria_rank_open_member(cria_rank *r, cria_member *member, const cria_plan *plan,
                                   const cria_place_options *options, uint64_t memory,
                                   cria_error *err);
@@ -103,8 +91,15 @@ const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *b
 void cria_send_message(cria_rank *r); /* Sends the message on, and empties it. */
 void cria_receive_message(int from, cria_buffer *into);
 
-/* layers.c: waits for the pipeline to empty, and brings the tail, if any, up to date. */
-void cria_sync_tail(cria_rank *r);
+/* layers.c and tensors.c. Each opens `member`, and sets `max_tokens`, `room` and `description`. */
+cria_status cria_layers_open(cria_rank *r, const cria_place_options *options, uint64_t memory,
+                             cria_error *err);
+cria_status cria_layers_lead(cria_rank *r, const cria_batch *batch, cria_error *err);
+void cria_layers_follow(cria_rank *r, const cria_batch *batch, const void *batch_end);
+void cria_sync_tail(cria_rank *r); /* Empties the pipeline, and brings any tail up to date. */
+cria_status cria_tensors_open(cria_rank *r, const cria_place_options *options, uint64_t memory,
+                              cria_error *err);
+void cria_tensors_run(cria_rank *r, const cria_batch *batch); /* On every rank. */
 
 /* leader.c */
 extern const cria_backend_calls cria_leader_calls;

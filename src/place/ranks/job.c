@@ -7,6 +7,7 @@
  * A failure goes in a report, and the leader's next decision calls the opening off. */
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -55,7 +56,8 @@ static void say_of(int rank, const char *host, const char *what)
 void cria_job_fail(const char *why)
 {
     say_of(cria_the_job.rank, cria_the_job.host, why);
-    cria_link_abort();
+    cria_link.abort();
+    abort();
 }
 
 static uint64_t own_memory(uint64_t asked)
@@ -69,7 +71,7 @@ cria_status cria_ranks_join(const cria_ranks_options *options, int *rank, cria_e
     handshake ours = {0}, theirs;
     job->options = *options;
     cria_host_name(job->host, sizeof job->host);
-    const cria_status status = cria_link_open(&job->rank, &job->ranks, err);
+    const cria_status status = cria_link.open(&job->rank, &job->ranks, err);
     if (status != CRIA_OK) cria_error_prefix(err, "on %s: ", job->host);
     CRIA_TRY(status);
     *rank = job->rank;
@@ -77,9 +79,9 @@ cria_status cria_ranks_join(const cria_ranks_options *options, int *rank, cria_e
     memcpy(ours.host, job->host, sizeof ours.host);
     snprintf(ours.release, sizeof ours.release, "%s (arithmetic %d, reports of %zu bytes)",
              CRIA_VERSION_STRING, CRIA_ARITHMETIC_VERSION, sizeof(report));
-    if (job->rank > 0) cria_link_send(0, &ours, sizeof ours);
+    if (job->rank > 0) cria_link.send(0, &ours, sizeof ours);
     for (int from = 1; job->rank == 0 && from < job->ranks; from++) {
-        cria_link_receive(from, &theirs, sizeof theirs);
+        cria_link.receive(from, &theirs, sizeof theirs);
         if (strcmp(theirs.release, ours.release) != 0)
             return cria_fail(err, CRIA_BAD_INPUT,
                              "rank %d on %s runs cria %s, but rank 0 on %s runs %s; install the "
@@ -107,14 +109,14 @@ bool cria_ranks_are_free(void)
 
 static void broadcast(const void *bytes, size_t size)
 {
-    for (int to = 1; to < cria_the_job.ranks; to++) cria_link_send(to, bytes, size);
+    for (int to = 1; to < cria_the_job.ranks; to++) cria_link.send(to, bytes, size);
 }
 
 void cria_ranks_leave(void)
 {
     if (!cria_ranks_are_free()) return;
     broadcast(&(open_request){.ends_job = true}, sizeof(open_request));
-    cria_link_close();
+    cria_link.close();
     cria_the_job.ranks = 1;
 }
 
@@ -159,7 +161,7 @@ static cria_status receive_reports(report *reports, cria_error *err)
     const cria_job *job = &cria_the_job;
     memcpy(reports->host, job->host, sizeof reports->host);
     for (int from = 1; from < job->ranks; from++)
-        cria_link_receive(from, &reports[from], sizeof *reports);
+        cria_link.receive(from, &reports[from], sizeof *reports);
     for (int i = 0; i < job->ranks; i++) {
         const report *r = &reports[i];
         if (r->status != CRIA_OK)
@@ -265,8 +267,8 @@ cria_status cria_ranks_fit(cria_backend **out, const cria_model *model,
 /* Returns whether the leader goes on. */
 static bool send_report(const report *ours, decision *decided)
 {
-    cria_link_send(0, ours, sizeof *ours);
-    cria_link_receive(0, decided, sizeof *decided);
+    cria_link.send(0, ours, sizeof *ours);
+    cria_link.receive(0, decided, sizeof *decided);
     return decided->goes_on;
 }
 
@@ -322,8 +324,8 @@ static void follow_context(const open_request *request, cria_follower_setup *set
 void cria_ranks_follow(cria_follower_setup *setup, void *context)
 {
     for (open_request request;; follow_context(&request, setup, context)) {
-        cria_link_receive(0, &request, sizeof request);
+        cria_link.receive(0, &request, sizeof request);
         if (request.ends_job) break;
     }
-    cria_link_close();
+    cria_link.close();
 }

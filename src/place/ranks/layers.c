@@ -34,8 +34,8 @@ static void describe(cria_rank *r, const cria_plan *part)
     else snprintf(r->description, sizeof r->description, "layers %d to %d", first, last);
 }
 
-static cria_status open_layers(cria_rank *r, const cria_place_options *options, uint64_t memory,
-                               cria_error *err)
+cria_status cria_layers_open(cria_rank *r, const cria_place_options *options, uint64_t memory,
+                             cria_error *err)
 {
     const cria_job *job = &cria_the_job;
     cria_place_options own = *options;
@@ -75,8 +75,7 @@ static void pack_ports(const cria_rank *r, int stage, const cria_batch *batch, c
         cria_buffer_add(into, port->transfer.rows, crossing_size(port, stage, batch));
 }
 
-static const char *unpack_ports(const cria_rank *r, int stage, const cria_batch *batch,
-                                const char *from)
+static void unpack_ports(const cria_rank *r, int stage, const cria_batch *batch, const char *from)
 {
     const cria_port *end = r->partition.ports + r->partition.n_ports;
     for (const cria_port *port = r->partition.ports; port < end; port++) {
@@ -84,7 +83,6 @@ static const char *unpack_ports(const cria_rank *r, int stage, const cria_batch 
         memcpy(port->transfer.rows, from, size);
         from += size;
     }
-    return from;
 }
 
 /* Walks through a batch, piece by piece. */
@@ -199,7 +197,7 @@ static void send_piece(cria_rank *r, const cria_batch *piece, cria_batch *out)
     if (full) finish_piece(r, out);
 }
 
-static cria_status lead(cria_rank *r, const cria_batch *batch, cria_error *err)
+cria_status cria_layers_lead(cria_rank *r, const cria_batch *batch, cria_error *err)
 {
     cria_batch out = *batch, piece;
     cria_status status = CRIA_OK;
@@ -211,18 +209,17 @@ static cria_status lead(cria_rank *r, const cria_batch *batch, cria_error *err)
     return status;
 }
 
-static void follow(cria_rank *r, const cria_batch *batch, size_t rest)
+void cria_layers_follow(cria_rank *r, const cria_batch *batch, const void *batch_end)
 {
     const cria_job *job = &cria_the_job;
     cria_buffer *message = &r->message;
+    const size_t rest = (size_t)((const char *)batch_end - message->data);
     cria_error err;
-    unpack_ports(r, job->rank - 1, batch, message->data + rest);
+    unpack_ports(r, job->rank - 1, batch, batch_end);
     if (cria_member_run(&r->member, batch, &err) != CRIA_OK) cria_job_fail(err.message);
     cria_buffer_truncate(message, rest);
     pack_ports(r, job->rank, batch, message);
     if (job->rank == job->ranks - 1 && !message->failed)
-        cria_link_send(0, message->data + rest, message->size - rest);
+        cria_link.send(0, message->data + rest, message->size - rest);
     cria_send_message(r);
 }
-
-const cria_split_calls cria_by_layers = {open_layers, lead, follow, .relays = true};

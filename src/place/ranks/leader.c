@@ -21,9 +21,13 @@ static cria_status run(cria_backend *backend, const cria_batch *batch, cria_erro
     cria_rank *r = (cria_rank *)backend;
     if (batch->cancel && atomic_load(batch->cancel))
         return cria_fail(err, CRIA_CANCELLED, "cancelled");
-    if (!batch->draft) return cria_split_calls_of(r)->lead(r, batch, err);
-    cria_sync_tail(r); /* Draft heads are the leader's alone. */
-    return cria_member_run(r->tail.backend ? &r->tail : &r->member, batch, err);
+    if (batch->draft) { /* Draft heads are the leader's alone. */
+        cria_sync_tail(r);
+        return cria_member_run(cria_by_layers(r) ? &r->tail : &r->member, batch, err);
+    }
+    if (cria_by_layers(r)) return cria_layers_lead(r, batch, err);
+    cria_tensors_run(r, batch);
+    return CRIA_OK;
 }
 
 static void replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
@@ -66,7 +70,7 @@ static void block_export(cria_backend *backend, cria_block block, void *bytes)
     if (r->tail.backend) at += cria_member_block_export(&r->tail, block, at);
     backend->lost = r->member.backend->lost || (r->tail.backend && r->tail.backend->lost);
     for (int from = 1; from < cria_the_job.ranks; at += r->block_size[from++][kind])
-        cria_link_receive(from, at, r->block_size[from][kind]);
+        cria_link.receive(from, at, r->block_size[from][kind]);
 }
 
 static void block_import(cria_backend *backend, cria_block block, const void *bytes)
@@ -77,7 +81,7 @@ static void block_import(cria_backend *backend, cria_block block, const void *by
     const char *at = (const char *)bytes + cria_member_block_import(&r->member, block, bytes);
     if (r->tail.backend) at += cria_member_block_import(&r->tail, block, at);
     for (int to = 1; to < cria_the_job.ranks; at += r->block_size[to++][kind])
-        cria_link_send(to, at, r->block_size[to][kind]);
+        cria_link.send(to, at, r->block_size[to][kind]);
 }
 
 static void close_ranks(cria_backend *backend)

@@ -1,7 +1,5 @@
 #include "place/ranks/link.h"
 
-#include <stdlib.h>
-
 #ifdef CRIA_MPI
 #include <mpi.h>
 
@@ -47,7 +45,7 @@ static cria_status load(cria_error *err)
     return cria_fail(err, CRIA_IO, "%s lacks %s; install Open MPI 4 or 5", library.file, missing);
 }
 
-cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
+static cria_status open_link(int *rank, int *ranks, cria_error *err)
 {
     int granted;
     CRIA_TRY(load(err));
@@ -63,15 +61,14 @@ cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
                      CRIA_MAX_RANKS);
 }
 
-void cria_link_close(void)
+static void close_link(void)
 {
     mpi.Finalize();
 }
 
-void cria_link_abort(void)
+static void abort_job(void)
 {
     mpi.Abort(mpi.world, 1);
-    abort();
 }
 
 /* MPI's own waits spin for ever, which would cost an idle server a core on each host. Ours spin for
@@ -105,13 +102,13 @@ static void start(int peer, char *bytes, size_t size, bool sends)
     }
 }
 
-void cria_link_send(int to, const void *bytes, size_t size)
+static void send_bytes(int to, const void *bytes, size_t size)
 {
     start(to, (char *)bytes, size, true);
     finish();
 }
 
-size_t cria_link_await(int from)
+static size_t await_message(int from)
 {
     const double began = cria_clock();
     MPI_Status status;
@@ -124,15 +121,15 @@ size_t cria_link_await(int from)
     return (size_t)count;
 }
 
-void cria_link_receive(int from, void *bytes, size_t size)
+static void receive_bytes(int from, void *bytes, size_t size)
 {
-    cria_link_await(from);
+    await_message(from);
     start(from, bytes, size, false);
     finish();
 }
 
 /* Straight to each rank: one latency, where a tree or a ring would take several. */
-void cria_link_gather(char *bytes, const size_t *offsets)
+static void gather(char *bytes, const size_t *offsets)
 {
     const size_t *own = offsets + mpi.rank;
     for (int step = 1; step < mpi.ranks; step++) {
@@ -143,9 +140,12 @@ void cria_link_gather(char *bytes, const size_t *offsets)
     finish();
 }
 
+const cria_link_calls cria_link = {open_link,     close_link,    abort_job, send_bytes,
+                                   await_message, receive_bytes, gather};
+
 #else
 
-cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
+static cria_status open_link(int *rank, int *ranks, cria_error *err)
 {
     *rank = 0;
     *ranks = 1;
@@ -154,40 +154,6 @@ cria_status cria_link_open(int *rank, int *ranks, cria_error *err)
         "this cria was built without MPI; run `scripts/packages mpi`, then build it again");
 }
 
-/* No link can open, so nothing reaches these. */
-
-void cria_link_close(void)
-{
-    abort();
-}
-
-void cria_link_abort(void)
-{
-    abort();
-}
-
-void cria_link_send(int to, const void *bytes, size_t size)
-{
-    (void)to, (void)bytes, (void)size;
-    abort();
-}
-
-size_t cria_link_await(int from)
-{
-    (void)from;
-    abort();
-}
-
-void cria_link_receive(int from, void *bytes, size_t size)
-{
-    (void)from, (void)bytes, (void)size;
-    abort();
-}
-
-void cria_link_gather(char *bytes, const size_t *offsets)
-{
-    (void)bytes, (void)offsets;
-    abort();
-}
+const cria_link_calls cria_link = {.open = open_link};
 
 #endif

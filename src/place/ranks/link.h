@@ -8,17 +8,21 @@
 
 enum { CRIA_LINK_PIECE = 1 << 30 }; /* MPI counts in ints, so a longer message goes in pieces. */
 
-cria_status cria_link_open(int *rank, int *ranks, cria_error *err);
-void cria_link_close(void); /* Waits for every rank to do the same. */
-_Noreturn void cria_link_abort(void);
+typedef struct cria_link_calls {
+    cria_status (*open)(int *rank, int *ranks, cria_error *err);
+    void (*close)(void); /* Waits for every rank to do the same. */
+    void (*abort)(void); /* Ends every rank. */
 
-void cria_link_send(int to, const void *bytes, size_t size);
+    void (*send)(int to, const void *bytes, size_t size);
 
-/* The size of the next message from a rank, or of its first piece. A long wait takes little
- * processor time. */
-size_t cria_link_await(int from);
-void cria_link_receive(int from, void *bytes, size_t size);
+    /* The size of the next message from a rank, or of its first piece. A long wait takes little
+     * processor time. */
+    size_t (*await)(int from);
+    void (*receive)(int from, void *bytes, size_t size);
 
-/* `bytes` has a piece for each rank r, from offsets[r] to offsets[r + 1]. Sends ours to all of the
- * others, and receives theirs. */
-void cria_link_gather(char *bytes, const size_t *offsets);
+    /* `bytes` has a piece for each rank r, from offsets[r] to offsets[r + 1]. Sends ours to all of
+     * the others, and receives theirs. */
+    void (*gather)(char *bytes, const size_t *offsets);
+} cria_link_calls;
+
+extern const cria_link_calls cria_link; /* A build without MPI has only `open`, which fails. */

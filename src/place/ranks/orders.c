@@ -73,20 +73,21 @@ const int32_t *cria_read_batch(cria_rank *r, const int32_t *words, cria_batch *b
 void cria_send_message(cria_rank *r)
 {
     const cria_job *job = &cria_the_job;
-    const bool relays = cria_split_calls_of(r)->relays;
-    const int end = relays ? CRIA_MIN(job->rank + 2, job->ranks) : job->rank ? 0 : job->ranks;
+    const int end = cria_by_layers(r) ? CRIA_MIN(job->rank + 2, job->ranks)
+                    : job->rank       ? 0
+                                      : job->ranks;
     if (r->message.failed) cria_job_fail("out of memory");
     for (int to = job->rank + 1; to < end; to++)
-        cria_link_send(to, r->message.data, r->message.size);
+        cria_link.send(to, r->message.data, r->message.size);
     cria_buffer_truncate(&r->message, 0);
 }
 
 /* The buffer grows to the longest message so far, and then stays. */
 void cria_receive_message(int from, cria_buffer *into)
 {
-    const size_t size = cria_link_await(from);
+    const size_t size = cria_link.await(from);
     if (size >= CRIA_LINK_PIECE) cria_job_fail("a batch's rows exceed 1 GiB; lower -ub");
     if (!cria_grow(&into->data, &into->capacity, size + 1, 1)) cria_job_fail("out of memory");
-    cria_link_receive(from, into->data, size);
+    cria_link.receive(from, into->data, size);
     into->size = size;
 }

@@ -8,7 +8,7 @@ cria_status cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks
     r->plan = plan;
     r->split = *split;
     CRIA_TRY(cria_group_start(&r->group.geometry, plan, err));
-    CRIA_TRY(cria_split_calls_of(r)->open(r, options, memory, err));
+    CRIA_TRY((cria_by_layers(r) ? cria_layers_open : cria_tensors_open)(r, options, memory, err));
     r->spans = cria_alloc((size_t)r->max_tokens, sizeof *r->spans);
     return r->spans ? CRIA_OK : cria_fail_memory(err);
 }

@@ -9,8 +9,8 @@ static size_t columns_of(const cria_split_value *value, int rank)
     return (size_t)(value->bounds[rank + 1] - value->bounds[rank]);
 }
 
-static cria_status open_tensors(cria_rank *r, const cria_place_options *options, uint64_t memory,
-                                cria_error *err)
+cria_status cria_tensors_open(cria_rank *r, const cria_place_options *options, uint64_t memory,
+                              cria_error *err)
 {
     const cria_job *job = &cria_the_job;
     const cria_shard *shard = &r->shard;
@@ -66,7 +66,7 @@ static void gather(cria_rank *r, const cria_gather *g, const cria_batch *batch)
             at += size;
         }
     if (at == 0) return;
-    cria_link_gather(r->exchange, offsets);
+    cria_link.gather(r->exchange, offsets);
     const char *from = r->exchange;
     for (int rank = 0; rank < job->ranks; rank++)
         for (const cria_split_value *s = g->values; s < end; s++)
@@ -78,17 +78,21 @@ static void collect_logits(const cria_rank *r, const cria_batch *batch)
     const cria_job *job = &cria_the_job;
     const cria_split_value *logits = &r->shard.logits;
     if (!logits->bounds || !batch->logits || !cria_rows_needed(batch, CRIA_NEED_LOGITS)) return;
-    if (job->rank > 0) cria_link_send(0, r->exchange, bytes_of(logits, job->rank, batch));
+    if (job->rank > 0) cria_link.send(0, r->exchange, bytes_of(logits, job->rank, batch));
     for (int rank = 0; job->rank == 0 && rank < job->ranks; rank++) {
-        if (rank > 0) cria_link_receive(rank, r->exchange, bytes_of(logits, rank, batch));
+        if (rank > 0) cria_link.receive(rank, r->exchange, bytes_of(logits, rank, batch));
         scatter_columns(batch->logits, logits, rank, batch, r->exchange);
     }
 }
 
 /* A rank that stopped part way would leave the others waiting, so a failure ends the job. */
-static void run_shard(cria_rank *r, const cria_batch *batch)
+void cria_tensors_run(cria_rank *r, const cria_batch *batch)
 {
     const cria_shard *shard = &r->shard;
+    if (cria_the_job.rank == 0) {
+        cria_add_batch(&r->message, batch, r->group.geometry.n_tables);
+        cria_send_message(r);
+    }
     cria_batch range = *batch;
     range.cancel = NULL;
     if (batch->logits && shard->logits.bounds) range.logits = (float *)r->exchange;
@@ -100,20 +104,3 @@ static void run_shard(cria_rank *r, const cria_batch *batch)
     }
     collect_logits(r, batch);
 }
-
-static cria_status lead(cria_rank *r, const cria_batch *batch, cria_error *err)
-{
-    (void)err;
-    cria_add_batch(&r->message, batch, r->group.geometry.n_tables);
-    cria_send_message(r);
-    run_shard(r, batch);
-    return CRIA_OK;
-}
-
-static void follow(cria_rank *r, const cria_batch *batch, size_t rest)
-{
-    (void)rest;
-    run_shard(r, batch);
-}
-
-const cria_split_calls cria_by_tensors = {open_tensors, lead, follow, .relays = false};

@@ -40,8 +40,8 @@ static int column_of(const pooling *job, const cria_row *row, int position)
 
 static const float *stored(const pooling *job, const cria_row *row, cria_state state, int position)
 {
-    const float *whole = cria_rows_at((cria_rows){job->cpu, row->span, state, 0}, position);
-    return whole + column_of(job, row, position);
+    return cria_rows_at((cria_rows){job->cpu, row->span, state, 0}, position,
+                        (size_t)column_of(job, row, position));
 }
 
 static void load_logits(const pooling *job, const cria_row *row, int position, float *logits)

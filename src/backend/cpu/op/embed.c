@@ -33,7 +33,7 @@ static bool read_row(const lookup *job, int32_t id, void *out)
     const cria_tensor *table = job->step->op->embed.table;
     const size_t size = row_size(table);
     if (id < 0 || (uint64_t)id >= table->size / size) {
-        if (!atomic_exchange(job->cpu->unread, true))
+        if (!atomic_exchange(job->cpu->read_failed, true))
             cria_error_set(job->cpu->err, "%s has no row %d; download the model again", table->name,
                            id);
         return false;

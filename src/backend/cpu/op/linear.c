@@ -4,8 +4,8 @@
 typedef struct linear {
     const cria_cpu *cpu;
     const cria_step *step;
-    int groups, tiles, row_group_size,
-        row_groups; /* Tiles of all matrices; row groups in each group. */
+    int groups, tiles;              /* Tiles of all the matrices. */
+    int row_groups, row_group_size; /* In each group. */
     size_t tile_size;
     /* These are indexed by group, then by token. */
     const float **x;

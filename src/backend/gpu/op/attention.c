@@ -113,7 +113,7 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
         if (split || a.finishes)
             CRIA_DISPATCH(g, step->kernels[FOLD], a, cria_gpu_across(g, a.y.width));
         cria_gpu_barrier(&g->gpu);
-        cria_gpu_count(g, count * bytes, count * values * tokens * a.heads);
+        cria_gpu_count(&g->gpu, count * bytes, count * values * tokens * a.heads);
     }
 }
 

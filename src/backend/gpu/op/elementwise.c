@@ -49,9 +49,9 @@ static void pieces(cria_gpu_backend *g, const cria_gpu_step *step)
 
 static void transfer(cria_gpu_backend *g, const cria_gpu_step *step)
 {
-    const bool all = step->need == CRIA_NEED_ALL;
-    if (step->op->kind == CRIA_OP_SEND) cria_gpu_get_rows(g, step->op->transfer.rows, IN(0), all);
-    else cria_gpu_put_rows(g, OUT(0), step->op->transfer.rows, all);
+    const bool sends = step->op->kind == CRIA_OP_SEND;
+    (step->need == CRIA_NEED_ALL ? cria_gpu_move_all_rows : cria_gpu_move_rows)(
+        g, sends ? CRIA_TO_HOST : CRIA_TO_DEVICE, sends ? IN(0) : OUT(0), step->op->transfer.rows);
 }
 
 static void dot(cria_gpu_backend *g, const cria_gpu_step *step)

@@ -82,6 +82,7 @@ void cria_gpu_product_run(cria_gpu_backend *g, const cria_gpu_product *p,
     CRIA_DISPATCH(g, p->kernels[size], a, grid);
 
     const uint64_t rows = (uint64_t)p->matrices * p->matrix.rows;
-    cria_gpu_count(g, CRIA_MIN(a.items, p->matrix.count) * rows * p->matrix.tile_size / GPU_TILE,
+    cria_gpu_count(&g->gpu,
+                   CRIA_MIN(a.items, p->matrix.count) * rows * p->matrix.tile_size / GPU_TILE,
                    a.items * rows * p->columns);
 }

@@ -20,7 +20,8 @@ static void prepare_log(cria_gpu_backend *g, cria_gpu_step *step)
 
 void cria_gpu_log(cria_gpu_backend *g, const cria_gpu_step *step, bool restores)
 {
-    const gpu_log_arguments a = {inputs_of(g, step->op), g->rows, step->log_offset, restores};
+    const gpu_log_arguments a = {inputs_of(g, step->op), g->tables_address, step->log_offset,
+                                 restores};
     u32 widest = 0;
     for (int i = 0; i < CRIA_OP_INPUTS; i++) widest = CRIA_MAX(widest, a.inputs.of[i].width);
     CRIA_DISPATCH(g, g->log, a, cria_gpu_across(g, widest));
@@ -99,7 +100,7 @@ static void delta(cria_gpu_backend *g, const cria_gpu_step *step)
     cria_gpu_barrier(&g->gpu);
     CRIA_DISPATCH(g, step->kernels[1], norm, (cria_grid){a.heads, (uint64_t)g->n_rows, 1});
     const uint64_t values = (uint64_t)y.width * a.key_size;
-    cria_gpu_count(g, values * sizeof(float) * (uint64_t)g->n_spans,
+    cria_gpu_count(&g->gpu, values * sizeof(float) * (uint64_t)g->n_spans,
                    4 * values * (uint64_t)g->n_rows);
 }
 

@@ -80,7 +80,7 @@ static void select_rows(cria_gpu_backend *g, const cria_gpu_step *step)
         cria_gpu_barrier(&g->gpu);
         CRIA_DISPATCH(g, step->kernels[1], a, (cria_grid){count, 1, 1});
         cria_gpu_barrier(&g->gpu);
-        cria_gpu_count(g, cria_type_size(keys->type, values), count * values * a.heads);
+        cria_gpu_count(&g->gpu, cria_type_size(keys->type, values), count * values * a.heads);
     }
 }
 
