@@ -1,5 +1,5 @@
 /* missing_ops MODEL.gguf: runs the model and its draft heads on a device that lacks one kind of op
- * at a time. The device computes as the CPU does, so no bit may change. */
+ * at a time, alone and beside another driver's. Both compute as the CPU does: no bit may change. */
 #include <stdio.h>
 #include <string.h>
 
@@ -30,6 +30,14 @@ static bool supports(const cria_plan *plan, const cria_op *op, const cria_backen
     return op->kind != missing;
 }
 
+static bool supports_other(const cria_plan *plan, const cria_op *op,
+                           const cria_backend_options *options, cria_error *why)
+{
+    (void)plan, (void)options;
+    cria_error_set(why, "has no %s", cria_op_name(op->kind));
+    return op->kind != (missing + 1) % CRIA_OP_SEND;
+}
+
 static cria_status measure(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *why)
 {
@@ -47,9 +55,10 @@ static cria_status open_partial(cria_backend **out, const cria_device *device,
 }
 
 static const cria_driver partial = {"Partial", NULL, list, supports, measure, open_partial};
+static const cria_driver other = {"Other", NULL, list, supports_other, measure, open_partial};
 
 /* This takes the place of the library's table. */
-const cria_driver *const cria_gpu_drivers[] = {&partial, NULL};
+const cria_driver *const cria_gpu_drivers[] = {&partial, &other, NULL};
 
 static void must(cria_status status)
 {
@@ -57,11 +66,11 @@ static void must(cria_status status)
 }
 
 /* Every token's logits, then a guess of the first draft head's. Returns the notice. */
-static cria_error run(const cria_model *model, const char *device, float *logits)
+static cria_error run(const cria_model *model, cria_offload offload, float *logits)
 {
     const cria_plan *plan = &model->plan;
     const cria_place_options options = {{.threads = 1, .max_tokens = BATCH, .max_context = 128},
-                                        .offload.devices = device};
+                                        .offload = offload};
     int32_t ids[TOKENS + 1];
     for (int i = 0; i <= TOKENS; i++) ids[i] = i * 37 % model->vocabulary;
     const size_t width = (size_t)plan->values[plan->carried].width;
@@ -120,12 +129,12 @@ static void the_cpu_runs_what_the_device_lacks(void **state)
     const size_t size = (size_t)(TOKENS + 1) * (size_t)model->vocabulary * sizeof(float);
     float *want = cria_alloc(size, 1), *got = cria_alloc(size, 1);
     assert_true(want && got);
-    run(model, "none", want);
+    run(model, (cria_offload){"none"}, want);
 
     for (missing = 0; missing < CRIA_OP_SEND; missing++) {
         memset(given, 0, sizeof given);
         memset(got, 0, size);
-        const cria_error notice = run(model, "Partial0", got);
+        const cria_error notice = run(model, (cria_offload){"Partial0"}, got);
         assert_memory_equal(got, want, size);
         const int moved = check_placement(&model->plan);
         cria_error expected = {""};
@@ -133,6 +142,10 @@ static void the_cpu_runs_what_the_device_lacks(void **state)
             cria_error_set(&expected, "the CPU runs %d of the %d ops, since Partial0 has no %s",
                            moved, model->plan.n_ops, cria_op_name(missing));
         assert_string_equal(notice.message, expected.message);
+
+        memset(got, 0, size);
+        run(model, (cria_offload){"Partial0,Other0", "attn_q=Other0,ffn_up=Partial0", "1,2"}, got);
+        assert_memory_equal(got, want, size);
     }
     printf("draft heads: %d\n", model->plan.n_drafts);
     cria_free(want);
