@@ -6,6 +6,20 @@
 #include <xxhash.h>
 
 #include "base/memory.h"
+#include "base/varargs.h"
+
+cria_path cria_path_printf(const char *format, ...)
+{
+    cria_path path;
+    CRIA_FORMAT(path.text, format);
+    return path;
+}
+
+cria_path cria_path_folder(const char *path)
+{
+    const int size = (int)(cria_path_name(path) - path);
+    return size ? cria_path_printf("%.*s", size, path) : (cria_path){"./"};
+}
 
 static cria_status fail_to_open(const char *path, cria_error *err)
 {

@@ -47,17 +47,13 @@ const char *cria_marked_encoding(cria_text saved);
  * base/writer.h. */
 cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err);
 
-/* The same for a cache that checks its own bytes: for the user's eyes only, and not synced. */
-cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err);
-
 /* Adds to a file's end, creating it if need be. What was added survives a killed process. */
 cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err);
 
-/* All that comes before cria_path_name: nothing, or a folder and a separator. */
-static inline cria_text cria_path_folder(const char *path)
-{
-    return (cria_text){path, (size_t)(cria_path_name(path) - path)};
-}
+cria_path cria_path_printf(const char *format, ...) CRIA_PRINTF(1);
+
+/* All that comes before cria_path_name, or else "./". It ends in a separator. */
+cria_path cria_path_folder(const char *path);
 
 cria_path_info cria_file_inspect(const cria_file *file); /* Even if its path now leads elsewhere. */
 

@@ -43,47 +43,23 @@ bool cria_path_is_absent(const char *path)
     return !cria_path_inspect(path).exists && (errno == ENOENT || errno == ENOTDIR);
 }
 
-cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *err)
-{
-    char *real = cria_os_resolve(path);
-    if (!real) return cria_fail_errno(err, "cannot find %s", path);
-    cria_buffer_add_string(out, real);
-    free(real);
-    return out->failed ? cria_fail_memory(err) : CRIA_OK;
-}
-
 cria_status cria_make_folders(const char *path, cria_error *err)
 {
-    const size_t size = strlen(path);
-    char *prefix = cria_strndup(path, size);
-    if (!prefix) return cria_fail_memory(err);
-    cria_status status = CRIA_OK;
-    for (size_t end = 1; end <= size && status == CRIA_OK; end++) {
-        if (path[end] != '/' && end < size) continue;
-        prefix[end] = 0;
-        if (!cria_os_make_folder(prefix)) {
-            const int reason = errno;
-            if (!cria_path_inspect(prefix).is_folder)
-                status = cria_fail(err, CRIA_IO, "cannot create the folder %s: %s", prefix,
-                                   strerror(reason));
-        }
-        prefix[end] = path[end];
+    for (int end = 1; path[end - 1]; end++) {
+        if (path[end] && path[end] != '/') continue;
+        const cria_path prefix = cria_path_printf("%.*s", end, path);
+        if (cria_os_make_folder(prefix.text)) continue;
+        const int reason = errno;
+        if (!cria_path_inspect(prefix.text).is_folder)
+            return cria_fail(err, CRIA_IO, "cannot create the folder %s: %s", prefix.text,
+                             strerror(reason));
     }
-    cria_free(prefix);
-    return status;
-}
-
-static cria_status make_parent(const char *path, cria_error *err)
-{
-    char *parent = cria_strndup(path, cria_path_folder(path).size);
-    const cria_status status = parent ? cria_make_folders(parent, err) : cria_fail_memory(err);
-    cria_free(parent);
-    return status;
+    return CRIA_OK;
 }
 
 cria_status cria_file_move(const char *from, const char *to, cria_error *err)
 {
-    CRIA_TRY(make_parent(to, err));
+    CRIA_TRY(cria_make_folders(cria_path_folder(to).text, err));
     const cria_handle handle = cria_os_open(from, CRIA_OPEN_WRITE);
     if (handle < 0) return cria_fail_errno(err, "cannot open %s", from);
     const bool moved = cria_os_sync(handle) && cria_os_rename(from, to);
@@ -94,7 +70,7 @@ cria_status cria_file_move(const char *from, const char *to, cria_error *err)
 
 cria_status cria_file_link(const char *target, const char *path, cria_error *err)
 {
-    CRIA_TRY(make_parent(path, err));
+    CRIA_TRY(cria_make_folders(cria_path_folder(path).text, err));
     cria_file_remove(path);
     return cria_os_link(target, path) ? CRIA_OK : cria_fail_errno(err, "cannot write %s", path);
 }
@@ -110,26 +86,17 @@ cria_status cria_make_private_folder(const char *path, cria_error *err)
     return cria_fail_errno(err, "cannot make %s private", path);
 }
 
-static cria_status lock_file(cria_lock *lock, const char *path, bool wait, cria_error *err)
-{
-    const cria_handle handle = cria_os_open(path, CRIA_OPEN_LOCK);
-    if (handle < 0) return cria_fail_errno(err, "cannot write %s", path);
-    *lock = (cria_lock){.held = cria_os_lock(handle, wait), .handle = handle};
-    if (lock->held) return CRIA_OK;
-    const cria_status status =
-        errno == EWOULDBLOCK ? CRIA_OK : cria_fail_errno(err, "cannot lock %s", path);
-    cria_os_close(handle);
-    return status;
-}
-
 cria_status cria_lock_take(cria_lock *lock, const char *folder, bool wait, cria_error *err)
 {
     CRIA_TRY(cria_make_folders(folder, err));
-    cria_buffer path = {0};
-    cria_buffer_printf(&path, "%s/.lock", folder);
+    const cria_path path = cria_path_printf("%s/.lock", folder);
+    const cria_handle handle = cria_os_open(path.text, CRIA_OPEN_LOCK);
+    if (handle < 0) return cria_fail_errno(err, "cannot write %s", path.text);
+    *lock = (cria_lock){.held = cria_os_lock(handle, wait), .handle = handle};
+    if (lock->held) return CRIA_OK;
     const cria_status status =
-        path.failed ? cria_fail_memory(err) : lock_file(lock, path.data, wait, err);
-    cria_buffer_free(&path);
+        errno == EWOULDBLOCK ? CRIA_OK : cria_fail_errno(err, "cannot lock %s", path.text);
+    cria_os_close(handle);
     return status;
 }
 

@@ -12,9 +12,6 @@ cria_status cria_list_folder(const char *folder, cria_arena *arena, const char *
  * passed over as missing; opening it gives the reason. */
 bool cria_path_is_absent(const char *path);
 
-/* Appends the absolute path, with symbolic links resolved. */
-cria_status cria_path_resolve(cria_buffer *out, const char *path, cria_error *err);
-
 /* Creates a folder and its missing parents. */
 cria_status cria_make_folders(const char *path, cria_error *err);
 

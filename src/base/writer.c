@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "base/os/system.h"
@@ -13,8 +11,8 @@ struct cria_writer {
     FILE *stream;
     cria_handle handle; /* The stream's. */
     cria_destination to;
-    char *path; /* The storage of `to.path`. */
-    cria_buffer temporary;
+    cria_path path; /* The storage of `to.path`. */
+    cria_path temporary;
     bool in_place; /* A pipe or device, which a rename would replace rather than feed. */
     bool named;    /* Something exists at `temporary`. */
 };
@@ -30,24 +28,19 @@ static cria_status fail_to_write(const char *path, cria_error *err)
 }
 
 /* Where the system allows, the file has no name until it is whole, so that even a killed process
- * leaves nothing behind. `temporary` holds the folder on entry, and a fresh name on return. */
+ * leaves nothing behind. */
 static cria_handle open_temporary(cria_writer *writer)
 {
     static atomic_uint serial;
-    cria_handle handle = cria_os_create_unnamed(writer->temporary.data, writer->to.private);
+    const cria_path folder = cria_path_folder(writer->to.path);
     /* A cache must be able to recognize what a killed process did leave. */
-    if (writer->to.private) {
-        cria_buffer_truncate(&writer->temporary, 0);
-        cria_buffer_add_string(&writer->temporary, writer->path);
-    }
-    const size_t stem_size = writer->temporary.size;
-    do {
-        cria_buffer_truncate(&writer->temporary, stem_size);
-        cria_buffer_printf(&writer->temporary, ".cria-%d-%u.tmp", cria_process_id(), serial++);
-    } while (!writer->temporary.failed && cria_path_inspect(writer->temporary.data).exists);
-    if (handle >= 0) return handle;
+    const char *stem = writer->to.private ? writer->to.path : folder.text;
+    do writer->temporary = cria_path_printf("%s.cria-%d-%u.tmp", stem, cria_process_id(), serial++);
+    while (cria_path_inspect(writer->temporary.text).exists);
 
-    handle = cria_os_create(writer->temporary.data, writer->to.private);
+    cria_handle handle = cria_os_create_unnamed(folder.text, writer->to.private);
+    if (handle >= 0) return handle;
+    handle = cria_os_create(writer->temporary.text, writer->to.private);
     writer->named = handle >= 0;
     return handle;
 }
@@ -58,23 +51,16 @@ static cria_status start(cria_writer *writer, const char *path, cria_error *err)
     writer->in_place = old.exists && !old.is_regular;
 
     /* Replace what a symbolic link leads to, not the link. */
-    char *real = old.is_regular ? cria_os_resolve(path) : NULL;
-    writer->path = cria_strndup(real ? real : path, strlen(real ? real : path));
-    free(real);
-    if (!writer->path) return cria_fail_memory(err);
-    writer->to.path = writer->path;
-
-    const cria_text folder = cria_path_folder(writer->path);
-    if (folder.size) cria_buffer_add(&writer->temporary, folder.data, folder.size);
-    else cria_buffer_add_string(&writer->temporary, "./");
-    if (writer->temporary.failed) return cria_fail_memory(err);
+    if (!old.is_regular || !cria_path_resolve(&writer->path, path))
+        writer->path = cria_path_printf("%s", path);
+    writer->to.path = writer->path.text;
 
     writer->handle =
         writer->in_place ? cria_os_open(path, CRIA_OPEN_WRITE) : open_temporary(writer);
-    if (writer->handle < 0) return fail_to_write(writer->path, err);
+    if (writer->handle < 0) return fail_to_write(writer->to.path, err);
     if (old.is_regular && !writer->to.private) cria_os_copy_permissions(writer->handle, old);
     writer->stream = cria_os_stream(writer->handle);
-    return writer->stream && !writer->temporary.failed ? CRIA_OK : cria_fail_memory(err);
+    return writer->stream ? CRIA_OK : cria_fail_memory(err);
 }
 
 cria_status cria_writer_create(cria_writer **out, const cria_destination *to, cria_error *err)
@@ -94,16 +80,16 @@ cria_status cria_writer_create(cria_writer **out, const cria_destination *to, cr
 cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err)
 {
     if (size && fwrite(bytes, 1, size, writer->stream) != size)
-        return fail_to_write(writer->path, err);
+        return fail_to_write(writer->to.path, err);
     return CRIA_OK;
 }
 
 cria_status cria_writer_sync(cria_writer *writer, cria_error *err)
 {
     if (fflush(writer->stream) != 0 || ferror(writer->stream))
-        return fail_to_write(writer->path, err);
+        return fail_to_write(writer->to.path, err);
     if (writer->in_place || writer->to.private) return CRIA_OK;
-    return cria_os_sync(writer->handle) ? CRIA_OK : fail_to_write(writer->path, err);
+    return cria_os_sync(writer->handle) ? CRIA_OK : fail_to_write(writer->to.path, err);
 }
 
 cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
@@ -111,9 +97,9 @@ cria_status cria_writer_commit(cria_writer *writer, cria_error *err)
     CRIA_TRY(cria_writer_sync(writer, err));
     if (writer->in_place) return CRIA_OK;
     CRIA_TRY(cria_destination_check(&writer->to, err)); /* A file may have come meanwhile. */
-    if (!writer->named) writer->named = cria_os_give_name(writer->handle, writer->temporary.data);
-    if (!writer->named || !cria_os_rename(writer->temporary.data, writer->path))
-        return fail_to_write(writer->path, err);
+    if (!writer->named) writer->named = cria_os_give_name(writer->handle, writer->temporary.text);
+    if (!writer->named || !cria_os_rename(writer->temporary.text, writer->to.path))
+        return fail_to_write(writer->to.path, err);
     writer->named = false;
     return CRIA_OK;
 }
@@ -122,9 +108,7 @@ void cria_writer_close(cria_writer *writer)
 {
     if (!writer) return;
     if (writer->stream) fclose(writer->stream);
-    if (writer->named) cria_file_remove(writer->temporary.data);
-    cria_buffer_free(&writer->temporary);
-    cria_free(writer->path);
+    if (writer->named) cria_file_remove(writer->temporary.text);
     cria_free(writer);
 }
 
@@ -142,11 +126,6 @@ cria_status cria_write_to(const cria_destination *to, const void *bytes, size_t 
 cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err)
 {
     return cria_write_to(&(cria_destination){path}, bytes, size, err);
-}
-
-cria_status cria_write_private(const char *path, const void *bytes, size_t size, cria_error *err)
-{
-    return cria_write_to(&(cria_destination){path, .private = true}, bytes, size, err);
 }
 
 cria_status cria_file_append(const char *path, const void *bytes, size_t size, cria_error *err)

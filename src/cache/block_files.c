@@ -7,6 +7,7 @@
 
 #include "base/folder.h"
 #include "base/os/thread.h"
+#include "base/writer.h"
 
 static const char MAGIC[8] = "criablk", SUFFIX[] = ".state", DIGITS[] = "0123456789abcdef";
 enum {
@@ -23,15 +24,10 @@ typedef struct header {
     cria_key key;
 } header;
 
-/* Room for the folder's name and a file's, so that naming a file cannot fail. */
-typedef struct path {
-    char text[4096];
-} path;
-
 struct cria_block_files {
     cria_block_files_options options;
-    path outer, folder; /* The one that was named, and ours inside it. */
-    header *file;       /* Followed by the buffer. */
+    cria_path outer, folder; /* The one that was named, and ours inside it. */
+    header *file;            /* Followed by the buffer. */
     size_t capacity;
     cria_thread thread;
     bool has_thread;
@@ -45,9 +41,9 @@ struct cria_block_files {
     bool busy, closing;
 };
 
-static path path_of(const cria_block_files *files, const cria_key *key)
+static cria_path path_of(const cria_block_files *files, const cria_key *key)
 {
-    path out = files->folder;
+    cria_path out = files->folder;
     char *at = out.text + strlen(out.text);
     for (size_t i = 0; i < sizeof key->bytes; i++) {
         *at++ = DIGITS[key->bytes[i] >> 4];
@@ -131,7 +127,8 @@ static cria_status write_file(cria_block_files *files, cria_error *err)
     /* Deleting the folder is how a user clears the cache, even while it is in use. */
     CRIA_TRY(make_folders(files, err));
     CRIA_TRY(make_room(files, size, err));
-    return cria_write_private(path_of(files, &file->key).text, file, size, err);
+    const cria_path path = path_of(files, &file->key);
+    return cria_write_to(&(cria_destination){path.text, .private = true}, file, size, err);
 }
 
 /* Waits until `busy` is as wanted. Returns false if closing comes first. */
@@ -181,7 +178,7 @@ cria_status cria_block_files_open(cria_block_files **out, const char *folder,
     cria_mutex_init(&files->lock);
     cria_condition_init(&files->changed);
 
-    const size_t room = sizeof(path) - NAME_DIGITS - sizeof SUFFIX;
+    const size_t room = sizeof(cria_path) - NAME_DIGITS - sizeof SUFFIX;
     if ((size_t)snprintf(files->folder.text, room, "%s/blocks/", folder) >= room)
         return cria_fail(err, CRIA_IO, "the folder's name is too long; choose another");
     snprintf(files->outer.text, room, "%s", folder);
@@ -256,7 +253,7 @@ static const char *read_file(header *into, const cria_file *file, const cria_key
 const void *cria_block_files_read(cria_block_files *files, const cria_key *key, size_t size)
 {
     const void *buffer = cria_block_files_buffer(files);
-    const path name = path_of(files, key);
+    const cria_path name = path_of(files, key);
     const char *fault = "cannot be opened";
     cria_file file;
     if (cria_file_open(&file, name.text, NULL) == CRIA_OK)

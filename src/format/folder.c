@@ -1,35 +1,21 @@
 #include "format/folder.h"
 
-#include <limits.h>
-#include <stdio.h>
-
 #include "base/folder.h"
-
-/* A path that is cut to fit is still too long for the system, which then says so. */
-typedef struct path {
-    char text[PATH_MAX + 1];
-} path;
-
-static path join(const char *folder, const char *name)
-{
-    path joined;
-    snprintf(joined.text, sizeof joined.text, "%s/%s", folder, name);
-    return joined;
-}
 
 bool cria_folder_lacks(const char *folder, const char *name)
 {
-    return cria_path_is_absent(join(folder, name).text);
+    return cria_path_is_absent(cria_path_printf("%s/%s", folder, name).text);
 }
 
 cria_status cria_folder_open(cria_file *out, const char *folder, const char *name, cria_error *err)
 {
-    return cria_file_open(out, join(folder, name).text, err);
+    return cria_file_open(out, cria_path_printf("%s/%s", folder, name).text, err);
 }
 
 cria_status cria_folder_json(json_t **out, const char *folder, const char *name, cria_error *err)
 {
-    const cria_status status = cria_json_load(out, join(folder, name).text, err);
+    const cria_status status =
+        cria_json_load(out, cria_path_printf("%s/%s", folder, name).text, err);
     return status == CRIA_BAD_INPUT ? CRIA_BAD_MODEL : status;
 }
 

@@ -18,7 +18,7 @@ typedef struct name_index {
 } name_index;
 
 typedef struct gguf_state {
-    cria_gguf view;
+    cria_gguf model;
     cria_arena arena;
     cria_gguf_part named; /* The file that the caller named. */
     cria_gguf_part **parts;
@@ -46,7 +46,7 @@ static cria_status build_index(gguf_state *state, name_index *index, const void 
         if (*slot)
             return cria_fail(err, CRIA_BAD_MODEL,
                              "%s is damaged: it holds %.80s twice; download it again",
-                             state->view.path, *name);
+                             state->model.path, *name);
         *slot = name;
     }
     return CRIA_OK;
@@ -82,21 +82,20 @@ bool cria_gguf_split_parse(const char *name, cria_gguf_split *out)
     return out->number >= 1 && out->number <= out->count;
 }
 
-void cria_gguf_split_name(cria_buffer *out, const char *name, cria_gguf_split split, int number)
+cria_path cria_gguf_split_name(const char *name, cria_gguf_split split, int number)
 {
-    cria_buffer_add(out, name, split.stem_size);
-    cria_buffer_printf(out, "-%05d-of-%05d.gguf", number, split.count);
+    return cria_path_printf("%.*s-%05d-of-%05d.gguf", (int)split.stem_size, name, number,
+                            split.count);
 }
 
 /* Lists the missing parts as ranges, so that any number of them fits in a message. */
 static cria_status check_presence(const char *path, cria_gguf_split split, cria_error *err)
 {
-    cria_buffer name = {0}, list = {0};
+    cria_buffer list = {0};
     int first_missing = 0, n_missing = 0, run = 0;
     for (int number = 1; number <= split.count + 1; number++) {
-        cria_buffer_truncate(&name, 0);
-        cria_gguf_split_name(&name, path, split, number);
-        if (number <= split.count && !name.failed && cria_path_is_absent(name.data)) {
+        if (number <= split.count &&
+            cria_path_is_absent(cria_gguf_split_name(path, split, number).text)) {
             if (!n_missing++) first_missing = number;
             if (!run++) cria_buffer_printf(&list, "%s%d", list.size ? ", " : "", number);
             continue;
@@ -104,16 +103,14 @@ static cria_status check_presence(const char *path, cria_gguf_split split, cria_
         if (run > 1) cria_buffer_printf(&list, "%s%d", run > 2 ? " to " : ", ", number - 1);
         run = 0;
     }
-    cria_buffer_truncate(&name, 0);
-    cria_gguf_split_name(&name, path, split, first_missing);
 
-    cria_status status = name.failed || list.failed ? cria_fail_memory(err) : CRIA_OK;
+    cria_status status = list.failed ? cria_fail_memory(err) : CRIA_OK;
     if (status == CRIA_OK && n_missing)
         status = cria_fail(err, CRIA_BAD_MODEL,
                            "the model is split into %d files and is missing part%s %s; download "
                            "every part into one folder, starting with %s",
-                           split.count, n_missing > 1 ? "s" : "", list.data, name.data);
-    cria_buffer_free(&name);
+                           split.count, n_missing > 1 ? "s" : "", list.data,
+                           cria_gguf_split_name(path, split, first_missing).text);
     cria_buffer_free(&list);
     return status;
 }
@@ -143,20 +140,6 @@ static cria_status read_split(const cria_gguf_part *part, cria_gguf_split *split
     return check_presence(file->path, *split, err);
 }
 
-static cria_status open_sibling(gguf_state *state, cria_gguf_split split, int number,
-                                cria_error *err)
-{
-    cria_buffer name = {0};
-    cria_gguf_split_name(&name, state->named.file.path, split, number);
-    cria_gguf_part *part = cria_arena_alloc(&state->arena, 1, sizeof *part);
-    state->parts[number - 1] = part;
-    const cria_status status = part && !name.failed
-                                   ? cria_gguf_part_open(part, &state->arena, name.data, err)
-                                   : cria_fail_memory(err);
-    cria_buffer_free(&name);
-    return status;
-}
-
 static cria_status open_parts(gguf_state *state, const char *path, cria_error *err)
 {
     cria_gguf_split split;
@@ -167,9 +150,13 @@ static cria_status open_parts(gguf_state *state, const char *path, cria_error *e
     state->n_parts = (size_t)split.count;
 
     for (int number = 1; number <= split.count; number++) {
-        if (number == split.number) state->parts[number - 1] = &state->named;
-        else CRIA_TRY(open_sibling(state, split, number, err));
-        const cria_gguf_part *part = state->parts[number - 1];
+        cria_gguf_part *part = state->parts[number - 1] =
+            number == split.number ? &state->named
+                                   : cria_arena_alloc(&state->arena, 1, sizeof *part);
+        if (!part) return cria_fail_memory(err);
+        if (part != &state->named)
+            CRIA_TRY(cria_gguf_part_open(part, &state->arena,
+                                         cria_gguf_split_name(path, split, number).text, err));
         if (split.count > 1 && (cria_gguf_part_int(part, "split.no", -1) != number - 1 ||
                                 cria_gguf_part_int(part, "split.count", 0) != split.count))
             return cria_fail(err, CRIA_BAD_MODEL,
@@ -194,30 +181,30 @@ static cria_status gather_tensors(gguf_state *state, cria_error *err)
     }
     if (count > CRIA_MAX_TENSORS)
         return cria_fail(err, CRIA_BAD_MODEL, "%s has %zu tensors, and the limit is %d",
-                         state->view.path, count, CRIA_MAX_TENSORS);
+                         state->model.path, count, CRIA_MAX_TENSORS);
 
     cria_tensor *tensors = cria_arena_alloc(&state->arena, count, sizeof *tensors);
     if (!tensors) return cria_fail_memory(err);
-    state->view.tensors = tensors;
+    state->model.tensors = tensors;
     for (size_t i = 0; i < state->n_parts; i++)
         for (size_t j = 0; j < state->parts[i]->n_tensors; j++)
-            tensors[state->view.n_tensors++] = state->parts[i]->tensors[j];
-    for (size_t i = 0; i < count; i++) state->view.tensor_bytes += tensors[i].size;
+            tensors[state->model.n_tensors++] = state->parts[i]->tensors[j];
+    for (size_t i = 0; i < count; i++) state->model.tensor_bytes += tensors[i].size;
     return CRIA_OK;
 }
 
 static cria_status load(gguf_state *state, const char *path, cria_error *err)
 {
-    cria_gguf *view = &state->view;
+    cria_gguf *model = &state->model;
     CRIA_TRY(open_parts(state, path, err));
     const cria_gguf_part *first = state->parts[0];
-    *view = (cria_gguf){.path = first->file.path, .keys = first->keys, .n_keys = first->n_keys};
-    view->n_parts = state->n_parts;
+    *model = (cria_gguf){.path = first->file.path, .keys = first->keys, .n_keys = first->n_keys};
+    model->n_parts = state->n_parts;
     CRIA_TRY(gather_tensors(state, err));
-    CRIA_TRY(
-        build_index(state, &state->key_index, view->keys, view->n_keys, sizeof *view->keys, err));
-    return build_index(state, &state->tensor_index, view->tensors, view->n_tensors,
-                       sizeof *view->tensors, err);
+    CRIA_TRY(build_index(state, &state->key_index, model->keys, model->n_keys, sizeof *model->keys,
+                         err));
+    return build_index(state, &state->tensor_index, model->tensors, model->n_tensors,
+                       sizeof *model->tensors, err);
 }
 
 cria_status cria_gguf_open(cria_gguf **out, const char *path, cria_error *err)
@@ -226,8 +213,8 @@ cria_status cria_gguf_open(cria_gguf **out, const char *path, cria_error *err)
     gguf_state *state = cria_alloc(1, sizeof *state);
     if (!state) return cria_fail_memory(err);
     const cria_status status = load(state, path, err);
-    if (status == CRIA_OK) *out = &state->view;
-    else cria_gguf_close(&state->view);
+    if (status == CRIA_OK) *out = &state->model;
+    else cria_gguf_close(&state->model);
     return status;
 }
 

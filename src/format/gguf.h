@@ -100,5 +100,5 @@ typedef struct cria_gguf_split {
 
 bool cria_gguf_split_parse(const char *name, cria_gguf_split *out);
 
-/* Appends the name of part `number` of the model that `name` belongs to. */
-void cria_gguf_split_name(cria_buffer *out, const char *name, cria_gguf_split split, int number);
+/* The name of part `number` of the model that `name` belongs to. */
+cria_path cria_gguf_split_name(const char *name, cria_gguf_split split, int number);

@@ -115,21 +115,16 @@ static cria_status choose_parts(cria_file_choice *choice, const json_t *listing,
 {
     cria_gguf_split split;
     const int count = cria_gguf_split_parse(first, &split) ? split.count : 1;
-    cria_buffer path = {0};
-    cria_status status = CRIA_OK;
-    for (int number = 1; number <= count && status == CRIA_OK; number++) {
-        cria_buffer_truncate(&path, 0);
-        if (count > 1) cria_gguf_split_name(&path, first, split, number);
-        else cria_buffer_add_string(&path, first);
-        if (path.failed) status = cria_fail_memory(err);
-        else if (!add_file(choice, listing, path.data))
-            status = cria_fail(err, CRIA_BAD_MODEL,
-                               "lacks %s, so its upload may be unfinished; try later, or choose "
-                               "another quant",
-                               path.data);
+    for (int number = 1; number <= count; number++) {
+        const cria_path path =
+            count > 1 ? cria_gguf_split_name(first, split, number) : cria_path_printf("%s", first);
+        if (!add_file(choice, listing, path.text))
+            return cria_fail(err, CRIA_BAD_MODEL,
+                             "lacks %s, so its upload may be unfinished; try later, or choose "
+                             "another quant",
+                             path.text);
     }
-    cria_buffer_free(&path);
-    return status;
+    return CRIA_OK;
 }
 
 /* Mistral's repositories hold the same weights again as consolidated.safetensors. */

@@ -13,11 +13,10 @@ enum { CONVERSION_VERSION = 2, BLOCK = 1 << 16 };
 
 typedef struct conversion {
     const cria_hub *hub;
-    const cria_type_info *type;
     cria_arena arena;
-    cria_buffer source;      /* The folder's real path. */
+    cria_path source;        /* The folder's real path. */
     cria_buffer description; /* Of its files. */
-    const char *name, *folder, *output, *fresh, *note;
+    cria_path folder, output, fresh, note;
     cria_lock lock;
 } conversion;
 
@@ -28,9 +27,8 @@ static cria_status describe_files(conversion *c, const char *folder, bool is_top
     size_t count;
     CRIA_TRY(cria_list_folder(folder, &c->arena, &names, &count, err));
     for (const char **name = names; name < names + count; name++) {
-        const char *path = cria_arena_printf(&c->arena, "%s/%s", folder, *name);
-        if (!path) return cria_fail_memory(err);
-        const cria_path_info info = cria_path_inspect(path);
+        const cria_path path = cria_path_printf("%s/%s", folder, *name);
+        const cria_path_info info = cria_path_inspect(path.text);
         const cria_text file = cria_text_of(*name);
         if (cria_text_ends_with(file, ".safetensors") || cria_text_ends_with(file, ".json") ||
             cria_text_ends_with(file, ".jinja") || cria_text_ends_with(file, ".model"))
@@ -38,7 +36,7 @@ static cria_status describe_files(conversion *c, const char *folder, bool is_top
                                info.changed);
         else if (is_top && info.is_folder &&
                  (strstr(*name, "_Pooling") || strcmp(*name, "additional_chat_templates") == 0))
-            CRIA_TRY(describe_files(c, path, false, err));
+            CRIA_TRY(describe_files(c, path.text, false, err));
     }
     return c->description.failed ? cria_fail_memory(err) : CRIA_OK;
 }
@@ -58,25 +56,23 @@ static cria_status refuse_folder(conversion *c, const char *folder, cria_error *
                      folder);
 }
 
-static cria_status name_files(conversion *c, cria_error *err)
+static void name_files(conversion *c, const cria_type_info *type)
 {
-    c->name = cria_path_name(c->source.data);
-    c->folder = cria_arena_printf(&c->arena, "%s/converted/%016" PRIx64 "-%s", c->hub->cache,
-                                  (uint64_t)XXH3_64bits(c->source.data, c->source.size),
-                                  c->type ? c->type->name : "auto");
-    if (!c->folder) return cria_fail_memory(err);
-    c->output = cria_arena_printf(&c->arena, "%s/%.200s.gguf", c->folder, c->name);
-    c->note = cria_arena_printf(&c->arena, "%s/source.txt", c->folder);
-    c->fresh = cria_arena_printf(&c->arena, "%s/fresh", c->folder);
-    return c->output && c->fresh && c->note ? CRIA_OK : cria_fail_memory(err);
+    const char *source = c->source.text;
+    c->folder =
+        cria_path_printf("%s/converted/%016" PRIx64 "-%s", c->hub->cache,
+                         (uint64_t)XXH3_64bits(source, strlen(source)), type ? type->name : "auto");
+    c->output = cria_path_printf("%s/%.200s.gguf", c->folder.text, cria_path_name(source));
+    c->note = cria_path_printf("%s/source.txt", c->folder.text);
+    c->fresh = cria_path_printf("%s/fresh", c->folder.text);
 }
 
 static bool is_current(const conversion *c)
 {
     cria_buffer note = {0};
-    const bool current = cria_read_text(&note, c->note, NULL) == CRIA_OK &&
+    const bool current = cria_read_text(&note, c->note.text, NULL) == CRIA_OK &&
                          strcmp(note.data, c->description.data) == 0 &&
-                         cria_path_inspect(c->output).exists;
+                         cria_path_inspect(c->output.text).exists;
     cria_buffer_free(&note);
     return current;
 }
@@ -84,7 +80,7 @@ static bool is_current(const conversion *c)
 static void report(void *user, uint64_t done, uint64_t total)
 {
     const conversion *c = user;
-    c->hub->progress(c->hub->user, "converting", c->name, done, total);
+    c->hub->progress(c->hub->user, "converting", cria_path_name(c->source.text), done, total);
 }
 
 static bool same_bytes(const char *path, const char *other_path)
@@ -105,38 +101,39 @@ static bool same_bytes(const char *path, const char *other_path)
     return same;
 }
 
-static cria_status refresh(conversion *c, const char *folder, cria_error *err)
+static cria_status refresh(conversion *c, const char *folder, const cria_type_info *type,
+                           cria_error *err)
 {
-    CRIA_TRY(cria_path_resolve(&c->source, folder, err));
+    if (!cria_path_resolve(&c->source, folder))
+        return cria_fail_errno(err, "cannot find %s", folder);
     if (cria_folder_lacks(folder, "config.json")) return refuse_folder(c, folder, err);
     cria_buffer_printf(&c->description, "cria " CRIA_VERSION_STRING " conversion %d\n%s\n",
-                       CONVERSION_VERSION, c->source.data);
+                       CONVERSION_VERSION, c->source.text);
     CRIA_TRY(describe_files(c, folder, true, err));
-    CRIA_TRY(name_files(c, err));
+    name_files(c, type);
     if (is_current(c)) return CRIA_OK;
-    CRIA_TRY(cria_hub_lock(c->hub, &c->lock, c->folder, err));
+    CRIA_TRY(cria_hub_lock(c->hub, &c->lock, c->folder.text, err));
     if (is_current(c)) return CRIA_OK;
 
-    cria_file_remove(c->note);
-    cria_file_remove(c->fresh);
+    cria_file_remove(c->note.text);
+    cria_file_remove(c->fresh.text);
     const cria_conversion work = {
-        .folder = folder, .output = c->fresh, .type = c->type, .progress = report, .user = c};
+        .folder = folder, .output = c->fresh.text, .type = type, .progress = report, .user = c};
     CRIA_TRY(cria_convert(&work, err));
     /* The disk cache and saved prompts belong to the very file, so an equal one must stay. */
-    if (same_bytes(c->fresh, c->output)) cria_file_remove(c->fresh);
-    else CRIA_TRY(cria_file_move(c->fresh, c->output, err));
-    return cria_write_file(c->note, c->description.data, c->description.size, err);
+    if (same_bytes(c->fresh.text, c->output.text)) cria_file_remove(c->fresh.text);
+    else CRIA_TRY(cria_file_move(c->fresh.text, c->output.text, err));
+    return cria_write_file(c->note.text, c->description.data, c->description.size, err);
 }
 
 cria_status cria_hub_convert(const cria_hub *hub, const char *folder, const cria_type_info *type,
                              cria_buffer *path, cria_error *err)
 {
-    conversion c = {.hub = hub, .type = type};
-    cria_status status = refresh(&c, folder, err);
-    if (status == CRIA_OK) cria_buffer_add_string(path, c.output);
+    conversion c = {.hub = hub};
+    cria_status status = refresh(&c, folder, type, err);
+    if (status == CRIA_OK) cria_buffer_add_string(path, c.output.text);
     if (path->failed) status = cria_fail_memory(err);
     cria_lock_release(&c.lock);
-    cria_buffer_free(&c.source);
     cria_buffer_free(&c.description);
     cria_arena_free(&c.arena);
     return status;

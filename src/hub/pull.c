@@ -12,7 +12,7 @@ typedef struct pull {
     cria_hub_mode mode;
     cria_arena arena;
     cria_model_name name;
-    const char *folder, *staging, *index_path;
+    cria_path folder, staging, index_path;
     json_t *listing; /* What the hub offered when we last asked. */
     json_t *held;    /* What the folder holds, as a listing. */
     cria_file_choice choice;
@@ -24,8 +24,8 @@ typedef struct pull {
 /* A chosen file that has to be fetched. */
 typedef struct transfer {
     const cria_hub_file *file;
-    const char *partial, *target;
-    const char *copy; /* In another cache. If there is one, the target becomes a link to it. */
+    const char *partial;
+    const char *copy; /* In another cache. If there is one, ours becomes a link to it. */
 } transfer;
 
 /* The length of the owner's or repository's name at the start of `text`; 0 if there is none. */
@@ -53,18 +53,17 @@ static cria_status parse_name(pull *p, const char *name, cria_error *err)
     p->name.quant = *end && strcmp(end, ":latest") != 0 ? end + 1 : NULL;
     p->name.repository = cria_arena_strndup(&p->arena, start, (size_t)(end - start));
     if (!p->name.repository) return cria_fail_memory(err);
-    p->folder = cria_arena_printf(&p->arena, "%s/hub/%s", p->hub->cache, p->name.repository);
-    if (!p->folder) return cria_fail_memory(err);
-    p->staging = cria_arena_printf(&p->arena, "%s/.cria", p->folder);
-    p->index_path = cria_arena_printf(&p->arena, "%s/.cria/index.json", p->folder);
-    return p->staging && p->index_path ? CRIA_OK : cria_fail_memory(err);
+    p->folder = cria_path_printf("%s/hub/%s", p->hub->cache, p->name.repository);
+    p->staging = cria_path_printf("%s/.cria", p->folder.text);
+    p->index_path = cria_path_printf("%s/index.json", p->staging.text);
+    return CRIA_OK;
 }
 
 /* An index that is missing, damaged or of another version counts as an empty one. */
 static cria_status load_index(pull *p, cria_error *err)
 {
     json_t *index;
-    cria_json_load(&index, p->index_path, NULL);
+    cria_json_load(&index, p->index_path.text, NULL);
     json_t *listing = json_object_get(index, "listing"), *held = json_object_get(index, "held");
     const bool usable = json_integer_value(json_object_get(index, "version")) == INDEX_VERSION &&
                         json_is_object(listing) && json_is_object(held);
@@ -82,21 +81,20 @@ static cria_status save_index(const pull *p, cria_error *err)
                               "held", p->held);
     char *text = json_dumps(index, JSON_INDENT(1));
     const cria_status status =
-        text ? cria_write_file(p->index_path, text, strlen(text), err) : cria_fail_memory(err);
+        text ? cria_write_file(p->index_path.text, text, strlen(text), err) : cria_fail_memory(err);
     free(text);
     json_decref(index);
     return status;
 }
 
-static const char *local_path(pull *p, const char *path)
+static cria_path local_path(const pull *p, const char *path)
 {
-    return cria_arena_printf(&p->arena, "%s/%s", p->folder, path);
+    return cria_path_printf("%s/%s", p->folder.text, path);
 }
 
-static bool holds(pull *p, const char *path, cria_hub_file *held)
+static bool holds(const pull *p, const char *path, cria_hub_file *held)
 {
-    const char *local = local_path(p, path);
-    const cria_path_info info = local ? cria_path_inspect(local) : (cria_path_info){0};
+    const cria_path_info info = cria_path_inspect(local_path(p, path).text);
     return info.exists && cria_listing_find(p->held, path, held) && held->size == info.size;
 }
 
@@ -112,15 +110,15 @@ static bool holds_choice_from(pull *p, const json_t *listing, bool with_optional
 }
 
 /* Sets `current` if the folder has this very file. Hashes it only if the index cannot vouch. */
-static cria_status check_current(pull *p, const transfer *t, bool *current, cria_error *err)
+static cria_status check_current(pull *p, const cria_hub_file *file, bool *current, cria_error *err)
 {
-    const cria_hub_file *file = t->file;
-    const cria_path_info info = cria_path_inspect(t->target);
+    const cria_path local = local_path(p, file->path);
+    const cria_path_info info = cria_path_inspect(local.text);
     cria_hub_file held;
     *current = info.exists && info.size == file->size;
     if (!*current) return CRIA_OK;
     if (p->mode == CRIA_HUB_VERIFY || !holds(p, file->path, &held))
-        return cria_checksum_matches(current, p->hub, file, t->target, err);
+        return cria_checksum_matches(current, p->hub, file, local.text, err);
     *current = strcmp(held.checksum, file->checksum) == 0;
     return CRIA_OK;
 }
@@ -135,21 +133,17 @@ static cria_status plan_transfers(pull *p, transfer *transfers, size_t *count, c
                              "the hub withholds the checksum of %s, as it does for a gated model; "
                              "accept the terms on the page of %s, and set HF_TOKEN",
                              file->path, p->name.repository);
-        transfer t = {
-            .file = file,
-            .partial =
-                cria_arena_printf(&p->arena, "%s/%s-%zu.part", p->staging, file->checksum, i),
-            .target = local_path(p, file->path),
-        };
         bool current;
-        if (!t.partial || !t.target) return cria_fail_memory(err);
-        CRIA_TRY(check_current(p, &t, &current, err));
+        CRIA_TRY(check_current(p, file, &current, err));
         if (current) continue;
+        transfer t = {file, cria_arena_printf(&p->arena, "%s/%s-%zu.part", p->staging.text,
+                                              file->checksum, i)};
+        if (!t.partial) return cria_fail_memory(err);
         CRIA_TRY(cria_snapshot_find(&t.copy, p->hub, p->name.repository, file, &p->arena, err));
         transfers[(*count)++] = t;
         if (!t.copy) needed += (double)file->size - (double)cria_path_inspect(t.partial).size;
     }
-    const double available = (double)cria_free_space(p->staging);
+    const double available = (double)cria_free_space(p->staging.text);
     if (needed <= available) return CRIA_OK;
     return cria_fail(err, CRIA_IO,
                      "%s needs %.0f MiB, but %s has %.0f MiB free; free some space, or move the "
@@ -166,9 +160,8 @@ static void remove_dropped_files(pull *p)
     json_object_foreach_safe(p->held, next, path, entry)
     {
         cria_hub_file held;
-        const char *local = local_path(p, path);
-        if (!local || json_object_get(p->listing, path) || strstr(path, ".gguf")) continue;
-        if (holds(p, path, &held)) cria_file_remove(local);
+        if (json_object_get(p->listing, path) || strstr(path, ".gguf")) continue;
+        if (holds(p, path, &held)) cria_file_remove(local_path(p, path).text);
         json_object_del(p->held, path);
     }
 }
@@ -179,8 +172,9 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
     for (size_t i = 0; i < count; i++) json_object_del(p->held, transfers[i].file->path);
     if (count) CRIA_TRY(save_index(p, err));
     for (const transfer *t = transfers; t < transfers + count; t++) {
-        CRIA_TRY(t->copy ? cria_file_link(t->copy, t->target, err)
-                         : cria_file_move(t->partial, t->target, err));
+        const cria_path local = local_path(p, t->file->path);
+        CRIA_TRY(t->copy ? cria_file_link(t->copy, local.text, err)
+                         : cria_file_move(t->partial, local.text, err));
         cria_file_remove(t->partial);
     }
     if (p->choice.is_checkpoint) remove_dropped_files(p);
@@ -193,11 +187,12 @@ static cria_status install(pull *p, const transfer *transfers, size_t count, cri
 }
 
 /* Where a file of the checkpoint lies until it is installed. */
-static const char *path_before_install(pull *p, const transfer *transfers, size_t count,
-                                       const char *path)
+static cria_path path_before_install(const pull *p, const transfer *transfers, size_t count,
+                                     const char *path)
 {
     for (const transfer *t = transfers; t < transfers + count; t++)
-        if (strcmp(t->file->path, path) == 0) return t->copy ? t->copy : t->partial;
+        if (strcmp(t->file->path, path) == 0)
+            return cria_path_printf("%s", t->copy ? t->copy : t->partial);
     return local_path(p, path);
 }
 
@@ -205,14 +200,11 @@ static const char *path_before_install(pull *p, const transfer *transfers, size_
 static cria_status fetch(pull *p, const transfer *transfers, size_t count, cria_error *err)
 {
     static const char index[] = "model.safetensors.index.json";
-    cria_pending_model model = {.repository = p->name.repository};
+    const cria_path config_path = path_before_install(p, transfers, count, "config.json");
+    const cria_path index_path = path_before_install(p, transfers, count, index);
     bool unchecked = p->choice.is_checkpoint;
-    if (unchecked) {
-        model.config = path_before_install(p, transfers, count, "config.json");
-        if (!model.config) return cria_fail_memory(err);
-        if (json_object_get(p->listing, index))
-            model.index = path_before_install(p, transfers, count, index);
-    }
+    const cria_pending_model model = {p->name.repository, unchecked ? config_path.text : NULL,
+                                      json_object_get(p->listing, index) ? index_path.text : NULL};
     for (const transfer *t = transfers; t < transfers + count; t++) {
         if (t->copy) continue;
         if (unchecked && cria_is_checkpoint_weights(t->file->path)) {
@@ -255,7 +247,7 @@ static cria_status find_fallback(pull *p, bool *found, cria_error *err)
 static cria_status download_listed(pull *p, json_t *listing, cria_error *err)
 {
     /* Whoever held the lock may have fetched some files for us. */
-    cria_status status = cria_hub_lock(p->hub, &p->lock, p->staging, err);
+    cria_status status = cria_hub_lock(p->hub, &p->lock, p->staging.text, err);
     if (status == CRIA_OK) status = load_index(p, err);
     json_decref(p->listing);
     p->listing = listing;
@@ -300,7 +292,7 @@ static cria_status run(pull *p, const char *name, cria_buffer *path, cria_error 
         CRIA_TRY(update(p, err));
 
     const cria_file_choice *choice = &p->choice;
-    const char *folder = p->snapshot ? p->snapshot : p->folder;
+    const char *folder = p->snapshot ? p->snapshot : p->folder.text;
     if (choice->type) return cria_hub_convert(p->hub, folder, choice->type, path, err);
     cria_buffer_add_string(path, folder);
     if (!choice->is_checkpoint) cria_buffer_printf(path, "/%s", choice->files[0].path);

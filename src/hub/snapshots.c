@@ -8,11 +8,11 @@
 
 enum { DEEPEST_FOLDER = 8 };
 
-static const char *repository_folder(const char *cache, const char *repository, cria_arena *arena)
+static cria_path repository_folder(const char *cache, const char *repository)
 {
     const int owner = (int)strcspn(repository, "/");
-    return cria_arena_printf(arena, "%s/models--%.*s--%s", cache, owner, repository,
-                             repository + owner + 1);
+    return cria_path_printf("%s/models--%.*s--%s", cache, owner, repository,
+                            repository + owner + 1);
 }
 
 /* A folder that is absent, or is another user's, holds nothing for us. */
@@ -20,7 +20,7 @@ static cria_status list_names(const char *folder, cria_arena *arena, const char 
                               size_t *count, cria_error *err)
 {
     *count = 0;
-    if (!folder || cria_list_folder(folder, arena, names, count, NULL) == CRIA_NO_MEMORY)
+    if (cria_list_folder(folder, arena, names, count, NULL) == CRIA_NO_MEMORY)
         return cria_fail_memory(err);
     return CRIA_OK;
 }
@@ -33,13 +33,13 @@ static cria_status list_files(json_t *listing, const char *folder, size_t skip, 
     size_t count;
     CRIA_TRY(list_names(folder, arena, &names, &count, err));
     for (size_t i = 0; i < count; i++) {
-        const char *path = cria_arena_printf(arena, "%s/%s", folder, names[i]);
-        if (!path) return cria_fail_memory(err);
-        const cria_path_info info = cria_path_inspect(path);
+        const cria_path path = cria_path_printf("%s/%s", folder, names[i]);
+        const cria_path_info info = cria_path_inspect(path.text);
         if (info.is_folder && depth < DEEPEST_FOLDER)
-            CRIA_TRY(list_files(listing, path, skip, depth + 1, arena, err));
+            CRIA_TRY(list_files(listing, path.text, skip, depth + 1, arena, err));
         else if (info.exists)
-            CRIA_TRY(cria_listing_add(listing, (cria_hub_file){path + skip, "", info.size}, err));
+            CRIA_TRY(
+                cria_listing_add(listing, (cria_hub_file){path.text + skip, "", info.size}, err));
     }
     return CRIA_OK;
 }
@@ -78,17 +78,17 @@ cria_status cria_snapshot_choose(const char **folder, cria_file_choice *out, con
 {
     *folder = NULL;
     for (const char *const *cache = hub->other_caches; *cache && !*folder; cache++) {
-        const char *root = repository_folder(*cache, name.repository, arena);
-        if (!root) return cria_fail_memory(err);
+        const cria_path root = repository_folder(*cache, name.repository);
         cria_file branch;
-        if (cria_folder_open(&branch, root, "refs/main", NULL) != CRIA_OK) continue;
+        if (cria_folder_open(&branch, root.text, "refs/main", NULL) != CRIA_OK) continue;
         char commit[65] = "";
         cria_file_read(&branch, 0, commit, CRIA_MIN(branch.size, sizeof commit - 1), NULL);
         cria_file_close(&branch);
         const int digits = (int)strspn(commit, "0123456789abcdef");
         if (!digits) continue;
 
-        const char *snapshot = cria_arena_printf(arena, "%s/snapshots/%.*s", root, digits, commit);
+        const char *snapshot =
+            cria_arena_printf(arena, "%s/snapshots/%.*s", root.text, digits, commit);
         json_t *listing = json_object();
         const cria_status status = choose_in(folder, out, listing, snapshot, name, arena, err);
         json_decref(listing);
@@ -116,11 +116,12 @@ static cria_status find_in(const char **found, const char *root, const cria_hub 
     if (!blob || cria_path_inspect(blob).exists) return try_copy(found, blob, hub, file, err);
 
     /* Where there are no symbolic links, the snapshots hold the files themselves. */
-    const char *snapshots = cria_arena_printf(arena, "%s/snapshots", root), **commits;
+    const char **commits;
     size_t count;
-    CRIA_TRY(list_names(snapshots, arena, &commits, &count, err));
+    CRIA_TRY(list_names(cria_path_printf("%s/snapshots", root).text, arena, &commits, &count, err));
     for (size_t i = 0; i < count && !*found; i++) {
-        const char *path = cria_arena_printf(arena, "%s/%s/%s", snapshots, commits[i], file->path);
+        const char *path =
+            cria_arena_printf(arena, "%s/snapshots/%s/%s", root, commits[i], file->path);
         CRIA_TRY(try_copy(found, path, hub, file, err));
     }
     return CRIA_OK;
@@ -130,14 +131,10 @@ cria_status cria_snapshot_find(const char **path, const cria_hub *hub, const cha
                                const cria_hub_file *file, cria_arena *arena, cria_error *err)
 {
     *path = NULL;
-    cria_status status = CRIA_OK;
-    for (const char *const *cache = hub->other_caches; *cache && !*path && !status; cache++) {
-        const char *root = repository_folder(*cache, repository, arena);
-        if (!root) return cria_fail_memory(err);
-        cria_buffer absolute = {0};
-        if (cria_path_resolve(&absolute, root, NULL) == CRIA_OK)
-            status = find_in(path, absolute.data, hub, file, arena, err);
-        cria_buffer_free(&absolute);
+    for (const char *const *cache = hub->other_caches; *cache && !*path; cache++) {
+        cria_path root;
+        if (cria_path_resolve(&root, repository_folder(*cache, repository).text))
+            CRIA_TRY(find_in(path, root.text, hub, file, arena, err));
     }
-    return status;
+    return CRIA_OK;
 }

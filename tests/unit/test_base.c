@@ -111,6 +111,18 @@ static void reads_text_however_it_was_saved(void **state)
     cria_file_remove(path);
 }
 
+static void refuses_a_path_that_was_cut_to_fit(void **state)
+{
+    (void)state;
+    /* Cut any shorter, it would be a valid name for a file in this folder. */
+    cria_buffer path = {0};
+    while (path.size < sizeof(cria_path) - 64) cria_buffer_add_string(&path, "./");
+    cria_buffer_printf(&path, "%0128d", 0);
+    assert_int_equal(cria_write_file(path.data, "x", 1, NULL), CRIA_IO);
+    assert_int_equal(cria_make_folders(path.data, NULL), CRIA_IO);
+    cria_buffer_free(&path);
+}
+
 static void mends_json_that_jansson_refuses(void **state)
 {
     (void)state;
@@ -149,6 +161,7 @@ int main(void)
         cmocka_unit_test(refuses_sizes_that_overflow),
         cmocka_unit_test(lets_a_buffer_append_itself),
         cmocka_unit_test(reads_text_however_it_was_saved),
+        cmocka_unit_test(refuses_a_path_that_was_cut_to_fit),
         cmocka_unit_test(mends_json_that_jansson_refuses),
         cmocka_unit_test(says_where_json_is_wrong),
     };

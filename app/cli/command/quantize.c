@@ -81,8 +81,8 @@ static cria_status parse_operands(const cli_args *args, cria_quantize_request *r
     if (request->output || cli_has(args, "--dry-run")) return CRIA_OK;
     request->output_is_default = true;
     request->output = cria_arena_printf(arena, "%.*sggml-model-%s.gguf",
-                                        (int)cria_path_folder(request->input).size, request->input,
-                                        request->recipe->name);
+                                        (int)(cria_path_name(request->input) - request->input),
+                                        request->input, request->recipe->name);
     return request->output ? CRIA_OK : cria_fail_memory(err);
 }
 

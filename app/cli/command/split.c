@@ -42,10 +42,11 @@ static cria_split_limits read_limits(const cli_args *args)
 static void list_parts(const cria_parts *parts, cria_split_limits limits)
 {
     for (const cria_part *part = parts->items; part < parts->items + parts->count; part++) {
-        printf("%s: %zu tensor%s, %.1f MB\n", part->path.data, part->count,
-               part->count == 1 ? "" : "s", (double)part->bytes / 1e6);
+        const cria_path path = cria_parts_path(parts, (size_t)(part - parts->items));
+        printf("%s: %zu tensor%s, %.1f MB\n", path.text, part->count, part->count == 1 ? "" : "s",
+               (double)part->bytes / 1e6);
         if (part->bytes > limits.bytes)
-            cli_say("%s exceeds --split-max-size, since a tensor cannot be cut", part->path.data);
+            cli_say("%s exceeds --split-max-size, since a tensor cannot be cut", path.text);
     }
 }
 
@@ -65,7 +66,7 @@ cria_status cli_split(const cli_args *args, cria_error *err)
         status = cria_parts_write(&parts, cli_progress_weights, &progress, err);
     cli_progress_end(&progress);
     if (status == CRIA_OK) list_parts(&parts, limits);
-    cria_parts_free(&parts);
+    cria_free(parts.items);
     cria_gguf_close(source);
     return status;
 }

@@ -11,6 +11,12 @@
 
 /* ---- Paths ---- */
 
+/* A path held by value, so that making one cannot fail. One that was cut to fit is still too long
+ * for the system, which then says so. */
+typedef struct cria_path {
+    char text[4096 + 1];
+} cria_path;
+
 /* What a path leads to, symbolic links followed. All zero if it cannot be inspected. */
 typedef struct cria_path_info {
     bool exists, is_folder, is_regular;
@@ -23,6 +29,7 @@ typedef struct cria_path_info {
 } cria_path_info;
 
 cria_path_info cria_path_inspect(const char *path);
+bool cria_path_resolve(cria_path *out, const char *path); /* Absolute, and without links. */
 
 /* The last part: all that follows the last separator. */
 const char *cria_path_name(const char *path);
@@ -36,7 +43,6 @@ bool cria_file_touch(const char *path);  /* Renews its times. Returns whether it
 bool cria_os_is_link(const char *path);
 bool cria_os_is_ours(cria_path_info info);
 bool cria_os_is_writable(const char *path, cria_path_info info); /* And not marked read-only. */
-char *cria_os_resolve(const char *path); /* Absolute and without links. Release it with free. */
 bool cria_os_rename(const char *from, const char *to); /* Replaces `to`, even while that is open. */
 bool cria_os_link(const char *target, const char *path);
 bool cria_os_make_folder(const char *path);

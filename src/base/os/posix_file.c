@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -33,6 +34,12 @@ cria_path_info cria_path_inspect(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 ? describe(&status) : (cria_path_info){0};
+}
+
+bool cria_path_resolve(cria_path *out, const char *path)
+{
+    _Static_assert(sizeof out->text > PATH_MAX, "cria_path is too short");
+    return realpath(path, out->text);
 }
 
 const char *cria_path_name(const char *path)
@@ -73,11 +80,6 @@ bool cria_os_is_ours(cria_path_info info)
 bool cria_os_is_writable(const char *path, cria_path_info info)
 {
     return (info.permissions & 0222) && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0;
-}
-
-char *cria_os_resolve(const char *path)
-{
-    return realpath(path, NULL);
 }
 
 bool cria_os_rename(const char *from, const char *to)

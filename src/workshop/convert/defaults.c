@@ -117,10 +117,9 @@ static cria_status declare_pooling(cria_importer *importer, const char *folder, 
                                    cria_error *err)
 {
     enum { MEAN = 1, LAST = 3 };
-    const char *name = cria_arena_printf(importer->arena, "%s/config.json", path);
-    if (!name) return cria_fail_memory(err);
+    const cria_path name = cria_path_printf("%s/config.json", path);
     json_t *config;
-    CRIA_TRY(cria_folder_json(&config, folder, name, err));
+    CRIA_TRY(cria_folder_json(&config, folder, name.text, err));
     const char *mode = pooling_mode(config);
     if (strcmp(mode, "mean") == 0 || strcmp(mode, "mean_tokens") == 0)
         cria_import_u32(importer, "pooling_type", MEAN);
@@ -129,7 +128,7 @@ static cria_status declare_pooling(cria_importer *importer, const char *folder, 
         cria_import_fail(importer,
                          "%s pools by %.64s, which cria lacks; use a model that pools by the mean "
                          "or the last token",
-                         name, mode);
+                         name.text, mode);
     json_decref(config);
     return importer->status == CRIA_OK
                ? CRIA_OK

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/limits.h"
-#include "base/memory.h"
 #include "format/gguf_writer.h"
 
 enum { PIECE = 4 << 20, PADDING = 32 };
@@ -12,47 +11,34 @@ typedef struct copier {
     const cria_parts *parts;
     cria_parts_progress *progress;
     void *user;
-    uint64_t done, total;
+    uint64_t done;
     cria_gguf_writer **writers; /* One for each part. */
     uint8_t *piece;
 } copier;
 
-static cria_part *add_part(cria_parts *parts, size_t first)
-{
-    if (!cria_grow(&parts->items, &parts->capacity, parts->count + 1, sizeof *parts->items))
-        return NULL;
-    parts->items[parts->count].first = first;
-    return &parts->items[parts->count++];
-}
-
-static cria_status cut(cria_parts *parts, cria_split_limits limits, cria_error *err)
+static cria_status plan(cria_parts *parts, cria_split_limits limits, cria_error *err)
 {
     const cria_gguf *source = parts->source;
-    cria_part *part = add_part(parts, 0);
-    for (size_t i = 0; part && i < source->n_tensors; i++) {
+    cria_part *part = parts->items = cria_alloc(source->n_tensors + 1, sizeof *part);
+    if (!part) return cria_fail_memory(err);
+    for (size_t i = 0; i < source->n_tensors; i++) {
         const uint64_t bytes = CRIA_ROUND_UP(source->tensors[i].size, PADDING);
         const bool full = part->count == limits.tensors || part->bytes + bytes > limits.bytes;
-        if (i == 0 ? limits.empty_first : full) part = add_part(parts, i);
-        if (!part) break;
+        if (i == 0 ? limits.empty_first : full) *++part = (cria_part){.first = i};
         part->count++;
         part->bytes += bytes;
     }
-    return part ? CRIA_OK : cria_fail_memory(err);
-}
+    parts->count = (size_t)(part - parts->items) + 1;
+    if (parts->count > CRIA_MAX_PARTS)
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "that would make %zu parts, and the limit is %d; make them larger",
+                         parts->count, CRIA_MAX_PARTS);
 
-/* The user gives only the stem of numbered parts. */
-static cria_destination destination(const cria_parts *parts, size_t index)
-{
-    return (cria_destination){parts->items[index].path.data, &CRIA_MODEL_FILE, parts->numbered};
-}
-
-static cria_status check_paths(const cria_parts *parts, cria_error *err)
-{
+    /* The user gives only the stem of numbered parts, so those must be new. */
     for (size_t i = 0; i < parts->count; i++) {
-        if (parts->items[i].path.failed) return cria_fail_memory(err);
-        cria_destination to = destination(parts, i);
-        const char *const inputs[] = {parts->source->path, NULL};
-        to.inputs = inputs;
+        const cria_path path = cria_parts_path(parts, i);
+        const cria_destination to = {path.text, &CRIA_MODEL_FILE, parts->numbered,
+                                     (const char *[]){source->path, NULL}};
         CRIA_TRY(cria_destination_check(&to, err));
     }
     return CRIA_OK;
@@ -61,30 +47,27 @@ static cria_status check_paths(const cria_parts *parts, cria_error *err)
 cria_status cria_parts_split(cria_parts *out, const cria_gguf *source, const char *stem,
                              cria_split_limits limits, cria_error *err)
 {
-    *out = (cria_parts){.source = source, .numbered = true};
-    CRIA_TRY(cut(out, limits, err));
-    if (out->count > CRIA_MAX_PARTS)
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "that would make %zu parts, and the limit is %d; make them larger",
-                         out->count, CRIA_MAX_PARTS);
-    const cria_gguf_split split = {.stem_size = strlen(stem), .count = (int)out->count};
-    for (int i = 0; i < split.count; i++)
-        cria_gguf_split_name(&out->items[i].path, stem, split, i + 1);
-    return check_paths(out, err);
+    *out = (cria_parts){source, stem, .numbered = true};
+    return plan(out, limits, err);
 }
 
 cria_status cria_parts_merge(cria_parts *out, const cria_gguf *source, const char *path,
                              cria_error *err)
 {
-    *out = (cria_parts){.source = source};
+    *out = (cria_parts){source, path};
     if (cria_gguf_int(source, "split.count", 0) < 1)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "%s is whole already; to merge, name a part such as "
                          "MODEL-00001-of-00003.gguf",
                          source->path);
-    CRIA_TRY(cut(out, (cria_split_limits){SIZE_MAX, UINT64_MAX, false}, err));
-    cria_buffer_add_string(&out->items->path, path);
-    return check_paths(out, err);
+    return plan(out, (cria_split_limits){SIZE_MAX, UINT64_MAX, false}, err);
+}
+
+cria_path cria_parts_path(const cria_parts *parts, size_t index)
+{
+    if (!parts->numbered) return cria_path_printf("%s", parts->output);
+    const cria_gguf_split split = {.stem_size = strlen(parts->output), .count = (int)parts->count};
+    return cria_gguf_split_name(parts->output, split, (int)index + 1);
 }
 
 static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t index)
@@ -112,7 +95,8 @@ static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t in
 static cria_status write_part(copier *c, size_t index, cria_error *err)
 {
     const cria_part *part = &c->parts->items[index];
-    const cria_destination to = destination(c->parts, index);
+    const cria_path path = cria_parts_path(c->parts, index);
+    const cria_destination to = {path.text, &CRIA_MODEL_FILE, c->parts->numbered};
     CRIA_TRY(cria_gguf_writer_create(&c->writers[index], &to, err));
     cria_gguf_writer *writer = c->writers[index];
     declare(writer, c->parts, index);
@@ -122,7 +106,7 @@ static cria_status write_part(copier *c, size_t index, cria_error *err)
             const size_t size = (size_t)CRIA_MIN(t->size - at, PIECE);
             CRIA_TRY(cria_file_read(t->file, t->offset + at, c->piece, size, err));
             CRIA_TRY(cria_gguf_write(writer, c->piece, size, err));
-            c->progress(c->user, c->done += size, c->total);
+            c->progress(c->user, c->done += size, c->parts->source->tensor_bytes);
         }
     }
     return cria_gguf_writer_sync(writer, err);
@@ -133,7 +117,6 @@ cria_status cria_parts_write(const cria_parts *parts, cria_parts_progress *progr
 {
     copier c = {parts, progress, user, .writers = cria_alloc(parts->count, sizeof *c.writers),
                 .piece = cria_alloc(PIECE, 1)};
-    c.total = parts->source->tensor_bytes;
     cria_status status = c.writers && c.piece ? CRIA_OK : cria_fail_memory(err);
     for (size_t i = 0; status == CRIA_OK && i < parts->count; i++) status = write_part(&c, i, err);
     for (size_t i = 0; status == CRIA_OK && i < parts->count; i++)
@@ -142,11 +125,4 @@ cria_status cria_parts_write(const cria_parts *parts, cria_parts_progress *progr
     cria_free((void *)c.writers);
     cria_free(c.piece);
     return status;
-}
-
-void cria_parts_free(cria_parts *parts)
-{
-    for (size_t i = 0; i < parts->count; i++) cria_buffer_free(&parts->items[i].path);
-    cria_free(parts->items);
-    *parts = (cria_parts){0};
 }

@@ -11,17 +11,17 @@ typedef struct cria_split_limits {
 } cria_split_limits;
 
 typedef struct cria_part {
-    cria_buffer path;
     size_t first, count; /* Tensors. */
     uint64_t bytes;      /* Theirs, with padding. */
 } cria_part;
 
-/* What to write. Starts as {0}. */
+/* What to write. */
 typedef struct cria_parts {
     const cria_gguf *source;
-    bool numbered; /* False for a merged file. */
-    cria_part *items;
-    size_t count, capacity;
+    const char *output; /* A merged file's path, or the stem of `numbered` parts. */
+    bool numbered;
+    cria_part *items; /* Release with cria_free, even after a failure. */
+    size_t count;
 } cria_parts;
 
 /* The parts are named STEM-00001-of-0000N.gguf. Both check every name at once. */
@@ -29,8 +29,8 @@ cria_status cria_parts_split(cria_parts *out, const cria_gguf *source, const cha
                              cria_split_limits limits, cria_error *err);
 cria_status cria_parts_merge(cria_parts *out, const cria_gguf *source, const char *path,
                              cria_error *err);
+cria_path cria_parts_path(const cria_parts *parts, size_t index);
 
 typedef void cria_parts_progress(void *user, uint64_t done, uint64_t total);
 cria_status cria_parts_write(const cria_parts *parts, cria_parts_progress *progress, void *user,
                              cria_error *err);
-void cria_parts_free(cria_parts *parts);

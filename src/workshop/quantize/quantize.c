@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/cpu.h"
-#include "base/folder.h"
 #include "base/regex.h"
 #include "workshop/quantize/budget.h"
 
@@ -198,11 +197,7 @@ static uint64_t room_for(const char *path)
     /* A pipe or a device has no size, and its folder's room says nothing about it. */
     const cria_path_info info = cria_path_inspect(path);
     if (info.exists) return info.size ? cria_free_space(path) : UINT64_MAX;
-    const size_t size = cria_path_folder(path).size;
-    char *folder = size ? cria_strndup(path, size) : NULL;
-    const uint64_t room = cria_free_space(folder ? folder : ".");
-    cria_free(folder);
-    return room;
+    return cria_free_space(cria_path_folder(path).text);
 }
 
 cria_status cria_quantize_write(cria_quantize_job *job, cria_error *err)

@@ -27,12 +27,11 @@ static cria_status add_setting(json_t *templates, json_t *setting, cria_error *e
 static cria_status add_file(cria_vocabulary_source *source, json_t *templates, const char *name,
                             const char *file, cria_error *err)
 {
-    const char *path = cria_arena_printf(&source->arena, "%s/%s", source->folder, file);
-    if (!path) return cria_fail_memory(err);
-    if (cria_path_is_absent(path)) return CRIA_OK;
+    const cria_path path = cria_path_printf("%s/%s", source->folder, file);
+    if (cria_path_is_absent(path.text)) return CRIA_OK;
     cria_buffer text = {0};
-    cria_status status = cria_read_text(&text, path, err);
-    if (status == CRIA_OK) status = cria_utf8_check((cria_text){text.data, text.size}, path, err);
+    cria_status status = cria_read_text(&text, path.text, err);
+    if (status == CRIA_OK) status = cria_utf8_check(cria_buffer_text(&text), path.text, err);
     if (status == CRIA_BAD_INPUT) status = CRIA_BAD_MODEL;
     if (status == CRIA_OK && text.size &&
         json_object_set_new(templates, name, json_stringn(text.data, text.size)) != 0)
