@@ -1,7 +1,5 @@
 #include "format/view.h"
 
-#include "base/error.h"
-
 #include <string.h>
 
 static bool is_usable(const cria_view *view)
@@ -87,16 +85,11 @@ static cria_status read_constant(const cria_view *view, int64_t first, int64_t c
     return CRIA_OK;
 }
 
-cria_view *cria_view_constant(cria_arena *arena, const float *values, int rank,
-                              const int64_t *shape)
+cria_view *cria_view_constant(cria_arena *arena, const float *values, int64_t count)
 {
-    cria_view result = {.type = cria_type_find(CRIA_F32), .precision = CRIA_F32, .arena = arena};
-    if (rank > CRIA_VIEW_AXES) return wrong_shape(&result);
-    for (; result.rank < rank; result.rank++) {
-        if (shape[result.rank] <= 0) return wrong_shape(&result);
-        result.shape[result.rank] = shape[result.rank];
-    }
-    return cria_view_make(&result, read_constant, values, bytes_of(&result, product(&result, 0)));
+    const cria_view result = {1, {count}, cria_type_find(CRIA_F32), CRIA_F32, .arena = arena};
+    if (count <= 0) return wrong_shape(&result);
+    return cria_view_make(&result, read_constant, values, bytes_of(&result, count));
 }
 
 cria_view *cria_view_reshape_to(cria_view *view, int rank, const int64_t *shape)

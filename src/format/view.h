@@ -39,9 +39,8 @@ struct cria_view {
 cria_view *cria_view_make(const cria_view *result, cria_view_reader *read, const void *parameters,
                           size_t size);
 
-/* f32 values, copied. */
-cria_view *cria_view_constant(cria_arena *arena, const float *values, int rank,
-                              const int64_t *shape);
+/* A vector of f32 values, copied. */
+cria_view *cria_view_constant(cria_arena *arena, const float *values, int64_t count);
 
 /* One size may be -1. Use it as cria_view_reshape(view, heads, -1, columns). */
 #define cria_view_reshape(view, ...)                                                               \

@@ -16,7 +16,7 @@ static cria_view *counting(int64_t a, int64_t b, int64_t c)
 {
     float *values = cria_arena_alloc(&arena, (size_t)(a * b * c), sizeof *values);
     for (int64_t i = 0; i < a * b * c; i++) values[i] = (float)i;
-    return cria_view_constant(&arena, values, 3, (int64_t[]){a, b, c});
+    return cria_view_reshape(cria_view_constant(&arena, values, a * b * c), a, b, c);
 }
 
 /* Reads in pieces of 7, which begin and end inside runs. */
@@ -47,7 +47,7 @@ static void rearranges(void **state)
     assert_values(cria_view_regroup(cria_view_reshape(view, -1), 0, 1, 2, 3, -1), 0, 1, 6, 7, 2, 3,
                   8, 9, 4, 5, 10, 11);
     cria_view *parts[] = {cria_view_slice(view, 2, 2, 1, 1),
-                          cria_view_constant(&arena, (float[8]){0}, 3, (int64_t[]){2, 2, 2})};
+                          cria_view_reshape(cria_view_constant(&arena, (float[8]){0}, 8), 2, 2, 2)};
     assert_values(cria_view_join(parts, 2, -1), 2, 0, 0, 5, 0, 0, 8, 0, 0, 11, 0, 0);
 }
 

@@ -176,8 +176,8 @@ void cria_import_add(cria_importer *importer, cria_view *view, unsigned flags, c
 void cria_import_add_vector(cria_importer *importer, const char *name, const float *values,
                             size_t count)
 {
-    const int64_t size = (int64_t)count;
-    cria_import_add(importer, cria_view_constant(importer->arena, values, 1, &size), 0, "%s", name);
+    cria_import_add(importer, cria_view_constant(importer->arena, values, (int64_t)count), 0, "%s",
+                    name);
 }
 
 static cria_status find_architecture(cria_importer *importer, cria_error *err)

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/os/console.h"
@@ -20,17 +19,6 @@
 #include "base/os/thread.h"
 
 /* ---- Files ---- */
-
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
-}
-
-void cria_posix_file_times(const struct stat *status, int64_t *written, int64_t *changed)
-{
-    *written = nanoseconds(status->st_mtim);
-    *changed = nanoseconds(status->st_ctim);
-}
 
 void cria_os_prefetch(cria_handle file, uint64_t offset, size_t size)
 {
@@ -159,11 +147,6 @@ uint64_t cria_cpu_quota(void)
 
 /* ---- Memory ---- */
 
-void cria_posix_ask_for_huge_pages(void *pages, size_t size)
-{
-    madvise(pages, size, MADV_HUGEPAGE);
-}
-
 size_t cria_heap_block_size(void *block)
 {
     return malloc_usable_size(block) + sizeof(size_t);
@@ -219,11 +202,7 @@ bool cria_condition_wait_until(cria_condition *condition, cria_mutex *mutex, dou
 /* ---- Programs, libraries and connections ---- */
 
 const char cria_posix_library_format[] = "lib%s.so.%d";
-
-const char *cria_posix_own_program(void)
-{
-    return "/proc/self/exe";
-}
+const char cria_posix_own_program[] = "/proc/self/exe";
 
 bool cria_parent_reads_terminal(void)
 {

@@ -1,15 +1,8 @@
 /* What the posix_*.c files need from the system's own file. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/stat.h>
-
 /* Makes a shared library's file name of its name and major version. */
 extern const char cria_posix_library_format[];
 
 /* A path that runs this very program. */
-const char *cria_posix_own_program(void);
-
-void cria_posix_file_times(const struct stat *status, int64_t *written, int64_t *changed);
-void cria_posix_ask_for_huge_pages(void *pages, size_t size);
+extern const char cria_posix_own_program[];

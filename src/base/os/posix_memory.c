@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/os/posix.h"
-
 enum { HUGE_PAGE = 2 << 20 };
 
 static size_t whole_pages(size_t size)
@@ -26,7 +24,9 @@ void *cria_pages_alloc(size_t size, bool huge)
     const size_t before = -(uintptr_t)base % HUGE_PAGE;
     if (before) munmap(base, before);
     munmap(base + before + size, slack - before);
-    cria_posix_ask_for_huge_pages(base + before, size);
+#ifdef MADV_HUGEPAGE
+    madvise(base + before, size, MADV_HUGEPAGE);
+#endif
     return base + before;
 }
 

@@ -35,7 +35,7 @@ bool cria_run_program(const char *command, char *const *arguments, size_t count,
 {
     char *script = NULL;
     if (command && asprintf(&script, "%s \"$@\"", command) < 0) return false;
-    const char *lead[] = {command ? "/bin/sh" : cria_posix_own_program(), "-c", script, "sh"};
+    const char *lead[] = {command ? "/bin/sh" : cria_posix_own_program, "-c", script, "sh"};
     const size_t n_lead = command ? sizeof lead / sizeof *lead : 1;
     char **words = calloc(n_lead + count + 1, sizeof *words);
     if (words) {

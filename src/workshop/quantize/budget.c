@@ -57,9 +57,11 @@ typedef struct sample {
     float values[SAMPLE], importance[SAMPLE];
 } sample;
 
-static cria_status read_runs(sample *s, const cria_source_tensor *tensor, float *columns,
-                             cria_view_pass *pass)
+static cria_status read_sample(sample *s, const cria_source_tensor *tensor, cria_view_pass *pass)
 {
+    float *columns =
+        cria_arena_alloc(&pass->arena, (size_t)tensor->importance.columns, sizeof *columns);
+    if (!columns) return cria_fail_memory(pass->err);
     const int64_t width = tensor->shape[0], matrix = width * tensor->shape[1];
     const int64_t run = CRIA_MIN(width & -width, CRIA_SUPER_BLOCK); /* Whole blocks of any fit. */
     const int64_t rows = tensor->count / width;
@@ -80,17 +82,6 @@ static cria_status read_runs(sample *s, const cria_source_tensor *tensor, float 
             s->importance[s->count + (size_t)j] = known ? columns[column + j] : 1;
     }
     return cria_source_check(tensor, cria_type_find(CRIA_F16), s->values, s->count, pass->err);
-}
-
-static cria_status read_sample(sample *s, const cria_source_tensor *tensor, cria_error *err)
-{
-    cria_view_pass pass = {.err = err};
-    float *columns = cria_alloc((size_t)tensor->importance.columns, sizeof *columns);
-    const cria_status status =
-        columns ? read_runs(s, tensor, columns, &pass) : cria_fail_memory(err);
-    cria_free(columns);
-    cria_arena_free(&pass.arena);
-    return status;
 }
 
 /* The mean of the weighted and the plain error: one huge activation, which a scale can fit exactly,
@@ -145,7 +136,10 @@ static cria_status measure(const cria_model_source *source, const cria_model_tra
         const cria_source_tensor *tensor = &source->tensors[i];
         if (tensor->pinned) continue;
         s->selection = &selections[i];
-        CRIA_TRY(read_sample(s, tensor, err));
+        cria_view_pass pass = {.err = err};
+        const cria_status status = read_sample(s, tensor, &pass);
+        cria_arena_free(&pass.arena);
+        CRIA_TRY(status);
         cria_pool_run(s->workers->pool, TYPES, measure_option, s);
         /* Errors that importance has steered do less harm than their size suggests. */
         const double weight = sensitivity(model, tensor) * (s->weighted ? 0.6 : 1);
@@ -238,10 +232,14 @@ static void allocate(selection *selections, size_t count, int64_t spare)
     }
 }
 
-static cria_status choose(cria_model_source *source, const cria_model_traits *model,
-                          const cria_gguf_writer *writer, uint64_t size, selection *selections,
-                          sample *s, cria_error *err)
+cria_status cria_budget_choose(cria_model_source *source, const cria_model_traits *model,
+                               const cria_gguf_writer *writer, uint64_t size,
+                               const cria_workers *workers, cria_error *err)
 {
+    selection *selections = cria_arena_alloc(&source->arena, source->n_tensors, sizeof *selections);
+    sample *s = cria_arena_alloc(&source->arena, 1, sizeof *s);
+    if (!selections || !s) return cria_fail_memory(err);
+    s->workers = workers;
     uint64_t costs = 0;
     bool stuck = false;
     for (size_t i = 0; i < source->n_tensors; i++) {
@@ -261,19 +259,4 @@ static cria_status choose(cria_model_source *source, const cria_model_traits *mo
     for (size_t i = 0; i < source->n_tensors; i++)
         source->tensors[i].target = selections[i].chosen->type;
     return CRIA_OK;
-}
-
-cria_status cria_budget_choose(cria_model_source *source, const cria_model_traits *model,
-                               const cria_gguf_writer *writer, uint64_t size,
-                               const cria_workers *workers, cria_error *err)
-{
-    selection *selections = cria_alloc(source->n_tensors, sizeof *selections);
-    sample *s = cria_alloc(1, sizeof *s);
-    if (s) s->workers = workers;
-    const cria_status status = selections && s
-                                   ? choose(source, model, writer, size, selections, s, err)
-                                   : cria_fail_memory(err);
-    cria_free(s);
-    cria_free(selections);
-    return status;
 }

@@ -128,7 +128,7 @@ static cria_status run(recoder *r, cria_error *err)
     return transfer(r, r->other);
 }
 
-cria_status cria_recode(const cria_model_source *source, cria_gguf_writer *writer,
+cria_status cria_recode(cria_model_source *source, cria_gguf_writer *writer,
                         const cria_workers *workers, cria_error *err)
 {
     recoder r = {source,
@@ -143,16 +143,13 @@ cria_status cria_recode(const cria_model_source *source, cria_gguf_writer *write
     for (size_t i = 0; i < source->n_tensors; i++)
         columns = CRIA_MAX(columns, source->tensors[i].importance.columns);
 
-    cria_arena arena = {0};
-    bool allocated = true;
     for (slab *s = r.slabs; s < r.slabs + 2; s++) {
-        s->input = cria_arena_alloc(&arena, (size_t)r.slab_size, sizeof(float));
-        s->output = cria_arena_alloc(&arena, (size_t)r.slab_size, sizeof(float));
-        s->importance = cria_arena_alloc(&arena, (size_t)columns + 1, sizeof(float));
-        allocated &= s->input && s->output && s->importance;
+        s->input = cria_arena_alloc(&source->arena, (size_t)r.slab_size, sizeof(float));
+        s->output = cria_arena_alloc(&source->arena, (size_t)r.slab_size, sizeof(float));
+        s->importance = cria_arena_alloc(&source->arena, (size_t)columns + 1, sizeof(float));
+        if (!s->input || !s->output || !s->importance) return cria_fail_memory(err);
     }
-    const cria_status status = allocated ? run(&r, err) : cria_fail_memory(err);
+    const cria_status status = run(&r, err);
     cria_arena_free(&r.pass.arena);
-    cria_arena_free(&arena);
     return status;
 }

@@ -23,5 +23,5 @@ static inline cria_status cria_workers_report(const cria_workers *workers, const
 }
 
 /* The tensors must have been declared to `writer`, in their order. */
-cria_status cria_recode(const cria_model_source *source, cria_gguf_writer *writer,
+cria_status cria_recode(cria_model_source *source, cria_gguf_writer *writer,
                         const cria_workers *workers, cria_error *err);

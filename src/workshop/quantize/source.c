@@ -12,7 +12,8 @@ static cria_status open_folder(cria_model_source *source, const char *folder,
 {
     CRIA_TRY(cria_checkpoint_open(&source->checkpoint, folder, err));
     CRIA_TRY(cria_convert_keys(&source->importer, &source->checkpoint, folder, writer, err));
-    source->tensors = cria_alloc(source->importer.n_targets, sizeof *source->tensors);
+    source->tensors =
+        cria_arena_alloc(&source->arena, source->importer.n_targets, sizeof *source->tensors);
     if (!source->tensors) return cria_fail_memory(err);
     for (size_t i = 0; i < source->importer.n_targets; i++) {
         const cria_import_target *target = &source->importer.targets[i];
@@ -47,7 +48,7 @@ static cria_status open_file(cria_model_source *source, const char *path, cria_g
     for (size_t i = 0; i < gguf->n_keys; i++)
         if (!is_stale(gguf->keys[i].name)) cria_gguf_put(writer, &gguf->keys[i]);
 
-    source->tensors = cria_alloc(gguf->n_tensors, sizeof *source->tensors);
+    source->tensors = cria_arena_alloc(&source->arena, gguf->n_tensors, sizeof *source->tensors);
     if (!source->tensors) return cria_fail_memory(err);
     for (size_t i = 0; i < gguf->n_tensors; i++) {
         const cria_tensor *stored = &gguf->tensors[i];
@@ -73,7 +74,7 @@ cria_status cria_source_open(cria_model_source *out, const char *path, cria_gguf
 
 void cria_source_close(cria_model_source *source)
 {
-    cria_free(source->tensors);
+    cria_arena_free(&source->arena);
     cria_gguf_close(source->gguf);
     cria_importer_free(&source->importer);
     cria_checkpoint_close(&source->checkpoint);

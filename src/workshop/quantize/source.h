@@ -22,6 +22,7 @@ typedef struct cria_source_tensor {
 typedef struct cria_model_source {
     cria_source_tensor *tensors;
     size_t n_tensors;
+    cria_arena arena; /* Owns the tensors, and whatever else lasts until the source is closed. */
     cria_gguf *gguf;
     cria_checkpoint checkpoint;
     cria_importer importer;
