@@ -37,7 +37,7 @@ void cria_file_prefetch(const cria_file *file, uint64_t offset, size_t size);
 cria_status cria_read_bytes(cria_buffer *out, const char *path, cria_error *err);
 
 /* The same for a text, into an empty buffer and without its byte-order mark. If that says UTF-16 or
- * UTF-32, it is converted. Other bytes are kept, unchecked, but a NUL gives CRIA_BAD_INPUT. */
+ * UTF-32, it is converted. Other bytes are kept, unchecked. A NUL gives CRIA_BAD_INPUT. */
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err);
 
 /* "UTF-16" or "UTF-32" if the bytes begin with its mark, or else NULL. */

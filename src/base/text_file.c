@@ -53,15 +53,14 @@ static cria_status convert(cria_buffer *out, cria_text saved, const char *encodi
 static cria_status decode(cria_buffer *out, cria_text saved, const char *path, cria_error *err)
 {
     const char *encoding = cria_marked_encoding(saved);
-    if (encoding) return convert(out, saved, encoding, path, err);
     const cria_text text = cria_utf8_unmarked(saved);
-    if (cria_text_has_nul(text))
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "%s holds a NUL byte, as UTF-16 or UTF-32 without a byte-order mark does; "
-                         "save it as UTF-8",
-                         path);
-    cria_buffer_add(out, text.data, text.size);
-    return CRIA_OK;
+    if (encoding) CRIA_TRY(convert(out, saved, encoding, path, err));
+    else cria_buffer_add(out, text.data, text.size);
+    if (!cria_text_has_nul(cria_buffer_text(out))) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "%s holds a NUL byte, as UTF-16 or UTF-32 without a byte-order mark does; "
+                     "save it as UTF-8",
+                     path);
 }
 
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err)

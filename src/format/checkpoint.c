@@ -252,7 +252,7 @@ static cria_status refuse_transform(const char *folder, cria_error *err)
 
 cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_error *err)
 {
-    *out = (cria_checkpoint){0};
+    *out = (cria_checkpoint){folder};
     if (cria_folder_lacks(folder, "config.json"))
         return cria_fail(err, CRIA_BAD_MODEL,
                          "there is no config.json in %s; name a Hugging Face model's folder",
@@ -261,12 +261,14 @@ cria_status cria_checkpoint_open(cria_checkpoint *out, const char *folder, cria_
     CRIA_TRY(cria_checkpoint_check(out->config, err));
     CRIA_TRY(refuse_transform(folder, err));
     CRIA_TRY(cria_safetensors_open(&out->files, folder, err));
+    CRIA_TRY(cria_folder_optional(&out->generation_config, folder, "generation_config.json", err));
     return list_weights(out, err);
 }
 
 void cria_checkpoint_close(cria_checkpoint *checkpoint)
 {
     json_decref(checkpoint->config);
+    json_decref(checkpoint->generation_config);
     cria_safetensors_close(&checkpoint->files);
     *checkpoint = (cria_checkpoint){0};
 }

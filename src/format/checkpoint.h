@@ -12,7 +12,9 @@ typedef struct cria_weight {
 } cria_weight;
 
 typedef struct cria_checkpoint {
+    const char *folder; /* Borrowed. */
     json_t *config;
+    json_t *generation_config; /* NULL if the folder has none. */
     cria_weight *weights;
     size_t n_weights;
     cria_safetensors files;

@@ -86,8 +86,8 @@ static void report(void *user, uint64_t done, uint64_t total)
 static bool same_bytes(const char *path, const char *other_path)
 {
     cria_file file = {0}, other = {0};
-    char *block = cria_alloc(2, BLOCK);
-    bool same = block && cria_file_open(&file, path, NULL) == CRIA_OK &&
+    char block[2 * BLOCK];
+    bool same = cria_file_open(&file, path, NULL) == CRIA_OK &&
                 cria_file_open(&other, other_path, NULL) == CRIA_OK && file.size == other.size;
     for (uint64_t at = 0; same && at < file.size; at += BLOCK) {
         const size_t size = CRIA_MIN(file.size - at, BLOCK);
@@ -97,7 +97,6 @@ static bool same_bytes(const char *path, const char *other_path)
     }
     cria_file_close(&file);
     cria_file_close(&other);
-    cria_free(block);
     return same;
 }
 

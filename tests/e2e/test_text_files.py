@@ -20,6 +20,7 @@ UNREADABLE = {
     "bare utf-16": (lambda text: text.encode("utf-16-le"), UNMARKED),
     "bare big-endian": (lambda text: text.encode("utf-16-be"), UNMARKED),
     "bare utf-32": (lambda text: text.encode("utf-32-le"), UNMARKED),
+    "a marked NUL": (lambda text: ("a\0" + text).encode("utf-16"), "holds a NUL byte"),
     "half a unit": (lambda text: text.encode("utf-16")[:-1], "UTF-16, but is damaged or cut short"),
     "half a pair": (lambda text: (text + "🦙").encode("utf-16")[:-2], "is damaged or cut short"),
     "a lone surrogate": (

@@ -77,19 +77,20 @@ static void declare_name(cria_gguf_writer *writer, const char *folder)
 }
 
 cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint,
-                              const char *folder, cria_gguf_writer *writer, cria_error *err)
+                              cria_gguf_writer *writer, cria_error *err)
 {
+    const char *folder = checkpoint->folder;
     const cria_status status = cria_importer_run(importer, checkpoint, writer, err);
     if (status != CRIA_OK) {
         cria_error_prefix(err, "%s: ", folder);
         return status;
     }
     declare_name(writer, folder);
-    CRIA_TRY(cria_convert_sampling(writer, folder, err));
+    CRIA_TRY(cria_convert_sampling(writer, checkpoint->generation_config, err));
     CRIA_TRY(cria_convert_pooling(importer, folder, err));
     const int64_t tokens =
         cria_view_size(cria_importer_target(importer, "token_embd.weight")->view, 0);
-    return cria_convert_vocabulary(writer, folder, tokens, err);
+    return cria_convert_vocabulary(writer, checkpoint, tokens, err);
 }
 
 /* f16 would clamp a large value, and q8_0 would spoil its whole block. */
@@ -144,7 +145,7 @@ static cria_status run(converter *c, cria_error *err)
     CRIA_TRY(cria_checkpoint_open(&c->checkpoint, c->request->folder, err));
     const cria_destination to = {c->request->output, &CRIA_MODEL_FILE};
     CRIA_TRY(cria_gguf_writer_create(&c->writer, &to, err));
-    CRIA_TRY(cria_convert_keys(&c->importer, &c->checkpoint, c->request->folder, c->writer, err));
+    CRIA_TRY(cria_convert_keys(&c->importer, &c->checkpoint, c->writer, err));
     declare_tensors(c);
     for (size_t i = 0; i < c->importer.n_targets; i++)
         CRIA_TRY(write_tensor(c, &c->importer.targets[i], err));

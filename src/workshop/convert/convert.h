@@ -19,7 +19,7 @@ cria_status cria_convert(const cria_conversion *conversion, cria_error *err);
 
 /* Runs the importer, and declares every key that does not depend on the tensors' types. */
 cria_status cria_convert_keys(cria_importer *importer, cria_checkpoint *checkpoint,
-                              const char *folder, cria_gguf_writer *writer, cria_error *err);
+                              cria_gguf_writer *writer, cria_error *err);
 
 /* What a tensor becomes when `wanted` is asked for. NULL keeps its own precision. */
 const cria_type_info *cria_convert_type(const cria_import_target *target,

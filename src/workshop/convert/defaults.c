@@ -61,9 +61,9 @@ static cria_status read_number(double *out, const json_t *config, const char *na
                      name, least, most);
 }
 
-static cria_status declare_sampling(cria_gguf_writer *writer, const json_t *config, cria_error *err)
+cria_status cria_convert_sampling(cria_gguf_writer *writer, const json_t *config, cria_error *err)
 {
-    if (!json_is_object(config))
+    if (config && !json_is_object(config))
         return cria_fail(err, CRIA_BAD_MODEL,
                          GENERATION " should hold an object; correct it or remove it");
     for (size_t i = 0; i < CRIA_COUNT(lacking); i++)
@@ -89,15 +89,6 @@ static cria_status declare_sampling(cria_gguf_writer *writer, const json_t *conf
     if (!samples || json_is_boolean(samples)) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL,
                      GENERATION " should give do_sample as true or false; correct it or remove it");
-}
-
-cria_status cria_convert_sampling(cria_gguf_writer *writer, const char *folder, cria_error *err)
-{
-    json_t *config;
-    CRIA_TRY(cria_folder_optional(&config, folder, GENERATION, err));
-    const cria_status status = config ? declare_sampling(writer, config, err) : CRIA_OK;
-    json_decref(config);
-    return status;
 }
 
 /* Older files have a flag for each mode, and join the results of all that are set. */

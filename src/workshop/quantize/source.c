@@ -11,7 +11,7 @@ static cria_status open_folder(cria_model_source *source, const char *folder,
                                cria_gguf_writer *writer, cria_error *err)
 {
     CRIA_TRY(cria_checkpoint_open(&source->checkpoint, folder, err));
-    CRIA_TRY(cria_convert_keys(&source->importer, &source->checkpoint, folder, writer, err));
+    CRIA_TRY(cria_convert_keys(&source->importer, &source->checkpoint, writer, err));
     source->tensors =
         cria_arena_alloc(&source->arena, source->importer.n_targets, sizeof *source->tensors);
     if (!source->tensors) return cria_fail_memory(err);

@@ -10,7 +10,8 @@ typedef struct cria_vocabulary_source {
     cria_arena arena;
 
     /* NULL where the folder lacks the file. */
-    json_t *tokenizer, *tokenizer_config, *special_tokens, *config, *generation_config;
+    const json_t *config, *generation_config; /* The checkpoint's. */
+    json_t *tokenizer, *tokenizer_config, *special_tokens;
     json_t *model; /* Of `tokenizer`. */
 
     size_t size;

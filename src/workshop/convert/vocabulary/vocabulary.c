@@ -42,9 +42,7 @@ static cria_status load_files(cria_vocabulary_source *source, cria_error *err)
         return cria_fail(err, CRIA_BAD_MODEL,
                          "tokenizer_config.json sets split_special_tokens, which GGUF cannot "
                          "record; remove it to have special tokens recognised");
-    CRIA_TRY(cria_folder_optional(&source->special_tokens, folder, "special_tokens_map.json", err));
-    CRIA_TRY(cria_folder_optional(&source->config, folder, "config.json", err));
-    return cria_folder_optional(&source->generation_config, folder, "generation_config.json", err);
+    return cria_folder_optional(&source->special_tokens, folder, "special_tokens_map.json", err);
 }
 
 static cria_status read_base_tokens(cria_vocabulary_source *source, cria_error *err)
@@ -204,21 +202,21 @@ static cria_status convert(cria_vocabulary_source *source, cria_gguf_writer *wri
     return cria_vocabulary_put_templates(source, writer, err);
 }
 
-cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const char *folder, int64_t size,
-                                    cria_error *err)
+cria_status cria_convert_vocabulary(cria_gguf_writer *writer, const cria_checkpoint *checkpoint,
+                                    int64_t size, cria_error *err)
 {
     if (size > CRIA_MAX_VOCABULARY)
-        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d", folder,
-                         (long long)size, CRIA_MAX_VOCABULARY);
-    cria_vocabulary_source source = {.folder = folder, .size = (size_t)size};
+        return cria_fail(err, CRIA_BAD_MODEL, "%s embeds %lld tokens, and the limit is %d",
+                         checkpoint->folder, (long long)size, CRIA_MAX_VOCABULARY);
+    cria_vocabulary_source source = {checkpoint->folder, .config = checkpoint->config,
+                                     .generation_config = checkpoint->generation_config,
+                                     .size = (size_t)size};
     const cria_status status = convert(&source, writer, err);
     cria_buffer_free(&source.lstrip);
     cria_buffer_free(&source.rstrip);
     json_decref(source.tokenizer);
     json_decref(source.tokenizer_config);
     json_decref(source.special_tokens);
-    json_decref(source.config);
-    json_decref(source.generation_config);
     cria_arena_free(&source.arena);
     return status;
 }
