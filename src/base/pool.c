@@ -1,7 +1,6 @@
 #include "base/pool.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
 #include "base/cpu.h"
 #include "base/memory.h"

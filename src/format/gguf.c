@@ -22,7 +22,6 @@ typedef struct gguf_state {
     cria_arena arena;
     cria_gguf_part named; /* The file that the caller named. */
     cria_gguf_part **parts;
-    size_t n_parts;
     name_index key_index, tensor_index;
 } gguf_state;
 
@@ -147,7 +146,7 @@ static cria_status open_parts(gguf_state *state, const char *path, cria_error *e
     CRIA_TRY(read_split(&state->named, &split, err));
     state->parts = cria_arena_alloc(&state->arena, (size_t)split.count, sizeof *state->parts);
     if (!state->parts) return cria_fail_memory(err);
-    state->n_parts = (size_t)split.count;
+    state->model.n_parts = (size_t)split.count;
 
     for (int number = 1; number <= split.count; number++) {
         cria_gguf_part *part = state->parts[number - 1] =
@@ -169,8 +168,8 @@ static cria_status open_parts(gguf_state *state, const char *path, cria_error *e
 static cria_status gather_tensors(gguf_state *state, cria_error *err)
 {
     size_t count = 0;
-    for (size_t i = 0; i < state->n_parts; i++) count += state->parts[i]->n_tensors;
-    for (size_t i = 0; i < state->n_parts && state->n_parts > 1; i++) {
+    for (size_t i = 0; i < state->model.n_parts; i++) count += state->parts[i]->n_tensors;
+    for (size_t i = 0; i < state->model.n_parts && state->model.n_parts > 1; i++) {
         const cria_gguf_part *part = state->parts[i];
         const int64_t promised = cria_gguf_part_int(part, "split.tensors.count", (int64_t)count);
         if (promised != (int64_t)count)
@@ -186,7 +185,7 @@ static cria_status gather_tensors(gguf_state *state, cria_error *err)
     cria_tensor *tensors = cria_arena_alloc(&state->arena, count, sizeof *tensors);
     if (!tensors) return cria_fail_memory(err);
     state->model.tensors = tensors;
-    for (size_t i = 0; i < state->n_parts; i++)
+    for (size_t i = 0; i < state->model.n_parts; i++)
         for (size_t j = 0; j < state->parts[i]->n_tensors; j++)
             tensors[state->model.n_tensors++] = state->parts[i]->tensors[j];
     for (size_t i = 0; i < count; i++) state->model.tensor_bytes += tensors[i].size;
@@ -198,8 +197,9 @@ static cria_status load(gguf_state *state, const char *path, cria_error *err)
     cria_gguf *model = &state->model;
     CRIA_TRY(open_parts(state, path, err));
     const cria_gguf_part *first = state->parts[0];
-    *model = (cria_gguf){.path = first->file.path, .keys = first->keys, .n_keys = first->n_keys};
-    model->n_parts = state->n_parts;
+    model->path = first->file.path;
+    model->keys = first->keys;
+    model->n_keys = first->n_keys;
     CRIA_TRY(gather_tensors(state, err));
     CRIA_TRY(build_index(state, &state->key_index, model->keys, model->n_keys, sizeof *model->keys,
                          err));
@@ -223,7 +223,7 @@ void cria_gguf_close(cria_gguf *gguf)
     gguf_state *state = (gguf_state *)gguf;
     if (!state) return;
     cria_file_close(&state->named.file);
-    for (size_t i = 0; i < state->n_parts; i++)
+    for (size_t i = 0; i < state->model.n_parts; i++)
         if (state->parts[i]) cria_file_close(&state->parts[i]->file);
     cria_arena_free(&state->arena);
     cria_free(state);

@@ -4,21 +4,9 @@
 
 #include "quant/blocks.h"
 #include "quant/codebooks.h"
+#include "quant/search.h"
 
 enum { BLOCK = 32 };
-
-static uint8_t *write_nibbles(uint8_t *restrict p, const uint8_t *restrict code)
-{
-    for (int i = 0; i < BLOCK / 2; i++) p[i] = (uint8_t)((code[i] & 15) | code[i + 16] << 4);
-    return p + BLOCK / 2;
-}
-
-static uint8_t *write_fifth_bits(uint8_t *p, const uint8_t *code)
-{
-    uint32_t bits = 0;
-    for (int i = 0; i < BLOCK; i++) bits |= (uint32_t)(code[i] >> 4) << i;
-    return write_u16(write_u16(p, bits), bits >> 16);
-}
 
 /* The largest magnitude. Compared as integers, NaN is the largest of all. */
 static float peak_magnitude(const float *x)
@@ -87,14 +75,12 @@ void cria_encode_q8_0(const float *x, void *out, size_t count)
 static inline void encode_centred(const float *x, uint8_t *p, size_t count, int bits)
 {
     const float zero = (float)(1 << (bits - 1));
-    for (; count; count -= BLOCK, x += BLOCK) {
-        const float scale = signed_peak(x) / -zero, factor = inverse(scale);
-        uint8_t code[BLOCK];
+    for (cria_fitted fitted; count; count -= BLOCK, x += BLOCK, p += 2 + bits * BLOCK / 8) {
+        fitted.scale = signed_peak(x) / -zero;
+        const float factor = inverse(fitted.scale);
         for (int i = 0; i < BLOCK; i++)
-            code[i] = (uint8_t)clamp_to_int(x[i] * factor + (zero + 0.5f), 0, 2 * zero - 1);
-        p = write_u16(p, cria_to_f16(scale));
-        if (bits == 5) p = write_fifth_bits(p, code);
-        p = write_nibbles(p, code);
+            fitted.digit[i] = (uint8_t)clamp_to_int(x[i] * factor + (zero + 0.5f), 0, 2 * zero - 1);
+        (bits == 5 ? cria_pack_q5_0 : cria_pack_q4_0)(&fitted, p);
     }
 }
 
@@ -102,20 +88,18 @@ static inline void encode_centred(const float *x, uint8_t *p, size_t count, int 
 static inline void encode_ranged(const float *x, uint8_t *p, size_t count, int bits)
 {
     const float top = (float)((1 << bits) - 1);
-    for (; count; count -= BLOCK, x += BLOCK) {
+    for (cria_fitted fitted; count; count -= BLOCK, x += BLOCK, p += 4 + bits * BLOCK / 8) {
         float low = x[0], high = x[0];
         for (int i = 1; i < BLOCK; i++) {
             low = x[i] < low ? x[i] : low;
             high = x[i] > high ? x[i] : high;
         }
-        const float scale = isnan(peak_magnitude(x)) ? NAN : (high - low) / top;
-        const float factor = inverse(scale);
-        uint8_t code[BLOCK];
+        fitted.scale = isnan(peak_magnitude(x)) ? NAN : (high - low) / top;
+        fitted.offset = low;
+        const float factor = inverse(fitted.scale);
         for (int i = 0; i < BLOCK; i++)
-            code[i] = (uint8_t)clamp_to_int((x[i] - low) * factor + 0.5f, 0, top);
-        p = write_u16(write_u16(p, cria_to_f16(scale)), cria_to_f16(low));
-        if (bits == 5) p = write_fifth_bits(p, code);
-        p = write_nibbles(p, code);
+            fitted.digit[i] = (uint8_t)clamp_to_int((x[i] - low) * factor + 0.5f, 0, top);
+        (bits == 5 ? cria_pack_q5_1 : cria_pack_q4_1)(&fitted, p);
     }
 }
 
@@ -153,15 +137,16 @@ static void nearest_levels(const float *x, float factor, uint8_t *code)
 /* The peak takes the largest level; least squares then refits the scale to the chosen levels. */
 void cria_encode_iq4_nl(const float *x, void *out, size_t count)
 {
-    for (uint8_t *p = out; count; count -= BLOCK, x += BLOCK) {
-        uint8_t code[BLOCK];
-        nearest_levels(x, inverse(signed_peak(x) / (float)cria_iq4_levels[0]), code);
+    for (uint8_t *p = out; count; count -= BLOCK, x += BLOCK, p += 2 + BLOCK / 2) {
+        cria_fitted fitted;
+        nearest_levels(x, inverse(signed_peak(x) / (float)cria_iq4_levels[0]), fitted.digit);
         float along = 0, length = 0; /* No level is zero, so neither is the length. */
         for (int i = 0; i < BLOCK; i++) {
-            const float level = cria_iq4_levels[code[i]];
+            const float level = cria_iq4_levels[fitted.digit[i]];
             along += level * x[i];
             length += level * level;
         }
-        p = write_nibbles(write_u16(p, cria_to_f16(along / length)), code);
+        fitted.scale = along / length;
+        cria_pack_q4_0(&fitted, p);
     }
 }

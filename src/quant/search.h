@@ -9,7 +9,7 @@
 #include "quant/quantizer.h"
 
 typedef struct cria_fitted {
-    float scale, offset; /* Both fit the type's own format exactly. */
+    float scale, offset; /* A search makes both fit the type's format exactly; packing rounds. */
     uint8_t sub_scale[CRIA_MAX_GROUPS], sub_offset[CRIA_MAX_GROUPS]; /* Counted from the lowest. */
     uint8_t digit[CRIA_SUPER_BLOCK];      /* Each weight's level, counted from the lowest; or */
     uint16_t entry[CRIA_SUPER_BLOCK / 4]; /* each cell's entry in the codebook, */

@@ -5,7 +5,6 @@
 #include "workshop/quantize/budget.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "quant/quantizer.h"
 

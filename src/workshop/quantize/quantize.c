@@ -1,7 +1,6 @@
 #include "workshop/quantize/quantize.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/cpu.h"
 #include "base/regex.h"
