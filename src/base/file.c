@@ -51,7 +51,7 @@ static cria_status map(cria_file *file, cria_error *err)
 cria_status cria_file_open(cria_file *out, const char *path, cria_error *err)
 {
     *out = (cria_file){0};
-    const cria_handle handle = cria_os_open(path, CRIA_OPEN_READ_AT_ONCE);
+    const cria_handle handle = cria_os_open(path, CRIA_OPEN_READ_NO_WAIT);
     if (handle < 0) return fail_to_open(path, err);
     out->path = cria_strndup(path, strlen(path));
     if (!out->path) {

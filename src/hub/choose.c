@@ -180,8 +180,8 @@ static cria_status refuse(const cria_file_choice *choice, const char *const *mod
     return CRIA_BAD_INPUT;
 }
 
-cria_status cria_choose(cria_file_choice *out, const json_t *listing, bool whole,
-                        cria_model_name name, cria_arena *arena, cria_error *err)
+cria_status cria_choose_files(cria_file_choice *out, const json_t *listing, bool whole,
+                              cria_model_name name, cria_arena *arena, cria_error *err)
 {
     const size_t room = json_object_size(listing) + 1;
     const char **models = cria_arena_alloc(arena, room, sizeof *models), *quant = name.quant;

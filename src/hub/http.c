@@ -257,14 +257,14 @@ typedef struct backoff {
 } backoff;
 
 /* Pauses before another attempt, if one is worth making. */
-static bool wait_to_retry(const exchange *x, backoff *s)
+static bool wait_to_retry(const exchange *x, backoff *b)
 {
-    if (!s->count++) s->start = cria_clock();
+    if (!b->count++) b->start = cria_clock();
     if (!x->retry_time || x->request->has_fallback || x->wait > LONGEST_WAIT ||
-        (s->count >= FEWEST_ATTEMPTS && cria_clock() - s->start >= (double)x->retry_time))
+        (b->count >= FEWEST_ATTEMPTS && cria_clock() - b->start >= (double)x->retry_time))
         return false;
-    s->pause = s->pause ? CRIA_MIN(2 * s->pause, LONGEST_PAUSE) : first_pause;
-    const double pause = CRIA_MAX(s->pause, (double)x->wait);
+    b->pause = b->pause ? CRIA_MIN(2 * b->pause, LONGEST_PAUSE) : first_pause;
+    const double pause = CRIA_MAX(b->pause, (double)x->wait);
     cria_error notice;
     cria_error_set(&notice, "%.*s; trying again in %.0f s", (int)strcspn(x->err->message, ";"),
                    x->err->message, pause);

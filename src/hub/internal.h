@@ -69,8 +69,8 @@ typedef struct cria_model_name {
 
 /* Picks the files that make up one model. A listing that is not `whole` holds only what happens to
  * have been downloaded. */
-cria_status cria_choose(cria_file_choice *out, const json_t *listing, bool whole,
-                        cria_model_name name, cria_arena *arena, cria_error *err);
+cria_status cria_choose_files(cria_file_choice *out, const json_t *listing, bool whole,
+                              cria_model_name name, cria_arena *arena, cria_error *err);
 
 bool cria_is_checkpoint_weights(const char *path);
 

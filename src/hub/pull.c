@@ -101,7 +101,7 @@ static bool holds(const pull *p, const char *path, cria_hub_file *held)
 static bool holds_choice_from(pull *p, const json_t *listing, bool with_optional)
 {
     cria_hub_file held;
-    if (cria_choose(&p->choice, listing, listing == p->listing, p->name, &p->arena, NULL) !=
+    if (cria_choose_files(&p->choice, listing, listing == p->listing, p->name, &p->arena, NULL) !=
         CRIA_OK)
         return false;
     for (size_t i = 0; i < p->choice.count - (with_optional ? 0 : p->choice.n_optional); i++)
@@ -219,7 +219,8 @@ static cria_status fetch(pull *p, const transfer *transfers, size_t count, cria_
 static cria_status download_choice(pull *p, cria_error *err)
 {
     p->snapshot = NULL;
-    const cria_status status = cria_choose(&p->choice, p->listing, true, p->name, &p->arena, err);
+    const cria_status status =
+        cria_choose_files(&p->choice, p->listing, true, p->name, &p->arena, err);
     if (status != CRIA_OK) {
         cria_error_prefix(err, "%s ", p->name.repository);
         return status;

@@ -63,7 +63,7 @@ static cria_status choose_in(const char **folder, cria_file_choice *out, json_t 
 {
     if (!listing || !snapshot) return cria_fail_memory(err);
     CRIA_TRY(list_files(listing, snapshot, strlen(snapshot) + 1, 0, arena, err));
-    if (cria_choose(out, listing, false, name, arena, NULL) != CRIA_OK ||
+    if (cria_choose_files(out, listing, false, name, arena, NULL) != CRIA_OK ||
         (out->is_checkpoint && !has_every_shard(listing, snapshot)))
         return CRIA_OK;
     const char *first = out->files[0].path;

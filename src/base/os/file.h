@@ -56,7 +56,7 @@ typedef intptr_t cria_handle; /* Negative for a failure. */
 
 typedef enum cria_open_mode {
     CRIA_OPEN_READ,
-    CRIA_OPEN_READ_AT_ONCE, /* Does not wait for a named pipe to have a writer. */
+    CRIA_OPEN_READ_NO_WAIT, /* Does not wait for a named pipe to have a writer. */
     CRIA_OPEN_WRITE,        /* What exists, as it is. */
     CRIA_OPEN_APPEND,       /* These two create what is missing. */
     CRIA_OPEN_LOCK,

@@ -122,7 +122,7 @@ bool cria_os_list(const char *folder, void (*visit)(void *context, const char *n
 cria_handle cria_os_open(const char *path, cria_open_mode mode)
 {
     static const int flags[] = {
-        [CRIA_OPEN_READ] = O_RDONLY,         [CRIA_OPEN_READ_AT_ONCE] = O_RDONLY | O_NONBLOCK,
+        [CRIA_OPEN_READ] = O_RDONLY,         [CRIA_OPEN_READ_NO_WAIT] = O_RDONLY | O_NONBLOCK,
         [CRIA_OPEN_WRITE] = O_WRONLY,        [CRIA_OPEN_APPEND] = O_WRONLY | O_CREAT | O_APPEND,
         [CRIA_OPEN_LOCK] = O_RDWR | O_CREAT,
     };

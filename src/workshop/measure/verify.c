@@ -31,19 +31,19 @@ static void check_piece(void *context, int task, int thread)
 {
     checker *c = context;
     const cria_tensor *t = c->tensor;
-    scratch *r = &c->scratches[thread];
+    scratch *s = &c->scratches[thread];
     const int64_t first = c->first + (int64_t)task * PIECE;
     const size_t count = (size_t)CRIA_MIN(cria_tensor_values(t) - first, PIECE);
     const size_t size = cria_type_size(t->type, count);
-    if (r->status == CRIA_OK)
-        r->status = cria_tensor_read(t, (size_t)first, count, r->bytes, &r->err);
-    if (r->status != CRIA_OK) return;
+    if (s->status == CRIA_OK)
+        s->status = cria_tensor_read(t, (size_t)first, count, s->bytes, &s->err);
+    if (s->status != CRIA_OK) return;
 
     cria_damage found = {0};
-    if (r->bytes[0] == 0 && memcmp(r->bytes, r->bytes + 1, size - 1) == 0) found.blank = size;
-    cria_decode(t->type, r->bytes, r->values, count);
+    if (s->bytes[0] == 0 && memcmp(s->bytes, s->bytes + 1, size - 1) == 0) found.blank = size;
+    cria_decode(t->type, s->bytes, s->values, count);
     for (size_t i = 0; i < count; i++)
-        if (!isfinite(r->values[i]) && !found.not_finite++)
+        if (!isfinite(s->values[i]) && !found.not_finite++)
             found.first_row = (first + (int64_t)i) / t->shape[0];
     c->found[task] = found;
 }
@@ -54,8 +54,8 @@ static cria_status check_round(checker *c, cria_pool *pool, int threads, cria_da
     const int64_t left = cria_tensor_values(c->tensor) - c->first;
     const int pieces = (int)CRIA_MIN(CRIA_CEIL_DIV(left, PIECE), ROUND);
     cria_pool_run(pool, pieces, check_piece, c);
-    for (const scratch *r = c->scratches; r < c->scratches + threads; r++)
-        if (r->status != CRIA_OK) return cria_fail(err, r->status, "%s", r->err.message);
+    for (const scratch *s = c->scratches; s < c->scratches + threads; s++)
+        if (s->status != CRIA_OK) return cria_fail(err, s->status, "%s", s->err.message);
     for (const cria_damage *found = c->found; found < c->found + pieces; found++) {
         if (!out->not_finite) out->first_row = found->first_row;
         out->not_finite += found->not_finite;

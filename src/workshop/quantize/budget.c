@@ -110,7 +110,7 @@ static void measure_option(void *context, int index, int thread)
 }
 
 /* Lists the options, and chooses the smallest. */
-static void list_options(selection *m, const cria_source_tensor *tensor,
+static void list_options(selection *s, const cria_source_tensor *tensor,
                          const cria_gguf_writer *writer)
 {
     for (int i = TYPES; i >= 0; i--) {
@@ -119,9 +119,9 @@ static void list_options(selection *m, const cria_source_tensor *tensor,
                                                       : tensor->type;
         if (i < TYPES && (tensor->pinned || tensor->shape[0] % type->block != 0)) continue;
         const size_t bytes = cria_type_size(type, (size_t)tensor->count);
-        m->options[i] = (option){
+        s->options[i] = (option){
             type, (int64_t)cria_gguf_tensor_cost(writer, tensor->name, tensor->rank, bytes)};
-        if (!m->chosen || m->options[i].size < m->chosen->size) m->chosen = &m->options[i];
+        if (!s->chosen || s->options[i].size < s->chosen->size) s->chosen = &s->options[i];
     }
 }
 
@@ -151,27 +151,27 @@ static cria_status measure(const cria_model_source *source, const cria_model_tra
 
 /* The option within `spare` more bytes that removes most loss per byte. One of the same size that
  * loses less is free. */
-static void find_upgrade(selection *m, int64_t spare)
+static void find_upgrade(selection *s, int64_t spare)
 {
-    m->upgrade = NULL;
-    m->gain = 0;
-    for (const option *o = m->options + TYPES; o >= m->options; o--) {
-        if (!o->type || o->size < m->chosen->size || o->size - m->chosen->size > spare) continue;
-        const double gain = (m->chosen->loss - o->loss) / (double)(o->size - m->chosen->size + 1);
-        if (gain <= m->gain) continue;
-        m->upgrade = o;
-        m->gain = gain;
+    s->upgrade = NULL;
+    s->gain = 0;
+    for (const option *o = s->options + TYPES; o >= s->options; o--) {
+        if (!o->type || o->size < s->chosen->size || o->size - s->chosen->size > spare) continue;
+        const double gain = (s->chosen->loss - o->loss) / (double)(o->size - s->chosen->size + 1);
+        if (gain <= s->gain) continue;
+        s->upgrade = o;
+        s->gain = gain;
     }
 }
 
 /* Takes upgrades while any fits, the best first. Returns the bytes that are left. */
 static int64_t upgrade_within(selection *selections, size_t count, int64_t spare)
 {
-    for (selection *m = selections; m < selections + count; m++) find_upgrade(m, spare);
+    for (selection *s = selections; s < selections + count; s++) find_upgrade(s, spare);
     for (;;) {
         selection *best = selections;
-        for (selection *m = selections; m < selections + count; m++)
-            if (m->gain > best->gain) best = m;
+        for (selection *s = selections; s < selections + count; s++)
+            if (s->gain > best->gain) best = s;
         if (!best->upgrade) return spare;
         const int64_t extra = best->upgrade->size - best->chosen->size;
         if (extra <= spare) {
@@ -191,14 +191,14 @@ static int64_t downgrade_to_fit(selection *selections, size_t count, int64_t spa
         selection *downgraded = NULL;
         const option *downgrade = NULL;
         double least = INFINITY;
-        for (selection *m = selections; m < selections + count; m++)
-            for (const option *o = m->options; m != exempt && o <= m->options + TYPES; o++) {
-                if (!o->type || o->size >= m->chosen->size) continue;
-                const int64_t freed = CRIA_MIN(m->chosen->size - o->size, -spare);
-                const double cost = (o->loss - m->chosen->loss) / (double)freed;
+        for (selection *s = selections; s < selections + count; s++)
+            for (const option *o = s->options; s != exempt && o <= s->options + TYPES; o++) {
+                if (!o->type || o->size >= s->chosen->size) continue;
+                const int64_t freed = CRIA_MIN(s->chosen->size - o->size, -spare);
+                const double cost = (o->loss - s->chosen->loss) / (double)freed;
                 if (cost >= least) continue;
                 least = cost;
-                downgraded = m;
+                downgraded = s;
                 downgrade = o;
             }
         if (!downgraded) break;
@@ -216,18 +216,18 @@ static void allocate(selection *selections, size_t count, int64_t spare)
     for (selection *tried = selections; tried < selections + count; tried++) {
         find_upgrade(tried, INT64_MAX);
         if (!tried->upgrade) continue;
-        for (selection *m = selections; m < selections + count; m++) m->before = m->chosen;
+        for (selection *s = selections; s < selections + count; s++) s->before = s->chosen;
         tried->chosen = tried->upgrade;
         int64_t left = downgrade_to_fit(selections, count,
                                         spare - (tried->chosen->size - tried->before->size), tried);
         if (left >= 0) left = upgrade_within(selections, count, left);
 
         double change = 0;
-        for (selection *m = selections; m < selections + count; m++)
-            change += m->chosen->loss - m->before->loss;
+        for (selection *s = selections; s < selections + count; s++)
+            change += s->chosen->loss - s->before->loss;
         if (left >= 0 && change < 0) spare = left;
         else
-            for (selection *m = selections; m < selections + count; m++) m->chosen = m->before;
+            for (selection *s = selections; s < selections + count; s++) s->chosen = s->before;
     }
 }
 
