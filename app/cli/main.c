@@ -57,26 +57,22 @@ static const command *find_command(const char *name)
     cli_usage_error("unknown command `%s`; `cria --help` lists the commands", name);
 }
 
-static cria_status run_parsed(const command *c, cli_args *args, cria_error *err)
+static cria_status run_command(const command *c, char **words, cria_error *err)
 {
-    if (c->run == cli_serve) cli_add_environment(args);
-    cli_ranks_configure(args);
-    return c->run(args, err);
-}
-
-static cria_status run_command(const command *c, int count, char **words, cria_error *err)
-{
-    cria_status status = CRIA_OK;
     cli_args args = {.command = c->name};
-    if (!cli_parse(&args, count, words)) print_help(c);
-    else if (cli_has(&args, "--list-devices")) cli_list_devices();
-    else if (args.n_operands < c->least)
+    const bool wants_help = !cli_parse(&args, words);
+    if (wants_help || cli_has(&args, "--list-devices")) {
+        if (wants_help) print_help(c);
+        else cli_list_devices();
+        return CRIA_OK;
+    }
+    if (args.n_operands < c->least)
         cli_usage_error("usage: cria %s %s [options]", c->name, c->operands);
-    else if (args.n_operands > c->most)
+    if (args.n_operands > c->most)
         cli_usage_error("unexpected \"%s\"; see `cria %s --help`", args.operands[c->most], c->name);
-    else status = run_parsed(c, &args, err);
-    cli_args_free(&args);
-    return status;
+    if (c->run == cli_serve) cli_add_environment(&args);
+    cli_ranks_configure(&args);
+    return c->run(&args, err);
 }
 
 static int report(const cria_error *err)
@@ -88,11 +84,9 @@ static int report(const cria_error *err)
 int main(int argc, char **argv)
 {
     cria_survive_size_limit();
-    bool followed = false;
     cria_error err = {"failed"};
-    cria_status status = cli_ranks_start(argc, argv, &followed, &err);
+    cria_status status = cli_ranks_start(argv, &err);
     if (status != CRIA_OK) return report(&err);
-    if (followed) return 0;
     if (argc < 2) {
         print_overview(stderr);
         return 2;
@@ -107,7 +101,7 @@ int main(int argc, char **argv)
         if (argc > 2) print_help(find_command(argv[2]));
         else print_overview(stdout);
     } else {
-        status = run_command(find_command(first), argc - 2, argv + 2, &err);
+        status = run_command(find_command(first), argv + 2, &err);
     }
     if (status != CRIA_OK) return report(&err);
     if (fflush(stdout) != 0 || ferror(stdout)) {

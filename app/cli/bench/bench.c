@@ -23,6 +23,7 @@ typedef struct bench {
     size_t combinations;
     cria_engine_options base;
     int repeats;
+    double *seconds; /* [repeats] */
     bool warm_up, profile;
     bench_list models;
     bench_report report;
@@ -33,7 +34,6 @@ typedef struct bench {
     cria_context context;
     int32_t *tokens; /* [max_tokens] */
     float *logits;   /* One row. */
-    double *seconds; /* [repeats] */
     uint64_t random;
     bool tracing;
 } bench;
@@ -85,8 +85,8 @@ static int read_pairs(bench *b, const cli_args *args)
     for (int use = 0; (text = cli_text_at(args, "-pg", use)); use++) {
         const size_t size = strcspn(text, ","), at = b->pairs.count;
         if (!text[size]) cli_usage_error("-pg takes two numbers, as 512,128, not \"%s\"", text);
-        bench_list_add(&b->pairs, "-pg", (cria_text){text, size});
-        bench_list_add(&b->pairs, "-pg", cria_text_of(text + size + 1));
+        bench_list_add(&b->pairs, "-pg", cli_copy((cria_text){text, size}));
+        bench_list_add(&b->pairs, "-pg", text + size + 1);
         const int tokens = length_at(&b->pairs, at, "-pg") + length_at(&b->pairs, at + 1, "-pg");
         most = CRIA_MAX(most, tokens);
     }
@@ -111,6 +111,7 @@ static void read_flags(bench *b, const cli_args *args)
     if (cli_has(args, "--trace") && cli_has(args, "--vs"))
         cli_usage_error("--trace cannot go with --vs; trace each build in a run of its own");
     b->repeats = (int)cli_integer(args, "-r", 5, 1, MOST_REPEATS);
+    b->seconds = cli_alloc((size_t)b->repeats, sizeof *b->seconds);
     b->warm_up = !cli_has(args, "--no-warmup");
 
     b->report = (bench_report){
@@ -223,13 +224,11 @@ static cria_status run_context(bench *b, const cria_model *model, cria_engine_op
     CRIA_TRY(cli_context_open(&b->context, model, &options, err));
     b->tokens = cria_alloc((size_t)b->context.options.max_tokens, sizeof *b->tokens);
     b->logits = cria_alloc((size_t)model->vocabulary, sizeof *b->logits);
-    b->seconds = cria_alloc((size_t)b->repeats, sizeof *b->seconds);
-    cria_status status = b->tokens && b->logits && b->seconds ? CRIA_OK : cria_fail_memory(err);
+    cria_status status = b->tokens && b->logits ? CRIA_OK : cria_fail_memory(err);
     for (size_t i = 0; status == CRIA_OK && i < b->depths.count; i++)
         status = run_depth(b, length_at(&b->depths, i, "-d"), err);
     cria_free(b->tokens);
     cria_free(b->logits);
-    cria_free(b->seconds);
     cria_context_close(&b->context);
     return status;
 }
@@ -246,14 +245,13 @@ static cria_status run_model(bench *b, const char *path, cria_error *err)
 
 static cria_status add_model(bench *b, const cli_args *args, const char *name, cria_error *err)
 {
-    cria_buffer path = {0};
-    cria_gguf *gguf = NULL;
-    cria_status status = cli_locate_model(name, cli_text(args, "-hf"), &path, err);
-    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
-    if (status == CRIA_OK) bench_list_add(&b->models, "-m", cria_text_of(gguf->path));
+    const char *path;
+    cria_gguf *gguf;
+    CRIA_TRY(cli_locate_model(&path, name, cli_text(args, "-hf"), err));
+    CRIA_TRY(cria_gguf_open(&gguf, path, err));
+    bench_list_add(&b->models, "-m", cli_copy(cria_text_of(gguf->path)));
     cria_gguf_close(gguf);
-    cria_buffer_free(&path);
-    return status;
+    return CRIA_OK;
 }
 
 static cria_status find_models(bench *b, const cli_args *args, cria_error *err)
@@ -262,12 +260,9 @@ static cria_status find_models(bench *b, const cli_args *args, cria_error *err)
     /* A comma separates models, unless it is part of a file's name. */
     if (name && !cli_text_at(args, "-m", 1) && cria_path_inspect(name).exists)
         return add_model(b, args, name, err);
-    bench_list names = bench_read_list(args, "-m", NULL, false);
-    cria_status status = CRIA_OK;
-    for (size_t i = 0; status == CRIA_OK && i < names.count; i++)
-        status = add_model(b, args, names.items[i], err);
-    bench_list_free(&names);
-    return status;
+    const bench_list names = bench_read_list(args, "-m", NULL, false);
+    for (size_t i = 0; i < names.count; i++) CRIA_TRY(add_model(b, args, names.items[i], err));
+    return CRIA_OK;
 }
 
 static cria_status run(bench *b, const cli_args *args, cria_error *err)
@@ -296,8 +291,5 @@ cria_status cli_bench(const cli_args *args, cria_error *err)
     json_decref(b.report.records);
     cria_writer_close(b.trace.file);
     cria_writer_close(b.plot);
-    for (int s = 0; s < SETTINGS; s++) bench_list_free(&b.settings[s]);
-    bench_list *const lists[] = {&b.prompts, &b.generations, &b.depths, &b.pairs, &b.models};
-    for (size_t i = 0; i < CRIA_COUNT(lists); i++) bench_list_free(lists[i]);
     return status;
 }

@@ -10,16 +10,15 @@
 
 /* A flag's values, from all of its uses: commas separate them, and ranges are written out. */
 typedef struct bench_list {
-    char **items;
-    size_t count, capacity;
+    const char **items;
+    size_t count;
 } bench_list;
 
 /* `fallback` stands in for a missing flag; if it is NULL, so is the one item. With `ranges`, an
  * item may be a-b, a-b+step or a-b*factor. */
 bench_list bench_read_list(const cli_args *args, const char *flag, const char *fallback,
                            bool ranges);
-void bench_list_add(bench_list *list, const char *flag, cria_text item);
-void bench_list_free(bench_list *list);
+void bench_list_add(bench_list *list, const char *flag, const char *item);
 
 /* One test: a prompt, generation or both, after `depth` tokens. */
 typedef struct bench_result {

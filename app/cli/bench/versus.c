@@ -29,27 +29,19 @@ typedef struct samples {
 
 static void add_word(bench_list *words, const char *word)
 {
-    bench_list_add(words, "--vs", cria_text_of(word));
-}
-
-static bool is_one_of(cria_text flag, const char *const *flags)
-{
-    while (*flags && !cria_text_is(flag, *flags)) flags++;
-    return *flags != NULL;
+    bench_list_add(words, "--vs", word);
 }
 
 static void add_flags(bench_list *words, const comparison *c, int side, const cli_args *args,
                       const bench_list *models)
 {
-    static const char *const ours[] = {"-m", "-hf", "-o", "--vs", "--plot", "--profile", NULL};
-    static const char *const shared[] = {"-p",   "-n",     "-pg",         "-d",   "-r",
-                                         "-t",   "-b",     "-ub",         "-ctk", "-ctv",
-                                         "-ngl", "-ncmoe", "--no-warmup", NULL};
+    static const char ours[] = "-m -hf -o --vs --plot --profile";
+    static const char shared[] = "-p -n -pg -d -r -t -b -ub -ctk -ctv -ngl -ncmoe --no-warmup";
     for (const cli_flag *flag = args->flags; flag < args->flags + args->n_flags; flag++) {
-        const cria_text name = cli_spelling(flag);
-        if (is_one_of(name, ours)) continue;
-        if (side == OTHER && !c->other_is_cria && !is_one_of(name, shared)) continue;
-        bench_list_add(words, "--vs", name);
+        const char *name = cli_items(flag->option->spellings, " ")[0];
+        if (cli_lists(ours, name)) continue;
+        if (side == OTHER && !c->other_is_cria && !cli_lists(shared, name)) continue;
+        add_word(words, name);
         if (*flag->value) add_word(words, flag->value);
     }
     for (size_t i = 0; i < models->count; i++) {
@@ -57,10 +49,8 @@ static void add_flags(bench_list *words, const comparison *c, int side, const cl
         add_word(words, models->items[i]);
     }
     if (!cli_has(args, "-t")) { /* The programs' defaults differ. */
-        char cores[16];
-        snprintf(cores, sizeof cores, "%d", cria_cpu_cores());
         add_word(words, "-t");
-        add_word(words, cores);
+        add_word(words, cli_format("%d", cria_cpu_cores()));
     }
     if (c->other_is_cria) add_word(words, "--profile");
     add_word(words, "-o");
@@ -92,7 +82,8 @@ static cria_status run_side(const comparison *c, int side, json_t **records,
     bool succeeded = false;
     cria_status status = CRIA_OK;
     if (!out || !log) status = cria_fail_errno(err, "cannot make a temporary file");
-    else if (!cria_run_program(command, words->items, words->count, out, log, &succeeded))
+    else if (!cria_run_program(command, (char *const *)words->items, words->count, out, log,
+                               &succeeded))
         status = cria_fail_errno(err, "cannot run `%s`", name);
     if (status == CRIA_OK && succeeded) *records = read_records(out);
     if (status == CRIA_OK && !*records) {
@@ -111,8 +102,7 @@ static cria_status run_side(const comparison *c, int side, json_t **records,
 static cria_status run_all(comparison *c, const cli_args *args, const bench_list *models,
                            cria_error *err)
 {
-    cria_status status = CRIA_OK;
-    for (int turn = 0; status == CRIA_OK && turn < SIDES * PASSES; turn++) {
+    for (int turn = 0; turn < SIDES * PASSES; turn++) {
         const int pass = turn / SIDES, side = (turn + pass) % SIDES;
         fprintf(stderr, "[%d/%d] %s\n", turn + 1, SIDES * PASSES,
                 side == THIS ? "this build" : c->command);
@@ -120,10 +110,9 @@ static cria_status run_all(comparison *c, const cli_args *args, const bench_list
         if (side == THIS || (c->other_is_cria && !strstr(c->command, " bench")))
             add_word(&words, "bench");
         add_flags(&words, c, side, args, models);
-        status = run_side(c, side, &c->runs[side][pass], &words, err);
-        bench_list_free(&words);
+        CRIA_TRY(run_side(c, side, &c->runs[side][pass], &words, err));
     }
-    return status;
+    return CRIA_OK;
 }
 
 /* ---- Comparing ---- */

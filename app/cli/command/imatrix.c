@@ -62,7 +62,7 @@ static cria_status watch_model(job *j, const cli_args *args, cria_observer *obse
                                cria_error *err)
 {
     const cria_chunking chunking = cli_chunking(args);
-    CRIA_TRY(cli_open_model(&j->model, cli_text(args, "-m"), cli_text(args, "-hf"), err));
+    CRIA_TRY(cli_open_model(&j->model, args, err));
     CRIA_TRY(cria_corpus_read(&j->corpus, j->model, j->text, &chunking, err));
     j->calibration.chunk_size = j->corpus.chunk_size;
     j->calibration.n_chunks = j->corpus.n_chunks;
@@ -95,16 +95,13 @@ static cria_status gather(job *j, const cli_args *args, const cria_observer *obs
 
 static cria_status open_output(job *j, const cli_args *args, cria_error *err)
 {
-    const char **inputs = (const char **)cria_alloc((size_t)args->n_flags + 3, sizeof *inputs);
-    if (!inputs) return cria_fail_memory(err);
+    const char **inputs = cli_alloc((size_t)args->n_flags + 3, sizeof *inputs);
     int count = 0;
     while ((inputs[count] = cli_text_at(args, "--in-file", count))) count++;
     inputs[count] = j->text;
     inputs[count + 1] = cli_text(args, "-m");
     const cria_destination to = {j->output, &CRIA_IMPORTANCE_FILE, !cli_has(args, "-o"), inputs};
-    const cria_status status = cria_gguf_writer_create(&j->writer, &to, err);
-    cria_free((void *)inputs);
-    return status;
+    return cria_gguf_writer_create(&j->writer, &to, err);
 }
 
 /* Whatever can be refused is refused before the long computation. */

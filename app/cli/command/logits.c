@@ -135,8 +135,7 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
     cria_writer *writer;
     cria_status status = cria_writer_create(&writer, &to, err);
     if (status == CRIA_OK) status = read_ids(&tokens, ids, err);
-    if (status == CRIA_OK)
-        status = cli_open_model(&model, cli_text(args, "-m"), cli_text(args, "-hf"), err);
+    if (status == CRIA_OK) status = cli_open_model(&model, args, err);
     if (status == CRIA_OK) status = cli_context_open(&context, model, &options, err);
     if (status == CRIA_OK) status = write_logits(&context, &tokens, writer, err);
     cria_writer_close(writer);

@@ -129,7 +129,8 @@ static cria_status check_vocabularies(const cria_model *a, const cria_model *b, 
  * computed with the default cache types, so that -ctk and -ctv are part of what is measured. */
 static cria_status open_base(job *j, cria_error *err)
 {
-    CRIA_TRY(cli_open_model(&j->base_model, j->base_path, NULL, err));
+    CRIA_TRY(cli_locate_model(&j->base_path, j->base_path, NULL, err));
+    CRIA_TRY(cria_model_open(&j->base_model, j->base_path, err));
     CRIA_TRY(check_vocabularies(j->model, j->base_model, err));
     const double own = (double)j->model->gguf->tensor_bytes,
                  base = (double)j->base_model->gguf->tensor_bytes;
@@ -177,7 +178,7 @@ static cria_status run(job *j, const cli_args *args, cria_error *err)
 {
     if (j->predictions && !j->from_file) CRIA_TRY(begin_saving(j, args, err));
     cria_evaluation evaluation = {.context = &j->context, .corpus = &j->corpus, .save = j->saved};
-    CRIA_TRY(cli_open_model(&j->model, cli_text(args, "-m"), cli_text(args, "-hf"), err));
+    CRIA_TRY(cli_open_model(&j->model, args, err));
     if (j->from_file) {
         CRIA_TRY(cria_baseline_open(&j->baseline, j->predictions, j->model->vocabulary, err));
         j->baseline.corpus.n_chunks = CRIA_MIN(j->baseline.corpus.n_chunks, j->chunking.most);

@@ -10,12 +10,9 @@ cria_status cli_pull(const cli_args *args, cria_error *err)
     if (!name) name = args->n_operands ? args->operands[0] : CLI_DEFAULT_MODEL;
     const cria_hub_mode mode = cli_has(args, "--verify") ? CRIA_HUB_VERIFY : CRIA_HUB_UPDATE;
 
-    cria_buffer path = {0};
-    const cria_status status = cli_hub_pull(name, mode, &path, err);
-    if (status == CRIA_OK) {
-        cli_show_text(stdout, (cria_text){path.data, path.size});
-        putchar('\n');
-    }
-    cria_buffer_free(&path);
-    return status;
+    const char *path;
+    CRIA_TRY(cli_hub_pull(&path, name, mode, err));
+    cli_show_text(stdout, cria_text_of(path));
+    putchar('\n');
+    return CRIA_OK;
 }

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/os/signals.h"
-#include "cli/flags/machine.h"
+#include "cli/flags/options.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
 #include "quant/quantizer.h"
@@ -26,7 +26,7 @@ static _Noreturn void refuse_recipe(const char *name)
         cria_buffer_printf(&names, " %s", cria_recipe_at(i)->name);
     cli_usage_error("%s%s%s; give --target-size, or one of%s", name ? "\"" : "",
                     name ? name : "the recipe is missing", name ? "\" is no recipe" : "",
-                    names.failed ? " those in the manual" : names.data);
+                    cli_keep(&names).data);
 }
 
 static const cria_type_info *parse_type(const char *flag, const char *name)
@@ -37,15 +37,12 @@ static const cria_type_info *parse_type(const char *flag, const char *name)
     for (uint32_t id = 0; id < CRIA_TYPE_LIMIT; id++)
         if ((type = cria_type_find(id)) && cria_can_quantize(type))
             cria_buffer_printf(&names, " %s", type->name);
-    cli_usage_error("%s cannot write \"%s\"; use one of%s", flag, name,
-                    names.failed ? " the types in the manual" : names.data);
+    cli_usage_error("%s cannot write \"%s\"; use one of%s", flag, name, cli_keep(&names).data);
 }
 
-static cria_status parse_overrides(const cli_args *args, cria_quantize_request *request,
-                                   cria_arena *arena, cria_error *err)
+static void parse_overrides(const cli_args *args, cria_quantize_request *request)
 {
-    cria_type_override *list = cria_arena_alloc(arena, (size_t)args->n_flags + 1, sizeof *list);
-    if (!list) return cria_fail_memory(err);
+    cria_type_override *list = cli_alloc((size_t)args->n_flags, sizeof *list);
     request->overrides = list;
     for (const char *text;
          (text = cli_text_at(args, "--tensor-type", (int)request->n_overrides));) {
@@ -55,15 +52,12 @@ static cria_status parse_overrides(const cli_args *args, cria_quantize_request *
                             text);
         cria_type_override *override = &list[request->n_overrides++];
         override->type = parse_type("--tensor-type", equals + 1);
-        override->pattern = cria_arena_strndup(arena, text, (size_t)(equals - text));
-        if (!override->pattern) return cria_fail_memory(err);
+        override->pattern = cli_copy((cria_text){text, (size_t)(equals - text)});
     }
-    return CRIA_OK;
 }
 
 /* As in llama-quantize, a recipe without an output is written beside the input. */
-static cria_status parse_operands(const cli_args *args, cria_quantize_request *request,
-                                  cria_arena *arena, cria_error *err)
+static void parse_operands(const cli_args *args, cria_quantize_request *request)
 {
     const char *const *next = args->operands + 1; /* The list ends in a NULL. */
     if (*next && !cria_recipe_find(*next)) request->output = *next++;
@@ -71,19 +65,18 @@ static cria_status parse_operands(const cli_args *args, cria_quantize_request *r
         cli_usage_error("--target-size chooses the types itself; leave out \"%s\"", *next);
     if (request->size && !request->output && !cli_has(args, "--dry-run"))
         cli_usage_error("name the file to write: cria quantize IN OUT --target-size SIZE");
-    if (request->size) return CRIA_OK;
+    if (request->size) return;
 
     if (!*next)
         refuse_recipe(request->output && !strchr(request->output, '.') ? request->output : NULL);
     if (!(request->recipe = cria_recipe_find(*next))) refuse_recipe(*next);
     if (*++next) request->threads = (int)cli_parse_integer("THREADS", *next++, 0, CRIA_MAX_THREADS);
     if (*next) cli_usage_error("unexpected \"%s\"; see `cria quantize --help`", *next);
-    if (request->output || cli_has(args, "--dry-run")) return CRIA_OK;
+    if (request->output || cli_has(args, "--dry-run")) return;
     request->output_is_default = true;
-    request->output = cria_arena_printf(arena, "%.*sggml-model-%s.gguf",
-                                        (int)(cria_path_name(request->input) - request->input),
-                                        request->input, request->recipe->name);
-    return request->output ? CRIA_OK : cria_fail_memory(err);
+    const int folder_size = (int)(cria_path_name(request->input) - request->input);
+    request->output =
+        cli_format("%.*sggml-model-%s.gguf", folder_size, request->input, request->recipe->name);
 }
 
 static double mebibytes(uint64_t bytes)
@@ -169,11 +162,12 @@ static cria_status run(const cria_quantize_request *request, cria_error *err)
 
 cria_status cli_quantize(const cli_args *args, cria_error *err)
 {
+    const char *size = cli_text(args, "--target-size");
     cli_progress progress = {0};
     cria_quantize_request request = {
         .input = args->operands[0],
         .importance = cli_text(args, "--imatrix"),
-        .size = cli_size(args, "--target-size"),
+        .size = size ? (uint64_t)cli_parse_size("--target-size", size, 1024) : 0,
         .output_type = parse_type("--output-tensor-type", cli_text(args, "--output-tensor-type")),
         .embedding_type =
             parse_type("--token-embedding-type", cli_text(args, "--token-embedding-type")),
@@ -185,13 +179,11 @@ cria_status cli_quantize(const cli_args *args, cria_error *err)
         .user = &progress,
     };
     if (request.size && request.pure) cli_usage_error("--pure needs a recipe, not --target-size");
-    cria_arena arena = {0};
-    cria_status status = parse_overrides(args, &request, &arena, err);
-    if (status == CRIA_OK) status = parse_operands(args, &request, &arena, err);
+    parse_overrides(args, &request);
+    parse_operands(args, &request);
     if (cli_has(args, "--dry-run")) request.output = NULL;
     cria_stop_catch(CRIA_STOP_JOB);
-    if (status == CRIA_OK) status = run(&request, err);
-    cria_arena_free(&arena);
+    const cria_status status = run(&request, err);
     if (status == CRIA_CANCELLED) {
         cli_say("%s", err->message);
         cria_stop_pass_on();

@@ -1,10 +1,12 @@
 /* cria run: a chat in the terminal, or one reply to a prompt. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/folder.h"
 #include "base/os/signals.h"
 #include "cli/flags/engine.h"
+#include "cli/flags/environment.h"
 #include "cli/flags/message.h"
 #include "cli/terminal/editor.h"
 #include "cli/terminal/reply.h"
@@ -59,18 +61,28 @@ static void restore_prompt(const conversation *chat)
         cli_say("warning: the prompt cache is not used: %s", err.message);
 }
 
-static void save_prompt(const conversation *chat, const json_t *body)
+static void save_prompt(const conversation *chat, const cria_request *request)
 {
-    if (!chat->saves_prompt) return;
     cria_error err;
-    cria_request *request = NULL;
+    if (chat->saves_prompt && cria_request_save(request, chat->prompt_cache, &err) != CRIA_OK)
+        cli_say("warning: the prompt cache is not saved: %s", err.message);
+}
+
+static cria_status run_request(const conversation *chat, const json_t *body, cli_reply *reply,
+                               cria_error *err)
+{
     char *text = json_dumps(body, JSON_COMPACT);
-    cria_status status = text ? cria_request_open(&request, chat->engine, text, strlen(text), &err)
-                              : cria_fail_memory(&err);
-    if (status == CRIA_OK) status = cria_request_save(request, chat->prompt_cache, &err);
-    if (status != CRIA_OK) cli_say("warning: the prompt cache is not saved: %s", err.message);
+    if (!text) return cria_fail_memory(err);
+    cria_stop_allow(1); /* A second Ctrl-C before the reply has stopped ends the program. */
+    cria_request *request;
+    cria_status status = cria_request_open(&request, chat->engine, text, strlen(text), err);
+    if (status == CRIA_OK) status = cria_request_start(request, err);
+    if (status == CRIA_OK) status = cli_reply_show(request, reply, err);
+    cria_stop_allow(INT_MAX);
+    if (status == CRIA_OK) save_prompt(chat, request);
     cria_request_close(request);
     free(text);
+    return status;
 }
 
 /* Streams the reply to the last message, and adds it. A new message that fails is taken back. A
@@ -82,8 +94,7 @@ static cria_status answer(conversation *chat, cria_error *err)
     json_t *body = json_pack("{sO sb}", chat->raw ? "prompt" : "messages",
                              chat->raw ? text : chat->messages, "count_overflow", false);
     cli_reply reply = {0};
-    cria_status status = cli_reply_run(chat->engine, body, &reply, err);
-    if (status == CRIA_OK) save_prompt(chat, body);
+    cria_status status = run_request(chat, body, &reply, err);
     const bool stopped = reply.finish == CRIA_FINISH_CANCELLED && !reply.content.size;
     if (chat->replaced && (status != CRIA_OK || stopped))
         json_array_append(chat->messages, chat->replaced); /* Its place is still allocated. */
@@ -139,11 +150,18 @@ static bool run_slash_command(conversation *chat, const char *command)
     return false;
 }
 
+static const char *find_history_file(const cli_args *args)
+{
+    const char *folder = cli_has(args, "--no-history") ? NULL : cli_state_folder();
+    if (!folder || cria_make_folders(folder, NULL) != CRIA_OK) return NULL;
+    return cli_format("%s/history", folder);
+}
+
 /* `pending` says that the last message, from the command line, is yet to be answered. */
 static cria_status run_interactively(conversation *chat, bool pending, const cli_args *args,
                                      cria_error *err)
 {
-    cli_editor *editor = cli_editor_open(!cli_has(args, "--no-history"));
+    cli_editor *editor = cli_editor_open(find_history_file(args));
     if (!editor) return cria_fail_memory(err);
     fputs("Type a message. /help lists the keys and commands; Ctrl-D leaves.\n", stderr);
     cria_buffer line = {0};

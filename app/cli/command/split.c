@@ -1,28 +1,11 @@
 /* cria split IN STEM, and cria split --merge PART OUT */
 #include "workshop/convert/split.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "cli/flags/options.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
 
 enum { DEFAULT_TENSORS = 128 };
-
-/* Decimal, as hubs state their limits. */
-static uint64_t parse_size(const char *text)
-{
-    static const char units[] = "KMGT";
-    char *end;
-    double bytes = strtod(text, &end);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    for (const char *at = units; unit && at <= unit; at++) bytes *= 1000;
-    if (!unit || (end[1] && strcmp(end + 1, "B") != 0) || !(bytes >= 1 && bytes < 0x1p62))
-        cli_usage_error("--split-max-size takes a size such as 48G or 500M, not \"%s\"", text);
-    return (uint64_t)(bytes + 0.5);
-}
 
 static cria_split_limits read_limits(const cli_args *args)
 {
@@ -31,10 +14,12 @@ static cria_split_limits read_limits(const cli_args *args)
     if (cli_has(args, "--merge") &&
         (size || empty_first || cli_has(args, "--split") || cli_has(args, "--split-max-tensors")))
         cli_usage_error("--merge makes one file, so it takes none of the flags for splitting");
+    /* Decimal, as hubs state their limits. */
+    const double bytes = size ? cli_parse_size("--split-max-size", size, 1000) : 0;
     return (cria_split_limits){
         .tensors = (size_t)cli_integer(args, "--split-max-tensors",
                                        size ? INT32_MAX : DEFAULT_TENSORS, 1, INT32_MAX),
-        .bytes = size ? parse_size(size) : UINT64_MAX,
+        .bytes = size ? (uint64_t)(bytes + 0.5) : UINT64_MAX,
         .empty_first = empty_first,
     };
 }

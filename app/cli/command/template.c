@@ -9,16 +9,15 @@
 static cria_status open_with_model(cria_template **out, cria_text source, const cli_args *args,
                                    cria_error *err)
 {
-    cria_buffer path = {0};
-    cria_gguf *gguf = NULL;
+    const char *path;
+    cria_gguf *gguf;
     cria_tokenizer *tokenizer = NULL;
-    cria_status status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
-    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
-    if (status == CRIA_OK) status = cria_tokenizer_open(&tokenizer, gguf, err);
+    CRIA_TRY(cli_locate_model(&path, cli_text(args, "-m"), cli_text(args, "-hf"), err));
+    CRIA_TRY(cria_gguf_open(&gguf, path, err));
+    cria_status status = cria_tokenizer_open(&tokenizer, gguf, err);
     if (status == CRIA_OK) status = cria_template_open(out, source, gguf, tokenizer, err);
     cria_tokenizer_close(tokenizer);
     cria_gguf_close(gguf);
-    cria_buffer_free(&path);
     return status;
 }
 

@@ -61,19 +61,19 @@ static cria_status print_tokens(const cli_args *args, const cria_tokenizer *toke
 
 cria_status cli_tokenize(const cli_args *args, cria_error *err)
 {
-    cria_buffer text = {0}, path = {0};
+    cria_buffer text = {0};
+    const char *path;
     cria_gguf *gguf = NULL;
     cria_tokenizer *tokenizer = NULL;
     cria_status status = read_text(args, &text, err);
     if (status == CRIA_OK)
-        status = cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &path, err);
-    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
+        status = cli_locate_model(&path, cli_text(args, "-m"), cli_text(args, "-hf"), err);
+    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path, err);
     if (status == CRIA_OK) status = cria_tokenizer_open(&tokenizer, gguf, err);
     if (status == CRIA_OK)
         status = print_tokens(args, tokenizer, (cria_text){text.data, text.size}, err);
     cria_tokenizer_close(tokenizer);
     cria_gguf_close(gguf);
-    cria_buffer_free(&path);
     cria_buffer_free(&text);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "cli/flags/environment.h"
 #include "cli/flags/escapes.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
@@ -41,20 +42,10 @@ static json_t *parse_numeric(const struct numeric_flag *row, const char *text)
     return json_real(value);
 }
 
-static json_t *parse_string(const char *flag, const char *text)
+static json_t *parse_string(const char *flag, cria_text text)
 {
-    json_t *string = json_string(text);
+    json_t *string = json_stringn(text.data, text.size);
     if (!string) cli_usage_error("%s takes UTF-8 text", flag);
-    return string;
-}
-
-static json_t *parse_stop(const cli_args *args, const char *text)
-{
-    cria_buffer stop = {0};
-    cli_add_typed(&stop, args, text);
-    json_t *string = json_stringn(stop.data, stop.size);
-    cria_buffer_free(&stop);
-    if (!string) cli_usage_error("--stop takes UTF-8 text");
     return string;
 }
 
@@ -104,7 +95,7 @@ static json_t *request_defaults(const cli_args *args)
             json_object_set_new(fields, numeric_flags[i].field,
                                 parse_numeric(&numeric_flags[i], text));
     for (int i = 0; (text = cli_text_at(args, "--stop", i)); i++)
-        json_array_append_new(stops, parse_stop(args, text));
+        json_array_append_new(stops, parse_string("--stop", cli_typed_text(args, text)));
     for (int i = 0; (text = cli_text_at(args, "--logit-bias", i)); i++)
         json_array_append_new(biases, parse_bias(text));
     json_object_set_new(fields, "stop", stops);
@@ -115,31 +106,29 @@ static json_t *request_defaults(const cli_args *args)
         json_object_set_new(fields, "cache_prompt", json_false());
     json_object_set_new(fields, "chat_template_kwargs", template_variables(args));
     if ((text = cli_text(args, "--reasoning-effort")))
-        json_object_set_new(fields, "reasoning_effort", parse_string("--reasoning-effort", text));
+        json_object_set_new(fields, "reasoning_effort",
+                            parse_string("--reasoning-effort", cria_text_of(text)));
     return fields;
 }
 
 /* Only a server keeps a disk cache unasked. */
-static const char *find_disk_cache(const cli_args *args, const char *given, cria_arena *arena)
+static const char *find_disk_cache(const cli_args *args, const char *given)
 {
     if (cli_has(args, "--no-disk-cache")) return NULL;
     if (given || strcmp(args->command, "serve") != 0) return given;
-    const char *folder = NULL;
-    cli_cache_folder(&folder, arena, "/state");
+    const char *folder = cli_cache_folder("/state");
     if (!folder) cli_say("warning: the disk cache is off; give it a --cache-dir");
     return folder;
 }
 
 static cria_status find_draft_model(cria_engine_options *options, const cli_args *args,
-                                    cria_buffer *path, cria_error *err)
+                                    cria_error *err)
 {
     const char *model = options->draft_model, *repo = cli_text(args, "-hfd");
     if (!model && !repo) return CRIA_OK;
     if (model && repo)
         cli_usage_error("-md and -hfd each name a draft model; give only one of them");
-    CRIA_TRY(cli_locate_model(model, repo, path, err));
-    options->draft_model = path->size ? path->data : "";
-    return CRIA_OK;
+    return cli_locate_model(&options->draft_model, model, repo, err);
 }
 
 /* The text of `flag`, or of the file that `file_flag` names; NULL if neither was given. */
@@ -206,21 +195,16 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     *out = (cli_engine){0};
     cria_engine_options options = cli_read_options(args);
     if (!(options.defaults = request_defaults(args))) return cria_fail_memory(err);
-    cria_arena arena = {0};
-    cria_buffer draft_path = {0};
-    options.cache_dir = find_disk_cache(args, options.cache_dir, &arena);
+    options.cache_dir = find_disk_cache(args, options.cache_dir);
     cria_status status = cli_chat_template(&options.chat_template, args, err);
     if (status == CRIA_OK) status = add_constraint(options.defaults, args, err);
-    if (status == CRIA_OK) status = find_draft_model(&options, args, &draft_path, err);
-    if (status == CRIA_OK)
-        status = cli_open_model(&out->model, cli_text(args, "-m"), cli_text(args, "-hf"), err);
+    if (status == CRIA_OK) status = find_draft_model(&options, args, err);
+    if (status == CRIA_OK) status = cli_open_model(&out->model, args, err);
     if (status == CRIA_OK)
         status = cria_engine_open_with(&out->engine, out->model, &options,
                                        verbose ? log_all : log_warnings, NULL, err);
     json_decref(options.defaults);
     json_decref(options.chat_template);
-    cria_buffer_free(&draft_path);
-    cria_arena_free(&arena);
     return status;
 }
 

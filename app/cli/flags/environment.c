@@ -9,6 +9,34 @@
 #include "base/os/process.h"
 #include "cli/terminal/show.h"
 
+const char *cli_variable(const char *names)
+{
+    for (char **name = cli_items(names, " "); *name; name++) {
+        const char *value = getenv(*name);
+        if (value && *value) return value;
+    }
+    return NULL;
+}
+
+static const char *own_folder(const char *variable, const char *at_home, const char *rest)
+{
+    const char *given = cli_variable(variable), *home = cli_variable("HOME");
+    if (given) return cli_format("%s/cria%s", given, rest);
+    return home ? cli_format("%s/%s/cria%s", home, at_home, rest) : NULL;
+}
+
+const char *cli_cache_folder(const char *rest)
+{
+    return own_folder("XDG_CACHE_HOME", ".cache", rest);
+}
+
+const char *cli_state_folder(void)
+{
+    return own_folder("XDG_STATE_HOME", ".local/state", "");
+}
+
+/* ---- llama-server's variables ---- */
+
 #define PREFIX "LLAMA_ARG_"
 
 /* LLAMA_ARG_TOP_K stands for --top-k, and so on, but for these. */
@@ -121,9 +149,8 @@ void cli_add_environment(cli_args *args)
     for (char **entry = cria_environment(); *entry; entry++) count++;
     cli_args all = *args;
     all.n_flags = 0;
-    if (!(all.flags = calloc(count + 1, sizeof *all.flags))) abort();
+    all.flags = cli_alloc(count, sizeof *all.flags);
     for (char **entry = cria_environment(); *entry; entry++) add_variable(&all, args, *entry);
     for (int i = 0; i < args->n_flags; i++) all.flags[all.n_flags++] = args->flags[i];
-    free(args->flags);
     *args = all;
 }

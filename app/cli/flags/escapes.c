@@ -25,8 +25,10 @@ void cli_unescape(cria_buffer *text)
     cria_buffer_truncate(text, size);
 }
 
-void cli_add_typed(cria_buffer *out, const cli_args *args, const char *text)
+cria_text cli_typed_text(const cli_args *args, const char *text)
 {
-    cria_buffer_add_string(out, text);
-    if (cli_switch(args, "-e", "--no-escape", cli_has(args, "-no-cnv"))) cli_unescape(out);
+    cria_buffer typed = {0};
+    cria_buffer_add_string(&typed, text);
+    if (cli_switch(args, "-e", "--no-escape", cli_has(args, "-no-cnv"))) cli_unescape(&typed);
+    return cli_keep(&typed);
 }

@@ -6,6 +6,6 @@
 /* Replaces \n, \r, \t, \', \", \\ and \xNN with the bytes that they stand for. */
 void cli_unescape(cria_buffer *text);
 
-/* Fills an empty buffer with the value of -p or -r. Unlike llama-cli's, a chat's text is expanded
- * only on request, so that source code arrives as it was written. */
-void cli_add_typed(cria_buffer *out, const cli_args *args, const char *text);
+/* The value of -p or -r. Unlike llama-cli's, a chat's text is expanded only on request, so that
+ * source code arrives as it was written. */
+cria_text cli_typed_text(const cli_args *args, const char *text);

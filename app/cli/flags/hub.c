@@ -1,47 +1,18 @@
 #include "cli/flags/hub.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/file.h"
-#include "base/memory.h"
-#include "cli/flags/machine.h"
+#include "base/macros.h"
+#include "cli/flags/environment.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
-
-typedef struct settings {
-    cria_hub hub;
-    cria_arena arena;
-    cli_progress progress;
-    const char *other_caches[7];
-    bool failed; /* For want of memory. */
-} settings;
-
-/* The first of these variables that is set and not empty. */
-#define FIRST_SET(...) first_set((const char *const[]){__VA_ARGS__, NULL})
-
-static const char *first_set(const char *const *names)
-{
-    for (; *names; names++) {
-        const char *value = getenv(*names);
-        if (value && *value) return value;
-    }
-    return NULL;
-}
 
 static bool is_on(const char *value)
 {
     return value && (strcmp(value, "1") == 0 || strcasecmp(value, "true") == 0 ||
                      strcasecmp(value, "yes") == 0 || strcasecmp(value, "on") == 0);
-}
-
-static const char *trimmed(cria_arena *arena, const char *text, const char *unwanted)
-{
-    text += strspn(text, unwanted);
-    size_t size = strlen(text);
-    while (size && strchr(unwanted, text[size - 1])) size--;
-    return cria_arena_strndup(arena, text, size);
 }
 
 static void show_progress(void *user, const char *action, const char *name, uint64_t done,
@@ -58,20 +29,17 @@ static void show_notice(void *user, const char *text)
 
 /* The path in a variable, with `rest` after it; NULL if it is not set. As in huggingface_hub, ~ is
  * the home folder even where no shell has seen it. */
-static const char *path_in(settings *s, const char *variable, const char *rest)
+static const char *path_in(const char *variable, const char *rest)
 {
-    const char *value = FIRST_SET(variable), *home = FIRST_SET("HOME");
+    const char *value = cli_variable(variable), *home = cli_variable("HOME");
     if (!value) return NULL;
     const bool at_home = home && strncmp(value, "~/", 2) == 0;
-    const char *path =
-        cria_arena_printf(&s->arena, "%s%s%s", at_home ? home : "", value + at_home, rest);
-    s->failed |= !path;
-    return path;
+    return cli_format("%s%s%s", at_home ? home : "", value + at_home, rest);
 }
 
-static void find_other_caches(settings *s)
+static const char **find_other_caches(void)
 {
-    static const char *const places[CRIA_COUNT(s->other_caches) - 1][2] = {
+    static const char *const places[][2] = {
         {"LLAMA_CACHE", ""},
         {"HF_HUB_CACHE", ""},
         {"HUGGINGFACE_HUB_CACHE", ""},
@@ -79,81 +47,73 @@ static void find_other_caches(settings *s)
         {"XDG_CACHE_HOME", "/huggingface/hub"},
         {"HOME", "/.cache/huggingface/hub"},
     };
-    const char **cache = s->other_caches;
-    for (size_t i = 0; i < CRIA_COUNT(places); i++)
-        if ((*cache = path_in(s, places[i][0], places[i][1]))) cache++;
+    const char **caches = cli_alloc(CRIA_COUNT(places) + 1, sizeof *caches);
+    for (size_t i = 0, count = 0; i < CRIA_COUNT(places); i++)
+        if ((caches[count] = path_in(places[i][0], places[i][1]))) count++;
+    return caches;
 }
 
 /* Only the first place that is set counts: another may hold the login of another account. */
-static void read_login(settings *s, cria_buffer *token)
+static const char *read_login(void)
 {
-    const char *path = path_in(s, "HF_TOKEN_PATH", "");
-    if (!path) path = path_in(s, "HF_HOME", "/token");
-    if (!path) path = path_in(s, "XDG_CACHE_HOME", "/huggingface/token");
-    if (!path) path = path_in(s, "HOME", "/.cache/huggingface/token");
-    if (!path || is_on(FIRST_SET("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return;
+    const char *path = path_in("HF_TOKEN_PATH", "");
+    if (!path) path = path_in("HF_HOME", "/token");
+    if (!path) path = path_in("XDG_CACHE_HOME", "/huggingface/token");
+    if (!path) path = path_in("HOME", "/.cache/huggingface/token");
+    if (!path || is_on(cli_variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
     cria_error err;
-    const cria_status status = cria_read_text(token, path, &err);
-    s->failed |= status == CRIA_NO_MEMORY;
+    cria_buffer token = {0};
+    const cria_status status = cria_read_text(&token, path, &err);
     if (status == CRIA_BAD_INPUT) cli_say("going on without your login: %s", err.message);
+    token.failed |= status == CRIA_NO_MEMORY;
+    return cli_keep(&token).data;
 }
 
-static void find_token(settings *s)
+static cria_status read_settings(cria_hub *out, cria_error *err)
 {
-    cria_buffer login = {0};
-    const char *token = FIRST_SET("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
-    s->hub.token_is_login = !token;
-    if (!token) read_login(s, &login);
-    if (!token) token = login.size ? login.data : "";
-    token = trimmed(&s->arena, token, " \t\r\n");
-    s->failed |= !token;
-    s->hub.token = token && *token ? token : NULL;
-    cria_buffer_free(&login);
-}
-
-static cria_status read_settings(settings *s, cria_error *err)
-{
-    const char *cache, *endpoint = FIRST_SET("HF_ENDPOINT");
-    if (!cli_cache_folder(&cache, &s->arena, ""))
+    const char *cache = cli_cache_folder(""), *endpoint = cli_variable("HF_ENDPOINT");
+    if (!cache)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "there is nowhere to keep models; set XDG_CACHE_HOME");
-    s->hub = (cria_hub){
+    const char *given = cli_variable("HF_TOKEN HUGGING_FACE_HUB_TOKEN");
+    const char *token = cli_trim(given ? given : read_login(), " \t\r\n");
+    *out = (cria_hub){
         .cache = cache,
-        .endpoint = trimmed(&s->arena, endpoint ? endpoint : "https://huggingface.co", "/ \r\n"),
-        .other_caches = s->other_caches,
-        .https_proxy = FIRST_SET("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"),
-        .http_proxy = FIRST_SET("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"),
-        .no_proxy = FIRST_SET("no_proxy", "NO_PROXY"),
-        .ca_file = FIRST_SET("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
-        .ca_folder = FIRST_SET("SSL_CERT_DIR"),
-        .offline = is_on(FIRST_SET("HF_HUB_OFFLINE")),
+        .endpoint = cli_trim(endpoint ? endpoint : "https://huggingface.co", "/ \r\n"),
+        .token = *token ? token : NULL,
+        .token_is_login = !given,
+        .other_caches = find_other_caches(),
+        .https_proxy = cli_variable("https_proxy HTTPS_PROXY all_proxy ALL_PROXY"),
+        .http_proxy = cli_variable("http_proxy HTTP_PROXY all_proxy ALL_PROXY"),
+        .no_proxy = cli_variable("no_proxy NO_PROXY"),
+        .ca_file = cli_variable("SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE"),
+        .ca_folder = cli_variable("SSL_CERT_DIR"),
+        .offline = is_on(cli_variable("HF_HUB_OFFLINE")),
         .progress = show_progress,
         .notice = show_notice,
-        .user = &s->progress,
+        .user = cli_alloc(1, sizeof(cli_progress)),
     };
-    find_other_caches(s);
-    find_token(s);
-    return s->failed || !s->hub.cache || !s->hub.endpoint ? cria_fail_memory(err) : CRIA_OK;
+    return CRIA_OK;
 }
 
-static cria_status finish(settings *s, cria_status status)
+cria_status cli_hub_pull(const char **path, const char *name, cria_hub_mode mode, cria_error *err)
 {
-    cli_progress_end(&s->progress);
-    cria_arena_free(&s->arena);
+    cria_hub hub;
+    CRIA_TRY(read_settings(&hub, err));
+    cria_buffer found = {0};
+    const cria_status status = cria_hub_pull(&hub, name, mode, &found, err);
+    cli_progress_end(hub.user);
+    *path = cli_keep(&found).data;
     return status;
 }
 
-cria_status cli_hub_pull(const char *name, cria_hub_mode mode, cria_buffer *path, cria_error *err)
+cria_status cli_hub_convert(const char **path, const char *folder, cria_error *err)
 {
-    settings s = {0};
-    const cria_status status = read_settings(&s, err);
-    return finish(&s, status == CRIA_OK ? cria_hub_pull(&s.hub, name, mode, path, err) : status);
-}
-
-cria_status cli_hub_convert(const char *folder, cria_buffer *path, cria_error *err)
-{
-    settings s = {0};
-    const cria_status status = read_settings(&s, err);
-    return finish(&s,
-                  status == CRIA_OK ? cria_hub_convert(&s.hub, folder, NULL, path, err) : status);
+    cria_hub hub;
+    CRIA_TRY(read_settings(&hub, err));
+    cria_buffer found = {0};
+    const cria_status status = cria_hub_convert(&hub, folder, NULL, &found, err);
+    cli_progress_end(hub.user);
+    *path = cli_keep(&found).data;
+    return status;
 }

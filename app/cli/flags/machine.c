@@ -1,11 +1,11 @@
 #include "cli/flags/machine.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "cli/flags/environment.h"
 #include "cli/terminal/show.h"
 #include "place/local/offload.h"
 #include "place/ranks/ranks.h"
@@ -20,31 +20,9 @@ static const struct {
     {"-ngl", "-1", NULL}, {"-ngl", "all", "2147483647"}, {"-ngl", "-2", "2147483647"},
 };
 
-static cria_arena strings; /* Options point into it until the program ends. */
-
-static double parse_size(const char *flag, const char *text)
-{
-    static const char units[] = "KMGT";
-    char *end;
-    double bytes = strtod(text, &end);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) bytes *= (double)((uint64_t)1024 << (10 * (unit - units)));
-    const bool ends = unit && (!end[1] || !strcasecmp(end + 1, "B") || !strcasecmp(end + 1, "iB"));
-    if (!ends || !(bytes >= 1 && bytes < 0x1p62))
-        cli_usage_error("%s takes a size with its unit, such as 12G or 800M, not \"%s\"", flag,
-                        text);
-    return bytes;
-}
-
-uint64_t cli_size(const cli_args *args, const char *flag)
-{
-    const char *text = cli_text(args, flag);
-    return text ? (uint64_t)parse_size(flag, text) : 0;
-}
-
 static double parse_number(const cria_option *option, const char *text)
 {
-    if (option->kind == CRIA_OPTION_BYTES) return parse_size(option->flag, text);
+    if (option->kind == CRIA_OPTION_BYTES) return cli_parse_size(option->flag, text, 1024);
     char *end;
     const double number =
         option->kind == CRIA_OPTION_WHOLE ? (double)strtoll(text, &end, 10) : strtod(text, &end);
@@ -92,17 +70,15 @@ static bool is_read_here(const cli_args *args, const char *flag)
     return cria_ranks_count() == 1 || !cli_lists("-ts -mg", flag);
 }
 
-static const char *join_overrides(const cli_args *args)
+static void check_overrides(const cli_args *args)
 {
-    const char *all = NULL, *text;
+    const char *text;
     for (int use = 0; (text = cli_text_at(args, "-ot", use)); use++) {
         /* A GPU's name has its number. Which ones there are is known only later. */
         const char *device = strrchr(text, '=');
         if (!device || (strcasecmp(device, "=CPU") != 0 && !strpbrk(device, "0123456789")))
             cli_usage_error("-ot takes PATTERN=DEVICE, as in exps=CPU, not \"%s\"", text);
-        if (!(all = use ? cria_arena_printf(&strings, "%s,%s", all, text) : text)) abort();
     }
-    return all;
 }
 
 static void complete_offload(cria_offload *how, const cli_args *args)
@@ -115,7 +91,8 @@ static void complete_offload(cria_offload *how, const cli_args *args)
         cli_usage_error("-ts takes a share for each GPU, as in 3,1; not \"%s\"", how->shares);
     const char *mode = cli_text(args, "-sm");
     how->main_only = mode && strcmp(mode, "none") == 0;
-    how->overrides = join_overrides(args);
+    check_overrides(args);
+    how->overrides = cli_joined(args, "-ot");
     if (cli_has(args, "--cpu-moe")) how->cpu_experts = INT32_MAX;
 }
 
@@ -129,7 +106,7 @@ cria_engine_options cli_read_options(const cli_args *args)
     }
     if (is_read_here(args, "-b")) cli_set_option(&options, "-b", cli_text(args, "-b"));
     complete_offload(&options.place.offload, args);
-    cli_cache_folder(&options.place.backend.kernel_folder, &strings, "/kernels");
+    options.place.backend.kernel_folder = cli_cache_folder("/kernels");
     return options;
 }
 
@@ -140,13 +117,4 @@ cria_status cli_context_open(cria_context *out, const cria_model *model,
     const char *notice = out->backend->notice.message;
     if (*notice) cli_say("warning: %s", notice);
     return CRIA_OK;
-}
-
-bool cli_cache_folder(const char **out, cria_arena *arena, const char *rest)
-{
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (cache && *cache) *out = cria_arena_printf(arena, "%s/cria%s", cache, rest);
-    else if (home && *home) *out = cria_arena_printf(arena, "%s/.cache/cria%s", home, rest);
-    else return false;
-    return true;
 }

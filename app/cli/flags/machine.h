@@ -5,8 +5,8 @@
 #include "engine/options.h"
 #include "place/context.h"
 
-/* From the flags of cria_option_table, and those that qualify them. Its strings last as long as the
- * program. Where the command takes a list of values, none is read. */
+/* From the flags of cria_option_table, and those that qualify them. Where the command takes a list
+ * of values, none is read. */
 cria_engine_options cli_read_options(const cli_args *args);
 
 /* Applies one item of such a list. The flag is spelled as in that table, or is -b. */
@@ -15,10 +15,3 @@ void cli_set_option(cria_engine_options *options, const char *flag, const char *
 /* cria_context_open, and any notice that it has for the user. */
 cria_status cli_context_open(cria_context *out, const cria_model *model,
                              const cria_engine_options *options, cria_error *err);
-
-/* The program's cache folder, with `rest` after it; NULL if memory ran out. False if the user has
- * no such folder. */
-bool cli_cache_folder(const char **out, cria_arena *arena, const char *rest);
-
-/* The bytes that a flag gives as 12G or 800M; 0 without the flag. */
-uint64_t cli_size(const cli_args *args, const char *flag);

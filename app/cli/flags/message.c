@@ -80,14 +80,8 @@ cria_status cli_read_prompt(cria_buffer *message, const cli_args *args, cria_err
 {
     CRIA_TRY(add_files(message, args, "-f", err));
     CRIA_TRY(add_piped(message, args, err));
-    if (!cli_has(args, "-p")) return CRIA_OK;
-    cria_buffer typed = {0};
-    cli_add_typed(&typed, args, cli_text(args, "-p"));
-    const cria_status status =
-        typed.failed ? cria_fail_memory(err)
-                     : add_part(message, (cria_text){typed.data, typed.size}, "-p", err);
-    cria_buffer_free(&typed);
-    return status;
+    const char *text = cli_text(args, "-p");
+    return text ? add_part(message, cli_typed_text(args, text), "-p", err) : CRIA_OK;
 }
 
 cria_status cli_read_system(cria_buffer *message, const cli_args *args, cria_error *err)

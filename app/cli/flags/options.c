@@ -1,14 +1,16 @@
 #include "cli/flags/options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-#include "base/memory.h"
+#include "base/macros.h"
 #include "base/os/file.h"
+#include "base/varargs.h"
 #include "cli/terminal/show.h"
 
 static const cli_option options[] = {
@@ -19,12 +21,9 @@ enum { HELP_COLUMN = 32 };
 
 void cli_usage_error(const char *format, ...)
 {
-    cria_buffer message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    cria_buffer_vprintf(&message, format, arguments);
-    va_end(arguments);
-    cli_say("%s", message.failed ? format : message.data);
+    char message[CLI_LONGEST_LINE];
+    CRIA_FORMAT(message, format);
+    cli_say("%s", message);
     exit(2);
 }
 
@@ -104,7 +103,7 @@ void cli_check_value(const cli_flag *flag)
 }
 
 /* Parses the flag in words[0]. Returns how many words it took. */
-static int parse_flag(cli_args *args, int count, char **words)
+static int parse_flag(cli_args *args, char **words)
 {
     char flag[CLI_LONGEST_FLAG];
     const size_t size = strcspn(words[0], "=");
@@ -119,9 +118,9 @@ static int parse_flag(cli_args *args, int count, char **words)
         if (!option->value) cli_usage_error("%s takes no value", flag);
         value = words[0] + size + 1;
     } else if (option->value && option->value[0] == '[') {
-        if (count > 1 && begins_with_choice(option, words[1])) value = words[taken++];
+        if (words[1] && begins_with_choice(option, words[1])) value = words[taken++];
     } else if (option->value) {
-        if (count < 2) cli_usage_error("%s needs a value: %s %s", flag, flag, option->value);
+        if (!words[1]) cli_usage_error("%s needs a value: %s %s", flag, flag, option->value);
         value = words[taken++];
     }
     args->flags[args->n_flags++] = (cli_flag){option, value, {words[0], size}};
@@ -142,14 +141,14 @@ static void check_flags(cli_args *args)
     }
 }
 
-bool cli_parse(cli_args *args, int count, char **words)
+bool cli_parse(cli_args *args, char **words)
 {
-    args->n_flags = args->n_operands = 0;
-    args->flags = calloc((size_t)count + 1, sizeof *args->flags);
-    args->operands = (const char **)calloc((size_t)count + 1, sizeof *args->operands);
-    if (!args->flags || !args->operands) abort();
+    size_t count = 0;
+    while (words[count]) count++;
+    args->flags = cli_alloc(count, sizeof *args->flags);
+    args->operands = cli_alloc(count + 1, sizeof *args->operands);
     bool only_operands = false;
-    for (int i = 0; i < count;) {
+    for (int i = 0; words[i];) {
         if (only_operands || words[i][0] != '-' || !words[i][1]) {
             args->operands[args->n_operands++] = words[i++];
         } else if (strcmp(words[i], "--") == 0) {
@@ -158,17 +157,11 @@ bool cli_parse(cli_args *args, int count, char **words)
         } else if (cli_lists("-h --help --usage", words[i])) {
             return false;
         } else {
-            i += parse_flag(args, count - i, words + i);
+            i += parse_flag(args, words + i);
         }
     }
     check_flags(args);
     return true;
-}
-
-void cli_args_free(cli_args *args)
-{
-    free(args->flags);
-    free((void *)args->operands);
 }
 
 void cli_print_options(FILE *to, const char *command)
@@ -202,9 +195,13 @@ const char *cli_text(const cli_args *args, const char *flag)
     return NULL;
 }
 
-cria_text cli_spelling(const cli_flag *flag)
+const char *cli_joined(const cli_args *args, const char *flag)
 {
-    return (cria_text){flag->option->spellings, strcspn(flag->option->spellings, " ")};
+    cria_buffer all = {0};
+    const char *text;
+    for (int use = 0; (text = cli_text_at(args, flag, use)); use++)
+        cria_buffer_printf(&all, "%s%s", use ? "," : "", text);
+    return cli_has(args, flag) ? cli_keep(&all).data : NULL;
 }
 
 static const char *as_input(const char *path)
@@ -261,6 +258,21 @@ double cli_parse_number(const char *flag, const char *text)
     if (end == text || *end || !isfinite(value))
         cli_usage_error("%s takes a number, not \"%s\"", flag, text);
     return value;
+}
+
+double cli_parse_size(const char *flag, const char *text, double kilo)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    double bytes = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    for (const char *at = units; unit && at <= unit; at++) bytes *= kilo;
+    const bool ends = unit && (!end[1] || !strcasecmp(end + 1, "B") ||
+                               (kilo == 1024 && !strcasecmp(end + 1, "iB")));
+    if (!ends || !(bytes >= 1 && bytes < 0x1p62))
+        cli_usage_error("%s takes a size with its unit, such as 12G or 800M, not \"%s\"", flag,
+                        text);
+    return bytes;
 }
 
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/buffer.h"
+#include "cli/flags/arena.h"
 #include "cli/flags/table.h"
 
 enum { CLI_LONGEST_FLAG = 64 };
@@ -33,6 +33,7 @@ _Noreturn void cli_usage_error(const char *format, ...) CRIA_PRINTF(1);
 /* The raw text of a flag's last use, or of its use number `index`. NULL if there is none. */
 const char *cli_text(const cli_args *args, const char *flag);
 const char *cli_text_at(const cli_args *args, const char *flag, int index);
+const char *cli_joined(const cli_args *args, const char *flag); /* All uses, with commas. */
 bool cli_has(const cli_args *args, const char *flag);
 int64_t cli_integer(const cli_args *args, const char *flag, int64_t fallback, int64_t least,
                     int64_t most);
@@ -46,19 +47,18 @@ const char *cli_sole_input(const cli_args *args, const char *flag);
 /* Of two opposite switches, the later one wins. */
 bool cli_switch(const cli_args *args, const char *on, const char *off, bool fallback);
 
-/* The first spelling of a flag that was given. */
-cria_text cli_spelling(const cli_flag *flag);
-
 /* For one item of a list. `flag` only words the error. */
 int64_t cli_parse_integer(const char *flag, const char *text, int64_t least, int64_t most);
 double cli_parse_number(const char *flag, const char *text);
+
+/* The bytes of a size such as 12G or 800MB, where K is `kilo`: 1000, or 1024 as in KiB. */
+double cli_parse_size(const char *flag, const char *text, double kilo);
 
 /* For reading the table. A NULL command matches any. */
 const cli_option *cli_find_option(const char *command, const char *flag);
 void cli_check_value(const cli_flag *flag);
 
-/* For main. Parsing returns false if help was asked for. */
-bool cli_parse(cli_args *args, int count, char **words);
-void cli_args_free(cli_args *args);
+/* For main. Parsing takes words that end in NULL, and returns false if help was asked for. */
+bool cli_parse(cli_args *args, char **words);
 void cli_print_options(FILE *to, const char *command);
 int cli_edit_distance(const char *a, size_t a_size, const char *b, size_t b_size);

@@ -40,24 +40,16 @@ static bool lists_models(const cli_args *args)
            (first && strchr(first, ',') && !cria_path_inspect(first).exists);
 }
 
-typedef struct command_line {
-    int argc;
-    char **argv;
-    cli_args args; /* Parsed only once the leader has, so that it alone reports bad usage. */
-} command_line;
-
+/* Flags are parsed only once the leader has parsed its own, so that it alone reports bad usage. */
 static cria_status set_up(void *context, cria_follower *follower, cria_error *err)
 {
-    command_line *line = context;
-    cli_args *args = &line->args;
-    if (line->argc < 2) return CRIA_OK;
-    if (!args->command) {
-        *args = (cli_args){.command = line->argv[1], .quiet = true};
-        cli_parse(args, line->argc - 2, line->argv + 2);
-    }
-    cria_engine_options own = cli_read_options(args);
+    char **argv = context;
+    if (!argv[1]) return CRIA_OK;
+    cli_args args = {.command = argv[1], .quiet = true};
+    cli_parse(&args, argv + 2);
+    cria_engine_options own = cli_read_options(&args);
     /* bench takes lists, and the leader says which item is being timed. */
-    const bool lists = strcmp(args->command, "bench") == 0;
+    const bool lists = strcmp(args.command, "bench") == 0;
     if (lists) {
         own.place.backend.threads = follower->options.backend.threads;
         own.place.backend.isa = follower->options.backend.isa;
@@ -65,15 +57,16 @@ static cria_status set_up(void *context, cria_follower *follower, cria_error *er
     follower->options = own.place;
     follower->heads = own.draft_model;
     follower->memory = own.memory;
-    if (lists && lists_models(args)) return CRIA_OK;
-    if (!cli_has(args, "-m") && !cli_has(args, "-hf")) return CRIA_OK;
+    const char *model = cli_text(&args, "-m"), *repo = cli_text(&args, "-hf"), *path;
+    if ((!model && !repo) || (lists && lists_models(&args))) return CRIA_OK;
+    CRIA_TRY(cli_locate_model(&path, model, repo, err));
     cria_buffer_truncate(&follower->path, 0);
-    return cli_locate_model(cli_text(args, "-m"), cli_text(args, "-hf"), &follower->path, err);
+    cria_buffer_add_string(&follower->path, path);
+    return follower->path.failed ? cria_fail_memory(err) : CRIA_OK;
 }
 
-cria_status cli_ranks_start(int argc, char **argv, bool *followed, cria_error *err)
+cria_status cli_ranks_start(char **argv, cria_error *err)
 {
-    *followed = false;
     if (!getenv("OMPI_COMM_WORLD_SIZE") && count_in("PMI_SIZE", 1) > 1)
         return cria_fail(err, CRIA_BAD_INPUT, "this is not Open MPI's launcher; use its mpirun");
     const int ranks = count_in("OMPI_COMM_WORLD_SIZE", 0);
@@ -88,11 +81,8 @@ cria_status cli_ranks_start(int argc, char **argv, bool *followed, cria_error *e
         atexit(cria_ranks_leave);
         return CRIA_OK;
     }
-    command_line line = {argc, argv};
-    cria_ranks_follow(set_up, &line);
-    cli_args_free(&line.args);
-    *followed = true;
-    return CRIA_OK;
+    cria_ranks_follow(set_up, argv);
+    exit(0);
 }
 
 static void read_shares(double *shares, const char *text)

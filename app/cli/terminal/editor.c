@@ -6,7 +6,6 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "base/folder.h"
 #include "base/os/console.h"
 
 enum { HISTORY_SIZE = 1000 };
@@ -16,8 +15,8 @@ static const char FENCE[] = "\"\"\"";
 struct cli_editor {
     EditLine *line;
     History *history;
-    cria_buffer history_file; /* Empty if none is kept. */
-    FILE *screen;             /* Prompts stay out of stdout when that is a file or a pipe. */
+    const char *history_file;
+    FILE *screen; /* Prompts stay out of stdout when that is a file or a pipe. */
     bool continued;
 };
 
@@ -53,24 +52,14 @@ static unsigned char new_line(EditLine *line, int key)
     return CC_REFRESH;
 }
 
-static void find_history_file(cria_buffer *path)
-{
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    if (state && *state) cria_buffer_printf(path, "%s/cria", state);
-    else if (home && *home) cria_buffer_printf(path, "%s/.local/state/cria", home);
-    const bool usable = path->size && cria_make_folders(path->data, NULL) == CRIA_OK;
-    cria_buffer_add_string(path, "/history");
-    if (!usable || path->failed) cria_buffer_free(path);
-}
-
-static History *load_history(const cria_buffer *path)
+static History *load_history(const char *path)
 {
     History *past = history_init();
     if (!past) return NULL;
     HistEvent event;
     history(past, &event, H_SETSIZE, HISTORY_SIZE);
     history(past, &event, H_SETUNIQUE, 1);
-    if (path->size) history(past, &event, H_LOAD, path->data);
+    if (path) history(past, &event, H_LOAD, path);
     return past;
 }
 
@@ -80,14 +69,14 @@ static void remember(cli_editor *editor, const char *message)
 {
     HistEvent event;
     history(editor->history, &event, H_ENTER, message);
-    History *saved = editor->history_file.size ? load_history(&editor->history_file) : NULL;
+    History *saved = editor->history_file ? load_history(editor->history_file) : NULL;
     if (!saved) return;
     history(saved, &event, H_ENTER, message);
-    history(saved, &event, H_SAVE, editor->history_file.data);
+    history(saved, &event, H_SAVE, editor->history_file);
     history_end(saved);
 }
 
-cli_editor *cli_editor_open(bool keep_history)
+cli_editor *cli_editor_open(const char *history_file)
 {
     /* In the C locale, as in most containers, libedit would drop everything but ASCII. */
     cria_console_use_utf8();
@@ -95,8 +84,8 @@ cli_editor *cli_editor_open(bool keep_history)
     if (!editor) return NULL;
     editor->screen = cria_is_terminal(stdout) ? stdout : stderr;
     editor->line = el_init("cria", stdin, editor->screen, stderr);
-    if (keep_history) find_history_file(&editor->history_file);
-    editor->history = load_history(&editor->history_file);
+    editor->history_file = history_file;
+    editor->history = load_history(history_file);
     if (!editor->line || !editor->history) {
         cli_editor_close(editor);
         return NULL;
@@ -123,7 +112,6 @@ void cli_editor_close(cli_editor *editor)
 {
     if (editor->line) el_end(editor->line);
     if (editor->history) history_end(editor->history);
-    cria_buffer_free(&editor->history_file);
     free(editor);
 }
 

@@ -5,9 +5,9 @@
 
 typedef struct cli_editor cli_editor;
 
-/* With `keep_history`, messages are also recalled from and saved to the user's history file.
- * Returns NULL if memory ran out. */
-cli_editor *cli_editor_open(bool keep_history);
+/* Messages are also recalled from and saved to `history_file`, unless that is NULL. It must outlive
+ * the editor. Returns NULL if memory ran out. */
+cli_editor *cli_editor_open(const char *history_file);
 void cli_editor_close(cli_editor *editor);
 
 /* Replaces `message` with the next one; Ctrl-C starts it afresh. Returns false at the end of input.

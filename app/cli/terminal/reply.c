@@ -1,6 +1,5 @@
 #include "cli/terminal/reply.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,7 +81,7 @@ static bool wants_style(void)
            !(no_color && *no_color);
 }
 
-static cria_status show_events(cria_request *request, cli_reply *reply, cria_error *err)
+cria_status cli_reply_show(cria_request *request, cli_reply *reply, cria_error *err)
 {
     display screen = {.styled = wants_style()};
     const cria_event *event;
@@ -102,22 +101,6 @@ static cria_status show_events(cria_request *request, cli_reply *reply, cria_err
     reply->finish = event->finish;
     reply->tokens = event->generated_tokens;
     return reply->content.failed || reply->reasoning.failed ? cria_fail_memory(err) : CRIA_OK;
-}
-
-cria_status cli_reply_run(cria_engine *engine, const json_t *body, cli_reply *reply,
-                          cria_error *err)
-{
-    char *text = json_dumps(body, JSON_COMPACT);
-    if (!text) return cria_fail_memory(err);
-    cria_stop_allow(1);
-    cria_request *request;
-    cria_status status = cria_request_open(&request, engine, text, strlen(text), err);
-    if (status == CRIA_OK) status = cria_request_start(request, err);
-    if (status == CRIA_OK) status = show_events(request, reply, err);
-    cria_stop_allow(INT_MAX);
-    cria_request_close(request);
-    free(text);
-    return status;
 }
 
 void cli_reply_free(cli_reply *reply)

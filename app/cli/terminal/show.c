@@ -1,17 +1,13 @@
 #include "cli/terminal/show.h"
 
-#include <stdlib.h>
-
 #include "base/macros.h"
 #include "base/os/console.h"
 #include "base/utf8.h"
 #include "base/varargs.h"
 
-enum { LONGEST_LINE = 2048 };
-
 void cli_say(const char *format, ...)
 {
-    char line[LONGEST_LINE];
+    char line[CLI_LONGEST_LINE];
     CRIA_FORMAT(line, format);
     cria_utf8_sanitize(line, "\n\t");
     fprintf(stderr, "cria: %s\n", line);

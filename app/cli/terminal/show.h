@@ -7,6 +7,8 @@
 
 #include "base/buffer.h"
 
+enum { CLI_LONGEST_LINE = 2048 };
+
 /* A line on stderr, after "cria: ". */
 void cli_say(const char *format, ...) CRIA_PRINTF(1);
 

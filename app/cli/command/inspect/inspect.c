@@ -86,16 +86,13 @@ static cria_status inspect(json_t *report, const cria_gguf *gguf, const cli_args
 cria_status cli_inspect(const cli_args *args, cria_error *err)
 {
     if (args->n_operands && cli_has(args, "-m")) cli_usage_error("name the model only once");
-    const char *name = args->n_operands ? args->operands[0] : cli_text(args, "-m");
-    cria_buffer path = {0};
-    cria_gguf *gguf = NULL;
-    json_t *report = NULL;
-    cria_status status = cli_locate_model(name, cli_text(args, "-hf"), &path, err);
-    if (status == CRIA_OK) status = cria_gguf_open(&gguf, path.data, err);
-    if (status == CRIA_OK && !(report = inspect_file(gguf))) status = cria_fail_memory(err);
-    if (status == CRIA_OK) status = inspect(report, gguf, args, err);
+    const char *name = args->n_operands ? args->operands[0] : cli_text(args, "-m"), *path;
+    cria_gguf *gguf;
+    CRIA_TRY(cli_locate_model(&path, name, cli_text(args, "-hf"), err));
+    CRIA_TRY(cria_gguf_open(&gguf, path, err));
+    json_t *report = inspect_file(gguf);
+    const cria_status status = report ? inspect(report, gguf, args, err) : cria_fail_memory(err);
     json_decref(report);
     cria_gguf_close(gguf);
-    cria_buffer_free(&path);
     return status;
 }
