@@ -31,8 +31,7 @@ typedef struct bench_result {
     json_t *profile;
 } bench_result;
 
-enum { BENCH_NAME_SIZE = 48, BENCH_LABEL_SIZE = 256 };
-void bench_name_test(char name[BENCH_NAME_SIZE], int prompt, int generated, int depth);
+const char *bench_test_name(int prompt, int generated, int depth); /* As in "pp512 @ d64". */
 
 /* ---- report.c and formats.c ---- */
 
@@ -53,11 +52,14 @@ cria_status bench_report_add(bench_report *report, const bench_result *result, c
 void bench_print_record(bench_report *report, const json_t *record); /* In any format but md. */
 void bench_report_end(const bench_report *report);
 
-/* Of a record: a whole-number field; its model and settings in a few words. */
+/* Of a record: a whole-number field; its test's name; its model and settings in a few words. */
 int bench_field(const json_t *record, const char *name);
-void bench_label(char label[BENCH_LABEL_SIZE], const bench_report *report, const json_t *record);
+const char *bench_record_name(const json_t *record);
+const char *bench_label(const bench_report *report, const json_t *record);
 
 /* ---- profile.c ---- */
+
+enum { BENCH_NAME_SIZE = 48 };
 
 /* The op's kind and weight types, as in "linear q8_0". */
 void bench_name_op(char name[BENCH_NAME_SIZE], const cria_op *op);

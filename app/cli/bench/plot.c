@@ -9,7 +9,7 @@
 enum { WIDTH = 720, LEFT = 70, RIGHT = 690, ABOVE = 40, TALL = 220, BELOW = 50, LEGEND_LINE = 18 };
 
 typedef struct point {
-    char test[BENCH_NAME_SIZE], label[BENCH_LABEL_SIZE + 16];
+    const char *test, *label;
     int panel, line; /* Both count from 0, in order of first appearance. */
     int depth;
     double speed, deviation;
@@ -29,12 +29,10 @@ typedef struct axis {
 static void add_point(chart *c, const bench_report *report, const json_t *record)
 {
     point *p = &c->points[c->count];
-    char label[BENCH_LABEL_SIZE];
-    bench_label(label, report, record);
     const char *program = json_string_value(json_object_get(record, "program"));
-    snprintf(p->label, sizeof p->label, "%.8s%s%s", program ? program : "", program ? ": " : "",
-             label);
-    bench_name_test(p->test, bench_field(record, "n_prompt"), bench_field(record, "n_gen"), 0);
+    p->label = bench_label(report, record);
+    if (program) p->label = cli_format("%s: %s", program, p->label);
+    p->test = bench_test_name(bench_field(record, "n_prompt"), bench_field(record, "n_gen"), 0);
     p->depth = bench_field(record, "n_depth");
     p->speed = json_number_value(json_object_get(record, "avg_ts"));
     p->deviation = json_number_value(json_object_get(record, "stddev_ts"));

@@ -94,8 +94,7 @@ cria_status bench_print_profile(const bench_result *result, cria_error *err)
     double seconds = 0;
     for (int i = 0; i < result->repeats; i++) seconds += result->seconds[i];
 
-    char test[BENCH_NAME_SIZE];
-    bench_name_test(test, result->prompt, result->generated, result->depth);
+    const char *test = bench_test_name(result->prompt, result->generated, result->depth);
     fprintf(stderr, "\n%-32s %5s %7s %10s %8s %8s\n", test, "ops", "time", "ms", "GB/s", "GMAC/s");
     for (const group *g = groups; g < groups + count && g->total.seconds > 0; g++)
         fprintf(stderr, "%-32s %5d %6.1f%% %10.2f %8.1f %8.1f\n", g->name, g->ops,

@@ -23,8 +23,7 @@ cria_status bench_trace_open(bench_trace *trace, const char *path, cria_error *e
 
 cria_status bench_trace_test(bench_trace *trace, const bench_result *test, cria_error *err)
 {
-    char name[BENCH_NAME_SIZE];
-    bench_name_test(name, test->prompt, test->generated, test->depth);
+    const char *name = bench_test_name(test->prompt, test->generated, test->depth);
     trace->now = 0;
     cria_buffer event = {0};
     cria_buffer_printf(&event,

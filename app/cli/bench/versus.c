@@ -170,12 +170,6 @@ static bool exceeds_noise(samples a, samples b)
                                   hypot(cria_tally_error(a.all), cria_tally_error(b.all));
 }
 
-static void name_record(char name[BENCH_NAME_SIZE], const json_t *record)
-{
-    bench_name_test(name, bench_field(record, "n_prompt"), bench_field(record, "n_gen"),
-                    bench_field(record, "n_depth"));
-}
-
 static void print_speed(FILE *to, cria_tally speed)
 {
     if (speed.count) fprintf(to, " %9.2f ± %7.2f |", speed.mean, cria_tally_deviation(speed));
@@ -184,11 +178,8 @@ static void print_speed(FILE *to, cria_tally speed)
 
 static void print_row(FILE *to, const comparison *c, const json_t *test, int width)
 {
-    char label[BENCH_LABEL_SIZE], name[BENCH_NAME_SIZE];
-    bench_label(label, c->report, test);
-    name_record(name, test);
     const samples ours = gather(c, THIS, test, NULL), theirs = gather(c, OTHER, test, NULL);
-    fprintf(to, "| %-*s | %15s |", width, label, name);
+    fprintf(to, "| %-*s | %15s |", width, bench_label(c->report, test), bench_record_name(test));
     print_speed(to, ours.all);
     print_speed(to, theirs.all);
     if (theirs.all.mean > 0) fprintf(to, " %6.3f |", ours.all.mean / theirs.all.mean);
@@ -211,10 +202,9 @@ static void print_changed_ops(FILE *to, const comparison *c, const json_t *test)
         const samples ours = gather(c, THIS, test, op), theirs = gather(c, OTHER, test, op);
         const double change = ours.all.mean - theirs.all.mean;
         if (!exceeds_noise(ours, theirs) || fabs(change) < least_op_change * whole) continue;
-        char label[BENCH_LABEL_SIZE], name[BENCH_NAME_SIZE];
-        bench_label(label, c->report, test);
-        name_record(name, test);
-        if (!headed) fprintf(to, "\nOps that changed in %s, %s:\n", name, label);
+        if (!headed)
+            fprintf(to, "\nOps that changed in %s, %s:\n", bench_record_name(test),
+                    bench_label(c->report, test));
         headed = true;
         fprintf(to, "- %s: %.3f ms here, %.3f ms in the other\n", op, ours.all.mean,
                 theirs.all.mean);
@@ -225,8 +215,7 @@ static void print_table(FILE *to, const comparison *c, const json_t *tests)
 {
     int width = (int)strlen("model");
     for (size_t i = 0; i < json_array_size(tests); i++) {
-        char label[BENCH_LABEL_SIZE];
-        bench_label(label, c->report, json_array_get(tests, i));
+        const char *label = bench_label(c->report, json_array_get(tests, i));
         width = CRIA_MAX(width, (int)strlen(label));
     }
     fprintf(to, "| %-*s | %15s | %19s | %19s | %6s | %-12s |\n| ", width, "model", "test",
