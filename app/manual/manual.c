@@ -30,7 +30,7 @@ static const cli_option options[] = {
 static const cli_option *next_option(const command *c, const cli_option *o)
 {
     for (o = o ? o + 1 : options; o->spellings; o++)
-        if (o->help && cli_lists(o->commands, c->name)) return o;
+        if (o->help && cli_list_has(o->commands, c->name)) return o;
     return NULL;
 }
 
@@ -39,8 +39,8 @@ typedef enum value_kind { NO_VALUE, ANY_TEXT, A_FILE, A_FOLDER, A_CHOICE } value
 static value_kind kind_of(const cli_option *o)
 {
     if (!o->value || o->value[0] == '[') return NO_VALUE;
-    if (cli_lists("FILE PATH", o->value)) return A_FILE;
-    if (cli_lists("FOLDER", o->value)) return A_FOLDER;
+    if (cli_list_has("FILE PATH", o->value)) return A_FILE;
+    if (cli_list_has("FOLDER", o->value)) return A_FOLDER;
     return strchr(o->value, '|') ? A_CHOICE : ANY_TEXT;
 }
 

@@ -39,8 +39,8 @@ static void add_flags(bench_list *words, const comparison *c, int side, const cl
     static const char shared[] = "-p -n -pg -d -r -t -b -ub -ctk -ctv -ngl -ncmoe --no-warmup";
     for (const cli_flag *flag = args->flags; flag < args->flags + args->n_flags; flag++) {
         const char *name = cli_items(flag->option->spellings, " ")[0];
-        if (cli_lists(ours, name)) continue;
-        if (side == OTHER && !c->other_is_cria && !cli_lists(shared, name)) continue;
+        if (cli_list_has(ours, name)) continue;
+        if (side == OTHER && !c->other_is_cria && !cli_list_has(shared, name)) continue;
         add_word(words, name);
         if (*flag->value) add_word(words, flag->value);
     }

@@ -204,7 +204,7 @@ static cria_status read_system(conversation *chat, const cli_args *args, cria_er
 static cria_status run(conversation *chat, cli_engine *engine, const cli_args *args,
                        cria_buffer *prompt, cria_error *err)
 {
-    const bool interactive = cli_chats(args);
+    const bool interactive = cli_is_interactive(args);
     CRIA_TRY(read_system(chat, args, err));
     CRIA_TRY(cli_read_prompt(prompt, args, err));
     if (!interactive && !prompt->size)

@@ -1,5 +1,5 @@
 /* The subcommands, in the order of the help: name, operands, how many (least, most), summary.
- * Command NAME is the function cli_NAME, in NAME.c. */
+ * Command NAME is the function cli_NAME, in command/NAME.c or in a folder of that name. */
 
 CLI_COMMAND(run, "", 0, 0, "chat, or answer one prompt")
 CLI_COMMAND(serve, "", 0, 0, "serve the OpenAI and Anthropic APIs, and a chat page")

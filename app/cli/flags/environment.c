@@ -88,7 +88,7 @@ static bool is_overridden(const cli_args *typed, const cli_option *option)
 {
     for (size_t i = 0; i < CRIA_COUNT(alternatives); i++)
         for (int side = 0; side < 2; side++)
-            if (cli_lists(option->spellings, alternatives[i][side]) &&
+            if (cli_list_has(option->spellings, alternatives[i][side]) &&
                 cli_has(typed, alternatives[i][!side]))
                 return true;
     for (int i = 0; i < typed->n_flags; i++)
@@ -98,9 +98,9 @@ static bool is_overridden(const cli_args *typed, const cli_option *option)
 
 static bool is_on(const char *name, const char *value)
 {
-    if (!cli_lists("1 true on enabled 0 false off disabled", value))
+    if (!cli_list_has("1 true on enabled 0 false off disabled", value))
         cli_usage_error("%s takes 1 or 0, not \"%s\"", name, value);
-    return cli_lists("1 true on enabled", value);
+    return cli_list_has("1 true on enabled", value);
 }
 
 static _Noreturn void refuse(const char *name, const char *flag)
@@ -130,7 +130,7 @@ static void add_variable(cli_args *all, const cli_args *typed, const char *entry
     if (!entry[size] || !find_flag(flag, name)) return;
     const char *value = entry + size + 1;
     /* Scripts leave a variable empty to mean no setting; but an empty key is a lost one. */
-    if (!*value && !cli_lists("--api-key --api-key-file", flag)) return;
+    if (!*value && !cli_list_has("--api-key --api-key-file", flag)) return;
     if (is_harmless(name)) {
         cli_say("%s is ignored", name);
         return;

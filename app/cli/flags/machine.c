@@ -65,9 +65,9 @@ void cli_set_option(cria_engine_options *options, const char *flag, const char *
 /* bench takes lists of some flags, and under mpirun the split is the ranks'. */
 static bool is_read_here(const cli_args *args, const char *flag)
 {
-    if (strcmp(args->command, "bench") == 0 && cli_lists("-t -ub -b -ctk -ctv --isa", flag))
+    if (strcmp(args->command, "bench") == 0 && cli_list_has("-t -ub -b -ctk -ctv --isa", flag))
         return false;
-    return cria_ranks_count() == 1 || !cli_lists("-ts -mg", flag);
+    return cria_ranks_count() == 1 || !cli_list_has("-ts -mg", flag);
 }
 
 static void check_overrides(const cli_args *args)

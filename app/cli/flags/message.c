@@ -41,7 +41,7 @@ static cria_status add_files(cria_buffer *message, const cli_args *args, const c
     return CRIA_OK;
 }
 
-bool cli_chats(const cli_args *args)
+bool cli_is_interactive(const cli_args *args)
 {
     const bool given = cli_has(args, "-p") || cli_has(args, "-f");
     /* mpirun passes a terminal's lines on through a pipe, so there only the flags can tell. */
@@ -69,7 +69,8 @@ static bool a_flag_reads_input(const cli_args *args)
 /* Only a pipe's end tells a slow writer from one that has nothing to say. */
 static cria_status add_piped(cria_buffer *message, const cli_args *args, cria_error *err)
 {
-    if (cli_chats(args) || cria_is_terminal(stdin) || mpirun_has_terminal()) return CRIA_OK;
+    if (cli_is_interactive(args) || cria_is_terminal(stdin) || mpirun_has_terminal())
+        return CRIA_OK;
     if (!cria_input_is_readable() || a_flag_reads_input(args)) return CRIA_OK;
     if (!cria_input_wait(SILENCE_MS))
         cli_say("waiting for standard input to end; if no text is to come, add </dev/null");

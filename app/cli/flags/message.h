@@ -4,7 +4,7 @@
 #include "cli/flags/options.h"
 
 /* Whether standard input is a person who types messages, rather than part of the first one. */
-bool cli_chats(const cli_args *args);
+bool cli_is_interactive(const cli_args *args);
 
 /* Whatever was given of -f, piped input and -p, in that order. */
 cria_status cli_read_prompt(cria_buffer *message, const cli_args *args, cria_error *err);

@@ -30,8 +30,8 @@ void cli_usage_error(const char *format, ...)
 const cli_option *cli_find_option(const char *command, const char *flag)
 {
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++)
-        if (cli_lists(option->spellings, flag) &&
-            (!command || cli_lists(option->commands, command)))
+        if (cli_list_has(option->spellings, flag) &&
+            (!command || cli_list_has(option->commands, command)))
             return option;
     return NULL;
 }
@@ -60,7 +60,7 @@ static _Noreturn void refuse_flag(const char *command, const char *flag)
     const size_t flag_size = strlen(flag);
     int best_distance = 2 + (int)flag_size / 5;
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++) {
-        if (!option->help || !cli_lists(option->commands, command)) continue;
+        if (!option->help || !cli_list_has(option->commands, command)) continue;
         for (cli_word word = {option->spellings}; cli_next_word(&word);) {
             const bool begins = flag_size > 3 && strncmp(word.text, flag, flag_size) == 0;
             const int distance =
@@ -82,7 +82,7 @@ static bool begins_with_choice(const cli_option *option, const char *word)
     snprintf(first, sizeof first, "%.*s", (int)strcspn(word, ","), word);
     const bool number = strpbrk(first, "0123456789") && !first[strspn(first, "0123456789+-*./")];
     return strcmp(first, "N") != 0 &&
-           (cli_lists(option->value, first) || (number && cli_lists(option->value, "N")));
+           (cli_list_has(option->value, first) || (number && cli_list_has(option->value, "N")));
 }
 
 void cli_check_value(const cli_flag *flag)
@@ -154,7 +154,7 @@ bool cli_parse(cli_args *args, char **words)
         } else if (strcmp(words[i], "--") == 0) {
             only_operands = true;
             i++;
-        } else if (cli_lists("-h --help --usage", words[i])) {
+        } else if (cli_list_has("-h --help --usage", words[i])) {
             return false;
         } else {
             i += parse_flag(args, words + i);
@@ -167,7 +167,7 @@ bool cli_parse(cli_args *args, char **words)
 void cli_print_options(FILE *to, const char *command)
 {
     for (const cli_option *option = options; option < options + CRIA_COUNT(options); option++) {
-        if (!option->help || !cli_lists(option->commands, command)) continue;
+        if (!option->help || !cli_list_has(option->commands, command)) continue;
         int width = 0;
         for (cli_word word = {option->spellings}; cli_next_word(&word);)
             width += fprintf(to, "%s%.*s", width ? ", " : "  ", word.size, word.text);
@@ -183,7 +183,7 @@ void cli_print_options(FILE *to, const char *command)
 const char *cli_text_at(const cli_args *args, const char *flag, int index)
 {
     for (int i = 0; i < args->n_flags; i++)
-        if (cli_lists(args->flags[i].option->spellings, flag) && index-- == 0)
+        if (cli_list_has(args->flags[i].option->spellings, flag) && index-- == 0)
             return args->flags[i].value;
     return NULL;
 }
@@ -191,7 +191,7 @@ const char *cli_text_at(const cli_args *args, const char *flag, int index)
 const char *cli_text(const cli_args *args, const char *flag)
 {
     for (int i = args->n_flags - 1; i >= 0; i--)
-        if (cli_lists(args->flags[i].option->spellings, flag)) return args->flags[i].value;
+        if (cli_list_has(args->flags[i].option->spellings, flag)) return args->flags[i].value;
     return NULL;
 }
 
@@ -234,8 +234,8 @@ bool cli_has(const cli_args *args, const char *flag)
 bool cli_switch(const cli_args *args, const char *on, const char *off, bool fallback)
 {
     for (int i = args->n_flags - 1; i >= 0; i--) {
-        if (cli_lists(args->flags[i].option->spellings, on)) return true;
-        if (cli_lists(args->flags[i].option->spellings, off)) return false;
+        if (cli_list_has(args->flags[i].option->spellings, on)) return true;
+        if (cli_list_has(args->flags[i].option->spellings, off)) return false;
     }
     return fallback;
 }

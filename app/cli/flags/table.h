@@ -22,7 +22,7 @@ static inline bool cli_next_word(cli_word *word)
     return word->size > 0;
 }
 
-static inline bool cli_lists(const char *list, const char *wanted)
+static inline bool cli_list_has(const char *list, const char *wanted)
 {
     for (cli_word word = {list}; cli_next_word(&word);)
         if (strncmp(word.text, wanted, (size_t)word.size) == 0 && !wanted[word.size]) return true;

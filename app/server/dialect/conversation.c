@@ -96,8 +96,9 @@ cria_status content_text(json_t **out, const json_t *content, cria_error *err)
     }
     cria_buffer all = {0};
     const cria_status status = add_parts(&all, content, err);
-    all.failed |= status != CRIA_OK;
-    return (*out = take_string(&all)) || status != CRIA_OK ? status : cria_fail_memory(err);
+    if (status == CRIA_OK) return (*out = take_string(&all)) ? CRIA_OK : cria_fail_memory(err);
+    cria_buffer_free(&all);
+    return status;
 }
 
 /* Texts after the first wait in a list, as joining each at once would take quadratic time. */

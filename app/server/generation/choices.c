@@ -17,7 +17,7 @@ static cria_status generation_new(exchange *x, cria_error *err)
     return (g->notes = json_object()) ? CRIA_OK : cria_fail_memory(err);
 }
 
-static cria_status read_stream(generation *g, const json_t *body, cria_error *err)
+static cria_status read_streaming(generation *g, const json_t *body, cria_error *err)
 {
     const json_t *options = cria_field(body, "stream_options");
     CRIA_TRY(cria_field_bool(body, "stream", &g->streams, err));
@@ -29,7 +29,7 @@ static cria_status read_stream(generation *g, const json_t *body, cria_error *er
 }
 
 /* `n_cmpl` is llama-server's name for `n`. */
-static cria_status read_count(generation *g, const json_t *body, cria_error *err)
+static cria_status read_choice_count(generation *g, const json_t *body, cria_error *err)
 {
     int n = 0, n_cmpl = 0;
     CRIA_TRY(cria_field_int(body, "n", 1, CRIA_MAX_CHOICES_EACH, &n, err));
@@ -126,8 +126,8 @@ cria_status generation_start(exchange *x, cria_error *err)
 {
     CRIA_TRY(generation_new(x, err));
     generation *g = x->generation;
-    CRIA_TRY(read_stream(g, x->body, err));
-    CRIA_TRY(read_count(g, x->body, err));
+    CRIA_TRY(read_streaming(g, x->body, err));
+    CRIA_TRY(read_choice_count(g, x->body, err));
     g->queued = true;
     if (x->server->queued++ >= CRIA_MAX_QUEUE)
         return cria_fail(err, CRIA_NO_MEMORY, "%d requests are under way; try again shortly",

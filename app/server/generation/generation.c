@@ -2,7 +2,6 @@
 #include "server/generation/generation.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "base/os/clock.h"

@@ -25,8 +25,7 @@ json_int_t field_integer(const json_t *object, const char *key)
 
 cria_text text_of(const json_t *string)
 {
-    if (!json_is_string(string)) return cria_text_of("");
-    return (cria_text){json_string_value(string), json_string_length(string)};
+    return json_is_string(string) ? cria_json_text(string) : cria_text_of("");
 }
 
 void set_field(json_t *object, const char *key, json_t *value)

@@ -1,7 +1,5 @@
 /* How an exchange fails. Its client is told why. The log gets only the kind of failure, for a
  * message may quote the request. */
-#include <stdio.h>
-#include <string.h>
 
 #include "base/varargs.h"
 #include "server/http/exchange.h"

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/limits.h"
-
 static json_t *string_of(const char *text)
 {
     return cria_json_string(cria_text_of(text));

@@ -2,10 +2,7 @@
 #include "cli/command/inspect/inspect.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "base/json.h"
 #include "base/utf8.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
