@@ -33,6 +33,15 @@ def echo(run, folder):
     return *run, "--chat-template-file", folder / "echo.jinja"
 
 
+def test_a_reply_that_cannot_be_written_stops_and_says_why(cria, run):
+    with open("/dev/full", "wb") as full:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": full, "stderr": subprocess.PIPE}
+        process = cria.start(*run, "-p", "hi", "--ignore-eos", **streams)
+    _, log = process.communicate(timeout=120)
+    assert log == b"cria: cannot write the output: No space left on device\n"
+    assert process.returncode == 1
+
+
 def test_one_reply_and_one_line_of_speeds(cria, run):
     done = cria(*run, "-p", "hi")
     assert done.stdout == "Hello, world!\n"

@@ -1,5 +1,6 @@
 #include "cli/terminal/reply.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ typedef struct display {
     bool styled;         /* Stderr takes escape sequences. */
     bool shows_progress; /* A progress line is waiting to be erased. */
     FILE *open_line;     /* The stream whose last line has no end yet. */
+    int write_error;     /* The errno of a failed write to stdout, or 0. */
 } display;
 
 static void end_line(display *screen)
@@ -48,6 +50,7 @@ static void show_text(display *screen, FILE *to, const cria_event *event)
     cli_show_text(to, (cria_text){event->text, event->size});
     if (dim) fputs("\033[0m", to);
     fflush(to);
+    if (ferror(stdout) && !screen->write_error) screen->write_error = errno;
     screen->open_line = event->text[event->size - 1] == '\n' ? NULL : to;
 }
 
@@ -86,7 +89,7 @@ cria_status cli_reply_show(cria_request *request, cli_reply *reply, cria_error *
     display screen = {.styled = wants_style()};
     const cria_event *event;
     while (!(event = cria_request_next(request, POLL_MS)) || event->kind != CRIA_EVENT_DONE) {
-        if (cria_stop_asked() || ferror(stdout)) cria_request_cancel(request);
+        if (cria_stop_asked() || screen.write_error) cria_request_cancel(request);
         if (!event) continue;
         if (event->kind == CRIA_EVENT_PROGRESS) show_progress(&screen, event);
         if (event->kind != CRIA_EVENT_REASONING && event->kind != CRIA_EVENT_CONTENT) continue;
@@ -97,6 +100,8 @@ cria_status cli_reply_show(cria_request *request, cli_reply *reply, cria_error *
     erase_progress(&screen);
     end_line(&screen);
     if (event->finish == CRIA_FINISH_ERROR) return cria_fail(err, event->status, "%s", event->text);
+    if (screen.write_error)
+        return cria_fail(err, CRIA_IO, "cannot write the output: %s", strerror(screen.write_error));
     show_totals(&screen, event);
     reply->finish = event->finish;
     reply->tokens = event->generated_tokens;
