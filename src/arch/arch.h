@@ -9,6 +9,7 @@ struct cria_net;
 
 typedef struct cria_architecture {
     const char *name;                          /* GGUF's general.architecture. */
+    const char *model_types;                   /* In config.json or its text_config: "a|b". */
     void (*build)(struct cria_net *net);       /* See net/net.h and net/layers.h. */
     const struct cria_import *import;          /* See import/import.h. */
     void (*build_draft)(struct cria_net *net); /* One head; see net/draft.h. May be NULL. */

@@ -1,9 +1,7 @@
 /* Latent attention with shared and routed experts. deepseek2 is DeepSeek-V2, V3 and R1; deepseek32
  * adds an indexer to every layer; glm-dsa is GLM-5, whose later versions let a layer reuse the
  * choice of the indexer before it. */
-#include "arch/arch.h"
-#include "arch/import/import.h"
-#include "arch/net/draft.h"
+#include "arch/family/family.h"
 
 #include <string.h>
 
@@ -23,7 +21,7 @@ static cria_value feed_forward(cria_net *net, cria_value x)
     cria_expert_layer experts =
         cria_read_experts(net, biased ? CRIA_ROUTER_SIGMOID : CRIA_ROUTER_SOFTMAX, false);
     experts.route.groups_by_best = experts.route.function == CRIA_ROUTER_SOFTMAX;
-    return cria_mixture(net, x, &experts);
+    return cria_mixture(net, x, experts);
 }
 
 static cria_value block(cria_net *net, cria_value x, cria_latent_layer *attention)
@@ -92,20 +90,15 @@ static void configure_routing(cria_importer *importer)
     cria_import_u32(importer, "expert_gating_func",
                     strcmp(scoring, "softmax") == 0 ? CRIA_ROUTER_SOFTMAX : CRIA_ROUTER_SIGMOID);
     if (strcmp(method, "greedy") != 0) {
-        cria_import_u32(importer, "expert_group_count",
-                        cria_config_int_or(importer, "n_group", grouped ? 8 : 1));
-        cria_import_u32(importer, "expert_group_used_count",
-                        cria_config_int_or(importer, "topk_group", grouped ? 4 : 1));
+        cria_copy_int(importer, "expert_group_count", "n_group", grouped ? 8 : 1);
+        cria_copy_int(importer, "expert_group_used_count", "topk_group", grouped ? 4 : 1);
     }
-    cria_import_u32(importer, "expert_shared_count",
-                    cria_config_int_or(importer, "n_shared_experts", 0));
-    cria_import_f32(importer, "expert_weights_scale",
-                    cria_config_float_or(importer, "routed_scaling_factor", v2 ? 1 : 2.5));
-    cria_import_bool(importer, "expert_weights_norm",
-                     cria_config_bool_or(importer, "norm_topk_prob", !v2));
+    cria_copy_int(importer, "expert_shared_count", "n_shared_experts", 0);
+    cria_copy_float(importer, "expert_weights_scale", "routed_scaling_factor", v2 ? 1 : 2.5);
+    cria_copy_bool(importer, "expert_weights_norm", "norm_topk_prob", !v2);
 
     int dense = 0;
-    while (dense < cria_import_trunk(importer) &&
+    while (dense < importer->trunk &&
            !cria_import_has(importer, "layers.%d.mlp.gate.weight", dense))
         dense++;
     cria_import_u32(importer, "leading_dense_block_count", dense);
@@ -146,7 +139,7 @@ static void configure_glm_dsa(cria_importer *importer)
     cria_import_epsilon(importer, 1e-5);
     cria_config_expect(importer, "indexer_types", "full|shared");
     bool types[CRIA_MAX_LAYERS];
-    const int layers = CRIA_MIN(cria_import_trunk(importer), CRIA_MAX_LAYERS);
+    const int layers = importer->trunk;
     for (int layer = 0; layer < layers; layer++) types[layer] = indexes(importer, layer);
     cria_import_array(importer, "attention.indexer.types", CRIA_GGUF_BOOL, types, (size_t)layers);
 }
@@ -166,25 +159,13 @@ static const cria_rule layer_rules[] = {
     {0},
 };
 
-static const cria_import import_deepseek2 = {
-    .model_types = "deepseek_v2|deepseek_v3",
-    .configure = configure_deepseek2,
-    .layers = layer_rules,
-};
+static const cria_import import_deepseek2 = {configure_deepseek2, .layers = layer_rules};
+static const cria_import import_deepseek32 = {configure_deepseek32, .layers = layer_rules};
+static const cria_import import_glm_dsa = {configure_glm_dsa, .layers = layer_rules};
 
-static const cria_import import_deepseek32 = {
-    .model_types = "deepseek_v32",
-    .configure = configure_deepseek32,
-    .layers = layer_rules,
-};
-
-static const cria_import import_glm_dsa = {
-    .model_types = "glm_moe_dsa",
-    .configure = configure_glm_dsa,
-    .layers = layer_rules,
-};
-
-const cria_architecture cria_arch_deepseek2 = {"deepseek2", build, &import_deepseek2, build_draft};
-const cria_architecture cria_arch_deepseek32 = {"deepseek32", build, &import_deepseek32,
-                                                build_draft};
-const cria_architecture cria_arch_glm_dsa = {"glm-dsa", build, &import_glm_dsa, build_draft};
+const cria_architecture cria_arch_deepseek2 = {"deepseek2", "deepseek_v2|deepseek_v3", build,
+                                               &import_deepseek2, build_draft};
+const cria_architecture cria_arch_deepseek32 = {"deepseek32", "deepseek_v32", build,
+                                                &import_deepseek32, build_draft};
+const cria_architecture cria_arch_glm_dsa = {"glm-dsa", "glm_moe_dsa", build, &import_glm_dsa,
+                                             build_draft};

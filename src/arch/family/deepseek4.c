@@ -1,11 +1,9 @@
 /* DeepSeek-V4: several residual streams, mixed by hyper-connections; attention over a short window
  * and over compressed rows, of which an indexer may choose some; experts that are routed by token
  * id in the first layers. Early files lack some keys, so shapes stand in for them. */
-#include "arch/arch.h"
-#include "arch/net/draft.h"
+#include "arch/family/family.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* Layers that compress this lightly overlap their groups, and have an indexer. */
 enum { INDEXED_RATIO = 4, MAX_STREAMS = 64, MAX_ITERATIONS = 1000 };
@@ -35,9 +33,9 @@ static void mixer_logits(cria_net *net, cria_value x, const mixer_names *names, 
     cria_builder *b = net->builder;
     const int width = cria_width(b, x), streams = width / net->width;
     const int first[MIXERS + 1] = {0, streams, 2 * streams, (2 + streams) * streams};
-    const cria_matrix whole = cria_load_matrix(net, width, first[count], "%s", names->matrix);
-    const float *base = cria_load_vector(net, first[count], "%s", names->base);
-    float *scale = cria_load_vector(net, count, "%s", names->scale);
+    const cria_matrix whole = cria_load_matrix(net, width, first[count], names->matrix);
+    const float *base = cria_load_vector(net, first[count], names->base);
+    float *scale = cria_load_vector(net, count, names->scale);
     cria_require(b, !whole.bias, "%s should have no bias" CRIA_REMEDY, names->matrix);
 
     cria_matrix parts[MIXERS] = {0};
@@ -91,7 +89,7 @@ static int size_key(cria_net *net, const char *name, int limit, int shown)
 static int compress_ratio(cria_net *net)
 {
     const char *bias = "attn_compressor_ape|attn_compress_ape";
-    const int shown = cria_has_tensor(net, "%s", bias) ? cria_tensor_axis(net, 1, "%s", bias) : 0;
+    const int shown = cria_has_tensor(net, bias) ? cria_tensor_axis(net, 1, bias) : 0;
     return cria_key_int(net, "attention.compress_ratios", 0, CRIA_MAX_STRIDE, shown);
 }
 
@@ -121,6 +119,11 @@ typedef struct compressor_names {
     const char *name, *old_name;
 } compressor_names;
 
+static cria_name spell(compressor_names at, const char *part)
+{
+    return cria_name_of("%s%s|%s%s", at.name, part, at.old_name, part);
+}
+
 /* One row per `ratio` tokens, turned to the position of the first of them. */
 static cria_state compress(cria_net *net, cria_value x, compressor_names at, int ratio, int size,
                            cria_row_format format)
@@ -128,19 +131,17 @@ static cria_state compress(cria_net *net, cria_value x, compressor_names at, int
     cria_builder *b = net->builder;
     cria_compress_op pool = {.ratio = ratio, .overlap = ratio == INDEXED_RATIO};
     const int width = pool.overlap ? 2 * size : size;
-    cria_matrix matrices[2];
-    matrices[0] = cria_load_matrix(net, net->width, width, "%skv|%skv", at.name, at.old_name);
-    matrices[1] = cria_load_matrix(net, net->width, width, "%sgate|%sgate", at.name, at.old_name);
-    pool.bias = cria_load_vector(net, (int64_t)ratio * width, "%sape|%sape", at.name, at.old_name);
-    const cria_norm_op norm = {
-        .epsilon = net->epsilon,
-        .weight = cria_load_vector(net, size, "%snorm|%snorm", at.name, at.old_name)};
+    const cria_name kv = spell(at, "kv"), gate = spell(at, "gate");
+    cria_value projected[2];
+    cria_project_parts(net, x, (cria_part[]){{kv.text, width}, {gate.text, width}}, 2, NULL,
+                       projected);
+
+    pool.bias = cria_load_vector(net, (int64_t)ratio * width, spell(at, "ape").text);
+    const cria_value pooled = cria_compress(b, projected[0], projected[1], pool);
+    const cria_norm_op norm = {.epsilon = net->epsilon,
+                               .weight = cria_load_vector(net, size, spell(at, "norm").text)};
     cria_rope_op rope = make_rope(net, size, true);
     rope.stride = ratio;
-
-    cria_value projected[2];
-    cria_linear_many(b, x, matrices, 2, projected);
-    const cria_value pooled = cria_compress(b, projected[0], projected[1], pool);
     return cria_remember(b, cria_rope(b, cria_norm(b, pooled, norm), rope),
                          (cria_state_info){.format = format, .stride = ratio});
 }
@@ -156,7 +157,7 @@ static cria_value select_rows(cria_net *net, cria_value x, cria_value query)
     const compressor_names names = {"indexer_compressor_", "indexer.compress_"};
     cria_select_op select = {.heads = heads};
     select.keys = compress(net, x, names, INDEXED_RATIO, size, CRIA_ROWS_INDEX);
-    select.count = cria_key_int(net, "attention.indexer.top_k", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    select.count = cria_key_size(net, "attention.indexer.top_k", CRIA_MAX_WIDTH);
 
     cria_value queries = cria_project(net, query, heads * size, "indexer.attn_q_b");
     queries = cria_rope(b, queries, make_rope(net, size, true));
@@ -181,17 +182,14 @@ static cria_value attend(cria_net *net, cria_value x)
     cria_builder *b = net->builder;
     const cria_attention_layer sizes = cria_read_attention(net);
     const int size = sizes.key_size, ratio = compress_ratio(net);
-    const int window =
-        cria_key_int(net, "attention.sliding_window", 1, CRIA_MAX_CONTEXT, CRIA_REQUIRED);
+    const int window = cria_key_size(net, "attention.sliding_window", CRIA_MAX_CONTEXT);
     const int rank = size_key(net, "attention.q_lora_rank", CRIA_MAX_WIDTH,
                               cria_tensor_axis(net, 1, "attn_q_a"));
     cria_rope_op rope = make_rope(net, size, ratio != 0);
 
-    cria_matrix matrices[2];
-    matrices[0] = cria_load_matrix(net, net->width, rank, "attn_q_a");
-    matrices[1] = cria_load_matrix(net, net->width, size, "attn_kv|attn_kv_latent");
+    const cria_part parts[] = {{"attn_q_a", rank}, {"attn_kv|attn_kv_latent", size}};
     cria_value projected[2];
-    cria_linear_many(b, x, matrices, 2, projected);
+    cria_project_parts(net, x, parts, 2, NULL, projected);
 
     /* One row is both key and value. */
     cria_attention_op attention = {.heads = sizes.heads, .value_size = size};
@@ -255,7 +253,7 @@ static cria_value feed_forward(cria_net *net, cria_value x)
         cria_has_tensor(net, "ffn_gate_tid2eid"))
         experts.ids = hashed_experts(net, &experts);
     cria_skip(net, "exp_probs_b_vl"); /* It routes image tokens. */
-    return cria_mixture(net, x, &experts);
+    return cria_mixture(net, x, experts);
 }
 
 static cria_value block(cria_net *net, cria_value x)
@@ -275,7 +273,7 @@ static void build(cria_net *net)
 {
     cria_builder *b = net->builder;
     const int streams = size_key(net, "hyper_connection.count", MAX_STREAMS,
-                                 cria_tensor_axis(net, 0, "%s", output_mixer.base));
+                                 cria_tensor_axis(net, 0, output_mixer.base));
     cria_value x = cria_embed_tokens(net, 1);
     x = cria_mix(b, x, cria_filled(b, 1, streams), (cria_mix_op){.inputs = 1, .outputs = streams});
     for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
@@ -288,9 +286,7 @@ static void build(cria_net *net)
 
 static const cria_gguf_key *draft_key(cria_net *net, const char *part)
 {
-    char name[CRIA_NAME_SIZE];
-    (void)snprintf(name, sizeof name, "nextn.%d.hc_head_%s", net->builder->draft - 1, part);
-    return cria_key(net, name);
+    return cria_key(net, cria_name_of("nextn.%d.hc_head_%s", net->builder->draft - 1, part).text);
 }
 
 static float *draft_floats(cria_net *net, const char *part, size_t count)
@@ -330,7 +326,7 @@ static void build_draft(cria_net *net)
     cria_draft_output(net, x, cria_draft_norm(net, sum_streams(net, x, logits)));
 }
 
-extern const struct cria_import cria_import_deepseek4; /* deepseek4_import.c */
+extern const cria_import cria_import_deepseek4; /* deepseek4_import.c */
 
-const cria_architecture cria_arch_deepseek4 = {"deepseek4", build, &cria_import_deepseek4,
-                                               build_draft};
+const cria_architecture cria_arch_deepseek4 = {"deepseek4", "deepseek_v4", build,
+                                               &cria_import_deepseek4, build_draft};

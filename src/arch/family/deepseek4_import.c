@@ -1,8 +1,6 @@
 /* DeepSeek-V4's checkpoints, as its maker publishes them and as transformers saves them. */
-#include "arch/import/import.h"
-#include "arch/net/net.h"
+#include "arch/family/family.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { LIGHT_RATIO = 4, HEAVY_RATIO = 128 };
@@ -39,15 +37,6 @@ static void configure_rope(cria_importer *importer, int head_size)
 
 static void configure(cria_importer *importer)
 {
-    static const char *const sizes[][2] = {
-        {"attention.q_lora_rank", "q_lora_rank"},
-        {"attention.sliding_window", "sliding_window"},
-        {"attention.output_group_count", "o_groups"},
-        {"attention.output_lora_rank", "o_lora_rank"},
-        {"hyper_connection.count", "hc_mult"},
-        {"hyper_connection.sinkhorn_iterations", "hc_sinkhorn_iters"},
-        {"expert_shared_count", "n_shared_experts"},
-    };
     /* Later checkpoints keep a drafter of another design, DSpark, under the same prefix. */
     if (!cria_import_has(importer, "mtp.0.e_proj.weight")) cria_import_drop_drafts(importer);
     configure_rope(importer, cria_import_common(importer));
@@ -56,19 +45,23 @@ static void configure(cria_importer *importer)
         importer, "layer_types",
         "sliding_attention|compressed_sparse_attention|heavily_compressed_attention");
     cria_import_indexer(importer);
-    for (size_t i = 0; i < CRIA_COUNT(sizes); i++)
-        cria_import_size(importer, sizes[i][0], sizes[i][1]);
+    cria_copy_size(importer, "attention.q_lora_rank", "q_lora_rank");
+    cria_copy_size(importer, "attention.sliding_window", "sliding_window");
+    cria_copy_size(importer, "attention.output_group_count", "o_groups");
+    cria_copy_size(importer, "attention.output_lora_rank", "o_lora_rank");
+    cria_copy_size(importer, "hyper_connection.count", "hc_mult");
+    cria_copy_size(importer, "hyper_connection.sinkhorn_iterations", "hc_sinkhorn_iters");
+    cria_copy_size(importer, "expert_shared_count", "n_shared_experts");
     cria_import_f32(importer, "hyper_connection.epsilon", cria_config_float(importer, "hc_eps"));
     cria_import_per_layer(importer, "attention.compress_ratios", CRIA_GGUF_I32, layer_ratio);
 
     const double limit = cria_config_is_null(importer, "swiglu_limit") ? 0 : 10;
-    cria_import_list(importer, "swiglu_clamp_exp", "swiglu_limit", limit);
-    cria_import_list(importer, "swiglu_clamp_shexp", "swiglu_limit", limit);
+    cria_copy_list(importer, "swiglu_clamp_exp", "swiglu_limit", limit);
+    cria_copy_list(importer, "swiglu_clamp_shexp", "swiglu_limit", limit);
     cria_import_u32(importer, "expert_gating_func", CRIA_ROUTER_SQRT_SOFTPLUS);
     cria_import_f32(importer, "expert_weights_scale",
                     cria_config_float(importer, "routed_scaling_factor"));
-    cria_import_bool(importer, "expert_weights_norm",
-                     cria_config_bool_or(importer, "norm_topk_prob", true));
+    cria_copy_bool(importer, "expert_weights_norm", "norm_topk_prob", true);
     int hashed = 0;
     while (cria_import_has(importer, "layers.%d.ffn.gate.tid2eid", hashed)) hashed++;
     cria_import_u32(importer, "hash_layer_count", hashed);
@@ -135,15 +128,14 @@ static const cria_rule layer_rules[] = {
  * with tensors that it does not know. The three are small, so they are kept as keys. */
 static void keep_as_key(cria_importer *importer, int head, const char *name)
 {
-    char key[CRIA_NAME_SIZE];
-    (void)snprintf(key, sizeof key, "nextn.%d.%s", head, name);
+    const char *key = cria_import_name(importer, "nextn.%d.%s", head, name);
     cria_import_floats(importer, key, cria_import_take(importer, "mtp.%d.%s", head, name));
 }
 
 static void finish(cria_importer *importer)
 {
-    const int trunk = cria_import_trunk(importer);
-    for (int head = 0; trunk + head < cria_import_blocks(importer); head++) {
+    const int trunk = importer->trunk;
+    for (int head = 0; trunk + head < importer->blocks; head++) {
         cria_view *halves[2];
         halves[0] = cria_import_take(importer, "mtp.%d.e_proj.weight", head);
         halves[1] = cria_import_take(importer, "mtp.%d.h_proj.weight", head);
@@ -156,7 +148,6 @@ static void finish(cria_importer *importer)
 }
 
 const cria_import cria_import_deepseek4 = {
-    .model_types = "deepseek_v4",
     .configure = configure,
     .globals = global_rules,
     .layers = layer_rules,

@@ -22,7 +22,7 @@ cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
         return layer;
     }
     const int most = CRIA_MAX_HEAD_SIZE;
-    layer.window = cria_key_int(net, "attention.sliding_window", 1, INT_MAX, CRIA_REQUIRED);
+    layer.window = cria_key_size(net, "attention.sliding_window", INT_MAX);
     layer.window = CRIA_MIN(layer.window, CRIA_MAX_CONTEXT);
     layer.key_size = cria_key_int(net, "attention.key_length_swa", 1, most, layer.key_size);
     layer.value_size = cria_key_int(net, "attention.value_length_swa", 1, most, layer.value_size);
@@ -37,7 +37,7 @@ cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding)
 }
 
 cria_value cria_gemma_shared_attention(cria_net *net, cria_value x, bool sliding,
-                                       cria_gemma_rows *rows)
+                                       cria_source rows[2])
 {
     cria_builder *b = net->builder;
     cria_attention_layer layer = cria_gemma_attention(net, sliding);
@@ -45,7 +45,7 @@ cria_value cria_gemma_shared_attention(cria_net *net, cria_value x, bool sliding
     layer.normalise_values = true;
     const int shared = cria_key_int(net, "attention.shared_kv_layers", 0, net->layers, 0);
     if (b->layer >= net->layers - shared) {
-        layer.cache = rows->of_kind[sliding];
+        layer.cache = rows[sliding];
         cria_require(
             b, layer.cache.keys,
             "layer %d shares the keys of an earlier %s layer, but there is none" CRIA_REMEDY,
@@ -57,7 +57,7 @@ cria_value cria_gemma_shared_attention(cria_net *net, cria_value x, bool sliding
     else layer.keys_as_values = !sliding && !cria_has_tensor(net, "attn_v");
 
     const cria_value y = cria_self_attention(net, x, &layer);
-    rows->of_kind[sliding] = layer.cache;
+    rows[sliding] = layer.cache;
     return cria_rms(net, y, "post_attention_norm");
 }
 

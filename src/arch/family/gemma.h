@@ -1,8 +1,7 @@
 /* What Gemma 3, 3n and 4 have in common. */
 #pragma once
 
-#include "arch/import/import.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 #define CRIA_GEGLU ((cria_gating){.function = CRIA_FN_GELU})
 
@@ -12,15 +11,11 @@ cria_value cria_gemma_embed(cria_net *net);
 /* The current layer's sizes, window, QK norm and rope. Only full layers have rope scaling. */
 cria_attention_layer cria_gemma_attention(cria_net *net, bool sliding);
 
-/* The rows of the latest full layer, and of the latest sliding one, that made any. */
-typedef struct cria_gemma_rows {
-    cria_source of_kind[2];
-} cria_gemma_rows;
-
 /* Attention as 3n and 4 have it: scores are unscaled, values normalised, and the last layers read
- * the `rows` of earlier ones. From the normed input to the result of post_attention_norm. */
+ * the rows of earlier ones. `rows` keeps those of the latest full layer, and of the latest sliding
+ * one, that made any. From the normed input to the result of post_attention_norm. */
 cria_value cria_gemma_shared_attention(cria_net *net, cria_value x, bool sliding,
-                                       cria_gemma_rows *rows);
+                                       cria_source rows[2]);
 
 /* Per-layer embeddings: those of all layers side by side, or no value if the model has none; and
  * what the current layer's share of them adds to x. */

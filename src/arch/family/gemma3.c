@@ -1,5 +1,4 @@
 /* Gemma 3: five sliding layers to each full one, and a norm on both sides of every branch. */
-#include "arch/arch.h"
 #include "arch/family/gemma.h"
 
 #include <math.h>
@@ -41,10 +40,9 @@ static void configure(cria_importer *importer)
 }
 
 static const cria_import import = {
-    .model_types = "gemma3|gemma3_text",
     .configure = configure,
     .layers = (const cria_rule[]){CRIA_GEMMA_NORM_RULES, {0}},
     .shift_norms = true,
 };
 
-const cria_architecture cria_arch_gemma3 = {"gemma3", build, &import};
+const cria_architecture cria_arch_gemma3 = {"gemma3", "gemma3|gemma3_text", build, &import};

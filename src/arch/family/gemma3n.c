@@ -1,7 +1,6 @@
 /* Gemma 3n. AltUp keeps several residual streams: a layer predicts them all, works on the first,
  * and corrects the rest by what it learned. Attention has a low-rank branch beside it (LAuReL), and
  * the early layers silence most of their feed-forward gates. */
-#include "arch/arch.h"
 #include "arch/family/gemma.h"
 
 #include <math.h>
@@ -29,7 +28,7 @@ static cria_value project_streams(cria_net *net, cria_value first, cria_value ot
 {
     cria_builder *b = net->builder;
     const int count = cria_width(b, others) / net->width;
-    const cria_matrix stack = cria_load_stack(net, net->width, net->width, count, "%s", name);
+    const cria_matrix stack = cria_load_stack(net, net->width, net->width, count, name);
     others = match_length(net, cria_linear_grouped(b, others, stack, count), first);
     return cria_join(b, (cria_value[]){first, others}, 2, 1);
 }
@@ -72,11 +71,9 @@ static cria_value feed_forward(cria_net *net, cria_value x)
     if (deviations == -INFINITY) return cria_dense_ffn(net, x, CRIA_GEGLU);
 
     const int hidden = cria_tensor_axis(net, 0, "ffn_down");
-    cria_matrix matrices[2];
-    cria_load_pair(net, net->width, (int[]){hidden, hidden},
-                   (const char *[]){"ffn_gate", "ffn_up", "ffn_gate_up"}, matrices);
+    const cria_part parts[] = {{"ffn_gate", hidden}, {"ffn_up", hidden}};
     cria_value projected[2];
-    cria_linear_many(b, x, matrices, 2, projected);
+    cria_project_parts(net, x, parts, 2, "ffn_gate_up", projected);
     const cria_value gate =
         cria_apply(b, CRIA_FN_GELU, keep_outliers(b, projected[0], (float)deviations));
     return cria_project(net, cria_multiply(b, gate, projected[1]), net->width, "ffn_down");
@@ -90,7 +87,7 @@ static cria_value laurel(cria_net *net, cria_value x)
 }
 
 /* The layer proper, on one stream. */
-static cria_value transform(cria_net *net, cria_value x, cria_gemma_rows *rows)
+static cria_value transform(cria_net *net, cria_value x, cria_source rows[2])
 {
     cria_builder *b = net->builder;
     const bool sliding = cria_layer_slides(net, PERIOD);
@@ -101,8 +98,7 @@ static cria_value transform(cria_net *net, cria_value x, cria_gemma_rows *rows)
     return cria_add(b, x, cria_rms(net, y, "post_ffw_norm"));
 }
 
-static cria_value predict_and_correct(cria_net *net, cria_value x, int streams,
-                                      cria_gemma_rows *rows)
+static cria_value predict_and_correct(cria_net *net, cria_value x, int streams, cria_source rows[2])
 {
     cria_builder *b = net->builder;
     const cria_value mixing =
@@ -133,16 +129,16 @@ static void build(cria_net *net)
     cria_builder *b = net->builder;
     const int streams = cria_key_int(net, "altup.num_inputs", 2, CRIA_OP_INPUTS, 4);
     cria_key_int(net, "altup.active_idx", 0, 0, 0);
-    cria_key_int(net, "embedding_length_per_layer_input", 1, INT_MAX, CRIA_REQUIRED);
+    cria_key_size(net, "embedding_length_per_layer_input", INT_MAX);
     cria_value x = cria_gemma_embed(net);
     const cria_value inputs = cria_gemma_layer_inputs(net, x);
     cria_value copies[CRIA_OP_INPUTS];
     for (int i = 0; i < CRIA_OP_INPUTS; i++) copies[i] = x;
     x = project_streams(net, x, cria_join(b, copies, streams - 1, 1), "altup_proj");
 
-    cria_gemma_rows rows = {0};
+    cria_source rows[2] = {0};
     for (int layer = 0; cria_enter_layer(net, layer); layer++)
-        x = add_layer_input(net, predict_and_correct(net, x, streams, &rows), inputs);
+        x = add_layer_input(net, predict_and_correct(net, x, streams, rows), inputs);
 
     x = project_streams(net, first_stream(net, x), other_streams(net, x), "altup_unembd_proj");
     const cria_value shares = cria_filled(b, 1 / (float)streams, streams);
@@ -165,7 +161,7 @@ static double normal_probability_below(double x)
 /* config.json gives the share of gates to silence; GGUF, the normal quantile of that. */
 static double sparsity_deviations(cria_importer *importer, int layer)
 {
-    const bool usually = layer < SPARSE_LAYERS && cria_import_trunk(importer) > SPARSE_LAYERS;
+    const bool usually = layer < SPARSE_LAYERS && importer->trunk > SPARSE_LAYERS;
     const double share =
         cria_config_float_at(importer, "activation_sparsity_pattern", layer, usually ? 0.95 : 0);
     if (share <= 0) return -INFINITY;
@@ -187,8 +183,7 @@ static void configure(cria_importer *importer)
     cria_gemma_configure_sharing(importer, 15);
     cria_import_per_layer(importer, "activation_sparsity_scale", CRIA_GGUF_F32,
                           sparsity_deviations);
-    cria_import_u32(importer, "altup.num_inputs",
-                    cria_config_int_or(importer, "altup_num_inputs", 4));
+    cria_copy_int(importer, "altup.num_inputs", "altup_num_inputs", 4);
     cria_import_u32(importer, "altup.active_idx", 0);
     if (cria_config_int_or(importer, "altup_active_idx", 0) != 0 ||
         !cria_config_bool_or(importer, "altup_correct_scale", true))
@@ -218,10 +213,9 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = "gemma3n|gemma3n_text",
     .configure = configure,
     .globals = global_rules,
     .layers = layer_rules,
 };
 
-const cria_architecture cria_arch_gemma3n = {"gemma3n", build, &import};
+const cria_architecture cria_arch_gemma3n = {"gemma3n", "gemma3n|gemma3n_text", build, &import};

@@ -1,7 +1,6 @@
 /* Gemma 4: full layers with wider heads, and a scale on each layer's whole output. The small models
  * add per-layer embeddings and shared keys and values; 26B-A4B runs experts beside a dense network.
  */
-#include "arch/arch.h"
 #include "arch/family/gemma.h"
 
 #include <math.h>
@@ -19,7 +18,7 @@ static cria_value experts(cria_net *net, cria_value x)
     cria_expert_layer layer = cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true);
     layer.gating = CRIA_GEGLU;
     layer.route.expert_scale = cria_load_optional(net, layer.count, "ffn_down_exps.scale");
-    return cria_routed_experts(net, cria_rms(net, x, "pre_ffw_norm_2"), routed, &layer);
+    return cria_routed_experts(net, cria_rms(net, x, "pre_ffw_norm_2"), routed, layer);
 }
 
 static cria_value feed_forward(cria_net *net, cria_value x)
@@ -37,11 +36,11 @@ static void build(cria_net *net)
     cria_builder *b = net->builder;
     cria_value x = cria_gemma_embed(net);
     const cria_value inputs = cria_gemma_layer_inputs(net, x);
-    cria_gemma_rows rows = {0};
+    cria_source rows[2] = {0};
     for (int layer = 0; cria_enter_layer(net, layer); layer++) {
         const bool sliding = cria_layer_slides(net, CRIA_REQUIRED);
         const cria_value normed = cria_rms(net, x, "attn_norm");
-        x = cria_add(b, x, cria_gemma_shared_attention(net, normed, sliding, &rows));
+        x = cria_add(b, x, cria_gemma_shared_attention(net, normed, sliding, rows));
         x = cria_add(b, x, feed_forward(net, x));
         if (inputs) x = cria_add(b, x, cria_gemma_layer_input(net, x, inputs));
         const float *scale = cria_load_optional(net, 1, "layer_output_scale");
@@ -79,10 +78,10 @@ static void configure(cria_importer *importer)
     import_rope(importer, cria_gemma_configure(importer, defaults));
     cria_gemma_configure_sharing(importer, 0);
     if (!cria_config_bool_or(importer, "enable_moe_block", false)) return;
-    cria_import_size(importer, "expert_count", "num_experts");
-    cria_import_size(importer, "expert_used_count", "top_k_experts");
-    cria_import_size(importer, "expert_feed_forward_length",
-                     "moe_intermediate_size|expert_intermediate_size");
+    cria_copy_size(importer, "expert_count", "num_experts");
+    cria_copy_size(importer, "expert_used_count", "top_k_experts");
+    cria_copy_size(importer, "expert_feed_forward_length",
+                   "moe_intermediate_size|expert_intermediate_size");
 }
 
 static const cria_rule global_rules[] = {CRIA_GEMMA_INPUT_GLOBALS, {"vision_embedder"}, {0}};
@@ -103,10 +102,10 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = "gemma4|gemma4_text|gemma4_unified|gemma4_unified_text",
     .configure = configure,
     .globals = global_rules,
     .layers = layer_rules,
 };
 
-const cria_architecture cria_arch_gemma4 = {"gemma4", build, &import};
+const cria_architecture cria_arch_gemma4 = {
+    "gemma4", "gemma4|gemma4_text|gemma4_unified|gemma4_unified_text", build, &import};

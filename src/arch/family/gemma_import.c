@@ -18,8 +18,8 @@ static int rows_of(cria_importer *importer, int layer, const char *module)
 static heads measure_heads(cria_importer *importer, const bool *slides, bool sliding)
 {
     int layer = 0;
-    while (layer < cria_import_trunk(importer) && slides[layer] != sliding) layer++;
-    layer %= cria_import_trunk(importer);
+    while (layer < importer->trunk && slides[layer] != sliding) layer++;
+    layer %= importer->trunk;
     int size = rows_of(importer, layer, "self_attn.q_norm");
     if (size > CRIA_MAX_HEAD_SIZE) {
         cria_import_fail(importer, "a head is %d wide, and the limit is %d", size,
@@ -33,7 +33,7 @@ static heads measure_heads(cria_importer *importer, const bool *slides, bool sli
 /* One number if all layers agree, which is what other programs expect of most Gemmas. */
 static void import_sizes(cria_importer *importer, const char *key, const int32_t *sizes)
 {
-    const size_t layers = (size_t)cria_import_trunk(importer);
+    const size_t layers = (size_t)importer->trunk;
     if (memcmp(sizes, sizes + 1, (layers - 1) * sizeof *sizes) == 0)
         cria_import_u32(importer, key, sizes[0]);
     else cria_import_array(importer, key, CRIA_GGUF_I32, sizes, layers);
@@ -44,7 +44,7 @@ static int import_layers(cria_importer *importer, const bool *slides)
     const heads full = measure_heads(importer, slides, false);
     const heads sliding = measure_heads(importer, slides, true);
     int32_t kv_heads[CRIA_MAX_LAYERS] = {0}, hidden[CRIA_MAX_LAYERS] = {0};
-    for (int layer = 0; layer < cria_import_trunk(importer); layer++) {
+    for (int layer = 0; layer < importer->trunk; layer++) {
         kv_heads[layer] = slides[layer] ? sliding.keys : full.keys;
         hidden[layer] = rows_of(importer, layer, "mlp.up_proj");
     }
@@ -70,7 +70,7 @@ static void refuse_variants(cria_importer *importer)
 int cria_gemma_configure(cria_importer *importer, cria_gemma_defaults defaults)
 {
     refuse_variants(importer);
-    const int layers = cria_import_trunk(importer);
+    const int layers = importer->trunk;
     const int period = cria_config_find(importer, "sliding_window_pattern")
                            ? cria_config_int(importer, "sliding_window_pattern")
                            : defaults.period;
@@ -84,10 +84,9 @@ int cria_gemma_configure(cria_importer *importer, cria_gemma_defaults defaults)
     cria_import_u32(importer, "attention.sliding_window",
                     cria_config_positive_or(importer, "sliding_window", defaults.window));
     const char *base = "rope_parameters.sliding_attention.rope_theta|rope_local_base_freq";
-    cria_import_f32(importer, "rope.freq_base_swa", cria_config_float_or(importer, base, 10000));
+    cria_copy_float(importer, "rope.freq_base_swa", base, 10000);
 
-    cria_import_u32(importer, "context_length",
-                    cria_config_int_or(importer, "max_position_embeddings", defaults.context));
+    cria_copy_int(importer, "context_length", "max_position_embeddings", defaults.context);
     cria_import_epsilon(importer, 1e-6);
     const char *cap = "final_logit_softcapping";
     cria_import_f32(
@@ -101,8 +100,7 @@ void cria_gemma_configure_sharing(cria_importer *importer, int shared_layers)
     const bool has_inputs = cria_import_has(importer, "embed_tokens_per_layer.weight");
     cria_import_u32(importer, "embedding_length_per_layer_input",
                     has_inputs ? rows_of(importer, 0, "per_layer_input_gate") : 0);
-    cria_import_u32(importer, "attention.shared_kv_layers",
-                    cria_config_int_or(importer, "num_kv_shared_layers", shared_layers));
+    cria_copy_int(importer, "attention.shared_kv_layers", "num_kv_shared_layers", shared_layers);
 }
 
 cria_view *cria_gemma_extend_table(cria_importer *importer, cria_view *source)
@@ -110,7 +108,7 @@ cria_view *cria_gemma_extend_table(cria_importer *importer, cria_view *source)
     const int64_t tokens = cria_view_size(cria_import_take(importer, "embed_tokens.weight"), 0);
     const int64_t missing = CRIA_MIN(tokens, CRIA_MAX_VOCABULARY) - cria_view_size(source, 0);
     if (missing <= 0) return source;
-    cria_view **parts = cria_arena_alloc(source->arena, (size_t)missing + 1, sizeof(cria_view *));
+    cria_view **parts = cria_import_alloc(importer, (size_t)missing + 1, sizeof(cria_view *));
     if (!parts) return NULL;
     cria_view *first_row = cria_view_slice(source, 0, 0, 1, 1);
     for (int64_t i = 0; i <= missing; i++) parts[i] = i ? first_row : source;

@@ -1,7 +1,5 @@
 /* gpt-oss: attention sinks, a window in every other layer, YaRN, and biased, clamped experts. */
-#include "arch/arch.h"
-#include "arch/import/import.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 enum { PUBLISHED_LIMIT = 7 };
 
@@ -10,9 +8,7 @@ static cria_value attend(cria_net *net, cria_value x)
     const bool sliding = cria_layer_slides(net, 2);
     cria_attention_layer layer = cria_read_attention(net);
     layer.sinks = true;
-    if (sliding)
-        layer.window =
-            cria_key_int(net, "attention.sliding_window", 1, CRIA_MAX_CONTEXT, CRIA_REQUIRED);
+    if (sliding) layer.window = cria_key_size(net, "attention.sliding_window", CRIA_MAX_CONTEXT);
     else cria_key(net, "attention.sliding_window"); /* Even if no layer slides. */
     cria_rotary rotary = cria_read_rotary(net, layer.key_size);
     /* The maker keeps the ends of YaRN's ramp fractional, although ggml rounds them. */
@@ -27,18 +23,12 @@ static cria_value feed_forward(cria_net *net, cria_value x)
     cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SOFTMAX_AFTER, false);
     experts.gating = (cria_gating){
         .function = CRIA_FN_SWISH, .limit_before = limit, .limit_up = limit, .up_offset = 1};
-    return cria_routed_experts(net, x, x, &experts);
+    return cria_routed_experts(net, x, x, experts);
 }
 
 static void build(cria_net *net)
 {
-    cria_builder *b = net->builder;
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "post_attention_norm")));
-    }
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    cria_plain_decoder(net, attend, "post_attention_norm", feed_forward);
 }
 
 static double slides(cria_importer *importer, int layer)
@@ -62,9 +52,9 @@ static void configure(cria_importer *importer)
     cria_import_epsilon(importer, 1e-5);
     cria_config_expect(importer, "layer_types", "sliding_attention|full_attention");
 
-    cria_import_size(importer, "attention.sliding_window", "sliding_window");
+    cria_copy_size(importer, "attention.sliding_window", "sliding_window");
     bool alternates = true;
-    for (int layer = 0; layer < cria_import_trunk(importer); layer++)
+    for (int layer = 0; layer < importer->trunk; layer++)
         if (slides(importer, layer) != (layer % 2 == 0)) alternates = false;
     if (!alternates)
         cria_import_per_layer(importer, "attention.sliding_window_pattern", CRIA_GGUF_BOOL, slides);
@@ -108,9 +98,8 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = "gpt_oss",
     .configure = configure,
     .layers = layer_rules,
 };
 
-const cria_architecture cria_arch_gpt_oss = {"gpt-oss", build, &import};
+const cria_architecture cria_arch_gpt_oss = {"gpt-oss", "gpt_oss", build, &import};

@@ -1,7 +1,6 @@
 /* Ling, whose experts are chosen in groups. bailingmoe2 has grouped-query attention. bailingmoe3
  * alternates gated latent attention with KDA: a delta net whose key channels decay separately. */
-#include "arch/arch.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 enum { QUERY, KEY, VALUE, STREAMS };
 enum { STRENGTH, DECAY, GATE, CONTROLS };
@@ -13,10 +12,8 @@ static cria_delta_op read_kda(cria_net *net)
     cria_delta_op delta = {.decay_function = CRIA_FN_SIGMOID,
                            .gate_function = CRIA_FN_SIGMOID,
                            .epsilon = net->epsilon};
-    delta.heads = delta.key_heads =
-        cria_key_int(net, "attention.head_count", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
-    delta.key_size = delta.value_size =
-        cria_key_int(net, "kda.head_dim", 1, CRIA_MAX_DELTA_SIZE, CRIA_REQUIRED);
+    delta.heads = delta.key_heads = cria_key_size(net, "attention.head_count", CRIA_MAX_HEADS);
+    delta.key_size = delta.value_size = cria_key_size(net, "kda.head_dim", CRIA_MAX_DELTA_SIZE);
     const int channels = delta.heads * delta.key_size;
 
     const float bound = (float)cria_key_float(net, "kda.gate_lower_bound", CRIA_REQUIRED);
@@ -34,15 +31,9 @@ static cria_delta_op read_kda(cria_net *net)
 /* Queries, keys and values, each through a convolution of its own. */
 static void convolve_streams(cria_net *net, cria_value x, int channels, cria_value out[STREAMS])
 {
-    static const char *const names[STREAMS] = {"attn_q", "attn_k", "attn_v"};
     static const char *const kernels[STREAMS] = {"ssm_conv1d_q", "ssm_conv1d_k", "ssm_conv1d_v"};
-    cria_matrix fused = {0}, matrices[STREAMS];
-    if (cria_has_tensor(net, "attn_qkv"))
-        fused = cria_load_matrix(net, net->width, STREAMS * channels, "attn_qkv");
-    for (int i = 0; i < STREAMS; i++)
-        matrices[i] = fused.tensor ? cria_matrix_rows(net->builder, fused, i * channels, channels)
-                                   : cria_load_matrix(net, net->width, channels, "%s", names[i]);
-    cria_linear_many(net->builder, x, matrices, STREAMS, out);
+    const cria_part parts[] = {{"attn_q", channels}, {"attn_k", channels}, {"attn_v", channels}};
+    cria_project_parts(net, x, parts, STREAMS, "attn_qkv", out);
     const int taps = cria_key_int(net, "ssm.conv_kernel", 2, CRIA_MAX_TAPS, CRIA_REQUIRED);
     for (int i = 0; i < STREAMS; i++)
         out[i] = cria_short_convolution(net, out[i], taps, 1, kernels[i]);
@@ -55,11 +46,9 @@ static cria_value kda(cria_net *net, cria_value x)
     cria_value streams[STREAMS], controls[CONTROLS];
     convolve_streams(net, x, channels, streams);
 
-    cria_matrix matrices[CONTROLS];
-    matrices[STRENGTH] = cria_load_matrix(net, net->width, delta.heads, "ssm_beta");
-    matrices[DECAY] = cria_load_matrix(net, net->width, channels, "ssm_f_a|ssm_f");
-    matrices[GATE] = cria_load_matrix(net, net->width, channels, "ssm_g_a|ssm_g");
-    cria_linear_many(net->builder, x, matrices, CONTROLS, controls);
+    const cria_part parts[] = {
+        {"ssm_beta", delta.heads}, {"ssm_f_a|ssm_f", channels}, {"ssm_g_a|ssm_g", channels}};
+    cria_project_parts(net, x, parts, CONTROLS, NULL, controls);
     const cria_value in[CRIA_DELTA_INPUTS] = {
         [CRIA_DELTA_QUERY] = streams[QUERY],  [CRIA_DELTA_KEY] = streams[KEY],
         [CRIA_DELTA_VALUE] = streams[VALUE],  [CRIA_DELTA_STRENGTH] = controls[STRENGTH],
@@ -97,14 +86,16 @@ static cria_value attend2(cria_net *net, cria_value x)
 
 static void build2(cria_net *net)
 {
-    cria_plain_decoder(net, attend2, cria_clamped_ffn);
+    cria_plain_decoder(net, attend2, "ffn_norm", cria_clamped_ffn);
 }
 
 static void build3(cria_net *net)
 {
-    cria_plain_decoder(net, attend3, cria_clamped_ffn);
+    cria_plain_decoder(net, attend3, "ffn_norm", cria_clamped_ffn);
 }
 
-extern const struct cria_import cria_import_ling2, cria_import_ling3; /* ling_import.c */
-const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", build2, &cria_import_ling2};
-const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", build3, &cria_import_ling3};
+extern const cria_import cria_import_ling2, cria_import_ling3; /* ling_import.c */
+const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", "bailing_moe|bailing_moe_v2",
+                                                 build2, &cria_import_ling2};
+const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", "bailing_hybrid", build3,
+                                                 &cria_import_ling3};

@@ -1,6 +1,5 @@
 /* Ling 2 and Ling 3 from the maker's checkpoints. */
-#include "arch/import/import.h"
-#include "plan/op.h"
+#include "arch/family/family.h"
 
 #include <string.h>
 
@@ -10,19 +9,14 @@ static void configure_experts(cria_importer *importer)
     const char *scoring = cria_config_string_or(importer, "score_function|scoring_func", "sigmoid");
     cria_import_u32(importer, "expert_gating_func",
                     strcmp(scoring, "softmax") == 0 ? CRIA_ROUTER_SOFTMAX : CRIA_ROUTER_SIGMOID);
-    cria_import_u32(importer, "expert_group_count", cria_config_int_or(importer, "n_group", 1));
-    cria_import_u32(importer, "expert_group_used_count",
-                    cria_config_int_or(importer, "topk_group", 1));
-    cria_import_f32(importer, "expert_weights_scale",
-                    cria_config_float_or(importer, "routed_scaling_factor", 1));
-    cria_import_bool(importer, "expert_weights_norm",
-                     cria_config_bool_or(importer, "norm_topk_prob", true));
-    cria_import_u32(importer, "expert_shared_count",
-                    cria_config_int_or(importer, "num_shared_experts", 1));
-    cria_import_size(importer, "expert_shared_feed_forward_length",
-                     "moe_shared_expert_intermediate_size|moe_intermediate_size");
-    cria_import_u32(importer, "leading_dense_block_count",
-                    cria_config_int_or(importer, "first_k_dense_replace", 0));
+    cria_copy_int(importer, "expert_group_count", "n_group", 1);
+    cria_copy_int(importer, "expert_group_used_count", "topk_group", 1);
+    cria_copy_float(importer, "expert_weights_scale", "routed_scaling_factor", 1);
+    cria_copy_bool(importer, "expert_weights_norm", "norm_topk_prob", true);
+    cria_copy_int(importer, "expert_shared_count", "num_shared_experts", 1);
+    cria_copy_size(importer, "expert_shared_feed_forward_length",
+                   "moe_shared_expert_intermediate_size|moe_intermediate_size");
+    cria_copy_int(importer, "leading_dense_block_count", "first_k_dense_replace", 0);
 }
 
 static void configure2(cria_importer *importer)
@@ -67,18 +61,18 @@ static void configure3(cria_importer *importer)
     cria_import_bool(importer, "kda.safe_gate", true);
     cria_import_f32(importer, "kda.gate_lower_bound",
                     cria_config_float(importer, "kda_lower_bound"));
-    cria_import_size(importer, "ssm.conv_kernel", "short_conv_kernel_size");
+    cria_copy_size(importer, "ssm.conv_kernel", "short_conv_kernel_size");
     cria_import_per_layer(importer, "attention.head_count_kv", CRIA_GGUF_I32, attends);
     configure_latent(importer);
     configure_experts(importer);
-    cria_import_list(importer, "swiglu_clamp_exp", "expert_swiglu_limit_list", 0);
-    cria_import_list(importer, "swiglu_clamp_shexp", "share_expert_swiglu_limit_list", 0);
+    cria_copy_list(importer, "swiglu_clamp_exp", "expert_swiglu_limit_list", 0);
+    cria_copy_list(importer, "swiglu_clamp_shexp", "share_expert_swiglu_limit_list", 0);
 }
 
 /* g_proj gates heads in a latent layer, and values in a KDA one. */
 static void name_gates(cria_importer *importer)
 {
-    for (int layer = 0; layer < cria_import_blocks(importer); layer++) {
+    for (int layer = 0; layer < importer->blocks; layer++) {
         cria_view *gate = cria_import_take(importer, "layers.%d.attention.g_proj.weight", layer);
         cria_import_add(importer, gate, 0, "blk.%d.%s.weight", layer,
                         attends(importer, layer) != 0 ? "attn_gate" : "ssm_g_a");
@@ -135,14 +129,12 @@ static const cria_rule layer_rules[] = {
 };
 
 const cria_import cria_import_ling2 = {
-    .model_types = "bailing_moe|bailing_moe_v2",
     .configure = configure2,
     .globals = global_rules,
     .layers = layer_rules,
 };
 
 const cria_import cria_import_ling3 = {
-    .model_types = "bailing_hybrid",
     .configure = configure3,
     .globals = global_rules,
     .layers = layer_rules,

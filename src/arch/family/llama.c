@@ -1,7 +1,5 @@
 /* Llama 2 and 3, and the models that copy them: Mistral, Mixtral, SmolLM2. */
-#include "arch/arch.h"
-#include "arch/import/import.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 static cria_value attend(cria_net *net, cria_value x)
 {
@@ -17,13 +15,12 @@ static cria_value feed_forward(cria_net *net, cria_value x)
 {
     if (!cria_key_int(net, "expert_count", 0, CRIA_MAX_EXPERTS, 0))
         return cria_dense_ffn(net, x, CRIA_SWIGLU);
-    const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true);
-    return cria_mixture(net, x, &experts);
+    return cria_mixture(net, x, cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true));
 }
 
 static void build(cria_net *net)
 {
-    cria_plain_decoder(net, attend, feed_forward);
+    cria_plain_decoder(net, attend, "ffn_norm", feed_forward);
 }
 
 static void configure(cria_importer *importer)
@@ -62,9 +59,8 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = "llama|mistral|mixtral",
     .configure = configure,
     .layers = layer_rules,
 };
 
-const cria_architecture cria_arch_llama = {"llama", build, &import};
+const cria_architecture cria_arch_llama = {"llama", "llama|mistral|mixtral", build, &import};

@@ -1,7 +1,5 @@
 /* MiniMax-M2: one QK norm across all heads, half-width rope, and sigmoid routing in every layer. */
-#include "arch/arch.h"
-#include "arch/import/import.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 static cria_value attend(cria_net *net, cria_value x)
 {
@@ -13,13 +11,12 @@ static cria_value attend(cria_net *net, cria_value x)
 
 static cria_value feed_forward(cria_net *net, cria_value x)
 {
-    const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, true);
-    return cria_mixture(net, x, &experts);
+    return cria_mixture(net, x, cria_read_experts(net, CRIA_ROUTER_SIGMOID, true));
 }
 
 static void build(cria_net *net)
 {
-    cria_plain_decoder(net, attend, feed_forward);
+    cria_plain_decoder(net, attend, "ffn_norm", feed_forward);
 }
 
 static void configure(cria_importer *importer)
@@ -35,9 +32,6 @@ static void configure(cria_importer *importer)
     cria_import_u32(importer, "expert_gating_func", CRIA_ROUTER_SIGMOID);
 }
 
-static const cria_import import = {
-    .model_types = "minimax_m2",
-    .configure = configure,
-};
+static const cria_import import = {configure};
 
-const cria_architecture cria_arch_minimax_m2 = {"minimax-m2", build, &import};
+const cria_architecture cria_arch_minimax_m2 = {"minimax-m2", "minimax_m2", build, &import};

@@ -1,8 +1,6 @@
 /* Qwen2 and 2.5, which bias q, k and v; Qwen3, which norms q and k instead; and Qwen3's mixtures.
  */
-#include "arch/arch.h"
-#include "arch/import/import.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 static cria_value attend(cria_net *net, cria_value x)
 {
@@ -15,13 +13,12 @@ static cria_value attend(cria_net *net, cria_value x)
 static cria_value feed_forward(cria_net *net, cria_value x)
 {
     if (!cria_has_tensor(net, "ffn_gate_inp")) return cria_dense_ffn(net, x, CRIA_SWIGLU);
-    const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true);
-    return cria_routed_experts(net, x, x, &experts);
+    return cria_routed_experts(net, x, x, cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true));
 }
 
 static void build(cria_net *net)
 {
-    cria_plain_decoder(net, attend, feed_forward);
+    cria_plain_decoder(net, attend, "ffn_norm", feed_forward);
 }
 
 static void configure(cria_importer *importer)
@@ -37,14 +34,11 @@ static void configure(cria_importer *importer)
 static void configure_mixture(cria_importer *importer)
 {
     configure(importer);
-    cria_import_bool(importer, "expert_weights_norm",
-                     cria_config_bool_or(importer, "norm_topk_prob", false));
+    cria_copy_bool(importer, "expert_weights_norm", "norm_topk_prob", false);
 }
 
-static const cria_import import_qwen2 = {"qwen2", configure};
-static const cria_import import_qwen3 = {"qwen3", configure};
-static const cria_import import_mixture = {"qwen3_moe", configure_mixture};
+static const cria_import dense = {configure}, mixture = {configure_mixture};
 
-const cria_architecture cria_arch_qwen2 = {"qwen2", build, &import_qwen2};
-const cria_architecture cria_arch_qwen3 = {"qwen3", build, &import_qwen3};
-const cria_architecture cria_arch_qwen3moe = {"qwen3moe", build, &import_mixture};
+const cria_architecture cria_arch_qwen2 = {"qwen2", "qwen2", build, &dense};
+const cria_architecture cria_arch_qwen3 = {"qwen3", "qwen3", build, &dense};
+const cria_architecture cria_arch_qwen3moe = {"qwen3moe", "qwen3_moe", build, &mixture};

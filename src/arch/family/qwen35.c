@@ -1,8 +1,5 @@
 /* Qwen3.5, 3.6 and their mixtures: gated delta nets, with gated attention in every fourth layer. */
 #include "arch/family/qwen35.h"
-#include "arch/arch.h"
-
-#include "arch/net/draft.h"
 
 bool cria_qwen35_is_recurrent(cria_net *net)
 {
@@ -25,8 +22,7 @@ cria_attention_layer cria_qwen35_attention(cria_net *net)
 cria_value cria_qwen35_feed_forward(cria_net *net, cria_value x)
 {
     if (!cria_has_tensor(net, "ffn_gate_inp")) return cria_dense_ffn(net, x, CRIA_SWIGLU);
-    const cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true);
-    return cria_mixture(net, x, &experts);
+    return cria_mixture(net, x, cria_read_experts(net, CRIA_ROUTER_SOFTMAX, true));
 }
 
 static cria_value mix_tokens(cria_net *net, cria_value x)
@@ -36,24 +32,17 @@ static cria_value mix_tokens(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-static cria_value block(cria_net *net, cria_value x)
-{
-    cria_builder *b = net->builder;
-    x = cria_add(b, x, mix_tokens(net, cria_rms(net, x, "attn_norm")));
-    return cria_add(b, x, cria_qwen35_feed_forward(net, cria_rms(net, x, "post_attention_norm")));
-}
-
 static void build(cria_net *net)
 {
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
-    net->carried = cria_rms(net, x, "output_norm");
-    cria_output_head(net, net->carried, 0);
+    cria_plain_decoder(net, mix_tokens, "post_attention_norm", cria_qwen35_feed_forward);
+    net->carried = net->builder->plan->hidden;
 }
 
 static void build_draft(cria_net *net)
 {
-    const cria_value normed = cria_draft_norm(net, block(net, cria_draft_input(net)));
+    const cria_value x = cria_plain_block(net, cria_draft_input(net), mix_tokens,
+                                          "post_attention_norm", cria_qwen35_feed_forward);
+    const cria_value normed = cria_draft_norm(net, x);
     cria_draft_output(net, normed, normed);
 }
 
@@ -96,7 +85,7 @@ cria_view *cria_qwen35_flatten(cria_importer *importer, cria_view *source)
 
 bool cria_qwen35_layer_attends(cria_importer *importer, int layer)
 {
-    if (layer >= cria_import_trunk(importer)) return true;
+    if (layer >= importer->trunk) return true;
     if (cria_config_find(importer, "layer_types"))
         return !cria_config_is_at(importer, "layer_types", layer, "linear_attention");
     return (layer + 1) % cria_config_positive_or(importer, "full_attention_interval", 4) == 0;
@@ -137,9 +126,9 @@ void cria_qwen35_configure(cria_importer *importer, double partial)
     cria_import_u32(importer, "ssm.time_step_rank", heads);
     cria_import_u32(importer, "ssm.inner_size",
                     heads * cria_config_int(importer, "linear_value_head_dim"));
-    cria_import_size(importer, "ssm.group_count", "linear_num_key_heads");
-    cria_import_size(importer, "ssm.state_size", "linear_key_head_dim");
-    cria_import_size(importer, "ssm.conv_kernel", "linear_conv_kernel_dim");
+    cria_copy_size(importer, "ssm.group_count", "linear_num_key_heads");
+    cria_copy_size(importer, "ssm.state_size", "linear_key_head_dim");
+    cria_copy_size(importer, "ssm.conv_kernel", "linear_conv_kernel_dim");
     const int shared = cria_config_int_or(importer, "shared_expert_intermediate_size", 0);
     if (shared) cria_import_u32(importer, "expert_shared_feed_forward_length", shared);
 }
@@ -164,21 +153,14 @@ static const cria_rule layers[] = {
     {0},
 };
 
-static const cria_import dense = {
-    .model_types = "qwen3_5|qwen3_5_text",
+static const cria_import import = {
     .configure = configure,
     .globals = globals,
     .layers = layers,
     .shift_norms = true,
 };
 
-static const cria_import mixture = {
-    .model_types = "qwen3_5_moe|qwen3_5_moe_text",
-    .configure = configure,
-    .globals = globals,
-    .layers = layers,
-    .shift_norms = true,
-};
-
-const cria_architecture cria_arch_qwen35 = {"qwen35", build, &dense, build_draft};
-const cria_architecture cria_arch_qwen35moe = {"qwen35moe", build, &mixture, build_draft};
+const cria_architecture cria_arch_qwen35 = {"qwen35", "qwen3_5|qwen3_5_text", build, &import,
+                                            build_draft};
+const cria_architecture cria_arch_qwen35moe = {"qwen35moe", "qwen3_5_moe|qwen3_5_moe_text", build,
+                                               &import, build_draft};

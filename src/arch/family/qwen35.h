@@ -1,8 +1,7 @@
 /* What qwen4exp takes from Qwen3.5. */
 #pragma once
 
-#include "arch/import/import.h"
-#include "arch/net/layers.h"
+#include "arch/family/family.h"
 
 /* Whether the current layer is a delta net. The others have this gated attention. */
 bool cria_qwen35_is_recurrent(cria_net *net);

@@ -1,11 +1,8 @@
 /* Qwen3.8-Flash-Next: Qwen3.5's layers inside hyper-connections, with sparse attention over blocks
  * of tokens (QSA) and, in one layer, embeddings of hashed n-grams (PLE). */
-#include "arch/arch.h"
 #include "arch/family/qwen35.h"
-#include "arch/net/draft.h"
 
 #include <math.h>
-#include <stdio.h>
 
 enum { MOST_STREAMS = 16 };
 
@@ -18,7 +15,7 @@ static int count_streams(const cria_net *net, cria_value streams)
 static cria_value norm_streams(cria_net *net, cria_value streams, const char *name)
 {
     const int width = cria_width(net->builder, streams);
-    const float *weight = cria_load_vector(net, width, "%s", name);
+    const float *weight = cria_load_vector(net, width, name);
     return cria_norm(
         net->builder, streams,
         (cria_norm_op){
@@ -38,29 +35,21 @@ static cria_value spread(cria_builder *b, cria_value x, cria_value gains)
 static cria_value gather_normed(cria_net *net, cria_value normed, const char *prefix,
                                 cria_value *gains)
 {
-    enum { DOWN, INJECT, FUSED, UP, NAMES };
-    static const char *const suffixes[NAMES] = {"down", "inject", "down_inject", "up"};
-    char names[NAMES][CRIA_NAME_SIZE];
-    for (int i = 0; i < NAMES; i++)
-        (void)snprintf(names[i], sizeof names[i], "%s_%s", prefix, suffixes[i]);
-
+    enum { DOWN, INJECT };
+    const cria_name down = cria_name_of("%s_down", prefix), up = cria_name_of("%s_up", prefix),
+                    inject = cria_name_of("%s_inject", prefix),
+                    fused = cria_name_of("%s_down_inject", prefix);
     cria_builder *b = net->builder;
     const int count = count_streams(net, normed), width = cria_width(b, normed);
-    const int rank =
-        cria_key_int(net, "hyper_connection.low_rank", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    const int rank = cria_key_size(net, "hyper_connection.low_rank", CRIA_MAX_WIDTH);
     const float share = 1.0f / (float)count;
-    cria_matrix matrices[2] = {0};
-    if (gains)
-        cria_load_pair(net, width, (int[]){rank, count},
-                       (const char *[]){names[DOWN], names[INJECT], names[FUSED]}, matrices);
-    else matrices[DOWN] = cria_load_matrix(net, width, rank, "%s", names[DOWN]);
-
+    const cria_part parts[] = {{down.text, rank}, {inject.text, count}};
     cria_value low[2];
-    cria_linear_many(b, normed, matrices, 2, low);
+    cria_project_parts(net, normed, parts, gains ? 2 : 1, gains ? fused.text : NULL, low);
     if (gains) *gains = cria_map(b, low[INJECT], (cria_map_op){CRIA_FN_SIGMOID, share, 2, 0});
     const cria_value hidden = cria_map(b, low[DOWN], (cria_map_op){CRIA_FN_SILU, share, 1, 0});
     const cria_value gate =
-        cria_apply(b, CRIA_FN_SIGMOID, cria_project(net, hidden, width, names[UP]));
+        cria_apply(b, CRIA_FN_SIGMOID, cria_project(net, hidden, width, up.text));
     const cria_value gated = cria_multiply(b, normed, gate);
     return cria_mix(b, gated, cria_filled(b, share, count),
                     (cria_mix_op){.inputs = count, .outputs = 1});
@@ -68,9 +57,8 @@ static cria_value gather_normed(cria_net *net, cria_value normed, const char *pr
 
 static cria_value gather(cria_net *net, cria_value streams, const char *prefix, cria_value *gains)
 {
-    char norm[CRIA_NAME_SIZE];
-    (void)snprintf(norm, sizeof norm, "%s_norm", prefix);
-    return gather_normed(net, norm_streams(net, streams, norm), prefix, gains);
+    const cria_value normed = norm_streams(net, streams, cria_name_of("%s_norm", prefix).text);
+    return gather_normed(net, normed, prefix, gains);
 }
 
 static cria_value wrap_block(cria_net *net, cria_value streams, const char *prefix,
@@ -87,17 +75,13 @@ static cria_value wrap_block(cria_net *net, cria_value streams, const char *pref
 static cria_value select_blocks(cria_net *net, cria_value x, int ratio)
 {
     cria_builder *b = net->builder;
-    const int heads =
-        cria_key_int(net, "attention.indexer.head_count", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
-    const int size =
-        cria_key_int(net, "attention.indexer.key_length", 1, CRIA_MAX_HEAD_SIZE, CRIA_REQUIRED);
+    const int heads = cria_key_size(net, "attention.indexer.head_count", CRIA_MAX_HEADS);
+    const int size = cria_key_size(net, "attention.indexer.key_length", CRIA_MAX_HEAD_SIZE);
     const int tokens =
         cria_key_int(net, "attention.indexer.top_k", ratio, CRIA_MAX_WIDTH, CRIA_REQUIRED);
-    cria_matrix matrices[2];
-    matrices[0] = cria_load_matrix(net, net->width, heads * size, "indexer.q_proj");
-    matrices[1] = cria_load_matrix(net, net->width, size, "indexer.k_proj");
+    const cria_part parts[] = {{"indexer.q_proj", heads * size}, {"indexer.k_proj", size}};
     cria_value raw[2];
-    cria_linear_many(b, x, matrices, 2, raw);
+    cria_project_parts(net, x, parts, 2, NULL, raw);
 
     cria_rope_op rope = cria_make_rope(net, cria_read_rotary(net, size));
     const cria_value queries =
@@ -142,7 +126,7 @@ static cria_ngram_op read_ngram(cria_net *net)
 {
     cria_ngram_op ngram = {0};
     ngram.order = cria_key_int(net, "ple.ngram_size", 2, CRIA_MAX_NGRAM, CRIA_REQUIRED);
-    ngram.heads = cria_key_int(net, "ple.heads_per_ngram", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
+    ngram.heads = cria_key_size(net, "ple.heads_per_ngram", CRIA_MAX_HEADS);
     ngram.boundary = cria_key_int(net, "ple.eos_token_id", 0, CRIA_MAX_VOCABULARY, CRIA_REQUIRED);
     ngram.multiplier = read_integers(net, "ple.layer_multipliers", ngram.order);
     ngram.size = read_integers(net, "ple.head_vocab_sizes", (ngram.order - 1) * ngram.heads);
@@ -162,8 +146,7 @@ static cria_value embed_ngrams(cria_net *net, const cria_ngram_op *ngram)
         reach = CRIA_MAX(reach, ngram->offset[h] + ngram->size[h]);
 
     cria_enter_layer(net, -1);
-    const int width =
-        cria_key_int(net, "embedding_length_per_layer_input", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    const int width = cria_key_size(net, "embedding_length_per_layer_input", CRIA_MAX_WIDTH);
     const cria_tensor *table = cria_load_table(net, width, (int64_t)reach, "per_layer_token_embd");
     const float *scale = cria_load_optional(net, 1, "per_layer_token_embd.scale");
     cria_enter_layer(net, layer);
@@ -175,12 +158,9 @@ static cria_value add_ngrams(cria_net *net, cria_value streams)
     cria_builder *b = net->builder;
     const cria_ngram_op ngram = read_ngram(net);
     const cria_value embedding = embed_ngrams(net, &ngram);
-    const int columns = cria_width(b, embedding);
-    cria_matrix matrices[2];
-    matrices[0] = cria_load_matrix(net, columns, cria_width(b, streams), "ple_key");
-    matrices[1] = cria_load_matrix(net, columns, net->width, "ple_value");
+    const cria_part parts[] = {{"ple_key", cria_width(b, streams)}, {"ple_value", net->width}};
     cria_value projected[2];
-    cria_linear_many(b, embedding, matrices, 2, projected);
+    cria_project_parts(net, embedding, parts, 2, NULL, projected);
 
     const cria_value key = norm_streams(net, projected[0], "ple_norm_key");
     const cria_value query = norm_streams(net, streams, "ple_norm_query");
@@ -241,5 +221,5 @@ static void build_draft(cria_net *net)
 }
 
 extern const cria_import cria_import_qwen4exp; /* qwen4exp_import.c */
-const cria_architecture cria_arch_qwen4exp = {"qwen4exp", build, &cria_import_qwen4exp,
-                                              build_draft};
+const cria_architecture cria_arch_qwen4exp = {"qwen4exp", "qwen4_exp|qwen4_exp_text", build,
+                                              &cria_import_qwen4exp, build_draft};

@@ -1,7 +1,6 @@
 /* From a Qwen3.8-Flash-Next checkpoint to the keys and tensors of qwen4exp. */
 #include "arch/family/qwen35.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum { MOST_CONSTANTS = 256 };
@@ -12,7 +11,7 @@ static int ngram_layer(cria_importer *importer)
     const json_t *layers = cria_config_find(importer, "ple_layer_ids");
     if (json_array_size(layers) == 0) return -1;
     const json_int_t number = json_integer_value(json_array_get(layers, 0));
-    if (json_array_size(layers) == 1 && number >= 1 && number <= cria_import_trunk(importer))
+    if (json_array_size(layers) == 1 && number >= 1 && number <= importer->trunk)
         return (int)number - 1;
     cria_import_fail(importer, "GGUF can hold n-gram embeddings for one layer only; use a "
                                "checkpoint whose ple_layer_ids names one of its layers");
@@ -28,9 +27,9 @@ static double compress_ratio(cria_importer *importer, int layer)
 static void configure_ngrams(cria_importer *importer, int32_t layer)
 {
     cria_import_array(importer, "ple.layers", CRIA_GGUF_I32, &layer, 1);
-    cria_import_size(importer, "ple.ngram_size", "ngram_size");
-    cria_import_size(importer, "ple.heads_per_ngram", "heads_per_ngram");
-    cria_import_size(importer, "ple.conv_kernel", "ple_conv_kernel_size");
+    cria_copy_size(importer, "ple.ngram_size", "ngram_size");
+    cria_copy_size(importer, "ple.heads_per_ngram", "heads_per_ngram");
+    cria_copy_size(importer, "ple.conv_kernel", "ple_conv_kernel_size");
     const double boundary = cria_config_float_at(importer, "eos_token_id", 0, -1);
     cria_import_u32(importer, "ple.eos_token_id",
                     boundary >= 0 && boundary < CRIA_MAX_VOCABULARY ? (int64_t)boundary : -1);
@@ -44,11 +43,11 @@ static void configure(cria_importer *importer)
     cria_config_expect(importer, "layer_types",
                        "linear_attention|full_attention|indexed_attention|qwen_sparse_attention");
     cria_config_expect(importer, "output_gate_type", "sigmoid|silu|swish");
-    cria_import_size(importer, "hyper_connection.count", "hc_count");
-    cria_import_size(importer, "hyper_connection.low_rank", "hc_lowrank");
-    cria_import_size(importer, "attention.indexer.head_count", "indexer_n_heads");
-    cria_import_size(importer, "attention.indexer.key_length", "indexer_head_dim");
-    cria_import_size(importer, "attention.indexer.top_k", "indexer_budget");
+    cria_copy_size(importer, "hyper_connection.count", "hc_count");
+    cria_copy_size(importer, "hyper_connection.low_rank", "hc_lowrank");
+    cria_copy_size(importer, "attention.indexer.head_count", "indexer_n_heads");
+    cria_copy_size(importer, "attention.indexer.key_length", "indexer_head_dim");
+    cria_copy_size(importer, "attention.indexer.top_k", "indexer_budget");
     cria_import_per_layer(importer, "attention.compress_ratios", CRIA_GGUF_I32, compress_ratio);
 
     /* The architecture implies a sigmoid and normalised weights; transformers allows others. */
@@ -65,8 +64,7 @@ static void configure(cria_importer *importer)
 static void import_constants(cria_importer *importer, const char *module, const char *tensor,
                              const char *key)
 {
-    char name[CRIA_NAME_SIZE];
-    (void)snprintf(name, sizeof name, "%.64s.%s", module, tensor);
+    const char *name = cria_import_name(importer, "%s.%s", module, tensor);
     int64_t items[MOST_CONSTANTS];
     const size_t count = cria_import_take_integers(importer, name, items, MOST_CONSTANTS);
     cria_import_array(importer, key, CRIA_GGUF_U64, items, count);
@@ -78,19 +76,16 @@ static cria_view *take_table(cria_importer *importer, const char *module)
     size_t count = 0;
     while (cria_import_has(importer, "%s.ngram_embedding.shard_%zu.weight", module, count)) count++;
     if (count == 0) return cria_import_take(importer, "%s.ngram_embedding.weight", module);
-    cria_view **shards = (cria_view **)cria_alloc(count, sizeof *shards);
+    cria_view **shards = cria_import_alloc(importer, count, sizeof(cria_view *));
     if (!shards) return NULL;
     for (size_t i = 0; i < count; i++)
         shards[i] = cria_import_take(importer, "%s.ngram_embedding.shard_%zu.weight", module, i);
-    cria_view *table = cria_view_join(shards, count, 0);
-    cria_free((void *)shards);
-    return table;
+    return cria_view_join(shards, count, 0);
 }
 
 static void import_ngrams(cria_importer *importer, int layer)
 {
-    char module[CRIA_NAME_SIZE];
-    (void)snprintf(module, sizeof module, "layers.%d.ple.ple_embedding", layer);
+    const char *module = cria_import_name(importer, "layers.%d.ple.ple_embedding", layer);
     import_constants(importer, module, "layer_multipliers", "ple.layer_multipliers");
     import_constants(importer, module, "ngram_heads_vocab_sizes", "ple.head_vocab_sizes");
     import_constants(importer, module, "ngram_heads_offsets", "ple.head_offsets");
@@ -107,7 +102,7 @@ static void import_draft_projection(cria_importer *importer)
     halves[0] = cria_import_take(importer, "mtp.fc_embedding.weight");
     halves[1] = cria_import_take(importer, "mtp.fc_hidden.weight");
     cria_import_add(importer, cria_view_join(halves, 2, -1), 0, "blk.%d.nextn.eh_proj.weight",
-                    cria_import_trunk(importer));
+                    importer->trunk);
 }
 
 static void finish(cria_importer *importer)
@@ -175,7 +170,6 @@ static const cria_rule layers[] = {
 };
 
 const cria_import cria_import_qwen4exp = {
-    .model_types = "qwen4_exp|qwen4_exp_text",
     .configure = configure,
     .globals = globals,
     .layers = layers,

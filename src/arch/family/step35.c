@@ -2,9 +2,7 @@
  * of their own, a gate on each head, sigmoid routing beside a shared expert, and clamped SwiGLU.
  *
  * Keys that end in _per_layer or apply_mask are those of the earliest files. */
-#include "arch/arch.h"
-#include "arch/import/import.h"
-#include "arch/net/draft.h"
+#include "arch/family/family.h"
 
 #include <string.h>
 
@@ -34,9 +32,7 @@ static cria_value attend(cria_net *net, cria_value x)
 {
     const bool sliding = cria_key_flag(net, "attention.sliding_window_pattern", CRIA_REQUIRED);
     cria_attention_layer layer = cria_read_attention(net);
-    if (sliding)
-        layer.window =
-            cria_key_int(net, "attention.sliding_window", 1, CRIA_MAX_CONTEXT, CRIA_REQUIRED);
+    if (sliding) layer.window = cria_key_size(net, "attention.sliding_window", CRIA_MAX_CONTEXT);
     else
         cria_key(net, "attention.sliding_window|rope.freq_base_swa"); /* Even if no layer slides. */
     layer.qk_norm = CRIA_QK_NORM_HEADS;
@@ -45,31 +41,22 @@ static cria_value attend(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-static cria_value block(cria_net *net, cria_value x)
-{
-    cria_builder *b = net->builder;
-    x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-    return cria_add(b, x, cria_clamped_ffn(net, cria_rms(net, x, "ffn_norm")));
-}
-
 static void build(cria_net *net)
 {
-    cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
-    net->carried = x;
-    cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    net->carried = cria_plain_decoder(net, attend, "ffn_norm", cria_clamped_ffn);
 }
 
 static void build_draft(cria_net *net)
 {
-    const cria_value x = block(net, cria_draft_input(net));
+    const cria_value x =
+        cria_plain_block(net, cria_draft_input(net), attend, "ffn_norm", cria_clamped_ffn);
     cria_draft_output(net, x, cria_draft_norm(net, x));
 }
 
 /* The maker's lists run on over the MTP blocks; transformers moves those items to a list apart. */
 static double slides(cria_importer *importer, int layer)
 {
-    const int mtp_layer = layer - cria_import_trunk(importer);
+    const int mtp_layer = layer - importer->trunk;
     return cria_config_is_at(importer, "layer_types", layer, "sliding_attention") ||
            (mtp_layer >= 0 &&
             cria_config_is_at(importer, "mtp_layer_types", mtp_layer, "sliding_attention"));
@@ -119,7 +106,7 @@ static void import_rope(cria_importer *importer, int head_size)
 {
     double bases[2] = {0};
     cria_config_expect(importer, "rope_parameters.sliding_attention.rope_type", "default");
-    for (int layer = 0; layer < cria_import_trunk(importer); layer++) {
+    for (int layer = 0; layer < importer->trunk; layer++) {
         const bool sliding = slides(importer, layer) != 0;
         const cria_rope_config rope = rope_of(importer, layer);
         if (rope.partial != (sliding ? 1 : 0.5) || rope.base <= 0)
@@ -149,23 +136,21 @@ static void configure(cria_importer *importer)
     cria_import_per_layer(importer, "attention.head_count", CRIA_GGUF_I32, query_heads);
     cria_import_per_layer(importer, "attention.head_count_kv", CRIA_GGUF_I32, kv_heads);
     cria_import_per_layer(importer, "attention.sliding_window_pattern", CRIA_GGUF_BOOL, slides);
-    cria_import_size(importer, "attention.sliding_window", "sliding_window");
+    cria_copy_size(importer, "attention.sliding_window", "sliding_window");
     import_rope(importer, head_size);
 
-    cria_import_size(importer, "expert_shared_feed_forward_length",
-                     "share_expert_dim|share_expert_dims");
+    cria_copy_size(importer, "expert_shared_feed_forward_length",
+                   "share_expert_dim|share_expert_dims");
     cria_import_u32(importer, "expert_gating_func", CRIA_ROUTER_SIGMOID);
-    cria_import_bool(importer, "expert_weights_norm",
-                     cria_config_bool_or(importer, "norm_expert_weight", true));
-    cria_import_f32(importer, "expert_weights_scale",
-                    cria_config_float_or(importer, "moe_router_scaling_factor", 1));
+    cria_copy_bool(importer, "expert_weights_norm", "norm_expert_weight", true);
+    cria_copy_float(importer, "expert_weights_scale", "moe_router_scaling_factor", 1);
     int dense = 0;
-    while (dense < cria_import_trunk(importer) &&
+    while (dense < importer->trunk &&
            cria_import_has(importer, "layers.%d.mlp.down_proj.weight", dense))
         dense++;
     cria_import_u32(importer, "leading_dense_block_count", dense);
-    cria_import_list(importer, "swiglu_clamp_exp", "swiglu_limits", 0);
-    cria_import_list(importer, "swiglu_clamp_shexp", "swiglu_limits_shared", 0);
+    cria_copy_list(importer, "swiglu_clamp_exp", "swiglu_limits", 0);
+    cria_copy_list(importer, "swiglu_clamp_shexp", "swiglu_limits_shared", 0);
 }
 
 static const cria_rule layer_rules[] = {
@@ -184,10 +169,10 @@ static const cria_rule layer_rules[] = {
 };
 
 static const cria_import import = {
-    .model_types = "step3p5|step3p7",
     .configure = configure,
     .layers = layer_rules,
     .shift_norms = true,
 };
 
-const cria_architecture cria_arch_step35 = {"step35", build, &import, build_draft};
+const cria_architecture cria_arch_step35 = {"step35", "step3p5|step3p7", build, &import,
+                                            build_draft};

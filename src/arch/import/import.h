@@ -5,12 +5,32 @@
  * then, getters return something harmless (a required integer is 1, so it is safe to divide by). */
 #pragma once
 
-#include "format/gguf.h"
+#include "arch/arch.h"
+#include "format/gguf_writer.h"
 #include "format/view.h"
 
 #include <jansson.h>
 
-typedef struct cria_importer cria_importer;
+typedef struct cria_importer {
+    const cria_architecture *architecture;
+    /* The trunk's layers (num_hidden_layers), and those plus the MTP blocks that really have
+     * tensors. block_count and nextn_predict_layers are written from these before `configure`. */
+    int trunk, blocks;
+
+    /* Families leave the rest alone. */
+    const json_t *config, *text_config;
+    cria_gguf_writer *writer; /* NULL while only config.json is checked: there are no tensors. */
+    cria_arena *arena;
+    struct cria_import_source *sources; /* Sorted by name. */
+    struct cria_import_target *targets;
+    size_t n_sources, n_targets, capacity;
+    cria_status status; /* Of the first failure. */
+    cria_error error;
+} cria_importer;
+
+/* Both last as long as the import. A failure is remembered, and gives NULL or an empty name. */
+void *cria_import_alloc(cria_importer *importer, size_t count, size_t size);
+const char *cria_import_name(cria_importer *importer, const char *format, ...) CRIA_PRINTF(2);
 
 /* ---- Tensors ---- */
 
@@ -37,8 +57,6 @@ typedef struct cria_rule {
 } cria_rule;
 
 typedef struct cria_import {
-    /* Values of model_type, in config.json or its text_config, as in "llama|mistral". */
-    const char *model_types;
     /* Writes the keys, and any tensor that is computed from the configuration. It also runs before
      * a download, with no tensors at all, and must not refuse for that. */
     void (*configure)(cria_importer *importer);
@@ -129,8 +147,12 @@ void cria_import_string(cria_importer *importer, const char *key, const char *va
 void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind kind,
                        const void *numbers, size_t count);
 
-/* Copies a required, positive setting of config.json. */
-void cria_import_size(cria_importer *importer, const char *key, const char *setting);
+/* Copy a setting of config.json: one that is required and positive, or one with a default. */
+void cria_copy_size(cria_importer *importer, const char *key, const char *setting);
+void cria_copy_int(cria_importer *importer, const char *key, const char *setting, int fallback);
+void cria_copy_float(cria_importer *importer, const char *key, const char *setting,
+                     double fallback);
+void cria_copy_bool(cria_importer *importer, const char *key, const char *setting, bool fallback);
 
 /* A small tensor, as an array of F32. */
 void cria_import_floats(cria_importer *importer, const char *key, cria_view *view);
@@ -140,13 +162,7 @@ void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_k
                            double (*item)(cria_importer *importer, int layer));
 
 /* The same for the F32 items of a setting, as cria_config_float_at gives them. */
-void cria_import_list(cria_importer *importer, const char *key, const char *setting,
-                      double fallback);
-
-/* The trunk's layers (num_hidden_layers), and those plus the MTP blocks that really have tensors.
- * block_count and nextn_predict_layers are written from these before `configure` runs. */
-int cria_import_trunk(const cria_importer *importer);
-int cria_import_blocks(const cria_importer *importer);
+void cria_copy_list(cria_importer *importer, const char *key, const char *setting, double fallback);
 
 /* Leaves out the blocks after the trunk. Call it before anything is written per layer. */
 void cria_import_drop_drafts(cria_importer *importer);

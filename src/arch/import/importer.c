@@ -22,30 +22,20 @@ static void run_out_of_memory(cria_importer *importer)
     if (importer->status == CRIA_OK) importer->status = cria_fail_memory(&importer->error);
 }
 
-void *cria_importer_alloc(cria_importer *importer, size_t count, size_t size)
+void *cria_import_alloc(cria_importer *importer, size_t count, size_t size)
 {
     void *memory = cria_arena_alloc(importer->arena, count, size);
     if (!memory) run_out_of_memory(importer);
     return memory;
 }
 
-const char *cria_importer_name(cria_importer *importer, const char *format, ...)
+const char *cria_import_name(cria_importer *importer, const char *format, ...)
 {
     char name[MAX_NAME];
     CRIA_FORMAT(name, format);
     const char *copy = cria_arena_strndup(importer->arena, name, strlen(name));
     if (!copy) run_out_of_memory(importer);
     return copy ? copy : "";
-}
-
-int cria_import_trunk(const cria_importer *importer)
-{
-    return importer->trunk;
-}
-
-int cria_import_blocks(const cria_importer *importer)
-{
-    return importer->blocks;
 }
 
 void cria_import_drop_drafts(cria_importer *importer)
@@ -169,7 +159,7 @@ void cria_import_add(cria_importer *importer, cria_view *view, unsigned flags, c
                          name);
     else
         importer->targets[importer->n_targets++] =
-            (cria_import_target){cria_importer_name(importer, "%s", name), view,
+            (cria_import_target){cria_import_name(importer, "%s", name), view,
                                  (flags & CRIA_RULE_F32) || needs_f32(name, view)};
 }
 
@@ -187,7 +177,7 @@ static cria_status find_architecture(cria_importer *importer, cria_error *err)
     cria_buffer known = {0};
     for (size_t i = 0; cria_arch_at(i) && !importer->architecture; i++) {
         const cria_architecture *architecture = cria_arch_at(i);
-        const char *types = architecture->import->model_types;
+        const char *types = architecture->model_types;
         if (cria_is_among(inner, types) || cria_is_among(outer, types))
             importer->architecture = architecture;
         cria_buffer_printf(&known, " %s", architecture->name);
@@ -213,7 +203,7 @@ static const char *without_wrappers(const char *name)
 static void list_sources(cria_importer *importer, const cria_checkpoint *checkpoint)
 {
     importer->sources =
-        cria_importer_alloc(importer, checkpoint->n_weights, sizeof(cria_import_source));
+        cria_import_alloc(importer, checkpoint->n_weights, sizeof(cria_import_source));
     if (!importer->sources) return;
     importer->n_sources = checkpoint->n_weights;
     for (size_t i = 0; i < importer->n_sources; i++) {

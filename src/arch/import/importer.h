@@ -1,10 +1,8 @@
 /* Runs a family's import over a checkpoint. Families themselves need only arch/import/import.h. */
 #pragma once
 
-#include "arch/arch.h"
 #include "arch/import/import.h"
 #include "format/checkpoint.h"
-#include "format/gguf_writer.h"
 
 /* A tensor of the checkpoint. */
 typedef struct cria_import_source {
@@ -19,19 +17,6 @@ typedef struct cria_import_target {
     const cria_view *view;
     bool keep_f32;
 } cria_import_target;
-
-struct cria_importer {
-    const cria_architecture *architecture;
-    const json_t *config, *text_config;
-    cria_gguf_writer *writer; /* NULL while only config.json is checked: there are no tensors. */
-    cria_arena *arena;
-    cria_import_source *sources; /* Sorted by name. */
-    cria_import_target *targets;
-    size_t n_sources, n_targets, capacity;
-    int trunk, blocks;
-    cria_status status; /* Of the first failure. */
-    cria_error error;
-};
 
 /* Declares the architecture's keys to `writer`, and lists the tensors to write in out->targets.
  * Free `out` whether or not this succeeds, and before closing the checkpoint. */
@@ -62,7 +47,3 @@ void cria_config_refuse(cria_importer *importer, const char *key, const char *ex
 /* `value`, which is called `key`; or `fallback` if it is absent or null. */
 double cria_config_number(cria_importer *importer, const char *key, const json_t *value,
                           double fallback);
-
-/* From the arena. A failure is remembered, and gives NULL or an empty name. */
-void *cria_importer_alloc(cria_importer *importer, size_t count, size_t size);
-const char *cria_importer_name(cria_importer *importer, const char *format, ...) CRIA_PRINTF(2);

@@ -8,7 +8,7 @@
 
 static void put(cria_importer *importer, cria_gguf_key key)
 {
-    key.name = cria_importer_name(importer, "%s.%s", importer->architecture->name, key.name);
+    key.name = cria_import_name(importer, "%s.%s", importer->architecture->name, key.name);
     if (importer->writer) cria_gguf_put(importer->writer, &key);
 }
 
@@ -42,9 +42,24 @@ void cria_import_array(cria_importer *importer, const char *key, cria_gguf_kind 
     put(importer, (cria_gguf_key){key, kind, true, count, numbers});
 }
 
-void cria_import_size(cria_importer *importer, const char *key, const char *setting)
+void cria_copy_size(cria_importer *importer, const char *key, const char *setting)
 {
     cria_import_u32(importer, key, cria_config_int(importer, setting));
+}
+
+void cria_copy_int(cria_importer *importer, const char *key, const char *setting, int fallback)
+{
+    cria_import_u32(importer, key, cria_config_int_or(importer, setting, fallback));
+}
+
+void cria_copy_float(cria_importer *importer, const char *key, const char *setting, double fallback)
+{
+    cria_import_f32(importer, key, cria_config_float_or(importer, setting, fallback));
+}
+
+void cria_copy_bool(cria_importer *importer, const char *key, const char *setting, bool fallback)
+{
+    cria_import_bool(importer, key, cria_config_bool_or(importer, setting, fallback));
 }
 
 void cria_import_floats(cria_importer *importer, const char *key, cria_view *view)
@@ -54,7 +69,7 @@ void cria_import_floats(cria_importer *importer, const char *key, cria_view *vie
         cria_import_fail(importer, "cannot make the key %s; check that the download is whole", key);
         return;
     }
-    float *values = cria_importer_alloc(importer, (size_t)count, sizeof *values);
+    float *values = cria_import_alloc(importer, (size_t)count, sizeof *values);
     cria_view_pass pass = {.err = &importer->error};
     if (importer->status == CRIA_OK) importer->status = view->read(view, 0, count, values, &pass);
     cria_arena_free(&pass.arena);
@@ -65,7 +80,7 @@ void cria_import_floats(cria_importer *importer, const char *key, cria_view *vie
 void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_kind kind,
                            double (*item)(cria_importer *importer, int layer))
 {
-    void *items = cria_importer_alloc(importer, (size_t)importer->blocks, sizeof(float));
+    void *items = cria_import_alloc(importer, (size_t)importer->blocks, sizeof(float));
     if (!items) return;
     for (int layer = 0; layer < importer->blocks; layer++) {
         const double value = item(importer, layer);
@@ -76,10 +91,9 @@ void cria_import_per_layer(cria_importer *importer, const char *key, cria_gguf_k
     cria_import_array(importer, key, kind, items, (size_t)importer->blocks);
 }
 
-void cria_import_list(cria_importer *importer, const char *key, const char *setting,
-                      double fallback)
+void cria_copy_list(cria_importer *importer, const char *key, const char *setting, double fallback)
 {
-    float *items = cria_importer_alloc(importer, (size_t)importer->blocks, sizeof *items);
+    float *items = cria_import_alloc(importer, (size_t)importer->blocks, sizeof *items);
     for (int layer = 0; items && layer < importer->blocks; layer++)
         items[layer] = (float)cria_config_float_at(importer, setting, layer, fallback);
     if (items) cria_import_array(importer, key, CRIA_GGUF_F32, items, (size_t)importer->blocks);
@@ -91,16 +105,15 @@ static void import_experts(cria_importer *importer)
         importer, "n_routed_experts|moe_num_experts|num_experts|num_local_experts", 0);
     if (experts == 0) return;
     cria_import_u32(importer, "expert_count", experts);
-    cria_import_size(importer, "expert_used_count",
-                     "num_experts_per_tok|experts_per_token|moe_top_k|top_k_experts");
-    cria_import_size(importer, "expert_feed_forward_length",
-                     "moe_intermediate_size|expert_intermediate_size|intermediate_size");
+    cria_copy_size(importer, "expert_used_count",
+                   "num_experts_per_tok|experts_per_token|moe_top_k|top_k_experts");
+    cria_copy_size(importer, "expert_feed_forward_length",
+                   "moe_intermediate_size|expert_intermediate_size|intermediate_size");
 }
 
 void cria_import_epsilon(cria_importer *importer, double fallback)
 {
-    cria_import_f32(importer, "attention.layer_norm_rms_epsilon",
-                    cria_config_float_or(importer, "rms_norm_eps", fallback));
+    cria_copy_float(importer, "attention.layer_norm_rms_epsilon", "rms_norm_eps", fallback);
 }
 
 int cria_import_common(cria_importer *importer)
@@ -110,15 +123,14 @@ int cria_import_common(cria_importer *importer)
     const int head_size = cria_config_find(importer, "head_dim")
                               ? cria_config_int(importer, "head_dim")
                               : width / heads;
-    cria_import_size(importer, "context_length", "max_position_embeddings");
+    cria_copy_size(importer, "context_length", "max_position_embeddings");
     cria_import_u32(importer, "embedding_length", width);
     /* A list is one width per layer, which is the family's to write. */
     if (json_is_number(cria_config_find(importer, "intermediate_size")))
-        cria_import_size(importer, "feed_forward_length", "intermediate_size");
+        cria_copy_size(importer, "feed_forward_length", "intermediate_size");
     cria_import_u32(importer, "attention.head_count", heads);
-    cria_import_u32(
-        importer, "attention.head_count_kv",
-        cria_config_int_or(importer, "num_key_value_heads|num_attention_groups", heads));
+    cria_copy_int(importer, "attention.head_count_kv", "num_key_value_heads|num_attention_groups",
+                  heads);
     cria_import_u32(importer, "attention.key_length", head_size);
     cria_import_u32(importer, "attention.value_length", head_size);
     cria_import_epsilon(importer, 1e-6);
@@ -136,19 +148,18 @@ int cria_import_latent(cria_importer *importer)
     const int64_t rank = cria_config_int(importer, "kv_lora_rank");
     const int64_t plain = cria_config_int(importer, "qk_nope_head_dim");
     const int rotary = cria_config_int(importer, "qk_rope_head_dim");
-    cria_import_u32(importer, "attention.q_lora_rank",
-                    cria_config_int_or(importer, "q_lora_rank", 0));
+    cria_copy_int(importer, "attention.q_lora_rank", "q_lora_rank", 0);
     cria_import_u32(importer, "attention.kv_lora_rank", rank);
     cria_import_u32(importer, "attention.key_length", rank + rotary);
     cria_import_u32(importer, "attention.value_length", rank);
     cria_import_u32(importer, "attention.key_length_mla", plain + rotary);
-    cria_import_size(importer, "attention.value_length_mla", "v_head_dim");
+    cria_copy_size(importer, "attention.value_length_mla", "v_head_dim");
     return rotary;
 }
 
 void cria_import_indexer(cria_importer *importer)
 {
-    cria_import_size(importer, "attention.indexer.head_count", "index_n_heads");
-    cria_import_size(importer, "attention.indexer.key_length", "index_head_dim");
-    cria_import_size(importer, "attention.indexer.top_k", "index_topk");
+    cria_copy_size(importer, "attention.indexer.head_count", "index_n_heads");
+    cria_copy_size(importer, "attention.indexer.key_length", "index_head_dim");
+    cria_copy_size(importer, "attention.indexer.top_k", "index_topk");
 }

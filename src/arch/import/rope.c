@@ -51,7 +51,7 @@ static double positive(cria_importer *importer, const json_t *json, const char *
 {
     const double value = cria_config_number(importer, key, json_object_get(json, key), fallback);
     if (value > 0) return value;
-    cria_config_refuse(importer, cria_importer_name(importer, "the rope scaling's %s", key),
+    cria_config_refuse(importer, cria_import_name(importer, "the rope scaling's %s", key),
                        "a positive number");
     return 1;
 }
@@ -69,7 +69,7 @@ static const char *read_type(cria_importer *importer, const json_t *json)
 /* A base beside rope_scaling, as when YaRN is added by hand to a newer file, still counts. */
 static double read_base(cria_importer *importer, const json_t *json, const char *layer_type)
 {
-    const char *key = cria_importer_name(
+    const char *key = cria_import_name(
         importer, "rope_parameters.%s.rope_theta|rope_parameters.rope_theta|rope_theta",
         layer_type ? layer_type : "");
     const json_t *own = json_object_get(json, "rope_theta");
@@ -165,7 +165,7 @@ float cria_llama3_divisor(const cria_rope_config *rope, int dims, int pair)
 static void import_llama3(cria_importer *importer, const cria_rope_config *rope, int dims)
 {
     const size_t pairs = (size_t)dims / 2;
-    float *divisors = cria_importer_alloc(importer, pairs, sizeof *divisors);
+    float *divisors = cria_import_alloc(importer, pairs, sizeof *divisors);
     if (!divisors) return;
     for (size_t i = 0; i < pairs; i++) divisors[i] = cria_llama3_divisor(rope, dims, (int)i);
     cria_import_add_vector(importer, "rope_freqs.weight", divisors, pairs);

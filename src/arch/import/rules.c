@@ -45,7 +45,7 @@ static cria_view *gather(cria_importer *importer, const char *first, const match
     size_t count = 1;
     while (cria_import_has(importer, "%.*s%zu%s", before, first, count, found->after_number))
         count++;
-    cria_view **parts = cria_importer_alloc(importer, count, sizeof(cria_view *));
+    cria_view **parts = cria_import_alloc(importer, count, sizeof(cria_view *));
     if (!parts) return NULL;
     for (size_t i = 0; i < count; i++) {
         cria_view *part =

@@ -17,7 +17,7 @@ bool cria_layer_slides(cria_net *net, int period)
 cria_attention_layer cria_read_attention(cria_net *net)
 {
     cria_attention_layer layer = {0};
-    layer.heads = cria_key_int(net, "attention.head_count", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
+    layer.heads = cria_key_size(net, "attention.head_count", CRIA_MAX_HEADS);
     layer.kv_heads = cria_key_int(net, "attention.head_count_kv", 1, CRIA_MAX_HEADS, layer.heads);
     const int share = CRIA_MIN(CRIA_MAX(net->width / layer.heads, 1), CRIA_MAX_HEAD_SIZE);
     layer.key_size = cria_key_int(net, "attention.key_length", 1, CRIA_MAX_HEAD_SIZE, share);

@@ -6,7 +6,7 @@ static void check_file(cria_net *net)
     cria_require(net->builder, cria_net_is(net, architecture),
                  "its architecture is %.64s, and the model's is %s; use the model's own draft head",
                  architecture, net->architecture);
-    const int width = cria_key_int(net, "embedding_length", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    const int width = cria_key_size(net, "embedding_length", CRIA_MAX_WIDTH);
     cria_require(net->builder, width == net->width,
                  "it is %d wide, and the model %d; use the model's own draft head", width,
                  net->width);
@@ -35,8 +35,8 @@ cria_value cria_draft_input(cria_net *net)
     const cria_value previous = b->plan->previous;
     const int width = cria_width(b, previous), streams = CRIA_MAX(width / net->width, 1);
     const char *own = "nextn.embed_tokens";
-    const cria_tensor *table = cria_has_tensor(net, "%s", own)
-                                   ? cria_load_table(net, net->width, net->vocabulary, "%s", own)
+    const cria_tensor *table = cria_has_tensor(net, own)
+                                   ? cria_load_table(net, net->width, net->vocabulary, own)
                                    : net->embeddings;
     cria_value parts[2];
     parts[0] = cria_rms(net, cria_embed(b, CRIA_VALUE_TOKEN, table, 1), "nextn.enorm");
@@ -59,13 +59,13 @@ cria_value cria_draft_input(cria_net *net)
 cria_net *cria_draft_globals(cria_net *net, const char *name)
 {
     cria_enter_layer(net, -1);
-    return cria_has_tensor(net, "%s", name) ? net : net->trunk;
+    return cria_has_tensor(net, name) ? net : net->trunk;
 }
 
 cria_value cria_draft_norm(cria_net *net, cria_value x)
 {
     const char *own = "nextn.shared_head_norm";
-    if (cria_has_tensor(net, "%s", own)) return cria_rms(net, x, own);
+    if (cria_has_tensor(net, own)) return cria_rms(net, x, own);
     const int layer = net->builder->layer;
     x = cria_rms(cria_draft_globals(net, "output_norm"), x, "output_norm");
     cria_enter_layer(net, layer);
@@ -76,7 +76,6 @@ void cria_draft_output(cria_net *net, cria_value carried, cria_value hidden)
 {
     cria_builder *b = net->builder;
     const char *own = "nextn.shared_head_head";
-    const cria_matrix output =
-        cria_has_tensor(net, "%s", own) ? cria_load_output(net, own) : net->output;
+    const cria_matrix output = cria_has_tensor(net, own) ? cria_load_output(net, own) : net->output;
     b->plan->drafts[b->draft - 1] = (cria_draft_head){cria_linear(b, hidden, output), carried};
 }

@@ -6,16 +6,19 @@ static cria_ffn_op load_ffn(cria_net *net, int hidden, int count, const char *su
                             cria_gating gating)
 {
     cria_ffn_op ffn = {.gating = gating};
-    if (cria_has_tensor(net, "ffn_gate_up%s", suffix)) {
-        const cria_matrix fused =
-            cria_load_stack(net, net->width, 2 * hidden, count, "ffn_gate_up%s", suffix);
+    const cria_name both = cria_name_of("ffn_gate_up%s", suffix),
+                    gate = cria_name_of("ffn_gate%s", suffix),
+                    up = cria_name_of("ffn_up%s", suffix),
+                    down = cria_name_of("ffn_down%s", suffix);
+    if (cria_has_tensor(net, both.text)) {
+        const cria_matrix fused = cria_load_stack(net, net->width, 2 * hidden, count, both.text);
         ffn.gate = cria_matrix_rows(net->builder, fused, 0, hidden);
         ffn.up = cria_matrix_rows(net->builder, fused, hidden, hidden);
     } else {
-        ffn.gate = cria_load_stack(net, net->width, hidden, count, "ffn_gate%s", suffix);
-        ffn.up = cria_load_stack(net, net->width, hidden, count, "ffn_up%s", suffix);
+        ffn.gate = cria_load_stack(net, net->width, hidden, count, gate.text);
+        ffn.up = cria_load_stack(net, net->width, hidden, count, up.text);
     }
-    ffn.down = cria_load_stack(net, hidden, net->width, count, "ffn_down%s", suffix);
+    ffn.down = cria_load_stack(net, hidden, net->width, count, down.text);
     return ffn;
 }
 
@@ -23,7 +26,7 @@ static cria_ffn_op load_ffn(cria_net *net, int hidden, int count, const char *su
 static int hidden_width(cria_net *net, const char *key, const char *down)
 {
     const int width = cria_key_int(net, key, 0, CRIA_MAX_WIDTH, 0);
-    return width ? width : cria_tensor_axis(net, 0, "%s", down);
+    return width ? width : cria_tensor_axis(net, 0, down);
 }
 
 cria_value cria_dense_ffn(cria_net *net, cria_value x, cria_gating gating)
@@ -35,7 +38,7 @@ cria_value cria_dense_ffn(cria_net *net, cria_value x, cria_gating gating)
 cria_expert_layer cria_read_experts(cria_net *net, cria_router function, bool normalise)
 {
     cria_expert_layer layer = {.gating = CRIA_SWIGLU, .shared_gating = CRIA_SWIGLU};
-    layer.count = cria_key_int(net, "expert_count", 1, CRIA_MAX_EXPERTS, CRIA_REQUIRED);
+    layer.count = cria_key_size(net, "expert_count", CRIA_MAX_EXPERTS);
     layer.used = cria_key_int(net, "expert_used_count", 1, layer.count, CRIA_REQUIRED);
 
     cria_route_op *route = &layer.route;
@@ -52,23 +55,23 @@ cria_expert_layer cria_read_experts(cria_net *net, cria_router function, bool no
 }
 
 cria_value cria_routed_experts(cria_net *net, cria_value x, cria_value router_input,
-                               const cria_expert_layer *layer)
+                               cria_expert_layer layer)
 {
     cria_builder *b = net->builder;
-    const cria_value logits = cria_project(net, router_input, layer->count, "ffn_gate_inp");
-    const cria_choice choice = cria_route(b, logits, layer->used, layer->ids, layer->route);
+    const cria_value logits = cria_project(net, router_input, layer.count, "ffn_gate_inp");
+    const cria_choice choice = cria_route(b, logits, layer.used, layer.ids, layer.route);
     const int hidden = hidden_width(net, "expert_feed_forward_length", "ffn_down_exps");
-    return cria_experts(b, x, load_ffn(net, hidden, layer->count, "_exps", layer->gating), choice);
+    return cria_experts(b, x, load_ffn(net, hidden, layer.count, "_exps", layer.gating), choice);
 }
 
-cria_value cria_mixture(cria_net *net, cria_value x, const cria_expert_layer *layer)
+cria_value cria_mixture(cria_net *net, cria_value x, cria_expert_layer layer)
 {
     cria_builder *b = net->builder;
     const cria_value routed = cria_routed_experts(net, x, x, layer);
     if (!cria_has_tensor(net, "ffn_down_shexp")) return routed;
 
     const int hidden = cria_tensor_axis(net, 0, "ffn_down_shexp");
-    cria_value shared = cria_ffn(b, x, load_ffn(net, hidden, 1, "_shexp", layer->shared_gating));
+    cria_value shared = cria_ffn(b, x, load_ffn(net, hidden, 1, "_shexp", layer.shared_gating));
     if (cria_has_tensor(net, "ffn_gate_inp_shexp")) {
         const cria_value gate = cria_project(net, x, 1, "ffn_gate_inp_shexp");
         shared = cria_multiply(b, shared, cria_apply(b, CRIA_FN_SIGMOID, gate));
@@ -91,5 +94,5 @@ cria_value cria_clamped_ffn(cria_net *net, cria_value x)
     cria_expert_layer experts = cria_read_experts(net, CRIA_ROUTER_SIGMOID, false);
     experts.gating = routed;
     experts.shared_gating = shared;
-    return cria_mixture(net, x, &experts);
+    return cria_mixture(net, x, experts);
 }

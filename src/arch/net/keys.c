@@ -4,7 +4,6 @@
 
 #include <fnmatch.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 const cria_gguf_key *cria_key(cria_net *net, const char *name)
@@ -12,9 +11,8 @@ const cria_gguf_key *cria_key(cria_net *net, const char *name)
     const cria_gguf_key *first = NULL;
     for (;;) {
         const int length = (int)strcspn(name, "|");
-        char whole[CRIA_NAME_SIZE];
-        (void)snprintf(whole, sizeof whole, "%s.%.*s", net->architecture, length, name);
-        const cria_gguf_key *key = cria_gguf_find_key(net->gguf, whole);
+        const cria_name whole = cria_name_of("%s.%.*s", net->architecture, length, name);
+        const cria_gguf_key *key = cria_gguf_find_key(net->gguf, whole.text);
         if (key && net->read) net->read[key - net->gguf->keys] = true;
         if (!first) first = key;
         if (!name[length]) return first;
@@ -54,6 +52,11 @@ int cria_key_int(cria_net *net, const char *name, int low, int high, int fallbac
                      key->name, number, low, high);
     if (net->builder->status != CRIA_OK) return CRIA_MAX(low, 1);
     return key ? (int)number : fallback;
+}
+
+int cria_key_size(cria_net *net, const char *name, int high)
+{
+    return cria_key_int(net, name, 1, high, CRIA_REQUIRED);
 }
 
 double cria_key_float(cria_net *net, const char *name, double fallback)

@@ -10,13 +10,13 @@ enum { QUERY, ROW, INDEX_KEY, INDEX_WEIGHTS, PROJECTIONS };
 cria_latent_layer cria_read_latent(cria_net *net)
 {
     cria_latent_layer layer = {0};
-    layer.heads = cria_key_int(net, "attention.head_count", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
-    layer.rank = cria_key_int(net, "attention.kv_lora_rank", 1, CRIA_MAX_HEAD_SIZE, CRIA_REQUIRED);
+    layer.heads = cria_key_size(net, "attention.head_count", CRIA_MAX_HEADS);
+    layer.rank = cria_key_size(net, "attention.kv_lora_rank", CRIA_MAX_HEAD_SIZE);
     /* Where the _mla keys exist, the plain ones describe the row rather than a head. */
-    layer.key_size = cria_key_int(net, "attention.key_length_mla|attention.key_length", 1,
-                                  CRIA_MAX_HEAD_SIZE, CRIA_REQUIRED);
-    layer.value_size = cria_key_int(net, "attention.value_length_mla|attention.value_length", 1,
-                                    CRIA_MAX_HEAD_SIZE, CRIA_REQUIRED);
+    layer.key_size =
+        cria_key_size(net, "attention.key_length_mla|attention.key_length", CRIA_MAX_HEAD_SIZE);
+    layer.value_size =
+        cria_key_size(net, "attention.value_length_mla|attention.value_length", CRIA_MAX_HEAD_SIZE);
 
     cria_rotary rotary = cria_read_rotary(net, layer.key_size);
     rotary.head_size = rotary.dims =
@@ -89,22 +89,12 @@ static void load_absorbed(cria_net *net, const cria_latent_layer *layer, cria_ma
     *value = cria_matrix_rows(net->builder, both, plain, layer->value_size);
 }
 
-static int index_heads(cria_net *net)
-{
-    return cria_key_int(net, "attention.indexer.head_count", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
-}
-
-static int index_size(cria_net *net)
-{
-    return cria_key_int(net, "attention.indexer.key_length", 1, CRIA_MAX_HEAD_SIZE, CRIA_REQUIRED);
-}
-
 /* The paper's positive factor on the scores is left out, since it changes no ranking. */
 static cria_value select_rows(cria_net *net, const cria_latent_layer *layer, cria_value query,
                               const cria_value projected[PROJECTIONS])
 {
     cria_builder *b = net->builder;
-    const int size = index_size(net);
+    const int size = cria_width(b, projected[INDEX_KEY]);
     cria_rope_op rope = layer->rope;
     rope.head_size = size;
     rope.adjacent = layer->index_adjacent;
@@ -114,9 +104,9 @@ static cria_value select_rows(cria_net *net, const cria_latent_layer *layer, cri
     norm.bias = cria_load_vector(net, size, "indexer.k_norm.bias");
     const cria_value key = cria_rope(b, cria_norm(b, projected[INDEX_KEY], norm), rope);
 
-    cria_select_op select = {.heads = index_heads(net)};
+    cria_select_op select = {.heads = cria_width(b, projected[INDEX_WEIGHTS])};
     select.keys = cria_remember(b, key, (cria_state_info){.format = CRIA_ROWS_INDEX});
-    select.count = cria_key_int(net, "attention.indexer.top_k", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    select.count = cria_key_size(net, "attention.indexer.top_k", CRIA_MAX_WIDTH);
     const cria_value queries = cria_project(net, query, select.heads * size, "indexer.attn_q_b");
     return cria_select(b, cria_rope(b, queries, rope), projected[INDEX_WEIGHTS], select);
 }
@@ -132,16 +122,17 @@ static int query_rank(cria_net *net)
 static void project(cria_net *net, cria_value x, const cria_latent_layer *layer,
                     cria_value out[PROJECTIONS])
 {
-    const int width = net->width, rank = query_rank(net);
-    cria_matrix matrices[PROJECTIONS] = {0};
-    matrices[QUERY] = rank ? cria_load_matrix(net, width, rank, "attn_q_a")
-                           : cria_load_matrix(net, width, layer->heads * layer->key_size, "attn_q");
-    matrices[ROW] = cria_load_matrix(net, width, layer->rank + layer->rope.dims, "attn_kv_a_mqa");
+    const int rank = query_rank(net);
+    cria_part parts[PROJECTIONS] = {[ROW] = {"attn_kv_a_mqa", layer->rank + layer->rope.dims}};
+    parts[QUERY] = rank ? (cria_part){"attn_q_a", rank}
+                        : (cria_part){"attn_q", layer->heads * layer->key_size};
     if (layer->indexes) {
-        matrices[INDEX_KEY] = cria_load_matrix(net, width, index_size(net), "indexer.attn_k");
-        matrices[INDEX_WEIGHTS] = cria_load_matrix(net, width, index_heads(net), "indexer.proj");
+        const int size = cria_key_size(net, "attention.indexer.key_length", CRIA_MAX_HEAD_SIZE);
+        const int heads = cria_key_size(net, "attention.indexer.head_count", CRIA_MAX_HEADS);
+        parts[INDEX_KEY] = (cria_part){"indexer.attn_k", size};
+        parts[INDEX_WEIGHTS] = (cria_part){"indexer.proj", heads};
     }
-    cria_linear_many(net->builder, x, matrices, PROJECTIONS, out);
+    cria_project_parts(net, x, parts, layer->indexes ? PROJECTIONS : INDEX_KEY, NULL, out);
 }
 
 static cria_state remember_row(cria_net *net, cria_value row, const cria_latent_layer *layer)

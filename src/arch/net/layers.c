@@ -14,7 +14,7 @@ cria_value cria_rms(cria_net *net, cria_value x, const char *name)
 
 cria_value cria_rms_heads(cria_net *net, cria_value x, int size, const char *name)
 {
-    const float *weight = name ? cria_load_vector(net, size, "%s", name) : NULL;
+    const float *weight = name ? cria_load_vector(net, size, name) : NULL;
     return cria_norm(net->builder, x,
                      (cria_norm_op){.group = size, .epsilon = net->epsilon, .weight = weight});
 }
@@ -22,13 +22,21 @@ cria_value cria_rms_heads(cria_net *net, cria_value x, int size, const char *nam
 cria_value cria_project(cria_net *net, cria_value x, int rows, const char *name)
 {
     cria_builder *b = net->builder;
-    return cria_linear(b, x, cria_load_matrix(net, cria_width(b, x), rows, "%s", name));
+    return cria_linear(b, x, cria_load_matrix(net, cria_width(b, x), rows, name));
+}
+
+void cria_project_parts(cria_net *net, cria_value x, const cria_part *parts, int count,
+                        const char *fused, cria_value *out)
+{
+    cria_matrix matrices[CRIA_OP_OUTPUTS];
+    cria_load_parts(net, cria_width(net->builder, x), parts, count, fused, matrices);
+    cria_linear_many(net->builder, x, matrices, count, out);
 }
 
 cria_matrix cria_load_output(cria_net *net, const char *name)
 {
-    const int padded = CRIA_MAX(net->vocabulary, cria_tensor_axis(net, 1, "%s", name));
-    const cria_matrix table = cria_load_matrix(net, net->width, padded, "%s", name);
+    const int padded = CRIA_MAX(net->vocabulary, cria_tensor_axis(net, 1, name));
+    const cria_matrix table = cria_load_matrix(net, net->width, padded, name);
     return cria_matrix_rows(net->builder, table, 0, net->vocabulary);
 }
 
@@ -44,13 +52,19 @@ void cria_output_head(cria_net *net, cria_value hidden, float cap)
     b->plan->logits = logits;
 }
 
-void cria_plain_decoder(cria_net *net, cria_branch *attend, cria_branch *feed_forward)
+cria_value cria_plain_block(cria_net *net, cria_value x, cria_branch *attend, const char *ffn_norm,
+                            cria_branch *feed_forward)
 {
-    cria_builder *b = net->builder;
+    x = cria_add(net->builder, x, attend(net, cria_rms(net, x, "attn_norm")));
+    return cria_add(net->builder, x, feed_forward(net, cria_rms(net, x, ffn_norm)));
+}
+
+cria_value cria_plain_decoder(cria_net *net, cria_branch *attend, const char *ffn_norm,
+                              cria_branch *feed_forward)
+{
     cria_value x = cria_embed_tokens(net, 1);
-    for (int layer = 0; cria_enter_layer(net, layer); layer++) {
-        x = cria_add(b, x, attend(net, cria_rms(net, x, "attn_norm")));
-        x = cria_add(b, x, feed_forward(net, cria_rms(net, x, "ffn_norm")));
-    }
+    for (int layer = 0; cria_enter_layer(net, layer); layer++)
+        x = cria_plain_block(net, x, attend, ffn_norm, feed_forward);
     cria_output_head(net, cria_rms(net, x, "output_norm"), 0);
+    return x;
 }

@@ -15,6 +15,10 @@ cria_value cria_rms_heads(cria_net *net, cria_value x, int size, const char *nam
 /* The product with the named matrix, which has `rows` rows. */
 cria_value cria_project(cria_net *net, cria_value x, int rows, const char *name);
 
+/* The products with cria_load_parts' matrices, as one op, so that a back end prepares x once. */
+void cria_project_parts(cria_net *net, cria_value x, const cria_part *parts, int count,
+                        const char *fused, cria_value *out);
+
 /* The named matrix's row for each token. The file may have more. */
 cria_matrix cria_load_output(cria_net *net, const char *name);
 
@@ -22,9 +26,14 @@ cria_matrix cria_load_output(cria_net *net, const char *name);
  * cap · tanh(logits / cap) unless `cap` is 0. The caller has applied the last norm. */
 void cria_output_head(cria_net *net, cria_value hidden, float cap);
 
-/* A whole model of Llama's shape. Each branch of a layer gets its normed input. */
+/* A layer of Llama's shape: x += attend(attn_norm(x)), then x += feed_forward(`ffn_norm`(x)). */
 typedef cria_value cria_branch(cria_net *net, cria_value x);
-void cria_plain_decoder(cria_net *net, cria_branch *attend, cria_branch *feed_forward);
+cria_value cria_plain_block(cria_net *net, cria_value x, cria_branch *attend, const char *ffn_norm,
+                            cria_branch *feed_forward);
+
+/* A whole model of such layers. Returns what the last one gave. */
+cria_value cria_plain_decoder(cria_net *net, cria_branch *attend, const char *ffn_norm,
+                              cria_branch *feed_forward);
 
 /* Rotary embeddings. */
 
@@ -141,11 +150,11 @@ cria_expert_layer cria_read_experts(cria_net *net, cria_router function, bool no
 
 /* The chosen experts on x, routed by ffn_gate_inp · `router_input`. Takes ffn_gate_up_exps. */
 cria_value cria_routed_experts(cria_net *net, cria_value x, cria_value router_input,
-                               const cria_expert_layer *layer);
+                               cria_expert_layer layer);
 
 /* The routed experts plus the shared one, if the layer has one, which ffn_gate_inp_shexp may gate.
  */
-cria_value cria_mixture(cria_net *net, cria_value x, const cria_expert_layer *layer);
+cria_value cria_mixture(cria_net *net, cria_value x, cria_expert_layer layer);
 
 /* A dense layer, or a sigmoid-routed mixture. Its SwiGLU has the layer's swiglu_clamp limits, which
  * apply to the gate after SiLU. */

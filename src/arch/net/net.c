@@ -15,6 +15,11 @@ bool cria_enter_layer(cria_net *net, int layer)
     return inside;
 }
 
+static bool has_head(const cria_net *net, int block)
+{
+    return cria_has_tensor(net, cria_name_of("blk.%d.nextn.eh_proj", block).text);
+}
+
 static bool has_block(const cria_gguf *gguf, int block)
 {
     for (size_t i = 0; i < gguf->n_tensors; i++)
@@ -38,13 +43,12 @@ bool cria_arch_has_heads(const cria_gguf *gguf)
  * those blocks out, and some declare them but count only the trunk, so the tensors decide. */
 static void find_trunk(cria_net *net)
 {
-    const int blocks = cria_key_int(net, "block_count", 1, CRIA_MAX_LAYERS, CRIA_REQUIRED);
+    const int blocks = cria_key_size(net, "block_count", CRIA_MAX_LAYERS);
     const int declared = cria_key_int(net, "nextn_predict_layers", 0, CRIA_MAX_LAYERS, 0);
     const int first = blocks - declared;
-    const bool counted = first > 0 && (cria_has_tensor(net, "blk.%d.nextn.eh_proj", first) ||
-                                       !has_block(net->gguf, first));
+    const bool counted = first > 0 && (has_head(net, first) || !has_block(net->gguf, first));
     net->layers = counted ? first : blocks;
-    for (int i = 0; i < declared; i++) cria_skip(net, "blk.%d", net->layers + i);
+    for (int i = 0; i < declared; i++) cria_skip(net, cria_name_of("blk.%d", net->layers + i).text);
     cria_skip(net, "mtp");
     cria_require(net->builder, !declared || has_block(net->gguf, 0),
                  "this file holds only a draft head (MTP); give the model's main file, and this "
@@ -83,14 +87,14 @@ void cria_net_start(cria_net *net)
         return;
     }
     find_trunk(net);
-    net->width = cria_key_int(net, "embedding_length", 1, CRIA_MAX_WIDTH, CRIA_REQUIRED);
+    net->width = cria_key_size(net, "embedding_length", CRIA_MAX_WIDTH);
     net->vocabulary = find_vocabulary(net);
     const char *epsilon = "attention.layer_norm_rms_epsilon";
     net->epsilon = (float)cria_key_positive(net, epsilon, 1e-6);
     if (cria_key(net, epsilon)) cria_key(net, "attention.layer_norm_epsilon"); /* Outranked. */
     b->plan->pooling = find_pooling(net);
     b->plan->trained_context =
-        CRIA_MIN(CRIA_MAX_CONTEXT, cria_key_int(net, "context_length", 1, INT_MAX, CRIA_REQUIRED));
+        CRIA_MIN(CRIA_MAX_CONTEXT, cria_key_size(net, "context_length", INT_MAX));
 }
 
 void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file)
@@ -105,8 +109,7 @@ void cria_net_start_drafts(cria_net *net, cria_net *trunk, const cria_gguf *file
         b->status = cria_fail_memory(b->err);
         return;
     }
-    while (net->layers - trunk->layers < CRIA_DRAFT_HEADS &&
-           cria_has_tensor(net, "blk.%d.nextn.eh_proj", net->layers))
+    while (net->layers - trunk->layers < CRIA_DRAFT_HEADS && has_head(net, net->layers))
         net->layers++;
     /* Only the heads' own tensors must all find a place. */
     for (size_t i = 0; i < file->n_tensors; i++) {

@@ -11,7 +11,12 @@
 
 #define CRIA_REMEDY "; download or convert the model again"
 
-enum { CRIA_NAME_SIZE = 160 }; /* Holds any key or tensor name that a family asks for. */
+typedef struct cria_name {
+    char text[192]; /* Holds any key or tensor name that a family asks for. */
+} cria_name;
+
+/* For use within one statement: cria_skip(net, cria_name_of("blk.%d", block).text). */
+cria_name cria_name_of(const char *format, ...) CRIA_PRINTF(1);
 
 typedef struct cria_net {
     cria_builder *builder;
@@ -57,6 +62,7 @@ enum { CRIA_REQUIRED = INT_MIN };
 
 const cria_gguf_key *cria_key(cria_net *net, const char *name); /* NULL if missing. */
 int cria_key_int(cria_net *net, const char *name, int low, int high, int fallback);
+int cria_key_size(cria_net *net, const char *name, int high); /* Required, and positive. */
 double cria_key_float(cria_net *net, const char *name, double fallback);    /* Never NaN. */
 double cria_key_positive(cria_net *net, const char *name, double fallback); /* And finite. */
 bool cria_key_flag(cria_net *net, const char *name, int fallback);
@@ -66,35 +72,36 @@ void cria_check_unread_keys(cria_net *net); /* Part of cria_net_finish. */
 
 /* Tensors. Inside a layer, "attn_q" means blk.N.attn_q.weight or, failing that, blk.N.attn_q. */
 
-bool cria_has_tensor(const cria_net *net, const char *format, ...) CRIA_PRINTF(2);
+bool cria_has_tensor(const cria_net *net, const char *name);
 
 /* The length of one axis of a tensor that must exist, for sizes that no key gives. */
-int cria_tensor_axis(cria_net *net, int axis, const char *format, ...) CRIA_PRINTF(3);
+int cria_tensor_axis(cria_net *net, int axis, const char *name);
 
 /* Both also take the companions NAME.bias, NAME.scale and NAME.input_scale, except those that were
  * loaded before as vectors. */
-cria_matrix cria_load_matrix(cria_net *net, int columns, int rows, const char *format, ...)
-    CRIA_PRINTF(4);
-cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, const char *format,
-                            ...) CRIA_PRINTF(5);
+cria_matrix cria_load_matrix(cria_net *net, int columns, int rows, const char *name);
+cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, const char *name);
 
-/* Two matrices for one input: either those that `names` starts with, or the fused one that it ends
- * with. */
-void cria_load_pair(cria_net *net, int columns, const int rows[2], const char *const names[3],
-                    cria_matrix out[2]);
+typedef struct cria_part {
+    const char *name;
+    int rows;
+} cria_part;
+
+/* Matrices for one input. If `fused` is not NULL and the file has it, they are its rows. */
+void cria_load_parts(cria_net *net, int columns, const cria_part *parts, int count,
+                     const char *fused, cria_matrix *out);
 
 /* A copy, as f32, of a tensor of any shape that has `size` values. The caller may change it. The
  * second gives NULL if there is no such tensor. */
-float *cria_load_vector(cria_net *net, int64_t size, const char *format, ...) CRIA_PRINTF(3);
-float *cria_load_optional(cria_net *net, int64_t size, const char *format, ...) CRIA_PRINTF(3);
+float *cria_load_vector(cria_net *net, int64_t size, const char *name);
+float *cria_load_optional(cria_net *net, int64_t size, const char *name);
 
 /* A table for cria_embed, with at least `rows` rows. Only here may the type be I32. */
-const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *format,
-                                   ...) CRIA_PRINTF(4);
+const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *name);
 
 /* A tensor that is in no file. It borrows `name` and `data`. NULL after any failure. */
 const cria_tensor *cria_make_tensor(cria_builder *b, const char *name, const cria_type_info *type,
                                     const int64_t shape[3], const void *data);
 
 /* Knowingly leaves out every tensor, if any, whose name is this one, or this and a dot and more. */
-void cria_skip(cria_net *net, const char *format, ...) CRIA_PRINTF(2);
+void cria_skip(cria_net *net, const char *name);

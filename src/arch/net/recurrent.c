@@ -8,7 +8,7 @@ cria_value cria_short_convolution(cria_net *net, cria_value x, int taps, int dil
 {
     cria_builder *b = net->builder;
     const int64_t channels = cria_width(b, x);
-    const float *by_channel = cria_load_vector(net, channels * taps, "%s", name);
+    const float *by_channel = cria_load_vector(net, channels * taps, name);
     float *by_tap = cria_builder_alloc(b, (size_t)(channels * taps), sizeof *by_tap);
     for (int64_t i = 0; by_channel && by_tap && i < channels * taps; i++)
         by_tap[i % taps * channels + i / taps] = by_channel[i];
@@ -22,9 +22,9 @@ static cria_delta_op read_delta(cria_net *net, cria_function gate)
 {
     cria_delta_op delta = {
         .decay_function = CRIA_FN_SOFTPLUS, .gate_function = gate, .epsilon = net->epsilon};
-    delta.heads = cria_key_int(net, "ssm.time_step_rank", 1, CRIA_MAX_HEADS, CRIA_REQUIRED);
+    delta.heads = cria_key_size(net, "ssm.time_step_rank", CRIA_MAX_HEADS);
     delta.key_heads = cria_key_int(net, "ssm.group_count", 1, delta.heads, CRIA_REQUIRED);
-    delta.key_size = cria_key_int(net, "ssm.state_size", 1, CRIA_MAX_DELTA_SIZE, CRIA_REQUIRED);
+    delta.key_size = cria_key_size(net, "ssm.state_size", CRIA_MAX_DELTA_SIZE);
     const int values = cria_key_int(net, "ssm.inner_size", delta.heads,
                                     delta.heads * CRIA_MAX_DELTA_SIZE, CRIA_REQUIRED);
     delta.value_size = values / delta.heads;
@@ -42,12 +42,11 @@ cria_value cria_gated_delta_net(cria_net *net, cria_value x, cria_function gate)
     const cria_delta_op delta = read_delta(net, gate);
     const int keys = delta.key_heads * delta.key_size, values = delta.heads * delta.value_size;
 
+    const cria_part streams[] = {{"attn_qkv", 2 * keys + values}, {"attn_gate", values}};
+    const cria_part controls[] = {{"ssm_beta", delta.heads}, {"ssm_alpha", delta.heads}};
     cria_matrix matrices[PROJECTIONS];
-    cria_load_pair(net, net->width, (int[]){2 * keys + values, values},
-                   (const char *[]){"attn_qkv", "attn_gate", "attn_qkv_gate"}, &matrices[MIXED]);
-    cria_load_pair(net, net->width, (int[]){delta.heads, delta.heads},
-                   (const char *[]){"ssm_beta", "ssm_alpha", "ssm_beta_alpha"},
-                   &matrices[STRENGTH]);
+    cria_load_parts(net, net->width, streams, 2, "attn_qkv_gate", &matrices[MIXED]);
+    cria_load_parts(net, net->width, controls, 2, "ssm_beta_alpha", &matrices[STRENGTH]);
     cria_value projected[PROJECTIONS];
     cria_linear_many(b, x, matrices, PROJECTIONS, projected);
 

@@ -29,12 +29,12 @@ static void read_divisors(cria_net *net, cria_rotary *rotary)
     const char *name = "rope_freqs|blk.0.rope_freqs";
     const int layer = net->builder->layer;
     cria_enter_layer(net, -1);
-    if (cria_has_tensor(net, "%s", name)) {
-        rotary->n_divisors = cria_tensor_axis(net, 0, "%s", name);
+    if (cria_has_tensor(net, name)) {
+        rotary->n_divisors = cria_tensor_axis(net, 0, name);
         cria_require(net->builder, rotary->n_divisors <= CRIA_MAX_HEAD_SIZE,
                      "the tensor rope_freqs has %d values, and the limit is %d" CRIA_REMEDY,
                      rotary->n_divisors, CRIA_MAX_HEAD_SIZE);
-        rotary->divisors = cria_load_vector(net, rotary->n_divisors, "%s", name);
+        rotary->divisors = cria_load_vector(net, rotary->n_divisors, name);
     }
     cria_enter_layer(net, layer);
 }

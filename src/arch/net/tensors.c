@@ -6,30 +6,26 @@
 
 #include "base/varargs.h"
 
-/* Declares `name`, formatted from the calling function's variable arguments. */
-#define FORMAT_NAME(name, format)                                                                  \
-    char name[CRIA_NAME_SIZE];                                                                     \
-    CRIA_FORMAT(name, format)
-
-typedef struct full_name {
-    char text[CRIA_NAME_SIZE + 32];
-} full_name;
+cria_name cria_name_of(const char *format, ...)
+{
+    cria_name name;
+    CRIA_FORMAT(name.text, format);
+    return name;
+}
 
 /* The first spelling in `names`, after the layer's prefix. */
-static full_name spell(const cria_net *net, const char *names, const char *suffix)
+static cria_name spell(const cria_net *net, const char *names, const char *suffix)
 {
-    full_name name;
     const int length = (int)strcspn(names, "|"), layer = net->builder->layer;
-    if (layer < 0) (void)snprintf(name.text, sizeof name.text, "%.*s%s", length, names, suffix);
-    else (void)snprintf(name.text, sizeof name.text, "blk.%d.%.*s%s", layer, length, names, suffix);
-    return name;
+    return layer < 0 ? cria_name_of("%.*s%s", length, names, suffix)
+                     : cria_name_of("blk.%d.%.*s%s", layer, length, names, suffix);
 }
 
 static const cria_tensor *find_with(const cria_net *net, const char *names, const char *suffix)
 {
     for (;;) {
-        const full_name name = spell(net, names, suffix);
-        const cria_tensor *tensor = cria_gguf_find_tensor(net->gguf, name.text);
+        const cria_tensor *tensor =
+            cria_gguf_find_tensor(net->gguf, spell(net, names, suffix).text);
         names = strchr(names, '|');
         if (tensor || !names) return tensor;
         names++;
@@ -45,7 +41,7 @@ static const cria_tensor *find(const cria_net *net, const char *names)
 static const cria_tensor *need(cria_net *net, const char *names)
 {
     const cria_tensor *tensor = find(net, names);
-    const full_name name = spell(net, names, "");
+    const cria_name name = spell(net, names, "");
     return cria_require(net->builder, tensor, "the tensor %s is missing" CRIA_REMEDY, name.text)
                ? tensor
                : NULL;
@@ -56,11 +52,11 @@ static bool *taken(cria_net *net, const cria_tensor *tensor)
     return &net->taken[tensor - net->gguf->tensors];
 }
 
-static full_name shape_text(const int64_t shape[4])
+static cria_name shape_text(const int64_t shape[4])
 {
     int rank = 4;
     while (rank > 1 && shape[rank - 1] == 1) rank--;
-    full_name out;
+    cria_name out;
     size_t size = 0;
     for (int axis = 0; axis < rank; axis++)
         size += (size_t)snprintf(out.text + size, sizeof out.text - size, "%s%lld",
@@ -71,7 +67,7 @@ static full_name shape_text(const int64_t shape[4])
 static bool take(cria_net *net, const cria_tensor *tensor, bool fits, const int64_t expected[4])
 {
     *taken(net, tensor) = true;
-    const full_name has = shape_text(tensor->shape), wants = shape_text(expected);
+    const cria_name has = shape_text(tensor->shape), wants = shape_text(expected);
     return cria_require(net->builder, fits,
                         "the tensor %s has the shape [%s], but the metadata imply [%s]" CRIA_REMEDY,
                         tensor->name, has.text, wants.text);
@@ -107,15 +103,13 @@ static float *decode(cria_net *net, const cria_tensor *tensor, int64_t size)
     return values && read_values(net->builder, tensor, values, (size_t)size) ? values : NULL;
 }
 
-bool cria_has_tensor(const cria_net *net, const char *format, ...)
+bool cria_has_tensor(const cria_net *net, const char *name)
 {
-    FORMAT_NAME(name, format);
     return find(net, name) != NULL;
 }
 
-int cria_tensor_axis(cria_net *net, int axis, const char *format, ...)
+int cria_tensor_axis(cria_net *net, int axis, const char *name)
 {
-    FORMAT_NAME(name, format);
     const cria_tensor *tensor = need(net, name);
     if (!tensor) return 1;
     const int64_t length = tensor->shape[axis];
@@ -141,7 +135,7 @@ static const float *load_scales(cria_net *net, const char *name, int count)
     return cria_repeat(net->builder, decode(net, tensor, 1), 1, count);
 }
 
-static cria_matrix load_stack(cria_net *net, int columns, int rows, int count, const char *name)
+cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, const char *name)
 {
     const cria_tensor *tensor = need(net, name);
     if (!tensor) return (cria_matrix){0};
@@ -165,48 +159,35 @@ static cria_matrix load_stack(cria_net *net, int columns, int rows, int count, c
     return matrix;
 }
 
-cria_matrix cria_load_matrix(cria_net *net, int columns, int rows, const char *format, ...)
+cria_matrix cria_load_matrix(cria_net *net, int columns, int rows, const char *name)
 {
-    FORMAT_NAME(name, format);
-    return load_stack(net, columns, rows, 1, name);
+    return cria_load_stack(net, columns, rows, 1, name);
 }
 
-cria_matrix cria_load_stack(cria_net *net, int columns, int rows, int count, const char *format,
-                            ...)
+void cria_load_parts(cria_net *net, int columns, const cria_part *parts, int count,
+                     const char *fused, cria_matrix *out)
 {
-    FORMAT_NAME(name, format);
-    return load_stack(net, columns, rows, count, name);
+    cria_matrix whole = {0};
+    int rows = 0;
+    for (int i = 0; i < count; i++) rows += parts[i].rows;
+    if (fused && cria_has_tensor(net, fused)) whole = cria_load_matrix(net, columns, rows, fused);
+    for (int i = 0, first = 0; i < count; first += parts[i++].rows)
+        out[i] = whole.tensor ? cria_matrix_rows(net->builder, whole, first, parts[i].rows)
+                              : cria_load_matrix(net, columns, parts[i].rows, parts[i].name);
 }
 
-void cria_load_pair(cria_net *net, int columns, const int rows[2], const char *const names[3],
-                    cria_matrix out[2])
+float *cria_load_vector(cria_net *net, int64_t size, const char *name)
 {
-    if (cria_has_tensor(net, "%s", names[2])) {
-        const cria_matrix fused = cria_load_matrix(net, columns, rows[0] + rows[1], "%s", names[2]);
-        out[0] = cria_matrix_rows(net->builder, fused, 0, rows[0]);
-        out[1] = cria_matrix_rows(net->builder, fused, rows[0], rows[1]);
-    } else {
-        for (int i = 0; i < 2; i++)
-            out[i] = cria_load_matrix(net, columns, rows[i], "%s", names[i]);
-    }
-}
-
-float *cria_load_vector(cria_net *net, int64_t size, const char *format, ...)
-{
-    FORMAT_NAME(name, format);
     return decode(net, need(net, name), size);
 }
 
-float *cria_load_optional(cria_net *net, int64_t size, const char *format, ...)
+float *cria_load_optional(cria_net *net, int64_t size, const char *name)
 {
-    FORMAT_NAME(name, format);
     return decode(net, find(net, name), size);
 }
 
-const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *format,
-                                   ...)
+const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *name)
 {
-    FORMAT_NAME(name, format);
     const cria_tensor *tensor = need(net, name);
     if (!tensor) return NULL;
     const int64_t *shape = tensor->shape;
@@ -231,11 +212,10 @@ const cria_tensor *cria_make_tensor(cria_builder *b, const char *name, const cri
     return tensor;
 }
 
-void cria_skip(cria_net *net, const char *format, ...)
+void cria_skip(cria_net *net, const char *name)
 {
-    FORMAT_NAME(name, format);
     for (const char *names = name; names;) {
-        const full_name prefix = spell(net, names, "");
+        const cria_name prefix = spell(net, names, "");
         const size_t length = strlen(prefix.text);
         for (size_t i = 0; i < net->gguf->n_tensors; i++) {
             const char *other = net->gguf->tensors[i].name;
