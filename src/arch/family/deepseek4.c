@@ -4,22 +4,23 @@
 #include "arch/family/family.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Layers that compress this lightly overlap their groups, and have an indexer. */
 enum { INDEXED_RATIO = 4, MAX_STREAMS = 64, MAX_ITERATIONS = 1000 };
 
+/* The name of a module's tensor. A module may have an older spelling after a bar. */
+static cria_name spell(const char *module, const char *part)
+{
+    const char *older = strchr(module, '|');
+    return older ? cria_name_of("%.*s_%s%s_%s", (int)(older - module), module, part, older, part)
+                 : cria_name_of("%s_%s", module, part);
+}
+
 /* Hyper-connections. */
 
 enum { PRE, POST, COMB, MIXERS };
-
-typedef struct mixer_names {
-    const char *matrix, *base, *scale;
-} mixer_names;
-
-static const mixer_names attention_mixer = {"hc_attn_fn", "hc_attn_base", "hc_attn_scale"};
-static const mixer_names ffn_mixer = {"hc_ffn_fn", "hc_ffn_base", "hc_ffn_scale"};
-static const mixer_names output_mixer = {"output_hc_fn|hc_head_fn", "output_hc_base|hc_head_base",
-                                         "output_hc_scale|hc_head_scale"};
+static const char output_mixer[] = "output_hc|hc_head";
 
 static float mixer_epsilon(cria_net *net)
 {
@@ -27,16 +28,17 @@ static float mixer_epsilon(cria_net *net)
 }
 
 /* The logits of the first `count` of PRE, POST and COMB: scale * (matrix · rms(x)) + base. */
-static void mixer_logits(cria_net *net, cria_value x, const mixer_names *names, int count,
+static void mixer_logits(cria_net *net, cria_value x, const char *mixer, int count,
                          cria_value out[MIXERS])
 {
     cria_builder *b = net->builder;
     const int width = cria_width(b, x), streams = width / net->width;
     const int first[MIXERS + 1] = {0, streams, 2 * streams, (2 + streams) * streams};
-    const cria_matrix whole = cria_load_matrix(net, width, first[count], names->matrix);
-    const float *base = cria_load_vector(net, first[count], names->base);
-    float *scale = cria_load_vector(net, count, names->scale);
-    cria_require(b, !whole.bias, "%s should have no bias" CRIA_REMEDY, names->matrix);
+    const cria_name matrix = spell(mixer, "fn");
+    const cria_matrix whole = cria_load_matrix(net, width, first[count], matrix.text);
+    const float *base = cria_load_vector(net, first[count], spell(mixer, "base").text);
+    float *scale = cria_load_vector(net, count, spell(mixer, "scale").text);
+    cria_require(b, !whole.bias, "%s should have no bias" CRIA_REMEDY, matrix.text);
 
     cria_matrix parts[MIXERS] = {0};
     for (int i = 0; base && scale && i < count; i++) {
@@ -58,12 +60,12 @@ static cria_value sum_streams(cria_net *net, cria_value x, cria_value logits)
 }
 
 /* X'_j = post_j * block(norm(sum of pre_s * X_s)) + the sum of comb[i][j] * X_i */
-static cria_value hyper_connect(cria_net *net, cria_value x, const mixer_names *names,
-                                const char *norm, cria_branch *block)
+static cria_value hyper_connect(cria_net *net, cria_value x, const char *mixer, const char *norm,
+                                cria_branch *block)
 {
     cria_builder *b = net->builder;
     cria_value logits[MIXERS];
-    mixer_logits(net, x, names, MIXERS, logits);
+    mixer_logits(net, x, mixer, MIXERS, logits);
     const cria_value y = block(net, cria_rms(net, sum_streams(net, x, logits[PRE]), norm));
 
     const int streams = cria_width(b, logits[PRE]);
@@ -101,8 +103,7 @@ static cria_rope_op make_rope(cria_net *net, int head_size, bool compresses)
     rotary.adjacent = true;
     cria_require(net->builder, !rotary.stated || fabs(rotary.magnitude - 1) < 1e-6,
                  "the key deepseek4.rope.scaling.attn_factor or yarn_attn_factor gives rope the "
-                 "magnitude %g, "
-                 "and this family has only 1" CRIA_REMEDY,
+                 "magnitude %g, and this family has only 1" CRIA_REMEDY,
                  rotary.magnitude);
     rotary.magnitude = 1;
     if (!compresses) rotary.scaling = CRIA_SCALING_NONE;
@@ -115,31 +116,22 @@ static cria_rope_op make_rope(cria_net *net, int head_size, bool compresses)
     return cria_make_rope(net, rotary);
 }
 
-typedef struct compressor_names {
-    const char *name, *old_name;
-} compressor_names;
-
-static cria_name spell(compressor_names at, const char *part)
-{
-    return cria_name_of("%s%s|%s%s", at.name, part, at.old_name, part);
-}
-
 /* One row per `ratio` tokens, turned to the position of the first of them. */
-static cria_state compress(cria_net *net, cria_value x, compressor_names at, int ratio, int size,
+static cria_state compress(cria_net *net, cria_value x, const char *module, int ratio, int size,
                            cria_row_format format)
 {
     cria_builder *b = net->builder;
     cria_compress_op pool = {.ratio = ratio, .overlap = ratio == INDEXED_RATIO};
     const int width = pool.overlap ? 2 * size : size;
-    const cria_name kv = spell(at, "kv"), gate = spell(at, "gate");
+    const cria_name kv = spell(module, "kv"), gate = spell(module, "gate");
     cria_value projected[2];
     cria_project_parts(net, x, (cria_part[]){{kv.text, width}, {gate.text, width}}, 2, NULL,
                        projected);
 
-    pool.bias = cria_load_vector(net, (int64_t)ratio * width, spell(at, "ape").text);
+    pool.bias = cria_load_vector(net, (int64_t)ratio * width, spell(module, "ape").text);
     const cria_value pooled = cria_compress(b, projected[0], projected[1], pool);
     const cria_norm_op norm = {.epsilon = net->epsilon,
-                               .weight = cria_load_vector(net, size, spell(at, "norm").text)};
+                               .weight = cria_load_vector(net, size, spell(module, "norm").text)};
     cria_rope_op rope = make_rope(net, size, true);
     rope.stride = ratio;
     return cria_remember(b, cria_rope(b, cria_norm(b, pooled, norm), rope),
@@ -154,9 +146,9 @@ static cria_value select_rows(cria_net *net, cria_value x, cria_value query)
                                cria_tensor_axis(net, 1, "indexer.proj"));
     const int size = size_key(net, "attention.indexer.key_length", CRIA_MAX_HEAD_SIZE,
                               cria_tensor_axis(net, 1, "indexer.attn_q_b") / heads);
-    const compressor_names names = {"indexer_compressor_", "indexer.compress_"};
+    const char *module = "indexer_compressor|indexer.compress";
     cria_select_op select = {.heads = heads};
-    select.keys = compress(net, x, names, INDEXED_RATIO, size, CRIA_ROWS_INDEX);
+    select.keys = compress(net, x, module, INDEXED_RATIO, size, CRIA_ROWS_INDEX);
     select.count = cria_key_size(net, "attention.indexer.top_k", CRIA_MAX_WIDTH);
 
     cria_value queries = cria_project(net, query, heads * size, "indexer.attn_q_b");
@@ -198,8 +190,8 @@ static cria_value attend(cria_net *net, cria_value x)
         cria_remember(b, row, (cria_state_info){.format = CRIA_ROWS_KEY, .horizon = window});
     attention.source[0] = (cria_source){recent, recent, window};
     if (ratio) {
-        const compressor_names names = {"attn_compressor_", "attn_compress_"};
-        const cria_state compressed = compress(net, x, names, ratio, size, CRIA_ROWS_KEY);
+        const char *module = "attn_compressor|attn_compress";
+        const cria_state compressed = compress(net, x, module, ratio, size, CRIA_ROWS_KEY);
         attention.source[1] = (cria_source){compressed, compressed, 0};
     }
 
@@ -258,14 +250,14 @@ static cria_value feed_forward(cria_net *net, cria_value x)
 
 static cria_value block(cria_net *net, cria_value x)
 {
-    x = hyper_connect(net, x, &attention_mixer, "attn_norm", attend);
-    return hyper_connect(net, x, &ffn_mixer, "ffn_norm", feed_forward);
+    x = hyper_connect(net, x, "hc_attn", "attn_norm", attend);
+    return hyper_connect(net, x, "hc_ffn", "ffn_norm", feed_forward);
 }
 
 static cria_value output_logits(cria_net *net, cria_value x)
 {
     cria_value logits[MIXERS];
-    mixer_logits(net, x, &output_mixer, 1, logits);
+    mixer_logits(net, x, output_mixer, 1, logits);
     return logits[PRE];
 }
 
@@ -273,7 +265,7 @@ static void build(cria_net *net)
 {
     cria_builder *b = net->builder;
     const int streams = size_key(net, "hyper_connection.count", MAX_STREAMS,
-                                 cria_tensor_axis(net, 0, output_mixer.base));
+                                 cria_tensor_axis(net, 0, spell(output_mixer, "base").text));
     cria_value x = cria_embed_tokens(net, 1);
     x = cria_mix(b, x, cria_filled(b, 1, streams), (cria_mix_op){.inputs = 1, .outputs = streams});
     for (int layer = 0; cria_enter_layer(net, layer); layer++) x = block(net, x);
@@ -305,10 +297,9 @@ static cria_value keyed_logits(cria_net *net, cria_value x)
 {
     cria_builder *b = net->builder;
     const int width = cria_width(b, x), streams = width / net->width;
-    cria_matrix matrix = {.columns = width, .rows = streams, .count = 1, .step = streams};
     const float *weights = draft_floats(net, "fn", (size_t)width * (size_t)streams);
-    matrix.tensor = cria_make_tensor(b, "hc_head_fn", cria_type_find(CRIA_F32),
-                                     (int64_t[]){width, streams, 1}, weights);
+    cria_matrix matrix =
+        cria_make_stack(b, "hc_head_fn", cria_type_find(CRIA_F32), width, streams, 1, weights);
     matrix.bias = draft_floats(net, "base", (size_t)streams);
     matrix.scale = draft_floats(net, "scale", 1);
     return cria_linear(b, cria_rms(net, x, NULL), matrix);
@@ -319,9 +310,10 @@ static void build_draft(cria_net *net)
 {
     const cria_value x = block(net, cria_draft_input(net));
     const int layer = net->builder->layer;
+    const cria_name global = spell(output_mixer, "fn");
     const cria_value logits = draft_key(net, "fn")
                                   ? keyed_logits(net, x)
-                                  : output_logits(cria_draft_globals(net, output_mixer.matrix), x);
+                                  : output_logits(cria_draft_globals(net, global.text), x);
     cria_enter_layer(net, layer);
     cria_draft_output(net, x, cria_draft_norm(net, sum_streams(net, x, logits)));
 }

@@ -84,18 +84,14 @@ static cria_value attend2(cria_net *net, cria_value x)
     return cria_self_attention(net, x, &layer);
 }
 
-static void build2(cria_net *net)
+static void build(cria_net *net)
 {
-    cria_plain_decoder(net, attend2, "ffn_norm", cria_clamped_ffn);
-}
-
-static void build3(cria_net *net)
-{
-    cria_plain_decoder(net, attend3, "ffn_norm", cria_clamped_ffn);
+    cria_branch *attend = cria_net_is(net, "bailingmoe2") ? attend2 : attend3;
+    cria_plain_decoder(net, attend, "ffn_norm", cria_clamped_ffn);
 }
 
 extern const cria_import cria_import_ling2, cria_import_ling3; /* ling_import.c */
-const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", "bailing_moe|bailing_moe_v2",
-                                                 build2, &cria_import_ling2};
-const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", "bailing_hybrid", build3,
+const cria_architecture cria_arch_bailingmoe2 = {"bailingmoe2", "bailing_moe|bailing_moe_v2", build,
+                                                 &cria_import_ling2};
+const cria_architecture cria_arch_bailingmoe3 = {"bailingmoe3", "bailing_hybrid", build,
                                                  &cria_import_ling3};

@@ -49,9 +49,7 @@ static cria_matrix transpose(cria_builder *b, cria_matrix source)
     const size_t row_size = cria_type_size(from->type, columns);
     uint8_t *stored = cria_builder_alloc(b, rows, row_size);
     uint8_t *data = cria_builder_alloc(b, size, 1);
-    const int64_t shape[] = {source.rows, source.columns, source.count};
-    const cria_tensor *tensor = cria_make_tensor(b, from->name, type, shape, data);
-    if (!tensor || !row || !stored || !data) return (cria_matrix){0};
+    if (!row || !stored || !data) return (cria_matrix){0};
 
     for (size_t i = 0; i < (size_t)source.count; i++) {
         const size_t first = (size_t)source.first_row + i * (size_t)source.step;
@@ -63,12 +61,10 @@ static cria_matrix transpose(cria_builder *b, cria_matrix source)
                 type->encode(&row[c], data + cria_type_size(type, (i * columns + c) * rows + r), 1);
         }
     }
-    return (cria_matrix){.tensor = tensor,
-                         .columns = source.rows,
-                         .rows = source.columns,
-                         .count = source.count,
-                         .step = source.columns,
-                         .scale = source.scale};
+    cria_matrix result =
+        cria_make_stack(b, from->name, type, source.rows, source.columns, source.count, data);
+    result.scale = source.scale;
+    return result;
 }
 
 /* Per head: `key` takes a query's plain part to the latent space, and `value` brings a result back.

@@ -99,9 +99,9 @@ float *cria_load_optional(cria_net *net, int64_t size, const char *name);
 /* A table for cria_embed, with at least `rows` rows. Only here may the type be I32. */
 const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, const char *name);
 
-/* A tensor that is in no file. It borrows `name` and `data`. NULL after any failure. */
-const cria_tensor *cria_make_tensor(cria_builder *b, const char *name, const cria_type_info *type,
-                                    const int64_t shape[3], const void *data);
+/* A stack that is in no file. It borrows `name` and `data`. Empty after any failure. */
+cria_matrix cria_make_stack(cria_builder *b, const char *name, const cria_type_info *type,
+                            int columns, int rows, int count, const void *data);
 
 /* Knowingly leaves out every tensor, if any, whose name is this one, or this and a dot and more. */
 void cria_skip(cria_net *net, const char *name);

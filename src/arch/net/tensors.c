@@ -195,21 +195,18 @@ const cria_tensor *cria_load_table(cria_net *net, int columns, int64_t rows, con
     return take(net, tensor, fits, (int64_t[]){columns, rows, 1, 1}) ? tensor : NULL;
 }
 
-const cria_tensor *cria_make_tensor(cria_builder *b, const char *name, const cria_type_info *type,
-                                    const int64_t shape[3], const void *data)
+cria_matrix cria_make_stack(cria_builder *b, const char *name, const cria_type_info *type,
+                            int columns, int rows, int count, const void *data)
 {
     cria_tensor *tensor = cria_builder_alloc(b, 1, sizeof *tensor);
     cria_file *file = cria_builder_alloc(b, 1, sizeof *file);
-    if (!tensor || !file) return NULL;
-    const size_t size = cria_type_size(type, (size_t)(shape[0] * shape[1] * shape[2]));
-    *file = (cria_file){.data = data, .size = size};
-    *tensor = (cria_tensor){.name = name,
-                            .type = type,
-                            .rank = 3,
-                            .shape = {shape[0], shape[1], shape[2], 1},
-                            .file = file,
-                            .size = size};
-    return tensor;
+    if (!tensor || !file) return (cria_matrix){0};
+    *tensor = (cria_tensor){
+        .name = name, .type = type, .rank = 3, .shape = {columns, rows, count, 1}, .file = file};
+    tensor->size = cria_type_size(type, (size_t)cria_tensor_values(tensor));
+    *file = (cria_file){.data = data, .size = tensor->size};
+    return (cria_matrix){
+        .tensor = tensor, .columns = columns, .rows = rows, .count = count, .step = rows};
 }
 
 void cria_skip(cria_net *net, const char *name)
