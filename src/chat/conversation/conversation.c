@@ -62,6 +62,17 @@ cria_text cria_conversation_dump(cria_conversation *c, const json_t *value)
     return cria_conversation_text(c, &text);
 }
 
+json_t *cria_conversation_parse(cria_conversation *c, const json_t *string)
+{
+    if (!json_is_string(string)) return NULL;
+    json_t *parsed; /* Not by cria_json_parse, which would round a long integer. */
+    c->failed |=
+        cria_json_decode(&parsed, cria_json_text(string), JSON_ALLOW_NUL, NULL) == CRIA_NO_MEMORY;
+    if (json_is_object(parsed)) return cria_conversation_keep(c, parsed);
+    json_decref(parsed);
+    return NULL;
+}
+
 void cria_content_join(cria_content *to, const char *gap, cria_content more)
 {
     if (!more.first) return;

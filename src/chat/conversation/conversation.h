@@ -75,6 +75,7 @@ json_t *cria_conversation_keep(cria_conversation *c, json_t *value);
 cria_text cria_conversation_text(cria_conversation *c, cria_buffer *text);
 cria_text cria_conversation_printf(cria_conversation *c, const char *format, ...) CRIA_PRINTF(2);
 cria_text cria_conversation_dump(cria_conversation *c, const json_t *value);
+json_t *cria_conversation_parse(cria_conversation *c, const json_t *string); /* Object, or NULL. */
 
 /* Both take `value`, and note in `failed` if they cannot. */
 void cria_conversation_set(cria_conversation *c, json_t *object, const char *key, json_t *value);

@@ -141,11 +141,8 @@ static json_t *read_arguments(cria_conversation *c, json_t *given)
     if (!given || (text.data && strspn(text.data, " \t\r\n") == text.size))
         return cria_conversation_keep(c, json_object());
     if (!text.data) return cria_conversation_keep(c, json_pack("{sO}", "arguments", given));
-    json_t *parsed; /* Not by cria_json_parse, which would round a long integer. */
-    c->failed |= cria_json_decode(&parsed, text, JSON_ALLOW_NUL, NULL) == CRIA_NO_MEMORY;
-    if (json_is_object(parsed)) return cria_conversation_keep(c, parsed);
-    json_decref(parsed);
-    return given;
+    json_t *parsed = cria_conversation_parse(c, given);
+    return parsed ? parsed : given;
 }
 
 /* Some clients number their calls. */

@@ -7,6 +7,13 @@ const jinja_builtin *cria_jinja_find_builtin(const jinja_builtin *table, jinja_t
     return NULL;
 }
 
+const jinja_builtin *cria_jinja_find_filter_or_test(jinja_text name, bool is_test)
+{
+    if (is_test) return cria_jinja_find_builtin(cria_jinja_tests, name);
+    const jinja_builtin *filter = cria_jinja_find_builtin(cria_jinja_filters, name);
+    return filter ? filter : cria_jinja_find_builtin(cria_jinja_sequence_filters, name);
+}
+
 bool cria_jinja_is_among(jinja_text name, const char *words)
 {
     for (size_t size; *words; words += size + (words[size] == ' ')) {

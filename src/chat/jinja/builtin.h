@@ -25,14 +25,13 @@ typedef struct jinja_builtin {
     int variant; /* Tells rows apart that share a function. */
 } jinja_builtin;
 
+extern const jinja_builtin cria_jinja_filters[], cria_jinja_sequence_filters[], cria_jinja_tests[],
+    cria_jinja_globals[], cria_jinja_string_methods[];
+
 /* All return NULL for an unknown name. */
 const jinja_builtin *cria_jinja_find_builtin(const jinja_builtin *table, jinja_text name);
-const jinja_builtin *cria_jinja_find_filter(jinja_text name);
-const jinja_builtin *cria_jinja_find_sequence_filter(jinja_text name);
-const jinja_builtin *cria_jinja_find_test(jinja_text name);
-const jinja_builtin *cria_jinja_find_global(jinja_text name);
+const jinja_builtin *cria_jinja_find_filter_or_test(jinja_text name, bool is_test);
 const jinja_builtin *cria_jinja_find_method(jinja_value owner, jinja_text name);
-const jinja_builtin *cria_jinja_find_string_method(jinja_text name);
 bool cria_jinja_is_among(jinja_text name, const char *words); /* Separated by spaces. */
 _Noreturn void cria_jinja_unknown(jinja_run *run, const char *what, jinja_text name);
 

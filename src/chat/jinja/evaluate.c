@@ -17,7 +17,7 @@ static jinja_value variable(jinja_run *run, jinja_scope *scope, jinja_text name)
         }
     }
     if (run->is_dry_run) cria_jinja_raise(run, "a dry run has no outer variables");
-    const jinja_builtin *global = cria_jinja_find_global(name);
+    const jinja_builtin *global = cria_jinja_find_builtin(cria_jinja_globals, name);
     return global ? (jinja_value){.kind = JINJA_FUNCTION, .function.builtin = global}
                   : jinja_undefined(name);
 }

@@ -50,8 +50,9 @@ static jinja_value change_case(jinja_run *run, const jinja_call *call)
 
 static jinja_value trim(jinja_run *run, const jinja_call *call)
 {
-    return cria_jinja_invoke(run, cria_jinja_find_string_method(jinja_text_of("strip")),
-                             to_string(run, call), call->given);
+    const jinja_value text = to_string(run, call);
+    return cria_jinja_invoke(run, cria_jinja_find_method(text, jinja_text_of("strip")), text,
+                             call->given);
 }
 
 static jinja_value center(jinja_run *run, const jinja_call *call)
@@ -281,36 +282,31 @@ static jinja_value round_number(jinja_run *run, const jinja_call *call)
     return jinja_float(strtod(text, NULL));
 }
 
-const jinja_builtin *cria_jinja_find_filter(jinja_text name)
-{
-    static const jinja_builtin filters[] = {
-        {"abs", absolute, "", 0},
-        {"attr", property, "name", 0},
-        {"capitalize", change_case, "", JINJA_CAPITALIZE},
-        {"center", center, "width?", 0},
-        {"d", fallback, "default_value? boolean?", 0},
-        {"default", fallback, "default_value? boolean?", 0},
-        {"e", escape, "", false},
-        {"escape", escape, "", false},
-        {"float", to_float, "default?", 0},
-        {"forceescape", escape, "", true},
-        {"format", format, NULL, 0},
-        {"indent", indent, "width? first? blank?", 0},
-        {"int", to_int, "default? base?", 0},
-        {"lower", change_case, "", JINJA_LOWER},
-        {"replace", replace, "old new count?", 0},
-        {"round", round_number, "precision? method?", 0},
-        {"safe", mark_safe, "", 0},
-        {"string", to_string, "", 0},
-        {"title", change_case, "", JINJA_TITLE_FILTER},
-        {"tojson", to_json, "ensure_ascii? indent? separators? sort_keys?", 0},
-        {"trim", trim, "chars?", 0},
-        {"truncate", shorten, "length? killwords? end? leeway?", 0},
-        {"upper", change_case, "", JINJA_UPPER},
-        {"urlencode", encode_url, "", 0},
-        {"wordcount", count_words, "", 0},
-        {0},
-    };
-    const jinja_builtin *filter = cria_jinja_find_builtin(filters, name);
-    return filter ? filter : cria_jinja_find_sequence_filter(name);
-}
+const jinja_builtin cria_jinja_filters[] = {
+    {"abs", absolute, "", 0},
+    {"attr", property, "name", 0},
+    {"capitalize", change_case, "", JINJA_CAPITALIZE},
+    {"center", center, "width?", 0},
+    {"d", fallback, "default_value? boolean?", 0},
+    {"default", fallback, "default_value? boolean?", 0},
+    {"e", escape, "", false},
+    {"escape", escape, "", false},
+    {"float", to_float, "default?", 0},
+    {"forceescape", escape, "", true},
+    {"format", format, NULL, 0},
+    {"indent", indent, "width? first? blank?", 0},
+    {"int", to_int, "default? base?", 0},
+    {"lower", change_case, "", JINJA_LOWER},
+    {"replace", replace, "old new count?", 0},
+    {"round", round_number, "precision? method?", 0},
+    {"safe", mark_safe, "", 0},
+    {"string", to_string, "", 0},
+    {"title", change_case, "", JINJA_TITLE_FILTER},
+    {"tojson", to_json, "ensure_ascii? indent? separators? sort_keys?", 0},
+    {"trim", trim, "chars?", 0},
+    {"truncate", shorten, "length? killwords? end? leeway?", 0},
+    {"upper", change_case, "", JINJA_UPPER},
+    {"urlencode", encode_url, "", 0},
+    {"wordcount", count_words, "", 0},
+    {0},
+};

@@ -137,17 +137,13 @@ static jinja_value strftime_now(jinja_run *run, const jinja_call *call)
         (jinja_text){.data = text, .size = cria_format_now(text, capacity, terminated)});
 }
 
-const jinja_builtin *cria_jinja_find_global(jinja_text name)
-{
-    static const jinja_builtin globals[] = {
-        {"cycler", make_cycler, NULL, 0},
-        {"dict", make_mapping, NULL, JINJA_DICT},
-        {"joiner", make_joiner, "sep?", 0},
-        {"namespace", make_mapping, NULL, JINJA_NAMESPACE},
-        {"raise_exception", raise_exception, "message", 0},
-        {"range", make_range, "start stop? step?", 0},
-        {"strftime_now", strftime_now, "format", 0},
-        {0},
-    };
-    return cria_jinja_find_builtin(globals, name);
-}
+const jinja_builtin cria_jinja_globals[] = {
+    {"cycler", make_cycler, NULL, 0},
+    {"dict", make_mapping, NULL, JINJA_DICT},
+    {"joiner", make_joiner, "sep?", 0},
+    {"namespace", make_mapping, NULL, JINJA_NAMESPACE},
+    {"raise_exception", raise_exception, "message", 0},
+    {"range", make_range, "start stop? step?", 0},
+    {"strftime_now", strftime_now, "format", 0},
+    {0},
+};

@@ -115,7 +115,7 @@ const jinja_builtin *cria_jinja_find_method(jinja_value owner, jinja_text name)
         {0},
     };
     switch (owner.kind) {
-    case JINJA_STRING: return cria_jinja_find_string_method(name);
+    case JINJA_STRING: return cria_jinja_find_builtin(cria_jinja_string_methods, name);
     case JINJA_DICT: return cria_jinja_find_builtin(of_dict, name);
     case JINJA_LIST: return cria_jinja_find_builtin(of_list, name);
     case JINJA_TUPLE:

@@ -48,12 +48,6 @@ void cria_jinja_expect(jinja_parser *in, const char *word)
     if (!cria_jinja_accept(in, word)) cria_jinja_unexpected(in, word);
 }
 
-jinja_text cria_jinja_expect_name(jinja_parser *in)
-{
-    if (in->token->kind != JINJA_TOKEN_NAME) cria_jinja_unexpected(in, "a name");
-    return in->token++->text;
-}
-
 static jinja_node *constant(jinja_parser *in, jinja_value value)
 {
     jinja_node *node = cria_jinja_node(in, JINJA_NODE_CONSTANT, NULL);
@@ -81,10 +75,11 @@ static jinja_node *parse_collection(jinja_parser *in, jinja_node_kind kind, cons
     return node;
 }
 
-jinja_node *cria_jinja_parse_variable(jinja_parser *in)
+jinja_node *cria_jinja_parse_named(jinja_parser *in, jinja_node_kind kind, jinja_node *first)
 {
-    jinja_node *node = cria_jinja_node(in, JINJA_NODE_NAME, NULL);
-    node->name = cria_jinja_expect_name(in);
+    jinja_node *node = cria_jinja_node(in, kind, first);
+    if (in->token->kind != JINJA_TOKEN_NAME) cria_jinja_unexpected(in, "a name");
+    node->name = in->token++->text;
     return node;
 }
 
@@ -99,7 +94,7 @@ static jinja_node *parse_name(jinja_parser *in)
     if (cria_jinja_sees(in, "varargs")) in->uses |= JINJA_USES_VARARGS;
     if (cria_jinja_sees(in, "kwargs")) in->uses |= JINJA_USES_KWARGS;
     if (cria_jinja_sees(in, "caller")) in->uses |= JINJA_USES_CALLER;
-    jinja_node *node = cria_jinja_parse_variable(in);
+    jinja_node *node = cria_jinja_parse_named(in, JINJA_NODE_NAME, NULL);
     if (jinja_text_is(node->name, "loop"))
         in->captures += !cria_jinja_sees(in, ".") || token_is(in->token + 1, "cycle") ||
                         token_is(in->token + 1, "changed");
@@ -138,9 +133,8 @@ static jinja_node *parse_arguments(jinja_parser *in, jinja_node *call)
         } else if (cria_jinja_accept(in, "**")) {
             *tail = cria_jinja_node(in, JINJA_NODE_SPREAD_DICT, NULL);
         } else if (in->token->kind == JINJA_TOKEN_NAME && token_is(in->token + 1, "=")) {
-            *tail = cria_jinja_node(in, JINJA_NODE_KEYWORD, NULL);
-            (*tail)->name = in->token->text;
-            in->token += 2;
+            *tail = cria_jinja_parse_named(in, JINJA_NODE_KEYWORD, NULL);
+            cria_jinja_expect(in, "=");
         }
         jinja_node *value = cria_jinja_parse_expression(in);
         if (*tail) (*tail)->first = value;
@@ -185,18 +179,15 @@ static jinja_node *parse_postfix(jinja_parser *in, jinja_node *node)
             node = cria_jinja_node(in, JINJA_NODE_ITEM, node);
             node->second = parse_constant(in);
         } else {
-            node = cria_jinja_node(in, JINJA_NODE_ATTRIBUTE, node);
-            node->name = cria_jinja_expect_name(in);
+            node = cria_jinja_parse_named(in, JINJA_NODE_ATTRIBUTE, node);
         }
     }
 }
 
 static jinja_node *parse_builtin(jinja_parser *in, jinja_node_kind kind, jinja_node *input)
 {
-    jinja_node *node = cria_jinja_node(in, kind, input);
-    node->name = cria_jinja_expect_name(in);
-    node->builtin =
-        (kind == JINJA_NODE_TEST ? cria_jinja_find_test : cria_jinja_find_filter)(node->name);
+    jinja_node *node = cria_jinja_parse_named(in, kind, input);
+    node->builtin = cria_jinja_find_filter_or_test(node->name, kind == JINJA_NODE_TEST);
     if (!node->builtin && !in->unknown) in->unknown = node;
     return node;
 }

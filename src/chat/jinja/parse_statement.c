@@ -73,11 +73,9 @@ static jinja_node *parse_target_item(jinja_parser *in)
         cria_jinja_expect(in, ")");
         return inner;
     }
-    jinja_node *node = cria_jinja_parse_variable(in);
+    jinja_node *node = cria_jinja_parse_named(in, JINJA_NODE_NAME, NULL);
     if (!cria_jinja_accept(in, ".")) return node;
-    node = cria_jinja_node(in, JINJA_NODE_ATTRIBUTE, node);
-    node->name = cria_jinja_expect_name(in);
-    return node;
+    return cria_jinja_parse_named(in, JINJA_NODE_ATTRIBUTE, node);
 }
 
 /* What is assigned to: a name, a namespace's attribute, or a tuple of such. */
@@ -174,8 +172,7 @@ static void parse_parameters(jinja_parser *in, jinja_node *macro)
 {
     for (jinja_node **tail = &macro->items; !cria_jinja_accept(in, ")"); tail = &(*tail)->next) {
         if (macro->items) cria_jinja_expect(in, ",");
-        *tail = cria_jinja_node(in, JINJA_NODE_KEYWORD, NULL);
-        (*tail)->name = cria_jinja_expect_name(in);
+        *tail = cria_jinja_parse_named(in, JINJA_NODE_KEYWORD, NULL);
         if (cria_jinja_accept(in, "=")) (*tail)->first = cria_jinja_parse_expression(in);
     }
 }
@@ -193,8 +190,7 @@ static jinja_node *parse_macro_body(jinja_parser *in, jinja_node *macro, const c
 
 static jinja_node *parse_macro(jinja_parser *in)
 {
-    jinja_node *node = cria_jinja_node(in, JINJA_NODE_MACRO, NULL);
-    node->name = cria_jinja_expect_name(in);
+    jinja_node *node = cria_jinja_parse_named(in, JINJA_NODE_MACRO, NULL);
     cria_jinja_expect(in, "(");
     parse_parameters(in, node);
     return parse_macro_body(in, node, "endmacro");
@@ -236,9 +232,9 @@ static jinja_node *parse_statement(jinja_parser *in)
     for (size_t i = 0; i < CRIA_COUNT(tags); i++)
         if (cria_jinja_accept(in, tags[i].name)) return tags[i].parse(in);
 
-    jinja_node *node = cria_jinja_node(
+    jinja_node *node = cria_jinja_parse_named(
         in, cria_jinja_sees(in, "break") ? JINJA_NODE_BREAK : JINJA_NODE_CONTINUE, NULL);
-    const jinja_text name = cria_jinja_expect_name(in);
+    const jinja_text name = node->name;
     if (node->kind != JINJA_NODE_BREAK && !jinja_text_is(name, "continue"))
         cria_jinja_raise(in->run, "the tag '%.*s' is unknown or not supported", JINJA_SHOW(name));
     if (!in->in_loop) cria_jinja_raise(in->run, "'%.*s' is outside a loop", JINJA_SHOW(name));

@@ -23,10 +23,10 @@ void cria_jinja_descend(jinja_parser *in); /* Undo it with in->depth--. */
 bool cria_jinja_sees(const jinja_parser *in, const char *word);
 bool cria_jinja_accept(jinja_parser *in, const char *word);
 void cria_jinja_expect(jinja_parser *in, const char *word);
-jinja_text cria_jinja_expect_name(jinja_parser *in);
 _Noreturn void cria_jinja_unexpected(jinja_parser *in, const char *wanted);
 
-jinja_node *cria_jinja_parse_variable(jinja_parser *in);
+/* Takes a name, and makes a node that has it. */
+jinja_node *cria_jinja_parse_named(jinja_parser *in, jinja_node_kind kind, jinja_node *first);
 jinja_node *cria_jinja_parse_expression(jinja_parser *in);
 /* Also takes `a, b` as a tuple. Without `choices` it stops at an `if`. */
 jinja_node *cria_jinja_parse_tuple(jinja_parser *in, bool choices);

@@ -238,8 +238,7 @@ static jinja_value apply_named(jinja_run *run, const jinja_call *call, size_t at
     jinja_arguments rest = *call->given;
     if (rest.values.count <= at) cria_jinja_raise(run, "map needs a filter or an attribute");
     const jinja_text name = cria_jinja_as_text(run, rest.values.items[at]);
-    const jinja_builtin *builtin =
-        is_test ? cria_jinja_find_test(name) : cria_jinja_find_filter(name);
+    const jinja_builtin *builtin = cria_jinja_find_filter_or_test(name, is_test);
     if (!builtin) cria_jinja_unknown(run, is_test ? "test" : "filter", name);
     rest.values.items += at + 1;
     rest.values.count -= at + 1;
@@ -254,16 +253,14 @@ static jinja_list items_if_true(jinja_run *run, jinja_value value)
 
 static jinja_value map(jinja_run *run, const jinja_call *call)
 {
-    const jinja_value *path = cria_jinja_lookup(run, &call->given->named, jinja_word("attribute"));
-    const jinja_value *fallback =
-        cria_jinja_lookup(run, &call->given->named, jinja_word("default"));
+    const jinja_value path = cria_jinja_get(run, &call->given->named, jinja_word("attribute"));
+    const jinja_value fallback = cria_jinja_get(run, &call->given->named, jinja_word("default"));
     const jinja_list items = items_if_true(run, call->self);
     const jinja_value result = cria_jinja_new(run, JINJA_GENERATOR);
     for (size_t i = 0; i < items.count; i++) {
         const jinja_value item = items.items[i];
-        if (path && call->given->values.count == 0)
-            cria_jinja_push(run, result.list,
-                            follow(run, item, *path, fallback ? *fallback : jinja_absent));
+        if (path.kind != JINJA_ABSENT && call->given->values.count == 0)
+            cria_jinja_push(run, result.list, follow(run, item, path, fallback));
         else cria_jinja_push(run, result.list, apply_named(run, call, 0, false, item));
     }
     return result;
@@ -287,32 +284,28 @@ static jinja_value select_items(jinja_run *run, const jinja_call *call)
     return result;
 }
 
-const jinja_builtin *cria_jinja_find_sequence_filter(jinja_text name)
-{
-    static const jinja_builtin filters[] = {
-        {"batch", divide, "linecount fill_with?", false},
-        {"count", length, "", 0},
-        {"dictsort", sort_dict, "case_sensitive? by? reverse?", 0},
-        {"first", first, "", 0},
-        {"groupby", group_by, "attribute default? case_sensitive?", 0},
-        {"items", items_of, "", 0},
-        {"join", join, "d? attribute?", 0},
-        {"last", last, "", 0},
-        {"length", length, "", 0},
-        {"list", to_list, "", 0},
-        {"map", map, NULL, 0},
-        {"max", extreme, "case_sensitive? attribute?", 1},
-        {"min", extreme, "case_sensitive? attribute?", -1},
-        {"reject", select_items, NULL, REJECT},
-        {"rejectattr", select_items, NULL, REJECT | BY_ATTRIBUTE},
-        {"reverse", reverse, "", 0},
-        {"select", select_items, NULL, SELECT},
-        {"selectattr", select_items, NULL, SELECT | BY_ATTRIBUTE},
-        {"slice", divide, "slices fill_with?", true},
-        {"sort", sort, "reverse? case_sensitive? attribute?", 0},
-        {"sum", sum, "attribute? start?", 0},
-        {"unique", unique, "case_sensitive? attribute?", 0},
-        {0},
-    };
-    return cria_jinja_find_builtin(filters, name);
-}
+const jinja_builtin cria_jinja_sequence_filters[] = {
+    {"batch", divide, "linecount fill_with?", false},
+    {"count", length, "", 0},
+    {"dictsort", sort_dict, "case_sensitive? by? reverse?", 0},
+    {"first", first, "", 0},
+    {"groupby", group_by, "attribute default? case_sensitive?", 0},
+    {"items", items_of, "", 0},
+    {"join", join, "d? attribute?", 0},
+    {"last", last, "", 0},
+    {"length", length, "", 0},
+    {"list", to_list, "", 0},
+    {"map", map, NULL, 0},
+    {"max", extreme, "case_sensitive? attribute?", 1},
+    {"min", extreme, "case_sensitive? attribute?", -1},
+    {"reject", select_items, NULL, REJECT},
+    {"rejectattr", select_items, NULL, REJECT | BY_ATTRIBUTE},
+    {"reverse", reverse, "", 0},
+    {"select", select_items, NULL, SELECT},
+    {"selectattr", select_items, NULL, SELECT | BY_ATTRIBUTE},
+    {"slice", divide, "slices fill_with?", true},
+    {"sort", sort, "reverse? case_sensitive? attribute?", 0},
+    {"sum", sum, "attribute? start?", 0},
+    {"unique", unique, "case_sensitive? attribute?", 0},
+    {0},
+};

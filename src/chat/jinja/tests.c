@@ -52,10 +52,9 @@ static jinja_value is_same(jinja_run *run, const jinja_call *call)
 
 static jinja_value has_case(jinja_run *run, const jinja_call *call)
 {
-    const jinja_builtin *method =
-        cria_jinja_find_string_method(jinja_text_of(call->variant ? "isupper" : "islower"));
-    return cria_jinja_invoke(run, method, jinja_string(cria_jinja_str(run, call->self)),
-                             call->given);
+    const jinja_value text = jinja_string(cria_jinja_str(run, call->self));
+    const jinja_text name = jinja_text_of(call->variant ? "isupper" : "islower");
+    return cria_jinja_invoke(run, cria_jinja_find_method(text, name), text, call->given);
 }
 
 static jinja_value names_builtin(jinja_run *run, const jinja_call *call)
@@ -64,52 +63,48 @@ static jinja_value names_builtin(jinja_run *run, const jinja_call *call)
     if (!call->variant &&
         cria_jinja_is_among(name, "filesizeformat pprint random striptags urlize wordwrap xmlattr"))
         cria_jinja_unknown(run, "filter", name);
-    return jinja_bool(call->variant ? cria_jinja_find_test(name) : cria_jinja_find_filter(name));
+    return jinja_bool(cria_jinja_find_filter_or_test(name, call->variant));
 }
 
-const jinja_builtin *cria_jinja_find_test(jinja_text name)
-{
-    static const jinja_builtin tests[] = {
-        {"defined", is_kind, "", ~KIND(UNDEFINED)},
-        {"undefined", is_kind, "", KIND(UNDEFINED)},
-        {"none", is_kind, "", KIND(NONE)},
-        {"boolean", is_kind, "", KIND(BOOL)},
-        {"integer", is_kind, "", KIND(INT)},
-        {"float", is_kind, "", KIND(FLOAT)},
-        {"number", is_kind, "", NUMBERS},
-        {"string", is_kind, "", KIND(STRING)},
-        {"mapping", is_kind, "", KIND(DICT)},
-        {"sequence", is_kind, "", SEQUENCES},
-        {"iterable", is_kind, "", ITERABLES},
-        {"callable", is_kind, "", CALLABLES},
-        {"true", is_bool, "", true},
-        {"false", is_bool, "", false},
-        {"escaped", is_escaped, "", 0},
-        {"even", has_remainder, "", 0},
-        {"odd", has_remainder, "", 1},
-        {"divisibleby", has_remainder, "num", 0},
-        {"sameas", is_same, "other", 0},
-        {"lower", has_case, "", false},
-        {"upper", has_case, "", true},
-        {"filter", names_builtin, "", false},
-        {"test", names_builtin, "", true},
-        {"in", compares, "seq", JINJA_IN},
-        {"==", compares, "other", JINJA_EQUAL},
-        {"eq", compares, "other", JINJA_EQUAL},
-        {"equalto", compares, "other", JINJA_EQUAL},
-        {"!=", compares, "other", JINJA_NOT_EQUAL},
-        {"ne", compares, "other", JINJA_NOT_EQUAL},
-        {"<", compares, "other", JINJA_LESS},
-        {"lt", compares, "other", JINJA_LESS},
-        {"lessthan", compares, "other", JINJA_LESS},
-        {"<=", compares, "other", JINJA_LESS_EQUAL},
-        {"le", compares, "other", JINJA_LESS_EQUAL},
-        {">", compares, "other", JINJA_GREATER},
-        {"gt", compares, "other", JINJA_GREATER},
-        {"greaterthan", compares, "other", JINJA_GREATER},
-        {">=", compares, "other", JINJA_GREATER_EQUAL},
-        {"ge", compares, "other", JINJA_GREATER_EQUAL},
-        {0},
-    };
-    return cria_jinja_find_builtin(tests, name);
-}
+const jinja_builtin cria_jinja_tests[] = {
+    {"defined", is_kind, "", ~KIND(UNDEFINED)},
+    {"undefined", is_kind, "", KIND(UNDEFINED)},
+    {"none", is_kind, "", KIND(NONE)},
+    {"boolean", is_kind, "", KIND(BOOL)},
+    {"integer", is_kind, "", KIND(INT)},
+    {"float", is_kind, "", KIND(FLOAT)},
+    {"number", is_kind, "", NUMBERS},
+    {"string", is_kind, "", KIND(STRING)},
+    {"mapping", is_kind, "", KIND(DICT)},
+    {"sequence", is_kind, "", SEQUENCES},
+    {"iterable", is_kind, "", ITERABLES},
+    {"callable", is_kind, "", CALLABLES},
+    {"true", is_bool, "", true},
+    {"false", is_bool, "", false},
+    {"escaped", is_escaped, "", 0},
+    {"even", has_remainder, "", 0},
+    {"odd", has_remainder, "", 1},
+    {"divisibleby", has_remainder, "num", 0},
+    {"sameas", is_same, "other", 0},
+    {"lower", has_case, "", false},
+    {"upper", has_case, "", true},
+    {"filter", names_builtin, "", false},
+    {"test", names_builtin, "", true},
+    {"in", compares, "seq", JINJA_IN},
+    {"==", compares, "other", JINJA_EQUAL},
+    {"eq", compares, "other", JINJA_EQUAL},
+    {"equalto", compares, "other", JINJA_EQUAL},
+    {"!=", compares, "other", JINJA_NOT_EQUAL},
+    {"ne", compares, "other", JINJA_NOT_EQUAL},
+    {"<", compares, "other", JINJA_LESS},
+    {"lt", compares, "other", JINJA_LESS},
+    {"lessthan", compares, "other", JINJA_LESS},
+    {"<=", compares, "other", JINJA_LESS_EQUAL},
+    {"le", compares, "other", JINJA_LESS_EQUAL},
+    {">", compares, "other", JINJA_GREATER},
+    {"gt", compares, "other", JINJA_GREATER},
+    {"greaterthan", compares, "other", JINJA_GREATER},
+    {">=", compares, "other", JINJA_GREATER_EQUAL},
+    {"ge", compares, "other", JINJA_GREATER_EQUAL},
+    {0},
+};

@@ -165,8 +165,8 @@ static inline jinja_value jinja_or_else(jinja_value argument, jinja_value fallba
 
 /* value.c */
 
-jinja_value cria_jinja_new(jinja_run *run,
-                           jinja_kind kind); /* An empty list or dict of any kind. */
+/* An empty list or dict of any kind. */
+jinja_value cria_jinja_new(jinja_run *run, jinja_kind kind);
 jinja_value cria_jinja_pair(jinja_run *run, jinja_value first, jinja_value second);
 void cria_jinja_push(jinja_run *run, jinja_list *list, jinja_value item);
 void cria_jinja_extend(jinja_run *run, jinja_list *list, jinja_list more);
@@ -187,20 +187,20 @@ size_t cria_jinja_length(jinja_run *run, jinja_value value);
 bool cria_jinja_is_true(jinja_value value);
 bool cria_jinja_equal(jinja_run *run, jinja_value a, jinja_value b);
 int cria_jinja_order(jinja_run *run, jinja_value a, jinja_value b); /* -1, 0 or 1; 2 with NaN. */
-void cria_jinja_sort(jinja_run *run, jinja_entry *entries, size_t count,
-                     bool reverse); /* Stable. */
+/* It is stable. */
+void cria_jinja_sort(jinja_run *run, jinja_entry *entries, size_t count, bool reverse);
 
 /* dict.c */
 
 jinja_value *cria_jinja_lookup(jinja_run *run, const jinja_dict *dict, jinja_value key);
-jinja_value cria_jinja_get(jinja_run *run, const jinja_dict *dict,
-                           jinja_value key);                      /* Or absent. */
+/* The value, or absent. */
+jinja_value cria_jinja_get(jinja_run *run, const jinja_dict *dict, jinja_value key);
 jinja_value cria_jinja_as_key(jinja_run *run, jinja_value value); /* Raises if it cannot be one. */
 void cria_jinja_store(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value);
 /* For a key that is new. */
 void cria_jinja_insert(jinja_run *run, jinja_dict *dict, jinja_value key, jinja_value value);
-jinja_value cria_jinja_entries(jinja_run *run, const jinja_dict *dict,
-                               jinja_kind kind); /* Pairs. */
+/* A list, of that kind, of pairs. */
+jinja_value cria_jinja_entries(jinja_run *run, const jinja_dict *dict, jinja_kind kind);
 
 static inline void jinja_clear(jinja_dict *dict)
 {

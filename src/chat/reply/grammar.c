@@ -80,6 +80,7 @@ static bool define_call(const cria_reply *reply, cria_rules *rules)
         const json_t *function = cria_tool_function(json_array_get(reply->tools, i));
         if (!cria_tool_name(function)) continue;
         cria_rules_add(rules, before);
+        cria_rules_check_name(rules, cria_tool_name(function), reply->syntax->name_ends);
         reply->syntax->write_rule(rules, function);
         if (rules->status == CRIA_BAD_INPUT)
             cria_error_prefix(rules->err, "the %stool \"%.64s\": ",

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "chat/reply/state.h"
+#include "chat/template/template.h"
 
 /* Beyond this many bytes, what is pending is a long call. It is read again only at a marker, or
  * when it has grown by such a part, so that the time stays linear. */
@@ -45,9 +46,8 @@ cria_status cria_reply_open(cria_reply **out, const cria_reply_options *options,
     reply->begun = options->begun;
     const bool with_tools = json_array_size(options->tools) > 0;
     if (options->chat) {
-        const cria_reply_syntax syntax = cria_template_syntax(options->chat, with_tools);
-        reply->call.syntax = reply->syntax = syntax.calls;
-        reply->thoughts = syntax.thoughts;
+        reply->call.syntax = reply->syntax = options->chat->variants[with_tools].syntax;
+        reply->thoughts = options->chat->variants[with_tools].thoughts;
     }
     read_prompt_end(reply,
                     (cria_text){options->prompt.data, options->prompt.size - options->begun});

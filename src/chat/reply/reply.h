@@ -3,7 +3,7 @@
  * the input was split. */
 #pragma once
 
-#include "chat/syntax/part.h"
+#include "chat/syntax/syntax.h"
 #include "chat/template/prompt.h"
 
 typedef struct cria_reply cria_reply; /* One reply; one thread at a time. */

@@ -3,7 +3,6 @@
 
 #include "chat/reply/quotes.h"
 #include "chat/reply/reply.h"
-#include "chat/syntax/syntax.h"
 
 struct cria_reply {
     cria_reply_sink *sink;

@@ -3,16 +3,15 @@
 #include "chat/syntax/cursor.h"
 #include "chat/syntax/tool.h"
 
-const char *cria_rules_name(cria_rules *rules, const char *name, const char *ends)
+void cria_rules_check_name(cria_rules *rules, const char *name, const char *ends)
 {
     cria_cursor in = {.text = cria_text_of(name)};
-    const cria_text read = cria_trim_blanks(cria_cursor_take_word(&in, ends));
+    const cria_text read = cria_trim_blanks(cria_cursor_take_word(&in, ends ? ends : ""));
     if (rules->status == CRIA_OK && (!*name || !cria_text_is(read, name)))
         rules->status = cria_fail(rules->err, CRIA_BAD_INPUT,
                                   "this model's syntax for calls cannot spell the name \"%.64s\"; "
                                   "rename it with letters, digits and _",
                                   name);
-    return name;
 }
 
 /* Nothing is relaxed for a strict tool. */
@@ -75,13 +74,15 @@ static int write_parameter(cria_rules *rules, cria_schema value, const char *nam
     return rule;
 }
 
-static void add_case(cria_rules *rules, cria_schema all, cria_parameter_writer *write)
+static void add_case(cria_rules *rules, cria_schema all, const char *key_ends,
+                     cria_parameter_writer *write)
 {
     json_t *names = cria_schema_names(rules, &all), *required;
     cria_row row = {""};
     const char *name;
     json_object_foreach(names, name, required)
     {
+        cria_rules_check_name(rules, name, key_ends);
         if (rules->status != CRIA_OK) break;
         cria_rules_extend(rules, &row, write_parameter(rules, all, name, write),
                           json_is_true(required));
@@ -90,7 +91,8 @@ static void add_case(cria_rules *rules, cria_schema all, cria_parameter_writer *
     if (row.rule) cria_rules_printf(rules, CRIA_RULE "%s", row.rule, row.required ? "" : "?");
 }
 
-void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_parameter_writer *write)
+void cria_rules_parameters(cria_rules *rules, const json_t *function, const char *key_ends,
+                           cria_parameter_writer *write)
 {
     cria_schema all = schema_of(function);
     if (cria_tool_case(function, 1)) {
@@ -102,7 +104,7 @@ void cria_rules_parameters(cria_rules *rules, const json_t *function, cria_param
     cria_rules_add(rules, "(");
     for (size_t i = 0; (all.schema = cria_tool_case(function, i)); i++) {
         if (i > 0) cria_rules_add(rules, "|");
-        add_case(rules, all, write);
+        add_case(rules, all, key_ends, write);
     }
     cria_rules_add(rules, ")");
 }

@@ -36,6 +36,11 @@ bool cria_call_begin(cria_call *call, cria_text name)
     return true;
 }
 
+bool cria_call_take_name(cria_call *call, cria_cursor *in)
+{
+    return cria_call_begin(call, cria_cursor_take_word(in, call->syntax->name_ends));
+}
+
 /* Appends the JSON that the whole of `text` spells, and returns its type; or 0. */
 static unsigned add_json(cria_buffer *out, cria_text text, cria_spelling spelling)
 {

@@ -26,6 +26,7 @@ static inline bool cria_call_is_constrained(const cria_call *call)
 
 /* Empties the call, and names it. Fails if `name` could not be a tool's. */
 bool cria_call_begin(cria_call *call, cria_text name);
+bool cria_call_take_name(cria_call *call, cria_cursor *in); /* Up to the syntax's `name_ends`. */
 
 typedef enum cria_spelling {
     CRIA_SPELT_BARE, /* Nothing but the schema tells a string from other values. */

@@ -7,11 +7,6 @@ typedef struct member {
     cria_text value, whole;
 } member;
 
-static bool is_object(cria_text value)
-{
-    return value.size > 0 && value.data[0] == '{';
-}
-
 /* `in` starts on an object of strict JSON. */
 static bool next_member(cria_cursor *in, member *out)
 {
@@ -154,7 +149,7 @@ static bool interpret(cria_call *call, cria_text object)
 {
     cria_text name = value_of(object, cria_text_of("name"));
     if (!name.size) name = value_of(object, cria_text_of("function"));
-    const bool named = is_object(name)
+    const bool named = name.data[0] == '{'
                            ? interpret(call, name)
                            : name.data[0] == '"' && begin_named(&(cria_cursor){name}, call);
     return named && gather(call, object, name) && (call->arguments.size || cria_call_end(call));
@@ -188,12 +183,16 @@ bool cria_read_json_call(cria_cursor *in, cria_call *call)
     return ok;
 }
 
-void cria_write_json_call_rule(cria_rules *rules, const json_t *function, const char *key)
+void cria_write_json_call_with(cria_rules *rules, const json_t *function, const char *key)
 {
-    cria_rules_name(rules, cria_tool_name(function), "");
     cria_rules_add(rules, "\"{\\\"name\\\":\" \" \"?");
     cria_rules_json_literal(rules, json_object_get(function, "name"));
     cria_rules_printf(rules, "^ \",\" \" \"? \"\\\"%s\\\":\" \" \"?", key);
     cria_rules_arguments(rules, function, NULL);
     cria_rules_literal(rules, "}");
+}
+
+void cria_write_json_call(cria_rules *rules, const json_t *function)
+{
+    cria_write_json_call_with(rules, function, "arguments");
 }

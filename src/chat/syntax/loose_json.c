@@ -201,6 +201,7 @@ bool cria_loose_value(cria_cursor *in, cria_buffer *out)
 
 bool cria_loose_object(cria_cursor *in, cria_buffer *out)
 {
+    cria_cursor_skip_space(in);
     return cria_cursor_sees(in, "{") && read_value(in, out, 0);
 }
 

@@ -10,7 +10,7 @@
 
 /* Each reads one thing, which starts at the cursor. After a failure `out` holds a fragment. */
 bool cria_loose_value(cria_cursor *in, cria_buffer *out);
-bool cria_loose_object(cria_cursor *in, cria_buffer *out);
+bool cria_loose_object(cria_cursor *in, cria_buffer *out); /* Or after white space. */
 
 /* Appends the text of a quoted string, or of a bare key, without its quotes and escapes. */
 bool cria_loose_text(cria_cursor *in, cria_buffer *out);

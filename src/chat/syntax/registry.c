@@ -4,9 +4,34 @@
 #include "base/macros.h"
 #include "chat/syntax/syntax.h"
 
-static bool holds(cria_text source, const char *sign)
+/* One line per syntax: X(name) is cria_name_syntax. The first match wins, so a syntax comes before
+ * those whose signature it shares. */
+/* clang-format off */
+#define SYNTAXES(X) \
+    X(harmony) \
+    X(gemma) \
+    X(dsml_v3) \
+    X(dsml) \
+    X(minimax) \
+    X(glm) \
+    X(qwen) \
+    X(hermes) \
+    X(llama) \
+    X(mistral) \
+    X(mistral_list) \
+    X(kimi) \
+    X(deepseek_fenced) \
+    X(deepseek) \
+    /* End of the list. */
+/* clang-format on */
+
+#define DECLARE(name) extern const cria_call_syntax cria_##name##_syntax;
+#define ADDRESS(name) &cria_##name##_syntax,
+SYNTAXES(DECLARE)
+
+static bool holds(cria_text source, const char *text)
 {
-    return !sign || memmem(source.data, source.size, sign, strlen(sign));
+    return !text || memmem(source.data, source.size, text, strlen(text));
 }
 
 const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source)
@@ -27,23 +52,7 @@ const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source)
 
 const cria_call_syntax *cria_call_syntax_of(cria_text template_source)
 {
-    /* The first match wins, so a syntax comes before those whose signature it shares. */
-    static const cria_call_syntax *const syntaxes[] = {
-        &cria_harmony_syntax,
-        &cria_gemma_syntax,
-        &cria_dsml_v3_syntax,
-        &cria_dsml_syntax,
-        &cria_minimax_syntax,
-        &cria_glm_syntax,
-        &cria_qwen_syntax,
-        &cria_hermes_syntax,
-        &cria_llama_syntax,
-        &cria_mistral_syntax,
-        &cria_mistral_list_syntax,
-        &cria_kimi_syntax,
-        &cria_deepseek_fenced_syntax,
-        &cria_deepseek_syntax,
-    };
+    static const cria_call_syntax *const syntaxes[] = {SYNTAXES(ADDRESS)};
     for (size_t i = 0; i < CRIA_COUNT(syntaxes); i++)
         if (holds(template_source, syntaxes[i]->signature[0]) &&
             holds(template_source, syntaxes[i]->signature[1]))

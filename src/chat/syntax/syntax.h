@@ -1,9 +1,15 @@
-/* How each family of models writes its reasoning and its tool calls. */
+/* How models write their reasoning and their tool calls. Each way of calling is a file in family/,
+ * and one line in registry.c. */
 #pragma once
 
 #include "chat/syntax/arguments.h"
 #include "chat/syntax/call.h"
-#include "chat/syntax/part.h"
+
+typedef enum cria_reply_part {
+    CRIA_REPLY_REASONING,
+    CRIA_REPLY_CONTENT,
+    CRIA_REPLY_CALL
+} cria_reply_part;
 
 typedef struct cria_reasoning_syntax {
     const char *open, *close;
@@ -14,12 +20,13 @@ typedef struct cria_call_syntax {
     const char *signature[2]; /* A template uses this syntax if it holds these texts. */
     const char *open, *close; /* The wrapper. `close` may be empty. */
     const char *end;          /* What ends a call inside it, and may come twice; or NULL. */
+    const char *name_ends;    /* The bytes that end a tool's name; NULL if that is a JSON string. */
     /* Where a call may lack its wrapper, if it is complete and not part of a sentence. */
     enum { CRIA_BARE_NEVER, CRIA_BARE_AT_START, CRIA_BARE_ANYWHERE } bare;
     bool alone; /* The model writes one call, with no wrapper, and ends its reply. */
     /* Reads one call, from its first byte inside the wrapper. */
     bool (*read)(cria_cursor *in, cria_call *call);
-    /* Appends the GBNF for one call, without the wrapper. */
+    /* Appends the GBNF for one call, without the wrapper. The tool's name has been checked. */
     void (*write_rule)(cria_rules *rules, const json_t *function);
     /* GBNF for what models put inside the wrapper. Without `between`, each call has its own. */
     const char *before, *between, *after;
@@ -28,11 +35,8 @@ typedef struct cria_call_syntax {
 #define CRIA_LINE_END "\"\\n\"?"
 #define CRIA_ON_OWN_LINES .before = CRIA_LINE_END, .after = CRIA_LINE_END
 
-extern const cria_call_syntax cria_hermes_syntax, cria_qwen_syntax, cria_minimax_syntax,
-    cria_harmony_syntax, cria_gemma_syntax, cria_dsml_syntax, cria_dsml_v3_syntax, cria_glm_syntax,
-    cria_llama_syntax, cria_mistral_syntax, cria_mistral_list_syntax, cria_kimi_syntax,
-    cria_deepseek_syntax, cria_deepseek_fenced_syntax;
-extern const cria_call_syntax cria_fallback_syntax; /* For a template that has none of its own. */
+/* Hermes' also serves a template that has no syntax of its own. */
+extern const cria_call_syntax cria_hermes_syntax, cria_harmony_syntax;
 
 /* Both return NULL if the template shows no syntax that we know. */
 const cria_reasoning_syntax *cria_reasoning_syntax_of(cria_text template_source);
@@ -41,8 +45,9 @@ const cria_call_syntax *cria_call_syntax_of(cria_text template_source);
 /* json_call.c: {"name": ..., "arguments": ...} */
 
 bool cria_read_json_call(cria_cursor *in, cria_call *call);
-void cria_write_json_call_rule(cria_rules *rules, const json_t *function, const char *key);
-void cria_write_hermes_rule(cria_rules *rules, const json_t *function); /* hermes.c: `arguments`. */
+void cria_write_json_call(cria_rules *rules, const json_t *function);
+/* The same with another key than `arguments`. */
+void cria_write_json_call_with(cria_rules *rules, const json_t *function, const char *key);
 
 /* Puts the arguments in the order of a schema's `properties`, and any others last. */
 void cria_sort_arguments(cria_call *call, json_t *properties);
@@ -59,7 +64,7 @@ typedef struct cria_tags {
 /* Reads from after a call's name to its end. */
 bool cria_read_tagged_arguments(cria_cursor *in, cria_call *call, const cria_tags *tags);
 
-/* harmony.c. In Harmony a reply is a row of messages, whose headers say what each one is. */
+/* family/harmony.c. In Harmony a reply is a row of messages, whose headers say what each one is. */
 
 #define CRIA_HARMONY_NEXT "<|end|><|start|>assistant"
 #define CRIA_HARMONY_ANALYSIS "<|channel|>analysis<|message|>"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "chat/syntax/syntax.h"
 #include "chat/template/template.h"
 
 enum { LONGEST_TAG = 64, PLACE_DIGITS = 9 };
@@ -114,7 +113,7 @@ static void put_insert(resolver *from, size_t mark, const char *digits)
     cria_rendering *r = from->r;
     char number[PLACE_DIGITS + 1] = {0};
     const size_t place = strtoul(memcpy(number, digits, PLACE_DIGITS), NULL, 10);
-    const cria_call_syntax *syntax = r->variant->syntax.calls;
+    const cria_call_syntax *syntax = r->variant->syntax;
     if (!r->inserts || place < from->next_call || place >= r->c->n_calls) return;
     const bool on_own_lines = syntax->before && strcmp(syntax->before, CRIA_LINE_END) == 0;
     from->next_call = place + 1;

@@ -9,7 +9,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "chat/syntax/syntax.h"
 #include "chat/template/template.h"
 
 #define TOOL(description, parameters)                                                              \
@@ -226,7 +225,7 @@ static void probe_calls(prober *p, cria_abilities *can)
     can->text_before_call = shows(p, "utrtr");
     can->text_before_old_call = shows(p, "utrau");
     can->text_with_reasoning = shows(p, "ukr");
-    const cria_call_syntax *syntax = p->variant->syntax.calls;
+    const cria_call_syntax *syntax = p->variant->syntax;
     can->needs_inserts = !can->text_before_call && syntax && syntax->open;
     can->needs_inserts = can->needs_inserts && shows(p, "utrtrau");
 }
@@ -289,19 +288,19 @@ static bool probe_tools(prober *p)
     *can = (cria_abilities){.tools = true};
     probe_variant(p);
     probe_schemas(p, can);
-    return can->calls || p->variant->syntax.calls;
+    return can->calls || p->variant->syntax;
 }
 
 /* A model is best told to write calls as its own template does. Some garble all but the first. */
 static void take_example(prober *p, cria_buffer *example)
 {
-    const cria_call_syntax *syntax = p->variant->syntax.calls;
+    const cria_call_syntax *syntax = p->variant->syntax;
     if (!p->variant->can.calls || !syntax || !syntax->open || !syntax->close || !shows(p, "ucrcr"))
         return;
     const char *open = strstr(strstr(p->output.data, "@3"), syntax->open);
     const char *value = open ? strstr(open, "@4") : NULL;
     const char *close = value ? strstr(value, syntax->close) : NULL;
-    if (!close) p->variant->syntax.calls = &cria_fallback_syntax;
+    if (!close) p->variant->syntax = &cria_hermes_syntax;
     else
         cria_buffer_printf(example, "%.*svalue%.*s%s", (int)(value - open), open,
                            (int)(close - value - 2), value + 2, syntax->close);
@@ -322,7 +321,7 @@ cria_status cria_template_probe(cria_variant *plain, cria_variant *with_tools, c
         take_example(&p, &with_tools->example);
         with_tools->can.calls = with_tools->example.size > 0;
     }
-    if (!with_tools->syntax.calls) with_tools->syntax.calls = &cria_fallback_syntax;
+    if (!with_tools->syntax) with_tools->syntax = &cria_hermes_syntax;
     cria_buffer_free(&p.output);
     return p.status;
 }

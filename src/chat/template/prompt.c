@@ -88,7 +88,7 @@ cria_status cria_prompt_make(cria_prompt *out, const cria_template *chat, cria_c
     *out = (cria_prompt){0};
     cria_rendering r;
     cria_status status =
-        cria_rendering_open(&r, cria_template_variant(chat, c->tools), c, options->variables, err);
+        cria_rendering_open(&r, &chat->variants[c->tools != NULL], c, options->variables, err);
     if (status == CRIA_OK) status = make(out, &r, options, err);
     if (status != CRIA_OK) cria_prompt_free(out);
     cria_rendering_free(&r);

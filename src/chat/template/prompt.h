@@ -18,14 +18,6 @@ void cria_template_close(cria_template *chat); /* Accepts NULL. */
 /* The text of the template that a request with or without tools is rendered by. */
 cria_text cria_template_source(const cria_template *chat, bool with_tools);
 
-/* How a model writes its reply under that template. Each is NULL if it has no such thing. */
-typedef struct cria_reply_syntax {
-    const struct cria_call_syntax *calls;
-    const struct cria_reasoning_syntax *thoughts;
-} cria_reply_syntax;
-
-cria_reply_syntax cria_template_syntax(const cria_template *chat, bool with_tools);
-
 typedef struct cria_prompt_options {
     const json_t *variables; /* For the template. May be NULL. */
     const char *effort;      /* A level of reasoning, or NULL for the template's own. */

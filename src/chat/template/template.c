@@ -1,15 +1,6 @@
 #include "chat/template/template.h"
 
 #include "base/utf8.h"
-#include "chat/syntax/syntax.h"
-
-typedef struct cria_program program;
-
-struct cria_template {
-    program plain, tool_use; /* One of the two may be empty. */
-    json_t *tokens;
-    cria_variant variants[2]; /* Without tools, and with. */
-};
 
 static bool set_token(json_t *tokens, const char *name, const cria_tokenizer *tokenizer, int32_t id)
 {
@@ -19,7 +10,7 @@ static bool set_token(json_t *tokens, const char *name, const cria_tokenizer *to
 }
 
 /* The source is there already if `source` was its name. */
-static cria_status compile(program *out, cria_text source, cria_error *err)
+static cria_status compile(cria_program *out, cria_text source, cria_error *err)
 {
     if (!source.data) return CRIA_OK;
     CRIA_TRY(cria_utf8_check(source, "the chat template", err));
@@ -43,13 +34,14 @@ static cria_text stored_template(const cria_gguf *gguf, const char *key)
 
 cria_variant cria_template_unprobed(const cria_template *chat, bool with_tools)
 {
-    const program *chosen =
+    const cria_program *chosen =
         (with_tools && chat->tool_use.jinja) || !chat->plain.jinja ? &chat->tool_use : &chat->plain;
     const cria_text source = cria_buffer_text(&chosen->source);
     return (cria_variant){
         .program = chosen,
         .tokens = chat->tokens,
-        .syntax = {cria_call_syntax_of(source), cria_reasoning_syntax_of(source)},
+        .syntax = cria_call_syntax_of(source),
+        .thoughts = cria_reasoning_syntax_of(source),
     };
 }
 
@@ -90,7 +82,7 @@ cria_status cria_template_open(cria_template **out, cria_text source, const cria
     return status;
 }
 
-static void free_program(program *compiled)
+static void free_program(cria_program *compiled)
 {
     cria_buffer_free(&compiled->source);
     cria_jinja_free(compiled->jinja);
@@ -107,17 +99,7 @@ void cria_template_close(cria_template *chat)
     cria_free(chat);
 }
 
-const cria_variant *cria_template_variant(const cria_template *chat, bool with_tools)
-{
-    return &chat->variants[with_tools];
-}
-
 cria_text cria_template_source(const cria_template *chat, bool with_tools)
 {
     return cria_buffer_text(&chat->variants[with_tools].program->source);
-}
-
-cria_reply_syntax cria_template_syntax(const cria_template *chat, bool with_tools)
-{
-    return chat->variants[with_tools].syntax;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "chat/jinja/jinja.h"
+#include "chat/syntax/syntax.h"
 #include "chat/template/prompt.h"
 
 /* Where a system or developer message stands. */
@@ -43,23 +44,31 @@ typedef struct cria_abilities {
     bool needs_effort;           /* It thinks only if it is given a `reasoning_effort`. */
 } cria_abilities;
 
+typedef struct cria_program {
+    cria_buffer source;
+    cria_jinja *jinja;
+    json_t *tags; /* Its keys are the tags in the source, such as </think>. */
+} cria_program;
+
 /* The template as it is used for requests without tools, or for those with some. */
 typedef struct cria_variant {
-    const struct cria_program {
-        cria_buffer source;
-        cria_jinja *jinja;
-        json_t *tags; /* Its keys are the tags in the source, such as </think>. */
-    } * program;
-    const json_t *tokens; /* The variables bos_token and eos_token. */
-    cria_reply_syntax syntax;
+    const cria_program *program;
+    const json_t *tokens;           /* The variables bos_token and eos_token. */
+    const cria_call_syntax *syntax; /* Each is NULL if the model writes no such thing. */
+    const cria_reasoning_syntax *thoughts;
     cria_abilities can;
     cria_buffer example; /* How it writes a call, if it shows calls but no tools. */
 } cria_variant;
 
-const cria_variant *cria_template_variant(const cria_template *chat, bool with_tools);
+struct cria_template {
+    cria_program plain, tool_use; /* One of the two may be empty. */
+    json_t *tokens;
+    cria_variant variants[2]; /* Without tools, and with. */
+};
+
 cria_variant cria_template_unprobed(const cria_template *chat, bool with_tools);
 
-/* formats.c. If `source` is a name, such as chatml, appends that format's template to `out`. */
+/* named_formats.c. If `source` is a name, such as chatml, appends that format's template. */
 cria_status cria_template_of_name(cria_buffer *out, cria_text source, cria_error *err);
 
 /* probe.c. Fills in the rest of both variants, given their programs, tokens and syntaxes. */
@@ -130,7 +139,7 @@ void cria_result_as_text(cria_rendering *r, cria_message *result);
  * `fills` also adds what a tool may leave out, for a template that fails otherwise. */
 json_t *cria_schemas_fit(cria_rendering *r, bool fills);
 
-/* inline.c. A new copy of a tool's parameters with references followed and optional values
+/* inline_schema.c. A new copy of a tool's parameters with references followed and optional values
  * marked `nullable`. Sets *lossy if it could not hold everything. */
 json_t *cria_schema_inline(cria_conversation *c, const json_t *parameters, bool *lossy);
 

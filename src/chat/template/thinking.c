@@ -1,12 +1,11 @@
 /* Turns a model's thinking on or off, and finds reasoning that is written into a reply's text. */
 #include <string.h>
 
-#include "chat/syntax/syntax.h"
 #include "chat/template/template.h"
 
 static bool is_harmony(const cria_rendering *r)
 {
-    return r->variant->syntax.calls == &cria_harmony_syntax;
+    return r->variant->syntax == &cria_harmony_syntax;
 }
 
 /* Whether a text ends with a marker, but for white space. */
@@ -19,7 +18,7 @@ static bool ends_with(const cria_buffer *buffer, const char *marker)
  * what follows the opening marker if there is one, and in *closed the size with the closing one. */
 static cria_text leading_thought(const cria_rendering *r, const cria_message *m, size_t *closed)
 {
-    const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
+    const cria_reasoning_syntax *thoughts = r->variant->thoughts;
     *closed = 0;
     if (!thoughts || m->role != CRIA_ASSISTANT || !m->content.first || m->reasoning.first)
         return (cria_text){0};
@@ -72,7 +71,7 @@ void cria_thinking_set(cria_rendering *r, bool thinks, const char *effort)
 
 cria_text cria_thinking_begun(cria_rendering *r, const cria_message *reply)
 {
-    if (!is_harmony(r) && !r->variant->syntax.thoughts) return (cria_text){0};
+    if (!is_harmony(r) && !r->variant->thoughts) return (cria_text){0};
     cria_piece whole = {.text = cria_content_text(r->c, reply->content)};
     if (!whole.text.size && !cria_content_is_empty(reply->reasoning))
         return cria_content_text(r->c, reply->reasoning);
@@ -90,7 +89,7 @@ static void pass_on(cria_rendering *r, cria_text *text, size_t size, bool litera
 
 void cria_thinking_reopen(cria_rendering *r, const cria_message *reply, cria_text thought)
 {
-    const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
+    const cria_reasoning_syntax *thoughts = r->variant->thoughts;
     if (is_harmony(r)) {
         cria_rendering_append(r, cria_text_of(CRIA_HARMONY_ANALYSIS), false);
     } else if (!ends_with(&r->text, thoughts->open)) {
@@ -110,7 +109,7 @@ void cria_thinking_reopen(cria_rendering *r, const cria_message *reply, cria_tex
 
 void cria_thinking_close(cria_rendering *r)
 {
-    const cria_reasoning_syntax *thoughts = r->variant->syntax.thoughts;
+    const cria_reasoning_syntax *thoughts = r->variant->thoughts;
     if (thoughts && ends_with(&r->text, thoughts->open))
         cria_rendering_append(r, cria_text_of(thoughts->forced_close), false);
 }

@@ -1,6 +1,5 @@
 /* Tools, calls and results as text in ordinary messages, for a template with no place for them. */
 #include "base/fields.h"
-#include "chat/syntax/syntax.h"
 #include "chat/template/template.h"
 
 static void add_call(cria_rendering *r, cria_content *to, cria_text name, json_t *arguments)
@@ -8,9 +7,9 @@ static void add_call(cria_rendering *r, cria_content *to, cria_text name, json_t
     cria_conversation *c = r->c;
     const json_t *call = cria_conversation_keep(
         c, json_pack("{ss% sO}", "name", name.data, name.size, "arguments", arguments));
-    cria_content_add(c, to, "\n", cria_mark_trusted(r, cria_fallback_syntax.open));
+    cria_content_add(c, to, "\n", cria_mark_trusted(r, cria_hermes_syntax.open));
     cria_content_add(c, to, "\n", cria_conversation_dump(c, call));
-    cria_content_add(c, to, "\n", cria_mark_trusted(r, cria_fallback_syntax.close));
+    cria_content_add(c, to, "\n", cria_mark_trusted(r, cria_hermes_syntax.close));
 }
 
 cria_content cria_tools_as_text(cria_rendering *r)

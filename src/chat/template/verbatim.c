@@ -3,20 +3,15 @@
 #include "chat/template/template.h"
 
 /* Arguments travel as JSON text, but templates expect a mapping. Other text is left alone. */
-static bool parse_arguments(json_t *call)
+static void parse_arguments(cria_conversation *c, json_t *call)
 {
     json_t *function =
         json_is_object(cria_field(call, "function")) ? cria_field(call, "function") : call;
-    const cria_text text = cria_json_text(cria_field(function, "arguments"));
-    if (!text.data) return true;
-    json_t *parsed;
-    bool ok = cria_json_decode(&parsed, text, JSON_ALLOW_NUL, NULL) != CRIA_NO_MEMORY;
-    if (json_is_object(parsed)) ok = json_object_set(function, "arguments", parsed) == 0;
-    json_decref(parsed);
-    return ok;
+    json_t *parsed = cria_conversation_parse(c, cria_field(function, "arguments"));
+    if (parsed) cria_conversation_set(c, function, "arguments", json_incref(parsed));
 }
 
-static bool prepare(json_t *message)
+static void prepare(cria_conversation *c, json_t *message)
 {
     const char *key;
     json_t *value;
@@ -28,15 +23,13 @@ static bool prepare(json_t *message)
     json_t *reasoning = json_object_get(message, "reasoning_content");
     if (!reasoning) reasoning = json_object_get(message, "thinking");
     if (!reasoning) reasoning = json_object_get(message, "reasoning");
-    if (reasoning && json_object_set(message, "reasoning_content", reasoning) != 0) return false;
-    if (reasoning && !json_object_get(message, "thinking") &&
-        json_object_set(message, "thinking", reasoning) != 0)
-        return false;
+    if (reasoning) cria_conversation_set(c, message, "reasoning_content", json_incref(reasoning));
+    if (reasoning && !json_object_get(message, "thinking"))
+        cria_conversation_set(c, message, "thinking", json_incref(reasoning));
 
     const json_t *calls = json_object_get(message, "tool_calls");
     for (size_t i = 0; i < json_array_size(calls); i++)
-        if (!parse_arguments(json_array_get(calls, i))) return false;
-    return true;
+        parse_arguments(c, json_array_get(calls, i));
 }
 
 static cria_status check(const json_t *message, size_t place, cria_error *err)
@@ -86,7 +79,7 @@ static cria_status set_variables(cria_rendering *r, const json_t *request, json_
         CRIA_TRY(check(json_array_get(given, i), i, err));
     json_t *messages = json_deep_copy(given);
     for (size_t i = 0; i < json_array_size(messages); i++)
-        r->c->failed |= !prepare(json_array_get(messages, i));
+        prepare(r->c, json_array_get(messages, i));
     cria_rendering_set(r, "messages", messages);
     if (r->c->failed) return cria_fail_memory(err);
     if (!r->c->continues_reply) return CRIA_OK;

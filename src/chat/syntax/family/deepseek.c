@@ -14,28 +14,22 @@
 #define SEPARATOR "<｜tool▁sep｜>"
 #define END "<｜tool▁call▁end｜>"
 #define FENCE "```"
-#define NAME_ENDS "<{`"
 
 static bool read_call(cria_cursor *in, cria_call *call)
 {
     in->ending = "<｜";
-    if (!cria_cursor_take(in, BEGIN) ||
-        !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)))
-        return false;
+    if (!cria_cursor_take(in, BEGIN) || !cria_call_take_name(call, in)) return false;
     cria_cursor_take(in, SEPARATOR);
-    cria_cursor_skip_space(in);
     return cria_loose_object(in, &call->arguments);
 }
 
 static bool read_fenced_call(cria_cursor *in, cria_call *call)
 {
     in->ending = FENCE;
-    if (!cria_cursor_take(in, BEGIN "function" SEPARATOR) ||
-        !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)))
+    if (!cria_cursor_take(in, BEGIN "function" SEPARATOR) || !cria_call_take_name(call, in))
         return false;
     const bool fenced = cria_cursor_expect(in, FENCE);
     cria_cursor_take(in, "json");
-    cria_cursor_skip_space(in);
     if (!cria_loose_object(in, &call->arguments)) return false;
     if (fenced) cria_cursor_expect(in, FENCE);
     return true;
@@ -43,8 +37,7 @@ static bool read_fenced_call(cria_cursor *in, cria_call *call)
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, BEGIN "%s" SEPARATOR,
-                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
+    cria_rules_literal(rules, BEGIN "%s" SEPARATOR, cria_tool_name(function));
     cria_rules_arguments(rules, function, NULL);
     cria_rules_literal(rules, END);
 }
@@ -52,14 +45,14 @@ static void write_rule(cria_rules *rules, const json_t *function)
 static void write_fenced_rule(cria_rules *rules, const json_t *function)
 {
     cria_rules_literal(rules, BEGIN "function" SEPARATOR "%s\n" FENCE "json\n",
-                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
+                       cria_tool_name(function));
     cria_rules_arguments(rules, function, NULL);
     cria_rules_literal(rules, "\n" FENCE END);
 }
 
 #define SYNTAX                                                                                     \
     .open = OPEN, .close = "<｜tool▁calls▁end｜>", .end = END, .bare = CRIA_BARE_ANYWHERE,         \
-    .between = CRIA_LINE_END
+    .between = CRIA_LINE_END, .name_ends = "<{`"
 
 const cria_call_syntax cria_deepseek_syntax = {
     .signature = {OPEN, SEPARATOR}, .read = read_call, .write_rule = write_rule, SYNTAX};

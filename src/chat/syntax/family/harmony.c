@@ -81,7 +81,7 @@ bool cria_harmony_read(cria_cursor *in, bool in_header, cria_call *call, cria_re
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    const char *name = cria_rules_name(rules, cria_tool_name(function), NAME_ENDS);
+    const char *name = cria_tool_name(function);
     cria_rules_add(rules, "(");
     cria_rules_literal(rules, "<|channel|>commentary to=functions.");
     cria_rules_add(rules, "^");
@@ -98,6 +98,7 @@ static void write_rule(cria_rules *rules, const json_t *function)
 
 const cria_call_syntax cria_harmony_syntax = {
     .signature = {"<|channel|>", "<|message|>"},
+    .name_ends = NAME_ENDS,
     .alone = true,
     .write_rule = write_rule,
 };

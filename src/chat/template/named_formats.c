@@ -1,7 +1,6 @@
 /* The chat formats that a file or a flag may name in place of a template, by llama.cpp's names. */
 #include <string.h>
 
-#include "chat/syntax/cursor.h"
 #include "chat/template/template.h"
 
 enum { LONGEST_NAME = 200 };
@@ -11,13 +10,10 @@ typedef struct format {
     const char *name, *system[2], *user[2], *assistant[2];
 } format;
 
-#define ALIKE(before, after, end)                                                                  \
-    {before "system" after, end}, {before "user" after, end},                                      \
-    {                                                                                              \
-        before "assistant" after, end                                                              \
-    }
-
 // clang-format off
+#define ALIKE(before, after, end) \
+    {before "system" after, end}, {before "user" after, end}, {before "assistant" after, end}
+
 static const format formats[] = {
     {"chatml", ALIKE("<|im_start|>", "\n", "<|im_end|>\n")},
     {"deepseek3", {"", "\n\n"}, {"<｜User｜>", ""}, {"<｜Assistant｜>", "<｜end▁of▁sentence｜>"}},

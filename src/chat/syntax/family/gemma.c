@@ -4,7 +4,6 @@
  */
 #include "chat/syntax/syntax.h"
 
-#define NAME_ENDS "{<"
 #define CLOSE "<tool_call|>"
 
 static bool take_end(cria_cursor *in)
@@ -68,8 +67,8 @@ static bool read_arguments(cria_cursor *in, cria_call *call, cria_buffer *key, c
 
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    if (!cria_cursor_take(in, "call:") ||
-        !cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) || !cria_cursor_take(in, "{"))
+    if (!cria_cursor_take(in, "call:") || !cria_call_take_name(call, in) ||
+        !cria_cursor_take(in, "{"))
         return false;
     cria_buffer key = {0}, json = {0};
     const bool ok = read_arguments(in, call, &key, &json) && cria_call_end(call);
@@ -82,8 +81,7 @@ static bool read_call(cria_cursor *in, cria_call *call)
 static void write_rule(cria_rules *rules, const json_t *function)
 {
     static const cria_quoting quoting = {CRIA_GEMMA_QUOTE, "", CRIA_GEMMA_QUOTE};
-    cria_rules_literal(rules, "call:%s",
-                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
+    cria_rules_literal(rules, "call:%s", cria_tool_name(function));
     cria_rules_arguments(rules, function, &quoting);
 }
 
@@ -92,6 +90,7 @@ const cria_call_syntax cria_gemma_syntax = {
     .open = "<|tool_call>",
     .close = CLOSE,
     .end = "}",
+    .name_ends = "{<",
     .read = read_call,
     .write_rule = write_rule,
 };

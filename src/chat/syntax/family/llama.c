@@ -6,7 +6,7 @@
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_write_json_call_rule(rules, function, "parameters");
+    cria_write_json_call_with(rules, function, "parameters");
 }
 
 const cria_call_syntax cria_llama_syntax = {

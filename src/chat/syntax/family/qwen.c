@@ -10,7 +10,6 @@
  */
 #include "chat/syntax/syntax.h"
 
-#define NAME_ENDS "<>"
 #define KEY_ENDS ">"
 
 static bool take_tag_end(cria_cursor *in)
@@ -27,24 +26,21 @@ static bool read_key(cria_cursor *in, cria_argument *argument)
 static bool read_call(cria_cursor *in, cria_call *call)
 {
     static const cria_tags tags = {"<function=", "<parameter=", "</parameter>", read_key, true};
-    return cria_cursor_take(in, tags.call_open) &&
-           cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS)) && take_tag_end(in) &&
-           cria_read_tagged_arguments(in, call, &tags);
+    return cria_cursor_take(in, tags.call_open) && cria_call_take_name(call, in) &&
+           take_tag_end(in) && cria_read_tagged_arguments(in, call, &tags);
 }
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, "<parameter=%s>\n",
-                       cria_rules_name(rules, parameter->name, KEY_ENDS));
+    cria_rules_literal(rules, "<parameter=%s>\n", parameter->name);
     cria_rules_tagged_value(rules, parameter, "\n", "</parameter>");
     cria_rules_literal(rules, "\n");
 }
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "<function=%s>\n",
-                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
-    cria_rules_parameters(rules, function, write_parameter);
+    cria_rules_literal(rules, "<function=%s>\n", cria_tool_name(function));
+    cria_rules_parameters(rules, function, KEY_ENDS, write_parameter);
     cria_rules_literal(rules, "</function>");
 }
 
@@ -55,6 +51,7 @@ const cria_call_syntax cria_qwen_syntax = {
     .end = "</function>",
     CRIA_ON_OWN_LINES,
     .bare = CRIA_BARE_ANYWHERE,
+    .name_ends = "<>",
     .read = read_call,
     .write_rule = write_rule,
 };

@@ -12,7 +12,6 @@
 #define BEGIN "<|tool_call_begin|>"
 #define ARGUMENTS "<|tool_call_argument_begin|>"
 #define END "<|tool_call_end|>"
-#define NAME_ENDS "<{ "
 
 static cria_text without_number(cria_text id)
 {
@@ -26,7 +25,8 @@ static bool read_call(cria_cursor *in, cria_call *call)
     in->ending = "<|";
     if (!cria_cursor_take(in, BEGIN)) return false;
     cria_cursor_expect(in, "functions.");
-    if (!cria_call_begin(call, without_number(cria_cursor_take_word(in, NAME_ENDS)))) return false;
+    if (!cria_call_begin(call, without_number(cria_cursor_take_word(in, call->syntax->name_ends))))
+        return false;
     cria_cursor_expect(in, ARGUMENTS);
     cria_cursor_skip_space(in);
     return cria_cursor_sees(in, END) ? cria_call_end(call)
@@ -35,8 +35,7 @@ static bool read_call(cria_cursor *in, cria_call *call)
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(
-        rules, BEGIN "functions.%s:", cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
+    cria_rules_literal(rules, BEGIN "functions.%s:", cria_tool_name(function));
     cria_rules_add(rules, "[0-9]{1,6}");
     cria_rules_literal(rules, ARGUMENTS);
     cria_rules_arguments(rules, function, NULL);
@@ -49,6 +48,7 @@ const cria_call_syntax cria_kimi_syntax = {
     .close = "<|tool_calls_section_end|>",
     .end = END,
     .bare = CRIA_BARE_ANYWHERE,
+    .name_ends = "<{ ",
     .read = read_call,
     .write_rule = write_rule,
     .between = "",

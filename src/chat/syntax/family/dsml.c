@@ -26,14 +26,13 @@ static bool read_key(cria_cursor *in, cria_argument *argument)
 static bool read_call(cria_cursor *in, cria_call *call)
 {
     static const cria_tags tags = {INVOKE, PARAMETER, PARAMETER_END, read_key};
-    return cria_cursor_take(in, INVOKE) && cria_call_begin(call, cria_cursor_take_word(in, "\"")) &&
+    return cria_cursor_take(in, INVOKE) && cria_call_take_name(call, in) &&
            cria_cursor_take(in, "\">") && cria_read_tagged_arguments(in, call, &tags);
 }
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, PARAMETER "%s\" string=\"%s\">",
-                       cria_rules_name(rules, parameter->name, "\""),
+    cria_rules_literal(rules, PARAMETER "%s\" string=\"%s\">", parameter->name,
                        parameter->is_text ? "true" : "false");
     cria_rules_tagged_value(rules, parameter, "", PARAMETER_END);
     cria_rules_literal(rules, "\n");
@@ -41,18 +40,17 @@ static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, INVOKE "%s\">\n",
-                       cria_rules_name(rules, cria_tool_name(function), "\""));
-    cria_rules_parameters(rules, function, write_parameter);
-    cria_rules_add(rules,
-                   CRIA_LINE_END); /* V4 leaves an empty line where there are no arguments. */
+    cria_rules_literal(rules, INVOKE "%s\">\n", cria_tool_name(function));
+    cria_rules_parameters(rules, function, "\"", write_parameter);
+    /* V4 leaves an empty line where there are no arguments. */
+    cria_rules_add(rules, CRIA_LINE_END);
     cria_rules_literal(rules, INVOKE_END);
 }
 
 #define SYNTAX(wrapper)                                                                            \
     {                                                                                              \
         .signature = {DSML, wrapper ">"}, .open = "<" DSML wrapper ">",                            \
-        .close = "</" DSML wrapper ">", .end = INVOKE_END, CRIA_ON_OWN_LINES,                      \
+        .close = "</" DSML wrapper ">", .end = INVOKE_END, .name_ends = "\"", CRIA_ON_OWN_LINES,   \
         .between = CRIA_LINE_END, .bare = CRIA_BARE_ANYWHERE, .read = read_call,                   \
         .write_rule = write_rule,                                                                  \
     }

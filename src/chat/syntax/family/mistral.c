@@ -11,16 +11,15 @@
 
 static bool read_call(cria_cursor *in, cria_call *call)
 {
-    if (!cria_call_begin(call, cria_cursor_take_word(in, NAME_ENDS))) return false;
+    if (!cria_call_take_name(call, in)) return false;
     if (cria_cursor_take(in, "[CALL_ID]")) cria_cursor_take_word(in, NAME_ENDS);
     if (!cria_cursor_take(in, "[ARGS]") && !call->function) return false;
-    cria_cursor_skip_space(in);
     return cria_loose_object(in, &call->arguments);
 }
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "%s", cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
+    cria_rules_literal(rules, "%s", cria_tool_name(function));
     cria_rules_add(rules, "(");
     cria_rules_literal(rules, "[CALL_ID]");
     cria_rules_add(rules, "[a-zA-Z0-9]{9})?");
@@ -33,6 +32,7 @@ const cria_call_syntax cria_mistral_syntax = {
     .open = OPEN,
     .close = "",
     .end = "}",
+    .name_ends = NAME_ENDS,
     .read = read_call,
     .write_rule = write_rule,
 };
@@ -51,7 +51,7 @@ const cria_call_syntax cria_mistral_list_syntax = {
     .close = "",
     .end = "]",
     .read = read_listed_call,
-    .write_rule = cria_write_hermes_rule,
+    .write_rule = cria_write_json_call,
     .before = "\" \"? \"[\"",
     .between = "\",\" \" \"?",
     .after = "\"]\"",

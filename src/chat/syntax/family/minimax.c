@@ -34,17 +34,15 @@ static bool read_call(cria_cursor *in, cria_call *call)
 
 static void write_parameter(cria_rules *rules, const cria_parameter *parameter)
 {
-    cria_rules_literal(rules, "<parameter name=\"%s\">",
-                       cria_rules_name(rules, parameter->name, NAME_ENDS));
+    cria_rules_literal(rules, "<parameter name=\"%s\">", parameter->name);
     cria_rules_tagged_value(rules, parameter, "", "</parameter>");
     cria_rules_literal(rules, "\n");
 }
 
 static void write_rule(cria_rules *rules, const json_t *function)
 {
-    cria_rules_literal(rules, "<invoke name=\"%s\">\n",
-                       cria_rules_name(rules, cria_tool_name(function), NAME_ENDS));
-    cria_rules_parameters(rules, function, write_parameter);
+    cria_rules_literal(rules, "<invoke name=\"%s\">\n", cria_tool_name(function));
+    cria_rules_parameters(rules, function, NAME_ENDS, write_parameter);
     cria_rules_literal(rules, "</invoke>");
 }
 
@@ -56,6 +54,7 @@ const cria_call_syntax cria_minimax_syntax = {
     CRIA_ON_OWN_LINES,
     .between = CRIA_LINE_END,
     .bare = CRIA_BARE_ANYWHERE,
+    .name_ends = NAME_ENDS,
     .read = read_call,
     .write_rule = write_rule,
 };
