@@ -171,7 +171,7 @@ static jinja_node *parse_with(jinja_parser *in)
 static void parse_parameters(jinja_parser *in, jinja_node *macro)
 {
     for (jinja_node **tail = &macro->items; !cria_jinja_accept(in, ")"); tail = &(*tail)->next) {
-        if (macro->items) cria_jinja_expect(in, ",");
+        if (tail != &macro->items) cria_jinja_expect(in, ",");
         *tail = cria_jinja_parse_named(in, JINJA_NODE_KEYWORD, NULL);
         if (cria_jinja_accept(in, "=")) (*tail)->first = cria_jinja_parse_expression(in);
     }

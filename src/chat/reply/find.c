@@ -228,7 +228,7 @@ static bool ends_with_calls(cria_reply *reply, cria_cursor *in)
 
 cria_finding cria_reply_find(cria_reply *reply, cria_cursor *in, cria_reply_place *place)
 {
-    const bool harmony = cria_reply_is_harmony(reply),
+    const bool harmony = cria_is_harmony(reply->syntax),
                thinking = reply->part == CRIA_REPLY_REASONING;
     if (thinking && !harmony) return find_in_reasoning(reply, in, place);
     if (!thinking && reply->constraint == CRIA_CONSTRAIN_ALL && !place->blank) return nothing;

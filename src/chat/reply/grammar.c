@@ -8,7 +8,8 @@ static void add_reasoning(const cria_reply *reply, cria_rules *rules)
 {
     cria_rules_add(rules, "\"\"");
     if (reply->start == CRIA_STARTS_ANSWERING) return;
-    const bool harmony = cria_reply_is_harmony(reply), optional = reply->start == CRIA_STARTS_FREE;
+    const bool harmony = cria_is_harmony(reply->syntax),
+               optional = reply->start == CRIA_STARTS_FREE;
     cria_rules_add(rules, "(");
     if (optional)
         cria_rules_literal(rules, "%s", harmony ? CRIA_HARMONY_ANALYSIS : reply->thoughts->open);
@@ -23,7 +24,7 @@ cria_status cria_reply_preamble_grammar(const cria_reply *reply, cria_buffer *ou
     cria_rules rules = {out, err, reply->tokenizer};
     cria_rules_begin(&rules, "root");
     add_reasoning(reply, &rules);
-    if (cria_reply_is_harmony(reply) && reply->start != CRIA_STARTS_ANSWERING)
+    if (cria_is_harmony(reply->syntax) && reply->start != CRIA_STARTS_ANSWERING)
         cria_rules_literal(&rules, CRIA_HARMONY_FINAL);
     cria_rules_end(&rules);
     return rules.status;
@@ -128,7 +129,7 @@ static void add_free_text(const cria_reply *reply, bool parallel, cria_rules *ru
     const cria_call_syntax *syntax = reply->syntax;
     if (syntax->bare == CRIA_BARE_AT_START) cria_rules_add(rules, "(" SPACE " call)*");
     cria_rules_add(rules, "(~ |");
-    if (cria_reply_is_harmony(reply)) {
+    if (cria_is_harmony(reply->syntax)) {
         cria_rules_add(rules, "call");
         add_alternative(rules, "<|message|>");
         for (const char *const *boundary = cria_harmony_boundaries; *boundary; boundary++)

@@ -13,7 +13,7 @@ enum { SHORT_PENDING = 256, GROWTH = 16 };
 static void read_prompt_end(cria_reply *reply, cria_text prompt)
 {
     prompt = cria_trim_blanks(prompt);
-    if (cria_reply_is_harmony(reply)) {
+    if (cria_is_harmony(reply->syntax)) {
         if (cria_text_ends_with(prompt, CRIA_HARMONY_ANALYSIS))
             reply->start = CRIA_STARTS_REASONING;
         else if (!cria_text_ends_with(prompt, "<|start|>assistant"))
@@ -117,7 +117,7 @@ static void add_text(cria_reply *reply, const char *data, size_t size)
         reply->blank = false;
         reply->has_text[reply->part] = true;
     }
-    const bool marker_may_follow = reply->tools || cria_reply_is_harmony(reply) ||
+    const bool marker_may_follow = reply->tools || cria_is_harmony(reply->syntax) ||
                                    reply->part == CRIA_REPLY_REASONING ||
                                    (reply->thoughts && reply->blank);
     if (!marker_may_follow) kept = end;
@@ -315,6 +315,7 @@ bool cria_reply_is_reasoning(const cria_reply *reply)
 
 const char *cria_reply_reasoning_end(const cria_reply *reply)
 {
-    if (!cria_reply_is_harmony(reply)) return reply->thoughts ? reply->thoughts->forced_close : "";
+    if (!cria_is_harmony(reply->syntax))
+        return reply->thoughts ? reply->thoughts->forced_close : "";
     return reply->tools ? CRIA_HARMONY_NEXT : CRIA_HARMONY_NEXT CRIA_HARMONY_FINAL;
 }

@@ -37,11 +37,6 @@ struct cria_reply {
     cria_quotes quotes;
 };
 
-static inline bool cria_reply_is_harmony(const cria_reply *reply)
-{
-    return reply->syntax == &cria_harmony_syntax;
-}
-
 /* find.c */
 
 /* What lies between a place and the cursor. */

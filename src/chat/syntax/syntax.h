@@ -70,6 +70,11 @@ bool cria_read_tagged_arguments(cria_cursor *in, cria_call *call, const cria_tag
 #define CRIA_HARMONY_ANALYSIS "<|channel|>analysis<|message|>"
 #define CRIA_HARMONY_FINAL "<|channel|>final<|message|>"
 
+static inline bool cria_is_harmony(const cria_call_syntax *syntax)
+{
+    return syntax == &cria_harmony_syntax;
+}
+
 extern const char *const cria_harmony_boundaries[]; /* Each may begin a header. Ends in NULL. */
 
 /* Reads a header if one starts here, and if that addresses a tool, the call too. `*part` becomes

@@ -3,11 +3,6 @@
 
 #include "chat/template/template.h"
 
-static bool is_harmony(const cria_rendering *r)
-{
-    return r->variant->syntax == &cria_harmony_syntax;
-}
-
 /* Whether a text ends with a marker, but for white space. */
 static bool ends_with(const cria_buffer *buffer, const char *marker)
 {
@@ -47,7 +42,8 @@ static void set_effort(cria_rendering *r, const char *effort)
     int asked = 0;
     while (asked < LEVELS && strcmp(levels[asked], effort) != 0) asked++;
     /* Harmony's template prints any level, but its models know three. */
-    const int least = is_harmony(r) ? LOW : asked > 0, most = is_harmony(r) ? HIGH : LEVELS - 1;
+    const bool harmony = cria_is_harmony(r->variant->syntax);
+    const int least = harmony ? LOW : asked > 0, most = harmony ? HIGH : LEVELS - 1;
     for (int i = 0; asked < LEVELS && i < 2 * LEVELS; i++) {
         const int level = asked + (i % 2 ? (i + 1) / 2 : -i / 2); /* 0, +1, -1, +2, ... */
         if (level < least || level > most) continue;
@@ -71,7 +67,7 @@ void cria_thinking_set(cria_rendering *r, bool thinks, const char *effort)
 
 cria_text cria_thinking_begun(cria_rendering *r, const cria_message *reply)
 {
-    if (!is_harmony(r) && !r->variant->thoughts) return (cria_text){0};
+    if (!cria_is_harmony(r->variant->syntax) && !r->variant->thoughts) return (cria_text){0};
     cria_piece whole = {.text = cria_content_text(r->c, reply->content)};
     if (!whole.text.size && !cria_content_is_empty(reply->reasoning))
         return cria_content_text(r->c, reply->reasoning);
@@ -90,7 +86,7 @@ static void pass_on(cria_rendering *r, cria_text *text, size_t size, bool litera
 void cria_thinking_reopen(cria_rendering *r, const cria_message *reply, cria_text thought)
 {
     const cria_reasoning_syntax *thoughts = r->variant->thoughts;
-    if (is_harmony(r)) {
+    if (cria_is_harmony(r->variant->syntax)) {
         cria_rendering_append(r, cria_text_of(CRIA_HARMONY_ANALYSIS), false);
     } else if (!ends_with(&r->text, thoughts->open)) {
         cria_rendering_append(r, cria_text_of(thoughts->open), false);
