@@ -2,8 +2,8 @@
  * alternates gated latent attention with KDA: a delta net whose key channels decay separately. */
 #include "arch/family/family.h"
 
-enum { QUERY, KEY, VALUE, STREAMS };
-enum { STRENGTH, DECAY, GATE, CONTROLS };
+/* The delta op's inputs: queries, keys and values, then strength, decay and gate. */
+enum { STREAMS = 3, CONTROLS = 3 };
 
 /* A channel's decay is exp(bound * sigmoid(ssm_a * (its logit + ssm_dt))). */
 static cria_delta_op read_kda(cria_net *net)
@@ -43,17 +43,12 @@ static cria_value kda(cria_net *net, cria_value x)
 {
     const cria_delta_op delta = read_kda(net);
     const int channels = delta.heads * delta.key_size;
-    cria_value streams[STREAMS], controls[CONTROLS];
-    convolve_streams(net, x, channels, streams);
+    cria_value in[CRIA_DELTA_INPUTS];
+    convolve_streams(net, x, channels, &in[CRIA_DELTA_QUERY]);
 
     const cria_part parts[] = {
         {"ssm_beta", delta.heads}, {"ssm_f_a|ssm_f", channels}, {"ssm_g_a|ssm_g", channels}};
-    cria_project_parts(net, x, parts, CONTROLS, NULL, controls);
-    const cria_value in[CRIA_DELTA_INPUTS] = {
-        [CRIA_DELTA_QUERY] = streams[QUERY],  [CRIA_DELTA_KEY] = streams[KEY],
-        [CRIA_DELTA_VALUE] = streams[VALUE],  [CRIA_DELTA_STRENGTH] = controls[STRENGTH],
-        [CRIA_DELTA_DECAY] = controls[DECAY], [CRIA_DELTA_GATE] = controls[GATE],
-    };
+    cria_project_parts(net, x, parts, CONTROLS, NULL, &in[CRIA_DELTA_STRENGTH]);
     return cria_delta(net->builder, in, delta);
 }
 

@@ -3,7 +3,7 @@
 
 #include "sample/schema/schema.h"
 
-/* The object with a tool's name and parameters. */
+/* The object with a tool's name and parameters, or a call's name and arguments. */
 json_t *cria_tool_function(const json_t *tool);
 const char *cria_tool_name(const json_t *function); /* NULL if it has none. */
 bool cria_tool_is_strict(const json_t *function);

@@ -5,8 +5,7 @@
 /* Arguments travel as JSON text, but templates expect a mapping. Other text is left alone. */
 static void parse_arguments(cria_conversation *c, json_t *call)
 {
-    json_t *function =
-        json_is_object(cria_field(call, "function")) ? cria_field(call, "function") : call;
+    json_t *function = cria_tool_function(call);
     json_t *parsed = cria_conversation_parse(c, cria_field(function, "arguments"));
     if (parsed) cria_conversation_set(c, function, "arguments", json_incref(parsed));
 }
