@@ -40,9 +40,6 @@ cria_status cria_read_bytes(cria_buffer *out, const char *path, cria_error *err)
  * UTF-32, it is converted. Other bytes are kept, unchecked. A NUL gives CRIA_BAD_INPUT. */
 cria_status cria_read_text(cria_buffer *out, const char *path, cria_error *err);
 
-/* "UTF-16" or "UTF-32" if the bytes begin with its mark, or else NULL. */
-const char *cria_marked_encoding(cria_text saved);
-
 /* Replaces a file in one of cria's own folders, whole or not at all. Outputs go through
  * base/writer.h. */
 cria_status cria_write_file(const char *path, const void *bytes, size_t size, cria_error *err);

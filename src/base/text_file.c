@@ -8,7 +8,7 @@
 #include "base/macros.h"
 #include "base/utf8.h"
 
-const char *cria_marked_encoding(cria_text saved)
+static const char *marked_encoding(cria_text saved)
 {
     static const struct {
         cria_text mark;
@@ -52,7 +52,7 @@ static cria_status convert(cria_buffer *out, cria_text saved, const char *encodi
 
 static cria_status decode(cria_buffer *out, cria_text saved, const char *path, cria_error *err)
 {
-    const char *encoding = cria_marked_encoding(saved);
+    const char *encoding = marked_encoding(saved);
     const cria_text text = cria_utf8_unmarked(saved);
     if (encoding) CRIA_TRY(convert(out, saved, encoding, path, err));
     else cria_buffer_add(out, text.data, text.size);

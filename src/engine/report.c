@@ -52,7 +52,7 @@ char *cria_engine_describe(const cria_engine *engine)
         "model", describe_model(engine->config.model),
         "tokens", describe_tokens(cria_tokenizer_roles(engine->config.model->tokenizer)),
         "chat_template",
-            engine->config.chat ? cria_json_string(cria_template_source(engine->config.chat, false)) : json_null(),
+            engine->config.chat ? cria_json_string(cria_template_source(engine->config.chat)) : json_null(),
         "defaults", engine->config.defaults,
         "context", engine->config.max_context,
         "max_running", engine->scheduler.max_running,

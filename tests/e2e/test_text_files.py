@@ -86,11 +86,20 @@ def test_token_lists(cria, save, tiny, tmp_path):
     assert out.read_bytes() == (tiny.root / "logits.npy").read_bytes()
 
 
-def test_tokenize_keeps_the_bytes_and_says_so(cria, model):
-    done = cria("tokenize", "-m", model, "--stdin", "--ids", input="\ufeffa".encode("utf-16-le"))
-    assert done.stdout == "[255, 254, 97, 0]\n" and "looks like UTF-16" in done.stderr
-    done = cria("tokenize", "-m", model, "--stdin", "--ids", input="a".encode("utf-16-le"))
-    assert done.stdout == "[97, 0]\n" and "looks like UTF-16" in done.stderr
+@pytest.mark.parametrize(
+    ("saved", "warning"),
+    [
+        ("é".encode(), None),
+        ("é".encode("latin-1"), "is not UTF-8"),
+        ("a".encode("utf-8-sig"), "has a byte-order mark"),
+        ("a".encode("utf-16"), "is not UTF-8"),
+        ("a".encode("utf-16-le"), "has a NUL, as UTF-16 does"),
+    ],
+)
+def test_tokenize_keeps_the_bytes_and_says_so(cria, model, saved, warning):
+    done = cria("tokenize", "-m", model, "--stdin", "--ids", input=saved)
+    assert done.stdout == f"{list(saved)}\n"
+    assert warning in done.stderr if warning else not done.stderr
 
 
 def test_a_long_marked_text_is_whole(cria, tmp_path):

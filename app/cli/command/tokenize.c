@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "cli/flags/escapes.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/options.h"
@@ -19,9 +20,14 @@ static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error
     else CRIA_TRY(cria_read_bytes(text, path ? path : CRIA_STANDARD_INPUT, err));
     if (text->failed) return cria_fail_memory(err);
     const cria_text bytes = {text->data, text->size};
-    if (cria_marked_encoding(bytes) || cria_text_has_nul(bytes))
-        cli_say("warning: the text looks like UTF-16 or UTF-32, but its bytes are tokenized as "
-                "they are; save it as UTF-8");
+    const char *fault = !cria_utf8_valid(bytes.data, bytes.size)      ? "is not UTF-8"
+                        : cria_text_has_nul(bytes)                    ? "has a NUL, as UTF-16 does"
+                        : cria_utf8_unmarked(bytes).size < bytes.size ? "has a byte-order mark"
+                                                                      : NULL;
+    if (fault)
+        cli_say("warning: the text %s, and its bytes are tokenized as they are; save it as plain "
+                "UTF-8",
+                fault);
     if (cli_switch(args, "-e", "--no-escape", cli_has(args, "-p"))) cli_unescape(text);
     return CRIA_OK;
 }

@@ -15,8 +15,8 @@ cria_status cria_template_open(cria_template **out, cria_text source, const cria
                                const cria_tokenizer *tokenizer, cria_error *err);
 void cria_template_close(cria_template *chat); /* Accepts NULL. */
 
-/* The text of the template that a request with or without tools is rendered by. */
-cria_text cria_template_source(const cria_template *chat, bool with_tools);
+/* The text of the template that a request without tools is rendered by. */
+cria_text cria_template_source(const cria_template *chat);
 
 typedef struct cria_prompt_options {
     const json_t *variables; /* For the template. May be NULL. */

@@ -99,7 +99,7 @@ void cria_template_close(cria_template *chat)
     cria_free(chat);
 }
 
-cria_text cria_template_source(const cria_template *chat, bool with_tools)
+cria_text cria_template_source(const cria_template *chat)
 {
-    return cria_buffer_text(&chat->variants[with_tools].program->source);
+    return cria_buffer_text(&chat->variants[false].program->source);
 }
