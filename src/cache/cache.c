@@ -35,7 +35,6 @@ cria_status cria_cache_open(cria_cache **out, cria_backend *backend, const cria_
     if (!cache) return cria_fail_memory(err);
     *cache = (cria_cache){
         .backend = backend,
-        .geometry = backend->geometry,
         .max_tokens = options->max_tokens,
         .max_context = options->max_context,
         .vocabulary = count_vocabulary(plan),
@@ -71,7 +70,7 @@ cria_status cria_cache_check_tokens(const cria_cache *cache, const int32_t *toke
 
 int cria_first_page_read(const cria_cache *cache, int table, int position)
 {
-    const int horizon = cache->geometry.horizon[table];
+    const int horizon = cache->backend->geometry.horizon[table];
     return horizon ? CRIA_MAX(position - horizon + 1, 0) / CRIA_PAGE_TOKENS : 0;
 }
 
@@ -96,7 +95,7 @@ static cria_status block_new(cria_cache *cache, int kind, cria_block *out, cria_
 
 cria_status cria_block_own(cria_cache *cache, int kind, cria_block *block, cria_error *err)
 {
-    if (!cache->geometry.block_size[kind]) return CRIA_OK;
+    if (!cache->backend->geometry.block_size[kind]) return CRIA_OK;
     if (*block && cache->blocks[*block].references == 1) return CRIA_OK;
     cria_block own = 0;
     CRIA_TRY(block_new(cache, kind, &own, err));
@@ -115,7 +114,7 @@ cria_block cria_block_share(cria_cache *cache, cria_block block)
 void cria_block_release(cria_cache *cache, cria_block *block)
 {
     if (*block && --cache->blocks[*block].references == 0) {
-        cache->used -= cache->geometry.block_size[cache->blocks[*block].kind];
+        cache->used -= cache->backend->geometry.block_size[cache->blocks[*block].kind];
         cache->backend->calls->block_free(cache->backend, *block);
     }
     *block = 0;

@@ -105,7 +105,7 @@ static bool next_part(const cria_cache *cache, int length, int *next, part *out)
     while (*next / KINDS <= last) {
         const int kind = *next % KINDS, page = last - *next / KINDS;
         ++*next;
-        if (!cache->geometry.block_size[kind]) continue;
+        if (!cache->backend->geometry.block_size[kind]) continue;
         if (page < (kind == CRIA_BLOCK_FIXED ? last : cria_first_page_read(cache, kind, length)))
             continue;
         *out = (part){kind, page, CRIA_MIN(length, (page + 1) * CRIA_PAGE_TOKENS)};
@@ -196,7 +196,7 @@ void cria_disk_cache_discard(cria_disk_cache *disk, cria_history history)
     take_history(disk, history);
     for (int end = 1; end <= history.count; end++)
         for (int kind = 0; kind <= CRIA_BLOCK_FIXED; kind++) {
-            if (!disk->cache->geometry.block_size[kind]) continue;
+            if (!disk->cache->backend->geometry.block_size[kind]) continue;
             const cria_key key = key_of(disk, (part){kind, cria_pages_for(end) - 1, end});
             cria_block_files_remove(disk->files, &key);
         }
@@ -211,7 +211,7 @@ static bool has_part(cria_disk_cache *disk, part p)
 /* No state reaches the end of the first page that is missing from a table without a horizon. */
 static int furthest_possible(cria_disk_cache *disk, int count)
 {
-    const cria_geometry *geometry = &disk->cache->geometry;
+    const cria_geometry *geometry = &disk->cache->backend->geometry;
     for (int t = 0; t < geometry->n_tables; t++) {
         if (geometry->horizon[t] || !geometry->block_size[t]) continue;
         for (int page = 0, end = CRIA_PAGE_TOKENS; end <= count; page++, end += CRIA_PAGE_TOKENS)
@@ -247,7 +247,7 @@ static cria_status take_blocks(cria_sequence *sequence, cria_history history,
     memcpy(sequence->tokens, history.tokens, (size_t)length * sizeof *history.tokens);
     sequence->salt = history.salt;
     sequence->length = length;
-    for (int t = 0; t < cache->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         sequence->tables[t].first = cria_first_page_read(cache, t, length);
         sequence->tables[t].end = cria_pages_for(length);
     }

@@ -12,7 +12,7 @@ static void export_block(const cria_cache *cache, cria_block block, void *stagin
 {
     if (!block) return;
     cache->backend->calls->block_export(cache->backend, block, staging);
-    cria_buffer_add(out, staging, cache->geometry.block_size[cache->blocks[block].kind]);
+    cria_buffer_add(out, staging, cache->backend->geometry.block_size[cache->blocks[block].kind]);
 }
 
 cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out, cria_error *err)
@@ -24,13 +24,13 @@ cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out
     cria_export_header head = {
         .version = VERSION, .length = sequence->length, .layout = cache->layout};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
-    for (int t = 0; t < cache->geometry.n_tables; t++)
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++)
         head.first_page[t] = sequence->tables[t].first;
     const size_t start = out->size;
     cria_buffer_add(out, &head, sizeof head);
     if (sequence->length > 0) {
         cria_buffer_add(out, sequence->tokens, (size_t)sequence->length * sizeof(int32_t));
-        for (int t = 0; t < cache->geometry.n_tables; t++)
+        for (int t = 0; t < cache->backend->geometry.n_tables; t++)
             for (int i = head.first_page[t]; i < cria_pages_for(sequence->length); i++)
                 export_block(cache, sequence->tables[t].pages[i], staging, out);
         export_block(cache, sequence->fixed, staging, out);
@@ -48,12 +48,13 @@ cria_status cria_sequence_export(const cria_sequence *sequence, cria_buffer *out
 static uint64_t expected_size(const cria_cache *cache, const cria_export_header *head)
 {
     uint64_t size = sizeof *head + (uint64_t)head->length * sizeof(int32_t) + sizeof(uint64_t);
-    for (int t = 0; t < cache->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         const int first = head->first_page[t];
         if (first < 0 || first > cria_first_page_read(cache, t, head->length)) return 0;
-        size += (uint64_t)(cria_pages_for(head->length) - first) * cache->geometry.block_size[t];
+        size += (uint64_t)(cria_pages_for(head->length) - first) *
+                cache->backend->geometry.block_size[t];
     }
-    return head->length ? size + cache->geometry.block_size[CRIA_BLOCK_FIXED] : size;
+    return head->length ? size + cache->backend->geometry.block_size[CRIA_BLOCK_FIXED] : size;
 }
 
 cria_status cria_export_read(cria_export_header *head, cria_text bytes, cria_error *err)
@@ -90,7 +91,7 @@ static cria_status import_block(cria_cache *cache, int kind, cria_block *block, 
 {
     CRIA_TRY(cria_block_own(cache, kind, block, err));
     if (*block) cache->backend->calls->block_import(cache->backend, *block, *at);
-    *at += cache->geometry.block_size[kind];
+    *at += cache->backend->geometry.block_size[kind];
     return CRIA_OK;
 }
 
@@ -104,7 +105,7 @@ static cria_status import_body(cria_sequence *sequence, const cria_export_header
     at += token_bytes;
     CRIA_TRY(cria_cache_check_tokens(cache, sequence->tokens, head->length, err));
     sequence->length = head->length;
-    for (int t = 0; t < cache->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         cria_page_table *table = &sequence->tables[t];
         table->first = head->first_page[t];
         table->end = cria_pages_for(head->length);

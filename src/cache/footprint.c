@@ -8,14 +8,14 @@ uint64_t cria_cache_budget(const cria_cache *cache)
 
 uint64_t cria_cache_footprint(const cria_cache *cache, int length)
 {
-    uint64_t size = cache->geometry.block_size[CRIA_BLOCK_FIXED];
-    for (int t = 0; t < cache->geometry.n_tables; t++) {
+    uint64_t size = cache->backend->geometry.block_size[CRIA_BLOCK_FIXED];
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         int pages = cria_pages_for(length);
         /* A window and the batch after it may straddle one page more than they would fill. */
-        if (cache->geometry.horizon[t])
-            pages =
-                CRIA_MIN(pages, cria_pages_for(cache->geometry.horizon[t] + cache->max_tokens) + 1);
-        size += (uint64_t)pages * cache->geometry.block_size[t];
+        if (cache->backend->geometry.horizon[t])
+            pages = CRIA_MIN(
+                pages, cria_pages_for(cache->backend->geometry.horizon[t] + cache->max_tokens) + 1);
+        size += (uint64_t)pages * cache->backend->geometry.block_size[t];
     }
     return size;
 }
@@ -33,7 +33,7 @@ int cria_cache_longest(const cria_cache *cache, uint64_t room)
 
 bool cria_cache_rewinds(const cria_cache *cache)
 {
-    for (int t = 0; t < cache->geometry.n_tables; t++)
-        if (cache->geometry.horizon[t]) return false;
-    return cache->geometry.block_size[CRIA_BLOCK_FIXED] == 0;
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++)
+        if (cache->backend->geometry.horizon[t]) return false;
+    return cache->backend->geometry.block_size[CRIA_BLOCK_FIXED] == 0;
 }

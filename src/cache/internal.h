@@ -9,7 +9,6 @@ typedef struct cria_block_use {
 
 struct cria_cache {
     cria_backend *backend;
-    cria_geometry geometry; /* The back end's. */
     int max_tokens, max_context;
     int64_t vocabulary; /* Ids below this have a row in every table that tokens index. */
     uint64_t layout;    /* A hash of what the bytes of a block mean. */

@@ -72,7 +72,7 @@ static cria_status prepare_span(cria_cache *cache, const cria_feed *feed, cria_s
     CRIA_TRY(cria_sequence_reserve(sequence, end, err));
     memcpy(sequence->tokens + sequence->length, feed->tokens,
            (size_t)feed->count * sizeof *feed->tokens);
-    for (int t = 0; t < cache->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         cria_page_table *table = &sequence->tables[t];
         table->end = cria_pages_for(end);
         for (int i = sequence->length / CRIA_PAGE_TOKENS; i < table->end; i++)

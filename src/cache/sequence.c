@@ -35,7 +35,7 @@ cria_status cria_sequence_reserve(cria_sequence *sequence, int length, cria_erro
 {
     bool ok = cria_grow(&sequence->tokens, &sequence->token_capacity, (size_t)length,
                         sizeof *sequence->tokens);
-    for (int t = 0; ok && t < sequence->cache->geometry.n_tables; t++) {
+    for (int t = 0; ok && t < sequence->cache->backend->geometry.n_tables; t++) {
         cria_page_table *table = &sequence->tables[t];
         ok = cria_grow(&table->pages, &table->capacity, (size_t)cria_pages_for(length),
                        sizeof *table->pages);
@@ -55,7 +55,7 @@ static int first_page_kept(const cria_sequence *sequence, int table, int length)
 void cria_sequence_set_length(cria_sequence *sequence, int length)
 {
     cria_cache *cache = sequence->cache;
-    for (int t = 0; t < cache->geometry.n_tables; t++) {
+    for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         cria_page_table *table = &sequence->tables[t];
         const int first = first_page_kept(sequence, t, length), end = cria_pages_for(length);
         for (int i = table->first; i < first; i++) cria_block_release(cache, &table->pages[i]);
@@ -92,7 +92,7 @@ bool cria_sequence_reaches(const cria_sequence *sequence, int length)
 {
     if (length == 0 || length == sequence->length) return true;
     if (length < 0 || length > sequence->length || sequence->fixed) return false;
-    for (int t = 0; t < sequence->cache->geometry.n_tables; t++)
+    for (int t = 0; t < sequence->cache->backend->geometry.n_tables; t++)
         if (cria_first_page_read(sequence->cache, t, length) < sequence->tables[t].first)
             return false;
     return true;
@@ -109,7 +109,7 @@ void cria_sequence_share_rows(cria_sequence *to, const cria_sequence *from, int 
     if (length == 0) return;
     memcpy(to->tokens, from->tokens, (size_t)length * sizeof *to->tokens);
     to->length = length;
-    for (int t = 0; t < to->cache->geometry.n_tables; t++) {
+    for (int t = 0; t < to->cache->backend->geometry.n_tables; t++) {
         cria_page_table *table = &to->tables[t];
         table->first = first_page_kept(from, t, length);
         table->end = cria_pages_for(length);
