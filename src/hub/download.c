@@ -8,6 +8,22 @@
 
 enum { BLOCK = 1 << 20 };
 
+static cria_status digest_file(EVP_MD_CTX *digest, const cria_hub *hub, const char *name,
+                               const cria_file *file, cria_error *err)
+{
+    char *block = cria_alloc(BLOCK, 1);
+    cria_status status = block ? CRIA_OK : cria_fail_memory(err);
+    for (uint64_t done = 0; done < file->size && status == CRIA_OK;) {
+        const size_t size = CRIA_MIN(file->size - done, BLOCK);
+        status = cria_file_read(file, done, block, size, err);
+        EVP_DigestUpdate(digest, block, size);
+        done += size;
+        if (file->size > BLOCK) hub->progress(hub->user, "checking", name, done, file->size);
+    }
+    cria_free(block);
+    return status;
+}
+
 static cria_status compare_digest(bool *matches, EVP_MD_CTX *digest, const cria_hub *hub,
                                   const cria_hub_file *wanted, const cria_file *file,
                                   cria_error *err)
@@ -18,15 +34,7 @@ static cria_status compare_digest(bool *matches, EVP_MD_CTX *digest, const cria_
     char text[2 * EVP_MAX_MD_SIZE + 1];
     snprintf(text, sizeof text, "blob %" PRIu64, file->size);
     if (is_git_blob) EVP_DigestUpdate(digest, text, strlen(text) + 1);
-    for (uint64_t done = 0; done < file->size;) {
-        char piece[64 << 10];
-        const size_t size = CRIA_MIN(file->size - done, sizeof piece);
-        CRIA_TRY(cria_file_read(file, done, piece, size, err));
-        EVP_DigestUpdate(digest, piece, size);
-        done += size;
-        if (file->size > BLOCK)
-            hub->progress(hub->user, "checking", wanted->path, done, file->size);
-    }
+    CRIA_TRY(digest_file(digest, hub, wanted->path, file, err));
 
     unsigned char bytes[EVP_MAX_MD_SIZE];
     unsigned size = 0;
