@@ -20,6 +20,17 @@
 
 /* ---- Files ---- */
 
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
+}
+
+void cria_posix_file_times(const struct stat *status, int64_t *written, int64_t *changed)
+{
+    *written = nanoseconds(status->st_mtim);
+    *changed = nanoseconds(status->st_ctim);
+}
+
 void cria_os_prefetch(cria_handle file, uint64_t offset, size_t size)
 {
     posix_fadvise((int)file, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);

@@ -8,18 +8,14 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-static int64_t nanoseconds(struct timespec time)
-{
-    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + time.tv_nsec);
-}
+#include "base/os/posix.h"
 
 static cria_path_info describe(const struct stat *status)
 {
-    return (cria_path_info){
+    cria_path_info info = {
         .exists = true,
         .is_folder = S_ISDIR(status->st_mode),
         .is_regular = S_ISREG(status->st_mode),
@@ -29,9 +25,9 @@ static cria_path_info describe(const struct stat *status)
         .size = (uint64_t)status->st_size,
         .device = status->st_dev,
         .inode = status->st_ino,
-        .written = nanoseconds(status->st_mtim),
-        .changed = nanoseconds(status->st_ctim),
     };
+    cria_posix_file_times(status, &info.written, &info.changed);
+    return info;
 }
 
 cria_path_info cria_path_inspect(const char *path)
