@@ -92,7 +92,7 @@ def test_token_lists(cria, save, tiny, tmp_path):
         ("é".encode(), None),
         ("é".encode("latin-1"), "is not UTF-8"),
         ("a".encode("utf-8-sig"), "has a byte-order mark"),
-        ("a".encode("utf-16"), "is not UTF-8"),
+        ("a".encode("utf-16"), "has a NUL, as UTF-16 does"),
         ("a".encode("utf-16-le"), "has a NUL, as UTF-16 does"),
     ],
 )

@@ -10,6 +10,14 @@
 #include "cli/terminal/show.h"
 #include "token/tokenizer.h"
 
+/* What sets the bytes apart from plain UTF-8, or NULL. */
+static const char *find_fault(cria_text bytes)
+{
+    if (cria_text_has_nul(bytes)) return "has a NUL, as UTF-16 does";
+    if (!cria_utf8_valid(bytes.data, bytes.size)) return "is not UTF-8";
+    return cria_utf8_unmarked(bytes).size < bytes.size ? "has a byte-order mark" : NULL;
+}
+
 /* Keeps every byte, a BOM too: the question is what these very bytes become. */
 static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error *err)
 {
@@ -19,11 +27,7 @@ static cria_status read_text(const cli_args *args, cria_buffer *text, cria_error
     if (cli_has(args, "-p")) cria_buffer_add_string(text, cli_text(args, "-p"));
     else CRIA_TRY(cria_read_bytes(text, path ? path : CRIA_STANDARD_INPUT, err));
     if (text->failed) return cria_fail_memory(err);
-    const cria_text bytes = {text->data, text->size};
-    const char *fault = !cria_utf8_valid(bytes.data, bytes.size)      ? "is not UTF-8"
-                        : cria_text_has_nul(bytes)                    ? "has a NUL, as UTF-16 does"
-                        : cria_utf8_unmarked(bytes).size < bytes.size ? "has a byte-order mark"
-                                                                      : NULL;
+    const char *fault = find_fault(cria_buffer_text(text));
     if (fault)
         cli_say("warning: the text %s, and its bytes are tokenized as they are; save it as plain "
                 "UTF-8",
