@@ -276,7 +276,6 @@ cria_status cria_tokenizer_encode(const cria_tokenizer *tokenizer, cria_text tex
     if (status != CRIA_OK) out->count = count;
     cria_buffer_free(&e.run);
     cria_buffer_free(&e.known_bytes);
-    cria_free(e.merger.symbols);
-    cria_free(e.merger.heap);
+    cria_merger_free(&e.merger);
     return status;
 }

@@ -114,7 +114,7 @@ typedef struct cria_symbol {
     int32_t id; /* -1 for a character that has no token. */
 } cria_symbol;
 
-/* Scratch space. Starts as {0}; release both arrays with cria_free. */
+/* Scratch space. Starts as {0}. */
 typedef struct cria_merger {
     cria_symbol *symbols;
     struct cria_pair *heap;
@@ -123,3 +123,4 @@ typedef struct cria_merger {
 
 /* Leaves the tokens of a word that is not empty in `symbols`. False when memory runs out. */
 bool cria_merger_run(cria_merger *merger, const cria_tokenizer *tokenizer, cria_text word);
+void cria_merger_free(cria_merger *merger);

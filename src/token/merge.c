@@ -89,3 +89,9 @@ bool cria_merger_run(cria_merger *merger, const cria_tokenizer *tokenizer, cria_
     }
     return true;
 }
+
+void cria_merger_free(cria_merger *merger)
+{
+    cria_free(merger->symbols);
+    cria_free(merger->heap);
+}

@@ -108,7 +108,7 @@ void cria_tokenizer_close(cria_tokenizer *tokenizer)
 {
     if (!tokenizer) return;
     cria_splitter_close(tokenizer->splitter);
-    cria_free(tokenizer->specials.nodes);
+    cria_trie_free(&tokenizer->specials);
     cria_free(tokenizer->roles.suppressed.ids);
     cria_free(tokenizer->merges);
     cria_free(tokenizer->slots);

@@ -23,3 +23,8 @@ bool cria_trie_add(cria_trie *trie, cria_text string, int32_t value)
     if (node && trie->nodes[node].value < 0) trie->nodes[node].value = value;
     return true;
 }
+
+void cria_trie_free(cria_trie *trie)
+{
+    cria_free(trie->nodes);
+}

@@ -9,7 +9,7 @@ typedef struct cria_trie_node {
     char byte;
 } cria_trie_node;
 
-/* Starts as {0}; release `nodes` with cria_free. Node 0 is not used. */
+/* Starts as {0}. Node 0 is not used. */
 typedef struct cria_trie {
     uint32_t roots[256];
     cria_trie_node *nodes;
@@ -18,6 +18,7 @@ typedef struct cria_trie {
 
 /* Ignores an empty string, and keeps a repeated one's first value. False when memory runs out. */
 bool cria_trie_add(cria_trie *trie, cria_text string, int32_t value);
+void cria_trie_free(cria_trie *trie);
 
 /* The node that `byte` leads to from `node`, or 0. A walk starts at 0. */
 static inline uint32_t cria_trie_step(const cria_trie *trie, uint32_t node, char byte)

@@ -41,12 +41,12 @@ static int test_device(const cli_args *args, const cria_device *device, const ch
         fflush(stdout); /* A driver that crashes leaves the name of its case. */
         const bool ran =
             cria_selftest_run(number, device, kernel_folder, &verdict, &why) == CRIA_OK;
+        const bool passed = ran && cria_verdict_passes(&verdict);
         if (!ran) printf("FAILED  %s\n", why.message);
         else
-            printf("%-8serror %.1e of %.0e allowed%s\n", verdict.passed ? "ok" : "FAILED",
-                   verdict.error, verdict.tolerance,
-                   verdict.same_bits ? "" : "; the bits depend on the batch");
-        failed += !verdict.passed;
+            printf("%-8serror %.1e of %.0e allowed%s\n", passed ? "ok" : "FAILED", verdict.error,
+                   verdict.tolerance, verdict.same_bits ? "" : "; the bits depend on the batch");
+        failed += !passed;
         run++;
     }
     printf("%s: %d of %d passed\n", device->name, run - failed, run);

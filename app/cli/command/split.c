@@ -26,7 +26,7 @@ static cria_split_limits read_limits(const cli_args *args)
 
 static void list_parts(const cria_parts *parts, cria_split_limits limits)
 {
-    for (const cria_part *part = parts->items; part < parts->items + parts->count; part++) {
+    for (const cria_file_part *part = parts->items; part < parts->items + parts->count; part++) {
         const cria_path path = cria_parts_path(parts, (size_t)(part - parts->items));
         printf("%s: %zu tensor%s, %.1f MB\n", path.text, part->count, part->count == 1 ? "" : "s",
                (double)part->bytes / 1e6);

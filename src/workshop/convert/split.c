@@ -19,12 +19,12 @@ typedef struct copier {
 static cria_status plan(cria_parts *parts, cria_split_limits limits, cria_error *err)
 {
     const cria_gguf *source = parts->source;
-    cria_part *part = parts->items = cria_alloc(source->n_tensors + 1, sizeof *part);
+    cria_file_part *part = parts->items = cria_alloc(source->n_tensors + 1, sizeof *part);
     if (!part) return cria_fail_memory(err);
     for (size_t i = 0; i < source->n_tensors; i++) {
         const uint64_t bytes = CRIA_ROUND_UP(source->tensors[i].size, PADDING);
         const bool full = part->count == limits.tensors || part->bytes + bytes > limits.bytes;
-        if (i == 0 ? limits.empty_first : full) *++part = (cria_part){.first = i};
+        if (i == 0 ? limits.empty_first : full) *++part = (cria_file_part){.first = i};
         part->count++;
         part->bytes += bytes;
     }
@@ -85,7 +85,7 @@ static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t in
         cria_gguf_put_scalar(writer, own[1], CRIA_GGUF_U16, &(uint16_t){(uint16_t)parts->count});
         cria_gguf_put_scalar(writer, own[2], CRIA_GGUF_I32, &(int32_t){(int32_t)source->n_tensors});
     }
-    const cria_part *part = &parts->items[index];
+    const cria_file_part *part = &parts->items[index];
     for (size_t i = part->first; i < part->first + part->count; i++) {
         const cria_tensor *t = &source->tensors[i];
         cria_gguf_put_tensor(writer, t->name, t->type, t->rank, t->shape);
@@ -94,7 +94,7 @@ static void declare(cria_gguf_writer *writer, const cria_parts *parts, size_t in
 
 static cria_status write_part(copier *c, size_t index, cria_error *err)
 {
-    const cria_part *part = &c->parts->items[index];
+    const cria_file_part *part = &c->parts->items[index];
     const cria_path path = cria_parts_path(c->parts, index);
     const cria_destination to = {path.text, &CRIA_MODEL_FILE, c->parts->numbered};
     CRIA_TRY(cria_gguf_writer_create(&c->writers[index], &to, err));

@@ -10,17 +10,17 @@ typedef struct cria_split_limits {
     bool empty_first; /* The first part holds the metadata alone. */
 } cria_split_limits;
 
-typedef struct cria_part {
+typedef struct cria_file_part {
     size_t first, count; /* Tensors. */
     uint64_t bytes;      /* Theirs, with padding. */
-} cria_part;
+} cria_file_part;
 
 /* What to write. */
 typedef struct cria_parts {
     const cria_gguf *source;
     const char *output; /* A merged file's path, or the stem of `numbered` parts. */
     bool numbered;
-    cria_part *items; /* Release with cria_free, even after a failure. */
+    cria_file_part *items; /* Release with cria_free, even after a failure. */
     size_t count;
 } cria_parts;
 

@@ -175,7 +175,6 @@ static cria_status compare_runs(run *r, const cria_case *c, cria_device device, 
     CRIA_TRY(run_split(r, err));
     out->error = measure_error(r);
     out->same_bits = memcmp(r->whole, r->split, (size_t)r->count * r->width * sizeof(float)) == 0;
-    out->passed = out->error <= out->tolerance && out->same_bits;
     return CRIA_OK;
 }
 
