@@ -3,7 +3,7 @@
  *
  * To share a model with other devices, a back end is given an ordinary plan that holds only its own
  * ops and state (place/cut/partition.h). It must then:
- *  - run CRIA_OP_SEND and CRIA_OP_RECEIVE, taking each op's tokens from cria_op_need;
+ *  - run CRIA_OP_SEND and CRIA_OP_RECEIVE (port.h), taking each op's tokens from cria_op_need;
  *  - run a batch in ranges of ops, and keep the values from one range to the next;
  *  - accept a plan whose `logits` and `hidden` are 0. The batch's two pointers then only say what
  *    is wanted, and are not written. */
@@ -62,8 +62,7 @@ typedef struct cria_batch {
     float *hidden;             /* The same for the plan's hidden value. Either may be NULL. */
     const atomic_bool *cancel; /* Optional. Looked at between ops. */
     /* Runs only these ops; an end of 0 is the plan's. A batch's ranges come in order, from op 0,
-     * with no gap and the same spans. What is received is ready when `run` is called, and what is
-     * sent must be when it returns. The last range gives `hidden`. */
+     * with no gap and the same spans. The last range gives `hidden`. */
     int first_op, end_op;
     const cria_observer *observer; /* Optional. Only the CPU heeds it. */
     /* For a plan with draft heads. If `draft` is not 0, that head runs alone, in one range, on
@@ -101,6 +100,11 @@ typedef struct cria_backend_options {
     bool portable;     /* A GPU must give the CPU's bits. */
     int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
     const char *kernel_folder; /* Optional. Keeps compiled kernels. */
+    struct cria_pool *pool;    /* Optional. The CPU's threads, if back ends share them. */
+    /* For a GPU whose driver `shares_experts`, while it is measured or opened: the tensors whose
+     * experts live in the machine's memory. Either side computes them, from batch to batch. */
+    const cria_tensor *const *ram_experts;
+    int n_ram_experts;
 } cria_backend_options;
 
 /* Totals for one op of the plan. */
@@ -121,9 +125,16 @@ static inline void cria_profile_add(cria_op_profile *to, cria_op_profile more)
 typedef struct cria_backend cria_backend;
 
 typedef struct cria_backend_calls {
-    /* After a failure or a cancellation, rows past each span's position are garbage. So is the
+    /* Starts a batch, or a range of one, after all earlier calls. Its spans are read at once; what
+     * it writes to, and `cancel`, must last until `wait`. If this fails, no wait is due.
+     *
+     * After a failure or a cancellation, rows past each span's position are garbage. So is the
      * fixed state, which is why a batch that overwrites any is never cancelled part way. */
-    cria_status (*run)(cria_backend *backend, const cria_batch *batch, cria_error *err);
+    cria_status (*submit)(cria_backend *backend, const cria_batch *batch, cria_error *err);
+    /* Due once for each batch, after its last range: returns when the oldest has given its outputs.
+     * One that has none may go on working, and can then fail only by setting `lost`. NULL if
+     * `submit` does all the work. */
+    cria_status (*wait)(cria_backend *backend, cria_error *err);
     /* Advances `fixed` over the first `count` tokens that a tentative span wrote to `log`. */
     void (*replay)(cria_backend *backend, cria_block fixed, cria_block log, int count);
 
@@ -161,6 +172,8 @@ struct cria_backend {
     cria_memory_report memory;
     const char *device, *isa;
     int threads;
+    int overlap;     /* How many further batches may be submitted while a wait is due. */
+    int best_tokens; /* If not 0, prompts are slow in smaller batches. A batch may change it. */
     /* Tells apart back ends whose exported blocks could differ in any bit, so it must cover a GPU's
      * model, driver and kernels: it is part of the disk cache's key. 0 for one CPU. */
     uint64_t layout;
@@ -168,3 +181,15 @@ struct cria_backend {
     cria_error notice; /* If not empty, something about the placement that the user should hear. */
     cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */
 };
+
+static inline cria_status cria_backend_wait(cria_backend *backend, cria_error *err)
+{
+    return backend->calls->wait ? backend->calls->wait(backend, err) : CRIA_OK;
+}
+
+static inline cria_status cria_backend_run(cria_backend *backend, const cria_batch *batch,
+                                           cria_error *err)
+{
+    CRIA_TRY(backend->calls->submit(backend, batch, err));
+    return cria_backend_wait(backend, err);
+}

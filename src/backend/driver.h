@@ -62,6 +62,7 @@ typedef struct cria_gpus {
 typedef struct cria_device_needs {
     uint64_t weights, scratch, state;
     cria_geometry geometry;
+    uint64_t ram_weights, ram_scratch; /* What `ram_experts` take of the machine's memory. */
 } cria_device_needs;
 
 /* The CPU's has only `name` and `open`: it is always there, has every op, and takes the rest. */
@@ -84,8 +85,10 @@ struct cria_driver {
     const struct cria_gpu_calls *gpu; /* If the last three are those of gpu/device.h. */
     bool exact;                       /* With `portable`, it gives the CPU's bits. */
     uint64_t (*hash_kernels)(
-        uint64_t seed); /* With `gpu` or `exact`: tells this build's from another's. */
-    bool one_vendor;    /* Its absence is no news without a sign of its devices. */
+        uint64_t seed);  /* With `gpu` or `exact`: tells this build's from another's. */
+    bool shares_experts; /* It heeds `ram_experts`, and keeps the busiest in the memory it can
+                            spare. */
+    bool one_vendor;     /* Its absence is no news without a sign of its devices. */
     /* Optional. Starts a device, if that is too dear for `list` to do to all, and sets `free`. */
     bool (*hold)(cria_device *device);
     void (*let_go)(const cria_device *device);

@@ -123,7 +123,7 @@ cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feed
         cria_batch batch = *outputs;
         batch.spans = cache->spans;
         batch.n_spans = n_feeds;
-        status = cache->backend->calls->run(cache->backend, &batch, err);
+        status = cria_backend_run(cache->backend, &batch, err);
         corrupted = status != CRIA_OK && status != CRIA_CANCELLED;
         /* A caller would find memory and feed the same tokens again, to emptied sequences. */
         if (status == CRIA_NO_MEMORY && !cache->backend->lost &&

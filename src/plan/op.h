@@ -203,10 +203,10 @@ typedef enum cria_need {
 } cria_need;
 
 /* Placement alone makes these two ops, which are all that a back end sees of other devices. A send
- * copies x to host memory, and a receive copies y from it, for exactly the tokens that `need`
- * names. Their rows lie one after another, in the order of the batch. */
+ * gives x to a port (backend/port.h), and a receive takes y from one, for exactly the tokens that
+ * `need` names. */
 typedef struct cria_transfer_op {
-    float *rows;
+    struct cria_port *port;
     cria_need need;
 } cria_transfer_op;
 

@@ -66,7 +66,7 @@ static cria_status run(cria_backend *backend, const cria_batch *batch, cria_erro
 {
     const bool differs = unsteady && batch->spans->count == 1;
     if (differs) unsteady->attention.scale *= 1.0001f;
-    const cria_status status = cpu_calls->run(backend, batch, why);
+    const cria_status status = cpu_calls->submit(backend, batch, why);
     for (int i = 0; backend->profile && i < spoilt.n_ops; i++)
         backend->profile[i].seconds = tile == best_tile ? 1 : 2;
     return status;
@@ -92,7 +92,7 @@ static cria_status open_faulty(cria_backend **out, const cria_device *device, co
     CRIA_TRY(cria_device_open(out, &cria_cpu_device, &spoilt, how, why));
     tile = device->choices.tiles[CRIA_Q8_0];
     calls = *(cpu_calls = (*out)->calls);
-    calls.run = run;
+    calls.submit = run;
     (*out)->calls = &calls;
     return CRIA_OK;
 }

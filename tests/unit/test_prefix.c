@@ -38,7 +38,7 @@ typedef struct rig {
 static void open_rig(rig *r, int horizon, bool recurrent)
 {
     static const cria_backend_calls calls = {
-        .run = run, .block_new = block_new, .block_free = block_free};
+        .submit = run, .block_new = block_new, .block_free = block_free};
     static cria_state_info unused;
     const cria_plan plan = {.states = &unused, .n_states = 1};
     const cria_type_info *type = cria_type_find(CRIA_F16);

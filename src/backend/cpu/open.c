@@ -26,7 +26,7 @@ static void close_cpu(cria_backend *backend)
 }
 
 static const cria_backend_calls calls = {
-    .run = cria_cpu_run,
+    .submit = cria_cpu_run,
     .replay = cria_recurrence_replay,
     .block_new = cria_cpu_block_new,
     .block_free = cria_cpu_block_free,

@@ -40,6 +40,36 @@ typedef struct cria_gpu_order {
     uint32_t recurs;  /* The batch is of a kind that comes again and again, as in decoding. */
 } cria_gpu_order;
 
+/* A point in a queue. It lasts until its device closes, and setting it again moves it. */
+typedef struct cria_gpu_mark *cria_mark;
+
+/* Commands go to the first. The second only copies, and does so meanwhile. */
+typedef enum cria_gpu_queue { CRIA_QUEUE_WORK, CRIA_QUEUE_UPLOADS } cria_gpu_queue;
+
+/* How queues, of one device or several, wait for each other. Those that add to the work queue
+ * first submit what is there. */
+typedef struct cria_queue_calls {
+    int (*mark_new)(cria_gpu_device *device, bool timed, cria_mark *out);
+    int (*mark)(cria_gpu_device *device, cria_gpu_queue queue, cria_mark mark);
+    /* The queue goes on once `mark`, as it is set now, has been reached on any device. */
+    int (*follow)(cria_gpu_device *device, cria_gpu_queue queue, cria_mark mark);
+    int (*reached)(cria_gpu_device *device, cria_mark mark, bool *out);
+    int (*await)(cria_gpu_device *device, cria_mark mark); /* On any thread. */
+    int (*time)(cria_gpu_device *device, cria_mark from, cria_mark to, double *seconds);
+
+    /* Lets every device of the API copy straight from this memory, until it is unpinned. */
+    int (*pin)(cria_gpu_device *device, void *data, size_t size);
+    void (*unpin)(cria_gpu_device *device, void *data);
+    int (*upload)(cria_gpu_device *device, cria_gpu_queue queue, cria_address to, const void *from,
+                  uint64_t size);
+    /* On the work queue: directly if the two can reach each other, or else as the driver sees fit.
+     */
+    int (*copy_from)(cria_gpu_device *device, cria_address to, cria_gpu_device *peer,
+                     cria_address from, uint64_t size);
+    /* On any thread, at once. */
+    int (*read)(cria_gpu_device *device, void *to, cria_address from, uint64_t size);
+} cria_queue_calls;
+
 typedef enum cria_fault_kind {
     CRIA_FAULT_OTHER,
     CRIA_FAULT_LOST,
@@ -59,6 +89,7 @@ typedef struct cria_gpu_calls {
     cria_fault (*explain)(const cria_gpu_device *device, int code); /* Accepts NULL. */
     const struct cria_gpu_op *const *ops; /* By kind: its own, and any that replace gpu/op/'s. */
     const struct cria_gpu_shortlister *shortlister; /* Optional. */
+    const cria_queue_calls *queues;                 /* Optional. */
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */
     int (*open)(cria_gpu_device **out, cria_grid *largest, const cria_device *info,

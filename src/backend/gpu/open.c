@@ -21,7 +21,7 @@ static void close_backend(cria_backend *backend)
 }
 
 static const cria_backend_calls calls = {
-    .run = cria_gpu_run,
+    .submit = cria_gpu_run,
     .replay = cria_gpu_replay,
     .block_new = cria_gpu_block_new,
     .block_free = cria_gpu_block_free,

@@ -87,7 +87,7 @@ static cria_status run(const cria_trial *t, cria_backend *backend, int tokens, c
 {
     const cria_span span = {t->tokens, 0, tokens, tokens};
     for (int i = 0; i < t->plan.n_ops; i++) backend->profile[i].seconds = 0;
-    return backend->calls->run(backend, &(cria_batch){&span, 1, .hidden = t->whole}, err);
+    return cria_backend_run(backend, &(cria_batch){&span, 1, .hidden = t->whole}, err);
 }
 
 /* A short run shows whether there is time for whole ones. The first of each loads kernels. */

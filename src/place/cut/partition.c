@@ -1,4 +1,5 @@
-/* The plan is walked twice: to count each part's ops and find the ports, then to write the parts.
+/* The plan is walked twice: to count each part's ops and find the crossings, then to write the
+ * parts.
  */
 #include "place/cut/partition.h"
 
@@ -11,7 +12,7 @@ typedef struct cutter {
     int stage;
     cria_need *needs;
     int *writer;       /* Per value: 1 + the part that writes it, or 0 if every part has it. */
-    int *port_of;      /* Per value: 1 + its port, or 0. */
+    int *crossing_of;  /* Per value: 1 + its crossing, or 0. */
     bool *reads;       /* [part][state] */
     bool *has_value;   /* [part][value] */
     bool *has_store;   /* [part][op] */
@@ -45,14 +46,15 @@ static void receive(const cutter *c, int part, cria_value value, int layer)
     bool *has = &c->has_value[part * c->plan->n_values + value];
     if (!c->writer[value] || c->writer[value] == 1 + part || *has) return;
     *has = true;
-    if (!c->port_of[value]) {
-        c->out->ports[c->out->n_ports++] =
-            (cria_port){.transfer.need = c->needs[value], .width = c->plan->values[value].width};
-        c->port_of[value] = c->out->n_ports;
+    if (!c->crossing_of[value]) {
+        c->out->crossings[c->out->n_crossings++] = (cria_crossing){
+            .transfer.need = c->needs[value], .width = c->plan->values[value].width};
+        c->crossing_of[value] = c->out->n_crossings;
     }
-    cria_port *port = &c->out->ports[c->port_of[value] - 1];
-    port->last_stage = c->stage;
-    append(c, part, (cria_op){CRIA_OP_RECEIVE, layer, .out = {value}, .transfer = port->transfer});
+    cria_crossing *crossing = &c->out->crossings[c->crossing_of[value] - 1];
+    crossing->last_stage = c->stage;
+    append(c, part,
+           (cria_op){CRIA_OP_RECEIVE, layer, .out = {value}, .transfer = crossing->transfer});
 }
 
 static void place(const cutter *c, int part, const cria_op *op)
@@ -93,9 +95,10 @@ static void place_with_transfers(const cutter *c, int i)
     else if (c->reads[part * c->plan->n_states + op.state]) place_stores(c, part, op.state, i);
 
     for (int o = 0; o < CRIA_OP_OUTPUTS; o++) {
-        if (!c->port_of[op.out[o]]) continue;
-        const cria_port *port = &c->out->ports[c->port_of[op.out[o]] - 1];
-        append(c, part, (cria_op){CRIA_OP_SEND, op.layer, {op.out[o]}, .transfer = port->transfer});
+        if (!c->crossing_of[op.out[o]]) continue;
+        const cria_crossing *crossing = &c->out->crossings[c->crossing_of[op.out[o]] - 1];
+        append(c, part,
+               (cria_op){CRIA_OP_SEND, op.layer, {op.out[o]}, .transfer = crossing->transfer});
     }
     if (op.draft || (i < c->plan->n_ops - 1 && !c->plan->ops[i + 1].draft)) return;
     receive(c, part, c->out->parts[part].hidden = c->plan->hidden, -1);
@@ -132,21 +135,25 @@ static void find_uses(const cutter *c)
     }
 }
 
-/* Takes over the memory of an earlier port whose stages are past, if one is as wide. */
-static bool allocate_port(cria_partition *out, cria_port *port, int max_tokens)
+/* Takes over the port of an earlier crossing whose stages are past, if one is as wide. */
+static bool allocate_port(cria_partition *out, cria_crossing *crossing, int max_tokens)
 {
-    for (const cria_port *old = out->ports; old < out->ports + out->n_ports; old++) {
-        bool vacant = old->transfer.rows && old->width >= port->width;
-        for (const cria_port *p = out->ports; vacant && p < out->ports + out->n_ports; p++)
-            vacant = p->transfer.rows != old->transfer.rows || p->last_stage < port->first_stage;
+    for (const cria_crossing *old = out->crossings; old < out->crossings + out->n_crossings;
+         old++) {
+        bool vacant = old->transfer.port && old->width >= crossing->width;
+        for (const cria_crossing *p = out->crossings;
+             vacant && p < out->crossings + out->n_crossings; p++)
+            vacant =
+                p->transfer.port != old->transfer.port || p->last_stage < crossing->first_stage;
         if (!vacant) continue;
-        port->transfer.rows = old->transfer.rows;
+        crossing->transfer.port = old->transfer.port;
         return true;
     }
-    const size_t count = (size_t)max_tokens * (size_t)port->width;
+    const size_t count = (size_t)max_tokens * (size_t)crossing->width;
     out->ports_size += count * sizeof(float);
-    port->transfer.rows = cria_arena_alloc(&out->arena, count, sizeof(float));
-    return port->transfer.rows != NULL;
+    cria_port *port = crossing->transfer.port = cria_arena_alloc(&out->arena, 1, sizeof *port);
+    if (port) *port = (cria_port){cria_arena_alloc(&out->arena, count, sizeof(float)), count, 1};
+    return port && port->rows;
 }
 
 static bool allocate_ports(const cutter *c, int max_tokens)
@@ -154,10 +161,10 @@ static bool allocate_ports(const cutter *c, int max_tokens)
     for (int i = 0, stage = 0; i < c->plan->n_ops; i++) {
         stage += i > 0 && c->part_of[i] != c->part_of[i - 1];
         for (int o = 0; o < CRIA_OP_OUTPUTS; o++) {
-            const int number = c->port_of[c->plan->ops[i].out[o]];
+            const int number = c->crossing_of[c->plan->ops[i].out[o]];
             if (!number) continue;
-            c->out->ports[number - 1].first_stage = stage;
-            if (!allocate_port(c->out, &c->out->ports[number - 1], max_tokens)) return false;
+            c->out->crossings[number - 1].first_stage = stage;
+            if (!allocate_port(c->out, &c->out->crossings[number - 1], max_tokens)) return false;
         }
     }
     return true;
@@ -179,7 +186,7 @@ static bool cut(cutter *c, int max_tokens)
     walk(c);
     for (cria_plan *part = out->parts; part < out->parts + out->n_parts; part++) {
         /* The first walk could not know of the sends. */
-        const size_t room = (size_t)part->n_ops + (size_t)out->n_ports + 1;
+        const size_t room = (size_t)part->n_ops + (size_t)out->n_crossings + 1;
         part->ops = cria_arena_alloc(&out->arena, room, sizeof *part->ops);
         if (!part->ops) return false;
     }
@@ -196,19 +203,20 @@ cria_status cria_partition_make(cria_partition *out, const cria_plan *plan, cons
     *out = (cria_partition){.n_parts = n_parts};
     out->parts = cria_arena_alloc(&out->arena, parts, sizeof *out->parts);
     out->sites = cria_arena_alloc(&out->arena, ops, sizeof *out->sites);
-    out->ports = cria_arena_alloc(&out->arena, values, sizeof *out->ports);
+    out->crossings = cria_arena_alloc(&out->arena, values, sizeof *out->crossings);
 
     cria_arena scratch = {0};
     cutter c = {.plan = plan, .part_of = part_of, .out = out};
     c.needs = cria_arena_alloc(&scratch, values, sizeof *c.needs);
     c.writer = cria_arena_alloc(&scratch, values, sizeof *c.writer);
-    c.port_of = cria_arena_alloc(&scratch, values, sizeof *c.port_of);
+    c.crossing_of = cria_arena_alloc(&scratch, values, sizeof *c.crossing_of);
     c.reads = cria_arena_alloc(&scratch, parts * states, sizeof *c.reads);
     c.has_value = cria_arena_alloc(&scratch, parts * values, sizeof *c.has_value);
     c.has_store = cria_arena_alloc(&scratch, parts * ops, sizeof *c.has_store);
     c.names = cria_arena_alloc(&scratch, parts * states, sizeof *c.names);
-    const bool ok = out->parts && out->sites && out->ports && c.needs && c.writer && c.port_of &&
-                    c.reads && c.has_value && c.has_store && c.names && cut(&c, max_tokens);
+    const bool ok = out->parts && out->sites && out->crossings && c.needs && c.writer &&
+                    c.crossing_of && c.reads && c.has_value && c.has_store && c.names &&
+                    cut(&c, max_tokens);
     cria_arena_free(&scratch);
     return ok ? CRIA_OK : cria_fail_memory(err);
 }

@@ -6,15 +6,16 @@
  * outputs. Draft heads are the exception: all their ops go to one part. */
 #pragma once
 
+#include "backend/port.h"
 #include "plan/plan.h"
 
-/* The host memory through which one value crosses. A stage is a run of ops on one part, and stages
- * count from 0. Outside its own, a port's memory serves other ports. */
-typedef struct cria_port {
+/* A value that goes from one part to others. A stage is a run of ops on one part, and stages count
+ * from 0. Outside these, its port serves other values. */
+typedef struct cria_crossing {
     cria_transfer_op transfer;
     int width;
     int first_stage, last_stage;
-} cria_port;
+} cria_crossing;
 
 /* Where an op went: it and the transfers that serve it are ops [first, end) of a part's plan. */
 typedef struct cria_op_site {
@@ -24,8 +25,8 @@ typedef struct cria_op_site {
 typedef struct cria_partition {
     cria_plan *parts;    /* They borrow from the whole plan, and leave some of its values unused. */
     cria_op_site *sites; /* Per op of the whole plan. */
-    cria_port *ports;
-    int n_parts, n_ports;
+    cria_crossing *crossings;
+    int n_parts, n_crossings;
     size_t ports_size; /* Bytes. */
     cria_arena arena;
 } cria_partition;

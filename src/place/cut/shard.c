@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "backend/port.h"
 #include "place/cut/columns.h"
 #include "plan/builder.h"
 
@@ -272,8 +273,12 @@ static void allocate_transfers(const sharder *s, int max_tokens)
         for (int i = 0; i < g->n_values; i++) {
             cria_split_value *value = &g->values[i];
             cria_op *receive = &out->plan.ops[g->op + i], *send = receive - g->n_values;
-            value->own = send->transfer.rows = at;
-            value->whole = receive->transfer.rows = at + size;
+            cria_port *ports = cria_builder_alloc(s->b, 2, sizeof *ports);
+            if (!ports) return;
+            send->transfer.port = &ports[0];
+            receive->transfer.port = &ports[1];
+            value->own = ports[0].rows = at;
+            ports[1].parcel.host = value->whole = at + size;
             at += (size_t)max_tokens * width_of(s, receive->out[0]);
         }
     }

@@ -1,10 +1,23 @@
 /* Where to cut a plan into the stages of a pipeline. */
 #pragma once
 
-#include "plan/plan.h"
+#include "backend/backend.h"
 
 /* Gives each op its stage. Stage s of the first `count` has about shares[s] parts of the weights,
  * and one more has the output matrix and any draft heads, which count as stage 0's. A cut falls
  * between layers, or where as little crosses: between a layer's attention and its FFN. */
 cria_status cria_stages_cut(int *stage_of, const cria_plan *plan, const double *shares, int count,
                             cria_error *err);
+
+/* What runs a stage. Speeds have any unit, but the same for all. */
+typedef struct cria_stage_host {
+    double speed;
+    uint64_t room; /* For its weights, and its state at the usual context. */
+} cria_stage_host;
+
+/* Cuts so that the slowest stage reads a prompt as fast as it can, with each within its room; if no
+ * cut is, all exceed theirs alike. With `tail`, the output matrix and draft heads are one more
+ * stage, as above. Otherwise they end the last. */
+cria_status cria_stages_balance(int *stage_of, const cria_plan *plan,
+                                const cria_backend_options *options, const cria_stage_host *hosts,
+                                int count, bool tail, cria_error *err);

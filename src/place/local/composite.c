@@ -125,7 +125,7 @@ static void close_composite(cria_backend *backend)
 }
 
 static const cria_backend_calls calls = {
-    .run = run,
+    .submit = run,
     .replay = replay,
     .block_new = block_new,
     .block_free = block_free,

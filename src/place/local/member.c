@@ -174,5 +174,5 @@ cria_status cria_member_run(cria_member *member, const cria_batch *batch, cria_e
     if (!batch->first_op && !translate(member, batch)) return cria_fail_memory(err);
     cria_batch own = *batch;
     own.spans = member->spans;
-    return member->backend->calls->run(member->backend, &own, err);
+    return cria_backend_run(member->backend, &own, err);
 }

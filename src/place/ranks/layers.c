@@ -62,7 +62,7 @@ cria_status cria_layers_open(cria_rank *r, const cria_place_options *options, ui
 }
 
 /* The bytes of a port that go from `stage` to the next. A value for a later stage is relayed. */
-static size_t crossing_size(const cria_port *port, int stage, const cria_batch *batch)
+static size_t crossing_size(const cria_crossing *port, int stage, const cria_batch *batch)
 {
     if (stage < port->first_stage || stage >= port->last_stage) return 0;
     return cria_rows_needed(batch, port->transfer.need) * (size_t)port->width * sizeof(float);
@@ -70,17 +70,18 @@ static size_t crossing_size(const cria_port *port, int stage, const cria_batch *
 
 static void pack_ports(const cria_rank *r, int stage, const cria_batch *batch, cria_buffer *into)
 {
-    const cria_port *end = r->partition.ports + r->partition.n_ports;
-    for (const cria_port *port = r->partition.ports; port < end; port++)
-        cria_buffer_add(into, port->transfer.rows, crossing_size(port, stage, batch));
+    const cria_crossing *end = r->partition.crossings + r->partition.n_crossings;
+    for (const cria_crossing *port = r->partition.crossings; port < end; port++)
+        cria_buffer_add(into, port->transfer.port->rows, crossing_size(port, stage, batch));
 }
 
 static void unpack_ports(const cria_rank *r, int stage, const cria_batch *batch, const char *from)
 {
-    const cria_port *end = r->partition.ports + r->partition.n_ports;
-    for (const cria_port *port = r->partition.ports; port < end; port++) {
+    const cria_crossing *end = r->partition.crossings + r->partition.n_crossings;
+    for (const cria_crossing *port = r->partition.crossings; port < end; port++) {
         const size_t size = crossing_size(port, stage, batch);
-        memcpy(port->transfer.rows, from, size);
+        memcpy(port->transfer.port->rows, from, size);
+        port->transfer.port->parcel = (cria_parcel){port->transfer.port->rows};
         from += size;
     }
 }

@@ -101,7 +101,7 @@ static void close_ranks(cria_backend *backend)
 }
 
 const cria_backend_calls cria_leader_calls = {
-    .run = run,
+    .submit = run,
     .replay = replay,
     .block_new = block_new,
     .block_free = block_free,

@@ -4,10 +4,9 @@
 #pragma once
 
 #include "model/model.h"
+#include "place/group/threads.h"
 #include "place/local/options.h"
 #include "place/ranks/link.h"
-
-typedef enum cria_split_mode { CRIA_SPLIT_LAYERS, CRIA_SPLIT_TENSORS } cria_split_mode;
 
 /* What the leader was asked for. */
 typedef struct cria_ranks_split {

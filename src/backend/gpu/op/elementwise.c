@@ -1,5 +1,6 @@
 /* The small ops that turn one token's values into another: each is one dispatch. */
 #include "backend/gpu/backend.h"
+#include "backend/port.h"
 
 #define IN(i) cria_gpu_value(g, step->op->in[i])
 #define OUT(i) cria_gpu_value(g, step->op->out[i])
@@ -48,8 +49,11 @@ static void pieces(cria_gpu_backend *g, const cria_gpu_step *step)
 static void transfer(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     const bool sends = step->op->kind == CRIA_OP_SEND;
+    cria_port *port = step->op->transfer.port;
+    if (sends) port->parcel = (cria_parcel){cria_port_slot(port)};
     (step->need == CRIA_NEED_ALL ? cria_gpu_move_all_rows : cria_gpu_move_rows)(
-        g, sends ? CRIA_TO_HOST : CRIA_TO_DEVICE, sends ? IN(0) : OUT(0), step->op->transfer.rows);
+        g, sends ? CRIA_TO_HOST : CRIA_TO_DEVICE, sends ? IN(0) : OUT(0),
+        (void *)port->parcel.host);
 }
 
 static void dot(cria_gpu_backend *g, const cria_gpu_step *step)
