@@ -4,6 +4,7 @@
   make_model.py --list
   make_model.py NAME OUT.gguf --ggml PATH/libggml-base.so   a model to time
   make_model.py NAME OUT.gguf --tiny [--seed N]             the same architecture, a few MB, F32
+  make_model.py NAME OUT.gguf --full                        every layer, but zeros that take no disk
 
 Speed depends on shapes and types, not on what the weights mean, so these stand in for files of
 10 to 130 GB. Big models keep their real width and expert count; layers and vocabulary are cut by
@@ -32,6 +33,7 @@ SUITE: dict[str, Callable[[bool], Model]] = {
     "minimax-m2-q4_k_m": minimax_m2,
     "deepseek-v4-flash-mxfp4": deepseek4,
 }
+FULL = {"step3.5-flash-q4_k_s": step35, "minimax-m2-q4_k_m": minimax_m2}
 
 
 def main() -> None:
@@ -42,6 +44,7 @@ def main() -> None:
     parser.add_argument("out", nargs="?")
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--tiny", action="store_true")
+    parser.add_argument("--full", action="store_true", help="for " + " and ".join(FULL))
     parser.add_argument(
         "--type",
         choices=[t for t in TYPES if t != "I32"],
@@ -58,14 +61,17 @@ def main() -> None:
         return
     if not args.out:
         parser.error("give a model's name and an output file")
-    model = SUITE[args.name](args.tiny)
+    if args.full and args.name not in FULL:
+        parser.error("--full is for " + " and ".join(FULL))
+    model = FULL[args.name](args.tiny, full=True) if args.full else SUITE[args.name](args.tiny)
     forced = args.type or ("F32" if args.tiny else None)
     for t in model.tensors:
         if forced and t.type not in UNQUANTIZED:
             t.type = forced if t.shape[0] % TYPES[forced][1] == 0 else "Q8_0"
         if args.skew and t.name.endswith("ffn_gate_inp.weight"):
             t.skew = ROUTER_SKEW
-    if not args.ggml and any(t.type not in UNQUANTIZED for t in model.tensors):
+        t.hole |= args.full
+    if not (args.ggml or args.full) and any(t.type not in UNQUANTIZED for t in model.tensors):
         parser.error("quantized models need --ggml")
     write(model, args.name, args.out, args.ggml, args.seed)
 

@@ -79,32 +79,33 @@ def gemma4(tiny: bool) -> Model:
     return m
 
 
-def step35(tiny: bool) -> Model:
+def step35(tiny: bool, full: bool = False) -> Model:
     width, ff, heads_full, heads_swa, kv, experts, used, expert_ff, window = (
         (256, 512, 4, 6, 2, 8, 2, 256, 32) if tiny else (4096, 11264, 64, 96, 8, 288, 8, 1280, 512)
     )
-    sliding = [False, True, True, True]
+    layers, dense, vocab = (45, 3, 128896) if full else (4, 1, 512 if tiny else 11456)
+    sliding = [i % 4 != 0 for i in range(layers)]
     heads = [heads_swa if s else heads_full for s in sliding]
     limit = 1.0 if tiny else 7.0  # low enough in the tiny model for the clamp to matter
-    m = Model("step35", 512 if tiny else 11456, base_meta(4, width, heads, [kv] * 4, 128))
+    m = Model("step35", vocab, base_meta(layers, width, heads, [kv] * layers, 128))
     m.meta |= expert_meta(experts, used, expert_ff) | {
         "feed_forward_length": ff, "expert_shared_feed_forward_length": expert_ff,
         "expert_gating_func": 2, "expert_weights_scale": 3.0, "expert_weights_norm": True,
-        "leading_dense_block_count": 1, "attention.sliding_window": window,
+        "leading_dense_block_count": dense, "attention.sliding_window": window,
         "attention.sliding_window_pattern": sliding, "rope.freq_base": 5e6,
-        "rope.freq_base_swa": 1e4, "swiglu_clamp_exp": [0.0, 0.0, limit, limit],
-        "swiglu_clamp_shexp": [0.0, 0.0, 0.0, 2 * limit],
+        "rope.freq_base_swa": 1e4, "swiglu_clamp_exp": [0.0] * (layers - 2) + [limit, limit],
+        "swiglu_clamp_shexp": [0.0] * (layers - 1) + [2 * limit],
     }  # fmt: skip
     m.ends(width, "Q4_K", "Q6_K")
     m.norm("rope_freqs", 64, mean=1.5)
-    for i in range(4):
+    for i in range(layers):
         at = f"blk.{i}."
-        m.attention(at, "Q4_K", width, heads[i] * 128, kv * 128, "Q5_K" if i == 0 else "Q4_K")
+        m.attention(at, "Q4_K", width, heads[i] * 128, kv * 128, "Q5_K" if i < dense else "Q4_K")
         m.norm(at + "attn_q_norm", 128)
         m.norm(at + "attn_k_norm", 128)
         m.matrix(at + "attn_gate", "Q4_K", width, heads[i])
         m.norm(at + "ffn_norm", width)
-        if i == 0:
+        if i < dense:
             m.glu(at, "", "Q4_K", "Q5_K", width, ff)
             continue
         m.matrix(at + "ffn_gate_inp", "F32", width, experts)
@@ -114,18 +115,21 @@ def step35(tiny: bool) -> Model:
     return m
 
 
-def minimax_m2(tiny: bool) -> Model:
+def minimax_m2(tiny: bool, full: bool = False) -> Model:
     width, heads, kv, experts, used, ff = (
         (256, 6, 2, 8, 2, 256) if tiny else (3072, 48, 8, 256, 8, 1536)
     )
-    m = Model("minimax-m2", 512 if tiny else 9664, base_meta(3, width, heads, kv, 128))
+    layers, vocab = (62, 200064) if full else (3, 512 if tiny else 9664)
+    m = Model("minimax-m2", vocab, base_meta(layers, width, heads, kv, 128))
     m.meta |= expert_meta(experts, used, ff) | {
         "feed_forward_length": ff, "expert_gating_func": 2,
         "rope.freq_base": 5e6, "rope.dimension_count": 64,
     }  # fmt: skip
     m.ends(width, "Q4_K", "Q6_K")
-    for i in range(3):
-        at, sensitive = f"blk.{i}.", "Q6_K" if i == 0 else "Q4_K"
+    ends = layers // 8  # Q4_K_M gives more bits to these at each end, and to every third between.
+    for i in range(layers):
+        finer = i < ends or i >= layers - ends or (i - ends) % 3 == 0
+        at, sensitive = f"blk.{i}.", "Q6_K" if finer else "Q4_K"
         m.attention(at, "Q4_K", width, heads * 128, kv * 128, sensitive)
         m.norm(at + "attn_q_norm", heads * 128)
         m.norm(at + "attn_k_norm", kv * 128)
