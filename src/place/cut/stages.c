@@ -2,106 +2,168 @@
 
 #include <math.h>
 
-/* The place just before an op. */
-typedef struct gap {
-    int64_t crossing; /* Values per token that are written before it and read after it. */
-    double before;    /* Bytes of weights. */
-    bool usable;
-} gap;
+#include "place/cut/gaps.h"
 
-static double matrix_size(const cria_matrix *matrix)
+enum {
+    WIDEST_CUT = 5, /* Three values cross among a layer's experts, and four around attention. */
+    TAIL_GAPS = 8,  /* About a layer, which is enough to even out the others. */
+};
+/* Passing a value on, in multiply-adds. A GPU on PCIe and a CPU on Ethernet are much alike. */
+static const double TRAFFIC_COST = 2000;
+
+static void assign(int *stage_of, const cria_gaps *gaps, int from, int to, int stage)
 {
-    return (double)cria_type_size(matrix->tensor->type, (size_t)matrix->columns) * matrix->rows *
-           matrix->count;
+    for (int i = gaps->at[from].op; i < gaps->at[to].op; i++) stage_of[i] = stage;
 }
 
-/* Embedding tables stay in the file. */
-static double weight_of(const cria_op *op)
+static void cut_by_shares(int *stage_of, const cria_gaps *gaps, const double *shares, int count)
 {
-    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    double size = 0;
-    for (int m = cria_op_matrices(op, matrices); m-- > 0;) size += matrix_size(matrices[m]);
-    return size;
-}
-
-static void measure(gap *gaps, const cria_plan *plan, int *last_reader)
-{
-    for (int i = 0; i < plan->n_ops; i++)
-        for (int j = 0; j < CRIA_OP_INPUTS; j++)
-            last_reader[cria_whole(plan, plan->ops[i].in[j])] = i;
-    for (int i = 0; i < plan->n_ops; i++) {
-        const cria_op *op = &plan->ops[i];
-        gaps[i + 1].before = gaps[i].before + weight_of(op);
-        for (int o = 0; o < CRIA_OP_OUTPUTS && op->out[o]; o++)
-            for (int at = i + 1; at <= last_reader[op->out[o]]; at++)
-                gaps[at].crossing += plan->values[op->out[o]].width;
-    }
-}
-
-/* Marks the gaps before `head` that may be cut, each with some weights between it and the last. */
-static int mark_cuts(gap *gaps, const cria_plan *plan, int head)
-{
-    int count = 0;
-    int64_t between_layers = 0;
-    double weight = 0;
-    for (int i = 1; i < head; i++) {
-        const int layer = plan->ops[i].layer;
-        if (layer != plan->ops[i - 1].layer) between_layers = gaps[i].crossing;
-        if (layer < 0 || gaps[i].crossing > between_layers || gaps[i].before == gaps[head].before ||
-            (count && gaps[i].before == weight))
-            continue;
-        gaps[i].usable = true;
-        weight = gaps[i].before;
-        count++;
-    }
-    return count;
-}
-
-static void cut(int *stage_of, const gap *gaps, int head, int left, const double *shares, int count,
-                double total)
-{
+    const cria_gap *at = gaps->at;
+    const double total = at[gaps->head + 1].before.weights;
     double all = 0, given = 0;
     for (int s = 0; s < count; s++) all += shares[s];
-    const double head_size = total - gaps[head].before;
-    for (int stage = 0, first = 0; stage < count; stage++) {
+    for (int stage = 0, from = 0; stage < count; stage++) {
         given += shares[stage];
-        const double goal = total * given / all - head_size;
-        const int cuts_after = count - 2 - stage;
-        int best = head, passed = 0;
-        for (int i = first + 1, seen = 0; cuts_after >= 0 && left - seen > cuts_after; i++) {
-            if (!gaps[i].usable) continue;
-            seen++;
-            if (passed && fabs(gaps[i].before - goal) >= fabs(gaps[best].before - goal)) break;
-            best = i;
-            passed = seen;
-        }
-        left -= passed;
-        while (first < best) stage_of[first++] = stage;
+        const double goal = at[gaps->head].before.weights - total * (1 - given / all);
+        const int last = gaps->head - (count - 1 - stage);
+        int to = stage == count - 1 ? last : from + 1;
+        for (int i = to + 1; i <= last; i++)
+            if (fabs(at[i].before.weights - goal) < fabs(at[to].before.weights - goal)) to = i;
+        assign(stage_of, gaps, from, to, stage);
+        from = to;
     }
+    assign(stage_of, gaps, gaps->head, gaps->head + 1, count);
 }
 
 cria_status cria_stages_cut(int *stage_of, const cria_plan *plan, const double *shares, int count,
                             cria_error *err)
 {
-    int head = plan->n_ops - 1;
-    while (head > 0 && (plan->ops[head].draft || plan->ops[head].kind != CRIA_OP_LINEAR)) head--;
-    for (int i = head; i < plan->n_ops; i++) stage_of[i] = count;
+    const cria_type_info *any = cria_type_find(CRIA_F16);
+    const cria_backend_options options = {.key_type = any, .value_type = any};
+    cria_gaps gaps;
+    const cria_status status = cria_gaps_find(&gaps, plan, &options, 1, count, err);
+    if (status == CRIA_OK) cut_by_shares(stage_of, &gaps, shares, count);
+    cria_free(gaps.at);
+    return status;
+}
 
-    gap *gaps = cria_alloc((size_t)plan->n_ops + 1, sizeof *gaps);
-    int *last_reader = cria_alloc((size_t)plan->n_values, sizeof *last_reader);
-    cria_status status = gaps && last_reader ? CRIA_OK : cria_fail_memory(err);
-    if (status == CRIA_OK) {
-        measure(gaps, plan, last_reader);
-        const int usable = mark_cuts(gaps, plan, head);
-        if (usable + 1 >= count)
-            cut(stage_of, gaps, head, usable, shares, count, gaps[plan->n_ops].before);
-        else
-            status = cria_fail(err, CRIA_BAD_INPUT,
-                               "the model has layers for at most %d ranks, not %d; start fewer, or "
-                               "use -sm tensor",
-                               usable + 1, count);
+typedef struct balance {
+    cria_gaps gaps;
+    const cria_stage_host *hosts;
+    int count;
+    bool has_tail;
+    int tail;        /* The gap where what follows the last stage begins. */
+    bool may_share;  /* Two stages may keep the same rows. */
+    double fullness; /* The most that a host may have. */
+    /* For the stages up to each, ending at each gap: the least cost, and where that one begins. */
+    struct choice {
+        double cost;
+        int from;
+    } * best;
+} balance;
+
+/* What a host is given. */
+typedef struct load {
+    double prompt, step, size, traffic;
+    bool shares_rows;
+} load;
+
+static void add_ops(load *l, const cria_gap *from, const cria_gap *to)
+{
+    l->prompt += to->before.prompt - from->before.prompt;
+    l->step += to->before.step - from->before.step;
+    l->size += to->before.weights - from->before.weights + to->state - from->state + from->shared;
+    l->traffic += (double)(from->extra + to->extra);
+}
+
+static load load_of(const balance *b, int stage, int from, int to)
+{
+    const cria_gap *at = b->gaps.at;
+    load l = {.shares_rows = at[from].shared > 0 || (to < b->gaps.head && at[to].shared > 0)};
+    add_ops(&l, &at[from], &at[to]);
+    if (stage == (b->has_tail ? 0 : b->count - 1)) add_ops(&l, &at[b->tail], &at[b->gaps.head + 1]);
+    return l;
+}
+
+typedef double stage_cost(const balance *b, int stage, load l);
+
+/* The part of its room that a host fills. */
+static double fullness(const balance *b, int stage, load l)
+{
+    if (l.shares_rows && !b->may_share) return INFINITY;
+    return l.size / (double)CRIA_MAX(b->hosts[stage].room, 1);
+}
+
+static double duration(const balance *b, int stage, load l)
+{
+    if (fullness(b, stage, l) > b->fullness) return INFINITY;
+    const cria_effort *all = &b->gaps.at[b->gaps.head + 1].before;
+    const double whole = CRIA_MAX(all->prompt, 1);
+    const double share = CRIA_MAX(l.prompt / whole, l.step / all->step);
+    return (share + TRAFFIC_COST * l.traffic / whole) / b->hosts[stage].speed;
+}
+
+static struct choice *choice_at(const balance *b, int stage, int gap)
+{
+    return &b->best[(size_t)stage * ((size_t)b->gaps.head + 1) + (size_t)gap];
+}
+
+/* The least that the costliest stage can cost, over all cuts before the tail. */
+static double minimise_stages(const balance *b, stage_cost *cost)
+{
+    for (int stage = 0; stage < b->count; stage++)
+        for (int to = stage < b->count - 1 ? stage + 1 : b->tail; to <= b->tail; to++) {
+            struct choice best = {INFINITY, stage};
+            for (int from = stage; from < (stage ? to : 1); from++) {
+                const double earlier = stage ? choice_at(b, stage - 1, from)->cost : 0;
+                if (earlier >= best.cost) continue;
+                const double own = cost(b, stage, load_of(b, stage, from, to));
+                if (own < best.cost) best = (struct choice){CRIA_MAX(earlier, own), from};
+            }
+            *choice_at(b, stage, to) = best;
+        }
+    return choice_at(b, b->count - 1, b->tail)->cost;
+}
+
+/* The same over all tails too, of which the shortest wins a tie. Leaves the best in `b`. */
+static double minimise(balance *b, stage_cost *cost)
+{
+    const int head = b->gaps.head;
+    const int longest = b->has_tail && b->count > 1 ? CRIA_MAX(head - TAIL_GAPS, b->count) : head;
+    double least = INFINITY;
+    int best = head;
+    for (b->tail = head; b->tail >= longest; b->tail--) {
+        const double own = minimise_stages(b, cost);
+        if (own < least) best = b->tail;
+        least = CRIA_MIN(least, own);
     }
-    cria_free(gaps);
-    cria_free(last_reader);
+    b->tail = best;
+    return minimise_stages(b, cost);
+}
+
+static void cut_by_time(int *stage_of, balance *b)
+{
+    b->may_share = minimise(b, fullness) > 1;
+    b->fullness = b->may_share ? fmax(minimise(b, fullness), 1) : 1;
+    minimise(b, duration);
+    assign(stage_of, &b->gaps, b->tail, b->gaps.head + 1, b->has_tail ? b->count : b->count - 1);
+    for (int stage = b->count - 1, to = b->tail; stage >= 0; stage--) {
+        const int from = choice_at(b, stage, to)->from;
+        assign(stage_of, &b->gaps, from, to, stage);
+        to = from;
+    }
+}
+
+cria_status cria_stages_balance(int *stage_of, const cria_plan *plan,
+                                const cria_backend_options *options, const cria_stage_host *hosts,
+                                int count, bool tail, cria_error *err)
+{
+    balance b = {.hosts = hosts, .count = count, .has_tail = tail};
+    cria_status status = cria_gaps_find(&b.gaps, plan, options, WIDEST_CUT, count, err);
+    if (status == CRIA_OK) b.best = cria_alloc((size_t)count * (b.gaps.head + 1), sizeof *b.best);
+    if (b.best) cut_by_time(stage_of, &b);
+    else if (status == CRIA_OK) status = cria_fail_memory(err);
+    cria_free(b.best);
+    cria_free(b.gaps.at);
     return status;
 }
