@@ -19,6 +19,7 @@ typedef struct worker {
 struct cria_pool {
     worker *workers;
     int threads, started;
+    cria_mutex turn; /* Held through a run. Those who wait for it sleep, and take no core. */
     cria_mutex lock;
     cria_condition wake;
     cria_task *task; /* Stable for whoever holds a task, since the run cannot end before it does. */
@@ -107,6 +108,7 @@ cria_status cria_pool_open(cria_pool **out, int threads, cria_error *err)
     *out = NULL;
     cria_pool *pool = cria_alloc(1, sizeof *pool);
     if (!pool) return cria_fail_memory(err);
+    cria_mutex_init(&pool->turn);
     cria_mutex_init(&pool->lock);
     cria_condition_init(&pool->wake);
     pool->threads = threads;
@@ -128,6 +130,7 @@ void cria_pool_close(cria_pool *pool)
     for (int i = 1; i <= pool->started; i++) cria_thread_join(&pool->workers[i].thread);
     cria_condition_destroy(&pool->wake);
     cria_mutex_destroy(&pool->lock);
+    cria_mutex_destroy(&pool->turn);
     cria_free(pool->workers);
     cria_free(pool);
 }
@@ -138,6 +141,7 @@ void cria_pool_run(cria_pool *pool, int count, cria_task *task, void *context)
         for (int i = 0; i < count; i++) task(context, i, 0);
         return;
     }
+    cria_mutex_lock(&pool->turn);
     pool->task = task;
     pool->context = context;
     atomic_store(&pool->unfinished, count);
@@ -151,6 +155,17 @@ void cria_pool_run(cria_pool *pool, int count, cria_task *task, void *context)
     work(pool, 0);
     for (int attempt = 0; atomic_load(&pool->unfinished) > 0; attempt += attempt < SPINS)
         relax(attempt);
+    cria_mutex_unlock(&pool->turn);
+}
+
+int cria_pool_threads(const cria_pool *pool)
+{
+    return pool->threads;
+}
+
+bool cria_pool_is_busy(const cria_pool *pool)
+{
+    return atomic_load_explicit(&pool->unfinished, memory_order_relaxed) > 0;
 }
 
 uint64_t cria_pool_barriers(const cria_pool *pool)

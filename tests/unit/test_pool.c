@@ -1,6 +1,8 @@
 #include <stdatomic.h>
 
+#include "base/macros.h"
 #include "base/os/clock.h"
+#include "base/os/thread.h"
 #include "base/pool.h"
 #include "support/check.h"
 
@@ -34,8 +36,44 @@ static void every_task_runs_once(void **state)
     cria_pool_close(pool);
 }
 
+typedef struct caller {
+    cria_thread thread;
+    cria_pool *pool;
+    bool failed;
+} caller;
+
+static void *call(void *argument)
+{
+    caller *c = argument;
+    for (int round = 0; round < 500; round++) {
+        tally t = {0};
+        cria_pool_run(c->pool, TASKS, count_task, &t);
+        for (int i = 0; i < TASKS; i++) c->failed |= t.runs[i] != 1 || t.clashes;
+    }
+    return NULL;
+}
+
+static void runs_from_several_threads_take_turns(void **state)
+{
+    cria_pool *pool;
+    caller callers[3];
+    (void)state;
+    assert_int_equal(cria_pool_open(&pool, 2, NULL), CRIA_OK);
+    for (caller *c = callers; c < callers + CRIA_COUNT(callers); c++) {
+        *c = (caller){.pool = pool};
+        assert_true(cria_thread_start(&c->thread, call, c));
+    }
+    for (caller *c = callers; c < callers + CRIA_COUNT(callers); c++) {
+        cria_thread_join(&c->thread);
+        assert_false(c->failed);
+    }
+    assert_false(cria_pool_is_busy(pool));
+    cria_pool_close(pool);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_task_runs_once)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_task_runs_once),
+                                       cmocka_unit_test(runs_from_several_threads_take_turns)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,7 @@ static void close_cpu(cria_backend *backend)
 {
     cria_cpu *cpu = (cria_cpu *)backend;
     cria_expert_cache_close(cpu->expert_cache);
-    cria_pool_close(cpu->pool);
+    if (!cpu->options.pool) cria_pool_close(cpu->pool);
     cria_cpu_release_blocks(cpu, true);
     cria_free(cpu->blocks);
     if (cpu->packed) cria_pages_free(cpu->packed, cpu->packed_size);
@@ -84,7 +84,7 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
         if (kind->advance) cria_recurrence_prepare(cpu, step);
     }
     CRIA_TRY(allocate_scratch(cpu, err));
-    CRIA_TRY(cria_pool_open(&cpu->pool, cpu->backend.threads, err));
+    if (!cpu->pool) CRIA_TRY(cria_pool_open(&cpu->pool, cpu->backend.threads, err));
     return cria_weights_load(cpu, err);
 }
 
@@ -102,6 +102,8 @@ static cria_status open_cpu(cria_backend **out, const cria_device *device, const
     cpu->backend.device = device->driver->name;
     cpu->backend.threads =
         options->threads ? options->threads : CRIA_MIN(cria_cpu_cores(), CRIA_MAX_THREADS);
+    cpu->pool = options->pool;
+    if (cpu->pool) cpu->backend.threads = cria_pool_threads(cpu->pool);
 
     cria_status status = cria_kernels_init(&cpu->k, options->isa, err);
     cpu->backend.isa = cpu->k.name;

@@ -19,6 +19,12 @@ typedef struct cria_thread_group {
     void *context;
 } cria_thread_group;
 
+/* How many slots the ports between layers have: one for each batch that may be on its way. */
+static inline int cria_thread_group_slots(int members)
+{
+    return members + 2;
+}
+
 /* Sizes are the sums of the members', and `state_limit` keeps each within its own. Each gets
  * batches of up to options->max_tokens. `how` is needed only during the call, and `plan` until the
  * end. */
