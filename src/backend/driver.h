@@ -39,6 +39,13 @@ typedef struct cria_device {
     bool duplicate;       /* It is for an earlier driver to use, or to leave. */
     bool plain_kernels;   /* The caller may set this, to run without its optional instructions. */
     uint64_t total, free; /* Bytes. */
+    /* For an integrated GPU, how much of `free` the firmware keeps from the system. It is used
+     * first.
+     */
+    uint64_t set_aside;
+    /* Nominal, and comparable only under one driver; or 0. Prompts go by the first, replies by the
+     * second. */
+    double compute, bandwidth;
     cria_kernel_choices choices;
 } cria_device;
 
@@ -52,6 +59,12 @@ static inline bool cria_product_is_plain(const cria_device *device, cria_type ty
     return device->plain_kernels || device->choices.products[type] != CRIA_TRUST_ALL;
 }
 
+/* How many of the bytes that a device takes are not in the machine's own memory. */
+static inline uint64_t cria_device_own(const cria_device *device, uint64_t taken)
+{
+    return device->kind == CRIA_DEVICE_DISCRETE ? taken : CRIA_MIN(taken, device->set_aside);
+}
+
 typedef struct cria_gpus {
     cria_device list[CRIA_MAX_DEVICES];
     int count;
@@ -63,9 +76,12 @@ typedef struct cria_device_needs {
     uint64_t weights, scratch, state;
     cria_geometry geometry;
     uint64_t ram_weights, ram_scratch; /* What `ram_experts` take of the machine's memory. */
+    /* Of the weights in the machine's memory, those that can stream from disk instead, and the
+     * least cache that they then need. */
+    uint64_t experts, least_cache;
 } cria_device_needs;
 
-/* The CPU's has only `name` and `open`: it is always there, has every op, and takes the rest. */
+/* The CPU's has only `name`, `measure` and `open`: it is always there, and has every op. */
 struct cria_driver {
     const char *name;
     /* Optional: is there a sign of a device? Listing may be too slow to do on every machine. */

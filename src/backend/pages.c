@@ -27,6 +27,30 @@ cria_status cria_table_add(cria_geometry *geometry, int horizon, int *table, cri
     return CRIA_OK;
 }
 
+uint64_t cria_footprint(const cria_geometry *geometry, int max_tokens, int length)
+{
+    uint64_t size = geometry->block_size[CRIA_BLOCK_FIXED];
+    for (int t = 0; t < geometry->n_tables; t++) {
+        int pages = CRIA_CEIL_DIV(length, CRIA_PAGE_TOKENS);
+        /* A window and the batch after it may straddle one page more than they would fill. */
+        const int reach = CRIA_CEIL_DIV(geometry->horizon[t] + max_tokens, CRIA_PAGE_TOKENS) + 1;
+        if (geometry->horizon[t]) pages = CRIA_MIN(pages, reach);
+        size += (uint64_t)pages * geometry->block_size[t];
+    }
+    return size;
+}
+
+int cria_longest(const cria_geometry *geometry, int max_tokens, int max_context, uint64_t room)
+{
+    int fits = 0, most = max_context;
+    while (fits < most) {
+        const int middle = most - (most - fits) / 2;
+        if (cria_footprint(geometry, max_tokens, middle) <= room) fits = middle;
+        else most = middle - 1;
+    }
+    return fits;
+}
+
 cria_status cria_rows_assign_table(cria_geometry *geometry, const cria_backend_options *options,
                                    const cria_state_info *info, const cria_type_info **out,
                                    int *table, cria_error *err)

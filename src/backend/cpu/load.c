@@ -100,6 +100,16 @@ static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_
     return CRIA_OK;
 }
 
+cria_status cria_weights_measure(cria_cpu *cpu, cria_device_needs *needs, cria_error *err)
+{
+    inventory list = {0};
+    CRIA_TRY(take_inventory(cpu, &list, err));
+    needs->weights = list.size;
+    needs->experts = list.stacks_size;
+    needs->least_cache = cria_expert_cache_least(list.stacks, list.n_stacks);
+    return CRIA_OK;
+}
+
 cria_status cria_weights_load(cria_cpu *cpu, cria_error *err)
 {
     cria_backend *backend = &cpu->backend;

@@ -48,10 +48,7 @@ static void cut_scratch(cria_cpu *cpu, cria_scratch *all)
 
 static cria_status allocate_scratch(cria_cpu *cpu, cria_error *err)
 {
-    cria_scratch all = {0};
-    cut_scratch(cpu, &all);
-    cpu->backend.memory.scratch = all.used;
-    all = (cria_scratch){cria_pages_alloc(all.used, true), 0};
+    cria_scratch all = {cria_pages_alloc(cpu->backend.memory.scratch, true), 0};
     if (!all.base)
         return cria_fail(err, CRIA_NO_MEMORY, "no memory for batches of %d tokens; lower -ub",
                          cpu->options.max_tokens);
@@ -83,18 +80,27 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
         if (kind->prepare) kind->prepare(cpu, step);
         if (kind->advance) cria_recurrence_prepare(cpu, step);
     }
+    cria_scratch all = {0};
+    cut_scratch(cpu, &all);
+    cpu->backend.memory.scratch = all.used;
+    return CRIA_OK;
+}
+
+static cria_status load(cria_cpu *cpu, cria_error *err)
+{
     CRIA_TRY(allocate_scratch(cpu, err));
     if (!cpu->pool) CRIA_TRY(cria_pool_open(&cpu->pool, cpu->backend.threads, err));
     return cria_weights_load(cpu, err);
 }
 
-static cria_status open_cpu(cria_backend **out, const cria_device *device, const cria_plan *plan,
-                            const cria_backend_options *options, cria_error *err)
+/* Takes neither weights nor scratch yet. Any *out is closed, even after a failure. */
+static cria_status start(cria_cpu **out, const cria_device *device, const cria_plan *plan,
+                         const cria_backend_options *options, cria_error *err)
 {
     if (options->threads < 0 || options->threads > CRIA_MAX_THREADS)
         return cria_fail(err, CRIA_BAD_INPUT, "cannot use %d threads; the limit is %d",
                          options->threads, CRIA_MAX_THREADS);
-    cria_cpu *cpu = cria_alloc(1, sizeof *cpu);
+    cria_cpu *cpu = *out = cria_alloc(1, sizeof *cpu);
     if (!cpu) return cria_fail_memory(err);
     cpu->plan = plan;
     cpu->options = *options;
@@ -105,13 +111,35 @@ static cria_status open_cpu(cria_backend **out, const cria_device *device, const
     cpu->pool = options->pool;
     if (cpu->pool) cpu->backend.threads = cria_pool_threads(cpu->pool);
 
-    cria_status status = cria_kernels_init(&cpu->k, options->isa, err);
+    CRIA_TRY(cria_kernels_init(&cpu->k, options->isa, err));
     cpu->backend.isa = cpu->k.name;
-    if (status == CRIA_OK) status = prepare(cpu, err);
-    if (status == CRIA_OK) *out = &cpu->backend;
-    else close_cpu(&cpu->backend);
+    return prepare(cpu, err);
+}
+
+static cria_status measure(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
+                           const cria_backend_options *options, cria_error *err)
+{
+    cria_cpu *cpu = NULL;
+    cria_status status = start(&cpu, device, plan, options, err);
+    if (status == CRIA_OK) {
+        *out = (cria_device_needs){.scratch = cpu->backend.memory.scratch,
+                                   .geometry = cpu->backend.geometry};
+        status = cria_weights_measure(cpu, out, err);
+    }
+    if (cpu) close_cpu(&cpu->backend);
     return status;
 }
 
-static const cria_driver driver = {"CPU", .open = open_cpu};
+static cria_status open_cpu(cria_backend **out, const cria_device *device, const cria_plan *plan,
+                            const cria_backend_options *options, cria_error *err)
+{
+    cria_cpu *cpu = NULL;
+    cria_status status = start(&cpu, device, plan, options, err);
+    if (status == CRIA_OK) status = load(cpu, err);
+    if (status == CRIA_OK) *out = &cpu->backend;
+    else if (cpu) close_cpu(&cpu->backend);
+    return status;
+}
+
+static const cria_driver driver = {"CPU", .measure = measure, .open = open_cpu};
 const cria_device cria_cpu_device = {&driver, "CPU"};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/levels.h"
-#include "plan/op.h"
+#include "backend/driver.h"
 
 struct cria_cpu;
 
@@ -19,6 +19,7 @@ typedef struct cria_weights {
 /* Declares a matrix. Its bytes are read by cria_weights_load, once all are declared. */
 cria_weights cria_weights_of(struct cria_cpu *cpu, const cria_matrix *matrix);
 cria_status cria_weights_load(struct cria_cpu *cpu, cria_error *err);
+cria_status cria_weights_measure(struct cria_cpu *cpu, cria_device_needs *needs, cria_error *err);
 
 /* Where the rows of up to `tiles` tiles, from `tile` on, lie in the file. */
 typedef struct cria_extent {

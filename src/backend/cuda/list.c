@@ -7,6 +7,7 @@
 
 /* The numbers of attributes: both vendors', NVIDIA's and AMD's. */
 static const int INTEGRATED[] = {18, 16}, MULTIPROCESSORS[] = {16, 63};
+static const int CLOCK[] = {13, 5}, MEMORY_CLOCK[] = {36, 60}, BUS_WIDTH[] = {37, 59};
 enum { MAJOR = 75, MINOR = 76 };
 enum { PCI_BUS = 67, PCI_DEVICE = 68, PCI_DOMAIN = 69 };
 
@@ -102,6 +103,9 @@ cria_status cria_cuda_list(cria_gpus *found, cria_vendor vendor, cria_error *err
             .multiprocessors = attribute(&cu, device, MULTIPROCESSORS[vendor]),
             .total = total,
         };
+        out->compute = (double)out->multiprocessors * attribute(&cu, device, CLOCK[vendor]);
+        out->bandwidth = (double)attribute(&cu, device, BUS_WIDTH[vendor]) *
+                         attribute(&cu, device, MEMORY_CLOCK[vendor]);
         cu.get_name(out->description, sizeof out->description - 1, device);
         (vendor == CRIA_AMD ? describe_amd : describe_nvidia)(&cu, device, out);
     }

@@ -180,7 +180,7 @@ static void describe(cria_gpu_backend *g)
         XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), model));
     if (device->driver->exact)
         backend->layout = hash_arithmetic(device, g->options.portable, backend->layout);
-    if (device->kind == CRIA_DEVICE_DISCRETE) backend->memory.on_device = g->gpu.taken;
+    backend->memory.on_device = cria_device_own(device, g->gpu.taken);
     if (g->options.profile)
         backend->profile =
             cria_arena_alloc(&g->arena, (size_t)g->plan->n_ops, sizeof *backend->profile);

@@ -140,6 +140,9 @@ CALL(cuDeviceGetAttribute, hipDeviceGetAttribute)(int *out, int attribute, int o
         int cuda, hip, value;
     } known[] = {
         {16, 63, 4},                /* Multiprocessors. */
+        {13, 5, 2000000},           /* Its clock, */
+        {36, 60, 10000000},         /* and its memory's, in kHz. */
+        {37, 59, 384},              /* The bits of the memory's bus. */
         {18, 16, 0},                /* Whether it is integrated. */
         {33, 67, 0xe0 + ordinal},   /* PCI bus, */
         {34, 68, 0},                /* device */
