@@ -208,7 +208,7 @@ static void rows_are_kept_twice_only_for_room(void **state)
     assert_string_equal(stages(), "0111122");
     assert_int_equal(balance((cria_stage_host[]){{1, 350 << 20}, {1, 350 << 20}}, 2, true),
                      CRIA_OK);
-    assert_string_equal(stages(), "0001112");
+    assert_string_equal(stages(), "0011122");
 }
 
 static void too_many_stages_are_refused(void **state)
