@@ -4,7 +4,7 @@
   make_model.py --list
   make_model.py NAME OUT.gguf --ggml PATH/libggml-base.so   a model to time
   make_model.py NAME OUT.gguf --tiny [--seed N]             the same architecture, a few MB, F32
-  make_model.py NAME OUT.gguf --full                        every layer, but zeros that take no disk
+  make_model.py NAME OUT.gguf --full                        every layer, with matrices that are holes
 
 Speed depends on shapes and types, not on what the weights mean, so these stand in for files of
 10 to 130 GB. Big models keep their real width and expert count; layers and vocabulary are cut by
@@ -70,7 +70,7 @@ def main() -> None:
             t.type = forced if t.shape[0] % TYPES[forced][1] == 0 else "Q8_0"
         if args.skew and t.name.endswith("ffn_gate_inp.weight"):
             t.skew = ROUTER_SKEW
-        t.hole |= args.full
+        t.hole |= args.full and len(t.shape) > 1
     if not (args.ggml or args.full) and any(t.type not in UNQUANTIZED for t in model.tensors):
         parser.error("quantized models need --ggml")
     write(model, args.name, args.out, args.ggml, args.seed)
