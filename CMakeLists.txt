@@ -80,6 +80,7 @@ if(CRIA_TESTS)
     add_subdirectory(tests/faults)
     if(NOT CRIA_SANITIZE) # A sanitized program runs on the ordinary build's.
         add_subdirectory(tests/stand_in)
+        add_subdirectory(tests/stand_in/clock)
     endif()
     add_subdirectory(tests/emulated EXCLUDE_FROM_ALL)
 endif()

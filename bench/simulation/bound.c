@@ -1,0 +1,66 @@
+/* In each pass over the layers, an expert either crosses the link or is computed by the CPU, and
+ * both ways read it from RAM. The card does all else. The bound has the longest passes that a card
+ * takes, gives the CPU the least popular experts, and overlaps everything; it has no padding, no
+ * launches and no activations to move. No expert stays on the card from one pass to the next. */
+#include "bound.h"
+
+#include <math.h>
+
+#include "clock/clock.h"
+
+enum { LONGEST_PASS = 16384 };
+
+typedef struct needs {
+    double card;                            /* Seconds, without the experts. */
+    double expert_bytes, expert_multiplies; /* Of one pass, and of the whole prompt. */
+    int experts;
+} needs;
+
+static double attention_multiplies(const cria_plan *plan, const cria_attention_op *op, int tokens)
+{
+    const double window = op->source->window ? fmin(op->source->window, tokens) : tokens;
+    const double pairs = window * (window + 1) / 2 + (tokens - window) * window;
+    return pairs * op->heads * (plan->states[op->source->keys].width + op->value_size);
+}
+
+static void add_op(needs *n, const cria_plan *plan, const cria_op *op, int tokens)
+{
+    const card_rates *card = &machine.card;
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    if (op->kind == CRIA_OP_ATTENTION)
+        n->card += attention_multiplies(plan, &op->attention, tokens) / card->halves;
+    for (int i = 0, count = cria_op_matrices(op, matrices); i < count; i++) {
+        const cria_matrix *m = matrices[i];
+        const cria_type_info *type = m->tensor->type;
+        const double multiplies = (double)m->rows * m->columns * tokens;
+        if (cria_is_ffn(op) && op->in[1]) {
+            n->experts = m->count;
+            n->expert_bytes +=
+                (double)cria_type_size(type, (size_t)m->columns) * m->rows * m->count;
+            n->expert_multiplies += multiplies * plan->values[op->in[1]].width;
+        } else {
+            n->card += multiplies / (type->form == CRIA_FORM_FLOAT ? card->floats : card->integers);
+        }
+    }
+}
+
+double prompt_bound(const cria_plan *plan, int tokens)
+{
+    needs n = {0};
+    cria_need *wanted = zeroed((size_t)plan->n_values * sizeof *wanted);
+    cria_plan_needs(plan, wanted);
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (cria_op_need(op, wanted) == CRIA_NEED_ALL) add_op(&n, plan, op, tokens);
+    cria_free(wanted);
+
+    const host_rates *host = &machine.host;
+    const double bytes = n.expert_bytes * CRIA_CEIL_DIV(tokens, LONGEST_PASS);
+    double best = INFINITY, cpu_share = 0;
+    for (int uploaded = n.experts; uploaded > 0; cpu_share += popularity(--uploaded, n.experts)) {
+        const double link = bytes * uploaded / n.experts / machine.card.link;
+        const double cpu = n.expert_multiplies * cpu_share / (host->cores * host->integers);
+        const double card = n.card + n.expert_multiplies * (1 - cpu_share) / machine.card.integers;
+        best = fmin(best, fmax(fmax(link, bytes / host->bandwidth), fmax(cpu, card)));
+    }
+    return best;
+}

@@ -1,0 +1,202 @@
+/* The vendors' calls, on the clock. They check nothing: that is the job of ../driver/. */
+#include <string.h>
+
+#include "backend/cuda/device.h"
+#include "base/os/library.h"
+#include "base/os/memory.h"
+#include "base/os/system.h"
+#include "clock/streams.h"
+#include "place/check/check.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static bool is_amd(void)
+{
+    return machine.card.architecture > 1000;
+}
+
+/* Heads a call that cannot fail, and whose body is one expression. */
+#define CALL(name, body, ...)                                                                      \
+    static int name(__VA_ARGS__)                                                                   \
+    {                                                                                              \
+        body;                                                                                      \
+        return 0;                                                                                  \
+    }
+
+/* ---- Devices. A context is a card's number, plus one. ---- */
+
+CALL(get_version, *out = is_amd() ? 60342134 : 13000, int *out)
+CALL(count_devices, *out = machine.cards, int *out)
+CALL(get_device, *out = number, int *out, int number)
+CALL(get_name, snprintf(out, (size_t)room, "%s", machine.card.name), char *out, int room, int card)
+CALL(get_total, *out = (size_t)machine.card.memory, size_t *out, int card)
+CALL(get_uuid, memset(out, 1 + card, 16), uint8_t *out, int card)
+CALL(get_properties, sprintf(out->architecture, "gfx%d", machine.card.architecture),
+     hip_properties *out, int card)
+CALL(retain_context, *out = (void *)(intptr_t)(card + 1), void **out, int card)
+CALL(set_context, *current_card() = (int)(intptr_t)context - 1, void *context)
+CALL(set_device, *current_card() = card, int card)
+
+/* The cards of a machine are alike, so their clocks do not matter. */
+static int get_attribute(int *out, int id, int card)
+{
+    const int sm = machine.card.architecture;
+    if (id == (is_amd() ? 63 : 16)) *out = machine.card.multiprocessors;
+    else if (is_amd()) *out = id == 67 ? 1 + card : 0; /* Its PCI bus. */
+    else *out = id == 75 ? sm / 10 : id == 76 ? sm % 10 : 0;
+    return 0;
+}
+
+/* ---- Memory ---- */
+
+CALL(get_free,
+     (*total = (size_t)machine.card.memory, *free = *total - (size_t)used_on(*current_card())),
+     size_t *free, size_t *total)
+CALL(release, release_on_card(address), cria_address address)
+CALL(allocate_host, *out = cria_pages_alloc(size, false), void **out, size_t size, unsigned flags)
+CALL(locate_host, *out = (uintptr_t)data, cria_address *out, void *data, unsigned flags)
+CALL(copy, enqueue(s, &(command){.kind = COPY, .to = to, .from = from, .size = size}, NULL),
+     cria_address to, cria_address from, size_t size, void *s)
+CALL(copy_by_kind, copy(to, from, size, s), cria_address to, cria_address from, size_t size,
+     int kind, void *s)
+CALL(fill, enqueue(s, &(command){.kind = FILL, .to = to, .from = byte, .size = size}, NULL),
+     cria_address to, unsigned char byte, size_t size, void *s)
+
+static int allocate(cria_address *out, size_t size)
+{
+    return (*out = allocate_on(*current_card(), size)) ? 0 : CUDA_NO_MEMORY;
+}
+
+static int read_at_once(void *to, cria_address from, size_t size)
+{
+    spend(machine.delay.start + machine.delay.copy + machine.delay.notice);
+    cross_link(*current_card(), false, (double)size);
+    move_bytes(to, (const void *)from, size);
+    return 0;
+}
+
+/* ---- Streams, kernels and graphs ---- */
+
+CALL(create_stream, *out = open_stream(*current_card()), void **out, unsigned flags)
+CALL(synchronize, finish_stream(s), void *s)
+CALL(load_module, *out = (void *)image, void **out, const void *image)
+CALL(find_function, *out = (void *)find_kernel(name), void **out, void *module, const char *name)
+CALL(begin_capture, begin_graph(s), void *s, int mode)
+CALL(end_capture, *out = end_graph(s), void *s, void **out)
+CALL(instantiate, *out = captured, void **out, void *captured, unsigned long long flags)
+CALL(launch_replay, launch_graph(s, replay), void *replay, void *s)
+
+static int find_variable(cria_address *out, size_t *size, void *module, const char *name)
+{
+    static const uint32_t shape[2] = {32, 0}; /* Threads and shared memory, which are not timed. */
+    *out = (uintptr_t)shape;
+    return 0;
+}
+
+static int launch_with(const cuda_configuration *how, void *function, void **arguments,
+                       void **extra)
+{
+    const unsigned *grid = how->grid;
+    enqueue(how->stream,
+            &(command){.kind = LAUNCH,
+                       .kernel = function,
+                       .grid = {grid[0], grid[1], grid[2]},
+                       .overlaps = how->n_attributes},
+            arguments[0]);
+    return 0;
+}
+
+CALL(launch, launch_with(&(cuda_configuration){{x, y, z}, .stream = s}, function, arguments, extra),
+     void *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
+     unsigned threads_z, unsigned shared, void *s, void **arguments, void **extra)
+
+/* The calls that are left out do nothing. */
+static const cria_cuda calls = {
+    .get_version = get_version,
+    .count_devices = count_devices,
+    .get_device = get_device,
+    .get_name = get_name,
+    .get_attribute = get_attribute,
+    .get_total = get_total,
+    .get_uuid = get_uuid,
+    .get_properties = get_properties,
+    .retain_context = retain_context,
+    .set_context = set_context,
+    .set_device = set_device,
+    .get_free = get_free,
+    .allocate = allocate,
+    .release = release,
+    .allocate_host = allocate_host,
+    .locate_host = locate_host,
+    .read = read_at_once,
+    .copy = copy,
+    .copy_by_kind = copy_by_kind,
+    .fill = fill,
+    .create_stream = create_stream,
+    .wait = synchronize,
+    .load_module = load_module,
+    .find_function = find_function,
+    .find_variable = find_variable,
+    .launch = launch,
+    .launch_with = launch_with,
+    .begin_capture = begin_capture,
+    .end_capture = end_capture,
+    .instantiate = instantiate,
+    .launch_replay = launch_replay,
+};
+
+static int do_nothing(void)
+{
+    return 0;
+}
+
+REPLACE(void *, cria_library_find)(const cria_library *library, const char *symbol)
+{
+#define FIND(name, nvidia, amd, ...)                                                               \
+    own = (const char *[]){nvidia, amd}[is_amd()];                                                 \
+    if (own && calls.name && strcmp(symbol, own) == 0) return (void *)calls.name;
+    const char *own;
+    CUDA_CALLS(FIND)
+    return library->handle ? (void *)do_nothing : NULL;
+}
+
+REPLACE(const char *, cria_library_open)
+(cria_library *out, const char *name, int version, bool global)
+{
+    const bool found = machine.cards && strcmp(name, is_amd() ? "amdhip64" : "cuda") == 0;
+    *out = (cria_library){.handle = found ? &machine : NULL};
+    snprintf(out->file, sizeof out->file, "lib%s", name);
+    return found ? NULL : "the machine lacks it";
+}
+
+REPLACE(const char *, cria_library_open_in)
+(cria_library *out, const char *folder, const char *name, int version)
+{
+    return cria_library_open(out, name, version, false);
+}
+
+REPLACE(bool, cria_has_compute_driver)(bool amd)
+{
+    return machine.cards && amd == is_amd();
+}
+
+REPLACE(bool, cria_may_have_gpu)(void)
+{
+    return false;
+}
+
+/* No kernel gives a result, so none can be checked. */
+REPLACE(cria_status, cria_check_device)
+(cria_device *device, const cria_plan *plan, const cria_backend_options *options,
+ cria_error *notice, cria_error *err)
+{
+    return CRIA_OK;
+}
+
+REPLACE(int, cria_cuda_dispatch)
+(cria_gpu_device *d, cria_kernel code, const void *arguments, size_t size, cria_grid grid,
+ const cria_gpu_order *order)
+{
+    spend(machine.delay.dispatch);
+    return __real_cria_cuda_dispatch(d, code, arguments, size, grid, order);
+}
