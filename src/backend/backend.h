@@ -4,6 +4,7 @@
  * To share a model with other devices, a back end is given an ordinary plan that holds only its own
  * ops and state (place/cut/partition.h). It must then:
  *  - run CRIA_OP_SEND and CRIA_OP_RECEIVE (port.h), taking each op's tokens from cria_op_need;
+ *  - run CRIA_OP_GATHER (team.h), if the plan is a shard;
  *  - run a batch in ranges of ops, and keep the values from one range to the next;
  *  - accept a plan whose `logits` and `hidden` are 0. The batch's two pointers then only say what
  *    is wanted, and are not written. */

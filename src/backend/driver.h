@@ -89,7 +89,7 @@ struct cria_driver {
     /* Leaves `driver`, `name` and `duplicate` unset. Fails if the API is not installed. */
     cria_status (*list)(cria_gpus *found, cria_error *err);
     /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
-     * A send and a receive are never refused. */
+     * A send, a receive and a gather are never refused. */
     bool (*supports)(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
                      cria_error *why);
     /* Touches no device. Ops that it does not support add only their state. */

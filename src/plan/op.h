@@ -16,7 +16,18 @@ typedef struct cria_matrix {
     int64_t first_row, step; /* Matrix i starts at row first_row + i * step. */
     const float *scale;      /* [count] */
     const float *bias;       /* [count][rows] */
+    int run, pitch; /* If not 0, it is a share of a larger matrix: `run` of every `pitch` rows. */
 } cria_matrix;
+
+/* What a kernel's bits may go by, since a share must have those of the whole. */
+static inline int cria_whole_rows(const cria_matrix *matrix)
+{
+    return matrix->run ? matrix->rows / matrix->run * matrix->pitch : matrix->rows;
+}
+
+/* Reads some rows of matrix `index` from the file. */
+cria_status cria_matrix_read(const cria_matrix *matrix, int index, int first, int count, void *out,
+                             cria_error *err);
 
 /* y = the table's rows named by the i32s of x, side by side, times `scale`. An I32 table gives i32.
  * Rows are read from the file on demand. */
@@ -210,6 +221,22 @@ typedef struct cria_transfer_op {
     cria_need need;
 } cria_transfer_op;
 
+/* A value whose row is `runs` equal runs, of each of which rank r has columns bounds[r] up to
+ * bounds[r + 1]. */
+typedef struct cria_split_value {
+    int runs;
+    const int *bounds;
+} cria_split_value;
+
+/* Only a shard has this op. in[i] is its own columns of a value, and out[i] those of all its team
+ * (backend/team.h), for exactly the tokens that `need` names. */
+typedef struct cria_gather_op {
+    struct cria_team *team; /* NULL in a plan that is only measured. */
+    cria_need need;
+    int rank, ranks;
+    cria_split_value values[CRIA_OP_OUTPUTS];
+} cria_gather_op;
+
 typedef enum cria_op_kind {
     CRIA_OP_EMBED,
     CRIA_OP_NORM,
@@ -236,6 +263,7 @@ typedef enum cria_op_kind {
     CRIA_OP_FFN_DOWN,
     CRIA_OP_SEND,
     CRIA_OP_RECEIVE,
+    CRIA_OP_GATHER,
     CRIA_OP_KINDS,
 } cria_op_kind;
 
@@ -265,7 +293,8 @@ typedef enum cria_op_kind {
     X(FFN_UP, ffn)                                                                                 \
     X(FFN_DOWN, ffn)                                                                               \
     X(SEND, send)                                                                                  \
-    X(RECEIVE, receive)
+    X(RECEIVE, receive)                                                                            \
+    X(GATHER, gather)
 
 typedef struct cria_op {
     cria_op_kind kind;
@@ -291,6 +320,7 @@ typedef struct cria_op {
         cria_binary_op binary;
         cria_mix_op mix;
         cria_transfer_op transfer;
+        cria_gather_op gather;
         int pieces;
     };
 } cria_op;

@@ -7,6 +7,23 @@ const char *cria_op_name(cria_op_kind kind)
     return names[kind];
 }
 
+cria_status cria_matrix_read(const cria_matrix *matrix, int index, int first, int count, void *out,
+                             cria_error *err)
+{
+    const cria_tensor *tensor = matrix->tensor;
+    const size_t size = cria_type_size(tensor->type, (size_t)matrix->columns);
+    const int run = matrix->run ? matrix->run : matrix->rows;
+    for (int at = first, rows; at < first + count; at += rows) {
+        const int64_t row = matrix->first_row + index * matrix->step +
+                            (int64_t)(at / run) * matrix->pitch + at % run;
+        rows = CRIA_MIN(first + count - at, run - at % run);
+        CRIA_TRY(cria_file_read(tensor->file, tensor->offset + (uint64_t)row * size,
+                                (char *)out + (size_t)(at - first) * size, (size_t)rows * size,
+                                err));
+    }
+    return CRIA_OK;
+}
+
 int cria_op_matrices(const cria_op *op, const cria_matrix *matrices[CRIA_OP_OUTPUTS])
 {
     int count = 0;
@@ -41,6 +58,7 @@ int cria_op_sources(cria_op *op, cria_state *sources[CRIA_OP_SOURCES])
 cria_need cria_op_need(const cria_op *op, const cria_need *needs)
 {
     if (op->kind == CRIA_OP_SEND || op->kind == CRIA_OP_RECEIVE) return op->transfer.need;
+    if (op->kind == CRIA_OP_GATHER) return op->gather.need;
     cria_need need = op->state ? CRIA_NEED_ALL : CRIA_NEED_NONE;
     for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
         if (op->out[o]) need = CRIA_MAX(need, needs[op->out[o]]);

@@ -34,8 +34,8 @@ static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *wei
     for (const cria_step *step = cpu->steps; step->weights + CRIA_OP_OUTPUTS <= weights; step++) {
         const cria_matrix *table = step->weights->matrix;
         if (table && table->tensor == matrix->tensor && table->first_row == matrix->first_row &&
-            table->rows == matrix->rows && table->columns == matrix->columns && table->count == 1 &&
-            matrix->count == 1)
+            table->rows == matrix->rows && table->run == matrix->run &&
+            table->columns == matrix->columns && table->count == 1 && matrix->count == 1)
             return step->weights;
     }
     return NULL;

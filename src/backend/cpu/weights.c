@@ -93,12 +93,17 @@ static cria_tile packed_tile(const cria_kernels *k, const cria_weights *weights,
     return cria_tile_at(k, weights->matrix->tensor->type, matrix, size, weights->tiles, tile);
 }
 
+static void note_failure(const cria_cpu *cpu, const cria_error *why)
+{
+    if (!atomic_exchange(cpu->read_failed, true)) cria_error_set(cpu->err, "%s", why->message);
+}
+
 bool cria_cpu_read(const cria_cpu *cpu, const cria_tensor *tensor, uint64_t offset, void *out,
                    size_t size)
 {
     cria_error why;
     if (cria_file_read(tensor->file, offset, out, size, &why) == CRIA_OK) return true;
-    if (!atomic_exchange(cpu->read_failed, true)) cria_error_set(cpu->err, "%s", why.message);
+    note_failure(cpu, &why);
     return false;
 }
 
@@ -107,7 +112,10 @@ void cria_weights_fetch(const cria_cpu *cpu, const cria_weights *weights, int in
 {
     const cria_tensor *tensor = weights->matrix->tensor;
     const cria_extent rows = cria_weights_extent(&cpu->k, weights, index, tile, 1);
-    const bool read = cria_cpu_read(cpu, tensor, rows.offset, room, rows.row_size * rows.rows);
+    cria_error why;
+    const bool read = cria_matrix_read(weights->matrix, index, tile * cpu->k.tile, rows.rows, room,
+                                       &why) == CRIA_OK;
+    if (!read) note_failure(cpu, &why);
     cria_pack_tile(&cpu->k, tensor->type, to, room, read ? rows.rows : 0, rows.row_size);
 }
 

@@ -64,6 +64,7 @@ typedef struct cria_gpu_backend {
     cria_address frames, logits, scratch;
     uint64_t scratch_size;
     uint64_t scratch_start, scratch_end; /* Of the step that is being prepared. */
+    float *exchange;                     /* For gathers through the host. */
     cria_pool *loaders;                  /* Threads that read weights meanwhile. */
 
     /* Blocks are cut from slabs; a free one starts at 0. `used` lists the others by address. */
@@ -211,6 +212,9 @@ void cria_gpu_move_all_rows(cria_gpu_backend *g, cria_direction way, gpu_value d
 /* run.c */
 cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);
 void cria_gpu_replay(cria_backend *backend, cria_block fixed, cria_block log, int count);
+
+/* op/gather.c */
+void cria_gpu_lose_team(cria_gpu_backend *g);
 
 /* op/recurrence.c */
 gpu_inputs cria_gpu_inputs(const cria_gpu_backend *g, const cria_op *op);

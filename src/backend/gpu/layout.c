@@ -63,7 +63,7 @@ static void interleave(uint8_t *tile, const uint8_t *rows, const format *f, size
 typedef struct loading {
     const cria_matrix *matrix;
     size_t row_size, tile_size;
-    int64_t first, end; /* Rows of the tensor. */
+    int index, first, end; /* A matrix of the stack, and some of its rows. */
     uint8_t *tiles;
     struct loader {
         uint8_t *rows; /* Room for a tile. */
@@ -79,12 +79,11 @@ static void load_tile(void *context, int tile, int thread)
     struct loader *own = &l->loaders[thread];
     const cria_tensor *tensor = l->matrix->tensor;
     const format *f = &formats[tensor->type->type];
-    const int64_t first = l->first + (int64_t)tile * GPU_TILE;
+    const int first = l->first + tile * (int)GPU_TILE;
     const size_t blocks = count_blocks(f, l->matrix->columns), pitch = blocks * f->bytes;
-    const size_t count = (size_t)CRIA_MIN(l->end - first, GPU_TILE), size = l->row_size;
+    const size_t count = (size_t)CRIA_MIN(l->end - first, (int)GPU_TILE), size = l->row_size;
     if (own->status != CRIA_OK) return;
-    own->status = cria_file_read(tensor->file, tensor->offset + (uint64_t)first * size, own->rows,
-                                 count * size, &own->error);
+    own->status = cria_matrix_read(l->matrix, l->index, first, (int)count, own->rows, &own->error);
     for (size_t i = count; pitch > size && i-- > 0;) {
         memmove(own->rows + i * pitch, own->rows + i * size, size);
         memset(own->rows + i * pitch + size, 0, pitch - size);
@@ -94,7 +93,7 @@ static void load_tile(void *context, int tile, int thread)
 }
 
 /* Tiles go up in groups of a few MiB, and one may be copied while the next is read. */
-static cria_address upload_band(cria_gpu_backend *g, loading *l, int64_t first, size_t count)
+static cria_address upload_band(cria_gpu_backend *g, loading *l, int first, size_t count)
 {
     const size_t tiles = CRIA_CEIL_DIV(count, GPU_TILE);
     const size_t most = CRIA_MAX(CRIA_STAGING_SIZE / 8 / l->tile_size, 1);
@@ -104,8 +103,8 @@ static cria_address upload_band(cria_gpu_backend *g, loading *l, int64_t first, 
         const cria_staged staged = cria_gpu_stage(&g->gpu, group * l->tile_size);
         if (!staged.data) break;
         l->tiles = staged.data;
-        l->first = first + (int64_t)(done * GPU_TILE);
-        l->end = first + (int64_t)count;
+        l->first = first + (int)(done * GPU_TILE);
+        l->end = first + (int)count;
         cria_pool_run(g->loaders, (int)group, load_tile, l);
         for (const struct loader *own = l->loaders; own < l->loaders + CRIA_GPU_LOADERS; own++)
             if (own->status != CRIA_OK)
@@ -125,7 +124,7 @@ static int64_t locate_band(const cria_matrix *m, size_t band, size_t *count)
 
 static cria_address upload_bands(cria_gpu_backend *g, const cria_matrix *m, size_t tile_size)
 {
-    const size_t count = CRIA_CEIL_DIV((size_t)m->rows, GPU_BAND) * (size_t)m->count;
+    const size_t each = CRIA_CEIL_DIV((size_t)m->rows, GPU_BAND), count = each * (size_t)m->count;
     loading l = {m, cria_type_size(m->tensor->type, (size_t)m->columns), tile_size};
     cria_address *bands = cria_alloc(count, sizeof *bands), list = 0;
     uint8_t *rows = cria_alloc(g->loaders ? CRIA_GPU_LOADERS : 0, tile_size);
@@ -139,8 +138,9 @@ static cria_address upload_bands(cria_gpu_backend *g, const cria_matrix *m, size
                 cria_file_prefetch(m->tensor->file, m->tensor->offset + row * l.row_size,
                                    height * l.row_size);
             }
-            const int64_t first = locate_band(m, i, &height);
-            bands[i] = upload_band(g, &l, first, height);
+            const size_t first = i % each * GPU_BAND;
+            l.index = (int)(i / each);
+            bands[i] = upload_band(g, &l, (int)first, CRIA_MIN((size_t)m->rows - first, GPU_BAND));
         }
         list = cria_gpu_constant(&g->gpu, bands, count * sizeof *bands);
     }
@@ -169,7 +169,7 @@ static cria_address upload_codebook(cria_gpu_backend *g, cria_type type)
 static bool same_weights(const cria_matrix *a, const cria_matrix *b)
 {
     return a->tensor == b->tensor && a->columns == b->columns && a->rows == b->rows &&
-           a->count == b->count && a->first_row == b->first_row &&
+           a->count == b->count && a->first_row == b->first_row && a->run == b->run &&
            (a->count == 1 || a->step == b->step);
 }
 

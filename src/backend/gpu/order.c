@@ -15,9 +15,11 @@ static bool reads_state(const cria_op *op, cria_state state)
     return state && reads;
 }
 
+/* Gathers keep their order too, which is the same all through the team. */
 static bool share_state(const cria_op *a, const cria_op *b)
 {
-    return reads_state(a, b->state) || reads_state(b, a->state);
+    return (a->kind == CRIA_OP_GATHER && b->kind == CRIA_OP_GATHER) || reads_state(a, b->state) ||
+           reads_state(b, a->state);
 }
 
 /* Nothing passes a transfer, since the host takes its turn there. */

@@ -8,7 +8,8 @@ enum { LARGEST_SINKHORN = 16 };
 #define SHARED_OPS(X)                                                                              \
     X(NORM, norm) X(ROUTE, route) X(STORE, store) X(COMPRESS, compress) X(SINKHORN, sinkhorn)      \
     X(CONVOLUTION, convolution) X(NGRAM, ngram) X(MAP, map) X(ADD, add) X(MULTIPLY, multiply)      \
-    X(MIX, mix) X(JOIN, join) X(SPLIT, split) X(DOT, dot) X(SEND, send) X(RECEIVE, receive)
+    X(MIX, mix) X(JOIN, join) X(SPLIT, split) X(DOT, dot) X(SEND, send) X(RECEIVE, receive)      \
+    X(GATHER, gather)
 /* clang-format on */
 
 #define DECLARE(kind, name) extern const cria_gpu_op cria_gpu_##name;

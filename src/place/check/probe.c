@@ -182,7 +182,8 @@ static void cut_op(cria_probe *p, cria_op *op, const cria_probe_limits *limits)
 bool cria_probe_make(cria_probe *p, const cria_plan *model, cria_op op,
                      const cria_probe_limits *limits, const cria_backend_options *options)
 {
-    if (op.kind == CRIA_OP_STORE || op.kind == CRIA_OP_SEND || op.kind == CRIA_OP_RECEIVE)
+    if (op.kind == CRIA_OP_STORE || op.kind == CRIA_OP_SEND || op.kind == CRIA_OP_RECEIVE ||
+        op.kind == CRIA_OP_GATHER)
         return false;
     *p = (cria_probe){op.kind, model, op, .parts = 1, .ids_below = {CRIA_TRIAL_VOCABULARY}};
     for (int i = 0; i < CRIA_OP_INPUTS; i++) p->in[i] = model->values[op.in[i]].width;

@@ -6,12 +6,19 @@
 
 #include "plan/plan.h"
 
+/* A row is `runs` equal runs, each of `units` equal units, and a rank has the same units of every
+ * run. With no units, every rank has all of it. Only a state has fewer units than there are ranks,
+ * and then several ranks keep each. */
+typedef struct cria_cut {
+    int units, runs;
+    int blocks; /* If not 0, the units read such a state, which has this many. */
+} cria_cut;
+
 typedef struct cria_columns {
-    /* Per value and per state: how many units it has, or 0 if every rank computes all of it. */
-    int *value_units, *state_units;
+    cria_cut *values, *states;
 } cria_columns;
 
-/* Each count is at least `ranks`. False if memory ran out. */
+/* False if memory ran out. */
 bool cria_columns_find(cria_columns *out, const cria_plan *plan, int ranks, cria_arena *arena);
 
 /* Whether `op`, to give some of its output's units, reads only the same units of input `input`. */

@@ -4,55 +4,27 @@
 
 #include <string.h>
 
-#include "backend/port.h"
-#include "place/cut/columns.h"
-#include "plan/builder.h"
+#include "place/cut/share.h"
 
 typedef struct presence {
     bool written, whole; /* Whether its op has been placed, and whether this rank has all of it. */
     cria_value own;      /* This rank's columns, if it computed only those. */
-    int runs;
 } presence;
 
 typedef struct sharder {
     cria_shard *out;
     cria_builder *b;
+    cria_team *team;
+    cria_share share;
     cria_plan unfused; /* The whole plan, with each FFN as two ops. */
     int n_draft_ops;   /* These follow `unfused`'s, and are never split. */
     cria_arena scratch;
-    const double *shares;
-    int ranks, rank;
-    cria_columns columns;
+    cria_columns cuts;
     cria_need *needs;
     presence *values;
     cria_value *wanted; /* For the next gather. */
     int n_wanted;
 } sharder;
-
-/* The first of rank `rank`'s units. Each rank gets at least one. */
-static int bound(const sharder *s, int units, int rank)
-{
-    double total = 0, before = 0;
-    for (int r = 0; r < s->ranks; r++) total += s->shares[r];
-    int first = 0;
-    for (int r = 1; r <= rank; r++) {
-        before += s->shares[r - 1];
-        const int fair = (int)(before / total * units + 0.5);
-        first = CRIA_MIN(CRIA_MAX(fair, first + 1), units - (s->ranks - r));
-    }
-    return rank == s->ranks ? units : first;
-}
-
-typedef struct range {
-    int first, count;
-} range;
-
-/* This rank's part of `size` things that make up `units` units. */
-static range own_range(const sharder *s, int units, int size)
-{
-    const int first = bound(s, units, s->rank), end = bound(s, units, s->rank + 1);
-    return (range){first * (size / units), (end - first) * (size / units)};
-}
 
 static int width_of(const sharder *s, cria_value value)
 {
@@ -64,107 +36,69 @@ static presence *presence_of(const sharder *s, cria_value value)
     return &s->values[cria_whole(&s->unfused, value)];
 }
 
-/* A slice is always cut from the whole. */
-static bool has_own(const sharder *s, cria_value value, int units)
+static cria_cut cut_of(const sharder *s, const cria_op *op)
 {
-    return s->values[value].own && s->columns.value_units[value] == units;
+    return op->state ? s->cuts.states[op->state] : s->cuts.values[op->out[0]];
 }
 
-/* The units that an op is split by, or 0. Small ops on whole values stay whole. */
-static int units_of(const sharder *s, const cria_op *op)
-{
-    const int units = op->kind == CRIA_OP_STORE ? s->columns.state_units[op->state]
-                                                : s->columns.value_units[op->out[0]];
-    if (cria_worth_splitting(op)) return units;
-    for (int j = 0; j < CRIA_OP_INPUTS; j++)
-        if (cria_reads_own_units(&s->unfused, op, j) && !presence_of(s, op->in[j])->whole &&
-            has_own(s, op->in[j], units))
-            return units;
-    return 0;
-}
-
-static bool lacks(const sharder *s, const cria_op *op, int input)
+/* Whether the rank has just the columns of an input that its share of the op reads. A recurrence is
+ * cut only along with its inputs, and for other ops a slice is cut from the whole. */
+static bool has_own(const sharder *s, const cria_op *op, int input)
 {
     const cria_value value = op->in[input];
-    return !presence_of(s, value)->whole &&
-           !(cria_reads_own_units(&s->unfused, op, input) && has_own(s, value, units_of(s, op)));
+    const cria_cut has = s->cuts.values[value], wants = cut_of(s, op);
+    if (!wants.units || !cria_reads_own_units(&s->unfused, op, input)) return false;
+    return op->kind == CRIA_OP_DELTA ||
+           (s->values[value].own && memcmp(&has, &wants, sizeof has) == 0);
 }
 
-static void take_rows(const sharder *s, cria_matrix *matrix, int units)
+/* Small ops on whole values stay whole. */
+static bool is_split(const sharder *s, const cria_op *op)
 {
-    if (!units) return;
-    const range rows = own_range(s, units, matrix->rows);
-    *matrix = cria_matrix_rows(s->b, *matrix, rows.first, rows.count);
+    bool split = cria_worth_splitting(op) && cut_of(s, op).units;
+    for (int j = 0; j < CRIA_OP_INPUTS; j++)
+        split |= !presence_of(s, op->in[j])->whole && has_own(s, op, j);
+    return split;
 }
 
-static void take_groups(const sharder *s, cria_linear_op *linear, int units)
+static cria_value own_input(const sharder *s, const cria_op *op, int input)
 {
-    const range groups = own_range(s, units, linear->groups);
-    cria_matrix *matrix = linear->matrix;
-    linear->groups = groups.count;
-    if (matrix->count == 1) return;
-    matrix->first_row += groups.first * matrix->step;
-    matrix->count = groups.count;
-    if (matrix->scale) matrix->scale += groups.first;
-    if (matrix->bias) matrix->bias += (size_t)groups.first * matrix->rows;
-}
-
-static void take_parameters(const sharder *s, cria_op *op, int units)
-{
-    if (op->kind == CRIA_OP_FFN_UP) {
-        take_rows(s, &op->ffn.gate, units);
-        take_rows(s, &op->ffn.up, units);
-    } else if (op->kind == CRIA_OP_FFN_DOWN) {
-        take_rows(s, &op->ffn.down, units);
-    } else if (op->kind == CRIA_OP_LINEAR) {
-        take_groups(s, &op->linear, units);
-    } else if (op->kind == CRIA_OP_ATTENTION) {
-        const range heads = own_range(s, units, op->attention.heads);
-        op->attention.heads = heads.count;
-        if (op->attention.sinks) op->attention.sinks += heads.first;
-    } else if (op->kind == CRIA_OP_JOIN || op->kind == CRIA_OP_SPLIT) {
-        op->pieces = own_range(s, units, op->pieces).count;
+    const cria_value value = op->in[input], whole = cria_whole(&s->unfused, value);
+    const cria_value_info info = s->unfused.values[value];
+    if (!has_own(s, op, input)) {
+        const cria_range columns = cria_share_range(&s->share, cut_of(s, op), info.width);
+        return cria_slice(s->b, value, columns.first, columns.count);
     }
-}
-
-static cria_value own_input(const sharder *s, cria_value value, int units)
-{
-    if (has_own(s, value, units)) return s->values[value].own;
-    const range columns = own_range(s, units, width_of(s, value));
-    return cria_slice(s->b, value, columns.first, columns.count);
+    const cria_value own = s->values[whole].own;
+    const int64_t kept = cria_width(s->b, own), all = width_of(s, whole);
+    return cria_slice(s->b, own, (int)(info.offset * kept / all), (int)(info.width * kept / all));
 }
 
 static void place(const sharder *s, const cria_op *whole)
 {
     cria_op op = *whole;
-    const int units = units_of(s, whole);
+    const bool split = is_split(s, whole);
     /* The matrices of one such op are each split in their own way, or not at all. */
     const bool by_matrix = op.kind == CRIA_OP_LINEAR && op.linear.groups <= 1;
-    for (int j = 0; units && j < CRIA_OP_INPUTS; j++)
-        if (cria_reads_own_units(&s->unfused, whole, j)) op.in[j] = own_input(s, op.in[j], units);
-    if (units && !by_matrix) take_parameters(s, &op, units);
-    if (op.kind == CRIA_OP_EMBED) op.embed.from_file = true;
+    if (split && !by_matrix) cria_share_op(&s->share, cut_of(s, whole), &s->unfused, &op);
+    for (int j = 0; split && j < CRIA_OP_INPUTS; j++)
+        if (cria_reads_own_units(&s->unfused, whole, j)) op.in[j] = own_input(s, whole, j);
 
     for (int o = 0; o < CRIA_OP_OUTPUTS && op.out[o]; o++) {
-        const int cuts = by_matrix ? s->columns.value_units[op.out[o]] : units;
+        const cria_cut cut = s->cuts.values[op.out[o]];
         presence *value = &s->values[op.out[o]];
-        *value =
-            (presence){.written = true, .whole = !cuts, .runs = cria_op_runs(&s->unfused, whole)};
-        if (!cuts) continue;
-        if (by_matrix) take_rows(s, &op.linear.matrix[o], cuts);
+        *value = (presence){.written = true, .whole = by_matrix ? !cut.units : !split};
+        if (value->whole) continue;
+        if (by_matrix) op.linear.matrix[o] = cria_share_rows(&s->share, cut, op.linear.matrix[o]);
         value->own = op.out[o] =
-            cria_new_value(s->b, own_range(s, cuts, width_of(s, op.out[o])).count, false);
+            cria_new_value(s->b, cria_share_width(&s->share, cut, width_of(s, op.out[o])), false);
     }
     cria_emit(s->b, op);
 }
 
 static cria_split_value split_value(const sharder *s, cria_value value)
 {
-    const int units = s->columns.value_units[value], runs = s->values[value].runs;
-    int *bounds = cria_builder_alloc(s->b, (size_t)s->ranks + 1, sizeof *bounds);
-    for (int r = 0; bounds && r <= s->ranks; r++)
-        bounds[r] = bound(s, units, r) * (width_of(s, value) / runs / units);
-    return (cria_split_value){.runs = runs, .bounds = bounds, .need = s->needs[value]};
+    return cria_share_bounds(&s->share, s->cuts.values[value], width_of(s, value));
 }
 
 static void add_to_gather(sharder *s, cria_value value)
@@ -175,30 +109,27 @@ static void add_to_gather(sharder *s, cria_value value)
     if (!s->values[value].whole) s->wanted[s->n_wanted++] = value;
 }
 
-/* The transfers get their memory once the widest gather is known. */
+/* One op takes the values that are needed for the same tokens. */
 static void gather(sharder *s)
 {
-    const int count = s->n_wanted;
-    if (!count) return;
-    s->n_wanted = 0;
-    cria_split_value *values = cria_builder_alloc(s->b, (size_t)count, sizeof *values);
-    size_t width = 0;
-    for (int i = 0; values && i < count; i++) {
-        const cria_value value = s->wanted[i];
-        values[i] = split_value(s, value);
-        width += (size_t)width_of(s, value);
-        cria_emit(s->b, (cria_op){.kind = CRIA_OP_SEND,
-                                  .in = {s->values[value].own},
-                                  .transfer.need = s->needs[value]});
-    }
-    s->out->gathers[s->out->n_gathers++] = (cria_gather){s->out->plan.n_ops, count, values};
-    s->out->widest = CRIA_MAX(s->out->widest, width);
-    for (int i = 0; i < count; i++) {
-        const cria_value value = s->wanted[i];
-        s->values[value].whole = true;
-        cria_emit(
-            s->b,
-            (cria_op){.kind = CRIA_OP_RECEIVE, .out = {value}, .transfer.need = s->needs[value]});
+    while (s->n_wanted) {
+        cria_op op = {CRIA_OP_GATHER,
+                      .gather = {s->team, s->needs[*s->wanted], s->share.rank, s->share.ranks}};
+        int taken = 0, left = 0;
+        for (int i = 0; i < s->n_wanted; i++) {
+            const cria_value value = s->wanted[i];
+            if (taken == CRIA_OP_OUTPUTS || s->needs[value] != op.gather.need) {
+                s->wanted[left++] = value;
+                continue;
+            }
+            s->values[value].whole = true;
+            op.in[taken] = s->values[value].own;
+            op.out[taken] = value;
+            op.gather.values[taken++] = split_value(s, value);
+        }
+        s->n_wanted = left;
+        s->out->n_gathers++;
+        cria_emit(s->b, op);
     }
 }
 
@@ -221,7 +152,7 @@ static bool place_ready(sharder *s, const cria_op *ops, bool *placed, int count)
         const bool has_state = op.state || cria_op_sources(&op, sources);
         bool ready = inputs_written(s, &op);
         for (int j = 0, known = ready; known && j < CRIA_OP_INPUTS; j++) {
-            if (!lacks(s, &op, j)) continue;
+            if (presence_of(s, op.in[j])->whole || has_own(s, &op, j)) continue;
             add_to_gather(s, op.in[j]);
             ready = false;
         }
@@ -253,35 +184,14 @@ static void place_outputs(sharder *s)
     const presence *logits = &s->values[s->unfused.logits];
     add_to_gather(s, s->unfused.hidden);
     gather(s);
-    if (s->rank == 0) s->out->plan.hidden = s->unfused.hidden;
-    if (s->rank == 0) place_drafts(s);
+    if (s->share.rank == 0) s->out->plan.hidden = s->unfused.hidden;
+    if (s->share.rank == 0) place_drafts(s);
     if (logits->whole) {
-        if (s->rank == 0) s->out->plan.logits = s->unfused.logits;
+        if (s->share.rank == 0) s->out->plan.logits = s->unfused.logits;
         return;
     }
     s->out->plan.logits = logits->own;
     s->out->logits = split_value(s, s->unfused.logits);
-}
-
-static void allocate_transfers(const sharder *s, int max_tokens)
-{
-    cria_shard *out = s->out;
-    const size_t size = out->widest * (size_t)max_tokens;
-    float *memory = cria_builder_alloc(s->b, 2 * size, sizeof *memory);
-    for (const cria_gather *g = out->gathers; memory && g < out->gathers + out->n_gathers; g++) {
-        float *at = memory;
-        for (int i = 0; i < g->n_values; i++) {
-            cria_split_value *value = &g->values[i];
-            cria_op *receive = &out->plan.ops[g->op + i], *send = receive - g->n_values;
-            cria_port *ports = cria_builder_alloc(s->b, 2, sizeof *ports);
-            if (!ports) return;
-            send->transfer.port = &ports[0];
-            receive->transfer.port = &ports[1];
-            value->own = ports[0].rows = at;
-            ports[1].parcel.host = value->whole = at + size;
-            at += (size_t)max_tokens * width_of(s, receive->out[0]);
-        }
-    }
 }
 
 /* Adds a hidden value for each FFN, which the shard's plan then starts from too. */
@@ -317,14 +227,10 @@ static bool unfuse_ffns(sharder *s, const cria_plan *plan)
 static void declare_states(const sharder *s)
 {
     const cria_plan *plan = &s->unfused;
-    cria_state last = s->rank == 0 ? plan->n_states - 1 : 0;
+    cria_state last = s->share.rank == 0 ? plan->n_states - 1 : 0;
     for (int i = 0; i < plan->n_ops; i++) last = CRIA_MAX(last, plan->ops[i].state);
-    for (cria_state state = 1; state <= last; state++) {
-        cria_state_info info = plan->states[state];
-        const int units = s->columns.state_units[state];
-        if (units) info.parts = own_range(s, units, info.parts).count;
-        cria_declare(s->b, info);
-    }
+    for (cria_state state = 1; state <= last; state++)
+        cria_declare(s->b, cria_share_state(&s->share, s->cuts.states[state], plan->states[state]));
 }
 
 static bool start(sharder *s, const cria_plan *plan)
@@ -335,8 +241,7 @@ static bool start(sharder *s, const cria_plan *plan)
     s->needs = cria_arena_alloc(&s->scratch, values, sizeof *s->needs);
     s->values = cria_arena_alloc(&s->scratch, values, sizeof *s->values);
     s->wanted = cria_arena_alloc(&s->scratch, values, sizeof *s->wanted);
-    s->out->gathers = cria_builder_alloc(s->b, values, sizeof *s->out->gathers);
-    if (!s->needs || !s->values || !s->wanted || !s->out->gathers ||
+    if (!s->needs || !s->values || !s->wanted ||
         !cria_grow(&to->values, &s->b->value_capacity, values, sizeof *to->values))
         return false;
     memcpy(to->values, s->unfused.values, values * sizeof *to->values);
@@ -344,7 +249,7 @@ static bool start(sharder *s, const cria_plan *plan)
     to->trained_context = plan->trained_context;
     cria_plan_needs(&s->unfused, s->needs);
     s->unfused.n_ops -= s->n_draft_ops;
-    if (!cria_columns_find(&s->columns, &s->unfused, s->ranks, &s->scratch)) return false;
+    if (!cria_columns_find(&s->cuts, &s->unfused, s->share.ranks, &s->scratch)) return false;
     declare_states(s);
     for (size_t v = 0; v < values; v++) s->values[v] = (presence){.written = true, .whole = true};
     for (const cria_op *op = s->unfused.ops; op < s->unfused.ops + s->unfused.n_ops; op++)
@@ -354,10 +259,10 @@ static bool start(sharder *s, const cria_plan *plan)
 }
 
 cria_status cria_shard_make(cria_shard *out, const cria_plan *plan, const double *shares, int ranks,
-                            int rank, int max_tokens, cria_error *err)
+                            int rank, cria_team *team, cria_error *err)
 {
     cria_builder b;
-    sharder s = {.out = out, .b = &b, .shares = shares, .ranks = ranks, .rank = rank};
+    sharder s = {.out = out, .b = &b, .team = team, .share = {shares, ranks, rank, &b}};
     *out = (cria_shard){0};
     cria_builder_start(&b, &out->plan, err);
     bool *placed = cria_arena_alloc(&s.scratch, 2 * (size_t)plan->n_ops, sizeof *placed);
@@ -373,7 +278,7 @@ cria_status cria_shard_make(cria_shard *out, const cria_plan *plan, const double
             gather(&s);
     }
     if (b.status == CRIA_OK) place_outputs(&s);
-    allocate_transfers(&s, max_tokens);
+    if (team) team->n_gathers = out->n_gathers;
     cria_arena_free(&s.scratch);
     return b.status;
 }

@@ -58,6 +58,7 @@ typedef struct cria_rank {
 
     /* Tensors */
     cria_shard shard;
+    cria_team team;
     char *exchange; /* Every rank's columns of one gather, or one rank's of the logits. */
     size_t exchange_size;
 

@@ -14,7 +14,7 @@ static u32 form_of(const cria_gpu_backend *g, const cria_matrix *m, bool exact)
                (type->group < (int)GPU_UNIT ? CUDA_SPLIT : 0) |
                (type->has_offset ? CUDA_OFFSET : 0);
     if (exact || g->options.portable || cria_product_is_plain(&g->gpu.info, type->type) ||
-        m->rows < LARGE || m->columns < LARGE)
+        cria_whole_rows(m) < LARGE || m->columns < LARGE)
         return CUDA_FLOATS;
     if (type->type == CRIA_BF16 && g->gpu.info.architecture >= 80) return CUDA_BF16;
     return type->type == CRIA_F16 ? CUDA_F16 : CUDA_FLOATS;
