@@ -54,7 +54,7 @@ double prompt_bound(const cria_plan *plan, int tokens)
     cria_free(wanted);
 
     const host_rates *host = &machine.host;
-    const double bytes = n.expert_bytes * CRIA_CEIL_DIV(tokens, LONGEST_PASS);
+    const double bytes = n.expert_bytes * ceil((double)tokens / LONGEST_PASS);
     double best = INFINITY, cpu_share = 0;
     for (int uploaded = n.experts; uploaded > 0; cpu_share += popularity(--uploaded, n.experts)) {
         const double link = bytes * uploaded / n.experts / machine.card.link;

@@ -16,3 +16,8 @@ add_executable(bench_simulation ${PROJECT_SOURCE_DIR}/bench/simulation/run.c
                                 ${PROJECT_SOURCE_DIR}/bench/simulation/bound.c)
 target_link_libraries(bench_simulation PRIVATE clock)
 set_target_properties(bench_simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+add_executable(test_clock test_clock.c)
+target_link_libraries(test_clock PRIVATE clock PkgConfig::CMOCKA)
+add_test(NAME test_clock COMMAND test_clock)

@@ -49,6 +49,7 @@ typedef struct machine_rates {
     card_rates card;
     host_rates host;
     delays delay;
+    bool without_pinning, without_collectives; /* It cannot pin our memory, or lacks NCCL. */
 } machine_rates;
 
 extern const machine_rates machines[]; /* Ends with no name. */

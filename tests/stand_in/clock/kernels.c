@@ -63,7 +63,8 @@ static double product_seconds(const cuda_product *p, u32 items, bool few)
     const double weights = (double)(p->matrices->rows << p->paired) * p->inputs.columns;
     if (p->inputs.form == CUDA_FLOATS) return weights * (few ? items : p->width) / rates->floats;
     if (few) return weights * items / (2 * rates->floats); /* Four bytes to an instruction. */
-    return weights * (CRIA_ROUND_UP(items, RUN) + UNPACKING) / rates->integers * CUDA_WIDEST /
+    const u32 padded = CRIA_ROUND_UP(items, RUN);
+    return weights * (padded + UNPACKING) / rates->integers * CUDA_WIDEST /
            (CUDA_WIDEST + UNPACKING);
 }
 
@@ -170,7 +171,7 @@ static void attention(int card, const command *launch)
 {
     const cuda_attention_arguments *a = (const void *)launch->arguments;
     const gpu_rows *keys = &a->sources->keys.rows, *values = &a->sources->values.rows;
-    const double tiles = CRIA_CEIL_DIV(a->group, a->tile_heads) * launch->grid[1];
+    const double tiles = ceil((double)a->group / a->tile_heads) * launch->grid[1];
     double queries = 0, tile_segments = 0;
     cost c = {0};
     for (size_t i = 0; i < CRIA_COUNT(attention_shapes); i++)
