@@ -119,9 +119,11 @@ class Event(NamedTuple):
     """A line of the stand-in's trace, written when the host makes the call. The kinds:
 
     launch NAME X Y Z, and replay NAME X Y Z for each launch of the graph before it
-    copy up|down|on_device|on_host BYTES, and fill BYTES, whether in a graph or not
-    allocate BYTES, free BYTES, pin BYTES, unpin BYTES
-    capture, graph, wait, load (of a module), retain and release (of a context)
+    copy up|down|on_device|on_host|peer|relayed BYTES, and fill BYTES, whether in a graph or not
+    meet NAME, for work that several streams do together
+    allocate, free, pin, unpin, register and unregister BYTES; the last two pin the program's memory
+    mark and follow (an event), and peer DEVICE, when it is let into that one's memory
+    capture, graph, wait (on the host), load (a module), retain and release (a context)
     """
 
     device: int
@@ -134,7 +136,7 @@ def read_trace(path):
     events = []
     for line in Path(path).read_text().splitlines():
         device, kind, *rest = line.split()
-        name = rest.pop(0) if kind in ("launch", "replay", "copy") else ""
+        name = rest.pop(0) if kind in ("launch", "replay", "copy", "meet") else ""
         events.append(Event(int(device), kind, name, [*map(int, rest)]))
     return events
 

@@ -11,6 +11,8 @@ enum {
     CUDA_NOT_INITIALIZED = 3,
     CUDA_NO_DEVICE = 100,
     CUDA_NOT_FOUND = 500,
+    CUDA_NOT_READY = 600,
+    CUDA_PEER_ENABLED = 704,
 };
 
 /* CUlaunchAttribute and CUlaunchConfig. */
@@ -57,7 +59,16 @@ typedef struct hip_properties {
     X(locate_host, "cuMemHostGetDevicePointer_v2", "hipHostGetDevicePointer", cria_address *out,   \
       void *data, unsigned flags)                                                                  \
     X(release_host, "cuMemFreeHost", "hipHostFree", void *data)                                    \
-    X(read, "cuMemcpyDtoH_v2", "hipMemcpyDtoH", void *to, cria_address from, size_t size)          \
+    X(pin, "cuMemHostRegister_v2", "hipHostRegister", void *data, size_t size, unsigned flags)     \
+    X(unpin, "cuMemHostUnregister", "hipHostUnregister", void *data)                               \
+    X(can_reach, "cuDeviceCanAccessPeer", "hipDeviceCanAccessPeer", int *out, int device,          \
+      int peer)                                                                                    \
+    X(reach_context, "cuCtxEnablePeerAccess", NULL, void *peer, unsigned flags)                    \
+    X(reach_device, NULL, "hipDeviceEnablePeerAccess", int peer, unsigned flags)                   \
+    X(copy_by_context, "cuMemcpyPeerAsync", NULL, cria_address to, void *target,                   \
+      cria_address from, void *source, size_t size, void *stream)                                  \
+    X(copy_by_device, NULL, "hipMemcpyPeerAsync", cria_address to, int target, cria_address from,  \
+      int source, size_t size, void *stream)                                                       \
     X(copy, "cuMemcpyAsync", NULL, cria_address to, cria_address from, size_t size, void *stream)  \
     X(copy_by_kind, NULL, "hipMemcpyAsync", cria_address to, cria_address from, size_t size,       \
       int kind, void *stream)                                                                      \
@@ -66,6 +77,15 @@ typedef struct hip_properties {
     X(create_stream, "cuStreamCreate", "hipStreamCreateWithFlags", void **out, unsigned flags)     \
     X(destroy_stream, "cuStreamDestroy_v2", "hipStreamDestroy", void *stream)                      \
     X(wait, "cuStreamSynchronize", "hipStreamSynchronize", void *stream)                           \
+    X(create_event, "cuEventCreate", "hipEventCreateWithFlags", void **out, unsigned flags)        \
+    X(destroy_event, "cuEventDestroy_v2", "hipEventDestroy", void *event)                          \
+    X(record_event, "cuEventRecord", "hipEventRecord", void *event, void *stream)                  \
+    X(follow_event, "cuStreamWaitEvent", "hipStreamWaitEvent", void *stream, void *event,          \
+      unsigned flags)                                                                              \
+    X(query_event, "cuEventQuery", "hipEventQuery", void *event)                                   \
+    X(await_event, "cuEventSynchronize", "hipEventSynchronize", void *event)                       \
+    X(time_events, "cuEventElapsedTime", "hipEventElapsedTime", float *milliseconds, void *from,   \
+      void *to)                                                                                    \
     X(load_module, "cuModuleLoadData", "hipModuleLoadData", void **out, const void *image)         \
     X(unload_module, "cuModuleUnload", "hipModuleUnload", void *module)                            \
     X(find_function, "cuModuleGetFunction", "hipModuleGetFunction", void **out, void *module,      \

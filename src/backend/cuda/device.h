@@ -48,11 +48,22 @@ typedef struct cuda_graph {
     int launches;
 } cuda_graph;
 
+struct cria_gpu_mark {
+    void *event;
+    cria_mark next;
+};
+
 struct cria_gpu_device {
     cria_cuda cu;
     cuda_context context;
     int architecture;
-    void *stream, *staging;
+    void *stream, *uploads; /* The two queues. */
+    /* HIP refuses a blocking copy while any stream captures, and an event while its own does. So
+     * that other threads can use both, reading and capturing have streams of their own. */
+    void *reads, *captures;
+    void *staging;
+    cria_mark marks;
+    uint64_t tried_peers, peers; /* A bit for each device. */
     cria_address *allocations;
     size_t n_allocations, allocation_capacity;
     void *modules[CUDA_MODULES]; /* As the images are listed. */
@@ -62,7 +73,6 @@ struct cria_gpu_device {
     int n_commands;
     const cuda_command *latest;
     uint32_t level;
-    int ahead; /* Submissions since the last wait. */
 
     cuda_member members[CUDA_COMMANDS];
     cuda_launch launches[CUDA_COMMANDS];
@@ -109,13 +119,22 @@ int cria_cuda_clear(cria_gpu_device *d, cria_address address, uint64_t size);
 int cria_cuda_submit(cria_gpu_device *d);
 int cria_cuda_wait(cria_gpu_device *d);
 
+/* queues.c */
+extern const cria_queue_calls cria_cuda_queues;
+int cria_cuda_open_streams(cria_gpu_device *d);
+void cria_cuda_close_streams(cria_gpu_device *d); /* With their marks. */
+int cria_cuda_copy_on(const cria_gpu_device *d, void *stream, cria_address to, cria_address from,
+                      uint64_t size);
+/* Lets the device's kernels and copies into the peer's memory, if that can be done. */
+bool cria_cuda_reach(cria_gpu_device *d, const cria_gpu_device *peer);
+
 /* merge.c: makes `launches` of the commands. */
 void cria_cuda_merge(cria_gpu_device *d);
 
 /* launch.c */
 uint32_t cria_cuda_rows_of(const cuda_command *command);
 uint32_t cria_cuda_slices_of(const cuda_command *command);
-int cria_cuda_launch_all(cria_gpu_device *d);
+int cria_cuda_launch_all(cria_gpu_device *d, void *stream);
 
 /* graphs.c: starts the commands, as a graph if they have come before. */
 int cria_cuda_start(cria_gpu_device *d);

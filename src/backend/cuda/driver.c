@@ -4,7 +4,7 @@
 #include "base/memory.h"
 
 /* Flags, which both vendors share. */
-enum { NON_BLOCKING = 1, PORTABLE = 1, MAPPED = 2 };
+enum { PORTABLE = 1, MAPPED = 2 };
 
 extern const cria_driver cria_rocm_driver;
 
@@ -47,11 +47,8 @@ static int open_device(cria_gpu_device **out, cria_grid *largest, const cria_dev
     /* AMD counts a grid's threads in 32 bits. */
     *largest = (cria_grid){d->cu.vendor == CRIA_AMD ? UINT32_MAX / 1024 : INT32_MAX, UINT16_MAX,
                            UINT16_MAX};
-    void *stream;
     CUDA_TRY(cria_cuda_retain(&d->cu, &d->context, info->number));
-    CUDA_TRY(d->cu.create_stream(&stream, NON_BLOCKING));
-    d->stream = stream;
-    return 0;
+    return cria_cuda_open_streams(d);
 }
 
 static void close_device(cria_gpu_device *d)
@@ -61,7 +58,7 @@ static void close_device(cria_gpu_device *d)
         cria_cuda_use(d);
         for (int i = 0; i < d->n_graphs; i++)
             if (d->graphs[i].replay) cu->destroy_replay(d->graphs[i].replay);
-        cu->destroy_stream(d->stream);
+        cria_cuda_close_streams(d);
         for (int i = 0; i < CUDA_MODULES; i++)
             if (d->modules[i]) cu->unload_module(d->modules[i]);
         for (size_t i = 0; i < d->n_allocations; i++) cu->release(d->allocations[i]);
@@ -123,6 +120,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .explain = explain,                                                                        \
         .ops = cria_cuda_ops,                                                                      \
         .shortlister = &cria_cuda_shortlister,                                                     \
+        .queues = &cria_cuda_queues,                                                               \
         .open = open_device,                                                                       \
         .close = close_device,                                                                     \
         .allocate = allocate,                                                                      \

@@ -35,9 +35,9 @@ static int capture(cria_gpu_device *d, cuda_graph *graph)
     void *captured = NULL, *replay = NULL;
     while (d->captured_launches + d->n_launches > MOST_CAPTURED)
         CUDA_TRY(forget(d, oldest(d, true)));
-    CUDA_TRY(d->cu.begin_capture(d->stream, THIS_THREAD));
-    int code = cria_cuda_launch_all(d);
-    const int ended = d->cu.end_capture(d->stream, &captured);
+    CUDA_TRY(d->cu.begin_capture(d->captures, THIS_THREAD));
+    int code = cria_cuda_launch_all(d, d->captures);
+    const int ended = d->cu.end_capture(d->captures, &captured);
     if (!code) code = ended ? ended : d->cu.instantiate(&replay, captured, 0);
     if (!ended) d->cu.destroy_graph(captured);
     if (code) return code;
@@ -73,5 +73,5 @@ int cria_cuda_start(cria_gpu_device *d)
             d->cannot_capture = capture(d, graph) != 0;
     }
     return graph && graph->replay ? d->cu.launch_replay(graph->replay, d->stream)
-                                  : cria_cuda_launch_all(d);
+                                  : cria_cuda_launch_all(d, d->stream);
 }

@@ -58,7 +58,7 @@ static void list_few(cuda_few_arguments *a, const cuda_member *m, unsigned *grid
     }
 }
 
-static int launch(cria_gpu_device *d, const cuda_member *first, bool overlaps)
+static int launch(cria_gpu_device *d, void *stream, const cuda_member *first, bool overlaps)
 {
     const cuda_command *c = first->command;
     const struct cria_gpu_code *kernel = c->kernel;
@@ -66,7 +66,7 @@ static int launch(cria_gpu_device *d, const cuda_member *first, bool overlaps)
     cuda_configuration how = {{c->grid[0], c->grid[1], c->grid[2]},
                               {kernel->threads, 1, 1},
                               kernel->shared,
-                              d->stream,
+                              stream,
                               &overlap,
                               1};
     job_list jobs;
@@ -75,15 +75,15 @@ static int launch(cria_gpu_device *d, const cuda_member *first, bool overlaps)
     if (kernel->form == CUDA_FEW) list_few(&jobs.few, first, how.grid);
     if (overlaps) return d->cu.launch_with(&how, kernel->function, &arguments, NULL);
     return d->cu.launch(kernel->function, how.grid[0], how.grid[1], how.grid[2], kernel->threads, 1,
-                        1, kernel->shared, d->stream, &arguments, NULL);
+                        1, kernel->shared, stream, &arguments, NULL);
 }
 
 /* The first launch may follow a copy of weights, which a kernel reads without waiting. */
-int cria_cuda_launch_all(cria_gpu_device *d)
+int cria_cuda_launch_all(cria_gpu_device *d, void *stream)
 {
     const bool can_overlap = d->cu.vendor == CRIA_NVIDIA && d->architecture >= OVERLAP_SM &&
                              d->cu.version >= OVERLAP_DRIVER;
     for (int i = 0; i < d->n_launches; i++)
-        CUDA_TRY(launch(d, d->launches[i].first, can_overlap && i > 0));
+        CUDA_TRY(launch(d, stream, d->launches[i].first, can_overlap && i > 0));
     return 0;
 }

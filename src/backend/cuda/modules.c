@@ -51,7 +51,7 @@ static int find_kernel(cria_gpu_device *d, const char *name, cria_kernel kernel)
     CUDA_TRY(load_module(d, name, &module));
     CUDA_TRY(d->cu.find_function(&kernel->function, module, name));
     CUDA_TRY(d->cu.find_variable(&address, &size, module, symbol));
-    CUDA_TRY(d->cu.read(shape, address, sizeof shape));
+    CUDA_TRY(cria_cuda_queues.read(d, shape, address, sizeof shape));
     kernel->threads = shape[0];
     kernel->shared = shape[1];
     if (!d->cu.set_attribute || kernel->shared <= USUAL_SHARED) return 0;

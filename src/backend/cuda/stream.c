@@ -11,12 +11,7 @@
 #include "backend/cuda/records/jobs.h"
 #pragma GCC diagnostic pop
 
-/* The host waits after this many submissions, so that a cancelled prompt soon stops. */
-enum { FURTHEST_AHEAD = 16 };
-
-enum { ANY_DIRECTION = 4 }; /* hipMemcpyDefault */
-
-static int flush(cria_gpu_device *d)
+int cria_cuda_submit(cria_gpu_device *d)
 {
     CUDA_TRY(cria_cuda_use(d));
     const int code = d->n_commands ? cria_cuda_start(d) : 0;
@@ -37,7 +32,7 @@ int cria_cuda_dispatch(cria_gpu_device *d, cria_kernel kernel, const void *argum
     const size_t room = sizeof(cuda_command) + CRIA_ROUND_UP(size, 8);
     if (!grid.x || !grid.y || !grid.z) return 0;
     if (d->n_commands == CUDA_COMMANDS || room > sizeof d->commands - d->command_bytes)
-        CUDA_TRY(flush(d));
+        CUDA_TRY(cria_cuda_submit(d));
     if (!d->n_commands) d->level = 0;
     else if (kernel->form == CUDA_ALONE || kernel->form != d->latest->kernel->form) d->level++;
 
@@ -57,27 +52,19 @@ int cria_cuda_dispatch(cria_gpu_device *d, cria_kernel kernel, const void *argum
 
 int cria_cuda_copy(cria_gpu_device *d, cria_address to, cria_address from, uint64_t size)
 {
-    CUDA_TRY(flush(d));
-    return d->cu.copy ? d->cu.copy(to, from, size, d->stream)
-                      : d->cu.copy_by_kind(to, from, size, ANY_DIRECTION, d->stream);
+    CUDA_TRY(cria_cuda_submit(d));
+    return cria_cuda_copy_on(d, d->stream, to, from, size);
 }
 
 int cria_cuda_clear(cria_gpu_device *d, cria_address address, uint64_t size)
 {
-    CUDA_TRY(flush(d));
+    CUDA_TRY(cria_cuda_submit(d));
     return d->cu.fill(address, 0, size, d->stream);
-}
-
-int cria_cuda_submit(cria_gpu_device *d)
-{
-    if (++d->ahead == FURTHEST_AHEAD) CUDA_TRY(cria_cuda_wait(d));
-    return flush(d);
 }
 
 int cria_cuda_wait(cria_gpu_device *d)
 {
     if (!d->stream) return 0;
-    d->ahead = 0;
     CUDA_TRY(cria_cuda_use(d));
     return d->cu.wait(d->stream);
 }

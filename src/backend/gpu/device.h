@@ -59,11 +59,10 @@ typedef struct cria_queue_calls {
 
     /* Lets every device of the API copy straight from this memory, until it is unpinned. */
     int (*pin)(cria_gpu_device *device, void *data, size_t size);
-    void (*unpin)(cria_gpu_device *device, void *data);
+    void (*unpin)(cria_gpu_device *device, void *data); /* First waits for both its queues. */
     int (*upload)(cria_gpu_device *device, cria_gpu_queue queue, cria_address to, const void *from,
                   uint64_t size);
-    /* On the work queue: directly if the two can reach each other, or else as the driver sees fit.
-     */
+    /* On the work queue. Unless the two can reach each other, the driver relays it. */
     int (*copy_from)(cria_gpu_device *device, cria_address to, cria_gpu_device *peer,
                      cria_address from, uint64_t size);
     /* On any thread, at once. */

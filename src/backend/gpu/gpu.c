@@ -62,6 +62,7 @@ void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder)
                             "start"))
         cria_gpu_check(gpu, api->allocate_staging(gpu->device, CRIA_STAGING_SIZE, &gpu->staging),
                        "start");
+    for (int i = 0; i < 2 && api->queues; i++) gpu->paces[i] = cria_gpu_mark_new(gpu, false);
 }
 
 void cria_gpu_close(cria_gpu *gpu)

@@ -36,6 +36,8 @@ typedef struct cria_gpu {
     cria_gpu_order order; /* Of the next dispatches. The caller sets it. */
     bool barrier_due;
     uint64_t unsubmitted; /* Multiply-adds. */
+    uint64_t long_submissions;
+    cria_mark paces[2];   /* The host keeps within reach of these. */
     cria_op_profile work; /* Recorded since the caller last cleared it. */
 
     cria_staged staging;
@@ -89,3 +91,26 @@ void cria_gpu_download(cria_gpu *gpu, void *to, cria_address from, size_t size);
 
 /* Runs everything, and waits for it. */
 void cria_gpu_finish(cria_gpu *gpu);
+
+/* queues.c: cria_queue_calls, for an API that has them. */
+
+static inline bool cria_gpu_has_queues(const cria_gpu *gpu)
+{
+    return gpu->info.driver->gpu->queues != NULL;
+}
+
+cria_mark cria_gpu_mark_new(cria_gpu *gpu, bool timed); /* NULL unless the device works. */
+void cria_gpu_mark(cria_gpu *gpu, cria_gpu_queue queue, cria_mark mark);
+void cria_gpu_follow(cria_gpu *gpu, cria_gpu_queue queue, cria_mark mark);
+bool cria_gpu_reached(cria_gpu *gpu, cria_mark mark); /* True after a failure. */
+void cria_gpu_await(cria_gpu *gpu, cria_mark mark);
+double cria_gpu_time(cria_gpu *gpu, cria_mark from, cria_mark to); /* Both reached. Or else 0. */
+
+/* A refusal is no error: copies from that memory then block, and are slower. */
+bool cria_gpu_pin(cria_gpu *gpu, void *data, size_t size);
+void cria_gpu_unpin(cria_gpu *gpu, void *data); /* Even after a failure. */
+/* `from` is not staged, and so must not change until the queue has passed this. */
+void cria_gpu_upload_on(cria_gpu *gpu, cria_gpu_queue queue, cria_address to, const void *from,
+                        uint64_t size);
+void cria_gpu_copy_from(cria_gpu *gpu, cria_address to, const cria_gpu *peer, cria_address from,
+                        uint64_t size);

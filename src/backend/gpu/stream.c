@@ -8,6 +8,10 @@
  * after which the strictest drivers reset it. */
 #define LONGEST_SUBMISSION ((uint64_t)1 << 37)
 
+/* The host gets at most twice this many such submissions ahead, so that a cancelled prompt soon
+ * stops. An API without queues holds it back by itself. */
+enum { PACE = 8 };
+
 /* Whether the next command may go ahead. Any barrier that is due goes before it. */
 static bool begin(cria_gpu *gpu)
 {
@@ -56,8 +60,11 @@ void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies)
     gpu->work.bytes += bytes;
     gpu->work.multiplies += multiplies;
     gpu->unsubmitted += multiplies;
-    if (gpu->unsubmitted >= LONGEST_SUBMISSION && !(gpu->order.recurs && gpu->api->reorders))
-        submit(gpu);
+    if (gpu->unsubmitted < LONGEST_SUBMISSION || (gpu->order.recurs && gpu->api->reorders)) return;
+    if (!submit(gpu) || !cria_gpu_has_queues(gpu) || ++gpu->long_submissions % PACE) return;
+    cria_mark pace = gpu->paces[gpu->long_submissions / PACE % 2];
+    cria_gpu_await(gpu, pace);
+    cria_gpu_mark(gpu, CRIA_QUEUE_WORK, pace);
 }
 
 void cria_gpu_finish(cria_gpu *gpu)

@@ -9,6 +9,7 @@ typedef struct cutter {
     const cria_plan *plan;
     const int *part_of;
     cria_partition *out;
+    int max_tokens, slots;
     int stage;
     cria_need *needs;
     int *writer;       /* Per value: 1 + the part that writes it, or 0 if every part has it. */
@@ -136,11 +137,12 @@ static void find_uses(const cutter *c)
 }
 
 /* Takes over the port of an earlier crossing whose stages are past, if one is as wide. */
-static bool allocate_port(cria_partition *out, cria_crossing *crossing, int max_tokens)
+static bool allocate_port(const cutter *c, cria_crossing *crossing)
 {
+    cria_partition *out = c->out;
     for (const cria_crossing *old = out->crossings; old < out->crossings + out->n_crossings;
          old++) {
-        bool vacant = old->transfer.port && old->width >= crossing->width;
+        bool vacant = c->slots == 1 && old->transfer.port && old->width >= crossing->width;
         for (const cria_crossing *p = out->crossings;
              vacant && p < out->crossings + out->n_crossings; p++)
             vacant =
@@ -149,14 +151,16 @@ static bool allocate_port(cria_partition *out, cria_crossing *crossing, int max_
         crossing->transfer.port = old->transfer.port;
         return true;
     }
-    const size_t count = (size_t)max_tokens * (size_t)crossing->width;
+    const size_t size = (size_t)c->max_tokens * (size_t)crossing->width;
+    const size_t count = size * (size_t)c->slots;
     out->ports_size += count * sizeof(float);
     cria_port *port = crossing->transfer.port = cria_arena_alloc(&out->arena, 1, sizeof *port);
-    if (port) *port = (cria_port){cria_arena_alloc(&out->arena, count, sizeof(float)), count, 1};
+    if (port)
+        *port = (cria_port){cria_arena_alloc(&out->arena, count, sizeof(float)), size, c->slots};
     return port && port->rows;
 }
 
-static bool allocate_ports(const cutter *c, int max_tokens)
+static bool allocate_ports(const cutter *c)
 {
     for (int i = 0, stage = 0; i < c->plan->n_ops; i++) {
         stage += i > 0 && c->part_of[i] != c->part_of[i - 1];
@@ -164,13 +168,13 @@ static bool allocate_ports(const cutter *c, int max_tokens)
             const int number = c->crossing_of[c->plan->ops[i].out[o]];
             if (!number) continue;
             c->out->crossings[number - 1].first_stage = stage;
-            if (!allocate_port(c->out, &c->out->crossings[number - 1], max_tokens)) return false;
+            if (!allocate_port(c, &c->out->crossings[number - 1])) return false;
         }
     }
     return true;
 }
 
-static bool cut(cutter *c, int max_tokens)
+static bool cut(cutter *c)
 {
     const cria_plan *plan = c->plan;
     cria_partition *out = c->out;
@@ -190,13 +194,13 @@ static bool cut(cutter *c, int max_tokens)
         part->ops = cria_arena_alloc(&out->arena, room, sizeof *part->ops);
         if (!part->ops) return false;
     }
-    if (!allocate_ports(c, max_tokens)) return false;
+    if (!allocate_ports(c)) return false;
     walk(c);
     return true;
 }
 
 cria_status cria_partition_make(cria_partition *out, const cria_plan *plan, const int *part_of,
-                                int n_parts, int max_tokens, cria_error *err)
+                                int n_parts, int max_tokens, int slots, cria_error *err)
 {
     const size_t parts = (size_t)n_parts, ops = (size_t)plan->n_ops;
     const size_t values = (size_t)plan->n_values, states = (size_t)plan->n_states;
@@ -206,7 +210,8 @@ cria_status cria_partition_make(cria_partition *out, const cria_plan *plan, cons
     out->crossings = cria_arena_alloc(&out->arena, values, sizeof *out->crossings);
 
     cria_arena scratch = {0};
-    cutter c = {.plan = plan, .part_of = part_of, .out = out};
+    cutter c = {
+        .plan = plan, .part_of = part_of, .out = out, .max_tokens = max_tokens, .slots = slots};
     c.needs = cria_arena_alloc(&scratch, values, sizeof *c.needs);
     c.writer = cria_arena_alloc(&scratch, values, sizeof *c.writer);
     c.crossing_of = cria_arena_alloc(&scratch, values, sizeof *c.crossing_of);
@@ -215,8 +220,7 @@ cria_status cria_partition_make(cria_partition *out, const cria_plan *plan, cons
     c.has_store = cria_arena_alloc(&scratch, parts * ops, sizeof *c.has_store);
     c.names = cria_arena_alloc(&scratch, parts * states, sizeof *c.names);
     const bool ok = out->parts && out->sites && out->crossings && c.needs && c.writer &&
-                    c.crossing_of && c.reads && c.has_value && c.has_store && c.names &&
-                    cut(&c, max_tokens);
+                    c.crossing_of && c.reads && c.has_value && c.has_store && c.names && cut(&c);
     cria_arena_free(&scratch);
     return ok ? CRIA_OK : cria_fail_memory(err);
 }

@@ -10,7 +10,7 @@
 #include "plan/plan.h"
 
 /* A value that goes from one part to others. A stage is a run of ops on one part, and stages count
- * from 0. Outside these, its port serves other values. */
+ * from 0. Outside these, its port may serve other values. */
 typedef struct cria_crossing {
     cria_transfer_op transfer;
     int width;
@@ -31,8 +31,9 @@ typedef struct cria_partition {
     cria_arena arena;
 } cria_partition;
 
-/* `part_of` has a number below `n_parts` for each op. A port has room for `max_tokens` rows. The
+/* `part_of` has a number below `n_parts` for each op. A port has `slots` slots of `max_tokens`
+ * rows. With several, the stages may run at once, so each crossing has a port of its own. The
  * caller frees `out`, whatever the outcome. */
 cria_status cria_partition_make(cria_partition *out, const cria_plan *plan, const int *part_of,
-                                int n_parts, int max_tokens, cria_error *err);
+                                int n_parts, int max_tokens, int slots, cria_error *err);
 void cria_partition_free(cria_partition *partition);

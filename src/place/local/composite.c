@@ -185,7 +185,7 @@ cria_status cria_composite_open(cria_backend **out, const cria_plan *plan,
     c->backend.calls = &calls;
     c->plan = plan;
     cria_status status = cria_partition_make(&c->partition, plan, placement->part_of,
-                                             placement->n_parts, options->max_tokens, err);
+                                             placement->n_parts, options->max_tokens, 1, err);
     if (status == CRIA_OK) status = open_members(c, placement, options->profile, err);
     if (status == CRIA_OK) *out = &c->backend;
     else close_composite(&c->backend);

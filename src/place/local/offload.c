@@ -255,7 +255,8 @@ static bool has_room(const placer *p, cria_device_needs needs, uint64_t free)
 static cria_status check_fit(const placer *p, bool *fits, cria_error *err)
 {
     cria_partition partition;
-    cria_status status = cria_partition_make(&partition, p->plan, p->part_of, p->cpu + 1, 1, err);
+    cria_status status =
+        cria_partition_make(&partition, p->plan, p->part_of, p->cpu + 1, 1, 1, err);
     *fits = true;
     for (int i = 0; i < p->cpu && status == CRIA_OK && *fits; i++) {
         const cria_device *gpu = &p->gpus->list[i];

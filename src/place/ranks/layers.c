@@ -45,7 +45,7 @@ cria_status cria_layers_open(cria_rank *r, const cria_place_options *options, ui
     cria_status status = cria_stages_cut(stage_of, r->plan, r->split.shares, job->ranks, err);
     if (status == CRIA_OK)
         status = cria_partition_make(&r->partition, r->plan, stage_of, job->ranks + 1,
-                                     r->max_tokens, err);
+                                     r->max_tokens, 1, err);
     cria_free(stage_of);
     CRIA_TRY(status);
 

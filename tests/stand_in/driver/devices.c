@@ -1,6 +1,5 @@
 /* The settings, the devices and their contexts. */
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,10 +9,12 @@
 #include "driver/driver.h"
 
 struct settings settings;
-device devices[DEVICES];
+device devices[MOST_DEVICES];
 _Thread_local device *current;
+uint64_t announcements;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 static FILE *trace_file;
 
 int lock(void)
@@ -25,6 +26,17 @@ void unlock(const int *locked)
 {
     (void)locked;
     pthread_mutex_unlock(&mutex);
+}
+
+void sleep_until_news(void)
+{
+    pthread_cond_wait(&news, &mutex);
+}
+
+void announce(void)
+{
+    announcements++;
+    pthread_cond_broadcast(&news);
 }
 
 void *allocate_zeroed(size_t size)
@@ -54,10 +66,22 @@ int check_context(const char *call)
     return refuse(INVALID_CONTEXT, call, "this thread has no current context");
 }
 
-static uint64_t number(const char *variable, uint64_t otherwise)
+static uint64_t number_for(int ordinal, const char *variable, uint64_t otherwise)
 {
     const char *text = getenv(variable);
+    while (text && ordinal-- > 0 && strchr(text, ',')) text = strchr(text, ',') + 1;
     return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static uint64_t number(const char *variable, uint64_t otherwise)
+{
+    return number_for(0, variable, otherwise);
+}
+
+static int choose_order(void)
+{
+    const char *order = getenv("CRIA_STAND_IN_ORDER");
+    return !order || !strcmp(order, "late") ? LATE : !strcmp(order, "eager") ? EAGER : MIXED;
 }
 
 CALL(cuInit, hipInit)(unsigned flags)
@@ -69,11 +93,17 @@ CALL(cuInit, hipInit)(unsigned flags)
     settings = (struct settings){
         .architecture = chosen ? chosen : "sm_80",
         .spoil = getenv("CRIA_STAND_IN_SPOIL"),
-        .memory = number("CRIA_STAND_IN_MEMORY", 4ull << 30),
+        .n_devices = (int)number("CRIA_STAND_IN_DEVICES", 2),
+        .peers = number("CRIA_STAND_IN_PEERS", 1),
+        .order = choose_order(),
+        .seed = number("CRIA_STAND_IN_ORDER", 0),
+        .pinnable = number("CRIA_STAND_IN_PINNABLE", UINT64_MAX),
         .fail_allocation = number("CRIA_STAND_IN_FAIL_ALLOCATION", 0),
         .lose_at = number("CRIA_STAND_IN_LOSE_AT", 0),
     };
     if ((strncmp(settings.architecture, "gfx", 3) == 0) != HIP) return NO_DEVICE;
+    REQUIRE(settings.n_devices >= 1 && settings.n_devices <= MOST_DEVICES, INVALID_VALUE,
+            "there can be 1 to 8 devices");
     if (!HIP) settings.sm = atoi(settings.architecture + strlen("sm_"));
 
     char name[100];
@@ -82,8 +112,13 @@ CALL(cuInit, hipInit)(unsigned flags)
     REQUIRE(settings.kernels, INVALID_VALUE, dlerror());
     settings.run = dlsym(settings.kernels, "stand_in_run");
     if (traced) trace_file = fopen(traced, "ae");
-    for (int i = 0; i < DEVICES; i++)
-        devices[i] = (device){.number = i, .key = pkey_alloc(0, PKEY_DISABLE_ACCESS)};
+    for (int i = 0; i < settings.n_devices; i++)
+        devices[i] = (device){
+            .number = i,
+            .key = pkey_alloc(0, PKEY_DISABLE_ACCESS),
+            .multiprocessors = (int)number_for(i, "CRIA_STAND_IN_MULTIPROCESSORS", 4),
+            .memory = number_for(i, "CRIA_STAND_IN_MEMORY", 4ull << 30),
+        };
     return SUCCESS;
 }
 
@@ -103,12 +138,13 @@ CALL(cuGetErrorString, hipDrvGetErrorString)(int code, const char **out)
 #define ENTER_DEVICE(ordinal)                                                                      \
     LOCK;                                                                                          \
     REQUIRE(settings.run, NOT_INITIALIZED, "the driver has not been started");                     \
-    REQUIRE((ordinal) >= 0 && (ordinal) < DEVICES, INVALID_DEVICE, "there is no such device")
+    REQUIRE((ordinal) >= 0 && (ordinal) < settings.n_devices, INVALID_DEVICE,                      \
+            "there is no such device")
 
 CALL(cuDeviceGetCount, hipGetDeviceCount)(int *out)
 {
     ENTER_DEVICE(0);
-    *out = DEVICES;
+    *out = settings.n_devices;
     return SUCCESS;
 }
 
@@ -129,7 +165,7 @@ CALL(cuDeviceGetName, hipDeviceGetName)(char *out, int size, int ordinal)
 CALL(cuDeviceTotalMem_v2, hipDeviceTotalMem)(size_t *out, int ordinal)
 {
     ENTER_DEVICE(ordinal);
-    *out = settings.memory;
+    *out = devices[ordinal].memory;
     return SUCCESS;
 }
 
@@ -139,7 +175,7 @@ CALL(cuDeviceGetAttribute, hipDeviceGetAttribute)(int *out, int attribute, int o
     const struct {
         int cuda, hip, value;
     } known[] = {
-        {16, 63, 4},                /* Multiprocessors. */
+        {16, 63, devices[ordinal].multiprocessors},
         {13, 5, 2000000},           /* Its clock, */
         {36, 60, 10000000},         /* and its memory's, in kHz. */
         {37, 59, 384},              /* The bits of the memory's bus. */
@@ -158,7 +194,34 @@ CALL(cuDeviceGetAttribute, hipDeviceGetAttribute)(int *out, int attribute, int o
     return refuse(INVALID_VALUE, __func__, "the stand-in lacks this attribute");
 }
 
+CALL(cuDeviceCanAccessPeer, hipDeviceCanAccessPeer)(int *out, int ordinal, int peer)
+{
+    ENTER_DEVICE(ordinal);
+    REQUIRE(peer >= 0 && peer < settings.n_devices, INVALID_DEVICE, "there is no such peer");
+    *out = settings.peers && peer != ordinal;
+    return SUCCESS;
+}
+
+CALL(cuCtxEnablePeerAccess, hipDeviceEnablePeerAccess)(device_name name, unsigned flags)
+{
+    ENTER;
+    const device *peer = named(name);
+    TRY(check_no_capture(__func__));
+    REQUIRE(flags == 0, INVALID_VALUE, "the flags must be 0");
+    REQUIRE(peer && peer != current, INVALID_CONTEXT, "this is not another open device");
+    REQUIRE(settings.peers, PEERS_UNSUPPORTED, "the devices cannot reach each other");
+    if (current->peers >> peer->number & 1) return PEER_ENABLED;
+    current->peers |= 1u << peer->number;
+    trace(current, "peer %d", peer->number);
+    return SUCCESS;
+}
+
 #if HIP
+
+const device *named(int ordinal)
+{
+    return ordinal >= 0 && ordinal < settings.n_devices ? &devices[ordinal] : NULL;
+}
 
 EXPORTED int hipGetDevicePropertiesR0600(char *out, int ordinal)
 {
@@ -177,6 +240,11 @@ EXPORTED int hipSetDevice(int ordinal)
 }
 
 #else
+
+const device *named(const device *context)
+{
+    return context && context->retained ? context : NULL;
+}
 
 EXPORTED int cuDeviceGetUuid_v2(unsigned char out[16], int ordinal)
 {
@@ -207,7 +275,11 @@ EXPORTED int cuDevicePrimaryCtxRelease_v2(int ordinal)
     if (--d->retained) return SUCCESS;
     finish_streams(d);
     release_memory_of(d);
-    d->streams = NULL;
+    for (stream **link = &streams; *link;)
+        if ((*link)->waiting.owner == d) *link = (*link)->next;
+        else link = &(*link)->next;
+    for (int i = 0; i < settings.n_devices; i++) devices[i].peers &= ~(1u << ordinal);
+    d->peers = 0;
     d->error = SUCCESS;
     return SUCCESS;
 }

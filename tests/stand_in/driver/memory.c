@@ -11,16 +11,8 @@
 
 enum { ALIGNMENT = 256, POISON = 0xff };
 
-typedef struct block {
-    struct block *next;
-    device *owner;
-    bool pinned;
-    uint64_t address, size;
-    unsigned char *pages;
-    size_t span;
-} block;
-
 static block *blocks;
+static uint64_t registered;
 
 void allow(const device *d, bool allowed)
 {
@@ -32,6 +24,11 @@ static block **find(uint64_t address)
     block **b = &blocks;
     while (*b && address - (*b)->address >= (*b)->size) b = &(*b)->next;
     return b;
+}
+
+const block *block_at(uint64_t address)
+{
+    return *find(address);
 }
 
 /* Private views of one poisoned file cost nothing until they are touched. */
@@ -64,7 +61,7 @@ static uint64_t make_block(size_t size, bool pinned)
 
     block *b = allocate_zeroed(sizeof *b);
     const uint64_t address = ((uintptr_t)pages + span - size) / ALIGNMENT * ALIGNMENT;
-    *b = (block){blocks, current, pinned, address, size, pages, span};
+    *b = (block){blocks, current, pinned ? PINNED : ON_DEVICE, address, size, pages, span};
     blocks = b;
     if (!pinned) current->used += size;
     return address;
@@ -83,7 +80,15 @@ void release_block(uint64_t address)
         }
     allow(b->owner, false);
     munmap(b->pages - page, b->span + 2 * page);
-    if (!b->pinned) b->owner->used -= b->size;
+    if (b->kind == ON_DEVICE) b->owner->used -= b->size;
+    *link = b->next;
+    free(b);
+}
+
+static void unregister(block **link)
+{
+    block *b = *link;
+    registered -= b->size;
     *link = b->next;
     free(b);
 }
@@ -92,7 +97,8 @@ void release_memory_of(const device *d)
 {
     for (block *b = blocks, *next; b; b = next) {
         next = b->next;
-        if (b->owner == d) release_block(b->address);
+        if (b->owner == d && b->kind == REGISTERED) unregister(find(b->address));
+        else if (b->owner == d) release_block(b->address);
     }
 }
 
@@ -113,10 +119,20 @@ static int allocate(uint64_t *out, size_t size, bool pinned, const char *call)
     if (size == 0) return refuse(INVALID_VALUE, call, "the size is 0");
     trace(current, "%s %zu", pinned ? "pin" : "allocate", size);
     if (++count == settings.fail_allocation) return OUT_OF_MEMORY;
-    if (!pinned && (size > settings.memory || current->used + size > settings.memory))
+    if (!pinned && (size > current->memory || current->used + size > current->memory))
         return OUT_OF_MEMORY;
     *out = make_block(size, pinned);
     return *out ? SUCCESS : OUT_OF_MEMORY;
+}
+
+/* A copy that is still queued would fault on a card, but here it might find other memory. */
+static int check_unused(const block *b, const char *call)
+{
+    for (const stream *s = streams; s; s = s->next)
+        for (const command *c = s->waiting.first; c && !s->waiting.owner->error; c = c->next)
+            if (c->kind == COPY && (c->to - b->address < b->size || c->from - b->address < b->size))
+                return refuse(ILLEGAL_STATE, call, "a copy that is queued uses this memory");
+    return SUCCESS;
 }
 
 static int release(uint64_t address, bool pinned, const char *call)
@@ -124,9 +140,11 @@ static int release(uint64_t address, bool pinned, const char *call)
     const block *b = *find(address);
     if (!address) return SUCCESS;
     TRY(check_no_capture(call));
-    if (!b || b->address != address || b->pinned != pinned || b->owner != current)
+    if (!b || b->address != address || b->kind != (pinned ? PINNED : ON_DEVICE) ||
+        b->owner != current)
         return refuse(INVALID_VALUE, call, "this is not such a block of this device's");
     finish_streams(current);
+    TRY(check_unused(b, call));
     trace(current, "%s %" PRIu64, pinned ? "unpin" : "free", b->size);
     release_block(address);
     return current->error;
@@ -135,7 +153,7 @@ static int release(uint64_t address, bool pinned, const char *call)
 CALL(cuMemGetInfo_v2, hipMemGetInfo)(size_t *available, size_t *total)
 {
     ENTER;
-    *total = settings.memory;
+    *total = current->memory;
     *available = *total > current->used ? *total - current->used : 0;
     return SUCCESS;
 }
@@ -170,49 +188,50 @@ CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer)
 {
     ENTER;
     const block *b = *find(host);
-    REQUIRE(b && b->pinned && flags == 0, INVALID_VALUE, "the memory is not pinned");
+    REQUIRE(b && b->kind != ON_DEVICE && flags == 0, INVALID_VALUE, "the memory is not pinned");
     *out = host;
     return SUCCESS;
 }
 
-static bool holds(const block *b, uint64_t address, size_t size)
+static bool is_writable(uint64_t address)
 {
-    return b && size <= b->address + b->size - address;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    uint64_t start, end = 0;
+    char access[5] = "";
+    while (end <= address &&
+           fscanf(maps, "%" SCNx64 "-%" SCNx64 " %4s%*[^\n]", &start, &end, access) == 3) {
+    }
+    fclose(maps);
+    return access[1] == 'w';
 }
 
-#if HIP
-EXPORTED int hipMemcpyAsync(uint64_t to, uint64_t from, size_t size, int kind, stream *s)
-#else
-EXPORTED int cuMemcpyAsync(uint64_t to, uint64_t from, size_t size, stream *s)
-#endif
+CALL(cuMemHostRegister_v2, hipHostRegister)(uint64_t address, size_t size, unsigned flags)
 {
     ENTER;
-#if HIP
-    REQUIRE(kind == 4, INVALID_VALUE, "the stand-in has only hipMemcpyDefault");
-#endif
-    if (size == 0) return SUCCESS;
-    const block *target = *find(to), *source = *find(from);
-    REQUIRE((!target || holds(target, to, size)) && (!source || holds(source, from, size)),
-            INVALID_VALUE, "the copy runs past the end of a block");
-    REQUIRE(to >= from + size || from >= to + size, INVALID_VALUE, "the copy overlaps itself");
-    static const char *const directions[2][2] = {{"on_host", "up"}, {"down", "on_device"}};
-    command c = {.kind = COPY, .to = to, .from = from, .size = size};
-    c.direction = directions[source && !source->pinned][target && !target->pinned];
-    return target && source ? enqueue(s, &c, __func__) : run_now(s, &c, __func__);
+    TRY(check_no_capture(__func__));
+    REQUIRE(flags == 1 || flags == 3, INVALID_VALUE, "the stand-in pins only for all devices");
+    REQUIRE(size && is_writable(address), INVALID_VALUE, "the memory is empty or read-only");
+    for (const block *b = blocks; b; b = b->next)
+        REQUIRE(address >= b->address + b->size || b->address >= address + size, ALREADY_PINNED,
+                "some of the memory is pinned already");
+    if (size > settings.pinnable - registered) return OUT_OF_MEMORY;
+    trace(current, "register %zu", size);
+    block *b = allocate_zeroed(sizeof *b);
+    *b = (block){blocks, current, REGISTERED, address, size};
+    blocks = b;
+    registered += size;
+    return SUCCESS;
 }
 
-CALL(cuMemcpyDtoH_v2, hipMemcpyDtoH)(uint64_t to, uint64_t from, size_t size)
+CALL(cuMemHostUnregister, hipHostUnregister)(uint64_t address)
 {
-    ENTER;
-    REQUIRE(holds(*find(from), from, size), INVALID_VALUE, "the source is not within a block");
-    command c = {.kind = COPY, .direction = "down", .to = to, .from = from, .size = size};
-    return run_now(NULL, &c, __func__);
-}
-
-CALL(cuMemsetD8Async, hipMemsetD8Async)(uint64_t to, unsigned char byte, size_t size, stream *s)
-{
-    ENTER;
-    if (size == 0) return SUCCESS;
-    REQUIRE(holds(*find(to), to, size), INVALID_VALUE, "the range is not within a block");
-    return enqueue(s, &(command){.kind = FILL, .to = to, .from = byte, .size = size}, __func__);
+    ENTER_EVEN_IF_LOST;
+    block **link = find(address), *b = *link;
+    TRY(check_no_capture(__func__));
+    REQUIRE(b && b->kind == REGISTERED && b->address == address, NOT_PINNED,
+            "this is not the start of registered memory");
+    TRY(check_unused(b, __func__));
+    trace(current, "unregister %" PRIu64, b->size);
+    unregister(link);
+    return current->error;
 }
