@@ -98,6 +98,8 @@ uint64_t allocate_on(int card, size_t size); /* 0 if it is full. */
 void release_on_card(uint64_t address);
 double used_on(int card);
 int card_of(uint64_t address);
+void pin_range(const void *data, size_t size);
+bool is_pageable(uint64_t address);
 void move_bytes(void *to, const void *from, size_t size); /* Unless they are many, and zeros. */
 
 /* ---- routing.c ---- */

@@ -15,9 +15,13 @@ static bool is_amd(void)
     return machine.card.architecture > 1000;
 }
 
-/* Heads a call that cannot fail, and whose body is one expression. */
+/* Each of the table's calls is timed_NAME here. Those that are left out do nothing. */
+#define DECLARE(name, nvidia, amd, ...) __attribute__((weak)) int timed_##name(__VA_ARGS__);
+CUDA_CALLS(DECLARE)
+
+/* A call that cannot fail, and whose body is one expression. */
 #define CALL(name, body, ...)                                                                      \
-    static int name(__VA_ARGS__)                                                                   \
+    int timed_##name(__VA_ARGS__)                                                                  \
     {                                                                                              \
         body;                                                                                      \
         return 0;                                                                                  \
@@ -35,10 +39,11 @@ CALL(get_properties, sprintf(out->architecture, "gfx%d", machine.card.architectu
      hip_properties *out, int card)
 CALL(retain_context, *out = (void *)(intptr_t)(card + 1), void **out, int card)
 CALL(set_context, *current_card() = (int)(intptr_t)context - 1, void *context)
+CALL(can_reach, *out = machine.card.peer > 0, int *out, int card, int peer)
 CALL(set_device, *current_card() = card, int card)
 
 /* The cards of a machine are alike, so their clocks do not matter. */
-static int get_attribute(int *out, int id, int card)
+int timed_get_attribute(int *out, int id, int card)
 {
     const int sm = machine.card.architecture;
     if (id == (is_amd() ? 63 : 16)) *out = machine.card.multiprocessors;
@@ -53,32 +58,74 @@ CALL(get_free,
      (*total = (size_t)machine.card.memory, *free = *total - (size_t)used_on(*current_card())),
      size_t *free, size_t *total)
 CALL(release, release_on_card(address), cria_address address)
-CALL(allocate_host, *out = cria_pages_alloc(size, false), void **out, size_t size, unsigned flags)
+CALL(allocate_host, pin_range(*out = cria_pages_alloc(size, false), size), void **out, size_t size,
+     unsigned flags)
 CALL(locate_host, *out = (uintptr_t)data, cria_address *out, void *data, unsigned flags)
-CALL(copy, enqueue(s, &(command){.kind = COPY, .to = to, .from = from, .size = size}, NULL),
-     cria_address to, cria_address from, size_t size, void *s)
-CALL(copy_by_kind, copy(to, from, size, s), cria_address to, cria_address from, size_t size,
-     int kind, void *s)
 CALL(fill, enqueue(s, &(command){.kind = FILL, .to = to, .from = byte, .size = size}, NULL),
      cria_address to, unsigned char byte, size_t size, void *s)
 
-static int allocate(cria_address *out, size_t size)
+int timed_allocate(cria_address *out, size_t size)
 {
     return (*out = allocate_on(*current_card(), size)) ? 0 : CUDA_NO_MEMORY;
 }
 
-static int read_at_once(void *to, cria_address from, size_t size)
+int timed_pin(void *data, size_t size, unsigned flags)
 {
-    spend(machine.delay.start + machine.delay.copy + machine.delay.notice);
-    cross_link(*current_card(), false, (double)size);
-    move_bytes(to, (const void *)from, size);
+    if (machine.without_pinning) return CUDA_NO_MEMORY;
+    pin_range(data, size);
+    return 0;
+}
+
+/* A driver itself copies what is not pinned, and returns only when all is done. */
+int timed_copy(cria_address to, cria_address from, size_t size, void *s)
+{
+    const bool pageable = is_pageable(to) || is_pageable(from);
+    if (pageable) compute((double)size / machine.host.copies);
+    enqueue(s, &(command){.kind = COPY, .to = to, .from = from, .size = size}, NULL);
+    if (pageable) finish_stream(s);
+    return 0;
+}
+
+CALL(copy_by_kind, timed_copy(to, from, size, s), cria_address to, cria_address from, size_t size,
+     int kind, void *s)
+CALL(copy_by_context, timed_copy(to, from, size, s), cria_address to, void *target,
+     cria_address from, void *source, size_t size, void *s)
+CALL(copy_by_device, timed_copy(to, from, size, s), cria_address to, int target, cria_address from,
+     int source, size_t size, void *s)
+
+/* ---- Events. Each points to its latest setting, if it has had any. ---- */
+
+#define LATEST(event) (*(point **)(event))
+
+CALL(create_event, *out = zeroed(sizeof(point *)), void **out, unsigned flags)
+CALL(record_event,
+     enqueue(s, &(command){.kind = MARK, .point = LATEST(event) = zeroed(sizeof(point))}, NULL),
+     void *event, void *s)
+CALL(time_events, *milliseconds = (float)(1e3 * (LATEST(to)->time - LATEST(from)->time)),
+     float *milliseconds, void *from, void *to)
+
+int timed_follow_event(void *s, void *event, unsigned flags)
+{
+    if (LATEST(event)) enqueue(s, &(command){.kind = FOLLOW, .point = LATEST(event)}, NULL);
+    return 0;
+}
+
+int timed_query_event(void *event)
+{
+    spend(machine.delay.call);
+    return LATEST(event) && !LATEST(event)->reached ? CUDA_NOT_READY : 0;
+}
+
+int timed_await_event(void *event)
+{
+    if (LATEST(event)) await_point(LATEST(event));
     return 0;
 }
 
 /* ---- Streams, kernels and graphs ---- */
 
 CALL(create_stream, *out = open_stream(*current_card()), void **out, unsigned flags)
-CALL(synchronize, finish_stream(s), void *s)
+CALL(wait, finish_stream(s), void *s)
 CALL(load_module, *out = (void *)image, void **out, const void *image)
 CALL(find_function, *out = (void *)find_kernel(name), void **out, void *module, const char *name)
 CALL(begin_capture, begin_graph(s), void *s, int mode)
@@ -86,15 +133,15 @@ CALL(end_capture, *out = end_graph(s), void *s, void **out)
 CALL(instantiate, *out = captured, void **out, void *captured, unsigned long long flags)
 CALL(launch_replay, launch_graph(s, replay), void *replay, void *s)
 
-static int find_variable(cria_address *out, size_t *size, void *module, const char *name)
+int timed_find_variable(cria_address *out, size_t *size, void *module, const char *name)
 {
-    static const uint32_t shape[2] = {32, 0}; /* Threads and shared memory, which are not timed. */
-    *out = (uintptr_t)shape;
+    static cria_address shape; /* Threads and shared memory, which are not timed. */
+    if (!shape) shape = allocate_on(*current_card(), 2 * sizeof(uint32_t));
+    *out = shape;
     return 0;
 }
 
-static int launch_with(const cuda_configuration *how, void *function, void **arguments,
-                       void **extra)
+int timed_launch_with(const cuda_configuration *how, void *function, void **arguments, void **extra)
 {
     const unsigned *grid = how->grid;
     enqueue(how->stream,
@@ -106,44 +153,10 @@ static int launch_with(const cuda_configuration *how, void *function, void **arg
     return 0;
 }
 
-CALL(launch, launch_with(&(cuda_configuration){{x, y, z}, .stream = s}, function, arguments, extra),
+CALL(launch,
+     timed_launch_with(&(cuda_configuration){{x, y, z}, .stream = s}, function, arguments, extra),
      void *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
      unsigned threads_z, unsigned shared, void *s, void **arguments, void **extra)
-
-/* The calls that are left out do nothing. */
-static const cria_cuda calls = {
-    .get_version = get_version,
-    .count_devices = count_devices,
-    .get_device = get_device,
-    .get_name = get_name,
-    .get_attribute = get_attribute,
-    .get_total = get_total,
-    .get_uuid = get_uuid,
-    .get_properties = get_properties,
-    .retain_context = retain_context,
-    .set_context = set_context,
-    .set_device = set_device,
-    .get_free = get_free,
-    .allocate = allocate,
-    .release = release,
-    .allocate_host = allocate_host,
-    .locate_host = locate_host,
-    .read = read_at_once,
-    .copy = copy,
-    .copy_by_kind = copy_by_kind,
-    .fill = fill,
-    .create_stream = create_stream,
-    .wait = synchronize,
-    .load_module = load_module,
-    .find_function = find_function,
-    .find_variable = find_variable,
-    .launch = launch,
-    .launch_with = launch_with,
-    .begin_capture = begin_capture,
-    .end_capture = end_capture,
-    .instantiate = instantiate,
-    .launch_replay = launch_replay,
-};
 
 static int do_nothing(void)
 {
@@ -154,10 +167,11 @@ REPLACE(void *, cria_library_find)(const cria_library *library, const char *symb
 {
 #define FIND(name, nvidia, amd, ...)                                                               \
     own = (const char *[]){nvidia, amd}[is_amd()];                                                 \
-    if (own && calls.name && strcmp(symbol, own) == 0) return (void *)calls.name;
+    if (own && strcmp(symbol, own) == 0) found = (void *)timed_##name;
     const char *own;
+    void *found = NULL;
     CUDA_CALLS(FIND)
-    return library->handle ? (void *)do_nothing : NULL;
+    return !library->handle ? NULL : found ? found : (void *)do_nothing;
 }
 
 REPLACE(const char *, cria_library_open)

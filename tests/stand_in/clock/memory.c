@@ -64,6 +64,25 @@ int card_of(uint64_t address)
                                                          : ON_HOST;
 }
 
+static struct range {
+    struct range *next;
+    uint64_t start, size;
+} * pinned;
+
+void pin_range(const void *data, size_t size)
+{
+    struct range *added = zeroed(sizeof *added);
+    *added = (struct range){pinned, (uintptr_t)data, size};
+    pinned = added;
+}
+
+bool is_pageable(uint64_t address)
+{
+    for (const struct range *r = pinned; r; r = r->next)
+        if (address - r->start < r->size) return false;
+    return card_of(address) == ON_HOST;
+}
+
 static bool starts_with_zeros(const void *bytes, size_t size)
 {
     static const char zeros[SAMPLE];
