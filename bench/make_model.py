@@ -17,7 +17,7 @@ from collections.abc import Callable
 from models.hybrid import qwen4exp, qwen35moe
 from models.sparse import deepseek4
 from models.spec import Model
-from models.transformer import gemma4, gpt_oss, minimax_m2, qwen3, step35
+from models.transformer import gemma4, gpt_oss, llama2_7b, minimax_m2, qwen3, step35
 from models.writer import TYPES, write
 
 UNQUANTIZED = ("F32", "I32")
@@ -33,18 +33,22 @@ SUITE: dict[str, Callable[[bool], Model]] = {
     "minimax-m2-q4_k_m": minimax_m2,
     "deepseek-v4-flash-mxfp4": deepseek4,
 }
-FULL = {"step3.5-flash-q4_k_s": step35, "minimax-m2-q4_k_m": minimax_m2}
+FULL: dict[str, Callable[[], Model]] = {
+    "llama-2-7b-q4_0": llama2_7b,
+    "step3.5-flash-q4_k_s": lambda: step35(tiny=False, full=True),
+    "minimax-m2-q4_k_m": lambda: minimax_m2(tiny=False, full=True),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("name", nargs="?", choices=SUITE, metavar="NAME")
+    parser.add_argument("name", nargs="?", choices=SUITE | FULL, metavar="NAME")
     parser.add_argument("out", nargs="?")
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--tiny", action="store_true")
-    parser.add_argument("--full", action="store_true", help="for " + " and ".join(FULL))
+    parser.add_argument("--full", action="store_true", help="for " + ", ".join(FULL))
     parser.add_argument(
         "--type",
         choices=[t for t in TYPES if t != "I32"],
@@ -61,9 +65,9 @@ def main() -> None:
         return
     if not args.out:
         parser.error("give a model's name and an output file")
-    if args.full and args.name not in FULL:
-        parser.error("--full is for " + " and ".join(FULL))
-    model = FULL[args.name](args.tiny, full=True) if args.full else SUITE[args.name](args.tiny)
+    if args.name not in (FULL if args.full else SUITE):
+        parser.error(f"{args.name} is written only {'without' if args.full else 'with'} --full")
+    model = FULL[args.name]() if args.full else SUITE[args.name](args.tiny)
     forced = args.type or ("F32" if args.tiny else None)
     for t in model.tensors:
         if forced and t.type not in UNQUANTIZED:

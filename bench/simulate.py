@@ -48,8 +48,16 @@ class Row:
     test: str
     run: Run
     against: str
-    baseline: Run | None  # None is the bound.
+    baseline: Run | float | None  # None is the bound.
     target: float | None = None
+
+
+def calibration() -> Iterator[Row]:
+    """The published figures that the cards' rates come from."""
+    for machine, prompt, reply in ("4090", 11993, 186), ("xtx", 3552, 167), ("h100", 9918, 268):
+        run = Run(machine, prompt=512)
+        yield Row("prompt of 512", run, "llama.cpp on a real card", prompt)
+        yield Row("reply", replace(run, prompt=8, reply=128), "llama.cpp on a real card", reply)
 
 
 def one_card_and_ram() -> Iterator[Row]:
@@ -109,9 +117,10 @@ def cards_of(run: Run) -> str:
 def measure(row: Row, model: Path, args: argparse.Namespace) -> list[str]:
     figure = "reply" if row.run.reply else "prompt"
     own = simulate(args.program, model, row.run, args.verbose)
-    other = own["bound"]
-    if row.baseline:
+    if isinstance(row.baseline, Run):
         other = simulate(args.program, model, row.baseline, args.verbose)[figure]
+    else:
+        other = row.baseline or own["bound"]
     ratio = own[figure] / other
     target = f"{row.target:.2f}{'' if ratio >= row.target else ', missed'}" if row.target else ""
     cells = [f"{own[figure]:.1f}", row.against, f"{other:.1f}", f"{ratio:.2f}", target]
@@ -135,7 +144,9 @@ def main() -> None:
             subprocess.run(
                 [sys.executable, HERE / "make_model.py", name, model, "--full"], check=True
             )
-            for row in [*one_card_and_ram(), *several_cards()]:
+            for row in (
+                calibration() if "llama" in name else [*one_card_and_ram(), *several_cards()]
+            ):
                 if all(word in f"{cards_of(row.run)} {row.test}" for word in args.only.split()):
                     print("|", " | ".join(measure(row, model, args)), "|", flush=True)
 

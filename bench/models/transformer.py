@@ -18,6 +18,18 @@ def qwen3(tiny: bool, low: str, high: str) -> Model:
     return m
 
 
+def llama2_7b() -> Model:
+    m = Model("llama", 32000, base_meta(32, 4096, 32, 32, 128))
+    m.meta |= {"feed_forward_length": 11008, "rope.freq_base": 1e4, "rope.dimension_count": 128}
+    m.ends(4096, "Q4_0", "Q6_K")
+    for i in range(32):
+        at = f"blk.{i}."
+        m.attention(at, "Q4_0", 4096, 4096, 4096, "Q4_0")
+        m.norm(at + "ffn_norm", 4096)
+        m.glu(at, "", "Q4_0", "Q4_0", 4096, 11008)
+    return m
+
+
 def gpt_oss(tiny: bool) -> Model:
     layers, width, heads, kv, experts, used, window = (
         (4, 288, 8, 2, 8, 2, 32) if tiny else (6, 2880, 64, 8, 32, 4, 128)

@@ -62,5 +62,5 @@ double prompt_bound(const cria_plan *plan, int tokens)
         const double card = n.card + n.expert_multiplies * (1 - cpu_share) / machine.card.integers;
         best = fmin(best, fmax(fmax(link, bytes / host->bandwidth), fmax(cpu, card)));
     }
-    return best;
+    return n.experts ? best : n.card;
 }

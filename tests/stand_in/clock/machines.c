@@ -1,7 +1,7 @@
 /* The machines, and the reason for each rate. Rates are those that programs reach, not the makers'
- * peaks. "Llama" is llama.cpp's public scoreboard for Llama-2-7B in q4_0, which has 3.7 GB and 6.5
- * billion multiply-adds a token, and about 400 kernels. An estimate has no measurement behind it.
- */
+ * peaks. "Llama" is llama.cpp's public scoreboard for Llama-2-7B in q4_0. A rate that cites it is
+ * such that cria, on this clock, runs that model about as fast; bench/simulate.py shows both. An
+ * estimate has no measurement behind it. */
 #include "clock/clock.h"
 
 #define GIB 1073741824.0
@@ -43,21 +43,21 @@
 const machine_rates machines[] = {
     {"4090", 1,
      .card = {"GeForce RTX 4090", 89, 128, 23.5 * GIB, .bandwidth = 920e9, /* clpeak. */
-              .integers = 78e12, /* Llama's prompts: 11,993 tokens a second. */
-              .halves = 65e12,   /* An estimate: 80% of the peak with f32 sums. */
-              .floats = 25e12,   /* cuBLAS. */
-              .gap = 1.3e-6,     /* In a graph. */
-              .ramp = 2e-6,      /* With the gap, what Llama's 186 tokens a second leave over. */
-              .link = 25e9,      /* PCIe 4, 16 lanes: 80% of the peak. */
-              .signal = 3e-6,    /* An estimate: a write and a read over PCIe. */
+              .integers = 130e12, /* Llama's prompts: 11,993 tokens a second. */
+              .halves = 65e12,    /* An estimate: 80% of the peak with f32 sums. */
+              .floats = 25e12,    /* cuBLAS. */
+              .gap = 1.3e-6,      /* In a graph. */
+              .ramp = 2e-6,       /* With the gap, what Llama's 186 tokens a second leave over. */
+              .link = 25e9,       /* PCIe 4, 16 lanes: 80% of the peak. */
+              .signal = 3e-6,     /* An estimate: a write and a read over PCIe. */
               .launch = 3e-6, .graph_node = 0.02e-6}, /* Estimates. */
      DESKTOP, DELAYS},
     /* A desktop's board gives two cards 8 lanes each, and they cannot reach each other. */
     {"xtx", 2,
      .card = {"Radeon RX 7900 XTX", 1100, 48, 23.5 * GIB,
               .bandwidth = 860e9, /* An estimate: 90% of the peak, as on the 4090. */
-              .integers = 23e12,  /* Llama's prompts: 3,552 tokens a second. */
-              .halves = 20e12,    /* An estimate: a third of the peak, as for integers. */
+              .integers = 34e12,  /* Llama's prompts: 3,552 tokens a second. */
+              .halves = 20e12,    /* An estimate: a third of the peak. */
               .floats = 10e12,    /* An estimate: a third of the peak. */
               .gap = 2.2e-6,      /* With the ramp, what Llama's 167 tokens a second leave over. */
               .ramp = 2e-6,
@@ -67,9 +67,10 @@ const machine_rates machines[] = {
               .collective = 15e-6, .collective_step = 5e-6, .collective_rate = 9e9, .launch = 4e-6,
               .graph_node = 1e-6}, /* Estimates: HIP replays a graph on the host. */
      DESKTOP, DELAYS},
+    /* It replies far faster than Llama, which reads at a third of its bandwidth. */
     {"h100", 8,
      .card = {"H100 SXM", 90, 132, 79 * GIB, .bandwidth = 3000e9, /* 90% of the peak. */
-              .integers = 64e12,           /* Llama's prompts: 9,918 tokens a second. */
+              .integers = 90e12,           /* Llama's prompts: 9,918 tokens a second. */
               .halves = 165e12,            /* FlashAttention-2, which has the same instructions. */
               .floats = 22e12,             /* An estimate: two thirds of the peak. */
               .gap = 1.3e-6, .ramp = 2e-6, /* As on the 4090. */
