@@ -4,7 +4,7 @@
   make_model.py --list
   make_model.py NAME OUT.gguf --ggml PATH/libggml-base.so   a model to time
   make_model.py NAME OUT.gguf --tiny [--seed N]             the same architecture, a few MB, F32
-  make_model.py NAME OUT.gguf --full                        every layer, with matrices that are holes
+  make_model.py NAME OUT.gguf --full                        every layer; the matrices are holes
 
 Speed depends on shapes and types, not on what the weights mean, so these stand in for files of
 10 to 130 GB. Big models keep their real width and expert count; layers and vocabulary are cut by
