@@ -4,7 +4,7 @@ if(CRIA_MPI AND NOT CMAKE_CROSSCOMPILING)
     pkg_check_modules(OPEN_MPI QUIET ompi-c)
     if(OPEN_MPI_FOUND)
         list(TRANSFORM OPEN_MPI_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_flags)
-        set_source_files_properties(src/place/ranks/link.c PROPERTIES
+        set_source_files_properties(src/place/ranks/open_mpi.c PROPERTIES
                                     COMPILE_DEFINITIONS CRIA_MPI COMPILE_OPTIONS "${mpi_flags}")
     endif()
 endif()

@@ -110,7 +110,7 @@ void cria_member_block_free(cria_member *member, cria_block block)
 {
     const cria_block own = own_block(member, block);
     if (own) member->backend->calls->block_free(member->backend, own);
-    member->blocks[block] = (cria_member_block){0};
+    if ((size_t)block < member->block_capacity) member->blocks[block] = (cria_member_block){0};
 }
 
 void cria_member_block_copy(const cria_member *member, cria_block to, cria_block from)
@@ -169,10 +169,16 @@ static bool translate(cria_member *member, const cria_batch *batch)
     return true;
 }
 
-cria_status cria_member_run(cria_member *member, const cria_batch *batch, cria_error *err)
+cria_status cria_member_submit(cria_member *member, const cria_batch *batch, cria_error *err)
 {
     if (!batch->first_op && !translate(member, batch)) return cria_fail_memory(err);
     cria_batch own = *batch;
     own.spans = member->spans;
-    return cria_backend_run(member->backend, &own, err);
+    return member->backend->calls->submit(member->backend, &own, err);
+}
+
+cria_status cria_member_run(cria_member *member, const cria_batch *batch, cria_error *err)
+{
+    CRIA_TRY(cria_member_submit(member, batch, err));
+    return cria_backend_wait(member->backend, err);
 }

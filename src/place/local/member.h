@@ -47,10 +47,11 @@ void cria_member_close(cria_member *member); /* Accepts a zeroed one. */
 
 cria_block cria_member_unused_handle(const cria_member *member);
 cria_status cria_member_block_new(cria_member *member, int kind, cria_block block, cria_error *err);
-void cria_member_block_free(cria_member *member, cria_block block);
+void cria_member_block_free(cria_member *member, cria_block block); /* Even one that it refused. */
 void cria_member_block_copy(const cria_member *member, cria_block to, cria_block from);
 /* Both return the size of the member's share. */
 size_t cria_member_block_export(const cria_member *member, cria_block block, void *bytes);
 size_t cria_member_block_import(const cria_member *member, cria_block block, const void *bytes);
 void cria_member_replay(const cria_member *member, cria_block fixed, cria_block log, int count);
+cria_status cria_member_submit(cria_member *member, const cria_batch *batch, cria_error *err);
 cria_status cria_member_run(cria_member *member, const cria_batch *batch, cria_error *err);

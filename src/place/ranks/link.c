@@ -1,159 +1,76 @@
-#include "place/ranks/link.h"
+/* MPI as a group's link. A failure ends the job, so nobody is left to hear of one. */
+#include "place/ranks/internal.h"
 
-#ifdef CRIA_MPI
-#include <mpi.h>
-
-#include "base/macros.h"
-#include "base/os/clock.h"
-#include "base/os/library.h"
-
-#define CALLS(X)                                                                                   \
-    X(Init_thread)                                                                                 \
-    X(Finalize)                                                                                    \
-    X(Abort) X(Comm_rank) X(Comm_size) X(Isend) X(Irecv) X(Iprobe) X(Get_count) X(Testall)
-
-enum { MOST_REQUESTS = 4 * CRIA_MAX_RANKS, LIBRARY_VERSION = 40 /* Of Open MPI 3 to 5. */ };
-
-static struct {
-#define FIELD(name) __typeof__(&MPI_##name) name; // NOLINT(bugprone-macro-parentheses)
-    CALLS(FIELD)
-    MPI_Comm world;
-    MPI_Datatype byte;
-    int rank, ranks;
-    MPI_Request requests[MOST_REQUESTS];
-    int n_requests;
-} mpi;
-
-static void *find(const cria_library *library, const char *name, const char **missing)
+static void send_bytes(cria_link *link, int to, const void *bytes, size_t size)
 {
-    void *symbol = cria_library_find(library, name);
-    if (!symbol) *missing = name;
-    return symbol;
+    (void)link;
+    cria_mpi.send(to, bytes, size);
 }
 
-static cria_status load(cria_error *err)
+static void *receive(cria_link *link, int from, void *room, size_t size)
 {
-    cria_library library;
-    const char *problem = cria_library_open(&library, "mpi", LIBRARY_VERSION, true);
-    if (problem) return cria_fail(err, CRIA_IO, "%s; install Open MPI on every host", problem);
-    const char *missing = NULL;
-#define FIND(name) mpi.name = (__typeof__(mpi.name))find(&library, "MPI_" #name, &missing);
-    CALLS(FIND)
-    mpi.world = find(&library, "ompi_mpi_comm_world", &missing);
-    mpi.byte = find(&library, "ompi_mpi_byte", &missing);
-    if (!missing) return CRIA_OK;
-    return cria_fail(err, CRIA_IO, "%s lacks %s; install Open MPI 4 or 5", library.file, missing);
+    (void)link;
+    cria_mpi.receive(from, room, size);
+    return room;
 }
 
-static cria_status open_link(int *rank, int *ranks, cria_error *err)
+/* The buffer grows to the longest message so far, and then stays. */
+static void *receive_any(cria_link *link, int from)
 {
-    int granted;
-    CRIA_TRY(load(err));
-    mpi.Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &granted);
-    if (granted < MPI_THREAD_SERIALIZED)
-        return cria_fail(err, CRIA_IO, "this Open MPI does not support threads; install another");
-    mpi.Comm_rank(mpi.world, &mpi.rank);
-    mpi.Comm_size(mpi.world, &mpi.ranks);
-    *rank = mpi.rank;
-    *ranks = mpi.ranks;
-    if (mpi.ranks <= CRIA_MAX_RANKS) return CRIA_OK;
-    return cria_fail(err, CRIA_BAD_INPUT, "cannot use %d ranks; the limit is %d", mpi.ranks,
-                     CRIA_MAX_RANKS);
+    cria_buffer *into = &((cria_rank *)link)->received;
+    const size_t size = cria_mpi.await(from);
+    if (size >= CRIA_MPI_PIECE) cria_job_fail("a batch's rows exceed 1 GiB; lower -ub");
+    if (!cria_grow(&into->data, &into->capacity, size + 1, 1)) cria_job_fail("out of memory");
+    return receive(link, from, into->data, size);
 }
 
-static void close_link(void)
+static bool gather(cria_team *team, char *bytes, const size_t *offsets)
 {
-    mpi.Finalize();
+    (void)team;
+    cria_mpi.gather(bytes, offsets);
+    return true;
 }
 
-static void abort_job(void)
+static void fail(cria_link *link, cria_status status, const char *why)
 {
-    mpi.Abort(mpi.world, 1);
+    (void)link, (void)status;
+    cria_job_fail(why);
 }
 
-/* MPI's own waits spin for ever, which would cost an idle server a core on each host. Ours spin for
- * longer than a peer is usually kept off its core, then sleep for a share of the wait so far. */
-static void back_off(double began, double share)
+static cria_status stop(cria_link *link, cria_error *err)
 {
-    static const double SPIN = 10e-3, LONGEST_SLEEP = 5e-3;
-    const double waited = cria_clock() - began;
-    if (waited > SPIN) cria_sleep(CRIA_MIN(waited * share, LONGEST_SLEEP));
+    char nothing;
+    (void)err;
+    cria_team_tell(&link->team, &nothing, 0);
+    return CRIA_OK;
 }
 
-/* Bytes move only while both ends call MPI, so these sleeps are far shorter. */
-static void finish(void)
+static void close_link(cria_link *link)
 {
-    const double began = cria_clock();
-    for (int done = 0;; back_off(began, 1.0 / 4096)) {
-        mpi.Testall(mpi.n_requests, mpi.requests, &done, MPI_STATUSES_IGNORE);
-        if (done) break;
-    }
-    mpi.n_requests = 0;
+    cria_buffer_free(&((cria_rank *)link)->received);
+    cria_free(link);
+    cria_the_job.busy = false;
 }
 
-static void start(int peer, char *bytes, size_t size, bool sends)
+static const cria_link_calls calls = {
+    .send = send_bytes,
+    .receive = receive,
+    .receive_any = receive_any,
+    .fail = fail,
+    .stop = stop,
+    .close = close_link,
+};
+
+cria_rank *cria_rank_new(void)
 {
-    for (size_t at = 0; at <= size; at += CRIA_LINK_PIECE) {
-        const int count = (int)CRIA_MIN(size - at, CRIA_LINK_PIECE);
-        if (mpi.n_requests == MOST_REQUESTS) finish();
-        MPI_Request *request = &mpi.requests[mpi.n_requests++];
-        if (sends) mpi.Isend(bytes + at, count, mpi.byte, peer, 0, mpi.world, request);
-        else mpi.Irecv(bytes + at, count, mpi.byte, peer, 0, mpi.world, request);
-    }
+    cria_rank *r = cria_alloc(1, sizeof *r);
+    if (r) r->link = (cria_link){{cria_the_job.rank, cria_the_job.ranks, .gather = gather}, &calls};
+    return r;
 }
 
-static void send_bytes(int to, const void *bytes, size_t size)
+void cria_rank_close(cria_rank *r)
 {
-    start(to, (char *)bytes, size, true);
-    finish();
+    if (!r) return;
+    cria_leader_close_seats(&r->leader);
+    close_link(&r->link);
 }
-
-static size_t await_message(int from)
-{
-    const double began = cria_clock();
-    MPI_Status status;
-    int count;
-    for (int arrived = 0;; back_off(began, 1.0 / 256)) {
-        mpi.Iprobe(from, 0, mpi.world, &arrived, &status);
-        if (arrived) break;
-    }
-    mpi.Get_count(&status, mpi.byte, &count);
-    return (size_t)count;
-}
-
-static void receive_bytes(int from, void *bytes, size_t size)
-{
-    await_message(from);
-    start(from, bytes, size, false);
-    finish();
-}
-
-/* Straight to each rank: one latency, where a tree or a ring would take several. */
-static void gather(char *bytes, const size_t *offsets)
-{
-    const size_t *own = offsets + mpi.rank;
-    for (int step = 1; step < mpi.ranks; step++) {
-        const int from = (mpi.rank + mpi.ranks - step) % mpi.ranks;
-        start(from, bytes + offsets[from], offsets[from + 1] - offsets[from], false);
-        start((mpi.rank + step) % mpi.ranks, bytes + own[0], own[1] - own[0], true);
-    }
-    finish();
-}
-
-const cria_link_calls cria_link = {open_link,     close_link,    abort_job, send_bytes,
-                                   await_message, receive_bytes, gather};
-
-#else
-
-static cria_status open_link(int *rank, int *ranks, cria_error *err)
-{
-    *rank = 0;
-    *ranks = 1;
-    return cria_fail(
-        err, CRIA_BAD_INPUT,
-        "this cria was built without MPI; run `scripts/packages mpi`, then build it again");
-}
-
-const cria_link_calls cria_link = {.open = open_link};
-
-#endif

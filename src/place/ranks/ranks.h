@@ -3,15 +3,15 @@
  * does all of this. */
 #pragma once
 
+#include "base/limits.h"
 #include "model/model.h"
-#include "place/group/threads.h"
+#include "place/group/split.h"
 #include "place/local/options.h"
-#include "place/ranks/link.h"
 
 /* What the leader was asked for. */
 typedef struct cria_ranks_split {
     cria_split_mode mode;
-    double shares[CRIA_MAX_RANKS]; /* Positive; or zeros, for layers by memory and tensors alike. */
+    double shares[CRIA_MAX_RANKS]; /* Positive; or zeros, for layers by time and tensors alike. */
 } cria_ranks_split;
 
 typedef struct cria_ranks_options {

@@ -1,14 +1,14 @@
-/* Bytes between ranks, through Open MPI, which is loaded only when a link opens. Messages from one
+/* Bytes between ranks, through Open MPI, which is loaded only when a job is joined. Messages from one
  * rank to another keep their order. MPI ends the job if a message fails or a rank dies, so nothing
- * here returns an error once the link is open. One thread at a time may use it. */
+ * here returns an error once it is open. One thread at a time may use it. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/limits.h"
 
-enum { CRIA_LINK_PIECE = 1 << 30 }; /* MPI counts in ints, so a longer message goes in pieces. */
+enum { CRIA_MPI_PIECE = 1 << 30 }; /* MPI counts in ints, so a longer message goes in pieces. */
 
-typedef struct cria_link_calls {
+typedef struct cria_mpi_calls {
     cria_status (*open)(int *rank, int *ranks, cria_error *err);
     void (*close)(void); /* Waits for every rank to do the same. */
     void (*abort)(void); /* Ends every rank. */
@@ -23,6 +23,6 @@ typedef struct cria_link_calls {
     /* `bytes` has a piece for each rank r, from offsets[r] to offsets[r + 1]. Sends ours to all of
      * the others, and receives theirs. */
     void (*gather)(char *bytes, const size_t *offsets);
-} cria_link_calls;
+} cria_mpi_calls;
 
-extern const cria_link_calls cria_link; /* A build without MPI has only `open`, which fails. */
+extern const cria_mpi_calls cria_mpi; /* A build without MPI has only `open`, which fails. */

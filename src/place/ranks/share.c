@@ -1,0 +1,87 @@
+/* A rank's share of a context, on its own machine's devices. */
+#include <stdio.h>
+
+#include "place/local/devices.h"
+#include "place/ranks/internal.h"
+
+/* Values lie in a port, in the message that brought them, and in the one that takes them on. */
+static cria_status open_share(void *context, int stage, cria_backend **out, const cria_plan *share,
+                              cria_error *err)
+{
+    cria_rank *r = context;
+    const cria_seat *seat = stage == cria_the_job.ranks ? &r->leader.tail : &r->leader.seat;
+    cria_backend *backend = NULL;
+    r->room -= CRIA_MIN(3 * seat->buffers, r->room - 1);
+    const cria_status status = cria_devices_fit(&backend, share, r->options, r->room, &r->room, err);
+    if (backend && *backend->notice.message) cria_the_job.options.say(backend->notice.message);
+    if (status == CRIA_OK) *out = backend;
+    else if (backend) backend->calls->close(backend);
+    return status;
+}
+
+static void describe_layers(char *text, size_t room, const cria_plan *plan, const cria_split *how)
+{
+    int first = INT32_MAX, last = -1;
+    for (int i = 0; i < plan->n_ops; i++) {
+        const int layer = plan->ops[i].layer;
+        if (layer < 0 || how->stage_of[i] != cria_the_job.rank) continue;
+        first = CRIA_MIN(first, layer);
+        last = CRIA_MAX(last, layer);
+    }
+    if (last < 0) snprintf(text, room, "no layers");
+    else if (first == last) snprintf(text, room, "layer %d", first);
+    else snprintf(text, room, "layers %d to %d", first, last);
+}
+
+static void describe_shard(char *text, size_t room, const cria_shard *shard, const cria_split *how)
+{
+    double total = 0;
+    for (int i = 0; i < how->members; i++) total += how->shares[i];
+    snprintf(text, room, "%.0f%% of each layer, with %d gathers a batch",
+             100 * how->shares[cria_the_job.rank] / total, shard->n_gathers);
+}
+
+static void describe(cria_rank_report *out, const cria_rank *r, const cria_split *how)
+{
+    const cria_seat *seat = &r->leader.seat;
+    const cria_backend *backend = seat->member.backend;
+    char share[96];
+    if (cria_by_layers(seat)) describe_layers(share, sizeof share, seat->plan, how);
+    else describe_shard(share, sizeof share, &seat->shard, how);
+    out->seat = cria_leader_describe(&r->leader);
+    out->seat.share.memory.state_limit = r->room;
+    snprintf(out->line, sizeof out->line, "%s; %zu MiB of weights%s; %s, %d thread%s", share,
+             out->seat.share.memory.weights >> 20,
+             backend->memory.paged || backend->memory.streamed ? ", and not all fit" : "",
+             backend->device, backend->threads, backend->threads == 1 ? "" : "s");
+}
+
+static cria_status open_seats(cria_rank *r, const cria_plan *plan, const cria_decision *decided,
+                              int *stage_of, cria_rank_report *report)
+{
+    const cria_job *job = &cria_the_job;
+    const cria_backend_options *options = &r->options->backend;
+    const cria_split how = {decided->split.mode,   job->ranks, stage_of,
+                            decided->split.shares, open_share, r};
+    cria_error *err = &report->err;
+    if (how.mode == CRIA_SPLIT_LAYERS)
+        CRIA_TRY(how.shares[0] ? cria_stages_cut(stage_of, plan, how.shares, job->ranks, err)
+                               : cria_stages_balance(stage_of, plan, options, decided->hosts,
+                                                     job->ranks, true, err));
+    CRIA_TRY(job->rank ? cria_seat_open(&r->leader.seat, &r->link, job->rank, plan, &how,
+                                        options->max_tokens, err)
+                       : cria_leader_open(&r->leader, &r->link, plan, &how, options->max_tokens, err));
+    describe(report, r, &how);
+    return CRIA_OK;
+}
+
+void cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_decision *decided,
+                    const cria_place_options *options, cria_rank_report *report)
+{
+    int *stage_of = cria_alloc((size_t)plan->n_ops, sizeof *stage_of);
+    r->options = options;
+    r->room = report->memory;
+    report->status =
+        stage_of ? open_seats(r, plan, decided, stage_of, report) : cria_fail_memory(&report->err);
+    cria_free(stage_of);
+}
