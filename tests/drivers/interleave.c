@@ -6,6 +6,8 @@
  *
  * interleave MODEL.gguf SEED layer|tensor: the same under mpirun, with the model over its ranks.
  *
+ * interleave MODEL.gguf SEED 2-layer|3-tensor and so on: the same on a group of so many threads.
+ *
  * interleave --architectures: lists the registry, so that no family can go without this test. */
 #include <math.h>
 #include <stdio.h>
@@ -16,6 +18,8 @@
 #include "arch/arch.h"
 #include "backend/driver.h"
 #include "place/context.h"
+#include "place/cut/stages.h"
+#include "place/group/threads.h"
 #include "place/local/composite.h"
 #include "place/ranks/ranks.h"
 #include "support/check.h"
@@ -260,6 +264,28 @@ static void scatter(trial *t)
                          &err));
 }
 
+static void share_among_threads(trial *t)
+{
+    static const double SHARES[] = {3, 2, 2};
+    cria_context *context = &t->context;
+    *context = (cria_context){.model = t->plain.model, .options = t->plain.options};
+    const cria_plan *plan = &context->model->plan;
+    int *stage_of = cria_alloc((size_t)plan->n_ops, sizeof *stage_of);
+    assert_non_null(stage_of);
+    const cria_split how = {strstr(placing, "layer") ? CRIA_SPLIT_LAYERS : CRIA_SPLIT_TENSORS,
+                            *placing - '0',
+                            stage_of,
+                            SHARES,
+                            open_part,
+                            &context->options};
+    must(cria_stages_cut(stage_of, plan, SHARES, how.members, &err));
+    for (int i = 0; i < plan->n_ops; i++) stage_of[i] = CRIA_MIN(stage_of[i], how.members - 1);
+    must(cria_thread_group_open(&context->backend, plan, &how, &context->options, &err));
+    cria_free(stage_of);
+    must(cria_cache_open(&context->cache, context->backend, plan, &context->options, UINT64_MAX,
+                         &err));
+}
+
 static void interleavings_equal_a_fresh_run(void **state)
 {
     (void)state;
@@ -273,6 +299,7 @@ static void interleavings_equal_a_fresh_run(void **state)
     options.alone = false;
     t.seed = first_seed;
     if (strcmp(placing, "scatter") == 0) scatter(&t);
+    else if (*placing == '2' || *placing == '3') share_among_threads(&t);
     else must(cria_context_open(&t.context, model, &options, 0, &err));
     t.logits = cria_alloc((size_t)BATCH * (size_t)model->vocabulary, sizeof *t.logits);
     assert_non_null(t.logits);

@@ -218,15 +218,15 @@ def test_each_rank_checks_its_own_file_and_memory(cria, launch, tiny, tmp_path):
     assert f"rank 1 on {HOST}: the model needs" in log
 
 
-def test_shares_follow_memory_or_the_flag(cria, launch, ranks, tiny):
-    def layers(done):
-        return re.findall(r"rank \d on .*: (layers? [\d to]+);", done.stderr)
+def test_shares_follow_threads_or_the_flag(cria, launch, ranks, tiny):
+    def first_layer_of_rank_1(done):
+        return int(re.search(r"rank 1 on .*: layers? (\d+)", done.stderr)[1])
 
-    run = "run", "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-m", tiny("gemma3")
-    job = launch("-np", 1, cria.path, *run, "--memory", "900M", ":", "-np", 1, cria.path, *run)
-    by_memory = layers(job("--memory", "100M"))
-    assert len(by_memory) == 2 and by_memory == layers(ranks[2](*run, "-ts", "9/1"))
-    assert by_memory != layers(ranks[2](*run))
+    run = "run", "-no-cnv", "-p", "a", "-n", 1, "-m", tiny("gemma3")
+    job = launch("-np", 1, cria.path, *run, "-t", 4, ":", "-np", 1, cria.path, *run)
+    alike = first_layer_of_rank_1(ranks[2](*run, "-t", 1))
+    assert first_layer_of_rank_1(job("-t", 1)) > alike
+    assert first_layer_of_rank_1(ranks[2](*run, "-t", 1, "-ts", "1/9")) < alike
 
 
 def test_bad_usage_is_reported_once(cria, ranks, tiny):
@@ -239,7 +239,8 @@ def test_bad_usage_is_reported_once(cria, ranks, tiny):
     ]:
         assert ranks[2](*run, *flags, status=2).stderr.count(message) == 1
     assert "start it without mpirun" in ranks[2]("pull", status=2).stderr
-    assert "start fewer, or use -sm tensor" in ranks[9](*run, "-no-cnv", status=1).stderr
+    too_many = ranks[9](*run, "-no-cnv", "-ts", ",".join("1" * 9), status=1)
+    assert "use fewer, or -sm tensor" in too_many.stderr
 
 
 def test_a_prompt_waits_for_a_pipe_but_not_for_mpiruns_terminal(ranks, tiny):

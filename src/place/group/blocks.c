@@ -54,7 +54,8 @@ static void stock_up(cria_leader *leader, int kind)
 void cria_leader_drop_spares(cria_leader *leader)
 {
     for (size_t i = 1; i < leader->block_capacity; i++)
-        if (leader->blocks[i].state == SPARE) cria_leader_block_free(&leader->backend, (cria_block)i);
+        if (leader->blocks[i].state == SPARE)
+            cria_leader_block_free(&leader->backend, (cria_block)i);
 }
 
 /* 0 if there is none, or a refusal has had them all dropped. */

@@ -59,7 +59,8 @@ static cria_status submit(cria_backend *backend, const cria_batch *batch, cria_e
     if (batch->cancel && atomic_load(batch->cancel))
         return cria_fail(err, CRIA_CANCELLED, "cancelled");
     leader->tickets[number] = (cria_ticket){0};
-    CRIA_TRY(batch->draft ? run_draft(leader, batch, err) : send_pieces(leader, batch, number, err));
+    CRIA_TRY(batch->draft ? run_draft(leader, batch, err)
+                          : send_pieces(leader, batch, number, err));
     leader->submitted++;
     return CRIA_OK;
 }
@@ -87,7 +88,8 @@ static void close_group(cria_backend *backend)
     cria_leader_collect(leader, leader->sent);
     if (!backend->lost) (void)cria_seat_stop(&leader->seat, NULL);
     cria_leader_close_seats(leader);
-    for (size_t i = 0; i < CRIA_COUNT(leader->messages); i++) cria_buffer_free(&leader->messages[i]);
+    for (size_t i = 0; i < CRIA_COUNT(leader->messages); i++)
+        cria_buffer_free(&leader->messages[i]);
     cria_buffer_free(&leader->orders);
     cria_free(leader->blocks);
     link->calls->close(link);

@@ -49,7 +49,8 @@ typedef struct cria_leader {
 cria_status cria_leader_open(cria_leader *leader, cria_link *link, const cria_plan *plan,
                              const cria_split *how, int max_tokens, cria_error *err);
 cria_seat_report cria_leader_describe(const cria_leader *leader);
-/* Once its seat has joined. `reports` has every member's, and `layout` is where their sum starts. */
+/* Once its seat has joined. `reports` has every member's, and `layout` is where their sum starts.
+ */
 void cria_leader_start(cria_leader *leader, const cria_seat_report *reports, uint64_t layout);
 void cria_leader_close_seats(cria_leader *leader);
 
@@ -66,7 +67,8 @@ void cria_leader_collect(cria_leader *leader, uint64_t count);
 void cria_leader_drain(cria_leader *leader);
 
 /* blocks.c: the back end's calls of these names, and what it does when a member refuses a block. */
-cria_status cria_leader_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err);
+cria_status cria_leader_block_new(cria_backend *backend, int kind, cria_block *out,
+                                  cria_error *err);
 void cria_leader_block_free(cria_backend *backend, cria_block block);
 void cria_leader_block_copy(cria_backend *backend, cria_block to, cria_block from);
 void cria_leader_block_export(cria_backend *backend, cria_block block, void *bytes);

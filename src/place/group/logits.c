@@ -82,10 +82,12 @@ bool cria_logits_collect(const cria_seat *seat, const cria_message *message, int
     cria_link *link = seat->link;
     const size_t rows = count_rows(seat), width = cria_logits_size(seat, rank, 1);
     if (!rows) return true;
-    const size_t size =
-        message->shortlist ? rows * (size_t)message->shortlist * sizeof(cria_candidate) : rows * width;
+    const size_t size = message->shortlist
+                            ? rows * (size_t)message->shortlist * sizeof(cria_candidate)
+                            : rows * width;
     void *room = message->shortlist ? (void *)seat->lists->best : seat->room;
-    const char *from = rank ? link->calls->receive(link, rank, room, size) : cria_logits_of(seat).data;
+    const char *from =
+        rank ? link->calls->receive(link, rank, room, size) : cria_logits_of(seat).data;
     if (!from) return false;
 
     const int *bounds = seat->shard.logits.bounds;

@@ -1,13 +1,15 @@
 /* What a leader tells the members: some orders about blocks, and then an errand. By layers, a
  * message goes from each member to the next; by tensors, from the leader to all. Each answers it
- * with a receipt. Both are structs as they lie in memory, since all members run the same release. */
+ * with a receipt. Both are structs as they lie in memory, since all members run the same release.
+ */
 #pragma once
 
 #include "backend/backend.h"
 #include "backend/port.h"
 #include "base/buffer.h"
 
-/* Each is the back end's call of that name, with its arguments; but the leader picks the handles. */
+/* Each is the back end's call of that name, with its arguments; but the leader picks the handles.
+ */
 typedef enum cria_order_kind {
     CRIA_ORDER_NEW,    /* block, and its kind in `number` */
     CRIA_ORDER_FREE,   /* block */
@@ -49,7 +51,8 @@ typedef struct cria_receipt {
     cria_error why;
 } cria_receipt;
 
-/* Replaces the buffer's contents, and sets the counts but for `n_parcels`. NULL if memory ran out. */
+/* Replaces the buffer's contents, and sets the counts but for `n_parcels`. NULL if memory ran out.
+ */
 cria_message *cria_message_write(cria_buffer *to, cria_message head, const cria_buffer *orders,
                                  int n_tables);
 

@@ -37,7 +37,8 @@ static bool has_tail(const cria_leader *leader)
 static void await_tail_rows(cria_leader *leader)
 {
     cria_link *link = leader->seat.link;
-    if (!leader->tail_rows) leader->tail_rows = link->calls->receive_any(link, link->team.ranks - 1);
+    if (!leader->tail_rows)
+        leader->tail_rows = link->calls->receive_any(link, link->team.ranks - 1);
 }
 
 static cria_status run_tail(cria_leader *leader, cria_message *message, cria_error *err)
@@ -133,7 +134,8 @@ void cria_leader_drain(cria_leader *leader)
     cria_leader_collect(leader, leader->sent);
 }
 
-/* If our seat drops the batch and is none the worse, *dropped says so, and the orders still go on. */
+/* If our seat drops the batch and is none the worse, *dropped says so, and the orders still go on.
+ */
 static cria_status start_by_layers(cria_leader *leader, cria_message *message, cria_status *dropped,
                                    cria_error *err)
 {
@@ -155,7 +157,8 @@ static cria_status start_by_tensors(cria_leader *leader, cria_message *message, 
 {
     cria_link *link = leader->seat.link;
     message->batch.cancel = NULL;
-    for (int to = 1; to < link->team.ranks; to++) link->calls->send(link, to, message, message->size);
+    for (int to = 1; to < link->team.ranks; to++)
+        link->calls->send(link, to, message, message->size);
     return cria_seat_obey(&leader->seat, message, err);
 }
 

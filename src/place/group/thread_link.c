@@ -1,4 +1,5 @@
-/* Members share counters, and each has a bell that is rung when one that it may be watching moves. */
+/* Members share counters, and each has a bell that is rung when one that it may be watching moves.
+ */
 #include "place/group/thread_link.h"
 
 #include <string.h>
@@ -35,7 +36,8 @@ struct cria_board {
     const cria_pool *pool;
     void (*close)(void *owner);
     void *owner;
-    atomic_bool blamed, failed; /* The first to fail sets one, writes the cause, and sets the other. */
+    atomic_bool blamed,
+        failed; /* The first to fail sets one, writes the cause, and sets the other. */
     cria_status status;
     cria_error why;
     char padding[TWO_CACHE_LINES];
@@ -57,7 +59,8 @@ static void ring_all(cria_board *board)
 }
 
 /* Waking takes some 50 microseconds, so a member first spins: a follower for longer than sampling
- * takes, and the leader for longer than a step. Neither does while the CPU has work for its core. */
+ * takes, and the leader for longer than a step. Neither does while the CPU has work for its core.
+ */
 static void await_bell(member *m, uint64_t *heard)
 {
     const cria_pool *pool = m->board->pool;
@@ -78,7 +81,8 @@ static void await_bell(member *m, uint64_t *heard)
 /* False if a member has failed first. */
 static bool await_count(member *m, const _Atomic uint64_t *counter, uint64_t count)
 {
-    for (uint64_t heard = atomic_load(&m->bell); atomic_load(counter) < count; await_bell(m, &heard))
+    for (uint64_t heard = atomic_load(&m->bell); atomic_load(counter) < count;
+         await_bell(m, &heard))
         if (atomic_load(&m->board->failed)) return false;
     return true;
 }

@@ -94,7 +94,8 @@ static cria_status open_members(group *g, cria_error *err)
     note_opening(g, &leader->seat, status, &why);
     if (!cria_seat_join(&leader->seat)) return cria_seat_stop(&leader->seat, err);
 
-    if (members > 1 && cria_by_layers(&leader->seat)) leader->head = &g->followers[members - 1].seat;
+    if (members > 1 && cria_by_layers(&leader->seat))
+        leader->head = &g->followers[members - 1].seat;
     cria_leader_start(leader, g->reports, hash_split(g->how, g->plan));
     for (const cria_error *notice = g->notices; notice < g->notices + members; notice++)
         if (*notice->message) cria_error_add(&leader->backend.notice, "%s", notice->message);
@@ -114,7 +115,8 @@ cria_status cria_thread_group_open(cria_backend **out, const cria_plan *plan, co
     g->max_tokens = options->max_tokens;
     g->board = cria_board_open(how->members, options->pool, close_group, g);
     cria_backend *backend = &g->leader.backend;
-    if (options->profile) backend->profile = cria_alloc((size_t)plan->n_ops, sizeof *backend->profile);
+    if (options->profile)
+        backend->profile = cria_alloc((size_t)plan->n_ops, sizeof *backend->profile);
 
     const bool allocated = g->board && (backend->profile || !options->profile);
     const cria_status status = allocated ? open_members(g, err) : cria_fail_memory(err);

@@ -41,7 +41,7 @@ typedef struct cria_decision {
 typedef struct cria_rank {
     cria_link link;
     cria_buffer received;
-    cria_leader leader; /* The other ranks use only its seat. */
+    cria_leader leader;                /* The other ranks use only its seat. */
     const cria_place_options *options; /* These two are for opening. */
     uint64_t room;                     /* What is left of its memory. */
 } cria_rank;

@@ -76,4 +76,3 @@ void cria_ranks_leave(void)
     cria_mpi.close();
     cria_the_job.ranks = 1;
 }
-

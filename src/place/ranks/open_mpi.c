@@ -141,7 +141,7 @@ static void gather(char *bytes, const size_t *offsets)
 }
 
 const cria_mpi_calls cria_mpi = {open_link,     close_link,    abort_job, send_bytes,
-                                   await_message, receive_bytes, gather};
+                                 await_message, receive_bytes, gather};
 
 #else
 

@@ -1,6 +1,6 @@
-/* Bytes between ranks, through Open MPI, which is loaded only when a job is joined. Messages from one
- * rank to another keep their order. MPI ends the job if a message fails or a rank dies, so nothing
- * here returns an error once it is open. One thread at a time may use it. */
+/* Bytes between ranks, through Open MPI, which is loaded only when a job is joined. Messages from
+ * one rank to another keep their order. MPI ends the job if a message fails or a rank dies, so
+ * nothing here returns an error once it is open. One thread at a time may use it. */
 #pragma once
 
 #include "base/buffer.h"

@@ -217,7 +217,8 @@ static void follow_context(const open_request *request, cria_follower_setup *set
     report ours = {0};
     cria_decision decided;
     memcpy(ours.host, cria_the_job.host, sizeof ours.host);
-    ours.status = r ? find_model(&model, &heads, &f, request, setup, context, &ours.err) : cria_fail_memory(&ours.err);
+    ours.status = r ? find_model(&model, &heads, &f, request, setup, context, &ours.err)
+                    : cria_fail_memory(&ours.err);
     if (ours.status == CRIA_OK)
         ours.status = fingerprint(&ours.fingerprint, model->gguf, &ours.err);
     ours.memory = own_memory(f.memory);

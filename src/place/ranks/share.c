@@ -12,7 +12,8 @@ static cria_status open_share(void *context, int stage, cria_backend **out, cons
     const cria_seat *seat = stage == cria_the_job.ranks ? &r->leader.tail : &r->leader.seat;
     cria_backend *backend = NULL;
     r->room -= CRIA_MIN(3 * seat->buffers, r->room - 1);
-    const cria_status status = cria_devices_fit(&backend, share, r->options, r->room, &r->room, err);
+    const cria_status status =
+        cria_devices_fit(&backend, share, r->options, r->room, &r->room, err);
     if (backend && *backend->notice.message) cria_the_job.options.say(backend->notice.message);
     if (status == CRIA_OK) *out = backend;
     else if (backend) backend->calls->close(backend);
@@ -68,9 +69,10 @@ static cria_status open_seats(cria_rank *r, const cria_plan *plan, const cria_de
         CRIA_TRY(how.shares[0] ? cria_stages_cut(stage_of, plan, how.shares, job->ranks, err)
                                : cria_stages_balance(stage_of, plan, options, decided->hosts,
                                                      job->ranks, true, err));
-    CRIA_TRY(job->rank ? cria_seat_open(&r->leader.seat, &r->link, job->rank, plan, &how,
-                                        options->max_tokens, err)
-                       : cria_leader_open(&r->leader, &r->link, plan, &how, options->max_tokens, err));
+    CRIA_TRY(job->rank
+                 ? cria_seat_open(&r->leader.seat, &r->link, job->rank, plan, &how,
+                                  options->max_tokens, err)
+                 : cria_leader_open(&r->leader, &r->link, plan, &how, options->max_tokens, err));
     describe(report, r, &how);
     return CRIA_OK;
 }
