@@ -223,10 +223,9 @@ def test_shares_follow_threads_or_the_flag(cria, launch, ranks, tiny):
         return int(re.search(r"rank 1 on .*: layers? (\d+)", done.stderr)[1])
 
     run = "run", "-no-cnv", "-p", "a", "-n", 1, "-m", tiny("gemma3")
-    job = launch("-np", 1, cria.path, *run, "-t", 4, ":", "-np", 1, cria.path, *run)
-    alike = first_layer_of_rank_1(ranks[2](*run, "-t", 1))
-    assert first_layer_of_rank_1(job("-t", 1)) > alike
-    assert first_layer_of_rank_1(ranks[2](*run, "-t", 1, "-ts", "1/9")) < alike
+    job = launch("-np", 1, cria.path, *run, "-t", 2, ":", "-np", 1, cria.path, *run)
+    assert first_layer_of_rank_1(job("-t", 8)) < first_layer_of_rank_1(job("-t", 1))
+    assert first_layer_of_rank_1(ranks[2](*run, "-t", 1, "-ts", "9/1")) == 5
 
 
 def test_bad_usage_is_reported_once(cria, ranks, tiny):

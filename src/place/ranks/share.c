@@ -20,39 +20,45 @@ static cria_status open_share(void *context, int stage, cria_backend **out, cons
     return status;
 }
 
-static void describe_layers(char *text, size_t room, const cria_plan *plan, const cria_split *how)
+static void add_layers(cria_error *text, const cria_plan *plan, const cria_split *how, int stage)
 {
     int first = INT32_MAX, last = -1;
     for (int i = 0; i < plan->n_ops; i++) {
-        const int layer = plan->ops[i].layer;
-        if (layer < 0 || how->stage_of[i] != cria_the_job.rank) continue;
-        first = CRIA_MIN(first, layer);
-        last = CRIA_MAX(last, layer);
+        const cria_op *op = &plan->ops[i];
+        if (op->layer < 0 || op->draft || how->stage_of[i] != stage) continue;
+        first = CRIA_MIN(first, op->layer);
+        last = CRIA_MAX(last, op->layer);
     }
-    if (last < 0) snprintf(text, room, "no layers");
-    else if (first == last) snprintf(text, room, "layer %d", first);
-    else snprintf(text, room, "layers %d to %d", first, last);
+    if (first == last) cria_error_add(text, "layer %d", first);
+    else if (first < last) cria_error_add(text, "layers %d to %d", first, last);
 }
 
-static void describe_shard(char *text, size_t room, const cria_shard *shard, const cria_split *how)
+static void describe_layers(cria_error *text, const cria_plan *plan, const cria_split *how)
+{
+    add_layers(text, plan, how, cria_the_job.rank);
+    if (cria_the_job.rank == 0) add_layers(text, plan, how, how->members);
+    if (!*text->message) cria_error_set(text, "no layers");
+}
+
+static void describe_shard(cria_error *text, const cria_shard *shard, const cria_split *how)
 {
     double total = 0;
     for (int i = 0; i < how->members; i++) total += how->shares[i];
-    snprintf(text, room, "%.0f%% of each layer, with %d gathers a batch",
-             100 * how->shares[cria_the_job.rank] / total, shard->n_gathers);
+    cria_error_set(text, "%.0f%% of each layer, with %d gathers a batch",
+                   100 * how->shares[cria_the_job.rank] / total, shard->n_gathers);
 }
 
 static void describe(cria_rank_report *out, const cria_rank *r, const cria_split *how)
 {
     const cria_seat *seat = &r->leader.seat;
     const cria_backend *backend = seat->member.backend;
-    char share[96];
-    if (cria_by_layers(seat)) describe_layers(share, sizeof share, seat->plan, how);
-    else describe_shard(share, sizeof share, &seat->shard, how);
+    cria_error share = {0};
+    if (cria_by_layers(seat)) describe_layers(&share, seat->plan, how);
+    else describe_shard(&share, &seat->shard, how);
     out->seat = cria_leader_describe(&r->leader);
     out->seat.share.memory.state_limit = r->room;
-    snprintf(out->line, sizeof out->line, "%s; %zu MiB of weights%s; %s, %d thread%s", share,
-             out->seat.share.memory.weights >> 20,
+    snprintf(out->line, sizeof out->line, "%.96s; %zu MiB of weights%s; %s, %d thread%s",
+             share.message, out->seat.share.memory.weights >> 20,
              backend->memory.paged || backend->memory.streamed ? ", and not all fit" : "",
              backend->device, backend->threads, backend->threads == 1 ? "" : "s");
 }
