@@ -174,6 +174,7 @@ struct cria_backend {
     const char *device, *isa;
     int threads;
     int overlap;     /* How many further batches may be submitted while a wait is due. */
+    int stages;      /* If not 0, it computes this many of those at once: at most 1 + overlap. */
     int best_tokens; /* If not 0, prompts are slow in smaller batches. A batch may change it. */
     /* Tells apart back ends whose exported blocks could differ in any bit, so it must cover a GPU's
      * model, driver and kernels: it is part of the disk cache's key. 0 for one CPU. */

@@ -33,9 +33,10 @@ struct cria_sequence {
     int32_t *tokens;
     size_t token_capacity;
     int length;
+    int under_way; /* Tokens past `length` that await a wait. The blocks are as after them. */
     int tentative; /* Tokens past `length` that await a commit. */
     cria_page_table tables[CRIA_PAGE_TABLES];
-    cria_block fixed; /* As of `length`. An empty sequence holds none. */
+    cria_block fixed; /* An empty sequence holds none. */
     cria_block log;   /* Kept between tentative feeds. */
     uint64_t batch;   /* The last one that fed this sequence. */
 };

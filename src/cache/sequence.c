@@ -15,7 +15,7 @@ cria_status cria_sequence_new(cria_sequence **out, cria_cache *cache, cria_error
 void cria_sequence_free(cria_sequence *sequence)
 {
     if (!sequence) return;
-    cria_sequence_set_length(sequence, 0);
+    cria_sequence_truncate(sequence, 0);
     for (int t = 0; t < CRIA_PAGE_TABLES; t++) cria_free(sequence->tables[t].pages);
     cria_free(sequence->tokens);
     cria_free(sequence);
@@ -24,6 +24,11 @@ void cria_sequence_free(cria_sequence *sequence)
 int cria_sequence_length(const cria_sequence *sequence)
 {
     return sequence->length;
+}
+
+int cria_sequence_fed(const cria_sequence *sequence)
+{
+    return sequence->length + sequence->under_way;
 }
 
 cria_history cria_sequence_history(const cria_sequence *sequence)
@@ -55,15 +60,16 @@ static int first_page_kept(const cria_sequence *sequence, int table, int length)
 void cria_sequence_set_length(cria_sequence *sequence, int length)
 {
     cria_cache *cache = sequence->cache;
+    const int fed = length + sequence->under_way;
     for (int t = 0; t < cache->backend->geometry.n_tables; t++) {
         cria_page_table *table = &sequence->tables[t];
-        const int first = first_page_kept(sequence, t, length), end = cria_pages_for(length);
+        const int first = first_page_kept(sequence, t, length), end = cria_pages_for(fed);
         for (int i = table->first; i < first; i++) cria_block_release(cache, &table->pages[i]);
         for (int i = end; i < table->end; i++) cria_block_release(cache, &table->pages[i]);
         table->first = first;
         table->end = end;
     }
-    if (length == 0) {
+    if (fed == 0) {
         cria_block_release(cache, &sequence->fixed);
         cria_block_release(cache, &sequence->log);
     }
@@ -90,7 +96,7 @@ bool cria_sequence_drop_log(cria_sequence *sequence)
 
 bool cria_sequence_reaches(const cria_sequence *sequence, int length)
 {
-    if (length == 0 || length == sequence->length) return true;
+    if (length == 0 || (length == sequence->length && !sequence->under_way)) return true;
     if (length < 0 || length > sequence->length || sequence->fixed) return false;
     for (int t = 0; t < sequence->cache->backend->geometry.n_tables; t++)
         if (cria_first_page_read(sequence->cache, t, length) < sequence->tables[t].first)
@@ -101,6 +107,7 @@ bool cria_sequence_reaches(const cria_sequence *sequence, int length)
 void cria_sequence_truncate(cria_sequence *sequence, int length)
 {
     assert(cria_sequence_reaches(sequence, length));
+    sequence->under_way = 0;
     cria_sequence_set_length(sequence, length);
 }
 

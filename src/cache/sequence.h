@@ -33,6 +33,7 @@ typedef struct cria_feed {
     bool tentative; /* The tokens count only once committed. At most CRIA_TENTATIVE_TOKENS. */
     cria_sequence **snapshot; /* If set, receives a fork as of the first `snapshot_at` tokens. */
     int snapshot_at;
+    cria_sequence **fork; /* If set, receives one as of them all. */
 } cria_feed;
 
 /* Runs one batch of at most max_tokens. `outputs` gives the logits, hidden and cancel fields. On
@@ -42,10 +43,23 @@ typedef struct cria_feed {
 cria_status cria_cache_run(cria_cache *cache, const cria_feed *feeds, int n_feeds,
                            const cria_batch *outputs, cria_error *err);
 
+/* The same in two halves, between which as many further batches may be submitted as the back end
+ * allows. A wait is due for each that succeeds, oldest first, with the same feeds.
+ *
+ * Tokens under way count, and forks of them may be used, only after their wait. Until then their
+ * sequence may not be freed or exported, but unless they are tentative it may be fed more. A wait
+ * that fails, or a truncation, drops all that it has under way; feed it no more before their waits.
+ */
+cria_status cria_cache_submit(cria_cache *cache, const cria_feed *feeds, int n_feeds,
+                              const cria_batch *outputs, cria_error *err);
+cria_status cria_cache_wait(cria_cache *cache, const cria_feed *feeds, int n_feeds,
+                            cria_error *err);
+
 /* It has no salt. Forks and snapshots inherit theirs. */
 cria_status cria_sequence_new(cria_sequence **out, cria_cache *cache, cria_error *err);
 void cria_sequence_free(cria_sequence *sequence); /* Accepts NULL. */
 int cria_sequence_length(const cria_sequence *sequence);
+int cria_sequence_fed(const cria_sequence *sequence); /* That, and the tokens under way. */
 cria_history cria_sequence_history(const cria_sequence *sequence);
 
 /* Keeps the first `count` tokens of the tentative feed that came last. */

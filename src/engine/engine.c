@@ -5,8 +5,6 @@
 #include "cache/identity.h"
 
 enum {
-    FIRST_SLICE = 16,
-    TOKENS_PER_MATRIX = 32,         /* On Zen 3, more make a product no faster per token. */
     ROWS_SHARE = 16,                /* Logits take at most 1/16 of the memory. */
     REQUESTS_SHARE = 8,             /* Requests may hold 1/8 of what the model leaves, */
     ENOUGH_FOR_REQUESTS = 64 << 20, /* or this much if that is no more than half, */
@@ -106,19 +104,6 @@ static cria_status place_models(cria_engine *engine, const cria_engine_options *
     return cria_prefixes_open(&scheduler->prefixes, context->cache, err);
 }
 
-/* Each expert sees only its share of a batch, and weights that come from disk need all of one. */
-static int full_speed_tokens(const cria_context *context, const cria_plan *plan)
-{
-    const cria_memory_report *memory = &context->backend->memory;
-    if (memory->paged || memory->streamed) return context->options.max_tokens;
-    int sparsity = 1;
-    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
-        if (op->kind == CRIA_OP_ROUTE)
-            sparsity =
-                CRIA_MAX(sparsity, plan->values[op->in[0]].width / plan->values[op->out[0]].width);
-    return TOKENS_PER_MATRIX * sparsity;
-}
-
 static void log_budget(const cria_engine *engine)
 {
     const cria_config *config = &engine->config;
@@ -154,7 +139,7 @@ static cria_status start(cria_engine *engine, const cria_engine_options *options
     engine->memory = options->memory ? options->memory : cria_memory_available();
     CRIA_TRY(open_buffers(scheduler, engine->memory, err));
     CRIA_TRY(place_models(engine, options, err));
-    scheduler->full_speed = full_speed_tokens(&scheduler->context, &engine->config.model->plan);
+    CRIA_TRY(cria_lanes_open(scheduler, err));
     if (!(engine->properties = cria_engine_describe(engine))) return cria_fail_memory(err);
     log_budget(engine);
     engine->has_thread = cria_thread_start(&engine->thread, cria_schedule, scheduler);
@@ -171,7 +156,7 @@ cria_status cria_engine_open_with(cria_engine **out, const cria_model *model,
     if (!engine) return cria_fail_memory(err);
     engine->config =
         (cria_config){model, .process = cria_process_id(), .log = log, .log_context = log_context};
-    engine->scheduler = (cria_scheduler){&engine->config, &engine->queue, .slice = FIRST_SLICE};
+    engine->scheduler = (cria_scheduler){&engine->config, &engine->queue};
     cria_mutex_init(&engine->queue.lock);
     cria_condition_init(&engine->queue.wake);
     cria_condition_init(&engine->queue.cache_job_done);
@@ -206,6 +191,7 @@ void cria_engine_close(cria_engine *engine)
     cria_disk_cache_close(scheduler->disk);
     cria_prefixes_close(scheduler->prefixes);
     cria_context_close(&scheduler->context);
+    cria_lanes_close(scheduler);
     cria_draft_models_close(engine);
     cria_sampler_close(scheduler->sampler);
     cria_pages_free(scheduler->rows, scheduler->rows_size);

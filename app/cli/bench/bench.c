@@ -127,11 +127,15 @@ static void read_flags(bench *b, const cli_args *args)
 
 enum { USUAL_TOP_K = 40 }; /* A GPU may give only these logits, as it does for a usual reply. */
 
-/* Feeds random tokens, as many at once as a batch holds, and takes the last one's logits. */
+/* Feeds random tokens, as many at once as a batch holds, and takes the last one's logits. Batches
+ * before that one have no outputs to wait for, so they fill a pipeline, and it comes after them
+ * all.
+ */
 static cria_status feed(bench *b, cria_sequence *sequence, int count, cria_error *err)
 {
     for (int left = count; left > 0;) {
-        const int size = CRIA_MIN(left, b->context.options.max_tokens);
+        int size = CRIA_MIN(left, b->context.options.max_tokens);
+        if (b->context.backend->best_tokens) size = CRIA_CEIL_DIV(left, CRIA_CEIL_DIV(left, size));
         for (int i = 0; i < size; i++) {
             b->random = b->random * 6364136223846793005U + 1442695040888963407U;
             b->tokens[i] = (int32_t)((b->random >> 33) % (uint64_t)b->context.model->vocabulary);

@@ -8,6 +8,7 @@
 #include "base/writer.h"
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
+#include "workshop/measure/walk.h"
 
 #define NPY_MAGIC "\x93NUMPY"
 
@@ -82,21 +83,15 @@ static cria_status check_numbers(const float *logits, int position, int rows, in
     return CRIA_OK;
 }
 
-/* `logits` has room for one batch. */
-static cria_status stream_logits(const cria_context *context, cria_sequence *sequence,
-                                 const cria_tokens *tokens, float *logits, cria_writer *writer,
-                                 cria_error *err)
+static cria_status stream_logits(cria_walk *walk, cria_writer *writer, cria_error *err)
 {
-    const int count = (int)tokens->count, columns = context->model->vocabulary;
+    const int count = walk->corpus->chunk_size, columns = walk->context->model->vocabulary;
     CRIA_TRY(write_header(writer, count, columns, err));
-    for (int at = 0; at < count; at += context->options.max_tokens) {
-        const int rows = CRIA_MIN(count - at, context->options.max_tokens);
-        const cria_feed feed = {
-            .sequence = sequence, .tokens = tokens->ids + at, .count = rows, .outputs = rows};
-        CRIA_TRY(cria_cache_run(context->cache, &feed, 1, &(cria_batch){.logits = logits}, err));
-        CRIA_TRY(check_numbers(logits, at, rows, columns, err));
-        CRIA_TRY(
-            cria_writer_add(writer, logits, (size_t)rows * (size_t)columns * sizeof *logits, err));
+    for (int at = 0; at < count; at += walk->all_rows) {
+        CRIA_TRY(cria_walk_step(walk, err));
+        CRIA_TRY(check_numbers(walk->all_logits, at, walk->all_rows, columns, err));
+        const size_t size = (size_t)walk->all_rows * (size_t)columns * sizeof(float);
+        CRIA_TRY(cria_writer_add(writer, walk->all_logits, size, err));
     }
     return cria_writer_commit(writer, err);
 }
@@ -108,14 +103,10 @@ static cria_status write_logits(const cria_context *context, const cria_tokens *
         return cria_fail(err, CRIA_CONTEXT_FULL,
                          "%zu tokens do not fit in a context of %d; shorten them or raise -c",
                          tokens->count, context->options.max_context);
-    const size_t rows = CRIA_MIN(tokens->count, (size_t)context->options.max_tokens);
-    float *logits = cria_alloc(rows * (size_t)context->model->vocabulary, sizeof *logits);
-    if (!logits) return cria_fail_memory(err);
-    cria_sequence *sequence = NULL;
-    cria_status status = cria_sequence_new(&sequence, context->cache, err);
-    if (status == CRIA_OK) status = stream_logits(context, sequence, tokens, logits, writer, err);
-    cria_sequence_free(sequence);
-    cria_free(logits);
+    const cria_corpus corpus = {tokens->ids, (int)tokens->count, 1};
+    cria_walk walk = {context, &corpus, .wanted = CRIA_LOGITS_ALL, .verbatim = true};
+    const cria_status status = stream_logits(&walk, writer, err);
+    cria_walk_end(&walk);
     return status;
 }
 

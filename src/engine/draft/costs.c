@@ -10,6 +10,8 @@ enum {
 /* What a token is taken to add to a step before any is measured, and the discount on all such
  * guesses, which gets sizes tried. */
 static const double FIRST_TOKEN_COST = 0.1, DISCOUNT = 0.75;
+/* The same where no measure would correct the guess. It suits experts, which gain the least. */
+static const double BLIND_TOKEN_COST = 0.5;
 /* A draft must promise this much more than none, since the estimates are rough. */
 static const double MARGIN = 1.04;
 
@@ -25,7 +27,8 @@ static double step_cost(const cria_costs *costs, int tokens)
     int known = tokens;
     while (!is_known(costs, known)) known--;
     const double cost = known > 1 ? costs->sizes[known].cost : 1;
-    return cost + DISCOUNT * CRIA_MAX((cost - 1) / known, FIRST_TOKEN_COST) * (tokens - known);
+    const double hoped = DISCOUNT * CRIA_MAX((cost - 1) / known, FIRST_TOKEN_COST);
+    return cost + (costs->beside_others ? BLIND_TOKEN_COST : hoped) * (tokens - known);
 }
 
 static void record(cria_costs *costs, int tokens, double cost)

@@ -23,6 +23,7 @@ typedef struct cria_costs {
     int64_t steps;
     int last_requests, last_tokens;
     double last_seconds;
+    bool beside_others; /* The next step will not run alone, so it cannot be measured. */
 } cria_costs;
 
 void cria_costs_note_step(cria_costs *costs, int requests, int tokens, double seconds);

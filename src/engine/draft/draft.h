@@ -85,14 +85,16 @@ bool cria_network_run(const cria_drafter *drafter, const cria_feed *feeds, int c
 
 /* heads.c */
 /* After a step: keeps that output's row, which must be of the last of a sequence's `length`. */
-void cria_heads_keep(const cria_drafter *drafter, cria_draft *draft, int output, int length);
+void cria_heads_keep(const cria_drafter *drafter, cria_draft *draft, const float *carried,
+                     int output, int length);
 /* Both networks fill in `logits` or `shortlists`, or return false. Each draft has `pass` tokens so
  * far. */
 bool cria_heads_pass(const cria_drafter *drafter, cria_draft **drafts, int count, int pass);
 
 /* model.c */
-/* Reads up to a batch of what the replies have and it lacks. Those left behind get no passes. */
-void cria_draft_model_follow(const cria_drafter *drafter, cria_draft **drafts, int count);
+/* Reads up to a batch of what the replies have and it lacks. Those left behind get no passes.
+ * Returns whether it read any. */
+bool cria_draft_model_follow(const cria_drafter *drafter, cria_draft **drafts, int count);
 bool cria_draft_model_pass(const cria_drafter *drafter, cria_draft **drafts, int count, int pass);
 /* Takes away the draft's sequence, if it has one, and keeps that if others may use it. */
 void cria_draft_model_keep(const cria_drafter *drafter, cria_draft *draft);

@@ -4,19 +4,21 @@
 
 #include <string.h>
 
-static void keep_row(const cria_drafter *drafter, cria_draft *draft, int link, int output)
+static void keep_row(const cria_drafter *drafter, cria_draft *draft, int link, const float *carried,
+                     int output)
 {
-    memcpy(draft->chain + (size_t)link * drafter->width,
-           drafter->carried + (size_t)output * drafter->width, drafter->width * sizeof(float));
+    memcpy(draft->chain + (size_t)link * drafter->width, carried + (size_t)output * drafter->width,
+           drafter->width * sizeof(float));
 }
 
-void cria_heads_keep(const cria_drafter *drafter, cria_draft *draft, int output, int length)
+void cria_heads_keep(const cria_drafter *drafter, cria_draft *draft, const float *carried,
+                     int output, int length)
 {
-    if (!drafter->carried) return;
+    if (!carried) return;
     if (!draft->chain)
         draft->chain = cria_alloc((size_t)drafter->passes + 1, drafter->width * sizeof(float));
     if (!draft->chain) return;
-    keep_row(drafter, draft, 0, output);
+    keep_row(drafter, draft, 0, carried, output);
     draft->chained = length;
 }
 
@@ -38,6 +40,6 @@ bool cria_heads_pass(const cria_drafter *drafter, cria_draft **drafts, int count
                               .carried = drafter->carried,
                               .shortlists = drafter->shortlists};
     if (!cria_network_run(drafter, feeds, count, &batch)) return false;
-    for (int i = 0; i < count; i++) keep_row(drafter, drafts[i], pass + 1, i);
+    for (int i = 0; i < count; i++) keep_row(drafter, drafts[i], pass + 1, drafter->carried, i);
     return true;
 }

@@ -39,7 +39,7 @@ static bool read_tokens(const cria_drafter *drafter, cria_draft *draft, int coun
     return ran;
 }
 
-void cria_draft_model_follow(const cria_drafter *drafter, cria_draft **drafts, int count)
+bool cria_draft_model_follow(const cria_drafter *drafter, cria_draft **drafts, int count)
 {
     int room = drafter->context->options.max_tokens;
     const int near = CRIA_MIN(NEAR_ENOUGH, room / count);
@@ -50,6 +50,7 @@ void cria_draft_model_follow(const cria_drafter *drafter, cria_draft **drafts, i
         room -= read;
         if (lacking == 0 || lacking > near) drafts[i]->passes = 0;
     }
+    return room < drafter->context->options.max_tokens;
 }
 
 /* State that cannot be rewound must never take in a guess, so there each pass feeds the whole draft

@@ -26,6 +26,8 @@ cria_proposal cria_network_propose(cria_drafter *drafter, const cria_draft *draf
     if (drafter->prefixes)
         most = CRIA_MIN(most, drafter->context->options.max_context - input->length);
     else if (draft->chained != cria_sequence_length(input->sequence)) most = 0;
+    /* The heads' passes would have to empty the pipeline first. */
+    if (!drafter->prefixes && drafter->costs.beside_others) most = 0;
 
     cria_proposal proposal = {.least = drafter->least, .needs_passes = true};
     double chance = cria_hit_rate_chance(*hits_of_salt(drafter, input->salt), FIRST_CHANCE);
@@ -101,7 +103,9 @@ static int32_t guess(const cria_drafter *drafter, const cria_draft *draft, int o
 
 void cria_network_draft(cria_drafter *drafter, cria_draft **drafts, int count)
 {
-    if (drafter->prefixes) cria_draft_model_follow(drafter, drafts, count);
+    /* A batch without outputs may still be running during the next. */
+    const bool lags = drafter->prefixes && cria_draft_model_follow(drafter, drafts, count) &&
+                      drafter->context->backend->calls->wait;
     for (int pass = 0;; pass++) {
         int left = 0;
         for (int i = 0; i < count; i++)
@@ -118,6 +122,6 @@ void cria_network_draft(cria_drafter *drafter, cria_draft **drafts, int count)
             const int32_t token = guess(drafter, draft, i);
             if (token >= 0) draft->input.tokens[draft->input.length + draft->count++] = token;
         }
-        cria_costs_note_pass(&drafter->costs, cria_clock() - began);
+        if (pass > 0 || !lags) cria_costs_note_pass(&drafter->costs, cria_clock() - began);
     }
 }

@@ -31,6 +31,7 @@ struct cria_request {
     cria_settings settings;
     cria_tokens tokens;      /* The prompt, then what was generated. */
     cria_sequence *sequence; /* NULL while the request waits. */
+    int steps;               /* How many of those under way it has a part in. */
     cria_tokens marks;       /* Lengths at which to keep a snapshot, in any order. */
     cria_draft draft;
     cria_reply *reply;

@@ -27,9 +27,11 @@ void cria_disk_open(cria_scheduler *scheduler, const char *folder, uint64_t limi
     else cria_engine_log(config, CRIA_LOG_WARNING, "the disk cache is off: %s", why.message);
 }
 
+/* An export would empty a pipeline, so there it waits for a lull. */
 void cria_disk_save_next(cria_scheduler *scheduler)
 {
-    if (!scheduler->disk) return;
+    const bool busy = scheduler->queue->requests && !cria_is_quiet(scheduler);
+    if (!scheduler->disk || (scheduler->n_lanes > 1 && busy)) return;
     while (!cria_disk_cache_busy(scheduler->disk)) {
         int *progress;
         const cria_sequence *due = cria_prefixes_pick(scheduler->prefixes, 0, false, &progress);

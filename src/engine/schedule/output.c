@@ -123,7 +123,7 @@ static bool check_finite(cria_scheduler *scheduler, cria_request *request, const
 
 /* Samples among what the constraint allows. Returns -1, having ended the request, if that fails. */
 static int32_t choose(cria_scheduler *scheduler, cria_request *request, float *logits,
-                      const cria_candidate *best)
+                      const cria_candidate *best, int size)
 {
     const cria_sampling *how = &request->settings.sampling;
     const cria_tokens *tokens = &request->tokens;
@@ -132,8 +132,8 @@ static int32_t choose(cria_scheduler *scheduler, cria_request *request, float *l
     cria_status status = matcher ? cria_matcher_mask(matcher, logits, &err) : CRIA_OK;
     if (status == CRIA_OK) {
         const int32_t token =
-            best ? cria_sample_shortlist(scheduler->sampler, how, best, scheduler->shortlists.size,
-                                         tokens->ids, (int)tokens->count)
+            best ? cria_sample_shortlist(scheduler->sampler, how, best, size, tokens->ids,
+                                         (int)tokens->count)
                  : cria_sample(scheduler->sampler, how, logits, tokens->ids, (int)tokens->count);
         if (token >= 0) {
             follow(request, token);
@@ -158,13 +158,14 @@ int cria_output_needs(const cria_scheduler *scheduler, const cria_request *reque
     return cria_shortlist_needed(scheduler->sampler, &request->settings.sampling);
 }
 
-void cria_output_logits(cria_scheduler *scheduler, cria_request *request, int output)
+void cria_output_logits(cria_scheduler *scheduler, cria_request *request, const cria_step *step,
+                        int output)
 {
     const cria_settings *settings = &request->settings;
     const size_t vocabulary = (size_t)request->config->model->vocabulary;
-    const cria_shortlists *lists = &scheduler->shortlists;
+    const cria_shortlists *lists = &step->shortlists;
     const cria_candidate *best = lists->made ? cria_shortlist_of(lists, output) : NULL;
-    float *logits = scheduler->rows + (size_t)output * vocabulary;
+    float *logits = step->rows + (size_t)output * vocabulary;
     if (!check_finite(scheduler, request, best ? &best->logit : logits, best ? 1 : vocabulary))
         return;
     if (request->totals.generated_tokens == 0) request->first_token_at = cria_clock();
@@ -178,7 +179,7 @@ void cria_output_logits(cria_scheduler *scheduler, cria_request *request, int ou
         event.count = (size_t)settings->top_logprobs;
         memcpy(scheduler->spare_row, logits, vocabulary * sizeof *logits);
     }
-    const int32_t token = choose(scheduler, request, logits, best);
+    const int32_t token = choose(scheduler, request, logits, best, lists->size);
     if (token < 0) return;
     event.chosen.token = token;
     if (settings->logprobs) event.chosen.logprob = (float)(scheduler->spare_row[token] - offset);

@@ -66,11 +66,12 @@ bool cria_share_running(cria_scheduler *scheduler, const cria_request *request)
         const int same =
             cria_history_common(wanted, cria_request_history(other, (int)other->tokens.count), 0);
         const int ready = CRIA_MIN(same, cria_sequence_length(other->sequence));
+        const bool reaches = cria_sequence_reaches(other->sequence, ready);
         cria_sequence *fork;
-        if (same - CRIA_MAX(ready, cached) >= WORTH_SHARING) {
+        if (ready < same && same - CRIA_MAX(reaches ? ready : 0, cached) >= WORTH_SHARING) {
             add_mark(other, same);
             wait = true;
-        } else if (ready > cached && cria_sequence_reaches(other->sequence, ready) &&
+        } else if (ready > cached && reaches &&
                    cria_sequence_fork(&fork, other->sequence, ready, NULL) == CRIA_OK) {
             cria_prefixes_keep(scheduler->prefixes, fork);
             cached = ready;

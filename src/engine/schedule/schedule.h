@@ -10,6 +10,38 @@
 
 enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
 
+/* One batch, from its choice to its delivery. A pipeline has several under way, each in a lane of
+ * its own, and they finish in the order in which they started. */
+typedef struct cria_step {
+    /* The lane's. The first lane's buffers are the scheduler's and the drafter's. */
+    float *rows; /* Logits, or hidden values. */
+    float *carried;
+    int most_outputs;
+    cria_shortlists shortlists; /* If they are made, they stand for the logits. */
+
+    cria_request *requests[CRIA_MAX_RUNNING];
+    cria_feed feeds[CRIA_MAX_RUNNING];
+    cria_sequence *snapshots[CRIA_MAX_RUNNING], *forks[CRIA_MAX_RUNNING];
+    int count;              /* 0 in a free lane. */
+    int tokens, generating; /* In the batch, and how many of those are for replies under way. */
+    bool embeds; /* Embeddings get steps of their own: they want hidden rows, and no logits. */
+    bool beside_replies; /* Some request was generating, in this step or another. */
+    bool alone;          /* The back end has had no other work since it began. */
+    double began;
+    struct cria_step *next; /* The one that started after it. */
+} cria_step;
+
+/* How fast prompts are read, and who has had the time. */
+typedef struct cria_pace {
+    int full_speed; /* The fewest prompt tokens that run as fast as a whole batch. */
+    int slice;      /* Prompt tokens that fit in a step while others generate. */
+    int backlog;    /* Tokens of finished steps that the back end may still be working on. */
+    /* Seconds that embeddings, and whole batches of prompts, have had beyond the replies beside
+     * them. */
+    double embedding_lead, prompt_lead;
+    double last_finish;
+} cria_pace;
+
 typedef struct cria_scheduler {
     /* Constant once open. */
     const cria_config *config;
@@ -17,7 +49,7 @@ typedef struct cria_scheduler {
     uint64_t cache_goal; /* Beyond this much state, old entries go before memory runs short. */
     size_t rows_size;
     int max_running;
-    int full_speed; /* The fewest prompt tokens that run as fast as a whole batch. */
+    int n_lanes;
 
     /* The engine thread's own. */
     cria_context context;
@@ -25,23 +57,46 @@ typedef struct cria_scheduler {
     cria_disk_cache *disk; /* NULL without a disk cache. */
     cria_sampler *sampler;
     cria_drafter drafter;
-    float *rows;                /* A batch's logits, or its hidden values. */
-    float *spare_row;           /* As wide as either. */
-    cria_shortlists shortlists; /* If they are made, they stand for the logits. */
+    float *rows;                /* The first lane's, which draft heads borrow. */
+    float *spare_row;           /* As wide as logits or hidden values. */
+    cria_shortlists shortlists; /* The drafter's. */
     cria_logprob top[CRIA_MAX_LOGPROBS];
     cria_counters counters;
-    int slice;             /* Prompt tokens that fit in a step while others generate. */
-    double embedding_lead; /* Seconds that embeddings have had beyond the replies beside them. */
+    cria_pace pace;
+    cria_step *lanes, *oldest; /* The latter is NULL if no step is under way. */
+    bool draining; /* No step starts until all have finished, and then one takes every reply. */
 } cria_scheduler;
 
-/* step.c: the thread's body. */
+/* thread.c: the thread's body. */
 void *cria_schedule(void *scheduler);
+
+/* step.c. The lanes are opened after the context. */
+cria_status cria_lanes_open(cria_scheduler *scheduler, cria_error *err);
+void cria_lanes_close(cria_scheduler *scheduler);
+/* Returns false if no lane is free, there is nothing to run, or the step failed. */
+bool cria_step_start(cria_scheduler *scheduler);
+/* Waits for the oldest step, if there is one, and delivers it. */
+void cria_step_finish(cria_scheduler *scheduler);
+
+/* choose.c: fills a free lane, unless there is nothing to run. */
+void cria_step_choose(cria_scheduler *scheduler, cria_step *step, bool with_drafts);
+
+/* pace.c */
+void cria_pace_start(cria_scheduler *scheduler);
+/* How many of the prompts' `unfed` tokens a step should read. If 0, only scraps. */
+int cria_pace_room(const cria_scheduler *scheduler, const cria_step *step, int64_t unfed);
+/* Call it as soon as a step has been waited for. Learns from its time, and counts that. */
+void cria_pace_note(cria_scheduler *scheduler, const cria_step *step);
+
+/* deliver.c: gives a finished step's outputs to its requests, and its snapshots to the tree. */
+void cria_step_deliver(cria_scheduler *scheduler, const cria_step *step);
 
 /* turns.c */
 void cria_admit(cria_scheduler *scheduler);
 /* Call once a request has read its prompt: the rest of its group goes to the end of the queue. */
 void cria_pass_turn(cria_request *request);
-/* Sends a running request back to wait. Returns false if it would be the only one. */
+/* Sends a running request back to wait, when no step is under way. Returns false if it would be the
+ * only one. */
 bool cria_preempt(cria_scheduler *scheduler);
 /* Frees old entries of the prefix tree until the state is within its goal. */
 void cria_trim_cache(cria_scheduler *scheduler);
@@ -73,17 +128,20 @@ void cria_disk_load(cria_scheduler *scheduler, const cria_request *request, cria
 void cria_run_cache_job(cria_scheduler *scheduler);
 
 /* speculate.c */
-/* Sets every request's draft for the next step. Lists of tokens may move. */
-void cria_drafts_make(cria_scheduler *scheduler);
-/* Gives up the drafts and their memory. Returns whether there was anything to give up. */
+/* Sets the drafts of a step's replies, with `room` tokens in all. Lists of tokens may move. */
+void cria_drafts_make(cria_scheduler *scheduler, cria_request *const *replies, int count, int room);
+/* Gives up the drafts and their memory, when no step is under way. Returns whether there was
+ * anything to give up. */
 bool cria_drafts_drop(cria_scheduler *scheduler);
 /* In place of cria_output_logits, for a request that fed a draft. Commits what was right. */
-void cria_draft_verify(cria_scheduler *scheduler, cria_request *request, int output);
+void cria_draft_verify(cria_scheduler *scheduler, cria_request *request, const cria_step *step,
+                       int output);
 
 /* output.c */
 /* The size of shortlist that will do for the request's next step, or 0 if it needs whole rows. */
 int cria_output_needs(const cria_scheduler *scheduler, const cria_request *request);
-void cria_output_logits(cria_scheduler *scheduler, cria_request *request, int output);
+void cria_output_logits(cria_scheduler *scheduler, cria_request *request, const cria_step *step,
+                        int output);
 void cria_output_hidden(cria_scheduler *scheduler, cria_request *request, const float *rows,
                         int count);
 /* Releases held text, and ends the request. */
@@ -102,10 +160,26 @@ static inline bool cria_shares_state(const cria_request *request)
     return request->settings.use_cache && !request->settings.pooling;
 }
 
-/* Tokens that a running request has yet to feed. */
+/* Tokens that a running request has yet to feed, or has under way. */
 static inline int cria_pending(const cria_request *request)
 {
     return (int)request->tokens.count - cria_sequence_length(request->sequence);
+}
+
+static inline int cria_unfed(const cria_request *request)
+{
+    return (int)request->tokens.count - cria_sequence_fed(request->sequence);
+}
+
+static inline int cria_stages(const cria_scheduler *scheduler)
+{
+    return CRIA_MAX(scheduler->context.backend->stages, 1);
+}
+
+/* Whether the back end has surely done all that it was given. */
+static inline bool cria_is_quiet(const cria_scheduler *scheduler)
+{
+    return !scheduler->oldest && !scheduler->pace.backlog;
 }
 
 static inline bool cria_is_generating(const cria_request *request)

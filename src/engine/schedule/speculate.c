@@ -27,19 +27,16 @@ static int last_mark(const cria_request *request)
     return request->is_chat && mark ? mark : last;
 }
 
-void cria_drafts_make(cria_scheduler *scheduler)
+void cria_drafts_make(cria_scheduler *scheduler, cria_request *const *replies, int count, int room)
 {
     cria_draft *drafts[CRIA_MAX_RUNNING];
-    int count = 0, rows = scheduler->max_running; /* That many rows of logits fit. */
-    for (cria_request *request = scheduler->queue->requests; request; request = request->next) {
-        if (!request->sequence || request->ended) continue;
-        rows--;
-        if (!cria_is_generating(request)) continue;
-        const int room = reserve(request, scheduler->drafter.most);
+    for (int i = 0; i < count; i++) {
+        cria_request *request = replies[i];
+        const int longest = reserve(request, scheduler->drafter.most);
         request->draft.input = (cria_draft_input){
             .tokens = request->tokens.ids,
             .length = (int)request->tokens.count,
-            .room = room,
+            .room = longest,
             .sequence = request->sequence,
             .sampling = &request->settings.sampling,
             .cancelled = &request->cancelled,
@@ -47,9 +44,10 @@ void cria_drafts_make(cria_scheduler *scheduler)
             .shares_state = cria_shares_state(request),
             .snapshot_at = last_mark(request),
         };
-        drafts[count++] = &request->draft;
+        drafts[i] = &request->draft;
     }
-    if (count) cria_drafter_run(&scheduler->drafter, drafts, count, rows);
+    scheduler->drafter.costs.beside_others = !cria_is_quiet(scheduler);
+    cria_drafter_run(&scheduler->drafter, drafts, count, room);
 }
 
 bool cria_drafts_drop(cria_scheduler *scheduler)
@@ -63,7 +61,8 @@ bool cria_drafts_drop(cria_scheduler *scheduler)
     return any;
 }
 
-void cria_draft_verify(cria_scheduler *scheduler, cria_request *request, int output)
+void cria_draft_verify(cria_scheduler *scheduler, cria_request *request, const cria_step *step,
+                       int output)
 {
     const cria_tokens *tokens = &request->tokens;
     const size_t start = tokens->count;
@@ -78,7 +77,7 @@ void cria_draft_verify(cria_scheduler *scheduler, cria_request *request, int out
     int accepted = 0;
     for (;;) {
         const size_t at = start + (size_t)accepted;
-        cria_output_logits(scheduler, request, output + accepted);
+        cria_output_logits(scheduler, request, step, output + accepted);
         if (accepted == count || request->ended || tokens->count != at + 1 ||
             tokens->ids[at] != drafted[accepted])
             break;

@@ -92,6 +92,10 @@ static cria_request *who_yields(const running_set *running, const cria_request *
 static bool make_room(running_set *running, const cria_request *request)
 {
     for (cria_request *other; !fits(running, request) && (other = who_yields(running, request));) {
+        if (other->steps) {
+            running->scheduler->draining = true;
+            return false;
+        }
         preempt(running->scheduler, other, "it is another's turn");
         *running = list_running(running->scheduler);
     }

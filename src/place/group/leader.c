@@ -113,6 +113,7 @@ cria_status cria_leader_open(cria_leader *leader, cria_link *link, const cria_pl
     leader->max_tokens = max_tokens;
     leader->head = &leader->seat;
     if (how->mode == CRIA_SPLIT_LAYERS) {
+        leader->backend.stages = how->members;
         leader->backend.overlap = how->members - 1;
         leader->depth =
             (link->team.one_process ? cria_thread_group_slots(how->members) : how->members) - 1;

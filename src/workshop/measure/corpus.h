@@ -27,30 +27,3 @@ static inline int cria_scored_per_chunk(int chunk_size)
 {
     return chunk_size - chunk_size / 2 - 1;
 }
-
-typedef enum cria_wanted_logits {
-    CRIA_LOGITS_SCORED,
-    CRIA_LOGITS_NONE,
-    CRIA_LOGITS_ALL, /* For an observer of the output head. */
-} cria_wanted_logits;
-
-/* One model's way through a corpus, a batch at a time. Fill in the first four fields. */
-typedef struct cria_walk {
-    const cria_context *context;
-    const cria_corpus *corpus;
-    const cria_observer *observer; /* Optional. */
-    cria_wanted_logits wanted;
-
-    /* After a step: the batch's scored predictions, and the tokens that really came next. */
-    const float *logits;
-    const int32_t *truth;
-    int rows;
-    int chunks_done;
-
-    cria_sequence *sequence;
-    int32_t *batch;
-    float *all_logits;
-} cria_walk;
-
-cria_status cria_walk_step(cria_walk *walk, cria_error *err);
-void cria_walk_end(cria_walk *walk);

@@ -3,6 +3,7 @@
 
 #include "workshop/measure/baseline.h"
 #include "workshop/measure/tally.h"
+#include "workshop/measure/walk.h"
 
 /* Over the scored predictions. A loss is minus the log-probability of the true token. */
 typedef struct cria_quality {

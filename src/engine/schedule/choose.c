@@ -1,0 +1,166 @@
+/* What a step runs: a token and its draft for its share of the replies, and some of the prompts
+ * that are being read. A prompt may have a part in several steps at once. */
+#include "engine/schedule/schedule.h"
+
+/* Where only whole batches are fast, this many tokens are still read in little time. */
+enum { SCRAP = 32 };
+
+/* Requests that a step could feed, in the order of the queue. */
+typedef struct candidates {
+    cria_request *requests[CRIA_MAX_RUNNING];
+    int count;
+} candidates;
+
+typedef struct census {
+    candidates replies, prompts, embeddings;
+    int generating; /* Replies, with those under way. */
+} census;
+
+static census take_census(const cria_scheduler *scheduler)
+{
+    census c = {0};
+    for (cria_request *request = scheduler->queue->requests; request; request = request->next) {
+        if (!request->sequence || request->ended) continue;
+        const bool generates = cria_is_generating(request);
+        candidates *kind = generates ? &c.replies : request->pooled ? &c.embeddings : &c.prompts;
+        c.generating += generates;
+        if (cria_unfed(request) > 0) kind->requests[kind->count++] = request;
+    }
+    return c;
+}
+
+/* A span can leave one snapshot behind it, and be forked at its end, so it stops at the mark after
+ * the one that this returns. Where small batches are slow, it passes marks instead, unless it would
+ * stop only a scrap short: to resume without them costs a batch at most, and stopping always does.
+ */
+static int choose_mark(const cria_scheduler *scheduler, const cria_request *request, int start,
+                       int end)
+{
+    int mark = cria_next_mark(request, start);
+    while (scheduler->context.backend->best_tokens && cria_next_mark(request, mark) < end - SCRAP)
+        mark = cria_next_mark(request, mark);
+    return mark;
+}
+
+/* Feeds at most `most` tokens, and returns how many. */
+static int add_feed(const cria_scheduler *scheduler, cria_step *step, cria_request *request,
+                    int most)
+{
+    const int start = cria_sequence_fed(request->sequence), unfed = cria_unfed(request);
+    const int furthest = start + CRIA_MIN(unfed, most);
+    const int mark = choose_mark(scheduler, request, start, furthest);
+    const int end = CRIA_MIN(furthest, cria_next_mark(request, mark)), count = end - start;
+    /* Only an output shows that a back end which works on by itself has read the prompt. */
+    const bool wants_output = request->pooled || request->settings.max_tokens != 0 ||
+                              scheduler->context.backend->calls->wait;
+    step->feeds[step->count] = (cria_feed){
+        .sequence = request->sequence,
+        .tokens = request->tokens.ids + start,
+        .count = count,
+        .outputs =
+            request->settings.pooling == CRIA_POOL_MEAN ? count : wants_output && count == unfed,
+        .snapshot = mark < end ? &step->snapshots[step->count] : NULL,
+        .snapshot_at = mark < end ? mark - start : 0,
+        .fork = cria_next_mark(request, end - 1) == end ? &step->forks[step->count] : NULL,
+    };
+    step->requests[step->count++] = request;
+    step->tokens += count;
+    return count;
+}
+
+/* Replies are spread evenly over the lanes: no step has more than its share of them all, nor so
+ * many that a free lane is left without. */
+static int share_of_replies(const cria_scheduler *scheduler, const census *c)
+{
+    const int stages = cria_stages(scheduler);
+    int free_lanes = stages;
+    for (const cria_step *other = scheduler->oldest; other; other = other->next) free_lanes--;
+    return CRIA_MIN(CRIA_CEIL_DIV(c->generating, stages),
+                    CRIA_CEIL_DIV(c->replies.count, free_lanes));
+}
+
+/* Each reply's last token, and its draft. */
+static void add_replies(cria_scheduler *scheduler, cria_step *step, const census *c,
+                        bool with_drafts)
+{
+    const int share = scheduler->draining ? c->replies.count : share_of_replies(scheduler, c);
+    const int count = CRIA_MIN(share, c->replies.count);
+    if (with_drafts)
+        cria_drafts_make(scheduler, c->replies.requests, count,
+                         step->most_outputs - count - c->prompts.count);
+    for (int i = 0; i < count; i++) {
+        cria_feed *feed = &step->feeds[i];
+        const int drafted = c->replies.requests[i]->draft.count;
+        add_feed(scheduler, step, c->replies.requests[i], 1);
+        feed->count += drafted;
+        feed->outputs += drafted;
+        feed->tentative = drafted > 0;
+        step->tokens += drafted;
+    }
+    step->generating = step->tokens;
+}
+
+/* Short prompts go first, so that they need not wait for long ones, but the oldest always gets up
+ * to half of the room. */
+static void add_readers(const cria_scheduler *scheduler, cria_step *step, cria_request **readers,
+                        int count, int room)
+{
+    if (count <= 0 || room <= 0) return;
+    cria_request *oldest = readers[0];
+    const int reserved = CRIA_MIN(cria_unfed(oldest), CRIA_CEIL_DIV(room, 2));
+    for (room -= reserved; room > 0 && count > 1; count--) {
+        int shortest = 1;
+        for (int i = 2; i < count; i++)
+            if (cria_unfed(readers[i]) < cria_unfed(readers[shortest])) shortest = i;
+        if (cria_unfed(readers[shortest]) >= cria_unfed(oldest) && reserved < cria_unfed(oldest))
+            break;
+        room -= add_feed(scheduler, step, readers[shortest], room);
+        readers[shortest] = readers[count - 1];
+    }
+    add_feed(scheduler, step, oldest, reserved + room);
+}
+
+static void keep_scraps(candidates *readers)
+{
+    int kept = 0;
+    for (int i = 0; i < readers->count; i++)
+        if (cria_unfed(readers->requests[i]) <= SCRAP)
+            readers->requests[kept++] = readers->requests[i];
+    readers->count = kept;
+}
+
+static void add_prompts(const cria_scheduler *scheduler, cria_step *step, candidates *readers)
+{
+    int64_t unfed = 0;
+    for (int i = 0; i < readers->count; i++) unfed += cria_unfed(readers->requests[i]);
+    int room = cria_pace_room(scheduler, step, unfed);
+    if (room == 0) {
+        keep_scraps(readers);
+        room = SCRAP;
+    }
+    room = CRIA_MIN(room, scheduler->context.options.max_tokens - step->tokens);
+    const cria_model *model = scheduler->config->model;
+    const int64_t floats =
+        (int64_t)step->most_outputs * CRIA_MAX(model->vocabulary, model->hidden_width);
+    if (step->embeds) room = (int)CRIA_MIN(room, floats / model->hidden_width);
+    else readers->count = CRIA_MIN(readers->count, step->most_outputs - step->tokens);
+    add_readers(scheduler, step, readers->requests, readers->count, room);
+}
+
+void cria_step_choose(cria_scheduler *scheduler, cria_step *step, bool with_drafts)
+{
+    census c = take_census(scheduler);
+    cria_pace *pace = &scheduler->pace;
+    if (!c.embeddings.count || !(c.replies.count + c.prompts.count)) pace->embedding_lead = 0;
+    if (!c.generating) pace->prompt_lead = 0;
+    step->count = step->tokens = step->generating = 0;
+    /* On one device a second step only hides the host's time, and whoever comes next waits for it.
+     */
+    if (scheduler->oldest && cria_stages(scheduler) == 1 &&
+        (c.generating || scheduler->context.backend->best_tokens))
+        return;
+    step->embeds = c.embeddings.count && pace->embedding_lead <= 0;
+    step->beside_replies = c.generating > 0;
+    if (!step->embeds && c.replies.count > 0) add_replies(scheduler, step, &c, with_drafts);
+    add_prompts(scheduler, step, step->embeds ? &c.embeddings : &c.prompts);
+}
