@@ -21,6 +21,15 @@ void cria_device_let_go(cria_device *device)
     device->held = false;
 }
 
+cria_gpu_memory cria_device_memory(const cria_device *device)
+{
+    if (device->kind != CRIA_DEVICE_INTEGRATED || device->vendor != CRIA_VENDOR_AMD)
+        return (cria_gpu_memory){0};
+    uint32_t address[4];
+    memcpy(address, device->uuid, sizeof address);
+    return cria_gpu_memory_at(address);
+}
+
 /* A GPU that its vendor's working driver does not list was hidden, as by CUDA_VISIBLE_DEVICES. */
 static bool is_duplicate(const cria_device *d, const cria_gpus *earlier)
 {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "backend/backend.h"
+#include "base/os/system.h"
 
+enum { CRIA_VENDOR_AMD = 0x1002, CRIA_VENDOR_NVIDIA = 0x10de };
 enum { CRIA_MAX_DEVICES = 16 }; /* GPUs, of all the drivers together. */
 
 typedef struct cria_driver cria_driver;
@@ -121,6 +123,10 @@ bool cria_driver_is_worth_listing(const cria_driver *driver, bool eagerly);
  * of MiB, and back ends open on it quickly. They do not need it to be held. */
 void cria_device_hold(cria_device *device);
 void cria_device_let_go(cria_device *device);
+
+/* What the system says of an integrated GPU of AMD's, whose `uuid` is its PCI address. Zeros for
+ * any other: those of Intel and NVIDIA have only the machine's memory, whatever they call it. */
+cria_gpu_memory cria_device_memory(const cria_device *device);
 
 /* Names the driver's devices, and appends those that fit: discrete first, software last. */
 cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error *err);

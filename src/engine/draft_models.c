@@ -148,6 +148,12 @@ cria_status cria_draft_models_open(cria_engine *engine, const cria_engine_option
     return list ? open_chosen(engine, types, path, err) : open_default(engine, path, err);
 }
 
+static cria_status blame(cria_status status, cria_error *err)
+{
+    if (status != CRIA_OK) cria_error_prefix(err, "the draft model: ");
+    return status;
+}
+
 static cria_status place_model(cria_engine *engine, const cria_place_options *how, uint64_t *memory,
                                cria_error *err)
 {
@@ -167,18 +173,22 @@ static cria_status place_model(cria_engine *engine, const cria_place_options *ho
     cria_place_options options = {
         how->backend,
         {offload->devices, .main_only = offload->main_only, .main_gpu = offload->main_gpu},
-        .alone = true};
+        .alone = true,
+        .guest = true,
+        .trial = how->trial,
+        .most_tokens = how->most_tokens};
     options.backend.key_type = options.backend.value_type = NULL;
-    const cria_status status =
-        cria_context_open(&engine->draft_context, model, &options, share, err);
-    if (status != CRIA_OK) {
-        cria_error_prefix(err, "the draft model: ");
-        return status;
-    }
+    if (!(engine->scheduler.drafter.logits = cria_alloc(logits, 1))) return cria_fail_memory(err);
+    return blame(cria_context_decide(&engine->draft_context, model, &options, share, err), err);
+}
+
+cria_status cria_draft_models_load(cria_engine *engine, cria_error *err)
+{
+    const cria_model *model = engine->draft_model;
+    if (!model) return CRIA_OK;
+    CRIA_TRY(blame(cria_context_load(&engine->draft_context, err), err));
     cria_drafter *drafter = &engine->scheduler.drafter;
     drafter->context = &engine->draft_context;
-    drafter->logits = cria_alloc(logits, 1);
-    if (!drafter->logits) return cria_fail_memory(err);
     cria_engine_log(&engine->config, CRIA_LOG_INFO, "drafting with %s", model->gguf->path);
     const char *notice = drafter->context->backend->notice.message;
     if (*notice) cria_engine_log(&engine->config, CRIA_LOG_WARNING, "the draft model: %s", notice);

@@ -3,6 +3,7 @@
 
 #include "base/os/system.h"
 #include "cache/identity.h"
+#include "place/local/summary.h"
 
 enum {
     ROWS_SHARE = 16,                /* Logits take at most 1/16 of the memory. */
@@ -43,14 +44,7 @@ static cria_status choose_context(cria_engine *engine, int asked, cria_error *er
 {
     const cria_cache *cache = engine->scheduler.context.cache;
     engine->config.max_context = cria_cache_longest(cache, cria_cache_budget(cache));
-    if (engine->config.max_context == 0 || engine->config.max_context < asked) {
-        const int wanted = asked ? asked : 1;
-        return cria_fail(err, CRIA_NO_MEMORY,
-                         "a context of %d needs %.1f MiB, but the model leaves %.1f MiB, enough "
-                         "for %d tokens; lower -c or raise --memory",
-                         wanted, (double)cria_cache_footprint(cache, wanted) / MIB,
-                         (double)cria_cache_budget(cache) / MIB, engine->config.max_context);
-    }
+    CRIA_TRY(cria_context_check_room(&engine->scheduler.context, err));
     if (asked > engine->config.model->plan.trained_context)
         cria_engine_log(&engine->config, CRIA_LOG_WARNING,
                         "the model was trained for a context of %d, and may do badly beyond it",
@@ -65,7 +59,8 @@ static void share_memory(cria_engine *engine, bool budget_given)
     const uint64_t state = cria_cache_budget(engine->scheduler.context.cache);
     const uint64_t wanted = CRIA_MAX(state / REQUESTS_SHARE, ENOUGH_FOR_REQUESTS);
     const uint64_t kept = budget_given ? CRIA_MIN(wanted, state / 2) : state / 2;
-    engine->requests_share = CRIA_MAX(kept, LEAST_FOR_REQUESTS);
+    const uint64_t on_host = CRIA_MIN(kept, engine->scheduler.context.host_left / 2);
+    engine->requests_share = CRIA_MAX(on_host, LEAST_FOR_REQUESTS);
     engine->scheduler.cache_goal =
         engine->scheduler.context.backend->memory.paged && !budget_given ? state / 8 : state - kept;
 }
@@ -84,16 +79,27 @@ static cria_status open_buffers(cria_scheduler *scheduler, uint64_t memory, cria
     return cria_sampler_open(&scheduler->sampler, model->vocabulary, err);
 }
 
-static cria_status place_models(cria_engine *engine, const cria_engine_options *options,
-                                cria_error *err)
+static cria_status decide(cria_engine *engine, const cria_engine_options *options, cria_error *err)
 {
     cria_scheduler *scheduler = &engine->scheduler;
-    cria_context *context = &scheduler->context;
     const cria_model *model =
         scheduler->drafter.carried ? &engine->with_heads : engine->config.model;
     uint64_t rest = engine->memory - CRIA_MIN(scheduler->rows_size, engine->memory - 1);
     CRIA_TRY(cria_draft_models_place(engine, &options->place, &rest, err));
-    CRIA_TRY(cria_context_open(context, model, &options->place, rest, err));
+    cria_place_options how = options->place;
+    how.beside = engine->draft_context.decision;
+    return cria_context_decide(&scheduler->context, model, &how, rest, err);
+}
+
+static cria_status load_models(cria_engine *engine, const cria_engine_options *options,
+                               cria_error *err)
+{
+    cria_scheduler *scheduler = &engine->scheduler;
+    cria_context *context = &scheduler->context;
+    const cria_model *model = context->model;
+    CRIA_TRY(cria_context_check_room(context, err));
+    CRIA_TRY(cria_draft_models_load(engine, err));
+    CRIA_TRY(cria_context_load(context, err));
     scheduler->max_running = CRIA_MIN(scheduler->max_running, context->options.max_tokens);
     CRIA_TRY(cria_identity(&engine->config.identity, cria_cache_computation(context->cache),
                            model->gguf, err));
@@ -116,6 +122,10 @@ static void log_budget(const cria_engine *engine)
                     (double)cria_cache_budget(engine->scheduler.context.cache) / MIB,
                     config->max_context, backend->threads, backend->isa);
     cria_engine_log(config, CRIA_LOG_INFO, "running on %s", backend->device);
+    const cria_decision *decision = engine->scheduler.context.decision;
+    cria_error line;
+    if (decision && decision->count && cria_decision_describe(&line, decision, NULL) == CRIA_OK)
+        cria_engine_log(config, CRIA_LOG_INFO, "%s", line.message);
     if (*backend->notice.message)
         cria_engine_log(config, CRIA_LOG_WARNING, "%s", backend->notice.message);
     if (backend->memory.streamed)
@@ -134,11 +144,14 @@ static cria_status start(cria_engine *engine, const cria_engine_options *options
 {
     cria_scheduler *scheduler = &engine->scheduler;
     CRIA_TRY(read_defaults(&engine->config, options->defaults, err));
-    CRIA_TRY(open_template(&engine->config, options->chat_template, err));
+    if (!options->place.trial)
+        CRIA_TRY(open_template(&engine->config, options->chat_template, err));
     CRIA_TRY(cria_draft_models_open(engine, options, err));
     engine->memory = options->memory ? options->memory : cria_memory_available();
     CRIA_TRY(open_buffers(scheduler, engine->memory, err));
-    CRIA_TRY(place_models(engine, options, err));
+    CRIA_TRY(decide(engine, options, err));
+    if (options->place.trial) return CRIA_OK;
+    CRIA_TRY(load_models(engine, options, err));
     CRIA_TRY(cria_lanes_open(scheduler, err));
     if (!(engine->properties = cria_engine_describe(engine))) return cria_fail_memory(err);
     log_budget(engine);
@@ -205,6 +218,11 @@ void cria_engine_close(cria_engine *engine)
     cria_condition_destroy(&engine->queue.cache_job_done);
     cria_mutex_destroy(&engine->queue.lock);
     cria_free(engine);
+}
+
+const cria_context *cria_engine_context(const cria_engine *engine, bool draft)
+{
+    return draft ? &engine->draft_context : &engine->scheduler.context;
 }
 
 cria_status cria_request_open(cria_request **out, cria_engine *engine, const char *body,

@@ -29,12 +29,13 @@ struct cria_engine {
 };
 
 /* draft_models.c. The first chooses the kinds of draft, and opens their files. The second gives the
- * drafter what it borrows, and takes its share out of *memory. The last comes after the engine's
- * own context has closed. */
+ * drafter what it borrows, decides where a draft model goes, and takes its share out of *memory.
+ * The last comes after the engine's own context has closed. */
 cria_status cria_draft_models_open(cria_engine *engine, const cria_engine_options *options,
                                    cria_error *err);
 cria_status cria_draft_models_place(cria_engine *engine, const cria_place_options *how,
                                     uint64_t *memory, cria_error *err);
+cria_status cria_draft_models_load(cria_engine *engine, cria_error *err);
 void cria_draft_models_close(cria_engine *engine);
 
 /* report.c. NULL if memory ran out. */

@@ -6,7 +6,7 @@
 
 #include "base/limits.h"
 #include "engine/draft/costs.h"
-#include "place/local/offload.h"
+#include "place/local/gpus.h"
 
 #define AT(member) offsetof(cria_engine_options, member)
 #define BACKEND(member) AT(place.backend.member)
@@ -28,6 +28,7 @@ const cria_option cria_option_table[] = {
      .given = OFFLOAD(has_layers)},
     {"cpu_moe", "--n-cpu-moe", CRIA_OPTION_WHOLE, OFFLOAD(cpu_experts), {0, INT_MAX}},
     {"override_tensor", "-ot", CRIA_OPTION_STRING, OFFLOAD(overrides)},
+    {"split_mode", "-sm", CRIA_OPTION_SPLIT, AT(place.offload)},
     {"tensor_split", "-ts", CRIA_OPTION_STRING, OFFLOAD(shares)},
     {"main_gpu", "-mg", CRIA_OPTION_WHOLE, OFFLOAD(main_gpu), .range = {0, INT_MAX},
      .flag_range = {0, CRIA_MAX_DEVICES - 1}, .given = OFFLOAD(main_only)},
@@ -73,6 +74,14 @@ static bool is_word(cria_option_value value, const char *word)
     return value.string && strcmp(value.string, word) == 0;
 }
 
+static cria_status store_split(cria_offload *how, cria_option_value value, cria_error *err)
+{
+    how->by_tensors = is_word(value, "tensor") || is_word(value, "row");
+    how->main_only |= is_word(value, "none");
+    return expect(how->by_tensors || is_word(value, "layer") || is_word(value, "none"),
+                  "layer, tensor, row or none", err);
+}
+
 /* A failure says only what the option takes. */
 static cria_status store(void *member, const cria_option *option, cria_option_value value,
                          cria_error *err)
@@ -86,6 +95,7 @@ static cria_status store(void *member, const cria_option *option, cria_option_va
     case CRIA_OPTION_PORTABLE:
         *(bool *)member = is_word(value, "portable");
         return expect(*(bool *)member || is_word(value, "device"), "device or portable", err);
+    case CRIA_OPTION_SPLIT: return store_split(member, value, err);
     case CRIA_OPTION_STRING:
         *(const char **)member = value.string;
         return expect(value.string, "a string", err);

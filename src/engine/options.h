@@ -23,6 +23,7 @@ typedef enum cria_option_kind {
     CRIA_OPTION_BYTES,    /* uint64_t */
     CRIA_OPTION_NEGATED,  /* bool, which holds the opposite of what is given */
     CRIA_OPTION_PORTABLE, /* bool, given as "device" or "portable" */
+    CRIA_OPTION_SPLIT,    /* cria_offload, given as a word of -sm */
     CRIA_OPTION_STRING,   /* const char * */
     CRIA_OPTION_FOLDER,   /* const char *, not empty */
     CRIA_OPTION_TYPE,     /* const cria_type_info * */
@@ -56,7 +57,9 @@ cria_status cria_option_set(cria_engine_options *options, const cria_option *opt
 cria_status cria_options_read(cria_engine_options *out, json_t *object, cria_error *err);
 
 /* engine.c: cria_engine_open, for options that are already read. The strings of `place` must
- * outlive the engine. */
+ * outlive the engine. With `place.trial`, the engine only decides where its models would go, and
+ * serves only the function below. */
 cria_status cria_engine_open_with(cria_engine **out, const cria_model *model,
                                   const cria_engine_options *options, cria_logger *log,
                                   void *log_context, cria_error *err);
+const struct cria_context *cria_engine_context(const cria_engine *engine, bool draft);

@@ -1,34 +1,23 @@
-/* Places a model on a device, and divides the memory between weights, scratch and state. */
+/* Places a model on this machine's devices or on MPI's ranks, and gives it a cache. */
 #include "place/context.h"
 
+#include "backend/pages.h"
+#include "base/cpu.h"
 #include "base/limits.h"
+#include "base/pool.h"
 #include "place/local/devices.h"
 #include "place/ranks/ranks.h"
 
-enum {
-    DEFAULT_BATCH = 512,
-    USUAL_CONTEXT = 16384, /* A GPU keeps room for this many tokens, unless told how many. */
-    STREAMING_BATCHES = 8, /* At most this many times longer, and once per GiB of memory. */
-};
+enum { USUAL_CONTEXT = 65536 }; /* A GPU lowers no default context below this. */
 
-/* Experts that stream from disk are read once a batch, so those batches are longer. */
-static int default_batch(const cria_plan *plan, uint64_t memory)
-{
-    uint64_t experts = 0;
-    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
-        if (op->kind == CRIA_OP_FFN && op->in[1]) experts += 3 * op->ffn.down.tensor->size;
-    if (experts <= memory) return DEFAULT_BATCH;
-    return DEFAULT_BATCH * (int)CRIA_MAX(1, CRIA_MIN(memory >> 30, STREAMING_BATCHES));
-}
+static const double MIB = 1 << 20;
 
 static cria_status complete_options(cria_backend_options *options, const cria_plan *plan,
-                                    uint64_t memory, cria_error *err)
+                                    cria_error *err)
 {
     if (options->max_context > CRIA_MAX_CONTEXT)
         return cria_fail(err, CRIA_BAD_INPUT, "the context size cannot be %d; use 1 to %d",
                          options->max_context, CRIA_MAX_CONTEXT);
-    if (!options->max_tokens)
-        options->max_tokens = default_batch(plan, cria_weights_budget(memory));
     if (!options->max_context) options->usual_context = USUAL_CONTEXT;
     if (!options->max_context)
         options->max_context = CRIA_MIN(plan->trained_context, CRIA_MAX_CONTEXT);
@@ -37,17 +26,52 @@ static cria_status complete_options(cria_backend_options *options, const cria_pl
     return CRIA_OK;
 }
 
-static cria_status place(cria_context *context, cria_place_options how, uint64_t memory,
-                         cria_error *err)
+cria_status cria_context_decide(cria_context *out, const cria_model *model,
+                                const cria_place_options *options, uint64_t memory, cria_error *err)
+{
+    *out = (cria_context){model, .asked = *options,
+                          .memory = memory ? memory : cria_memory_available()};
+    CRIA_TRY(complete_options(&out->asked.backend, &model->plan, err));
+    if (!options->alone && cria_ranks_are_free()) return CRIA_OK;
+    if (!(out->decision = cria_alloc(1, sizeof *out->decision))) return cria_fail_memory(err);
+    return cria_devices_decide(out->decision, &model->plan, &out->asked, out->memory, err);
+}
+
+static cria_status load_on_ranks(cria_context *context, uint64_t *room, cria_error *err)
+{
+    cria_place_options how = context->asked;
+    how.beside = NULL; /* It is open by now. */
+    if (!how.backend.max_tokens)
+        how.backend.max_tokens =
+            CRIA_MIN(how.most_tokens ? how.most_tokens : INT32_MAX, CRIA_DEFAULT_BATCH);
+    context->options = how.backend;
+    CRIA_TRY(cria_ranks_fit(&context->backend, context->model, &how, context->memory, room, err));
+    context->host_left = *room;
+    return CRIA_OK;
+}
+
+/* Beside GPUs, several back ends may have work for the CPU. */
+static cria_status load_here(cria_context *context, uint64_t *room, cria_error *err)
+{
+    cria_decision *d = context->decision;
+    cria_backend_options *options = &d->options.backend;
+    const int threads =
+        options->threads ? options->threads : CRIA_MIN(cria_cpu_cores(), CRIA_MAX_THREADS);
+    if (d->count) CRIA_TRY(cria_pool_open(&context->pool, threads, err));
+    options->pool = context->pool;
+    CRIA_TRY(cria_devices_open(&context->backend, d, err));
+    context->options = *options;
+    context->host_left = d->host_left;
+    *room = d->room;
+    return CRIA_OK;
+}
+
+cria_status cria_context_load(cria_context *context, cria_error *err)
 {
     const cria_plan *plan = &context->model->plan;
     uint64_t room = 0;
-    const bool spreads = !how.alone && cria_ranks_are_free();
-    CRIA_TRY(complete_options(&how.backend, plan, spreads ? UINT64_MAX : memory, err));
-    CRIA_TRY(spreads ? cria_ranks_fit(&context->backend, context->model, &how, memory, &room, err)
-                     : cria_devices_fit(&context->backend, plan, &how, memory, &room, err));
+    CRIA_TRY((context->decision ? load_here : load_on_ranks)(context, &room, err));
     cria_backend *backend = context->backend;
-    context->options = how.backend;
     context->options.threads = backend->threads;
     context->options.in_place |= backend->memory.paged;
     backend->layout += (uint64_t)plan->revision;
@@ -57,15 +81,36 @@ static cria_status place(cria_context *context, cria_place_options how, uint64_t
 cria_status cria_context_open(cria_context *out, const cria_model *model,
                               const cria_place_options *options, uint64_t memory, cria_error *err)
 {
-    *out = (cria_context){.model = model};
-    const cria_status status = place(out, *options, memory ? memory : cria_memory_available(), err);
+    cria_status status = cria_context_decide(out, model, options, memory, err);
+    if (status == CRIA_OK) status = cria_context_load(out, err);
     if (status != CRIA_OK) cria_context_close(out);
     return status;
+}
+
+cria_status cria_context_check_room(const cria_context *context, cria_error *err)
+{
+    const cria_decision *d = context->decision;
+    if (!d && !context->cache) return CRIA_OK;
+    const cria_backend_options *options = d ? &d->options.backend : &context->options;
+    const cria_geometry *geometry = d ? &d->geometry : &context->backend->geometry;
+    const uint64_t room = d ? d->room : cria_cache_budget(context->cache);
+    const int wanted = context->asked.backend.usual_context ? 1 : options->max_context;
+    const int longest = cria_longest(geometry, options->max_tokens, options->max_context, room);
+    if (longest >= wanted) return CRIA_OK;
+    return cria_fail(err, CRIA_NO_MEMORY,
+                     "a context of %d needs %.1f MiB, but the model leaves %.1f MiB, enough for %d "
+                     "tokens; lower -c or %s",
+                     wanted, (double)cria_footprint(geometry, options->max_tokens, wanted) / MIB,
+                     (double)room / MIB, longest,
+                     d && !cria_cards_fit(d) ? "-ngl, or leave -ngl out" : "raise --memory");
 }
 
 void cria_context_close(cria_context *context)
 {
     cria_cache_close(context->cache);
     if (context->backend) context->backend->calls->close(context->backend);
+    cria_pool_close(context->pool);
+    if (context->decision) cria_decision_free(context->decision);
+    cria_free(context->decision);
     *context = (cria_context){0};
 }

@@ -15,6 +15,17 @@ endfunction()
 add_driver(cuda .so.1 0)
 add_driver(amdhip64 .so.6 1)
 
+# Its name inside is the loader's, so that once it is preloaded, it is what a program opens.
+add_library(stand_in_unified MODULE unified.c)
+set_target_properties(stand_in_unified PROPERTIES PREFIX "" OUTPUT_NAME unified)
+target_link_libraries(stand_in_unified PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(stand_in_drivers stand_in_unified)
+if(vulkan_is_recent)
+    target_compile_definitions(stand_in_unified PRIVATE VULKAN=1)
+    target_include_directories(stand_in_unified PRIVATE ${vulkan_includes})
+    target_link_options(stand_in_unified PRIVATE LINKER:-soname,libvulkan.so.1)
+endif()
+
 add_compile_options(-march=native)
 file(GLOB fiber_sources CONFIGURE_DEPENDS fibers/*.c)
 add_library(fibers OBJECT ${fiber_sources})

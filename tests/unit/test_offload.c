@@ -1,10 +1,12 @@
 /* Which device each op goes to, for GPUs that exist only as descriptions. */
 #include "support/check.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backend/cuda/device.h"
+#include "place/local/gpus.h"
 #include "place/local/member.h"
 #include "place/local/offload.h"
 #include "plan/builder.h"
@@ -15,7 +17,8 @@ enum { LAYERS = 4, WIDTH = 512, EXPERTS = 16, VOCABULARY = 65536 };
 
 static cria_plan plan;
 static cria_error err, notice;
-static int context = 128;
+static int context = 128, batch = 1;
+static cria_decision decision;
 
 static cria_matrix matrix(cria_builder *b, const char *name, int rows, int count)
 {
@@ -51,34 +54,59 @@ static void build(bool tied)
 }
 
 static const cria_gpu_calls no_calls = {.ops = cria_cuda_ops};
-static const cria_driver driver = {"Card", .supports = cria_gpu_supports,
+static const cria_driver driver = {"CUDA", .supports = cria_gpu_supports,
                                    .measure = cria_gpu_measure, .gpu = &no_calls};
 
+static cria_status measure_sharing(cria_device_needs *out, const cria_device *device,
+                                   const cria_plan *share, const cria_backend_options *options,
+                                   cria_error *why)
+{
+    cria_backend_options plain = *options;
+    plain.n_ram_experts = 0;
+    CRIA_TRY(cria_gpu_measure(out, device, share, &plain, why));
+    for (int i = 0; i < options->n_ram_experts; i++) out->experts += options->ram_experts[i]->size;
+    out->weights -= out->ram_weights = out->experts;
+    return CRIA_OK;
+}
+
+static const cria_driver sharing = {"CUDA", .supports = cria_gpu_supports,
+                                    .measure = measure_sharing, .gpu = &no_calls,
+                                    .shares_experts = true};
+
+/* With no total, it has no margin either. */
 static cria_device device(int number, cria_device_kind kind, uint64_t free)
 {
-    cria_device d = {&driver, .kind = kind, .number = number, .total = free, .free = free};
-    snprintf(d.name, sizeof d.name, "Card%d", number);
+    cria_device d = {&driver, .kind = kind, .number = number, .free = free};
+    snprintf(d.name, sizeof d.name, "CUDA%d", number);
     return d;
 }
 
-/* The table's device, then each layer's dense op and its experts, then the head: c is the CPU. */
+/* The table's device, then each layer's dense op and its experts, then the head: c is the CPU, and
+ * r is experts in RAM that are still their GPU's. A context of 0 is the default. */
 static const char *place(cria_offload how, cria_gpus gpus, uint64_t memory)
 {
     static char text[64];
     const cria_type_info *f16 = cria_type_find(CRIA_F16);
-    const cria_place_options options = {{1, 1, context, f16, f16, .memory = memory},
-                                        .offload = how};
-    int part_of[64];
-    notice = (cria_error){""};
-    if (cria_offload_ops(part_of, &notice, &plan, &gpus, &options, &err) != CRIA_OK)
+    const cria_place_options options = {
+        {1, batch, context ? context : 1 << 20, f16, f16, .usual_context = context ? 0 : 65536},
+        how};
+    cria_decision_free(&decision);
+    if (cria_decision_start(&decision, &plan, &options, memory ? memory : 4096 * MIB, &err) ||
+        cria_decide_on_gpus(&decision, &gpus, &err))
         return err.message;
+    notice = decision.notice;
+    cria_assignment a;
+    assert_int_equal(cria_offload_ops(&a, &decision, CRIA_EVERY_CARD, &plan, &err), CRIA_OK);
     char *at = text;
     for (int i = 0; i < plan.n_ops; i++) {
+        const int part = a.part_of[i];
         if (plan.ops[i].kind == CRIA_OP_LINEAR) *at++ = ' ';
-        if (plan.ops[i].kind != CRIA_OP_ROUTE)
-            *at++ = part_of[i] == gpus.count ? 'c' : (char)('0' + part_of[i]);
+        if (plan.ops[i].kind == CRIA_OP_ROUTE) continue;
+        if (part == decision.count) *at++ = 'c';
+        else *at++ = (char)(a.away[i] ? 'r' : '0' + decision.cards[part].device.number);
     }
     *at = 0;
+    cria_arena_free(&a.arena);
     return text;
 }
 
@@ -107,13 +135,98 @@ static void experts_leave_first_and_then_layers(void **state)
     assert_string_equal(place((cria_offload){0}, one(140), 0), "c 0c 0c 0c 0c 0");
     assert_string_equal(place((cria_offload){0}, one(131), 0), "c cc cc 0c 0c 0");
     assert_string_equal(place((cria_offload){0}, one(100), 0), "c cc cc cc cc c");
-    assert_string_equal(place((cria_offload){0}, two(160, 190), 0), "c 00 00 00 11 1");
+    assert_string_equal(place((cria_offload){0}, two(160, 190), 0), "c 00 00 00 01 1");
 
     const cria_gpus shared = {{device(0, CRIA_DEVICE_INTEGRATED, 300 * MIB)}, 1};
     assert_string_equal(place((cria_offload){0}, shared, 1000 * MIB), "c 0c 00 00 00 0");
     assert_string_equal(place((cria_offload){0}, shared, 300 * MIB), "c 0c 0c 0c 0c 0");
     build(true);
     assert_string_equal(place((cria_offload){0}, one(330), 0), "0 00 00 00 00 0");
+}
+
+static cria_gpus sharing_experts(cria_gpus gpus)
+{
+    for (int i = 0; i < gpus.count; i++) gpus.list[i].driver = &sharing;
+    return gpus;
+}
+
+/* The table takes 128 MiB of the machine's memory, and an eighth of that memory is left free. */
+static void a_card_that_shares_experts_keeps_only_those_that_ram_cannot(void **state)
+{
+    (void)state;
+    const cria_gpus card = sharing_experts(one(300));
+    build(false);
+    assert_string_equal(place((cria_offload){0}, sharing_experts(one(330)), 0), "c 00 00 00 00 0");
+    assert_string_equal(place((cria_offload){0}, card, 0), "c 0r 0r 0r 0r 0");
+    assert_string_equal(place((cria_offload){0}, card, 330 * MIB), "c 0r 0r 0r 00 0");
+    assert_string_equal(place((cria_offload){0}, card, 270 * MIB), "c 0r 0r 00 00 0");
+    assert_int_equal(decision.host.streamed, 0);
+    assert_string_equal(place((cria_offload){0}, card, 180 * MIB), "c 0r 00 00 00 0");
+    assert_int_equal(decision.host.streamed, 48 * MIB);
+
+    const cria_offload halves = {.shares = "2,3"};
+    const cria_gpus both = sharing_experts(two(60, 200));
+    assert_string_equal(place(halves, both, 0), "c 0r 0r 1r 1r 1");
+    assert_string_equal(place(halves, both, 270 * MIB), "c 0r 00 1r 11 1");
+
+    cria_offload how = layers(4);
+    how.cpu_experts = 2;
+    how.overrides = "3.ffn_down=CPU";
+    assert_string_equal(place(how, card, 0), "c cc 0r 00 0r 0");
+}
+
+static void batches_grow_only_for_experts_in_ram(void **state)
+{
+    (void)state;
+    build(false);
+    batch = 0;
+    context = 100000;
+    place((cria_offload){0}, sharing_experts(one(4000)), 0);
+    assert_int_equal(decision.options.backend.max_tokens, 512);
+    place((cria_offload){.cpu_experts = LAYERS}, one(4000), 0);
+    assert_int_equal(decision.options.backend.max_tokens, 512);
+    place((cria_offload){.cpu_experts = LAYERS}, sharing_experts(one(4000)), 0);
+    assert_int_equal(decision.options.backend.max_tokens, 16384);
+    place((cria_offload){0}, sharing_experts(one(300)), 0);
+    assert_in_range(decision.options.backend.max_tokens, 1024, 8192);
+    assert_in_range(decision.cards[0].gpu.needs.scratch, 50 * MIB, 100 * MIB);
+    batch = 1;
+    context = 128;
+}
+
+static void faster_cards_take_more_until_they_are_full(void **state)
+{
+    (void)state;
+    const cria_offload both = {"CUDA0,CUDA1"}, tensors = {.by_tensors = true};
+    cria_gpus gpus = two(1000, 1000);
+    build(false);
+    assert_string_equal(place((cria_offload){0}, gpus, 0), "c 00 00 00 00 0");
+    gpus.list[0].compute = gpus.list[0].bandwidth = 3;
+    gpus.list[1].compute = gpus.list[1].bandwidth = 1;
+    assert_string_equal(place(both, gpus, 0), "c 00 00 00 01 1");
+    place(tensors, gpus, 0);
+    assert_true(fabs(decision.cards[0].share / decision.cards[1].share - 3) < 1e-9);
+
+    gpus.list[0].free = 110 * MIB;
+    assert_string_equal(place(both, gpus, 0), "c 00 00 01 11 1");
+    place(tensors, gpus, 0);
+    assert_true(decision.arrangement == CRIA_SHARDS && decision.cards[0].kept == CRIA_ALL_LAYERS);
+    assert_in_range(decision.cards[0].gpu.needs.weights, 80 * MIB, 110 * MIB);
+    strcpy(gpus.list[1].description, "Another");
+    assert_non_null(strstr(place(tensors, gpus, 0), "-sm tensor needs GPUs that compute alike"));
+}
+
+static void more_cards_than_layers_leave_some_out(void **state)
+{
+    (void)state;
+    cria_gpus gpus = {0};
+    for (; gpus.count < CRIA_MAX_DEVICES; gpus.count++)
+        gpus.list[gpus.count] = device(gpus.count, CRIA_DEVICE_DISCRETE, 1000 * MIB);
+    build(false);
+    place((cria_offload){"all named"}, gpus, 0);
+    assert_in_range(decision.count, 2, 10);
+    assert_int_equal(decision.card_of[plan.n_ops - 1], decision.count - 1);
+    assert_non_null(strstr(decision.reasons[0].message, "of the 16 GPUs"));
 }
 
 /* Each layer has 1 MiB of weights. The first two keep 16 MiB of rows, and the last two a window. */
@@ -159,18 +272,19 @@ static void flags_mean_what_they_do_in_llama_cpp(void **state)
 {
     (void)state;
     build(false);
-    assert_string_equal(place(layers(0), one(1), 0), "c cc cc cc cc c");
-    assert_string_equal(place(layers(3), one(1), 0), "c cc cc 00 00 0");
+    assert_string_equal(place(layers(0), one(999), 0), "c cc cc cc cc c");
+    assert_string_equal(place(layers(3), one(999), 0), "c cc cc 00 00 0");
     cria_offload how = layers(99);
     how.cpu_experts = 3;
-    assert_string_equal(place(how, one(1), 0), "c 0c 0c 0c 00 0");
-    how.overrides = "blk\\.[01]\\.ffn_up=Card1,attn_q|blk.0=CPU,embd=card0";
-    assert_string_equal(place(how, two(1, 0), 0), "0 c1 c1 cc c0 0");
+    assert_string_equal(place(how, one(999), 0), "c 0c 0c 0c 00 0");
+    how.overrides = "blk\\.[01]\\.ffn_up=CUDA1,attn_q|blk.0=CPU,embd=cuda0";
+    how.shares = "1,0";
+    assert_string_equal(place(how, two(999, 999), 0), "0 c1 c1 cc c0 0");
     how = layers(99);
     how.shares = "2,3";
-    assert_string_equal(place(how, two(1, 1), 0), "c 00 00 11 11 1");
+    assert_string_equal(place(how, two(999, 999), 0), "c 00 00 11 11 1");
     how.shares = "0,1";
-    assert_string_equal(place(how, two(1, 1), 0), "c 11 11 11 11 1");
+    assert_string_equal(place(how, two(999, 999), 0), "c 11 11 11 11 1");
 }
 
 static bool has_no_experts(const cria_plan *whole, const cria_op *op,
@@ -184,16 +298,16 @@ static bool has_no_experts(const cria_plan *whole, const cria_op *op,
 static void an_op_that_its_gpu_lacks_goes_to_the_cpu(void **state)
 {
     (void)state;
-    static const cria_driver lacking = {"Card", .supports = has_no_experts,
+    static const cria_driver lacking = {"CUDA", .supports = has_no_experts,
                                         .measure = cria_gpu_measure, .gpu = &no_calls};
-    cria_gpus gpus = two(1, 1);
+    cria_gpus gpus = two(999, 999);
     gpus.list[1].driver = &lacking;
     build(false);
     cria_offload how = layers(99);
     how.shares = "2,3";
     assert_string_equal(place(how, gpus, 0), "c 00 00 1c 1c 1");
-    assert_string_equal(notice.message, "the CPU runs 2 of the 14 ops, since Card1 has no experts");
-    how.overrides = "0.ffn=Card1,3.ffn=Card0";
+    assert_string_equal(notice.message, "the CPU runs 2 of the 14 ops, since CUDA1 has no experts");
+    how.overrides = "0.ffn=CUDA1,3.ffn=CUDA0";
     assert_string_equal(place(how, gpus, 0), "c 0c 00 1c 10 1");
     how.cpu_experts = LAYERS;
     how.overrides = NULL;
@@ -209,19 +323,13 @@ static void the_limits_of_the_kernels_move_only_the_ops_beyond_them(void **state
     cria_ffn_op *last = &plan.ops[plan.n_ops - 2].ffn;
     last->gate.count = last->up.count = last->down.count = 2049;
     assert_string_equal(place((cria_offload){0}, one(300), 0), "c 00 00 00 0c 0");
-    assert_non_null(strstr(notice.message, "Card0 takes 2048 experts, and the model has 2049"));
+    assert_non_null(strstr(notice.message, "CUDA0 takes 2048 experts, and the model has 2049"));
     assert_string_equal(place((cria_offload){0}, one(190), 0), "c 0c 0c 00 0c 0");
 
     build(true);
     plan.ops[plan.n_ops - 1].linear.matrix[0].columns = (1 << 19) + 32;
     assert_string_equal(place((cria_offload){0}, one(330), 0), "c 00 00 00 00 c");
     assert_non_null(strstr(notice.message, "cannot load rows of 524320 weights"));
-
-    build(false);
-    const cria_type_info unknown = {"q8_k", (cria_type)15};
-    ((cria_tensor *)plan.ops[1].linear.matrix[0].tensor)->type = &unknown;
-    assert_string_equal(place((cria_offload){0}, one(330), 0), "c c0 00 00 00 0");
-    assert_non_null(strstr(notice.message, "has no kernel for q8_k"));
 }
 
 static void bad_flags_are_explained(void **state)
@@ -231,7 +339,7 @@ static void bad_flags_are_explained(void **state)
     assert_non_null(
         strstr(place((cria_offload){.overrides = "(=CPU"}, one(1), 0), "not a regular expression"));
     assert_non_null(
-        strstr(place((cria_offload){.overrides = "a=CUDA0"}, one(1), 0), "neither CPU nor a GPU"));
+        strstr(place((cria_offload){.overrides = "a=CUDA7"}, one(1), 0), "neither CPU nor a GPU"));
     assert_non_null(
         strstr(place((cria_offload){.shares = "1,1"}, one(1), 0), "each of the 1 GPUs"));
     assert_non_null(
@@ -259,9 +367,9 @@ static void only_real_gpus_are_chosen_unasked(void **state)
     found.list[found.count++] = device(3, CRIA_DEVICE_SOFTWARE, MIB);
     assert_string_equal(choose((cria_offload){0}, &found), "01");
     assert_string_equal(choose((cria_offload){.main_only = true, .main_gpu = 1}, &found), "1");
-    assert_string_equal(choose((cria_offload){"card3,Card0"}, &found), "30");
-    assert_non_null(strstr(choose((cria_offload){"Card4"}, &found), "no device \"Card4\""));
-    assert_non_null(strstr(choose((cria_offload){"Card0,Card0"}, &found), "twice"));
+    assert_string_equal(choose((cria_offload){"cuda3,CUDA0"}, &found), "30");
+    assert_non_null(strstr(choose((cria_offload){"CUDA4"}, &found), "no device \"CUDA4\""));
+    assert_non_null(strstr(choose((cria_offload){"CUDA0,CUDA0"}, &found), "twice"));
     found.list[0].lacks = "memory";
     found.list[1].duplicate = true;
     assert_string_equal(choose((cria_offload){0}, &found), "2");
@@ -330,6 +438,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(experts_leave_first_and_then_layers),
+        cmocka_unit_test(a_card_that_shares_experts_keeps_only_those_that_ram_cannot),
+        cmocka_unit_test(batches_grow_only_for_experts_in_ram),
+        cmocka_unit_test(faster_cards_take_more_until_they_are_full),
+        cmocka_unit_test(more_cards_than_layers_leave_some_out),
         cmocka_unit_test(every_gpu_leaves_a_budget_for_the_whole_context),
         cmocka_unit_test(a_draft_heads_row_does_not_cap_the_budget),
         cmocka_unit_test(flags_mean_what_they_do_in_llama_cpp),
@@ -341,6 +453,7 @@ int main(void)
         cmocka_unit_test(a_gpu_hidden_from_its_own_driver_is_left_and_one_too_old_is_taken),
     };
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    cria_decision_free(&decision);
     cria_plan_free(&plan);
     return failed;
 }

@@ -170,7 +170,10 @@ static int describe_gpus(json_t *object, const cria_context *context, const cria
         object,
         json_pack("{ss ss si si ss si ss ss ss}", "backends", driver->name, "gpu_info",
                   context->backend->device, "n_gpu_layers", how->has_layers ? how->layers : -1,
-                  "n_cpu_moe", how->cpu_experts, "split_mode", how->main_only ? "none" : "layer",
+                  "n_cpu_moe", how->cpu_experts, "split_mode",
+                  how->main_only    ? "none"
+                  : how->by_tensors ? "tensor"
+                                    : "layer",
                   "main_gpu", how->main_gpu, "devices", how->devices ? how->devices : "auto",
                   "tensor_split", how->shares ? how->shares : "0.00", "tensor_buft_overrides",
                   how->overrides ? how->overrides : "none"));

@@ -121,8 +121,8 @@ static const char *find_disk_cache(const cli_args *args, const char *given)
     return folder;
 }
 
-static cria_status find_draft_model(cria_engine_options *options, const cli_args *args,
-                                    cria_error *err)
+cria_status cli_find_draft_model(cria_engine_options *options, const cli_args *args,
+                                 cria_error *err)
 {
     const char *model = options->draft_model, *repo = cli_text(args, "-hfd");
     if (!model && !repo) return CRIA_OK;
@@ -198,7 +198,7 @@ cria_status cli_engine_open(cli_engine *out, const cli_args *args, bool verbose,
     options.cache_dir = find_disk_cache(args, options.cache_dir);
     cria_status status = cli_chat_template(&options.chat_template, args, err);
     if (status == CRIA_OK) status = add_constraint(options.defaults, args, err);
-    if (status == CRIA_OK) status = find_draft_model(&options, args, err);
+    if (status == CRIA_OK) status = cli_find_draft_model(&options, args, err);
     if (status == CRIA_OK) status = cli_open_model(&out->model, args, err);
     if (status == CRIA_OK)
         status = cria_engine_open_with(&out->engine, out->model, &options,

@@ -7,10 +7,8 @@
 
 #include "cli/flags/environment.h"
 #include "cli/terminal/show.h"
-#include "place/local/offload.h"
+#include "place/local/gpus.h"
 #include "place/ranks/ranks.h"
-
-enum { DEFAULT_BATCH = 512 };
 
 /* llama.cpp's words for some values. NULL is the default. */
 static const struct {
@@ -59,7 +57,8 @@ void cli_set_option(cria_engine_options *options, const char *flag, const char *
     if (!text || strcmp(flag, "-b") != 0) return;
     int *tokens = &options->place.backend.max_tokens;
     const int bound = (int)cli_parse_integer(flag, text, 1, INT32_MAX);
-    *tokens = CRIA_MIN(*tokens ? *tokens : DEFAULT_BATCH, bound);
+    *tokens = CRIA_MIN(*tokens, bound);
+    options->place.most_tokens = bound;
 }
 
 /* bench takes lists of some flags, and under mpirun the split is the ranks'. */
@@ -67,7 +66,7 @@ static bool is_read_here(const cli_args *args, const char *flag)
 {
     if (strcmp(args->command, "bench") == 0 && cli_list_has("-t -ub -b -ctk -ctv --isa", flag))
         return false;
-    return cria_ranks_count() == 1 || !cli_list_has("-ts -mg", flag);
+    return cria_ranks_count() == 1 || !cli_list_has("-sm -ts -mg", flag);
 }
 
 static void check_overrides(const cli_args *args)

@@ -66,13 +66,14 @@
 /* Inspecting */
 {"--metadata", NULL, "inspect", "also list the keys and their values"},
 {"--tensors", NULL, "inspect", "also list the tensors"},
-{"--plan", NULL, "inspect", "also list the ops that compute a token"},
+{"--plan", NULL, "inspect", "also show where each part would go, and the memory and context that result"},
+{"--ops", NULL, "inspect", "also list the ops that compute a token"},
 {"--verify", NULL, "inspect", "read every weight, and fail if any is damaged"},
 {"--json", NULL, "inspect", "print JSON, with nothing shortened"},
 {"-c --ctx-size", "N", "inspect", "the context to reckon memory for (default: the model's)"},
 {"-ctk --cache-type-k", "TYPE", "inspect", "type of cached keys (default: f16)"},
 {"-ctv --cache-type-v", "TYPE", "inspect", "type of cached values (default: f16)"},
-{"-ub --ubatch-size", "N", "inspect", "tokens computed at once (default: 512)"},
+{"-ub --ubatch-size", "N", "inspect", "tokens computed at once (default: 512, or more if experts are not at hand)"},
 {"-t --threads", "N", "inspect", "threads (default: one per usable core)"},
 {"--memory", "SIZE", "inspect", "the memory that it should fit in (default: what is free)"},
 
@@ -158,9 +159,9 @@
 {"-jf --json-schema-file", "FILE", ENGINE, "a file that holds the schema"},
 
 /* Speculation, which changes no token. */
-{"--spec-type", "LIST", ENGINE, "none, ngram, draft-mtp, draft-simple (default: all that apply)"},
-{"-md --spec-draft-model --model-draft", "PATH", ENGINE, "a file of MTP heads, or a small model of the same family"},
-{"-hfd -hfrd --spec-draft-hf --hf-repo-draft", "REPO", ENGINE, "a draft model from the hub"},
+{"--spec-type", "LIST", ENGINE "inspect", "none, ngram, draft-mtp, draft-simple (default: all that apply)"},
+{"-md --spec-draft-model --model-draft", "PATH", ENGINE "inspect", "a file of MTP heads, or a small model of the same family"},
+{"-hfd -hfrd --spec-draft-hf --hf-repo-draft", "REPO", ENGINE "inspect", "a draft model from the hub"},
 {"--spec-draft-n-max --draft-max --draft --draft-n", "N", ENGINE, "the longest draft (default: 31)"},
 {"--spec-draft-n-min --draft-min --draft-n-min", "N", ENGINE, "draft this many even if it does not pay (default: 0)"},
 {"--spec-draft-p-min --draft-p-min", "X", ENGINE, "end a draft before a less likely token (default: 0)"},
@@ -192,29 +193,29 @@
 
 /* GPUs */
 {"--list-devices", NULL, COMPUTE "selftest", "print the GPUs, and exit"},
-{"-dev --device", "LIST", COMPUTE "selftest", "GPUs to use, as CUDA0,CUDA1, ROCm0 or Vulkan0; or none (default: the best)"},
-{"--arithmetic", "device|portable", COMPUTE "selftest", "portable makes a GPU give the CPU's bits, more slowly (default: device)"},
-{"-ngl --gpu-layers --n-gpu-layers", "N|all|auto", COMPUTE, "layers on GPUs (default: what fits)"},
-{"-mg --main-gpu", "N", COMPUTE, "with -sm none, the one GPU to use (default: 0)"},
-{"-cmoe --cpu-moe", NULL, COMPUTE, "keep all experts on the CPU"},
-{"-ncmoe --n-cpu-moe", "N", COMPUTE, "keep the experts of the first N layers on the CPU"},
-{"-ot --override-tensor", "PATTERN=DEVICE", COMPUTE, "place the tensors that match, as exps=CPU; repeatable"},
+{"-dev --device", "LIST", COMPUTE "inspect selftest", "GPUs to use, as CUDA0,CUDA1, ROCm0 or Vulkan0; or none (default: the best)"},
+{"--arithmetic", "device|portable", COMPUTE "inspect selftest", "portable makes a GPU give the CPU's bits, more slowly (default: device)"},
+{"-ngl --gpu-layers --n-gpu-layers", "N|all|auto", COMPUTE "inspect", "layers on GPUs (default: what fits)"},
+{"-mg --main-gpu", "N", COMPUTE "inspect", "with -sm none, the one GPU to use (default: 0)"},
+{"-cmoe --cpu-moe", NULL, COMPUTE "inspect", "keep all experts in RAM"},
+{"-ncmoe --n-cpu-moe", "N", COMPUTE "inspect", "keep the experts of the first N layers in RAM"},
+{"-ot --override-tensor", "PATTERN=DEVICE", COMPUTE "inspect", "place the tensors that match, as exps=CPU; repeatable"},
 
 /* The machine */
 {"-t --threads", "N", COMPUTE "quantize", "threads (default: one per usable core)"},
-{"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512)"},
-{"-b --batch-size", "N", COMPUTE, "an upper bound on -ub"},
+{"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512, or more if experts are not at hand)"},
+{"-b --batch-size", "N", COMPUTE "inspect", "an upper bound on -ub"},
 {"-c --ctx-size", "N", ENGINE "logits", "context in tokens (default: the model's, if it fits)"},
 {"-ctk --cache-type-k", "TYPE", COMPUTE, "type of cached keys (default: f16)"},
 {"-ctv --cache-type-v", "TYPE", COMPUTE, "type of cached values (default: f16)"},
 {"--memory", "SIZE", COMPUTE, "bound on all memory, as 12G or 800M (default: what is free)"},
 {"--isa", "NAME", COMPUTE, "force a lower instruction set, such as scalar or avx2"},
-{"--repack", NULL, COMPUTE, "lay the weights out for speed, if they fit in memory (default)"},
-{"-nr --no-repack", NULL, COMPUTE, "use the weights in place, from the file"},
+{"--repack", NULL, COMPUTE "inspect", "lay the weights out for speed, if they fit in memory (default)"},
+{"-nr --no-repack", NULL, COMPUTE "inspect", "use the weights in place, from the file"},
 
 /* Several machines, under mpirun */
-{"-sm --split-mode", "layer|tensor|row|none", COMPUTE, "what GPUs or mpirun's ranks divide (default: layer)"},
-{"-ts --tensor-split", "LIST", COMPUTE, "each GPU's or rank's share, as 3,1 (default: layers by memory, tensors equally)"},
+{"-sm --split-mode", "layer|tensor|row|none", COMPUTE "inspect", "what GPUs or mpirun's ranks divide (default: layer)"},
+{"-ts --tensor-split", "LIST", COMPUTE "inspect", "each GPU's or rank's share, as 3,1 (default: by speed, within memory)"},
 
 /* llama.cpp's tuning */
 {"-tb --threads-batch", "N", COMPUTE, NULL},

@@ -8,7 +8,7 @@
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
-#include "place/local/offload.h"
+#include "place/local/gpus.h"
 #include "place/ranks/ranks.h"
 
 static int count_in(const char *variable, int fallback)
@@ -100,12 +100,8 @@ static void read_shares(double *shares, const char *text)
 void cli_ranks_configure(const cli_args *args)
 {
     const char *mode = cli_text(args, "-sm"), *shares = cli_text(args, "-ts");
-    if (cria_ranks_count() == 1) {
-        if (mode && strcmp(mode, "layer") != 0 && strcmp(mode, "none") != 0)
-            say("without mpirun, -sm takes layer or none; GPUs will divide the layers");
-        return;
-    }
-    if (!cli_find_option(args->command, "-sm") || strcmp(args->command, "imatrix") == 0)
+    if (cria_ranks_count() == 1) return;
+    if (!cli_find_option(args->command, "-sm") || cli_list_has("imatrix inspect", args->command))
         cli_usage_error("`%s` runs on one machine; start it without mpirun", args->command);
     cria_ranks_split split = {CRIA_SPLIT_LAYERS};
     if (mode && (strcmp(mode, "tensor") == 0 || strcmp(mode, "row") == 0))

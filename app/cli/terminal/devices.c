@@ -6,6 +6,9 @@ void cli_print_device(const cria_device *device)
 {
     printf("%s: %s (%llu MiB, %llu MiB free)", device->name, device->description,
            (unsigned long long)(device->total >> 20), (unsigned long long)(device->free >> 20));
+    if (device->set_aside)
+        printf(", %llu MiB of them set aside for it",
+               (unsigned long long)(device->set_aside >> 20));
     if (device->lacks) printf(", unusable without %s", device->lacks);
     else if (device->kind == CRIA_DEVICE_SOFTWARE)
         fputs(", software: used only if -dev names it", stdout);

@@ -1,4 +1,6 @@
 /* The two drivers: they open and close devices, and keep their memory. */
+#include <stdlib.h>
+
 #include "backend/cuda/device.h"
 #include "backend/cuda/records/product.h"
 #include "base/memory.h"
@@ -13,6 +15,17 @@ static cria_vendor vendor_of(const cria_device *device)
     return device->driver == &cria_rocm_driver ? CRIA_AMD : CRIA_NVIDIA;
 }
 
+/* HIP gives an integrated GPU either the memory that is set aside for it or what it may borrow,
+ * whichever Linux prefers. Its total tells which. */
+static uint64_t find_set_aside(const cria_device *device)
+{
+    const cria_gpu_memory memory = cria_device_memory(device);
+    const int64_t total = (int64_t)device->total;
+    const bool is_own = device->total <= memory.own &&
+                        (int64_t)memory.own - total <= llabs((int64_t)memory.borrowed - total);
+    return is_own ? device->free : 0;
+}
+
 /* A device that is too full for a context has nothing free. An integrated one of NVIDIA's counts
  * the page cache as used, and is limited by the machine's memory alone. */
 static bool hold(cria_device *device)
@@ -24,6 +37,7 @@ static bool hold(cria_device *device)
     if (!cria_cuda_retain(&cu, &context, device->number) && !cu.get_free(&available, &total))
         device->free =
             cu.vendor == CRIA_NVIDIA && device->kind == CRIA_DEVICE_INTEGRATED ? total : available;
+    device->set_aside = find_set_aside(device);
     return context.handle != NULL;
 }
 

@@ -96,7 +96,7 @@ cria_status cria_cuda_list(cria_gpus *found, cria_vendor vendor, cria_error *err
         if (cu.get_device(&device, number) || cu.get_total(&total, device)) continue;
         cria_device *out = &found->list[found->count++];
         *out = (cria_device){
-            .vendor = vendor == CRIA_AMD ? 0x1002 : 0x10de,
+            .vendor = vendor == CRIA_AMD ? CRIA_VENDOR_AMD : CRIA_VENDOR_NVIDIA,
             .number = number,
             .kind = attribute(&cu, device, INTEGRATED[vendor]) ? CRIA_DEVICE_INTEGRATED
                                                                : CRIA_DEVICE_DISCRETE,

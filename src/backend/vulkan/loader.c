@@ -60,7 +60,8 @@ static bool has_extension(const cria_vulkan *vk, VkPhysicalDevice physical, cons
     return found;
 }
 
-/* An integrated GPU may use all its heaps, which are parts of the machine's memory. */
+/* An integrated GPU may use all its heaps. Their sizes do not tell what is set aside for it: RADV
+ * calls two thirds of their sum local, and Intel's driver all that it may borrow. */
 static void find_memory(cria_device *device, cria_vulkan_traits *out, const cria_vulkan *vk,
                         VkPhysicalDevice physical)
 {
@@ -83,6 +84,9 @@ static void find_memory(cria_device *device, cria_vulkan_traits *out, const cria
             budgeted ? budget.heapBudget[i] - CRIA_MIN(budget.heapUsage[i], budget.heapBudget[i])
                      : heap.size;
     }
+    const cria_gpu_memory system = cria_device_memory(device);
+    out->set_aside = system.own;
+    device->set_aside = CRIA_MIN(system.own - CRIA_MIN(system.own_used, system.own), device->free);
 }
 
 static void find_features(cria_device *device, cria_vulkan_traits *out, const cria_vulkan *vk,
@@ -131,9 +135,10 @@ static bool has_matrices(const cria_vulkan *vk, VkPhysicalDevice physical)
 static void find_matrix_shape(const cria_device *device, cria_vulkan_traits *out,
                               const cria_vulkan *vk, VkPhysicalDevice physical)
 {
-    enum { NVIDIA = 0x10de, MOST_SHAPES = 64 };
+    enum { MOST_SHAPES = 64 };
     const uint32_t vendor = out->properties.vendorID;
-    if ((vendor != NVIDIA && device->kind != CRIA_DEVICE_SOFTWARE) || !has_matrices(vk, physical))
+    if ((vendor != CRIA_VENDOR_NVIDIA && device->kind != CRIA_DEVICE_SOFTWARE) ||
+        !has_matrices(vk, physical))
         return;
     const PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list =
         (PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR)vk->find(
@@ -150,7 +155,7 @@ static void find_matrix_shape(const cria_device *device, cria_vulkan_traits *out
         const bool fits = 16 % s->MSize == 0 && 16 % s->NSize == 0 && 32 % s->KSize == 0 &&
                           s->MSize * s->NSize <= 16 * out->subgroup_size;
         /* lavapipe crashes on its own shape at any other width. */
-        if (vendor != NVIDIA && s->MSize != out->subgroup_size) continue;
+        if (vendor != CRIA_VENDOR_NVIDIA && s->MSize != out->subgroup_size) continue;
         if (bytes && fits && s->scope == VK_SCOPE_SUBGROUP_KHR && !s->saturatingAccumulation)
             out->matrices = (struct cria_matrix_shape){s->MSize, s->NSize, s->KSize};
     }

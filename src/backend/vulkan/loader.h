@@ -67,7 +67,7 @@ typedef struct cria_vulkan {
 typedef struct cria_vulkan_traits {
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
-    uint64_t largest_allocation;
+    uint64_t largest_allocation, set_aside;
     uint32_t subgroup_size;
     bool integer_dot;
     struct cria_matrix_shape {

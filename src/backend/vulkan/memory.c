@@ -3,6 +3,15 @@
 
 #include "backend/vulkan/device.h"
 
+/* Only local memory comes from what is set aside for an integrated GPU, which may exceed its heap.
+ */
+static uint64_t capacity(const cria_gpu_device *d, VkMemoryType type)
+{
+    const bool local = type.propertyFlags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+    return CRIA_MAX(d->traits.memory.memoryHeaps[type.heapIndex].size,
+                    local ? d->traits.set_aside : 0);
+}
+
 /* Tries the memory types that have all of `wanted`, in the driver's order, which is best first. */
 static bool bind_memory(cria_gpu_device *d, cria_allocation *a, VkMemoryPropertyFlags wanted)
 {
@@ -18,7 +27,7 @@ static bool bind_memory(cria_gpu_device *d, cria_allocation *a, VkMemoryProperty
         uint64_t used = needs.size;
         for (size_t j = 0; j < d->n_allocations; j++)
             if (d->allocations[j].heap == type.heapIndex) used += d->allocations[j].size;
-        if (used > d->traits.memory.memoryHeaps[type.heapIndex].size) continue;
+        if (used > capacity(d, type)) continue;
 
         const VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                                  .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};

@@ -180,6 +180,16 @@ void cria_cpu_unbind(void)
     sched_setaffinity(0, sizeof all, &all);
 }
 
+cria_gpu_memory cria_gpu_memory_at(const uint32_t address[4])
+{
+    char folder[64];
+    snprintf(folder, sizeof folder, "/sys/bus/pci/devices/%04x:%02x:%02x.%x", address[0],
+             address[1], address[2], address[3]);
+    return (cria_gpu_memory){read_number(folder, "mem_info_vram_total", "", 0, 0),
+                             read_number(folder, "mem_info_vram_used", "", 0, 0),
+                             read_number(folder, "mem_info_gtt_total", "", 0, 0)};
+}
+
 bool cria_may_have_gpu(void)
 {
     return !access("/dev/dri", F_OK) || !access("/dev/nvidiactl", F_OK) ||

@@ -25,6 +25,14 @@ void cria_cpu_unbind(void);
 /* On ARM64 only, where a program cannot ask the processor. */
 void cria_arm_features(bool *dotprod, bool *i8mm);
 
+/* The bytes that the system's driver gives the GPU at this PCI address: its own, and those that it
+ * may borrow from the machine. Zeros if the driver does not say, as only AMD's does. */
+typedef struct cria_gpu_memory {
+    uint64_t own, own_used, borrowed;
+} cria_gpu_memory;
+
+cria_gpu_memory cria_gpu_memory_at(const uint32_t address[4]);
+
 /* False if there is no sign of a GPU. Far quicker than loading a driver to ask. */
 bool cria_may_have_gpu(void);
 /* Whether the system runs the driver that NVIDIA's library, or else AMD's, talks to. */

@@ -95,7 +95,9 @@ static cria_status settle(cria_checker *c, cria_error *err)
     for (bool more = true; more;) {
         if (is_failure(cria_verdict(&c->verdicts, CRIA_BASICS)))
             return cria_fail(err, CRIA_IO, "%s fails even with its basic kernels", c->device->name);
-        if (!distrust_one(c)) CRIA_TRY(cria_judge_some(c, &more, err));
+        if (distrust_one(c)) continue;
+        if (c->recalls) break;
+        CRIA_TRY(cria_judge_some(c, &more, err));
     }
     return CRIA_OK;
 }
@@ -128,8 +130,9 @@ static cria_status check(cria_checker *c, const cria_plan *plan, cria_error *fau
 {
     CRIA_TRY(find_probes(c, plan, err));
     CRIA_TRY(settle(c, err));
-    CRIA_TRY(cria_judge_recover(
-        c, cria_choose_tiles(c->device, plan, &c->options, &c->verdicts, err), err));
+    if (!c->recalls)
+        CRIA_TRY(cria_judge_recover(
+            c, cria_choose_tiles(c->device, plan, &c->options, &c->verdicts, err), err));
     CRIA_TRY(settle(c, err));
     report(c, faults);
     return CRIA_OK;
@@ -142,13 +145,12 @@ static void add_remedy(const cria_checker *c, cria_error *message)
         cria_error_add(message, "to check again, delete %s", c->verdicts.path.text);
 }
 
-cria_status cria_check_device(cria_device *device, const cria_plan *plan,
-                              const cria_backend_options *options, cria_error *notice,
-                              cria_error *err)
+static cria_status run_checker(cria_checker c, const cria_plan *plan, cria_error *notice,
+                               cria_error *err)
 {
-    cria_checker c = {device, *options};
+    const cria_device *device = c.device;
     cria_error faults = {""};
-    cria_verdicts_open(&c.verdicts, device, options->kernel_folder);
+    cria_verdicts_open(&c.verdicts, device, c.options.kernel_folder);
     const cria_status status = check(&c, plan, &faults, err);
     if (is_failure(cria_verdict(&c.verdicts, CRIA_BASICS))) add_remedy(&c, err);
     if (status == CRIA_NO_MEMORY) /* Not for the model's sake, so no flag would help. */
@@ -163,4 +165,18 @@ cria_status cria_check_device(cria_device *device, const cria_plan *plan,
     cria_verdicts_close(&c.verdicts);
     cria_free(c.probes);
     return status;
+}
+
+cria_status cria_check_device(cria_device *device, const cria_plan *plan,
+                              const cria_backend_options *options, cria_error *notice,
+                              cria_error *err)
+{
+    return run_checker((cria_checker){device, *options}, plan, notice, err);
+}
+
+cria_status cria_check_recall(cria_device *device, const cria_plan *plan,
+                              const cria_backend_options *options, cria_error *notice,
+                              cria_error *err)
+{
+    return run_checker((cria_checker){device, *options, .recalls = true}, plan, notice, err);
 }

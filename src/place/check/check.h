@@ -9,3 +9,7 @@
 cria_status cria_check_device(cria_device *device, const cria_plan *plan,
                               const cria_backend_options *options, cria_error *notice,
                               cria_error *err);
+/* The same, but runs nothing: a kernel that has no verdict is taken to be right. */
+cria_status cria_check_recall(cria_device *device, const cria_plan *plan,
+                              const cria_backend_options *options, cria_error *notice,
+                              cria_error *err);

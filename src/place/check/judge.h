@@ -14,6 +14,7 @@ typedef struct cria_checker {
     cria_probe *probes;
     size_t count, capacity;
     bool retiled[CRIA_TYPE_LIMIT]; /* Its tile shape is the next after one that failed. */
+    bool recalls;                  /* It runs nothing. */
     bool works;                    /* The basic kernels have just run, and were right. */
 } cria_checker;
 

@@ -3,42 +3,14 @@
 #include <string.h>
 
 #include "place/check/check.h"
+#include "place/group/threads.h"
 #include "place/local/composite.h"
+#include "place/local/gpus.h"
 #include "place/local/offload.h"
 
-typedef struct machine {
-    cria_gpus gpus;
-    cria_place_options options; /* Its memory shrinks as parts take some of it. */
-    cria_error notice;
-} machine;
-
-static cria_status open_part(void *context, int part, cria_backend **out, const cria_plan *plan,
-                             cria_error *err)
+static cria_status find_gpus(cria_decision *d, const cria_place_options *options, cria_error *err)
 {
-    machine *m = context;
-    const cria_device *device = part < m->gpus.count ? &m->gpus.list[part] : &cria_cpu_device;
-    CRIA_TRY(cria_device_open(out, device, plan, &m->options.backend, err));
-    const uint64_t taken =
-        (*out)->memory.weights + (*out)->memory.scratch - (*out)->memory.on_device;
-    if (m->options.backend.memory)
-        m->options.backend.memory -= CRIA_MIN(taken, m->options.backend.memory - 1);
-    return CRIA_OK;
-}
-
-static cria_status open_parts(cria_backend **out, machine *m, const cria_plan *plan,
-                              const int *part_of, cria_error *err)
-{
-    for (int i = 1; i < plan->n_ops; i++) {
-        const cria_placement placement = {part_of, m->gpus.count + 1, open_part, m};
-        if (part_of[i] != part_of[0])
-            return cria_composite_open(out, plan, &placement, &m->options.backend, err);
-    }
-    return open_part(m, part_of[0], out, plan, err);
-}
-
-static cria_status find_gpus(machine *m, cria_error *err)
-{
-    const cria_offload *how = &m->options.offload;
+    const cria_offload *how = &options->offload;
     const char *wanted = how->has_layers && how->layers > 0   ? "-ngl"
                          : cria_offload_overrides_to_gpu(how) ? "-ot"
                                                               : NULL;
@@ -46,17 +18,16 @@ static cria_status find_gpus(machine *m, cria_error *err)
     cria_gpus found;
     const cria_status status = cria_gpus_find(&found, how, wanted, how->devices ? err : NULL);
     if (how->devices) CRIA_TRY(status);
-    CRIA_TRY(cria_gpus_choose(&m->gpus, &m->notice, &found, &m->options, err));
-    if (wanted && m->gpus.count == 0 && !*m->notice.message)
-        cria_error_set(&m->notice,
+    CRIA_TRY(cria_gpus_choose(&d->held, &d->notice, &found, options, err));
+    if (wanted && d->held.count == 0 && !*d->notice.message)
+        cria_error_set(&d->notice,
                        "%s is ignored, since there is no GPU; see `cria --list-devices`", wanted);
     return CRIA_OK;
 }
 
 /* -ts often gives a GPU no share because it is full, and then it has no room for a check. */
-static bool is_left_idle(const machine *m, int gpu)
+static bool is_left_idle(const cria_offload *how, int gpu)
 {
-    const cria_offload *how = &m->options.offload;
     double shares[CRIA_MAX_DEVICES] = {0};
     if (!how->shares || cria_offload_overrides_to_gpu(how)) return false;
     cria_shares_parse(how->shares, shares, CRIA_MAX_DEVICES);
@@ -64,72 +35,138 @@ static bool is_left_idle(const machine *m, int gpu)
 }
 
 /* Others can take the place of a GPU that fails, unless the options count on it. */
-static cria_status check_gpus(machine *m, const cria_plan *plan, cria_error *err)
+static cria_status check_gpus(cria_decision *d, cria_error *err)
 {
-    const cria_offload *how = &m->options.offload;
-    for (int i = 0; i < m->gpus.count;) {
-        cria_device *gpu = &m->gpus.list[i++];
-        if (!gpu->driver->exact || is_left_idle(m, i - 1)) continue;
-        const cria_status status =
-            cria_check_device(gpu, plan, &m->options.backend, &m->notice, err);
+    const cria_offload *how = &d->options.offload;
+    cria_gpus *gpus = &d->held;
+    cria_backend_options options = d->options.backend;
+    if (d->any_batch) options.max_tokens = CRIA_DEFAULT_BATCH;
+    for (int i = 0; i < gpus->count;) {
+        cria_device *gpu = &gpus->list[i++];
+        if (!gpu->driver->exact || is_left_idle(how, i - 1)) continue;
+        const cria_status status = (d->options.trial ? cria_check_recall : cria_check_device)(
+            gpu, d->plan, &options, &d->notice, err);
         if (status == CRIA_OK) continue;
-        if (status == CRIA_BAD_INPUT || m->gpus.count == 1 || how->devices || how->shares)
+        if (status == CRIA_BAD_INPUT || gpus->count == 1 || how->devices || how->shares)
             return status;
-        cria_error_add(&m->notice, "running without %s: %s", gpu->name, err->message);
+        cria_error_add(&d->notice, "running without %s: %s", gpu->name, err->message);
         cria_device_let_go(gpu);
-        memmove(gpu, gpu + 1, (size_t)(m->gpus.count-- - i--) * sizeof *gpu);
+        memmove(gpu, gpu + 1, (size_t)(gpus->count-- - i--) * sizeof *gpu);
     }
     return CRIA_OK;
 }
 
-/* Leaves *out NULL if the CPU should run everything. A GPU that nobody named may fail to start. */
-static cria_status open_on_gpus(cria_backend **out, machine *m, const cria_plan *plan,
-                                cria_error *err)
+/* GPUs that nobody named may fail. */
+static cria_status fall_back(cria_decision *d, cria_status status, const cria_error *why,
+                             cria_error *err)
 {
-    const cria_offload *how = &m->options.offload;
-    int *part_of = cria_alloc((size_t)plan->n_ops, sizeof *part_of);
-    if (!part_of) return cria_fail_memory(err);
+    if (d->options.offload.devices || status == CRIA_BAD_INPUT)
+        return cria_fail(err, status, "%s", why->message);
+    cria_error_set(&d->notice, "running on the CPU alone: %s", why->message);
+    d->n_reasons = 0;
+    return cria_decide_on_cpu(d, err);
+}
+
+static cria_status check_memory(const cria_decision *d, cria_error *err)
+{
+    if (d->host_left) return CRIA_OK;
+    return cria_fail(err, CRIA_NO_MEMORY,
+                     "the model needs %.1f MiB before any context, and has %.1f MiB; allow it more "
+                     "memory, or lower -ub or -c",
+                     (double)(d->host.weights + d->host.scratch) / (1 << 20),
+                     (double)d->memory / (1 << 20));
+}
+
+cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
+                                const cria_place_options *options, uint64_t memory, cria_error *err)
+{
+    CRIA_TRY(cria_decision_start(out, plan, options, memory, err));
+    CRIA_TRY(find_gpus(out, options, err));
     cria_error why;
-    cria_status status = check_gpus(m, plan, &why);
+    cria_status status = check_gpus(out, &why);
+    if (status == CRIA_OK && out->held.count) status = cria_decide_on_gpus(out, &out->held, &why);
+    if (status != CRIA_OK) CRIA_TRY(fall_back(out, status, &why, err));
+    return check_memory(out, err);
+}
+
+typedef struct opening {
+    const cria_decision *d;
+    int member;
+    cria_backend_options options;
+} opening;
+
+static cria_status open_part(void *context, int part, cria_backend **out, const cria_plan *plan,
+                             cria_error *err)
+{
+    const opening *o = context;
+    const cria_card *cards = o->d->cards;
+    const bool on_cpu = part == o->d->count;
+    cria_backend_options options = o->options;
+    options.memory = (on_cpu ? cards[CRIA_MAX(o->member, 0)].cpu : cards[part].gpu).allowance;
+    return cria_device_open(out, on_cpu ? &cria_cpu_device : &cards[part].device, plan, &options,
+                            err);
+}
+
+static cria_status open_share(void *context, int member, cria_backend **out, const cria_plan *share,
+                              cria_error *err)
+{
+    const cria_decision *d = context;
+    cria_assignment a;
+    cria_status status = cria_offload_ops(&a, d, member, share, err);
+    opening o = {d, member, a.options};
+    const cria_placement parts = {a.part_of, d->count + 1, open_part, &o};
+    *out = NULL;
     if (status == CRIA_OK)
-        status = cria_offload_ops(part_of, &m->notice, plan, &m->gpus, &m->options, &why);
-    const bool must_work = how->devices || status == CRIA_BAD_INPUT;
-    if (status == CRIA_OK) status = open_parts(out, m, plan, part_of, &why);
-    cria_free(part_of);
-    if (status != CRIA_OK && must_work) return cria_fail(err, status, "%s", why.message);
-    if (status != CRIA_OK) cria_error_set(&m->notice, "running on the CPU alone: %s", why.message);
-    else if (!how->devices && !how->has_layers && cria_gpu_driver_of((*out)->device))
-        cria_error_prefix(
-            &m->notice,
-            "running on %s; if replies look wrong, run `cria selftest`, or use -dev none%s",
-            (*out)->device, *m->notice.message ? "; " : "");
+        status = a.is_mixed ? cria_composite_open(out, share, &parts, &d->options.backend, err)
+                            : open_part(&o, a.part_of[0], out, share, err);
+    cria_arena_free(&a.arena);
+    return status;
+}
+
+static cria_status open_all(cria_backend **out, cria_decision *d, cria_error *err)
+{
+    if (!cria_is_group(d)) return open_share(d, CRIA_EVERY_CARD, out, d->plan, err);
+    double shares[CRIA_MAX_DEVICES];
+    for (int i = 0; i < d->count; i++) shares[i] = d->cards[i].share;
+    const cria_split_mode mode =
+        d->arrangement == CRIA_SHARDS ? CRIA_SPLIT_TENSORS : CRIA_SPLIT_LAYERS;
+    const cria_split group = {mode, d->count, d->card_of, shares, open_share, d};
+    return cria_thread_group_open(out, d->plan, &group, &d->options.backend, err);
+}
+
+cria_status cria_devices_open(cria_backend **out, cria_decision *d, cria_error *err)
+{
+    const cria_offload *how = &d->options.offload;
+    cria_error why;
+    const cria_status status = open_all(out, d, d->count ? &why : err);
+    cria_gpus_let_go(&d->held);
+    if (!d->count) CRIA_TRY(status);
+    if (status != CRIA_OK) {
+        CRIA_TRY(fall_back(d, status, &why, err));
+        CRIA_TRY(check_memory(d, err));
+        CRIA_TRY(open_all(out, d, err));
+    }
+    cria_error *notice = &(*out)->notice;
+    if (!how->devices && !how->has_layers && cria_gpu_driver_of((*out)->device))
+        cria_error_add(
+            notice, "running on %s; if replies look wrong, run `cria selftest`, or use -dev none",
+            (*out)->device);
+    if (*d->notice.message) cria_error_add(notice, "%s", d->notice.message);
     return CRIA_OK;
 }
 
 cria_status cria_devices_fit(cria_backend **out, const cria_plan *plan,
-                             const cria_place_options *options, uint64_t memory, uint64_t *room,
+                             const cria_place_options *options, uint64_t *memory, uint64_t *room,
                              cria_error *err)
 {
-    machine m = {.options = *options};
-    m.options.backend.memory = cria_weights_budget(memory);
-    const cria_backend_options for_cpu_alone = m.options.backend;
     *out = NULL;
-    CRIA_TRY(find_gpus(&m, err));
-    const cria_status opened = m.gpus.count ? open_on_gpus(out, &m, plan, err) : CRIA_OK;
-    for (int i = 0; i < m.gpus.count; i++) cria_device_let_go(&m.gpus.list[i]);
-    CRIA_TRY(opened);
-    if (!*out) CRIA_TRY(cria_device_open(out, &cria_cpu_device, plan, &for_cpu_alone, err));
-    if (*m.notice.message) cria_error_add(&(*out)->notice, "%s", m.notice.message);
-
-    /* Paged weights come and go with the page cache, so they take nothing from the state. */
-    const cria_memory_report *report = &(*out)->memory;
-    const uint64_t own = report->scratch + report->weights - report->on_device;
-    const uint64_t taken = report->paged ? CRIA_MIN(report->scratch, own) : own;
-    if (taken >= memory)
-        return cria_fail(err, CRIA_NO_MEMORY,
-                         "the model needs %.1f MiB before any context, and has %.1f MiB; allow it "
-                         "more memory, or lower -ub or -c",
-                         (double)taken / (1 << 20), (double)memory / (1 << 20));
-    *room = CRIA_MIN(memory - taken, report->state_limit ? report->state_limit : UINT64_MAX);
-    return CRIA_OK;
+    cria_decision *d = cria_alloc(1, sizeof *d);
+    if (!d) return cria_fail_memory(err);
+    cria_status status = cria_devices_decide(d, plan, options, *memory, err);
+    if (status == CRIA_OK) status = cria_devices_open(out, d, err);
+    *memory = d->host_left;
+    *room = d->room;
+    cria_decision_free(d);
+    cria_free(d);
+    return status;
 }

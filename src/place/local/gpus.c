@@ -1,8 +1,8 @@
-/* Finds and chooses among the machine's GPUs. */
+#include "place/local/gpus.h"
+
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#include "place/local/offload.h"
 
 bool cria_offload_is_off(const cria_offload *how)
 {
@@ -34,6 +34,17 @@ static bool is_in_rules(const char *rules, const cria_driver *driver)
 bool cria_offload_overrides_to_gpu(const cria_offload *how)
 {
     return is_in_rules(how->overrides, NULL);
+}
+
+int cria_shares_parse(const char *text, double *shares, int room)
+{
+    int count = 0;
+    for (char *end; *text; text = end + (*end != 0), count++) {
+        const double share = strtod(text, &end);
+        if (end == text || !strchr(",/", *end) || !(share >= 0 && share < 0x1p62)) return 0;
+        if (count < room) shares[count] = share;
+    }
+    return count;
 }
 
 /* A driver for any vendor's GPUs is slow to load, and would find only the same ones again. */
@@ -139,15 +150,6 @@ static void choose_unasked(cria_gpus *out, cria_error *notice, const cria_gpus *
         cria_error_add(notice, "no GPU is used, since %s", found->trouble.message);
 }
 
-/* The driver and the desktop need some room too; less is left if the user chose what to offload. */
-static void leave_margin(cria_device *device, const cria_place_options *options)
-{
-    const uint64_t usual = CRIA_MIN((uint64_t)1 << 30, device->total / 8);
-    device->free -= CRIA_MIN(options->offload.has_layers ? usual / 4 : usual, device->free);
-    if (device->kind != CRIA_DEVICE_DISCRETE && options->backend.memory)
-        device->free = CRIA_MIN(device->free, options->backend.memory);
-}
-
 cria_status cria_gpus_choose(cria_gpus *out, cria_error *notice, const cria_gpus *found,
                              const cria_place_options *options, cria_error *err)
 {
@@ -162,9 +164,11 @@ cria_status cria_gpus_choose(cria_gpus *out, cria_error *notice, const cria_gpus
         out->list[0] = out->list[how->main_gpu];
         out->count = 1;
     }
-    for (int i = 0; i < out->count; i++) {
-        cria_device_hold(&out->list[i]);
-        leave_margin(&out->list[i], options);
-    }
+    for (int i = 0; i < out->count; i++) cria_device_hold(&out->list[i]);
     return CRIA_OK;
+}
+
+void cria_gpus_let_go(cria_gpus *gpus)
+{
+    for (int i = 0; i < gpus->count; i++) cria_device_let_go(&gpus->list[i]);
 }

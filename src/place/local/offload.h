@@ -1,33 +1,34 @@
-/* Decides which of a machine's devices runs each op. docs/users/gpus.md gives the rules. */
+/* Which of a machine's devices runs each op. docs/users/gpus.md gives the rules. */
 #pragma once
 
-#include "backend/driver.h"
-#include "base/buffer.h"
-#include "place/local/options.h"
+#include "place/local/decision.h"
 
-bool cria_offload_is_off(const cria_offload *how); /* -dev none */
-bool cria_offload_overrides_to_gpu(const cria_offload *how);
+enum { CRIA_EVERY_CARD = -1 };
 
-/* Whether a device in -ot is the CPU, which llama.cpp also knows by names such as CUDA_Host. */
-bool cria_names_cpu(cria_text name);
+typedef struct cria_assignment {
+    int *part_of; /* Per op: a card, or the number of cards for the CPU. */
+    bool is_mixed;
+    bool *away;                   /* Per op: its experts are not on the card that has its layer. */
+    cria_backend_options options; /* The decision's, with `ram_experts`. */
+    cria_error refusals;
+    cria_arena arena;
+} cria_assignment;
 
-/* Reads -ts, as in "3,1" or "3/1", and keeps the first `room` of its numbers. Returns how many it
- * has, or 0 if it is anything but a list of numbers from 0 up. */
-int cria_shares_parse(const char *text, double *shares, int room);
+/* Applies the decision to one card's share in a group, or with CRIA_EVERY_CARD to the whole plan.
+ * The caller frees out->arena, whatever the outcome. */
+cria_status cria_offload_ops(cria_assignment *out, const cria_decision *d, int card,
+                             const cria_plan *share, cria_error *err);
 
-/* Lists the GPUs of the drivers that -dev or else -ot names. If they name none, lists those of the
- * drivers that are worth it, `eagerly` or not, until no other could add a GPU worth using. A driver
- * that is not installed is a failure if -dev named it, or none has a GPU. */
-cria_status cria_gpus_find(cria_gpus *found, const cria_offload *how, bool eagerly,
-                           cria_error *err);
+/* Fills the decision's rules from -ot. */
+cria_status cria_offload_read_rules(cria_decision *d, cria_error *err);
 
-/* Those of the `found` devices that the options name, or else the ones worth using unasked. Each
- * one's `free` becomes what cria may take of it. Adds to `notice` any that it passes over. */
-cria_status cria_gpus_choose(cria_gpus *out, cria_error *notice, const cria_gpus *found,
-                             const cria_place_options *options, cria_error *err);
+/* Per op, the layer that it moves with: its own, or else the one before it, or the output head. */
+void cria_offload_layers(int *layer_of, const cria_decision *d, const cria_plan *share);
 
-/* Fills `part_of` with, for each op, the number of one of the GPUs, or gpus->count for the CPU.
- * Adds to `notice` if ops stay on the CPU because their GPU does not support them. */
-cria_status cria_offload_ops(int *part_of, cria_error *notice, const cria_plan *plan,
-                             const cria_gpus *gpus, const cria_place_options *options,
-                             cria_error *err);
+static inline bool cria_has_experts(const cria_op *op)
+{
+    return cria_is_ffn(op) && op->in[1];
+}
+
+/* An op's matrices or its table. Returns how many. */
+int cria_op_tensors(const cria_op *op, const cria_tensor *tensors[CRIA_OP_OUTPUTS]);

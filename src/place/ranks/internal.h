@@ -31,19 +31,19 @@ typedef struct cria_rank_report {
 } cria_rank_report;
 
 /* What the leader answers. Without shares, layers are cut to suit the hosts. */
-typedef struct cria_decision {
+typedef struct cria_ranks_decision {
     bool goes_on;
     cria_ranks_split split;
     cria_stage_host hosts[CRIA_MAX_RANKS];
-} cria_decision;
+} cria_ranks_decision;
 
 /* One rank's part in an open context. */
 typedef struct cria_rank {
     cria_link link;
     cria_buffer received;
     cria_leader leader;                /* The other ranks use only its seat. */
-    const cria_place_options *options; /* These two are for opening. */
-    uint64_t room;                     /* What is left of its memory. */
+    const cria_place_options *options; /* These are for opening. */
+    uint64_t memory, room; /* What is left of its machine's, and its budget for blocks. */
 } cria_rank;
 
 /* job.c */
@@ -56,7 +56,7 @@ cria_rank *cria_rank_new(void);
 void cria_rank_close(cria_rank *r); /* Unless it has become a leader's back end. Accepts NULL. */
 
 /* share.c: opens our share within report->memory, and says how that went in the report. */
-void cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_decision *decided,
+void cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks_decision *decided,
                     const cria_place_options *options, cria_rank_report *report);
 
 /* opening.c: tells the followers that no context is to come. */

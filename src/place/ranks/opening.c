@@ -109,10 +109,10 @@ static void send_request(const cria_model *model, const cria_place_options *opti
     broadcast(&request, sizeof request);
 }
 
-static cria_decision decide(const report *reports, bool goes_on)
+static cria_ranks_decision decide(const report *reports, bool goes_on)
 {
     const cria_job *job = &cria_the_job;
-    cria_decision decided = {goes_on, job->split};
+    cria_ranks_decision decided = {goes_on, job->split};
     for (int i = 0; i < job->ranks; i++) {
         decided.hosts[i] =
             (cria_stage_host){reports[i].threads, cria_weights_budget(reports[i].memory)};
@@ -130,7 +130,7 @@ static cria_status lead_opening(cria_rank *r, report *reports, const cria_model 
     reports->threads = own_threads(&options->backend);
     reports->status = fingerprint(&reports->fingerprint, model->gguf, &reports->err);
     cria_status status = receive_reports(reports, err);
-    const cria_decision decided = decide(reports, status == CRIA_OK);
+    const cria_ranks_decision decided = decide(reports, status == CRIA_OK);
     CRIA_TRY(status);
 
     cria_rank_open(r, &model->plan, &decided, options, reports);
@@ -176,7 +176,7 @@ cria_status cria_ranks_fit(cria_backend **out, const cria_model *model,
 }
 
 /* Returns whether the leader goes on. */
-static bool send_report(const report *ours, cria_decision *decided)
+static bool send_report(const report *ours, cria_ranks_decision *decided)
 {
     cria_mpi.send(0, ours, sizeof *ours);
     cria_mpi.receive(0, decided, sizeof *decided);
@@ -215,7 +215,7 @@ static void follow_context(const open_request *request, cria_follower_setup *set
     cria_gguf *heads = NULL;
     cria_rank *r = cria_rank_new();
     report ours = {0};
-    cria_decision decided;
+    cria_ranks_decision decided;
     memcpy(ours.host, cria_the_job.host, sizeof ours.host);
     ours.status = r ? find_model(&model, &heads, &f, request, setup, context, &ours.err)
                     : cria_fail_memory(&ours.err);

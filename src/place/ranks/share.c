@@ -11,9 +11,11 @@ static cria_status open_share(void *context, int stage, cria_backend **out, cons
     cria_rank *r = context;
     const cria_seat *seat = stage == cria_the_job.ranks ? &r->leader.tail : &r->leader.seat;
     cria_backend *backend = NULL;
-    r->room -= CRIA_MIN(3 * seat->buffers, r->room - 1);
+    cria_place_options options = *r->options;
+    options.whole = seat->plan;
+    r->memory -= CRIA_MIN(3 * seat->buffers, r->memory - 1);
     const cria_status status =
-        cria_devices_fit(&backend, share, r->options, r->room, &r->room, err);
+        cria_devices_fit(&backend, share, &options, &r->memory, &r->room, err);
     if (backend && *backend->notice.message) cria_the_job.options.say(backend->notice.message);
     if (status == CRIA_OK) *out = backend;
     else if (backend) backend->calls->close(backend);
@@ -63,8 +65,9 @@ static void describe(cria_rank_report *out, const cria_rank *r, const cria_split
              backend->device, backend->threads, backend->threads == 1 ? "" : "s");
 }
 
-static cria_status open_seats(cria_rank *r, const cria_plan *plan, const cria_decision *decided,
-                              int *stage_of, cria_rank_report *report)
+static cria_status open_seats(cria_rank *r, const cria_plan *plan,
+                              const cria_ranks_decision *decided, int *stage_of,
+                              cria_rank_report *report)
 {
     const cria_job *job = &cria_the_job;
     const cria_backend_options *options = &r->options->backend;
@@ -83,12 +86,12 @@ static cria_status open_seats(cria_rank *r, const cria_plan *plan, const cria_de
     return CRIA_OK;
 }
 
-void cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_decision *decided,
+void cria_rank_open(cria_rank *r, const cria_plan *plan, const cria_ranks_decision *decided,
                     const cria_place_options *options, cria_rank_report *report)
 {
     int *stage_of = cria_alloc((size_t)plan->n_ops, sizeof *stage_of);
     r->options = options;
-    r->room = report->memory;
+    r->memory = report->memory;
     report->status =
         stage_of ? open_seats(r, plan, decided, stage_of, report) : cria_fail_memory(&report->err);
     cria_free(stage_of);

@@ -176,10 +176,10 @@ CALL(cuDeviceGetAttribute, hipDeviceGetAttribute)(int *out, int attribute, int o
         int cuda, hip, value;
     } known[] = {
         {16, 63, devices[ordinal].multiprocessors},
-        {13, 5, 2000000},           /* Its clock, */
-        {36, 60, 10000000},         /* and its memory's, in kHz. */
-        {37, 59, 384},              /* The bits of the memory's bus. */
-        {18, 16, 0},                /* Whether it is integrated. */
+        {13, 5, 2000000},   /* Its clock, */
+        {36, 60, 10000000}, /* and its memory's, in kHz. */
+        {37, 59, 384},      /* The bits of the memory's bus. */
+        {18, 16, (int)number_for(ordinal, "CRIA_STAND_IN_INTEGRATED", 0)},
         {33, 67, 0xe0 + ordinal},   /* PCI bus, */
         {34, 68, 0},                /* device */
         {50, 69, 0},                /* and domain. */

@@ -5,6 +5,7 @@
  *   CRIA_STAND_IN_DEVICES          1 to 8; 2 by default
  *   CRIA_STAND_IN_MEMORY           bytes of each device, as a list whose last number repeats
  *   CRIA_STAND_IN_MULTIPROCESSORS  likewise
+ *   CRIA_STAND_IN_INTEGRATED       likewise, 1 for a device that says it is integrated
  *   CRIA_STAND_IN_PEERS            0: no device can reach another's memory
  *   CRIA_STAND_IN_PINNABLE         bytes of the program's own memory that can be pinned
  *   CRIA_STAND_IN_ORDER            when streams run: late (the default), eager, or a seed for a mix

@@ -1,5 +1,7 @@
 #include "cli/command/inspect/inspect.h"
 
+#include "backend/pages.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -172,24 +174,27 @@ json_t *inspect_plan(const cria_plan *plan)
 
 /* ---- Memory ---- */
 
-/* The back end itself is asked. With the weights left in place it loads and touches nothing. */
+static json_t *describe_memory(const cria_decision *d, uint64_t available)
+{
+    const int batch = d->options.backend.max_tokens, tokens = d->options.backend.max_context;
+    const uint64_t fixed = d->host.weights + d->host.scratch;
+    const uint64_t state = cria_footprint(&d->geometry, batch, tokens), total = fixed + state;
+    return json_pack(
+        "{si sI sI sI sI sI sb si}", "context", tokens, "weights", (json_int_t)d->host.weights,
+        "scratch", (json_int_t)d->host.scratch, "state", (json_int_t)state, "total",
+        (json_int_t)total, "available", (json_int_t)available, "fits", total <= available,
+        "longest_context",
+        available > fixed ? cria_longest(&d->geometry, batch, tokens, available - fixed) : 0);
+}
+
 cria_status inspect_memory(json_t **out, const cria_model *model, cria_place_options options,
                            uint64_t available, cria_error *err)
 {
     cria_context context;
-    options.backend.in_place = options.alone = true;
-    options.offload.devices = "none";
-    CRIA_TRY(cria_context_open(&context, model, &options, INT64_MAX, err));
-    const cria_backend *backend = context.backend;
-    const int tokens = context.options.max_context;
-    const uint64_t fixed = backend->memory.weights + backend->memory.scratch;
-    const uint64_t state = cria_cache_footprint(context.cache, tokens), total = fixed + state;
-    *out = json_pack("{si sI sI sI sI sI sb si}", "context", tokens, "weights",
-                     (json_int_t)backend->memory.weights, "scratch",
-                     (json_int_t)backend->memory.scratch, "state", (json_int_t)state, "total",
-                     (json_int_t)total, "available", (json_int_t)available, "fits",
-                     total <= available, "longest_context",
-                     available > fixed ? cria_cache_longest(context.cache, available - fixed) : 0);
+    options.alone = true;
+    options.offload = (cria_offload){"none"};
+    const cria_status status = cria_context_decide(&context, model, &options, INT64_MAX, err);
+    if (status == CRIA_OK) *out = describe_memory(context.decision, available);
     cria_context_close(&context);
-    return *out ? CRIA_OK : cria_fail_memory(err);
+    return status == CRIA_OK && !*out ? cria_fail_memory(err) : status;
 }

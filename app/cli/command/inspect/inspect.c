@@ -22,7 +22,10 @@ static cria_status add_model(json_t *report, const cria_model *model, const cli_
     CRIA_TRY(inspect_memory(&memory, model, options.place,
                             options.memory ? options.memory : cria_memory_available(), err));
     CRIA_TRY(put(report, "memory", memory, err));
-    return cli_has(args, "--plan") ? put(report, "plan", inspect_plan(&model->plan), err) : CRIA_OK;
+    const bool places = cli_has(args, "--plan");
+    if (cli_has(args, "--ops") || (places && cli_has(args, "--json")))
+        CRIA_TRY(put(report, "plan", inspect_plan(&model->plan), err));
+    return places ? inspect_placement(report, model, args, err) : CRIA_OK;
 }
 
 /* A file that is no model for us, such as an importance matrix, still has keys and tensors. */
@@ -31,7 +34,7 @@ static cria_status add_if_model(json_t *report, const char *path, const cli_args
 {
     cria_model *model;
     cria_status status = cria_model_open(&model, path, err);
-    if (status == CRIA_BAD_MODEL && !cli_has(args, "--plan"))
+    if (status == CRIA_BAD_MODEL && !cli_has(args, "--plan") && !cli_has(args, "--ops"))
         return put(report, "cannot_run", cria_json_string(cria_text_of(err->message)), err);
     if (status == CRIA_OK) status = add_model(report, model, args, err);
     cria_model_close(model);
@@ -77,6 +80,8 @@ static cria_status inspect(json_t *report, const cria_gguf *gguf, const cli_args
         inspect_print(report);
     }
     fflush(stdout);
+    const char *lack = json_string_value(json_object_get(report, "cannot_fit"));
+    if (lack) return cria_fail(err, CRIA_NO_MEMORY, "%s", lack);
     const size_t damaged = json_array_size(json_object_get(report, "damage"));
     if (!damaged) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_MODEL, "%s has %zu damaged tensor%s; download or make it again",

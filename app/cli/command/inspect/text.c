@@ -82,6 +82,7 @@ static void print_summary(const json_t *report)
            size_of(report, "bytes").text,
            8 * number(report, "bytes") / CRIA_MAX(number(report, "parameters"), 1));
     if (json_object_get(report, "network")) print_network(json_object_get(report, "network"));
+    if (json_object_get(report, "placement")) return; /* It says more, and should be in view. */
     if (json_object_get(report, "memory")) print_memory(json_object_get(report, "memory"));
     print_line("cannot run", report, "cannot_run");
 
@@ -155,6 +156,7 @@ static void print_op(const json_t *op)
     const json_t *tensors = json_object_get(op, "tensors");
     if (number(op, "layer") < 0) printf("%5s ", "");
     else printf("%5.0f ", number(op, "layer"));
+    if (json_object_get(op, "device")) print_field(op, "device", 9);
     print_field(op, "op", 11);
     print_values(json_object_get(op, "in"));
     fputs(" ->", stdout);
@@ -180,6 +182,58 @@ static void print_damage(const json_t *damage)
     putchar('\n');
 }
 
+/* ---- The placement ---- */
+
+static void print_device(const json_t *device)
+{
+    print_field(device, "name", 9);
+    printf("%11s %11s %11s %11s   ", size_of(device, "weights").text,
+           size_of(device, "scratch").text, size_of(device, "state").text,
+           size_of(device, "available").text);
+    print_field(device, "holds", 0);
+    putchar('\n');
+}
+
+static const char *describe_split(const json_t *placement)
+{
+    const cria_text mode = cria_json_text(json_object_get(placement, "split_mode"));
+    if (cria_text_is(mode, "layer")) return "by layers, as a pipeline";
+    if (cria_text_is(mode, "tensor")) return "by tensors";
+    return cria_text_is(mode, "turns") ? "by layers, in turn" : NULL;
+}
+
+static void print_placement(const json_t *placement, const char *title)
+{
+    const json_t *devices = json_object_get(placement, "devices");
+    const json_t *reasons = json_object_get(placement, "reasons");
+    if (!placement) return;
+    printf("\n%-9s%11s %11s %11s %11s   holds\n", title, "weights", "scratch", "state",
+           "available");
+    for (size_t i = 0; i < json_array_size(devices); i++) print_device(json_array_get(devices, i));
+    putchar('\n');
+    const json_t *host = json_array_get(devices, json_array_size(devices) - 1);
+    if (number(host, "lent"))
+        printf("shared      %s of the GPU's weights and scratch are in the CPU's memory\n",
+               size_of(host, "lent").text);
+    if (describe_split(placement)) printf("split       %s\n", describe_split(placement));
+    printf("batch       %.0f tokens\n", number(placement, "batch"));
+    printf("context     %.0f tokens", number(placement, "context"));
+    if (number(placement, "context") < number(placement, "most_context"))
+        printf(", since memory is short of %.0f", number(placement, "most_context"));
+    putchar('\n');
+    if (number(placement, "streamed"))
+        printf("disk        %s of experts stream from it, through what RAM can keep of them\n",
+               size_of(placement, "streamed").text);
+    if (json_is_true(json_object_get(placement, "paged")))
+        puts("disk        the CPU's weights exceed the memory, and are paged from the file");
+    for (size_t i = 0; i < json_array_size(reasons); i++) {
+        printf("%-12s", i ? "" : "why");
+        cli_show_name(cria_json_text(json_array_get(reasons, i)), 0);
+        putchar('\n');
+    }
+    print_line("notice", placement, "notice");
+}
+
 static void print_list(const json_t *report, const char *key, void (*print)(const json_t *))
 {
     const json_t *list = json_object_get(report, key);
@@ -196,6 +250,8 @@ void inspect_print(const json_t *report)
     print_metadata(metadata);
     print_list(report, "tensors", print_tensor);
     print_list(report, "plan", print_op);
+    print_placement(json_object_get(report, "draft_placement"), "draft");
+    print_placement(json_object_get(report, "placement"), "device");
     print_list(report, "damage", print_damage);
     if (damage && !json_array_size(damage)) puts("No damage was found.");
 }

@@ -1,0 +1,131 @@
+/* Where a plan goes on one machine, and what that takes. It is worked out from descriptions of the
+ * devices and from their drivers' `measure`, so it can be shown without being carried out. */
+#pragma once
+
+#include "backend/driver.h"
+#include "place/local/options.h"
+
+enum { CRIA_ALL_LAYERS = INT32_MAX, CRIA_DEFAULT_BATCH = 512, CRIA_REASONS = 8 };
+
+typedef enum cria_arrangement {
+    CRIA_IN_TURN,  /* One back end, or a composite of them. */
+    CRIA_PIPELINE, /* A group by layers, and */
+    CRIA_SHARDS,   /* one by tensors. A member is a card, with the CPU for what is not on it. */
+} cria_arrangement;
+
+/* One back end. The CPU's has its weights and scratch in `ram_weights` and `ram_scratch`. */
+typedef struct cria_part {
+    cria_device_needs needs;
+    uint64_t allowance; /* Of the machine's memory, for those two. */
+} cria_part;
+
+typedef struct cria_card {
+    cria_device device; /* Its `free` is what we may take. */
+    uint64_t margin;    /* What we leave. */
+    double share;       /* Of -ts, or of each matrix. */
+    int kept;           /* It holds the experts of only this many layers, its last. */
+
+    cria_part gpu, cpu; /* Outside a group, the first card's `cpu` is the only one. */
+    int64_t spare;      /* Once it has the usual context; negative if it has no room for that. */
+} cria_card;
+
+typedef struct cria_rule {
+    const cria_tensor *tensor;
+    int card; /* Or -1 for the CPU. */
+} cria_rule;
+
+typedef struct cria_decision {
+    const cria_plan *plan;
+    cria_place_options options; /* With the batch, and the context that GPUs keep room for. */
+    uint64_t memory;
+    bool any_batch;             /* The options gave none. */
+    int first_layer, end_layer; /* Of the plan. The output head counts as layer `end_layer`. */
+    cria_rule *rules;           /* What -ot has matched. */
+    int n_rules;
+    cria_geometry whole; /* Of options.whole, if any. */
+    int least_context;   /* The machine's weights must leave room for this. */
+
+    /* The choices. */
+    cria_card cards[CRIA_MAX_DEVICES];
+    int count;
+    cria_arrangement arrangement;
+    int gpu_from; /* The CPU has the layers below this. */
+    int *card_of; /* Per op: its layer's card, which never falls. For shards, the first. */
+
+    /* What follows from them. */
+    cria_geometry geometry;
+    cria_memory_report host; /* Of the machine's memory, without any paged weights. */
+    uint64_t ports;          /* Their part of host.scratch. */
+    uint64_t overflow;       /* The part of host.weights that integrated GPUs have. */
+    uint64_t host_left;
+    uint64_t room; /* The budget for blocks that keeps every device within its memory. */
+    int context;   /* The longest that it holds. */
+
+    cria_error notice;
+    cria_error reasons[CRIA_REASONS];
+    int n_reasons;
+    cria_gpus held; /* Until it is opened or freed. */
+    cria_arena arena;
+} cria_decision;
+
+/* Weights and scratch that would leave less than 1/8 of the memory do not fit. */
+static inline uint64_t cria_weights_budget(uint64_t memory)
+{
+    return memory - memory / 8;
+}
+
+static inline bool cria_is_group(const cria_decision *d)
+{
+    return d->count > 1 && d->arrangement != CRIA_IN_TURN;
+}
+
+/* Whether the experts that leave this card are still its own to compute. */
+static inline bool cria_shares_experts(const cria_decision *d, const cria_card *card)
+{
+    return card->device.driver->shares_experts && card->device.kind == CRIA_DEVICE_DISCRETE &&
+           !d->options.backend.in_place;
+}
+
+static inline uint64_t cria_card_taken(const cria_card *card)
+{
+    return card->gpu.needs.weights + card->gpu.needs.scratch;
+}
+
+static inline bool cria_holds_weights(const cria_decision *d)
+{
+    return !d->host.streamed && !d->host.paged;
+}
+
+static inline bool cria_cards_fit(const cria_decision *d)
+{
+    for (int i = 0; i < d->count; i++)
+        if (d->cards[i].spare < 0) return false;
+    return true;
+}
+
+/* Room for the next reason, or NULL. */
+static inline cria_error *cria_reason(cria_decision *d)
+{
+    return d->n_reasons < CRIA_REASONS ? &d->reasons[d->n_reasons++] : NULL;
+}
+
+/* decide.c. A decision starts as the CPU alone, which can be chosen again after the GPUs have
+ * failed. A batch of 0 is chosen too. It is freed whatever the outcome, and needs `plan` until
+ * then.
+ */
+cria_status cria_decision_start(cria_decision *out, const cria_plan *plan,
+                                const cria_place_options *options, uint64_t memory,
+                                cria_error *err);
+cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_error *err);
+cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err);
+void cria_decision_free(cria_decision *d); /* Not `d` itself. */
+int cria_streaming_batch(const cria_decision *d);
+
+/* fit.c. Chooses what the cards hold, and the batch. */
+cria_status cria_fit(cria_decision *d, cria_error *err);
+
+/* spread.c. Divides what is on GPUs among the cards, and weighs that. */
+cria_status cria_spread(cria_decision *d, cria_error *err);
+
+/* weigh.c. Works out what follows from the choices. */
+cria_status cria_weigh(cria_decision *d, cria_error *err);

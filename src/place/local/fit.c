@@ -1,0 +1,237 @@
+/* What the cards hold. It starts as everything, unless -ngl says otherwise. If that leaves no room
+ * for the usual context, experts go to the machine's memory, and then whole layers to the CPU. */
+#include "place/local/offload.h"
+
+enum {
+    SMALLEST_BATCH = 128,
+    LARGEST_BATCH = 16384,
+    CARD_SHARE = 3, /* A large batch's scratch takes at most a third of a card, */
+    HOST_SHARE = 8, /* and an eighth of the machine's memory. */
+};
+
+static const double MIB = 1 << 20;
+
+static cria_status spread_keeping(cria_decision *d, int layers, cria_error *err)
+{
+    for (int i = 0; i < d->count; i++) d->cards[i].kept = layers;
+    return cria_spread(d, err);
+}
+
+static int count_expert_layers(const cria_plan *plan)
+{
+    int count = 0, latest = 0;
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+        if (!cria_has_experts(op)) continue;
+        count += !count || op->layer != latest;
+        latest = op->layer;
+    }
+    return count;
+}
+
+/* While weights come from disk, the machine's memory does more good as their cache. */
+static bool may_keep(const cria_decision *d, const cria_card *card)
+{
+    const uint64_t taken = cria_card_taken(card);
+    return card->spare >= 0 &&
+           (cria_holds_weights(d) || cria_device_own(&card->device, taken) == taken);
+}
+
+/* Each card's search is its own, but they share the weighings. */
+static cria_status keep_most(cria_decision *d, cria_error *err)
+{
+    const int count = d->count, layers = count_expert_layers(d->plan);
+    int fits[CRIA_MAX_DEVICES] = {0}, most[CRIA_MAX_DEVICES];
+    for (int i = 0; i < count; i++) most[i] = layers;
+    for (;;) {
+        bool settled = true;
+        for (int i = 0; i < count; i++) {
+            d->cards[i].kept = most[i] - (most[i] - fits[i]) / 2;
+            settled &= fits[i] == most[i];
+        }
+        CRIA_TRY(cria_weigh(d, err));
+        if (settled) return CRIA_OK;
+        for (int i = 0; i < count; i++) {
+            if (may_keep(d, &d->cards[i])) fits[i] = d->cards[i].kept;
+            else most[i] = CRIA_MAX(d->cards[i].kept - 1, fits[i]);
+        }
+    }
+}
+
+/* A card that shares experts uses its memory better on the busiest than on whole layers. So such
+ * cards keep, in turn, only as many layers as the machine's memory cannot hold. */
+static cria_status keep_fewest(cria_decision *d, cria_error *err)
+{
+    const int count = d->count;
+    int most[CRIA_MAX_DEVICES], low = 0, enough = 0;
+    for (int i = 0; i < count; i++) {
+        most[i] = d->cards[i].kept;
+        if (cria_shares_experts(d, &d->cards[i])) enough = CRIA_MAX(enough, most[i] * count);
+    }
+    for (;;) {
+        const int layers = (low + enough) / 2;
+        for (int i = 0; i < count; i++)
+            if (cria_shares_experts(d, &d->cards[i]))
+                d->cards[i].kept = CRIA_MIN(most[i], (layers + count - 1 - i) / count);
+        CRIA_TRY(cria_weigh(d, err));
+        if (low == enough) return CRIA_OK;
+        if (cria_holds_weights(d) && cria_cards_fit(d)) enough = layers;
+        else low = layers + 1;
+    }
+}
+
+/* The cards fit with no experts. Gives them some back. */
+static cria_status keep_experts(cria_decision *d, cria_error *err)
+{
+    bool all_share = true;
+    for (int i = 0; i < d->count; i++) all_share &= cria_shares_experts(d, &d->cards[i]);
+    if (all_share && cria_holds_weights(d)) return CRIA_OK;
+    CRIA_TRY(keep_most(d, err));
+    return cria_holds_weights(d) ? keep_fewest(d, err) : CRIA_OK;
+}
+
+/* An integrated GPU has more scratch than the CPU, which alone may decide whether a model fits. */
+static cria_status try_everything(cria_decision *d, cria_error *err)
+{
+    int *batch = &d->options.backend.max_tokens;
+    const int usual = *batch;
+    const bool any_batch = d->any_batch && d->cards[0].device.kind != CRIA_DEVICE_DISCRETE;
+    for (;; *batch /= 2) {
+        CRIA_TRY(spread_keeping(d, CRIA_ALL_LAYERS, err));
+        if (cria_cards_fit(d) && (cria_holds_weights(d) || !any_batch)) return CRIA_OK;
+        if (!any_batch || *batch / 2 < SMALLEST_BATCH) break;
+    }
+    if (*batch == usual) return CRIA_OK;
+    *batch = usual;
+    return cria_spread(d, err);
+}
+
+static void explain_lack(cria_decision *d, const char *what)
+{
+    const cria_backend_options *options = &d->options.backend;
+    double has = 0, lacks = 0;
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        has += (double)card->device.free;
+        lacks -= (double)CRIA_MIN(card->spare, 0);
+    }
+    cria_error_set(cria_reason(d),
+                   "%s and a context of %d need %.0f MiB more than the %.0f that %s to spare", what,
+                   options->usual_context ? options->usual_context : options->max_context,
+                   lacks / MIB, has / MIB, d->count > 1 ? "the GPUs have" : "the GPU has");
+}
+
+static cria_status move_layers(cria_decision *d, cria_error *err)
+{
+    int low = d->gpu_from + 1, enough = d->end_layer + 1;
+    for (;;) {
+        d->gpu_from = (low + enough) / 2;
+        if (d->gpu_from > d->end_layer) break;
+        CRIA_TRY(cria_spread(d, err));
+        if (low >= enough) return CRIA_OK;
+        if (cria_cards_fit(d)) enough = d->gpu_from;
+        else low = d->gpu_from + 1;
+    }
+    cria_error_add(&d->notice,
+                   "the CPU runs every layer, since %s has only %.0f MiB to spare; lower -c or "
+                   "-ub, or close other programs that use it",
+                   d->cards[0].device.name, (double)d->cards[0].device.free / MIB);
+    return cria_spread(d, err);
+}
+
+static cria_status fit(cria_decision *d, cria_error *err)
+{
+    CRIA_TRY(try_everything(d, err));
+    if (cria_cards_fit(d)) return CRIA_OK;
+    explain_lack(d, "the model");
+    if (count_expert_layers(d->plan)) {
+        CRIA_TRY(spread_keeping(d, 0, err));
+        if (cria_cards_fit(d)) return keep_experts(d, err);
+        explain_lack(d, "even without their experts, the layers");
+    }
+    if (!cria_is_group(d) || d->arrangement != CRIA_SHARDS) return move_layers(d, err);
+    cria_error_add(&d->notice,
+                   "the GPUs divide layers, not tensors, since they cannot hold a share "
+                   "of every layer; lower -c");
+    d->arrangement = CRIA_PIPELINE;
+    d->n_reasons = 0;
+    return fit(d, err);
+}
+
+/* The first card that cannot hold its weights and scratch, or NULL. */
+static const cria_card *find_overfull(const cria_decision *d, uint64_t *room)
+{
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        *room = card->device.free;
+        if (card->device.kind != CRIA_DEVICE_DISCRETE)
+            *room = CRIA_MIN(*room, card->device.set_aside + cria_weights_budget(d->memory));
+        if (cria_card_taken(card) && cria_card_taken(card) >= *room) return card;
+    }
+    return NULL;
+}
+
+/* Whoever gives -ngl has chosen layers over context, and may crowd the cards for them. Layers that
+ * do not fit even so are fitted, unless -dev leaves no room for doubt. */
+static cria_status obey(cria_decision *d, cria_error *err)
+{
+    CRIA_TRY(spread_keeping(d, CRIA_ALL_LAYERS, err));
+    if (cria_cards_fit(d)) return CRIA_OK;
+    const int least_context = d->least_context;
+    d->least_context = 0;
+    for (int i = 0; i < d->count; i++) d->cards[i].device.free += d->cards[i].margin / 4 * 3;
+    CRIA_TRY(cria_spread(d, err));
+    uint64_t room;
+    const cria_card *full = find_overfull(d, &room);
+    if (!full) return CRIA_OK;
+    cria_error why;
+    cria_error_set(&why,
+                   "%s has %.0f MiB free, and its share of the model needs %.0f before any context",
+                   full->device.name, (double)room / MIB, (double)cria_card_taken(full) / MIB);
+    if (d->options.offload.devices)
+        return cria_fail(err, CRIA_NO_MEMORY,
+                         "%s; leave -ngl out, or lower it or -ub, or use --cpu-moe", why.message);
+    cria_error_add(&d->notice, "-ngl is not followed, since %s", why.message);
+    d->least_context = least_context;
+    for (int i = 0; i < d->count; i++) d->cards[i].device.free -= d->cards[i].margin / 4 * 3;
+    return fit(d, err);
+}
+
+static bool is_modest(const cria_decision *d)
+{
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++)
+        if (card->gpu.needs.scratch > card->device.free / CARD_SHARE) return false;
+    return d->host.scratch <= d->memory / HOST_SHARE;
+}
+
+/* Experts that cross a link, or come from disk, do so once a batch. A larger one may cost neither
+ * context, nor layers, nor the machine's holding the weights. */
+static cria_status enlarge_batch(cria_decision *d, cria_error *err)
+{
+    int *batch = &d->options.backend.max_tokens;
+    const int usual = *batch, kept = d->cards[0].kept == CRIA_ALL_LAYERS ? CRIA_ALL_LAYERS : 0;
+    const bool held = cria_holds_weights(d);
+    int most = d->host.streamed ? cria_streaming_batch(d) : 0;
+    for (int i = 0; i < d->count; i++)
+        if (d->cards[i].gpu.needs.ram_weights) most = LARGEST_BATCH;
+    if (d->options.most_tokens) most = CRIA_MIN(most, d->options.most_tokens);
+    while (most / 2 >= d->options.backend.max_context) most /= 2;
+    if (most <= usual || !cria_cards_fit(d)) return CRIA_OK;
+    for (*batch = most;; *batch = CRIA_MAX(*batch / 2, usual)) {
+        CRIA_TRY(spread_keeping(d, kept, err));
+        if (*batch > usual && !(cria_cards_fit(d) && is_modest(d))) continue;
+        if (!kept) CRIA_TRY(keep_experts(d, err));
+        if (*batch == usual || cria_holds_weights(d) >= held) return CRIA_OK;
+    }
+}
+
+cria_status cria_fit(cria_decision *d, cria_error *err)
+{
+    const cria_offload *how = &d->options.offload;
+    d->gpu_from = d->first_layer;
+    if (how->has_layers) d->gpu_from = CRIA_MAX(d->gpu_from, d->end_layer + 1 - how->layers);
+    if (d->gpu_from > d->first_layer && cria_is_group(d) && d->arrangement == CRIA_SHARDS) {
+        cria_error_add(&d->notice,
+                       "the GPUs divide layers, not tensors, since -ngl leaves some to the CPU");
+        d->arrangement = CRIA_PIPELINE;
+    }
+    CRIA_TRY((how->has_layers ? obey : fit)(d, err));
+    return d->any_batch ? enlarge_batch(d, err) : CRIA_OK;
+}
