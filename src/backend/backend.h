@@ -133,8 +133,8 @@ typedef struct cria_backend_calls {
      * fixed state, which is why a batch that overwrites any is never cancelled part way. */
     cria_status (*submit)(cria_backend *backend, const cria_batch *batch, cria_error *err);
     /* Due once for each batch, after its last range: returns when the oldest has given its outputs.
-     * One that has none may go on working, and can then fail only by setting `lost`. NULL if
-     * `submit` does all the work. */
+     * One that has none may go on working, and can then fail only by setting `lost`. A GPU's, when
+     * none is due, waits until it is idle. NULL if `submit` does all the work. */
     cria_status (*wait)(cria_backend *backend, cria_error *err);
     /* Advances `fixed` over the first `count` tokens that a tentative span wrote to `log`. */
     void (*replay)(cria_backend *backend, cria_block fixed, cria_block log, int count);

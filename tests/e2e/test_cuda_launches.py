@@ -34,7 +34,8 @@ def steps(events):
 
 
 def kinds(events):
-    return [event.kind for event in events if event.kind != "replay"]
+    """The mark that ends a batch is what its wait is for."""
+    return [event.kind for event in events if event.kind not in ("replay", "mark")]
 
 
 def replayed_steps(events):

@@ -67,6 +67,9 @@ typedef struct cria_gpu_backend {
     float *exchange;                     /* For gathers through the host. */
     cria_pool *loaders;                  /* Threads that read weights meanwhile. */
 
+    struct cria_gpu_transfer *transfers; /* The sends and receives. */
+    int n_transfers;
+
     /* Blocks are cut from slabs; a free one starts at 0. `used` lists the others by address. */
     cria_gpu_extent *blocks, *slabs, *used;
     size_t block_capacity, n_slabs, slab_capacity, reserved_slabs, n_used, used_capacity;
@@ -129,6 +132,13 @@ static inline gpu_value cria_gpu_value(const cria_gpu_backend *g, cria_value val
 {
     return cria_gpu_from_row(g->values[value],
                              g->layout.locations[value].in_logits ? 0 : g->first_row);
+}
+
+static inline int cria_gpu_count_rows(const cria_gpu_backend *g, const cria_batch *batch,
+                                      const cria_gpu_step *step)
+{
+    const cria_need need = cria_need_in(batch, step->op, step->need);
+    return need == CRIA_NEED_ALL ? g->n_all : need ? g->n_wanted : 0;
 }
 
 static inline cria_address cria_gpu_rows(const cria_gpu_backend *g)
@@ -208,13 +218,22 @@ cria_status cria_gpu_lay_out_batch(cria_gpu_backend *g, const cria_batch *batch,
 /* Both take the host's rows from the batch's first on. One moves the current rows, and one all. */
 void cria_gpu_move_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host);
 void cria_gpu_move_all_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host);
+/* Either of those, as `need` says, with rows at `packed` on the device in place of the host's. */
+void cria_gpu_move_packed(cria_gpu_backend *g, cria_direction way, gpu_value device,
+                          cria_address packed, cria_need need);
 
 /* run.c */
-cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);
+cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch, cria_error *err);
+cria_status cria_gpu_wait_batch(cria_backend *backend, cria_error *err);
 void cria_gpu_replay(cria_backend *backend, cria_block fixed, cria_block log, int count);
 
 /* op/gather.c */
 void cria_gpu_lose_team(cria_gpu_backend *g);
+
+/* op/transfer.c. The last two go before and after the ops of the batch's range. */
+void cria_gpu_prepare_ports(cria_gpu_backend *g);
+void cria_gpu_fetch_parcels(cria_gpu_backend *g, const cria_batch *batch);
+void cria_gpu_post_parcels(cria_gpu_backend *g, const cria_batch *batch);
 
 /* op/recurrence.c */
 gpu_inputs cria_gpu_inputs(const cria_gpu_backend *g, const cria_op *op);

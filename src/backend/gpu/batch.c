@@ -91,46 +91,69 @@ cria_status cria_gpu_lay_out_batch(cria_gpu_backend *g, const cria_batch *batch,
     return CRIA_OK;
 }
 
-static void move(cria_gpu_backend *g, cria_direction way, gpu_value device, uint8_t *host,
+/* Rows in the order of the batch: in the host's memory, or else in the device's. */
+typedef struct packed_rows {
+    uint8_t *host;
+    cria_address address;
+} packed_rows;
+
+static void copy(cria_gpu_backend *g, cria_direction way, gpu_value device, cria_address address,
                  size_t count)
 {
     const bool up = way == CRIA_TO_DEVICE;
+    const gpu_value packed = {address, device.width, device.width};
+    const gpu_copy_arguments a = {up ? packed : device, up ? device : packed, 1, device.width};
+    CRIA_DISPATCH(g, g->copy, a, (cria_grid){CRIA_CEIL_DIV(device.width, 64), count, 1});
+}
+
+static void move(cria_gpu_backend *g, cria_direction way, gpu_value device, packed_rows packed,
+                 size_t first, size_t count)
+{
     const size_t size = device.width * sizeof(float), most = CRIA_MAX(CRIA_STAGING_SIZE / size, 1);
-    for (size_t done = 0; done < count; done += most) {
+    if (!packed.host) copy(g, way, device, packed.address + first * size, count);
+    for (size_t done = 0; done < count && packed.host; done += most) {
         const size_t rows = CRIA_MIN(count - done, most);
         const cria_staged staged = cria_gpu_stage(&g->gpu, rows * size);
+        uint8_t *host = packed.host + (first + done) * size;
         if (!staged.data) return;
-        const gpu_value host_side = {staged.address, device.width, device.width},
-                        device_side = cria_gpu_from_row(device, (int)done);
-        const gpu_copy_arguments copy = {up ? host_side : device_side, up ? device_side : host_side,
-                                         1, device.width};
-        if (up) memcpy(staged.data, host + done * size, rows * size);
-        CRIA_DISPATCH(g, g->copy, copy, (cria_grid){CRIA_CEIL_DIV(device.width, 64), rows, 1});
-        if (!up) cria_gpu_read_back(&g->gpu, host + done * size, staged, rows * size);
+        if (way == CRIA_TO_DEVICE) memcpy(staged.data, host, rows * size);
+        copy(g, way, cria_gpu_from_row(device, (int)done), staged.address, rows);
+        if (way == CRIA_TO_HOST) cria_gpu_read_back(&g->gpu, host, staged, rows * size);
     }
 }
 
-void cria_gpu_move_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host)
-{
-    move(g, way, device, (uint8_t *)host + (size_t)g->first_row * device.width * sizeof(float),
-         (size_t)g->n_rows);
-}
-
 /* Each span is two runs of rows, and runs that follow each other on the device go together. */
-void cria_gpu_move_all_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host)
+static void move_all(cria_gpu_backend *g, cria_direction way, gpu_value device, packed_rows packed)
 {
-    const size_t size = device.width * sizeof(float);
-    u32 first = 0, count = 0;
+    u32 done = 0, first = 0, count = 0;
     for (int i = 0; i <= 2 * g->n_spans; i++) {
         const gpu_span *span = i < 2 * g->n_spans ? &g->placed[i / 2] : NULL;
         const u32 start = !span ? 0 : i % 2 ? span->late : span->early;
         const u32 length = !span ? 0 : i % 2 ? span->count - span->split : span->split;
         if (!span || (length && start != first + count)) {
-            move(g, way, cria_gpu_from_row(device, (int)first), host, count);
-            host = (uint8_t *)host + count * size;
+            move(g, way, cria_gpu_from_row(device, (int)first), packed, done, count);
+            done += count;
             first = start;
             count = 0;
         }
         count += length;
     }
+}
+
+void cria_gpu_move_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host)
+{
+    move(g, way, device, (packed_rows){host}, (size_t)g->first_row, (size_t)g->n_rows);
+}
+
+void cria_gpu_move_all_rows(cria_gpu_backend *g, cria_direction way, gpu_value device, void *host)
+{
+    move_all(g, way, device, (packed_rows){host});
+}
+
+void cria_gpu_move_packed(cria_gpu_backend *g, cria_direction way, gpu_value device,
+                          cria_address packed, cria_need need)
+{
+    const packed_rows rows = {.address = packed};
+    if (need == CRIA_NEED_ALL) move_all(g, way, device, rows);
+    else move(g, way, device, rows, (size_t)g->first_row, (size_t)g->n_rows);
 }

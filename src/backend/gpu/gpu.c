@@ -14,30 +14,40 @@ void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...)
     CRIA_FORMAT(gpu->error.message, format);
 }
 
-void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing)
+static cria_status lack_memory(const cria_gpu *gpu, const char *doing, cria_error *err)
 {
-    cria_gpu_fail(gpu, CRIA_NO_MEMORY,
-                  "%s has no memory to %s; close what else uses it, or lower -ngl, -c or -ub",
-                  gpu->info.name, doing);
+    return cria_fail(err, CRIA_NO_MEMORY,
+                     "%s has no memory to %s; close what else uses it, or lower -ngl, -c or -ub",
+                     gpu->info.name, doing);
 }
 
-bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing)
+void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing)
 {
-    if (code == 0) return gpu->status == CRIA_OK;
+    cria_error why;
+    cria_gpu_fail(gpu, lack_memory(gpu, doing, &why), "%s", why.message);
+}
+
+cria_status cria_gpu_explain(const cria_gpu *gpu, int code, const char *doing, cria_error *err)
+{
     const cria_fault fault = gpu->api->explain(gpu->device, code);
     char said[256];
     (void)snprintf(said, sizeof said, "%s error %d%s%s", gpu->info.driver->name, code,
                    fault.words ? ": " : "", fault.words ? fault.words : "");
+    if (fault.kind == CRIA_FAULT_NO_MEMORY) return lack_memory(gpu, doing, err);
     if (fault.kind == CRIA_FAULT_LOST)
-        cria_gpu_fail(gpu, CRIA_IO,
-                      "%s was lost (%s), as happens after a suspend, a driver's reset or a "
-                      "time-out; start cria again, with a lower -ub if it recurs",
-                      gpu->info.name, said);
-    else if (fault.kind == CRIA_FAULT_NO_MEMORY) cria_gpu_fail_memory(gpu, doing);
-    else
-        cria_gpu_fail(gpu, CRIA_IO, "%s cannot %s (%s); update its driver, or use -dev none",
-                      gpu->info.name, doing, said);
-    return false;
+        return cria_fail(err, CRIA_IO,
+                         "%s was lost (%s), as happens after a suspend, a driver's reset or a "
+                         "time-out; start cria again, with a lower -ub if it recurs",
+                         gpu->info.name, said);
+    return cria_fail(err, CRIA_IO, "%s cannot %s (%s); update its driver, or use -dev none",
+                     gpu->info.name, doing, said);
+}
+
+bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing)
+{
+    cria_error why;
+    if (code) cria_gpu_fail(gpu, cria_gpu_explain(gpu, code, doing, &why), "%s", why.message);
+    return gpu->status == CRIA_OK;
 }
 
 bool cria_gpu_allocated(cria_gpu *gpu, bool host_memory)
@@ -60,8 +70,7 @@ void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder)
                       gpu->info.lacks, gpu->info.remedy ? gpu->info.remedy : "update its driver");
     else if (cria_gpu_check(gpu, api->open(&gpu->device, &gpu->largest, &gpu->info, kernel_folder),
                             "start"))
-        cria_gpu_check(gpu, api->allocate_staging(gpu->device, CRIA_STAGING_SIZE, &gpu->staging),
-                       "start");
+        cria_gpu_open_banks(gpu);
     for (int i = 0; i < 2 && api->queues; i++) gpu->paces[i] = cria_gpu_mark_new(gpu, false);
 }
 

@@ -14,6 +14,20 @@ enum {
     CRIA_GPU_DOWNLOADS = 64,
 };
 
+/* Staging memory, and what is to be copied out of it once the device has got that far. */
+typedef struct cria_gpu_bank {
+    cria_staged memory;
+    size_t staged, uploaded; /* What is in use at its start, and at its end. */
+    struct cria_download {
+        void *to;
+        const void *from;
+        size_t size;
+    } downloads[CRIA_GPU_DOWNLOADS];
+    int n_downloads;
+    uint64_t batch; /* If not 0, it takes no more until this one, counted from 1, is done. */
+    cria_mark done;
+} cria_gpu_bank;
+
 /* Starts as zeros, with `info` and `lost`. */
 typedef struct cria_gpu {
     cria_device info;
@@ -40,14 +54,10 @@ typedef struct cria_gpu {
     cria_mark paces[2];   /* The host keeps within reach of these. */
     cria_op_profile work; /* Recorded since the caller last cleared it. */
 
-    cria_staged staging;
-    size_t staged, uploaded; /* What is in use at its start, and at its end. */
-    struct cria_download {
-        void *to;
-        const void *from;
-        size_t size;
-    } downloads[CRIA_GPU_DOWNLOADS];
-    int n_downloads;
+    /* With queues there are two, so that a batch can be recorded while the one before it runs. */
+    cria_gpu_bank banks[2];
+    int n_banks, bank;
+    uint64_t started, collected; /* Batches. */
 } cria_gpu;
 
 static inline bool cria_gpu_works(const cria_gpu *gpu)
@@ -61,6 +71,8 @@ void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder);
 void cria_gpu_close(cria_gpu *gpu);
 void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...) CRIA_PRINTF(3);
 void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing); /* The device's own. */
+/* Words an error code. It changes nothing, so any thread may call it. */
+cria_status cria_gpu_explain(const cria_gpu *gpu, int code, const char *doing, cria_error *err);
 bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing);
 bool cria_gpu_allocated(cria_gpu *gpu, bool host_memory); /* Fails if that is false. */
 cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err);
@@ -81,14 +93,20 @@ void cria_gpu_clear(cria_gpu *gpu, cria_address address, uint64_t size);
 
 /* Adds to `work`, and submits once enough has been recorded, lest the driver time out. */
 void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies);
+bool cria_gpu_submit(cria_gpu *gpu); /* Starts what has been recorded. */
 
+/* staging.c */
+
+void cria_gpu_open_banks(cria_gpu *gpu);
 /* Room in the staging memory, to be used by the very next commands. NULL data after a failure. */
 cria_staged cria_gpu_stage(cria_gpu *gpu, size_t size);
-/* Has `size` staged bytes copied to `to` when the stream next finishes. */
+/* Has `size` staged bytes copied to `to` when this batch is collected, or sooner. */
 void cria_gpu_read_back(cria_gpu *gpu, void *to, cria_staged from, size_t size);
 void cria_gpu_upload(cria_gpu *gpu, cria_address to, const void *from, size_t size);
 void cria_gpu_download(cria_gpu *gpu, void *to, cria_address from, size_t size);
 
+void cria_gpu_start_batch(cria_gpu *gpu);   /* Once all of it has been recorded. */
+void cria_gpu_collect_batch(cria_gpu *gpu); /* Waits for the oldest; or if none, finishes. */
 /* Runs everything, and waits for it. */
 void cria_gpu_finish(cria_gpu *gpu);
 

@@ -21,7 +21,8 @@ static void close_backend(cria_backend *backend)
 }
 
 static const cria_backend_calls calls = {
-    .submit = cria_gpu_run,
+    .submit = cria_gpu_submit_batch,
+    .wait = cria_gpu_wait_batch,
     .replay = cria_gpu_replay,
     .block_new = cria_gpu_block_new,
     .block_free = cria_gpu_block_free,
@@ -47,6 +48,7 @@ static void take_scratch(cria_gpu_backend *g, uint64_t size)
     g->frames = cria_gpu_take(&g->gpu, rows * g->layout.size * sizeof(float));
     g->logits = cria_gpu_take(&g->gpu, CRIA_MIN((size_t)g->options.max_tokens, CRIA_LOGIT_ROWS) *
                                            most_logits(g->plan) * sizeof(float));
+    cria_gpu_prepare_ports(g);
     g->scratch = cria_gpu_take(&g->gpu, size - CRIA_MIN(g->gpu.taken, size));
     g->backend.memory.scratch = g->gpu.taken;
     if (!g->gpu.device) return;
@@ -175,6 +177,7 @@ static void describe(cria_gpu_backend *g)
     backend->device = cria_arena_printf(&g->arena, "%s (%s)", device->name, device->description);
     backend->isa = g->gpu.api->isa;
     backend->threads = 1;
+    backend->overlap = g->gpu.n_banks - 1;
     const uint64_t model = XXH3_64bits(device->description, strlen(device->description));
     backend->layout = device->driver->hash_kernels(
         XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), model));

@@ -1,4 +1,4 @@
-/* Records a range of the plan for one batch, and runs it. */
+/* Records a range of the plan for one batch, and starts it. */
 #include <string.h>
 
 #include "backend/gpu/backend.h"
@@ -23,7 +23,6 @@ static void upload_inputs(cria_gpu_backend *g, const cria_batch *batch)
     for (const cria_span *span = batch->spans; span < batch->spans + batch->n_spans;
          token += span++->count)
         memcpy(token, span->tokens, (size_t)span->count * sizeof *token);
-    upload_tables(g);
     cria_gpu_move_all_rows(g, CRIA_TO_DEVICE, g->values[CRIA_VALUE_TOKEN], g->tokens);
     if (batch->draft)
         cria_gpu_move_all_rows(g, CRIA_TO_DEVICE, g->values[g->plan->previous],
@@ -97,7 +96,15 @@ static void download_outputs(cria_gpu_backend *g, const cria_batch *batch)
         cria_gpu_move_rows(g, CRIA_TO_HOST, g->values[carried], batch->carried);
 }
 
-cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err)
+static void start_range(cria_gpu_backend *g, const cria_batch *batch, bool is_last)
+{
+    if (is_last) download_outputs(g, batch);
+    cria_gpu_post_parcels(g, batch);
+    if (is_last) cria_gpu_start_batch(&g->gpu);
+    else cria_gpu_submit(&g->gpu);
+}
+
+cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
     const int end = batch->end_op ? batch->end_op : g->plan->n_ops;
@@ -108,25 +115,33 @@ cria_status cria_gpu_run(cria_backend *backend, const cria_batch *batch, cria_er
                          "only the CPU can show a product's inputs; use -dev none");
     if (!batch->first_op) {
         CRIA_TRY(cria_gpu_lay_out_batch(g, batch, err));
-        upload_inputs(g, batch);
+        upload_tables(g);
     }
+    cria_gpu_fetch_parcels(g, batch);
+    if (!batch->first_op) upload_inputs(g, batch);
     cria_gpu_barrier(&g->gpu);
 
     bool cancelled = false;
     while (step < last && cria_gpu_works(&g->gpu)) {
         cancelled = batch->cancel && (can_stop || step == g->steps) && atomic_load(batch->cancel);
         if (cancelled) break;
-        const cria_need need = cria_need_in(batch, step->op, step->need);
-        choose_rows(g, 0, need == CRIA_NEED_ALL ? g->n_all : need ? g->n_wanted : 0);
+        choose_rows(g, 0, cria_gpu_count_rows(g, batch, step));
         if (!step->overlaps) cria_gpu_barrier(&g->gpu);
         if (g->n_rows == 0 || step->absorbed) step++;
         else if (writes_logits(g, step)) step = record_logits(g, step, last, batch);
         else record(g, step++);
     }
-    if (!cancelled && end == g->plan->n_ops) download_outputs(g, batch);
-    cria_gpu_finish(&g->gpu);
+    if (cancelled) cria_gpu_finish(&g->gpu);
+    else start_range(g, batch, end == g->plan->n_ops);
     CRIA_TRY(cria_gpu_health(g, err));
     return cancelled ? cria_fail(err, CRIA_CANCELLED, "cancelled") : CRIA_OK;
+}
+
+cria_status cria_gpu_wait_batch(cria_backend *backend, cria_error *err)
+{
+    cria_gpu_backend *g = (cria_gpu_backend *)backend;
+    cria_gpu_collect_batch(&g->gpu);
+    return cria_gpu_health(g, err);
 }
 
 /* Each recurrence gets its logged inputs back in the frames, and runs as it always does. */

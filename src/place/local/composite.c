@@ -43,7 +43,7 @@ static void collect_profile(composite *c, int first, int end)
     }
 }
 
-static cria_status run_stages(cria_backend *backend, const cria_batch *batch, cria_error *err)
+static cria_status submit_stages(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
     composite *c = (composite *)backend;
     const cria_op_site *sites = c->partition.sites;
@@ -52,22 +52,43 @@ static cria_status run_stages(cria_backend *backend, const cria_batch *batch, cr
         return cria_fail(err, CRIA_CANCELLED, "cancelled");
 
     cria_batch stage = *batch;
-    if (batch->draft) return cria_member_run(&c->members[sites[end - 1].part], batch, err);
+    if (batch->draft) return cria_member_submit(&c->members[sites[end - 1].part], batch, err);
     if (cria_overwrites_fixed_state(batch)) stage.cancel = NULL;
     for (int first = batch->first_op, last = first; first < end; first = ++last) {
         while (last + 1 < end && sites[last + 1].part == sites[first].part) last++;
         stage.first_op = sites[first].first;
         stage.end_op = sites[last].end;
         if (stage.first_op < stage.end_op)
-            CRIA_TRY(cria_member_run(&c->members[sites[first].part], &stage, err));
+            CRIA_TRY(cria_member_submit(&c->members[sites[first].part], &stage, err));
     }
     if (backend->profile) collect_profile(c, batch->first_op, end);
     return CRIA_OK;
 }
 
-static cria_status run(cria_backend *backend, const cria_batch *batch, cria_error *err)
+/* A lost device passes garbage on, so the outputs are good only if all the parts say so. It does no
+ * harm to wait for one that a draft left out. */
+static cria_status wait_for_parts(cria_backend *backend, cria_error *err)
 {
-    return note_loss(backend, run_stages(backend, batch, err));
+    cria_status status = CRIA_OK;
+    for (const cria_member *m = first_member(backend); m < members_end(backend); m++) {
+        if (!m->backend) continue;
+        const cria_status own = cria_backend_wait(m->backend, status == CRIA_OK ? err : NULL);
+        if (status == CRIA_OK) status = own;
+    }
+    return note_loss(backend, status);
+}
+
+/* Through every batch that may be under way, and once more for the ranges of an unfinished one. */
+static void drain(cria_backend *backend)
+{
+    for (int i = 0; i < backend->overlap + 2; i++) wait_for_parts(backend, NULL);
+}
+
+static cria_status submit(cria_backend *backend, const cria_batch *batch, cria_error *err)
+{
+    const cria_status status = submit_stages(backend, batch, err);
+    if (status != CRIA_OK) drain(backend);
+    return status;
 }
 
 static void replay(cria_backend *backend, cria_block fixed, cria_block log, int count)
@@ -119,13 +140,15 @@ static void block_import(cria_backend *backend, cria_block block, const void *by
 static void close_composite(cria_backend *backend)
 {
     composite *c = (composite *)backend;
+    if (c->members) drain(backend); /* Parts read each other's memory. */
     for (int p = 0; c->members && p < c->partition.n_parts; p++) cria_member_close(&c->members[p]);
     cria_partition_free(&c->partition);
     cria_free(c);
 }
 
 static const cria_backend_calls calls = {
-    .submit = run,
+    .submit = submit,
+    .wait = wait_for_parts,
     .replay = replay,
     .block_new = block_new,
     .block_free = block_free,
@@ -141,6 +164,16 @@ static bool add_name(cria_arena *arena, const char **list, const char *name)
     if (!name || (*list && strcmp(*list, name) == 0)) return true;
     *list = *list ? cria_arena_printf(arena, "%s + %s", *list, name) : name;
     return *list != NULL;
+}
+
+/* A part that does all its work in `submit` sets no limit. */
+static int least_overlap(cria_backend *backend)
+{
+    int least = -1;
+    for (const cria_member *m = first_member(backend); m < members_end(backend); m++)
+        if (m->backend && m->backend->calls->wait && (least < 0 || m->backend->overlap < least))
+            least = m->backend->overlap;
+    return CRIA_MAX(least, 0);
 }
 
 static cria_status open_members(composite *c, const cria_placement *placement, bool profile,
@@ -172,6 +205,7 @@ static cria_status open_members(composite *c, const cria_placement *placement, b
         cria_group_limit(&sum.memory.state_limit, &sum.geometry, &m->report.geometry,
                          m->report.memory.state_limit);
     cria_group_finish(group, &sum);
+    group->overlap = least_overlap(group);
     return CRIA_OK;
 }
 

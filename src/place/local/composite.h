@@ -1,5 +1,6 @@
-/* Several back ends in one process, as one. Each holds the weights and state of its own ops alone,
- * and they run one at a time, in the order of the plan. */
+/* Several back ends in one process, as one. Each holds the weights and state of its own ops alone.
+ * They are given their stages in the order of the plan, and hand values over as parcels, so the
+ * host waits only where the CPU, or a GPU without queues, needs one. */
 #pragma once
 
 #include "backend/backend.h"

@@ -14,14 +14,30 @@ static void send_row(const cria_cpu *cpu, const cria_step *step, const cria_row 
            cria_floats_of(cpu, row, step->op->in[0]), width * sizeof(float));
 }
 
-static void receive_row(const cria_cpu *cpu, const cria_step *step, const cria_row *row, int thread)
+typedef struct arrival {
+    const cria_cpu *cpu;
+    cria_value value;
+    const float *rows;
+} arrival;
+
+static void receive_row(void *context, int row, int thread)
 {
-    const size_t width = (size_t)cria_width_of(cpu, step->op->out[0]);
+    const arrival *a = context;
+    const size_t width = (size_t)cria_width_of(a->cpu, a->value);
     (void)thread;
-    memcpy(cria_floats_of(cpu, row, step->op->out[0]),
-           step->op->transfer.port->parcel.host + (size_t)(row - cpu->rows) * width,
+    memcpy(cria_floats_of(a->cpu, &a->cpu->rows[row], a->value), a->rows + (size_t)row * width,
            width * sizeof(float));
 }
 
+static cria_status receive(cria_cpu *cpu, const cria_step *step)
+{
+    const cria_port *port = step->op->transfer.port;
+    arrival a = {cpu, step->op->out[0], cria_port_fetched(port)};
+    const size_t count = (size_t)cpu->n_rows * (size_t)cria_width_of(cpu, a.value);
+    CRIA_TRY(cria_port_fetch(port, count, cpu->err));
+    cria_cpu_share(cpu, cpu->n_rows, count, receive_row, &a);
+    return CRIA_OK;
+}
+
 const cria_cpu_op cria_cpu_send = {.row = send_row};
-const cria_cpu_op cria_cpu_receive = {.row = receive_row};
+const cria_cpu_op cria_cpu_receive = {.run = receive};

@@ -1,6 +1,5 @@
 /* The small ops that turn one token's values into another: each is one dispatch. */
 #include "backend/gpu/backend.h"
-#include "backend/port.h"
 
 #define IN(i) cria_gpu_value(g, step->op->in[i])
 #define OUT(i) cria_gpu_value(g, step->op->out[i])
@@ -44,16 +43,6 @@ static void pieces(cria_gpu_backend *g, const cria_gpu_step *step)
         CRIA_DISPATCH(g, g->copy, a, cria_gpu_across(g, part.width));
         whole.address += size * sizeof(float);
     }
-}
-
-static void transfer(cria_gpu_backend *g, const cria_gpu_step *step)
-{
-    const bool sends = step->op->kind == CRIA_OP_SEND;
-    cria_port *port = step->op->transfer.port;
-    if (sends) port->parcel = (cria_parcel){cria_port_slot(port)};
-    (step->need == CRIA_NEED_ALL ? cria_gpu_move_all_rows : cria_gpu_move_rows)(
-        g, sends ? CRIA_TO_HOST : CRIA_TO_DEVICE, sends ? IN(0) : OUT(0),
-        (void *)port->parcel.host);
 }
 
 static void dot(cria_gpu_backend *g, const cria_gpu_step *step)
@@ -128,8 +117,6 @@ const cria_gpu_op cria_gpu_multiply = {NULL, binary, true, "binary"};
 const cria_gpu_op cria_gpu_mix = {NULL, mix, true, "mix"};
 const cria_gpu_op cria_gpu_join = {NULL, pieces, true};
 const cria_gpu_op cria_gpu_split = {NULL, pieces, true};
-const cria_gpu_op cria_gpu_send = {NULL, transfer, true};
-const cria_gpu_op cria_gpu_receive = {NULL, transfer, true};
 const cria_gpu_op cria_gpu_dot = {NULL, dot, true, "dot"};
 const cria_gpu_op cria_gpu_norm = {prepare_norm, norm, true};
 const cria_gpu_op cria_gpu_sinkhorn = {prepare_sinkhorn, sinkhorn, true};
