@@ -4,16 +4,18 @@ include_directories(.)
 
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.c)
 add_custom_target(stand_in_drivers)
-function(add_driver name suffix hip)
+function(add_driver name suffix hip collectives)
     add_library(stand_in_${name} MODULE ${driver_sources})
     set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} SUFFIX ${suffix})
     target_compile_definitions(stand_in_${name} PRIVATE HIP=${hip})
     target_link_libraries(stand_in_${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
     target_link_options(stand_in_${name} PRIVATE LINKER:-z,nodelete)
+    add_custom_command(TARGET stand_in_${name} POST_BUILD WORKING_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+                       COMMAND ${CMAKE_COMMAND} -E create_symlink lib${name}${suffix} ${collectives})
     add_dependencies(stand_in_drivers stand_in_${name})
 endfunction()
-add_driver(cuda .so.1 0)
-add_driver(amdhip64 .so.6 1)
+add_driver(cuda .so.1 0 libnccl.so.2)
+add_driver(amdhip64 .so.6 1 librccl.so.1)
 
 # Its name inside is the loader's, so that once it is preloaded, it is what a program opens.
 add_library(stand_in_unified MODULE unified.c)

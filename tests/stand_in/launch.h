@@ -24,7 +24,11 @@ typedef struct stand_in_launch {
     bool spoiled; /* It rounds upwards, and its matrix instructions lose a term. */
 } stand_in_launch;
 
-/* Runs a launch to its end. If `next` is given, one of its groups first runs up to await_inputs,
- * and the next call must be for it or for NULL, which drops that group. One thread at a time. */
-typedef void stand_in_runner(const stand_in_launch *launch, const stand_in_launch *next);
+/* A launch that waits for another device may first have written something for it. */
+typedef enum stand_in_outcome { ENDED, WROTE, WAITS } stand_in_outcome;
+
+/* Runs a launch as far as it can go, or further from there. If `next` is given, one of its groups
+ * first runs up to await_inputs. With no `launch`, drops what has begun of `next`. One thread at a
+ * time. */
+typedef stand_in_outcome stand_in_runner(const stand_in_launch *launch, const stand_in_launch *next);
 EXPORTED stand_in_runner stand_in_run;

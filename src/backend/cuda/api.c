@@ -69,7 +69,8 @@ cria_fault cria_cuda_explain(const cria_cuda *cu, int code)
     cria_fault fault = {code == CUDA_NO_MEMORY ? CRIA_FAULT_NO_MEMORY
                         : is_fatal(code)       ? CRIA_FAULT_LOST
                                                : CRIA_FAULT_OTHER};
-    if (!cu || !cu->explain || cu->explain(code, &fault.words)) fault.words = NULL;
+    if (code == CUDA_COLLECTIVE_FAILED) fault.words = "NCCL_DEBUG=WARN shows the cause";
+    else if (!cu || !cu->explain || cu->explain(code, &fault.words)) fault.words = NULL;
     return fault;
 }
 

@@ -13,6 +13,7 @@ enum {
     CUDA_NOT_FOUND = 500,
     CUDA_NOT_READY = 600,
     CUDA_PEER_ENABLED = 704,
+    CUDA_COLLECTIVE_FAILED = -1, /* This one is ours. */
 };
 
 /* CUlaunchAttribute and CUlaunchConfig. */
@@ -63,6 +64,7 @@ typedef struct hip_properties {
     X(unpin, "cuMemHostUnregister", "hipHostUnregister", void *data)                               \
     X(can_reach, "cuDeviceCanAccessPeer", "hipDeviceCanAccessPeer", int *out, int device,          \
       int peer)                                                                                    \
+    X(get_link, "cuDeviceGetP2PAttribute", NULL, int *out, int id, int device, int peer) \
     X(reach_context, "cuCtxEnablePeerAccess", NULL, void *peer, unsigned flags)                    \
     X(reach_device, NULL, "hipDeviceEnablePeerAccess", int peer, unsigned flags)                   \
     X(copy_by_context, "cuMemcpyPeerAsync", NULL, cria_address to, void *target,                   \

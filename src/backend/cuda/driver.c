@@ -3,6 +3,7 @@
 
 #include "backend/cuda/device.h"
 #include "backend/cuda/records/product.h"
+#include "backend/cuda/team.h"
 #include "base/memory.h"
 
 /* Flags, which both vendors share. */
@@ -70,6 +71,7 @@ static void close_device(cria_gpu_device *d)
     const cria_cuda *cu = &d->cu;
     if (d->stream) {
         cria_cuda_use(d);
+        if (d->team) cria_cuda_close_team(d);
         for (int i = 0; i < d->n_graphs; i++)
             if (d->graphs[i].replay) cu->destroy_replay(d->graphs[i].replay);
         cria_cuda_close_streams(d);

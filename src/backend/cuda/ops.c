@@ -1,7 +1,7 @@
 /* The ops of op/. */
 #include "backend/gpu/backend.h"
 
-#define OPS(X) CRIA_GPU_OWN_OPS(X) X(CONVOLUTION, convolution) X(NGRAM, ngram)
+#define OPS(X) CRIA_GPU_OWN_OPS(X) X(CONVOLUTION, convolution) X(NGRAM, ngram) X(GATHER, gather)
 
 #define DECLARE(kind, name) extern const cria_gpu_op cria_cuda_##name;
 OPS(DECLARE)

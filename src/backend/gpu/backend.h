@@ -227,9 +227,6 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
 cria_status cria_gpu_wait_batch(cria_backend *backend, cria_error *err);
 void cria_gpu_replay(cria_backend *backend, cria_block fixed, cria_block log, int count);
 
-/* op/gather.c */
-void cria_gpu_lose_team(cria_gpu_backend *g);
-
 /* op/transfer.c. The last two go before and after the ops of the batch's range. */
 void cria_gpu_prepare_ports(cria_gpu_backend *g);
 void cria_gpu_fetch_parcels(cria_gpu_backend *g, const cria_batch *batch);

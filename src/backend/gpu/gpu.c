@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/team.h"
 #include "base/varargs.h"
 
 void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...)
@@ -43,8 +44,15 @@ cria_status cria_gpu_explain(const cria_gpu *gpu, int code, const char *doing, c
                      gpu->info.name, doing, said);
 }
 
+void cria_gpu_abandon(cria_gpu *gpu)
+{
+    cria_error why;
+    cria_gpu_fail(gpu, cria_team_failure(&why), "%s", why.message);
+}
+
 bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing)
 {
+    if (gpu->abandoned && *gpu->abandoned) cria_gpu_abandon(gpu);
     cria_error why;
     if (code) cria_gpu_fail(gpu, cria_gpu_explain(gpu, code, doing, &why), "%s", why.message);
     return gpu->status == CRIA_OK;

@@ -32,6 +32,7 @@ typedef struct cria_gpu_bank {
 typedef struct cria_gpu {
     cria_device info;
     bool *lost; /* Set at the first error. */
+    const atomic_bool *abandoned; /* Optional. Once it is set, kernels have gone on with garbage. */
     cria_status status;
     cria_error error;
     const cria_gpu_calls *api;
@@ -73,6 +74,7 @@ void cria_gpu_fail(cria_gpu *gpu, cria_status status, const char *format, ...) C
 void cria_gpu_fail_memory(cria_gpu *gpu, const char *doing); /* The device's own. */
 /* Words an error code. It changes nothing, so any thread may call it. */
 cria_status cria_gpu_explain(const cria_gpu *gpu, int code, const char *doing, cria_error *err);
+void cria_gpu_abandon(cria_gpu *gpu); /* Since another of its team has failed. */
 bool cria_gpu_check(cria_gpu *gpu, int code, const char *doing);
 bool cria_gpu_allocated(cria_gpu *gpu, bool host_memory); /* Fails if that is false. */
 cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err);

@@ -30,7 +30,12 @@ void unlock(const int *locked)
 
 void sleep_until_news(void)
 {
-    pthread_cond_wait(&news, &mutex);
+    struct timespec soon; /* The host may itself write what a kernel waits for. */
+    clock_gettime(CLOCK_REALTIME, &soon);
+    soon.tv_nsec += 2000000;
+    soon.tv_sec += soon.tv_nsec / 1000000000;
+    soon.tv_nsec %= 1000000000;
+    pthread_cond_timedwait(&news, &mutex, &soon);
 }
 
 void announce(void)
@@ -201,6 +206,19 @@ CALL(cuDeviceCanAccessPeer, hipDeviceCanAccessPeer)(int *out, int ordinal, int p
     *out = settings.peers && peer != ordinal;
     return SUCCESS;
 }
+
+#if !HIP
+/* Only sm_90 has NVLink here. */
+EXPORTED int cuDeviceGetP2PAttribute(int *out, int id, int ordinal, int peer)
+{
+    enum { NATIVE_ATOMIC_SUPPORTED = 3 };
+    ENTER_DEVICE(ordinal);
+    REQUIRE(peer >= 0 && peer < settings.n_devices && peer != ordinal, INVALID_DEVICE, "there is no such peer");
+    REQUIRE(id == NATIVE_ATOMIC_SUPPORTED, INVALID_VALUE, "the stand-in lacks that attribute");
+    *out = settings.peers && settings.sm == 90;
+    return SUCCESS;
+}
+#endif
 
 CALL(cuCtxEnablePeerAccess, hipDeviceEnablePeerAccess)(device_name name, unsigned flags)
 {

@@ -7,6 +7,7 @@
  *   CRIA_STAND_IN_MULTIPROCESSORS  likewise
  *   CRIA_STAND_IN_INTEGRATED       likewise, 1 for a device that says it is integrated
  *   CRIA_STAND_IN_PEERS            0: no device can reach another's memory
+ *   CRIA_STAND_IN_NCCL             absent, refuses (to join), or drops (what peers send)
  *   CRIA_STAND_IN_PINNABLE         bytes of the program's own memory that can be pinned
  *   CRIA_STAND_IN_ORDER            when streams run: late (the default), eager, or a seed for a mix
  *   CRIA_STAND_IN_VERSION          the driver's, as it reports it
@@ -104,7 +105,7 @@ extern uint64_t announcements;
 
 int lock(void);
 void unlock(const int *locked);
-void sleep_until_news(void); /* Without the lock, until another thread calls `announce`. */
+void sleep_until_news(void); /* Without the lock, until `announce`, or for a moment. */
 void announce(void);
 const device *named(device_name name); /* Or NULL. */
 int check_context(const char *call);
@@ -156,6 +157,7 @@ struct command {
      * another may be waiting for. */
     bool (*attend)(stream *s, command *c);
     stand_in_launch launch;
+    bool begun;
     bool overlaps; /* The launch may begin before the one before it has ended. */
     _Alignas(16) char arguments[4096];
 };
@@ -188,7 +190,7 @@ void nudge(stream *s);                       /* Runs the least that brings it fu
 void await(moment *m);
 int finish(stream *s);
 void finish_streams(const device *d);
-void run(device *d, const command *c);
+bool run(device *d, command *c); /* False while a kernel waits for another device. */
 
 /* streams.c */
 int check_stream(const stream *s, const char *call);

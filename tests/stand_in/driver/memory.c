@@ -173,7 +173,8 @@ CALL(cuMemFree_v2, hipFree)(uint64_t address)
 CALL(cuMemHostAlloc, hipHostMalloc)(uint64_t *out, size_t size, unsigned flags)
 {
     ENTER;
-    REQUIRE(flags < 8, INVALID_VALUE, "unknown flags");
+    enum { COHERENT = HIP << 30 };
+    REQUIRE((flags & ~COHERENT) < 8, INVALID_VALUE, "unknown flags");
     return allocate(out, size, true, __func__);
 }
 

@@ -30,6 +30,7 @@ static void drop_first(queue *q)
 {
     command *c = q->first;
     q->first = c->next;
+    if (c->kind == LAUNCH) settings.run(NULL, &c->launch);
     let_go(c->moment);
     free(c);
 }
@@ -56,15 +57,19 @@ static void allow_devices(unsigned mask)
     for (int i = 0; i < settings.n_devices; i++) allow(&devices[i], mask >> i & 1);
 }
 
-void run(device *d, const command *c)
+bool run(device *d, command *c)
 {
     static uint64_t launches;
+    stand_in_outcome outcome = ENDED;
     allow_devices(c->kind == LAUNCH ? d->peers | 1u << d->number : ~0u);
     if (c->kind == COPY) memcpy((void *)c->to, (const void *)c->from, c->size);
     else if (c->kind == FILL) memset((void *)c->to, (int)c->from, c->size);
-    else if (++launches == settings.lose_at) d->error = LAUNCH_FAILED, settings.run(NULL, NULL);
-    else settings.run(&c->launch, c->next && c->next->overlaps ? &c->next->launch : NULL);
+    else if (!c->begun && ++launches == settings.lose_at) d->error = LAUNCH_FAILED;
+    else outcome = settings.run(&c->launch, c->next && c->next->overlaps ? &c->next->launch : NULL);
     allow_devices(0);
+    c->begun = true;
+    if (outcome == WROTE) announce();
+    return outcome == ENDED;
 }
 
 static void reach(moment *m)
@@ -85,30 +90,29 @@ static bool attempt(stream *s)
     if (c->kind == MARK) reach(c->moment);
     else if (d->error) done = true;
     else if (c->kind == FOLLOW) done = !c->moment->stream;
-    else if (c->kind != MEETING) run(d, c);
+    else if (c->kind != MEETING) done = run(d, c);
     else allow_devices(~0u), done = c->attend(s, c), allow_devices(0);
     if (!done) return false;
 
-    /* A launch that has begun early must be the very next to run. */
-    const bool goes_on = c->kind == LAUNCH && c->next && c->next->overlaps;
     drop_first(&s->waiting);
     announce();
-    return !goes_on || attempt(s);
+    return true;
 }
 
-static bool has_meeting(const stream *s)
+/* Any kernel may write what another device's is waiting for. */
+static bool may_meet(const stream *s)
 {
     const command *c = s->waiting.first;
-    while (c && c->kind != MEETING) c = c->next;
+    while (c && c->kind != MEETING && c->kind != LAUNCH) c = c->next;
     return c != NULL;
 }
 
-/* Runs the next command of `s`, or of the stream that it follows. False if a meeting holds it up.
+/* Runs the next command of `s`, or of the stream that it follows. False if it waits to meet others.
  */
 static bool advance(stream *s)
 {
     while (!attempt(s)) {
-        if (s->waiting.first->kind == MEETING) return false;
+        if (s->waiting.first->kind != FOLLOW) return false;
         s = s->waiting.first->moment->stream;
     }
     return true;
@@ -118,7 +122,7 @@ void nudge(stream *s)
 {
     if (advance(s)) return;
     for (stream *other = streams; other; other = other->next)
-        if (has_meeting(other)) advance(other);
+        if (may_meet(other)) advance(other);
 }
 
 static bool gets_further(stream *s)

@@ -69,6 +69,22 @@ INLINE u32 atomic_add(u32 *to, u32 x)
     return (*to += x) - x;
 }
 
+INLINE void store_far(u64 *to, u64 x)
+{
+    __atomic_store_n(to, x, __ATOMIC_RELAXED);
+    far_stores++;
+}
+
+INLINE u64 load_far(const u64 *from)
+{
+    return __atomic_load_n(from, __ATOMIC_RELAXED);
+}
+
+INLINE void doze(void)
+{
+    fiber_doze();
+}
+
 INLINE u32 shuffle(u32 x, u32 from)
 {
     return fiber_shuffle(x, from);

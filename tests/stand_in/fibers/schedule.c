@@ -17,12 +17,16 @@ enum {
 
 fiber *running;
 fiber_group *running_group;
+uint64_t far_stores;
 
+/* A group keeps its seat while it is early, or waits for another device. */
 static struct seat {
-    fiber_group group;
+    fiber_group group; /* It has no launch while the seat is free. */
+    uint64_t number;
+    struct seat *next;
     _Alignas(64) char stacks[MOST_THREADS][STACK];
     struct fiber_copy copies[MOST_THREADS][FIBER_COPIES];
-} * seats[2]; /* The second is for the next launch's early group. */
+} * seats;
 
 static fiber_context scheduler;
 static _Thread_local bool in_kernel;
@@ -66,14 +70,21 @@ static void *map(size_t size)
     return p;
 }
 
+static struct seat *free_seat(void)
+{
+    struct seat **seat = &seats;
+    while (*seat && (*seat)->group.launch) seat = &(*seat)->next;
+    if (*seat) return *seat;
+    const bool busy = !seats || !seats->next;
+    *seat = map(sizeof **seat);
+    if (busy) madvise(*seat, offsetof(struct seat, copies), MADV_HUGEPAGE);
+    (*seat)->group.shared_end = (char *)map(2 * SHARED_ROOM) + SHARED_ROOM;
+    mprotect((*seat)->group.shared_end, SHARED_ROOM, PROT_NONE);
+    return *seat;
+}
+
 __attribute__((constructor)) static void set_up(void)
 {
-    for (int i = 0; i < 2; i++) {
-        seats[i] = map(sizeof **seats);
-        madvise(seats[i], offsetof(struct seat, copies), MADV_HUGEPAGE);
-        seats[i]->group.shared_end = (char *)map(2 * SHARED_ROOM) + SHARED_ROOM;
-        mprotect(seats[i]->group.shared_end, SHARED_ROOM, PROT_NONE);
-    }
     const struct sigaction action = {.sa_sigaction = explain, .sa_flags = SA_SIGINFO};
     const int traps[] = {SIGSEGV, SIGILL, SIGTRAP};
     for (int i = 0; i < 3; i++) sigaction(traps[i], &action, &previous[traps[i]]);
@@ -113,12 +124,16 @@ void fiber_barrier(void)
     yield(running, running->warp);
 }
 
+void fiber_doze(void)
+{
+    running->warp->at_inputs |= running->bit;
+    yield(running, running->warp);
+}
+
 void fiber_await_inputs(void)
 {
     running->awaited = true;
-    if (!running_group->early) return;
-    running->warp->at_inputs |= running->bit;
-    yield(running, running->warp);
+    if (running_group->early) fiber_doze();
 }
 
 static void enter(void)
@@ -129,8 +144,10 @@ static void enter(void)
     yield(running, running->warp);
 }
 
-static void begin_group(struct seat *seat, const stand_in_launch *launch, uint64_t number)
+static fiber_group *begin_group(const stand_in_launch *launch, uint64_t number)
 {
+    struct seat *seat = free_seat();
+    seat->number = number;
     fiber_group *g = &seat->group;
     g->launch = launch;
     for (int i = 0; i < 3; number /= launch->grid[i++]) g->place[i] = number % launch->grid[i];
@@ -150,9 +167,10 @@ static void begin_group(struct seat *seat, const stand_in_launch *launch, uint64
         fiber_prepare(&f->context, seat->stacks[t], STACK, enter);
         warp->ready |= f->bit;
     }
+    return g;
 }
 
-/* To its end, or if it is early, until it can do no more without its inputs. */
+/* To its end, which frees its seat, or until it can do no more without its inputs. */
 static void run_group(fiber_group *g, bool early)
 {
     const uint32_t warps = (g->launch->threads + 31) / 32;
@@ -181,6 +199,7 @@ static void run_group(fiber_group *g, bool early)
             warp->at_barrier = 0;
         }
     }
+    g->launch = NULL;
 }
 
 static uint64_t count_groups(const stand_in_launch *launch)
@@ -188,30 +207,36 @@ static uint64_t count_groups(const stand_in_launch *launch)
     return (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
 }
 
-void stand_in_run(const stand_in_launch *launch, const stand_in_launch *next)
+static struct seat *seat_of(const stand_in_launch *launch, struct seat *from)
 {
-    static bool begun;
-    static uint64_t first_of_next;
-    const bool resumes = begun;
-    begun = next != NULL;
-    if (!launch) return;
+    while (from && from->group.launch != launch) from = from->next;
+    return from;
+}
 
+/* All the groups, of which one may have begun early. */
+static void run_afresh(const stand_in_launch *launch, struct seat *early)
+{
     const uint64_t groups = count_groups(launch), step = random_below(2) ? 1 : groups - 1;
-    uint64_t number = resumes ? first_of_next : random_below(groups);
-    struct seat *seat = seats[1];
-    seats[1] = seats[0];
-    seats[0] = seat;
+    uint64_t number = early ? early->number : random_below(groups);
+    for (uint64_t i = 0; i < groups; i++, number = (number + step) % groups)
+        run_group(i == 0 && early ? &early->group : begin_group(launch, number), false);
+}
+
+stand_in_outcome stand_in_run(const stand_in_launch *launch, const stand_in_launch *next)
+{
+    struct seat *seat = seat_of(launch ? launch : next, seats);
+    for (; !launch && seat; seat = seat_of(next, seat)) seat->group.launch = NULL;
+    if (!launch) return ENDED;
+
+    const uint64_t stores = far_stores;
+    const bool fresh = !seat || seat->group.early;
     in_kernel = true;
-    if (next) {
-        first_of_next = random_below(count_groups(next));
-        begin_group(seats[1], next, first_of_next);
-        run_group(&seats[1]->group, true);
-    }
+    if (fresh && next) run_group(begin_group(next, random_below(count_groups(next))), true);
     if (launch->spoiled) fesetround(FE_UPWARD);
-    for (uint64_t i = 0; i < groups; i++, number = (number + step) % groups) {
-        if (i > 0 || !resumes) begin_group(seat, launch, number);
-        run_group(&seat->group, false);
-    }
+    if (fresh) run_afresh(launch, seat);
+    else
+        for (; seat; seat = seat_of(launch, seat->next)) run_group(&seat->group, false);
     fesetround(FE_TONEAREST);
     in_kernel = false;
+    return !seat_of(launch, seats) ? ENDED : far_stores != stores ? WROTE : WAITS;
 }

@@ -1,6 +1,7 @@
 /* Gives each token a group, which does that token's part of a list of jobs (records/jobs.h). */
 #include "backend/cuda/kernels/jobs/convolution.h"
 #include "backend/cuda/kernels/jobs/elements.h"
+#include "backend/cuda/kernels/jobs/gather.h"
 #include "backend/cuda/kernels/jobs/norm.h"
 #include "backend/cuda/kernels/jobs/rope.h"
 #include "backend/cuda/kernels/jobs/route.h"
@@ -28,6 +29,8 @@ INLINE void fetch_weights(const cuda_row_job *job)
     if (job->kind == CUDA_ROW_route && job->arguments.route.bias &&
         at < job->arguments.route.x.width)
         prefetch(job->arguments.route.bias + at * sizeof(float));
+    if (job->kind == CUDA_ROW_gather && at * sizeof(float) < sizeof(cuda_post))
+        prefetch(job->arguments.gather.post + at * sizeof(float));
 }
 
 INLINE void do_job(const cuda_row_job *job, worker w, rows_memory *s)
@@ -47,6 +50,7 @@ INLINE void do_job(const cuda_row_job *job, worker w, rows_memory *s)
     case CUDA_ROW_store: store_job(&job->arguments.store, w); break;
     case CUDA_ROW_stage: stage_row(&job->arguments.stage, w.row, ROW_THREADS); break;
     case CUDA_ROW_log: log_job(&job->arguments.log, w); break;
+    case CUDA_ROW_gather: gather_job(&job->arguments.gather, w); break;
     }
 }
 
@@ -56,7 +60,8 @@ KERNEL(rows, ROW_THREADS, 2, cuda_rows_arguments, rows_memory)
     await_inputs();
     ROLLED (u32 i = 0; i < a->count; i++) {
         const cuda_row_job *job = &a->jobs[i];
-        const worker w = {group_x(), (thread() + i * (ROW_THREADS / 4)) % ROW_THREADS, group_y(),
+        /* Unless i is settled, nvcc keeps a second counter for this, and spills it. */
+        const worker w = {group_x(), (thread() + settled(i) * (ROW_THREADS / 4)) % ROW_THREADS, group_y(),
                           a->slices, job->constant};
         if (job->waits) memory_barrier();
         if (w.row < job->rows) do_job(job, w, s);

@@ -29,19 +29,12 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
     for (int i = 0; i < CRIA_OP_OUTPUTS && op->out[i]; i++)
         move(g, step, CRIA_TO_HOST, op->in[i], cria_exchange_piece(&e, op->gather.rank, i));
     cria_gpu_finish(&g->gpu);
-    if (cria_gpu_works(&g->gpu) && !cria_exchange_run(&e)) cria_gpu_lose_team(g);
+    if (cria_gpu_works(&g->gpu) && !cria_exchange_run(&e)) cria_gpu_abandon(&g->gpu);
     for (int i = 0; i < CRIA_OP_OUTPUTS && op->out[i]; i++) {
         for (size_t row = 0; row < e.rows; row++)
             cria_exchange_assemble(&e, i, row, whole + row * cria_gpu_width(g, op->out[i]));
         move(g, step, CRIA_TO_DEVICE, op->out[i], whole);
     }
-}
-
-void cria_gpu_lose_team(cria_gpu_backend *g)
-{
-    cria_error why;
-    const cria_status status = cria_team_failure(&why);
-    cria_gpu_fail(&g->gpu, status, "%s", why.message);
 }
 
 const cria_gpu_op cria_gpu_gather = {prepare, record};

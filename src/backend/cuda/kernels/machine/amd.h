@@ -61,6 +61,21 @@ INLINE void device_fence(void)
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent");
 }
 
+INLINE void store_far(u64 *to, u64 x)
+{
+    __scoped_atomic_store_n(to, x, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM);
+}
+
+INLINE u64 load_far(const u64 *from)
+{
+    return __scoped_atomic_load_n(from, __ATOMIC_RELAXED, __MEMORY_SCOPE_SYSTEM);
+}
+
+INLINE void doze(void)
+{
+    __builtin_amdgcn_s_sleep(1);
+}
+
 INLINE u32 shuffle(u32 x, u32 from)
 {
     return (u32)__builtin_amdgcn_ds_bpermute((int)(from % 32 * 4), (int)x);

@@ -46,6 +46,12 @@ INLINE void memory_barrier(void); /* and a group's use of all memory. */
 INLINE void device_fence(void);
 INLINE u32 atomic_add(u32 *to, u32 x); /* In either memory. Returns what was there. */
 
+/* Eight bytes at once, past any cache that the host or another device would not see. They order
+ * nothing. A loop that waits for them dozes in between. */
+INLINE void store_far(u64 *to, u64 x);
+INLINE u64 load_far(const u64 *from);
+INLINE void doze(void);
+
 /* Every lane of the warp must call these. */
 INLINE u32 shuffle(u32 x, u32 from);
 INLINE u32 shuffle_xor(u32 x, u32 mask);

@@ -54,6 +54,23 @@ INLINE void device_fence(void)
     __asm__ volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
+INLINE void store_far(u64 *to, u64 x)
+{
+    __asm__ volatile("st.relaxed.sys.u64 [%0], %1;" ::"l"(to), "l"(x) : "memory");
+}
+
+INLINE u64 load_far(const u64 *from)
+{
+    u64 x;
+    __asm__ volatile("ld.relaxed.sys.u64 %0, [%1];" : "=l"(x) : "l"(from) : "memory");
+    return x;
+}
+
+INLINE void doze(void)
+{
+    __asm__ volatile("nanosleep.u32 20;");
+}
+
 INLINE u32 shuffle(u32 x, u32 from)
 {
     return BUILTIN(__shfl_sync(~0u, x, from), __nvvm_shfl_sync_idx_i32(~0u, x, from, 31));

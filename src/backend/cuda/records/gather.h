@@ -1,0 +1,30 @@
+/* Mail: a gather of a few rows that the kernels make by themselves, with no launch of its own.
+ *
+ * A letter is a value's word and a stamp, in eight bytes that are written and read as one, so no
+ * fence is needed. The stamp counts the gathers of that row, and a reader waits until it is the one
+ * that it expects. A box has two lines of letters for each row, which are used in turn. Nobody
+ * can be two gathers ahead, since each needs letters from all. */
+#pragma once
+
+#include "backend/gpu/records.h"
+
+enum { CUDA_MAIL_ROWS = 16, CUDA_MAIL_PEERS = 15, CUDA_MAIL_VALUES = 4 };
+
+/* In the device's memory. Boxes are there too, or else all share one on the host. */
+typedef struct cuda_post {
+    u32 stamps[CUDA_MAIL_ROWS]; /* The latest. They start as zeros, and so do the boxes. */
+    u32 line, n_outboxes;
+    u64 alarm; /* Eight bytes on the host. Once they are not 0, nobody waits. */
+    u64 inbox, outboxes[CUDA_MAIL_PEERS];
+} cuda_post;
+
+/* `own` and `whole` are places in the frame. We have `count` columns of each run, from `first`. */
+typedef struct cuda_mailed {
+    u32 own, whole, runs, pitch, first, count;
+} cuda_mailed;
+
+typedef struct cuda_gather_arguments {
+    u64 post, frames;
+    u32 stride, n_values;
+    cuda_mailed values[CUDA_MAIL_VALUES];
+} cuda_gather_arguments;

@@ -1,0 +1,55 @@
+/* A device's connections to the rest of its team (backend/team.h). A gather of a few rows goes by
+ * mail (records/gather.h). A larger one is packed, and goes through NCCL or RCCL, or else is copied
+ * from each peer. Between processes there are only those libraries, and failing them the host. */
+#pragma once
+
+#include "backend/cuda/collective.h"
+#include "backend/cuda/records/gather.h"
+#include "backend/gpu/gpu.h"
+#include "base/limits.h"
+#include "base/os/thread.h"
+
+typedef enum cuda_way { CUDA_BY_HOST, CUDA_BY_LIBRARY, CUDA_BY_COPIES } cuda_way;
+
+/* What a member shows the others. */
+typedef struct cuda_peer {
+    const cria_gpu *gpu;
+    uint8_t uuid[16];
+    int multiprocessors;
+    cria_address inbox;
+    cria_address packed[2]; /* Its piece of a large gather. Copies use the two in turn, */
+    cria_mark ready[2];     /* and follow these. */
+} cuda_peer;
+
+typedef struct cuda_team {
+    cria_team *team;
+    cria_gpu *gpu;
+    const cria_op *first; /* Gather. */
+    u32 widest;           /* Floats in a row of any gather. */
+    cria_address post;    /* A cuda_post. */
+    cria_address pieces;  /* Room for those of all ranks. */
+    cuda_peer peers[CRIA_MAX_RANKS];
+
+    cuda_way way;
+    int mail_rows; /* The most that go by mail. */
+    int turn;
+    cuda_collective collective;
+    _Atomic uint64_t *mail; /* Ours on the host: the alarm, and perhaps then the box of all. */
+
+    /* A thread stands by to end the kernels that wait for a member that has failed. */
+    cria_thread guard;
+    cria_mutex mutex;
+    cria_condition leaving;
+    bool guarded;
+    double trial_ends; /* If not 0, the library is given up then. */
+    atomic_bool stopped;
+} cuda_team;
+
+static inline uint64_t cria_cuda_box_size(u32 widest)
+{
+    return (uint64_t)CUDA_MAIL_ROWS * 2 * widest * sizeof(uint64_t);
+}
+
+/* `t` has its memory. Makes it the team's carrier, until the device closes. */
+void cria_cuda_offer_team(cuda_team *t);
+void cria_cuda_close_team(cria_gpu_device *d);
