@@ -14,7 +14,9 @@ bool cria_team_tell(cria_team *team, void *all, size_t size)
 
 cria_status cria_team_failure(cria_error *err)
 {
-    return cria_fail(err, CRIA_IO, "another of the devices that share the model has failed, or cannot be reached");
+    return cria_fail(
+        err, CRIA_IO,
+        "another of the devices that share the model has failed, or cannot be reached");
 }
 
 cria_status cria_team_connect(cria_team *team, cria_error *err)

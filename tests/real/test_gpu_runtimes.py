@@ -27,6 +27,8 @@ CONSTANTS = {
     "PORTABLE": "hipHostMallocPortable",
     "MAPPED": "hipHostMallocMapped",
     "THIS_THREAD": "hipStreamCaptureModeThreadLocal",
+    "SHARED_WITH_DEVICES": "(hipHostMallocPortable | hipHostMallocMapped)",
+    "COHERENT": "hipHostMallocCoherent",
     "ANY_DIRECTION": "hipMemcpyDefault",
 }
 LIBRARIES = [

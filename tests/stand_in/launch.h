@@ -30,5 +30,6 @@ typedef enum stand_in_outcome { ENDED, WROTE, WAITS } stand_in_outcome;
 /* Runs a launch as far as it can go, or further from there. If `next` is given, one of its groups
  * first runs up to await_inputs. With no `launch`, drops what has begun of `next`. One thread at a
  * time. */
-typedef stand_in_outcome stand_in_runner(const stand_in_launch *launch, const stand_in_launch *next);
+typedef stand_in_outcome stand_in_runner(const stand_in_launch *launch,
+                                         const stand_in_launch *next);
 EXPORTED stand_in_runner stand_in_run;

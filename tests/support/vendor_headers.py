@@ -25,7 +25,7 @@ template <class T, class = void> constexpr size_t size_of = 0;
 template <class T> constexpr size_t size_of<T, void_t<decltype(sizeof(T))>> = sizeof(T);
 template <class T> constexpr size_t target = is_pointer_v<T> ? size_of<remove_pointer_t<T>> : 0;
 template <class A, class B> constexpr bool same_parameter =
-    is_scalar_v<B> && !is_floating_point_v<B> && sizeof(A) == sizeof(B) &&
+    is_class_v<A> == is_class_v<B> && !is_floating_point_v<B> && sizeof(A) == sizeof(B) &&
     (target<A> == target<B> || target<A> <= 1 && is_class_v<remove_pointer_t<B>>);
 template <class R, class... A, class... B> constexpr bool alike(int (*)(A...), R (*)(B...))
 {
@@ -53,15 +53,18 @@ def constant(name, vendor):
 
 def complaints(vendor, header, flags, constants, claims):
     """The compiler's, if a call, a constant or a further claim is not as in the header."""
-    if not (compiler := shutil.which("c++") or shutil.which("clang++-22")):
-        pytest.skip("there is no C++ compiler")
     api = (FOLDER / "api.h").read_text()
     structs = re.findall(r"^typedef struct (?:cuda|hip)_\w+ {.*?^} \w+;", api, re.M | re.S)
     claims = [*claims, *(f"{constant(a, vendor)} == {b}" for a, b in constants.items())]
     claims += [f"alike((int (*)({ours}))0, &{name})" for name, ours in calls(vendor).items()]
     # The header is read as C, without the overloads that it has for C++.
-    source = [PRELUDE, "#undef __cplusplus", f"#include <{header}>", *structs]
-    source += [f'static_assert({claim}, "{claim}");' for claim in claims]
+    return objections(["#undef __cplusplus", f"#include <{header}>", *structs], flags, claims)
+
+
+def objections(lines, flags, claims):
+    if not (compiler := shutil.which("c++") or shutil.which("clang++-22")):
+        pytest.skip("there is no C++ compiler")
+    source = [PRELUDE, *lines, *(f'static_assert({claim}, "{claim}");' for claim in claims)]
     command = [compiler, "-std=c++17", "-fsyntax-only", "-w", *flags, "-x", "c++", "-"]
     done = subprocess.run(command, input="\n".join(source), capture_output=True, text=True)
     assert bool(done.stderr) == bool(done.returncode)

@@ -64,7 +64,7 @@ typedef struct hip_properties {
     X(unpin, "cuMemHostUnregister", "hipHostUnregister", void *data)                               \
     X(can_reach, "cuDeviceCanAccessPeer", "hipDeviceCanAccessPeer", int *out, int device,          \
       int peer)                                                                                    \
-    X(get_link, "cuDeviceGetP2PAttribute", NULL, int *out, int id, int device, int peer) \
+    X(get_link, "cuDeviceGetP2PAttribute", NULL, int *out, int id, int device, int peer)           \
     X(reach_context, "cuCtxEnablePeerAccess", NULL, void *peer, unsigned flags)                    \
     X(reach_device, NULL, "hipDeviceEnablePeerAccess", int peer, unsigned flags)                   \
     X(copy_by_context, "cuMemcpyPeerAsync", NULL, cria_address to, void *target,                   \

@@ -63,7 +63,7 @@ struct cria_gpu_device {
     void *reads, *captures;
     void *staging;
     cria_mark marks;
-    struct cuda_team *team; /* If it has all of a shard's gathers. */
+    struct cuda_team *team;      /* If it has all of a shard's gathers. */
     uint64_t tried_peers, peers; /* A bit for each device. */
     cria_address *allocations;
     size_t n_allocations, allocation_capacity;

@@ -83,9 +83,9 @@ static bool has_links(const cuda_team *t)
     for (int r = 0; linked && r < t->team->ranks; r++) {
         const cria_gpu_device *peer = t->peers[r].gpu->device;
         int atomics = 0;
-        linked = peer == d ||
-                 (!d->cu.get_link(&atomics, NATIVE_ATOMICS, d->context.device, peer->context.device) &&
-                  atomics && cria_cuda_reach(d, peer));
+        linked = peer == d || (!d->cu.get_link(&atomics, NATIVE_ATOMICS, d->context.device,
+                                               peer->context.device) &&
+                               atomics && cria_cuda_reach(d, peer));
     }
     return linked;
 }
@@ -141,7 +141,8 @@ static bool library_works(cuda_team *t)
     int all[CRIA_MAX_RANKS] = {0};
     cria_gpu_upload(t->gpu, packed, &own, sizeof own);
     cria_gpu_clear(t->gpu, t->pieces, (size_t)ranks * sizeof own);
-    bool works = !cria_collective_gather(&t->collective, t->pieces, packed, 1, t->gpu->device->stream);
+    bool works =
+        !cria_collective_gather(&t->collective, t->pieces, packed, 1, t->gpu->device->stream);
     cria_gpu_download(t->gpu, all, t->pieces, (size_t)ranks * sizeof own);
     cria_gpu_finish(t->gpu);
     for (int r = 0; r < ranks; r++) works &= all[r] == r + 1;

@@ -31,7 +31,7 @@ typedef struct cria_gpu_bank {
 /* Starts as zeros, with `info` and `lost`. */
 typedef struct cria_gpu {
     cria_device info;
-    bool *lost; /* Set at the first error. */
+    bool *lost;                   /* Set at the first error. */
     const atomic_bool *abandoned; /* Optional. Once it is set, kernels have gone on with garbage. */
     cria_status status;
     cria_error error;

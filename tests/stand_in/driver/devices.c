@@ -213,7 +213,8 @@ EXPORTED int cuDeviceGetP2PAttribute(int *out, int id, int ordinal, int peer)
 {
     enum { NATIVE_ATOMIC_SUPPORTED = 3 };
     ENTER_DEVICE(ordinal);
-    REQUIRE(peer >= 0 && peer < settings.n_devices && peer != ordinal, INVALID_DEVICE, "there is no such peer");
+    REQUIRE(peer >= 0 && peer < settings.n_devices && peer != ordinal, INVALID_DEVICE,
+            "there is no such peer");
     REQUIRE(id == NATIVE_ATOMIC_SUPPORTED, INVALID_VALUE, "the stand-in lacks that attribute");
     *out = settings.peers && settings.sm == 90;
     return SUCCESS;

@@ -103,7 +103,8 @@ static bool attend(stream *s, command *c)
 static bool is_own(uint64_t address, size_t size)
 {
     const block *b = block_at(address);
-    return b && b->kind == ON_DEVICE && b->owner == current && size <= b->address + b->size - address;
+    return b && b->kind == ON_DEVICE && b->owner == current &&
+           size <= b->address + b->size - address;
 }
 
 EXPORTED int ncclAllGather(uint64_t from, uint64_t to, size_t count, int type, communicator *by,

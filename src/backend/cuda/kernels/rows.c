@@ -61,8 +61,8 @@ KERNEL(rows, ROW_THREADS, 2, cuda_rows_arguments, rows_memory)
     ROLLED (u32 i = 0; i < a->count; i++) {
         const cuda_row_job *job = &a->jobs[i];
         /* Unless i is settled, nvcc keeps a second counter for this, and spills it. */
-        const worker w = {group_x(), (thread() + settled(i) * (ROW_THREADS / 4)) % ROW_THREADS, group_y(),
-                          a->slices, job->constant};
+        const worker w = {group_x(), (thread() + settled(i) * (ROW_THREADS / 4)) % ROW_THREADS,
+                          group_y(), a->slices, job->constant};
         if (job->waits) memory_barrier();
         if (w.row < job->rows) do_job(job, w, s);
     }

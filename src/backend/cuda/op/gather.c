@@ -65,10 +65,12 @@ static void mail(cria_gpu_backend *g, const cuda_team *t, const cria_gpu_step *s
     cuda_gather_arguments a = {t->post, g->frames, (u32)g->layout.size};
     for (int i = 0; i < CRIA_OP_OUTPUTS && step->op->out[i]; i++) {
         const cria_split_value *value = &op->values[i];
-        a.values[a.n_values++] = (cuda_mailed){
-            (u32)places[step->op->in[i]].offset, (u32)places[step->op->out[i]].offset,
-            (u32)value->runs, (u32)value->bounds[op->ranks], (u32)value->bounds[op->rank],
-            columns_of(value, op->rank)};
+        a.values[a.n_values++] = (cuda_mailed){(u32)places[step->op->in[i]].offset,
+                                               (u32)places[step->op->out[i]].offset,
+                                               (u32)value->runs,
+                                               (u32)value->bounds[op->ranks],
+                                               (u32)value->bounds[op->rank],
+                                               columns_of(value, op->rank)};
     }
     CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){1, (uint64_t)g->n_rows, 1});
 }
@@ -88,8 +90,9 @@ static void unpack(cria_gpu_backend *g, const cria_op *op, int rank, cria_addres
     for (int i = 0; i < CRIA_OP_OUTPUTS && op->out[i]; i++) {
         const cria_split_value *value = &op->gather.values[i];
         const u32 runs = (u32)value->runs, count = columns_of(value, rank);
-        gpu_copy_arguments a = {{from, piece_of(op, rank), runs * count}, g->values[op->out[i]],
-                                runs, count, count, (u32)value->bounds[op->gather.ranks]};
+        gpu_copy_arguments a = {
+            {from, piece_of(op, rank), runs * count}, g->values[op->out[i]], runs, count, count,
+            (u32)value->bounds[op->gather.ranks]};
         a.y.address += (u32)value->bounds[rank] * sizeof(float);
         CRIA_DISPATCH(g, g->copy, a, cria_gpu_across(g, a.x.width));
         from += a.x.width * sizeof(float);
@@ -129,7 +132,8 @@ static void exchange(cria_gpu_backend *g, cuda_team *t, const cria_op *op)
         t->turn = !t->turn;
     } else if (cria_gpu_works(gpu) && cria_gpu_check(gpu, cria_cuda_submit(gpu->device), "run")) {
         cria_gpu_check(
-            gpu, cria_collective_gather(&t->collective, t->pieces, packed, count, gpu->device->stream),
+            gpu,
+            cria_collective_gather(&t->collective, t->pieces, packed, count, gpu->device->stream),
             "gather");
     }
     for (int r = 0; r < op->gather.ranks; r++)

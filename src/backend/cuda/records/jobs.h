@@ -30,8 +30,8 @@ enum { CUDA_ROW_JOBS = 16, CUDA_FEW_JOBS = 8 };
     X(convolution, cuda_convolution_arguments)                                                     \
     X(stage, cuda_inputs)                                                                          \
     X(store, gpu_store_arguments)                                                                  \
-    X(log, gpu_log_arguments) \
- X(gather, cuda_gather_arguments)
+    X(log, gpu_log_arguments)                                                                      \
+    X(gather, cuda_gather_arguments)
 
 #define CUDA_ROW_KIND(name, arguments) CUDA_ROW_##name,
 #define CUDA_ROW_ARGUMENTS(name, arguments) arguments name;

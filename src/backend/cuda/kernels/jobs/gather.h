@@ -29,8 +29,8 @@ INLINE bool is_own(const cuda_mailed *v, spot s)
 }
 
 /* Both go along the whole value, so that a thread's letters lie at fixed steps from one address. */
-INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line, u32 stamp,
-                         worker w)
+INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
+                         u32 stamp, worker w)
 {
     EACH_STRETCH (at, w, v->runs * v->pitch) {
         u32 words[AT_ONCE], own = 0, *whole = frame + v->whole + at;
@@ -49,8 +49,8 @@ INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame
     }
 }
 
-INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line, u32 stamp,
-                            worker w)
+INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
+                            u32 stamp, worker w)
 {
     EACH_STRETCH (at, w, v->runs * v->pitch) {
         const u64 *box = AT(const u64, post->inbox) + line + at;
