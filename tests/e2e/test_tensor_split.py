@@ -1,7 +1,7 @@
 """-sm tensor on stand-in cards gives one card's bits, by every way that a gather can go."""
 
 import pytest
-from gpus import PORTABLE, WithStandIn, read_trace
+from gpus import WithStandIn, read_trace
 from triangle.tiny import Tiny
 
 # A batch too large for mail, then one that is mailed.
