@@ -7,7 +7,7 @@
 
 /* Break-even for a dense matrix. The first two are from a Zen 4, whose threads share the memory's
  * rate, and the third from the stated rates of a 4090. */
-enum { ON_ONE_THREAD = 4, ON_MANY_THREADS = 16, ON_A_GPU = 96 };
+enum { ON_ONE_THREAD = 2, ON_MANY_THREADS = 16, ON_A_GPU = 96 };
 enum { TILE = CRIA_TENTATIVE_TOKENS }; /* Pieces are whole tiles of every product's kernel. */
 
 /* A piece reads nearly all the experts, and a token computes only those that it chose. */
@@ -37,8 +37,8 @@ int cria_pieces_size(const cria_batch *batch, int stages, size_t streak, double 
     const size_t outputs = cria_count_outputs(batch);
     /* Shortlists are made for a whole batch, and save more than pieces would. */
     if (stages < 2 || (outputs > 1 && batch->shortlists && batch->shortlists->size)) return tokens;
-    /* A prompt that does not end here goes on, at a guess, for as long again. */
-    const double run = (double)streak * (outputs ? 1 : 2);
+    /* A prompt that does not end here goes on for another batch, at a guess. */
+    const double run = (double)streak + (outputs ? 0 : tokens);
     const double best = sqrt(run * break_even / (stages - 1));
     const int count = CRIA_MIN((int)(tokens / best + 0.5), tokens / CRIA_MAX(least, TILE));
     return count < 2 ? tokens : CRIA_ROUND_UP(CRIA_CEIL_DIV(tokens, count), TILE);
