@@ -4,8 +4,6 @@
 
 #include "place/group/split.h"
 
-typedef cria_split cria_thread_group;
-
 /* Sizes are the sums of the members', and `state_limit` keeps each within its own. Each gets
  * batches of up to options->max_tokens. `how` is needed only during the call, and `plan`, which is
  * a whole model's, until the end. */

@@ -1,6 +1,7 @@
 /* What the files of this folder share. */
 #pragma once
 
+#include "base/pool.h"
 #include "place/cut/stages.h"
 #include "place/group/leader.h"
 #include "place/ranks/open_mpi.h"
@@ -41,6 +42,7 @@ typedef struct cria_ranks_decision {
 typedef struct cria_rank {
     cria_link link;
     cria_buffer received;
+    cria_pool *pool;
     cria_leader leader;                /* The other ranks use only its seat. */
     const cria_place_options *options; /* These are for opening. */
     uint64_t memory, room; /* What is left of its machine's, and its budget for blocks. */

@@ -48,6 +48,7 @@ static cria_status stop(cria_link *link, cria_error *err)
 static void close_link(cria_link *link)
 {
     cria_buffer_free(&((cria_rank *)link)->received);
+    cria_pool_close(((cria_rank *)link)->pool);
     cria_free(link);
     cria_the_job.busy = false;
 }

@@ -35,7 +35,7 @@ static uint64_t own_memory(uint64_t asked)
 
 static int own_threads(const cria_backend_options *options)
 {
-    return options->threads ? options->threads : cria_cpu_cores();
+    return options->threads ? options->threads : CRIA_MIN(cria_cpu_cores(), CRIA_MAX_THREADS);
 }
 
 static void broadcast(const void *bytes, size_t size)

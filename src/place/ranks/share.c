@@ -13,6 +13,7 @@ static cria_status open_share(void *context, int stage, cria_backend **out, cons
     cria_backend *backend = NULL;
     cria_place_options options = *r->options;
     options.whole = seat->plan;
+    options.backend.pool = r->pool;
     r->memory -= CRIA_MIN(3 * seat->buffers, r->memory - 1);
     const cria_status status =
         cria_devices_fit(&backend, share, &options, &r->memory, &r->room, err);
@@ -74,6 +75,7 @@ static cria_status open_seats(cria_rank *r, const cria_plan *plan,
     const cria_split how = {decided->split.mode,   job->ranks, stage_of,
                             decided->split.shares, open_share, r};
     cria_error *err = &report->err;
+    CRIA_TRY(cria_pool_open(&r->pool, report->threads, err));
     if (how.mode == CRIA_SPLIT_LAYERS)
         CRIA_TRY(how.shares[0] ? cria_stages_cut(stage_of, plan, how.shares, job->ranks, err)
                                : cria_stages_balance(stage_of, plan, options, decided->hosts,
