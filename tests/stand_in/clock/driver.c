@@ -1,6 +1,7 @@
 /* The vendors' calls, on the clock. They check nothing: that is the job of ../driver/. */
 #include <string.h>
 
+#include "backend/cuda/collective.h"
 #include "backend/cuda/device.h"
 #include "base/os/library.h"
 #include "base/os/memory.h"
@@ -18,6 +19,8 @@ static bool is_amd(void)
 /* Each of the table's calls is timed_NAME here. Those that are left out do nothing. */
 #define DECLARE(name, nvidia, amd, ...) __attribute__((weak)) int timed_##name(__VA_ARGS__);
 CUDA_CALLS(DECLARE)
+#define DECLARE_NCCL(name, symbol, ...) DECLARE(name, symbol, symbol, __VA_ARGS__)
+NCCL_CALLS(DECLARE_NCCL)
 
 /* A call that cannot fail, and whose body is one expression. */
 #define CALL(name, body, ...)                                                                      \
@@ -40,6 +43,7 @@ CALL(get_properties, sprintf(out->architecture, "gfx%d", machine.card.architectu
 CALL(retain_context, *out = (void *)(intptr_t)(card + 1), void **out, int card)
 CALL(set_context, *current_card() = (int)(intptr_t)context - 1, void *context)
 CALL(can_reach, *out = machine.card.peer > 0, int *out, int card, int peer)
+CALL(get_link, *out = machine.card.peer > 0, int *out, int id, int card, int peer)
 CALL(set_device, *current_card() = card, int card)
 
 /* The cards of a machine are alike, so their clocks do not matter. */
@@ -158,6 +162,12 @@ CALL(launch,
      void *function, unsigned x, unsigned y, unsigned z, unsigned threads_x, unsigned threads_y,
      unsigned threads_z, unsigned shared, void *s, void **arguments, void **extra)
 
+/* ---- NCCL and RCCL. A communicator is its number of ranks. ---- */
+
+CALL(join, *out = (void *)(intptr_t)ranks, void **out, int ranks, nccl_id id, int rank)
+CALL(gather, enqueue(s, &(command){.kind = ALL_GATHER, .to = to, .from = from, .size = count * sizeof(float), .ranks = (int)(intptr_t)communicator}, NULL),
+     cria_address from, cria_address to, size_t count, int type, void *communicator, void *s)
+
 static int do_nothing(void)
 {
     return 0;
@@ -168,16 +178,18 @@ REPLACE(void *, cria_library_find)(const cria_library *library, const char *symb
 #define FIND(name, nvidia, amd, ...)                                                               \
     own = (const char *[]){nvidia, amd}[is_amd()];                                                 \
     if (own && strcmp(symbol, own) == 0) found = (void *)timed_##name;
+#define FIND_NCCL(name, both, ...) FIND(name, both, both)
     const char *own;
     void *found = NULL;
     CUDA_CALLS(FIND)
+    NCCL_CALLS(FIND_NCCL)
     return !library->handle ? NULL : found ? found : (void *)do_nothing;
 }
 
 REPLACE(const char *, cria_library_open)
 (cria_library *out, const char *name, int version, bool global)
 {
-    const bool found = machine.cards && strcmp(name, is_amd() ? "amdhip64" : "cuda") == 0;
+    const bool found = machine.cards && (strcmp(name, is_amd() ? "amdhip64" : "cuda") == 0 || (strstr(name, "ccl") && !machine.without_collectives));
     *out = (cria_library){.handle = found ? &machine : NULL};
     snprintf(out->file, sizeof out->file, "lib%s", name);
     return found ? NULL : "the machine lacks it";

@@ -19,6 +19,7 @@ static struct {
     turns engines[2], multiprocessors;
     channel links[2];
     long meetings;
+    uint64_t piece; /* Of its latest collective. */
 } cards[MOST_CARDS];
 
 void cross_link(int card, bool up, double bytes)
@@ -86,7 +87,7 @@ static void launch(int card, const command *c)
 {
     take_turn(&cards[card].multiprocessors);
     const double start = now();
-    if (!c->overlaps) spend(machine.card.gap);
+    spend((c->overlaps ? 0 : machine.card.gap) + machine.card.ramp);
     c->kernel->run(card, c);
     note(card, "kernels", c->kernel->name, start);
     end_turn(&cards[card].multiprocessors, 0);
@@ -95,7 +96,10 @@ static void launch(int card, const command *c)
 static void all_gather(int card, const command *c)
 {
     const card_rates *rates = &machine.card;
+    cards[card].piece = c->from;
     meet(card, c->ranks);
+    for (int r = 0; r < c->ranks && loading; r++) /* The library is tried on real numbers. */
+        move_bytes((void *)(c->to + r * c->size), (const void *)cards[r].piece, c->size);
     const double start = now();
     spend(rates->collective +
           (c->ranks - 1) * (rates->collective_step + (double)c->size / rates->collective_rate));

@@ -6,11 +6,13 @@
 typedef struct stream stream;
 typedef struct command command;
 
+/* Does what the host could notice of a launch, and spends its time but for the gap and the ramp. */
+typedef void kernel_timer(int card, const command *launch);
+
 typedef struct kernel {
     char name[64];
     size_t argument_size;
-    /* Does what the host could notice of the launch, and spends its time but for the gap. */
-    void (*run)(int card, const command *c);
+    kernel_timer *run;
 } kernel;
 
 /* One setting of a mark. */
