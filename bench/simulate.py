@@ -48,7 +48,7 @@ class Row:
     test: str
     run: Run
     against: str
-    baseline: Run | float | None  # None is the bound.
+    baseline: Run | float | str  # The last names a bound.
     target: float | None = None
 
 
@@ -64,7 +64,8 @@ def one_card_and_ram() -> Iterator[Row]:
     for routing in "even", "skewed":
         run = Run("4090", routing=routing, prompt=16384)
         test = f"experts in RAM, {routing}: prompt of 16,384"
-        yield Row(test, run, "the bound", None, 0.9)
+        yield Row(test, run, "the bound of link and compute", "bound", 0.9)
+        yield Row(test, run, "that, with the card full of experts", "full card")
         yield Row(test, run, "the CPU alone, -ub 4096", replace(run, cards=0, batch=4096), 5)
         run = Run("4090", routing=routing, reply=128)
         test = f"experts in RAM, {routing}: reply"
@@ -120,7 +121,7 @@ def measure(row: Row, model: Path, args: argparse.Namespace) -> list[str]:
     if isinstance(row.baseline, Run):
         other = simulate(args.program, model, row.baseline, args.verbose)[figure]
     else:
-        other = row.baseline or own["bound"]
+        other = own[row.baseline] if isinstance(row.baseline, str) else row.baseline
     ratio = own[figure] / other
     target = f"{row.target:.2f}{'' if ratio >= row.target else ', missed'}" if row.target else ""
     cells = [f"{own[figure]:.1f}", row.against, f"{other:.1f}", f"{ratio:.2f}", target]

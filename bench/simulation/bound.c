@@ -1,7 +1,7 @@
-/* In each pass over the layers, an expert either crosses the link or is computed by the CPU, and
- * both ways read it from RAM. The card does all else. The bound has the longest passes that a card
- * takes, gives the CPU the least popular experts, and overlaps everything; it has no padding, no
- * launches and no activations to move. No expert stays on the card from one pass to the next. */
+/* In each pass over the layers, an expert that the card does not keep either crosses the link or is
+ * computed by the CPU, and both ways read it from RAM. The card does all else. The bound has the
+ * longest passes that a card takes, gives the CPU the least popular experts, and overlaps
+ * everything. It has no padding, no launches and no activations to move. */
 #include "bound.h"
 
 #include <math.h>
@@ -13,6 +13,7 @@ enum { LONGEST_PASS = 16384 };
 typedef struct needs {
     double card;                            /* Seconds, without the experts. */
     double expert_bytes, expert_multiplies; /* Of one pass, and of the whole prompt. */
+    double held; /* Bytes of the other matrices and of the state. */
     int experts;
 } needs;
 
@@ -29,22 +30,28 @@ static void add_op(needs *n, const cria_plan *plan, const cria_op *op, int token
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     if (op->kind == CRIA_OP_ATTENTION)
         n->card += attention_multiplies(plan, &op->attention, tokens) / card->halves;
+    if (op->kind == CRIA_OP_STORE) {
+        const cria_state_info *state = &plan->states[op->state];
+        n->held += 2.0 * state->parts * state->width * (state->horizon ? fmin(state->horizon, tokens) : tokens);
+    }
     for (int i = 0, count = cria_op_matrices(op, matrices); i < count; i++) {
         const cria_matrix *m = matrices[i];
         const cria_type_info *type = m->tensor->type;
         const double multiplies = (double)m->rows * m->columns * tokens;
+        const double bytes = (double)cria_type_size(type, (size_t)m->columns) * m->rows * m->count;
         if (cria_is_ffn(op) && op->in[1]) {
             n->experts = m->count;
             n->expert_bytes +=
-                (double)cria_type_size(type, (size_t)m->columns) * m->rows * m->count;
+                bytes;
             n->expert_multiplies += multiplies * plan->values[op->in[1]].width;
         } else {
+            n->held += bytes;
             n->card += multiplies / (type->form == CRIA_FORM_FLOAT ? card->floats : card->integers);
         }
     }
 }
 
-double prompt_bound(const cria_plan *plan, int tokens)
+double prompt_bound(const cria_plan *plan, int tokens, bool keeps)
 {
     needs n = {0};
     cria_need *wanted = zeroed((size_t)plan->n_values * sizeof *wanted);
@@ -54,13 +61,15 @@ double prompt_bound(const cria_plan *plan, int tokens)
     cria_free(wanted);
 
     const host_rates *host = &machine.host;
-    const double bytes = n.expert_bytes * ceil((double)tokens / LONGEST_PASS);
+    const double each = n.expert_bytes / n.experts * ceil((double)tokens / LONGEST_PASS);
+    const double kept = keeps ? fmin((machine.card.memory - n.held) / n.expert_bytes, 1) * n.experts : 0;
+    const double reading = each * (n.experts - kept) / host->bandwidth;
     double best = INFINITY, cpu_share = 0;
-    for (int uploaded = n.experts; uploaded > 0; cpu_share += popularity(--uploaded, n.experts)) {
-        const double link = bytes * uploaded / n.experts / machine.card.link;
+    for (int taken = n.experts; taken > 0; cpu_share += popularity(--taken, n.experts)) {
+        const double link = each * (taken - kept) / machine.card.link;
         const double cpu = n.expert_multiplies * cpu_share / (host->cores * host->integers);
         const double card = n.card + n.expert_multiplies * (1 - cpu_share) / machine.card.integers;
-        best = fmin(best, fmax(fmax(link, bytes / host->bandwidth), fmax(cpu, card)));
+        best = fmin(best, fmax(fmax(link, reading), fmax(cpu, card)));
     }
     return n.experts ? best : n.card;
 }

@@ -2,6 +2,7 @@
 
 #include "plan/plan.h"
 
-/* The fewest seconds for a prompt on one card, with all experts in RAM at the start. It comes from
- * the plan's shapes and the machine's rates alone. */
-double prompt_bound(const cria_plan *plan, int tokens);
+/* The fewest seconds for a prompt on one card with experts in RAM, from the plan's shapes and the
+ * machine's rates alone. With `keeps`, experts already fill all of the card that the other weights
+ * and the prompt's state leave, so that there is no room for activations. */
+double prompt_bound(const cria_plan *plan, int tokens, bool keeps);
