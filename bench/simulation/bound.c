@@ -13,7 +13,7 @@ enum { LONGEST_PASS = 16384 };
 typedef struct needs {
     double card;                            /* Seconds, without the experts. */
     double expert_bytes, expert_multiplies; /* Of one pass, and of the whole prompt. */
-    double held; /* Bytes of the other matrices and of the state. */
+    double held;                            /* Bytes of the other matrices and of the state. */
     int experts;
 } needs;
 
@@ -32,7 +32,8 @@ static void add_op(needs *n, const cria_plan *plan, const cria_op *op, int token
         n->card += attention_multiplies(plan, &op->attention, tokens) / card->halves;
     if (op->kind == CRIA_OP_STORE) {
         const cria_state_info *state = &plan->states[op->state];
-        n->held += 2.0 * state->parts * state->width * (state->horizon ? fmin(state->horizon, tokens) : tokens);
+        n->held += 2.0 * state->parts * state->width *
+                   (state->horizon ? fmin(state->horizon, tokens) : tokens);
     }
     for (int i = 0, count = cria_op_matrices(op, matrices); i < count; i++) {
         const cria_matrix *m = matrices[i];
@@ -41,8 +42,7 @@ static void add_op(needs *n, const cria_plan *plan, const cria_op *op, int token
         const double bytes = (double)cria_type_size(type, (size_t)m->columns) * m->rows * m->count;
         if (cria_is_ffn(op) && op->in[1]) {
             n->experts = m->count;
-            n->expert_bytes +=
-                bytes;
+            n->expert_bytes += bytes;
             n->expert_multiplies += multiplies * plan->values[op->in[1]].width;
         } else {
             n->held += bytes;
@@ -62,7 +62,8 @@ double prompt_bound(const cria_plan *plan, int tokens, bool keeps)
 
     const host_rates *host = &machine.host;
     const double each = n.expert_bytes / n.experts * ceil((double)tokens / LONGEST_PASS);
-    const double kept = keeps ? fmin((machine.card.memory - n.held) / n.expert_bytes, 1) * n.experts : 0;
+    const double kept =
+        keeps ? fmin((machine.card.memory - n.held) / n.expert_bytes, 1) * n.experts : 0;
     const double reading = each * (n.experts - kept) / host->bandwidth;
     double best = INFINITY, cpu_share = 0;
     for (int taken = n.experts; taken > 0; cpu_share += popularity(--taken, n.experts)) {

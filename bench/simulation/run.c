@@ -123,7 +123,8 @@ int main(int argc, char **argv)
     const double reading = run(engine, "prompt", count, prompt, 1);
     printf("{\"prompt\": %.2f", count * prompt / reading);
     for (int keeps = 0; keeps < 2; keeps++)
-        printf(", \"%s\": %.2f", keeps ? "full card" : "bound", prompt / prompt_bound(&model->plan, prompt, keeps));
+        printf(", \"%s\": %.2f", keeps ? "full card" : "bound",
+               prompt / prompt_bound(&model->plan, prompt, keeps));
     /* The prompts are cached by now. The first replies capture graphs, and let policies settle. */
     if (reply) run(engine, NULL, count, prompt, reply);
     if (reply)

@@ -60,4 +60,3 @@ void time_attention_fold(int card, const command *launch)
     pay(card, (cost){count_groups(launch), 4 * queries * a->count * a->value_size,
                      .latency = 2 * machine.delay.job});
 }
-

@@ -165,7 +165,14 @@ CALL(launch,
 /* ---- NCCL and RCCL. A communicator is its number of ranks. ---- */
 
 CALL(join, *out = (void *)(intptr_t)ranks, void **out, int ranks, nccl_id id, int rank)
-CALL(gather, enqueue(s, &(command){.kind = ALL_GATHER, .to = to, .from = from, .size = count * sizeof(float), .ranks = (int)(intptr_t)communicator}, NULL),
+CALL(gather,
+     enqueue(s,
+             &(command){.kind = ALL_GATHER,
+                        .to = to,
+                        .from = from,
+                        .size = count * sizeof(float),
+                        .ranks = (int)(intptr_t)communicator},
+             NULL),
      cria_address from, cria_address to, size_t count, int type, void *communicator, void *s)
 
 static int do_nothing(void)
@@ -189,7 +196,8 @@ REPLACE(void *, cria_library_find)(const cria_library *library, const char *symb
 REPLACE(const char *, cria_library_open)
 (cria_library *out, const char *name, int version, bool global)
 {
-    const bool found = machine.cards && (strcmp(name, is_amd() ? "amdhip64" : "cuda") == 0 || (strstr(name, "ccl") && !machine.without_collectives));
+    const bool found = machine.cards && (strcmp(name, is_amd() ? "amdhip64" : "cuda") == 0 ||
+                                         (strstr(name, "ccl") && !machine.without_collectives));
     *out = (cria_library){.handle = found ? &machine : NULL};
     snprintf(out->file, sizeof out->file, "lib%s", name);
     return found ? NULL : "the machine lacks it";

@@ -12,8 +12,7 @@ void pay(int card, cost c)
     const card_rates *rates = &machine.card;
     const double groups = fmax(c.groups, 1), rounds = groups / rates->multiprocessors;
     const double reading = c.bytes / fmin(rates->bandwidth, groups * GROUP_BANDWIDTH);
-    const double end =
-        now() + fmax(fmax(reading, c.arithmetic * ceil(rounds) / rounds), c.latency);
+    const double end = now() + fmax(fmax(reading, c.arithmetic * ceil(rounds) / rounds), c.latency);
     if (c.link[true]) spend(rates->signal / 2);
     for (int up = 0; up < 2; up++)
         if (c.link[up]) cross_link(card, up, c.link[up]);

@@ -80,4 +80,3 @@ void time_sort(int card, const command *launch)
         }
     pay(card, (cost){1, .latency = 2 * ceil(a->items / 1024.0) * machine.delay.job});
 }
-

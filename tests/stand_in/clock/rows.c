@@ -40,7 +40,8 @@ static void gather(int card, const cuda_gather_arguments *a, u32 rows)
     if (on_host) cross_link(card, false, sent);
     else spend(sent / fmin(machine.card.peer, rows * GROUP_BANDWIDTH));
     meet(card, machine.cards);
-    spend(machine.card.signal + (stretches - 1) * (on_host ? machine.card.signal / 2 : machine.delay.job));
+    spend(machine.card.signal +
+          (stretches - 1) * (on_host ? machine.card.signal / 2 : machine.delay.job));
     if (on_host) cross_link(card, true, received);
     else pay(card, (cost){rows, received});
 }
@@ -85,4 +86,3 @@ void time_rows(int card, const command *launch)
     for (u32 i = 0; i < a->count; i++) add_job(&c, card, &a->jobs[i]);
     pay(card, c);
 }
-
