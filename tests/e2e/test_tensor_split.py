@@ -1,11 +1,18 @@
-"""-sm tensor on stand-in cards gives one card's bits, by every way that a gather can go."""
+"""-sm tensor on stand-in cards gives one card's bits, by every way that a gather can go.
+tests/real/test_tensor_families.py has every family."""
+
+import json
+from itertools import pairwise
 
 import pytest
-from gpus import WithStandIn, read_trace
+from e2e.gpus import PORTABLE, WithStandIn, read_trace
+from test_ranks import launch  # noqa: F401
+from triangle import CASES, checkpoint
 from triangle.tiny import Tiny
 
 # A batch too large for mail, then one that is mailed.
 IDS, BATCH = range(3, 23), ("-ub", 17)
+REPLY = "-no-cnv", "-p", "Hi", "--temp", 0, "--ignore-eos", "-n", 6
 
 
 def on_cards(gpu, count):
@@ -15,8 +22,9 @@ def on_cards(gpu, count):
 def check_bits(cria, tiny, model, architecture, shares, *flags, **controls):
     """Returns the trace of the split run."""
     trace, count = tiny.root / "tensor.trace", shares.count(",") + 1
+    one = WithStandIn(cria, architecture)
+    want = Tiny(one, tiny.root).logits(model, IDS, "-dev", one.first, *flags)
     trace.unlink(missing_ok=True)
-    want = WithStandIn(cria, architecture).logits(tiny, model, IDS, *flags)
     gpus = WithStandIn(cria, architecture, devices=count, trace=trace, **controls)
     split = *on_cards(gpus, count), "-ts", shares
     got = Tiny(gpus, tiny.root).logits(model, IDS, *split, *BATCH, *flags)
@@ -35,12 +43,67 @@ def ways(events):
     ("name", "architecture", "shares", "controls", "way"),
     [
         ("step35", "sm_90", "1,1", {}, "library"),
+        ("step35", "sm_90", "2,2,1", {"nccl": "refuses", "order": "eager"}, "peer"),
         ("minimax-m2", "gfx1100", "3,2,2", {"order": 1}, "library"),
         ("qwen35moe", "sm_80", "1,3", {"nccl": "absent", "order": 2}, "peer"),
-        ("ling3", "sm_90", "2,2,1", {"nccl": "refuses", "order": "eager"}, "peer"),
-        ("gpt-oss", "sm_80", "1,1,1", {"nccl": "drops", "peers": 0}, "relayed"),
+        ("qwen35moe", "sm_80", "1,1,1", {"nccl": "drops", "peers": 0}, "relayed"),
     ],
 )
 def test_cards_give_the_bits_of_one(cria, tiny, name, architecture, shares, controls, way):
     events = check_bits(cria, tiny, tiny(name, "q8_0"), architecture, shares, **controls)
     assert ways(events) == {way}
+
+
+def test_half_a_large_matrix_keeps_the_kernel_of_the_whole(cria, tiny, tmp_path):
+    """Half floats take the matrix units from 256 rows and columns on."""
+    case = CASES["qwen3"]
+    shapes = json.loads(case.data(".json").read_text())
+    tensors = {
+        name: checkpoint.make_tensor(case, name, [256 if n in (64, 128) else n for n in shape])
+        for name, shape in shapes.items()
+    }
+    sizes = {"hidden_size": 256, "num_attention_heads": 8, "num_key_value_heads": 8}
+    checkpoint.write_folder(tmp_path / "wide", tensors, case.config | sizes)
+    cria("convert", tmp_path / "wide", "-o", tmp_path / "wide.gguf", "--type", "f16")
+    events = check_bits(cria, tiny, tmp_path / "wide.gguf", "sm_80", "1,1")
+    assert any(event.name.startswith("tiles_f16") for event in events)
+
+
+def test_a_member_may_leave_ops_to_the_cpu(cria, tiny):
+    flags = "-ot", "ffn_gate_inp|ssm_out=CPU", *PORTABLE
+    assert ways(check_bits(cria, tiny, tiny("qwen35moe", "q8_0"), "sm_80", "1,1", *flags)) == {"library"}
+
+
+def test_a_card_and_a_cpu_gather_through_the_host(cria, launch, tiny):  # noqa: F811
+    model = tiny("qwen35moe", "q8_0")
+    job = launch("-np", 1, cria.path, "logits", "-m", model, "-dev", "none", "--tokens", tiny.root / "ids.txt", "-o", tiny.root / "logits.npy", "-sm", "tensor", *PORTABLE, ":", "-np", 1, cria.path)
+    job.env |= WithStandIn(cria).env
+    want = tiny.logits(model, IDS)
+    (tiny.root / "logits.npy").unlink()
+    assert Tiny(job, tiny.root).logits(model, IDS, "-dev", "CUDA0").tobytes() == want.tobytes()
+
+
+def test_a_step_is_one_graph_with_twelve_launches_a_layer(cria, tiny, tmp_path):
+    flags = "run", "-m", tiny("step35", "q8_0"), *REPLY, "--spec-type", "none"
+    gpus = WithStandIn(cria, "sm_90", trace=tmp_path / "trace")
+    assert gpus(*flags, "-dev", gpus.first).stdout == gpus(*flags, *on_cards(gpus, 2)).stdout
+    events = [event for event in read_trace(tmp_path / "trace") if event.device == 1]
+    *_, start, end = (i for i, event in enumerate(events) if event.kind == "graph")
+    step = events[start:end]
+    others = [event.kind for event in step if event.kind != "replay"]
+    assert others == ["graph", "mark", "wait", "copy"]
+    marks = [i for i, event in enumerate(step) if event.name.startswith("attention")]
+    assert max(b - a for a, b in pairwise(marks)) <= 12
+
+
+@pytest.mark.parametrize(
+    ("batch", "controls"), [(1, {}), (20, {}), (20, {"nccl": "absent"})], ids=["mail", "nccl", "copies"]
+)
+def test_a_lost_card_ends_the_others_waiting(cria, tiny, tmp_path, batch, controls):
+    (tmp_path / "ids").write_text(" ".join(map(str, IDS)))
+    gpus = WithStandIn(cria, "sm_90", **controls)
+    flags = "logits", "-m", tiny("step35", "q8_0"), "--tokens", tmp_path / "ids", "-ub", batch
+    flags += "-o", tmp_path / "logits.npy", *on_cards(gpus, 2)
+    gpus(*flags)  # The cards' check is then behind them.
+    done = gpus(*flags, env={"CRIA_STAND_IN_LOSE_AT": "40"}, status=1, timeout=120)
+    assert " was lost " in done.stderr

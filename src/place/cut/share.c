@@ -2,15 +2,16 @@
 
 #include <string.h>
 
-/* Rows go in whole tiles, as large as the kernels have, while each rank has this many. */
-enum { LARGEST_TILE = 128, SMALLEST_TILE = 16, TILES_EACH = 8 };
+/* Rows go in whole tiles: the largest that keep the shares fair, or else the smallest that a kernel
+ * has. Units that are too few even for that are heads, or a tiny matrix's rows. */
+enum { LARGEST_TILE = 128, FAIR_TILES = 32, SMALLEST_TILE = 16, FEWEST_TILES = 8 };
 
 /* The first of rank `rank`'s units, when `ranks` divide them. Each gets at least one. */
 static int divide(const double *weights, int ranks, int rank, int units)
 {
     int tile = LARGEST_TILE, first = 0;
-    while (tile >= SMALLEST_TILE && units < tile * TILES_EACH * ranks) tile /= 2;
-    if (tile < SMALLEST_TILE) tile = 1;
+    while (tile > SMALLEST_TILE && units < tile * FAIR_TILES * ranks) tile /= 2;
+    if (units < tile * FEWEST_TILES * ranks) tile = 1;
     double total = 0, before = 0;
     for (int r = 0; r < ranks; r++) total += weights[r];
     for (int r = 1; r <= rank; r++) {
