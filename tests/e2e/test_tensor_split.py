@@ -71,12 +71,34 @@ def test_half_a_large_matrix_keeps_the_kernel_of_the_whole(cria, tiny, tmp_path)
 
 def test_a_member_may_leave_ops_to_the_cpu(cria, tiny):
     flags = "-ot", "ffn_gate_inp|ssm_out=CPU", *PORTABLE
-    assert ways(check_bits(cria, tiny, tiny("qwen35moe", "q8_0"), "sm_80", "1,1", *flags)) == {"library"}
+    assert ways(check_bits(cria, tiny, tiny("qwen35moe", "q8_0"), "sm_80", "1,1", *flags)) == {
+        "library"
+    }
 
 
 def test_a_card_and_a_cpu_gather_through_the_host(cria, launch, tiny):  # noqa: F811
     model = tiny("qwen35moe", "q8_0")
-    job = launch("-np", 1, cria.path, "logits", "-m", model, "-dev", "none", "--tokens", tiny.root / "ids.txt", "-o", tiny.root / "logits.npy", "-sm", "tensor", *PORTABLE, ":", "-np", 1, cria.path)
+    job = launch(
+        "-np",
+        1,
+        cria.path,
+        "logits",
+        "-m",
+        model,
+        "-dev",
+        "none",
+        "--tokens",
+        tiny.root / "ids.txt",
+        "-o",
+        tiny.root / "logits.npy",
+        "-sm",
+        "tensor",
+        *PORTABLE,
+        ":",
+        "-np",
+        1,
+        cria.path,
+    )
     job.env |= WithStandIn(cria).env
     want = tiny.logits(model, IDS)
     (tiny.root / "logits.npy").unlink()
@@ -97,7 +119,9 @@ def test_a_step_is_one_graph_with_twelve_launches_a_layer(cria, tiny, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("batch", "controls"), [(1, {}), (20, {}), (20, {"nccl": "absent"})], ids=["mail", "nccl", "copies"]
+    ("batch", "controls"),
+    [(1, {}), (20, {}), (20, {"nccl": "absent"})],
+    ids=["mail", "nccl", "copies"],
 )
 def test_a_lost_card_ends_the_others_waiting(cria, tiny, tmp_path, batch, controls):
     (tmp_path / "ids").write_text(" ".join(map(str, IDS)))
