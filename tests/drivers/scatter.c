@@ -1,7 +1,7 @@
 /* scatter MODEL.gguf SEED DEVICE...: the ops, strewn at random over those devices, give the CPU's
- * bits, with as many batches under way as the back end allows. A GPU that is not exact keeps its
- * ops in the reference too. It prints the back end's overlap, whether it was lost, and any error.
- */
+ * bits, with as many batches under way as the back end allows. With seed 0, each device gets one
+ * run of ops. A GPU that is not exact keeps its ops in the reference too. It prints the back end's
+ * overlap, whether it was lost, and any error. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -109,6 +109,19 @@ static cria_status run(const cria_plan *plan, const int *part_of, int parts, boo
     return status;
 }
 
+/* Draft heads stay together. */
+static void place(int *part_of, const cria_plan *plan, int parts, uint64_t seed)
+{
+    const bool in_turn = seed == 0;
+    for (int i = 1; i < plan->n_ops; i++) {
+        part_of[i] = part_of[i - 1];
+        if (plan->ops[i - 1].draft) continue;
+        if (in_turn) part_of[i] = i * parts / plan->n_ops;
+        else if (check_random(&seed) % 3 == 0)
+            part_of[i] = (int)(check_random(&seed) % (uint32_t)parts);
+    }
+}
+
 static cria_status compare(const cria_model *model, int parts, uint64_t seed)
 {
     const cria_plan *plan = &model->plan;
@@ -119,11 +132,7 @@ static cria_status compare(const cria_model *model, int parts, uint64_t seed)
     if (!part_of || !alone || !got) abort();
     bool exact = true;
     for (int p = 0; p < parts; p++) exact &= devices[p].driver->exact || !devices[p].driver->gpu;
-    for (int i = 1; i < plan->n_ops; i++) {
-        const bool stays =
-            check_random(&seed) % 3 || (plan->ops[i].draft && plan->ops[i - 1].draft);
-        part_of[i] = stays ? part_of[i - 1] : (int)(check_random(&seed) % (uint32_t)parts);
-    }
+    place(part_of, plan, parts, seed);
     cria_status status = run(plan, part_of, parts, false, got, size);
     if (status == CRIA_OK) status = run(plan, exact ? alone : part_of, parts, true, want, size);
     if (status == CRIA_OK && (!isnormal(want[size]) ||

@@ -24,28 +24,37 @@ def scatter(cria, tiny):
     return run
 
 
-@pytest.mark.parametrize("order", ["late", 1, 2])
+@pytest.mark.parametrize("order", ["late", 2])
 @pytest.mark.parametrize("devices", [CARDS[:2], CARDS, ("CUDA0", "CPU", "CUDA2")], ids="+".join)
 def test_scattered_ops_give_the_cpu_s_bits(scatter, devices, order):
-    for seed, name in enumerate(KINDS):
+    for seed, name in enumerate(KINDS, 1):
         assert scatter(name, seed, devices, order=order) == "overlap 1, lost 0\n"
 
 
-def test_so_they_do_through_hip(scatter):
+@pytest.mark.parametrize("order", range(1, 7))
+def test_a_card_that_runs_ahead_overwrites_nothing(scatter, order):
+    scatter("gemma3n-small", 0, CARDS, order=order)
+
+
+def test_a_machine_that_spoils_copies_between_cards_is_seen_through(scatter):
+    scatter("step35", 1, CARDS, peers=2)
+
+
+def test_hip_s_cards_hand_over_too(scatter):
     scatter("step35", 1, ("ROCm0", "ROCm1", "CPU"), architecture="gfx1100", order=1)
 
 
 @pytest.mark.parametrize(("peers", "way"), [(1, "peer"), (0, "relayed")])
 def test_cards_hand_over_without_the_host(scatter, tmp_path, peers, way):
-    """In the last step, nothing comes down, and the host waits only when all has been started."""
+    """The host checks the first copies. Later it waits only when all of a step has been started."""
     scatter("step35", 1, CARDS, peers=peers, trace=tmp_path / "trace")
     events = read_trace(tmp_path / "trace")
-    first = next(i for i, event in enumerate(events) if event.name == way)
-    start = [i for i, event in enumerate(events) if event.name == "up"][-len(CARDS)]
-    kinds = [event.kind for event in events[start:]]
+    tables = [i for i, event in enumerate(events) if event.name == "up"]  # One a card and step.
+    kinds = [event.kind for event in events[tables[-len(CARDS)] :]]
     last_mark = max(i for i, kind in enumerate(kinds) if kind == "mark")
-    copies = Counter(event.name for event in events[first:] if event.kind == "copy")
-    assert set(copies) == {"up", way} and copies[way] > 50
+    decoding = events[tables[-4 * len(CARDS)] :]
+    copies = Counter(event.name for event in decoding if event.kind == "copy")
+    assert set(copies) == {"up", way} and copies[way] > 30
     assert "wait" not in kinds[:last_mark] and "graph" in kinds
 
 

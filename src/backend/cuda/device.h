@@ -48,6 +48,15 @@ typedef struct cuda_graph {
     int launches;
 } cuda_graph;
 
+enum { CUDA_PEERS = 64, CUDA_BOUNCE = 1 << 20 };
+
+/* What is known of the route from another device. */
+typedef struct cuda_route {
+    bool tried, reached;
+    bool spoils;      /* Copies that the driver makes arrive wrong. */
+    uint64_t checked; /* The largest that has been seen to arrive whole. */
+} cuda_route;
+
 struct cria_gpu_mark {
     void *event;
     cria_mark next;
@@ -63,8 +72,9 @@ struct cria_gpu_device {
     void *reads, *captures;
     void *staging;
     cria_mark marks;
-    struct cuda_team *team;      /* If it has all of a shard's gathers. */
-    uint64_t tried_peers, peers; /* A bit for each device. */
+    struct cuda_team *team; /* If it has all of a shard's gathers. */
+    cuda_route routes[CUDA_PEERS];
+    char bounce[2][CUDA_BOUNCE];
     cria_address *allocations;
     size_t n_allocations, allocation_capacity;
     void *modules[CUDA_MODULES]; /* As the images are listed. */
@@ -126,6 +136,10 @@ int cria_cuda_open_streams(cria_gpu_device *d);
 void cria_cuda_close_streams(cria_gpu_device *d); /* With their marks. */
 int cria_cuda_copy_on(const cria_gpu_device *d, void *stream, cria_address to, cria_address from,
                       uint64_t size);
+
+/* peers.c */
+int cria_cuda_copy_from(cria_gpu_device *d, cria_address to, cria_gpu_device *peer,
+                        cria_address from, uint64_t size);
 /* Lets the device's kernels and copies into the peer's memory, if that can be done. */
 bool cria_cuda_reach(cria_gpu_device *d, const cria_gpu_device *peer);
 

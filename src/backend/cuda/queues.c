@@ -1,4 +1,4 @@
-/* Streams and events as queues and marks, and the copies that need no staging. */
+/* Streams and events as queues and marks, and copies to and from the host that need no staging. */
 #include "backend/cuda/device.h"
 #include "base/memory.h"
 
@@ -117,34 +117,6 @@ static int upload(cria_gpu_device *d, cria_gpu_queue queue, cria_address to, con
     return cria_cuda_copy_on(d, stream, to, (uintptr_t)from, size);
 }
 
-bool cria_cuda_reach(cria_gpu_device *d, const cria_gpu_device *peer)
-{
-    const cria_cuda *cu = &d->cu;
-    const cuda_context *other = &peer->context;
-    const uint64_t bit = (uint64_t)1 << other->device % 64;
-    int can = 0;
-    if (other->device == d->context.device) return true;
-    if (!(d->tried_peers & bit) && !cria_cuda_use(d) &&
-        !cu->can_reach(&can, d->context.device, other->device) && can) {
-        const int code = cu->reach_context ? cu->reach_context(other->handle, 0)
-                                           : cu->reach_device(other->device, 0);
-        if (!code || code == CUDA_PEER_ENABLED) d->peers |= bit;
-    }
-    d->tried_peers |= bit;
-    return d->peers & bit;
-}
-
-static int copy_from(cria_gpu_device *d, cria_address to, cria_gpu_device *peer, cria_address from,
-                     uint64_t size)
-{
-    const cuda_context *target = &d->context, *source = &peer->context;
-    CUDA_TRY(cria_cuda_submit(d));
-    cria_cuda_reach(d, peer);
-    return d->cu.copy_by_context
-               ? d->cu.copy_by_context(to, target->handle, from, source->handle, size, d->stream)
-               : d->cu.copy_by_device(to, target->device, from, source->device, size, d->stream);
-}
-
 static int read_now(cria_gpu_device *d, void *to, cria_address from, uint64_t size)
 {
     CUDA_TRY(cria_cuda_use(d));
@@ -162,6 +134,6 @@ const cria_queue_calls cria_cuda_queues = {
     .pin = pin,
     .unpin = unpin,
     .upload = upload,
-    .copy_from = copy_from,
+    .copy_from = cria_cuda_copy_from,
     .read = read_now,
 };

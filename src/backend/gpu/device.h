@@ -62,7 +62,8 @@ typedef struct cria_queue_calls {
     void (*unpin)(cria_gpu_device *device, void *data); /* First waits for both its queues. */
     int (*upload)(cria_gpu_device *device, cria_gpu_queue queue, cria_address to, const void *from,
                   uint64_t size);
-    /* On the work queue. Unless the two can reach each other, the driver relays it. */
+    /* On the work queue. Unless the two can reach each other, the driver relays it. The first few,
+     * and all on a machine that spoils them, wait for the queue. */
     int (*copy_from)(cria_gpu_device *device, cria_address to, cria_gpu_device *peer,
                      cria_address from, uint64_t size);
     /* On any thread, at once. */

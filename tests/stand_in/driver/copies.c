@@ -1,4 +1,6 @@
 /* Copies and fills. One that has pageable memory at either end waits for its stream. */
+#include <string.h>
+
 #include "driver/driver.h"
 
 static bool holds(const block *b, uint64_t address, size_t size)
@@ -29,6 +31,7 @@ static int copy(uint64_t to, uint64_t from, size_t size, stream *s, const char *
         return refuse(INVALID_VALUE, call, "the copy overlaps itself");
     command c = {.kind = COPY, .to = to, .from = from, .size = size};
     c.name = direction(device_of(target), device_of(source));
+    if (settings.peers == FAULTY_PEERS && strcmp(c.name, "peer") == 0) c.size = 0;
     return target && source ? enqueue(s, &c, call) : run_now(s, &c, call);
 }
 

@@ -6,7 +6,7 @@
  *   CRIA_STAND_IN_MEMORY           bytes of each device, as a list whose last number repeats
  *   CRIA_STAND_IN_MULTIPROCESSORS  likewise
  *   CRIA_STAND_IN_INTEGRATED       likewise, 1 for a device that says it is integrated
- *   CRIA_STAND_IN_PEERS            0: no device can reach another's memory
+ *   CRIA_STAND_IN_PEERS            0: no device can reach another's memory; 2: such copies are lost
  *   CRIA_STAND_IN_NCCL             absent, refuses (to join), or drops (what peers send)
  *   CRIA_STAND_IN_PINNABLE         bytes of the program's own memory that can be pinned
  *   CRIA_STAND_IN_ORDER            when streams run: late (the default), eager, or a seed for a mix
@@ -76,7 +76,7 @@ extern struct settings {
     const char *architecture, *spoil;
     int sm; /* 0 for AMD. */
     int n_devices;
-    bool peers;
+    enum { NO_PEERS, PEERS, FAULTY_PEERS } peers;
     enum { LATE, EAGER, MIXED } order;
     uint64_t seed, pinnable, fail_allocation, lose_at;
     void *kernels;
