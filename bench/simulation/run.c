@@ -127,6 +127,7 @@ int main(int argc, char **argv)
                prompt / prompt_bound(&model->plan, prompt, keeps));
     /* The prompts are cached by now. The first replies capture graphs, and let policies settle. */
     if (reply) run(engine, NULL, count, prompt, reply);
+    if (reply) run(engine, NULL, count, prompt, 1);
     if (reply)
         printf(", \"reply\": %.2f", count * reply / run(engine, "reply", count, prompt, reply));
     printf("}\n");

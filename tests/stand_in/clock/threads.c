@@ -15,6 +15,7 @@ typedef struct fiber {
     struct fiber *next;
     double time;         /* When it goes on. */
     const void *awaited; /* What may wake it before then. */
+    double spin_began, spin_paused;
     int card;
     bool ended;
     void *(*body)(void *), *argument;
@@ -158,9 +159,12 @@ REPLACE(void, cria_thread_join)(cria_thread *thread)
     free(f);
 }
 
+/* A long spin takes longer strides, which ends it at most 0.5% late. */
 REPLACE(void, cria_thread_yield)(void)
 {
-    spend(machine.delay.yield);
+    if (present - running->spin_paused > machine.delay.yield) running->spin_began = present;
+    spend(fmax(machine.delay.yield, (present - running->spin_began) / 200));
+    running->spin_paused = present;
 }
 
 REPLACE(void, cria_mutex_init)(cria_mutex *mutex)
