@@ -1,11 +1,13 @@
 /* groups MODEL.gguf layer|tensor MEMBERS: a group of threads against one back end. Its members are
  * CPUs in a wrapper, which makes them look like cards that can be full, held up or lost. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "arch/arch.h"
 #include "backend/driver.h"
+#include "backend/pages.h"
 #include "base/os/clock.h"
 #include "base/pool.h"
 #include "model/model.h"
@@ -13,7 +15,7 @@
 #include "place/group/threads.h"
 #include "support/check.h"
 
-enum { BATCH = 128, PAGES = 4, MOST_MEMBERS = 4, LIST = 9 };
+enum { BATCH = 128, PAGES = 4, MOST_MEMBERS = 4, LIST = 9, ROOM = 24 };
 
 #define must(call)                                                                                 \
     do {                                                                                           \
@@ -21,7 +23,7 @@ enum { BATCH = 128, PAGES = 4, MOST_MEMBERS = 4, LIST = 9 };
         if ((call) != CRIA_OK) fail_msg("%s", err.message);                                        \
     } while (0)
 
-typedef enum fault { NONE, IN_OPENING, IN_SUBMIT, IN_WAIT, CANCELS } fault;
+typedef enum fault { NONE, IN_OPENING, IN_SUBMIT, IN_WAIT, CANCELS, SPOILS } fault;
 
 typedef struct card {
     cria_backend backend, *cpu;
@@ -58,6 +60,7 @@ static cria_status submit(cria_backend *backend, const cria_batch *batch, cria_e
     if (c->fault == IN_SUBMIT) return lose(c, err);
     if (c->fault == CANCELS) cancel = true;
     CRIA_TRY(cria_backend_run(c->cpu, batch, err));
+    if (c->fault == SPOILS) batch->logits[0] = -INFINITY;
     c->submits++;
     return CRIA_OK;
 }
@@ -294,7 +297,6 @@ static int by_rank(const void *left, const void *right)
 static void shortlists_are_the_best_of_all_members(void **state)
 {
     (void)state;
-    if (mode == CRIA_SPLIT_LAYERS) return; /* There they are the last member's own affair. */
     const pair p = open_pair();
     cria_batch batch = next_batch(p.plain, p.want, 5, 3, false);
     must(cria_backend_run(p.plain, &batch, &err));
@@ -312,6 +314,12 @@ static void shortlists_are_the_best_of_all_members(void **state)
         assert_memory_equal(cria_shortlist_of(&p.got->lists, row), all, LIST * sizeof *all);
     }
     cria_free(all);
+
+    cards[1].fault = SPOILS;
+    batch = next_batch(p.group, p.got, 1, 1, false);
+    batch.shortlists = cria_shortlists_ask(&p.got->lists, LIST);
+    must(cria_backend_run(p.group, &batch, &err));
+    assert_true(p.got->lists.best[0].logit == -INFINITY && p.got->lists.best[0].token > 0);
     close_pair(&p);
 }
 
@@ -319,7 +327,6 @@ static void shortlists_are_the_best_of_all_members(void **state)
 static void a_prompt_flows_on_while_the_last_member_is_held_up(void **state)
 {
     (void)state;
-    if (mode == CRIA_SPLIT_TENSORS) return;
     const pair p = open_pair();
     p.got->length = p.want->length = CRIA_PAGE_TOKENS - 1; /* On pages of zeros. */
     cards[members - 1].held = true;
@@ -336,25 +343,28 @@ static void a_prompt_flows_on_while_the_last_member_is_held_up(void **state)
     close_pair(&p);
 }
 
+/* Blocks that were ordered ahead, of whatever kind, must give way to those that are asked for. */
+static void fill(cria_backend *group, const cria_geometry *full)
+{
+    cria_block blocks[ROOM + 1];
+    cria_error why;
+    for (int i = 0; i <= ROOM; i++) {
+        const int kind = cria_table_find(&group->geometry, full->horizon[i % full->n_tables]);
+        assert_int_equal(group->calls->block_new(group, kind, &blocks[i], &why),
+                         i < ROOM ? CRIA_OK : CRIA_NO_MEMORY);
+    }
+    assert_non_null(strstr(why.message, "is full"));
+    assert_false(group->lost);
+    for (int i = 0; i < ROOM; i++) group->calls->block_free(group, blocks[i]);
+}
+
 static void a_full_member_refuses_one_block_and_the_group_goes_on(void **state)
 {
-    enum { ROOM = 24 };
-    for (int full = 0; full < members; full++) {
+    for (card *full = cards; full < cards + members; full++) {
         reset(state);
-        cards[full].room = ROOM;
+        full->room = ROOM;
         const pair p = open_pair();
-        cria_block blocks[ROOM + 1];
-        cria_error why;
-        if (cards[full].backend.geometry.n_tables == p.group->geometry.n_tables) {
-            for (int i = 0; i < ROOM; i++)
-                must(p.group->calls->block_new(p.group, i % p.group->geometry.n_tables, &blocks[i],
-                                               &err));
-            assert_int_equal(p.group->calls->block_new(p.group, 0, &blocks[ROOM], &why),
-                             CRIA_NO_MEMORY);
-            assert_non_null(strstr(why.message, "is full"));
-            assert_false(p.group->lost);
-            for (int i = 0; i < ROOM; i++) p.group->calls->block_free(p.group, blocks[i]);
-        }
+        if (full->backend.geometry.n_tables) fill(p.group, &full->backend.geometry);
         step(&p, 2, 1, false);
         close_pair(&p);
     }
@@ -454,10 +464,11 @@ int main(int argc, char **argv)
     must(cria_arch_build(&model->plan, model->gguf, model->gguf, &err));
 
 #define TEST(name) cmocka_unit_test_setup(name, reset)
+    const struct CMUnitTest for_layers = TEST(a_prompt_flows_on_while_the_last_member_is_held_up);
+    const struct CMUnitTest for_tensors = TEST(shortlists_are_the_best_of_all_members);
     const struct CMUnitTest tests[] = {
         TEST(batches_under_way_together_have_the_bits_of_one_back_end),
-        TEST(shortlists_are_the_best_of_all_members),
-        TEST(a_prompt_flows_on_while_the_last_member_is_held_up),
+        mode == CRIA_SPLIT_LAYERS ? for_layers : for_tensors,
         TEST(a_full_member_refuses_one_block_and_the_group_goes_on),
         TEST(a_member_that_fails_to_open_is_the_cause),
         TEST(a_lost_member_fails_the_batch_and_frees_the_others),

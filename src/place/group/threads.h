@@ -1,5 +1,5 @@
 /* A group whose members are threads of this process, each with a back end of its own. The caller's
- * thread is the first. */
+ * thread is the first. There are at most CRIA_MAX_DEVICES. */
 #pragma once
 
 #include "place/group/split.h"
