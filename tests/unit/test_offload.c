@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "backend/cuda/device.h"
+#include "place/group/member.h"
 #include "place/local/gpus.h"
-#include "place/local/member.h"
 #include "place/local/offload.h"
 #include "plan/builder.h"
 

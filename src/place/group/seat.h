@@ -5,9 +5,9 @@
 #include "place/cut/partition.h"
 #include "place/cut/shard.h"
 #include "place/group/link.h"
+#include "place/group/member.h"
 #include "place/group/message.h"
 #include "place/group/split.h"
-#include "place/local/member.h"
 
 /* What a group learns of a seat. It holds no pointer, so it may cross the network. */
 typedef struct cria_seat_report {

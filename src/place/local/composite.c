@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "place/cut/partition.h"
-#include "place/local/member.h"
+#include "place/group/member.h"
 
 typedef struct composite {
     cria_backend backend;

@@ -1,4 +1,4 @@
-#include "place/local/member.h"
+#include "place/group/member.h"
 
 #include <string.h>
 #include <xxhash.h>
