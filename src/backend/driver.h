@@ -22,6 +22,7 @@ typedef enum cria_trust { CRIA_TRUST_ALL, CRIA_TRUST_PLAIN, CRIA_TRUST_NONE } cr
 typedef struct cria_kernel_choices {
     uint8_t ops[CRIA_OP_KINDS], products[CRIA_TYPE_LIMIT]; /* Each a cria_trust. */
     uint8_t tiles[CRIA_TYPE_LIMIT]; /* One of the driver's shapes, which all give the same bits. */
+    uint8_t sharing; /* A cria_trust. With none, the CPU computes all of `ram_experts`. */
 } cria_kernel_choices;
 
 typedef struct cria_device {
@@ -34,12 +35,13 @@ typedef struct cria_device {
     uint8_t uuid[16]; /* The same under every driver that reaches this GPU. */
     uint32_t vendor;  /* Its PCI id, or 0. */
     cria_device_kind kind;
-    int number;           /* In the API's own list. */
-    const char *lacks;    /* If not NULL, something that cria needs. */
-    const char *remedy;   /* For that, if updating the driver is not it. */
-    bool held;            /* By cria_device_hold. */
-    bool duplicate;       /* It is for an earlier driver to use, or to leave. */
-    bool plain_kernels;   /* The caller may set this, to run without its optional instructions. */
+    int number;         /* In the API's own list. */
+    const char *lacks;  /* If not NULL, something that cria needs. */
+    const char *remedy; /* For that, if updating the driver is not it. */
+    bool held;          /* By cria_device_hold. */
+    bool duplicate;     /* It is for an earlier driver to use, or to leave. */
+    bool plain_kernels; /* The caller may set this, to run without its optional instructions. */
+    bool restless; /* The caller may set this, to have `ram_experts` change sides all the time. */
     uint64_t total, free; /* Bytes. */
     /* For an integrated GPU, how much of `free` the firmware keeps from the system. It is used
      * first.

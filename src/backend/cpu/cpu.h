@@ -161,6 +161,15 @@ extern const cria_cpu_op *const cria_cpu_ops[CRIA_OP_KINDS];
 /* Runs `task` for 0 to count - 1: on the pool if they touch enough values in all to repay it. */
 void cria_cpu_share(cria_cpu *cpu, int count, size_t values, cria_task *task, void *context);
 
+/* open.c. Starting takes neither weights nor scratch. Any *out is closed, even after a failure. */
+cria_status cria_cpu_start(cria_cpu **out, const cria_plan *plan,
+                           const cria_backend_options *options, cria_error *err);
+cria_status cria_cpu_measure(cria_cpu *cpu, cria_device_needs *out, cria_error *err);
+cria_status cria_cpu_load(cria_cpu *cpu, cria_error *err);
+
+/* op/ffn.c: runs the op for the experts of one round. */
+cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, cria_round round);
+
 /* run.c */
 cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);
 

@@ -1,7 +1,6 @@
 #include "backend/cpu/expert_cache.h"
 
-#include <math.h>
-
+#include "backend/usage.h"
 #include "base/direct.h"
 #include "base/memory.h"
 #include "base/os/thread.h"
@@ -19,7 +18,7 @@ enum {
 
 typedef struct expert {
     uint8_t *tiles;
-    float usage;    /* The share of recent tokens that chose it. */
+    float usage;
     bool resident;  /* In the resident set, rather than in the ring or on disk. */
     uint64_t round; /* The last list that it was on. */
 } expert;
@@ -144,13 +143,13 @@ static uint8_t *resident_room(const cria_expert_cache *c, const cria_weights *st
 /* Moves the usage of every stack on the list on by a batch. */
 static void update_usage(const cria_expert_cache *c, int tokens)
 {
-    const float decay = exp2f((float)-tokens / HALF_LIFE);
+    const float decay = cria_usage_decay(tokens, HALF_LIFE);
     for (const expert_read *job = c->list; job < c->list + c->listed; job++) {
         resident_set *set = job->stack->resident;
         if (set->round != c->round)
             for (int i = 0; i < job->stack->matrix->count; i++) set->experts[i].usage *= decay;
         expert *e = &set->experts[job->index];
-        e->usage += (1 - decay) * (float)job->tokens / (float)tokens;
+        e->usage += cria_usage_gain(decay, job->tokens, tokens);
         e->round = set->round = c->round;
     }
 }
@@ -205,6 +204,16 @@ cria_status cria_expert_cache_finish(cria_expert_cache *c, cria_error *err)
     c->round++;
     cria_mutex_unlock(&c->lock);
     return status;
+}
+
+void *cria_expert_cache_memory(const cria_expert_cache *c)
+{
+    return c->memory;
+}
+
+bool cria_is_resident(const resident_set *set, int index)
+{
+    return set->experts[index].resident;
 }
 
 const uint8_t *cria_resident_tiles(const resident_set *set, int index)

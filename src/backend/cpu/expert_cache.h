@@ -32,5 +32,12 @@ int cria_expert_cache_await(cria_expert_cache *cache, int done, int least);
 /* Empties the list, all of which has arrived. A failure means that some matrices held garbage. */
 cria_status cria_expert_cache_finish(cria_expert_cache *cache, cria_error *err);
 
+/* Holds all the matrices, and is as large as the budget. */
+void *cria_expert_cache_memory(const cria_expert_cache *cache);
+
+/* Whether a matrix is in the resident set. It stays there until a list of its stack leaves it out.
+ */
+bool cria_is_resident(const struct cria_resident_set *set, int index);
+
 /* The packed tiles of a matrix that has arrived. */
 const uint8_t *cria_resident_tiles(const struct cria_resident_set *set, int index);

@@ -46,8 +46,16 @@ static void cut_scratch(cria_cpu *cpu, cria_scratch *all)
     cpu->locals = cria_cut(all, (size_t)cpu->backend.threads, cpu->local_size);
 }
 
+static size_t scratch_size(cria_cpu *cpu)
+{
+    cria_scratch all = {0};
+    cut_scratch(cpu, &all);
+    return all.used;
+}
+
 static cria_status allocate_scratch(cria_cpu *cpu, cria_error *err)
 {
+    cpu->backend.memory.scratch = scratch_size(cpu);
     cria_scratch all = {cria_pages_alloc(cpu->backend.memory.scratch, true), 0};
     if (!all.base)
         return cria_fail(err, CRIA_NO_MEMORY, "no memory for batches of %d tokens; lower -ub",
@@ -80,22 +88,18 @@ static cria_status prepare(cria_cpu *cpu, cria_error *err)
         if (kind->prepare) kind->prepare(cpu, step);
         if (kind->advance) cria_recurrence_prepare(cpu, step);
     }
-    cria_scratch all = {0};
-    cut_scratch(cpu, &all);
-    cpu->backend.memory.scratch = all.used;
     return CRIA_OK;
 }
 
-static cria_status load(cria_cpu *cpu, cria_error *err)
+cria_status cria_cpu_load(cria_cpu *cpu, cria_error *err)
 {
     CRIA_TRY(allocate_scratch(cpu, err));
     if (!cpu->pool) CRIA_TRY(cria_pool_open(&cpu->pool, cpu->backend.threads, err));
     return cria_weights_load(cpu, err);
 }
 
-/* Takes neither weights nor scratch yet. Any *out is closed, even after a failure. */
-static cria_status start(cria_cpu **out, const cria_device *device, const cria_plan *plan,
-                         const cria_backend_options *options, cria_error *err)
+cria_status cria_cpu_start(cria_cpu **out, const cria_plan *plan,
+                           const cria_backend_options *options, cria_error *err)
 {
     if (options->threads < 0 || options->threads > CRIA_MAX_THREADS)
         return cria_fail(err, CRIA_BAD_INPUT, "cannot use %d threads; the limit is %d",
@@ -105,7 +109,6 @@ static cria_status start(cria_cpu **out, const cria_device *device, const cria_p
     cpu->plan = plan;
     cpu->options = *options;
     cpu->backend.calls = &calls;
-    cpu->backend.device = device->driver->name;
     cpu->backend.threads =
         options->threads ? options->threads : CRIA_MIN(cria_cpu_cores(), CRIA_MAX_THREADS);
     cpu->pool = options->pool;
@@ -116,16 +119,19 @@ static cria_status start(cria_cpu **out, const cria_device *device, const cria_p
     return prepare(cpu, err);
 }
 
+cria_status cria_cpu_measure(cria_cpu *cpu, cria_device_needs *out, cria_error *err)
+{
+    *out = (cria_device_needs){.scratch = scratch_size(cpu), .geometry = cpu->backend.geometry};
+    return cria_weights_measure(cpu, out, err);
+}
+
 static cria_status measure(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *err)
 {
     cria_cpu *cpu = NULL;
-    cria_status status = start(&cpu, device, plan, options, err);
-    if (status == CRIA_OK) {
-        *out = (cria_device_needs){.scratch = cpu->backend.memory.scratch,
-                                   .geometry = cpu->backend.geometry};
-        status = cria_weights_measure(cpu, out, err);
-    }
+    (void)device;
+    cria_status status = cria_cpu_start(&cpu, plan, options, err);
+    if (status == CRIA_OK) status = cria_cpu_measure(cpu, out, err);
     if (cpu) close_cpu(&cpu->backend);
     return status;
 }
@@ -134,8 +140,9 @@ static cria_status open_cpu(cria_backend **out, const cria_device *device, const
                             const cria_backend_options *options, cria_error *err)
 {
     cria_cpu *cpu = NULL;
-    cria_status status = start(&cpu, device, plan, options, err);
-    if (status == CRIA_OK) status = load(cpu, err);
+    cria_status status = cria_cpu_start(&cpu, plan, options, err);
+    if (cpu) cpu->backend.device = device->driver->name;
+    if (status == CRIA_OK) status = cria_cpu_load(cpu, err);
     if (status == CRIA_OK) *out = &cpu->backend;
     else if (cpu) close_cpu(&cpu->backend);
     return status;

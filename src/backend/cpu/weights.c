@@ -29,15 +29,23 @@ static void interleave_words(const cria_kernels *k, uint8_t *to, const uint8_t *
     else interleave(to, from, 4, words, rows, row_size, (size_t)k->lanes);
 }
 
+cria_packing cria_packing_of(const cria_kernels *k, const cria_type_info *type, size_t tile_size,
+                             int tiles)
+{
+    const cria_product *product = &k->product[type->type];
+    const size_t strips = (size_t)(k->tile / k->lanes), piece = (size_t)type->bytes * k->lanes;
+    const size_t size = tile_size * tiles;
+    if (!product->quantize)
+        return (cria_packing){k->tile, k->lanes, 0, tile_size, piece, strips * piece, size};
+    return (cria_packing){k->tile,       k->lanes, product->head, tile_size / strips,
+                          size / strips, piece,    size};
+}
+
 cria_tile cria_tile_at(const cria_kernels *k, const cria_type_info *type, const uint8_t *matrix,
                        size_t tile_size, int tiles, int tile)
 {
-    const size_t strips = (size_t)(k->tile / k->lanes), piece = (size_t)type->bytes * k->lanes;
-    uint8_t *data = (uint8_t *)matrix;
-    if (!k->product[type->type].quantize)
-        return (cria_tile){data + tile * tile_size, piece, strips * piece};
-    const size_t strip_size = tile_size / strips;
-    return (cria_tile){data + tile * strip_size, tiles * strip_size, piece};
+    const cria_packing packing = cria_packing_of(k, type, tile_size, tiles);
+    return (cria_tile){(uint8_t *)matrix + tile * packing.tile_step, packing.gap, packing.step};
 }
 
 void cria_pack_tile(const cria_kernels *k, const cria_type_info *type, cria_tile tile,
@@ -84,13 +92,17 @@ cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weigh
                          CRIA_MIN(tiles * k->tile, matrix->rows - tile * k->tile)};
 }
 
+const uint8_t *cria_weights_matrix(const cria_weights *weights, int index)
+{
+    return weights->resident ? cria_resident_tiles(weights->resident, index)
+                             : weights->packed + weights->tile_size * weights->tiles * index;
+}
+
 static cria_tile packed_tile(const cria_kernels *k, const cria_weights *weights, int index,
                              int tile)
 {
-    const size_t size = weights->tile_size;
-    const uint8_t *matrix = weights->resident ? cria_resident_tiles(weights->resident, index)
-                                              : weights->packed + size * weights->tiles * index;
-    return cria_tile_at(k, weights->matrix->tensor->type, matrix, size, weights->tiles, tile);
+    return cria_tile_at(k, weights->matrix->tensor->type, cria_weights_matrix(weights, index),
+                        weights->tile_size, weights->tiles, tile);
 }
 
 static void note_failure(const cria_cpu *cpu, const cria_error *why)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/levels.h"
-#include "backend/driver.h"
+#include "backend/ram_experts.h"
 
 struct cria_cpu;
 
@@ -31,13 +31,19 @@ typedef struct cria_extent {
 cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weights, int index,
                                 int tile, int tiles);
 
+/* Of a matrix that has `tiles` of `tile_size` bytes. */
+cria_packing cria_packing_of(const cria_kernels *k, const cria_type_info *type, size_t tile_size,
+                             int tiles);
+
+/* Where matrix `index` of a stack that is packed, or has arrived from disk, starts. */
+const uint8_t *cria_weights_matrix(const cria_weights *weights, int index);
+
 /* Where a tile starts, and the bytes from one strip to the next, and from one block to the next. */
 typedef struct cria_tile {
     uint8_t *data;
     size_t gap, step;
 } cria_tile;
 
-/* Tile `tile` of a packed matrix that has `tiles` of `tile_size` bytes. */
 cria_tile cria_tile_at(const cria_kernels *k, const cria_type_info *type, const uint8_t *matrix,
                        size_t tile_size, int tiles, int tile);
 

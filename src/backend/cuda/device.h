@@ -70,7 +70,8 @@ struct cria_gpu_device {
     /* HIP refuses a blocking copy while any stream captures, and an event while its own does. So
      * that other threads can use both, reading and capturing have streams of their own. */
     void *reads, *captures;
-    void *staging;
+    void **stagings;
+    size_t n_stagings, staging_capacity;
     cria_mark marks;
     struct cuda_team *team; /* If it has all of a shard's gathers. */
     cuda_route routes[CUDA_PEERS];
@@ -111,6 +112,7 @@ static inline const cria_gpu_images *cria_cuda_images_of(cria_vendor vendor)
 }
 
 extern const struct cria_gpu_op *const cria_cuda_ops[CRIA_OP_KINDS];
+extern const struct cria_gpu_sharer cria_cuda_sharer;
 extern const struct cria_gpu_shortlister cria_cuda_shortlister;
 
 /* list.c */

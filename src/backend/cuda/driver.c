@@ -78,10 +78,11 @@ static void close_device(cria_gpu_device *d)
         for (int i = 0; i < CUDA_MODULES; i++)
             if (d->modules[i]) cu->unload_module(d->modules[i]);
         for (size_t i = 0; i < d->n_allocations; i++) cu->release(d->allocations[i]);
-        if (d->staging) cu->release_host(d->staging);
+        for (size_t i = 0; i < d->n_stagings; i++) cu->release_host(d->stagings[i]);
     }
     if (d->context.handle) cu->release_context(d->context.device);
     cria_free(d->allocations);
+    cria_free(d->stagings);
     cria_free(d);
 }
 
@@ -97,9 +98,11 @@ static cria_address allocate(cria_gpu_device *d, uint64_t size)
 
 static int allocate_staging(cria_gpu_device *d, size_t size, cria_staged *out)
 {
+    if (!cria_grow(&d->stagings, &d->staging_capacity, d->n_stagings + 1, sizeof *d->stagings))
+        return CUDA_NO_MEMORY;
     CUDA_TRY(cria_cuda_use(d));
     CUDA_TRY(d->cu.allocate_host(&out->data, size, PORTABLE | MAPPED));
-    d->staging = out->data;
+    d->stagings[d->n_stagings++] = out->data;
     return d->cu.locate_host(&out->address, out->data, 0);
 }
 
@@ -136,6 +139,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .explain = explain,                                                                        \
         .ops = cria_cuda_ops,                                                                      \
         .shortlister = &cria_cuda_shortlister,                                                     \
+        .sharer = &cria_cuda_sharer,                                                               \
         .queues = &cria_cuda_queues,                                                               \
         .open = open_device,                                                                       \
         .close = close_device,                                                                     \
@@ -162,6 +166,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .hash_kernels = id##_hash_kernels,                                                         \
         .tile_shapes = CUDA_TILE_SHAPES,                                                           \
         .exact = true,                                                                             \
+        .shares_experts = true,                                                                    \
         .one_vendor = true,                                                                        \
         .hold = hold,                                                                              \
         .let_go = let_go,                                                                          \

@@ -4,6 +4,7 @@
 #include "backend/frames.h"
 #include "backend/gpu/gpu.h"
 #include "backend/gpu/records.h"
+#include "backend/ram_experts.h"
 #include "base/pool.h"
 
 enum { CRIA_LOGIT_ROWS = 64 }; /* The output head runs for this many tokens at a time. */
@@ -15,6 +16,7 @@ typedef enum cria_direction { CRIA_TO_DEVICE, CRIA_TO_HOST } cria_direction;
 typedef struct cria_gpu_step {
     const cria_op *op;
     cria_need need;
+    const cria_ram_layer *ram; /* If its experts live in the machine's memory. */
     uint32_t beside;           /* As a mask of cria_gpu_order: steps that it needs nothing from. */
     uint32_t follows, crosses; /* As in cria_gpu_order. */
     uint64_t scratch_start, scratch_end;
@@ -60,10 +62,13 @@ typedef struct cria_gpu_backend {
     cria_gpu_weights *weights;
     size_t n_weights, weight_capacity;
     cria_address codebooks[CRIA_TYPE_LIMIT];
+    cria_ram_experts ram;
+    struct cria_gpu_experts *experts; /* The sharer's, if that has layers. */
 
     cria_address frames, logits, scratch;
     uint64_t scratch_size;
-    uint64_t scratch_start, scratch_end; /* Of the step that is being prepared. */
+    uint64_t scratch_start, scratch_end; /* Of the step that is being prepared, */
+    bool in_ram;                         /* whose matrices then get only their tables of bands. */
     float *exchange;                     /* For gathers through the host. */
     cria_pool *loaders;                  /* Threads that read weights meanwhile. */
 
@@ -96,7 +101,20 @@ typedef struct cria_gpu_op {
     const char *kernel; /* Optional: kernels[0], if it has no constants. */
     /* Optional. Can it also do the next op, whose in[0] is its result and has no other use? */
     bool (*absorbs)(const cria_plan *plan, const cria_op *op, const cria_op *next);
+    /* For a step with `ram`, the CPU's part and what follows it. Between `record` and this come the
+     * next steps that need nothing of it, so that the device has those to do meanwhile. */
+    cria_status (*finish)(cria_gpu_backend *g, const cria_gpu_step *step, cria_error *err);
 } cria_gpu_op;
+
+/* Shares the experts of `g->ram` with the CPU. It is called only once a step has set `g->experts`.
+ */
+typedef struct cria_gpu_sharer {
+    void (*prepare)(cria_gpu_backend *g); /* After all the steps. It loads `g->ram`. */
+    /* Takes or gives back memory to keep experts in, up to `room`. Returns how much it then has. */
+    uint64_t (*fit)(cria_gpu_backend *g, uint64_t room);
+    void (*warm)(cria_gpu_backend *g); /* Fills that memory. */
+    void (*close)(cria_gpu_backend *g);
+} cria_gpu_sharer;
 
 /* Makes shortlists of the rows of logits. `record` returns false to leave them whole. */
 typedef struct cria_gpu_shortlister {

@@ -1,5 +1,6 @@
 /* Lays the plan's states out in blocks, and cuts those blocks from slabs of device memory. What is
- * done to a block joins the stream of commands, and runs before the next batch. */
+ * done to a block joins the stream of commands, and runs before the next batch. Experts that live
+ * in the machine's memory are kept in whatever room the slabs leave. */
 #include <string.h>
 
 #include "backend/gpu/backend.h"
@@ -75,8 +76,21 @@ static bool add_slab(cria_gpu_backend *g, uint64_t size)
     return start != 0;
 }
 
+/* Lets experts have up to `most` of the room, less `needed`. Returns how much they have. */
+static uint64_t lend(cria_gpu_backend *g, uint64_t needed, uint64_t most)
+{
+    if (!g->experts) return 0;
+    const uint64_t limit = g->backend.memory.state_limit;
+    for (size_t i = 0; i < g->n_slabs; i++) needed += g->slabs[i].size;
+    return g->gpu.api->sharer->fit(g, CRIA_MIN(limit - CRIA_MIN(needed, limit), most));
+}
+
+/* What experts hold is as good as reserved. */
 void cria_gpu_reserve_blocks(cria_gpu_backend *g, uint64_t size)
 {
+    const uint64_t lent = lend(g, 0, UINT64_MAX);
+    size = CRIA_MIN(size, g->backend.memory.state_limit);
+    size -= CRIA_MIN(lent, size);
     for (uint64_t done = 0; done < size && cria_gpu_works(&g->gpu); done += CRIA_GPU_SLAB)
         if (!add_slab(g, CRIA_MIN(size - done, CRIA_GPU_SLAB)))
             cria_gpu_fail_memory(&g->gpu, "hold the context");
@@ -109,18 +123,31 @@ static cria_address find_room(const cria_gpu_backend *g, uint64_t size)
     return 0;
 }
 
-/* Empty slabs that were cut for other sizes go first, so that they never raise the peak. */
-static cria_address grow(cria_gpu_backend *g, uint64_t size)
+/* All but `spared` of them. Returns whether there were any. */
+static bool release_empty_slabs(cria_gpu_backend *g, int spared)
 {
+    const size_t before = g->n_slabs;
     for (size_t i = g->n_slabs; i-- > g->reserved_slabs;) {
-        if (rank_of(g, g->slabs[i].start) != rank_of(g, g->slabs[i].start + g->slabs[i].size))
+        if (rank_of(g, g->slabs[i].start) != rank_of(g, g->slabs[i].start + g->slabs[i].size) ||
+            spared-- > 0)
             continue;
         cria_gpu_finish(&g->gpu);
         g->gpu.api->release(g->gpu.device, g->slabs[i].start);
         g->slabs[i] = g->slabs[--g->n_slabs];
     }
-    return add_slab(g, CRIA_ROUND_UP(LATER_SLAB, size)) || add_slab(g, size) ? find_room(g, size)
-                                                                             : 0;
+    return g->n_slabs < before;
+}
+
+/* Empty slabs that were cut for other sizes go first, so that they never raise the peak. If another
+ * program has taken the room that experts left, they go on giving way. */
+static cria_address grow(cria_gpu_backend *g, uint64_t size)
+{
+    const uint64_t slab = CRIA_ROUND_UP(LATER_SLAB, size);
+    release_empty_slabs(g, 0);
+    for (uint64_t lent = lend(g, slab, UINT64_MAX); !add_slab(g, slab);
+         lent = lend(g, slab, lent - 1))
+        if (!lent) return add_slab(g, size) ? find_room(g, size) : 0;
+    return find_room(g, size);
 }
 
 cria_status cria_gpu_block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
@@ -155,6 +182,8 @@ void cria_gpu_block_free(cria_backend *backend, cria_block block)
     const size_t rank = rank_of(g, g->blocks[block].start);
     memmove(g->used + rank, g->used + rank + 1, (--g->n_used - rank) * sizeof *g->used);
     g->blocks[block].start = 0;
+    /* One is spared, lest a block that comes and goes take a slab with it every time. */
+    if (g->experts && release_empty_slabs(g, 1)) lend(g, 0, UINT64_MAX);
 }
 
 void cria_gpu_block_copy(cria_backend *backend, cria_block to, cria_block from)

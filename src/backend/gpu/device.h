@@ -89,6 +89,7 @@ typedef struct cria_gpu_calls {
     cria_fault (*explain)(const cria_gpu_device *device, int code); /* Accepts NULL. */
     const struct cria_gpu_op *const *ops; /* By kind: its own, and any that replace gpu/op/'s. */
     const struct cria_gpu_shortlister *shortlister; /* Optional. */
+    const struct cria_gpu_sharer *sharer;           /* If the driver `shares_experts`. */
     const cria_queue_calls *queues;                 /* Optional. */
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */

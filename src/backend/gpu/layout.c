@@ -177,12 +177,17 @@ static gpu_matrix upload(cria_gpu_backend *g, const cria_matrix *m)
 {
     const cria_type_info *type = m->tensor->type;
     for (const cria_gpu_weights *w = g->weights; w < g->weights + g->n_weights; w++)
-        if (same_weights(&w->matrix, m)) return w->record;
+        if (!g->in_ram && same_weights(&w->matrix, m)) return w->record;
     gpu_matrix record = {.codebook = upload_codebook(g, type->type),
                          .rows = (u32)m->rows,
                          .units = CRIA_CEIL_DIV((u32)m->columns, GPU_UNIT),
                          .tile_size = cria_gpu_tile_size(type, m->columns, GPU_TILE),
                          .count = (u32)m->count};
+    const uint64_t bands = (uint64_t)CRIA_CEIL_DIV(record.rows, GPU_BAND) * record.count;
+    if (g->in_ram) {
+        record.bands = cria_gpu_take(&g->gpu, bands * sizeof(cria_address));
+        return record;
+    }
     record.bands = upload_bands(g, m, record.tile_size);
     if (cria_gpu_allocated(&g->gpu, cria_grow(&g->weights, &g->weight_capacity, g->n_weights + 1,
                                               sizeof *g->weights)))

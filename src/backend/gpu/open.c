@@ -11,7 +11,9 @@ enum { MIB = 1 << 20, MOST_TOKENS = 16384 };
 static void close_backend(cria_backend *backend)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
+    if (g->experts) g->gpu.info.driver->gpu->sharer->close(g);
     cria_gpu_close(&g->gpu);
+    cria_ram_experts_close(&g->ram);
     cria_free(g->weights);
     cria_free(g->blocks);
     cria_free(g->slabs);
@@ -76,10 +78,19 @@ static void prepare_step(cria_gpu_backend *g, cria_gpu_step *step)
     const cria_gpu_op *kind = cria_gpu_kind(g, step->op);
     g->scratch_end = g->scratch_start = step->scratch_start = cria_gpu_scratch_start(g, step);
     if (kind->kernel) step->kernels[0] = cria_gpu_kernel(&g->gpu, (cria_variant){kind->kernel});
+    g->in_ram = step->ram;
     if (kind->prepare) kind->prepare(g, step);
     step->scratch_end = g->scratch_end;
     g->scratch_start = 0;
     if (g->gpu.device) cria_gpu_order_step(g, step);
+}
+
+static void find_ram_experts(cria_gpu_backend *g)
+{
+    if (g->gpu.status != CRIA_OK || !g->gpu.info.driver->shares_experts) return;
+    g->gpu.status = cria_ram_experts_start(&g->ram, g->plan, &g->options, &g->gpu.error);
+    for (const cria_ram_layer *l = g->ram.layers; l < g->ram.layers + g->ram.n_layers; l++)
+        g->steps[l->op - g->plan->ops].ram = l;
 }
 
 /* `needs` is zeros while they are being measured. */
@@ -95,6 +106,7 @@ static void prepare(cria_gpu_backend *g, const cria_device_needs *needs)
         cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s takes at most %d tokens at once; lower -ub",
                       gpu->info.name, MOST_TOKENS);
     cria_gpu_place_states(g);
+    find_ram_experts(g);
     if (gpu->status != CRIA_OK) return;
 
     /* Its pieces are large enough to strand most of a slab, so they are not cut from one. */
@@ -108,6 +120,7 @@ static void prepare(cria_gpu_backend *g, const cria_device_needs *needs)
         if (cria_gpu_supports(plan, &plan->ops[i], &g->options, NULL))
             prepare_step(g, &g->steps[i]);
     }
+    if (g->experts && gpu->status == CRIA_OK) gpu->info.driver->gpu->sharer->prepare(g);
     const cria_gpu_shortlister *shortlister = gpu->info.driver->gpu->shortlister;
     if (shortlister) shortlister->prepare(g, &g->shortlist, most_logits(plan));
     g->backend.geometry.block_size[CRIA_BLOCK_LOG] = CRIA_ROUND_UP(
@@ -151,9 +164,13 @@ cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
     cria_gpu_backend *g = start(device, plan, options);
     if (!g) return cria_fail_memory(err);
     prepare(g, &(cria_device_needs){0});
-    *out =
-        (cria_device_needs){g->backend.memory.weights, g->backend.memory.scratch + g->scratch_size,
-                            context_size(g), g->backend.geometry};
+    *out = g->ram.needs;
+    out->ram_weights = out->weights;
+    out->ram_scratch = out->scratch + g->ram.shared_size;
+    out->weights = g->backend.memory.weights;
+    out->scratch = g->backend.memory.scratch + g->scratch_size;
+    out->state = context_size(g);
+    out->geometry = g->backend.geometry;
     const cria_status status = cria_gpu_status(&g->gpu, err);
     close_backend(&g->backend);
     return status;
@@ -169,6 +186,16 @@ static uint64_t hash_arithmetic(const cria_device *device, bool portable, uint64
     return XXH3_64bits_withSeed(device->choices.products, sizeof device->choices.products, seed);
 }
 
+static void report_memory(cria_gpu_backend *g, uint64_t state_limit)
+{
+    cria_memory_report all = g->ram.memory;
+    all.weights += g->backend.memory.weights;
+    all.scratch += g->backend.memory.scratch;
+    all.on_device = cria_device_own(&g->gpu.info, g->gpu.taken);
+    all.state_limit = state_limit;
+    g->backend.memory = all;
+}
+
 /* State from another device, driver or kernel has other bits. */
 static void describe(cria_gpu_backend *g)
 {
@@ -176,14 +203,15 @@ static void describe(cria_gpu_backend *g)
     cria_backend *backend = &g->backend;
     backend->device = cria_arena_printf(&g->arena, "%s (%s)", device->name, device->description);
     backend->isa = g->gpu.api->isa;
-    backend->threads = 1;
-    backend->overlap = g->gpu.n_banks - 1;
+    backend->threads = CRIA_MAX(g->ram.threads, 1);
+    /* With experts in RAM, `submit` lasts nearly the whole batch, and would hold up the one before.
+     */
+    backend->overlap = g->experts ? 0 : g->gpu.n_banks - 1;
     const uint64_t model = XXH3_64bits(device->description, strlen(device->description));
     backend->layout = device->driver->hash_kernels(
         XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), model));
     if (device->driver->exact)
         backend->layout = hash_arithmetic(device, g->options.portable, backend->layout);
-    backend->memory.on_device = cria_device_own(device, g->gpu.taken);
     if (g->options.profile)
         backend->profile =
             cria_arena_alloc(&g->arena, (size_t)g->plan->n_ops, sizeof *backend->profile);
@@ -219,8 +247,9 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_device *device,
     prepare(g, &needs);
     cria_pool_close(g->loaders);
     g->loaders = NULL;
-    g->backend.memory.state_limit = device->free - taken;
-    cria_gpu_reserve_blocks(g, CRIA_MIN(needs.state, g->backend.memory.state_limit));
+    report_memory(g, device->free - taken);
+    cria_gpu_reserve_blocks(g, needs.state);
+    if (g->experts) g->gpu.api->sharer->warm(g);
     describe(g);
     cria_gpu_finish(&g->gpu);
     if (cria_gpu_works(&g->gpu) && g->gpu.api->save_kernels)

@@ -29,8 +29,10 @@ static void upload_inputs(cria_gpu_backend *g, const cria_batch *batch)
                                (void *)batch->previous);
 }
 
-/* To be timed, an op has to run alone. */
-static void record(cria_gpu_backend *g, const cria_gpu_step *step)
+/* The steps up to `end` go before its `finish`, which alone can fail. To be timed, an op has to run
+ * alone. */
+static cria_status record(cria_gpu_backend *g, const cria_gpu_step *step, const cria_gpu_step *end,
+                          cria_error *err)
 {
     cria_op_profile *profile = g->backend.profile ? &g->backend.profile[step - g->steps] : NULL;
     if (profile) cria_gpu_finish(&g->gpu);
@@ -43,16 +45,34 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
         g->tentative)
         cria_gpu_log(g, step, false);
     cria_gpu_kind(g, step->op)->record(g, step);
+    for (const cria_gpu_step *other = step + 1; other < end; other++) {
+        cria_gpu_barrier(&g->gpu);
+        if (!other->absorbed) record(g, other, other, NULL);
+    }
+    const cria_status status =
+        step->ram ? cria_gpu_kind(g, step->op)->finish(g, step, err) : CRIA_OK;
     g->gpu.order = outside;
-    if (!profile) return;
+    if (!profile) return status;
     cria_gpu_finish(&g->gpu);
     g->gpu.work.seconds = cria_clock() - started;
     cria_profile_add(profile, g->gpu.work);
+    return status;
 }
 
 static bool writes_logits(const cria_gpu_backend *g, const cria_gpu_step *step)
 {
     return step->op->out[0] && g->layout.locations[step->op->out[0]].in_logits;
+}
+
+/* Whether the device may do a later step while the CPU computes this one's experts. */
+static bool can_pass(const cria_gpu_backend *g, const cria_gpu_step *later,
+                     const cria_gpu_step *step)
+{
+    const ptrdiff_t between = later - step - 1;
+    return step->ram && !later->ram && !g->backend.profile && between < CRIA_GPU_WINDOW &&
+           !(later->follows >> between & 1) && later->op->kind < CRIA_OP_SEND &&
+           later->need == step->need && later->op->draft == step->op->draft &&
+           !writes_logits(g, later);
 }
 
 static void download_logits(cria_gpu_backend *g, gpu_value logits, const cria_batch *batch)
@@ -74,7 +94,7 @@ static const cria_gpu_step *record_logits(cria_gpu_backend *g, const cria_gpu_st
         choose_rows(g, done, CRIA_MIN(g->n_wanted - done, CRIA_LOGIT_ROWS));
         for (const cria_gpu_step *step = first; step < end; step++) {
             cria_gpu_barrier(&g->gpu);
-            record(g, step);
+            record(g, step, step, NULL);
         }
         cria_gpu_barrier(&g->gpu);
         download_logits(g, g->values[end[-1].op->out[0]], batch);
@@ -121,20 +141,23 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
     if (!batch->first_op) upload_inputs(g, batch);
     cria_gpu_barrier(&g->gpu);
 
-    bool cancelled = false;
-    while (step < last && cria_gpu_works(&g->gpu)) {
-        cancelled = batch->cancel && (can_stop || step == g->steps) && atomic_load(batch->cancel);
-        if (cancelled) break;
+    cria_status status = CRIA_OK;
+    while (step < last && status == CRIA_OK && cria_gpu_works(&g->gpu)) {
+        const cria_gpu_step *next = step + 1;
+        while (next < last && can_pass(g, next, step)) next++;
         choose_rows(g, 0, cria_gpu_count_rows(g, batch, step));
         if (!step->overlaps) cria_gpu_barrier(&g->gpu);
-        if (g->n_rows == 0 || step->absorbed) step++;
-        else if (writes_logits(g, step)) step = record_logits(g, step, last, batch);
-        else record(g, step++);
+        if (batch->cancel && (can_stop || step == g->steps) && atomic_load(batch->cancel))
+            status = cria_fail(err, CRIA_CANCELLED, "cancelled");
+        else if (g->n_rows == 0 || step->absorbed) next = step + 1;
+        else if (writes_logits(g, step)) next = record_logits(g, step, last, batch);
+        else status = record(g, step, next, err);
+        step = next;
     }
-    if (cancelled) cria_gpu_finish(&g->gpu);
+    if (status != CRIA_OK) cria_gpu_finish(&g->gpu);
     else start_range(g, batch, end == g->plan->n_ops);
     CRIA_TRY(cria_gpu_health(g, err));
-    return cancelled ? cria_fail(err, CRIA_CANCELLED, "cancelled") : CRIA_OK;
+    return status;
 }
 
 cria_status cria_gpu_wait_batch(cria_backend *backend, cria_error *err)

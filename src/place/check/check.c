@@ -26,6 +26,7 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
 static cria_status find_probes(cria_checker *c, const cria_plan *plan, cria_error *err)
 {
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+        if (c->sharing && !(cria_is_ffn(op) && op->in[1])) continue;
         if (op->kind != CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, *op, &LARGE, err));
         for (int m = 0; op->kind == CRIA_OP_LINEAR && m < CRIA_OP_OUTPUTS && op->out[m]; m++) {
             const cria_op one = {op->kind, .in = {op->in[0]}, .out = {op->out[m]},
@@ -86,7 +87,8 @@ static bool distrust_one(cria_checker *c)
     for (const cria_probe *p = c->probes; p < c->probes + c->count; p++)
         if (is_failure(cria_verdict_on(c, p)) && (!failed || p->op.kind == CRIA_OP_LINEAR))
             failed = p;
-    if (failed) distrust(c, &failed->op, cria_verdict_on(c, failed));
+    if (failed && c->sharing) c->device->choices.sharing = CRIA_TRUST_NONE;
+    else if (failed) distrust(c, &failed->op, cria_verdict_on(c, failed));
     return failed;
 }
 
@@ -111,7 +113,8 @@ static void report(const cria_checker *c, cria_error *faults)
 {
     static const char *const ways[] = {"another tile shape", "a slower kernel", "the CPU"};
     const cria_kernel_choices *now = &c->device->choices;
-    for (cria_trust trust = CRIA_TRUST_ALL; trust <= CRIA_TRUST_NONE; trust++) {
+    if (now->sharing) cria_error_add(faults, "the CPU alone for the experts in RAM");
+    for (cria_trust trust = CRIA_TRUST_ALL; !c->sharing && trust <= CRIA_TRUST_NONE; trust++) {
         cria_error list = {""};
         for (uint32_t id = 0; id < CRIA_TYPE_LIMIT; id++)
             if (trust ? now->products[id] == trust : c->retiled[id])
@@ -130,7 +133,7 @@ static cria_status check(cria_checker *c, const cria_plan *plan, cria_error *fau
 {
     CRIA_TRY(find_probes(c, plan, err));
     CRIA_TRY(settle(c, err));
-    if (!c->recalls)
+    if (!c->recalls && !c->sharing)
         CRIA_TRY(cria_judge_recover(
             c, cria_choose_tiles(c->device, plan, &c->options, &c->verdicts, err), err));
     CRIA_TRY(settle(c, err));
@@ -179,4 +182,11 @@ cria_status cria_check_recall(cria_device *device, const cria_plan *plan,
                               cria_error *err)
 {
     return run_checker((cria_checker){device, *options, .recalls = true}, plan, notice, err);
+}
+
+cria_status cria_check_sharing(cria_device *device, const cria_plan *plan,
+                               const cria_backend_options *options, cria_error *notice,
+                               cria_error *err)
+{
+    return run_checker((cria_checker){device, *options, .sharing = true}, plan, notice, err);
 }

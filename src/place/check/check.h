@@ -13,3 +13,7 @@ cria_status cria_check_device(cria_device *device, const cria_plan *plan,
 cria_status cria_check_recall(cria_device *device, const cria_plan *plan,
                               const cria_backend_options *options, cria_error *notice,
                               cria_error *err);
+/* The same, after the first and once it is known that the device will have `ram_experts`. */
+cria_status cria_check_sharing(cria_device *device, const cria_plan *plan,
+                               const cria_backend_options *options, cria_error *notice,
+                               cria_error *err);

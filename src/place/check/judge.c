@@ -1,5 +1,6 @@
 #include "place/check/judge.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 enum { BASIC_TOKENS = 9, TOGETHER = CRIA_TRIAL_CHECKS / 2 /* A probe has at most two outputs. */ };
@@ -24,11 +25,15 @@ static uint64_t key_of(const cria_checker *c, const cria_probe *p)
         how[2 + 2 * m] = choices->products[matrices[m]->tensor->type->type];
         how[3 + 2 * m] = choices->tiles[matrices[m]->tensor->type->type];
     }
-    return XXH3_64bits_withSeed(how, sizeof how, p->shape);
+    /* Each instruction set packs weights in its own way. */
+    const char *isa = !c->sharing ? NULL : c->options.isa ? c->options.isa : "best";
+    const uint64_t seed = isa ? XXH3_64bits_withSeed(isa, strlen(isa), p->shape) : p->shape;
+    return XXH3_64bits_withSeed(how, sizeof how, seed);
 }
 
 int cria_verdict_on(const cria_checker *c, const cria_probe *p)
 {
+    if (c->sharing && c->device->choices.sharing != CRIA_TRUST_ALL) return CRIA_RIGHT;
     if (!cria_device_supports(c->device, p->model, &p->op, &c->options, NULL)) return CRIA_RIGHT;
     return cria_verdict(&c->verdicts, key_of(c, p));
 }
@@ -38,6 +43,7 @@ static void start_trial(const cria_checker *c, cria_trial *t, int past, int coun
     cria_trial_start(t, 0, err);
     t->options = (cria_backend_options){.key_type = c->options.key_type,
                                         .value_type = c->options.value_type,
+                                        .isa = c->options.isa,
                                         .portable = c->options.portable,
                                         .kernel_folder = c->options.kernel_folder};
     t->past = past;
@@ -63,7 +69,8 @@ static bool set_all(cria_checker *c, const uint64_t *keys, int count, int verdic
 static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *keys, int count,
                              cria_error *err)
 {
-    const cria_device device = cria_as_if_small(cria_with_basics(*c->device));
+    cria_device device = cria_as_if_small(cria_with_basics(*c->device));
+    device.restless = true;
     const int before = cria_verdict(&c->verdicts, keys[0]);
     cria_backend *backend;
     CRIA_TRY(cria_trial_expect(t, err));
@@ -110,6 +117,7 @@ static cria_status run_probes(cria_checker *c, const cria_probe **probes, int co
         keys[i] = key_of(c, probes[i]);
         first[i + 1] = t.n_checks;
     }
+    if (c->sharing) cria_trial_keep_in_ram(&t);
     const cria_status status = run_trial(c, &t, keys, count, err);
     for (int i = 0; status == CRIA_OK && i < count; i++)
         cria_verdict_set(&c->verdicts, keys[i],

@@ -15,6 +15,7 @@ typedef struct cria_checker {
     size_t count, capacity;
     bool retiled[CRIA_TYPE_LIMIT]; /* Its tile shape is the next after one that failed. */
     bool recalls;                  /* It runs nothing. */
+    bool sharing;                  /* Its probes are experts, which live in the machine's memory. */
     bool works;                    /* The basic kernels have just run, and were right. */
 } cria_checker;
 

@@ -92,3 +92,14 @@ void cria_trial_check(cria_trial *t, cria_value value)
     if (cria_require(t->b, t->n_checks < CRIA_TRIAL_CHECKS, "a case has too many checks"))
         t->checks[t->n_checks++] = value;
 }
+
+void cria_trial_keep_in_ram(cria_trial *t)
+{
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    const cria_tensor **tensors =
+        cria_builder_alloc(t->b, (size_t)t->plan.n_ops * CRIA_OP_OUTPUTS, sizeof(cria_tensor *));
+    t->options.ram_experts = tensors;
+    for (const cria_op *op = t->plan.ops; tensors && op < t->plan.ops + t->plan.n_ops; op++)
+        for (int m = cria_op_matrices(op, matrices); cria_is_ffn(op) && op->in[1] && m-- > 0;)
+            tensors[t->options.n_ram_experts++] = matrices[m]->tensor;
+}

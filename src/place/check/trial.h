@@ -42,6 +42,9 @@ cria_value cria_trial_input(cria_trial *t, int width, float scale);
 /* Has an f32 value compared. */
 void cria_trial_check(cria_trial *t, cria_value value);
 
+/* Has all the experts so far live in the machine's memory, for a driver that shares them. */
+void cria_trial_keep_in_ram(cria_trial *t);
+
 /* compare.c runs it. */
 
 typedef struct cria_score {

@@ -84,10 +84,19 @@ static void drain(cria_backend *backend)
     for (int i = 0; i < backend->overlap + 2; i++) wait_for_parts(backend, NULL);
 }
 
+static void note_best_tokens(cria_backend *backend)
+{
+    backend->best_tokens = 0;
+    for (const cria_member *m = first_member(backend); m < members_end(backend); m++)
+        if (m->backend)
+            backend->best_tokens = CRIA_MAX(backend->best_tokens, m->backend->best_tokens);
+}
+
 static cria_status submit(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
     const cria_status status = submit_stages(backend, batch, err);
     if (status != CRIA_OK) drain(backend);
+    note_best_tokens(backend);
     return status;
 }
 
@@ -206,6 +215,7 @@ static cria_status open_members(composite *c, const cria_placement *placement, b
                          m->report.memory.state_limit);
     cria_group_finish(group, &sum);
     group->overlap = least_overlap(group);
+    note_best_tokens(group);
     return CRIA_OK;
 }
 

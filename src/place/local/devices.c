@@ -125,6 +125,10 @@ static cria_status open_share(void *context, int member, cria_backend **out, con
 
 static cria_status open_all(cria_backend **out, cria_decision *d, cria_error *err)
 {
+    for (cria_card *card = d->cards; card < d->cards + d->count; card++)
+        if (card->gpu.needs.ram_weights)
+            CRIA_TRY(
+                cria_check_sharing(&card->device, d->plan, &d->options.backend, &d->notice, err));
     if (!cria_is_group(d)) return open_share(d, CRIA_EVERY_CARD, out, d->plan, err);
     double shares[CRIA_MAX_DEVICES];
     for (int i = 0; i < d->count; i++) shares[i] = d->cards[i].share;

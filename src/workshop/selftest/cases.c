@@ -315,6 +315,7 @@ const cria_case cria_cases[] = {
     {"experts", cria_case_experts, 101, CODES},
     {"busy-experts", cria_case_busy_experts, 150, CODES},
     {"idle-experts", cria_case_idle_experts, 12, CODES},
+    {"ram-experts", cria_case_ram_experts, 26, CODES},
     {"long-rows", cria_case_long_rows, 9, CODES},
     {"half-floats", cria_case_half_floats, 70, CODES},
     {"attention", attention, 270, FLOATS},

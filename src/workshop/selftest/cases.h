@@ -28,4 +28,4 @@ extern const cria_case cria_cases[]; /* Ends in a row without a name. */
 typedef void cria_case_builder(cria_trial *t);
 cria_case_builder cria_case_weights, cria_case_products, cria_case_plain_products,
     cria_case_long_rows, cria_case_half_floats, cria_case_feed_forward, cria_case_experts,
-    cria_case_busy_experts, cria_case_idle_experts;
+    cria_case_busy_experts, cria_case_idle_experts, cria_case_ram_experts;

@@ -161,3 +161,13 @@ void cria_case_idle_experts(cria_trial *t)
 {
     check_experts(t, (ffn_shape){CRIA_Q4_0, CRIA_Q4_0, CRIA_Q6_K, 128, 256, 21}, 2, 20);
 }
+
+/* They change sides from batch to batch. The CPU packs them for its best instructions, and one
+ * matrix has two bands. */
+void cria_case_ram_experts(cria_trial *t)
+{
+    check_experts(t, (ffn_shape){CRIA_Q6_K, CRIA_MXFP4, CRIA_F16, 256, 21, 37}, 3, 9);
+    check_experts(t, (ffn_shape){CRIA_Q8_0, CRIA_Q8_0, CRIA_Q4_1, 32, 32, 1030}, 2, 5);
+    cria_trial_keep_in_ram(t);
+    t->options.isa = NULL;
+}

@@ -144,6 +144,7 @@ cria_outcome cria_selftest_run(int number, const cria_device *device,
     t->past = c->past;
     t->count = c->tokens;
     chosen.plain_kernels = c->plain_kernels;
+    chosen.restless = true;
     const cria_outcome outcome = run_case(&s, c, options->portable);
     cria_trial_free(t);
     return outcome;

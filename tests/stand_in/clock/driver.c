@@ -227,6 +227,13 @@ REPLACE(cria_status, cria_check_device)
     return CRIA_OK;
 }
 
+REPLACE(cria_status, cria_check_sharing)
+(cria_device *device, const cria_plan *plan, const cria_backend_options *options,
+ cria_error *notice, cria_error *err)
+{
+    return CRIA_OK;
+}
+
 REPLACE(int, cria_cuda_dispatch)
 (cria_gpu_device *d, cria_kernel code, const void *arguments, size_t size, cria_grid grid,
  const cria_gpu_order *order)

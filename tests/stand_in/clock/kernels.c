@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/cuda/records/attention.h"
+#include "backend/cuda/records/experts.h"
 #include "backend/cuda/records/jobs.h"
 #include "base/shortlist.h"
 
@@ -55,6 +56,9 @@ const kernel *find_kernel(const char *name)
         {"attention_fast", sizeof(cuda_attention_arguments), time_attention},
         {"attention_fold", sizeof(cuda_attention_arguments), time_attention_fold},
         {"embed", sizeof(cuda_embed_arguments), embed},
+        {"experts_collect", sizeof(cuda_collect_arguments), time_collect},
+        {"experts_convert", sizeof(cuda_convert_arguments), time_convert},
+        {"experts_stage", sizeof(cuda_stage_some_arguments), time_stage_some},
         {"few", sizeof(cuda_few_arguments), time_few},
         {"floats", sizeof(cuda_product), time_tiles},
         {"rows", sizeof(cuda_rows_arguments), time_rows},

@@ -26,5 +26,6 @@ static inline u32 *words_of(gpu_value value, u32 row)
     return (u32 *)value.address + (uint64_t)row * value.stride;
 }
 
-/* products.c, attention.c and rows.c */
-kernel_timer time_tiles, time_few, time_sort, time_attention, time_attention_fold, time_rows;
+/* products.c, attention.c, rows.c and experts.c */
+kernel_timer time_tiles, time_few, time_sort, time_attention, time_attention_fold, time_rows,
+    time_convert, time_stage_some, time_collect;

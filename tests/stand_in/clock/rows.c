@@ -18,10 +18,11 @@ static void route(int card, const gpu_route_arguments *a, u32 rows)
                        (int32_t *)words_of(a->ids, row), (int)a->ids.width);
 }
 
-/* Only choices of experts are so narrow. */
+/* Only choices of experts are so narrow, and only the host's row groups come as one row. */
 static void copy_narrow_rows(const gpu_copy_arguments *a, u32 rows)
 {
-    for (u32 row = 0; row < rows && a->pieces == 1 && a->size <= 64; row++)
+    const bool matters = a->size <= 64 || (rows == 1 && card_of(a->x.address) == ON_HOST);
+    for (u32 row = 0; row < rows && a->pieces == 1 && matters; row++)
         memmove(words_of(a->y, row), words_of(a->x, row), 4 * a->size);
 }
 

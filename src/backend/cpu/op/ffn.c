@@ -1,6 +1,7 @@
 /* The gated FFN, dense or of experts. Each (token, choice) pair is a slot. Slots are sorted by
  * expert, so that an expert's weights are read once; a dense FFN is one expert that every token
- * chose. Either half can run alone, with the hidden rows in a value rather than in scratch. */
+ * chose. Either half can run alone, with the hidden rows in a value rather than in scratch. Without
+ * weights to sum them by, the choices' results lie side by side in the output. */
 #include <assert.h>
 #include <string.h>
 
@@ -11,12 +12,13 @@ enum { GATE, UP, DOWN };
 typedef struct ffn {
     const cria_cpu *cpu;
     const cria_step *step;
-    bool routed;
-    int first, last; /* The matrices that the op has. */
-    int choices, n_groups;
+    bool routed, sums;
+    cria_round round; /* Zeros, if all the experts are to be computed. */
+    int first, last;  /* The matrices that the op has. */
+    int choices, n_groups, n_slots;
     size_t tile_size;
-    int *ends;    /* Per expert: where its slots end. */
-    int *slot_of; /* Per token and choice. */
+    int *uses, *ends; /* Per expert: how many tokens chose it, and where its slots end. */
+    int *slot_of;     /* Per token and choice. */
     cria_row_group *groups;
     const cria_row_group *wave; /* The first of those being worked on. */
     const float **x;
@@ -47,13 +49,14 @@ static void cut_inputs(ffn *job, cria_scratch *scratch, size_t tokens)
 static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch, size_t tokens)
 {
     const cria_weights *weights = step->weights;
-    ffn job = {.cpu = cpu, .step = step, .routed = step->op->in[1] != 0};
+    ffn job = {.cpu = cpu, .step = step, .routed = step->op->in[1], .sums = step->op->in[2]};
     job.first = step->op->kind == CRIA_OP_FFN_DOWN ? DOWN : GATE;
     job.last = step->op->kind == CRIA_OP_FFN_UP ? UP : DOWN;
     job.choices = job.routed ? cria_width_of(cpu, step->op->in[1]) : 1;
     for (int m = job.first; m <= job.last; m++)
         job.tile_size = CRIA_MAX(job.tile_size, weights[m].tile_size);
     const size_t slots = tokens * job.choices;
+    job.uses = cria_cut(scratch, (size_t)weights[job.first].matrix->count, sizeof *job.uses);
     job.ends = cria_cut(scratch, (size_t)weights[job.first].matrix->count, sizeof *job.ends);
     job.slot_of = cria_cut(scratch, slots, sizeof *job.slot_of);
     job.groups = cria_cut(scratch, slots, sizeof *job.groups);
@@ -68,7 +71,7 @@ static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch
     if (job.first == GATE)
         job.hidden = cria_cut(scratch, slots * stride_of(&weights[GATE]), sizeof(float));
     job.results = cria_cut(weights[DOWN].product->quantize ? &reused : scratch,
-                           job.routed ? slots * stride_of(&weights[DOWN]) : 0, sizeof(float));
+                           job.sums ? slots * stride_of(&weights[DOWN]) : 0, sizeof(float));
     scratch->used = CRIA_MAX(scratch->used, reused.used);
     return job;
 }
@@ -107,23 +110,29 @@ static int expert_of(const ffn *job, int token, int choice)
                : 0;
 }
 
+static int round_of(const ffn *job, int expert)
+{
+    return job->round.of_experts ? job->round.of_experts[expert] : 0;
+}
+
+/* A choice's part of a token's value. */
+static float *part_of(const ffn *job, cria_value value, int token, int choice)
+{
+    const size_t size = (size_t)(cria_width_of(job->cpu, value) / job->choices);
+    return cria_floats_of(job->cpu, &job->cpu->rows[token], value) + choice * size;
+}
+
 static void point_slot(const ffn *job, int slot, int token, int choice)
 {
-    const cria_cpu *cpu = job->cpu;
     const cria_op *op = job->step->op;
     const cria_weights *weights = job->step->weights;
-    const cria_row *row = &cpu->rows[token];
+    job->slot_of[token * job->choices + choice] = slot;
     for (int m = job->first; m <= UP; m++) job->by_slot[m].x[slot] = job->by_token[m].x[token];
-    if (job->hidden) {
-        job->hidden_rows[slot] = job->hidden + slot * stride_of(&weights[GATE]);
-    } else {
-        const cria_value hidden = job->first == GATE ? op->out[0] : op->in[0];
-        const size_t size = (size_t)(cria_width_of(cpu, hidden) / job->choices);
-        job->hidden_rows[slot] = cria_floats_of(cpu, row, hidden) + choice * size;
-    }
-    job->result_rows[slot] = job->routed && job->last == DOWN
-                                 ? job->results + slot * stride_of(&weights[DOWN])
-                                 : cria_floats_of(cpu, row, op->out[0]);
+    job->hidden_rows[slot] =
+        job->hidden ? job->hidden + slot * stride_of(&weights[GATE])
+                    : part_of(job, job->first == GATE ? op->out[0] : op->in[0], token, choice);
+    job->result_rows[slot] = job->sums ? job->results + slot * stride_of(&weights[DOWN])
+                                       : part_of(job, op->out[0], token, choice);
 }
 
 /* A counting sort of the slots, which also cuts each expert's into row groups. */
@@ -132,22 +141,23 @@ static void sort_slots(ffn *job)
     const cria_cpu *cpu = job->cpu;
     const cria_weights *weights = &job->step->weights[job->last];
     const int experts = weights->matrix->count;
-    memset(job->ends, 0, (size_t)experts * sizeof *job->ends);
+    memset(job->uses, 0, (size_t)experts * sizeof *job->uses);
     for (int t = 0; t < cpu->n_rows; t++)
-        for (int c = 0; c < job->choices; c++) job->ends[expert_of(job, t, c)]++;
-    for (int expert = 0, first = 0; expert < experts; expert++) {
-        const int count = job->ends[expert];
+        for (int c = 0; c < job->choices; c++) job->uses[expert_of(job, t, c)]++;
+    for (int expert = 0; expert < experts; expert++) {
+        const int count = round_of(job, expert) == job->round.number ? job->uses[expert] : 0;
         const int size = count ? cria_row_group_size(cpu, count, weights->tiles * job->choices) : 0;
         for (int at = 0; at < count; at += size)
             job->groups[job->n_groups++] =
-                (cria_row_group){expert, first + at, CRIA_MIN(size, count - at)};
-        job->ends[expert] = first;
-        first += count;
+                (cria_row_group){expert, job->n_slots + at, CRIA_MIN(size, count - at)};
+        job->ends[expert] = job->n_slots;
+        job->n_slots += count;
     }
     for (int t = 0; t < cpu->n_rows; t++)
         for (int c = 0; c < job->choices; c++) {
-            const int slot = job->slot_of[t * job->choices + c] = job->ends[expert_of(job, t, c)]++;
-            point_slot(job, slot, t, c);
+            const int expert = expert_of(job, t, c);
+            if (round_of(job, expert) == job->round.number)
+                point_slot(job, job->ends[expert]++, t, c);
         }
 }
 
@@ -205,18 +215,20 @@ static int expert_end(const ffn *job, int first)
     return end;
 }
 
-/* Lists what a streamed step needs, in the order of its two passes. */
+static void ask_for_round(const ffn *job, int round, int first, int last)
+{
+    const cria_weights *weights = job->step->weights;
+    for (int expert = 0; expert < weights[job->first].matrix->count; expert++)
+        for (int m = first; m <= last && job->uses[expert] && round_of(job, expert) == round; m++)
+            cria_expert_cache_ask(job->cpu->expert_cache, &weights[m], expert, job->uses[expert]);
+}
+
+/* Lists what a streamed step needs, in the order of its two passes; then what must only stay. */
 static void ask_for_experts(const ffn *job)
 {
-    for (int last = CRIA_MAX(job->first, UP); last <= job->last; last++)
-        for (int first = 0, end; first < job->n_groups; first = end) {
-            end = expert_end(job, first);
-            const int tokens =
-                job->groups[end - 1].first + job->groups[end - 1].count - job->groups[first].first;
-            for (int m = last == UP ? GATE : DOWN; m <= last; m++)
-                cria_expert_cache_ask(job->cpu->expert_cache, &job->step->weights[m],
-                                      job->groups[first].index, tokens);
-        }
+    ask_for_round(job, job->round.number, job->first, UP);
+    ask_for_round(job, job->round.number, DOWN, job->last);
+    ask_for_round(job, CRIA_ROUND_OF_UPLOADS, job->first, job->last);
     cria_expert_cache_start(job->cpu->expert_cache, job->cpu->n_rows);
 }
 
@@ -260,33 +272,39 @@ static void make_inputs(cria_cpu *cpu, ffn *job)
 static void run_down(cria_cpu *cpu, ffn *job, int *done)
 {
     const cria_weights *down = &job->step->weights[DOWN];
-    const int slots = cpu->n_rows * job->choices;
-    cria_input_make(cpu, &job->down, down, (const float *const *)job->hidden_rows, slots);
+    cria_input_make(cpu, &job->down, down, (const float *const *)job->hidden_rows, job->n_slots);
     run_pass(job, down_task, down, 1, done);
-    if (job->routed)
-        cria_cpu_share(cpu, cpu->n_rows, (size_t)slots * down->matrix->rows, sum_task, job);
+    if (job->sums)
+        cria_cpu_share(cpu, cpu->n_rows, (size_t)job->n_slots * down->matrix->rows, sum_task, job);
 }
 
-static cria_status run(cria_cpu *cpu, const cria_step *step)
+/* Later rounds find the inputs in the scratch, where the first has made them. */
+cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, cria_round round)
 {
     const cria_weights *weights = step->weights;
     cria_scratch shared = cria_shared_scratch(cpu);
     assert(shared.base);
     ffn job = cut(cpu, step, &shared, (size_t)cpu->n_rows);
-    if (job.first == GATE) make_inputs(cpu, &job);
+    job.round = round;
+    if (job.first == GATE && round.number == 0) make_inputs(cpu, &job);
     sort_slots(&job);
 
     int done = 0;
     const bool streams = weights[job.first].resident != NULL;
     if (streams) ask_for_experts(&job);
     if (job.first == GATE) run_pass(&job, hidden_task, &weights[GATE], 2, &done);
-    if (cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
+    if (cpu->batch && cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
     if (job.last == DOWN) run_down(cpu, &job, &done);
 
     for (int i = 0; i < job.n_groups; i++)
         for (int m = job.first; m <= job.last; m++)
             cria_count_work(cpu, &weights[m], job.groups[i]);
     return streams ? cria_expert_cache_finish(cpu->expert_cache, cpu->err) : CRIA_OK;
+}
+
+static cria_status run(cria_cpu *cpu, const cria_step *step)
+{
+    return cria_ffn_run_round(cpu, step, (cria_round){0});
 }
 
 const cria_cpu_op cria_cpu_ffn = {.prepare = prepare, .run = run};

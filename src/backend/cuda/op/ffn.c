@@ -1,10 +1,7 @@
 /* A gated feed-forward layer, or a layer of experts. Gate, up and the gating are one dispatch,
- * unless the two matrices differ in type. The host never learns which experts were chosen. */
-#include "backend/cuda/op/product.h"
-
-enum { GATE, UP, DOWN, PRODUCTS };
-enum { HIDDEN, RESULTS, ROW_GROUPS, MEMBERS };
-enum { SORT, SUM };
+ * unless the two matrices differ in type. The host does not learn which experts were chosen,
+ * unless they live in its memory. */
+#include "backend/cuda/op/ffn.h"
 
 static void prepare_up(cria_gpu_backend *g, cria_gpu_step *step, uint64_t *used)
 {
@@ -25,10 +22,14 @@ static void prepare_experts(cria_gpu_backend *g, cria_gpu_step *step, uint64_t i
                             uint64_t *used)
 {
     const uint64_t members = items + (uint64_t)cria_gpu_experts(step->op) * CUDA_WIDEST;
-    step->kernels[SORT] = CRIA_KERNEL(g, sort, 0);
     step->kernels[SUM] = CRIA_KERNEL(g, mix, 0);
     step->data[RESULTS] =
         cria_gpu_cut(g, used, items * (uint64_t)step->op->ffn.down.rows * sizeof(float));
+    if (step->ram) {
+        cria_cuda_ram_ffn_prepare(g, step, used);
+        return;
+    }
+    step->kernels[SORT] = CRIA_KERNEL(g, sort, 0);
     step->data[ROW_GROUPS] = cria_gpu_cut(g, used, items * 2 * sizeof(u32));
     step->data[MEMBERS] = cria_gpu_cut(g, used, members * sizeof(u32));
 }
@@ -54,7 +55,7 @@ static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 
 /* While few experts would be met twice, each choice is a row group by itself. Otherwise each expert
  * may leave one part full. */
-static cuda_items group_choices(const cria_gpu_backend *g, const cria_gpu_step *step)
+cuda_items cria_cuda_ffn_items(const cria_gpu_backend *g, const cria_gpu_step *step)
 {
     cuda_items items = {cria_gpu_choices(g, step->op), cria_gpu_value(g, step->op->in[1])};
     const u32 count = (u32)g->n_rows * items.per_token, experts = cria_gpu_experts(step->op);
@@ -70,13 +71,15 @@ static cuda_items group_choices(const cria_gpu_backend *g, const cria_gpu_step *
     return items;
 }
 
-/* Stages the op's first inputs before the sort, so that this can join the row jobs before it. */
-static void stage_and_sort(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items)
+void cria_cuda_ffn_stage(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items)
 {
     const bool down = step->op->kind == CRIA_OP_FFN_DOWN;
     cria_cuda_products_stage(g, &step->products[down ? DOWN : GATE], down ? 1 : step->n_products,
                              items, cria_gpu_value(g, step->op->in[0]));
-    if (!items->row_groups) return;
+}
+
+static void sort(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items)
+{
     const gpu_sort_arguments a = {items->ids,
                                   items->row_groups,
                                   items->members,
@@ -88,37 +91,52 @@ static void stage_and_sort(cria_gpu_backend *g, const cria_gpu_step *step, const
     cria_gpu_barrier(&g->gpu);
 }
 
-static void record_down(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items,
-                        gpu_value hidden)
+gpu_value cria_cuda_ffn_results(const cria_gpu_backend *g, const cria_gpu_step *step)
 {
-    const cria_op *op = step->op;
-    const gpu_value y = cria_gpu_value(g, op->out[0]);
-    const u32 width = items->per_token * y.width;
-    const gpu_value results = op->in[1] ? (gpu_value){step->data[RESULTS], width, width} : y;
-    cria_cuda_product_run(g, &step->products[DOWN], items, hidden, results);
-    if (!op->in[1]) return;
-    const gpu_mix_arguments sum = {results, cria_gpu_value(g, op->in[2]), y, items->per_token, 1};
-    cria_gpu_barrier(&g->gpu);
-    CRIA_DISPATCH(g, step->kernels[SUM], sum, cria_gpu_across(g, y.width));
+    const gpu_value y = cria_gpu_value(g, step->op->out[0]);
+    const u32 width = cria_gpu_choices(g, step->op) * y.width;
+    return step->op->in[2] ? (gpu_value){step->data[RESULTS], width, width} : y;
 }
 
-static void record(cria_gpu_backend *g, const cria_gpu_step *step)
+void cria_cuda_ffn_multiply(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items)
 {
     const cria_op *op = step->op;
-    const cuda_items items = group_choices(g, step);
-    const u32 width = items.per_token * (u32)op->ffn.gate.rows;
-    const gpu_value x = cria_gpu_value(g, op->in[0]);
+    const u32 width = items->per_token * (u32)op->ffn.gate.rows;
+    const gpu_value x = cria_gpu_value(g, op->in[0]), results = cria_cuda_ffn_results(g, step);
     gpu_value hidden = {step->data[HIDDEN], width, width};
-    if (op->kind != CRIA_OP_FFN)
-        hidden = op->kind == CRIA_OP_FFN_UP ? cria_gpu_value(g, op->out[0]) : x;
-    stage_and_sort(g, step, &items);
+    if (op->kind != CRIA_OP_FFN) hidden = op->kind == CRIA_OP_FFN_UP ? results : x;
     for (int m = step->n_products; m-- > 0;) {
-        cria_cuda_product_run(g, &step->products[m], &items, x, hidden);
+        cria_cuda_product_run(g, &step->products[m], items, x, hidden);
         cria_gpu_barrier(&g->gpu);
     }
     if (op->kind == CRIA_OP_FFN)
-        cria_cuda_products_stage(g, &step->products[DOWN], 1, &items, hidden);
-    if (op->kind != CRIA_OP_FFN_UP) record_down(g, step, &items, hidden);
+        cria_cuda_products_stage(g, &step->products[DOWN], 1, items, hidden);
+    if (op->kind != CRIA_OP_FFN_UP)
+        cria_cuda_product_run(g, &step->products[DOWN], items, hidden, results);
 }
 
-const cria_gpu_op cria_cuda_ffn = {prepare, record};
+void cria_cuda_ffn_sum(cria_gpu_backend *g, const cria_gpu_step *step)
+{
+    const cria_op *op = step->op;
+    if (!op->in[2]) return;
+    const gpu_mix_arguments sum = {cria_cuda_ffn_results(g, step), cria_gpu_value(g, op->in[2]),
+                                   cria_gpu_value(g, op->out[0]), cria_gpu_choices(g, op), 1};
+    cria_gpu_barrier(&g->gpu);
+    CRIA_DISPATCH(g, step->kernels[SUM], sum, cria_gpu_across(g, sum.y.width));
+}
+
+/* The inputs are staged before the sort, so that this can join the row jobs before it. */
+static void record(cria_gpu_backend *g, const cria_gpu_step *step)
+{
+    if (step->ram) {
+        cria_cuda_ram_ffn_record(g, step);
+        return;
+    }
+    const cuda_items items = cria_cuda_ffn_items(g, step);
+    cria_cuda_ffn_stage(g, step, &items);
+    if (items.row_groups) sort(g, step, &items);
+    cria_cuda_ffn_multiply(g, step, &items);
+    cria_cuda_ffn_sum(g, step);
+}
+
+const cria_gpu_op cria_cuda_ffn = {prepare, record, .finish = cria_cuda_ram_ffn_finish};

@@ -1,5 +1,7 @@
 #include "backend/cuda/op/product.h"
 
+#include "backend/cuda/records/experts.h"
+
 enum {
     FIRST_OF_AMD = 1000, /* Among architectures. */
     LARGE = 256,         /* The rows and columns from which half floats go to the matrix units. */
@@ -120,7 +122,7 @@ static cuda_inputs inputs_of(const cria_gpu_backend *g, const cria_gpu_product *
 {
     cuda_inputs in = p->job.inputs;
     in.x = x;
-    if (items->ids.address ? !items->row_groups : g->n_rows <= OWN_TOKENS) in.staged = 0;
+    if (items->ids.address ? items->width <= 1 : g->n_rows <= OWN_TOKENS) in.staged = 0;
     return in;
 }
 
@@ -129,8 +131,13 @@ void cria_cuda_products_stage(cria_gpu_backend *g, const cria_gpu_product *produ
 {
     for (const cria_gpu_product *p = products; p < products + count; p++) {
         const cuda_inputs in = inputs_of(g, p, items, x);
-        if (in.staged && stager_of(products, p) == p)
-            CRIA_DISPATCH(g, p->stage, in, (cria_grid){1, (uint64_t)g->n_rows, 1});
+        const cuda_stage_some_arguments some = {in, items->row_groups, items->members,
+                                                items->width};
+        if (!in.staged || stager_of(products, p) != p) continue;
+        if (items->n_listed)
+            CRIA_DISPATCH(g, p->stage_some, some,
+                          (cria_grid){items->width, items->n_row_groups, 1});
+        else CRIA_DISPATCH(g, p->stage, in, (cria_grid){1, (uint64_t)g->n_rows, 1});
     }
     cria_gpu_barrier(&g->gpu);
 }
@@ -206,7 +213,7 @@ static bool shape_many(const cria_device *device, const cria_gpu_product *p, cud
 void cria_cuda_product_run(cria_gpu_backend *g, const cria_gpu_product *p, const cuda_items *items,
                            gpu_value x, gpu_value y)
 {
-    const u32 count = (u32)g->n_rows * items->per_token;
+    const u32 count = items->n_listed ? items->n_listed : (u32)g->n_rows * items->per_token;
     cuda_product job = p->job;
     job.inputs = inputs_of(g, p, items, x);
     job.y = y;
@@ -227,6 +234,7 @@ void cria_cuda_product_run(cria_gpu_backend *g, const cria_gpu_product *p, const
 
     const gpu_matrix *m = job.matrices;
     const uint64_t rows = (uint64_t)m->rows << job.paired;
-    cria_gpu_count(&g->gpu, CRIA_MIN(count, m->count) * rows * m->tile_size / GPU_TILE,
+    const u32 met = items->n_listed ? items->n_matrices : CRIA_MIN(count, m->count);
+    cria_gpu_count(&g->gpu, met * rows * m->tile_size / GPU_TILE,
                    count * rows * job.inputs.columns);
 }

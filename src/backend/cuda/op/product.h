@@ -12,7 +12,8 @@
 typedef struct cria_gpu_product {
     cuda_product job; /* All that does not depend on the batch. */
     cria_kernel stage, few, wide, narrow;
-    u32 widest, narrowest; /* The most items in a row group of the last two, or else of `few`. */
+    cria_kernel stage_some; /* For inputs that are made a few row groups at a time. */
+    u32 widest, narrowest;  /* The most items in a row group of the last two, or else of `few`. */
 } cria_gpu_product;
 
 /* Which matrix each item meets. A token has `per_token` items: its parts, or its choices. */
@@ -21,6 +22,7 @@ typedef struct cuda_items {
     gpu_value ids;                    /* Its choices, if the matrices are experts. */
     cria_address row_groups, members; /* If those have been sorted by expert, */
     u32 n_row_groups, width;          /* into at most so many row groups of at most so many. */
+    u32 n_listed, n_matrices; /* If not 0, those hold only so many choices, of so many experts. */
 } cuda_items;
 
 /* `up` is optional, and has the type of `matrix`. With `exact`, floats keep the CPU's bits. */

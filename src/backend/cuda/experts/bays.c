@@ -1,0 +1,147 @@
+/* Experts on their way up. The queue of uploads writes a bay once the work queue has emptied it,
+ * and the work queue reads it once the upload has ended. Everything else that touches the shelves,
+ * the bench or the tables of bands is on the work queue, and so in order. */
+#include <string.h>
+
+#include "backend/cuda/experts/experts.h"
+
+/* By how much an expert's usage must pass a kept one's to be worth an upload of its own. That is
+ * four uses, at the half-life of deal.c. */
+static const float MARGIN = 0.01f;
+
+bool cria_cuda_can_upload(const cuda_experts *s, const cuda_layer *layer, int expert)
+{
+    const void *matrices[CRIA_OP_OUTPUTS];
+    return s->trusted && cria_ram_experts_find(&s->g->ram, layer->step->ram, expert, matrices);
+}
+
+static void swap(cuda_bay *a, cuda_bay *b)
+{
+    const cuda_bay first = *a;
+    *a = *b;
+    *b = first;
+}
+
+void cria_cuda_set_bays(cuda_experts *s, int count)
+{
+    count = CRIA_MIN(CRIA_MAX(count, CUDA_LEAST_BAYS), CUDA_MOST_BAYS);
+    for (cria_address shelf; s->n_bays < count && (shelf = cria_cuda_unshelve(s));) {
+        cuda_bay *bay = &s->bays[s->n_bays++];
+        bay->start = shelf;
+        bay->borrowed = true;
+        cria_gpu_mark(&s->g->gpu, CRIA_QUEUE_WORK, bay->emptied);
+    }
+    for (int i = s->n_bays - 1; i >= s->n_filled && s->n_bays > count; i--) {
+        if (!s->bays[i].borrowed) continue;
+        cria_cuda_shelve(s, s->bays[i].start);
+        swap(&s->bays[i], &s->bays[--s->n_bays]);
+    }
+}
+
+static void fill(cuda_experts *s, cuda_bay *bay, cuda_layer *layer, const int *experts, int count)
+{
+    cria_gpu *gpu = &s->g->gpu;
+    const cria_ram_layer *ram = layer->step->ram;
+    bay->layer = layer;
+    bay->count = count;
+    bay->upload.work = cria_cuda_work_of(layer, count, 0);
+    cria_gpu_follow(gpu, CRIA_QUEUE_UPLOADS, bay->emptied);
+    cria_gpu_mark(gpu, CRIA_QUEUE_UPLOADS, bay->upload.start);
+    for (int i = 0; i < count; i++) {
+        const void *matrices[CRIA_OP_OUTPUTS];
+        cria_ram_experts_find(&s->g->ram, ram, bay->experts[i] = experts[i], matrices);
+        for (int m = 0; m < ram->n_matrices; m++)
+            cria_gpu_upload_on(gpu, CRIA_QUEUE_UPLOADS,
+                               bay->start + i * layer->packed + layer->matrices[m].from,
+                               matrices[m], ram->packings[m].size);
+    }
+    cria_gpu_mark(gpu, CRIA_QUEUE_UPLOADS, bay->upload.end);
+}
+
+void cria_cuda_fill_bays(cuda_experts *s)
+{
+    while (s->n_filled < s->n_bays && (s->due.count || s->ahead.count)) {
+        cuda_backlog *from = s->due.count ? &s->due : &s->ahead;
+        const int count = CRIA_MIN(from->count, from->layer->per_wave);
+        fill(s, &s->bays[s->n_filled++], from->layer, from->experts, count);
+        from->experts += count;
+        from->count -= count;
+    }
+}
+
+/* The mark at the end also parts the products from this kernel. They could otherwise start beside
+ * it, and they take weights to be constant. */
+static void empty(cuda_experts *s, const cuda_bay *bay, const int *uses)
+{
+    cria_gpu_backend *g = s->g;
+    cuda_layer *layer = bay->layer;
+    cuda_convert_arguments a = {0};
+    cria_grid grid = {0, 0, (uint64_t)layer->step->ram->n_matrices};
+    memcpy(a.matrices, layer->matrices, sizeof a.matrices);
+    for (uint64_t m = 0; m < grid.z; m++)
+        grid.x = CRIA_MAX(grid.x, CRIA_CEIL_DIV(a.matrices[m].rows, GPU_TILE));
+    for (int i = 0; i < bay->count; i++)
+        if (!uses || uses[bay->experts[i]]) cria_cuda_admit(layer, bay->experts[i]);
+    for (int i = 0; i < bay->count; i++) {
+        const int expert = bay->experts[i];
+        const cria_address kept = cria_cuda_kept_at(layer, expert);
+        if (uses && !uses[expert]) continue;
+        a.moves[grid.y++] = (cuda_move){bay->start + i * layer->packed,
+                                        kept ? kept : s->bench + i * layer->tiled, (u32)expert};
+    }
+    const u32 recurs = g->gpu.order.recurs;
+    g->gpu.order.recurs = false;
+    CRIA_DISPATCH(g, s->convert, a, grid);
+    cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, bay->emptied);
+    g->gpu.order.recurs = recurs;
+}
+
+/* One wave at a time is timed, until its products end, which is the caller's to mark. */
+cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses)
+{
+    const cuda_bay bay = s->bays[0];
+    cria_gpu_follow(&s->g->gpu, CRIA_QUEUE_WORK, bay.upload.end);
+    if (s->wave.work.bytes == 0) cria_gpu_mark(&s->g->gpu, CRIA_QUEUE_WORK, s->wave.start);
+    empty(s, &bay, uses);
+    memmove(s->bays, s->bays + 1, (size_t)(s->n_bays - 1) * sizeof bay);
+    s->bays[s->n_bays - 1] = bay;
+    s->n_filled--;
+    cria_cuda_fill_bays(s);
+    return bay;
+}
+
+/* The work queue waits for them all the same, since their bays may become shelves again. */
+void cria_cuda_drop_waves(cuda_experts *s)
+{
+    if (s->n_filled)
+        cria_gpu_follow(&s->g->gpu, CRIA_QUEUE_WORK, s->bays[s->n_filled - 1].upload.end);
+    s->n_filled = s->due.count = s->ahead.count = 0;
+    s->ahead.layer = NULL;
+}
+
+static void start_promotion(cuda_experts *s, cuda_layer *layer)
+{
+    float most = cria_cuda_least_usage(layer) + MARGIN;
+    int best = -1;
+    for (int expert = 0; expert < layer->count; expert++)
+        if (layer->slots[expert] < 0 && layer->usage[expert] > most &&
+            cria_cuda_can_upload(s, layer, expert))
+            most = layer->usage[best = expert];
+    if (best < 0) return;
+    s->credit--;
+    fill(s, &s->promotion, layer, &best, 1);
+}
+
+/* One starts for the layer that has just run, while the CPU is idle, and has a whole step to
+ * arrive in. It cannot have longer: running that layer again may overwrite what it is read from. */
+void cria_cuda_promote(cuda_experts *s, const cuda_layer *layer)
+{
+    cria_gpu *gpu = &s->g->gpu;
+    cuda_bay *bay = &s->promotion;
+    if (!bay->count && gpu->order.recurs && s->credit >= 1) start_promotion(s, s->deal.layer);
+    if (bay->count && bay->layer == layer) cria_gpu_await(gpu, bay->upload.end);
+    if (!bay->count || !cria_gpu_reached(gpu, bay->upload.end)) return;
+    cria_gpu_follow(gpu, CRIA_QUEUE_WORK, bay->upload.end);
+    empty(s, bay, NULL);
+    bay->count = 0;
+}

@@ -1,0 +1,154 @@
+/* Experts that live in the machine's memory (backend/ram_experts.h), as a GPU sees them.
+ *
+ * The GPU's spare memory is cut into shelves of one size, on which each layer keeps its most used
+ * experts. Any other is computed by the CPU, or is uploaded. Uploads go in waves, each to a bay,
+ * from which a kernel converts them: onto a shelf if they are worth keeping, or else onto the
+ * bench. During a prompt, shelves are borrowed as further bays, which fill for the next layer while
+ * the GPU does other work. */
+#pragma once
+
+#include "backend/cuda/records/experts.h"
+#include "backend/gpu/backend.h"
+
+enum { CUDA_LEAST_BAYS = 2, CUDA_MOST_BAYS = 48, CUDA_MOST_ROUNDS = 12 };
+
+typedef struct cuda_work {
+    double bytes, multiplies;
+} cuda_work;
+
+/* Seconds for each byte of weights, and for each multiply-add. */
+typedef cuda_work cuda_rate;
+
+/* Times some work on a queue. The work is zeros once that has been learnt from. */
+typedef struct cuda_timer {
+    cria_mark start, end;
+    cuda_work work;
+} cuda_timer;
+
+typedef struct cuda_layer {
+    const cria_gpu_step *step;
+    cuda_conversion matrices[CUDA_EXPERT_MATRICES];
+    uint64_t packed, tiled; /* An expert's bytes in each layout. */
+    uint64_t multiplies;    /* For one choice. */
+    int count, choices;
+    float *usage;
+    /* Seconds for each token, from when the layer before needs the link no more until this one's
+     * choices are known. */
+    double lead;
+
+    cria_address *shelves;
+    int n_shelves, most_shelves, per_shelf, per_wave;
+    int *slots, *tenants; /* Each expert's place on the shelves, and each place's expert; or -1. */
+} cuda_layer;
+
+typedef struct cuda_bay {
+    cria_address start;
+    bool borrowed;
+    cuda_timer upload;
+    cria_mark emptied;
+    cuda_layer *layer;
+    int count, experts[CUDA_WAVE];
+} cuda_bay;
+
+/* Experts that wait for a bay. */
+typedef struct cuda_backlog {
+    cuda_layer *layer;
+    const int *experts;
+    int count;
+} cuda_backlog;
+
+/* Who computes what in the layer that is running. */
+typedef struct cuda_deal {
+    cuda_layer *layer;
+    int *uses;       /* Per expert. */
+    int32_t *rounds; /* Per expert, as in cria_round. The GPU reaches them. */
+    /* The GPU's experts: those on shelves, then those of each wave, of which some may be unused. */
+    int *order;
+    int n_kept, n_ordered, n_waves,
+        n_arrived;                    /* The last counts the waves that are there already. */
+    cuda_work work[CUDA_MOST_ROUNDS]; /* The CPU's. */
+    int n_rounds;
+} cuda_deal;
+
+typedef struct cria_gpu_experts {
+    cria_gpu_backend *g;
+    cuda_layer *layers; /* As those of g->ram. */
+    cria_kernel convert;
+    bool trusted; /* The kernels of experts.c are. */
+    bool pinned;
+
+    uint64_t shelf_size;
+    int n_shelves; /* Including those that are borrowed. */
+    cria_address bench;
+
+    cuda_bay bays[CUDA_MOST_BAYS]; /* The first `n_filled` hold waves, from the oldest on. */
+    int n_bays, n_filled;
+    cuda_backlog due, ahead; /* For this layer, and then for the next. */
+    int *likely;             /* Room for the second. */
+    double link_done;        /* When the first should have gone up. */
+
+    cuda_bay promotion; /* One expert, on its way to a shelf in the background. */
+    double credit;      /* How many more may go that way. */
+
+    cuda_rate link, cpu, gpu;
+    cuda_timer wave;
+    unsigned deals;
+    cuda_deal deal;
+
+    /* Frames are the CPU's. Lists are the experts' rounds, then row groups and their members. */
+    cria_staged frames, lists;
+    cria_mark routed;
+    uint64_t lists_size;
+    int waves_done; /* Of the deal. */
+    u32 groups_done;
+} cuda_experts;
+
+static inline cuda_layer *cria_cuda_layer_of(const cria_gpu_backend *g, const cria_gpu_step *step)
+{
+    return &g->experts->layers[step->ram - g->ram.layers];
+}
+
+static inline cuda_work cria_cuda_work_of(const cuda_layer *layer, int experts, int uses)
+{
+    return (cuda_work){(double)layer->packed * experts, (double)layer->multiplies * uses};
+}
+
+/* Those on the shelves, if they are full. */
+static inline int cria_cuda_places(const cuda_layer *layer)
+{
+    return CRIA_MIN(layer->n_shelves * layer->per_shelf, layer->count);
+}
+
+/* open.c: describes a step's layer. `matrices` are in the order of cria_op_matrices. */
+void cria_cuda_add_layer(cria_gpu_backend *g, const cria_gpu_step *step,
+                         const gpu_matrix *matrices);
+
+/* rates.c */
+void cria_cuda_guess_rates(cuda_experts *s);
+double cria_cuda_cost(cuda_rate rate, cuda_work work);
+void cria_cuda_learn(cuda_rate *rate, cuda_work work, double seconds);
+void cria_cuda_read_timers(cuda_experts *s);
+void cria_cuda_choose_batch(cuda_experts *s);
+/* Of the `count` experts after the deal's, says how many the GPU takes too. At most `most` can go
+ * up, and the link has `busy` seconds of work before them. */
+int cria_cuda_divide(cuda_experts *s, int count, int most, double busy);
+
+/* shelves.c */
+void cria_cuda_shelve(cuda_experts *s, cria_address shelf); /* Gives it to the emptiest layer. */
+cria_address cria_cuda_unshelve(cuda_experts *s);           /* The fullest layer's last, or 0. */
+float cria_cuda_least_usage(const cuda_layer *layer);       /* That an expert needs to be kept. */
+void cria_cuda_admit(cuda_layer *layer, int expert);        /* If it has more than that. */
+cria_address cria_cuda_kept_at(const cuda_layer *layer, int expert); /* Or 0. */
+
+/* bays.c */
+bool cria_cuda_can_upload(const cuda_experts *s, const cuda_layer *layer, int expert);
+void cria_cuda_set_bays(cuda_experts *s, int count); /* As near as it can. */
+void cria_cuda_fill_bays(cuda_experts *s);           /* From the backlogs. */
+/* Converts the oldest wave, or those of it that have `uses`, and returns what its bay held. */
+cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses);
+void cria_cuda_drop_waves(cuda_experts *s);
+/* Sees to the background's uploads, before `layer` is dealt. */
+void cria_cuda_promote(cuda_experts *s, const cuda_layer *layer);
+
+/* deal.c: deals out a layer whose choices are in the frames, and starts its uploads. */
+void cria_cuda_deal(cuda_experts *s, cuda_layer *layer);

@@ -1,0 +1,110 @@
+/* How fast the link, the CPU and the GPU have been, and what follows from that. No rate can change
+ * a result. */
+#include <math.h>
+
+#include "backend/cuda/experts/experts.h"
+
+/* The part of its error that one timing takes out of a rate, and the most that it is believed. */
+static const double LEARNING = 0.2, SURPRISE = 3;
+
+/* Seconds that any upload adds to a layer: the calls, two queues' signals and three launches. */
+static const double UPLOAD_DELAY = 150e-6;
+
+enum { BATCH_STEP = 256 };
+
+/* Those of a middling desktop. A layer's lead is first taken to be its experts' time on the GPU,
+ * and its inputs' on the link. */
+void cria_cuda_guess_rates(cuda_experts *s)
+{
+    const cria_gpu_backend *g = s->g;
+    s->link = (cuda_rate){1 / (s->pinned ? 22e9 : 8e9)};
+    s->cpu = (cuda_rate){1 / CRIA_MIN(10e9 * g->ram.threads, 60e9), 1 / (120e9 * g->ram.threads)};
+    s->gpu = (cuda_rate){1 / 150e9, 1 / (0.4e12 * CRIA_MAX(g->gpu.info.multiprocessors, 1))};
+    for (cuda_layer *layer = s->layers; layer < s->layers + g->ram.n_layers; layer++)
+        layer->lead = cria_cuda_cost(s->gpu, cria_cuda_work_of(layer, 0, layer->choices)) +
+                      s->link.bytes * (double)(layer->step->ram->results * sizeof(float));
+}
+
+/* Reading weights and multiplying mostly overlap. */
+double cria_cuda_cost(cuda_rate rate, cuda_work work)
+{
+    const double reading = rate.bytes * work.bytes, multiplying = rate.multiplies * work.multiplies;
+    return sqrt(reading * reading + multiplying * multiplying);
+}
+
+/* Each of the two is blamed as far as it bounds the work. */
+void cria_cuda_learn(cuda_rate *rate, cuda_work work, double seconds)
+{
+    const double expected = cria_cuda_cost(*rate, work);
+    const double error = CRIA_MIN(CRIA_MAX(seconds / expected, 1 / SURPRISE), SURPRISE);
+    const double reading = pow(rate->bytes * work.bytes / expected, 2);
+    if (seconds <= 0) return;
+    rate->bytes *= pow(error, LEARNING * reading);
+    rate->multiplies *= pow(error, LEARNING * (1 - reading));
+}
+
+static void read_timer(cria_gpu *gpu, cuda_timer *timer, cuda_rate *rate)
+{
+    if (timer->work.bytes == 0 || !cria_gpu_reached(gpu, timer->end)) return;
+    cria_cuda_learn(rate, timer->work, cria_gpu_time(gpu, timer->start, timer->end));
+    timer->work = (cuda_work){0};
+}
+
+void cria_cuda_read_timers(cuda_experts *s)
+{
+    cria_gpu *gpu = &s->g->gpu;
+    for (int i = 0; i < s->n_bays; i++) read_timer(gpu, &s->bays[i].upload, &s->link);
+    read_timer(gpu, &s->promotion.upload, &s->link);
+    read_timer(gpu, &s->wave, &s->gpu);
+}
+
+/* The link takes as long for any batch that uses every expert, so batches gain until the GPU takes
+ * as long. */
+void cria_cuda_choose_batch(cuda_experts *s)
+{
+    cria_gpu_backend *g = s->g;
+    double uploads = 0, token = 0;
+    for (const cuda_layer *layer = s->layers; layer < s->layers + g->ram.n_layers; layer++) {
+        uploads += cria_cuda_cost(
+            s->link, cria_cuda_work_of(layer, layer->count - cria_cuda_places(layer), 0));
+        token += layer->lead + cria_cuda_cost(s->gpu, cria_cuda_work_of(layer, 0, layer->choices));
+    }
+    const double best = ceil(uploads / token / BATCH_STEP) * BATCH_STEP;
+    g->backend.best_tokens = (int)CRIA_MIN(best, g->options.max_tokens);
+}
+
+static double cost_of(const cuda_deal *deal, cuda_rate rate, int place)
+{
+    const int uses = deal->uses[deal->order[place]];
+    return uses ? cria_cuda_cost(rate, cria_cuda_work_of(deal->layer, 1, uses)) : 0;
+}
+
+/* The three work at once, and the GPU has a last wave to do after the link. Uploads from memory
+ * that is not pinned hold up the CPU. */
+int cria_cuda_divide(cuda_experts *s, int count, int most, double busy)
+{
+    const cuda_deal *deal = &s->deal;
+    const cuda_layer *layer = deal->layer;
+    if (s->g->gpu.info.restless)
+        return (int)((s->deals * 0x9e3779b9u >> 16) % (unsigned)(most + 1));
+    const double upload = cria_cuda_cost(s->link, cria_cuda_work_of(layer, 1, 0));
+    double cpu = 0, gpu = 0;
+    for (int i = 0; i < deal->n_ordered; i++) gpu += cost_of(deal, s->gpu, i);
+    for (int i = 0; i < count; i++) cpu += cost_of(deal, s->cpu, deal->n_ordered + i);
+    double soonest = CRIA_MAX(cpu, gpu);
+    int best = 0;
+    for (int taken = 1, place = deal->n_ordered; taken <= most; taken++, place++) {
+        const double own = cost_of(deal, s->gpu, place);
+        const double link =
+            busy + taken * upload + UPLOAD_DELAY + own * CRIA_MIN(taken, layer->per_wave);
+        cpu += (s->pinned ? 0 : upload) - cost_of(deal, s->cpu, place);
+        gpu += own;
+        /* The CPU's results cross the link too, and may outweigh the expert. */
+        const size_t results = deal->uses[deal->order[place]] * layer->step->ram->pitch;
+        const double end = CRIA_MAX(CRIA_MAX(cpu, gpu), link);
+        if (end >= soonest && results * sizeof(float) < layer->packed) continue;
+        soonest = end;
+        best = taken;
+    }
+    return best;
+}

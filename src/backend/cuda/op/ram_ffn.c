@@ -1,0 +1,198 @@
+/* A layer of experts that live in the machine's memory. The host waits for the inputs and choices,
+ * deals the experts out, and makes the row groups of the GPU's. It then takes turns: it gives the
+ * GPU the waves that will arrive during the CPU's next round, computes that round, and has its
+ * results collected. The GPU sums them all, in the order of selection.
+ *
+ * The host writes the frames and lists only after it has seen the layer's choices, and so after all
+ * the commands that read them for the layer before. */
+#include <string.h>
+
+#include "backend/cuda/experts/experts.h"
+#include "backend/cuda/op/ffn.h"
+#include "base/os/clock.h"
+
+/* Where the lists have their row groups and members, and where they end, in words. */
+typedef struct lists {
+    u32 row_groups, members, end;
+} lists;
+
+/* So that the commands of a step that recurs are always the same, the kept experts then have all
+ * the row groups that they could need, and the waves have as many more. */
+static lists place_lists(u32 experts, u32 row_groups, u32 members, bool recurs)
+{
+    const u32 times = recurs ? 2 : 1, first = CRIA_ROUND_UP(experts, 2);
+    return (lists){first, first + times * 2 * row_groups,
+                   first + times * (2 * row_groups + members)};
+}
+
+void cria_cuda_ram_ffn_prepare(cria_gpu_backend *g, cria_gpu_step *step, uint64_t *used)
+{
+    const cria_gpu_product *p = step->products;
+    const u32 experts = cria_gpu_experts(step->op);
+    const u32 items = (u32)g->options.max_tokens * cria_gpu_choices(g, step->op);
+    const uint64_t size =
+        place_lists(experts, items, items + experts * CUDA_WIDEST, true).end * sizeof(u32);
+    const gpu_matrix matrices[] = {p[GATE].job.matrices[0],
+                                   p[GATE].job.paired ? p[GATE].job.matrices[1]
+                                                      : p[UP].job.matrices[0],
+                                   p[DOWN].job.matrices[0]};
+    step->kernels[COLLECT] = CRIA_KERNEL(g, experts_collect, 0);
+    step->products[DOWN].stage_some = CRIA_KERNEL(g, experts_stage, 0);
+    step->data[LISTS] = cria_gpu_cut(g, used, size);
+    cria_cuda_add_layer(g, step, matrices + (step->op->kind == CRIA_OP_FFN_DOWN ? DOWN : GATE));
+    if (g->experts) g->experts->lists_size = CRIA_MAX(g->experts->lists_size, size);
+}
+
+/* All the row groups. Choices that would not be sorted are each one. */
+static cuda_items items_of(const cria_gpu_backend *g, const cria_gpu_step *step, lists *at)
+{
+    cuda_items items = cria_cuda_ffn_items(g, step);
+    if (!items.width) {
+        items.width = 1;
+        items.n_row_groups = (u32)g->n_rows * items.per_token;
+    }
+    *at = place_lists(cria_gpu_experts(step->op), items.n_row_groups,
+                      items.n_row_groups * items.width, g->gpu.order.recurs);
+    items.row_groups = step->data[LISTS] + at->row_groups * sizeof(u32);
+    items.members = step->data[LISTS] + at->members * sizeof(u32);
+    return items;
+}
+
+static gpu_value in_frames(const cria_gpu_backend *g, const cria_gpu_step *step, size_t offset)
+{
+    return (gpu_value){g->experts->frames.address + offset * sizeof(float),
+                       (u32)step->ram->frame_size};
+}
+
+static void copy(cria_gpu_backend *g, gpu_value to, gpu_value from, int rows)
+{
+    to.width = from.width;
+    const gpu_copy_arguments a = {from, to, 1, from.width};
+    CRIA_DISPATCH(g, g->copy, a, (cria_grid){CRIA_CEIL_DIV(from.width, 64), (uint64_t)rows, 1});
+}
+
+/* As the kernel "sort" would, but in the deal's order. Returns how many the kept experts have. */
+static u32 make_row_groups(const cria_gpu_backend *g, const cuda_items *items, lists at)
+{
+    const cuda_experts *s = g->experts;
+    const cuda_deal *deal = &s->deal;
+    u32 *const words = s->lists.data, (*row_groups)[2] = (u32(*)[2])(words + at.row_groups);
+    u32 next[GPU_EXPERTS], count = 0, kept = 0; /* The first is each expert's next member. */
+    memset(row_groups, 0, (at.members - at.row_groups) * sizeof(u32));
+    for (int i = 0; i <= deal->n_ordered; i++) {
+        if (i == deal->n_kept) kept = count = g->gpu.order.recurs ? items->n_row_groups : count;
+        if (i == deal->n_ordered) break;
+        const u32 expert = (u32)deal->order[i], uses = (u32)deal->uses[expert];
+        next[expert] = at.members + count * items->width;
+        for (u32 done = 0; done < uses; done += items->width, count++) {
+            row_groups[count][0] = expert;
+            row_groups[count][1] = CRIA_MIN(uses - done, items->width);
+        }
+    }
+    for (u32 t = 0; t < (u32)g->n_rows; t++) {
+        const u32 *ids = (const u32 *)s->frames.data + t * deal->layer->step->ram->frame_size;
+        for (u32 c = 0; c < items->per_token; c++)
+            if (deal->rounds[ids[c]] < 0) words[next[ids[c]]++] = t * items->per_token + c;
+    }
+    return kept;
+}
+
+/* The next row groups are those of these experts. `padded` is their number, if it is not 0. */
+static cuda_work multiply(cria_gpu_backend *g, const cria_gpu_step *step, const int *experts,
+                          int count, u32 padded)
+{
+    cuda_experts *s = g->experts;
+    cuda_items items = items_of(g, step, &(lists){0});
+    items.row_groups += (uint64_t)s->groups_done * 2 * sizeof(u32);
+    items.members += (uint64_t)s->groups_done * items.width * sizeof(u32);
+    items.n_row_groups = 0;
+    for (int i = 0; i < count; i++) {
+        const u32 uses = (u32)s->deal.uses[experts[i]];
+        items.n_row_groups += CRIA_CEIL_DIV(uses, items.width);
+        items.n_listed += uses;
+        items.n_matrices += uses > 0;
+    }
+    s->groups_done += items.n_row_groups = CRIA_MAX(items.n_row_groups, padded);
+    if (items.n_listed) cria_cuda_ffn_multiply(g, step, &items);
+    return cria_cuda_work_of(s->deal.layer, (int)items.n_matrices, (int)items.n_listed);
+}
+
+/* The link and the CPU were dealt to end together, so each round has its share of the waves. */
+static void run_waves(cria_gpu_backend *g, const cria_gpu_step *step, int round)
+{
+    cuda_experts *s = g->experts;
+    const cuda_deal *deal = &s->deal;
+    const int later = CRIA_MAX(deal->n_rounds - round - 1, 0);
+    const int left = later ? (deal->n_waves - deal->n_arrived) * later / deal->n_rounds : 0;
+    for (; s->waves_done < deal->n_waves - left; s->waves_done++) {
+        const cuda_bay wave = cria_cuda_unload(s, deal->uses);
+        const cuda_work work = multiply(g, step, wave.experts, wave.count, 0);
+        if (s->wave.work.bytes != 0) continue;
+        cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, s->wave.end);
+        s->wave.work = work;
+    }
+}
+
+void cria_cuda_ram_ffn_record(cria_gpu_backend *g, const cria_gpu_step *step)
+{
+    cuda_experts *s = g->experts;
+    cuda_layer *layer = cria_cuda_layer_of(g, step);
+    lists at;
+    const cuda_items items = items_of(g, step, &at);
+    copy(g, in_frames(g, step, 0), items.ids, g->n_rows);
+    copy(g, in_frames(g, step, step->ram->input), cria_gpu_value(g, step->op->in[0]), g->n_rows);
+    cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, s->routed);
+    cria_cuda_promote(s, layer);
+    cria_gpu_await(&g->gpu, s->routed);
+    if (!cria_gpu_works(&g->gpu)) return;
+
+    cria_cuda_deal(s, layer);
+    const u32 kept = make_row_groups(g, &items, at);
+    copy(g, (gpu_value){step->data[LISTS], at.end}, (gpu_value){s->lists.address, at.end, at.end},
+         1);
+    cria_cuda_ffn_stage(g, step, &items);
+    s->groups_done = 0;
+    s->waves_done = 0;
+    multiply(g, step, s->deal.order, s->deal.n_kept, kept);
+    run_waves(g, step, 0);
+}
+
+/* Without that kernel, the CPU has computed every choice, and a plain copy will do. */
+static void collect(cria_gpu_backend *g, const cria_gpu_step *step, int round)
+{
+    const gpu_value to = cria_cuda_ffn_results(g, step), ids = cria_gpu_value(g, step->op->in[1]);
+    const cuda_collect_arguments a = {.from = in_frames(g, step, step->ram->results),
+                                      .to = to,
+                                      .ids = ids,
+                                      .rounds = step->data[LISTS],
+                                      .round = (u32)round,
+                                      .experts = cria_gpu_experts(step->op),
+                                      .pitch = (u32)step->ram->pitch,
+                                      .size = to.width / ids.width};
+    const gpu_copy_arguments all = {a.from, to, ids.width, a.size, a.pitch, a.size};
+    if (!g->experts->trusted) CRIA_DISPATCH(g, g->copy, all, cria_gpu_across(g, to.width));
+    else
+        CRIA_DISPATCH(g, step->kernels[COLLECT], a, (cria_grid){ids.width, (uint64_t)g->n_rows, 1});
+}
+
+cria_status cria_cuda_ram_ffn_finish(cria_gpu_backend *g, const cria_gpu_step *step,
+                                     cria_error *err)
+{
+    cuda_experts *s = g->experts;
+    const cuda_deal *deal = &s->deal;
+    for (int round = 0; round < deal->n_rounds && cria_gpu_submit(&g->gpu); round++) {
+        const double started = cria_clock();
+        const cria_status status =
+            cria_ram_experts_run(&g->ram, step->ram, s->frames.data, g->n_rows,
+                                 (cria_round){deal->rounds, round}, &g->gpu.work, err);
+        if (status != CRIA_OK) {
+            cria_cuda_drop_waves(s);
+            return status;
+        }
+        cria_cuda_learn(&s->cpu, deal->work[round], cria_clock() - started);
+        collect(g, step, round);
+        run_waves(g, step, round + 1);
+    }
+    cria_cuda_ffn_sum(g, step);
+    return CRIA_OK;
+}
