@@ -69,7 +69,7 @@ def one_card_and_ram() -> Iterator[Row]:
         yield Row(test, run, "the CPU alone, -ub 4096", replace(run, cards=0, batch=4096), 5)
         run = Run("4090", routing=routing, reply=128)
         test = f"experts in RAM, {routing}: reply"
-        yield Row(test, run, "all experts on the CPU", replace(run, without="pinning"))
+        yield Row(test, run, "all experts on the CPU", replace(run, without="sharing"))
     for test, run in (
         ("prompt of 16,384", Run("xtx", 2, routing="skewed", prompt=16384)),
         ("reply", Run("xtx", 2, routing="skewed", reply=128)),

@@ -1,7 +1,9 @@
 /* In each pass over the layers, an expert that the card does not keep either crosses the link or is
- * computed by the CPU, and both ways read it from RAM. The card does all else. The bound has the
- * longest passes that a card takes, gives the CPU the least popular experts, and overlaps
- * everything. It has no padding, no launches and no activations to move. */
+ * computed by the CPU, and both ways read it from RAM. The result of each choice that the CPU
+ * computes crosses the link too, since a token's are added in order. The card does all else.
+ *
+ * The bound has the longest passes that a card takes, gives the CPU the least popular experts, and
+ * overlaps everything. It has no padding, no launches and none of the ops between the products. */
 #include "bound.h"
 
 #include <math.h>
@@ -13,6 +15,7 @@ enum { LONGEST_PASS = 16384 };
 typedef struct needs {
     double card;                            /* Seconds, without the experts. */
     double expert_bytes, expert_multiplies; /* Of one pass, and of the whole prompt. */
+    double results;                         /* Bytes, of all the choices. */
     double held;                            /* Bytes of the other matrices and of the state. */
     int experts;
 } needs;
@@ -30,6 +33,8 @@ static void add_op(needs *n, const cria_plan *plan, const cria_op *op, int token
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     if (op->kind == CRIA_OP_ATTENTION)
         n->card += attention_multiplies(plan, &op->attention, tokens) / card->halves;
+    if (cria_is_ffn(op) && op->in[1])
+        n->results += 4.0 * tokens * plan->values[op->in[1]].width * op->ffn.down.rows;
     if (op->kind == CRIA_OP_STORE) {
         const cria_state_info *state = &plan->states[op->state];
         n->held += 2.0 * state->parts * state->width *
@@ -67,7 +72,8 @@ double prompt_bound(const cria_plan *plan, int tokens, bool keeps)
     const double reading = each * (n.experts - kept) / host->bandwidth;
     double best = INFINITY, cpu_share = 0;
     for (int taken = n.experts; taken > 0; cpu_share += popularity(--taken, n.experts)) {
-        const double link = each * (taken - kept) / machine.card.link;
+        const double link =
+            (each * fmax(taken - kept, 0) + n.results * cpu_share) / machine.card.link;
         const double cpu = n.expert_multiplies * cpu_share / (host->cores * host->integers);
         const double card = n.card + n.expert_multiplies * (1 - cpu_share) / machine.card.integers;
         best = fmin(best, fmax(fmax(link, reading), fmax(cpu, card)));

@@ -15,7 +15,7 @@ static const char usage[] =
     "  memory=GIB   of each card, in place of its own\n"
     "  routing=even|skewed\n"
     "  prompt=N requests=N reply=N   tokens in each prompt, prompts, and tokens in each reply\n"
-    "  without=pinning|collectives\n"
+    "  without=pinning|collectives|sharing\n"
     "  options=JSON the engine's\n"
     "  trace=NAME   writes NAME.prompt.json and NAME.reply.json, for ui.perfetto.dev\n";
 
@@ -96,8 +96,7 @@ static void choose_machine(const char *name)
     machine = *m;
     machine.cards = CRIA_MIN(number_of("cards", m->cards), MOST_CARDS);
     if (number_of("memory", 0)) machine.card.memory = number_of("memory", 0) * 0x1p30;
-    machine.without_pinning = strcmp(text_of("without", ""), "pinning") == 0;
-    machine.without_collectives = strcmp(text_of("without", ""), "collectives") == 0;
+    machine.without = text_of("without", NULL);
     skewed_routing = strcmp(text_of("routing", "even"), "skewed") == 0;
 }
 

@@ -38,7 +38,7 @@ typedef struct host_rates {
 } host_rates;
 
 typedef struct delays {
-    double call, dispatch, capture; /* The host's: any call that queues, recording, and per node. */
+    double call, dispatch, capture, deal;         /* The host's. */
     double start, copy, staged_copy, follow, job; /* A card's. */
     double notice, wake, yield, barrier, doze;    /* The threads'. */
 } delays;
@@ -49,7 +49,7 @@ typedef struct machine_rates {
     card_rates card;
     host_rates host;
     delays delay;
-    bool without_pinning, without_collectives; /* It cannot pin our memory, or lacks NCCL. */
+    const char *without; /* Optional: "pinning", "collectives" or "sharing" of experts. */
 } machine_rates;
 
 extern const machine_rates machines[]; /* Ends with no name. */

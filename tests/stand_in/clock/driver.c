@@ -3,6 +3,7 @@
 
 #include "backend/cuda/collective.h"
 #include "backend/cuda/device.h"
+#include "backend/cuda/experts/experts.h"
 #include "base/os/library.h"
 #include "base/os/memory.h"
 #include "base/os/system.h"
@@ -10,6 +11,11 @@
 #include "place/check/check.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static bool lacks(const char *what)
+{
+    return machine.without && strstr(machine.without, what);
+}
 
 static bool is_amd(void)
 {
@@ -75,7 +81,7 @@ int timed_allocate(cria_address *out, size_t size)
 
 int timed_pin(void *data, size_t size, unsigned flags)
 {
-    if (machine.without_pinning) return CUDA_NO_MEMORY;
+    if (lacks("pinning")) return CUDA_NO_MEMORY;
     pin_range(data, size);
     return 0;
 }
@@ -197,7 +203,7 @@ REPLACE(const char *, cria_library_open)
 (cria_library *out, const char *name, int version, bool global)
 {
     const bool found = machine.cards && (strcmp(name, is_amd() ? "amdhip64" : "cuda") == 0 ||
-                                         (strstr(name, "ccl") && !machine.without_collectives));
+                                         (strstr(name, "ccl") && !lacks("collectives")));
     *out = (cria_library){.handle = found ? &machine : NULL};
     snprintf(out->file, sizeof out->file, "lib%s", name);
     return found ? NULL : "the machine lacks it";
@@ -231,7 +237,15 @@ REPLACE(cria_status, cria_check_sharing)
 (cria_device *device, const cria_plan *plan, const cria_backend_options *options,
  cria_error *notice, cria_error *err)
 {
+    if (lacks("sharing")) device->choices.sharing = CRIA_TRUST_NONE;
     return CRIA_OK;
+}
+
+/* With the row groups, the host goes twice over the choices, whose frames no cache has. */
+REPLACE(void, cria_cuda_deal)(cuda_experts *s, cuda_layer *layer)
+{
+    spend(machine.delay.deal * (layer->count + s->g->n_rows * layer->choices));
+    __real_cria_cuda_deal(s, layer);
 }
 
 REPLACE(int, cria_cuda_dispatch)

@@ -29,6 +29,7 @@
         .call = 1.5e-6,           /* To queue a copy, a mark or a graph. */                        \
             .dispatch = 0.15e-6,  /* For cria to work out, write down and hash one dispatch. */    \
             .capture = 10e-6,     /* To make a graph, for each kernel. */                          \
+            .deal = 10e-9,        /* To deal out a layer, for each expert and each choice. */      \
             .start = 4e-6,        /* From a call's return until an idle card begins. */            \
             .copy = 3e-6,         /* Before a copy's first byte. */                                \
             .staged_copy = 12e-6, /* The same between cards, through the host. */                  \
