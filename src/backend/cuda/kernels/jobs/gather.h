@@ -1,72 +1,59 @@
-/* The row job that gathers by mail (records/gather.h). A letter's place in its line is that of its
- * word among the whole values. */
+/* The row job that gathers by mail (records/gather.h). A value's letters lie column by column, each
+ * with all its runs, so that those of one rank are together. */
 #pragma once
 
 #include "backend/cuda/kernels/jobs/elements.h"
 
 enum { TRIES_BETWEEN_ALARMS = 64 }; /* The alarm is a trip to the host away. */
 
-typedef struct spot {
-    u32 run, column;
-} spot;
-
-INLINE spot spot_of(const cuda_mailed *v, u32 i)
-{
-    const spot s = {i / v->pitch, i % v->pitch};
-    return s;
-}
-
-INLINE spot spot_after(const cuda_mailed *v, spot s, spot step)
-{
-    const bool wraps = s.column + step.column >= v->pitch;
-    const spot next = {s.run + step.run + wraps, s.column + step.column - (wraps ? v->pitch : 0)};
-    return next;
-}
-
-INLINE bool is_own(const cuda_mailed *v, spot s)
-{
-    return s.column - v->first < v->count;
-}
-
-/* Both go along the whole value, so that a thread's letters lie at fixed steps from one address. */
 INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
                          u32 stamp, worker w)
 {
-    EACH_STRETCH (at, w, v->runs * v->pitch) {
-        u32 words[AT_ONCE], own = 0, *whole = frame + v->whole + at;
-        spot s = spot_of(v, at), step = spot_of(v, ROW_THREADS);
-        UNROLLED (u32 j = 0; j < AT_ONCE; j++, s = spot_after(v, s, step)) {
-            own |= (u32)(s.run < v->runs && is_own(v, s)) << j;
-            words[j] = own >> j & 1 ? frame[v->own + s.run * v->count + s.column - v->first] : 0;
+    const u32 width = v->runs * v->count;
+    EACH_STRETCH (at, w, width) {
+        u32 words[AT_ONCE];
+        UNROLLED (u32 j = 0; j < AT_ONCE; j++) {
+            const u32 i = least(at + j * ROW_THREADS, width - 1);
+            words[j] = frame[v->own + i % v->runs * v->count + i / v->runs];
         }
-        ROLLED (u32 box = 0; own && box < post->n_outboxes; box++) {
-            u64 *letters = AT(u64, post->outboxes[box]) + line + at;
-            UNROLLED (u32 j = 0; j < AT_ONCE; j++)
-                if (own >> j & 1) store_far(letters + j * ROW_THREADS, (u64)stamp << 32 | words[j]);
+        ROLLED (u32 box = 0; box < post->n_outboxes; box++) {
+            u64 *letters = AT(u64, post->outboxes[box]) + line + v->first * v->runs + at;
+            EACH_ELEMENT (j, (int)(width - at))
+                store_far(letters + j * ROW_THREADS, (u64)stamp << 32 | words[j]);
         }
-        UNROLLED (u32 j = 0; j < AT_ONCE; j++)
-            if (own >> j & 1) whole[j * ROW_THREADS] = words[j];
+        EACH_ELEMENT (j, (int)(width - at)) {
+            const u32 i = at + j * ROW_THREADS;
+            frame[v->whole + i % v->runs * v->pitch + v->first + i / v->runs] = words[j];
+        }
     }
+}
+
+/* The place of the ith letter that is not ours. */
+INLINE u32 foreign_letter(const cuda_mailed *v, u32 i)
+{
+    return i < v->first * v->runs ? i : i + v->count * v->runs;
 }
 
 INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
                             u32 stamp, worker w)
 {
-    EACH_STRETCH (at, w, v->runs * v->pitch) {
-        const u64 *box = AT(const u64, post->inbox) + line + at;
-        u32 missing = 0, *whole = frame + v->whole + at;
-        spot s = spot_of(v, at), step = spot_of(v, ROW_THREADS);
-        UNROLLED (u32 j = 0; j < AT_ONCE; j++, s = spot_after(v, s, step))
-            missing |= (u32)(s.run < v->runs && !is_own(v, s)) << j;
+    const u32 width = v->runs * (v->pitch - v->count);
+    const u64 *box = AT(const u64, post->inbox) + line;
+    EACH_STRETCH (at, w, width) {
+        u32 missing = 0;
+        EACH_ELEMENT (j, (int)(width - at)) missing |= 1u << j;
         ROLLED (u32 tries = 1; missing; tries++) {
+            const u32 first = settled(at); /* Or else all the addresses are kept in registers. */
             u64 letters[AT_ONCE];
             UNROLLED (u32 j = 0; j < AT_ONCE; j++)
-                letters[j] = missing >> j & 1 ? load_far(box + j * ROW_THREADS) : 0;
-            UNROLLED (u32 j = 0; j < AT_ONCE; j++)
-                if (missing >> j & 1 && letters[j] >> 32 == stamp) {
-                    whole[j * ROW_THREADS] = (u32)letters[j];
-                    missing ^= 1u << j;
-                }
+                letters[j] =
+                    missing >> j & 1 ? load_far(box + foreign_letter(v, first + j * ROW_THREADS)) : 0;
+            UNROLLED (u32 j = 0; j < AT_ONCE; j++) {
+                if (!(missing >> j & 1) || letters[j] >> 32 != stamp) continue;
+                const u32 i = foreign_letter(v, first + j * ROW_THREADS);
+                frame[v->whole + i % v->runs * v->pitch + i / v->runs] = (u32)letters[j];
+                missing ^= 1u << j;
+            }
             if (tries % TRIES_BETWEEN_ALARMS == 0 && load_far(AT(const u64, post->alarm))) break;
             if (missing) doze();
         }
