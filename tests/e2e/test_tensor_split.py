@@ -54,6 +54,15 @@ def test_cards_give_the_bits_of_one(cria, tiny, name, architecture, shares, cont
     assert ways(events) == {way}
 
 
+def test_heads_are_shared_out(cria, tiny, tmp_path):
+    """The model has 6 heads in its delta net, on 2 key heads, and 2 in its cache."""
+    gpus = WithStandIn(cria, devices=3, trace=tmp_path / "trace")
+    for count, kernel, heads in (2, "delta", 3), (3, "attention", 1):
+        Tiny(gpus, tiny.root).logits(tiny("qwen35moe", "q8_0"), [3], *on_cards(gpus, count))
+        launches = [e for e in read_trace(tmp_path / "trace") if e.name.startswith(kernel)]
+        assert launches[-1].numbers[1] == heads
+
+
 def test_half_a_large_matrix_keeps_the_kernel_of_the_whole(cria, tiny, tmp_path):
     """Half floats take the matrix units from 256 rows and columns on."""
     case = CASES["qwen3"]

@@ -1,10 +1,14 @@
 #include "backend/cuda/collective.h"
 
+#include <string.h>
+
 #include "base/limits.h"
 #include "base/os/clock.h"
 #include "base/os/library.h"
+#include "base/os/thread.h"
 
 enum { NCCL_FLOAT = 7 };
+enum { JOINING_SECONDS = 120 };
 
 static bool open_library(cria_library *library, cria_vendor vendor)
 {
@@ -26,20 +30,58 @@ static int load(cuda_collective *c, cria_vendor vendor)
     return c->get_version(&version) ? 0 : version;
 }
 
+typedef struct joining {
+    int (*join)(void **out, int ranks, nccl_id id, int rank);
+    cria_cuda cu;
+    cuda_context context;
+    nccl_id id;
+    int ranks, rank;
+    void *communicator;
+    atomic_bool done;
+} joining;
+
+static void *join_team(void *context)
+{
+    joining *j = context;
+    if (cria_cuda_enter(&j->cu, &j->context) || j->join(&j->communicator, j->ranks, j->id, j->rank))
+        j->communicator = NULL;
+    j->done = true;
+    return NULL;
+}
+
+/* If a rank fails within the call, the others' may never return, and nothing can end them. So it
+ * has a thread of its own, which is then left behind with its memory. */
+static void *join_in_time(joining how)
+{
+    joining *j = cria_alloc(1, sizeof *j);
+    cria_thread thread;
+    if (!j) return NULL;
+    memcpy(j, &how, sizeof how);
+    if (cria_thread_start(&thread, join_team, j)) {
+        for (const double end = cria_clock() + JOINING_SECONDS; !j->done; cria_sleep(0.01))
+            if (cria_clock() > end) return NULL;
+        cria_thread_join(&thread);
+    }
+    void *communicator = j->communicator;
+    cria_free(j);
+    return communicator;
+}
+
 /* Joining waits for every rank, so none starts until all are known to be ready. */
-void cria_collective_open(cuda_collective *c, cria_vendor vendor, cria_team *team)
+void cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context context,
+                          cria_team *team)
 {
     struct offer {
         int version;
         nccl_id id;
     } all[CRIA_MAX_RANKS] = {0}, *own = &all[team->rank];
-    own->version = load(c, vendor);
+    own->version = load(c, cu->vendor);
     if (own->version && own == all && c->get_id(&own->id)) own->version = 0;
     if (!cria_team_tell(team, all, sizeof *all)) return;
     for (int r = 0; r < team->ranks; r++)
         if (!all[r].version || all[r].version != all->version) return;
-    void *communicator = NULL;
-    if (!c->join(&communicator, team->ranks, all->id, team->rank)) c->communicator = communicator;
+    c->communicator =
+        join_in_time((joining){c->join, *cu, context, all->id, team->ranks, team->rank});
 }
 
 void cria_collective_close(cuda_collective *c)

@@ -29,9 +29,10 @@ typedef struct cuda_collective {
     atomic_bool in_call;
 } cuda_collective;
 
-/* For all members at once, with their devices current. Leaves no communicator if any of them lacks
- * the library, or has another version. */
-void cria_collective_open(cuda_collective *c, cria_vendor vendor, cria_team *team);
+/* For all members at once. Leaves no communicator if any of them lacks the library or has another
+ * version, or if joining fails. */
+void cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context context,
+                          cria_team *team);
 void cria_collective_close(cuda_collective *c);
 
 /* Rank r's `count` floats go to everyone's `to`, at r * count. */

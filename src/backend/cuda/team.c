@@ -13,6 +13,10 @@ enum { SHARED_WITH_DEVICES = 3, COHERENT = 1073741824, NATIVE_ATOMICS = 3 };
 
 enum { ALARM_SIZE = 256 };
 
+/* Letters are twice the size of their words. Over PCIe, that outweighs the launches that they save
+ * from about here on (simulated, on eight lanes of PCIe 4). */
+enum { MAIL_ROWS_BY_HOST = 8 };
+
 static bool has_failed(const cuda_team *t)
 {
     return t->team->failed && *t->team->failed;
@@ -115,7 +119,7 @@ static void open_mail(cuda_team *t)
                  !cu->locate_host(&post.alarm, all[team->rank], 0) &&
                  (linked || !cu->locate_host(&post.inbox, all[0], 0));
     if (!linked) post.outboxes[post.n_outboxes++] = post.inbox += ALARM_SIZE;
-    int rows = CUDA_MAIL_ROWS;
+    int rows = linked ? CUDA_MAIL_ROWS : MAIL_ROWS_BY_HOST;
     for (int r = 0; r < team->ranks; r++) {
         if (linked && r != team->rank) post.outboxes[post.n_outboxes++] = t->peers[r].inbox;
         rows = CRIA_MIN(rows, t->peers[r].multiprocessors);
@@ -151,8 +155,9 @@ static bool library_works(cuda_team *t)
 
 static bool open_library(cuda_team *t)
 {
-    cria_cuda_use(t->gpu->device);
-    cria_collective_open(&t->collective, t->gpu->device->cu.vendor, t->team);
+    const cria_gpu_device *d = t->gpu->device;
+    cria_collective_open(&t->collective, &d->cu, d->context, t->team);
+    cria_cuda_use(d);
     set_trial(t, cria_clock() + TRIAL_SECONDS);
     bool works = all_agree(t, t->collective.communicator != NULL) && library_works(t);
     cria_mutex_lock(&t->mutex);

@@ -108,7 +108,7 @@ static void meet(const cuda_team *t)
 
 /* A mark must be set before it is followed. A piece is packed over two turns later, after marks
  * that the others set once they had copied it. */
-static void copy_pieces(cria_gpu_backend *g, const cuda_team *t, const cria_op *op, uint64_t pitch)
+static void copy_pieces(cria_gpu_backend *g, cuda_team *t, const cria_op *op, uint64_t pitch)
 {
     const int rank = op->gather.rank, ranks = op->gather.ranks;
     cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, t->peers[rank].ready[t->turn]);
@@ -119,23 +119,27 @@ static void copy_pieces(cria_gpu_backend *g, const cuda_team *t, const cria_op *
         cria_gpu_copy_from(&g->gpu, t->pieces + (u32)r * pitch, peer->gpu, peer->packed[t->turn],
                            (uint64_t)g->n_rows * piece_of(op, r) * sizeof(float));
     }
+    t->turn = !t->turn;
+}
+
+/* The library would not say that the device was lost, so the driver is asked first. */
+static void call_library(cuda_team *t, size_t count)
+{
+    const cuda_peer *own = &t->peers[t->team->rank];
+    if (!cria_gpu_submit(t->gpu)) return;
+    const int code = cria_collective_gather(&t->collective, t->pieces, own->packed[0], count,
+                                            t->gpu->device->stream);
+    if (code) cria_gpu_reached(t->gpu, own->ready[0]);
+    cria_gpu_check(t->gpu, code, "gather");
 }
 
 static void exchange(cria_gpu_backend *g, cuda_team *t, const cria_op *op)
 {
-    cria_gpu *gpu = &g->gpu;
     const cria_address packed = t->peers[op->gather.rank].packed[t->turn];
     const size_t count = (size_t)g->n_rows * largest_piece(op), pitch = count * sizeof(float);
     pack(g, op, packed);
-    if (t->way == CUDA_BY_COPIES) {
-        copy_pieces(g, t, op, pitch);
-        t->turn = !t->turn;
-    } else if (cria_gpu_works(gpu) && cria_gpu_check(gpu, cria_cuda_submit(gpu->device), "run")) {
-        cria_gpu_check(
-            gpu,
-            cria_collective_gather(&t->collective, t->pieces, packed, count, gpu->device->stream),
-            "gather");
-    }
+    if (t->way == CUDA_BY_COPIES) copy_pieces(g, t, op, pitch);
+    else call_library(t, count);
     for (int r = 0; r < op->gather.ranks; r++)
         unpack(g, op, r, r == op->gather.rank ? packed : t->pieces + (u32)r * pitch);
 }

@@ -46,8 +46,9 @@ INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *fr
             const u32 first = settled(at); /* Or else all the addresses are kept in registers. */
             u64 letters[AT_ONCE];
             UNROLLED (u32 j = 0; j < AT_ONCE; j++)
-                letters[j] =
-                    missing >> j & 1 ? load_far(box + foreign_letter(v, first + j * ROW_THREADS)) : 0;
+                letters[j] = missing >> j & 1
+                                 ? load_far(box + foreign_letter(v, first + j * ROW_THREADS))
+                                 : 0;
             UNROLLED (u32 j = 0; j < AT_ONCE; j++) {
                 if (!(missing >> j & 1) || letters[j] >> 32 != stamp) continue;
                 const u32 i = foreign_letter(v, first + j * ROW_THREADS);
