@@ -102,7 +102,8 @@ static cria_status run(const cria_plan *plan, const int *part_of, int parts, boo
 {
     cria_backend *backend;
     const cria_placement placement = {part_of, parts, open_part, &is_reference};
-    CRIA_TRY(cria_composite_open(&backend, plan, &placement, &options, &err));
+    CRIA_TRY(parts == 1 ? open_part(&is_reference, 0, &backend, plan, &err)
+                        : cria_composite_open(&backend, plan, &placement, &options, &err));
     const cria_status status = run_steps(backend, logits, size);
     if (!is_reference) printf("overlap %d, lost %d\n", backend->overlap, backend->lost);
     backend->calls->close(backend);

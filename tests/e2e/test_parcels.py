@@ -36,6 +36,10 @@ def test_a_card_that_runs_ahead_overwrites_nothing(scatter, order):
     scatter("gemma3n-small", 0, CARDS, order=order)
 
 
+def test_one_card_takes_or_cancels_a_batch_while_another_is_under_way(scatter):
+    assert scatter("qwen35moe", 0, CARDS[:1]) == "overlap 1, lost 0\n"
+
+
 def test_a_machine_that_spoils_copies_between_cards_is_seen_through(scatter):
     scatter("step35", 1, CARDS, peers=2)
 
