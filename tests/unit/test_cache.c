@@ -6,6 +6,7 @@
 #include "backend/driver.h"
 #include "cache/sequence.h"
 #include "plan/builder.h"
+#include "support/late.h"
 
 enum { WIDTH = 32, WINDOW = 40, BATCH = 100, CONTEXT = 2000 };
 
@@ -160,6 +161,48 @@ static void a_cancelled_batch_changes_nothing(void **state)
     }
 }
 
+static void tokens_under_way_count_after_their_wait(void **state)
+{
+    (void)state;
+    fixture f;
+    open_fixture(&f, true, CRIA_F16, 8);
+    late_wrap(f.backend, 3);
+    const cria_feed more = {.sequence = f.sequence, .tokens = tokens, .count = BATCH};
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(cria_cache_submit(f.cache, &more, 1, &(cria_batch){0}, NULL), CRIA_OK);
+    for (int i = 1; i <= 3; i++) {
+        assert_int_equal(cria_cache_wait(f.cache, &more, 1, NULL), CRIA_OK);
+        assert_int_equal(cria_sequence_length(f.sequence), i * BATCH);
+        assert_int_equal(cria_sequence_fed(f.sequence), 3 * BATCH);
+        assert_int_equal(cria_sequence_reaches(f.sequence, i * BATCH), i == 3);
+    }
+    assert_int_equal(pages_used(&f), 1);
+    close_fixture(&f);
+}
+
+static void a_cancelled_batch_takes_later_ones_with_it(void **state)
+{
+    (void)state;
+    fixture f;
+    open_fixture(&f, false, CRIA_F16, 8);
+    late_wrap(f.backend, 2);
+    assert_int_equal(feed(&f, f.sequence, BATCH), CRIA_OK);
+    atomic_bool cancel = false;
+    cria_sequence *fork;
+    const cria_feed first = {.sequence = f.sequence, .tokens = tokens, .count = BATCH};
+    const cria_feed second = {f.sequence, tokens, BATCH, .fork = &fork};
+    const cria_batch batch = {.cancel = &cancel};
+    assert_int_equal(cria_cache_submit(f.cache, &first, 1, &batch, NULL), CRIA_OK);
+    assert_int_equal(cria_cache_submit(f.cache, &second, 1, &(cria_batch){0}, NULL), CRIA_OK);
+    cancel = true;
+    assert_int_equal(cria_cache_wait(f.cache, &first, 1, NULL), CRIA_CANCELLED);
+    assert_int_equal(cria_cache_wait(f.cache, &second, 1, NULL), CRIA_OK);
+    assert_null(fork);
+    assert_int_equal(cria_sequence_fed(f.sequence), BATCH);
+    assert_true(cria_sequence_reaches(f.sequence, BATCH - 1));
+    close_fixture(&f);
+}
+
 static void expect_refusal(fixture *f, cria_text bytes, const char *reason)
 {
     cria_error err;
@@ -208,6 +251,8 @@ int main(void)
         cmocka_unit_test(a_fork_shares_pages_and_pins_them),
         cmocka_unit_test(a_refused_batch_changes_nothing),
         cmocka_unit_test(a_cancelled_batch_changes_nothing),
+        cmocka_unit_test(tokens_under_way_count_after_their_wait),
+        cmocka_unit_test(a_cancelled_batch_takes_later_ones_with_it),
         cmocka_unit_test(import_refuses_what_is_not_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
