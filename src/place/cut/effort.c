@@ -3,9 +3,10 @@
 #include "backend/pages.h"
 
 /* Only ratios between the layers of one model matter, so these need not be close. */
-enum { PROMPT_BATCH = 512, STEP_TOKENS = 2, USUAL_DEPTH = 1024 };
-/* In multiply-adds of quantized weights: one of floats, and reading a byte. Taken on Zen 3. */
-static const double FLOAT_COST = 2.5, BYTE_COST = 8;
+enum { PROMPT_BATCH = 512, STEP_TOKENS = 4, USUAL_DEPTH = 1024 };
+/* In multiply-adds of quantized weights: one of floats, and reading a byte, on Zen 3; and reading a
+ * byte, by the stated rates of a 4090. */
+static const double FLOAT_COST = 2.5, BYTE_COST = 8, GPU_BYTE_COST = 64;
 
 static int usual_context(const cria_backend_options *options)
 {
@@ -38,14 +39,14 @@ static bool is_in_ram(const cria_tensor *tensor, const cria_backend_options *opt
 }
 
 /* Each token meets `used` of the stack's matrices. */
-static void add_matrix(cria_effort *effort, const cria_matrix *matrix, int used,
+static void add_matrix(cria_effort *effort, const cria_matrix *matrix, int used, double byte_cost,
                        const cria_backend_options *options)
 {
     const cria_type_info *type = matrix->tensor->type;
     const double size = (double)cria_type_size(type, (size_t)matrix->columns) * matrix->rows;
     const double products = (double)matrix->columns * matrix->rows * used;
     effort->prompt += products * (type->block == 1 ? FLOAT_COST : 1) +
-                      size * matrix->count * BYTE_COST / PROMPT_BATCH;
+                      size * matrix->count * byte_cost / PROMPT_BATCH;
     effort->step += size * CRIA_MIN(matrix->count, used * STEP_TOKENS);
     if (!is_in_ram(matrix->tensor, options)) effort->weights += size * matrix->count;
 }
@@ -73,14 +74,14 @@ static void add_attention(cria_effort *effort, const cria_plan *plan, const cria
 }
 
 cria_effort cria_op_effort(const cria_plan *plan, const cria_op *op, const cria_need *needs,
-                           const cria_backend_options *options)
+                           const cria_backend_options *options, bool on_gpu)
 {
     cria_effort effort = {0};
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     int used = op->kind == CRIA_OP_LINEAR ? CRIA_MAX(op->linear.groups, 1) : 1;
     if (cria_is_ffn(op) && op->in[1]) used = plan->values[op->in[1]].width;
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
-        add_matrix(&effort, matrices[m], used, options);
+        add_matrix(&effort, matrices[m], used, on_gpu ? GPU_BYTE_COST : BYTE_COST, options);
     if (op->kind == CRIA_OP_ATTENTION) add_attention(&effort, plan, op, options);
     if (op->kind == CRIA_OP_SELECT)
         add_rows(&effort, &plan->states[op->select.keys], 0, plan->values[op->in[0]].width,

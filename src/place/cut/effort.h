@@ -11,7 +11,7 @@ typedef struct cria_effort {
 
 /* `needs` are those of cria_plan_needs. */
 cria_effort cria_op_effort(const cria_plan *plan, const cria_op *op, const cria_need *needs,
-                           const cria_backend_options *options);
+                           const cria_backend_options *options, bool on_gpu);
 
 /* Bytes for one sequence at the usual context, with a snapshot. */
 double cria_state_size(const cria_state_info *state, const cria_backend_options *options);

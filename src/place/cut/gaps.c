@@ -3,10 +3,10 @@
 /* Each of these three goes through a list that has a gap for every op, and one for the end. */
 
 static void add_efforts(cria_gap *all, const cria_plan *plan, const cria_need *needs,
-                        const cria_backend_options *options)
+                        const cria_backend_options *options, bool on_gpu)
 {
     for (int i = 0; i < plan->n_ops; i++) {
-        const cria_effort own = cria_op_effort(plan, &plan->ops[i], needs, options);
+        const cria_effort own = cria_op_effort(plan, &plan->ops[i], needs, options, on_gpu);
         const cria_effort sum = all[i].before;
         all[i + 1].op = i + 1;
         all[i + 1].before =
@@ -71,7 +71,7 @@ static int keep_cuts(cria_gap *all, const cria_plan *plan, int widest)
 }
 
 cria_status cria_gaps_find(cria_gaps *gaps, const cria_plan *plan,
-                           const cria_backend_options *options, int widest, int stages,
+                           const cria_backend_options *options, bool on_gpu, int widest, int stages,
                            cria_error *err)
 {
     cria_gap *all = gaps->at = cria_alloc((size_t)plan->n_ops + 2, sizeof *all);
@@ -82,7 +82,7 @@ cria_status cria_gaps_find(cria_gaps *gaps, const cria_plan *plan,
     const bool ok = all && needs && last_reader && last_user;
     if (ok) {
         cria_plan_needs(plan, needs);
-        add_efforts(all, plan, needs, options);
+        add_efforts(all, plan, needs, options, on_gpu);
         add_crossings(all, plan, last_reader);
         add_states(all, plan, last_user, options);
         gaps->head = keep_cuts(all, plan, widest);

@@ -23,5 +23,5 @@ typedef struct cria_gaps {
 /* Keeps the gaps that up to `widest` times as much crosses as between layers. Fails if they make
  * fewer than `stages`. The caller frees `at`. */
 cria_status cria_gaps_find(cria_gaps *gaps, const cria_plan *plan,
-                           const cria_backend_options *options, int widest, int stages,
+                           const cria_backend_options *options, bool on_gpu, int widest, int stages,
                            cria_error *err);

@@ -41,7 +41,7 @@ cria_status cria_stages_cut(int *stage_of, const cria_plan *plan, const double *
     const cria_type_info *any = cria_type_find(CRIA_F16);
     const cria_backend_options options = {.key_type = any, .value_type = any};
     cria_gaps gaps;
-    const cria_status status = cria_gaps_find(&gaps, plan, &options, 1, count, err);
+    const cria_status status = cria_gaps_find(&gaps, plan, &options, false, 1, count, err);
     if (status == CRIA_OK) cut_by_shares(stage_of, &gaps, shares, count);
     cria_free(gaps.at);
     return status;
@@ -159,7 +159,7 @@ cria_status cria_stages_balance(int *stage_of, const cria_plan *plan,
                                 int count, bool tail, cria_error *err)
 {
     balance b = {.hosts = hosts, .count = count, .has_tail = tail};
-    cria_status status = cria_gaps_find(&b.gaps, plan, options, WIDEST_CUT, count, err);
+    cria_status status = cria_gaps_find(&b.gaps, plan, options, hosts[0].is_gpu, WIDEST_CUT, count, err);
     if (status == CRIA_OK) b.best = cria_alloc((size_t)count * (b.gaps.head + 1), sizeof *b.best);
     if (b.best) cut_by_time(stage_of, &b);
     else if (status == CRIA_OK) status = cria_fail_memory(err);

@@ -13,6 +13,7 @@ cria_status cria_stages_cut(int *stage_of, const cria_plan *plan, const double *
 typedef struct cria_stage_host {
     double speed;
     uint64_t room; /* For its weights, and its state at the usual context. */
+    bool is_gpu;   /* The first host's decides how ops compare. */
 } cria_stage_host;
 
 /* Cuts so that the slowest stage is as fast as it can be, with each within its room; if no cut is,

@@ -91,7 +91,7 @@ cria_status cria_spread(cria_decision *d, cria_error *err)
     cria_stage_host hosts[CRIA_MAX_DEVICES];
     for (int i = 0; i < d->count; i++) {
         d->cards[i].share = speed_of(d, i);
-        hosts[i] = (cria_stage_host){d->cards[i].share, d->cards[i].device.free};
+        hosts[i] = (cria_stage_host){d->cards[i].share, d->cards[i].device.free, .is_gpu = true};
     }
     for (int attempt = 1;; attempt++) {
         if (by_layers) CRIA_TRY(cut_by_time(d, hosts, err));
