@@ -68,22 +68,27 @@ static int add_feed(const cria_scheduler *scheduler, cria_step *step, cria_reque
     return count;
 }
 
-/* Replies are spread evenly over the lanes: no step has more than its share of them all, nor so
- * many that a free lane is left without. */
+/* How many of those that are ready one step takes, so that no idle stage is left without. */
+static int share_of_ready(const cria_scheduler *scheduler, int ready)
+{
+    int idle = scheduler->draining ? 1 : cria_stages(scheduler);
+    for (const cria_step *other = scheduler->oldest; other && idle > 1; other = other->next) idle--;
+    return CRIA_CEIL_DIV(ready, idle);
+}
+
+/* Nor does a step take more than its share of all the replies, so steps stay even. */
 static int share_of_replies(const cria_scheduler *scheduler, const census *c)
 {
-    const int stages = cria_stages(scheduler);
-    int free_lanes = stages;
-    for (const cria_step *other = scheduler->oldest; other; other = other->next) free_lanes--;
-    return CRIA_MIN(CRIA_CEIL_DIV(c->generating, stages),
-                    CRIA_CEIL_DIV(c->replies.count, free_lanes));
+    const int steps = scheduler->draining ? 1 : cria_stages(scheduler);
+    return CRIA_MIN(share_of_ready(scheduler, c->replies.count),
+                    CRIA_CEIL_DIV(c->generating, steps));
 }
 
 /* Each reply's last token, and its draft. */
 static void add_replies(cria_scheduler *scheduler, cria_step *step, const census *c,
                         bool with_drafts)
 {
-    const int share = scheduler->draining ? c->replies.count : share_of_replies(scheduler, c);
+    const int share = share_of_replies(scheduler, c);
     const int count = CRIA_MIN(share, c->replies.count);
     if (with_drafts)
         cria_drafts_make(scheduler, c->replies.requests, count,
@@ -138,6 +143,7 @@ static void add_prompts(const cria_scheduler *scheduler, cria_step *step, candid
         keep_scraps(readers);
         room = SCRAP;
     }
+    readers->count = share_of_ready(scheduler, readers->count);
     room = CRIA_MIN(room, scheduler->context.options.max_tokens - step->tokens);
     const cria_model *model = scheduler->config->model;
     const int64_t floats =

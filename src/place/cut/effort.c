@@ -3,7 +3,7 @@
 #include "backend/pages.h"
 
 /* Only ratios between the layers of one model matter, so these need not be close. */
-enum { PROMPT_BATCH = 512, STEP_TOKENS = 4, USUAL_DEPTH = 1024 };
+enum { PROMPT_BATCH = 512, STEP_TOKENS = 4, USUAL_DEPTH = 4096 };
 /* In multiply-adds of quantized weights: one of floats, and reading a byte, on Zen 3; and reading a
  * byte, by the stated rates of a 4090. */
 static const double FLOAT_COST = 2.5, BYTE_COST = 8, GPU_BYTE_COST = 64;

@@ -159,7 +159,8 @@ cria_status cria_stages_balance(int *stage_of, const cria_plan *plan,
                                 int count, bool tail, cria_error *err)
 {
     balance b = {.hosts = hosts, .count = count, .has_tail = tail};
-    cria_status status = cria_gaps_find(&b.gaps, plan, options, hosts[0].is_gpu, WIDEST_CUT, count, err);
+    cria_status status =
+        cria_gaps_find(&b.gaps, plan, options, hosts[0].is_gpu, WIDEST_CUT, count, err);
     if (status == CRIA_OK) b.best = cria_alloc((size_t)count * (b.gaps.head + 1), sizeof *b.best);
     if (b.best) cut_by_time(stage_of, &b);
     else if (status == CRIA_OK) status = cria_fail_memory(err);

@@ -40,6 +40,9 @@ static cria_status send_pieces(cria_leader *leader, const cria_batch *batch, int
     const bool is_awaited = cria_count_outputs(batch) || leader->backend.profile;
     cria_status status = CRIA_OK;
     cria_pieces pieces = cut(leader, batch);
+    /* Spares for the batches after this one would otherwise be answered only when it is done. */
+    if (!is_awaited && leader->orders.size && leader->collected == leader->sent)
+        status = cria_leader_send(leader, (cria_message){0}, err);
     while (status == CRIA_OK && cria_pieces_next(&pieces, &head.batch, leader->seat.spans)) {
         if (is_awaited) ticket->end = leader->sent + 1;
         status = cria_leader_send(leader, head, err);
