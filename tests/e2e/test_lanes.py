@@ -4,8 +4,13 @@ import json
 import os
 import random
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from clients import Served
+from e2e.gpus import PORTABLE, WithStandIn
+from test_cuda_server import SMALL, ask
+from test_cuda_server import alone as served_alone
 
 CANCELLED, ERROR = 4, 5
 SEED = int(os.environ.get("CRIA_TEST_SEED", "1"))
@@ -146,3 +151,17 @@ def test_whole_batches_and_replies_take_turns(play, tiny):
     large = [i for i, batch in enumerate(told["batches"]) if batch["tokens"] > 1]
     assert all(told["batches"][i]["tokens"] >= 200 for i in large)
     assert large[2] - large[1] > 1
+
+
+@pytest.mark.parametrize(
+    ("family", "name", "cards"), [("sm_80", "qwen35moe", 2), ("gfx1100", "step35", 3)]
+)
+def test_a_server_on_a_pipeline_of_cards(cria, tiny, tmp_path, family, name, cards):
+    gpu, model = WithStandIn(cria, family, devices=cards), tiny(name, "q8_0")
+    devices = ",".join(f"{gpu.first[:-1]}{i}" for i in range(cards))
+    flags = *SMALL, *PORTABLE, "-dev", devices, "--cache-dir", tmp_path, "--spec-draft-n-min", 2
+    prompts = [text(0, 150 * (i % 5 == 0)) + text(i, 1 + i) for i in range(10)]
+    with Served(gpu, model, *flags) as server, ThreadPoolExecutor(10) as pool:
+        together = [tokens for tokens, _ in pool.map(ask, [server] * 10, prompts)]
+        assert gpu.first[:-1] + str(cards - 1) in server.log
+    assert together == served_alone(cria, model, prompts)
