@@ -273,7 +273,7 @@ static void batches_under_way_together_have_the_bits_of_one_back_end(void **stat
     (void)state;
     const pair p = open_pair();
     assert_int_equal(p.group->overlap, mode == CRIA_SPLIT_LAYERS ? members - 1 : 0);
-    assert_string_equal(p.group->device, members == 2 ? "A + CPU + B" : "A + CPU + B + C");
+    assert_string_equal(p.group->device, members == 2 ? "A + B + CPU" : "A + B + C + CPU");
     assert_non_null(strstr(p.group->notice.message, "note 0; note 1"));
     step(&p, 70, 0, false);
     step(&p, 100, 90, false);

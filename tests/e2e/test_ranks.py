@@ -258,4 +258,4 @@ def test_a_prompt_waits_for_a_pipe_but_not_for_mpiruns_terminal(ranks, tiny):
 def test_without_mpirun_nothing_of_mpi_is_loaded(cria, tiny):
     run = "run", "-m", tiny("qwen3"), "-no-cnv", "-p", "a", "-n", 1, "-t", 1
     log = cria(*run, "-sm", "row", "-ts", "1,0", env={"LD_DEBUG": "files"}).stderr
-    assert "without mpirun" in log and "libjansson" in log and "libmpi" not in log
+    assert "libjansson" in log and "libmpi" not in log

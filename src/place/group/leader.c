@@ -135,26 +135,39 @@ cria_seat_report cria_leader_describe(const cria_leader *leader)
     return report;
 }
 
-/* Adds the names in a list such as "A + B" to another, unless they are there. */
-static void add_names(char *list, size_t room, const char *names)
+/* Moves the first name of a list such as "A + B" to another list, unless that has it. */
+static void move_name(char *to, const char **from)
 {
-    for (const char *end; *names; names = *end ? end + 3 : end) {
-        end = strstr(names, " + ");
-        if (!end) end = names + strlen(names);
-        char name[80], all[CRIA_GROUP_NAMES + 8];
-        (void)snprintf(name, sizeof name, " + %.*s + ", (int)(end - names), names);
-        (void)snprintf(all, sizeof all, " + %s + ", list);
-        if (strstr(all, name)) continue;
-        const size_t used = strlen(list);
-        (void)snprintf(list + used, room - used, "%s%.*s", used ? " + " : "", (int)(end - names),
-                       names);
+    const char *end = strstr(*from, " + ");
+    const int size = end ? (int)(end - *from) : (int)strlen(*from);
+    const size_t used = strlen(to);
+    char name[CRIA_SEAT_NAMES + 8], all[CRIA_GROUP_NAMES + 8];
+    (void)snprintf(name, sizeof name, " + %.*s + ", size, *from);
+    (void)snprintf(all, sizeof all, " + %s + ", to);
+    if (size && !strstr(all, name))
+        (void)snprintf(to + used, CRIA_GROUP_NAMES - used, "%s%.*s", used ? " + " : "", size,
+                       *from);
+    *from += size + (end ? 3 : 0);
+}
+
+/* Each member's first comes before any second, so that a CPU that helps the cards comes last. */
+static const char *merge_names(char *to, const char **lists, int count)
+{
+    for (bool more = true; more;) {
+        more = false;
+        for (int i = 0; i < count; i++) {
+            move_name(to, &lists[i]);
+            more |= *lists[i] != 0;
+        }
     }
+    return to;
 }
 
 void cria_leader_start(cria_leader *leader, const cria_seat_report *reports, uint64_t layout)
 {
     cria_backend *group = &leader->backend;
     const int members = leader->seat.link->team.ranks;
+    const char *devices[CRIA_MAX_RANKS], *isas[CRIA_MAX_RANKS];
     cria_member_report sum = {reports->share.geometry, .layout = layout};
     memset(sum.geometry.block_size, 0, sizeof sum.geometry.block_size);
     for (int i = 0; i < members; i++) {
@@ -162,8 +175,8 @@ void cria_leader_start(cria_leader *leader, const cria_seat_report *reports, uin
         memcpy(leader->share_size[i], reports[i].share.geometry.block_size,
                sizeof leader->share_size[i]);
         group->best_tokens = CRIA_MAX(group->best_tokens, reports[i].best_tokens);
-        add_names(leader->device, sizeof leader->device, reports[i].device);
-        add_names(leader->isa, sizeof leader->isa, reports[i].isa);
+        devices[i] = reports[i].device;
+        isas[i] = reports[i].isa;
     }
     for (const cria_seat_report *r = reports; r < reports + members; r++)
         cria_group_limit(&sum.memory.state_limit, &sum.geometry, &r->share.geometry,
@@ -171,7 +184,7 @@ void cria_leader_start(cria_leader *leader, const cria_seat_report *reports, uin
     cria_group_finish(group, &sum);
     group->calls = &calls;
     group->layout += leader->seat.mode;
-    group->device = leader->device;
-    group->isa = leader->isa;
+    group->device = merge_names(leader->device, devices, members);
+    group->isa = merge_names(leader->isa, isas, members);
     leader->break_even = cria_pieces_break_even(leader->seat.plan, leader->seat.member.backend);
 }

@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "place/group/seat.h"
 
-enum { CRIA_GROUP_TICKETS = 2 * CRIA_MAX_RANKS, CRIA_GROUP_NAMES = 256 };
+enum { CRIA_GROUP_TICKETS = 2 * CRIA_MAX_RANKS, CRIA_GROUP_NAMES = 2048 };
 
 /* A batch for which a wait is due. */
 typedef struct cria_ticket {

@@ -104,8 +104,9 @@ static cria_status collect_oldest(cria_leader *leader, cria_error *err)
         CRIA_TRY(finish_own(leader, &leader->tail, message, &best_tokens, err));
     }
     for (int rank = 0; rank < link->team.ranks; rank++)
-        if (!cria_logits_collect(&leader->seat, message, rank) ||
-            (rank && moves_block(message) && !move_share(leader, message, rank)))
+        if (!cria_logits_collect(&leader->seat, message, rank)) return cria_team_failure(err);
+    for (int rank = 1; rank < link->team.ranks; rank++)
+        if (moves_block(message) && !move_share(leader, message, rank))
             return cria_team_failure(err);
     for (int rank = 1; rank < link->team.ranks; rank++) {
         cria_receipt room;
@@ -134,8 +135,7 @@ void cria_leader_drain(cria_leader *leader)
     cria_leader_collect(leader, leader->sent);
 }
 
-/* If our seat drops the batch and is none the worse, *dropped says so, and the orders still go on.
- */
+/* Our seat may drop the batch and be none the worse: *dropped says why, and the orders go on. */
 static cria_status start_by_layers(cria_leader *leader, cria_message *message, cria_status *dropped,
                                    cria_error *err)
 {

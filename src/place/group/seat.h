@@ -9,11 +9,13 @@
 #include "place/group/message.h"
 #include "place/group/split.h"
 
+enum { CRIA_SEAT_NAMES = 512 };
+
 /* What a group learns of a seat. It holds no pointer, so it may cross the network. */
 typedef struct cria_seat_report {
     cria_member_report share;
     int best_tokens;
-    char device[64], isa[64];
+    char device[CRIA_SEAT_NAMES], isa[CRIA_SEAT_NAMES];
 } cria_seat_report;
 
 typedef struct cria_seat {
