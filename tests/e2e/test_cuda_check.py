@@ -134,11 +134,13 @@ def test_the_selftest_says_which_kernels_are_wrong(machine):
 @pytest.mark.parametrize(
     ("family", "flags", "devices"),
     [
-        ("sm_80", (), "CUDA0 CUDA1"),
+        ("sm_80", (), "CUDA0"),
+        ("sm_80", ("-ts", "1,1"), "CUDA0 CUDA1"),
+        ("sm_80", ("-sm", "row"), "CUDA0 CUDA1"),
         ("sm_80", ("-sm", "none", "-mg", 1), "CUDA1"),
-        ("sm_80", ("-ts", "1,0", "--cpu-moe"), "CUDA0 CPU"),
+        ("sm_80", ("-ts", "1,0", "--cpu-moe"), "CUDA0"),
         ("sm_80", ("--device", "cuda1", "--n-gpu-layers", 1), "CUDA1 CPU"),
-        ("sm_80", ("-ts", "1,0", "-ot", "attn_q=CUDA1,exps=CUDA_Host"), "CUDA0 CUDA1 CPU"),
+        ("sm_80", ("-ts", "1,0", "-ot", "attn_q=CUDA1,exps=CUDA_Host"), "CUDA0 CUDA1"),
         ("gfx1100", ("-dev", "ROCm1,ROCm0", "-ngl", "all"), "ROCm1 ROCm0"),
     ],
 )

@@ -17,6 +17,7 @@ BAD_JSON = {
     "BYTES": [-1, 1e30, "1G"],
     "NEGATED": [0, "false"],
     "PORTABLE": [True, "cpu"],
+    "SPLIT": [1, "rows"],
     "STRING": [1, []],
     "FOLDER": [1, ""],
     "TYPE": [1, "f17"],

@@ -92,7 +92,7 @@ def test_the_plan_uses_each_matrix_and_reads_only_what_was_written(cria, inspect
         written |= {value["value"] for value in op["out"]}
     matrices = {name for name, v in File(model).tensors.items() if v.ndim > 1}
     assert matrices <= {name for op in plan for name in op["tensors"]}
-    text = cria("inspect", model, "--plan", "--tensors").stdout
+    text = cria("inspect", model, "--ops", "--tensors").stdout
     assert text.count(" ->") == len(plan)
     assert "family      qwen3moe" in text
 

@@ -36,7 +36,7 @@ def test_a_model_split_over_two_gpus_and_the_cpu_matches(cria, tiny, tmp_path):
     flags = "-dev", "Vulkan0,Vulkan1", "-ngl", "all", "-ts", "1,2", "--n-cpu-moe", 1
     check_model(twice, tiny, "qwen35moe", *flags, tokens=16, batches=(16,))
     log = twice("run", "-m", tiny("qwen35moe"), *PROMPT, *flags, "-v").stderr
-    assert re.search(r"running on Vulkan0 .* \+ Vulkan1 .* \+ CPU", log)
+    assert re.search(r"running on Vulkan0 .* \+ CPU \+ Vulkan1 ", log)
 
 
 def test_draft_heads_guess_as_on_the_cpu(cria, lavapipe, tiny):
@@ -72,13 +72,13 @@ def test_software_is_listed_but_never_chosen_unasked(lavapipe, tiny):
     assert "there is no GPU" in lavapipe("selftest", status=1).stderr
 
 
-def test_a_gpu_that_cannot_start_gives_way_unless_it_was_named(cria, tiny):
+def test_a_gpu_that_has_no_memory_gives_way_unless_it_was_named(cria, tiny):
     pretender = WithDrivers(cria, manifest("radeon"), RADV_FORCE_FAMILY="gfx1100")
     if "Null hardware" not in pretender("--list-devices").stdout:
         pytest.skip("this RADV cannot pretend to have a GPU")
     flags = "run", "-m", tiny("qwen3"), *PROMPT
     done = pretender(*flags, "-ngl", 99)
-    assert "running on the CPU alone: Vulkan0" in done.stderr
+    assert "the CPU runs every layer, since Vulkan0" in done.stderr
     assert done.stdout == cria(*flags).stdout
     assert "Vulkan0" in pretender(*flags, "-ngl", 99, *ON_GPU, status=1).stderr
 

@@ -9,6 +9,7 @@
 #include "place/group/member.h"
 #include "place/local/gpus.h"
 #include "place/local/offload.h"
+#include "place/local/summary.h"
 #include "plan/builder.h"
 
 /* In f32, a layer has 1 MiB of dense weights and 48 of experts, and a table is 128. */
@@ -150,7 +151,7 @@ static cria_gpus sharing_experts(cria_gpus gpus)
     return gpus;
 }
 
-/* The table takes 128 MiB of the machine's memory, and an eighth of that memory is left free. */
+/* An eighth of the machine's memory is left free, and the table may stay in the file. */
 static void a_card_that_shares_experts_keeps_only_those_that_ram_cannot(void **state)
 {
     (void)state;
@@ -158,16 +159,16 @@ static void a_card_that_shares_experts_keeps_only_those_that_ram_cannot(void **s
     build(false);
     assert_string_equal(place((cria_offload){0}, sharing_experts(one(330)), 0), "c 00 00 00 00 0");
     assert_string_equal(place((cria_offload){0}, card, 0), "c 0r 0r 0r 0r 0");
-    assert_string_equal(place((cria_offload){0}, card, 330 * MIB), "c 0r 0r 0r 00 0");
-    assert_string_equal(place((cria_offload){0}, card, 270 * MIB), "c 0r 0r 00 00 0");
+    assert_string_equal(place((cria_offload){0}, card, 200 * MIB), "c 0r 0r 0r 00 0");
+    assert_string_equal(place((cria_offload){0}, card, 150 * MIB), "c 0r 0r 00 00 0");
     assert_int_equal(decision.host.streamed, 0);
-    assert_string_equal(place((cria_offload){0}, card, 180 * MIB), "c 0r 00 00 00 0");
+    assert_string_equal(place((cria_offload){0}, card, 50 * MIB), "c 0r 00 00 00 0");
     assert_int_equal(decision.host.streamed, 48 * MIB);
 
     const cria_offload halves = {.shares = "2,3"};
     const cria_gpus both = sharing_experts(two(60, 200));
     assert_string_equal(place(halves, both, 0), "c 0r 0r 1r 1r 1");
-    assert_string_equal(place(halves, both, 270 * MIB), "c 0r 00 1r 11 1");
+    assert_string_equal(place(halves, both, 150 * MIB), "c 0r 00 1r 11 1");
 
     cria_offload how = layers(4);
     how.cpu_experts = 2;
@@ -216,6 +217,14 @@ static void faster_cards_take_more_until_they_are_full(void **state)
     assert_non_null(strstr(place(tensors, gpus, 0), "-sm tensor needs GPUs that compute alike"));
 }
 
+static void a_crowded_card_does_not_hold_the_others_back(void **state)
+{
+    (void)state;
+    build(false);
+    assert_string_equal(place((cria_offload){"both"}, two(400, 20), 0), "c 00 00 00 00 0");
+    assert_string_equal(place((cria_offload){"both"}, two(90, 300), 0), "c 00 01 11 11 1");
+}
+
 static void more_cards_than_layers_leave_some_out(void **state)
 {
     (void)state;
@@ -226,7 +235,9 @@ static void more_cards_than_layers_leave_some_out(void **state)
     place((cria_offload){"all named"}, gpus, 0);
     assert_in_range(decision.count, 2, 10);
     assert_int_equal(decision.card_of[plan.n_ops - 1], decision.count - 1);
-    assert_non_null(strstr(decision.reasons[0].message, "of the 16 GPUs"));
+    cria_reasons why;
+    cria_decision_explain(&why, &decision);
+    assert_non_null(strstr(why.list[0].message, "of the 16 GPUs"));
 }
 
 /* Each layer has 1 MiB of weights. The first two keep 16 MiB of rows, and the last two a window. */
@@ -441,6 +452,7 @@ int main(void)
         cmocka_unit_test(a_card_that_shares_experts_keeps_only_those_that_ram_cannot),
         cmocka_unit_test(batches_grow_only_for_experts_in_ram),
         cmocka_unit_test(faster_cards_take_more_until_they_are_full),
+        cmocka_unit_test(a_crowded_card_does_not_hold_the_others_back),
         cmocka_unit_test(more_cards_than_layers_leave_some_out),
         cmocka_unit_test(every_gpu_leaves_a_budget_for_the_whole_context),
         cmocka_unit_test(a_draft_heads_row_does_not_cap_the_budget),

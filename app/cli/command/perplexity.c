@@ -140,6 +140,7 @@ static cria_status open_base(job *j, cria_error *err)
     cria_place_options options = j->options.place;
     options.backend.key_type = options.backend.value_type = NULL;
     options.alone = true;
+    options.portion = base / (own + base);
     CRIA_TRY(
         cria_context_open(&j->base, j->base_model, &options, all - j->options.memory + 2, err));
     const char *notice = j->base.backend->notice.message;

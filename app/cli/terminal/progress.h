@@ -23,9 +23,3 @@ void cli_progress_weights(void *progress, uint64_t done, uint64_t total);
 
 /* Clears the line, so that something else can be printed. */
 void cli_progress_end(cli_progress *progress);
-
-typedef struct cli_size_text {
-    char text[24];
-} cli_size_text;
-
-cli_size_text cli_format_size(double bytes); /* As in "1.5 GiB". */

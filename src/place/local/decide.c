@@ -7,8 +7,8 @@
 #include "place/local/offload.h"
 
 enum {
-    STREAMING_BATCHES = 8, /* At most this many times longer, and once per GiB of memory. */
-    CARD_CONTEXT = 16384,  /* Discrete cards keep room for this, even if the CPU would have less. */
+    STREAMING_BATCHES = 8,    /* At most this many times longer, and once per GiB of memory. */
+    RESERVED_CONTEXT = 16384, /* Discrete cards have this, even if the CPU would have less. */
     GUEST_CONTEXT = 4096,
     SMALL_MODEL = 1 << 30,
 };
@@ -28,7 +28,7 @@ static void set_batch(cria_decision *d, int tokens)
 /* Experts that stream from disk are read once a batch, so those batches are longer. */
 cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err)
 {
-    d->count = d->least_context = 0;
+    d->count = d->host_context = 0;
     set_batch(d, CRIA_DEFAULT_BATCH);
     CRIA_TRY(cria_weigh(d, err));
     if (!d->any_batch || d->cards[0].cpu.needs.experts <= cria_weights_budget(d->memory))
@@ -58,6 +58,7 @@ static cria_card card_for(const cria_decision *d, cria_device device, double sha
     }
     const uint64_t margin = CRIA_MIN(CRIA_MIN((uint64_t)1 << 30, device.total / 8), device.free);
     device.free -= margin;
+    if (d->options.portion) device.free = (uint64_t)((double)device.free * d->options.portion);
     if (device.kind != CRIA_DEVICE_DISCRETE)
         device.free = CRIA_MIN(device.free, device.set_aside + d->memory);
     return (cria_card){device, margin, share};
@@ -89,18 +90,15 @@ static void choose_one_card(cria_decision *d, uint64_t weights, uint64_t rest)
         if (d->options.guest ? card->device.free >= best->device.free
                              : card->device.compute > best->device.compute)
             best = card;
-    const bool is_small = d->count > 1 && d->arrangement == CRIA_PIPELINE && !how->devices &&
-                          !how->shares && weights < SMALL_MODEL &&
-                          weights + rest < best->device.free / 2;
-    if (!is_small && !d->options.guest) return;
+    d->offered = d->count;
+    d->is_small = d->count > 1 && d->arrangement == CRIA_PIPELINE && !how->devices &&
+                  !how->shares && weights < SMALL_MODEL && weights + rest < best->device.free / 2;
+    if (!d->is_small && !d->options.guest) return;
     d->cards[0] = *best;
     d->count = 1;
     cria_device *device = &d->cards[0].device;
     if (d->options.guest)
         device->free = CRIA_MIN(device->free, weights / 2 * 3 + device->total / 8);
-    else
-        cria_error_set(cria_reason(d), "a model under 1 GiB loses more in passing from one GPU to "
-                                       "the next than it gains; -dev or -ts would spread it");
 }
 
 /* Every shard repeats the routers, so all must get the very same bits. */
@@ -126,11 +124,45 @@ static cria_status arrange(cria_decision *d, cria_error *err)
 {
     const cria_offload *how = &d->options.offload;
     d->arrangement = how->by_tensors ? CRIA_SHARDS : CRIA_PIPELINE;
-    if (d->count > 1 && cria_offload_overrides_to_gpu(how))
-        cria_error_add(how->by_tensors ? &d->notice : cria_reason(d),
-                       "the GPUs take turns, since -ot names them");
+    if (d->count > 1 && how->by_tensors && cria_offload_overrides_to_gpu(how))
+        cria_error_add(&d->notice, "the GPUs divide layers, not tensors, since -ot names them");
     if (d->options.whole || cria_offload_overrides_to_gpu(how)) d->arrangement = CRIA_IN_TURN;
     return d->arrangement == CRIA_SHARDS ? check_alike(d, err) : CRIA_OK;
+}
+
+/* How far the cards are from holding everything. */
+static int shortfall(const cria_decision *d)
+{
+    return 4 * (d->gpu_from - d->first_layer) + 2 * !cria_cards_fit(d) + (d->lack > 0);
+}
+
+/* Every card gets some share, so a small or crowded one can make the others hold less. */
+static cria_status fit_useful_cards(cria_decision *d, cria_error *err)
+{
+    const cria_offload *how = &d->options.offload;
+    int smallest = 0, largest = 0;
+    for (int i = 0; i < d->count; i++) {
+        if (d->cards[i].device.free < d->cards[smallest].device.free) smallest = i;
+        if (d->cards[i].device.free > d->cards[largest].device.free) largest = i;
+    }
+    if (d->cards[smallest].device.free >= d->cards[largest].device.free / 2 || how->shares ||
+        cria_offload_overrides_to_gpu(how))
+        return cria_fit(d, err);
+    cria_decision *start = cria_arena_alloc(&d->arena, 1, sizeof *start);
+    if (!start) return cria_fail_memory(err);
+    *start = *d;
+    CRIA_TRY(cria_fit(d, err));
+    const int with_all = shortfall(d);
+    if (!with_all) return CRIA_OK;
+
+    *d = *start;
+    memmove(&d->cards[smallest], &d->cards[smallest + 1],
+            (size_t)(--d->count - smallest) * sizeof *d->cards);
+    const cria_status status = fit_useful_cards(d, err);
+    if (status != CRIA_OK || shortfall(d) < with_all) return status;
+    start->arena = d->arena;
+    *d = *start;
+    return cria_fit(d, err);
 }
 
 static cria_status drop_idle_cards(cria_decision *d, cria_error *err)
@@ -143,22 +175,22 @@ static cria_status drop_idle_cards(cria_decision *d, cria_error *err)
         d->card_of[i] = count - 1;
     }
     if (count == d->count) return CRIA_OK;
-    cria_error_set(cria_reason(d), "the layers reach only %d of the %d GPUs", count, d->count);
     d->count = count;
     return cria_weigh(d, err);
 }
 
+/* Little is reserved at once, since until state needs it, the memory may serve the system or the
+ * busiest experts. */
 static void set_contexts(cria_decision *d, int promised)
 {
     cria_backend_options *options = &d->options.backend;
-    const int least = d->cards[0].device.kind == CRIA_DEVICE_DISCRETE ? CARD_CONTEXT : 1;
-    d->least_context = options->usual_context ? promised : options->max_context;
-    if (options->usual_context) options->usual_context = CRIA_MAX(promised, least);
-    if (d->options.guest) {
-        options->usual_context = GUEST_CONTEXT;
-        d->least_context = 0;
-    }
-    options->usual_context = CRIA_MIN(options->usual_context, options->max_context);
+    const int least = d->cards[0].device.kind == CRIA_DEVICE_DISCRETE ? RESERVED_CONTEXT : 1;
+    d->card_context = d->host_context = options->max_context;
+    if (!options->usual_context && !d->options.guest) return;
+    d->host_context = promised;
+    d->card_context = d->options.guest ? GUEST_CONTEXT : CRIA_MAX(promised, least);
+    d->card_context = CRIA_MIN(d->card_context, options->max_context);
+    options->usual_context = CRIA_MIN(d->card_context, RESERVED_CONTEXT);
 }
 
 /* A guest leaves the rest of its corner to the model that it serves. */
@@ -195,13 +227,13 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
     CRIA_TRY(cria_offload_read_rules(d, err));
     set_contexts(d, promised);
     set_batch(d, CRIA_DEFAULT_BATCH);
-    CRIA_TRY(cria_fit(d, err));
+    CRIA_TRY(fit_useful_cards(d, err));
     if (d->gpu_from > d->end_layer && !cria_offload_overrides_to_gpu(how))
         return cria_decide_on_cpu(d, err);
     CRIA_TRY(drop_idle_cards(d, err));
     if (d->options.guest) CRIA_TRY(trim_guest(d, err));
 
-    const bool obeyed = how->has_layers && d->least_context < promised;
+    const bool obeyed = how->has_layers && d->host_context < promised;
     if (!obeyed &&
         (d->context < promised || (cpu_holds && !cria_holds_weights(d) && !how->devices)))
         return cria_fail(err, CRIA_NO_MEMORY,

@@ -5,7 +5,7 @@
 #include "backend/driver.h"
 #include "place/local/options.h"
 
-enum { CRIA_ALL_LAYERS = INT32_MAX, CRIA_DEFAULT_BATCH = 512, CRIA_REASONS = 8 };
+enum { CRIA_ALL_LAYERS = INT32_MAX, CRIA_DEFAULT_BATCH = 512 };
 
 typedef enum cria_arrangement {
     CRIA_IN_TURN,  /* One back end, or a composite of them. */
@@ -17,6 +17,7 @@ typedef enum cria_arrangement {
 typedef struct cria_part {
     cria_device_needs needs;
     uint64_t allowance; /* Of the machine's memory, for those two. */
+    bool multiplies;    /* Otherwise its weights are tables, which do nearly as well in the file. */
 } cria_part;
 
 typedef struct cria_card {
@@ -26,7 +27,7 @@ typedef struct cria_card {
     int kept;           /* It holds the experts of only this many layers, its last. */
 
     cria_part gpu, cpu; /* Outside a group, the first card's `cpu` is the only one. */
-    int64_t spare;      /* Once it has the usual context; negative if it has no room for that. */
+    int64_t spare;      /* Once it has `card_context`; negative if it has no room for that. */
 } cria_card;
 
 typedef struct cria_rule {
@@ -36,14 +37,15 @@ typedef struct cria_rule {
 
 typedef struct cria_decision {
     const cria_plan *plan;
-    cria_place_options options; /* With the batch, and the context that GPUs keep room for. */
+    cria_place_options options; /* With the batch, and the context that GPUs reserve at once. */
     uint64_t memory;
     bool any_batch;             /* The options gave none. */
     int first_layer, end_layer; /* Of the plan. The output head counts as layer `end_layer`. */
     cria_rule *rules;           /* What -ot has matched. */
     int n_rules;
     cria_geometry whole; /* Of options.whole, if any. */
-    int least_context;   /* The machine's weights must leave room for this. */
+    /* The contexts that the cards, and the machine's own weights, must leave room for. */
+    int card_context, host_context;
 
     /* The choices. */
     cria_card cards[CRIA_MAX_DEVICES];
@@ -61,9 +63,13 @@ typedef struct cria_decision {
     uint64_t room; /* The budget for blocks that keeps every device within its memory. */
     int context;   /* The longest that it holds. */
 
+    /* Why. */
+    int offered;   /* Cards, before any were found to be of no use. */
+    bool is_small; /* One is enough. */
+    uint64_t lack,
+        bare_lack; /* Of the cards, for the whole model, and for it without its experts. */
     cria_error notice;
-    cria_error reasons[CRIA_REASONS];
-    int n_reasons;
+
     cria_gpus held; /* Until it is opened or freed. */
     cria_arena arena;
 } cria_decision;
@@ -101,12 +107,6 @@ static inline bool cria_cards_fit(const cria_decision *d)
     for (int i = 0; i < d->count; i++)
         if (d->cards[i].spare < 0) return false;
     return true;
-}
-
-/* Room for the next reason, or NULL. */
-static inline cria_error *cria_reason(cria_decision *d)
-{
-    return d->n_reasons < CRIA_REASONS ? &d->reasons[d->n_reasons++] : NULL;
 }
 
 /* decide.c. A decision starts as the CPU alone, which can be chosen again after the GPUs have

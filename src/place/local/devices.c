@@ -7,6 +7,7 @@
 #include "place/local/composite.h"
 #include "place/local/gpus.h"
 #include "place/local/offload.h"
+#include "place/local/summary.h"
 
 static cria_status find_gpus(cria_decision *d, const cria_place_options *options, cria_error *err)
 {
@@ -63,7 +64,7 @@ static cria_status fall_back(cria_decision *d, cria_status status, const cria_er
     if (d->options.offload.devices || status == CRIA_BAD_INPUT)
         return cria_fail(err, status, "%s", why->message);
     cria_error_set(&d->notice, "running on the CPU alone: %s", why->message);
-    d->n_reasons = 0;
+    d->lack = d->bare_lack = 0;
     return cria_decide_on_cpu(d, err);
 }
 
@@ -150,11 +151,14 @@ cria_status cria_devices_open(cria_backend **out, cria_decision *d, cria_error *
         CRIA_TRY(check_memory(d, err));
         CRIA_TRY(open_all(out, d, err));
     }
-    cria_error *notice = &(*out)->notice;
+    (*out)->memory.paged &= d->host.paged; /* Not if only tables are. */
+    cria_error *notice = &(*out)->notice, rest = {""};
+    if (d->lack && cria_part_describe(&rest, d, d->count, NULL) == CRIA_OK && *rest.message)
+        cria_error_prefix(&rest, ", with these in RAM: ");
     if (!how->devices && !how->has_layers && cria_gpu_driver_of((*out)->device))
         cria_error_add(
-            notice, "running on %s; if replies look wrong, run `cria selftest`, or use -dev none",
-            (*out)->device);
+            notice, "running on %s%s; if replies look wrong, run `cria selftest`, or use -dev none",
+            (*out)->device, rest.message);
     if (*d->notice.message) cria_error_add(notice, "%s", d->notice.message);
     return CRIA_OK;
 }

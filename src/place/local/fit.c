@@ -105,18 +105,11 @@ static cria_status try_everything(cria_decision *d, cria_error *err)
     return cria_spread(d, err);
 }
 
-static void explain_lack(cria_decision *d, const char *what)
+static uint64_t find_lack(const cria_decision *d)
 {
-    const cria_backend_options *options = &d->options.backend;
-    double has = 0, lacks = 0;
-    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
-        has += (double)card->device.free;
-        lacks -= (double)CRIA_MIN(card->spare, 0);
-    }
-    cria_error_set(cria_reason(d),
-                   "%s and a context of %d need %.0f MiB more than the %.0f that %s to spare", what,
-                   options->usual_context ? options->usual_context : options->max_context,
-                   lacks / MIB, has / MIB, d->count > 1 ? "the GPUs have" : "the GPU has");
+    uint64_t lack = 0;
+    for (int i = 0; i < d->count; i++) lack += (uint64_t)CRIA_MAX(-d->cards[i].spare, 0);
+    return lack;
 }
 
 static cria_status move_layers(cria_decision *d, cria_error *err)
@@ -140,19 +133,17 @@ static cria_status move_layers(cria_decision *d, cria_error *err)
 static cria_status fit(cria_decision *d, cria_error *err)
 {
     CRIA_TRY(try_everything(d, err));
-    if (cria_cards_fit(d)) return CRIA_OK;
-    explain_lack(d, "the model");
+    if (!(d->lack = find_lack(d))) return CRIA_OK;
     if (count_expert_layers(d->plan)) {
         CRIA_TRY(spread_keeping(d, 0, err));
-        if (cria_cards_fit(d)) return keep_experts(d, err);
-        explain_lack(d, "even without their experts, the layers");
+        if (!(d->bare_lack = find_lack(d))) return keep_experts(d, err);
     }
     if (!cria_is_group(d) || d->arrangement != CRIA_SHARDS) return move_layers(d, err);
     cria_error_add(&d->notice,
                    "the GPUs divide layers, not tensors, since they cannot hold a share "
                    "of every layer; lower -c");
     d->arrangement = CRIA_PIPELINE;
-    d->n_reasons = 0;
+    d->bare_lack = 0;
     return fit(d, err);
 }
 
@@ -174,8 +165,8 @@ static cria_status obey(cria_decision *d, cria_error *err)
 {
     CRIA_TRY(spread_keeping(d, CRIA_ALL_LAYERS, err));
     if (cria_cards_fit(d)) return CRIA_OK;
-    const int least_context = d->least_context;
-    d->least_context = 0;
+    const int host_context = d->host_context;
+    d->host_context = 0;
     for (int i = 0; i < d->count; i++) d->cards[i].device.free += d->cards[i].margin / 4 * 3;
     CRIA_TRY(cria_spread(d, err));
     uint64_t room;
@@ -188,8 +179,8 @@ static cria_status obey(cria_decision *d, cria_error *err)
     if (d->options.offload.devices)
         return cria_fail(err, CRIA_NO_MEMORY,
                          "%s; leave -ngl out, or lower it or -ub, or use --cpu-moe", why.message);
-    cria_error_add(&d->notice, "-ngl is not followed, since %s", why.message);
-    d->least_context = least_context;
+    cria_error_add(&d->notice, "the model is fitted in spite of -ngl, since %s", why.message);
+    d->host_context = host_context;
     for (int i = 0; i < d->count; i++) d->cards[i].device.free -= d->cards[i].margin / 4 * 3;
     return fit(d, err);
 }

@@ -18,12 +18,18 @@ int cria_op_tensors(const cria_op *op, const cria_tensor *tensors[CRIA_OP_OUTPUT
     return 1;
 }
 
+static const cria_tensor *first_tensor(const cria_op *op)
+{
+    const cria_tensor *tensors[CRIA_OP_OUTPUTS] = {0};
+    cria_op_tensors(op, tensors);
+    return tensors[0];
+}
+
 static int rule_for(const cria_decision *d, const cria_op *op)
 {
-    const cria_tensor *tensors[CRIA_OP_OUTPUTS];
-    if (!cria_op_tensors(op, tensors)) return NO_RULE;
+    const cria_tensor *tensor = first_tensor(op);
     for (const cria_rule *rule = d->rules; rule < d->rules + d->n_rules; rule++)
-        if (rule->tensor == tensors[0]) return rule->card;
+        if (rule->tensor == tensor) return rule->card;
     return NO_RULE;
 }
 
@@ -164,8 +170,7 @@ static bool table_follows(const assigner *a, const cria_tensor *table, int part)
 {
     for (int i = 0; i < a->plan->n_ops; i++) {
         const cria_op *op = &a->plan->ops[i];
-        const cria_tensor *tensors[CRIA_OP_OUTPUTS];
-        if (cria_op_tensors(op, tensors) && tensors[0] == table && a->part_of[i] == part &&
+        if (first_tensor(op) == table && a->part_of[i] == part &&
             (op->kind != CRIA_OP_EMBED || op->draft))
             return true;
     }

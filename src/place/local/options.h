@@ -21,6 +21,7 @@ typedef struct cria_place_options {
     bool alone;      /* Under MPI, stay on rank 0 and leave the ranks to another context. */
     bool guest;      /* Keep to a corner of one GPU, as a draft model does. */
     bool trial;      /* Nothing will be opened, so check no kernel that has no verdict yet. */
+    double portion;  /* If not 0, how much of each GPU to take, since more is to be opened there. */
     int most_tokens; /* If not 0, a bound on the default batch. */
     const struct cria_decision *beside; /* Optional: a guest that is not open yet. */
     const cria_plan *whole;             /* Optional: what the plan is one machine's share of. */

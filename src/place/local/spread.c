@@ -35,6 +35,7 @@ static cria_status cut_by_time(cria_decision *d, const cria_stage_host *hosts, c
     cria_assignment a;
     cria_status status = cria_offload_ops(&a, d, 0, d->plan, err);
     const cria_tensor **away = (const cria_tensor **)a.options.ram_experts;
+    a.options.usual_context = d->card_context;
     a.options.n_ram_experts = 0;
     for (int i = 0; status == CRIA_OK && i < d->plan->n_ops; i++)
         if (a.away[i] || a.part_of[i] == d->count)

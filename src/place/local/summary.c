@@ -1,5 +1,8 @@
 #include "place/local/summary.h"
 
+#include "base/size_text.h"
+#include "base/varargs.h"
+#include "place/local/gpus.h"
 #include "place/local/offload.h"
 
 /* A set of layers, which are added in order. */
@@ -8,7 +11,7 @@ typedef struct layers {
 } layers;
 
 typedef struct contents {
-    layers dense, in_ram, guests; /* The last have only their experts here. */
+    layers dense, experts; /* The second have only their experts here. */
     bool table, output, drafts;
 } contents;
 
@@ -25,19 +28,19 @@ static contents find_contents(const cria_decision *d, const cria_assignment *a, 
     for (int i = 0; i < d->plan->n_ops; i++) {
         const cria_op *op = &d->plan->ops[i];
         const cria_tensor *tensors[CRIA_OP_OUTPUTS];
-        if (a->part_of[i] != part || !cria_op_tensors(op, tensors)) continue;
-        if (op->draft) c.drafts = true;
+        const int holder = a->away[i] ? d->count : a->part_of[i];
+        if (holder != part || !cria_op_tensors(op, tensors)) continue;
+        if (op->draft) c.drafts |= a->part_of[i] == part;
         else if (op->kind == CRIA_OP_EMBED) c.table = true;
         else if (op->layer < 0)
             c.output |= op->out[0] == d->plan->logits || i == d->plan->n_ops - 1;
-        else if (a->away[i] && part == d->count) add_layer(&c.guests, op->layer);
+        else if (a->away[i]) add_layer(&c.experts, op->layer);
         else add_layer(&c.dense, op->layer);
-        if (a->away[i] && part < d->count && !op->draft) add_layer(&c.in_ram, op->layer);
     }
     return c;
 }
 
-static void add_item(cria_error *list, const char *before, const layers *set, const char *after)
+static void add_item(cria_error *list, const char *before, const layers *set)
 {
     cria_error text = {""};
     if (set && !set->count) return;
@@ -45,8 +48,8 @@ static void add_item(cria_error *list, const char *before, const layers *set, co
     else if (set && set->count == set->last + 1 - set->first)
         cria_error_set(&text, "layers %d to %d", set->first, set->last);
     else if (set) cria_error_set(&text, "%d layers", set->count);
-    cria_error_set(list, "%s%s%s%s%s", list->message, *list->message ? ", " : "", before,
-                   text.message, after);
+    cria_error_set(list, "%s%s%s%s", list->message, *list->message ? ", " : "", before,
+                   text.message);
 }
 
 cria_status cria_part_describe(cria_error *out, const cria_decision *d, int part, cria_error *err)
@@ -64,12 +67,11 @@ cria_status cria_part_describe(cria_error *out, const cria_decision *d, int part
     if (shards && part < d->count)
         cria_error_set(&share, "%.0f%% of ", 100 * d->cards[part].share / all);
     *out = (cria_error){""};
-    if (c.table) add_item(out, "embeddings", NULL, "");
-    add_item(out, share.message, &c.dense, "");
-    add_item(out, "the experts of ", &c.guests, "");
-    if (c.output) add_item(out, "the output", NULL, "");
-    if (c.drafts && !(shards && part % d->count)) add_item(out, "the draft heads", NULL, "");
-    add_item(out, "with the experts of ", &c.in_ram, " in RAM");
+    if (c.table) add_item(out, "embeddings", NULL);
+    add_item(out, share.message, &c.dense);
+    add_item(out, "the experts of ", &c.experts);
+    if (c.output) add_item(out, "the output", NULL);
+    if (c.drafts && !(shards && part % d->count)) add_item(out, "the draft heads", NULL);
     return status;
 }
 
@@ -84,4 +86,81 @@ cria_status cria_decision_describe(cria_error *out, const cria_decision *d, cria
     }
     cria_error_prefix(out, "batches of %d; ", d->options.backend.max_tokens);
     return CRIA_OK;
+}
+
+static void add_reason(cria_reasons *out, const char *format, ...) CRIA_PRINTF(2);
+static void add_reason(cria_reasons *out, const char *format, ...)
+{
+    CRIA_FORMAT(out->list[out->count].message, format);
+    out->count++;
+}
+
+static void explain_cards(cria_reasons *out, const cria_decision *d)
+{
+    if (d->options.guest) add_reason(out, "a draft model keeps to a corner of one GPU");
+    else if (d->is_small)
+        add_reason(out, "a model under 1 GiB would lose more than it gained by passing from GPU to "
+                        "GPU; -dev or -ts spreads it");
+    else if (d->count < d->offered)
+        add_reason(
+            out,
+            "only %d of the %d GPUs are of use; the others are too small, or the layers too few",
+            d->count, d->offered);
+    else if (d->count > 1 && cria_offload_overrides_to_gpu(&d->options.offload))
+        add_reason(out, "the GPUs take turns, since -ot names them");
+    else if (d->count > 1 && !d->options.offload.shares)
+        add_reason(out,
+                   "the GPUs' shares follow their speeds, within their memories; -ts sets others");
+}
+
+static void explain_lack(cria_reasons *out, const cria_decision *d, const char *gpus)
+{
+    if (!d->lack) {
+        add_reason(out,
+                   d->options.offload.has_layers ? "-ngl says how many layers go on %s"
+                                                 : "all that may go on %s fits",
+                   gpus);
+        return;
+    }
+    add_reason(out, "the model and a context of %d overfill %s by %s", d->card_context, gpus,
+               cria_format_size((double)d->lack).text);
+    if (d->bare_lack)
+        add_reason(out, "without the experts, they still do by %s, so layers go to the CPU",
+                   cria_format_size((double)d->bare_lack).text);
+    if (d->options.guest) return;
+    if (d->options.backend.usual_context)
+        add_reason(out, "a GPU keeps the context that the CPU alone would give, up to 65536");
+    add_reason(out, "a lower -c, or -ctk q8_0 -ctv q8_0, would leave more room for weights");
+}
+
+static void explain_experts(cria_reasons *out, const cria_decision *d, const char *gpus)
+{
+    bool shares = false, keeps = false;
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        shares |= card->gpu.needs.ram_weights > 0;
+        keeps |= card->kept > 0;
+    }
+    if (shares && keeps && d->lack)
+        add_reason(out, "RAM cannot hold all the experts, so some layers keep theirs on %s", gpus);
+    if (shares)
+        add_reason(
+            out,
+            "experts in RAM go to %s for prompts, and the busiest stay in any spare memory there",
+            gpus);
+    if (d->any_batch && d->options.backend.max_tokens > CRIA_DEFAULT_BATCH)
+        add_reason(out,
+                   "experts are fetched once a batch, so batches are large; -ub sets their size");
+    if (d->host.streamed || d->host.paged)
+        add_reason(out, "more RAM, a higher --memory or a smaller file would spare the disk");
+}
+
+void cria_decision_explain(cria_reasons *out, const cria_decision *d)
+{
+    const char *gpus = d->count > 1 ? "the GPUs" : "the GPU";
+    out->count = 0;
+    if (d->count) explain_cards(out, d);
+    if (d->count || d->lack) explain_lack(out, d, gpus);
+    else if (!*d->notice.message)
+        add_reason(out, "there is no GPU to use, or the flags leave it out");
+    explain_experts(out, d, gpus);
 }

@@ -3,8 +3,15 @@
 
 #include "place/local/decision.h"
 
-/* What a card has, or with d->count the CPU: "layers 0 to 22, the output". */
+/* What a card's memory holds, or with d->count the machine's: "layers 0 to 22, the output". */
 cria_status cria_part_describe(cria_error *out, const cria_decision *d, int part, cria_error *err);
 
 /* One line for the whole. */
 cria_status cria_decision_describe(cria_error *out, const cria_decision *d, cria_error *err);
+
+typedef struct cria_reasons {
+    cria_error list[10];
+    int count;
+} cria_reasons;
+
+void cria_decision_explain(cria_reasons *out, const cria_decision *d);

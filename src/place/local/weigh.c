@@ -12,8 +12,11 @@ static cria_status measure(cria_decision *d, int member, int part, const cria_pl
 {
     const bool on_cpu = part == d->count;
     const cria_device *device = on_cpu ? &cria_cpu_device : &d->cards[part].device;
-    cria_device_needs *needs =
-        on_cpu ? &d->cards[CRIA_MAX(member, 0)].cpu.needs : &d->cards[part].gpu.needs;
+    cria_part *own = on_cpu ? &d->cards[CRIA_MAX(member, 0)].cpu : &d->cards[part].gpu;
+    cria_device_needs *needs = &own->needs;
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    for (int i = 0; i < plan->n_ops; i++)
+        own->multiplies |= cria_op_matrices(&plan->ops[i], matrices) > 0;
     if (plan->n_ops) CRIA_TRY(device->driver->measure(needs, device, plan, options, err));
     if (on_cpu) {
         needs->ram_weights = needs->weights;
@@ -69,7 +72,7 @@ static cria_status weigh_shards(cria_decision *d, cria_error *err)
 typedef struct demand {
     cria_part *parts[2 * CRIA_MAX_DEVICES];
     int count;
-    uint64_t weights, experts, scratch;
+    uint64_t weights, experts, tables, scratch;
     uint64_t overflow,
         aside; /* What integrated GPUs take beyond their set-aside, or leave of it. */
     cria_geometry on_cpu, shared; /* The CPU's state, and that with the integrated GPUs'. */
@@ -87,6 +90,7 @@ static void add_part(cria_decision *d, demand *all, cria_part *part)
 {
     all->parts[all->count++] = part;
     all->weights += part->needs.ram_weights;
+    all->tables += part->multiplies ? 0 : part->needs.ram_weights;
     all->experts += part->needs.experts;
     all->scratch += part->needs.ram_scratch;
     add_blocks(&d->geometry, &part->needs.geometry);
@@ -136,8 +140,8 @@ static uint64_t less(uint64_t from, uint64_t taken)
 /* For weights and scratch. */
 static uint64_t find_budget(const cria_decision *d, const demand *all)
 {
-    const uint64_t on_cpu = room_for(d, &all->on_cpu, d->least_context, false);
-    const uint64_t shared = less(room_for(d, &all->shared, d->least_context, false), all->aside);
+    const uint64_t on_cpu = room_for(d, &all->on_cpu, d->host_context, false);
+    const uint64_t shared = less(room_for(d, &all->shared, d->host_context, false), all->aside);
     return CRIA_MIN(cria_weights_budget(d->memory), less(d->memory, CRIA_MAX(on_cpu, shared)));
 }
 
@@ -146,20 +150,23 @@ static uint64_t scale(uint64_t bytes, uint64_t by, uint64_t over)
     return (uint64_t)((double)bytes * ((double)by / (double)over));
 }
 
-/* Where `room` is short, experts share what the other weights leave. A back end streams them if
- * that is enough of a cache, and otherwise pages all its weights, which then take no memory. */
+/* Where `room` is short, tables stay in the file, and then experts share what the other weights
+ * leave. A back end streams them if that is enough of a cache, and otherwise pages all its weights,
+ * which then take no memory. */
 static void divide(cria_decision *d, const demand *all, uint64_t room)
 {
-    const uint64_t all_dense = all->weights - all->experts;
+    const uint64_t matrices = all->weights - all->tables, all_dense = matrices - all->experts;
     for (int i = 0; i < all->count; i++) {
-        const cria_device_needs *needs = &all->parts[i]->needs;
+        cria_part *part = all->parts[i];
+        const cria_device_needs *needs = &part->needs;
         const uint64_t dense = needs->ram_weights - needs->experts;
         uint64_t given = needs->ram_weights;
-        if (all->weights > room)
+        if (!part->multiplies) given = all->weights > room ? 0 : given;
+        else if (matrices > room)
             given = all_dense < room ? dense + scale(room - all_dense, needs->experts, all->experts)
-                                     : scale(room, needs->ram_weights, all->weights);
-        all->parts[i]->allowance = CRIA_MAX(needs->ram_scratch + given, 1);
-        if (given < needs->ram_weights) {
+                                     : scale(room, needs->ram_weights, matrices);
+        part->allowance = CRIA_MAX(needs->ram_scratch + given, 1);
+        if (given < needs->ram_weights && part->multiplies) {
             const bool pages = d->options.backend.in_place || given < dense + needs->least_cache;
             d->host.paged |= pages;
             if (pages) continue;
@@ -178,7 +185,6 @@ static void limit_room(cria_decision *d, const cria_geometry *part, uint64_t roo
 static void tally(cria_decision *d)
 {
     const cria_backend_options *options = &d->options.backend;
-    const int usual = options->usual_context ? options->usual_context : options->max_context;
     const demand all = add_parts(d);
     const uint64_t budget = find_budget(d, &all), fixed = all.scratch + all.overflow;
     d->overflow = all.overflow;
@@ -190,7 +196,8 @@ static void tally(cria_decision *d)
     limit_room(d, &all.shared, d->host_left + all.aside);
     for (cria_card *card = d->cards; card < d->cards + d->count; card++) {
         const cria_device_needs *needs = &card->gpu.needs;
-        const uint64_t state = CRIA_MAX(needs->state, room_for(d, &needs->geometry, usual, true));
+        const uint64_t state =
+            CRIA_MAX(needs->state, room_for(d, &needs->geometry, d->card_context, true));
         limit_room(d, &needs->geometry, less(card->device.free, cria_card_taken(card)));
         card->spare = (int64_t)(card->device.free - cria_card_taken(card) - state);
         if (card->device.kind != CRIA_DEVICE_DISCRETE && fixed > budget)

@@ -4,6 +4,8 @@
 #include "place/local/devices.h"
 #include "place/ranks/internal.h"
 
+static const double TAIL_PORTION = 0.25; /* Of a GPU, which rank 0's own layers need too. */
+
 /* Values lie in a port, in the message that brought them, and in the one that takes them on. */
 static cria_status open_share(void *context, int stage, cria_backend **out, const cria_plan *share,
                               cria_error *err)
@@ -13,6 +15,7 @@ static cria_status open_share(void *context, int stage, cria_backend **out, cons
     cria_backend *backend = NULL;
     cria_place_options options = *r->options;
     options.whole = seat->plan;
+    options.portion = seat == &r->leader.tail ? TAIL_PORTION : 0;
     options.backend.pool = r->pool;
     r->memory -= CRIA_MIN(3 * seat->buffers, r->memory - 1);
     const cria_status status =

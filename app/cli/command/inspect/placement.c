@@ -45,8 +45,10 @@ static json_t *describe(const cria_decision *d)
     int failed = 0;
     for (int part = 0; part <= d->count; part++)
         failed |= json_array_append_new(devices, describe_part(d, part));
-    for (int i = 0; i < d->n_reasons; i++)
-        failed |= json_array_append_new(reasons, string_of(d->reasons[i].message));
+    cria_reasons why;
+    cria_decision_explain(&why, d);
+    for (int i = 0; i < why.count; i++)
+        failed |= json_array_append_new(reasons, string_of(why.list[i].message));
     // clang-format off
     json_t *out = json_pack("{so ss si si si sI sI sb so so}",
         "devices", devices,

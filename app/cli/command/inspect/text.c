@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
+#include "base/size_text.h"
 #include "base/utf8.h"
-#include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
 
 enum { ITEMS_SHOWN = 8, BYTES_SHOWN = 80 }; /* Of a list and of a string in the metadata. */
@@ -14,15 +14,15 @@ static double number(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
-static cli_size_text size_of(const json_t *object, const char *key)
+static cria_size_text size_of(const json_t *object, const char *key)
 {
-    return cli_format_size(number(object, key));
+    return cria_format_size(number(object, key));
 }
 
-static cli_size_text count_of(const json_t *object, const char *key)
+static cria_size_text count_of(const json_t *object, const char *key)
 {
     const double count = number(object, key);
-    cli_size_text out;
+    cria_size_text out;
     if (count < 1e6) snprintf(out.text, sizeof out.text, "%.0f", count);
     else if (count < 1e9) snprintf(out.text, sizeof out.text, "%.2f M", count / 1e6);
     else snprintf(out.text, sizeof out.text, "%.2f B", count / 1e9);

@@ -1,0 +1,224 @@
+"""`cria inspect --plan`, and that opening does what it says, on stand-in and pretended GPUs."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from e2e.gpus import PORTABLE, WithDrivers, WithStandIn, manifest, read_trace
+from e2e.serving import Server
+from triangle.gguf_file import File
+
+MIB, GIB = 1 << 20, 1 << 30
+REQUEST = {"prompt": "abcabc", "n_predict": 3, "temperature": 0}
+MAKE_MODEL = Path(__file__).parents[2] / "bench" / "make_model.py"
+
+
+@pytest.fixture(scope="module")
+def model(tiny, tmp_path_factory):
+    """A hybrid mixture with an MTP head, whose context is worth more memory than its weights."""
+    file = File(tiny("qwen35moe"))
+    file.keys["context_length"] = 131072
+    return file.write(tmp_path_factory.mktemp("placement") / "long.gguf")
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    """Step-3.5-Flash, with 103 GiB of weights that are a hole in the file."""
+    path = tmp_path_factory.mktemp("full") / "step.gguf"
+    subprocess.run([sys.executable, MAKE_MODEL, "step3.5-flash-q4_k_s", path, "--full"], check=True)
+    yield path
+    path.unlink()
+
+
+def plan(machine, model, *flags, **options):
+    report = machine("inspect", "--plan", "--json", "-m", model, "-t", 1, *flags, **options)
+    placement = json.loads(report.stdout)["placement"]
+    return placement | {device["name"]: device for device in placement["devices"]}
+
+
+def taken(device):
+    return device["weights"] + device["scratch"]
+
+
+def unified(machine, set_aside, borrowed, **more):
+    """Adds tests/stand_in/unified.c to a machine."""
+    loaders = sorted(Path("/usr").glob("lib*/*/libvulkan.so.1")) or ["libvulkan.so.1"]
+    settings = {"set_aside": set_aside, "borrowed": borrowed, "loader": loaders[0]} | more
+    machine.env |= {f"CRIA_UNIFIED_{name.upper()}": str(v) for name, v in settings.items()}
+    machine.env["LD_PRELOAD"] = str(machine.path.parent / "stand-in" / "unified.so")
+    machine.env["ASAN_OPTIONS"] = machine.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+    return machine
+
+
+def serve(machine, model, *flags):
+    """Returns the server's properties, its reply and its log."""
+    env = machine.env
+    with Server(machine, "-m", model, "--no-disk-cache", *flags, env=env) as server:
+        return server.call("/props"), server.call("/completion", REQUEST)["content"], server.log
+
+
+@pytest.fixture(scope="module")
+def on_cpu(cria, model):
+    return serve(cria, model, "--memory", "400M")
+
+
+@pytest.fixture(scope="module")
+def checked(cria, model):
+    """The first start's check needs more memory than the small cards below have."""
+    flags = "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-dev", "CUDA0,CUDA1"
+    WithStandIn(cria)("run", "-m", model, *flags, *PORTABLE)
+
+
+@pytest.mark.usefixtures("checked")
+@pytest.mark.parametrize(
+    ("mebibytes", "flags", "split"),
+    [
+        ([200], "", "none"),
+        ([24], "", "none"),
+        ([200], "--cpu-moe", "none"),
+        ([200, 90], "-dev CUDA0,CUDA1", "layer"),
+        ([200, 12], "-dev CUDA0,CUDA1", "none"),
+        ([100, 100], "-ts 1,2 -ngl 3 --n-cpu-moe 3", "layer"),
+        ([200, 100], "-sm tensor", "tensor"),
+        ([200, 200], "-ot attn_q=CUDA1", "turns"),
+    ],
+)
+def test_opening_does_what_the_plan_says(cria, model, on_cpu, tmp_path, mebibytes, flags, split):
+    sizes = ",".join(str(size * MIB) for size in mebibytes)
+    machine = WithStandIn(cria, devices=len(mebibytes), memory=sizes, trace=tmp_path / "trace")
+    flags = *flags.split(), *PORTABLE, "--memory", "400M"
+    planned = plan(machine, model, *flags)
+    assert not [event for event in read_trace(tmp_path / "trace") if event.kind == "allocate"]
+    properties, reply, log = serve(machine, model, *flags)
+    machine.check_log(log)
+
+    assert planned["split_mode"] == split and reply == on_cpu[1]
+    assert properties["default_generation_settings"]["n_ctx"] == planned["context"] >= 65536
+    assert properties["memory"]["state"] == planned["state_budget"]
+    engine = on_cpu[0]["memory"]["scratch"] - plan(cria, model)["CPU"]["scratch"]
+    opened = properties["memory"]["weights"] + properties["memory"]["scratch"] - engine
+    assert opened == sum(map(taken, planned["devices"]))
+    for number, card in enumerate(planned["devices"][:-1]):
+        events = [event for event in read_trace(tmp_path / "trace") if event.device == number]
+        allocated = sum(event.numbers[0] for event in events if event.kind == "allocate")
+        assert taken(card) <= allocated and f"{card['name']}: {card['holds']}" in log
+
+
+@pytest.mark.usefixtures("checked")
+def test_a_draft_model_takes_its_corner_before_the_model_is_fitted(cria, model, on_cpu):
+    machine = WithStandIn(cria, devices=1, memory=60 * MIB)
+    flags = "-md", model, *PORTABLE, "--memory", "400M"
+    planned, alone = plan(machine, model, *flags), plan(machine, model, *flags[2:])
+    assert planned["CUDA0"]["available"] < alone["CUDA0"]["available"]
+    properties, reply, _ = serve(machine, model, *flags)
+    assert properties["default_generation_settings"]["n_ctx"] == planned["context"] >= 65536
+    assert reply == on_cpu[1]
+
+
+@pytest.mark.parametrize(
+    ("gibibytes", "memory", "flags"),
+    [
+        ([24], "180G", ""),
+        ([24], "110G", ""),
+        ([24], "20G", ""),
+        ([6], "180G", ""),
+        ([24, 12], "100G", ""),
+        ([24, 24], "180G", "-sm tensor"),
+        ([80, 40], "16G", ""),
+        ([80, 40], "16G", "-sm row"),
+        ([80] * 8, "8G", ""),
+    ],
+)
+def test_no_card_lowers_the_context_or_is_overfilled(cria, full, gibibytes, memory, flags):
+    sizes = ",".join(str(size * GIB) for size in gibibytes)
+    machine = WithStandIn(cria, devices=len(gibibytes), memory=sizes)
+    planned = plan(machine, full, "--memory", memory, *flags.split())
+    assert planned["context"] >= min(plan(cria, full, "--memory", memory)["context"], 65536)
+    assert len(planned["devices"]) == len(gibibytes) + 1 and not planned["paged"]
+    assert all(taken(part) + part["state"] <= part["available"] for part in planned["devices"])
+    assert bool(planned["streamed"]) == (memory == "20G")
+    if not planned["streamed"]:
+        assert 1 <= sum(part["weights"] for part in planned["devices"]) / (103 * GIB) < 1.05
+
+
+def test_experts_go_to_ram_first_then_to_the_card_and_last_to_disk(cria, full):
+    card = WithStandIn(cria, devices=1, memory=24 * GIB)
+    roomy, tight, short = (plan(card, full, "--memory", m) for m in ("180G", "110G", "60G"))
+    assert roomy["CPU"]["holds"] == "embeddings, the experts of layers 3 to 44"
+    assert re.fullmatch(r"embeddings, the experts of layers 3 to 4[0-3]", tight["CPU"]["holds"])
+    assert not tight["streamed"] and short["streamed"]
+    assert min(planned["batch"] for planned in (roomy, tight, short)) >= 4096
+    assert plan(card, full, "--memory", "180G", "-ub", 256)["batch"] == 256
+
+
+@pytest.mark.usefixtures("checked")
+def test_a_base_model_leaves_room_on_the_card(cria, model, tmp_path):
+    (text := tmp_path / "text").write_text("abcdefgh" * 5)
+    flags = "-m", model, "--vs", model, "-f", text, "-c", 16, "--chunks", 1, "--cpu-moe", *PORTABLE
+    log = WithStandIn(cria, devices=1, memory=60 * MIB)("perplexity", *flags).stderr
+    assert log.count("running on CUDA0") == 2, log
+
+
+def test_what_cannot_fit_gets_the_numbers_and_a_remedy(cria, full):
+    card = WithStandIn(cria, devices=1, memory=24 * GIB)
+    flags = "-m", full, "--memory", "180G"
+    for command in (("inspect", "--plan"), ("serve", "--port", 0)):
+        log = cria(*command, *flags, "--memory", "8G", "-c", 131072, status=1).stderr
+        assert re.search(r"131072 needs [\d.]+ MiB, .* for \d+ tokens; lower -c or raise", log)
+    log = card("inspect", "--plan", *flags, "-ngl", 99, "-dev", "CUDA0", status=1).stderr
+    assert re.search(r"CUDA0 has \d+ MiB free, .* needs 10\d{4} .*; leave -ngl out", log)
+    text = card("inspect", "--plan", *flags, "-ngl", 99).stdout
+    assert "in spite of -ngl" in text and re.search(r"\nCUDA0 .* layers 0 to 44, the output", text)
+    small = WithStandIn(cria, devices=1, memory=7 * GIB)
+    notice = plan(small, full, "--memory", "180G", "-ngl", 99, "--cpu-moe")["notice"]
+    assert "-ngl leaves room for a context of only" in notice
+
+
+def test_a_bound_on_the_batch_is_no_choice_of_one(cria, full):
+    batches = [plan(cria, full, "--memory", "20G", "-b", b)["batch"] for b in (100, 2048, 8192)]
+    assert batches == [100, 2048, 4096]
+
+
+@pytest.mark.parametrize(
+    ("set_aside", "borrowed", "memory", "on_gpu", "lent"),
+    [
+        (96, 16, "30G", range(85, 96), range(1)),  # Its total is what is set aside,
+        (0.5, 112, "120G", range(103, 105), range(103, 105)),  # or else what it may borrow,
+        (96, 16, "30G", None, None),  # as in every case under Linux 6.10 to 6.14.
+    ],
+)
+def test_hip_on_unified_memory(cria, full, set_aside, borrowed, memory, on_gpu, lent):
+    total = (max(set_aside, borrowed) if on_gpu else borrowed) * GIB
+    machine = WithStandIn(cria, "gfx1100", devices=1, integrated=1, memory=total)
+    machine = unified(machine, int(set_aside * GIB), borrowed * GIB)
+    planned = plan(machine, full, "--memory", memory)
+    assert bool(planned["streamed"]) == (on_gpu is None) and planned["context"] >= 65536
+    if on_gpu:
+        assert taken(planned["ROCm0"]) // GIB in on_gpu and planned["CPU"]["lent"] // GIB in lent
+
+
+def test_memory_that_is_only_the_machine_s_is_counted_once(cria, full):
+    spark = WithStandIn(cria, devices=1, integrated=1, memory=128 * GIB)
+    intel = unified(WithDrivers(cria, manifest("lvp")), 0, 128 * GIB, intel=1)
+    for machine, name in ((spark, "CUDA0"), (intel, "Vulkan0")):
+        roomy, tight = (plan(machine, full, "--memory", m, "-dev", name) for m in ("120G", "60G"))
+        assert roomy["CPU"]["lent"] == taken(roomy[name]) > 103 * GIB
+        assert tight["streamed"] and taken(tight[name]) + taken(tight["CPU"]) < 60 * GIB
+
+
+def test_vulkan_uses_what_is_set_aside_beside_the_machine_s_memory(cria, full, tiny):
+    halo = unified(WithDrivers(cria, manifest("lvp")), 96 * GIB, 16 * GIB)
+    planned = plan(halo, full, "--memory", "30G", "-dev", "Vulkan0")
+    assert planned["CPU"]["holds"] == "embeddings" and planned["context"] == 131072
+    assert planned["CPU"]["lent"] == taken(planned["Vulkan0"]) - 96 * GIB
+
+    # It takes more than --memory, and more than its local heap and what it may borrow together.
+    small = unified(WithDrivers(cria, manifest("lvp")), 330 * MIB, 40 * MIB)
+    flags = "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-dev", "Vulkan0", "--memory", "20M", "-v"
+    wanted = "-m", tiny("llama"), "-ctk", "f32", "-ctv", "f32", "-c", 240000
+    planned = plan(small, *wanted[1:], *flags[-5:-1])
+    assert 260 * MIB < taken(planned["Vulkan0"]) + planned["Vulkan0"]["state"] < 330 * MIB
+    assert "CPU" not in small("run", *wanted, *flags).stderr
