@@ -34,6 +34,7 @@ class Run:
     machine: str
     cards: int = 1
     memory: int = 0
+    link: int = 0
     routing: str = "even"
     prompt: int = 2048
     requests: int = 1
@@ -92,6 +93,8 @@ def several_cards() -> Iterator[Row]:
 
         run, alone = replace(many, split_mode="tensor", reply=32), replace(one, reply=32)
         yield Row("tensor: reply", run, "one card*", alone, 1.5 if cards == 2 else None)
+        if machine == "xtx":
+            yield Row("tensor, 16 lanes each: reply", replace(run, link=28), "one card*", alone)
         run, alone = replace(run, prompt=8192, reply=0), replace(one, prompt=8192)
         yield Row("tensor: prompt of 8,192", run, "one card*", alone)
         run = replace(run, without="collectives")

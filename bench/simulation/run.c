@@ -13,6 +13,7 @@ static const char usage[] =
     "usage: bench_simulation MODEL 4090|xtx|h100 [NAME=VALUE]...\n"
     "  cards=N      how many to use; 0 leaves the CPU alone\n"
     "  memory=GIB   of each card, in place of its own\n"
+    "  link=GB      a second, between each card and the host\n"
     "  routing=even|skewed\n"
     "  prompt=N requests=N reply=N   tokens in each prompt, prompts, and tokens in each reply\n"
     "  without=pinning|collectives|sharing\n"
@@ -88,14 +89,17 @@ static double run(cria_engine *engine, const char *phase, int count, int prompt,
     return now() - began;
 }
 
-static void choose_machine(const char *name)
+static void set_up(const char *name)
 {
-    const machine_rates *m = machines;
-    while (m->name && strcmp(m->name, name) != 0) m++;
-    check(m->name ? CRIA_OK : CRIA_BAD_INPUT, usage);
-    machine = *m;
-    machine.cards = CRIA_MIN(number_of("cards", m->cards), MOST_CARDS);
-    if (number_of("memory", 0)) machine.card.memory = number_of("memory", 0) * 0x1p30;
+    check(choose_machine(name) ? CRIA_OK : CRIA_BAD_INPUT, usage);
+    for (int i = 0; i < n_settings; i++) {
+        char key[32];
+        snprintf(key, sizeof key, " %.*s=", (int)strcspn(settings[i], "="), settings[i]);
+        check(strstr(usage, key) && strchr(settings[i], '=') ? CRIA_OK : CRIA_BAD_INPUT, usage);
+    }
+    machine.cards = CRIA_MIN(number_of("cards", machine.cards), MOST_CARDS);
+    if (number_of("memory", 0)) machine.card.memory = number_of("memory", 0) * GIB;
+    if (number_of("link", 0)) machine.card.link = number_of("link", 0) * 1e9;
     machine.without = text_of("without", NULL);
     skewed_routing = strcmp(text_of("routing", "even"), "skewed") == 0;
 }
@@ -105,7 +109,7 @@ int main(int argc, char **argv)
     check(argc >= 3 ? CRIA_OK : CRIA_BAD_INPUT, usage);
     settings = argv + 3;
     n_settings = argc - 3;
-    choose_machine(argv[2]);
+    set_up(argv[2]);
     const int prompt = number_of("prompt", 512), count = number_of("requests", 1),
               reply = number_of("reply", 0);
 
@@ -118,6 +122,8 @@ int main(int argc, char **argv)
                            NULL, &err),
           err.message);
     loading = false;
+    if (machine.cards && used_on(0) < GIB)
+        check(CRIA_BAD_INPUT, "no card is in use; this build may lack their kernels");
 
     const double reading = run(engine, "prompt", count, prompt, 1);
     printf("{\"prompt\": %.2f", count * prompt / reading);

@@ -19,6 +19,8 @@ def simulate(cria, tmp_path_factory):
 
     def run(*settings):
         done = subprocess.run([program, model, *settings], capture_output=True, timeout=300)
+        if b"lack their kernels" in done.stderr:
+            pytest.skip("this build has no code for that card")
         assert done.returncode == 0, done.stderr.decode()
         return json.loads(done.stdout)
 
@@ -40,3 +42,15 @@ def test_a_run_is_repeatable_and_has_the_bound_that_ram_sets(simulate):
     first = simulate(*settings)
     assert simulate(*settings) == first
     assert first["bound"] == pytest.approx(64 / (136e9 / 64e9), rel=0.02)
+
+
+def test_two_cards_work_at_once(simulate):
+    """Sixteen batches take a pipeline of two stages 17 turns, where one card takes 32."""
+    one = simulate("h100", "cards=1", "memory=200", "prompt=8192")["prompt"]
+    assert 1.7 < simulate("h100", "cards=2", "prompt=8192")["prompt"] / one <= 32 / 17
+
+
+def test_the_link_stays_busy_through_a_prompt_with_experts_in_ram(simulate):
+    """No prompt can beat the bound that has the card full of experts."""
+    speeds = simulate("4090", "prompt=8192")
+    assert 0.9 * speeds["bound"] < speeds["prompt"] < speeds["full card"]

@@ -17,6 +17,7 @@
 /* ---- machines.c. Rates are per second, in bytes or multiply-adds, and times are seconds. ---- */
 
 enum { MOST_CARDS = 8 };
+#define GIB 0x1p30
 
 typedef struct card_rates {
     const char *name;
@@ -52,8 +53,9 @@ typedef struct machine_rates {
     const char *without; /* Optional: "pinning", "collectives" or "sharing" of experts. */
 } machine_rates;
 
-extern const machine_rates machines[]; /* Ends with no name. */
-extern machine_rates machine;          /* The program sets this before all else. */
+extern machine_rates machine; /* The program sets this before all else. */
+
+bool choose_machine(const char *name);
 
 /* ---- threads.c ---- */
 
@@ -86,7 +88,6 @@ typedef struct channel {
     double rate, free_at;
 } channel;
 
-extern channel ram;
 extern bool loading; /* Weights are being loaded, of which next to nothing is really done. */
 
 /* Takes at least `seconds`, and longer if RAM or the link, which may be NULL, cannot keep up. */

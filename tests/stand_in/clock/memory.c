@@ -9,7 +9,7 @@
 
 enum { SLICE = 512 << 10, FEW_BYTES = 64 << 10, SAMPLE = 4096, CACHED_COPY = 8192 };
 
-channel ram;
+static channel ram;
 bool loading;
 
 static double reserve(channel *c, double bytes)
