@@ -158,6 +158,15 @@ REPLACE(bool, cria_all_finite)(const float *values, size_t count)
 
 /* ---- Ops that do much outside their kernels ---- */
 
+/* For each round of experts in RAM, one thread looks through all the choices. */
+REPLACE(cria_status, cria_ffn_run_round)(cria_cpu *cpu, const cria_step *step, cria_round round)
+{
+    const double start = now();
+    spend(machine.delay.deal * cpu->n_rows * cria_width_of(cpu, step->op->in[1]));
+    note(ON_HOST, "cores", "sorting", start);
+    return __real_cria_ffn_run_round(cpu, step, round);
+}
+
 #define REPLACE_OP(name, ...)                                                                      \
     extern const cria_cpu_op __real_##name;                                                        \
     static void prepare_##name(cria_cpu *cpu, cria_step *step)                                     \
