@@ -33,10 +33,10 @@ def check_bits(cria, tiny, model, architecture, shares, *flags, **controls):
 
 
 def ways(events):
-    """How the batch that was too large for mail went. The library's trial is one more meeting."""
+    """How the batch that was too large for mail went. The library's trial is two more meetings."""
     meetings = sum(event.kind == "meet" and event.device == 0 for event in events)
     copies = {event.name for event in events if event.kind == "copy"} & {"peer", "relayed"}
-    return copies | ({"library"} if meetings > 1 else set())
+    return copies | ({"library"} if meetings > 2 else set())
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@
 #include "backend/cuda/device.h"
 #include "base/os/clock.h"
 
-enum { TRIAL_SECONDS = 30 }; /* Where the bus blocks traffic between cards, the libraries hang. */
+/* Where the bus blocks traffic between cards, the libraries hang. */
+enum { TRIAL_SECONDS = 30, TRIAL_FLOATS = 1 << 20 };
 #define GUARD_SECONDS 0.1
 
 /* Flags of memory on the host, of which the last is AMD's; and an attribute of NVIDIA's links. */
@@ -137,19 +138,23 @@ static void set_trial(cuda_team *t, double ends)
     cria_mutex_unlock(&t->mutex);
 }
 
-/* Gathers the ranks' numbers, from 1. */
-static bool library_works(cuda_team *t)
+/* Gathers the numbers from 1 on. Large pieces go another way than small ones, and over a faulty bus
+ * either can arrive wrong, with no error. */
+static bool gathers_numbers(cuda_team *t, uint32_t count)
 {
+    const size_t total = (size_t)count * (size_t)t->team->ranks, size = sizeof count;
     const cria_address packed = t->peers[t->team->rank].packed[0];
-    const int ranks = t->team->ranks, own = t->team->rank + 1;
-    int all[CRIA_MAX_RANKS] = {0};
-    cria_gpu_upload(t->gpu, packed, &own, sizeof own);
-    cria_gpu_clear(t->gpu, t->pieces, (size_t)ranks * sizeof own);
+    uint32_t *numbers = cria_alloc(total, size);
+    if (!cria_gpu_allocated(t->gpu, numbers) || !numbers) return false;
+    for (uint32_t i = 0; i < count; i++) numbers[i] = (uint32_t)t->team->rank * count + i + 1;
+    cria_gpu_upload(t->gpu, packed, numbers, count * size);
+    cria_gpu_clear(t->gpu, t->pieces, total * size);
     bool works =
-        !cria_collective_gather(&t->collective, t->pieces, packed, 1, t->gpu->device->stream);
-    cria_gpu_download(t->gpu, all, t->pieces, (size_t)ranks * sizeof own);
+        !cria_collective_gather(&t->collective, t->pieces, packed, count, t->gpu->device->stream);
+    cria_gpu_download(t->gpu, numbers, t->pieces, total * size);
     cria_gpu_finish(t->gpu);
-    for (int r = 0; r < ranks; r++) works &= all[r] == r + 1;
+    for (size_t i = 0; i < total; i++) works &= numbers[i] == i + 1;
+    cria_free(numbers);
     return works;
 }
 
@@ -159,7 +164,9 @@ static bool open_library(cuda_team *t)
     cria_collective_open(&t->collective, &d->cu, d->context, t->team);
     cria_cuda_use(d);
     set_trial(t, cria_clock() + TRIAL_SECONDS);
-    bool works = all_agree(t, t->collective.communicator != NULL) && library_works(t);
+    bool works =
+        all_agree(t, t->collective.communicator != NULL) && all_agree(t, gathers_numbers(t, 1)) &&
+        gathers_numbers(t, (uint32_t)CRIA_MIN(t->piece_size / sizeof(float), TRIAL_FLOATS));
     cria_mutex_lock(&t->mutex);
     works = all_agree(t, works && t->collective.communicator);
     if (!works) cria_collective_abort(&t->collective);

@@ -28,6 +28,7 @@ typedef struct cuda_team {
     u32 widest;           /* Floats in a row of any gather. */
     cria_address post;    /* A cuda_post. */
     cria_address pieces;  /* Room for those of all ranks. */
+    uint64_t piece_size;
     cuda_peer peers[CRIA_MAX_RANKS];
 
     cuda_way way;

@@ -41,7 +41,7 @@ static void prepare_team(cria_gpu_backend *g, const cria_op *first)
         t->widest = CRIA_MAX(t->widest, (u32)cria_gather_width(op));
         piece = CRIA_MAX(piece, largest_piece(op));
     }
-    piece *= (uint64_t)g->options.max_tokens * sizeof(float);
+    t->piece_size = piece *= (uint64_t)g->options.max_tokens * sizeof(float);
     cuda_peer *own = &t->peers[first->gather.rank];
     for (int i = 0; i < 2; i++) own->packed[i] = cria_gpu_take(&g->gpu, piece);
     t->pieces = cria_gpu_take(&g->gpu, piece * (u32)first->gather.ranks);
