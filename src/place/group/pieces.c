@@ -5,10 +5,10 @@
 #include "backend/driver.h"
 #include "place/group/message.h"
 
-/* Break-even for a dense matrix. The first two are from a Zen 4, whose threads share the memory's
- * rate, and the third from the stated rates of a 4090. */
-enum { ON_ONE_THREAD = 2, ON_MANY_THREADS = 16, ON_A_GPU = 96 };
-enum { TILE = CRIA_TENTATIVE_TOKENS }; /* Pieces are whole tiles of every product's kernel. */
+/* A dense matrix breaks even at a token for each thread, as they share the memory's rate, and a
+ * piece costs two more whatever it reads (Zen 4). A GPU's is from the stated rates of a 4090. */
+enum { ON_MANY_THREADS = 16, ON_A_GPU = 96, FOR_ANY_PIECE = 2 };
+enum { LEAST_PIECE = 32, TILE = 16 }; /* Tokens. */
 
 /* A piece reads nearly all the experts, and a token computes only those that it chose. */
 double cria_pieces_break_even(const cria_plan *plan, const cria_backend *backend)
@@ -25,8 +25,8 @@ double cria_pieces_break_even(const cria_plan *plan, const cria_backend *backend
     }
     const int dense = cria_gpu_driver_of(backend->device)
                           ? ON_A_GPU
-                          : CRIA_MIN(ON_ONE_THREAD + backend->threads - 1, ON_MANY_THREADS);
-    return dense * read / computed;
+                          : CRIA_MIN(backend->threads, ON_MANY_THREADS);
+    return FOR_ANY_PIECE + dense * read / computed;
 }
 
 /* With pieces of x tokens, the run takes (streak / x + stages - 1) * (break_even + x). */
@@ -40,7 +40,7 @@ int cria_pieces_size(const cria_batch *batch, int stages, size_t streak, double 
     /* A prompt that does not end here goes on for another batch, at a guess. */
     const double run = (double)streak + (outputs ? 0 : tokens);
     const double best = sqrt(run * break_even / (stages - 1));
-    const int count = CRIA_MIN((int)(tokens / best + 0.5), tokens / CRIA_MAX(least, TILE));
+    const int count = CRIA_MIN((int)(tokens / best + 0.5), tokens / CRIA_MAX(least, LEAST_PIECE));
     return count < 2 ? tokens : CRIA_ROUND_UP(CRIA_CEIL_DIV(tokens, count), TILE);
 }
 
