@@ -204,6 +204,23 @@ static cria_status trim_guest(cria_decision *d, cria_error *err)
     return cria_weigh(d, err);
 }
 
+/* Only -ngl may cost context, and only -dev may send weights to disk that the CPU would hold. */
+static cria_status keep_promise(cria_decision *d, int promised, bool cpu_holds, cria_error *err)
+{
+    const bool obeyed = d->host_context < promised;
+    const bool spills = cpu_holds && !cria_holds_weights(d) && !d->options.offload.devices;
+    if (!d->host_left || (!obeyed && (d->context < promised || spills)))
+        return cria_fail(err, CRIA_NO_MEMORY,
+                         "using %s would take memory that the model and its context need; lower -c "
+                         "or -ub, or raise --memory",
+                         d->count > 1 ? "the GPUs" : d->cards[0].device.name);
+    if (d->context < promised)
+        cria_error_add(&d->notice,
+                       "-ngl leaves room for a context of only %d; without it, there is room for %d",
+                       d->context, promised);
+    return CRIA_OK;
+}
+
 static cria_status note_refusals(cria_decision *d, cria_error *err)
 {
     cria_assignment a;
@@ -218,7 +235,8 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
     const cria_offload *how = &d->options.offload;
     const cria_backend_options *options = &d->options.backend;
     const cria_device_needs on_cpu = d->cards[0].cpu.needs;
-    const bool cpu_holds = cria_holds_weights(d);
+    const bool cpu_holds =
+        cria_holds_weights(d) && (options->usual_context || d->context == options->max_context);
     const int promised = d->options.guest ? 0 : CRIA_MIN(d->context, options->usual_context);
     CRIA_TRY(list_cards(d, gpus, err));
     CRIA_TRY(arrange(d, err));
@@ -232,18 +250,7 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
         return cria_decide_on_cpu(d, err);
     CRIA_TRY(drop_idle_cards(d, err));
     if (d->options.guest) CRIA_TRY(trim_guest(d, err));
-
-    const bool obeyed = how->has_layers && d->host_context < promised;
-    if (!obeyed &&
-        (d->context < promised || (cpu_holds && !cria_holds_weights(d) && !how->devices)))
-        return cria_fail(err, CRIA_NO_MEMORY,
-                         "%s would take memory that the context needs; to use it, lower -c",
-                         d->cards[0].device.name);
-    if (d->context < promised)
-        cria_error_add(
-            &d->notice,
-            "-ngl leaves room for a context of only %d; without it, there is room for %d",
-            d->context, promised);
+    CRIA_TRY(keep_promise(d, promised, cpu_holds, err));
     return note_refusals(d, err);
 }
 

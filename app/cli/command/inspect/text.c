@@ -190,6 +190,7 @@ static void print_device(const json_t *device)
     printf("%11s %11s %11s %11s   ", size_of(device, "weights").text,
            size_of(device, "scratch").text, size_of(device, "state").text,
            size_of(device, "available").text);
+    if (!json_string_length(json_object_get(device, "holds"))) fputs("nothing", stdout);
     print_field(device, "holds", 0);
     putchar('\n');
 }
