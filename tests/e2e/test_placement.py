@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from e2e.gpus import PORTABLE, WithDrivers, WithStandIn, manifest, read_trace
 from e2e.serving import Server
+from e2e.test_ranks import MPIRUN
 from triangle.gguf_file import File
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -116,6 +118,19 @@ def test_a_draft_model_takes_its_corner_before_the_model_is_fitted(cria, model, 
     properties, reply, _ = serve(machine, model, *flags)
     assert properties["default_generation_settings"]["n_ctx"] == planned["context"] >= 65536
     assert reply == on_cpu[1]
+
+
+@pytest.mark.usefixtures("checked")
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="mpirun is absent")
+@pytest.mark.parametrize("mode", ["layer", "tensor"])
+def test_ranks_with_small_cards_keep_the_context(cria, model, mode):
+    env = WithStandIn(cria, devices=1, memory=44 * MIB).env
+    flags = "-no-cnv", "-p", "a", "-n", "1", "-t", "1", "-v", "--memory", "400M", "-sm", mode
+    command = [*MPIRUN, "-np", "2", cria.path, "run", "-m", model, *flags, *PORTABLE]
+    log = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120).stderr
+    if "built without MPI" in log:
+        pytest.skip("cria was built without MPI")
+    assert "CUDA0" in log and int(re.search(r"context (\d+) tokens", log)[1]) >= 65536
 
 
 @pytest.mark.parametrize(

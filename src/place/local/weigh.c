@@ -113,23 +113,33 @@ static demand add_parts(cria_decision *d)
     return all;
 }
 
-/* The cache has one budget for all the parts. This is what one of them must have room for, if that
- * budget is to hold a context, and `more` besides. */
-static uint64_t room_in(const cria_decision *d, const cria_geometry *all, const cria_geometry *part,
-                        int context, bool more)
+/* The cache has one budget for all the parts. This is the room that one of them must have, if that
+ * budget is to be `size`. */
+static uint64_t room_in(const cria_geometry *all, const cria_geometry *part, uint64_t size)
 {
     const uint64_t unit = (uint64_t)1 << 40;
-    uint64_t size = cria_footprint(all, d->options.backend.max_tokens, context), limit = 0;
-    if (more) size += all->block_size[CRIA_BLOCK_FIXED] + all->block_size[CRIA_BLOCK_LOG];
+    uint64_t limit = 0;
     cria_group_limit(&limit, all, part, unit);
-    if (!limit || !context) return 0;
+    if (!limit || !size) return 0;
     return limit == unit ? size : (uint64_t)((double)size * ((double)unit / (double)limit)) + 2;
 }
 
+/* The same for a context, perhaps with a snapshot and a log. A rank is a part in its turn. */
 static uint64_t room_for(const cria_decision *d, const cria_geometry *part, int context, bool more)
 {
-    const uint64_t own = room_in(d, &d->geometry, part, context, more);
-    return d->options.whole ? CRIA_MAX(own, room_in(d, &d->whole, part, context, more)) : own;
+    const cria_geometry *all = d->options.whole ? &d->whole : &d->geometry;
+    uint64_t size = context ? cria_footprint(all, d->options.backend.max_tokens, context) : 0;
+    if (more) size += all->block_size[CRIA_BLOCK_FIXED] + all->block_size[CRIA_BLOCK_LOG];
+    return room_in(&d->geometry, part, room_in(all, &d->geometry, size));
+}
+
+static int find_context(const cria_decision *d)
+{
+    const cria_backend_options *options = &d->options.backend;
+    const cria_geometry *all = d->options.whole ? &d->whole : &d->geometry;
+    uint64_t limit = 0;
+    cria_group_limit(&limit, all, &d->geometry, CRIA_MAX(d->room, 1));
+    return cria_longest(all, options->max_tokens, options->max_context, limit ? limit : UINT64_MAX);
 }
 
 static uint64_t less(uint64_t from, uint64_t taken)
@@ -184,7 +194,6 @@ static void limit_room(cria_decision *d, const cria_geometry *part, uint64_t roo
 
 static void tally(cria_decision *d)
 {
-    const cria_backend_options *options = &d->options.backend;
     const demand all = add_parts(d);
     const uint64_t budget = find_budget(d, &all), fixed = all.scratch + all.overflow;
     d->overflow = all.overflow;
@@ -204,7 +213,7 @@ static void tally(cria_decision *d)
             card->spare = CRIA_MIN(card->spare, -(int64_t)(fixed - budget));
     }
     if (!d->room) d->room = d->host_left;
-    d->context = cria_longest(&d->geometry, options->max_tokens, options->max_context, d->room);
+    d->context = find_context(d);
 }
 
 cria_status cria_weigh(cria_decision *d, cria_error *err)
