@@ -192,6 +192,10 @@ def test_what_cannot_fit_gets_the_numbers_and_a_remedy(cria, full):
     assert "-ngl leaves room for a context of only" in notice
 
 
+def test_a_split_with_nothing_to_split_over_is_reported(cria, model):
+    assert "-sm tensor has no effect" in plan(cria, model, "-sm", "row")["notice"]
+
+
 def test_a_bound_on_the_batch_is_no_choice_of_one(cria, full):
     batches = [plan(cria, full, "--memory", "20G", "-b", b)["batch"] for b in (100, 2048, 8192)]
     assert batches == [100, 2048, 4096]

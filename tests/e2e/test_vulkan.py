@@ -36,7 +36,7 @@ def test_a_model_split_over_two_gpus_and_the_cpu_matches(cria, tiny, tmp_path):
     flags = "-dev", "Vulkan0,Vulkan1", "-ngl", "all", "-ts", "1,2", "--n-cpu-moe", 1
     check_model(twice, tiny, "qwen35moe", *flags, tokens=16, batches=(16,))
     log = twice("run", "-m", tiny("qwen35moe"), *PROMPT, *flags, "-v").stderr
-    assert re.search(r"running on Vulkan0 .* \+ CPU \+ Vulkan1 ", log)
+    assert re.search(r"Vulkan0: .*; Vulkan1: .*; CPU: the experts of layer 0", log)
 
 
 def test_draft_heads_guess_as_on_the_cpu(cria, lavapipe, tiny):

@@ -215,9 +215,10 @@ static cria_status keep_promise(cria_decision *d, int promised, bool cpu_holds, 
                          "or -ub, or raise --memory",
                          d->count > 1 ? "the GPUs" : d->cards[0].device.name);
     if (d->context < promised)
-        cria_error_add(&d->notice,
-                       "-ngl leaves room for a context of only %d; without it, there is room for %d",
-                       d->context, promised);
+        cria_error_add(
+            &d->notice,
+            "-ngl leaves room for a context of only %d; without it, there is room for %d",
+            d->context, promised);
     return CRIA_OK;
 }
 

@@ -87,6 +87,8 @@ cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
     cria_status status = check_gpus(out, &why);
     if (status == CRIA_OK && out->held.count) status = cria_decide_on_gpus(out, &out->held, &why);
     if (status != CRIA_OK) CRIA_TRY(fall_back(out, status, &why, err));
+    if (options->offload.by_tensors && !options->whole && out->held.count < 2)
+        cria_error_add(&out->notice, "-sm tensor has no effect without mpirun or several GPUs");
     return check_memory(out, err);
 }
 
