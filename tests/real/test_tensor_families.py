@@ -28,3 +28,8 @@ def test_drafts_give_the_reply_of_one_card(cria, tiny, name):
     flags = "run", "-m", tiny(name, "q8_0"), *REPLY, "-n", 24, "--spec-type", "draft-mtp"
     flags += "--spec-draft-n-min", 2
     assert gpus(*flags, *on_cards(gpus, 2)).stdout == gpus(*flags, "-dev", gpus.first).stdout
+
+
+@pytest.mark.parametrize("name", ["step35", "qwen35moe", "gpt-oss"])
+def test_experts_in_ram(cria, tiny, name):
+    check_bits(cria, tiny, tiny(name, "q8_0"), "sm_90", "1,1", "--cpu-moe", order=2)
