@@ -8,9 +8,12 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC cria_static PkgConfig::CMOCKA)
 
 # The end-to-end tests run these on their models.
-foreach(name groups interleave lanes missing_ops scatter)
+foreach(name groups interleave lanes missing_ops ram_experts scatter)
     add_executable(${name} ../drivers/${name}.c)
     target_link_libraries(${name} PRIVATE test_support)
+endforeach()
+foreach(name check_device check_sharing cuda_deal cuda_divide ram_experts_run)
+    target_link_options(ram_experts PRIVATE LINKER:--wrap=cria_${name})
 endforeach()
 foreach(name attention heads matcher shortlists wild_rows)
     add_executable(${name} ../drivers/${name}.c)

@@ -167,8 +167,8 @@ cria_status cria_cpu_start(cria_cpu **out, const cria_plan *plan,
 cria_status cria_cpu_measure(cria_cpu *cpu, cria_device_needs *out, cria_error *err);
 cria_status cria_cpu_load(cria_cpu *cpu, cria_error *err);
 
-/* op/ffn.c: runs the op for the experts of one round. */
-cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, cria_round round);
+/* op/ffn.c: runs the op for the experts of one round, or if that is NULL, for all. */
+cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, const cria_round *round);
 
 /* run.c */
 cria_status cria_cpu_run(cria_backend *backend, const cria_batch *batch, cria_error *err);

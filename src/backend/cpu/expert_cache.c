@@ -1,6 +1,6 @@
 #include "backend/cpu/expert_cache.h"
 
-#include "backend/usage.h"
+#include "backend/choices.h"
 #include "base/direct.h"
 #include "base/memory.h"
 #include "base/os/thread.h"

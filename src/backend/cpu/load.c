@@ -41,10 +41,15 @@ static const cria_weights *table_of(const cria_cpu *cpu, const cria_weights *wei
     return NULL;
 }
 
+static size_t matrix_size(const cria_weights *weights)
+{
+    return CRIA_ROUND_UP(weights->tile_size * weights->tiles, CRIA_PACKED_ALIGNMENT);
+}
+
 static size_t packed_size(const cria_cpu *cpu, const cria_weights *weights)
 {
     if (weights->resident || table_of(cpu, weights)) return 0;
-    return CRIA_ROUND_UP(weights->tile_size * weights->tiles * weights->matrix->count, 64);
+    return matrix_size(weights) * weights->matrix->count;
 }
 
 typedef struct inventory {
@@ -76,6 +81,26 @@ static cria_status take_inventory(cria_cpu *cpu, inventory *list, cria_error *er
     return CRIA_OK;
 }
 
+/* Returns where they end. An expert's matrices lie together, so that a GPU takes them in one copy.
+ */
+static uint8_t *place_weights(const cria_cpu *cpu, cria_step *step, uint8_t *next)
+{
+    cria_weights *const end = step->weights + CRIA_OP_OUTPUTS;
+    size_t expert = 0, before = 0;
+    for (cria_weights *w = step->weights; w < end; w++)
+        if (w->matrix && packed_size(cpu, w)) expert += matrix_size(w);
+    uint8_t *const start = next;
+    for (cria_weights *w = step->weights; w < end; w++) {
+        if (!w->matrix || w->resident) continue;
+        const cria_weights *table = table_of(cpu, w);
+        w->packed = table ? table->packed : cria_is_ffn(step->op) ? start + before : next;
+        w->pitch = cria_is_ffn(step->op) ? expert : matrix_size(w);
+        before += table ? 0 : matrix_size(w);
+        next += packed_size(cpu, w);
+    }
+    return next;
+}
+
 static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_error *err)
 {
     cpu->packed_size = size;
@@ -86,14 +111,11 @@ static cria_status pack(cria_cpu *cpu, const inventory *list, size_t size, cria_
                          size >> 20);
     cria_cpu_interleave(next, size);
     cpu->err = err;
+    for (int i = 0; i < cpu->plan->n_ops; i++) next = place_weights(cpu, &cpu->steps[i], next);
     for (int i = 0; i < list->n_all; i++) {
         cria_weights *w = list->all[i];
-        const cria_weights *table = table_of(cpu, w);
-        if (table) w->packed = table->packed;
-        if (table || w->resident) continue;
+        if (!packed_size(cpu, w)) continue;
         loading job = {.cpu = cpu, .weights = w, .tiles = (size_t)w->tiles * w->matrix->count};
-        w->packed = next;
-        next += packed_size(cpu, w);
         cria_pool_run(cpu->pool, (int)CRIA_CEIL_DIV(job.tiles, TILES_PER_TASK), load_task, &job);
         if (*cpu->read_failed) return CRIA_IO;
     }

@@ -23,16 +23,20 @@ static cria_value add_value(cria_plan *plan, int width)
 }
 
 /* Rows and frames are an odd number of lines apart, and so fall in different cache sets. */
-static void add_layer(cria_ram_experts *ram, const cria_plan *plan, const cria_op *op)
+static void add_layer(cria_ram_experts *ram, const cria_plan *plan, const cria_op *op,
+                      size_t tokens)
 {
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     const int choices = plan->values[op->in[1]].width, width = plan->values[op->in[0]].width;
     cria_ram_layer *layer = &ram->layers[ram->n_layers++];
     *layer = (cria_ram_layer){op, .n_matrices = cria_op_matrices(op, matrices)};
-    layer->input = CRIA_ROUND_UP((size_t)choices, LINE);
-    layer->results = layer->input + CRIA_ROUND_UP((size_t)width, LINE);
     layer->pitch = CRIA_ROUND_UP((size_t)matrices[layer->n_matrices - 1]->rows, LINE) | LINE;
-    layer->frame_size = (layer->results + (size_t)choices * layer->pitch) | LINE;
+    layer->frame_size = (size_t)choices * layer->pitch | LINE;
+    layer->inputs = tokens * layer->frame_size;
+    layer->width = (size_t)width;
+    layer->ids = layer->inputs + tokens * layer->width;
+    const size_t end = CRIA_ROUND_UP(layer->ids + tokens * (size_t)choices, LINE);
+    ram->shared_size = CRIA_MAX(ram->shared_size, end * sizeof(float));
 
     cria_op *own = &ram->plan.ops[ram->plan.n_ops++];
     *own = (cria_op){op->kind, op->layer, .ffn = op->ffn};
@@ -52,7 +56,7 @@ static bool make_plan(cria_ram_experts *ram, const cria_plan *plan,
     ram->layers = cria_arena_alloc(&own->arena, count, sizeof *ram->layers);
     if (!own->ops || !own->values || !own->states || !ram->layers) return false;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
-        if (is_named(op, options)) add_layer(ram, plan, op);
+        if (is_named(op, options)) add_layer(ram, plan, op, (size_t)options->max_tokens);
     return true;
 }
 
@@ -69,13 +73,11 @@ static void describe_layer(cria_ram_experts *ram, cria_ram_layer *layer)
     cria_cpu *cpu = ram->cpu;
     const cria_op *op = &ram->plan.ops[layer - ram->layers];
     const cria_weights *weights = weights_of(ram, layer);
-    cpu->locations[op->in[0]].offset = layer->input;
-    cpu->locations[op->out[0]].offset = layer->results;
+    cpu->locations[op->in[0]].in_logits = true; /* Which is a row's place outside its frame. */
+    cpu->locations[op->out[0]].offset = 0;
     for (int m = 0; m < layer->n_matrices; m++)
         layer->packings[m] = cria_packing_of(&cpu->k, weights[m].matrix->tensor->type,
                                              weights[m].tile_size, weights[m].tiles);
-    ram->shared_size = CRIA_MAX(ram->shared_size, (size_t)cpu->options.max_tokens *
-                                                      layer->frame_size * sizeof(float));
 }
 
 cria_status cria_ram_experts_start(cria_ram_experts *ram, const cria_plan *plan,
@@ -123,18 +125,20 @@ bool cria_ram_experts_find(const cria_ram_experts *ram, const cria_ram_layer *la
     return true;
 }
 
-cria_status cria_ram_experts_run(cria_ram_experts *ram, const cria_ram_layer *layer, float *frames,
+cria_status cria_ram_experts_run(cria_ram_experts *ram, const cria_ram_layer *layer, float *shared,
                                  int tokens, cria_round round, cria_op_profile *work,
                                  cria_error *err)
 {
     cria_cpu *cpu = ram->cpu;
-    for (int t = 0; t < tokens; t++) cpu->all[t].frame = frames + (size_t)t * layer->frame_size;
+    for (int t = 0; t < tokens; t++)
+        cpu->all[t] = (cria_row){.frame = shared + t * layer->frame_size,
+                                 .logits = shared + layer->inputs + t * layer->width};
     cpu->rows = cpu->all;
     cpu->n_rows = tokens;
     cpu->work = (cria_op_profile){0};
     cpu->err = err;
     *cpu->read_failed = false;
-    CRIA_TRY(cria_ffn_run_round(cpu, &cpu->steps[layer - ram->layers], round));
+    CRIA_TRY(cria_ffn_run_round(cpu, &cpu->steps[layer - ram->layers], &round));
     cria_profile_add(work, cpu->work);
     return *cpu->read_failed ? CRIA_IO : CRIA_OK;
 }

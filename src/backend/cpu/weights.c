@@ -95,7 +95,7 @@ cria_extent cria_weights_extent(const cria_kernels *k, const cria_weights *weigh
 const uint8_t *cria_weights_matrix(const cria_weights *weights, int index)
 {
     return weights->resident ? cria_resident_tiles(weights->resident, index)
-                             : weights->packed + weights->tile_size * weights->tiles * index;
+                             : weights->packed + weights->pitch * index;
 }
 
 static cria_tile packed_tile(const cria_kernels *k, const cria_weights *weights, int index,

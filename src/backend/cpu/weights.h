@@ -13,6 +13,7 @@ typedef struct cria_weights {
     size_t tile_size;
     /* With neither, they stay in the file, and each tile is read and packed as it is needed. */
     uint8_t *packed;
+    size_t pitch;                       /* From one packed matrix to the next. */
     struct cria_resident_set *resident; /* They stream from disk. */
 } cria_weights;
 

@@ -76,13 +76,19 @@ static bool add_slab(cria_gpu_backend *g, uint64_t size)
     return start != 0;
 }
 
-/* Lets experts have up to `most` of the room, less `needed`. Returns how much they have. */
+static uint64_t room_for_slabs(const cria_gpu_backend *g)
+{
+    uint64_t room = g->backend.memory.state_limit;
+    for (size_t i = 0; i < g->n_slabs; i++) room -= CRIA_MIN(g->slabs[i].size, room);
+    return room;
+}
+
+/* Lets experts have up to `most` of that room, less `needed`. Returns how much they have. */
 static uint64_t lend(cria_gpu_backend *g, uint64_t needed, uint64_t most)
 {
+    const uint64_t room = room_for_slabs(g);
     if (!g->experts) return 0;
-    const uint64_t limit = g->backend.memory.state_limit;
-    for (size_t i = 0; i < g->n_slabs; i++) needed += g->slabs[i].size;
-    return g->gpu.api->sharer->fit(g, CRIA_MIN(limit - CRIA_MIN(needed, limit), most));
+    return g->gpu.api->sharer->fit(g, CRIA_MIN(room - CRIA_MIN(needed, room), most));
 }
 
 /* What experts hold is as good as reserved. */
@@ -142,8 +148,9 @@ static bool release_empty_slabs(cria_gpu_backend *g, int spared)
  * program has taken the room that experts left, they go on giving way. */
 static cria_address grow(cria_gpu_backend *g, uint64_t size)
 {
-    const uint64_t slab = CRIA_ROUND_UP(LATER_SLAB, size);
     release_empty_slabs(g, 0);
+    const uint64_t room = CRIA_MAX(room_for_slabs(g) / size, 1) * size;
+    const uint64_t slab = CRIA_MIN(CRIA_ROUND_UP(LATER_SLAB, size), room);
     for (uint64_t lent = lend(g, slab, UINT64_MAX); !add_slab(g, slab);
          lent = lend(g, slab, lent - 1))
         if (!lent) return add_slab(g, size) ? find_room(g, size) : 0;

@@ -139,6 +139,7 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
     }
     cria_gpu_fetch_parcels(g, batch);
     if (!batch->first_op) upload_inputs(g, batch);
+    if (!batch->first_op && g->experts) g->gpu.api->sharer->begin(g, batch);
     cria_gpu_barrier(&g->gpu);
 
     cria_status status = CRIA_OK;

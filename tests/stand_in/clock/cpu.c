@@ -158,11 +158,17 @@ REPLACE(bool, cria_all_finite)(const float *values, size_t count)
 
 /* ---- Ops that do much outside their kernels ---- */
 
-/* For each round of experts in RAM, one thread looks through all the choices. */
-REPLACE(cria_status, cria_ffn_run_round)(cria_cpu *cpu, const cria_step *step, cria_round round)
+/* One thread gives each of a round's choices its slot. */
+REPLACE(cria_status, cria_ffn_run_round)
+(cria_cpu *cpu, const cria_step *step, const cria_round *round)
 {
     const double start = now();
-    spend(machine.delay.deal * cpu->n_rows * cria_width_of(cpu, step->op->in[1]));
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    int choices = 0;
+    cria_op_matrices(step->op, matrices);
+    for (int e = 0; e < matrices[0]->count; e++)
+        if (round->of_experts[e] == round->number) choices += round->choices.uses[e];
+    spend(machine.delay.deal * choices);
     note(ON_HOST, "cores", "sorting", start);
     return __real_cria_ffn_run_round(cpu, step, round);
 }

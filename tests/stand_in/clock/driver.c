@@ -241,7 +241,7 @@ REPLACE(cria_status, cria_check_sharing)
     return CRIA_OK;
 }
 
-/* With the row groups, the host goes twice over the choices, whose frames no cache has. */
+/* The host sorts the choices, which no cache has, and makes row groups of them. */
 REPLACE(void, cria_cuda_deal)(cuda_experts *s, cuda_layer *layer)
 {
     spend(machine.delay.deal * (layer->count + s->g->n_rows * layer->choices));

@@ -126,6 +126,9 @@ static int launch(const launch_config *config, const function *f, void **argumen
     c.launch =
         (stand_in_launch){kernel, NULL, {grid[0], grid[1], grid[2]}, block[0], config->shared};
     c.launch.spoiled = settings.spoil && fnmatch(settings.spoil, kernel->name, FNM_EXTMATCH) == 0;
+    /* These have no arithmetic to spoil, so they lose half of their groups. */
+    if (c.launch.spoiled && fnmatch("experts_@(convert|collect)", kernel->name, FNM_EXTMATCH) == 0)
+        c.launch.grid[0] -= grid[0] / 2;
     for (unsigned i = 0; i < config->count; i++) {
         REQUIRE(config->attributes[i].id == PROGRAMMATIC_STREAM_SERIALIZATION && settings.sm >= 90,
                 INVALID_VALUE, "this device lacks that attribute");

@@ -3,7 +3,6 @@
  * chose. Either half can run alone, with the hidden rows in a value rather than in scratch. Without
  * weights to sum them by, the choices' results lie side by side in the output. */
 #include <assert.h>
-#include <string.h>
 
 #include "backend/cpu/product.h"
 
@@ -13,12 +12,11 @@ typedef struct ffn {
     const cria_cpu *cpu;
     const cria_step *step;
     bool routed, sums;
-    cria_round round; /* Zeros, if all the experts are to be computed. */
-    int first, last;  /* The matrices that the op has. */
+    cria_round round;
+    int first, last; /* The matrices that the op has. */
     int choices, n_groups, n_slots;
     size_t tile_size;
-    int *uses, *ends; /* Per expert: how many tokens chose it, and where its slots end. */
-    int *slot_of;     /* Per token and choice. */
+    int32_t *ids, *slot_of; /* Per token and choice. */
     cria_row_group *groups;
     const cria_row_group *wave; /* The first of those being worked on. */
     const float **x;
@@ -56,8 +54,11 @@ static ffn cut(const cria_cpu *cpu, const cria_step *step, cria_scratch *scratch
     for (int m = job.first; m <= job.last; m++)
         job.tile_size = CRIA_MAX(job.tile_size, weights[m].tile_size);
     const size_t slots = tokens * job.choices;
-    job.uses = cria_cut(scratch, (size_t)weights[job.first].matrix->count, sizeof *job.uses);
-    job.ends = cria_cut(scratch, (size_t)weights[job.first].matrix->count, sizeof *job.ends);
+    const size_t experts = (size_t)weights[job.first].matrix->count;
+    job.round.choices.uses = cria_cut(scratch, experts, sizeof(int));
+    job.round.choices.starts = cria_cut(scratch, experts, sizeof(int));
+    job.round.choices.sorted = cria_cut(scratch, slots, sizeof(int32_t));
+    job.ids = cria_cut(scratch, slots, sizeof *job.ids);
     job.slot_of = cria_cut(scratch, slots, sizeof *job.slot_of);
     job.groups = cria_cut(scratch, slots, sizeof *job.groups);
     job.hidden_rows = cria_cut(scratch, slots, sizeof(float *));
@@ -103,13 +104,6 @@ static void prepare(cria_cpu *cpu, cria_step *step)
     cria_reserve(cpu, shared.used, local.used);
 }
 
-static int expert_of(const ffn *job, int token, int choice)
-{
-    return job->routed
-               ? cria_ints_of(job->cpu, &job->cpu->rows[token], job->step->op->in[1])[choice]
-               : 0;
-}
-
 static int round_of(const ffn *job, int expert)
 {
     return job->round.of_experts ? job->round.of_experts[expert] : 0;
@@ -135,30 +129,33 @@ static void point_slot(const ffn *job, int slot, int token, int choice)
                                        : part_of(job, op->out[0], token, choice);
 }
 
-/* A counting sort of the slots, which also cuts each expert's into row groups. */
-static void sort_slots(ffn *job)
+static void sort_choices(const ffn *job)
 {
     const cria_cpu *cpu = job->cpu;
+    for (int t = 0, i = 0; t < cpu->n_rows; t++) {
+        const int32_t *ids = cria_ints_of(cpu, &cpu->rows[t], job->step->op->in[1]);
+        for (int c = 0; c < job->choices; c++) job->ids[i++] = job->routed ? ids[c] : 0;
+    }
+    cria_choices_sort(&job->round.choices, job->ids, cpu->n_rows * job->choices,
+                      job->step->weights[job->last].matrix->count);
+}
+
+/* Gives the choices of the round's experts their slots, and cuts each expert's into row groups. */
+static void fill_slots(ffn *job)
+{
     const cria_weights *weights = &job->step->weights[job->last];
-    const int experts = weights->matrix->count;
-    memset(job->uses, 0, (size_t)experts * sizeof *job->uses);
-    for (int t = 0; t < cpu->n_rows; t++)
-        for (int c = 0; c < job->choices; c++) job->uses[expert_of(job, t, c)]++;
-    for (int expert = 0; expert < experts; expert++) {
-        const int count = round_of(job, expert) == job->round.number ? job->uses[expert] : 0;
-        const int size = count ? cria_row_group_size(cpu, count, weights->tiles * job->choices) : 0;
+    const cria_choices *choices = &job->round.choices;
+    for (int expert = 0; expert < weights->matrix->count; expert++) {
+        const int count = choices->uses[expert];
+        if (!count || round_of(job, expert) != job->round.number) continue;
+        const int size = cria_row_group_size(job->cpu, count, weights->tiles * job->choices);
+        const int32_t *own = choices->sorted + choices->starts[expert];
         for (int at = 0; at < count; at += size)
             job->groups[job->n_groups++] =
                 (cria_row_group){expert, job->n_slots + at, CRIA_MIN(size, count - at)};
-        job->ends[expert] = job->n_slots;
-        job->n_slots += count;
+        for (int i = 0; i < count; i++)
+            point_slot(job, job->n_slots++, own[i] / job->choices, own[i] % job->choices);
     }
-    for (int t = 0; t < cpu->n_rows; t++)
-        for (int c = 0; c < job->choices; c++) {
-            const int expert = expert_of(job, t, c);
-            if (round_of(job, expert) == job->round.number)
-                point_slot(job, job->ends[expert]++, t, c);
-        }
 }
 
 static void hidden_task(void *context, int task, int thread)
@@ -218,9 +215,10 @@ static int expert_end(const ffn *job, int first)
 static void ask_for_round(const ffn *job, int round, int first, int last)
 {
     const cria_weights *weights = job->step->weights;
+    const int *uses = job->round.choices.uses;
     for (int expert = 0; expert < weights[job->first].matrix->count; expert++)
-        for (int m = first; m <= last && job->uses[expert] && round_of(job, expert) == round; m++)
-            cria_expert_cache_ask(job->cpu->expert_cache, &weights[m], expert, job->uses[expert]);
+        for (int m = first; m <= last && uses[expert] && round_of(job, expert) == round; m++)
+            cria_expert_cache_ask(job->cpu->expert_cache, &weights[m], expert, uses[expert]);
 }
 
 /* Lists what a streamed step needs, in the order of its two passes; then what must only stay. */
@@ -252,7 +250,7 @@ static void run_pass(ffn *job, cria_task *task, const cria_weights *weights, int
 static void observe(const ffn *job, const cria_observer *observer)
 {
     for (int i = 0; i < job->cpu->n_rows * job->choices; i++) {
-        const int token = i / job->choices, expert = expert_of(job, token, i % job->choices);
+        const int token = i / job->choices, expert = job->ids[i];
         for (int m = GATE; m <= DOWN; m++)
             observer->see(observer->user, job->step->weights[m].matrix, expert,
                           m == DOWN ? job->hidden_rows[job->slot_of[i]] : job->x[token]);
@@ -279,21 +277,22 @@ static void run_down(cria_cpu *cpu, ffn *job, int *done)
 }
 
 /* Later rounds find the inputs in the scratch, where the first has made them. */
-cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, cria_round round)
+cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, const cria_round *round)
 {
     const cria_weights *weights = step->weights;
     cria_scratch shared = cria_shared_scratch(cpu);
     assert(shared.base);
     ffn job = cut(cpu, step, &shared, (size_t)cpu->n_rows);
-    job.round = round;
-    if (job.first == GATE && round.number == 0) make_inputs(cpu, &job);
-    sort_slots(&job);
+    if (round) job.round = *round;
+    else sort_choices(&job);
+    if (job.first == GATE && job.round.number == 0) make_inputs(cpu, &job);
+    fill_slots(&job);
 
     int done = 0;
     const bool streams = weights[job.first].resident != NULL;
     if (streams) ask_for_experts(&job);
     if (job.first == GATE) run_pass(&job, hidden_task, &weights[GATE], 2, &done);
-    if (cpu->batch && cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
+    if (!round && cpu->batch->observer && job.hidden) observe(&job, cpu->batch->observer);
     if (job.last == DOWN) run_down(cpu, &job, &done);
 
     for (int i = 0; i < job.n_groups; i++)
@@ -304,7 +303,7 @@ cria_status cria_ffn_run_round(cria_cpu *cpu, const cria_step *step, cria_round 
 
 static cria_status run(cria_cpu *cpu, const cria_step *step)
 {
-    return cria_ffn_run_round(cpu, step, (cria_round){0});
+    return cria_ffn_run_round(cpu, step, NULL);
 }
 
 const cria_cpu_op cria_cpu_ffn = {.prepare = prepare, .run = run};

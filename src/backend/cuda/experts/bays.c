@@ -4,10 +4,15 @@
 #include <string.h>
 
 #include "backend/cuda/experts/experts.h"
+#include "base/os/clock.h"
 
 /* By how much an expert's usage must pass a kept one's to be worth an upload of its own. That is
  * four uses, at the half-life of deal.c. */
 static const float MARGIN = 0.01f;
+
+/* So many last the link through a round of the CPU's, and one lasts it through many pauses. */
+enum { WAVES_UNDER_WAY = 4 };
+static const double PAUSE = 100e-6;
 
 bool cria_cuda_can_upload(const cuda_experts *s, const cuda_layer *layer, int expert)
 {
@@ -38,35 +43,59 @@ void cria_cuda_set_bays(cuda_experts *s, int count)
     }
 }
 
+static void upload(cuda_experts *s, const cuda_layer *layer, int expert, cria_address to)
+{
+    cria_gpu_backend *g = s->g;
+    const cria_ram_layer *ram = layer->step->ram;
+    const bool apart = g->ram.memory.streamed;
+    const void *matrices[CRIA_OP_OUTPUTS];
+    cria_ram_experts_find(&g->ram, ram, expert, matrices);
+    for (int m = 0; m < (apart ? ram->n_matrices : 1); m++)
+        cria_gpu_upload_on(&g->gpu, CRIA_QUEUE_UPLOADS, to + layer->matrices[m].from, matrices[m],
+                           apart ? ram->packings[m].size : layer->packed);
+}
+
 static void fill(cuda_experts *s, cuda_bay *bay, cuda_layer *layer, const int *experts, int count)
 {
     cria_gpu *gpu = &s->g->gpu;
-    const cria_ram_layer *ram = layer->step->ram;
     bay->layer = layer;
     bay->count = count;
     bay->upload.work = cria_cuda_work_of(layer, count, 0);
     cria_gpu_follow(gpu, CRIA_QUEUE_UPLOADS, bay->emptied);
     cria_gpu_mark(gpu, CRIA_QUEUE_UPLOADS, bay->upload.start);
-    for (int i = 0; i < count; i++) {
-        const void *matrices[CRIA_OP_OUTPUTS];
-        cria_ram_experts_find(&s->g->ram, ram, bay->experts[i] = experts[i], matrices);
-        for (int m = 0; m < ram->n_matrices; m++)
-            cria_gpu_upload_on(gpu, CRIA_QUEUE_UPLOADS,
-                               bay->start + i * layer->packed + layer->matrices[m].from,
-                               matrices[m], ram->packings[m].size);
-    }
+    for (int i = 0; i < count; i++)
+        upload(s, layer, bay->experts[i] = experts[i], bay->start + i * layer->packed);
     cria_gpu_mark(gpu, CRIA_QUEUE_UPLOADS, bay->upload.end);
+}
+
+/* The next layer's experts are a guess, so they go up only to keep the link from running dry. */
+static bool has_wave(cuda_experts *s)
+{
+    int under_way = 0;
+    if (s->due.count || !s->ahead.count) return s->due.count;
+    cria_cuda_read_timers(s);
+    for (int i = 0; i < s->n_bays; i++) under_way += s->bays[i].upload.work.bytes > 0;
+    return under_way < WAVES_UNDER_WAY;
 }
 
 void cria_cuda_fill_bays(cuda_experts *s)
 {
-    while (s->n_filled < s->n_bays && (s->due.count || s->ahead.count)) {
+    while (s->n_filled < s->n_bays && has_wave(s)) {
         cuda_backlog *from = s->due.count ? &s->due : &s->ahead;
         const int count = CRIA_MIN(from->count, from->layer->per_wave);
         fill(s, &s->bays[s->n_filled++], from->layer, from->experts, count);
         from->experts += count;
         from->count -= count;
     }
+}
+
+void cria_cuda_fill_until(cuda_experts *s, cria_mark mark)
+{
+    cria_gpu *gpu = &s->g->gpu;
+    for (; s->ahead.count && s->n_filled < s->n_bays && !cria_gpu_reached(gpu, mark);
+         cria_sleep(PAUSE))
+        cria_cuda_fill_bays(s);
+    cria_gpu_await(gpu, mark);
 }
 
 /* The mark at the end also parts the products from this kernel. They could otherwise start beside
@@ -96,12 +125,11 @@ static void empty(cuda_experts *s, const cuda_bay *bay, const int *uses)
     g->gpu.order.recurs = recurs;
 }
 
-/* One wave at a time is timed, until its products end, which is the caller's to mark. */
-cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses)
+cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses, cria_mark start)
 {
     const cuda_bay bay = s->bays[0];
     cria_gpu_follow(&s->g->gpu, CRIA_QUEUE_WORK, bay.upload.end);
-    if (s->wave.work.bytes == 0) cria_gpu_mark(&s->g->gpu, CRIA_QUEUE_WORK, s->wave.start);
+    if (start) cria_gpu_mark(&s->g->gpu, CRIA_QUEUE_WORK, start);
     empty(s, &bay, uses);
     memmove(s->bays, s->bays + 1, (size_t)(s->n_bays - 1) * sizeof bay);
     s->bays[s->n_bays - 1] = bay;

@@ -1,10 +1,8 @@
 /* Deals a layer's experts out. The GPU has those that it keeps or that are on their way. Of the
  * rest, it takes those with the most tokens, since an upload costs the same for any number. */
 #include <math.h>
-#include <string.h>
 
 #include "backend/cuda/experts/experts.h"
-#include "backend/usage.h"
 #include "base/os/clock.h"
 
 enum {
@@ -17,8 +15,8 @@ enum {
 };
 
 /* A round of the CPU's has results that take the link about this long, as those of the last are
- * waited for. The lead is overrated a little, since only an idle link is a loss. */
-static const double ROUND_SECONDS = 0.4e-3, LEAD_FACTOR = 1.25;
+ * waited for. */
+static const double ROUND_SECONDS = 0.4e-3;
 
 static void count_uses(cuda_experts *s)
 {
@@ -26,14 +24,11 @@ static void count_uses(cuda_experts *s)
     cuda_layer *layer = deal->layer;
     const int tokens = s->g->n_rows;
     const float decay = cria_usage_decay(tokens, HALF_LIFE);
-    memset(deal->uses, 0, (size_t)layer->count * sizeof *deal->uses);
-    for (int t = 0; t < tokens; t++) {
-        u32 *ids = (u32 *)s->frames.data + (size_t)t * layer->step->ram->frame_size;
-        for (int c = 0; c < layer->choices; c++)
-            deal->uses[ids[c] = CRIA_MIN(ids[c], (u32)layer->count - 1)]++;
-    }
+    const int32_t *ids = (const int32_t *)s->shared.data + layer->step->ram->ids;
+    cria_choices_sort(&deal->choices, ids, tokens * layer->choices, layer->count);
     for (int e = 0; e < layer->count; e++) {
-        layer->usage[e] = layer->usage[e] * decay + cria_usage_gain(decay, deal->uses[e], tokens);
+        layer->usage[e] =
+            layer->usage[e] * decay + cria_usage_gain(decay, deal->choices.uses[e], tokens);
         deal->rounds[e] = CRIA_NO_ROUND;
     }
 }
@@ -49,37 +44,44 @@ static void insert(int *list, int count, int expert, const int *uses, const floa
     list[count] = expert;
 }
 
-/* The layer that this batch will run next, if its lead is worth filling; and for how many rows. */
-static cuda_layer *next_layer(const cuda_experts *s, int *rows)
+/* For how many rows a layer will run after the trunk's or a draft head's; 0 if for too few to tell
+ * which experts they will use. */
+static int rows_ahead(const cuda_experts *s, const cuda_layer *next, int draft)
 {
     const cria_gpu_backend *g = s->g;
-    cuda_layer *layer = s->deal.layer, *next = layer + 1;
-    if (next == s->layers + g->ram.n_layers) return NULL;
-    const bool for_all = next->step->need == CRIA_NEED_ALL;
-    *rows = for_all ? g->n_all : g->n_wanted;
-    if (!for_all && next->step->op->draft != layer->step->op->draft) return NULL;
-    return *rows * next->choices >= LIKELY_USES * next->count ? next : NULL;
+    if (next == s->layers + g->ram.n_layers) return 0;
+    const int rows = next->step->need == CRIA_NEED_ALL ? g->n_all
+                     : next->step->op->draft == draft  ? g->n_wanted
+                                                       : 0;
+    return rows * next->choices >= LIKELY_USES * next->count ? rows : 0;
 }
 
-/* Lists as many as the link can carry in the next layer's lead, and finds bays for them. */
-static void look_ahead(cuda_experts *s)
+/* Lists the experts that the next layer is likely to use, and finds bays for as many as the link
+ * can carry in its lead, or in that of the layer which has just shown its own. */
+static void look_ahead(cuda_experts *s, cuda_layer *next, int rows)
 {
-    int rows, count = 0;
-    cuda_layer *next = next_layer(s, &rows);
-    s->ahead = (cuda_backlog){next, s->likely};
-    if (!next) {
-        if (s->g->gpu.order.recurs) cria_cuda_set_bays(s, CUDA_LEAST_BAYS);
-        return;
-    }
-    const double upload = cria_cuda_cost(s->link, cria_cuda_work_of(next, 1, 0));
-    const int most = (int)CRIA_MIN(ceil(LEAD_FACTOR * next->lead * rows / upload),
-                                   next->count - cria_cuda_places(next));
-    cria_cuda_set_bays(s, CRIA_MAX(CRIA_CEIL_DIV(most, next->per_wave) + 1, s->n_bays));
+    s->ahead = (cuda_backlog){rows ? next : NULL, s->likely};
+    if (!rows) return;
+    int count = 0;
     for (int e = 0; e < next->count; e++)
         if (next->slots[e] < 0 && next->usage[e] * (float)rows >= LIKELY_USES &&
             cria_cuda_can_upload(s, next, e))
             insert(s->likely, count++, e, NULL, next->usage);
-    s->ahead.count = CRIA_MIN(count, most);
+    const double lead = CRIA_MAX(next->lead, s->deal.layer->lead) * rows;
+    const double most =
+        CRIA_MIN(lead / cria_cuda_cost(s->link, cria_cuda_work_of(next, 1, 0)), count);
+    cria_cuda_set_bays(s, CRIA_MAX((int)most / next->per_wave + CUDA_LEAST_BAYS, s->n_bays));
+    s->ahead.count = count;
+}
+
+void cria_cuda_begin(cria_gpu_backend *g, const cria_batch *batch)
+{
+    cuda_experts *s = g->experts;
+    const int rows = batch->draft ? 0 : rows_ahead(s, s->layers, 0);
+    cria_cuda_drop_waves(s);
+    if (!rows || g->gpu.order.recurs) cria_cuda_set_bays(s, CUDA_LEAST_BAYS);
+    look_ahead(s, s->layers, rows);
+    cria_cuda_fill_bays(s);
     cria_cuda_choose_batch(s);
 }
 
@@ -95,7 +97,7 @@ static double order_own(cuda_experts *s)
         deal->n_arrived += bay->upload.work.bytes == 0;
     }
     for (int e = 0; e < layer->count; e++)
-        if (deal->uses[e] && layer->slots[e] >= 0 && deal->rounds[e] == CRIA_NO_ROUND)
+        if (deal->choices.uses[e] && layer->slots[e] >= 0 && deal->rounds[e] == CRIA_NO_ROUND)
             deal->order[deal->n_ordered++] = e;
     deal->n_kept = deal->n_ordered;
     for (const cuda_bay *bay = s->bays; bay < s->bays + s->n_filled; bay++)
@@ -105,7 +107,7 @@ static double order_own(cuda_experts *s)
 
 static bool is_missing(const cuda_deal *deal, int expert)
 {
-    return deal->uses[expert] && deal->layer->slots[expert] < 0 &&
+    return deal->choices.uses[expert] && deal->layer->slots[expert] < 0 &&
            deal->rounds[expert] == CRIA_NO_ROUND;
 }
 
@@ -116,7 +118,7 @@ static int order_missing(cuda_experts *s, int *most)
     int *list = deal->order + deal->n_ordered, count = 0;
     for (int e = 0; e < deal->layer->count; e++)
         if (is_missing(deal, e) && cria_cuda_can_upload(s, deal->layer, e))
-            insert(list, count++, e, deal->uses, deal->layer->usage);
+            insert(list, count++, e, deal->choices.uses, deal->layer->usage);
     *most = count;
     for (int e = 0; e < deal->layer->count; e++)
         if (is_missing(deal, e) && !cria_cuda_can_upload(s, deal->layer, e)) list[count++] = e;
@@ -128,21 +130,23 @@ static void make_rounds(cuda_experts *s, const int *experts, int count)
 {
     cuda_deal *deal = &s->deal;
     const cuda_layer *layer = deal->layer;
+    const double download = cria_cuda_download_time(s);
     double all = 0, done = 0, results = 0;
     for (int i = 0; i < count; i++) {
-        all += cria_cuda_cost(s->cpu, cria_cuda_work_of(layer, 1, deal->uses[experts[i]]));
-        results += (double)(deal->uses[experts[i]] * layer->step->ram->pitch * sizeof(float));
+        all += cria_cuda_cost(s->cpu, cria_cuda_work_of(layer, 1, deal->choices.uses[experts[i]]));
+        results += cria_cuda_results_size(deal, experts[i]);
     }
     double rounds = CRIA_MIN(ceil(results * s->link.bytes / ROUND_SECONDS), CUDA_MOST_ROUNDS);
     if (s->g->gpu.info.restless) rounds = 1 + s->deals % 2;
     if (s->g->ram.memory.streamed || !s->trusted) rounds = 1;
     for (int i = 0; i < count; i++) {
-        const cuda_work work = cria_cuda_work_of(layer, 1, deal->uses[experts[i]]);
+        const cuda_work work = cria_cuda_work_of(layer, 1, deal->choices.uses[experts[i]]);
         if (deal->n_rounds < rounds && done >= all * deal->n_rounds / rounds) deal->n_rounds++;
         deal->rounds[experts[i]] = deal->n_rounds - 1;
         deal->work[deal->n_rounds - 1].bytes += work.bytes;
         deal->work[deal->n_rounds - 1].multiplies += work.multiplies;
         done += cria_cuda_cost(s->cpu, work);
+        deal->ends[deal->n_rounds - 1] = (download + done) / (download + all);
     }
 }
 
@@ -150,13 +154,13 @@ void cria_cuda_deal(cuda_experts *s, cuda_layer *layer)
 {
     cuda_deal *deal = &s->deal;
     const double now = cria_clock();
-    *deal = (cuda_deal){layer, deal->uses, deal->rounds, deal->order};
+    *deal = (cuda_deal){layer, deal->choices, deal->rounds, deal->order};
     s->deals++;
     if (s->ahead.layer != layer) cria_cuda_drop_waves(s);
-    else layer->lead = (layer->lead + CRIA_MAX(now - s->link_done, 0) / s->g->n_rows) / 2;
+    else if (layer > s->layers) layer->lead = CRIA_MAX(now - s->link_done, 0) / s->g->n_rows;
     cria_cuda_read_timers(s);
     count_uses(s);
-    look_ahead(s);
+    look_ahead(s, layer + 1, rows_ahead(s, layer + 1, layer->step->op->draft));
 
     int most;
     const double busy = order_own(s);

@@ -32,8 +32,8 @@ typedef struct cuda_layer {
     uint64_t multiplies;    /* For one choice. */
     int count, choices;
     float *usage;
-    /* Seconds for each token, from when the layer before needs the link no more until this one's
-     * choices are known. */
+    /* Seconds for each token, from when the layer before last needed the link no more until this
+     * one's choices were known. */
     double lead;
 
     cria_address *shelves;
@@ -60,13 +60,14 @@ typedef struct cuda_backlog {
 /* Who computes what in the layer that is running. */
 typedef struct cuda_deal {
     cuda_layer *layer;
-    int *uses;       /* Per expert. */
+    cria_choices choices;
     int32_t *rounds; /* Per expert, as in cria_round. The GPU reaches them. */
     /* The GPU's experts: those on shelves, then those of each wave, of which some may be unused. */
     int *order;
     int n_kept, n_ordered, n_waves,
         n_arrived;                    /* The last counts the waves that are there already. */
     cuda_work work[CUDA_MOST_ROUNDS]; /* The CPU's. */
+    double ends[CUDA_MOST_ROUNDS];    /* Of each, as a share of the time that all take. */
     int n_rounds;
 } cuda_deal;
 
@@ -95,8 +96,9 @@ typedef struct cria_gpu_experts {
     unsigned deals;
     cuda_deal deal;
 
-    /* Frames are the CPU's. Lists are the experts' rounds, then row groups and their members. */
-    cria_staged frames, lists;
+    /* What both sides reach. It ends with the lists: the experts' rounds, then row groups and their
+     * members. */
+    cria_staged shared, lists;
     cria_mark routed;
     uint64_t lists_size;
     int waves_done; /* Of the deal. */
@@ -111,6 +113,19 @@ static inline cuda_layer *cria_cuda_layer_of(const cria_gpu_backend *g, const cr
 static inline cuda_work cria_cuda_work_of(const cuda_layer *layer, int experts, int uses)
 {
     return (cuda_work){(double)layer->packed * experts, (double)layer->multiplies * uses};
+}
+
+/* How long the CPU waits for its inputs. Those of a step that recurs come with its choices. */
+static inline double cria_cuda_download_time(const cuda_experts *s)
+{
+    const size_t size = (size_t)s->g->n_rows * s->deal.layer->step->ram->width * sizeof(float);
+    return s->g->gpu.order.recurs ? 0 : (double)size * s->link.bytes;
+}
+
+/* The bytes of the CPU's results for an expert of the deal. */
+static inline double cria_cuda_results_size(const cuda_deal *deal, int expert)
+{
+    return (double)(deal->choices.uses[expert] * deal->layer->step->ram->pitch * sizeof(float));
 }
 
 /* Those on the shelves, if they are full. */
@@ -142,13 +157,16 @@ cria_address cria_cuda_kept_at(const cuda_layer *layer, int expert); /* Or 0. */
 
 /* bays.c */
 bool cria_cuda_can_upload(const cuda_experts *s, const cuda_layer *layer, int expert);
-void cria_cuda_set_bays(cuda_experts *s, int count); /* As near as it can. */
-void cria_cuda_fill_bays(cuda_experts *s);           /* From the backlogs. */
-/* Converts the oldest wave, or those of it that have `uses`, and returns what its bay held. */
-cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses);
+void cria_cuda_set_bays(cuda_experts *s, int count);        /* As near as it can. */
+void cria_cuda_fill_bays(cuda_experts *s);                  /* From the backlogs. */
+void cria_cuda_fill_until(cuda_experts *s, cria_mark mark); /* That has been reached. */
+/* Converts the oldest wave, or those of it that have `uses`, and returns what its bay held.
+ * `start` is optional, and is set to when that can begin. */
+cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses, cria_mark start);
 void cria_cuda_drop_waves(cuda_experts *s);
 /* Sees to the background's uploads, before `layer` is dealt. */
 void cria_cuda_promote(cuda_experts *s, const cuda_layer *layer);
 
-/* deal.c: deals out a layer whose choices are in the frames, and starts its uploads. */
+/* deal.c. The second deals out a layer whose choices have come down. Both start uploads. */
+void cria_cuda_begin(cria_gpu_backend *g, const cria_batch *batch);
 void cria_cuda_deal(cuda_experts *s, cuda_layer *layer);

@@ -59,7 +59,7 @@ void cria_cuda_add_layer(cria_gpu_backend *g, const cria_gpu_step *step, const g
         layer->matrices[m] = describe_matrix(matrices[m], packing, &records[m]);
         layer->matrices[m].from = (u32)layer->packed;
         layer->matrices[m].to = (u32)layer->tiled;
-        layer->packed += CRIA_ROUND_UP(packing->size, CRIA_GPU_ALIGNMENT);
+        layer->packed += CRIA_ROUND_UP(packing->size, CRIA_PACKED_ALIGNMENT);
         layer->tiled += CRIA_ROUND_UP(tiles * records[m].tile_size, CRIA_GPU_ALIGNMENT);
         layer->multiplies += (uint64_t)matrices[m]->rows * (uint64_t)matrices[m]->columns;
     }
@@ -121,13 +121,18 @@ static void start(cuda_experts *s)
     s->likely = take_host(g, GPU_EXPERTS, sizeof *s->likely);
     if (!cria_gpu_works(gpu) ||
         !cria_gpu_check(gpu,
-                        gpu->api->allocate_staging(gpu->device, g->ram.shared_size, &s->frames),
+                        gpu->api->allocate_staging(gpu->device, g->ram.shared_size, &s->shared),
                         "share experts with the CPU"))
         return;
     const size_t frames = g->ram.shared_size - s->lists_size;
-    s->lists = (cria_staged){(char *)s->frames.data + frames, s->frames.address + frames};
-    s->deal = (cuda_deal){s->layers, take_host(g, GPU_EXPERTS, sizeof(int)), s->lists.data,
-                          take_host(g, GPU_EXPERTS, sizeof(int))};
+    s->lists = (cria_staged){(char *)s->shared.data + frames, s->shared.address + frames};
+    int most = 0;
+    for (int i = 0; i < g->ram.n_layers; i++) most = CRIA_MAX(most, s->layers[i].choices);
+    const cria_choices choices = {
+        take_host(g, GPU_EXPERTS, sizeof(int)), take_host(g, GPU_EXPERTS, sizeof(int)),
+        take_host(g, (size_t)g->options.max_tokens * (size_t)most, sizeof(int32_t))};
+    s->deal =
+        (cuda_deal){s->layers, choices, s->lists.data, take_host(g, GPU_EXPERTS, sizeof(int))};
     s->trusted = gpu->info.choices.sharing == CRIA_TRUST_ALL;
     s->pinned = s->trusted && g->ram.data && cria_gpu_pin(gpu, g->ram.data, g->ram.size);
     cria_cuda_guess_rates(s);
@@ -186,7 +191,7 @@ static void warm(cria_gpu_backend *g)
     for (int e = 0; e < (int)GPU_EXPERTS; e++) s->likely[e] = e;
     for (cuda_layer *layer = s->layers; layer < s->layers + g->ram.n_layers; layer++) {
         s->due = (cuda_backlog){layer, s->likely, cria_cuda_places(layer)};
-        for (cria_cuda_fill_bays(s); s->n_filled;) cria_cuda_unload(s, NULL);
+        for (cria_cuda_fill_bays(s); s->n_filled;) cria_cuda_unload(s, NULL, NULL);
     }
 }
 
@@ -195,4 +200,4 @@ static void close_experts(cria_gpu_backend *g)
     if (g->experts->pinned) cria_gpu_unpin(&g->gpu, g->ram.data);
 }
 
-const cria_gpu_sharer cria_cuda_sharer = {prepare, fit, warm, close_experts};
+const cria_gpu_sharer cria_cuda_sharer = {prepare, fit, warm, cria_cuda_begin, close_experts};

@@ -12,8 +12,8 @@ static const double UPLOAD_DELAY = 150e-6;
 
 enum { BATCH_STEP = 256 };
 
-/* Those of a middling desktop. A layer's lead is first taken to be its experts' time on the GPU,
- * and its inputs' on the link. */
+/* Those of a middling desktop. The rest of a layer is taken to last twice as long as its experts.
+ */
 void cria_cuda_guess_rates(cuda_experts *s)
 {
     const cria_gpu_backend *g = s->g;
@@ -21,8 +21,7 @@ void cria_cuda_guess_rates(cuda_experts *s)
     s->cpu = (cuda_rate){1 / CRIA_MIN(10e9 * g->ram.threads, 60e9), 1 / (120e9 * g->ram.threads)};
     s->gpu = (cuda_rate){1 / 150e9, 1 / (0.4e12 * CRIA_MAX(g->gpu.info.multiprocessors, 1))};
     for (cuda_layer *layer = s->layers; layer < s->layers + g->ram.n_layers; layer++)
-        layer->lead = cria_cuda_cost(s->gpu, cria_cuda_work_of(layer, 0, layer->choices)) +
-                      s->link.bytes * (double)(layer->step->ram->results * sizeof(float));
+        layer->lead = 2 * cria_cuda_cost(s->gpu, cria_cuda_work_of(layer, 0, layer->choices));
 }
 
 /* Reading weights and multiplying mostly overlap. */
@@ -75,34 +74,38 @@ void cria_cuda_choose_batch(cuda_experts *s)
 
 static double cost_of(const cuda_deal *deal, cuda_rate rate, int place)
 {
-    const int uses = deal->uses[deal->order[place]];
+    const int uses = deal->choices.uses[deal->order[place]];
     return uses ? cria_cuda_cost(rate, cria_cuda_work_of(deal->layer, 1, uses)) : 0;
 }
 
-/* The three work at once, and the GPU has a last wave to do after the link. Uploads from memory
- * that is not pinned hold up the CPU. */
+/* The three work at once, and the GPU has a last wave to do after the link. It also spends the time
+ * that the CPU's results take to come up. Uploads from memory that is not pinned hold up the CPU.
+ */
 int cria_cuda_divide(cuda_experts *s, int count, int most, double busy)
 {
     const cuda_deal *deal = &s->deal;
     const cuda_layer *layer = deal->layer;
+    const int first = deal->n_ordered;
     if (s->g->gpu.info.restless)
         return (int)((s->deals * 0x9e3779b9u >> 16) % (unsigned)(most + 1));
     const double upload = cria_cuda_cost(s->link, cria_cuda_work_of(layer, 1, 0));
-    double cpu = 0, gpu = 0;
-    for (int i = 0; i < deal->n_ordered; i++) gpu += cost_of(deal, s->gpu, i);
-    for (int i = 0; i < count; i++) cpu += cost_of(deal, s->cpu, deal->n_ordered + i);
+    double cpu = cria_cuda_download_time(s), gpu = 0;
+    for (int place = 0; place < first; place++) gpu += cost_of(deal, s->gpu, place);
+    for (int place = first; place < first + count; place++) {
+        cpu += cost_of(deal, s->cpu, place);
+        gpu += cria_cuda_results_size(deal, deal->order[place]) * s->link.bytes;
+    }
     double soonest = CRIA_MAX(cpu, gpu);
     int best = 0;
-    for (int taken = 1, place = deal->n_ordered; taken <= most; taken++, place++) {
+    for (int taken = 1, place = first; taken <= most; taken++, place++) {
         const double own = cost_of(deal, s->gpu, place);
+        const double results = cria_cuda_results_size(deal, deal->order[place]) * s->link.bytes;
         const double link =
             busy + taken * upload + UPLOAD_DELAY + own * CRIA_MIN(taken, layer->per_wave);
         cpu += (s->pinned ? 0 : upload) - cost_of(deal, s->cpu, place);
-        gpu += own;
-        /* The CPU's results cross the link too, and may outweigh the expert. */
-        const size_t results = deal->uses[deal->order[place]] * layer->step->ram->pitch;
-        const double end = CRIA_MAX(CRIA_MAX(cpu, gpu), link);
-        if (end >= soonest && results * sizeof(float) < layer->packed) continue;
+        gpu += own - results;
+        const double end = CRIA_MAX(CRIA_MAX(taken < count ? cpu : 0, gpu), link);
+        if (end >= soonest && results < upload) continue; /* Or else the link gains too. */
         soonest = end;
         best = taken;
     }

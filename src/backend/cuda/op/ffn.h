@@ -6,7 +6,7 @@
 
 /* A step's products, data and kernels. */
 enum { GATE, UP, DOWN, PRODUCTS };
-enum { HIDDEN, RESULTS, ROW_GROUPS, MEMBERS, LISTS = ROW_GROUPS };
+enum { HIDDEN, RESULTS, ROW_GROUPS, MEMBERS, LISTS = ROW_GROUPS, INPUTS };
 enum { SUM, SORT, COLLECT = SORT };
 
 /* ffn.c. The first says how the current rows' choices are grouped, if they are. */

@@ -39,6 +39,8 @@ void cria_cuda_ram_ffn_prepare(cria_gpu_backend *g, cria_gpu_step *step, uint64_
     step->kernels[COLLECT] = CRIA_KERNEL(g, experts_collect, 0);
     step->products[DOWN].stage_some = CRIA_KERNEL(g, experts_stage, 0);
     step->data[LISTS] = cria_gpu_cut(g, used, size);
+    step->data[INPUTS] =
+        cria_gpu_cut(g, used, g->options.max_tokens * step->ram->width * sizeof(float));
     cria_cuda_add_layer(g, step, matrices + (step->op->kind == CRIA_OP_FFN_DOWN ? DOWN : GATE));
     if (g->experts) g->experts->lists_size = CRIA_MAX(g->experts->lists_size, size);
 }
@@ -58,10 +60,9 @@ static cuda_items items_of(const cria_gpu_backend *g, const cria_gpu_step *step,
     return items;
 }
 
-static gpu_value in_frames(const cria_gpu_backend *g, const cria_gpu_step *step, size_t offset)
+static gpu_value shared_rows(const cria_gpu_backend *g, size_t first, size_t stride)
 {
-    return (gpu_value){g->experts->frames.address + offset * sizeof(float),
-                       (u32)step->ram->frame_size};
+    return (gpu_value){g->experts->shared.address + first * sizeof(float), (u32)stride};
 }
 
 static void copy(cria_gpu_backend *g, gpu_value to, gpu_value from, int rows)
@@ -71,29 +72,35 @@ static void copy(cria_gpu_backend *g, gpu_value to, gpu_value from, int rows)
     CRIA_DISPATCH(g, g->copy, a, (cria_grid){CRIA_CEIL_DIV(from.width, 64), (uint64_t)rows, 1});
 }
 
-/* As the kernel "sort" would, but in the deal's order. Returns how many the kept experts have. */
-static u32 make_row_groups(const cria_gpu_backend *g, const cuda_items *items, lists at)
+/* As the kernel "sort" would, for some of the deal's experts. Returns the next row group's number.
+ */
+static u32 list_row_groups(const cuda_experts *s, lists at, u32 width, u32 next, int first, int end)
 {
-    const cuda_experts *s = g->experts;
-    const cuda_deal *deal = &s->deal;
+    const cria_choices *choices = &s->deal.choices;
     u32 *const words = s->lists.data, (*row_groups)[2] = (u32(*)[2])(words + at.row_groups);
-    u32 next[GPU_EXPERTS], count = 0, kept = 0; /* The first is each expert's next member. */
-    memset(row_groups, 0, (at.members - at.row_groups) * sizeof(u32));
-    for (int i = 0; i <= deal->n_ordered; i++) {
-        if (i == deal->n_kept) kept = count = g->gpu.order.recurs ? items->n_row_groups : count;
-        if (i == deal->n_ordered) break;
-        const u32 expert = (u32)deal->order[i], uses = (u32)deal->uses[expert];
-        next[expert] = at.members + count * items->width;
-        for (u32 done = 0; done < uses; done += items->width, count++) {
-            row_groups[count][0] = expert;
-            row_groups[count][1] = CRIA_MIN(uses - done, items->width);
+    for (const int *expert = s->deal.order + first; expert < s->deal.order + end; expert++) {
+        const u32 uses = (u32)choices->uses[*expert];
+        memcpy(&words[at.members + next * width], choices->sorted + choices->starts[*expert],
+               uses * sizeof(u32));
+        for (u32 done = 0; done < uses; done += width, next++) {
+            row_groups[next][0] = (u32)*expert;
+            row_groups[next][1] = CRIA_MIN(uses - done, width);
         }
     }
-    for (u32 t = 0; t < (u32)g->n_rows; t++) {
-        const u32 *ids = (const u32 *)s->frames.data + t * deal->layer->step->ram->frame_size;
-        for (u32 c = 0; c < items->per_token; c++)
-            if (deal->rounds[ids[c]] < 0) words[next[ids[c]]++] = t * items->per_token + c;
-    }
+    return next;
+}
+
+/* Returns how many row groups the kept experts have. */
+static u32 send_lists(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items,
+                      lists at)
+{
+    const cuda_experts *s = g->experts;
+    memset((u32 *)s->lists.data + at.row_groups, 0, (at.members - at.row_groups) * sizeof(u32));
+    u32 kept = list_row_groups(s, at, items->width, 0, 0, s->deal.n_kept);
+    if (g->gpu.order.recurs) kept = items->n_row_groups;
+    list_row_groups(s, at, items->width, kept, s->deal.n_kept, s->deal.n_ordered);
+    copy(g, (gpu_value){step->data[LISTS], at.end}, (gpu_value){s->lists.address, at.end, at.end},
+         1);
     return kept;
 }
 
@@ -107,7 +114,7 @@ static cuda_work multiply(cria_gpu_backend *g, const cria_gpu_step *step, const 
     items.members += (uint64_t)s->groups_done * items.width * sizeof(u32);
     items.n_row_groups = 0;
     for (int i = 0; i < count; i++) {
-        const u32 uses = (u32)s->deal.uses[experts[i]];
+        const u32 uses = (u32)s->deal.choices.uses[experts[i]];
         items.n_row_groups += CRIA_CEIL_DIV(uses, items.width);
         items.n_listed += uses;
         items.n_matrices += uses > 0;
@@ -122,15 +129,39 @@ static void run_waves(cria_gpu_backend *g, const cria_gpu_step *step, int round)
 {
     cuda_experts *s = g->experts;
     const cuda_deal *deal = &s->deal;
-    const int later = CRIA_MAX(deal->n_rounds - round - 1, 0);
-    const int left = later ? (deal->n_waves - deal->n_arrived) * later / deal->n_rounds : 0;
+    const double later = round < deal->n_rounds ? 1 - deal->ends[round] : 0;
+    const int left = (int)((deal->n_waves - deal->n_arrived) * later);
     for (; s->waves_done < deal->n_waves - left; s->waves_done++) {
-        const cuda_bay wave = cria_cuda_unload(s, deal->uses);
+        const bool timed = s->wave.work.bytes == 0;
+        const cuda_bay wave = cria_cuda_unload(s, deal->choices.uses, timed ? s->wave.start : NULL);
         const cuda_work work = multiply(g, step, wave.experts, wave.count, 0);
-        if (s->wave.work.bytes != 0) continue;
+        if (!timed) continue;
         cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, s->wave.end);
         s->wave.work = work;
     }
+}
+
+/* A prompt's inputs take the link some time. So they are only packed here, and are read while the
+ * GPU goes on, if the CPU needs them at all. */
+static void send_down(cria_gpu_backend *g, const cria_gpu_step *step)
+{
+    const gpu_value x = cria_gpu_value(g, step->op->in[0]),
+                    ids = cria_gpu_value(g, step->op->in[1]);
+    const gpu_value packed = {step->data[INPUTS], x.width};
+    copy(g, shared_rows(g, step->ram->ids, ids.width), ids, g->n_rows);
+    copy(g, g->gpu.order.recurs ? shared_rows(g, step->ram->inputs, x.width) : packed, x,
+         g->n_rows);
+    cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, g->experts->routed);
+}
+
+static void read_inputs(cria_gpu_backend *g, const cria_gpu_step *step)
+{
+    cria_gpu *gpu = &g->gpu;
+    float *inputs = (float *)g->experts->shared.data + step->ram->inputs;
+    const size_t size = (size_t)g->n_rows * step->ram->width * sizeof *inputs;
+    if (!gpu->order.recurs && cria_gpu_submit(gpu))
+        cria_gpu_check(gpu, gpu->api->queues->read(gpu->device, inputs, step->data[INPUTS], size),
+                       "run");
 }
 
 void cria_cuda_ram_ffn_record(cria_gpu_backend *g, const cria_gpu_step *step)
@@ -139,17 +170,13 @@ void cria_cuda_ram_ffn_record(cria_gpu_backend *g, const cria_gpu_step *step)
     cuda_layer *layer = cria_cuda_layer_of(g, step);
     lists at;
     const cuda_items items = items_of(g, step, &at);
-    copy(g, in_frames(g, step, 0), items.ids, g->n_rows);
-    copy(g, in_frames(g, step, step->ram->input), cria_gpu_value(g, step->op->in[0]), g->n_rows);
-    cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, s->routed);
+    send_down(g, step);
     cria_cuda_promote(s, layer);
-    cria_gpu_await(&g->gpu, s->routed);
+    cria_cuda_fill_until(s, s->routed);
     if (!cria_gpu_works(&g->gpu)) return;
 
     cria_cuda_deal(s, layer);
-    const u32 kept = make_row_groups(g, &items, at);
-    copy(g, (gpu_value){step->data[LISTS], at.end}, (gpu_value){s->lists.address, at.end, at.end},
-         1);
+    const u32 kept = send_lists(g, step, &items, at);
     cria_cuda_ffn_stage(g, step, &items);
     s->groups_done = 0;
     s->waves_done = 0;
@@ -161,7 +188,7 @@ void cria_cuda_ram_ffn_record(cria_gpu_backend *g, const cria_gpu_step *step)
 static void collect(cria_gpu_backend *g, const cria_gpu_step *step, int round)
 {
     const gpu_value to = cria_cuda_ffn_results(g, step), ids = cria_gpu_value(g, step->op->in[1]);
-    const cuda_collect_arguments a = {.from = in_frames(g, step, step->ram->results),
+    const cuda_collect_arguments a = {.from = shared_rows(g, 0, step->ram->frame_size),
                                       .to = to,
                                       .ids = ids,
                                       .rounds = step->data[LISTS],
@@ -180,11 +207,12 @@ cria_status cria_cuda_ram_ffn_finish(cria_gpu_backend *g, const cria_gpu_step *s
 {
     cuda_experts *s = g->experts;
     const cuda_deal *deal = &s->deal;
+    if (deal->n_rounds) read_inputs(g, step);
     for (int round = 0; round < deal->n_rounds && cria_gpu_submit(&g->gpu); round++) {
         const double started = cria_clock();
-        const cria_status status =
-            cria_ram_experts_run(&g->ram, step->ram, s->frames.data, g->n_rows,
-                                 (cria_round){deal->rounds, round}, &g->gpu.work, err);
+        const cria_status status = cria_ram_experts_run(
+            &g->ram, step->ram, s->shared.data, g->n_rows,
+            (cria_round){deal->choices, deal->rounds, round}, &g->gpu.work, err);
         if (status != CRIA_OK) {
             cria_cuda_drop_waves(s);
             return status;
@@ -192,6 +220,7 @@ cria_status cria_cuda_ram_ffn_finish(cria_gpu_backend *g, const cria_gpu_step *s
         cria_cuda_learn(&s->cpu, deal->work[round], cria_clock() - started);
         collect(g, step, round);
         run_waves(g, step, round + 1);
+        cria_cuda_fill_bays(s);
     }
     cria_cuda_ffn_sum(g, step);
     return CRIA_OK;
