@@ -21,7 +21,7 @@ static cria_device device;
 static bool shuffles; /* Or else the GPU takes only what it keeps. */
 static _Thread_local uint64_t seed = 1;
 static atomic_bool cancel; /* Set in the middle of every batch, though few look. */
-static atomic_int kept, uploaded, ahead, on_cpu, overlapped;
+static atomic_int kept, uploaded, ahead, on_cpu, overlapped, passed;
 
 static void must(cria_status status)
 {
@@ -72,7 +72,8 @@ cria_status __wrap_cria_ram_experts_run(cria_ram_experts *ram, const cria_ram_la
 {
     const cria_gpu_backend *g = (void *)((char *)ram - offsetof(cria_gpu_backend, ram));
     if (g->gpu.device->n_commands) return cria_fail(why, CRIA_IO, "the GPU was left idle");
-    overlapped += g->experts->groups_done > 0;
+    overlapped += g->experts->deal.groups_done > 0;
+    passed += g->gpu.device->latest->order.step > g->gpu.order.step;
     return __real_cria_ram_experts_run(ram, layer, shared, tokens, round, work, why);
 }
 
@@ -354,7 +355,7 @@ static void a_model_gives_the_cpu_s_logits(void **state)
               got);
     assert_memory_equal(got, want, size);
     assert_every_way_was_taken();
-    printf("draft heads: %d\n", model->plan.n_drafts);
+    printf("draft heads: %d%s\n", model->plan.n_drafts, passed ? ", later ops ran meanwhile" : "");
     cria_free(want);
     cria_free(got);
     cria_model_close(model);

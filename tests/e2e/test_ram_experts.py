@@ -39,7 +39,7 @@ def test_every_type_and_what_is_kept(cria, device, controls):
 @pytest.mark.parametrize(
     ("name", "type", "order", "says"),
     [
-        ("step35", "q8_0", "late", "draft heads: 2"),
+        ("step35", "q8_0", "late", "draft heads: 2, later ops ran meanwhile"),
         ("gpt-oss", "q8_0", 1, ""),
         ("gemma4-moe", "f32", 2, ""),
         ("qwen3moe", "q8_0", 3, "cancelled"),
@@ -101,3 +101,9 @@ def test_no_failed_allocation_gives_a_wrong_reply(cria, tiny, tmp_path):
         assert done.stdout == want if done.returncode == 0 else re.search("no memory", done.stderr)
         outcomes.add(done.returncode)
     assert outcomes == {0, 1}
+
+
+def test_memory_that_cannot_be_pinned_is_reported(cria, tiny):
+    run = "run", "-m", tiny("qwen3moe", "q8_0"), *REPLY, "-n", 2
+    done = WithStandIn(cria, pinnable=0)(*run, *SHARED)
+    assert "CUDA0 cannot pin" in done.stderr and done.stdout == cria(*run).stdout

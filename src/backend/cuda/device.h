@@ -6,7 +6,7 @@
 #include "backend/cuda/api.h"
 #include "backend/cuda/code.h"
 
-enum { CUDA_MODULES = 64, CUDA_COMMANDS = 8192, CUDA_COMMAND_BYTES = 2 << 20, CUDA_GRAPHS = 512 };
+enum { CUDA_MODULES = 64, CUDA_COMMANDS = 8192, CUDA_COMMAND_BYTES = 2 << 20, CUDA_GRAPHS = 2048 };
 
 /* How a kernel takes its dispatches: one to a launch, or as jobs (records/jobs.h). */
 typedef enum cuda_form { CUDA_ALONE, CUDA_ROWS, CUDA_FEW } cuda_form;

@@ -66,7 +66,7 @@ static int recall(cria_gpu_device *d, cuda_graph **out)
 int cria_cuda_start(cria_gpu_device *d)
 {
     cuda_graph *graph = NULL;
-    if (d->latest->order.recurs) CUDA_TRY(recall(d, &graph));
+    if (d->latest->order.recurs && d->n_commands >= SHORTEST_GRAPH) CUDA_TRY(recall(d, &graph));
     if (!graph || !graph->replay) {
         cria_cuda_merge(d);
         if (graph && !d->cannot_capture && d->n_launches >= SHORTEST_GRAPH)

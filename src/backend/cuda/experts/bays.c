@@ -118,11 +118,8 @@ static void empty(cuda_experts *s, const cuda_bay *bay, const int *uses)
         a.moves[grid.y++] = (cuda_move){bay->start + i * layer->packed,
                                         kept ? kept : s->bench + i * layer->tiled, (u32)expert};
     }
-    const u32 recurs = g->gpu.order.recurs;
-    g->gpu.order.recurs = false;
     CRIA_DISPATCH(g, s->convert, a, grid);
     cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, bay->emptied);
-    g->gpu.order.recurs = recurs;
 }
 
 cuda_bay cria_cuda_unload(cuda_experts *s, const int *uses, cria_mark start)
@@ -160,14 +157,15 @@ static void start_promotion(cuda_experts *s, cuda_layer *layer)
     fill(s, &s->promotion, layer, &best, 1);
 }
 
-/* One starts for the layer that has just run, while the CPU is idle, and has a whole step to
- * arrive in. It cannot have longer: running that layer again may overwrite what it is read from. */
+/* One starts for the layer that has just run, while the CPU is idle. It is waited for only if
+ * experts stream from disk, and its layer has come again: that may overwrite what it reads. */
 void cria_cuda_promote(cuda_experts *s, const cuda_layer *layer)
 {
     cria_gpu *gpu = &s->g->gpu;
     cuda_bay *bay = &s->promotion;
     if (!bay->count && gpu->order.recurs && s->credit >= 1) start_promotion(s, s->deal.layer);
-    if (bay->count && bay->layer == layer) cria_gpu_await(gpu, bay->upload.end);
+    if (bay->count && bay->layer == layer && s->g->ram.memory.streamed)
+        cria_gpu_await(gpu, bay->upload.end);
     if (!bay->count || !cria_gpu_reached(gpu, bay->upload.end)) return;
     cria_gpu_follow(gpu, CRIA_QUEUE_WORK, bay->upload.end);
     empty(s, bay, NULL);

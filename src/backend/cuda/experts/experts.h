@@ -32,8 +32,8 @@ typedef struct cuda_layer {
     uint64_t multiplies;    /* For one choice. */
     int count, choices;
     float *usage;
-    /* Seconds for each token, from when the layer before last needed the link no more until this
-     * one's choices were known. */
+    /* Seconds for each token, when it last ran, from the end of the uploads for the layer before
+     * until its own choices were known. */
     double lead;
 
     cria_address *shelves;
@@ -64,11 +64,13 @@ typedef struct cuda_deal {
     int32_t *rounds; /* Per expert, as in cria_round. The GPU reaches them. */
     /* The GPU's experts: those on shelves, then those of each wave, of which some may be unused. */
     int *order;
-    int n_kept, n_ordered, n_waves,
-        n_arrived;                    /* The last counts the waves that are there already. */
+    int n_kept, n_ordered;
+    int n_waves, n_arrived;           /* The second were there before the deal. */
     cuda_work work[CUDA_MOST_ROUNDS]; /* The CPU's. */
     double ends[CUDA_MOST_ROUNDS];    /* Of each, as a share of the time that all take. */
     int n_rounds;
+    int waves_done;
+    u32 groups_done; /* Row groups. */
 } cuda_deal;
 
 typedef struct cria_gpu_experts {
@@ -93,16 +95,14 @@ typedef struct cria_gpu_experts {
 
     cuda_rate link, cpu, gpu;
     cuda_timer wave;
-    unsigned deals;
+    unsigned deals; /* So far. */
     cuda_deal deal;
 
     /* What both sides reach. It ends with the lists: the experts' rounds, then row groups and their
      * members. */
     cria_staged shared, lists;
-    cria_mark routed;
+    cria_mark routed; /* A layer's choices have come down. */
     uint64_t lists_size;
-    int waves_done; /* Of the deal. */
-    u32 groups_done;
 } cuda_experts;
 
 static inline cuda_layer *cria_cuda_layer_of(const cria_gpu_backend *g, const cria_gpu_step *step)

@@ -135,6 +135,11 @@ static void start(cuda_experts *s)
         (cuda_deal){s->layers, choices, s->lists.data, take_host(g, GPU_EXPERTS, sizeof(int))};
     s->trusted = gpu->info.choices.sharing == CRIA_TRUST_ALL;
     s->pinned = s->trusted && g->ram.data && cria_gpu_pin(gpu, g->ram.data, g->ram.size);
+    if (s->trusted && g->ram.data && !s->pinned)
+        cria_error_add(&g->backend.notice,
+                       "%s cannot pin the %zu MiB of experts in RAM, so prompts will be slower; "
+                       "its driver limits pinned memory",
+                       gpu->info.name, g->ram.size >> 20);
     cria_cuda_guess_rates(s);
 }
 

@@ -3,8 +3,8 @@
  * GPU the waves that will arrive during the CPU's next round, computes that round, and has its
  * results collected. The GPU sums them all, in the order of selection.
  *
- * The host writes the frames and lists only after it has seen the layer's choices, and so after all
- * the commands that read them for the layer before. */
+ * The host writes the results and lists only after it has seen the layer's choices, and so after
+ * all the commands that read them for the layer before. */
 #include <string.h>
 
 #include "backend/cuda/experts/experts.h"
@@ -72,8 +72,7 @@ static void copy(cria_gpu_backend *g, gpu_value to, gpu_value from, int rows)
     CRIA_DISPATCH(g, g->copy, a, (cria_grid){CRIA_CEIL_DIV(from.width, 64), (uint64_t)rows, 1});
 }
 
-/* As the kernel "sort" would, for some of the deal's experts. Returns the next row group's number.
- */
+/* As the kernel "sort" would, for some of the deal's experts. Returns the next row group. */
 static u32 list_row_groups(const cuda_experts *s, lists at, u32 width, u32 next, int first, int end)
 {
     const cria_choices *choices = &s->deal.choices;
@@ -104,41 +103,46 @@ static u32 send_lists(cria_gpu_backend *g, const cria_gpu_step *step, const cuda
     return kept;
 }
 
-/* The next row groups are those of these experts. `padded` is their number, if it is not 0. */
-static cuda_work multiply(cria_gpu_backend *g, const cria_gpu_step *step, const int *experts,
-                          int count, u32 padded)
+/* The next of all the `items`' row groups are those of these experts, and at least `least`. */
+static cuda_work multiply(cria_gpu_backend *g, const cria_gpu_step *step, cuda_items items,
+                          const int *experts, int count, u32 least)
 {
-    cuda_experts *s = g->experts;
-    cuda_items items = items_of(g, step, &(lists){0});
-    items.row_groups += (uint64_t)s->groups_done * 2 * sizeof(u32);
-    items.members += (uint64_t)s->groups_done * items.width * sizeof(u32);
+    cuda_deal *deal = &g->experts->deal;
+    items.row_groups += (uint64_t)deal->groups_done * 2 * sizeof(u32);
+    items.members += (uint64_t)deal->groups_done * items.width * sizeof(u32);
     items.n_row_groups = 0;
     for (int i = 0; i < count; i++) {
-        const u32 uses = (u32)s->deal.choices.uses[experts[i]];
+        const u32 uses = (u32)deal->choices.uses[experts[i]];
         items.n_row_groups += CRIA_CEIL_DIV(uses, items.width);
         items.n_listed += uses;
         items.n_matrices += uses > 0;
     }
-    s->groups_done += items.n_row_groups = CRIA_MAX(items.n_row_groups, padded);
+    deal->groups_done += items.n_row_groups = CRIA_MAX(items.n_row_groups, least);
     if (items.n_listed) cria_cuda_ffn_multiply(g, step, &items);
-    return cria_cuda_work_of(s->deal.layer, (int)items.n_matrices, (int)items.n_listed);
+    return cria_cuda_work_of(deal->layer, (int)items.n_matrices, (int)items.n_listed);
 }
 
-/* The link and the CPU were dealt to end together, so each round has its share of the waves. */
+/* The link and the CPU were dealt to end together, so each round has its share of the waves. Their
+ * commands differ from step to step, and so are kept out of graphs. */
 static void run_waves(cria_gpu_backend *g, const cria_gpu_step *step, int round)
 {
     cuda_experts *s = g->experts;
-    const cuda_deal *deal = &s->deal;
+    cuda_deal *deal = &s->deal;
+    const cuda_items items = items_of(g, step, &(lists){0});
+    const u32 recurs = g->gpu.order.recurs;
     const double later = round < deal->n_rounds ? 1 - deal->ends[round] : 0;
     const int left = (int)((deal->n_waves - deal->n_arrived) * later);
-    for (; s->waves_done < deal->n_waves - left; s->waves_done++) {
+    g->gpu.order.recurs = false;
+    for (; deal->waves_done < deal->n_waves - left; deal->waves_done++) {
         const bool timed = s->wave.work.bytes == 0;
         const cuda_bay wave = cria_cuda_unload(s, deal->choices.uses, timed ? s->wave.start : NULL);
-        const cuda_work work = multiply(g, step, wave.experts, wave.count, 0);
+        const cuda_work work = multiply(g, step, items, wave.experts, wave.count, 0);
+        cria_gpu_submit(&g->gpu);
         if (!timed) continue;
         cria_gpu_mark(&g->gpu, CRIA_QUEUE_WORK, s->wave.end);
         s->wave.work = work;
     }
+    g->gpu.order.recurs = recurs;
 }
 
 /* A prompt's inputs take the link some time. So they are only packed here, and are read while the
@@ -178,9 +182,7 @@ void cria_cuda_ram_ffn_record(cria_gpu_backend *g, const cria_gpu_step *step)
     cria_cuda_deal(s, layer);
     const u32 kept = send_lists(g, step, &items, at);
     cria_cuda_ffn_stage(g, step, &items);
-    s->groups_done = 0;
-    s->waves_done = 0;
-    multiply(g, step, s->deal.order, s->deal.n_kept, kept);
+    multiply(g, step, items, s->deal.order, s->deal.n_kept, kept);
     run_waves(g, step, 0);
 }
 
