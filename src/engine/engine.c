@@ -3,7 +3,7 @@
 
 #include "base/os/system.h"
 #include "cache/identity.h"
-#include "place/local/summary.h"
+#include "place/decide/summary.h"
 
 enum {
     ROWS_SHARE = 16,                /* Logits take at most 1/16 of the memory. */

@@ -6,7 +6,7 @@
 
 #include "base/limits.h"
 #include "engine/draft/costs.h"
-#include "place/local/gpus.h"
+#include "place/decide/gpus.h"
 
 #define AT(member) offsetof(cria_engine_options, member)
 #define BACKEND(member) AT(place.backend.member)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "place/local/options.h"
+#include "place/decide/options.h"
 
 /* Strings and JSON values are borrowed. */
 typedef struct cria_engine_options {

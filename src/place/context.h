@@ -3,7 +3,7 @@
 
 #include "cache/sequence.h"
 #include "model/model.h"
-#include "place/local/decision.h"
+#include "place/decide/decision.h"
 
 typedef struct cria_context {
     const cria_model *model;

@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "backend/cuda/device.h"
+#include "place/decide/gpus.h"
+#include "place/decide/offload.h"
+#include "place/decide/summary.h"
 #include "place/group/member.h"
-#include "place/local/gpus.h"
-#include "place/local/offload.h"
-#include "place/local/summary.h"
 #include "plan/builder.h"
 
 /* In f32, a layer has 1 MiB of dense weights and 48 of experts, and a table is 128. */

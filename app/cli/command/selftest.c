@@ -4,7 +4,7 @@
 #include "cli/flags/machine.h"
 #include "cli/terminal/devices.h"
 #include "cli/terminal/show.h"
-#include "place/local/gpus.h"
+#include "place/decide/gpus.h"
 #include "workshop/selftest/selftest.h"
 
 static bool is_wanted(const cli_args *args, const char *name)

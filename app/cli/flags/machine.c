@@ -7,7 +7,7 @@
 
 #include "cli/flags/environment.h"
 #include "cli/terminal/show.h"
-#include "place/local/gpus.h"
+#include "place/decide/gpus.h"
 #include "place/ranks/ranks.h"
 
 /* llama.cpp's words for some values. NULL is the default. */

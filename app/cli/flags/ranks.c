@@ -8,7 +8,7 @@
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
-#include "place/local/gpus.h"
+#include "place/decide/gpus.h"
 #include "place/ranks/ranks.h"
 
 static int count_in(const char *variable, int fallback)

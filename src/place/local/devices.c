@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "place/check/check.h"
+#include "place/decide/gpus.h"
+#include "place/decide/offload.h"
+#include "place/decide/summary.h"
 #include "place/group/threads.h"
 #include "place/local/composite.h"
-#include "place/local/gpus.h"
-#include "place/local/offload.h"
-#include "place/local/summary.h"
 
 static cria_status find_gpus(cria_decision *d, const cria_place_options *options, cria_error *err)
 {

@@ -1,7 +1,7 @@
 /* This machine's devices, as one back end. */
 #pragma once
 
-#include "place/local/decision.h"
+#include "place/decide/decision.h"
 
 /* Finds the GPUs, and places each op of `plan` as the options ask, within `memory` bytes. `out`
  * starts as zeros, and the caller frees it, whatever the outcome. */

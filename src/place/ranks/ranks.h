@@ -5,8 +5,8 @@
 
 #include "base/limits.h"
 #include "model/model.h"
+#include "place/decide/options.h"
 #include "place/group/split.h"
-#include "place/local/options.h"
 
 /* What the leader was asked for. */
 typedef struct cria_ranks_split {

@@ -4,8 +4,8 @@
 #include "backend/pages.h"
 #include "cli/flags/engine.h"
 #include "cli/flags/machine.h"
-#include "place/local/offload.h"
-#include "place/local/summary.h"
+#include "place/decide/offload.h"
+#include "place/decide/summary.h"
 
 static json_t *string_of(const char *text)
 {

@@ -1,7 +1,7 @@
 /* A decision in words. */
 #pragma once
 
-#include "place/local/decision.h"
+#include "place/decide/decision.h"
 
 /* What a card's memory holds, or with d->count the machine's: "layers 0 to 22, the output". */
 cria_status cria_part_describe(cria_error *out, const cria_decision *d, int part, cria_error *err);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "backend/pages.h"
-#include "place/local/gpus.h"
-#include "place/local/offload.h"
+#include "place/decide/gpus.h"
+#include "place/decide/offload.h"
 
 enum {
     STREAMING_BATCHES = 8,    /* At most this many times longer, and once per GiB of memory. */

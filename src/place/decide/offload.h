@@ -1,7 +1,7 @@
 /* Which of a machine's devices runs each op. docs/users/gpus.md gives the rules. */
 #pragma once
 
-#include "place/local/decision.h"
+#include "place/decide/decision.h"
 
 enum { CRIA_EVERY_CARD = -1 };
 

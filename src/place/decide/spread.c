@@ -1,7 +1,7 @@
 /* Divides the layers, or the rows of each matrix, among several cards: as -ts says, or else by
  * their speeds. If a card then proves too full, the others take more. */
 #include "place/cut/stages.h"
-#include "place/local/offload.h"
+#include "place/decide/offload.h"
 
 enum { ATTEMPTS = 5 };
 

@@ -1,9 +1,9 @@
-#include "place/local/summary.h"
+#include "place/decide/summary.h"
 
 #include "base/size_text.h"
 #include "base/varargs.h"
-#include "place/local/gpus.h"
-#include "place/local/offload.h"
+#include "place/decide/gpus.h"
+#include "place/decide/offload.h"
 
 /* A set of layers, which are added in order. */
 typedef struct layers {

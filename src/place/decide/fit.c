@@ -1,6 +1,6 @@
 /* What the cards hold. It starts as everything, unless -ngl says otherwise. If that leaves no room
  * for the usual context, experts go to the machine's memory, and then whole layers to the CPU. */
-#include "place/local/offload.h"
+#include "place/decide/offload.h"
 
 enum {
     SMALLEST_BATCH = 128,

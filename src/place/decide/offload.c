@@ -1,10 +1,10 @@
-#include "place/local/offload.h"
+#include "place/decide/offload.h"
 
 #include <string.h>
 #include <strings.h>
 
 #include "base/regex.h"
-#include "place/local/gpus.h"
+#include "place/decide/gpus.h"
 
 enum { TO_CPU = -1, NO_RULE = -2, SMALL_TABLE = 64 << 20 };
 

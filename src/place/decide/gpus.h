@@ -3,7 +3,7 @@
 
 #include "backend/driver.h"
 #include "base/buffer.h"
-#include "place/local/options.h"
+#include "place/decide/options.h"
 
 bool cria_offload_is_off(const cria_offload *how); /* -dev none */
 bool cria_offload_overrides_to_gpu(const cria_offload *how);

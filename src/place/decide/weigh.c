@@ -3,9 +3,9 @@
 #include "backend/pages.h"
 #include "place/cut/partition.h"
 #include "place/cut/shard.h"
+#include "place/decide/offload.h"
 #include "place/group/member.h"
 #include "place/group/threads.h"
-#include "place/local/offload.h"
 
 static cria_status measure(cria_decision *d, int member, int part, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *err)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/driver.h"
-#include "place/local/options.h"
+#include "place/decide/options.h"
 
 enum { CRIA_ALL_LAYERS = INT32_MAX, CRIA_DEFAULT_BATCH = 512 };
 

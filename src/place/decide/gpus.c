@@ -1,4 +1,4 @@
-#include "place/local/gpus.h"
+#include "place/decide/gpus.h"
 
 #include <stdlib.h>
 #include <string.h>
