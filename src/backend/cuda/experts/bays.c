@@ -10,8 +10,8 @@
  * four uses, at the half-life of deal.c. */
 static const float MARGIN = 0.01f;
 
-/* So many last the link through a round of the CPU's, and one lasts it through many pauses. */
-enum { WAVES_UNDER_WAY = 4 };
+/* How many waves last the link while the host is away for a round of the CPU's, or for a pause. */
+enum { WAVES_FOR_A_ROUND = 4, WAVES_FOR_A_PAUSE = 2 };
 static const double PAUSE = 100e-6;
 
 bool cria_cuda_can_upload(const cuda_experts *s, const cuda_layer *layer, int expert)
@@ -69,18 +69,18 @@ static void fill(cuda_experts *s, cuda_bay *bay, cuda_layer *layer, const int *e
 }
 
 /* The next layer's experts are a guess, so they go up only to keep the link from running dry. */
-static bool has_wave(cuda_experts *s)
+static bool has_wave(cuda_experts *s, int enough)
 {
     int under_way = 0;
     if (s->due.count || !s->ahead.count) return s->due.count;
     cria_cuda_read_timers(s);
     for (int i = 0; i < s->n_bays; i++) under_way += s->bays[i].upload.work.bytes > 0;
-    return under_way < WAVES_UNDER_WAY;
+    return under_way < enough;
 }
 
-void cria_cuda_fill_bays(cuda_experts *s)
+static void fill_bays(cuda_experts *s, int enough)
 {
-    while (s->n_filled < s->n_bays && has_wave(s)) {
+    while (s->n_filled < s->n_bays && has_wave(s, enough)) {
         cuda_backlog *from = s->due.count ? &s->due : &s->ahead;
         const int count = CRIA_MIN(from->count, from->layer->per_wave);
         fill(s, &s->bays[s->n_filled++], from->layer, from->experts, count);
@@ -89,12 +89,17 @@ void cria_cuda_fill_bays(cuda_experts *s)
     }
 }
 
+void cria_cuda_fill_bays(cuda_experts *s)
+{
+    fill_bays(s, WAVES_FOR_A_ROUND);
+}
+
 void cria_cuda_fill_until(cuda_experts *s, cria_mark mark)
 {
     cria_gpu *gpu = &s->g->gpu;
     for (; s->ahead.count && s->n_filled < s->n_bays && !cria_gpu_reached(gpu, mark);
          cria_sleep(PAUSE))
-        cria_cuda_fill_bays(s);
+        fill_bays(s, WAVES_FOR_A_PAUSE);
     cria_gpu_await(gpu, mark);
 }
 
