@@ -4,6 +4,7 @@ and prints a Markdown table of simulated tokens per second against their targets
 
   simulate.py [--only WORDS] [--model NAME] [--verbose]
 
+A prompt is the first after loading, unless its row says otherwise. All the rows take some minutes.
 It needs the program bench_simulation, which `make test` builds. tests/stand_in/clock/machines.c
 has the rates, and routing.c beside it the routers' choices. A card marked * has been given enough
 memory for its share of the model.
@@ -39,6 +40,7 @@ class Run:
     prompt: int = 2048
     requests: int = 1
     reply: int = 0
+    earlier: int = 0
     without: str = ""
     split_mode: str | None = None
     batch: int | None = None
@@ -56,8 +58,8 @@ class Row:
 def calibration() -> Iterator[Row]:
     """The published figures that the cards' rates come from."""
     for machine, prompt, reply in ("4090", 11993, 186), ("xtx", 3552, 167), ("h100", 9918, 268):
-        run = Run(machine, prompt=512)
-        yield Row("prompt of 512", run, "llama.cpp on a real card", prompt)
+        run = Run(machine, prompt=512, earlier=512)
+        yield Row("prompt of 512, after another", run, "llama.cpp on a real card", prompt)
         yield Row("reply", replace(run, prompt=8, reply=128), "llama.cpp on a real card", reply)
 
 
@@ -68,6 +70,11 @@ def one_card_and_ram() -> Iterator[Row]:
         yield Row(test, run, "the bound of link and compute", "bound", 0.9)
         yield Row(test, run, "that, with the card full of experts", "full card")
         yield Row(test, run, "the CPU alone, -ub 4096", replace(run, cards=0, batch=4096), 5)
+        if routing == "skewed":
+            later = replace(run, earlier=4096)
+            yield Row(
+                f"{test}, after another", later, "the bound of link and compute", "bound", 0.9
+            )
         run = Run("4090", routing=routing, reply=128)
         test = f"experts in RAM, {routing}: reply"
         yield Row(test, run, "all experts on the CPU", replace(run, without="sharing"))

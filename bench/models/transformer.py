@@ -20,7 +20,7 @@ def qwen3(tiny: bool, low: str, high: str) -> Model:
 
 def llama2_7b() -> Model:
     m = Model("llama", 32000, base_meta(32, 4096, 32, 32, 128))
-    m.meta |= {"feed_forward_length": 11008, "rope.freq_base": 1e4, "rope.dimension_count": 128}
+    m.meta |= {"feed_forward_length": 11008, "context_length": 4096, "rope.freq_base": 1e4}
     m.ends(4096, "Q4_0", "Q6_K")
     for i in range(32):
         at = f"blk.{i}."

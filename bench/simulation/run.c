@@ -16,6 +16,7 @@ static const char usage[] =
     "  link=GB      a second, between each card and the host\n"
     "  routing=even|skewed\n"
     "  prompt=N requests=N reply=N   tokens in each prompt, prompts, and tokens in each reply\n"
+    "  earlier=N    tokens of another prompt, which is read first and not timed\n"
     "  without=pinning|collectives|sharing\n"
     "  options=JSON the engine's\n"
     "  trace=NAME   writes NAME.prompt.json and NAME.reply.json, for ui.perfetto.dev\n";
@@ -65,16 +66,21 @@ static cria_request *start(cria_engine *engine, int number, int prompt, int repl
     return request;
 }
 
+typedef struct prompts {
+    int first, count, tokens;
+} prompts;
+
 /* Returns the seconds until the last has ended. Only a phase with a name is shown. */
-static double run(cria_engine *engine, const char *phase, int count, int prompt, int reply)
+static double run(cria_engine *engine, const char *phase, prompts p, int reply)
 {
+    const int count = p.count;
     char path[4096];
     snprintf(path, sizeof path, "%s.%s.json", text_of("trace", ""), phase ? phase : "");
     FILE *trace = phase && text_of("trace", NULL) ? fopen(path, "w") : NULL;
     cria_request **requests = zeroed((size_t)count * sizeof *requests);
     const double began = now();
     begin_timeline(trace);
-    for (int i = 0; i < count; i++) requests[i] = start(engine, i, prompt, reply);
+    for (int i = 0; i < count; i++) requests[i] = start(engine, p.first + i, p.tokens, reply);
     for (int i = 0; i < count; i++) {
         const cria_event *event;
         while ((event = cria_request_next(requests[i], -1))->kind != CRIA_EVENT_DONE) continue;
@@ -125,16 +131,17 @@ int main(int argc, char **argv)
     if (machine.cards && used_on(0) < GIB)
         check(CRIA_BAD_INPUT, "no card is in use; this build may lack their kernels");
 
-    const double reading = run(engine, "prompt", count, prompt, 1);
+    const prompts timed = {0, count, prompt}, earlier = {count, 1, number_of("earlier", 0)};
+    if (earlier.tokens) run(engine, NULL, earlier, 1);
+    const double reading = run(engine, "prompt", timed, 1);
     printf("{\"prompt\": %.2f", count * prompt / reading);
     for (int keeps = 0; keeps < 2; keeps++)
         printf(", \"%s\": %.2f", keeps ? "full card" : "bound",
                prompt / prompt_bound(&model->plan, prompt, keeps));
     /* The prompts are cached by now. The first replies capture graphs, and let policies settle. */
-    if (reply) run(engine, NULL, count, prompt, reply);
-    if (reply) run(engine, NULL, count, prompt, 1);
-    if (reply)
-        printf(", \"reply\": %.2f", count * reply / run(engine, "reply", count, prompt, reply));
+    if (reply) run(engine, NULL, timed, reply);
+    if (reply) run(engine, NULL, timed, 1);
+    if (reply) printf(", \"reply\": %.2f", count * reply / run(engine, "reply", timed, reply));
     printf("}\n");
     return 0;
 }
