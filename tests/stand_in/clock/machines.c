@@ -1,7 +1,7 @@
 /* The machines, and the reason for each rate. Rates are those that programs reach, not the makers'
  * peaks. "Llama" is llama.cpp's public scoreboard for Llama-2-7B in q4_0. A rate that cites it is
- * such that cria, on this clock, runs that model about as fast; bench/simulate.py shows both. An
- * estimate has no measurement behind it. */
+ * such that cria, on this clock, runs that model as fast, or up to a fifth faster;
+ * bench/simulate.py shows both. An estimate has no measurement behind it. */
 #include <string.h>
 
 #include "clock/clock.h"
