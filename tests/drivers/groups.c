@@ -370,6 +370,26 @@ static void a_full_member_refuses_one_block_and_the_group_goes_on(void **state)
     }
 }
 
+/* The refusal is heard of only when the spares have run out, and more have been ordered. */
+static void a_block_that_fits_is_not_refused_with_the_spares(void **state)
+{
+    (void)state;
+    const pair p = open_pair();
+    card *full = cards;
+    while (!full->backend.geometry.n_tables) full++;
+    const int kind = cria_table_find(&p.group->geometry, full->backend.geometry.horizon[0]);
+    cria_block block;
+    step(&p, 1, 1, false);
+    full->room = 0;
+    must(p.group->calls->block_new(p.group, kind, &block, &err));
+    const cria_batch batch = next_batch(p.group, p.got, 1, 0, false);
+    must(cria_backend_run(p.group, &batch, &err));
+    p.group->calls->block_free(p.group, block);
+    for (int i = mode == CRIA_SPLIT_LAYERS ? cria_thread_group_slots(members) : 1; i > 0; i--)
+        must(p.group->calls->block_new(p.group, kind, &block, &err));
+    close_pair(&p);
+}
+
 static void assert_blames(const cria_error *why, int member)
 {
     char want[32];
@@ -470,6 +490,7 @@ int main(int argc, char **argv)
         TEST(batches_under_way_together_have_the_bits_of_one_back_end),
         mode == CRIA_SPLIT_LAYERS ? for_layers : for_tensors,
         TEST(a_full_member_refuses_one_block_and_the_group_goes_on),
+        TEST(a_block_that_fits_is_not_refused_with_the_spares),
         TEST(a_member_that_fails_to_open_is_the_cause),
         TEST(a_lost_member_fails_the_batch_and_frees_the_others),
         TEST(a_batch_may_be_cancelled_at_any_stage),

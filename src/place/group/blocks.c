@@ -76,8 +76,8 @@ cria_status cria_leader_block_new(cria_backend *backend, int kind, cria_block *o
     CRIA_TRY(cria_leader_health(leader, err));
     stock_up(leader, kind);
     cria_block block = await_spare(leader, kind);
-    if (!block) { /* Memory is short, so this one is tried alone. */
-        cria_leader_collect(leader, leader->sent);
+    if (!block) { /* Memory is short, so this one goes in a message with no other to be refused. */
+        cria_leader_drain(leader);
         cria_leader_drop_spares(leader);
         if (!order_spare(leader, kind, take_stock(leader, kind).vacant))
             return cria_fail_memory(err);
