@@ -180,6 +180,7 @@ struct cria_backend {
      * model, driver and kernels: it is part of the disk cache's key. 0 for one CPU. */
     uint64_t layout;
     bool lost;         /* A device has failed, and blocks exported since are garbage. */
+    bool peers_spoil;  /* A copy between GPUs has arrived wrong, so the host now carries them. */
     cria_error notice; /* If not empty, something about the placement that the user should hear. */
     cria_op_profile *profile; /* [plan->n_ops], or NULL. The caller may reset it. */
 };

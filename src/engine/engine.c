@@ -204,7 +204,7 @@ void cria_engine_close(cria_engine *engine)
     cria_disk_cache_close(scheduler->disk);
     cria_prefixes_close(scheduler->prefixes);
     cria_context_close(&scheduler->context);
-    cria_lanes_close(scheduler);
+    cria_free(scheduler->lanes);
     cria_draft_models_close(engine);
     cria_sampler_close(scheduler->sampler);
     cria_pages_free(scheduler->rows, scheduler->rows_size);

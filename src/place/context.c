@@ -105,6 +105,14 @@ cria_status cria_context_check_room(const cria_context *context, cria_error *err
                      d && !cria_cards_fit(d) ? "-ngl, or leave -ngl out" : "raise --memory");
 }
 
+const char *cria_context_warning(cria_context *context)
+{
+    if (!context->backend || !context->backend->peers_spoil || context->warned) return NULL;
+    context->warned = true;
+    return "a copy between the GPUs arrived wrong, so they now go through the host, which is right "
+           "but slower; turn off PCIe's ACS, or put the IOMMU in passthrough mode";
+}
+
 void cria_context_close(cria_context *context)
 {
     cria_cache_close(context->cache);

@@ -16,6 +16,7 @@ typedef struct cria_context {
     cria_place_options asked;
     uint64_t memory;
     struct cria_pool *pool;
+    bool warned;
 } cria_context;
 
 /* Zero options take defaults: a batch that suits the placement, the trained context, f16 rows.
@@ -33,3 +34,6 @@ cria_status cria_context_load(cria_context *context, cria_error *err);
 /* Fails unless there is room for the context that was asked for, or else for some. Under MPI, that
  * is known only once it is loaded. */
 cria_status cria_context_check_room(const cria_context *context, cria_error *err);
+
+/* What running has found that the user should hear, once; or NULL. */
+const char *cria_context_warning(cria_context *context);

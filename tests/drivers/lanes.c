@@ -110,7 +110,7 @@ static late_story *make_late(cria_engine *engine, const json_t *scene)
 {
     cria_scheduler *scheduler = &engine->scheduler;
     stop_thread(engine);
-    cria_lanes_close(scheduler);
+    cria_free(scheduler->lanes);
     late_story *story = late_wrap(scheduler->context.backend, number(scene, "stages"));
     story->loses_at = number(scene, "loses_at");
     scheduler->context.backend->best_tokens = number(scene, "best_tokens");
@@ -141,9 +141,9 @@ int main(int argc, char **argv)
     cria_engine_close(engine);
     for (int i = 0; story && i < story->count; i++) {
         const late_batch *b = &story->batches[i];
-        json_array_append_new(batches,
-                              json_pack("{si si si si}", "tokens", b->tokens, "spans", b->spans,
-                                        "outputs", b->outputs, "beside", b->beside));
+        json_array_append_new(batches, json_pack("{si si si si si}", "tokens", b->tokens, "spans",
+                                                 b->spans, "outputs", b->outputs, "beside",
+                                                 b->beside, "exports", b->exports));
     }
     json_t *report = json_pack("{so so so}", "rounds", replies, "batches", batches, "statistics",
                                json_loads(statistics, 0, NULL));

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import pytest
 from clients import Served
@@ -123,6 +124,38 @@ def test_one_reply_keeps_its_heads(play, tiny):
     told = play(model, [bodies], options, stages=4)
     check(told["rounds"][0], alone(play, model, bodies))
     assert told["statistics"]["drafted_tokens"] >= 40
+
+
+def test_a_dense_model_s_few_replies_keep_their_heads(play, tiny):
+    model, bodies = tiny("qwen35"), [reply(text(i, 30), 40, logprobs=True) for i in range(3)]
+    told = play(model, [bodies], {"spec_type": "draft-mtp", "draft_min": 2}, stages=3)
+    check(told["rounds"][0], alone(play, model, bodies))
+    assert told["statistics"]["drafted_tokens"] >= 3 * 40
+
+
+def test_a_pipeline_that_never_rests_saves_all_the_same(play, tiny, tmp_path):
+    bodies = [reply([10 + i], 400) for i in range(3)] + [reply(text(1, 300), 1)]
+    options = {"cache_dir": str(tmp_path / "disk"), "spec_type": "none"}
+    batches = play(tiny("llama"), [bodies], options, stages=3)["batches"]
+    assert batches[len(batches) // 2]["exports"] > 0
+
+
+def test_no_prompt_is_queued_before_another_s_first_token_is_out(play, tiny):
+    bodies = [reply(text(i, 300), 1) for i in range(3)]
+    batches = play(tiny("llama"), [bodies], stages=1)["batches"]
+    assert {after["beside"] for batch, after in pairwise(batches) if batch["outputs"]} == {0}
+    assert any(batch["beside"] for batch in batches)
+
+
+@pytest.mark.parametrize("stages", [1, 2])
+def test_replies_get_as_long_as_the_embeddings_beside_them(play, tiny, stages):
+    """A step of 200 tokens takes far longer than a reply's, of one."""
+    texts = [{"prompt": text(i, 1000), "pooling": "last"} for i in range(3)]
+    options = {"batch": 200, "spec_type": "none"}
+    bodies = [reply([10], 1000), *texts]
+    batches = play(tiny("llama"), [bodies], options, stages=stages, best_tokens=200)["batches"]
+    large = [i for i, batch in enumerate(batches) if batch["tokens"] > 1]
+    assert large[-1] - large[0] > 3 * len(large)
 
 
 def test_a_loss_after_its_wait_spoils_nothing_else(play, tiny, tmp_path):

@@ -67,6 +67,22 @@ def test_draft_heads_guess_as_on_the_cpu(cria, tiny, mode):
     assert run(WithStandIn(cria), *flags) == run(cria)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("run", "-no-cnv", "-p", "abc", "-n", 2),
+        ("run", "-no-cnv", "-p", "abc", "-n", 2, "-ot", r"blk\.0\.=CUDA1"),
+        ("bench", "-p", 3, "-n", 0, "-r", 1),
+    ],
+)
+def test_the_user_hears_once_of_copies_that_arrive_wrong(cria, tiny, command):
+    for peers in 1, 2:
+        done = WithStandIn(cria, peers=peers)(
+            *command, "-m", tiny("qwen3", "q8_0"), "-dev", "CUDA0,CUDA1"
+        )
+        assert done.stderr.count("arrived wrong") == peers - 1, done.stderr
+
+
 @pytest.mark.parametrize("order", ["late", "eager"])
 def test_a_lost_card_ends_the_run_with_its_name(cria, tiny, tmp_path, order):
     run = "run", "-m", tiny("qwen3", "q8_0"), "-no-cnv", "-p", "a" * 9, "-n", 2, "-ub", 4, *THREE

@@ -237,7 +237,7 @@ static cria_status run_context(bench *b, const cria_model *model, cria_engine_op
         status = run_depth(b, length_at(&b->depths, i, "-d"), err);
     cria_free(b->tokens);
     cria_free(b->logits);
-    cria_context_close(&b->context);
+    cli_context_close(&b->context);
     return status;
 }
 

@@ -130,7 +130,7 @@ cria_status cli_logits(const cli_args *args, cria_error *err)
     if (status == CRIA_OK) status = cli_context_open(&context, model, &options, err);
     if (status == CRIA_OK) status = write_logits(&context, &tokens, writer, err);
     cria_writer_close(writer);
-    cria_context_close(&context);
+    cli_context_close(&context);
     cria_model_close(model);
     cria_free(tokens.ids);
     return status;

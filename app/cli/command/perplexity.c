@@ -212,7 +212,7 @@ cria_status cli_perplexity(const cli_args *args, cria_error *err)
     cria_writer_close(j.saved);
     cria_baseline_close(&j.baseline);
     cria_free(j.corpus.tokens);
-    cria_context_close(&j.context);
+    cli_context_close(&j.context);
     cria_context_close(&j.base);
     cria_model_close(j.model);
     cria_model_close(j.base_model);

@@ -118,3 +118,10 @@ cria_status cli_context_open(cria_context *out, const cria_model *model,
     if (*notice) cli_say("warning: %s", notice);
     return CRIA_OK;
 }
+
+void cli_context_close(cria_context *context)
+{
+    const char *warning = cria_context_warning(context);
+    if (warning) cli_say("warning: %s", warning);
+    cria_context_close(context);
+}

@@ -15,3 +15,4 @@ void cli_set_option(cria_engine_options *options, const char *flag, const char *
 /* cria_context_open, and any notice that it has for the user. */
 cria_status cli_context_open(cria_context *out, const cria_model *model,
                              const cria_engine_options *options, cria_error *err);
+void cli_context_close(cria_context *context); /* Likewise. */

@@ -141,7 +141,7 @@ int cria_cuda_copy_on(const cria_gpu_device *d, void *stream, cria_address to, c
 
 /* peers.c */
 int cria_cuda_copy_from(cria_gpu_device *d, cria_address to, cria_gpu_device *peer,
-                        cria_address from, uint64_t size);
+                        cria_address from, uint64_t size, bool *spoils);
 /* Lets the device's kernels and copies into the peer's memory, if that can be done. */
 bool cria_cuda_reach(cria_gpu_device *d, const cria_gpu_device *peer);
 

@@ -70,12 +70,13 @@ static int carry(cria_gpu_device *d, cria_address to, cria_gpu_device *peer, cri
 }
 
 int cria_cuda_copy_from(cria_gpu_device *d, cria_address to, cria_gpu_device *peer,
-                        cria_address from, uint64_t size)
+                        cria_address from, uint64_t size, bool *spoils)
 {
     const cuda_route *route = route_from(d, peer);
     CUDA_TRY(cria_cuda_submit(d));
     if (!route->spoils && size <= UNCHECKED_GROWTH * route->checked)
         return copy(d, to, peer, from, size);
     if (!route->spoils) CUDA_TRY(copy_and_check(d, to, peer, from, size));
+    *spoils |= route->spoils;
     return route->spoils ? carry(d, to, peer, from, size) : 0;
 }

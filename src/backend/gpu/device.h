@@ -62,10 +62,10 @@ typedef struct cria_queue_calls {
     void (*unpin)(cria_gpu_device *device, void *data); /* First waits for both its queues. */
     int (*upload)(cria_gpu_device *device, cria_gpu_queue queue, cria_address to, const void *from,
                   uint64_t size);
-    /* On the work queue. Unless the two can reach each other, the driver relays it. The first few,
-     * and all on a machine that spoils them, wait for the queue. */
+    /* On the work queue. Unless the two can reach each other, the driver relays it. The first few
+     * wait for the queue. So do all on a machine that spoils them, and those set *spoils. */
     int (*copy_from)(cria_gpu_device *device, cria_address to, cria_gpu_device *peer,
-                     cria_address from, uint64_t size);
+                     cria_address from, uint64_t size, bool *spoils);
     /* On any thread, at once. */
     int (*read)(cria_gpu_device *device, void *to, cria_address from, uint64_t size);
 } cria_queue_calls;

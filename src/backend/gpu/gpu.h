@@ -38,6 +38,7 @@ typedef struct cria_gpu {
     const cria_gpu_calls *api;
     cria_gpu_device *device;
     cria_grid largest;
+    bool peers_spoil;
 
     uint64_t taken, expected; /* By cria_gpu_take: so far, and what to allocate ahead for. */
     cria_address next, end;   /* What is left of its latest allocation. */

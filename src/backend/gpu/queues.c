@@ -60,5 +60,5 @@ void cria_gpu_upload_on(cria_gpu *gpu, cria_gpu_queue queue, cria_address to, co
 void cria_gpu_copy_from(cria_gpu *gpu, cria_address to, const cria_gpu *peer, cria_address from,
                         uint64_t size)
 {
-    CALL(gpu, copy_from, to, peer->device, from, size);
+    CALL(gpu, copy_from, to, peer->device, from, size, &gpu->peers_spoil);
 }

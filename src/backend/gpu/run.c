@@ -165,6 +165,7 @@ cria_status cria_gpu_wait_batch(cria_backend *backend, cria_error *err)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
     cria_gpu_collect_batch(&g->gpu);
+    backend->peers_spoil = g->gpu.peers_spoil;
     return cria_gpu_health(g, err);
 }
 

@@ -13,7 +13,7 @@ typedef struct candidates {
 
 typedef struct census {
     candidates replies, prompts, embeddings;
-    int generating; /* Replies, with those under way. */
+    int generating, reading, embedding; /* The same, with those whose tokens are all under way. */
 } census;
 
 static census take_census(const cria_scheduler *scheduler)
@@ -23,16 +23,15 @@ static census take_census(const cria_scheduler *scheduler)
         if (!request->sequence || request->ended) continue;
         const bool generates = cria_is_generating(request);
         candidates *kind = generates ? &c.replies : request->pooled ? &c.embeddings : &c.prompts;
-        c.generating += generates;
+        ++*(generates ? &c.generating : request->pooled ? &c.embedding : &c.reading);
         if (cria_unfed(request) > 0) kind->requests[kind->count++] = request;
     }
     return c;
 }
 
-/* A span can leave one snapshot behind it, and be forked at its end, so it stops at the mark after
- * the one that this returns. Where small batches are slow, it passes marks instead, unless it would
- * stop only a scrap short: to resume without them costs a batch at most, and stopping always does.
- */
+/* The mark at which a span leaves its one snapshot. It can also be forked at its end, so it stops
+ * at the mark after that. Where small batches are slow, stopping early costs a batch and resuming
+ * without a snapshot at most one; so there, only the last marks are kept. */
 static int choose_mark(const cria_scheduler *scheduler, const cria_request *request, int start,
                        int end)
 {
@@ -69,27 +68,26 @@ static int add_feed(const cria_scheduler *scheduler, cria_step *step, cria_reque
 }
 
 /* How many of those that are ready one step takes, so that no idle stage is left without. */
-static int share_of_ready(const cria_scheduler *scheduler, int ready)
+static int share_of_ready(const cria_scheduler *scheduler, const cria_step *step, int ready)
 {
-    int idle = scheduler->draining ? 1 : cria_stages(scheduler);
+    int idle = step->exclusive ? 1 : cria_stages(scheduler);
     for (const cria_step *other = scheduler->oldest; other && idle > 1; other = other->next) idle--;
     return CRIA_CEIL_DIV(ready, idle);
 }
 
 /* Nor does a step take more than its share of all the replies, so steps stay even. */
-static int share_of_replies(const cria_scheduler *scheduler, const census *c)
+static int share_of_replies(const cria_scheduler *scheduler, const cria_step *step, const census *c)
 {
-    const int steps = scheduler->draining ? 1 : cria_stages(scheduler);
-    return CRIA_MIN(share_of_ready(scheduler, c->replies.count),
-                    CRIA_CEIL_DIV(c->generating, steps));
+    const int even = CRIA_CEIL_DIV(c->generating, step->exclusive ? 1 : scheduler->n_lanes);
+    return CRIA_MIN(share_of_ready(scheduler, step, c->replies.count),
+                    CRIA_MIN(even, step->most_outputs));
 }
 
 /* Each reply's last token, and its draft. */
 static void add_replies(cria_scheduler *scheduler, cria_step *step, const census *c,
                         bool with_drafts)
 {
-    const int share = share_of_replies(scheduler, c);
-    const int count = CRIA_MIN(share, c->replies.count);
+    const int count = share_of_replies(scheduler, step, c);
     if (with_drafts)
         cria_drafts_make(scheduler, c->replies.requests, count,
                          step->most_outputs - count - c->prompts.count);
@@ -134,6 +132,12 @@ static void keep_scraps(candidates *readers)
     readers->count = kept;
 }
 
+static size_t row_width(const cria_scheduler *scheduler)
+{
+    const cria_model *model = scheduler->config->model;
+    return (size_t)CRIA_MAX(model->vocabulary, model->hidden_width);
+}
+
 static void add_prompts(const cria_scheduler *scheduler, cria_step *step, candidates *readers)
 {
     int64_t unfed = 0;
@@ -143,28 +147,54 @@ static void add_prompts(const cria_scheduler *scheduler, cria_step *step, candid
         keep_scraps(readers);
         room = SCRAP;
     }
-    readers->count = share_of_ready(scheduler, readers->count);
+    readers->count = share_of_ready(scheduler, step, readers->count);
     room = CRIA_MIN(room, scheduler->context.options.max_tokens - step->tokens);
-    const cria_model *model = scheduler->config->model;
-    const int64_t floats =
-        (int64_t)step->most_outputs * CRIA_MAX(model->vocabulary, model->hidden_width);
-    if (step->embeds) room = (int)CRIA_MIN(room, floats / model->hidden_width);
+    const size_t floats = (size_t)step->most_outputs * row_width(scheduler);
+    const size_t hidden_rows = floats / (size_t)scheduler->config->model->hidden_width;
+    if (step->embeds) room = (int)CRIA_MIN((size_t)room, hidden_rows);
     else readers->count = CRIA_MIN(readers->count, step->most_outputs - step->tokens);
     add_readers(scheduler, step, readers->requests, readers->count, room);
+}
+
+/* On one device, a second step is worth waiting behind only for prompts that are read in slices. */
+static bool must_be_exclusive(const cria_scheduler *scheduler, const census *c)
+{
+    if (scheduler->draining) return true;
+    if (cria_stages(scheduler) == 1)
+        return c->generating || scheduler->context.backend->best_tokens;
+    return !c->reading && !c->embedding && c->generating <= scheduler->pace.together;
+}
+
+/* To submit a step, the host waits for most of it. On one device, that would hold back the first
+ * token of a prompt that has just been read. */
+static bool must_wait(const cria_scheduler *scheduler, const cria_step *step)
+{
+    const cria_step *other = scheduler->oldest;
+    return other && (step->exclusive || other->exclusive ||
+                     (cria_stages(scheduler) == 1 && !other->embeds && cria_has_outputs(other)));
+}
+
+/* The lanes divide the rows, of which there is one for each request that can run. */
+static void take_rows(const cria_scheduler *scheduler, cria_step *step)
+{
+    const cria_drafter *drafter = &scheduler->drafter;
+    const int lane = (int)(step - scheduler->lanes), rows = scheduler->max_running;
+    const int lanes = step->exclusive ? 1 : scheduler->n_lanes, first = lane * rows / lanes;
+    step->most_outputs = (lane + 1) * rows / lanes - first;
+    step->rows = scheduler->rows + (size_t)first * row_width(scheduler);
+    step->carried = drafter->carried ? drafter->carried + (size_t)first * drafter->width : NULL;
 }
 
 void cria_step_choose(cria_scheduler *scheduler, cria_step *step, bool with_drafts)
 {
     census c = take_census(scheduler);
     cria_pace *pace = &scheduler->pace;
-    if (!c.embeddings.count || !(c.replies.count + c.prompts.count)) pace->embedding_lead = 0;
+    if (!c.embedding || !(c.generating + c.reading)) pace->embedding_lead = 0;
     if (!c.generating) pace->prompt_lead = 0;
     step->count = step->tokens = step->generating = 0;
-    /* On one device a second step only hides the host's time, and whoever comes next waits for it.
-     */
-    if (scheduler->oldest && cria_stages(scheduler) == 1 &&
-        (c.generating || scheduler->context.backend->best_tokens))
-        return;
+    step->exclusive = must_be_exclusive(scheduler, &c);
+    if (must_wait(scheduler, step)) return;
+    take_rows(scheduler, step);
     step->embeds = c.embeddings.count && pace->embedding_lead <= 0;
     step->beside_replies = c.generating > 0;
     if (!step->embeds && c.replies.count > 0) add_replies(scheduler, step, &c, with_drafts);

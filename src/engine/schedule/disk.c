@@ -2,7 +2,12 @@
  */
 #include "engine/schedule/schedule.h"
 
-enum { MOST_BAD_READS = 8 }; /* For one request; a bad file may refuse to be removed. */
+#include "base/os/clock.h"
+
+enum {
+    MOST_BAD_READS = 8, /* For one request; a bad file may refuse to be removed. */
+    SAVING_SHARE = 20,  /* Saving holds up steps that overlap for at most 1/20 of the time. */
+};
 
 static void warn(void *scheduler, const char *line)
 {
@@ -27,18 +32,31 @@ void cria_disk_open(cria_scheduler *scheduler, const char *folder, uint64_t limi
     else cria_engine_log(config, CRIA_LOG_WARNING, "the disk cache is off: %s", why.message);
 }
 
-/* An export would empty a pipeline, so there it waits for a lull. */
+/* Waits for the disk if it is busy. Returns false if it lacks nothing. */
+static bool save_block(const cria_scheduler *scheduler)
+{
+    int *progress;
+    for (const cria_sequence *due;
+         (due = cria_prefixes_pick(scheduler->prefixes, 0, false, &progress));) {
+        cria_disk_cache_save(scheduler->disk, due, progress);
+        if (*progress >= 0) return true;
+    }
+    return false;
+}
+
+/* An export waits for all the work that is under way. Further ones are then quick, so they follow
+ * for as long again. */
 void cria_disk_save_next(cria_scheduler *scheduler)
 {
-    const bool busy = scheduler->queue->requests && !cria_is_quiet(scheduler);
-    if (!scheduler->disk || (scheduler->n_lanes > 1 && busy)) return;
-    while (!cria_disk_cache_busy(scheduler->disk)) {
-        int *progress;
-        const cria_sequence *due = cria_prefixes_pick(scheduler->prefixes, 0, false, &progress);
-        if (!due) return;
-        cria_disk_cache_save(scheduler->disk, due, progress);
-        if (*progress >= 0) return;
-    }
+    if (!scheduler->disk || cria_disk_cache_busy(scheduler->disk)) return;
+    const bool interrupts =
+        scheduler->n_lanes > 1 && scheduler->queue->requests && !cria_is_quiet(scheduler);
+    const double began = cria_clock();
+    if ((interrupts && began < scheduler->next_save) || !save_block(scheduler) || !interrupts)
+        return;
+    const double until = 2 * cria_clock() - began;
+    while (cria_clock() < until && save_block(scheduler)) continue;
+    scheduler->next_save = began + SAVING_SHARE * (cria_clock() - began);
 }
 
 static void save_whole(cria_disk_cache *disk, const cria_sequence *sequence, int *progress)

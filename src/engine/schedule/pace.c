@@ -10,29 +10,38 @@ static const double STEP_SECONDS = 0.3;
 enum {
     FIRST_SLICE = 16,
     LEAST_SLICE = 8,
+    FEW_REPLIES = 8,
     BLIND_GROWTH = 4,       /* Of a slice, after a step that may not have been done. */
     TOKENS_PER_MATRIX = 32, /* On Zen 3, more make a product no faster per token. */
 };
 
-/* Each expert sees only its share of a batch, and weights that come from disk need all of one. */
-static int full_speed_tokens(const cria_context *context, const cria_plan *plan)
+static int sparsity_of(const cria_plan *plan)
 {
-    const cria_memory_report *memory = &context->backend->memory;
-    if (memory->paged || memory->streamed) return context->options.max_tokens;
     int sparsity = 1;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
         if (op->kind == CRIA_OP_ROUTE)
             sparsity =
                 CRIA_MAX(sparsity, plan->values[op->in[0]].width / plan->values[op->out[0]].width);
-    return TOKENS_PER_MATRIX * sparsity;
+    return sparsity;
 }
 
-/* A pipeline may cut a batch into a piece for each stage. */
+/* Each expert sees only its share of a batch, and weights that come from disk need all of one. A
+ * pipeline may cut a batch into a piece for each stage.
+ *
+ * Draft heads run only while nothing else does. A dense model takes a few replies in about the time
+ * of one, so a pipeline would gain them nothing. With experts, each reply reads weights of its own.
+ */
 void cria_pace_start(cria_scheduler *scheduler)
 {
-    const int piece = full_speed_tokens(&scheduler->context, &scheduler->config->model->plan);
-    scheduler->pace =
-        (cria_pace){.full_speed = piece * cria_stages(scheduler), .slice = FIRST_SLICE};
+    const cria_memory_report *memory = &scheduler->context.backend->memory;
+    const int sparsity = sparsity_of(&scheduler->config->model->plan);
+    const int piece = memory->paged || memory->streamed ? scheduler->context.options.max_tokens
+                                                        : TOKENS_PER_MATRIX * sparsity;
+    scheduler->pace = (cria_pace){
+        .full_speed = piece * cria_stages(scheduler),
+        .slice = FIRST_SLICE,
+        .together = scheduler->drafter.passes && sparsity == 1 ? FEW_REPLIES : 1,
+    };
 }
 
 /* Where only whole batches are fast, a prompt takes as few as it can, of one size. Beside replies
@@ -62,13 +71,6 @@ static void tune_slice(cria_pace *pace, int read, double seconds, int most)
     pace->slice = (int)CRIA_MAX(CRIA_MIN(fits, most), LEAST_SLICE);
 }
 
-static bool has_outputs(const cria_step *step)
-{
-    bool any = false;
-    for (int i = 0; i < step->count; i++) any |= step->feeds[i].outputs > 0;
-    return any;
-}
-
 /* The time since the last step finished goes to this one's tokens and the backlog's alike. */
 static void count_time(cria_scheduler *scheduler, const cria_step *step, double seconds)
 {
@@ -87,7 +89,7 @@ void cria_pace_note(cria_scheduler *scheduler, const cria_step *step)
     cria_pace *pace = &scheduler->pace;
     const double now = cria_clock(), own = now - CRIA_MAX(step->began, pace->last_finish);
     const int read = step->tokens - step->generating, most = scheduler->context.options.max_tokens;
-    const bool done = has_outputs(step) || !scheduler->context.backend->calls->wait;
+    const bool done = cria_has_outputs(step) || !scheduler->context.backend->calls->wait;
     count_time(scheduler, step, own);
     if (done) tune_slice(pace, read, cria_stages(scheduler) > 1 ? now - step->began : own, most);
     else if (!step->beside_replies)

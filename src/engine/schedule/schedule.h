@@ -13,9 +13,8 @@ enum { CRIA_MAX_RUNNING = 64 }; /* Requests that hold a sequence at one time. */
 /* One batch, from its choice to its delivery. A pipeline has several under way, each in a lane of
  * its own, and they finish in the order in which they started. */
 typedef struct cria_step {
-    /* The lane's. The first lane's buffers are the scheduler's and the drafter's. */
-    float *rows; /* Logits, or hidden values. */
-    float *carried;
+    /* Its part of the scheduler's rows, and of those that the drafter carries. */
+    float *rows, *carried;
     int most_outputs;
     cria_shortlists shortlists; /* If they are made, they stand for the logits. */
 
@@ -26,6 +25,7 @@ typedef struct cria_step {
     int tokens, generating; /* In the batch, and how many of those are for replies under way. */
     bool embeds; /* Embeddings get steps of their own: they want hidden rows, and no logits. */
     bool beside_replies; /* Some request was generating, in this step or another. */
+    bool exclusive;      /* It has all the rows and every reply, so no other step is under way. */
     bool alone;          /* The back end has had no other work since it began. */
     double began;
     struct cria_step *next; /* The one that started after it. */
@@ -35,6 +35,7 @@ typedef struct cria_step {
 typedef struct cria_pace {
     int full_speed; /* The fewest prompt tokens that run as fast as a whole batch. */
     int slice;      /* Prompt tokens that fit in a step while others generate. */
+    int together;   /* So many replies gain more from drafts than from a pipeline. */
     int backlog;    /* Tokens of finished steps that the back end may still be working on. */
     /* Seconds that embeddings, and whole batches of prompts, have had beyond the replies beside
      * them. */
@@ -57,14 +58,15 @@ typedef struct cria_scheduler {
     cria_disk_cache *disk; /* NULL without a disk cache. */
     cria_sampler *sampler;
     cria_drafter drafter;
-    float *rows;                /* The first lane's, which draft heads borrow. */
+    float *rows;                /* Logits, or hidden values. Draft heads borrow them. */
     float *spare_row;           /* As wide as logits or hidden values. */
     cria_shortlists shortlists; /* The drafter's. */
     cria_logprob top[CRIA_MAX_LOGPROBS];
     cria_counters counters;
     cria_pace pace;
     cria_step *lanes, *oldest; /* The latter is NULL if no step is under way. */
-    bool draining; /* No step starts until all have finished, and then one takes every reply. */
+    bool draining;             /* The next step is exclusive. */
+    double next_save;          /* When the disk may next interrupt steps that overlap. */
 } cria_scheduler;
 
 /* thread.c: the thread's body. */
@@ -72,7 +74,6 @@ void *cria_schedule(void *scheduler);
 
 /* step.c. The lanes are opened after the context. */
 cria_status cria_lanes_open(cria_scheduler *scheduler, cria_error *err);
-void cria_lanes_close(cria_scheduler *scheduler);
 /* Returns false if no lane is free, there is nothing to run, or the step failed. */
 bool cria_step_start(cria_scheduler *scheduler);
 /* Waits for the oldest step, if there is one, and delivers it. */
@@ -114,7 +115,8 @@ int cria_next_mark(const cria_request *request, int length);
 
 /* disk.c. A disk cache that cannot be opened is off, with a warning. */
 void cria_disk_open(cria_scheduler *scheduler, const char *folder, uint64_t limit);
-/* Gives the disk the next block that it lacks, if it is ready for one. */
+/* Gives the disk the next block that it lacks, if it is ready for one; or beside steps that
+ * overlap, now and then, several. */
 void cria_disk_save_next(cria_scheduler *scheduler);
 void cria_disk_save_all(cria_scheduler *scheduler);
 /* Saves and frees the entry that was used longest ago. Returns false if there is none. */
@@ -169,6 +171,13 @@ static inline int cria_pending(const cria_request *request)
 static inline int cria_unfed(const cria_request *request)
 {
     return (int)request->tokens.count - cria_sequence_fed(request->sequence);
+}
+
+static inline bool cria_has_outputs(const cria_step *step)
+{
+    bool any = false;
+    for (int i = 0; i < step->count; i++) any |= step->feeds[i].outputs > 0;
+    return any;
 }
 
 static inline int cria_stages(const cria_scheduler *scheduler)

@@ -3,38 +3,14 @@
 
 #include "base/os/clock.h"
 
-/* A step takes the first lane that is free, so one that runs alone has room for every request. The
- * others have room for their share. */
+/* One for each stage. A lone device gets a second, which hides the host's time. */
 cria_status cria_lanes_open(cria_scheduler *scheduler, cria_error *err)
 {
-    const int count =
-        CRIA_MIN(1 + scheduler->context.backend->overlap, CRIA_MAX(cria_stages(scheduler), 2));
-    if (!(scheduler->lanes = cria_alloc((size_t)count, sizeof *scheduler->lanes)))
-        return cria_fail_memory(err);
-    scheduler->n_lanes = count;
-    const cria_model *model = scheduler->config->model;
-    const size_t width = (size_t)CRIA_MAX(model->vocabulary, model->hidden_width);
-    const cria_drafter *drafter = &scheduler->drafter;
-    cria_step *lane = scheduler->lanes;
-    *lane = (cria_step){scheduler->rows, drafter->carried, scheduler->max_running};
-    while (++lane < scheduler->lanes + count) {
-        const size_t rows = (size_t)CRIA_CEIL_DIV(scheduler->max_running, count);
-        lane->most_outputs = (int)rows;
-        lane->rows = cria_alloc(rows * width, sizeof(float));
-        if (drafter->carried) lane->carried = cria_alloc(rows * drafter->width, sizeof(float));
-        if (!lane->rows || (drafter->carried && !lane->carried)) return cria_fail_memory(err);
-    }
+    const int most = CRIA_MIN(1 + scheduler->context.backend->overlap, scheduler->max_running);
+    scheduler->n_lanes = CRIA_MIN(CRIA_MAX(cria_stages(scheduler), 2), most);
+    scheduler->lanes = cria_alloc((size_t)scheduler->n_lanes, sizeof *scheduler->lanes);
     cria_pace_start(scheduler);
-    return CRIA_OK;
-}
-
-void cria_lanes_close(cria_scheduler *scheduler)
-{
-    for (int i = 1; i < scheduler->n_lanes; i++) {
-        cria_free(scheduler->lanes[i].rows);
-        cria_free(scheduler->lanes[i].carried);
-    }
-    cria_free(scheduler->lanes);
+    return scheduler->lanes ? CRIA_OK : cria_fail_memory(err);
 }
 
 static bool drop_snapshots(cria_step *step)
@@ -102,7 +78,7 @@ bool cria_step_start(cria_scheduler *scheduler)
 {
     cria_step *step = scheduler->lanes, *end = step + scheduler->n_lanes;
     while (step < end && step->count) step++;
-    if (step == end || (scheduler->draining && scheduler->oldest)) return false;
+    if (step == end) return false;
     cria_step_choose(scheduler, step, true);
     cria_error err;
     const cria_status status = submit(scheduler, step, &err);
@@ -132,6 +108,8 @@ void cria_step_finish(cria_scheduler *scheduler)
         fail(scheduler, step, status, &err);
         return;
     }
+    const char *warning = cria_context_warning(&scheduler->context);
+    if (warning) cria_engine_log(scheduler->config, CRIA_LOG_WARNING, "%s", warning);
     scheduler->counters.failing = false;
     cria_pace_note(scheduler, step);
     cria_step_deliver(scheduler, step);

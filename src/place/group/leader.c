@@ -1,6 +1,5 @@
 #include "place/group/leader.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "place/group/pieces.h"
@@ -135,34 +134,6 @@ cria_seat_report cria_leader_describe(const cria_leader *leader)
     return report;
 }
 
-/* Moves the first name of a list such as "A + B" to another list, unless that has it. */
-static void move_name(char *to, const char **from)
-{
-    const char *end = strstr(*from, " + ");
-    const int size = end ? (int)(end - *from) : (int)strlen(*from);
-    const size_t used = strlen(to);
-    char name[CRIA_SEAT_NAMES + 8], all[CRIA_GROUP_NAMES + 8];
-    (void)snprintf(name, sizeof name, " + %.*s + ", size, *from);
-    (void)snprintf(all, sizeof all, " + %s + ", to);
-    if (size && !strstr(all, name))
-        (void)snprintf(to + used, CRIA_GROUP_NAMES - used, "%s%.*s", used ? " + " : "", size,
-                       *from);
-    *from += size + (end ? 3 : 0);
-}
-
-/* Each member's first comes before any second, so that a CPU that helps the cards comes last. */
-static const char *merge_names(char *to, const char **lists, int count)
-{
-    for (bool more = true; more;) {
-        more = false;
-        for (int i = 0; i < count; i++) {
-            move_name(to, &lists[i]);
-            more |= *lists[i] != 0;
-        }
-    }
-    return to;
-}
-
 void cria_leader_start(cria_leader *leader, const cria_seat_report *reports, uint64_t layout)
 {
     cria_backend *group = &leader->backend;
@@ -184,7 +155,7 @@ void cria_leader_start(cria_leader *leader, const cria_seat_report *reports, uin
     cria_group_finish(group, &sum);
     group->calls = &calls;
     group->layout += leader->seat.mode;
-    group->device = merge_names(leader->device, devices, members);
-    group->isa = merge_names(leader->isa, isas, members);
+    group->device = cria_group_name(leader->device, devices, members);
+    group->isa = cria_group_name(leader->isa, isas, members);
     leader->break_even = cria_pieces_break_even(leader->seat.plan, leader->seat.member.backend);
 }

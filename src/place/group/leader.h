@@ -5,7 +5,7 @@
 #include "base/limits.h"
 #include "place/group/seat.h"
 
-enum { CRIA_GROUP_TICKETS = 2 * CRIA_MAX_RANKS, CRIA_GROUP_NAMES = 2048 };
+enum { CRIA_GROUP_TICKETS = 2 * CRIA_MAX_RANKS };
 
 /* A batch for which a wait is due. */
 typedef struct cria_ticket {
@@ -35,7 +35,7 @@ typedef struct cria_leader {
     cria_ticket tickets[CRIA_GROUP_TICKETS];
     uint64_t submitted, waited;
     size_t streak;     /* Tokens since the pipeline was last empty. */
-    double break_even; /* As cria_pieces_start takes it. */
+    double break_even; /* As cria_pieces_size takes it. */
 
     /* blocks.c */
     struct cria_group_block *blocks;

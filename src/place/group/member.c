@@ -1,5 +1,6 @@
 #include "place/group/member.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -57,6 +58,34 @@ void cria_group_finish(cria_backend *group, const cria_member_report *sum)
     group->memory = sum->memory;
     group->layout = sum->layout;
     group->threads = sum->threads;
+}
+
+/* Moves the first name of a list to another list, unless that has it. */
+static void move_name(char *to, const char **from)
+{
+    const char *end = strstr(*from, " + ");
+    const int size = end ? (int)(end - *from) : (int)strlen(*from);
+    const size_t used = strlen(to);
+    char name[CRIA_GROUP_NAMES + 8], all[CRIA_GROUP_NAMES + 8];
+    (void)snprintf(name, sizeof name, " + %.*s + ", size, *from);
+    (void)snprintf(all, sizeof all, " + %s + ", to);
+    if (size && !strstr(all, name))
+        (void)snprintf(to + used, CRIA_GROUP_NAMES - used, "%s%.*s", used ? " + " : "", size,
+                       *from);
+    *from += size + (end ? 3 : 0);
+}
+
+/* Each member's first comes before any second, so that a CPU that helps the cards comes last. */
+const char *cria_group_name(char to[CRIA_GROUP_NAMES], const char **lists, int count)
+{
+    for (bool more = true; more;) {
+        more = false;
+        for (int i = 0; i < count; i++) {
+            if (lists[i]) move_name(to, &lists[i]);
+            more |= lists[i] && *lists[i];
+        }
+    }
+    return to;
 }
 
 void cria_member_start(cria_member *member, cria_backend *backend, const cria_geometry *group)
@@ -181,4 +210,12 @@ cria_status cria_member_run(cria_member *member, const cria_batch *batch, cria_e
 {
     CRIA_TRY(cria_member_submit(member, batch, err));
     return cria_backend_wait(member->backend, err);
+}
+
+void cria_member_charge(const cria_member *member, int first, int end, cria_op_profile *to)
+{
+    for (int i = first; i < end && member->backend->profile; i++) {
+        cria_profile_add(to, member->backend->profile[i]);
+        member->backend->profile[i] = (cria_op_profile){0};
+    }
 }

@@ -5,6 +5,8 @@
 
 #include "backend/backend.h"
 
+enum { CRIA_GROUP_NAMES = 2048 };
+
 typedef struct cria_member_block {
     bool in_use;
     int kind;
@@ -41,6 +43,9 @@ void cria_group_limit(uint64_t *limit, const cria_geometry *group, const cria_ge
 /* Once all are added: gives the back end that stands for the group their sum. */
 void cria_group_finish(cria_backend *group, const cria_member_report *sum);
 
+/* Merges lists such as "A + B", which it uses up, into `to`, which starts empty. Returns that. */
+const char *cria_group_name(char to[CRIA_GROUP_NAMES], const char **lists, int count);
+
 /* The member takes `backend` over. */
 void cria_member_start(cria_member *member, cria_backend *backend, const cria_geometry *group);
 void cria_member_close(cria_member *member); /* Accepts a zeroed one. */
@@ -55,3 +60,5 @@ size_t cria_member_block_import(const cria_member *member, cria_block block, con
 void cria_member_replay(const cria_member *member, cria_block fixed, cria_block log, int count);
 cria_status cria_member_submit(cria_member *member, const cria_batch *batch, cria_error *err);
 cria_status cria_member_run(cria_member *member, const cria_batch *batch, cria_error *err);
+/* Moves the profile of its own ops [first, end), if it has one, to the op that they all serve. */
+void cria_member_charge(const cria_member *member, int first, int end, cria_op_profile *to);

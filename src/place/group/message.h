@@ -47,6 +47,7 @@ typedef struct cria_message {
 
 typedef struct cria_receipt {
     int best_tokens;
+    bool peers_spoil;
     cria_status refusal; /* Of a new block, after which the message's others were not tried. */
     cria_error why;
 } cria_receipt;

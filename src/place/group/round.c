@@ -57,6 +57,7 @@ static bool moves_block(const cria_message *message)
 static void note_receipt(cria_leader *leader, const cria_receipt *receipt, int *best_tokens)
 {
     *best_tokens = CRIA_MAX(*best_tokens, receipt->best_tokens);
+    leader->backend.peers_spoil |= receipt->peers_spoil;
     if (receipt->refusal == CRIA_OK) return;
     leader->refused = *receipt;
     cria_leader_drop_spares(leader);

@@ -171,17 +171,12 @@ cria_status cria_seat_obey(cria_seat *seat, cria_message *message, cria_error *e
     return CRIA_OK;
 }
 
-/* An op is charged for the transfers that serve it. */
 static void add_profile(const cria_seat *seat)
 {
-    cria_op_profile *own = seat->member.backend->profile;
-    for (int i = 0; own && i < seat->plan->n_ops; i++) {
-        const cria_op_site *site = &seat->partition.sites[i];
-        for (int j = site->first; site->part == seat->stage && j < site->end; j++) {
-            cria_profile_add(&seat->profile[i], own[j]);
-            own[j] = (cria_op_profile){0};
-        }
-    }
+    const cria_op_site *sites = seat->partition.sites;
+    for (int i = 0; i < seat->plan->n_ops; i++)
+        if (sites[i].part == seat->stage)
+            cria_member_charge(&seat->member, sites[i].first, sites[i].end, &seat->profile[i]);
 }
 
 cria_status cria_seat_settle(cria_seat *seat, cria_error *err)
@@ -193,5 +188,6 @@ cria_status cria_seat_settle(cria_seat *seat, cria_error *err)
         return cria_fail(err, CRIA_IO, "%s was lost with the state; start again", backend->device);
     if (e->runs && seat->profile) add_profile(seat);
     e->receipt.best_tokens = backend->best_tokens;
+    e->receipt.peers_spoil = backend->peers_spoil;
     return CRIA_OK;
 }

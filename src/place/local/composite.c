@@ -1,6 +1,5 @@
 #include "place/local/composite.h"
 
-#include <string.h>
 #include <xxhash.h>
 
 #include "place/cut/partition.h"
@@ -11,6 +10,7 @@ typedef struct composite {
     const cria_plan *plan;
     cria_partition partition;
     cria_member *members; /* Per part. A part with no ops has no back end, and no state. */
+    char device[CRIA_GROUP_NAMES], isa[CRIA_GROUP_NAMES];
 } composite;
 
 static cria_member *first_member(cria_backend *backend)
@@ -28,19 +28,6 @@ static cria_status note_loss(cria_backend *backend, cria_status status)
     for (const cria_member *m = first_member(backend); m < members_end(backend); m++)
         backend->lost |= m->backend && m->backend->lost;
     return status;
-}
-
-/* An op is charged for the transfers that serve it. */
-static void collect_profile(composite *c, int first, int end)
-{
-    for (int i = first; i < end; i++) {
-        const cria_op_site *site = &c->partition.sites[i];
-        const cria_backend *part = c->members[site->part].backend;
-        for (int j = site->first; j < site->end && part->profile; j++) {
-            cria_profile_add(&c->backend.profile[i], part->profile[j]);
-            part->profile[j] = (cria_op_profile){0};
-        }
-    }
 }
 
 static cria_status submit_stages(cria_backend *backend, const cria_batch *batch, cria_error *err)
@@ -61,7 +48,9 @@ static cria_status submit_stages(cria_backend *backend, const cria_batch *batch,
         if (stage.first_op < stage.end_op)
             CRIA_TRY(cria_member_submit(&c->members[sites[first].part], &stage, err));
     }
-    if (backend->profile) collect_profile(c, batch->first_op, end);
+    for (int i = batch->first_op; i < end && backend->profile; i++)
+        cria_member_charge(&c->members[sites[i].part], sites[i].first, sites[i].end,
+                           &backend->profile[i]);
     return CRIA_OK;
 }
 
@@ -74,6 +63,7 @@ static cria_status wait_for_parts(cria_backend *backend, cria_error *err)
         if (!m->backend) continue;
         const cria_status own = cria_backend_wait(m->backend, status == CRIA_OK ? err : NULL);
         if (status == CRIA_OK) status = own;
+        backend->peers_spoil |= m->backend->peers_spoil;
     }
     return note_loss(backend, status);
 }
@@ -167,14 +157,6 @@ static const cria_backend_calls calls = {
     .close = close_composite,
 };
 
-/* Appends to a list such as "A + B". */
-static bool add_name(cria_arena *arena, const char **list, const char *name)
-{
-    if (!name || (*list && strcmp(*list, name) == 0)) return true;
-    *list = *list ? cria_arena_printf(arena, "%s + %s", *list, name) : name;
-    return *list != NULL;
-}
-
 /* A part that does all its work in `submit` sets no limit. */
 static int least_overlap(cria_backend *backend)
 {
@@ -193,7 +175,10 @@ static cria_status open_members(composite *c, const cria_placement *placement, b
     c->members = cria_arena_alloc(arena, (size_t)placement->n_parts, sizeof *c->members);
     if (profile)
         group->profile = cria_arena_alloc(arena, (size_t)c->plan->n_ops, sizeof *group->profile);
-    if (!c->members || (profile && !group->profile)) return cria_fail_memory(err);
+    const char **devices = cria_arena_alloc(arena, (size_t)placement->n_parts, sizeof *devices);
+    const char **isas = cria_arena_alloc(arena, (size_t)placement->n_parts, sizeof *isas);
+    if (!c->members || !devices || !isas || (profile && !group->profile))
+        return cria_fail_memory(err);
     /* An op with no state of its own still decides the bits of the state after it. */
     cria_member_report sum = {
         .memory.scratch = c->partition.ports_size,
@@ -206,10 +191,11 @@ static cria_status open_members(composite *c, const cria_placement *placement, b
         cria_member_start(&c->members[p], backend, &sum.geometry);
         if (*backend->notice.message) cria_error_add(&group->notice, "%s", backend->notice.message);
         cria_group_add(&sum, &c->members[p].report);
-        if (!add_name(arena, &group->device, backend->device) ||
-            !add_name(arena, &group->isa, backend->isa))
-            return cria_fail_memory(err);
+        devices[p] = backend->device;
+        isas[p] = backend->isa;
     }
+    group->device = cria_group_name(c->device, devices, placement->n_parts);
+    group->isa = cria_group_name(c->isa, isas, placement->n_parts);
     for (const cria_member *m = c->members; m < members_end(group); m++)
         cria_group_limit(&sum.memory.state_limit, &sum.geometry, &m->report.geometry,
                          m->report.memory.state_limit);

@@ -18,7 +18,7 @@ static struct {
     const cria_backend_calls *inner;
     order *orders;
     size_t count, capacity, done, waited;
-    int due;
+    int due, exports;
     late_story story;
 } late;
 
@@ -54,7 +54,7 @@ static cria_status submit(cria_backend *backend, const cria_batch *batch, cria_e
     assert(late.due <= backend->overlap && !(batch->draft && late.due));
     order *o = add((order){RUN, .batch = *batch});
     cria_span *spans = copy(o, batch->spans, (size_t)batch->n_spans, sizeof *spans);
-    late_batch told = {.spans = batch->n_spans, .beside = late.due++};
+    late_batch told = {.spans = batch->n_spans, .beside = late.due++, .exports = late.exports};
     for (cria_span *s = spans; s < spans + batch->n_spans; s++) {
         s->tokens = copy(o, s->tokens, (size_t)s->count, sizeof *s->tokens);
         for (int t = 0; t < CRIA_PAGE_TABLES; t++)
@@ -105,6 +105,7 @@ static void block_free(cria_backend *backend, cria_block block)
 static void block_export(cria_backend *backend, cria_block block, void *bytes)
 {
     catch_up(backend, late.count);
+    late.exports++;
     late.inner->block_export(backend, block, bytes);
 }
 

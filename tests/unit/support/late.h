@@ -8,7 +8,8 @@ enum { LATE_RECORDS = 4096 };
 
 typedef struct late_batch {
     int tokens, spans, outputs;
-    int beside; /* Other waits that were due. */
+    int beside;  /* Other waits that were due. */
+    int exports; /* Before it. */
 } late_batch;
 
 typedef struct late_story {
