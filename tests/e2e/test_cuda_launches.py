@@ -1,11 +1,13 @@
 """What the host asks of a CUDA or HIP driver, read from the stand-in's trace."""
 
+import json
 import re
 from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pytest
 from gpus import WithStandIn, read_trace
+from triangle import CASES, checkpoint
 
 REPLY = "-no-cnv", "-p", "Hi", "--temp", 0, "--ignore-eos"
 NO_DRAFTS = "--spec-type", "none"
@@ -57,6 +59,28 @@ def test_a_step_is_one_copy_one_graph_and_one_wait(traced, tiny, architecture):
     flags = "-m", tiny("qwen35moe", "q8_0"), *REPLY, *NO_DRAFTS, "-n", 8
     last = replayed_steps(traced("run", *flags, architecture=architecture))[-5:]
     assert [kinds(step) for step in last] == [["copy", "graph", "wait"]] * 5
+
+
+def test_a_deep_model_s_first_layers_start_ahead(cria, traced, tmp_path):
+    case = CASES["qwen3"]
+    shapes = json.loads(case.data(".json").read_text())
+    tensors = {
+        name.replace("layers.0.", f"layers.{layer}."): checkpoint.make_tensor(case, name, shape)
+        for name, shape in shapes.items()
+        for layer in range(24)
+        if "layers.0." in name or "layers." not in name
+    }
+    config = case.config | {"num_hidden_layers": 24, "layer_types": ["full_attention"] * 24}
+    checkpoint.write_folder(tmp_path / "deep", tensors, config)
+    cria("convert", tmp_path / "deep", "-o", tmp_path / "deep.gguf", "--type", "q8_0")
+    events = traced("run", "-m", tmp_path / "deep.gguf", *REPLY, *NO_DRAFTS, "-n", 4)
+    step = replayed_steps(events)[-1]
+    assert kinds(step) == ["copy", "graph", "graph", "wait"]
+    cut = max(i for i, event in enumerate(step) if event.kind == "graph")
+    kernels = [event.name for event in step if event.kind == "replay"]
+    marks = [i for i, kernel in enumerate(kernels) if kernel.startswith("attention")]
+    assert {end - start for start, end in pairwise(marks)} == {8}
+    assert sum(event.name.startswith("attention") for event in step[:cut]) == 3
 
 
 def test_a_long_reply_is_seldom_captured_again(traced, tiny):

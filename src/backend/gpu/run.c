@@ -4,6 +4,8 @@
 #include "backend/gpu/backend.h"
 #include "base/os/clock.h"
 
+enum { LONG_STEP = 256 }; /* Ops. */
+
 static void choose_rows(cria_gpu_backend *g, int first, int count)
 {
     g->first_row = first;
@@ -124,6 +126,21 @@ static void start_range(cria_gpu_backend *g, const cria_batch *batch, bool is_la
     else cria_gpu_submit(&g->gpu);
 }
 
+/* A step that recurs is not submitted as it grows, and the device would idle while a long one is
+ * recorded. So about its first eighth goes ahead, which outlasts the recording of the rest. The cut
+ * is before an op that never shares a launch. */
+static const cria_gpu_step *find_head_start(const cria_gpu_backend *g, const cria_batch *batch,
+                                            const cria_gpu_step *step, const cria_gpu_step *last)
+{
+    if (!g->gpu.order.recurs || !g->gpu.api->reorders || g->experts || batch->draft ||
+        last - step < LONG_STEP)
+        return last;
+    step += (last - step) / 8;
+    while (step < last && step->op->kind != CRIA_OP_ATTENTION && step->op->kind != CRIA_OP_DELTA)
+        step++;
+    return step;
+}
+
 cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch, cria_error *err)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
@@ -142,8 +159,10 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
     if (!batch->first_op && g->experts) g->gpu.api->sharer->begin(g, batch);
     cria_gpu_barrier(&g->gpu);
 
+    const cria_gpu_step *const ahead = find_head_start(g, batch, step, last);
     cria_status status = CRIA_OK;
     while (step < last && status == CRIA_OK && cria_gpu_works(&g->gpu)) {
+        if (step == ahead) cria_gpu_submit(&g->gpu);
         const cria_gpu_step *next = step + 1;
         while (next < last && can_pass(g, next, step)) next++;
         choose_rows(g, 0, cria_gpu_count_rows(g, batch, step));
