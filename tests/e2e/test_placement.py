@@ -133,6 +133,12 @@ def test_ranks_with_small_cards_keep_the_context(cria, model, mode):
     assert "CUDA0" in log and int(re.search(r"context (\d+) tokens", log)[1]) >= 65536
 
 
+def test_split_tensors_leave_room_for_nccl(cria, full):
+    machine = WithStandIn(cria, memory=72 * GIB)
+    by_layers, by_tensors = (plan(machine, full, "-sm", mode) for mode in ("layer", "tensor"))
+    assert by_layers["CUDA1"]["available"] - by_tensors["CUDA1"]["available"] == GIB
+
+
 @pytest.mark.parametrize(
     ("gibibytes", "memory", "flags"),
     [

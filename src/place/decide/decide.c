@@ -48,15 +48,24 @@ static void find_layers(cria_decision *d)
     d->first_layer = CRIA_MIN(d->first_layer, d->end_layer);
 }
 
+/* NCCL and RCCL take their buffers and code once the model is loaded, and never say how much. */
+static uint64_t room_for_gathers(const cria_decision *d, const cria_device *device, int count)
+{
+    bool gathers = d->options.offload.by_tensors && count > 1;
+    for (int i = 0; i < d->plan->n_ops; i++) gathers |= d->plan->ops[i].kind == CRIA_OP_GATHER;
+    return gathers ? CRIA_MIN(1 << 30, device->total / 48) : 0;
+}
+
 /* The driver and the desktop need some room too. */
-static cria_card card_for(const cria_decision *d, cria_device device, double share)
+static cria_card card_for(const cria_decision *d, cria_device device, double share, int count)
 {
     const cria_decision *guest = d->options.beside;
     if (guest && guest->count && strcmp(guest->cards[0].device.name, device.name) == 0) {
         device.free -= CRIA_MIN(device.free, guest->cards[0].device.free);
         device.set_aside -= CRIA_MIN(device.set_aside, guest->cards[0].device.free);
     }
-    const uint64_t margin = CRIA_MIN(CRIA_MIN((uint64_t)1 << 30, device.total / 8), device.free);
+    uint64_t margin = CRIA_MIN((uint64_t)1 << 30, device.total / 8);
+    margin = CRIA_MIN(margin + room_for_gathers(d, &device, count), device.free);
     device.free -= margin;
     if (d->options.portion) device.free = (uint64_t)((double)device.free * d->options.portion);
     if (device.kind != CRIA_DEVICE_DISCRETE)
@@ -73,7 +82,7 @@ static cria_status list_cards(cria_decision *d, const cria_gpus *gpus, cria_erro
         const double share = how->shares ? shares[i] : 1;
         all += share;
         if (share > 0 || cria_offload_overrides_to_gpu(how))
-            d->cards[d->count++] = card_for(d, gpus->list[i], share);
+            d->cards[d->count++] = card_for(d, gpus->list[i], share, gpus->count);
     }
     if (all > 0 && count <= gpus->count) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
