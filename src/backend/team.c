@@ -12,6 +12,15 @@ bool cria_team_tell(cria_team *team, void *all, size_t size)
     return team->gather(team, all, offsets);
 }
 
+bool cria_team_agree(cria_team *team, bool own)
+{
+    bool all[CRIA_MAX_RANKS], agreed = true;
+    all[team->rank] = own;
+    if (!cria_team_tell(team, all, sizeof *all)) return false;
+    for (int r = 0; r < team->ranks; r++) agreed &= all[r];
+    return agreed;
+}
+
 cria_status cria_team_failure(cria_error *err)
 {
     return cria_fail(
@@ -19,8 +28,25 @@ cria_status cria_team_failure(cria_error *err)
         "another of the devices that share the model has failed, or cannot be reached");
 }
 
+/* Members that chose different experts would join pieces that do not belong together. */
+static cria_status check_routing(cria_team *team, cria_error *err)
+{
+    uint64_t all[CRIA_MAX_RANKS];
+    all[team->rank] = team->routing;
+    if (!cria_team_tell(team, all, sizeof *all)) return cria_team_failure(err);
+    for (int r = 1; r < team->ranks; r++)
+        if (all[r] != all[0])
+            return cria_fail(err, CRIA_BAD_INPUT,
+                             "-sm tensor needs ranks that compute alike, and 0 and %d do not, so "
+                             "they could choose different experts; use -sm layer, or give all the "
+                             "same -dev and -ngl",
+                             r);
+    return CRIA_OK;
+}
+
 cria_status cria_team_connect(cria_team *team, cria_error *err)
 {
+    CRIA_TRY(check_routing(team, err));
     const cria_carrier *carrier = &team->carrier;
     char drivers[CRIA_MAX_RANKS][16] = {0};
     if (carrier->driver)

@@ -28,8 +28,10 @@ struct cria_team {
     bool (*gather)(cria_team *team, char *bytes, const size_t *offsets);
     const atomic_bool *failed; /* Set once any has. NULL if a failure ends every process. */
 
-    int n_gathers; /* In a shard. */
+    int n_gathers;    /* In a shard. */
+    uint64_t routing; /* Names its routers' arithmetic, if that is not the CPU's. */
     cria_carrier carrier;
+    cria_error notice; /* Of the ways that failed as it connected. All members get the same. */
 };
 
 /* For all members at once, when all have opened. Without it, gathers go through the host. */
@@ -39,7 +41,8 @@ void cria_team_leave(cria_team *team);
 
 /* The team's `gather`, for `size` bytes from each. */
 bool cria_team_tell(cria_team *team, void *all, size_t size);
-cria_status cria_team_failure(cria_error *err); /* What the others say when one has failed. */
+bool cria_team_agree(cria_team *team, bool own); /* Whether all say so. */
+cria_status cria_team_failure(cria_error *err);  /* What the others say when one has failed. */
 
 /* A gather of `rows` tokens through the host. `room` has space for the whole of its values. */
 typedef struct cria_exchange {

@@ -120,7 +120,7 @@ class Event(NamedTuple):
 
     launch NAME X Y Z, and replay NAME X Y Z for each launch of the graph before it
     copy up|down|on_device|on_host|peer|relayed BYTES, and fill BYTES, whether in a graph or not
-    meet NAME, for work that several streams do together
+    meet NAME, for work that several streams do together, and listen INTERFACE, as NCCL starts
     allocate, free, pin, unpin, register and unregister BYTES; the last two pin the program's memory
     mark and follow (an event), and peer DEVICE, when it is let into that one's memory
     capture, graph, wait (on the host), load (a module), retain and release (a context)
@@ -136,7 +136,7 @@ def read_trace(path):
     events = []
     for line in Path(path).read_text().splitlines():
         device, kind, *rest = line.split()
-        name = rest.pop(0) if kind in ("launch", "replay", "copy", "meet") else ""
+        name = rest.pop(0) if kind in ("launch", "replay", "copy", "meet", "listen") else ""
         events.append(Event(int(device), kind, name, [*map(int, rest)]))
     return events
 

@@ -4,8 +4,9 @@ tests/real/test_tensor_families.py has every family."""
 import json
 from itertools import pairwise
 
+import numpy as np
 import pytest
-from e2e.gpus import PORTABLE, WithStandIn, read_trace
+from e2e.gpus import ON_GPU, PORTABLE, WithDrivers, WithStandIn, manifest, read_trace
 from test_ranks import launch  # noqa: F401
 from triangle import CASES, checkpoint
 from triangle.tiny import Tiny
@@ -54,6 +55,49 @@ def test_cards_give_the_bits_of_one(cria, tiny, name, architecture, shares, cont
     assert ways(events) == {way}
 
 
+@pytest.mark.parametrize(
+    ("architecture", "controls", "notices"),
+    [
+        ("sm_90", {}, []),
+        ("sm_90", {"mail": "lost"}, ["cannot reach each other"]),
+        ("gfx1100", {"mail": "torn", "nccl": "drops"}, ["cannot reach each other", "RCCL failed"]),
+    ],
+)
+def test_a_way_that_fails_its_trial_gives_way(
+    cria, tiny, tmp_path, architecture, controls, notices
+):
+    (tmp_path / "ids").write_text("3 4")
+    gpus = WithStandIn(cria, architecture, **controls)
+    model, out = tiny("qwen3moe", "q8_0"), tmp_path / "logits.npy"
+    flags = "-m", model, "--tokens", tmp_path / "ids", "-o", out, "-ub", 1, *PORTABLE
+    log = gpus("logits", *flags, *on_cards(gpus, 2), "-ts", "1,2", timeout=60).stderr
+    assert all(notice in log for notice in notices) and bool(log) == bool(notices), log
+    assert np.load(out).tobytes() == tiny.logits(model, [3, 4]).tobytes()
+
+
+def test_no_mail_waits_for_a_member_that_is_still_copying(cria, tiny):
+    """The last layer of a prompt has one row. Faulty copies have the host read the other card."""
+    flags = "run", "-m", tiny("qwen3", "q8_0"), *REPLY, "-p", "one two " * 4, "-n", 1, *PORTABLE
+    gpus = WithStandIn(cria, devices=3, nccl="absent", peers=2, one_queue=1)
+    assert gpus(*flags, *on_cards(gpus, 3), timeout=60).stdout == cria(*flags).stdout
+
+
+@pytest.mark.parametrize(("env", "want"), [({}, "lo"), ({"NCCL_SOCKET_IFNAME": "=lo"}, "=lo")])
+def test_the_library_listens_on_loopback_unless_told(cria, tiny, tmp_path, env, want):
+    gpus = WithStandIn(cria, trace=tmp_path / "trace")
+    gpus.env |= env
+    Tiny(gpus, tiny.root).logits(tiny("qwen3", "q8_0"), [3], *on_cards(gpus, 2))
+    assert [e.name for e in read_trace(tmp_path / "trace") if e.kind == "listen"] == [want]
+
+
+def test_ranks_that_could_choose_different_experts_are_refused(cria, launch, tiny):  # noqa: F811
+    flags = "run", "-m", tiny("qwen3moe", "q8_0"), *REPLY, "-sm", "tensor"
+    job = launch("-np", 1, cria.path, *flags, "-dev", "none", ":", "-np", 1, cria.path)
+    job.env |= WithDrivers(cria, manifest("lvp")).env
+    done = job(*flags, *ON_GPU, status=None, timeout=600)
+    assert done.returncode and "could choose different experts" in done.stderr
+
+
 def test_heads_are_shared_out(cria, tiny, tmp_path):
     """The model has 6 heads in its delta net, on 2 key heads, and 2 in its cache."""
     gpus = WithStandIn(cria, devices=3, trace=tmp_path / "trace")
@@ -63,19 +107,37 @@ def test_heads_are_shared_out(cria, tiny, tmp_path):
         assert launches[-1].numbers[1] == heads
 
 
+def resized(cria, folder, type, sizes, **config):
+    """The tiny Qwen3, with some of its dimensions replaced."""
+    case = CASES["qwen3"]
+    tensors = {
+        name: checkpoint.make_tensor(case, name, [sizes.get(n, n) for n in shape])
+        for name, shape in json.loads(case.data(".json").read_text()).items()
+    }
+    checkpoint.write_folder(folder / "wide", tensors, case.config | config)
+    cria("convert", folder / "wide", "-o", folder / "wide.gguf", "--type", type)
+    return folder / "wide.gguf"
+
+
 def test_half_a_large_matrix_keeps_the_kernel_of_the_whole(cria, tiny, tmp_path):
     """Half floats take the matrix units from 256 rows and columns on."""
-    case = CASES["qwen3"]
-    shapes = json.loads(case.data(".json").read_text())
-    tensors = {
-        name: checkpoint.make_tensor(case, name, [256 if n in (64, 128) else n for n in shape])
-        for name, shape in shapes.items()
-    }
-    sizes = {"hidden_size": 256, "num_attention_heads": 8, "num_key_value_heads": 8}
-    checkpoint.write_folder(tmp_path / "wide", tensors, case.config | sizes)
-    cria("convert", tmp_path / "wide", "-o", tmp_path / "wide.gguf", "--type", "f16")
-    events = check_bits(cria, tiny, tmp_path / "wide.gguf", "sm_80", "1,1")
+    config = {"hidden_size": 256, "num_attention_heads": 8, "num_key_value_heads": 8}
+    model = resized(cria, tmp_path, "f16", {64: 256, 128: 256}, **config)
+    events = check_bits(cria, tiny, model, "sm_80", "1,1")
     assert any(event.name.startswith("tiles_f16") for event in events)
+
+
+def test_a_wide_row_is_mailed_in_slices(cria, tiny, tmp_path):
+    """Each of a card's two slices has more letters than its threads take at once."""
+    narrow = CASES["qwen3"].config["intermediate_size"]
+    model = resized(cria, tmp_path, "q8_0", {narrow: 12320}, intermediate_size=12320)
+    gpus = WithStandIn(cria, "sm_90", multiprocessors="2,5", trace=tmp_path / "trace")
+    got = Tiny(gpus, tiny.root).logits(model, [3], *on_cards(gpus, 2), "-ts", "1,3", *PORTABLE)
+    assert got.tobytes() == tiny.logits(model, [3]).tobytes()
+    for device, slices in enumerate([2, 4]):
+        events = [e for e in read_trace(tmp_path / "trace") if e.device == device]
+        last = max(i for i, event in enumerate(events) if event.name.startswith("attention"))
+        assert (events[last + 1].name, events[last + 1].numbers) == ("rows", [1, slices, 1])
 
 
 def test_a_member_may_leave_ops_to_the_cpu(cria, tiny):

@@ -73,7 +73,11 @@ cria_status cli_ranks_start(char **argv, cria_error *err)
     const int local = count_in("OMPI_COMM_WORLD_LOCAL_SIZE", 1), neighbours = CRIA_MAX(local, 1);
     if (ranks > 0 && !user_chose_cores())
         cria_cpu_take_share(count_in("OMPI_COMM_WORLD_LOCAL_RANK", 0) % neighbours, neighbours);
-    if (ranks < 2) return CRIA_OK;
+    if (ranks < 2) {
+        /* NCCL and RCCL listen on the network, even within one process, unless told this. */
+        (void)setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+        return CRIA_OK;
+    }
 
     int rank = 0;
     CRIA_TRY(cria_ranks_join(&(cria_ranks_options){neighbours, say}, &rank, err));

@@ -68,7 +68,7 @@ static void *join_in_time(joining how)
 }
 
 /* Joining waits for every rank, so none starts until all are known to be ready. */
-void cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context context,
+bool cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context context,
                           cria_team *team)
 {
     struct offer {
@@ -77,11 +77,12 @@ void cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context 
     } all[CRIA_MAX_RANKS] = {0}, *own = &all[team->rank];
     own->version = load(c, cu->vendor);
     if (own->version && own == all && c->get_id(&own->id)) own->version = 0;
-    if (!cria_team_tell(team, all, sizeof *all)) return;
+    if (!cria_team_tell(team, all, sizeof *all)) return false;
     for (int r = 0; r < team->ranks; r++)
-        if (!all[r].version || all[r].version != all->version) return;
+        if (!all[r].version || all[r].version != all->version) return false;
     c->communicator =
         join_in_time((joining){c->join, *cu, context, all->id, team->ranks, team->rank});
+    return true;
 }
 
 void cria_collective_close(cuda_collective *c)

@@ -29,9 +29,9 @@ typedef struct cuda_collective {
     atomic_bool in_call;
 } cuda_collective;
 
-/* For all members at once. Leaves no communicator if any of them lacks the library or has another
- * version, or if joining fails. */
-void cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context context,
+/* For all members at once. False if any of them lacks the library or has another version. Leaves no
+ * communicator if joining fails. */
+bool cria_collective_open(cuda_collective *c, const cria_cuda *cu, cuda_context context,
                           cria_team *team);
 void cria_collective_close(cuda_collective *c);
 

@@ -46,6 +46,8 @@ static void list_rows(cuda_rows_arguments *a, const cuda_member *m, unsigned *gr
         memcpy(&job->arguments, c->arguments, c->size);
         grid[0] = CRIA_MAX(grid[0], job->rows);
         grid[1] = a->slices = CRIA_MAX(a->slices, cria_cuda_slices_of(c));
+        if (job->kind == CUDA_ROW_gather && a->count == 1 && !m->next)
+            grid[1] = a->slices = c->grid[0];
     }
 }
 

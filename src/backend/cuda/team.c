@@ -9,25 +9,15 @@
 enum { TRIAL_SECONDS = 30, TRIAL_FLOATS = 1 << 20 };
 #define GUARD_SECONDS 0.1
 
-/* Flags of memory on the host, of which the last is AMD's; and an attribute of NVIDIA's links. */
-enum { SHARED_WITH_DEVICES = 3, COHERENT = 1073741824, NATIVE_ATOMICS = 3 };
-
-enum { ALARM_SIZE = 256 };
-
-/* Letters are twice the size of their words. Over PCIe, that outweighs the launches that they save
- * from about here on (simulated, on eight lanes of PCIe 4). */
-enum { MAIL_ROWS_BY_HOST = 8 };
-
 static bool has_failed(const cuda_team *t)
 {
     return t->team->failed && *t->team->failed;
 }
 
-/* The kernels then go on with garbage, which `stopped` keeps from being taken for a result. */
+/* The kernels then go on with garbage, which the alarm keeps from being taken for a result. */
 static void stop(cuda_team *t)
 {
-    t->stopped = true;
-    if (t->mail) *t->mail = 1;
+    *t->alarm = 1;
     cria_collective_abort(&t->collective);
 }
 
@@ -61,15 +51,6 @@ static void leave(void *context)
     cria_collective_close(&t->collective);
 }
 
-static bool all_agree(cuda_team *t, bool own)
-{
-    bool all[CRIA_MAX_RANKS], agreed = true;
-    all[t->team->rank] = own;
-    if (!cria_team_tell(t->team, all, sizeof *all)) return false;
-    for (int r = 0; r < t->team->ranks; r++) agreed &= all[r];
-    return agreed;
-}
-
 /* Two members on one card need not run at once, so neither may wait for the other there. Between
  * processes, the libraries see to that. */
 static bool cards_differ(const cuda_team *t)
@@ -80,57 +61,6 @@ static bool cards_differ(const cuda_team *t)
     return true;
 }
 
-/* Only NVLink has such atomics. Over PCIe, a write to a peer can be lost without any error. */
-static bool has_links(const cuda_team *t)
-{
-    cria_gpu_device *d = t->gpu->device;
-    bool linked = d->cu.get_link != NULL;
-    for (int r = 0; linked && r < t->team->ranks; r++) {
-        const cria_gpu_device *peer = t->peers[r].gpu->device;
-        int atomics = 0;
-        linked = peer == d || (!d->cu.get_link(&atomics, NATIVE_ATOMICS, d->context.device,
-                                               peer->context.device) &&
-                               atomics && cria_cuda_reach(d, peer));
-    }
-    return linked;
-}
-
-static int allocate_mail(cuda_team *t, size_t size)
-{
-    const cria_gpu_device *d = t->gpu->device;
-    void *mail;
-    CUDA_TRY(cria_cuda_use(d));
-    CUDA_TRY(d->cu.allocate_host(&mail, size,
-                                 SHARED_WITH_DEVICES | (d->cu.vendor == CRIA_AMD ? COHERENT : 0)));
-    t->mail = memset(mail, 0, size);
-    return 0;
-}
-
-/* A row's group waits for its fellows on the other cards, so all must fit a card at once. */
-static void open_mail(cuda_team *t)
-{
-    const cria_team *team = t->team;
-    const cria_cuda *cu = &t->gpu->device->cu;
-    const bool linked = all_agree(t, has_links(t)), holds_box = !linked && team->rank == 0;
-    void *all[CRIA_MAX_RANKS] = {0};
-    cuda_post post = {.line = t->widest, .inbox = t->peers[team->rank].inbox};
-    allocate_mail(t, ALARM_SIZE + (holds_box ? cria_cuda_box_size(t->widest) : 0));
-    all[team->rank] = (void *)t->mail;
-    bool ready = cria_team_tell(t->team, all, sizeof *all) && all[0] && t->mail &&
-                 !cu->locate_host(&post.alarm, all[team->rank], 0) &&
-                 (linked || !cu->locate_host(&post.inbox, all[0], 0));
-    if (!linked) post.outboxes[post.n_outboxes++] = post.inbox += ALARM_SIZE;
-    int rows = linked ? CUDA_MAIL_ROWS : MAIL_ROWS_BY_HOST;
-    for (int r = 0; r < team->ranks; r++) {
-        if (linked && r != team->rank) post.outboxes[post.n_outboxes++] = t->peers[r].inbox;
-        rows = CRIA_MIN(rows, t->peers[r].multiprocessors);
-    }
-    cria_gpu_upload(t->gpu, t->post, &post, sizeof post);
-    if (linked) cria_gpu_clear(t->gpu, post.inbox, cria_cuda_box_size(t->widest));
-    cria_gpu_finish(t->gpu);
-    if (all_agree(t, ready)) t->mail_rows = rows;
-}
-
 static void set_trial(cuda_team *t, double ends)
 {
     cria_mutex_lock(&t->mutex);
@@ -138,40 +68,52 @@ static void set_trial(cuda_team *t, double ends)
     cria_mutex_unlock(&t->mutex);
 }
 
-/* Gathers the numbers from 1 on. Large pieces go another way than small ones, and over a faulty bus
- * either can arrive wrong, with no error. */
-static bool gathers_numbers(cuda_team *t, uint32_t count)
+bool cria_cuda_try_gather(cuda_team *t, u32 rows, u32 count, cuda_trial *gather)
 {
-    const size_t total = (size_t)count * (size_t)t->team->ranks, size = sizeof count;
-    const cria_address packed = t->peers[t->team->rank].packed[0];
-    uint32_t *numbers = cria_alloc(total, size);
-    if (!cria_gpu_allocated(t->gpu, numbers) || !numbers) return false;
-    for (uint32_t i = 0; i < count; i++) numbers[i] = (uint32_t)t->team->rank * count + i + 1;
-    cria_gpu_upload(t->gpu, packed, numbers, count * size);
-    cria_gpu_clear(t->gpu, t->pieces, total * size);
-    bool works =
-        !cria_collective_gather(&t->collective, t->pieces, packed, count, t->gpu->device->stream);
-    cria_gpu_download(t->gpu, numbers, t->pieces, total * size);
+    const u32 ranks = (u32)t->team->ranks, total = rows * ranks * count, first = t->tried + 1;
+    u32 *numbers = cria_alloc(total, sizeof *numbers);
+    t->tried += total;
+    cria_gpu_allocated(t->gpu, numbers);
+    for (u32 i = 0; numbers && i < total; i++)
+        numbers[i] = i / count % ranks == (u32)t->team->rank ? first + i : ~(first + i);
+    cria_gpu_upload(t->gpu, t->pieces, numbers, total * sizeof *numbers);
     cria_gpu_finish(t->gpu);
-    for (size_t i = 0; i < total; i++) works &= numbers[i] == i + 1;
+    bool works = cria_team_agree(t->team, cria_gpu_works(t->gpu)) && gather(t, rows, count);
+    cria_gpu_download(t->gpu, numbers, t->pieces, total * sizeof *numbers);
+    cria_gpu_finish(t->gpu);
+    for (u32 i = 0; numbers && i < total; i++) works &= numbers[i] == first + i;
     cria_free(numbers);
-    return works;
+    return cria_team_agree(t->team, works);
 }
 
+static bool call_library(cuda_team *t, u32 rows, u32 count)
+{
+    const cria_address own = t->pieces + (uint64_t)t->team->rank * count * sizeof(float);
+    (void)rows;
+    return !cria_collective_gather(&t->collective, t->pieces, own, count, t->gpu->device->stream);
+}
+
+/* Large pieces go another way than small ones. */
 static bool open_library(cuda_team *t)
 {
     const cria_gpu_device *d = t->gpu->device;
-    cria_collective_open(&t->collective, &d->cu, d->context, t->team);
+    const u32 large = (u32)CRIA_MIN(t->piece_size / sizeof(float), TRIAL_FLOATS);
+    if (!cria_collective_open(&t->collective, &d->cu, d->context, t->team)) return false;
     cria_cuda_use(d);
     set_trial(t, cria_clock() + TRIAL_SECONDS);
-    bool works =
-        all_agree(t, t->collective.communicator != NULL) && all_agree(t, gathers_numbers(t, 1)) &&
-        gathers_numbers(t, (uint32_t)CRIA_MIN(t->piece_size / sizeof(float), TRIAL_FLOATS));
+    bool works = cria_team_agree(t->team, t->collective.communicator != NULL) &&
+                 cria_cuda_try_gather(t, 1, 1, call_library) &&
+                 cria_cuda_try_gather(t, 1, large, call_library);
     cria_mutex_lock(&t->mutex);
-    works = all_agree(t, works && t->collective.communicator);
+    works = cria_team_agree(t->team, works && t->collective.communicator);
     if (!works) cria_collective_abort(&t->collective);
     t->trial_ends = 0;
     cria_mutex_unlock(&t->mutex);
+    if (!works)
+        cria_error_add(
+            &t->team->notice,
+            "%s failed its trial, so the GPUs do without it; NCCL_DEBUG=WARN may say why",
+            d->cu.vendor == CRIA_AMD ? "RCCL" : "NCCL");
     return works;
 }
 
@@ -181,14 +123,15 @@ static cria_status connect_team(void *context, cria_error *err)
     cria_team *team = t->team;
     if (!cria_team_tell(team, t->peers, sizeof *t->peers)) return cria_team_failure(err);
     const bool differ = !team->one_process || cards_differ(t);
-    if (differ && team->one_process && team->ranks <= CUDA_MAIL_PEERS + 1) open_mail(t);
+    t->alarm = &t->stopped;
+    if (differ && team->one_process && team->ranks <= CUDA_MAIL_PEERS + 1) cria_cuda_open_mail(t);
     CRIA_TRY(cria_gpu_status(t->gpu, err));
     t->guarded = true;
     if (!cria_thread_start(&t->guard, guard, t)) {
         t->guarded = false;
         return cria_fail_memory(err);
     }
-    t->gpu->abandoned = &t->stopped;
+    t->gpu->abandoned = t->alarm;
     if (differ && open_library(t)) t->way = CUDA_BY_LIBRARY;
     else if (team->one_process) t->way = CUDA_BY_COPIES;
     CRIA_TRY(cria_gpu_status(t->gpu, err));
@@ -213,6 +156,7 @@ void cria_cuda_close_team(cria_gpu_device *d)
     cuda_team *t = d->team;
     leave(t);
     if (t->team->carrier.context == t) t->team->carrier = (cria_carrier){0};
+    t->gpu->abandoned = NULL;
     if (t->mail) d->cu.release_host((void *)t->mail);
     cria_condition_destroy(&t->leaving);
     cria_mutex_destroy(&t->mutex);

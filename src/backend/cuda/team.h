@@ -26,13 +26,16 @@ typedef struct cuda_team {
     cria_gpu *gpu;
     const cria_op *first; /* Gather. */
     u32 widest;           /* Floats in a row of any gather. */
-    cria_address post;    /* A cuda_post. */
+    cria_kernel kernel;   /* The mail's job, */
+    cria_address post;    /* and its cuda_post. */
     cria_address pieces;  /* Room for those of all ranks. */
     uint64_t piece_size;
     cuda_peer peers[CRIA_MAX_RANKS];
 
     cuda_way way;
     int mail_rows; /* The most that go by mail. */
+    bool mailed;   /* The latest gather did. */
+    u32 tried;     /* Numbers that trials have used. */
     int turn;
     cuda_collective collective;
     _Atomic uint64_t *mail; /* Ours on the host: the alarm, and perhaps then the box of all. */
@@ -42,8 +45,8 @@ typedef struct cuda_team {
     cria_mutex mutex;
     cria_condition leaving;
     bool guarded;
-    double trial_ends; /* If not 0, the library is given up then. */
-    atomic_bool stopped;
+    double trial_ends;                /* If not 0, the library is given up then. */
+    _Atomic uint64_t *alarm, stopped; /* The alarm is the mail's, or else `stopped`. */
 } cuda_team;
 
 static inline uint64_t cria_cuda_box_size(u32 widest)
@@ -54,3 +57,13 @@ static inline uint64_t cria_cuda_box_size(u32 widest)
 /* `t` has its memory. Makes it the team's carrier, until the device closes. */
 void cria_cuda_offer_team(cuda_team *t);
 void cria_cuda_close_team(cria_gpu_device *d);
+
+/* Starts a gather within `pieces`, of rows that have `count` words of each rank's in turn. */
+typedef bool cuda_trial(cuda_team *t, u32 rows, u32 count);
+/* For all members at once. Over a faulty bus, numbers can arrive wrong with no error. */
+bool cria_cuda_try_gather(cuda_team *t, u32 rows, u32 count, cuda_trial *gather);
+
+/* mail.c */
+void cria_cuda_open_mail(
+    cuda_team *t); /* For all at once. Sets `mail_rows` if it passes a trial. */
+void cria_cuda_mail(const cuda_team *t, const cuda_gather_arguments *a, u32 rows);

@@ -31,8 +31,8 @@ typedef struct cria_gpu_bank {
 /* Starts as zeros, with `info` and `lost`. */
 typedef struct cria_gpu {
     cria_device info;
-    bool *lost;                   /* Set at the first error. */
-    const atomic_bool *abandoned; /* Optional. Once it is set, kernels have gone on with garbage. */
+    bool *lost;                        /* Set at the first error. */
+    const _Atomic uint64_t *abandoned; /* Optional. Unless 0, kernels have gone on with garbage. */
     cria_status status;
     cria_error error;
     const cria_gpu_calls *api;

@@ -99,6 +99,8 @@ static cria_status open_members(group *g, cria_error *err)
     cria_leader_start(leader, g->reports, hash_split(g->how, g->plan));
     for (const cria_error *notice = g->notices; notice < g->notices + members; notice++)
         if (*notice->message) cria_error_add(&leader->backend.notice, "%s", notice->message);
+    if (*link->team.notice.message)
+        cria_error_add(&leader->backend.notice, "%s", link->team.notice.message);
     return CRIA_OK;
 }
 

@@ -144,6 +144,8 @@ static cria_status lead_opening(cria_rank *r, report *reports, const cria_model 
         seats[i] = reports[i].seat;
     }
     cria_seat_join(&r->leader.seat);
+    const char *notice = r->leader.seat.link->team.notice.message;
+    if (*notice) cria_the_job.options.say(notice);
     cria_leader_start(&r->leader, seats, 0);
     return CRIA_OK;
 }

@@ -26,28 +26,40 @@ static void copy_narrow_rows(const gpu_copy_arguments *a, u32 rows)
         memmove(words_of(a->y, row), words_of(a->x, row), 4 * a->size);
 }
 
-/* All the cards take part. A reader asks for a stretch of letters at a time, and over PCIe waits
- * for half of `signal` each time. */
-static void gather(int card, const cuda_gather_arguments *a, u32 rows)
+/* Mail is tried on real numbers, which are one run in the same place on each card. */
+static void deliver(const cuda_gather_arguments *to, const cuda_gather_arguments *from, u32 rows)
 {
+    for (u32 row = 0; row < rows; row++) {
+        const u32 at = row * from->stride + from->values->own;
+        memmove((u32 *)to->frames + at, (u32 *)from->frames + at, 4 * from->values->count);
+    }
+}
+
+/* All the cards take part. A slice asks for a stretch of letters at a time, and over PCIe waits
+ * for half of `signal` each time. */
+static void gather(int card, const cuda_gather_arguments *a, u32 rows, u32 slices)
+{
+    static cuda_gather_arguments latest[MOST_CARDS];
     const cuda_post *post = (const void *)a->post;
     const bool on_host = card_of(post->inbox) == ON_HOST;
     double sent = 0, received = 0, stretches = 0;
     for (const cuda_mailed *v = a->values; v < a->values + a->n_values; v++) {
         sent += 8.0 * rows * v->runs * v->count * post->n_outboxes;
         received += 8.0 * rows * v->runs * (v->pitch - v->count);
-        stretches += ceil((double)v->runs * (v->pitch - v->count) / CUDA_ROW_STRETCH);
+        stretches += ceil((double)v->runs * (v->pitch - v->count) / slices / CUDA_ROW_STRETCH);
     }
     if (on_host) cross_link(card, false, sent);
-    else spend(sent / fmin(machine.card.peer, rows * GROUP_BANDWIDTH));
+    else spend(sent / fmin(machine.card.peer, rows * slices * GROUP_BANDWIDTH));
+    latest[card] = *a;
     meet(card, machine.cards);
+    for (int other = 0; loading && other < machine.cards; other++) deliver(a, &latest[other], rows);
     spend(machine.card.signal +
           (stretches - 1) * (on_host ? machine.card.signal / 2 : machine.delay.job));
     if (on_host) cross_link(card, true, received);
-    else pay(card, (cost){rows, received});
+    else pay(card, (cost){rows * slices, received});
 }
 
-static void add_job(cost *c, int card, const cuda_row_job *job)
+static void add_job(cost *c, int card, const cuda_row_job *job, u32 slices)
 {
     gpu_value read = job->arguments.map.x, written = job->arguments.map.y, other = {0};
     switch (job->kind) {
@@ -69,7 +81,7 @@ static void add_job(cost *c, int card, const cuda_row_job *job)
         break;
     case CUDA_ROW_gather:
         pay(card, *c);
-        gather(card, &job->arguments.gather, job->rows);
+        gather(card, &job->arguments.gather, job->rows, slices);
         *c = (cost){c->groups, .latency = machine.delay.job};
         return;
     default: give_up("no time is known for row jobs of kind %u", job->kind);
@@ -84,6 +96,6 @@ void time_rows(int card, const command *launch)
 {
     const cuda_rows_arguments *a = (const void *)launch->arguments;
     cost c = {count_groups(launch)};
-    for (u32 i = 0; i < a->count; i++) add_job(&c, card, &a->jobs[i]);
+    for (u32 i = 0; i < a->count; i++) add_job(&c, card, &a->jobs[i], a->slices);
     pay(card, c);
 }

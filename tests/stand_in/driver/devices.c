@@ -100,6 +100,7 @@ CALL(cuInit, hipInit)(unsigned flags)
         .spoil = getenv("CRIA_STAND_IN_SPOIL"),
         .n_devices = (int)number("CRIA_STAND_IN_DEVICES", 2),
         .peers = number("CRIA_STAND_IN_PEERS", 1),
+        .one_queue = number("CRIA_STAND_IN_ONE_QUEUE", 0),
         .order = choose_order(),
         .seed = number("CRIA_STAND_IN_ORDER", 0),
         .pinnable = number("CRIA_STAND_IN_PINNABLE", UINT64_MAX),

@@ -8,6 +8,8 @@
  *   CRIA_STAND_IN_INTEGRATED       likewise, 1 for a device that says it is integrated
  *   CRIA_STAND_IN_PEERS            0: no device can reach another's memory; 2: such copies are lost
  *   CRIA_STAND_IN_NCCL             absent, refuses (to join), or drops (what peers send)
+ *   CRIA_STAND_IN_MAIL             lost or torn: none or half of a kernel's store_far arrives
+ *   CRIA_STAND_IN_ONE_QUEUE        1: a device's streams share a queue, so a wait is for them all
  *   CRIA_STAND_IN_PINNABLE         bytes of the program's own memory that can be pinned
  *   CRIA_STAND_IN_ORDER            when streams run: late (the default), eager, or a seed for a mix
  *   CRIA_STAND_IN_VERSION          the driver's, as it reports it
@@ -76,6 +78,7 @@ extern struct settings {
     const char *architecture, *spoil;
     int sm; /* 0 for AMD. */
     int n_devices;
+    bool one_queue;
     enum { NO_PEERS, PEERS, FAULTY_PEERS } peers;
     enum { LATE, EAGER, MIXED } order;
     uint64_t seed, pinnable, fail_allocation, lose_at;

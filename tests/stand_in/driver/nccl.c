@@ -47,6 +47,9 @@ EXPORTED int ncclGetVersion(int *out)
 
 EXPORTED int ncclGetUniqueId(unique_id *out)
 {
+    const char *interface = getenv("NCCL_SOCKET_IFNAME");
+    LOCK;
+    trace(current, "listen %s", interface ? interface : "network");
     *out = (unique_id){.clique = allocate_zeroed(sizeof(clique))};
     return SUCCESS;
 }

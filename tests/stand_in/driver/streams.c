@@ -83,6 +83,7 @@ CALL(cuStreamSynchronize, hipStreamSynchronize)(stream *s)
     ENTER;
     TRY(check_plain_stream(s, __func__));
     trace(current, "wait");
+    if (settings.one_queue) finish_streams(s->waiting.owner);
     return finish(s);
 }
 

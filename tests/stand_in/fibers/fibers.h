@@ -52,7 +52,6 @@ typedef struct fiber_group {
 
 extern fiber *running;
 extern fiber_group *running_group;
-extern uint64_t far_stores;
 
 /* Names the kernel, group and thread, and aborts. */
 _Noreturn void fiber_fault(const char *what);
@@ -63,6 +62,8 @@ void fiber_switch(fiber_context *from, fiber_context *to);
 
 void fiber_await_inputs(void);
 void fiber_doze(void); /* Until the launch is run again. */
+void fiber_store_far(uint64_t *to, uint64_t x);
+uint32_t fiber_milliseconds(void);
 void fiber_barrier(void);
 void fiber_execute(fiber_instruction *instruction); /* Once all 32 lanes have called this. */
 

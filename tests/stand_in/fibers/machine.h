@@ -71,8 +71,7 @@ INLINE u32 atomic_add(u32 *to, u32 x)
 
 INLINE void store_far(u64 *to, u64 x)
 {
-    __atomic_store_n(to, x, __ATOMIC_RELAXED);
-    far_stores++;
+    fiber_store_far(to, x);
 }
 
 INLINE u64 load_far(const u64 *from)
@@ -83,6 +82,11 @@ INLINE u64 load_far(const u64 *from)
 INLINE void doze(void)
 {
     fiber_doze();
+}
+
+INLINE u32 milliseconds(void)
+{
+    return fiber_milliseconds();
 }
 
 INLINE u32 shuffle(u32 x, u32 from)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "fibers/fibers.h"
 
@@ -17,7 +18,7 @@ enum {
 
 fiber *running;
 fiber_group *running_group;
-uint64_t far_stores;
+static uint64_t far_stores, far_bits = UINT64_MAX; /* The bits of one that arrive. */
 
 /* A group keeps its seat while it is early, or waits for another device. */
 static struct seat {
@@ -88,6 +89,8 @@ __attribute__((constructor)) static void set_up(void)
     const struct sigaction action = {.sa_sigaction = explain, .sa_flags = SA_SIGINFO};
     const int traps[] = {SIGSEGV, SIGILL, SIGTRAP};
     for (int i = 0; i < 3; i++) sigaction(traps[i], &action, &previous[traps[i]]);
+    const char *mail = getenv("CRIA_STAND_IN_MAIL");
+    if (mail) far_bits = strcmp(mail, "torn") == 0 ? UINT64_MAX << 32 : 0;
 }
 
 /* Passes to another lane of the warp, or to the scheduler if none is ready. */
@@ -128,6 +131,19 @@ void fiber_doze(void)
 {
     running->warp->at_inputs |= running->bit;
     yield(running, running->warp);
+}
+
+void fiber_store_far(uint64_t *to, uint64_t x)
+{
+    __atomic_store_n(to, (x & far_bits) | (*to & ~far_bits), __ATOMIC_RELAXED);
+    far_stores++;
+}
+
+uint32_t fiber_milliseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint32_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000);
 }
 
 void fiber_await_inputs(void)

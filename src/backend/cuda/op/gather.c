@@ -46,6 +46,7 @@ static void prepare_team(cria_gpu_backend *g, const cria_op *first)
     for (int i = 0; i < 2; i++) own->packed[i] = cria_gpu_take(&g->gpu, piece);
     t->pieces = cria_gpu_take(&g->gpu, piece * (u32)first->gather.ranks);
     own->inbox = cria_gpu_take(&g->gpu, cria_cuda_box_size(t->widest));
+    t->kernel = CRIA_KERNEL(g, gather, 0);
     t->post = cria_gpu_take(&g->gpu, sizeof(cuda_post));
     if (cria_gpu_works(&g->gpu) && count == t->team->n_gathers) cria_cuda_offer_team(t);
 }
@@ -72,7 +73,7 @@ static void mail(cria_gpu_backend *g, const cuda_team *t, const cria_gpu_step *s
                                                (u32)value->bounds[op->rank],
                                                columns_of(value, op->rank)};
     }
-    CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){1, (uint64_t)g->n_rows, 1});
+    cria_cuda_mail(t, &a, (u32)g->n_rows);
 }
 
 static void pack(cria_gpu_backend *g, const cria_op *op, cria_address to)
@@ -144,7 +145,8 @@ static void exchange(cria_gpu_backend *g, cuda_team *t, const cria_op *op)
         unpack(g, op, r, r == op->gather.rank ? packed : t->pieces + (u32)r * pitch);
 }
 
-/* Allocating may wait for a peer's kernels, so none waits for a member that is between batches. */
+/* Allocating may wait for a peer's kernels, and so may reading its memory, where streams share a
+ * queue of the card. So no mail waits for a member that is between batches, or is still copying. */
 static void record(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     cuda_team *t = g->gpu.device->team;
@@ -152,9 +154,11 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
         cria_gpu_ops[CRIA_OP_GATHER]->record(g, step);
         return;
     }
-    if (step->op == t->first) meet(t);
-    if (g->n_rows <= t->mail_rows) mail(g, t, step);
+    const bool mails = g->n_rows <= t->mail_rows;
+    if (step->op == t->first || (mails && !t->mailed)) meet(t);
+    t->mailed = mails;
+    if (mails) mail(g, t, step);
     else exchange(g, t, step->op);
 }
 
-const cria_gpu_op cria_cuda_gather = {prepare, record, .kernel = "gather"};
+const cria_gpu_op cria_cuda_gather = {prepare, record};

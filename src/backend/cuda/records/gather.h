@@ -3,18 +3,23 @@
  * A letter is a value's word and a stamp, in eight bytes that are written and read as one, so no
  * fence is needed. The stamp counts the gathers of that row, and a reader waits until it is the one
  * that it expects. A box has two lines of letters for each row, which are used in turn. Nobody
- * can be two gathers ahead, since each needs letters from all. */
+ * can be two gathers ahead, since each needs letters from all.
+ *
+ * A gather that has a launch to itself is cut into slices, a power of two of them, since one
+ * multiprocessor has too few loads and stores under way to fill a link. */
 #pragma once
 
 #include "backend/gpu/records.h"
 
-enum { CUDA_MAIL_ROWS = 16, CUDA_MAIL_PEERS = 15, CUDA_MAIL_VALUES = 4 };
+enum { CUDA_MAIL_ROWS = 16, CUDA_MAIL_PEERS = 15, CUDA_MAIL_VALUES = 4, CUDA_MAIL_SLICES = 8 };
 
 /* In the device's memory. Boxes are there too, or else all share one on the host. */
 typedef struct cuda_post {
-    u32 stamps[CUDA_MAIL_ROWS]; /* The latest. They start as zeros, and so do the boxes. */
+    /* Of a row's gathers so far, times CUDA_MAIL_SLICES. They start as zeros, as the boxes do. */
+    u32 counts[CUDA_MAIL_ROWS];
     u32 line, n_outboxes;
-    u64 alarm; /* Eight bytes on the host. Once they are not 0, nobody waits. */
+    u32 patience, unused; /* Milliseconds, after which a reader raises the alarm. */
+    u64 alarm;            /* Eight bytes on the host. Once they are not 0, nobody waits. */
     u64 inbox, outboxes[CUDA_MAIL_PEERS];
 } cuda_post;
 

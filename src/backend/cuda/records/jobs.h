@@ -48,7 +48,7 @@ typedef struct cuda_row_job {
 } cuda_row_job;
 
 /* The grid is rows by slices. There is more than one slice only if every job is a map, binary,
- * copy or convolution, and none waits. */
+ * copy or convolution, and none waits; or if the only job is a gather. */
 typedef struct cuda_rows_arguments {
     u32 count, slices;
     cuda_row_job jobs[CUDA_ROW_JOBS];

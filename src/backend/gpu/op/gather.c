@@ -1,11 +1,27 @@
 /* A gather through the host, for a team whose streams cannot reach each other. */
+#include <string.h>
+#include <xxhash.h>
+
 #include "backend/gpu/backend.h"
 #include "backend/team.h"
+
+static uint64_t name_routing(const cria_gpu_backend *g)
+{
+    const cria_device *device = &g->gpu.info;
+    uint64_t name = 0;
+    for (const cria_op *op = g->plan->ops; op < g->plan->ops + g->plan->n_ops; op++) {
+        if (op->kind != CRIA_OP_ROUTE || op->draft || device->driver->exact) continue;
+        name = XXH3_64bits_withSeed(device->description, strlen(device->description), name);
+        name = XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), name);
+    }
+    return name;
+}
 
 /* The room holds the members' pieces, and then one value made whole. */
 static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 {
     if (!g->gpu.device || g->exchange) return;
+    step->op->gather.team->routing = name_routing(g);
     size_t widest = 0;
     for (const cria_op *op = step->op; op < g->plan->ops + g->plan->n_ops; op++)
         if (op->kind == CRIA_OP_GATHER) widest = CRIA_MAX(widest, cria_gather_width(op));

@@ -6,22 +6,28 @@
 
 enum { TRIES_BETWEEN_ALARMS = 64 }; /* The alarm is a trip to the host away. */
 
+/* Where a slice of `width` letters starts. Each has whole warps of them. */
+INLINE u32 slice_start(u32 width, u32 slice, u32 slices)
+{
+    return least(slice * 32 * (((width + 31) / 32 + slices - 1) >> count_ones(slices - 1)), width);
+}
+
 INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
                          u32 stamp, worker w)
 {
-    const u32 width = v->runs * v->count;
-    EACH_STRETCH (at, w, width) {
+    const u32 width = v->runs * v->count, end = slice_start(width, w.slice + 1, w.slices);
+    ROLLED (u32 at = slice_start(width, w.slice, w.slices) + w.id; at < end; at += STRETCH) {
         u32 words[AT_ONCE];
         UNROLLED (u32 j = 0; j < AT_ONCE; j++) {
-            const u32 i = least(at + j * ROW_THREADS, width - 1);
+            const u32 i = least(at + j * ROW_THREADS, end - 1);
             words[j] = frame[v->own + i % v->runs * v->count + i / v->runs];
         }
         ROLLED (u32 box = 0; box < post->n_outboxes; box++) {
             u64 *letters = AT(u64, post->outboxes[box]) + line + v->first * v->runs + at;
-            EACH_ELEMENT (j, (int)(width - at))
+            EACH_ELEMENT (j, (int)(end - at))
                 store_far(letters + j * ROW_THREADS, (u64)stamp << 32 | words[j]);
         }
-        EACH_ELEMENT (j, (int)(width - at)) {
+        EACH_ELEMENT (j, (int)(end - at)) {
             const u32 i = at + j * ROW_THREADS;
             frame[v->whole + i % v->runs * v->pitch + v->first + i / v->runs] = words[j];
         }
@@ -34,15 +40,24 @@ INLINE u32 foreign_letter(const cuda_mailed *v, u32 i)
     return i < v->first * v->runs ? i : i + v->count * v->runs;
 }
 
+/* `since` is when the reader first asked. */
+INLINE bool gives_up(const cuda_post *post, u32 since)
+{
+    if (milliseconds() - since <= post->patience) return load_far(AT(const u64, post->alarm));
+    store_far(AT(u64, post->alarm), 1);
+    return true;
+}
+
 INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
                             u32 stamp, worker w)
 {
-    const u32 width = v->runs * (v->pitch - v->count);
+    const u32 width = v->runs * (v->pitch - v->count),
+              end = slice_start(width, w.slice + 1, w.slices);
     const u64 *box = AT(const u64, post->inbox) + line;
-    EACH_STRETCH (at, w, width) {
-        u32 missing = 0;
-        EACH_ELEMENT (j, (int)(width - at)) missing |= 1u << j;
-        ROLLED (u32 tries = 1; missing; tries++) {
+    ROLLED (u32 at = slice_start(width, w.slice, w.slices) + w.id; at < end; at += STRETCH) {
+        u32 missing = 0, since = 0;
+        EACH_ELEMENT (j, (int)(end - at)) missing |= 1u << j;
+        ROLLED (u32 tries = 1;; tries++) {
             const u32 first = settled(at); /* Or else all the addresses are kept in registers. */
             u64 letters[AT_ONCE];
             UNROLLED (u32 j = 0; j < AT_ONCE; j++)
@@ -55,17 +70,21 @@ INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *fr
                 frame[v->whole + i % v->runs * v->pitch + i / v->runs] = (u32)letters[j];
                 missing ^= 1u << j;
             }
-            if (tries % TRIES_BETWEEN_ALARMS == 0 && load_far(AT(const u64, post->alarm))) break;
-            if (missing) doze();
+            if (!missing) break;
+            if (tries == TRIES_BETWEEN_ALARMS) since = milliseconds();
+            if (tries % TRIES_BETWEEN_ALARMS == 0 && gives_up(post, since)) break;
+            doze();
         }
     }
 }
 
+/* A slice that starts late finds the same stamp, since the count still lacks its own part. */
 INLINE void gather_job(const cuda_gather_arguments *a, worker w)
 {
     cuda_post *post = AT(cuda_post, a->post);
     u32 *frame = AT(u32, a->frames) + (u64)w.row * a->stride;
-    const u32 stamp = post->stamps[w.row] + 1, start = (2 * w.row + stamp % 2) * post->line;
+    const u32 stamp = post->counts[w.row] / CUDA_MAIL_SLICES + 1;
+    const u32 start = (2 * w.row + stamp % 2) * post->line;
     ROLLED (u32 i = 0, line = start; i < a->n_values; i++) {
         send_letters(post, &a->values[i], frame, line, stamp, w);
         line += a->values[i].runs * a->values[i].pitch;
@@ -75,5 +94,6 @@ INLINE void gather_job(const cuda_gather_arguments *a, worker w)
         line += a->values[i].runs * a->values[i].pitch;
     }
     memory_barrier();
-    if (thread() == 0) post->stamps[w.row] = stamp;
+    if (thread() == 0)
+        atomic_add(&post->counts[w.row], (u32)CUDA_MAIL_SLICES >> count_ones(w.slices - 1));
 }

@@ -76,6 +76,12 @@ INLINE void doze(void)
     __builtin_amdgcn_s_sleep(1);
 }
 
+INLINE u32 milliseconds(void)
+{
+    enum { GET_REALTIME = 131 }; /* It counts at 100 MHz. */
+    return (u32)(__builtin_amdgcn_s_sendmsg_rtnl(GET_REALTIME) >> 17);
+}
+
 INLINE u32 shuffle(u32 x, u32 from)
 {
     return (u32)__builtin_amdgcn_ds_bpermute((int)(from % 32 * 4), (int)x);

@@ -51,6 +51,7 @@ INLINE u32 atomic_add(u32 *to, u32 x); /* In either memory. Returns what was the
 INLINE void store_far(u64 *to, u64 x);
 INLINE u64 load_far(const u64 *from);
 INLINE void doze(void);
+INLINE u32 milliseconds(void); /* Roughly, and from any start. */
 
 /* Every lane of the warp must call these. */
 INLINE u32 shuffle(u32 x, u32 from);

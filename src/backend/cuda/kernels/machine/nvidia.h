@@ -71,6 +71,13 @@ INLINE void doze(void)
     __asm__ volatile("nanosleep.u32 20;");
 }
 
+INLINE u32 milliseconds(void)
+{
+    u64 nanoseconds;
+    __asm__ volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return (u32)(nanoseconds >> 20);
+}
+
 INLINE u32 shuffle(u32 x, u32 from)
 {
     return BUILTIN(__shfl_sync(~0u, x, from), __nvvm_shfl_sync_idx_i32(~0u, x, from, 31));
