@@ -43,10 +43,9 @@ typedef struct cria_device {
     bool plain_kernels; /* The caller may set this, to run without its optional instructions. */
     bool restless; /* The caller may set this, to have `ram_experts` change sides all the time. */
     uint64_t total, free; /* Bytes. */
-    /* For an integrated GPU, how much of `free` the firmware keeps from the system. It is used
-     * first.
-     */
-    uint64_t set_aside;
+    /* For an integrated GPU, what the firmware keeps from the system: the part of `free` that is
+     * used first, and any that this driver cannot use. */
+    uint64_t set_aside, out_of_reach;
     /* Nominal, and comparable only under one driver; or 0. Prompts go by the first, replies by the
      * second. */
     double compute, bandwidth;
@@ -104,10 +103,9 @@ struct cria_driver {
                         const cria_backend_options *options, cria_error *err);
     const struct cria_gpu_calls *gpu; /* If the last three are those of gpu/device.h. */
     bool exact;                       /* With `portable`, it gives the CPU's bits. */
-    uint64_t (*hash_kernels)(
-        uint64_t seed);  /* With `gpu` or `exact`: tells this build's from another's. */
-    bool shares_experts; /* It heeds `ram_experts`, and keeps the busiest in the memory it can
-                            spare. */
+    /* With `gpu` or `exact`: tells this build's from another's. */
+    uint64_t (*hash_kernels)(uint64_t seed);
+    bool shares_experts; /* It heeds `ram_experts`, and keeps the busiest in spare memory. */
     bool one_vendor;     /* Its absence is no news without a sign of its devices. */
     /* Optional. Starts a device, if that is too dear for `list` to do to all, and sets `free`. */
     bool (*hold)(cria_device *device);

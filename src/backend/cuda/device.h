@@ -70,13 +70,12 @@ struct cria_gpu_device {
     /* HIP refuses a blocking copy while any stream captures, and an event while its own does. So
      * that other threads can use both, reading and capturing have streams of their own. */
     void *reads, *captures;
-    void **stagings;
-    size_t n_stagings, staging_capacity;
     cria_mark marks;
     struct cuda_team *team; /* If it has all of a shard's gathers. */
     cuda_route routes[CUDA_PEERS];
     char bounce[2][CUDA_BOUNCE];
-    cria_address *allocations;
+    bool borrows;             /* The machine's memory serves as its own, once that is full. */
+    cria_staged *allocations; /* Those on the device have no `data`. */
     size_t n_allocations, allocation_capacity;
     void *modules[CUDA_MODULES]; /* As the images are listed. */
 
@@ -117,6 +116,13 @@ extern const struct cria_gpu_shortlister cria_cuda_shortlister;
 
 /* list.c */
 cria_status cria_cuda_list(cria_gpus *found, cria_vendor vendor, cria_error *err);
+
+/* memory.c */
+void cria_cuda_find_set_aside(cria_device *device); /* Once its `free` is known. */
+cria_address cria_cuda_allocate(cria_gpu_device *d, uint64_t size);
+int cria_cuda_allocate_staging(cria_gpu_device *d, size_t size, cria_staged *out);
+void cria_cuda_release(cria_gpu_device *d, cria_address address);
+void cria_cuda_release_all(cria_gpu_device *d);
 
 /* modules.c */
 uint64_t cria_cuda_hash_kernels(cria_vendor vendor, uint64_t seed);

@@ -1,30 +1,14 @@
-/* The two drivers: they open and close devices, and keep their memory. */
-#include <stdlib.h>
-
+/* The two drivers: they open and close devices. */
 #include "backend/cuda/device.h"
 #include "backend/cuda/records/product.h"
 #include "backend/cuda/team.h"
 #include "base/memory.h"
-
-/* Flags, which both vendors share. */
-enum { PORTABLE = 1, MAPPED = 2 };
 
 extern const cria_driver cria_rocm_driver;
 
 static cria_vendor vendor_of(const cria_device *device)
 {
     return device->driver == &cria_rocm_driver ? CRIA_AMD : CRIA_NVIDIA;
-}
-
-/* HIP gives an integrated GPU either the memory that is set aside for it or what it may borrow,
- * whichever Linux prefers. Its total tells which. */
-static uint64_t find_set_aside(const cria_device *device)
-{
-    const cria_gpu_memory memory = cria_device_memory(device);
-    const int64_t total = (int64_t)device->total;
-    const bool is_own = device->total <= memory.own &&
-                        (int64_t)memory.own - total <= llabs((int64_t)memory.borrowed - total);
-    return is_own ? device->free : 0;
 }
 
 /* A device that is too full for a context has nothing free. An integrated one of NVIDIA's counts
@@ -38,7 +22,7 @@ static bool hold(cria_device *device)
     if (!cria_cuda_retain(&cu, &context, device->number) && !cu.get_free(&available, &total))
         device->free =
             cu.vendor == CRIA_NVIDIA && device->kind == CRIA_DEVICE_INTEGRATED ? total : available;
-    device->set_aside = find_set_aside(device);
+    cria_cuda_find_set_aside(device);
     return context.handle != NULL;
 }
 
@@ -59,6 +43,7 @@ static int open_device(cria_gpu_device **out, cria_grid *largest, const cria_dev
     if (!d) return CUDA_NO_MEMORY;
     if (cria_cuda_open(&d->cu, vendor_of(info), NULL) != CRIA_OK) return CUDA_NOT_INITIALIZED;
     d->architecture = info->architecture;
+    d->borrows = info->set_aside > 0;
     /* AMD counts a grid's threads in 32 bits. */
     *largest = (cria_grid){d->cu.vendor == CRIA_AMD ? UINT32_MAX / 1024 : INT32_MAX, UINT16_MAX,
                            UINT16_MAX};
@@ -77,42 +62,10 @@ static void close_device(cria_gpu_device *d)
         cria_cuda_close_streams(d);
         for (int i = 0; i < CUDA_MODULES; i++)
             if (d->modules[i]) cu->unload_module(d->modules[i]);
-        for (size_t i = 0; i < d->n_allocations; i++) cu->release(d->allocations[i]);
-        for (size_t i = 0; i < d->n_stagings; i++) cu->release_host(d->stagings[i]);
     }
+    cria_cuda_release_all(d);
     if (d->context.handle) cu->release_context(d->context.device);
-    cria_free(d->allocations);
-    cria_free(d->stagings);
     cria_free(d);
-}
-
-static cria_address allocate(cria_gpu_device *d, uint64_t size)
-{
-    cria_address address;
-    if (!cria_grow(&d->allocations, &d->allocation_capacity, d->n_allocations + 1,
-                   sizeof address) ||
-        cria_cuda_use(d) || d->cu.allocate(&address, size))
-        return 0;
-    return d->allocations[d->n_allocations++] = address;
-}
-
-static int allocate_staging(cria_gpu_device *d, size_t size, cria_staged *out)
-{
-    if (!cria_grow(&d->stagings, &d->staging_capacity, d->n_stagings + 1, sizeof *d->stagings))
-        return CUDA_NO_MEMORY;
-    CUDA_TRY(cria_cuda_use(d));
-    CUDA_TRY(d->cu.allocate_host(&out->data, size, PORTABLE | MAPPED));
-    d->stagings[d->n_stagings++] = out->data;
-    return d->cu.locate_host(&out->address, out->data, 0);
-}
-
-static void release(cria_gpu_device *d, cria_address address)
-{
-    cria_address *at = d->allocations;
-    while (*at != address) at++;
-    *at = d->allocations[--d->n_allocations];
-    cria_cuda_use(d);
-    d->cu.release(address);
 }
 
 static cria_fault explain(const cria_gpu_device *d, int code)
@@ -143,9 +96,9 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .queues = &cria_cuda_queues,                                                               \
         .open = open_device,                                                                       \
         .close = close_device,                                                                     \
-        .allocate = allocate,                                                                      \
-        .allocate_staging = allocate_staging,                                                      \
-        .release = release,                                                                        \
+        .allocate = cria_cuda_allocate,                                                            \
+        .allocate_staging = cria_cuda_allocate_staging,                                            \
+        .release = cria_cuda_release,                                                              \
         .compile = cria_cuda_compile,                                                              \
         .release_kernel = cria_cuda_release_kernel,                                                \
         .barrier = cria_cuda_barrier,                                                              \

@@ -34,6 +34,7 @@ static int copy(cria_gpu_device *d, cria_address to, cria_gpu_device *peer, cria
 {
     const cuda_context *target = &d->context, *source = &peer->context;
     cria_cuda_reach(d, peer);
+    if (d->borrows || peer->borrows) return cria_cuda_copy_on(d, d->stream, to, from, size);
     return d->cu.copy_by_context
                ? d->cu.copy_by_context(to, target->handle, from, source->handle, size, d->stream)
                : d->cu.copy_by_device(to, target->device, from, source->device, size, d->stream);

@@ -173,8 +173,9 @@ CALL(cuMemFree_v2, hipFree)(uint64_t address)
 CALL(cuMemHostAlloc, hipHostMalloc)(uint64_t *out, size_t size, unsigned flags)
 {
     ENTER;
-    enum { COHERENT = HIP << 30 };
-    REQUIRE((flags & ~COHERENT) < 8, INVALID_VALUE, "unknown flags");
+    const unsigned coherence = HIP ? flags & 3u << 30 : 0;
+    REQUIRE(coherence != 3u << 30, INVALID_VALUE, "memory is either coherent or not");
+    REQUIRE(flags - coherence < 8, INVALID_VALUE, "unknown flags");
     return allocate(out, size, true, __func__);
 }
 
