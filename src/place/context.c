@@ -41,9 +41,7 @@ static cria_status load_on_ranks(cria_context *context, uint64_t *room, cria_err
 {
     cria_place_options how = context->asked;
     how.beside = NULL; /* It is open by now. */
-    if (!how.backend.max_tokens)
-        how.backend.max_tokens =
-            CRIA_MIN(how.most_tokens ? how.most_tokens : INT32_MAX, CRIA_DEFAULT_BATCH);
+    if (!how.backend.max_tokens) how.backend.max_tokens = cria_usual_batch(&how);
     context->options = how.backend;
     CRIA_TRY(cria_ranks_fit(&context->backend, context->model, &how, context->memory, room, err));
     context->host_left = *room;

@@ -175,6 +175,20 @@ def test_experts_go_to_ram_first_then_to_the_card_and_last_to_disk(cria, full):
     assert plan(card, full, "--memory", "180G", "-ub", 256)["batch"] == 256
 
 
+def test_a_card_that_the_context_fills_still_reads_prompts_in_large_batches(cria, full):
+    card, flags = WithStandIn(cria, devices=1, memory=8 * GIB), ("--memory", "180G")
+    planned = plan(card, full, *flags)
+    assert planned["batch"] > 512 and planned["context"] >= 65536
+    advice = re.search(r"-c (\d+) would put every layer", str(planned["reasons"]))
+    assert plan(card, full, *flags, "-c", advice[1])["CUDA0"]["holds"].startswith("layers 0 to 44")
+
+
+def test_cards_that_would_take_too_much_ram_are_left_out(cria, full):
+    cards = WithStandIn(cria, devices=8, memory=80 * GIB)
+    planned = plan(cards, full, "--memory", "120G", "-ub", 4096, "-ot", "exps=CPU")
+    assert 1 <= len(planned["devices"]) - 1 < 8 and not planned["streamed"]
+
+
 @pytest.mark.usefixtures("checked")
 def test_a_base_model_leaves_room_on_the_card(cria, model, tmp_path):
     (text := tmp_path / "text").write_text("abcdefgh" * 5)
@@ -200,6 +214,7 @@ def test_what_cannot_fit_gets_the_numbers_and_a_remedy(cria, full):
 
 def test_a_split_with_nothing_to_split_over_is_reported(cria, model):
     assert "-sm tensor has no effect" in plan(cria, model, "-sm", "row")["notice"]
+    assert "-ts has no effect" in plan(cria, model, "-ts", "1,0")["notice"]
 
 
 def test_a_bound_on_the_batch_is_no_choice_of_one(cria, full):
@@ -208,21 +223,34 @@ def test_a_bound_on_the_batch_is_no_choice_of_one(cria, full):
 
 
 @pytest.mark.parametrize(
-    ("set_aside", "borrowed", "memory", "on_gpu", "lent"),
+    ("set_aside", "borrowed", "total", "memory", "on_gpu"),
     [
-        (96, 16, "30G", range(85, 96), range(1)),  # Its total is what is set aside,
-        (0.5, 112, "120G", range(103, 105), range(103, 105)),  # or else what it may borrow,
-        (96, 16, "30G", None, None),  # as in every case under Linux 6.10 to 6.14.
+        (96, 16, 96, "30G", 103),  # Its total is what is set aside,
+        (0.5, 112, 112, "120G", 103),  # or else what it may borrow,
+        (96, 16, 16, "30G", None),  # as in every case under Linux 6.10 to 6.14.
     ],
 )
-def test_hip_on_unified_memory(cria, full, set_aside, borrowed, memory, on_gpu, lent):
-    total = (max(set_aside, borrowed) if on_gpu else borrowed) * GIB
-    machine = WithStandIn(cria, "gfx1100", devices=1, integrated=1, memory=total)
+def test_hip_on_unified_memory(cria, full, set_aside, borrowed, total, memory, on_gpu):
+    machine = WithStandIn(cria, "gfx1100", devices=1, integrated=1, memory=total * GIB)
     machine = unified(machine, int(set_aside * GIB), borrowed * GIB)
     planned = plan(machine, full, "--memory", memory)
     assert bool(planned["streamed"]) == (on_gpu is None) and planned["context"] >= 65536
+    assert ("96.0 GiB set aside for it; use -dev Vulkan0" in planned["notice"]) == (on_gpu is None)
     if on_gpu:
-        assert taken(planned["ROCm0"]) // GIB in on_gpu and planned["CPU"]["lent"] // GIB in lent
+        assert taken(planned["ROCm0"]) // GIB == on_gpu
+        assert 0 <= planned["CPU"]["lent"] - (taken(planned["ROCm0"]) - set_aside * GIB) <= GIB
+
+
+def test_hip_borrows_what_does_not_fit_in_the_memory_set_aside(cria, tiny, tmp_path):
+    """Scratch, weights and state each come to lie in the machine's memory."""
+    flags = "-no-cnv", "-m", tiny("llama"), "-p", "abc", "-n", 3, "-t", 1, "--temp", 0, "-c", 256
+    own = 64 << 10
+    halo = WithStandIn(cria, "gfx1100", devices=1, integrated=1, memory=own, trace=tmp_path / "t")
+    done = unified(halo, own, GIB)("run", *flags, *PORTABLE)
+    assert done.stdout == cria("run", *flags).stdout
+    assert "running on ROCm0" in done.stderr and "CPU" not in done.stderr
+    kinds = [event.kind for event in read_trace(tmp_path / "t")]
+    assert kinds.count("pin") == kinds.count("unpin") > kinds.count("allocate")
 
 
 def test_memory_that_is_only_the_machine_s_is_counted_once(cria, full):

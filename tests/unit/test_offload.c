@@ -195,6 +195,25 @@ static void batches_grow_only_for_experts_in_ram(void **state)
     context = 128;
 }
 
+/* The table is also the output matrix, so no weights can stay in the file. */
+static void an_integrated_gpu_is_not_given_up_for_its_scratch(void **state)
+{
+    (void)state;
+    const cria_gpus shared = {{device(0, CRIA_DEVICE_INTEGRATED, 1000 * MIB)}, 1};
+    int smaller_batches = 0, heads_on_cpu = 0;
+    build(true);
+    batch = 0;
+    for (uint64_t memory = 378 * MIB; memory < 420 * MIB; memory += MIB) {
+        assert_non_null(strstr(place((cria_offload){0}, shared, memory), " 00 00 00 00 "));
+        assert_true(cria_holds_weights(&decision));
+        smaller_batches += decision.options.backend.max_tokens < 512;
+        heads_on_cpu += decision.head_on_cpu;
+    }
+    assert_true(smaller_batches && heads_on_cpu && !decision.head_on_cpu);
+    assert_int_equal(decision.options.backend.max_tokens, 512);
+    batch = 1;
+}
+
 static void faster_cards_take_more_until_they_are_full(void **state)
 {
     (void)state;
@@ -451,6 +470,7 @@ int main(void)
         cmocka_unit_test(experts_leave_first_and_then_layers),
         cmocka_unit_test(a_card_that_shares_experts_keeps_only_those_that_ram_cannot),
         cmocka_unit_test(batches_grow_only_for_experts_in_ram),
+        cmocka_unit_test(an_integrated_gpu_is_not_given_up_for_its_scratch),
         cmocka_unit_test(faster_cards_take_more_until_they_are_full),
         cmocka_unit_test(a_crowded_card_does_not_hold_the_others_back),
         cmocka_unit_test(more_cards_than_layers_leave_some_out),

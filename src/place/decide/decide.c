@@ -3,21 +3,16 @@
 #include <string.h>
 
 #include "backend/pages.h"
+#include "base/size_text.h"
 #include "place/decide/gpus.h"
 #include "place/decide/offload.h"
 
 enum {
-    STREAMING_BATCHES = 8,    /* At most this many times longer, and once per GiB of memory. */
     RESERVED_CONTEXT = 16384, /* Discrete cards have this, even if the CPU would have less. */
     GUEST_CONTEXT = 4096,
     SMALL_MODEL = 1 << 30,
+    WORTH_REACHING = 1 << 30,
 };
-
-int cria_streaming_batch(const cria_decision *d)
-{
-    const uint64_t gibibytes = cria_weights_budget(d->memory) >> 30;
-    return CRIA_DEFAULT_BATCH * (int)CRIA_MAX(1, CRIA_MIN(gibibytes, STREAMING_BATCHES));
-}
 
 static void set_batch(cria_decision *d, int tokens)
 {
@@ -29,6 +24,7 @@ static void set_batch(cria_decision *d, int tokens)
 cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err)
 {
     d->count = d->host_context = 0;
+    d->is_crowded = d->head_on_cpu = false;
     set_batch(d, CRIA_DEFAULT_BATCH);
     CRIA_TRY(cria_weigh(d, err));
     if (!d->any_batch || d->cards[0].cpu.needs.experts <= cria_weights_budget(d->memory))
@@ -132,46 +128,72 @@ static cria_status check_alike(const cria_decision *d, cria_error *err)
 static cria_status arrange(cria_decision *d, cria_error *err)
 {
     const cria_offload *how = &d->options.offload;
-    d->arrangement = how->by_tensors ? CRIA_SHARDS : CRIA_PIPELINE;
-    if (d->count > 1 && how->by_tensors && cria_offload_overrides_to_gpu(how))
-        cria_error_add(&d->notice, "the GPUs divide layers, not tensors, since -ot names them");
-    if (d->options.whole || cria_offload_overrides_to_gpu(how)) d->arrangement = CRIA_IN_TURN;
-    return d->arrangement == CRIA_SHARDS ? check_alike(d, err) : CRIA_OK;
+    const bool named = cria_offload_overrides_to_gpu(how);
+    d->gpu_from = d->first_layer;
+    if (how->has_layers) d->gpu_from = CRIA_MAX(d->gpu_from, d->end_layer + 1 - how->layers);
+    d->arrangement = named || d->options.whole ? CRIA_IN_TURN : CRIA_PIPELINE;
+    if (!how->by_tensors || d->count < 2 || d->options.whole) return CRIA_OK;
+    if (named || d->gpu_from > d->first_layer) {
+        cria_error_add(&d->notice, "the GPUs divide layers, not tensors, since %s",
+                       named ? "-ot names them" : "-ngl leaves some to the CPU");
+        return CRIA_OK;
+    }
+    d->arrangement = CRIA_SHARDS;
+    return check_alike(d, err);
+}
+
+static int promised_context(const cria_decision *d)
+{
+    return d->options.backend.usual_context ? d->host_context : 0;
+}
+
+/* Only -ngl may cost context, or send weights to disk that the CPU would hold. */
+static bool is_worse_than_cpu(const cria_decision *d)
+{
+    const bool spills = d->must_hold && !cria_holds_weights(d);
+    return !d->host_left || (!d->is_crowded && (d->context < promised_context(d) || spills));
 }
 
 /* How far the cards are from holding everything. */
 static int shortfall(const cria_decision *d)
 {
+    if (is_worse_than_cpu(d)) return INT32_MAX;
     return 4 * (d->gpu_from - d->first_layer) + 2 * !cria_cards_fit(d) + (d->lack > 0);
 }
 
-/* Every card gets some share, so a small or crowded one can make the others hold less. */
-static cria_status fit_useful_cards(cria_decision *d, cria_error *err)
+/* Returns whether it had less than half the room of another. */
+static bool drop_smallest(cria_decision *d)
+{
+    cria_card *smallest = d->cards;
+    uint64_t most = 0;
+    for (cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        if (card->device.free <= smallest->device.free) smallest = card;
+        most = CRIA_MAX(most, card->device.free);
+    }
+    const bool is_small = smallest->device.free < most / 2;
+    memmove(smallest, smallest + 1, (size_t)(d->cards + --d->count - smallest) * sizeof *smallest);
+    return is_small;
+}
+
+/* Every card gets some share, so a small or crowded one can make the others hold less. Each also
+ * takes some of the machine's memory. */
+static cria_status choose_useful_cards(cria_decision *d, cria_error *err)
 {
     const cria_offload *how = &d->options.offload;
-    int smallest = 0, largest = 0;
-    for (int i = 0; i < d->count; i++) {
-        if (d->cards[i].device.free < d->cards[smallest].device.free) smallest = i;
-        if (d->cards[i].device.free > d->cards[largest].device.free) largest = i;
+    if (d->count < 2 || how->shares || cria_offload_overrides_to_gpu(how)) return CRIA_OK;
+    cria_decision *fewer = cria_alloc(2, sizeof *fewer);
+    if (!fewer) return cria_fail_memory(err);
+    cria_decision *trial = fewer + 1;
+    *fewer = *d;
+    for (int least = INT32_MAX; least && fewer->count;) {
+        *trial = *fewer;
+        const int missing = cria_fit(trial, NULL) == CRIA_OK ? shortfall(trial) : INT32_MAX;
+        if (missing < least) *d = *fewer;
+        least = CRIA_MIN(least, missing);
+        if (!drop_smallest(fewer) && least < INT32_MAX) break;
     }
-    if (d->cards[smallest].device.free >= d->cards[largest].device.free / 2 || how->shares ||
-        cria_offload_overrides_to_gpu(how))
-        return cria_fit(d, err);
-    cria_decision *start = cria_arena_alloc(&d->arena, 1, sizeof *start);
-    if (!start) return cria_fail_memory(err);
-    *start = *d;
-    CRIA_TRY(cria_fit(d, err));
-    const int with_all = shortfall(d);
-    if (!with_all) return CRIA_OK;
-
-    *d = *start;
-    memmove(&d->cards[smallest], &d->cards[smallest + 1],
-            (size_t)(--d->count - smallest) * sizeof *d->cards);
-    const cria_status status = fit_useful_cards(d, err);
-    if (status != CRIA_OK || shortfall(d) < with_all) return status;
-    start->arena = d->arena;
-    *d = *start;
-    return cria_fit(d, err);
+    cria_free(fewer);
+    return CRIA_OK;
 }
 
 static cria_status drop_idle_cards(cria_decision *d, cria_error *err)
@@ -213,12 +235,10 @@ static cria_status trim_guest(cria_decision *d, cria_error *err)
     return cria_weigh(d, err);
 }
 
-/* Only -ngl may cost context, and only -dev may send weights to disk that the CPU would hold. */
-static cria_status keep_promise(cria_decision *d, int promised, bool cpu_holds, cria_error *err)
+static cria_status keep_promise(cria_decision *d, cria_error *err)
 {
-    const bool obeyed = d->host_context < promised;
-    const bool spills = cpu_holds && !cria_holds_weights(d) && !d->options.offload.devices;
-    if (!d->host_left || (!obeyed && (d->context < promised || spills)))
+    const int promised = promised_context(d);
+    if (is_worse_than_cpu(d))
         return cria_fail(err, CRIA_NO_MEMORY,
                          "using %s would take memory that the model and its context need; lower -c "
                          "or -ub, or raise --memory",
@@ -229,6 +249,19 @@ static cria_status keep_promise(cria_decision *d, int promised, bool cpu_holds, 
             "-ngl leaves room for a context of only %d; without it, there is room for %d",
             d->context, promised);
     return CRIA_OK;
+}
+
+static void note_shortcomings(cria_decision *d)
+{
+    const cria_device *first = &d->cards[0].device;
+    if (d->lack && first->out_of_reach >= WORTH_REACHING)
+        cria_error_add(&d->notice,
+                       "Linux keeps %s from the %s set aside for it; use -dev Vulkan0, or set less "
+                       "aside in the firmware",
+                       first->name, cria_format_size((double)first->out_of_reach).text);
+    if (d->options.whole && cria_has_ram_experts(d) &&
+        d->options.backend.max_tokens == CRIA_DEFAULT_BATCH)
+        cria_error_add(&d->notice, "with experts in RAM, -ub 4096 reads prompts faster");
 }
 
 static cria_status note_refusals(cria_decision *d, cria_error *err)
@@ -245,8 +278,8 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
     const cria_offload *how = &d->options.offload;
     const cria_backend_options *options = &d->options.backend;
     const cria_device_needs on_cpu = d->cards[0].cpu.needs;
-    const bool cpu_holds =
-        cria_holds_weights(d) && (options->usual_context || d->context == options->max_context);
+    d->must_hold = cria_holds_weights(d) && !how->devices &&
+                   (options->usual_context || d->context == options->max_context);
     const int promised = d->options.guest ? 0 : CRIA_MIN(d->context, options->usual_context);
     CRIA_TRY(list_cards(d, gpus, err));
     CRIA_TRY(arrange(d, err));
@@ -255,12 +288,14 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
     CRIA_TRY(cria_offload_read_rules(d, err));
     set_contexts(d, promised);
     set_batch(d, CRIA_DEFAULT_BATCH);
-    CRIA_TRY(fit_useful_cards(d, err));
+    CRIA_TRY(choose_useful_cards(d, err));
+    CRIA_TRY(cria_fit_with_batch(d, err));
     if (d->gpu_from > d->end_layer && !cria_offload_overrides_to_gpu(how))
         return cria_decide_on_cpu(d, err);
     CRIA_TRY(drop_idle_cards(d, err));
     if (d->options.guest) CRIA_TRY(trim_guest(d, err));
-    CRIA_TRY(keep_promise(d, promised, cpu_holds, err));
+    CRIA_TRY(keep_promise(d, err));
+    note_shortcomings(d);
     return note_refusals(d, err);
 }
 

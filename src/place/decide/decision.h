@@ -46,13 +46,16 @@ typedef struct cria_decision {
     cria_geometry whole; /* Of options.whole, if any. */
     /* The contexts that the cards, and the machine's own weights, must leave room for. */
     int card_context, host_context;
+    bool must_hold; /* No weights may go to disk. */
 
     /* The choices. */
     cria_card cards[CRIA_MAX_DEVICES];
     int count;
     cria_arrangement arrangement;
-    int gpu_from; /* The CPU has the layers below this. */
-    int *card_of; /* Per op: its layer's card, which never falls. For shards, the first. */
+    int gpu_from;     /* The CPU has the layers below this. */
+    bool head_on_cpu; /* It has the output, and any draft heads, too. */
+    bool is_crowded;  /* For -ngl, the cards have given up most of their margins, or context. */
+    int *card_of;     /* Per op: its layer's card, which never falls. For shards, the first. */
 
     /* What follows from them. */
     cria_geometry geometry;
@@ -64,10 +67,11 @@ typedef struct cria_decision {
     int context;   /* The longest that it holds. */
 
     /* Why. */
-    int offered;   /* Cards, before any were found to be of no use. */
-    bool is_small; /* One is enough. */
-    uint64_t lack,
-        bare_lack; /* Of the cards, for the whole model, and for it without its experts. */
+    int offered;         /* Cards, before any were found to be of no use. */
+    bool is_small;       /* One is enough. */
+    uint64_t lack;       /* Of the cards, for the whole model, */
+    uint64_t bare_lack;  /* and for it without its experts. */
+    int fitting_context; /* A -c that would end the last of those that there is, or 0. */
     cria_error notice;
 
     cria_gpus held; /* Until it is opened or freed. */
@@ -78,6 +82,11 @@ typedef struct cria_decision {
 static inline uint64_t cria_weights_budget(uint64_t memory)
 {
     return memory - memory / 8;
+}
+
+static inline int cria_usual_batch(const cria_place_options *options)
+{
+    return CRIA_MIN(options->most_tokens ? options->most_tokens : INT32_MAX, CRIA_DEFAULT_BATCH);
 }
 
 static inline bool cria_is_group(const cria_decision *d)
@@ -102,6 +111,13 @@ static inline bool cria_holds_weights(const cria_decision *d)
     return !d->host.streamed && !d->host.paged;
 }
 
+static inline bool cria_has_ram_experts(const cria_decision *d)
+{
+    for (int i = 0; i < d->count; i++)
+        if (d->cards[i].gpu.needs.ram_weights) return true;
+    return false;
+}
+
 static inline bool cria_cards_fit(const cria_decision *d)
 {
     for (int i = 0; i < d->count; i++)
@@ -110,22 +126,25 @@ static inline bool cria_cards_fit(const cria_decision *d)
 }
 
 /* decide.c. A decision starts as the CPU alone, which can be chosen again after the GPUs have
- * failed. A batch of 0 is chosen too. It is freed whatever the outcome, and needs `plan` until
- * then.
- */
+ * failed. It is freed whatever the outcome, and needs `plan` until then. */
 cria_status cria_decision_start(cria_decision *out, const cria_plan *plan,
                                 const cria_place_options *options, uint64_t memory,
                                 cria_error *err);
 cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_error *err);
 cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err);
 void cria_decision_free(cria_decision *d); /* Not `d` itself. */
+
+/* batch.c. Chooses the batch, if the options give none, and fits the model with it. */
+cria_status cria_fit_with_batch(cria_decision *d, cria_error *err);
 int cria_streaming_batch(const cria_decision *d);
 
-/* fit.c. Chooses what the cards hold, and the batch. */
+/* fit.c. Chooses what the cards hold; or gives them all that the flags allow, room or not. */
 cria_status cria_fit(cria_decision *d, cria_error *err);
+cria_status cria_fit_everything(cria_decision *d, cria_error *err);
 
 /* spread.c. Divides what is on GPUs among the cards, and weighs that. */
 cria_status cria_spread(cria_decision *d, cria_error *err);
 
 /* weigh.c. Works out what follows from the choices. */
 cria_status cria_weigh(cria_decision *d, cria_error *err);
+int cria_ample_context(const cria_decision *d); /* A round -c that they have room for. */

@@ -2,13 +2,6 @@
  * for the usual context, experts go to the machine's memory, and then whole layers to the CPU. */
 #include "place/decide/offload.h"
 
-enum {
-    SMALLEST_BATCH = 128,
-    LARGEST_BATCH = 16384,
-    CARD_SHARE = 3, /* A large batch's scratch takes at most a third of a card, */
-    HOST_SHARE = 8, /* and an eighth of the machine's memory. */
-};
-
 static const double MIB = 1 << 20;
 
 static cria_status spread_keeping(cria_decision *d, int layers, cria_error *err)
@@ -89,20 +82,9 @@ static cria_status keep_experts(cria_decision *d, cria_error *err)
     return cria_holds_weights(d) ? keep_fewest(d, err) : CRIA_OK;
 }
 
-/* An integrated GPU has more scratch than the CPU, which alone may decide whether a model fits. */
-static cria_status try_everything(cria_decision *d, cria_error *err)
+cria_status cria_fit_everything(cria_decision *d, cria_error *err)
 {
-    int *batch = &d->options.backend.max_tokens;
-    const int usual = *batch;
-    const bool any_batch = d->any_batch && d->cards[0].device.kind != CRIA_DEVICE_DISCRETE;
-    for (;; *batch /= 2) {
-        CRIA_TRY(spread_keeping(d, CRIA_ALL_LAYERS, err));
-        if (cria_cards_fit(d) && (cria_holds_weights(d) || !any_batch)) return CRIA_OK;
-        if (!any_batch || *batch / 2 < SMALLEST_BATCH) break;
-    }
-    if (*batch == usual) return CRIA_OK;
-    *batch = usual;
-    return cria_spread(d, err);
+    return spread_keeping(d, CRIA_ALL_LAYERS, err);
 }
 
 static uint64_t find_lack(const cria_decision *d)
@@ -123,20 +105,26 @@ static cria_status move_layers(cria_decision *d, cria_error *err)
         if (cria_cards_fit(d)) enough = d->gpu_from;
         else low = d->gpu_from + 1;
     }
+    const cria_device *first = &d->cards[0].device;
     cria_error_add(&d->notice,
-                   "the CPU runs every layer, since %s has only %.0f MiB to spare; lower -c or "
-                   "-ub, or close other programs that use it",
-                   d->cards[0].device.name, (double)d->cards[0].device.free / MIB);
+                   "the CPU runs every layer, since %s cannot hold one beside a context of %d, "
+                   "with %.0f MiB; lower -c or "
+                   "-ub, or %s",
+                   first->name, d->card_context, (double)first->free / MIB,
+                   first->kind == CRIA_DEVICE_INTEGRATED ? "raise --memory"
+                                                         : "close other programs that use it");
     return cria_spread(d, err);
 }
 
 static cria_status fit(cria_decision *d, cria_error *err)
 {
-    CRIA_TRY(try_everything(d, err));
+    CRIA_TRY(cria_fit_everything(d, err));
     if (!(d->lack = find_lack(d))) return CRIA_OK;
+    d->fitting_context = cria_ample_context(d);
     if (count_expert_layers(d->plan)) {
         CRIA_TRY(spread_keeping(d, 0, err));
         if (!(d->bare_lack = find_lack(d))) return keep_experts(d, err);
+        d->fitting_context = cria_ample_context(d);
     }
     if (!cria_is_group(d) || d->arrangement != CRIA_SHARDS) return move_layers(d, err);
     cria_error_add(&d->notice,
@@ -159,15 +147,23 @@ static const cria_card *find_overfull(const cria_decision *d, uint64_t *room)
     return NULL;
 }
 
+static void crowd(cria_decision *d, bool crowded)
+{
+    d->is_crowded = crowded;
+    for (cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        const uint64_t more = card->margin / 4 * 3;
+        card->device.free = crowded ? card->device.free + more : card->device.free - more;
+    }
+}
+
 /* Whoever gives -ngl has chosen layers over context, and may crowd the cards for them. Layers that
  * do not fit even so are fitted, unless -dev leaves no room for doubt. */
 static cria_status obey(cria_decision *d, cria_error *err)
 {
-    CRIA_TRY(spread_keeping(d, CRIA_ALL_LAYERS, err));
-    if (cria_cards_fit(d)) return CRIA_OK;
-    const int host_context = d->host_context;
-    d->host_context = 0;
-    for (int i = 0; i < d->count; i++) d->cards[i].device.free += d->cards[i].margin / 4 * 3;
+    CRIA_TRY(cria_fit_everything(d, err));
+    const bool takes_ram = d->cards[0].device.kind != CRIA_DEVICE_DISCRETE;
+    if (cria_cards_fit(d) && !(takes_ram && d->must_hold && !cria_holds_weights(d))) return CRIA_OK;
+    crowd(d, true);
     CRIA_TRY(cria_spread(d, err));
     uint64_t room;
     const cria_card *full = find_overfull(d, &room);
@@ -180,49 +176,11 @@ static cria_status obey(cria_decision *d, cria_error *err)
         return cria_fail(err, CRIA_NO_MEMORY,
                          "%s; leave -ngl out, or lower it or -ub, or use --cpu-moe", why.message);
     cria_error_add(&d->notice, "the model is fitted in spite of -ngl, since %s", why.message);
-    d->host_context = host_context;
-    for (int i = 0; i < d->count; i++) d->cards[i].device.free -= d->cards[i].margin / 4 * 3;
+    crowd(d, false);
     return fit(d, err);
-}
-
-static bool is_modest(const cria_decision *d)
-{
-    for (const cria_card *card = d->cards; card < d->cards + d->count; card++)
-        if (card->gpu.needs.scratch > card->device.free / CARD_SHARE) return false;
-    return d->host.scratch <= d->memory / HOST_SHARE;
-}
-
-/* Experts that cross a link, or come from disk, do so once a batch. A larger one may cost neither
- * context, nor layers, nor the machine's holding the weights. */
-static cria_status enlarge_batch(cria_decision *d, cria_error *err)
-{
-    int *batch = &d->options.backend.max_tokens;
-    const int usual = *batch, kept = d->cards[0].kept == CRIA_ALL_LAYERS ? CRIA_ALL_LAYERS : 0;
-    const bool held = cria_holds_weights(d);
-    int most = d->host.streamed ? cria_streaming_batch(d) : 0;
-    for (int i = 0; i < d->count; i++)
-        if (d->cards[i].gpu.needs.ram_weights) most = LARGEST_BATCH;
-    if (d->options.most_tokens) most = CRIA_MIN(most, d->options.most_tokens);
-    while (most / 2 >= d->options.backend.max_context) most /= 2;
-    if (most <= usual || !cria_cards_fit(d)) return CRIA_OK;
-    for (*batch = most;; *batch = CRIA_MAX(*batch / 2, usual)) {
-        CRIA_TRY(spread_keeping(d, kept, err));
-        if (*batch > usual && !(cria_cards_fit(d) && is_modest(d))) continue;
-        if (!kept) CRIA_TRY(keep_experts(d, err));
-        if (*batch == usual || cria_holds_weights(d) >= held) return CRIA_OK;
-    }
 }
 
 cria_status cria_fit(cria_decision *d, cria_error *err)
 {
-    const cria_offload *how = &d->options.offload;
-    d->gpu_from = d->first_layer;
-    if (how->has_layers) d->gpu_from = CRIA_MAX(d->gpu_from, d->end_layer + 1 - how->layers);
-    if (d->gpu_from > d->first_layer && cria_is_group(d) && d->arrangement == CRIA_SHARDS) {
-        cria_error_add(&d->notice,
-                       "the GPUs divide layers, not tensors, since -ngl leaves some to the CPU");
-        d->arrangement = CRIA_PIPELINE;
-    }
-    CRIA_TRY((how->has_layers ? obey : fit)(d, err));
-    return d->any_batch ? enlarge_batch(d, err) : CRIA_OK;
+    return (d->options.offload.has_layers ? obey : fit)(d, err);
 }

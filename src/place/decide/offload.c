@@ -174,7 +174,7 @@ static bool table_follows(const assigner *a, const cria_tensor *table, int part)
             (op->kind != CRIA_OP_EMBED || op->draft))
             return true;
     }
-    return table->size <= SMALL_TABLE;
+    return table->size <= SMALL_TABLE && !a->d->head_on_cpu;
 }
 
 /* A send goes with the op before it, and a receive with the op after it. */
@@ -205,8 +205,11 @@ cria_status cria_offload_ops(cria_assignment *out, const cria_decision *d, int c
 
     const assigner a = {out, d, share, part_of, d->count};
     cria_offload_layers(part_of, d, share);
-    for (size_t i = 0; i < n_ops; i++)
-        part_of[i] = part_of[i] < d->gpu_from ? a.cpu : card >= 0 ? card : d->card_of[i];
+    for (size_t i = 0; i < n_ops; i++) {
+        const int layer = part_of[i];
+        const bool on_cpu = layer < d->gpu_from || (d->head_on_cpu && layer == d->end_layer);
+        part_of[i] = on_cpu ? a.cpu : card >= 0 ? card : d->card_of[i];
+    }
     apply_rules(&a);
     move_refused(&a);
     move_followers(&a);

@@ -25,15 +25,16 @@ static void add_layer(layers *set, int layer)
 static contents find_contents(const cria_decision *d, const cria_assignment *a, int part)
 {
     contents c = {0};
+    bool after_layers = false;
     for (int i = 0; i < d->plan->n_ops; i++) {
         const cria_op *op = &d->plan->ops[i];
         const cria_tensor *tensors[CRIA_OP_OUTPUTS];
         const int holder = a->away[i] ? d->count : a->part_of[i];
+        after_layers |= op->layer >= 0;
         if (holder != part || !cria_op_tensors(op, tensors)) continue;
         if (op->draft) c.drafts |= a->part_of[i] == part;
         else if (op->kind == CRIA_OP_EMBED) c.table = true;
-        else if (op->layer < 0)
-            c.output |= op->out[0] == d->plan->logits || i == d->plan->n_ops - 1;
+        else if (op->layer < 0) c.output |= after_layers;
         else if (a->away[i]) add_layer(&c.experts, op->layer);
         else add_layer(&c.dense, op->layer);
     }
@@ -102,10 +103,10 @@ static void explain_cards(cria_reasons *out, const cria_decision *d)
         add_reason(out, "a model under 1 GiB would lose more than it gained by passing from GPU to "
                         "GPU; -dev or -ts spreads it");
     else if (d->count < d->offered)
-        add_reason(
-            out,
-            "only %d of the %d GPUs are of use; the others are too small, or the layers too few",
-            d->count, d->offered);
+        add_reason(out,
+                   "only %d of the %d GPUs are of use; the others are too small, or there are too "
+                   "few layers or too little RAM for them",
+                   d->count, d->offered);
     else if (d->count > 1 && cria_offload_overrides_to_gpu(&d->options.offload))
         add_reason(out, "the GPUs take turns, since -ot names them");
     else if (d->count > 1 && !d->options.offload.shares)
@@ -113,8 +114,35 @@ static void explain_cards(cria_reasons *out, const cria_decision *d)
                    "the GPUs' shares follow their speeds, within their memories; -ts sets others");
 }
 
+cria_error cria_decision_advise(const cria_decision *d)
+{
+    cria_error advice = {""};
+    if (d->count && d->lack && d->fitting_context && !d->options.guest && !d->options.whole)
+        cria_error_set(&advice, "-c %d would put %s on the GPU%s", d->fitting_context,
+                       d->bare_lack ? "every layer" : "all of it", d->offered > 1 ? "s" : "");
+    return advice;
+}
+
+/* A card that shares all its experts already lends them the room that state does not use. */
+static bool is_short_of_room(const cria_decision *d)
+{
+    return !cria_has_ram_experts(d) || d->bare_lack || !cria_holds_weights(d);
+}
+
+static bool has_small_batch(const cria_decision *d)
+{
+    return d->any_batch && d->options.backend.max_tokens < cria_usual_batch(&d->options);
+}
+
 static void explain_lack(cria_reasons *out, const cria_decision *d, const char *gpus)
 {
+    if (!d->lack && (d->head_on_cpu || has_small_batch(d))) {
+        add_reason(out,
+                   "%s would take memory from the context that the CPU alone would give; a lower "
+                   "-c makes room",
+                   d->head_on_cpu ? "the output's scratch on the GPU" : "a larger batch");
+        return;
+    }
     if (!d->lack) {
         add_reason(out,
                    d->options.offload.has_layers ? "-ngl says how many layers go on %s"
@@ -127,19 +155,21 @@ static void explain_lack(cria_reasons *out, const cria_decision *d, const char *
     if (d->bare_lack)
         add_reason(out, "without the experts, they still do by %s, so layers go to the CPU",
                    cria_format_size((double)d->bare_lack).text);
-    if (d->options.guest) return;
+    const cria_error advice = cria_decision_advise(d);
+    if (d->options.guest || (!*advice.message && !is_short_of_room(d))) return;
     if (d->options.backend.usual_context)
         add_reason(out, "a GPU keeps the context that the CPU alone would give, up to 65536");
-    add_reason(out, "a lower -c, or -ctk q8_0 -ctv q8_0, would leave more room for weights");
+    add_reason(out, "%s",
+               *advice.message
+                   ? advice.message
+                   : "a lower -c, or -ctk q8_0 -ctv q8_0, would leave more room for weights");
 }
 
 static void explain_experts(cria_reasons *out, const cria_decision *d, const char *gpus)
 {
-    bool shares = false, keeps = false;
-    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
-        shares |= card->gpu.needs.ram_weights > 0;
-        keeps |= card->kept > 0;
-    }
+    const bool shares = cria_has_ram_experts(d);
+    bool keeps = false;
+    for (int i = 0; i < d->count; i++) keeps |= d->cards[i].kept > 0;
     if (shares && keeps && d->lack)
         add_reason(out, "RAM cannot hold all the experts, so some layers keep theirs on %s", gpus);
     if (shares)

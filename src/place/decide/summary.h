@@ -9,6 +9,9 @@ cria_status cria_part_describe(cria_error *out, const cria_decision *d, int part
 /* One line for the whole. */
 cria_status cria_decision_describe(cria_error *out, const cria_decision *d, cria_error *err);
 
+/* How to have more of the model on GPUs, if a shorter context is enough for that. */
+cria_error cria_decision_advise(const cria_decision *d);
+
 typedef struct cria_reasons {
     cria_error list[10];
     int count;

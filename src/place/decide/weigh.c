@@ -7,6 +7,8 @@
 #include "place/group/member.h"
 #include "place/group/threads.h"
 
+enum { ROUND_CONTEXT = 1024 };
+
 static cria_status measure(cria_decision *d, int member, int part, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *err)
 {
@@ -73,8 +75,7 @@ typedef struct demand {
     cria_part *parts[2 * CRIA_MAX_DEVICES];
     int count;
     uint64_t weights, experts, tables, scratch;
-    uint64_t overflow,
-        aside; /* What integrated GPUs take beyond their set-aside, or leave of it. */
+    uint64_t overflow, aside;     /* What integrated GPUs take beyond their set-aside, or leave. */
     cria_geometry on_cpu, shared; /* The CPU's state, and that with the integrated GPUs'. */
 } demand;
 
@@ -133,12 +134,12 @@ static uint64_t room_for(const cria_decision *d, const cria_geometry *part, int 
     return room_in(&d->geometry, part, room_in(all, &d->geometry, size));
 }
 
-static int find_context(const cria_decision *d)
+static int find_context(const cria_decision *d, uint64_t room)
 {
     const cria_backend_options *options = &d->options.backend;
     const cria_geometry *all = d->options.whole ? &d->whole : &d->geometry;
     uint64_t limit = 0;
-    cria_group_limit(&limit, all, &d->geometry, CRIA_MAX(d->room, 1));
+    cria_group_limit(&limit, all, &d->geometry, CRIA_MAX(room, 1));
     return cria_longest(all, options->max_tokens, options->max_context, limit ? limit : UINT64_MAX);
 }
 
@@ -147,11 +148,22 @@ static uint64_t less(uint64_t from, uint64_t taken)
     return from - CRIA_MIN(from, taken);
 }
 
+/* With -c, a card reserves up to one more block of each kind, and cuts may fall otherwise. */
+int cria_ample_context(const cria_decision *d)
+{
+    uint64_t room = d->count > 1 ? d->room / 4 * 3 : d->room;
+    for (int kind = 0; kind < CRIA_BLOCK_KINDS; kind++)
+        room = less(room, d->geometry.block_size[kind]);
+    const int context = CRIA_MIN(find_context(d, room), d->card_context - 1);
+    return context / ROUND_CONTEXT * ROUND_CONTEXT;
+}
+
 /* For weights and scratch. */
 static uint64_t find_budget(const cria_decision *d, const demand *all)
 {
-    const uint64_t on_cpu = room_for(d, &all->on_cpu, d->host_context, false);
-    const uint64_t shared = less(room_for(d, &all->shared, d->host_context, false), all->aside);
+    const int context = d->is_crowded ? 0 : d->host_context;
+    const uint64_t on_cpu = room_for(d, &all->on_cpu, context, false);
+    const uint64_t shared = less(room_for(d, &all->shared, context, false), all->aside);
     return CRIA_MIN(cria_weights_budget(d->memory), less(d->memory, CRIA_MAX(on_cpu, shared)));
 }
 
@@ -213,7 +225,7 @@ static void tally(cria_decision *d)
             card->spare = CRIA_MIN(card->spare, -(int64_t)(fixed - budget));
     }
     if (!d->room) d->room = d->host_left;
-    d->context = find_context(d);
+    d->context = find_context(d, d->room);
 }
 
 cria_status cria_weigh(cria_decision *d, cria_error *err)

@@ -87,8 +87,10 @@ cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
     cria_status status = check_gpus(out, &why);
     if (status == CRIA_OK && out->held.count) status = cria_decide_on_gpus(out, &out->held, &why);
     if (status != CRIA_OK) CRIA_TRY(fall_back(out, status, &why, err));
-    if (options->offload.by_tensors && !options->whole && out->held.count < 2)
-        cria_error_add(&out->notice, "-sm tensor has no effect without mpirun or several GPUs");
+    const cria_offload *how = &options->offload;
+    if ((how->by_tensors || how->shares) && !options->whole && out->held.count < 2)
+        cria_error_add(&out->notice, "%s has no effect without mpirun or several GPUs",
+                       how->by_tensors ? "-sm tensor" : "-ts");
     return check_memory(out, err);
 }
 
@@ -161,6 +163,8 @@ cria_status cria_devices_open(cria_backend **out, cria_decision *d, cria_error *
         cria_error_add(
             notice, "running on %s%s; if replies look wrong, run `cria selftest`, or use -dev none",
             (*out)->device, rest.message);
+    const cria_error advice = cria_decision_advise(d);
+    if (*advice.message) cria_error_add(notice, "%s", advice.message);
     if (*d->notice.message) cria_error_add(notice, "%s", d->notice.message);
     return CRIA_OK;
 }
