@@ -156,7 +156,8 @@ static void add_prompts(const cria_scheduler *scheduler, cria_step *step, candid
     add_readers(scheduler, step, readers->requests, readers->count, room);
 }
 
-/* On one device, a second step is worth waiting behind only for prompts that are read in slices. */
+/* On one device a second step only hides the host's time, and whoever comes next waits for it. So
+ * only slices of prompts get one. On a pipeline, a few replies may be better off in one step. */
 static bool must_be_exclusive(const cria_scheduler *scheduler, const census *c)
 {
     if (scheduler->draining) return true;

@@ -39,7 +39,8 @@ static bool order_spare(cria_leader *leader, int kind, size_t handle)
     return true;
 }
 
-/* One for now, and enough pages for batches like this one until the order has been answered. */
+/* Orders the block that is wanted now, and spares: of pages, as many as batches like this one will
+ * take before the order has been answered. */
 static void stock_up(cria_leader *leader, int kind)
 {
     const uint64_t limit = leader->backend.memory.state_limit;

@@ -4,7 +4,8 @@
 
 #include "place/group/pieces.h"
 
-/* The head's own thread, if it has one, is idle once the group is drained. */
+/* Draft heads run on the caller's thread, even in a follower's seat: once the group is drained,
+ * that follower leaves its back end alone. */
 static cria_status run_draft(cria_leader *leader, const cria_batch *batch, cria_error *err)
 {
     cria_error why;
@@ -39,7 +40,8 @@ static cria_status send_pieces(cria_leader *leader, const cria_batch *batch, int
     const bool is_awaited = cria_count_outputs(batch) || leader->backend.profile;
     cria_status status = CRIA_OK;
     cria_pieces pieces = cut(leader, batch);
-    /* Spares for the batches after this one would otherwise be answered only when it is done. */
+    /* Orders for spare blocks go first, by themselves. In this batch's message, their receipts
+     * would come only after it, and the next batch needs them before that. */
     if (!is_awaited && leader->orders.size && leader->collected == leader->sent)
         status = cria_leader_send(leader, (cria_message){0}, err);
     while (status == CRIA_OK && cria_pieces_next(&pieces, &head.batch, leader->seat.spans)) {

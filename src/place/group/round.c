@@ -136,7 +136,8 @@ void cria_leader_drain(cria_leader *leader)
     cria_leader_collect(leader, leader->sent);
 }
 
-/* Our seat may drop the batch and be none the worse: *dropped says why, and the orders go on. */
+/* If our own seat refuses the batch, or it is cancelled there, *dropped says so. The message still
+ * goes round, for its orders. */
 static cria_status start_by_layers(cria_leader *leader, cria_message *message, cria_status *dropped,
                                    cria_error *err)
 {
@@ -145,10 +146,12 @@ static cria_status start_by_layers(cria_leader *leader, cria_message *message, c
     *dropped = cria_seat_obey(seat, message, err);
     if (seat->member.backend->lost) CRIA_TRY(*dropped);
 
-    /* The flag lasts only until the caller's wait, which without outputs may come first. */
+    /* The caller may free the flag after its wait, which for a batch without outputs returns while
+     * the followers are still at work. */
     if (!seat->link->team.one_process || !leader->tickets[message->ticket].end)
         message->batch.cancel = NULL;
-    /* Each rank holds one message at a time, so in a full ring the last one's rows come first. */
+    /* A rank takes a message only once it has passed on the one before. So if every rank has one,
+     * ours cannot go until we have taken the last rank's. */
     if (has_tail(leader) && leader->sent - leader->collected == (uint64_t)leader->depth)
         await_tail_rows(leader);
     return cria_parcels_send(seat, message, err);

@@ -22,7 +22,7 @@ static cria_status cut_layers(cria_seat *seat, const cria_split *how, int max_to
     return CRIA_OK;
 }
 
-/* Only what is asked for, of the logits or of a block, ever becomes resident. */
+/* The room is mapped for a whole batch's logits, but takes memory only as it is written. */
 static bool allocate(cria_seat *seat, int max_tokens)
 {
     seat->room_size = 1;
@@ -53,7 +53,8 @@ cria_status cria_seat_open(cria_seat *seat, cria_link *link, int stage, const cr
                                   : cria_shard_make(&seat->shard, plan, how->shares, how->members,
                                                     stage, &link->team, err));
 
-    /* Ranks are for a model that fills their memory, and are slow enough to wait for a file. */
+    /* Ranks are short of memory, so they leave embedding tables in the file. Beside a trip over the
+     * network, reading a row from there costs little. */
     cria_plan *share = cria_by_layers(seat) ? &seat->partition.parts[stage] : &seat->shard.plan;
     for (cria_op *op = share->ops; op < share->ops + share->n_ops; op++)
         if (op->kind == CRIA_OP_EMBED && !op->draft) op->embed.from_file = !link->team.one_process;

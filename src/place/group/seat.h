@@ -25,7 +25,7 @@ typedef struct cria_seat {
     int stage; /* Its rank, unless it is the tail. */
     cria_member member;
     size_t buffers;           /* Bytes through which its values go on. */
-    cria_op_profile *profile; /* Optional. The group's, of which it adds to its own ops'. */
+    cria_op_profile *profile; /* Optional. The group's; each seat adds to its own ops. */
 
     /* Messages count from 0. One is settled once the back end has been waited for. */
     uint64_t obeyed, settled;

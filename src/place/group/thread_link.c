@@ -36,8 +36,8 @@ struct cria_board {
     const cria_pool *pool;
     void (*close)(void *owner);
     void *owner;
-    atomic_bool blamed,
-        failed; /* The first to fail sets one, writes the cause, and sets the other. */
+    /* The first to fail sets `blamed`, writes the cause, and then sets `failed`. */
+    atomic_bool blamed, failed;
     cria_status status;
     cria_error why;
     char padding[TWO_CACHE_LINES];

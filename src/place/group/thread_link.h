@@ -6,8 +6,8 @@
 
 typedef struct cria_board cria_board;
 
-/* Members that wait give way to `pool`, which may be NULL. `close` is called for the leader's
- * link's, with `owner`. NULL if memory ran out. */
+/* Members that wait give way to `pool`, which may be NULL. Closing the leader's link calls
+ * close(owner). NULL if memory ran out. */
 cria_board *cria_board_open(int members, const cria_pool *pool, void (*close)(void *), void *owner);
 void cria_board_close(cria_board *board); /* Accepts NULL. */
 cria_link *cria_board_link(cria_board *board, int rank);

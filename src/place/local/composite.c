@@ -68,7 +68,7 @@ static cria_status wait_for_parts(cria_backend *backend, cria_error *err)
     return note_loss(backend, status);
 }
 
-/* Through every batch that may be under way, and once more for the ranges of an unfinished one. */
+/* One wait for each batch that may be under way, and one more, which leaves every GPU idle. */
 static void drain(cria_backend *backend)
 {
     for (int i = 0; i < backend->overlap + 2; i++) wait_for_parts(backend, NULL);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { LOGITS_SHARE = 4 }; /* Those of further batches take at most 1/4 of the free memory. */
+enum { LOGITS_SHARE = 4 }; /* Further batches' logits take at most 1/4 of the memory left. */
 
 /* The first position of a chunk that wants logits. */
 static int first_output(const cria_walk *walk)
@@ -22,8 +22,8 @@ static cria_status allocate(cria_walk *walk, cria_error *err)
     const int most = context->options.max_tokens;
     const size_t floats = (size_t)CRIA_MIN(most, walk->corpus->chunk_size - first_output(walk)) *
                           (size_t)context->model->vocabulary;
-    const uint64_t affordable =
-        cria_memory_available() / LOGITS_SHARE / sizeof(float) / (floats + 1);
+    const uint64_t spare = CRIA_MIN(cria_memory_available(), context->host_left);
+    const uint64_t affordable = spare / LOGITS_SHARE / sizeof(float) / (floats + 1);
     const int count = 1 + (int)CRIA_MIN((uint64_t)context->backend->overlap, affordable);
     walk->batch = cria_alloc((size_t)most, sizeof *walk->batch);
     walk->lanes = cria_alloc((size_t)count, sizeof *walk->lanes);
