@@ -217,9 +217,11 @@ def test_a_split_with_nothing_to_split_over_is_reported(cria, model):
     assert "-ts has no effect" in plan(cria, model, "-ts", "1,0")["notice"]
 
 
-def test_a_bound_on_the_batch_is_no_choice_of_one(cria, full):
-    batches = [plan(cria, full, "--memory", "20G", "-b", b)["batch"] for b in (100, 2048, 8192)]
-    assert batches == [100, 2048, 4096]
+def test_a_bound_on_the_batch_is_reached_only_beside_a_gpu(cria, full):
+    card = WithStandIn(cria, devices=1, memory=24 * GIB)
+    for machine, expected in ((card, [100, 2048, 8192]), (cria, [100, 512, 512])):
+        plans = [plan(machine, full, "--memory", "64G", "-b", b) for b in (100, 2048, 8192)]
+        assert [planned["batch"] for planned in plans] == expected
 
 
 @pytest.mark.parametrize(

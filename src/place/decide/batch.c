@@ -13,10 +13,20 @@ enum {
     CPU_LAYER_COST = 3,    /* It slows replies too, and long contexts most. */
 };
 
-int cria_streaming_batch(const cria_decision *d)
+static int streaming_batch(const cria_decision *d)
 {
     const uint64_t gibibytes = cria_weights_budget(d->memory) >> 30;
     return CRIA_DEFAULT_BATCH * (int)CRIA_MAX(1, CRIA_MIN(gibibytes, STREAMING_BATCHES));
+}
+
+/* Experts that stream from disk are read once a batch, so those batches are longer. */
+int cria_batch_on_cpu(const cria_decision *d)
+{
+    uint64_t experts = 0;
+    for (const cria_op *op = d->plan->ops; op < d->plan->ops + d->plan->n_ops; op++)
+        if (op->kind == CRIA_OP_FFN && op->in[1]) experts += 3 * op->ffn.down.tensor->size;
+    const bool streams = experts > cria_weights_budget(d->memory) && !d->options.most_tokens;
+    return streams ? streaming_batch(d) : cria_usual_batch(&d->options);
 }
 
 static int batch_of(const cria_decision *d)
@@ -35,7 +45,7 @@ static cria_status fit_with(cria_decision *d, const cria_decision *start, int ba
 /* Experts that cross a link, or come from disk, do so once a batch. */
 static int find_largest(const cria_decision *d)
 {
-    int most = d->host.streamed ? cria_streaming_batch(d) : 0;
+    int most = d->host.streamed ? streaming_batch(d) : 0;
     if (cria_has_ram_experts(d)) most = LARGEST_BATCH;
     if (d->options.most_tokens) most = CRIA_MIN(most, d->options.most_tokens);
     while (most / 2 >= d->options.backend.max_context) most /= 2;

@@ -16,20 +16,14 @@ enum {
 
 static void set_batch(cria_decision *d, int tokens)
 {
-    if (d->options.most_tokens) tokens = CRIA_MIN(tokens, d->options.most_tokens);
     if (d->any_batch) d->options.backend.max_tokens = tokens;
 }
 
-/* Experts that stream from disk are read once a batch, so those batches are longer. */
 cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err)
 {
     d->count = d->host_context = 0;
     d->is_crowded = d->head_on_cpu = false;
-    set_batch(d, CRIA_DEFAULT_BATCH);
-    CRIA_TRY(cria_weigh(d, err));
-    if (!d->any_batch || d->cards[0].cpu.needs.experts <= cria_weights_budget(d->memory))
-        return CRIA_OK;
-    set_batch(d, cria_streaming_batch(d));
+    set_batch(d, cria_batch_on_cpu(d));
     return cria_weigh(d, err);
 }
 
@@ -287,7 +281,7 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
                     on_cpu.scratch + cria_footprint(&d->geometry, 1, options->max_context));
     CRIA_TRY(cria_offload_read_rules(d, err));
     set_contexts(d, promised);
-    set_batch(d, CRIA_DEFAULT_BATCH);
+    set_batch(d, cria_usual_batch(&d->options));
     CRIA_TRY(choose_useful_cards(d, err));
     CRIA_TRY(cria_fit_with_batch(d, err));
     if (d->gpu_from > d->end_layer && !cria_offload_overrides_to_gpu(how))

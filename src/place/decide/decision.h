@@ -136,7 +136,7 @@ void cria_decision_free(cria_decision *d); /* Not `d` itself. */
 
 /* batch.c. Chooses the batch, if the options give none, and fits the model with it. */
 cria_status cria_fit_with_batch(cria_decision *d, cria_error *err);
-int cria_streaming_batch(const cria_decision *d);
+int cria_batch_on_cpu(const cria_decision *d);
 
 /* fit.c. Chooses what the cards hold; or gives them all that the flags allow, room or not. */
 cria_status cria_fit(cria_decision *d, cria_error *err);

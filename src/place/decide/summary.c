@@ -177,7 +177,8 @@ static void explain_experts(cria_reasons *out, const cria_decision *d, const cha
             out,
             "experts in RAM go to %s for prompts, and the busiest stay in any spare memory there",
             gpus);
-    if (d->any_batch && d->options.backend.max_tokens > CRIA_DEFAULT_BATCH)
+    if (d->any_batch && d->options.backend.max_tokens > CRIA_DEFAULT_BATCH &&
+        (shares || !cria_holds_weights(d)))
         add_reason(out,
                    "experts are fetched once a batch, so batches are large; -ub sets their size");
     if (d->host.streamed || d->host.paged)
