@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from e2e.gpus import ON_GPU, PORTABLE, WithDrivers, WithStandIn, manifest, read_trace
-from test_ranks import launch  # noqa: F401
+from e2e.test_ranks import launch  # noqa: F401
 from triangle import CASES, checkpoint
 from triangle.tiny import Tiny
 
