@@ -179,7 +179,7 @@ def test_a_card_that_the_context_fills_still_reads_prompts_in_large_batches(cria
     card, flags = WithStandIn(cria, devices=1, memory=8 * GIB), ("--memory", "180G")
     planned = plan(card, full, *flags)
     assert planned["batch"] > 512 and planned["context"] >= 65536
-    advice = re.search(r"-c (\d+) would put every layer", str(planned["reasons"]))
+    advice = re.search(r"-c (\d+) would make room for every layer", str(planned["reasons"]))
     assert plan(card, full, *flags, "-c", advice[1])["CUDA0"]["holds"].startswith("layers 0 to 44")
 
 
@@ -187,6 +187,7 @@ def test_cards_that_would_take_too_much_ram_are_left_out(cria, full):
     cards = WithStandIn(cria, devices=8, memory=80 * GIB)
     planned = plan(cards, full, "--memory", "120G", "-ub", 4096, "-ot", "exps=CPU")
     assert 1 <= len(planned["devices"]) - 1 < 8 and not planned["streamed"]
+    assert not plan(cards, full, "--memory", "8G", "-ub", 4096, "--cpu-moe")["paged"]
 
 
 @pytest.mark.usefixtures("checked")
@@ -215,6 +216,11 @@ def test_what_cannot_fit_gets_the_numbers_and_a_remedy(cria, full):
 def test_a_split_with_nothing_to_split_over_is_reported(cria, model):
     assert "-sm tensor has no effect" in plan(cria, model, "-sm", "row")["notice"]
     assert "-ts has no effect" in plan(cria, model, "-ts", "1,0")["notice"]
+
+
+def test_a_plan_takes_the_tuning_flags_that_serving_ignores(cria, model):
+    tuning = "-fa", "on", "--no-mmap", "--jinja", "-np", 1, "-fmoe"
+    assert plan(cria, model, "--memory", "1G", *tuning) == plan(cria, model, "--memory", "1G")
 
 
 def test_a_bound_on_the_batch_is_reached_only_beside_a_gpu(cria, full):

@@ -89,6 +89,11 @@ static inline int cria_usual_batch(const cria_place_options *options)
     return CRIA_MIN(options->most_tokens ? options->most_tokens : INT32_MAX, CRIA_DEFAULT_BATCH);
 }
 
+static inline int cria_promised_context(const cria_decision *d)
+{
+    return d->options.backend.usual_context ? d->host_context : 0;
+}
+
 static inline bool cria_is_group(const cria_decision *d)
 {
     return d->count > 1 && d->arrangement != CRIA_IN_TURN;
@@ -134,6 +139,11 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
 cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err);
 void cria_decision_free(cria_decision *d); /* Not `d` itself. */
 
+/* cards.c. The first needs the weighing of the CPU alone, and the last that of the fitted cards. */
+cria_status cria_cards_list(cria_decision *d, const cria_gpus *gpus, cria_error *err);
+cria_status cria_cards_drop_harmful(cria_decision *d, cria_error *err);
+cria_status cria_cards_drop_idle(cria_decision *d, cria_error *err);
+
 /* batch.c. Chooses the batch, if the options give none, and fits the model with it. */
 cria_status cria_fit_with_batch(cria_decision *d, cria_error *err);
 int cria_batch_on_cpu(const cria_decision *d);
@@ -148,3 +158,4 @@ cria_status cria_spread(cria_decision *d, cria_error *err);
 /* weigh.c. Works out what follows from the choices. */
 cria_status cria_weigh(cria_decision *d, cria_error *err);
 int cria_ample_context(const cria_decision *d); /* A round -c that they have room for. */
+bool cria_is_worse_than_cpu(const cria_decision *d);

@@ -118,7 +118,7 @@ cria_error cria_decision_advise(const cria_decision *d)
 {
     cria_error advice = {""};
     if (d->count && d->lack && d->fitting_context && !d->options.guest && !d->options.whole)
-        cria_error_set(&advice, "-c %d would put %s on the GPU%s", d->fitting_context,
+        cria_error_set(&advice, "-c %d would make room for %s on the GPU%s", d->fitting_context,
                        d->bare_lack ? "every layer" : "all of it", d->offered > 1 ? "s" : "");
     return advice;
 }
@@ -157,6 +157,8 @@ static void explain_lack(cria_reasons *out, const cria_decision *d, const char *
                    cria_format_size((double)d->bare_lack).text);
     const cria_error advice = cria_decision_advise(d);
     if (d->options.guest || (!*advice.message && !is_short_of_room(d))) return;
+    if (!d->any_batch && d->options.backend.max_tokens > CRIA_DEFAULT_BATCH)
+        add_reason(out, "scratch grows with -ub; without it, the batch is chosen to suit");
     if (d->options.backend.usual_context)
         add_reason(out, "a GPU keeps the context that the CPU alone would give, up to 65536");
     add_reason(out, "%s",

@@ -13,7 +13,7 @@ cria_status cria_decision_describe(cria_error *out, const cria_decision *d, cria
 cria_error cria_decision_advise(const cria_decision *d);
 
 typedef struct cria_reasons {
-    cria_error list[10];
+    cria_error list[12];
     int count;
 } cria_reasons;
 

@@ -240,3 +240,10 @@ cria_status cria_weigh(cria_decision *d, cria_error *err)
     tally(d);
     return CRIA_OK;
 }
+
+/* Only -ngl may cost context, or send weights to disk that the CPU would hold. */
+bool cria_is_worse_than_cpu(const cria_decision *d)
+{
+    const bool spills = d->must_hold && !cria_holds_weights(d);
+    return !d->host_left || (!d->is_crowded && (d->context < cria_promised_context(d) || spills));
+}
