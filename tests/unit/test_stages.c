@@ -90,7 +90,7 @@ static outcome judge(const chain *c, const int *stage_of_layer)
         for (int l = 0; l < c->layers; l++)
             own += stage_of_layer[l] % c->count == s ? c->bytes[l] : 0;
         const double held = own + (s == (c->tail ? 0 : c->count - 1) ? head : 0);
-        const double share = fmax(own / c->all, held / (c->all + head));
+        const double share = fmax(own / c->all, 0.9 * held / (c->all + head));
         worst.fullness = fmax(worst.fullness, held / (double)c->hosts[s].room);
         worst.time = fmax(worst.time, share / c->hosts[s].speed);
     }
@@ -178,18 +178,20 @@ static void a_prompt_skips_what_no_state_needs(void **state)
     assert_string_equal(stages(), "000111112");
 }
 
-/* Three values cross between the two halves. */
+/* Three values cross between the two halves, and every thread waits for them. */
 static void a_wider_cut_must_pay(void **state)
 {
     (void)state;
-    for (int inner = 256; inner <= 65536; inner *= 256) {
+    for (int trial = 0; trial < 3; trial++) {
+        const int inner = trial < 2 ? 256 : 65536;
+        const cria_stage_host host = {trial ? 16 : 1, AMPLE};
         const cria_value x = start();
         b.layer = 0;
         const cria_value normed = cria_scale(&b, x, 2),
                          shared = cria_ffn(&b, normed, ffn(inner, 1));
         finish(cria_add(&b, x, cria_add(&b, shared, cria_ffn(&b, normed, ffn(inner, 1)))), true);
-        assert_int_equal(balance((cria_stage_host[]){{1, AMPLE}, {1, AMPLE}}, 2, true), CRIA_OK);
-        assert_string_equal(stages(), inner == 256 ? "112" : "012");
+        assert_int_equal(balance((cria_stage_host[]){host, host}, 2, true), CRIA_OK);
+        assert_string_equal(stages(), trial == 1 ? "112" : "012");
     }
 }
 
@@ -208,7 +210,7 @@ static void rows_are_kept_twice_only_for_room(void **state)
     assert_string_equal(stages(), "0111122");
     assert_int_equal(balance((cria_stage_host[]){{1, 350 << 20}, {1, 350 << 20}}, 2, true),
                      CRIA_OK);
-    assert_string_equal(stages(), "0011122");
+    assert_string_equal(stages(), "0001112");
 }
 
 static void too_many_stages_are_refused(void **state)

@@ -8,8 +8,11 @@ enum {
     WIDEST_CUT = 5, /* Three values cross among a layer's experts, and four around attention. */
     TAIL_GAPS = 8,  /* About a layer, which is enough to even out the others. */
 };
-/* Passing a value on, in multiply-adds. A GPU on PCIe and a CPU on Ethernet are much alike. */
-static const double TRAFFIC_COST = 2000;
+/* Passing a value on, in multiply-adds: a GPU's, whose copies run beside its kernels, and those of
+ * each thread of a CPU, since all of them wait (Zen 3 on 10 Gbit/s Ethernet). */
+static const double GPU_TRAFFIC_COST = 2000, THREAD_TRAFFIC_COST = 300;
+/* Every long prompt gains by even stages, and replies only while there are as many at once. */
+static const double STEP_WEIGHT = 0.9;
 
 static void assign(int *stage_of, const cria_gaps *gaps, int from, int to, int stage)
 {
@@ -99,8 +102,10 @@ static double duration(const balance *b, int stage, load l)
     if (fullness(b, stage, l) > b->fullness) return INFINITY;
     const cria_effort *all = &b->gaps.at[b->gaps.head + 1].before;
     const double whole = CRIA_MAX(all->prompt, 1);
-    const double share = CRIA_MAX(l.prompt / whole, l.step / all->step);
-    return (share + TRAFFIC_COST * l.traffic / whole) / b->hosts[stage].speed;
+    const double share = CRIA_MAX(l.prompt / whole, STEP_WEIGHT * l.step / all->step);
+    const cria_stage_host *host = &b->hosts[stage];
+    const double passing = host->is_gpu ? GPU_TRAFFIC_COST : THREAD_TRAFFIC_COST * host->speed;
+    return (share + passing * l.traffic / whole) / host->speed;
 }
 
 static struct choice *choice_at(const balance *b, int stage, int gap)
