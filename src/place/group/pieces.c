@@ -40,7 +40,10 @@ int cria_pieces_size(const cria_batch *batch, int stages, size_t streak, double 
     /* A prompt that does not end here goes on for another batch, at a guess. */
     const double run = (double)streak + (outputs ? 0 : tokens);
     const double best = sqrt(run * break_even / (stages - 1));
-    const int count = CRIA_MIN((int)(tokens / best + 0.5), tokens / CRIA_MAX(least, LEAST_PIECE));
+    /* Stages keep step, so a short piece takes as long as its neighbours. Halving leaves none. */
+    int count = 1;
+    while (tokens >= 1.5 * best * count && tokens / (2 * count) >= CRIA_MAX(least, LEAST_PIECE))
+        count *= 2;
     return count < 2 ? tokens : CRIA_ROUND_UP(CRIA_CEIL_DIV(tokens, count), TILE);
 }
 
