@@ -47,14 +47,16 @@ static void keep_until(lifetime *life, int end)
     life->last_reader = CRIA_MAX(life->last_reader, end);
 }
 
-static void lengthen_lifetimes(const cria_plan *plan, lifetime *lifetimes, const int *ends)
+static void grant_wishes(cria_frames *frames, const cria_plan *plan, lifetime *lifetimes,
+                         const cria_frame_wish *wishes)
 {
     for (int i = 0; i < plan->n_ops; i++) {
         const cria_op *op = &plan->ops[i];
         for (int j = 0; j < CRIA_OP_INPUTS; j++)
-            keep_until(&lifetimes[cria_whole(plan, op->in[j])], ends[i]);
+            keep_until(&lifetimes[cria_whole(plan, op->in[j])], wishes[i].end);
         for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
-            keep_until(&lifetimes[cria_whole(plan, op->out[o])], ends[i]);
+            keep_until(&lifetimes[cria_whole(plan, op->out[o])], wishes[i].end);
+        frames->locations[op->out[0]].extra = wishes[i].extra;
     }
 }
 
@@ -85,7 +87,8 @@ static void assign_locations(cria_frames *frames, const cria_plan *plan, const l
             cria_location *location = &frames->locations[value];
             location->in_logits = lifetimes[value].in_logits;
             if (!value || location->in_logits) continue;
-            const size_t size = CRIA_ROUND_UP((size_t)plan->values[value].width, LINE);
+            const size_t size =
+                CRIA_ROUND_UP((size_t)plan->values[value].width + (size_t)location->extra, LINE);
             location->offset = take_range(taken, &count, size, i, lifetimes[value].last_reader);
             end = CRIA_MAX(end, location->offset + size);
         }
@@ -103,8 +106,8 @@ static void assign_locations(cria_frames *frames, const cria_plan *plan, const l
     }
 }
 
-cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan, const int *ends,
-                                cria_arena *arena, cria_error *err)
+cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan,
+                                const cria_frame_wish *wishes, cria_arena *arena, cria_error *err)
 {
     const size_t count = (size_t)plan->n_values;
     frames->locations = cria_arena_alloc(arena, count, sizeof *frames->locations);
@@ -116,7 +119,7 @@ cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan, cons
     if (ok) {
         cria_plan_needs(plan, needs);
         find_lifetimes(frames, plan, lifetimes, needs);
-        if (ends) lengthen_lifetimes(plan, lifetimes, ends);
+        if (wishes) grant_wishes(frames, plan, lifetimes, wishes);
         assign_locations(frames, plan, lifetimes, taken);
     }
     cria_free(lifetimes);

@@ -9,6 +9,7 @@ typedef struct cria_location {
     const float *constant;
     bool in_logits;
     size_t offset;
+    int extra; /* Floats after it, which the op that makes it works in. */
 } cria_location;
 
 typedef struct cria_frames {
@@ -17,9 +18,15 @@ typedef struct cria_frames {
     size_t size;              /* Of a frame, in floats. */
 } cria_frames;
 
-/* `ends` is optional. It has, for each op, the last one that may run before it has finished. */
-cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan, const int *ends,
-                                cria_arena *arena, cria_error *err);
+/* What an op asks for beyond its values. */
+typedef struct cria_frame_wish {
+    int end;   /* The last op that may run before it has finished. */
+    int extra; /* For its first output. */
+} cria_frame_wish;
+
+/* `wishes` is optional, and has one for each op. */
+cria_status cria_frames_lay_out(cria_frames *frames, const cria_plan *plan,
+                                const cria_frame_wish *wishes, cria_arena *arena, cria_error *err);
 
 /* What an op's need comes to in one batch: none, all the tokens, or those that want outputs. */
 static inline cria_need cria_need_in(const cria_batch *batch, const cria_op *op, cria_need need)

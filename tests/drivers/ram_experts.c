@@ -18,10 +18,11 @@
 static cria_error err;
 static char **arguments;
 static cria_device device;
-static bool shuffles; /* Or else the GPU takes only what it keeps. */
+static bool shuffles;  /* Or else the GPU takes only what it keeps. */
+static bool as_on_arm; /* Experts are packed so, and the GPU computes them all. */
 static _Thread_local uint64_t seed = 1;
 static atomic_bool cancel; /* Set in the middle of every batch, though few look. */
-static atomic_int kept, uploaded, ahead, on_cpu, overlapped, passed;
+static atomic_int kept, uploaded, ahead, on_cpu, overlapped, passed, in_frames;
 
 static void must(cria_status status)
 {
@@ -30,8 +31,36 @@ static void must(cria_status status)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 extern __typeof__(cria_cuda_deal) __real_cria_cuda_deal, __wrap_cria_cuda_deal;
+extern __typeof__(cria_cuda_begin) __real_cria_cuda_begin, __wrap_cria_cuda_begin;
+extern __typeof__(cria_kernels_init) __real_cria_kernels_init, __wrap_cria_kernels_init;
 extern __typeof__(cria_cuda_divide) __wrap_cria_cuda_divide;
 extern __typeof__(cria_ram_experts_run) __real_cria_ram_experts_run, __wrap_cria_ram_experts_run;
+
+static void interleave_four(uint8_t *out, const uint8_t *rows, size_t row_size, int words)
+{
+    for (size_t i = 0; i < 4 * (size_t)words; i++)
+        memcpy(out + 4 * i, rows + i % 4 * row_size + i / 4 * 4, 4);
+}
+
+cria_status __wrap_cria_kernels_init(cria_kernels *k, const char *isa, cria_error *why)
+{
+    CRIA_TRY(__real_cria_kernels_init(k, isa, why));
+    if (!as_on_arm) return CRIA_OK;
+    k->lanes = 4;
+    k->tile = 8;
+    k->interleave = interleave_four;
+    return CRIA_OK;
+}
+
+/* Room comes and goes, as it does with state. */
+void __wrap_cria_cuda_begin(cria_gpu_backend *g, const cria_batch *batch)
+{
+    const cuda_experts *s = g->experts;
+    const uint64_t shelves = check_random(&seed) % (uint32_t)(s->most_shelves + 1);
+    if (shuffles) g->gpu.api->sharer->fit(g, shelves * s->shelf_size);
+    __real_cria_cuda_begin(g, batch);
+    in_frames += s->n_in_frames;
+}
 
 static void evict_some(cuda_layer *layer)
 {
@@ -53,6 +82,7 @@ void __wrap_cria_cuda_deal(cuda_experts *s, cuda_layer *layer)
 int __wrap_cria_cuda_divide(cuda_experts *s, int count, int most, double busy)
 {
     (void)busy;
+    if (as_on_arm) return count;
     int *order = s->deal.order + s->deal.n_ordered;
     for (int i = 1; i < most; i++) {
         const int other = (int)(check_random(&seed) % (uint32_t)(i + 1)), own = order[i];
@@ -154,6 +184,37 @@ static void every_type_is_converted_from_every_packing(void **state)
         assert_every_way_was_taken();
         assert_true(ahead);
     }
+    as_on_arm = true;
+    must(cria_trial_run_on(&t, &device, &err));
+    as_on_arm = false;
+    assert_true(cria_trial_score(&t, 0, t.n_checks).exact);
+    cria_trial_free(&t);
+}
+
+/* The second's choices and inputs come down where the first has its results. */
+static void layers_that_need_nothing_of_each_other_keep_their_order(void **state)
+{
+    (void)state;
+    enum { SIZE = 32 };
+    cria_trial t;
+    start_trial(&t);
+    const cria_value x = cria_trial_input(&t, SIZE, 1);
+    const cria_choice choice = cria_route(t.b, cria_trial_input(&t, EXPERTS, 1), CHOICES, 0,
+                                          (cria_route_op){CRIA_ROUTER_SIGMOID});
+    for (int rows = 64 * SIZE; rows >= SIZE; rows /= 8) {
+        cria_op op = {CRIA_OP_FFN_UP, .in = {x, choice.ids}, .ffn.gating = {CRIA_FN_SILU}};
+        op.ffn.gate = op.ffn.up = cria_trial_matrix(&t, CRIA_Q8_0, SIZE, rows, EXPERTS);
+        op.out[0] = cria_new_value(t.b, CHOICES * rows, false);
+        cria_emit(t.b, op);
+        cria_trial_check(&t, op.out[0]);
+    }
+    t.count = 20;
+    must(cria_trial_expect(&t, &err));
+    cria_trial_keep_in_ram(&t);
+    start_counting(true);
+    must(cria_trial_run_on(&t, &device, &err));
+    const cria_score score = cria_trial_score(&t, 0, t.n_checks);
+    assert_true(score.exact && score.steady);
     cria_trial_free(&t);
 }
 
@@ -233,10 +294,11 @@ static cria_backend *open_with_room(const cria_trial *t, uint64_t room)
     return backend;
 }
 
+static float first[MANY][WIDTH]; /* Each token's first result. */
+
 /* Returns how many of those steps the CPU computed. */
 static int step_through(cria_backend *backend, const int32_t *tokens, int count, int steps)
 {
-    static float first[MANY][WIDTH];
     start_counting(false);
     for (int i = 0; i < steps; i++) {
         float got[WIDTH], *want = first[tokens[i % count]];
@@ -283,7 +345,7 @@ static void kept_experts_give_way_to_state_and_come_back(void **state)
     size_t count = 0;
     assert_int_equal(step_through(backend, token, 1, 1), 0);
     assert_int_equal(backend->best_tokens, 0);
-    while (count < CRIA_COUNT(blocks) && g->experts->n_shelves)
+    while (count < CRIA_COUNT(blocks) && g->experts->n_allocated)
         must(backend->calls->block_new(backend, 0, &blocks[count++], &err));
     assert_in_range(count, CRIA_COUNT(blocks) - 2, CRIA_COUNT(blocks));
     assert_int_equal(step_through(backend, token, 1, 20), 20);
@@ -291,6 +353,60 @@ static void kept_experts_give_way_to_state_and_come_back(void **state)
     while (count) backend->calls->block_free(backend, blocks[--count]);
     step_through(backend, token, 1, 20);
     assert_int_equal(step_through(backend, token, 1, 1), 0);
+    backend->calls->close(backend);
+    cria_trial_free(&t);
+}
+
+static int allocations_left;
+
+static cria_address allocate_a_few(cria_gpu_device *d, uint64_t size)
+{
+    return allocations_left-- > 0 ? device.driver->gpu->allocate(d, size) : 0;
+}
+
+static void a_card_that_another_program_has_filled_is_left_some_room(void **state)
+{
+    (void)state;
+    cria_trial t;
+    make_plan(&t);
+    cria_backend *backend = open_with_room(&t, SLAB);
+    cria_gpu_backend *g = (cria_gpu_backend *)backend;
+    cria_gpu_calls calls = *g->gpu.api;
+    calls.allocate = allocate_a_few;
+    g->gpu.api = &calls;
+    for (int few = 2; few <= MANY; few *= 8) {
+        assert_int_equal(calls.sharer->fit(g, 0), 0);
+        allocations_left = few;
+        assert_int_equal(calls.sharer->fit(g, SLAB) > 0, few == MANY);
+    }
+    backend->calls->close(backend);
+    cria_trial_free(&t);
+}
+
+static void frames_keep_experts_until_a_batch_needs_them(void **state)
+{
+    (void)state;
+    enum { TOKENS = 256 };
+    static float rows[TOKENS][WIDTH];
+    int32_t tokens[TOKENS];
+    cria_trial t;
+    make_plan(&t);
+    t.options.max_tokens = t.options.max_context = TOKENS;
+    t.options.usual_context = 1;
+    cria_backend *backend = open_with_room(&t, 1);
+    for (int i = 0; i < TOKENS; i++) tokens[i] = i % MANY;
+    assert_int_equal(step_through(backend, tokens, MANY, MANY), 0);
+    for (int count = TOKENS / 4; count <= TOKENS; count += TOKENS / 4) {
+        const cria_span span = {tokens, 0, count, count};
+        start_counting(false);
+        must(cria_backend_run(backend, &(cria_batch){&span, 1, .hidden = *rows}, &err));
+        for (int i = 0; i < count; i++) assert_memory_equal(rows[i], first[i % MANY], sizeof *rows);
+        if (count == TOKENS / 4) assert_int_equal(on_cpu, 0);
+        if (count == TOKENS) assert_int_equal(kept, 0);
+        step_through(backend, tokens, MANY, MANY);
+    }
+    step_through(backend, tokens, 1, 20);
+    assert_int_equal(step_through(backend, tokens, 1, 1), 0);
     backend->calls->close(backend);
     cria_trial_free(&t);
 }
@@ -305,7 +421,7 @@ static void run_model(const cria_model *model, cria_offload offload, float *logi
 {
     const cria_plan *plan = &model->plan;
     const cria_place_options options = {
-        {.threads = 2, .max_tokens = BATCH, .max_context = 128, .portable = true}, offload};
+        {.threads = 2, .max_tokens = 16 * BATCH, .max_context = 128, .portable = true}, offload};
     int32_t ids[128];
     for (int i = 0; i < 128; i++) ids[i] = i * 37 % model->vocabulary;
     float *carried = cria_alloc((size_t)plan->values[plan->carried].width, sizeof *carried);
@@ -355,6 +471,7 @@ static void a_model_gives_the_cpu_s_logits(void **state)
               got);
     assert_memory_equal(got, want, size);
     assert_every_way_was_taken();
+    assert_true(in_frames);
     printf("draft heads: %d%s\n", model->plan.n_drafts, passed ? ", later ops ran meanwhile" : "");
     cria_free(want);
     cria_free(got);
@@ -365,6 +482,9 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest plans[] = {
         cmocka_unit_test(every_type_is_converted_from_every_packing),
+        cmocka_unit_test(layers_that_need_nothing_of_each_other_keep_their_order),
+        cmocka_unit_test(frames_keep_experts_until_a_batch_needs_them),
+        cmocka_unit_test(a_card_that_another_program_has_filled_is_left_some_room),
         cmocka_unit_test(experts_stream_from_disk_or_stay_in_the_file),
         cmocka_unit_test(the_gpu_keeps_the_experts_in_use),
         cmocka_unit_test(kept_experts_give_way_to_state_and_come_back)};

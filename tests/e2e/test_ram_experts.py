@@ -27,7 +27,7 @@ def drive(cria, *args, **controls):
     ("device", "controls"),
     [
         ("CUDA0", {}),
-        ("CUDA0", {"order": 1, "pinnable": 0}),
+        ("CUDA0", {"architecture": "sm_90", "order": 1, "pinnable": 0}),
         ("ROCm0", {"architecture": "gfx1100", "order": "eager"}),
     ],
 )

@@ -112,8 +112,9 @@ typedef struct cria_gpu_sharer {
     void (*prepare)(cria_gpu_backend *g); /* After all the steps. It loads `g->ram`. */
     /* Takes or gives back memory to keep experts in, up to `room`. Returns how much it then has. */
     uint64_t (*fit)(cria_gpu_backend *g, uint64_t room);
-    void (*warm)(cria_gpu_backend *g);                           /* Fills that memory. */
-    void (*begin)(cria_gpu_backend *g, const cria_batch *batch); /* Once that is laid out. */
+    void (*warm)(cria_gpu_backend *g); /* Fills that memory. */
+    /* Once a batch is laid out, and before it writes its frames. The other frames keep experts. */
+    void (*begin)(cria_gpu_backend *g, const cria_batch *batch);
     void (*close)(cria_gpu_backend *g);
 } cria_gpu_sharer;
 

@@ -101,12 +101,13 @@ static void prepare(cria_gpu_backend *g, const cria_device_needs *needs)
     g->steps = cria_arena_alloc(&g->arena, (size_t)plan->n_ops, sizeof *g->steps);
     g->values = cria_arena_alloc(&g->arena, (size_t)plan->n_values, sizeof *g->values);
     g->places = cria_arena_alloc(&g->arena, (size_t)plan->n_states, sizeof *g->places);
-    cria_gpu_allocated(gpu, g->steps && g->values && g->places && cria_gpu_lay_out_frames(g));
+    cria_gpu_allocated(gpu, g->steps && g->values && g->places);
     if (g->options.max_tokens > MOST_TOKENS)
         cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s takes at most %d tokens at once; lower -ub",
                       gpu->info.name, MOST_TOKENS);
     cria_gpu_place_states(g);
     find_ram_experts(g);
+    if (gpu->status == CRIA_OK) cria_gpu_allocated(gpu, cria_gpu_lay_out_frames(g));
     if (gpu->status != CRIA_OK) return;
 
     /* Its pieces are large enough to strand most of a slab, so they are not cut from one. */

@@ -52,7 +52,7 @@ static bool can_absorb(const cria_gpu_backend *g, int i)
 }
 
 /* Sets `beside` for step i, and lets the steps that it names last until then. */
-static void find_independent(cria_gpu_backend *g, int i, int *ends)
+static void find_independent(cria_gpu_backend *g, int i, cria_frame_wish *wishes)
 {
     uint32_t needed = 0;
     for (int k = 0; k < CRIA_MIN(i, KEPT_APART); k++) {
@@ -61,22 +61,32 @@ static void find_independent(cria_gpu_backend *g, int i, int *ends)
             needed |= ~g->steps[other].beside << (k + 1);
         } else {
             g->steps[i].beside |= 1u << k;
-            ends[other] = i;
+            wishes[other].end = i;
         }
     }
+}
+
+/* If experts live in the machine's memory, their results wait in the frames to be summed. Those are
+ * large, and only there does a small batch leave room in one piece, which can keep experts. */
+static int room_for_results(const cria_plan *plan, const cria_op *op)
+{
+    if (!op->in[2]) return 0;
+    const int width = plan->values[op->out[0]].width;
+    return CRIA_ROUND_UP(width, 4) - width + plan->values[op->in[1]].width * width;
 }
 
 bool cria_gpu_lay_out_frames(cria_gpu_backend *g)
 {
     const cria_plan *plan = g->plan;
-    int *ends = cria_arena_alloc(&g->arena, (size_t)plan->n_ops, sizeof *ends);
-    if (!ends) return false;
+    cria_frame_wish *wishes = cria_arena_alloc(&g->arena, (size_t)plan->n_ops, sizeof *wishes);
+    if (!wishes) return false;
     for (int i = 0; i < plan->n_ops; i++) {
-        if (g->gpu.info.driver->gpu->reorders) find_independent(g, i, ends);
+        if (g->gpu.info.driver->gpu->reorders) find_independent(g, i, wishes);
         g->steps[i].absorbs = can_absorb(g, i);
-        if (g->steps[i].absorbs) ends[i] = i + 1;
+        if (g->steps[i].absorbs) wishes[i].end = i + 1;
+        if (g->steps[i].ram) wishes[i].extra = room_for_results(plan, &plan->ops[i]);
     }
-    if (cria_frames_lay_out(&g->layout, plan, ends, &g->arena, NULL) != CRIA_OK) return false;
+    if (cria_frames_lay_out(&g->layout, plan, wishes, &g->arena, NULL) != CRIA_OK) return false;
     /* Logits are made for a few rows at a time. */
     for (int i = 1; i < plan->n_ops; i++) {
         g->steps[i - 1].absorbs &= !g->layout.locations[plan->ops[i].out[0]].in_logits;
@@ -98,12 +108,16 @@ uint64_t cria_gpu_scratch_start(const cria_gpu_backend *g, const cria_gpu_step *
 
 typedef enum clash { NO_CLASH, IN_ROWS, ACROSS_ROWS } clash;
 
+static cria_address end_of(const cria_gpu_backend *g, cria_value value)
+{
+    const uint64_t extra = (uint64_t)g->layout.locations[value].extra;
+    return g->values[value].address + (g->values[value].width + extra) * sizeof(float);
+}
+
 static clash compare_values(const cria_gpu_backend *g, cria_value a, cria_value b)
 {
     const gpu_value x = g->values[a], y = g->values[b];
-    if (!a || !b || x.address >= y.address + y.width * sizeof(float) ||
-        y.address >= x.address + x.width * sizeof(float))
-        return NO_CLASH;
+    if (!a || !b || x.address >= end_of(g, b) || y.address >= end_of(g, a)) return NO_CLASH;
     return x.stride == y.stride ? IN_ROWS : ACROSS_ROWS;
 }
 
@@ -120,10 +134,11 @@ static clash writes_over(const cria_gpu_backend *g, const cria_op *writer, const
     return worst;
 }
 
+/* All steps with experts in the machine's memory work in the same part of it. */
 static clash compare_steps(const cria_gpu_backend *g, const cria_gpu_step *a,
                            const cria_gpu_step *b)
 {
-    if (share_state(a->op, b->op) ||
+    if (share_state(a->op, b->op) || (a->ram && b->ram) ||
         CRIA_MAX(a->scratch_start, b->scratch_start) < CRIA_MIN(a->scratch_end, b->scratch_end))
         return ACROSS_ROWS;
     clash worst = NO_CLASH;

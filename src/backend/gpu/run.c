@@ -153,10 +153,10 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
     if (!batch->first_op) {
         CRIA_TRY(cria_gpu_lay_out_batch(g, batch, err));
         upload_tables(g);
+        if (g->experts) g->gpu.api->sharer->begin(g, batch);
     }
     cria_gpu_fetch_parcels(g, batch);
     if (!batch->first_op) upload_inputs(g, batch);
-    if (!batch->first_op && g->experts) g->gpu.api->sharer->begin(g, batch);
     cria_gpu_barrier(&g->gpu);
 
     const cria_gpu_step *const ahead = find_head_start(g, batch, step, last);

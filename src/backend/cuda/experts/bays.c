@@ -30,7 +30,7 @@ static void swap(cuda_bay *a, cuda_bay *b)
 void cria_cuda_set_bays(cuda_experts *s, int count)
 {
     count = CRIA_MIN(CRIA_MAX(count, CUDA_LEAST_BAYS), CUDA_MOST_BAYS);
-    for (cria_address shelf; s->n_bays < count && (shelf = cria_cuda_unshelve(s));) {
+    for (cria_address shelf; s->n_bays < count && (shelf = cria_cuda_unshelve(s, false));) {
         cuda_bay *bay = &s->bays[s->n_bays++];
         bay->start = shelf;
         bay->borrowed = true;

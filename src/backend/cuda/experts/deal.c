@@ -79,6 +79,7 @@ void cria_cuda_begin(cria_gpu_backend *g, const cria_batch *batch)
     cuda_experts *s = g->experts;
     const int rows = batch->draft ? 0 : rows_ahead(s, s->layers, 0);
     cria_cuda_drop_waves(s);
+    cria_cuda_use_frames(s, g->n_all);
     if (!rows || g->gpu.order.recurs) cria_cuda_set_bays(s, CUDA_LEAST_BAYS);
     look_ahead(s, s->layers, rows);
     cria_cuda_fill_bays(s);

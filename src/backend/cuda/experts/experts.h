@@ -1,10 +1,10 @@
 /* Experts that live in the machine's memory (backend/ram_experts.h), as a GPU sees them.
  *
- * The GPU's spare memory is cut into shelves of one size, on which each layer keeps its most used
- * experts. Any other is computed by the CPU, or is uploaded. Uploads go in waves, each to a bay,
- * from which a kernel converts them: onto a shelf if they are worth keeping, or else onto the
- * bench. During a prompt, shelves are borrowed as further bays, which fill for the next layer while
- * the GPU does other work. */
+ * The GPU's spare memory is cut into shelves of one size, and so are the frames that a batch leaves
+ * unused. On those each layer keeps its most used experts. Any other is computed by the CPU, or is
+ * uploaded. Uploads go in waves, each to a bay, from which a kernel converts them: onto a shelf if
+ * they are worth keeping, or else onto the bench. During a prompt, shelves are borrowed as further
+ * bays, which fill for the next layer while the GPU does other work. */
 #pragma once
 
 #include "backend/cuda/records/experts.h"
@@ -81,7 +81,7 @@ typedef struct cria_gpu_experts {
     bool pinned;
 
     uint64_t shelf_size;
-    int n_shelves; /* Including those that are borrowed. */
+    int n_allocated, n_in_frames, most_shelves; /* Including those that are borrowed. */
     cria_address bench;
 
     cuda_bay bays[CUDA_MOST_BAYS]; /* The first `n_filled` hold waves, from the oldest on. */
@@ -150,9 +150,11 @@ int cria_cuda_divide(cuda_experts *s, int count, int most, double busy);
 
 /* shelves.c */
 void cria_cuda_shelve(cuda_experts *s, cria_address shelf); /* Gives it to the emptiest layer. */
-cria_address cria_cuda_unshelve(cuda_experts *s);           /* The fullest layer's last, or 0. */
-float cria_cuda_least_usage(const cuda_layer *layer);       /* That an expert needs to be kept. */
-void cria_cuda_admit(cuda_layer *layer, int expert);        /* If it has more than that. */
+/* Takes one from the fullest layer, or returns 0. With `allocated`, it is not in the frames. */
+cria_address cria_cuda_unshelve(cuda_experts *s, bool allocated);
+void cria_cuda_use_frames(cuda_experts *s, int rows); /* All but so many, as far as needed. */
+float cria_cuda_least_usage(const cuda_layer *layer); /* That an expert needs to be kept. */
+void cria_cuda_admit(cuda_layer *layer, int expert);  /* If it has more than that. */
 cria_address cria_cuda_kept_at(const cuda_layer *layer, int expert); /* Or 0. */
 
 /* bays.c */

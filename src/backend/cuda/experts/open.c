@@ -6,6 +6,8 @@
  * up to a page. */
 enum { SHELF = 64 << 20, PAGE = 2 << 20, LEAST_WAVES = 4 /* In a layer. */ };
 
+enum { HEADROOM = 512 << 20 }; /* For what a driver allocates late: graphs, code and stacks. */
+
 static cuda_conversion describe_matrix(const cria_matrix *matrix, const cria_packing *packing,
                                        const gpu_matrix *record)
 {
@@ -76,7 +78,7 @@ static uint64_t size_shelves(const cuda_experts *s)
         const uint64_t most = CRIA_MIN(CRIA_CEIL_DIV(layer->count, LEAST_WAVES), CUDA_WAVE);
         size = CRIA_MAX(size, each * CRIA_MIN(CRIA_MAX(SHELF / each, 1), most));
     }
-    return size > PAGE / 2 ? CRIA_ROUND_UP(size, PAGE) : size;
+    return CRIA_ROUND_UP(size, size > PAGE / 2 ? PAGE : CRIA_GPU_ALIGNMENT);
 }
 
 /* Until a layer has run, all its experts are taken to be used alike. */
@@ -92,11 +94,15 @@ static void prepare_layer(cuda_experts *s, cuda_layer *layer)
     layer->shelves = take_host(g, (size_t)layer->most_shelves, sizeof *layer->shelves);
     layer->usage = take_host(g, count, sizeof *layer->usage);
     layer->slots = take_host(g, count, sizeof *layer->slots);
-    layer->tenants = take_host(g, count, sizeof *layer->tenants);
-    for (size_t e = 0; e < count && g->gpu.status == CRIA_OK; e++) {
+    const size_t slots = (size_t)layer->most_shelves * (size_t)layer->per_shelf;
+    layer->tenants = take_host(g, slots, sizeof *layer->tenants);
+    if (g->gpu.status != CRIA_OK) return;
+    for (size_t slot = 0; slot < slots; slot++) layer->tenants[slot] = -1;
+    for (size_t e = 0; e < count; e++) {
         layer->usage[e] = (float)layer->choices / (float)count;
-        layer->slots[e] = layer->tenants[e] = -1;
+        layer->slots[e] = -1;
     }
+    if (s->trusted && g->ram.data) s->most_shelves += layer->most_shelves;
 }
 
 static cuda_timer new_timer(cria_gpu *gpu)
@@ -114,6 +120,7 @@ static void start(cuda_experts *s)
 {
     cria_gpu_backend *g = s->g;
     cria_gpu *gpu = &g->gpu;
+    s->trusted = gpu->info.choices.sharing == CRIA_TRUST_ALL;
     for (int i = 0; i < g->ram.n_layers; i++) prepare_layer(s, &s->layers[i]);
     s->convert = CRIA_KERNEL(g, experts_convert, 0);
     s->wave = new_timer(gpu);
@@ -133,7 +140,6 @@ static void start(cuda_experts *s)
         take_host(g, (size_t)g->options.max_tokens * (size_t)most, sizeof(int32_t))};
     s->deal =
         (cuda_deal){s->layers, choices, s->lists.data, take_host(g, GPU_EXPERTS, sizeof(int))};
-    s->trusted = gpu->info.choices.sharing == CRIA_TRUST_ALL;
     s->pinned = s->trusted && g->ram.data && cria_gpu_pin(gpu, g->ram.data, g->ram.size);
     if (s->trusted && g->ram.data && !s->pinned)
         cria_error_add(&g->backend.notice,
@@ -160,32 +166,42 @@ static void prepare(cria_gpu_backend *g)
     if (cria_gpu_works(gpu)) start(s);
 }
 
-static void give_back(cuda_experts *s, uint64_t room)
+/* The last few take the place of shelves in the frames. */
+static bool add_shelf(cuda_experts *s)
+{
+    const cria_gpu *gpu = &s->g->gpu;
+    const cria_address shelf = gpu->api->allocate(gpu->device, s->shelf_size);
+    if (!shelf) return false;
+    s->n_allocated++;
+    cria_cuda_use_frames(s, s->g->n_all);
+    cria_cuda_shelve(s, shelf);
+    return true;
+}
+
+static void give_back(cuda_experts *s, int most)
 {
     cria_gpu *gpu = &s->g->gpu;
     cria_cuda_drop_waves(s);
     cria_cuda_set_bays(s, CUDA_LEAST_BAYS);
     cria_gpu_finish(gpu);
-    for (; (uint64_t)s->n_shelves * s->shelf_size > room; s->n_shelves--)
-        gpu->api->release(gpu->device, cria_cuda_unshelve(s));
+    for (; s->n_allocated > most; s->n_allocated--)
+        gpu->api->release(gpu->device, cria_cuda_unshelve(s, true));
 }
 
-/* Another program may have had the memory, which is no failure. */
+/* Another program may have had the memory. That is no failure, but the driver has then lost its
+ * margin. */
 static uint64_t fit(cria_gpu_backend *g, uint64_t room)
 {
     cuda_experts *s = g->experts;
-    uint64_t most = 0;
     if (!cria_gpu_works(&g->gpu)) return 0;
-    for (int i = 0; s->trusted && g->ram.data && i < g->ram.n_layers; i++)
-        most += (uint64_t)s->layers[i].most_shelves;
-    most = CRIA_MIN(most, room / s->shelf_size);
-    if ((uint64_t)s->n_shelves > most) give_back(s, room);
-    for (cria_address shelf; (uint64_t)s->n_shelves < most &&
-                             (shelf = g->gpu.api->allocate(g->gpu.device, s->shelf_size));
-         s->n_shelves++)
-        cria_cuda_shelve(s, shelf);
+    int most = (int)CRIA_MIN((uint64_t)s->most_shelves, room / s->shelf_size);
+    while (s->n_allocated < most)
+        if (!add_shelf(s))
+            most = CRIA_MAX(s->n_allocated - (int)CRIA_CEIL_DIV(HEADROOM, s->shelf_size), 0);
+    if (s->n_allocated > most) give_back(s, most);
+    cria_cuda_use_frames(s, g->n_all);
     cria_cuda_choose_batch(s);
-    return (uint64_t)s->n_shelves * s->shelf_size;
+    return (uint64_t)s->n_allocated * s->shelf_size;
 }
 
 /* Any experts are better than none, and the first prompt replaces them with those that it uses. */

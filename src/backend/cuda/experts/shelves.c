@@ -22,16 +22,69 @@ static void evict(cuda_layer *layer, int slot)
     layer->tenants[slot] = -1;
 }
 
-cria_address cria_cuda_unshelve(cuda_experts *s)
+static void house(cuda_layer *layer, int expert, int slot)
 {
-    cuda_layer *fullest = s->layers;
+    layer->tenants[slot] = expert;
+    layer->slots[expert] = slot;
+}
+
+/* The layer's last shelf takes its place. */
+static cria_address take_out(cuda_layer *layer, int shelf)
+{
+    const cria_address taken = layer->shelves[shelf];
+    const int last = --layer->n_shelves;
+    for (int i = 0; i < layer->per_shelf; i++) {
+        const int to = shelf * layer->per_shelf + i, from = last * layer->per_shelf + i;
+        evict(layer, to);
+        const int expert = layer->tenants[from];
+        evict(layer, from);
+        if (expert >= 0) house(layer, expert, to);
+    }
+    layer->shelves[shelf] = layer->shelves[last];
+    return taken;
+}
+
+static uint64_t frames_size(const cria_gpu_backend *g, int rows)
+{
+    const uint64_t size = CRIA_MAX(rows, CRIA_TENTATIVE_TOKENS) * g->layout.size * sizeof(float);
+    return CRIA_ROUND_UP(size, CRIA_GPU_ALIGNMENT);
+}
+
+/* Shelves are cut from there downwards. */
+static cria_address end_of_frames(const cria_gpu_backend *g)
+{
+    return g->frames + frames_size(g, g->options.max_tokens);
+}
+
+cria_address cria_cuda_unshelve(cuda_experts *s, bool allocated)
+{
+    const cria_address start = s->g->frames, end = end_of_frames(s->g);
+    cuda_layer *fullest = NULL;
+    int shelf = 0;
     for (cuda_layer *layer = s->layers; layer < s->layers + s->g->ram.n_layers; layer++)
-        if (fullness(layer) >= fullness(fullest)) fullest = layer;
-    if (!fullest->n_shelves) return 0;
-    const int end = cria_cuda_places(fullest);
-    fullest->n_shelves--;
-    for (int slot = cria_cuda_places(fullest); slot < end; slot++) evict(fullest, slot);
-    return fullest->shelves[fullest->n_shelves];
+        for (int i = 0; i < layer->n_shelves; i++) {
+            if (allocated && layer->shelves[i] >= start && layer->shelves[i] < end) continue;
+            if (fullest && fullness(layer) < fullness(fullest)) continue;
+            fullest = layer;
+            shelf = i;
+        }
+    return fullest ? take_out(fullest, shelf) : 0;
+}
+
+void cria_cuda_use_frames(cuda_experts *s, int rows)
+{
+    const cria_address end = end_of_frames(s->g);
+    const uint64_t fit = (end - s->g->frames - frames_size(s->g, rows)) / s->shelf_size;
+    const int count = (int)CRIA_MIN(fit, (uint64_t)(s->most_shelves - s->n_allocated));
+    while (s->n_in_frames < count) cria_cuda_shelve(s, end - ++s->n_in_frames * s->shelf_size);
+    if (s->n_in_frames == count) return;
+    cria_cuda_drop_waves(s);
+    cria_cuda_set_bays(s, CUDA_LEAST_BAYS);
+    const cria_address kept = end - count * s->shelf_size;
+    for (cuda_layer *layer = s->layers; layer < s->layers + s->g->ram.n_layers; layer++)
+        for (int i = layer->n_shelves; i-- > 0;)
+            if (layer->shelves[i] >= s->g->frames && layer->shelves[i] < kept) take_out(layer, i);
+    s->n_in_frames = count;
 }
 
 static float usage_at(const cuda_layer *layer, int slot)
@@ -59,8 +112,7 @@ void cria_cuda_admit(cuda_layer *layer, int expert)
     const int slot = cheapest_slot(layer);
     if (layer->slots[expert] >= 0 || layer->usage[expert] <= usage_at(layer, slot)) return;
     evict(layer, slot);
-    layer->tenants[slot] = expert;
-    layer->slots[expert] = slot;
+    house(layer, expert, slot);
 }
 
 cria_address cria_cuda_kept_at(const cuda_layer *layer, int expert)

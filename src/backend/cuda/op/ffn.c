@@ -23,12 +23,12 @@ static void prepare_experts(cria_gpu_backend *g, cria_gpu_step *step, uint64_t i
 {
     const uint64_t members = items + (uint64_t)cria_gpu_experts(step->op) * CUDA_WIDEST;
     step->kernels[SUM] = CRIA_KERNEL(g, mix, 0);
-    step->data[RESULTS] =
-        cria_gpu_cut(g, used, items * (uint64_t)step->op->ffn.down.rows * sizeof(float));
     if (step->ram) {
         cria_cuda_ram_ffn_prepare(g, step, used);
         return;
     }
+    step->data[RESULTS] =
+        cria_gpu_cut(g, used, items * (uint64_t)step->op->ffn.down.rows * sizeof(float));
     step->kernels[SORT] = CRIA_KERNEL(g, sort, 0);
     step->data[ROW_GROUPS] = cria_gpu_cut(g, used, items * 2 * sizeof(u32));
     step->data[MEMBERS] = cria_gpu_cut(g, used, members * sizeof(u32));
@@ -95,7 +95,9 @@ gpu_value cria_cuda_ffn_results(const cria_gpu_backend *g, const cria_gpu_step *
 {
     const gpu_value y = cria_gpu_value(g, step->op->out[0]);
     const u32 width = cria_gpu_choices(g, step->op) * y.width;
-    return step->op->in[2] ? (gpu_value){step->data[RESULTS], width, width} : y;
+    if (!step->op->in[2]) return y;
+    if (!step->ram) return (gpu_value){step->data[RESULTS], width, width};
+    return (gpu_value){y.address + CRIA_ROUND_UP(y.width, 4) * sizeof(float), y.stride, width};
 }
 
 void cria_cuda_ffn_multiply(cria_gpu_backend *g, const cria_gpu_step *step, const cuda_items *items)
