@@ -69,6 +69,7 @@ def one_card_and_ram() -> Iterator[Row]:
         test = f"experts in RAM, {routing}: prompt of 16,384"
         yield Row(test, run, "the bound of link and compute", "bound", 0.9)
         yield Row(test, run, "that, with the card full of experts", "full card")
+        yield Row(test, run, "that, with a CPU that waits for each layer's choices", "waiting CPU")
         yield Row(test, run, "the CPU alone, -ub 4096", replace(run, cards=0, batch=4096), 5)
         if routing == "skewed":
             later = replace(run, earlier=4096)

@@ -56,7 +56,7 @@ static void add_op(needs *n, const cria_plan *plan, const cria_op *op, int token
     }
 }
 
-double prompt_bound(const cria_plan *plan, int tokens, bool keeps)
+double prompt_bound(const cria_plan *plan, int tokens, bound_kind kind)
 {
     needs n = {0};
     cria_need *wanted = zeroed((size_t)plan->n_values * sizeof *wanted);
@@ -67,14 +67,16 @@ double prompt_bound(const cria_plan *plan, int tokens, bool keeps)
 
     const host_rates *host = &machine.host;
     const double each = n.expert_bytes / n.experts * ceil((double)tokens / LONGEST_PASS);
-    const double kept =
-        keeps ? fmin((machine.card.memory - n.held) / n.expert_bytes, 1) * n.experts : 0;
+    const double kept = kind == FULL_CARD
+                            ? fmin((machine.card.memory - n.held) / n.expert_bytes, 1) * n.experts
+                            : 0;
     const double reading = each * (n.experts - kept) / host->bandwidth;
     double best = INFINITY, cpu_share = 0;
     for (int taken = n.experts; taken > 0; cpu_share += popularity(--taken, n.experts)) {
         const double link =
             (each * fmax(taken - kept, 0) + n.results * cpu_share) / machine.card.link;
-        const double cpu = n.expert_multiplies * cpu_share / (host->cores * host->integers);
+        const double cpu = n.expert_multiplies * cpu_share / (host->cores * host->integers) +
+                           (kind == WAITING_CPU ? n.card : 0);
         const double card = n.card + n.expert_multiplies * (1 - cpu_share) / machine.card.integers;
         best = fmin(best, fmax(fmax(link, reading), fmax(cpu, card)));
     }

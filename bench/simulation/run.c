@@ -135,9 +135,9 @@ int main(int argc, char **argv)
     if (earlier.tokens) run(engine, NULL, earlier, 1);
     const double reading = run(engine, "prompt", timed, 1);
     printf("{\"prompt\": %.2f", count * prompt / reading);
-    for (int keeps = 0; keeps < 2; keeps++)
-        printf(", \"%s\": %.2f", keeps ? "full card" : "bound",
-               prompt / prompt_bound(&model->plan, prompt, keeps));
+    static const char *const bounds[BOUND_KINDS] = {"bound", "full card", "waiting CPU"};
+    for (bound_kind kind = 0; kind < BOUND_KINDS; kind++)
+        printf(", \"%s\": %.2f", bounds[kind], prompt / prompt_bound(&model->plan, prompt, kind));
     /* The prompts are cached by now. The first replies capture graphs, and let policies settle. */
     if (reply) run(engine, NULL, timed, reply);
     if (reply) run(engine, NULL, timed, 1);
