@@ -40,9 +40,10 @@ int cria_pieces_size(const cria_batch *batch, int stages, size_t streak, double 
     /* A prompt that does not end here goes on for another batch, at a guess. */
     const double run = (double)streak + (outputs ? 0 : tokens);
     const double best = sqrt(run * break_even / (stages - 1));
-    /* Stages keep step, so a short piece takes as long as its neighbours. Halving leaves none. */
+    /* Stages keep step, so a short piece takes as long as its neighbours. Halving leaves none.
+     * It leans to the smaller size, since the pipeline also stalls when the size goes up. */
     int count = 1;
-    while (tokens >= 1.5 * best * count && tokens / (2 * count) >= CRIA_MAX(least, LEAST_PIECE))
+    while (tokens >= 1.25 * best * count && tokens / (2 * count) >= CRIA_MAX(least, LEAST_PIECE))
         count *= 2;
     return count < 2 ? tokens : CRIA_ROUND_UP(CRIA_CEIL_DIV(tokens, count), TILE);
 }
