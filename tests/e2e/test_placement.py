@@ -175,6 +175,12 @@ def test_experts_go_to_ram_first_then_to_the_card_and_last_to_disk(cria, full):
     assert plan(card, full, "--memory", "180G", "-ub", 256)["batch"] == 256
 
 
+def test_experts_that_fit_the_cards_get_a_batch_that_a_pipeline_can_fill(cria, full):
+    for cards, batch in (1, 2048), (2, 2048), (4, 1024), (8, 512):
+        machine = WithStandIn(cria, devices=cards, memory=200 * GIB)
+        assert plan(machine, full, "--memory", "64G")["batch"] == batch
+
+
 def test_a_card_that_the_context_fills_still_reads_prompts_in_large_batches(cria, full):
     card, flags = WithStandIn(cria, devices=1, memory=8 * GIB), ("--memory", "180G")
     planned = plan(card, full, *flags)

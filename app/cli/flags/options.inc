@@ -73,7 +73,7 @@
 {"-c --ctx-size", "N", "inspect", "the context to reckon memory for (default: the model's)"},
 {"-ctk --cache-type-k", "TYPE", "inspect", "type of cached keys (default: f16)"},
 {"-ctv --cache-type-v", "TYPE", "inspect", "type of cached values (default: f16)"},
-{"-ub --ubatch-size", "N", "inspect", "tokens computed at once (default: 512, or more if experts are not at hand)"},
+{"-ub --ubatch-size", "N", "inspect", "tokens computed at once (default: 512, or more for experts on GPUs or on disk)"},
 {"-t --threads", "N", "inspect", "threads (default: one per usable core)"},
 {"--memory", "SIZE", "inspect", "the memory that it should fit in (default: what is free)"},
 
@@ -203,7 +203,7 @@
 
 /* The machine */
 {"-t --threads", "N", COMPUTE "quantize", "threads (default: one per usable core)"},
-{"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512, or more if experts are not at hand)"},
+{"-ub --ubatch-size", "N", COMPUTE, "tokens computed at once (default: 512, or more for experts on GPUs or on disk)"},
 {"-b --batch-size", "N", COMPUTE "inspect", "an upper bound on -ub"},
 {"-c --ctx-size", "N", ENGINE "logits", "context in tokens (default: the model's, if it fits)"},
 {"-ctk --cache-type-k", "TYPE", COMPUTE, "type of cached keys (default: f16)"},

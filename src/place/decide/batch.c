@@ -1,9 +1,10 @@
 /* Chooses the batch, by fitting the model with one after another. */
-#include "place/decide/decision.h"
+#include "place/decide/offload.h"
 
 enum {
     SMALLEST_BATCH = 32,
     SMALL_BATCH = 128,
+    SPARSE_BATCH = 2048,
     LARGEST_BATCH = 16384,
     STREAMING_BATCHES = 8, /* At most this many times longer, and once per GiB of memory. */
     CARD_SHARE = 3,        /* A large batch's scratch takes at most a third of a card, */
@@ -42,10 +43,25 @@ static cria_status fit_with(cria_decision *d, const cria_decision *start, int ba
     return cria_fit(d, err);
 }
 
+/* An expert meets so few of 512 tokens that a card's tiles are half empty. But a long pipeline must
+ * fill, so it gets less. */
+static int sparse_batch(const cria_decision *d)
+{
+    bool sparse = false;
+    for (const cria_op *op = d->plan->ops; op < d->plan->ops + d->plan->n_ops; op++)
+        sparse |= cria_has_experts(op);
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++)
+        sparse &= cria_shares_experts(d, card);
+    int batch = sparse && !d->lack ? SPARSE_BATCH : 0;
+    for (int stages = 2; d->arrangement == CRIA_PIPELINE && stages < d->count; stages *= 2)
+        batch /= 2;
+    return batch;
+}
+
 /* Experts that cross a link, or come from disk, do so once a batch. */
 static int find_largest(const cria_decision *d)
 {
-    int most = d->host.streamed ? streaming_batch(d) : 0;
+    int most = d->host.streamed ? streaming_batch(d) : sparse_batch(d);
     if (cria_has_ram_experts(d)) most = LARGEST_BATCH;
     if (d->options.most_tokens) most = CRIA_MIN(most, d->options.most_tokens);
     while (most / 2 >= d->options.backend.max_context) most /= 2;
