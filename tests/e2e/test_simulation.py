@@ -46,8 +46,15 @@ def test_a_run_is_repeatable_and_has_the_bound_that_ram_sets(simulate):
 
 def test_two_cards_work_at_once(simulate):
     """Sixteen batches take a pipeline of two stages 17 turns, where one card takes 32."""
-    one = simulate("h100", "cards=1", "memory=200", "prompt=8192")["prompt"]
-    assert 1.7 < simulate("h100", "cards=2", "prompt=8192")["prompt"] / one <= 32 / 17
+    settings = "prompt=8192", 'options={"batch": 512}'
+    one = simulate("h100", "cards=1", "memory=200", *settings)["prompt"]
+    assert 1.7 < simulate("h100", "cards=2", *settings)["prompt"] / one <= 32 / 17
+
+
+def test_peer_copies_gather_about_as_fast_as_nccl_over_the_same_link(simulate):
+    settings = "h100", "cards=2", "prompt=1024", 'options={"split_mode": "tensor"}'
+    copied = simulate(*settings, "without=collectives")["prompt"]
+    assert copied == pytest.approx(simulate(*settings)["prompt"], rel=0.1)
 
 
 def test_the_link_stays_busy_through_a_prompt_with_experts_in_ram(simulate):

@@ -92,7 +92,7 @@ static bool starts_with_zeros(const void *bytes, size_t size)
 void move_bytes(void *to, const void *from, size_t size)
 {
     if (size <= FEW_BYTES || !starts_with_zeros(from, size) ||
-        (!loading && !starts_with_zeros(to, size) && card_of((uintptr_t)to) == ON_HOST))
+        (!loading && !starts_with_zeros(to, size)))
         memmove(to, from, size);
 }
 
