@@ -92,7 +92,10 @@ def several_cards() -> Iterator[Row]:
         many = replace(one, cards=cards, memory=AMPLE // 2 if machine == "xtx" else 0)
 
         run, alone = replace(many, prompt=32768), replace(one, prompt=32768)
-        yield Row("layer: prompt of 32,768", run, "one card*", alone, 0.85 * cards)
+        test, batch = "layer: prompt of 32,768", 4096 // cards  # The pipeline's default.
+        yield Row(test, run, f"one card*, -ub {batch}", replace(alone, batch=batch), 0.85 * cards)
+        if cards > 2:
+            yield Row(test, run, "one card*", alone)
         alone = replace(one, prompt=512, requests=REQUESTS, reply=32)
         run = replace(many, prompt=512, requests=REQUESTS * cards, reply=32)
         test = f"layer: {run.requests} replies"
