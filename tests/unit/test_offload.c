@@ -176,14 +176,14 @@ static void a_card_that_shares_experts_keeps_only_those_that_ram_cannot(void **s
     assert_string_equal(place(how, card, 0), "c cc 0r 00 0r 0");
 }
 
-static void batches_grow_only_for_experts_in_ram(void **state)
+static void batches_grow_for_experts_that_a_gpu_computes(void **state)
 {
     (void)state;
     build(false);
     batch = 0;
     context = 100000;
     place((cria_offload){0}, sharing_experts(one(4000)), 0);
-    assert_int_equal(decision.options.backend.max_tokens, 512);
+    assert_int_equal(decision.options.backend.max_tokens, 2048);
     place((cria_offload){.cpu_experts = LAYERS}, one(4000), 0);
     assert_int_equal(decision.options.backend.max_tokens, 512);
     place((cria_offload){.cpu_experts = LAYERS}, sharing_experts(one(4000)), 0);
@@ -469,7 +469,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(experts_leave_first_and_then_layers),
         cmocka_unit_test(a_card_that_shares_experts_keeps_only_those_that_ram_cannot),
-        cmocka_unit_test(batches_grow_only_for_experts_in_ram),
+        cmocka_unit_test(batches_grow_for_experts_that_a_gpu_computes),
         cmocka_unit_test(an_integrated_gpu_is_not_given_up_for_its_scratch),
         cmocka_unit_test(faster_cards_take_more_until_they_are_full),
         cmocka_unit_test(a_crowded_card_does_not_hold_the_others_back),
