@@ -50,6 +50,7 @@ def test_replies_are_those_of_whole_rows(cria, tiny, tmp_path, devices):
     gpu = WithStandIn(cria, trace=trace)
     flags = ("-m", tiny("llama"), "-c", 256, "--spec-type", "none")
     with Server(cria, *flags) as cpu, Server(gpu, *flags, "-dev", devices, *PORTABLE) as card:
+        reply(card, WHOLE[0])  # The first copies between cards are read back, to be checked.
         for settings in LISTED + WHOLE:
             before = len(read_trace(trace))
             tokens, _ = got = reply(card, settings)
