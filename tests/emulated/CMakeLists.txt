@@ -6,7 +6,7 @@ set(unit ${PROJECT_SOURCE_DIR}/tests/unit)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     # Only what turns a GGUF file and token ids into logits, so that no library has to be ported.
     set(sources ${library_sources})
-    list(FILTER sources INCLUDE REGEX "/src/((arch|backend|base|cache|format|plan|quant)/|place/(context|local/(devices|gpus|offload)))")
+    list(FILTER sources INCLUDE REGEX "/src/((arch|backend|base|cache|format|plan|quant)/|place/(context|cut/partition|decide/|group/member|local/devices))")
     list(FILTER sources EXCLUDE REGEX "/src/(base/cpu|cache/(block_files|disk_cache|identity|prefix))\\.c$")
     add_library(emulated_library STATIC ${sources} arm64/stand_ins.c arm64/cmocka.c ${kernel_objects})
     target_compile_definitions(emulated_library PRIVATE XXH_INLINE_ALL)
