@@ -10,7 +10,7 @@ set(gpu_kernels ${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels)
 list(FILTER library_sources EXCLUDE REGEX "/src/backend/cuda/kernels/")
 file(GLOB gpu_kernel_sources CONFIGURE_DEPENDS ${gpu_kernels}/*.c)
 file(GLOB_RECURSE gpu_kernel_headers CONFIGURE_DEPENDS ${gpu_kernels}/*.h
-     ${gpu_kernels}/../records/*.h ${gpu_kernels}/../../gpu/records.h
+     ${PROJECT_SOURCE_DIR}/src/backend/gpu/records/*.h
      ${PROJECT_SOURCE_DIR}/src/plan/function.h)
 
 find_program(CRIA_NVCC nvcc HINTS ENV CUDA_PATH /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)

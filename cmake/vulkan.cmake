@@ -18,7 +18,7 @@ list(FILTER library_sources EXCLUDE REGEX "/src/backend/vulkan/absent\\.c$")
 
 set(shaders ${PROJECT_SOURCE_DIR}/src/backend/vulkan/shaders)
 file(GLOB shader_sources CONFIGURE_DEPENDS ${shaders}/*.comp)
-file(GLOB_RECURSE shader_includes CONFIGURE_DEPENDS ${shaders}/*.glsl ${shaders}/../../gpu/records.h)
+file(GLOB_RECURSE shader_includes CONFIGURE_DEPENDS ${shaders}/*.glsl ${shaders}/../../gpu/records/common.h)
 set(embedded "#include \"backend/vulkan/device.h\"\n")
 
 macro(add_shader name source)
@@ -40,20 +40,6 @@ if(headers_have_matrices AND NOT glslc_lacks_matrices)
 else()
     list(FILTER shader_sources EXCLUDE REGEX "/product_matrices\\.comp$")
 endif()
-
-# The shaders' hash is in the key of users' disk caches and saved prompts, so their order and bytes
-# must stay as released, and SPIR-V keeps identifiers. Delete this paragraph when they next change.
-file(STRINGS ${shaders}/../../gpu/records.h records REGEX "^RECORD\\(gpu_")
-string(REGEX MATCHALL "\\(gpu_[a-z_]+" records "${records}")
-list(TRANSFORM records REPLACE "\\(gpu_(.*)" "gpu_\\1=vk_\\1" OUTPUT_VARIABLE hashed_names)
-list(TRANSFORM hashed_names REPLACE "=vk_sort" "=vk_lots")
-list(APPEND hashed_names RowGroup=Lot row_group=lot row_groups=lots GROUP_SIZE=LOT
-     find_row_group=find_lot take_query_tile=take_bundle query_tiles=bundles
-     tile_heads=bundle_heads tile_tokens=bundle_tokens given_ids=dictated)
-list(TRANSFORM hashed_names PREPEND -D)
-list(REMOVE_ITEM shader_sources ${shaders}/sort_by_expert.comp)
-list(FIND shader_sources ${shaders}/map.comp after_log)
-list(INSERT shader_sources ${after_log} ${shaders}/sort_by_expert.comp)
 
 foreach(source ${shader_sources})
     get_filename_component(name ${source} NAME_WE)

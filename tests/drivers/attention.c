@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/gpu/records.h"
+#include "backend/gpu/records/common.h"
 #include "cache/sequence.h"
 #include "place/check/trial.h"
 

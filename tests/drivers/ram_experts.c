@@ -10,7 +10,7 @@
 #include "arch/arch.h"
 #include "backend/cpu/levels.h"
 #include "backend/cuda/device.h"
-#include "backend/cuda/experts/experts.h"
+#include "backend/gpu/experts/experts.h"
 #include "place/check/trial.h"
 #include "place/context.h"
 #include "support/check.h"
@@ -30,10 +30,10 @@ static void must(cria_status status)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-extern __typeof__(cria_cuda_deal) __real_cria_cuda_deal, __wrap_cria_cuda_deal;
-extern __typeof__(cria_cuda_begin) __real_cria_cuda_begin, __wrap_cria_cuda_begin;
+extern __typeof__(cria_gpu_deal) __real_cria_gpu_deal, __wrap_cria_gpu_deal;
+extern __typeof__(cria_gpu_begin_sharing) __real_cria_gpu_begin_sharing, __wrap_cria_gpu_begin_sharing;
 extern __typeof__(cria_kernels_init) __real_cria_kernels_init, __wrap_cria_kernels_init;
-extern __typeof__(cria_cuda_divide) __wrap_cria_cuda_divide;
+extern __typeof__(cria_gpu_divide) __wrap_cria_gpu_divide;
 extern __typeof__(cria_ram_experts_run) __real_cria_ram_experts_run, __wrap_cria_ram_experts_run;
 
 static void interleave_four(uint8_t *out, const uint8_t *rows, size_t row_size, int words)
@@ -53,33 +53,33 @@ cria_status __wrap_cria_kernels_init(cria_kernels *k, const char *isa, cria_erro
 }
 
 /* Room comes and goes, as it does with state. */
-void __wrap_cria_cuda_begin(cria_gpu_backend *g, const cria_batch *batch)
+void __wrap_cria_gpu_begin_sharing(cria_gpu_backend *g, const cria_batch *batch)
 {
-    const cuda_experts *s = g->experts;
+    const gpu_experts *s = g->experts;
     const uint64_t shelves = check_random(&seed) % (uint32_t)(s->most_shelves + 1);
-    if (shuffles) g->gpu.api->sharer->fit(g, shelves * s->shelf_size);
-    __real_cria_cuda_begin(g, batch);
+    if (shuffles) cria_gpu_fit_experts(g, shelves * s->shelf_size);
+    __real_cria_gpu_begin_sharing(g, batch);
     in_frames += s->n_in_frames;
 }
 
-static void evict_some(cuda_layer *layer)
+static void evict_some(gpu_layer *layer)
 {
     for (int e = 0; shuffles && e < layer->count; e++)
         if (layer->slots[e] >= 0 && check_random(&seed) % 2)
             layer->slots[e] = layer->tenants[layer->slots[e]] = -1;
 }
 
-void __wrap_cria_cuda_deal(cuda_experts *s, cuda_layer *layer)
+void __wrap_cria_gpu_deal(gpu_experts *s, gpu_layer *layer)
 {
     evict_some(layer);
     if (layer + 1 < s->layers + s->g->ram.n_layers) evict_some(layer + 1);
     cancel = true;
     ahead += s->n_filled > 0 && s->bays->layer == layer;
-    __real_cria_cuda_deal(s, layer);
+    __real_cria_gpu_deal(s, layer);
     kept += s->deal.n_kept;
 }
 
-int __wrap_cria_cuda_divide(cuda_experts *s, int count, int most, double busy)
+int __wrap_cria_gpu_divide(gpu_experts *s, int count, int most, double busy)
 {
     (void)busy;
     if (as_on_arm) return count;
@@ -375,9 +375,9 @@ static void a_card_that_another_program_has_filled_is_left_some_room(void **stat
     calls.allocate = allocate_a_few;
     g->gpu.api = &calls;
     for (int few = 2; few <= MANY; few *= 8) {
-        assert_int_equal(calls.sharer->fit(g, 0), 0);
+        assert_int_equal(cria_gpu_fit_experts(g, 0), 0);
         allocations_left = few;
-        assert_int_equal(calls.sharer->fit(g, SLAB) > 0, few == MANY);
+        assert_int_equal(cria_gpu_fit_experts(g, SLAB) > 0, few == MANY);
     }
     backend->calls->close(backend);
     cria_trial_free(&t);

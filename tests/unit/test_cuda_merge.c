@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "backend/cuda/device.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/jobs.h"
 #include "base/memory.h"
 
 /* Columns from VALUES on are scratch, whose rows each step assigns to tokens in its own way. */
@@ -19,7 +19,7 @@ typedef struct job {
 } job;
 
 static struct cria_gpu_code kernels[] = {
-    {&kernels[0], .form = CUDA_ROWS, .kind = CUDA_ROW_norm},
+    {&kernels[0], .form = CUDA_ROWS, .kind = GPU_ROW_norm},
     {&kernels[1], .form = CUDA_FEW},
     {&kernels[2], .form = CUDA_FEW},
     {&kernels[3], .form = CUDA_ALONE},
@@ -79,8 +79,8 @@ static void run_launch(memory m, const cuda_launch *launch, uint32_t rows)
         members[count++] = member;
     }
     assert_in_range(count, 1,
-                    form == CUDA_ROWS  ? CUDA_ROW_JOBS
-                    : form == CUDA_FEW ? CUDA_FEW_JOBS
+                    form == CUDA_ROWS  ? GPU_ROW_JOBS
+                    : form == CUDA_FEW ? GPU_FEW_JOBS
                                        : 1);
     for (uint32_t row = rows; row-- > 0;)
         for (int first = 0, end = 1; first < count; first = end++) {

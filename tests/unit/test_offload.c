@@ -54,7 +54,7 @@ static void build(bool tied)
     assert_int_equal(b.status, CRIA_OK);
 }
 
-static const cria_gpu_calls no_calls = {.ops = cria_cuda_ops};
+static const cria_gpu_calls no_calls = {0};
 static const cria_driver driver = {"CUDA", .supports = cria_gpu_supports,
                                    .measure = cria_gpu_measure, .gpu = &no_calls};
 

@@ -110,9 +110,7 @@ static inline const cria_gpu_images *cria_cuda_images_of(cria_vendor vendor)
     return vendor == CRIA_AMD ? &cria_hip_images : &cria_cuda_images;
 }
 
-extern const struct cria_gpu_op *const cria_cuda_ops[CRIA_OP_KINDS];
-extern const struct cria_gpu_sharer cria_cuda_sharer;
-extern const struct cria_gpu_shortlister cria_cuda_shortlister;
+extern const struct cria_gpu_op cria_cuda_gather;
 
 /* list.c */
 cria_status cria_cuda_list(cria_gpus *found, cria_vendor vendor, cria_error *err);

@@ -1,7 +1,7 @@
 /* The two drivers: they open and close devices. */
 #include "backend/cuda/device.h"
-#include "backend/cuda/records/product.h"
 #include "backend/cuda/team.h"
+#include "backend/gpu/records/product.h"
 #include "base/memory.h"
 
 extern const cria_driver cria_rocm_driver;
@@ -90,9 +90,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .isa = (language),                                                                         \
         .reorders = true,                                                                          \
         .explain = explain,                                                                        \
-        .ops = cria_cuda_ops,                                                                      \
-        .shortlister = &cria_cuda_shortlister,                                                     \
-        .sharer = &cria_cuda_sharer,                                                               \
+        .gather = &cria_cuda_gather,                                                               \
         .queues = &cria_cuda_queues,                                                               \
         .open = open_device,                                                                       \
         .close = close_device,                                                                     \
@@ -117,7 +115,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .open = cria_gpu_backend_open,                                                             \
         .gpu = &id##_calls,                                                                        \
         .hash_kernels = id##_hash_kernels,                                                         \
-        .tile_shapes = CUDA_TILE_SHAPES,                                                           \
+        .tile_shapes = GPU_TILE_SHAPES,                                                            \
         .exact = true,                                                                             \
         .shares_experts = true,                                                                    \
         .one_vendor = true,                                                                        \

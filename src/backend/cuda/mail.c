@@ -20,9 +20,9 @@ enum { TRIAL_PATIENCE = 1000, PATIENCE = 120000 };
 enum { TRIALS = 4 };
 
 /* A group waits for its fellows on the other cards, so all must fit a card at once. */
-void cria_cuda_mail(const cuda_team *t, const cuda_gather_arguments *a, u32 rows)
+void cria_cuda_mail(const cuda_team *t, const gpu_gather_arguments *a, u32 rows)
 {
-    u32 slices = CUDA_MAIL_SLICES;
+    u32 slices = GPU_MAIL_SLICES;
     while (slices > 1 && slices * rows > (u32)t->gpu->info.multiprocessors) slices /= 2;
     cria_gpu_dispatch(t->gpu, t->kernel, a, sizeof *a, (cria_grid){slices, rows, 1});
 }
@@ -60,7 +60,7 @@ static bool make_post(cuda_team *t, bool linked)
     const cria_cuda *cu = &t->gpu->device->cu;
     const uint64_t size = cria_cuda_box_size(t->widest);
     void *all[CRIA_MAX_RANKS] = {0};
-    cuda_post post = {
+    gpu_post post = {
         .line = t->widest, .patience = TRIAL_PATIENCE, .inbox = t->peers[team->rank].inbox};
     allocate(t, ALARM_SIZE + (!linked && team->rank == 0 ? size : 0));
     all[team->rank] = (void *)t->mail;
@@ -79,7 +79,7 @@ static bool make_post(cuda_team *t, bool linked)
 static bool mail_numbers(cuda_team *t, u32 rows, u32 count)
 {
     const u32 rank = (u32)t->team->rank, width = (u32)t->team->ranks * count;
-    const cuda_gather_arguments a = {
+    const gpu_gather_arguments a = {
         t->post, t->pieces, width, 1, {{rank * count, 0, 1, width, rank * count, count}}};
     if ((rank + (rows == 1)) % 2) cria_sleep(1e-3);
     cria_cuda_mail(t, &a, rows);
@@ -100,7 +100,7 @@ static bool passes_trial(cuda_team *t, u32 rows)
 void cria_cuda_open_mail(cuda_team *t)
 {
     const bool linked = cria_team_agree(t->team, has_links(t));
-    int rows = linked ? CUDA_MAIL_ROWS : ROWS_BY_HOST;
+    int rows = linked ? GPU_MAIL_ROWS : ROWS_BY_HOST;
     for (int r = 0; r < t->team->ranks; r++) rows = CRIA_MIN(rows, t->peers[r].multiprocessors);
     if (!make_post(t, linked) || !passes_trial(t, (u32)rows)) {
         cria_error_add(&t->team->notice,
@@ -108,7 +108,7 @@ void cria_cuda_open_mail(cuda_team *t)
                        "-sm layer");
         return;
     }
-    cria_gpu_upload(t->gpu, t->post + offsetof(cuda_post, patience), &(u32){PATIENCE}, sizeof(u32));
+    cria_gpu_upload(t->gpu, t->post + offsetof(gpu_post, patience), &(u32){PATIENCE}, sizeof(u32));
     cria_gpu_finish(t->gpu);
     t->alarm = t->mail;
     t->mail_rows = rows;

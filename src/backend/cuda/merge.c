@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "backend/cuda/device.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/jobs.h"
 
 typedef enum dependence {
     NONE,
@@ -49,9 +49,9 @@ static bool has_room(const cuda_launch *launch, const cuda_command *c, dependenc
 {
     const cuda_command *first = launch->first->command;
     if (first->kernel->function != c->kernel->function) return false;
-    if (c->kernel->form == CUDA_FEW) return launch->count < CUDA_FEW_JOBS;
+    if (c->kernel->form == CUDA_FEW) return launch->count < GPU_FEW_JOBS;
     const bool sliced = cria_cuda_slices_of(c) > 1; /* No barrier orders one slice with another. */
-    return c->kernel->form == CUDA_ROWS && launch->count < CUDA_ROW_JOBS &&
+    return c->kernel->form == CUDA_ROWS && launch->count < GPU_ROW_JOBS &&
            sliced == (cria_cuda_slices_of(first) > 1) && (!sliced || how == NONE);
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backend/cuda/device.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/jobs.h"
 #include "base/memory.h"
 
 /* At NVIDIA, more shared memory than the usual must be asked for, by this attribute. */
@@ -61,7 +61,7 @@ static int find_kernel(cria_gpu_device *d, const char *name, cria_kernel kernel)
 int cria_cuda_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out)
 {
 #define NAME(name, arguments) #name,
-    static const char *const row_jobs[] = {CUDA_ROW_KINDS(NAME)};
+    static const char *const row_jobs[] = {GPU_ROW_KINDS(NAME)};
     cria_kernel kernel = *out = cria_alloc(1, sizeof *kernel);
     if (!kernel) return CUDA_NO_MEMORY;
     for (uint32_t kind = 0; kind < CRIA_COUNT(row_jobs); kind++)

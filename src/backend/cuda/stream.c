@@ -7,8 +7,8 @@
 /* Arguments are hashed, so no record may have padding, whose bytes could be anything. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
-#include "backend/cuda/records/attention.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/attention.h"
+#include "backend/gpu/records/jobs.h"
 #pragma GCC diagnostic pop
 
 int cria_cuda_submit(cria_gpu_device *d)

@@ -124,7 +124,7 @@ static cria_status connect_team(void *context, cria_error *err)
     if (!cria_team_tell(team, t->peers, sizeof *t->peers)) return cria_team_failure(err);
     const bool differ = !team->one_process || cards_differ(t);
     t->alarm = &t->stopped;
-    if (differ && team->one_process && team->ranks <= CUDA_MAIL_PEERS + 1) cria_cuda_open_mail(t);
+    if (differ && team->one_process && team->ranks <= GPU_MAIL_PEERS + 1) cria_cuda_open_mail(t);
     CRIA_TRY(cria_gpu_status(t->gpu, err));
     t->guarded = true;
     if (!cria_thread_start(&t->guard, guard, t)) {

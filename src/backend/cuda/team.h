@@ -4,8 +4,8 @@
 #pragma once
 
 #include "backend/cuda/collective.h"
-#include "backend/cuda/records/gather.h"
 #include "backend/gpu/gpu.h"
+#include "backend/gpu/records/gather.h"
 #include "base/limits.h"
 #include "base/os/thread.h"
 
@@ -27,7 +27,7 @@ typedef struct cuda_team {
     const cria_op *first; /* Gather. */
     u32 widest;           /* Floats in a row of any gather. */
     cria_kernel kernel;   /* The mail's job, */
-    cria_address post;    /* and its cuda_post. */
+    cria_address post;    /* and its gpu_post. */
     cria_address pieces;  /* Room for those of all ranks. */
     uint64_t piece_size;
     cuda_peer peers[CRIA_MAX_RANKS];
@@ -51,7 +51,7 @@ typedef struct cuda_team {
 
 static inline uint64_t cria_cuda_box_size(u32 widest)
 {
-    return (uint64_t)CUDA_MAIL_ROWS * 2 * widest * sizeof(uint64_t);
+    return (uint64_t)GPU_MAIL_ROWS * 2 * widest * sizeof(uint64_t);
 }
 
 /* `t` has its memory. Makes it the team's carrier, until the device closes. */
@@ -66,4 +66,4 @@ bool cria_cuda_try_gather(cuda_team *t, u32 rows, u32 count, cuda_trial *gather)
 /* mail.c */
 void cria_cuda_open_mail(
     cuda_team *t); /* For all at once. Sets `mail_rows` if it passes a trial. */
-void cria_cuda_mail(const cuda_team *t, const cuda_gather_arguments *a, u32 rows);
+void cria_cuda_mail(const cuda_team *t, const gpu_gather_arguments *a, u32 rows);

@@ -3,7 +3,7 @@
 
 #include "backend/frames.h"
 #include "backend/gpu/gpu.h"
-#include "backend/gpu/records.h"
+#include "backend/gpu/records/common.h"
 #include "backend/ram_experts.h"
 #include "base/pool.h"
 
@@ -63,7 +63,7 @@ typedef struct cria_gpu_backend {
     size_t n_weights, weight_capacity;
     cria_address codebooks[CRIA_TYPE_LIMIT];
     cria_ram_experts ram;
-    struct cria_gpu_experts *experts; /* The sharer's, if that has layers. */
+    struct cria_gpu_experts *experts; /* If that has layers. */
 
     cria_address frames, logits, scratch;
     uint64_t scratch_size;
@@ -106,39 +106,13 @@ typedef struct cria_gpu_op {
     cria_status (*finish)(cria_gpu_backend *g, const cria_gpu_step *step, cria_error *err);
 } cria_gpu_op;
 
-/* Shares the experts of `g->ram` with the CPU. It is called only once a step has set `g->experts`.
- */
-typedef struct cria_gpu_sharer {
-    void (*prepare)(cria_gpu_backend *g); /* After all the steps. It loads `g->ram`. */
-    /* Takes or gives back memory to keep experts in, up to `room`. Returns how much it then has. */
-    uint64_t (*fit)(cria_gpu_backend *g, uint64_t room);
-    void (*warm)(cria_gpu_backend *g); /* Fills that memory. */
-    /* Once a batch is laid out, and before it writes its frames. The other frames keep experts. */
-    void (*begin)(cria_gpu_backend *g, const cria_batch *batch);
-    void (*close)(cria_gpu_backend *g);
-} cria_gpu_sharer;
-
-/* Makes shortlists of the rows of logits. `record` returns false to leave them whole. */
-typedef struct cria_gpu_shortlister {
-    void (*prepare)(cria_gpu_backend *g, cria_gpu_step *step, u32 vocabulary);
-    bool (*record)(cria_gpu_backend *g, const cria_gpu_step *step, gpu_value logits,
-                   cria_shortlists *out);
-} cria_gpu_shortlister;
-
-/* The kinds that each API records in its own way. */
-/* clang-format off */
-#define CRIA_GPU_OWN_OPS(X)                                                                        \
-    X(EMBED, embed) X(LINEAR, linear) X(FFN, ffn) X(FFN_UP, ffn) X(FFN_DOWN, ffn) X(ROPE, rope)    \
-    X(ATTENTION, attention) X(SELECT, select) X(DELTA, delta)
-/* clang-format on */
-
-/* Those of op/. A kind that is in neither list is left to the CPU. */
+/* Those of op/. A kind that has none is left to the CPU. */
 extern const cria_gpu_op *const cria_gpu_ops[CRIA_OP_KINDS];
 
 static inline const cria_gpu_op *cria_gpu_kind(const cria_gpu_backend *g, const cria_op *op)
 {
-    const cria_gpu_op *const *own = g->gpu.info.driver->gpu->ops;
-    return own[op->kind] ? own[op->kind] : cria_gpu_ops[op->kind];
+    const cria_gpu_op *own = op->kind == CRIA_OP_GATHER ? g->gpu.info.driver->gpu->gather : NULL;
+    return own ? own : cria_gpu_ops[op->kind];
 }
 
 static inline gpu_value cria_gpu_from_row(gpu_value value, int row)
@@ -252,8 +226,20 @@ void cria_gpu_prepare_ports(cria_gpu_backend *g);
 void cria_gpu_fetch_parcels(cria_gpu_backend *g, const cria_batch *batch);
 void cria_gpu_post_parcels(cria_gpu_backend *g, const cria_batch *batch);
 
-/* op/recurrence.c */
-gpu_inputs cria_gpu_inputs(const cria_gpu_backend *g, const cria_op *op);
+/* op/log.c */
 void cria_gpu_prepare_log(cria_gpu_backend *g, cria_gpu_step *step);
 /* Saves a recurrence's inputs in the tentative spans' logs, or restores them. */
 void cria_gpu_log(cria_gpu_backend *g, const cria_gpu_step *step, bool restores);
+
+/* op/shortlist.c makes shortlists of the rows of logits. The second returns false to leave them. */
+void cria_gpu_prepare_shortlists(cria_gpu_backend *g, u32 vocabulary);
+bool cria_gpu_shortlist(cria_gpu_backend *g, gpu_value logits, cria_shortlists *out);
+
+/* experts/ shares the experts of `g->ram` with the CPU, once a step has set `g->experts`. */
+void cria_gpu_prepare_sharing(cria_gpu_backend *g); /* After all the steps. It loads `g->ram`. */
+/* Takes or gives back memory to keep experts in, up to `room`. Returns how much it then has. */
+uint64_t cria_gpu_fit_experts(cria_gpu_backend *g, uint64_t room);
+void cria_gpu_warm_experts(cria_gpu_backend *g); /* Fills that memory. */
+/* Once a batch is laid out, and before it writes its frames. The other frames keep experts. */
+void cria_gpu_begin_sharing(cria_gpu_backend *g, const cria_batch *batch);
+void cria_gpu_close_sharing(cria_gpu_backend *g);

@@ -88,7 +88,7 @@ static uint64_t lend(cria_gpu_backend *g, uint64_t needed, uint64_t most)
 {
     const uint64_t room = room_for_slabs(g);
     if (!g->experts) return 0;
-    return g->gpu.api->sharer->fit(g, CRIA_MIN(room - CRIA_MIN(needed, room), most));
+    return cria_gpu_fit_experts(g, CRIA_MIN(room - CRIA_MIN(needed, room), most));
 }
 
 /* What experts hold is as good as reserved. */

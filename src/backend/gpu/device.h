@@ -5,7 +5,7 @@
 
 #include "backend/driver.h"
 
-enum { CRIA_GPU_CONSTANTS = 4 };
+enum { CRIA_GPU_CONSTANTS = 8 };
 
 typedef struct cria_gpu_device cria_gpu_device;
 typedef struct cria_gpu_code *cria_kernel;
@@ -87,10 +87,8 @@ typedef struct cria_gpu_calls {
     const char *isa;
     bool reorders; /* It heeds cria_gpu_order, and wants a batch that recurs in one piece. */
     cria_fault (*explain)(const cria_gpu_device *device, int code); /* Accepts NULL. */
-    const struct cria_gpu_op *const *ops; /* By kind: its own, and any that replace gpu/op/'s. */
-    const struct cria_gpu_shortlister *shortlister; /* Optional. */
-    const struct cria_gpu_sharer *sharer;           /* If the driver `shares_experts`. */
-    const cria_queue_calls *queues;                 /* Optional. */
+    const struct cria_gpu_op *gather; /* Optional: one that does not go through the host. */
+    const cria_queue_calls *queues;   /* Optional. */
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */
     int (*open)(cria_gpu_device **out, cria_grid *largest, const cria_device *info,

@@ -11,7 +11,7 @@ enum { MIB = 1 << 20, MOST_TOKENS = 16384 };
 static void close_backend(cria_backend *backend)
 {
     cria_gpu_backend *g = (cria_gpu_backend *)backend;
-    if (g->experts) g->gpu.info.driver->gpu->sharer->close(g);
+    if (g->experts) cria_gpu_close_sharing(g);
     cria_gpu_close(&g->gpu);
     cria_ram_experts_close(&g->ram);
     cria_free(g->weights);
@@ -121,9 +121,8 @@ static void prepare(cria_gpu_backend *g, const cria_device_needs *needs)
         if (cria_gpu_supports(plan, &plan->ops[i], &g->options, NULL))
             prepare_step(g, &g->steps[i]);
     }
-    if (g->experts && gpu->status == CRIA_OK) gpu->info.driver->gpu->sharer->prepare(g);
-    const cria_gpu_shortlister *shortlister = gpu->info.driver->gpu->shortlister;
-    if (shortlister) shortlister->prepare(g, &g->shortlist, most_logits(plan));
+    if (g->experts && gpu->status == CRIA_OK) cria_gpu_prepare_sharing(g);
+    cria_gpu_prepare_shortlists(g, most_logits(plan));
     g->backend.geometry.block_size[CRIA_BLOCK_LOG] = CRIA_ROUND_UP(
         (size_t)g->log_width * CRIA_TENTATIVE_TOKENS * sizeof(float), CRIA_GPU_ALIGNMENT);
     g->backend.memory.weights = gpu->taken - g->backend.memory.scratch;
@@ -250,7 +249,7 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_device *device,
     g->loaders = NULL;
     report_memory(g, device->free - taken);
     cria_gpu_reserve_blocks(g, needs.state);
-    if (g->experts) g->gpu.api->sharer->warm(g);
+    if (g->experts) cria_gpu_warm_experts(g);
     describe(g);
     cria_gpu_finish(&g->gpu);
     if (cria_gpu_works(&g->gpu) && g->gpu.api->save_kernels)

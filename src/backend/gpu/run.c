@@ -79,10 +79,8 @@ static bool can_pass(const cria_gpu_backend *g, const cria_gpu_step *later,
 
 static void download_logits(cria_gpu_backend *g, gpu_value logits, const cria_batch *batch)
 {
-    const cria_gpu_shortlister *shortlister = g->gpu.api->shortlister;
     cria_shortlists *lists = batch->shortlists;
-    if (lists && lists->size && shortlister && shortlister->record(g, &g->shortlist, logits, lists))
-        lists->made = true;
+    if (lists && lists->size && cria_gpu_shortlist(g, logits, lists)) lists->made = true;
     else cria_gpu_move_rows(g, CRIA_TO_HOST, logits, batch->logits);
 }
 
@@ -153,7 +151,7 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
     if (!batch->first_op) {
         CRIA_TRY(cria_gpu_lay_out_batch(g, batch, err));
         upload_tables(g);
-        if (g->experts) g->gpu.api->sharer->begin(g, batch);
+        if (g->experts) cria_gpu_begin_sharing(g, batch);
     }
     cria_gpu_fetch_parcels(g, batch);
     if (!batch->first_op) upload_inputs(g, batch);

@@ -5,21 +5,19 @@
 enum { LARGEST_SINKHORN = 16 };
 
 /* clang-format off */
-#define SHARED_OPS(X)                                                                              \
+#define OPS(X)                                                                              \
     X(NORM, norm) X(ROUTE, route) X(STORE, store) X(COMPRESS, compress) X(SINKHORN, sinkhorn)      \
     X(CONVOLUTION, convolution) X(NGRAM, ngram) X(MAP, map) X(ADD, add) X(MULTIPLY, multiply)      \
     X(MIX, mix) X(JOIN, join) X(SPLIT, split) X(DOT, dot) X(SEND, send) X(RECEIVE, receive)      \
-    X(GATHER, gather)
+    X(GATHER, gather) X(EMBED, embed) X(LINEAR, linear) X(FFN, ffn) X(FFN_UP, ffn)                 \
+    X(FFN_DOWN, ffn) X(ROPE, rope) X(ATTENTION, attention) X(SELECT, select) X(DELTA, delta)
 /* clang-format on */
 
 #define DECLARE(kind, name) extern const cria_gpu_op cria_gpu_##name;
-SHARED_OPS(DECLARE)
+OPS(DECLARE)
 
 #define ROW(kind, name) [CRIA_OP_##kind] = &cria_gpu_##name,
-const cria_gpu_op *const cria_gpu_ops[CRIA_OP_KINDS] = {SHARED_OPS(ROW)};
-
-#define MARK(kind, name) [CRIA_OP_##kind] = true,
-static const bool has_op[CRIA_OP_KINDS] = {SHARED_OPS(MARK) CRIA_GPU_OWN_OPS(MARK)};
+const cria_gpu_op *const cria_gpu_ops[CRIA_OP_KINDS] = {OPS(ROW)};
 
 #define REFUSE(...) (cria_error_set(why, __VA_ARGS__), false)
 
@@ -51,7 +49,7 @@ bool cria_gpu_supports(const cria_plan *plan, const cria_op *op,
                        const cria_backend_options *options, cria_error *why)
 {
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    if (!has_op[op->kind]) return REFUSE("has no op named %s", cria_op_name(op->kind));
+    if (!cria_gpu_ops[op->kind]) return REFUSE("has no op named %s", cria_op_name(op->kind));
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
         if (!takes_weights(matrices[m]->tensor, matrices[m]->columns, why) ||
             (cria_is_ffn(op) && !takes_count(matrices[m]->count, GPU_EXPERTS, "experts", why)))

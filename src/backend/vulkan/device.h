@@ -53,8 +53,6 @@ struct cria_gpu_device {
     int current;
 };
 
-extern const struct cria_gpu_op *const cria_vulkan_ops[CRIA_OP_KINDS];
-
 /* memory.c */
 cria_address cria_vulkan_allocate(cria_gpu_device *d, uint64_t size);
 int cria_vulkan_allocate_staging(cria_gpu_device *d, size_t size, cria_staged *out);

@@ -145,7 +145,6 @@ static cria_fault explain(const cria_gpu_device *d, int code)
 static const cria_gpu_calls calls = {
     .isa = "vulkan",
     .explain = explain,
-    .ops = cria_vulkan_ops,
     .open = open_device,
     .close = close_device,
     .allocate = cria_vulkan_allocate,

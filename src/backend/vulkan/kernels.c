@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "backend/gpu/records.h"
+#include "backend/gpu/records/common.h"
 #include "backend/vulkan/device.h"
 #include "base/folder.h"
 

@@ -2,17 +2,17 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cuda/records/attention.h"
+#include "backend/gpu/records/attention.h"
 #include "clock/kernels.h"
 
 #define SHAPE(name, queries, ...) {#name, queries},
 static const struct {
     const char *name;
     int queries;
-} attention_shapes[] = {CUDA_FAST_ATTENTION(SHAPE)};
+} attention_shapes[] = {GPU_FAST_ATTENTION(SHAPE)};
 
 /* How many of this launch's segments the tokens from `first` to `last` meet. */
-static double segments_met(const cuda_attention_arguments *a, u32 first, u32 last)
+static double segments_met(const gpu_attention_arguments *a, u32 first, u32 last)
 {
     const u32 window = a->sources->window,
               oldest = window && first >= window ? first - window + 1 : 0;
@@ -23,7 +23,7 @@ static double segments_met(const cuda_attention_arguments *a, u32 first, u32 las
 /* Tiles of one sequence find its rows in the cache. */
 void time_attention(int card, const command *launch)
 {
-    const cuda_attention_arguments *a = (const void *)launch->arguments;
+    const gpu_attention_arguments *a = (const void *)launch->arguments;
     const gpu_rows *keys = &a->sources->keys.rows, *values = &a->sources->values.rows;
     const double tiles = ceil((double)a->group / a->tile_heads) * launch->grid[1];
     double queries = 0, tile_segments = 0;
@@ -55,7 +55,7 @@ void time_attention(int card, const command *launch)
 
 void time_attention_fold(int card, const command *launch)
 {
-    const cuda_attention_arguments *a = (const void *)launch->arguments;
+    const gpu_attention_arguments *a = (const void *)launch->arguments;
     const double queries = (double)(a->last_tokens + 1) * a->tile_tokens * a->heads;
     pay(card, (cost){count_groups(launch), 4 * queries * a->count * a->value_size,
                      .latency = 2 * machine.delay.job});

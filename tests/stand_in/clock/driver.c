@@ -3,7 +3,7 @@
 
 #include "backend/cuda/collective.h"
 #include "backend/cuda/device.h"
-#include "backend/cuda/experts/experts.h"
+#include "backend/gpu/experts/experts.h"
 #include "base/os/library.h"
 #include "base/os/memory.h"
 #include "base/os/system.h"
@@ -242,10 +242,10 @@ REPLACE(cria_status, cria_check_sharing)
 }
 
 /* The host sorts the choices, which no cache has, and makes row groups of them. */
-REPLACE(void, cria_cuda_deal)(cuda_experts *s, cuda_layer *layer)
+REPLACE(void, cria_gpu_deal)(gpu_experts *s, gpu_layer *layer)
 {
     spend(machine.delay.deal * (layer->count + s->g->n_rows * layer->choices));
-    __real_cria_cuda_deal(s, layer);
+    __real_cria_gpu_deal(s, layer);
 }
 
 REPLACE(int, cria_cuda_dispatch)

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cuda/records/attention.h"
-#include "backend/cuda/records/experts.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/attention.h"
+#include "backend/gpu/records/experts.h"
+#include "backend/gpu/records/jobs.h"
 #include "base/shortlist.h"
 
 void pay(int card, cost c)
@@ -28,7 +28,7 @@ static void embed(int card, const command *launch)
 
 static void shortlist(int card, const command *launch)
 {
-    const cuda_shortlist_arguments *a = (const void *)launch->arguments;
+    const gpu_shortlist_arguments *a = (const void *)launch->arguments;
     for (u32 row = 0; row < launch->grid[1]; row++) {
         cria_candidate *best = (cria_candidate *)a->best + row * a->size;
         const float *logits = (const float *)words_of(a->logits, row);
@@ -53,18 +53,18 @@ const kernel *find_kernel(const char *name)
 {
     /* By the start of their names. */
     static const kernel kinds[] = {
-        {"attention_fast", sizeof(cuda_attention_arguments), time_attention},
-        {"attention_fold", sizeof(cuda_attention_arguments), time_attention_fold},
-        {"embed", sizeof(cuda_embed_arguments), embed},
-        {"experts_collect", sizeof(cuda_collect_arguments), time_collect},
-        {"experts_convert", sizeof(cuda_convert_arguments), time_convert},
-        {"experts_stage", sizeof(cuda_stage_some_arguments), time_stage_some},
-        {"few", sizeof(cuda_few_arguments), time_few},
-        {"floats", sizeof(cuda_product), time_tiles},
-        {"rows", sizeof(cuda_rows_arguments), time_rows},
-        {"shortlist", sizeof(cuda_shortlist_arguments), shortlist},
+        {"attention_fast", sizeof(gpu_attention_arguments), time_attention},
+        {"attention_fold", sizeof(gpu_attention_arguments), time_attention_fold},
+        {"embed", sizeof(gpu_embed_arguments), embed},
+        {"experts_collect", sizeof(gpu_collect_arguments), time_collect},
+        {"experts_convert", sizeof(gpu_convert_arguments), time_convert},
+        {"experts_stage", sizeof(gpu_stage_some_arguments), time_stage_some},
+        {"few", sizeof(gpu_few_arguments), time_few},
+        {"floats", sizeof(gpu_product), time_tiles},
+        {"rows", sizeof(gpu_rows_arguments), time_rows},
+        {"shortlist", sizeof(gpu_shortlist_arguments), shortlist},
         {"sort", sizeof(gpu_sort_arguments), time_sort},
-        {"tiles", sizeof(cuda_product), time_tiles},
+        {"tiles", sizeof(gpu_product), time_tiles},
         {"", 0, unknown},
     };
     static kernel found[128];

@@ -2,7 +2,7 @@
  * multiply-adds, on as much of the card as its groups fill. */
 #pragma once
 
-#include "backend/gpu/records.h"
+#include "backend/gpu/records/common.h"
 #include "clock/streams.h"
 
 #define GROUP_BANDWIDTH 50e9 /* An estimate of what one multiprocessor can read. */

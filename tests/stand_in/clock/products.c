@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/jobs.h"
 #include "clock/kernels.h"
 
 /* A tile's tokens are rounded up to a run. Unpacking its weights is as dear as 32 more, going by
@@ -13,19 +13,19 @@ enum { RUN = 16, UNPACKING = 32 };
 #define FLOAT_CHAIN (9e-6 / 4096)
 #define BLOCK_CHAIN (0.3e-6 / 4096)
 
-static double product_seconds(const cuda_product *p, u32 items, bool few)
+static double product_seconds(const gpu_product *p, u32 items, bool few)
 {
     const card_rates *rates = &machine.card;
     const double weights = (double)(p->matrices->rows << p->paired) * p->inputs.columns;
-    if (p->inputs.form == CUDA_FLOATS) return weights * (few ? items : p->width) / rates->floats;
+    if (p->inputs.form == GPU_FORM_FLOATS)
+        return weights * (few ? items : p->width) / rates->floats;
     if (few) return weights * items / (2 * rates->floats); /* Four bytes to an instruction. */
     const u32 padded = CRIA_ROUND_UP(items, RUN);
-    return weights * (padded + UNPACKING) / rates->integers * CUDA_WIDEST /
-           (CUDA_WIDEST + UNPACKING);
+    return weights * (padded + UNPACKING) / rates->integers * GPU_WIDEST / (GPU_WIDEST + UNPACKING);
 }
 
 /* The cache holds a matrix for all the row groups that meet it. */
-static void add_product(cost *c, const cuda_product *p, double groups, bool few)
+static void add_product(cost *c, const gpu_product *p, double groups, bool few)
 {
     const gpu_matrix *m = p->matrices;
     bool met[GPU_EXPERTS] = {0};
@@ -40,24 +40,24 @@ static void add_product(cost *c, const cuda_product *p, double groups, bool few)
         index = CRIA_MIN(index, m->count - 1);
         if (!met[index]) c->bytes += (double)(m->rows << p->paired) * m->tile_size / GPU_TILE;
         met[index] = true;
-        c->bytes += (double)items * (p->inputs.pieces * CUDA_CHUNK_BYTES + 4 * m->rows);
+        c->bytes += (double)items * (p->inputs.pieces * GPU_CHUNK_BYTES + 4 * m->rows);
         c->groups += groups / p->n_row_groups;
         c->arithmetic += product_seconds(p, items, few);
     }
-    const double chain = p->inputs.form == CUDA_FLOATS ? FLOAT_CHAIN : BLOCK_CHAIN;
+    const double chain = p->inputs.form == GPU_FORM_FLOATS ? FLOAT_CHAIN : BLOCK_CHAIN;
     c->latency = fmax(c->latency, p->inputs.columns * chain);
 }
 
 void time_tiles(int card, const command *launch)
 {
     cost c = {0};
-    add_product(&c, (const cuda_product *)launch->arguments, count_groups(launch), false);
+    add_product(&c, (const gpu_product *)launch->arguments, count_groups(launch), false);
     pay(card, c);
 }
 
 void time_few(int card, const command *launch)
 {
-    const cuda_few_arguments *a = (const void *)launch->arguments;
+    const gpu_few_arguments *a = (const void *)launch->arguments;
     cost c = {0};
     for (u32 i = 0; i < a->count; i++)
         add_product(&c, &a->jobs[i], a->ends[i] - (i ? a->ends[i - 1] : 0), true);

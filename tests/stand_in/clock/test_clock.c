@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <math.h>
 
-#include "backend/cuda/records/product.h"
+#include "backend/gpu/records/product.h"
 #include "base/os/clock.h"
 #include "base/os/thread.h"
 #include "base/pool.h"
@@ -117,12 +117,12 @@ static void a_collective_waits_for_the_last(void **state)
 /* A matrix of a million weights in 500 kB, for 128 tokens or for one. */
 static double time_product(u32 tokens, unsigned groups)
 {
-    const cuda_product p = {{{.rows = 1000, .tile_size = 8000, .count = 1}},
-                            .inputs.columns = 1000,
-                            .tokens = tokens,
-                            .per_token = 1,
-                            .n_row_groups = 1,
-                            .width = 128};
+    const gpu_product p = {{{.rows = 1000, .tile_size = 8000, .count = 1}},
+                           .inputs.columns = 1000,
+                           .tokens = tokens,
+                           .per_token = 1,
+                           .n_row_groups = 1,
+                           .width = 128};
     began = now();
     enqueue(work[0],
             &(command){.kind = LAUNCH, .kernel = find_kernel("tiles"), .grid = {groups, 1, 1}}, &p);

@@ -6,9 +6,9 @@
 typedef struct board {
     block blocks[WARPS];
     place values[GPU_SEGMENT];
-    query queries[CUDA_EXACT_MANY];
-    mass masses[CUDA_EXACT_MANY];
-    u32 starts[CUDA_EXACT_MANY];
+    query queries[GPU_EXACT_MANY];
+    mass masses[GPU_EXACT_MANY];
+    u32 starts[GPU_EXACT_MANY];
     tile own;
 } board;
 
@@ -51,7 +51,7 @@ INLINE void deliver(const arguments *a, const tile *t, const segment *g, const q
 INLINE void add_values(const arguments *a, const tile *t, const segment *g, board *s, line *weights,
                        u32 count, fetched *next)
 {
-    const cuda_state *values = &g->source->values;
+    const gpu_state *values = &g->source->values;
     const u32 begin = g->lines.begin / 32, end = (g->lines.end + 31) / 32;
     const u32 masked = lanes_where(is_masked(t, g, s->queries, 32 * lane()));
     ROLLED (u32 unit = own_warp(); unit < value_units(a); unit += WARPS) {
@@ -88,7 +88,7 @@ INLINE void attend(const arguments *a, board *s, line *lines, u32 count)
     barrier();
     ROLLED (u32 number = a->first + group_z(); number < end_of_wave(a, t); number += a->sharers) {
         const segment g = find_segment(a, t, number);
-        const cuda_state *keys = &g.source->keys, *values = &g.source->values;
+        const gpu_state *keys = &g.source->keys, *values = &g.source->values;
         const u32 row = own_row(t, &g);
         const place key = own_place(t, keys, row), value = own_place(t, values, row);
         prefetch_in_turn(a, keys, key);
@@ -108,7 +108,7 @@ INLINE void attend(const arguments *a, board *s, line *lines, u32 count)
         add_values(a, t, &g, s, lines, count, &next);
     }
     gate_if_whole(a, t);
-    if (count == CUDA_EXACT_FEW) fold_if_last(a, t);
+    if (count == GPU_EXACT_FEW) fold_if_last(a, t);
 }
 
 #define EXACT_ATTENTION(name, count, resident)                                                     \
@@ -121,8 +121,8 @@ INLINE void attend(const arguments *a, board *s, line *lines, u32 count)
         attend(a, &s->common, s->lines, count);                                                    \
     }
 
-EXACT_ATTENTION(attention_few, CUDA_EXACT_FEW, 4)
-EXACT_ATTENTION(attention_many, CUDA_EXACT_MANY, 3)
+EXACT_ATTENTION(attention_few, GPU_EXACT_FEW, 4)
+EXACT_ATTENTION(attention_many, GPU_EXACT_MANY, 3)
 
 KERNEL(attention_fold, THREADS, 4, arguments, tile)
 {

@@ -88,7 +88,7 @@ INLINE void move_whole(const arguments *a, const tile *t, const segment *g, cons
 INLINE void add_values(const arguments *a, const tile *t, const segment *g, const board *s,
                        fetched *next, float kept[MOST_KEPT][16])
 {
-    const cuda_state *values = &g->source->values;
+    const gpu_state *values = &g->source->values;
     const u32 tiles = s->count / 16 / s->teams, first = own_warp() % s->teams * 16 * tiles;
     const u32 begin = g->lines.begin / 32, end = (g->lines.end + 31) / 32, step = WARPS / s->teams;
     const query *queries = s->queries + (first + own_query());
@@ -137,7 +137,7 @@ INLINE void attend(const arguments *a, const board *s, tile *t)
     float kept[MOST_KEPT][16] = {{0}};
     ROLLED (u32 number = a->first + group_z(); number < end_of_wave(a, t); number += a->sharers) {
         const segment g = find_segment(a, t, number);
-        const cuda_state *keys = &g.source->keys, *values = &g.source->values;
+        const gpu_state *keys = &g.source->keys, *values = &g.source->values;
         const u32 row = own_row(t, &g);
         const place key = own_place(t, keys, row), value = own_place(t, values, row);
         if (!s->kept) prefetch_in_turn(a, keys, key);
@@ -184,4 +184,4 @@ INLINE void attend(const arguments *a, const board *s, tile *t)
         attend(a, &b, &s->own);                                                                    \
     }
 
-CUDA_FAST_ATTENTION(FAST_ATTENTION)
+GPU_FAST_ATTENTION(FAST_ATTENTION)

@@ -10,10 +10,10 @@
 #define FLOOR 0x1p-60f
 
 enum { THREADS = 128, WARPS = THREADS / 32, LONGEST_RUN = (THREADS - 32) / SUM_LANES };
-enum { MOST_KEYS = 512, USUAL_QUADS = CUDA_DELTA_USUAL_KEYS / 4 };
+enum { MOST_KEYS = 512, USUAL_QUADS = GPU_DELTA_USUAL_KEYS / 4 };
 
 /* The ring holds two runs, and the token that was last in the run before them. */
-enum { RING = (2 * LONGEST_RUN + 1) * (LINES * USUAL_QUADS + CUDA_DELTA_USUAL_COLUMNS / 4 + 1) };
+enum { RING = (2 * LONGEST_RUN + 1) * (LINES * USUAL_QUADS + GPU_DELTA_USUAL_COLUMNS / 4 + 1) };
 
 typedef struct delta_memory {
     four_floats ring[RING];
@@ -22,7 +22,7 @@ typedef struct delta_memory {
 
 typedef struct delta_any_memory {
     delta_memory common;
-    four_floats matrix[MOST_KEYS / 4][CUDA_DELTA_ANY_COLUMNS];
+    four_floats matrix[MOST_KEYS / 4][GPU_DELTA_ANY_COLUMNS];
 } delta_any_memory;
 
 /* A lane's column: in registers, or spread through shared memory. */
@@ -41,7 +41,7 @@ typedef struct column {
         }                                                                                          \
     else                                                                                           \
         ROLLED (u32 q = 0; 4 * q < (z).rows; q++) {                                                \
-            four_floats *entries = (c)->quads + q * CUDA_DELTA_ANY_COLUMNS;                        \
+            four_floats *entries = (c)->quads + q * GPU_DELTA_ANY_COLUMNS;                         \
             statement;                                                                             \
         }
 
@@ -82,13 +82,13 @@ INLINE float absorb(column *c, shape z, const float *slot, const float *next)
 }
 
 /* How many columns the group has. */
-INLINE u32 width_of(const cuda_delta_arguments *a, const column *c, shape z)
+INLINE u32 width_of(const gpu_delta_arguments *a, const column *c, shape z)
 {
     return c->in_registers ? z.columns : least(z.columns, a->value_size - group_x() * z.columns);
 }
 
 /* Copies the column from or to a block. */
-INLINE void move(const cuda_delta_arguments *a, column *c, shape z, u64 block, bool saves)
+INLINE void move(const gpu_delta_arguments *a, column *c, shape z, u64 block, bool saves)
 {
     const u32 quads = (z.rows + 15) / 16 * 4; /* As gpu/blocks.c has it. */
     const u32 first = group_x() * z.columns;
@@ -101,7 +101,7 @@ INLINE void move(const cuda_delta_arguments *a, column *c, shape z, u64 block, b
 
 /* Takes the column through the run that starts at token `first`, but one token behind, since each
  * needs the key of the next. */
-INLINE void walk(const cuda_delta_arguments *a, column *c, shape z, const gpu_span *span,
+INLINE void walk(const gpu_delta_arguments *a, column *c, shape z, const gpu_span *span,
                  const float *ring, u32 run, u32 first)
 {
     const u32 slots = 2 * run + 1, own = group_y() * a->value_size + group_x() * z.columns + lane();
@@ -116,7 +116,7 @@ INLINE void walk(const cuda_delta_arguments *a, column *c, shape z, const gpu_sp
     }
 }
 
-INLINE void advance(const cuda_delta_arguments *a, column *c, shape z, delta_memory *s)
+INLINE void advance(const gpu_delta_arguments *a, column *c, shape z, delta_memory *s)
 {
     const gpu_span span = AT(const gpu_span, a->spans)[group_z()];
     const u32 run = least((4 * RING / z.slot - 1) / 2, LONGEST_RUN);
@@ -146,24 +146,24 @@ INLINE void advance(const cuda_delta_arguments *a, column *c, shape z, delta_mem
         finish_head(a, row_of(&span, t), group_y());
 }
 
-KERNEL(delta_usual, THREADS, 2, cuda_delta_arguments, delta_memory)
+KERNEL(delta_usual, THREADS, 2, gpu_delta_arguments, delta_memory)
 {
     four_floats quads[USUAL_QUADS];
     column c = {true, quads};
     await_inputs();
-    advance(a, &c, shape_of(CUDA_DELTA_USUAL_KEYS, CUDA_DELTA_USUAL_COLUMNS), s);
+    advance(a, &c, shape_of(GPU_DELTA_USUAL_KEYS, GPU_DELTA_USUAL_COLUMNS), s);
 }
 
-KERNEL(delta_any, THREADS, 1, cuda_delta_arguments, delta_any_memory)
+KERNEL(delta_any, THREADS, 1, gpu_delta_arguments, delta_any_memory)
 {
-    column c = {false, s->matrix[0] + lane() % CUDA_DELTA_ANY_COLUMNS};
+    column c = {false, s->matrix[0] + lane() % GPU_DELTA_ANY_COLUMNS};
     await_inputs();
-    advance(a, &c, shape_of(a->key_size, CUDA_DELTA_ANY_COLUMNS), &s->common);
+    advance(a, &c, shape_of(a->key_size, GPU_DELTA_ANY_COLUMNS), &s->common);
 }
 
-KERNEL(delta_finish, 32 * CUDA_DELTA_FINISHED_HEADS, 8, cuda_delta_arguments, no_shared)
+KERNEL(delta_finish, 32 * GPU_DELTA_FINISHED_HEADS, 8, gpu_delta_arguments, no_shared)
 {
-    const u32 head = group_x() * CUDA_DELTA_FINISHED_HEADS + warp();
+    const u32 head = group_x() * GPU_DELTA_FINISHED_HEADS + warp();
     await_inputs();
     if (head < a->heads) finish_head(a, group_y(), head);
 }

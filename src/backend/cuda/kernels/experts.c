@@ -1,6 +1,6 @@
 /* What it takes to share experts with the CPU: their weights come in its layout, they are computed
  * a few at a time, and it has some of the results. */
-#include "backend/cuda/records/experts.h"
+#include "backend/gpu/records/experts.h"
 
 #include "backend/cuda/kernels/product/stage.h"
 
@@ -13,7 +13,7 @@ typedef struct packed_row {
 } packed_row;
 
 /* Byte `at` of a block, as the file has it; or 0 past the row's end. */
-INLINE u32 packed_byte(const cuda_conversion *m, packed_row row, u32 block, u32 at)
+INLINE u32 packed_byte(const gpu_conversion *m, packed_row row, u32 block, u32 at)
 {
     const u32 word = (at - m->head) >> m->word_shift;
     u32 place = m->head * m->lanes + word * m->word_step + ((row.lane - word) << m->word_shift) +
@@ -26,7 +26,7 @@ INLINE u32 packed_byte(const cuda_conversion *m, packed_row row, u32 block, u32 
 #define EACH_OF_LINE(n, count)                                                                     \
     ROLLED (u32 n = thread() / GPU_TILE; (n) < (count); (n) += THREADS / GPU_TILE)
 
-INLINE void put_bodies(const cuda_conversion *m, packed_row row, u64 tile)
+INLINE void put_bodies(const gpu_conversion *m, packed_row row, u64 tile)
 {
     EACH_OF_LINE (n, m->blocks * m->quads) {
         const u32 block = n / m->quads, first = m->start + n % m->quads * (u32)sizeof(quad);
@@ -37,7 +37,7 @@ INLINE void put_bodies(const cuda_conversion *m, packed_row row, u64 tile)
     }
 }
 
-INLINE void put_rests(const cuda_conversion *m, packed_row row, u64 tile)
+INLINE void put_rests(const gpu_conversion *m, packed_row row, u64 tile)
 {
     const u32 body = m->quads * (u32)sizeof(quad), rest = m->bytes - body, each = least(rest, 2);
     uint8_t *rests = AT(uint8_t, tile) + m->blocks * body * GPU_TILE;
@@ -50,10 +50,10 @@ INLINE void put_rests(const cuda_conversion *m, packed_row row, u64 tile)
 
 /* A thread keeps to one line of its group's tile, so that a warp's loads and stores are adjacent.
  */
-KERNEL(experts_convert, THREADS, 4, cuda_convert_arguments, no_shared)
+KERNEL(experts_convert, THREADS, 4, gpu_convert_arguments, no_shared)
 {
-    const cuda_conversion *m = &a->matrices[group_z()];
-    const cuda_move *move = &a->moves[group_y()];
+    const gpu_conversion *m = &a->matrices[group_z()];
+    const gpu_move *move = &a->moves[group_y()];
     const u32 first = group_x() * GPU_TILE, number = first + thread() % GPU_TILE;
     const u32 strip = least(number, m->rows - 1) / m->lanes;
     const u64 tile = move->to + m->to + (u64)group_x() * m->tile_size;
@@ -69,21 +69,21 @@ KERNEL(experts_convert, THREADS, 4, cuda_convert_arguments, no_shared)
     put_rests(m, row, tile);
 }
 
-KERNEL(experts_stage, STAGING_THREADS, 4, cuda_stage_some_arguments, no_shared)
+KERNEL(experts_stage, STAGING_THREADS, 4, gpu_stage_some_arguments, no_shared)
 {
-    const cuda_inputs *in = &a->inputs;
+    const gpu_inputs *in = &a->inputs;
     await_inputs();
     if (group_x() >= AT(const u32, a->row_groups)[2 * (u64)group_y() + 1]) return;
     const u32 item = AT(const u32, a->members)[group_y() * a->width + group_x()];
     const u64 row = row_address(in->x, item / in->per_token) +
                     (u64)(item % in->per_token) * in->columns * sizeof(float);
     stage_pieces(in, row, 0, in->pieces,
-                 AT(char, in->staged + (u64)item * in->pieces * CUDA_CHUNK_BYTES), CUDA_CHUNK_BYTES,
+                 AT(char, in->staged + (u64)item * in->pieces * GPU_CHUNK_BYTES), GPU_CHUNK_BYTES,
                  STAGING_THREADS);
 }
 
 /* Each load crosses the link, so a thread has many under way. */
-KERNEL(experts_collect, THREADS, 4, cuda_collect_arguments, no_shared)
+KERNEL(experts_collect, THREADS, 4, gpu_collect_arguments, no_shared)
 {
     await_inputs();
     const u32 expert = least(words_of(a->ids, group_y())[group_x()], a->experts - 1);

@@ -7,10 +7,10 @@
 #include "backend/cuda/kernels/common/sums.h"
 #include "backend/cuda/kernels/product/few_floats.h"
 #include "backend/cuda/kernels/product/few_pieces.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/jobs.h"
 
 /* An expert's address is in a table, which can only be read once the expert has been chosen. */
-INLINE void prefetch_bands(const cuda_product *p)
+INLINE void prefetch_bands(const gpu_product *p)
 {
     const gpu_matrix *m = matrix_of_line(p, thread());
     const u32 n = 8 * row_of_line(p, (share){0}, 0, thread());
@@ -20,18 +20,18 @@ INLINE void prefetch_bands(const cuda_product *p)
 #if defined SM && SM < 80
 enum { RESIDENT = 2 }; /* It has no shared memory for more. */
 #else
-enum { RESIDENT = CUDA_FEW_RESIDENT };
+enum { RESIDENT = GPU_FEW_RESIDENT };
 #endif
 
-KERNEL(few, THREADS, RESIDENT, cuda_few_arguments, memory)
+KERNEL(few, THREADS, RESIDENT, gpu_few_arguments, memory)
 {
     u32 job = 0, group = group_x();
-    UNROLLED (u32 i = 1; i < CUDA_FEW_JOBS; i++)
+    UNROLLED (u32 i = 1; i < GPU_FEW_JOBS; i++)
         if (i < a->count && group_x() >= a->ends[i - 1]) {
             job = i;
             group = group_x() - a->ends[i - 1];
         }
-    const cuda_product *p = &a->jobs[job];
+    const gpu_product *p = &a->jobs[job];
     if (p->ids.address) prefetch_bands(p);
     const share mine = share_of(p, group);
     if (mine.count == 0) return;
@@ -43,8 +43,8 @@ KERNEL(few, THREADS, RESIDENT, cuda_few_arguments, memory)
     if (thread() % GPU_TILE == 0) s->tiles[thread() / GPU_TILE] = tile;
     warp_barrier();
 
-    const float total = p->inputs.form == CUDA_FLOATS ? chain_floats(p, mine.count, s)
-                                                      : chain_pieces(p, mine.count, s);
+    const float total = p->inputs.form == GPU_FORM_FLOATS ? chain_floats(p, mine.count, s)
+                                                          : chain_pieces(p, mine.count, s);
     const worker w = worker_of(p, s->mine.count, s);
     const float sum = adjusted(adjustment_of(p, s->mine, p->tiles, w.line), total);
     const float up = shuffle_xor_float(sum, GPU_TILE);

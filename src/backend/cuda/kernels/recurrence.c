@@ -1,9 +1,9 @@
 /* The convolution of whole spans, and the hashes of n-grams. */
 #include "backend/cuda/kernels/jobs/convolution.h"
 
-KERNEL(recurrence_convolution, CUDA_CONVOLUTION_THREADS, 4, cuda_convolution_arguments, no_shared)
+KERNEL(recurrence_convolution, GPU_CONVOLUTION_THREADS, 4, gpu_convolution_arguments, no_shared)
 {
-    const u32 channel = group_x() * CUDA_CONVOLUTION_THREADS + thread();
+    const u32 channel = group_x() * GPU_CONVOLUTION_THREADS + thread();
     await_inputs();
     const gpu_span span = AT(const gpu_span, a->spans)[group_z()];
     if (channel < a->y.width) convolve(a, &span, channel, group_y());

@@ -12,7 +12,7 @@ INLINE u32 rank_of(float score)
 }
 
 /* Takes `count` heads at a time, a constant. A token that may keep all its rows needs no scores. */
-INLINE void rank_rows(const cuda_score_arguments *a, block b, line *lines, u32 count)
+INLINE void rank_rows(const gpu_score_arguments *a, block b, line *lines, u32 count)
 {
     const u32 row = group_x() % a->tokens, first = group_x() / a->tokens * GPU_SEGMENT;
     const gpu_row *token = AT(const gpu_row, a->rows) + row;
@@ -40,13 +40,13 @@ INLINE void rank_rows(const cuda_score_arguments *a, block b, line *lines, u32 c
         block blocks[WARPS];                                                                       \
         line lines[count];                                                                         \
     } name##_memory;                                                                               \
-    KERNEL(name, THREADS, 4, cuda_score_arguments, name##_memory)                                  \
+    KERNEL(name, THREADS, 4, gpu_score_arguments, name##_memory)                                   \
     {                                                                                              \
         rank_rows(a, s->blocks[warp()], s->lines, count);                                          \
     }
 
-SCORE(select_few, CUDA_EXACT_FEW)
-SCORE(select_many, CUDA_EXACT_MANY)
+SCORE(select_few, GPU_EXACT_FEW)
+SCORE(select_many, GPU_EXACT_MANY)
 
 /* The best are those above `rank`, and the first `ties` that equal it. */
 typedef struct threshold {
@@ -99,7 +99,7 @@ INLINE threshold find_threshold(tallies *s, const u32 *ranks, u32 size, u32 coun
 }
 
 /* Winner `number` of this heat is entry `index` of the round. */
-INLINE void advance(const cuda_best_arguments *a, u32 number, u32 index, u32 rank)
+INLINE void advance(const gpu_best_arguments *a, u32 number, u32 index, u32 rank)
 {
     const u32 id = a->ids.address ? words_of(a->ids, group_y())[index] : index;
     const u32 at = group_x() * a->count + number;
@@ -110,7 +110,7 @@ INLINE void advance(const cuda_best_arguments *a, u32 number, u32 index, u32 ran
 }
 
 /* Each warp has a run of the entries, so that the winners stay in order. */
-INLINE void run_heat(const cuda_best_arguments *a, tallies *s, u32 first, u32 size)
+INLINE void run_heat(const gpu_best_arguments *a, tallies *s, u32 first, u32 size)
 {
     const u32 *ranks = words_of(a->ranks, group_y()) + first;
     const threshold best = find_threshold(s, ranks, size, least(a->count, size));
@@ -135,7 +135,7 @@ INLINE void run_heat(const cuda_best_arguments *a, tallies *s, u32 first, u32 si
     }
 }
 
-KERNEL(select_best, COUNTERS, 2, cuda_best_arguments, tallies)
+KERNEL(select_best, COUNTERS, 2, gpu_best_arguments, tallies)
 {
     const u32 positions = AT(const gpu_row, a->rows)[group_y()].position + 1;
     const u32 rows = divided(positions, a->stride), first = group_x() * a->heat;

@@ -5,23 +5,23 @@
  * shares that reach it. */
 #include "backend/cuda/kernels/common/arrival.h"
 #include "backend/cuda/kernels/common/ranking.h"
-#include "backend/cuda/records/rows.h"
+#include "backend/gpu/records/rows.h"
 
-enum { THREADS = CUDA_SHORTLIST_SHARES * SUM_LANES, WARPS = THREADS / 32 };
-enum { HELD = CUDA_SHORTLIST_SHARE / SUM_LANES, ROOM = 1024, COMPARED_AT_ONCE = 8 };
+enum { THREADS = GPU_SHORTLIST_SHARES * SUM_LANES, WARPS = THREADS / 32 };
+enum { HELD = GPU_SHORTLIST_SHARE / SUM_LANES, ROOM = 1024, COMPARED_AT_ONCE = 8 };
 
 typedef struct shortlist_memory {
     u64 keys[ROOM], bars[WARPS], raised;
-    uint16_t shares[CUDA_SHORTLIST_GROUPS * CUDA_SHORTLIST_SHARES];
+    uint16_t shares[GPU_SHORTLIST_GROUPS * GPU_SHORTLIST_SHARES];
     u32 n_shares, n_keys;
     bool is_last;
 } shortlist_memory;
 
 /* The lane's keys of a share; 0 is none. Likely tokens have neighbouring ids, so the deal is by
  * eights, the fewest that memory gives at full speed. */
-INLINE void load_share(u64 keys[HELD], const cuda_shortlist_arguments *a, u32 share)
+INLINE void load_share(u64 keys[HELD], const gpu_shortlist_arguments *a, u32 share)
 {
-    const u32 round = 8 * a->groups * CUDA_SHORTLIST_SHARES;
+    const u32 round = 8 * a->groups * GPU_SHORTLIST_SHARES;
     const u32 first = 8 * share + lane() % 8 + lane() / 8 % 2 * round;
     float x[HELD];
     load_spaced(x, HELD, floats_of(a->logits, group_y()) + first, 2 * (int)round,
@@ -43,9 +43,9 @@ INLINE u32 count_above(u64 key, const u64 *keys, u32 count)
 }
 
 /* Returns whether this is the row's last group. */
-INLINE bool note_maxima(const cuda_shortlist_arguments *a, shortlist_memory *s, u64 *maxima)
+INLINE bool note_maxima(const gpu_shortlist_arguments *a, shortlist_memory *s, u64 *maxima)
 {
-    const u32 share = group_x() * CUDA_SHORTLIST_SHARES + thread() / SUM_LANES;
+    const u32 share = group_x() * GPU_SHORTLIST_SHARES + thread() / SUM_LANES;
     u64 keys[HELD], best = 0;
     load_share(keys, a, share);
     UNROLLED (int j = 0; j < HELD; j++) best = larger_key(best, keys[j]);
@@ -62,13 +62,13 @@ INLINE bool note_maxima(const cuda_shortlist_arguments *a, shortlist_memory *s, 
 }
 
 /* Each warp vouches for its part of the shortlist's size. Lists the shares that reach the bar. */
-INLINE u64 set_bar(const cuda_shortlist_arguments *a, shortlist_memory *s, const u64 *maxima)
+INLINE u64 set_bar(const gpu_shortlist_arguments *a, shortlist_memory *s, const u64 *maxima)
 {
-    enum { MOST = CUDA_SHORTLIST_GROUPS * CUDA_SHORTLIST_SHARES / THREADS };
+    enum { MOST = GPU_SHORTLIST_GROUPS * GPU_SHORTLIST_SHARES / THREADS };
     u64 own[MOST], best = 0, bar = ~(u64)0;
     UNROLLED (u32 j = 0; j < MOST; j++) {
         const u32 share = thread() + j * THREADS;
-        own[j] = share < a->groups * CUDA_SHORTLIST_SHARES ? maxima[share] : 0;
+        own[j] = share < a->groups * GPU_SHORTLIST_SHARES ? maxima[share] : 0;
     }
     UNROLLED (int j = 0; j < MOST; j++) best = larger_key(best, own[j]);
     s->keys[thread()] = best;
@@ -86,9 +86,9 @@ INLINE u64 set_bar(const cuda_shortlist_arguments *a, shortlist_memory *s, const
 }
 
 /* Gathers the keys that reach the bar, as far as there is room. Returns how many there are. */
-INLINE u32 gather(const cuda_shortlist_arguments *a, shortlist_memory *s, u64 bar)
+INLINE u32 gather(const gpu_shortlist_arguments *a, shortlist_memory *s, u64 bar)
 {
-    ROLLED (u32 i = thread() / SUM_LANES; i < s->n_shares; i += CUDA_SHORTLIST_SHARES) {
+    ROLLED (u32 i = thread() / SUM_LANES; i < s->n_shares; i += GPU_SHORTLIST_SHARES) {
         u64 keys[HELD];
         load_share(keys, a, s->shares[i]);
         UNROLLED (int j = 0; j < HELD; j++) {
@@ -100,9 +100,9 @@ INLINE u32 gather(const cuda_shortlist_arguments *a, shortlist_memory *s, u64 ba
     return s->n_keys;
 }
 
-KERNEL(shortlist, THREADS, 2, cuda_shortlist_arguments, shortlist_memory)
+KERNEL(shortlist, THREADS, 2, gpu_shortlist_arguments, shortlist_memory)
 {
-    u64 *maxima = AT(u64, a->maxima) + group_y() * a->groups * CUDA_SHORTLIST_SHARES;
+    u64 *maxima = AT(u64, a->maxima) + group_y() * a->groups * GPU_SHORTLIST_SHARES;
     u64 *best = AT(u64, a->best) + group_y() * a->size;
     await_inputs();
     if (!note_maxima(a, s, maxima)) return;

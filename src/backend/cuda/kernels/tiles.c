@@ -5,7 +5,7 @@
 #include "backend/cuda/kernels/product/forms.h"
 #include "backend/cuda/kernels/product/held.h"
 
-enum { RARE = 255, MOST_PATCHES = CUDA_WIDE(OWN_SM) / PATCH_ITEMS, RUN = 16, PIECES_AHEAD = 3 };
+enum { RARE = 255, MOST_PATCHES = GPU_WIDE(OWN_SM) / PATCH_ITEMS, RUN = 16, PIECES_AHEAD = 3 };
 
 /* All constants. A warp has `tiles` of the group's tiles, and every `tiles`-th run of items.
  * Runs past the last item are skipped. */
@@ -17,8 +17,8 @@ typedef struct tiling {
 /* Two tiles to a warp halve its reads of shared memory, which would otherwise limit NVIDIA's. */
 INLINE tiling tiling_of(u32 type, u32 form, bool light, u32 items)
 {
-    const bool roomy = CUDA_IS_ROOMY(OWN_SM, light), doubled = items == CUDA_WIDEST && roomy;
-    return (tiling){type, form, items, (u32)CUDA_TILES_FOR(items), doubled ? 2u : 1u, roomy};
+    const bool roomy = GPU_IS_ROOMY(OWN_SM, light), doubled = items == GPU_WIDEST && roomy;
+    return (tiling){type, form, items, (u32)GPU_TILES_FOR(items), doubled ? 2u : 1u, roomy};
 }
 
 #define EACH_TILE(tile) UNROLLED (u32 tile = 0; (tile) < t.tiles; (tile)++)
@@ -31,7 +31,7 @@ INLINE u32 first_line(tiling t, u32 tile)
 
 INLINE u32 first_item(tiling t)
 {
-    return t.tiles == 1 ? 0 : warp() * t.tiles / CUDA_TILES * RUN;
+    return t.tiles == 1 ? 0 : warp() * t.tiles / GPU_TILES * RUN;
 }
 
 /* Of the run that has the warp's patch `n`, from its first item. */
@@ -69,7 +69,7 @@ typedef struct walker {
     float totals[MOST_PATCHES][2][SUMS];
 } walker;
 
-INLINE void hold_next(walker *w, const cuda_product *p, tiling t, u32 number, u32 half)
+INLINE void hold_next(walker *w, const gpu_product *p, tiling t, u32 number, u32 half)
 {
     EACH_TILE (tile) {
         reader r = at_piece(w->readers[tile], p, number, half);
@@ -80,7 +80,7 @@ INLINE void hold_next(walker *w, const cuda_product *p, tiling t, u32 number, u3
 
 /* The lanes spread out over a piece. Only NVIDIA prefetches, where their own words are adjacent.
  * If a type has no rest, that pointer is past the tile, and perhaps past its allocation. */
-INLINE void prefetch_tile(const cuda_product *p, u32 type, reader r)
+INLINE void prefetch_tile(const gpu_product *p, u32 type, reader r)
 {
     prefetch((u64)r.own + lane() * (most(p->pieces.bodies / 32, 4) - 4));
     if (type == RARE || format_in_pieces(type).rest)
@@ -89,17 +89,17 @@ INLINE void prefetch_tile(const cuda_product *p, u32 type, reader r)
 
 /* Shared memory has two sides, each with a chunk of every item. The last step fetches its own piece
  * again, since a condition would cost registers and moves. */
-INLINE void step(walker *w, const cuda_product *p, tiling t, u32 number, u32 half, int sums[][SUMS],
+INLINE void step(walker *w, const gpu_product *p, tiling t, u32 number, u32 half, int sums[][SUMS],
                  piece weights[][LINES])
 {
     const bool super = is_super(t.form);
     const u32 size = t.items * sizeof(chunk), side = super ? half * size : number % 2 * size;
     const u32 next = super && !half ? number + 1 : least(number + 1, p->inputs.pieces - 1 - super);
-    if (super && t.items >= CUDA_MEDIUM) settle_sub_scales(t.form, weights[0]);
+    if (super && t.items >= GPU_MEDIUM) settle_sub_scales(t.form, weights[0]);
     end_copies(&w->copies, side);
     start_copies(&w->copies, size - side, next);
     hold_next(w, p, t, next, super && !half);
-    if (t.items < CUDA_WIDEST && number + PIECES_AHEAD + 1 < p->inputs.pieces)
+    if (t.items < GPU_WIDEST && number + PIECES_AHEAD + 1 < p->inputs.pieces)
         prefetch_tile(p, t.type, at_piece(w->readers[0], p, number + PIECES_AHEAD, 0));
     const patch_chunks first = later_chunks(w->chunks, side);
     UNROLLED (u32 run = 0; run < t.items / t.tiles; run += RUN)
@@ -109,26 +109,25 @@ INLINE void step(walker *w, const cuda_product *p, tiling t, u32 number, u32 hal
                           later_chunks(first, patch_start(t, n) * sizeof(chunk)));
 }
 
-INLINE void put_totals(const walker *w, const cuda_product *p, tiling t, share mine,
+INLINE void put_totals(const walker *w, const gpu_product *p, tiling t, share mine,
                        const item_places *places, float (*sums)[RESULT_PITCH])
 {
-    ROLLED (u32 first = 0; first < mine.count; first += CUDA_MEDIUM) {
+    ROLLED (u32 first = 0; first < mine.count; first += GPU_MEDIUM) {
         if (first) barrier();
         EACH_PATCH (n)
-            if (t.items <= CUDA_MEDIUM || run_start(t, n) / CUDA_MEDIUM == first / CUDA_MEDIUM)
+            if (t.items <= GPU_MEDIUM || run_start(t, n) / GPU_MEDIUM == first / GPU_MEDIUM)
                 EACH_TILE (tile)
                     EACH_SUM (i)
-                        sums[patch_start(t, n) % CUDA_MEDIUM + first_item(t) +
-                             patch_item(i % ITEMS)][first_line(t, tile) + patch_line(i / ITEMS)] =
-                            w->totals[n][tile][i];
+                        sums[patch_start(t, n) % GPU_MEDIUM + first_item(t) + patch_item(i % ITEMS)]
+                            [first_line(t, tile) + patch_line(i / ITEMS)] = w->totals[n][tile][i];
         barrier();
         put_results(p, mine, t.group_tiles, 32 * t.group_tiles, sums, places + first,
-                    least(mine.count - first, CUDA_MEDIUM));
-        if (t.items <= CUDA_MEDIUM) break;
+                    least(mine.count - first, GPU_MEDIUM));
+        if (t.items <= GPU_MEDIUM) break;
     }
 }
 
-INLINE void start(walker *w, const cuda_product *p, tiling t, share mine, item_places *places,
+INLINE void start(walker *w, const gpu_product *p, tiling t, share mine, item_places *places,
                   chunk *chunks)
 {
     EACH_TILE (tile) {
@@ -161,10 +160,10 @@ INLINE void start(walker *w, const cuda_product *p, tiling t, share mine, item_p
         item_places places[items];                                                                 \
         union {                                                                                    \
             chunk chunks[2 * (items)];                                                             \
-            float sums[(items) < CUDA_MEDIUM ? (items) : CUDA_MEDIUM][RESULT_PITCH];               \
+            float sums[(items) < GPU_MEDIUM ? (items) : GPU_MEDIUM][RESULT_PITCH];                 \
         };                                                                                         \
     } name##_memory;                                                                               \
-    KERNEL(name, 32 * CUDA_TILES_FOR(items), resident, cuda_product, name##_memory)                \
+    KERNEL(name, 32 * GPU_TILES_FOR(items), resident, gpu_product, name##_memory)                  \
     {                                                                                              \
         const tiling t = tiling_of(type, its_form, light, items);                                  \
         const u32 halves = is_super(its_form) ? 2 : 1;                                             \
@@ -195,15 +194,15 @@ INLINE void start(walker *w, const cuda_product *p, tiling t, share mine, item_p
                   held_block(&w.held[tile][line], TYPE_##id, r, i))
 
 #define POPULAR(name, id, form, light)                                                             \
-    TILES(tiles_##name##_narrow, TYPE_##id, form, light, CUDA_NARROW(OWN_SM, light),               \
-          CUDA_NARROW(OWN_SM, light) < CUDA_MEDIUM ? 3 : 2, UNROLLED, UNPACK_HELD(id))             \
-    TILES(tiles_##name##_wide, TYPE_##id, form, light, CUDA_WIDE(OWN_SM), 1, UNROLLED,             \
+    TILES(tiles_##name##_narrow, TYPE_##id, form, light, GPU_NARROW(OWN_SM, light),                \
+          GPU_NARROW(OWN_SM, light) < GPU_MEDIUM ? 3 : 2, UNROLLED, UNPACK_HELD(id))               \
+    TILES(tiles_##name##_wide, TYPE_##id, form, light, GPU_WIDE(OWN_SM), 1, UNROLLED,              \
           UNPACK_HELD(id))
 
 #define RARE_FORM(name, form)                                                                      \
     UNPACKER(name, RARE_##name, WORDS, LINES)                                                      \
-    TILES(tiles_##name, RARE, form, false, CUDA_MEDIUM, 1, ROLLED,                                 \
+    TILES(tiles_##name, RARE, form, false, GPU_MEDIUM, 1, ROLLED,                                  \
           unpack_##name(weights[tile], a->type, r))
 
-CUDA_POPULAR_TYPES(POPULAR)
-CUDA_RARE_FORMS(RARE_FORM)
+GPU_POPULAR_TYPES(POPULAR)
+GPU_RARE_FORMS(RARE_FORM)

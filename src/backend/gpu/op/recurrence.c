@@ -1,31 +1,18 @@
 /* The ops that keep fixed state. Each kernel reads a span's state, and writes it to the snapshot
  * and to the sequence only if the span has them, so a tentative span costs no copy. */
+#include <math.h>
+
 #include "backend/gpu/backend.h"
+#include "backend/gpu/records/rows.h"
 
-enum { CONVOLUTION_CHUNK = 16 };
+enum { CONVOLUTION_CHUNK = 8 };
 
-gpu_inputs cria_gpu_inputs(const cria_gpu_backend *g, const cria_op *op)
-{
-    gpu_inputs inputs;
-    for (int i = 0; i < CRIA_OP_INPUTS; i++) inputs.of[i] = g->values[op->in[i]];
-    return inputs;
-}
+/* A delta net norms and gates in the same launch if it has no more spans, and none is longer. */
+enum { FEW_SPANS = 64, SHORT_SPAN = 8 };
 
-void cria_gpu_prepare_log(cria_gpu_backend *g, cria_gpu_step *step)
-{
-    g->log = CRIA_KERNEL(g, log, 0);
-    step->log_offset = g->log_width;
-    for (int i = 0; i < CRIA_OP_INPUTS; i++) g->log_width += cria_gpu_width(g, step->op->in[i]);
-}
-
-void cria_gpu_log(cria_gpu_backend *g, const cria_gpu_step *step, bool restores)
-{
-    const gpu_log_arguments a = {cria_gpu_inputs(g, step->op), g->tables_address, step->log_offset,
-                                 restores};
-    u32 widest = 0;
-    for (int i = 0; i < CRIA_OP_INPUTS; i++) widest = CRIA_MAX(widest, a.inputs.of[i].width);
-    CRIA_DISPATCH(g, g->log, a, cria_gpu_across(g, widest));
-}
+enum { WHOLE_SPANS, ROW_JOB };
+enum { ADVANCE, FINISH };
+enum { COUNTERS, DECAY_BIAS, DECAY_RATE, DECAY_SCALE, NORM };
 
 static void prepare_convolution(cria_gpu_backend *g, cria_gpu_step *step)
 {
@@ -33,6 +20,7 @@ static void prepare_convolution(cria_gpu_backend *g, cria_gpu_step *step)
     cria_gpu_prepare_log(g, step);
     step->data[0] =
         cria_gpu_floats(g, op->weight, (size_t)op->taps * cria_gpu_width(g, step->op->in[0]));
+    step->kernels[ROW_JOB] = CRIA_KERNEL(g, convolution, 0);
 }
 
 static void convolution(cria_gpu_backend *g, const cria_gpu_step *step)
@@ -48,9 +36,75 @@ static void convolution(cria_gpu_backend *g, const cria_gpu_step *step)
         (u32)op->dilation,
         op->function,
         (u32)CRIA_MAX((op->taps - 1) * op->dilation, CONVOLUTION_CHUNK)};
-    const cria_grid grid = {CRIA_CEIL_DIV(a.y.width, 64),
+    const cria_grid grid = {CRIA_CEIL_DIV(a.y.width, GPU_CONVOLUTION_THREADS),
                             CRIA_CEIL_DIV((u32)g->longest_span, a.chunk), (uint64_t)g->n_spans};
-    CRIA_DISPATCH(g, step->kernels[0], a, grid);
+    if (g->longest_span == 1 && (g->n_wanted == 0 || g->n_wanted == g->n_all))
+        CRIA_DISPATCH(g, step->kernels[ROW_JOB], a, cria_gpu_across(g, a.y.width));
+    else CRIA_DISPATCH(g, step->kernels[WHOLE_SPANS], a, grid);
+}
+
+static bool is_usual(const cria_delta_op *op)
+{
+    return op->key_size == GPU_DELTA_USUAL_KEYS && op->value_size % GPU_DELTA_USUAL_COLUMNS == 0;
+}
+
+static void prepare_delta(cria_gpu_backend *g, cria_gpu_step *step)
+{
+    const cria_delta_op *op = &step->op->delta;
+    const size_t decays = cria_gpu_width(g, step->op->in[CRIA_DELTA_DECAY]);
+    const uint64_t counters = (uint64_t)FEW_SPANS * (u32)op->heads * sizeof(u32);
+    cria_gpu_prepare_log(g, step);
+    step->kernels[ADVANCE] =
+        is_usual(op) ? CRIA_KERNEL(g, delta_usual, 0) : CRIA_KERNEL(g, delta_any, 0);
+    step->kernels[FINISH] = CRIA_KERNEL(g, delta_finish, 0);
+    step->data[COUNTERS] = cria_gpu_take(&g->gpu, counters);
+    cria_gpu_clear(&g->gpu, step->data[COUNTERS], counters);
+    step->data[DECAY_BIAS] = cria_gpu_floats(g, op->decay_bias, decays);
+    step->data[DECAY_RATE] = cria_gpu_floats(g, op->decay_rate, decays);
+    step->data[DECAY_SCALE] = cria_gpu_floats(g, op->decay_scale, decays);
+    step->data[NORM] = cria_gpu_floats(g, op->norm, (size_t)op->value_size);
+}
+
+static void delta(cria_gpu_backend *g, const cria_gpu_step *step)
+{
+#define IN(name) g->values[step->op->in[CRIA_DELTA_##name]]
+    const cria_delta_op *op = &step->op->delta;
+    const bool at_once = g->n_spans <= FEW_SPANS && g->longest_span <= SHORT_SPAN;
+    const gpu_delta_arguments a = {
+        IN(QUERY),
+        IN(KEY),
+        IN(VALUE),
+        IN(STRENGTH),
+        IN(DECAY),
+        IN(GATE),
+        .y = g->values[step->op->out[0]],
+        .spans = g->spans,
+        .decay_bias = step->data[DECAY_BIAS],
+        .decay_rate = step->data[DECAY_RATE],
+        .decay_scale = step->data[DECAY_SCALE],
+        .norm = step->data[NORM],
+        .counters = at_once ? step->data[COUNTERS] : 0,
+        .state = g->places[step->op->state].rows.offset,
+        .heads = (u32)op->heads,
+        .key_heads = (u32)op->key_heads,
+        .key_size = (u32)op->key_size,
+        .value_size = (u32)op->value_size,
+        .decay_function = op->decay_function,
+        .gate_function = op->gate_function,
+        .epsilon = op->epsilon,
+        .query_scale = 1 / sqrtf((float)op->key_size),
+    };
+    const u32 columns = is_usual(op) ? GPU_DELTA_USUAL_COLUMNS : GPU_DELTA_ANY_COLUMNS;
+    CRIA_DISPATCH(g, step->kernels[ADVANCE], a,
+                  (cria_grid){CRIA_CEIL_DIV(a.value_size, columns), a.heads, (uint64_t)g->n_spans});
+    cria_gpu_barrier(&g->gpu);
+    if (!at_once)
+        CRIA_DISPATCH(
+            g, step->kernels[FINISH], a,
+            (cria_grid){CRIA_CEIL_DIV(a.heads, GPU_DELTA_FINISHED_HEADS), (uint64_t)g->n_rows, 1});
+    const uint64_t values = (uint64_t)a.y.width * a.key_size;
+    cria_gpu_count(&g->gpu, values * sizeof(float) * (uint64_t)g->n_spans,
+                   4 * values * (uint64_t)g->n_rows);
 }
 
 static void prepare_ngram(cria_gpu_backend *g, cria_gpu_step *step)
@@ -80,5 +134,6 @@ static void ngram(cria_gpu_backend *g, const cria_gpu_step *step)
 }
 
 const cria_gpu_op cria_gpu_convolution = {prepare_convolution, convolution,
-                                          .kernel = "convolution"};
-const cria_gpu_op cria_gpu_ngram = {prepare_ngram, ngram, .kernel = "ngram"};
+                                          .kernel = "recurrence_convolution"};
+const cria_gpu_op cria_gpu_delta = {prepare_delta, delta};
+const cria_gpu_op cria_gpu_ngram = {prepare_ngram, ngram, .kernel = "recurrence_ngram"};

@@ -7,7 +7,7 @@
 #define RECORD(name) struct name
 #define u32 uint
 #define u64 uint64_t
-#include "../../gpu/records.h"
+#include "../../gpu/records/common.h"
 
 #define UNROLLED [[unroll]] for
 #define ROLLED [[dont_unroll]] for

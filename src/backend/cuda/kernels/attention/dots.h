@@ -5,7 +5,7 @@
 
 #include "backend/cuda/kernels/attention/tile.h"
 
-enum { LANE_LINES = CUDA_EXACT_MANY / 4 };
+enum { LANE_LINES = GPU_EXACT_MANY / 4 };
 
 /* Both are padded by a quad, to spread them over the banks. */
 typedef quad line[GPU_SEGMENT / 4 + 1];
@@ -61,7 +61,7 @@ INLINE void multiply(float sums[LANE_LINES][4], line *lines, u32 count, u32 quar
 /* Their 128 columns from `first` on. */
 INLINE void stage_queries(line *lines, u32 count, query_list queries, u32 width, u32 first)
 {
-    float x[CUDA_EXACT_MANY / WARPS][4];
+    float x[GPU_EXACT_MANY / WARPS][4];
     UNROLLED (u32 i = 0; i < count / WARPS; i++) {
         const u32 q = WARPS * i + warp(), end = q < queries.count ? width : 0, own = first + lane();
         const u32 start = queries.starts ? queries.starts[q] : q * width;
@@ -77,7 +77,7 @@ INLINE void stage_queries(line *lines, u32 count, query_list queries, u32 width,
 
 /* Leaves in line q, at each thread's number, query q times that thread's key; or 0 in a warp that
  * is not `busy`. It starts and ends with a barrier. */
-INLINE void score(line *lines, u32 count, block b, query_list queries, const cuda_state *keys,
+INLINE void score(line *lines, u32 count, block b, query_list queries, const gpu_state *keys,
                   place key, bool busy)
 {
     float sums[LANE_LINES][4] = {{0}};

@@ -9,7 +9,7 @@
 
 enum { THREADS = GPU_SEGMENT, WARPS = THREADS / 32 };
 
-typedef cuda_attention_arguments arguments;
+typedef gpu_attention_arguments arguments;
 
 typedef struct range {
     u32 begin, end;
@@ -26,7 +26,7 @@ typedef struct tile {
 } tile;
 
 typedef struct segment {
-    const cuda_source *source;
+    const gpu_source *source;
     u32 second; /* Whether that is the second. */
     u32 number, first;
     range lines; /* Those that any token sees. */
@@ -88,7 +88,7 @@ INLINE u32 count_listed(const u32 *list, u32 width)
     return count;
 }
 
-INLINE range visible(const cuda_source *source, u32 position)
+INLINE range visible(const gpu_source *source, u32 position)
 {
     const u32 end = source->keys.units ? divided(position + 1, source->keys.rows.stride) : 0;
     return (range){source->window ? end - least(source->window, end) : 0, end};
@@ -111,7 +111,7 @@ INLINE tile describe_tile(const arguments *a)
     const u32 position = t.token.position, count = tokens.end - tokens.begin;
     t.queries = count * t.heads;
     UNROLLED (u32 i = 0; i < 2; i++) {
-        const cuda_source *source = &a->sources[i];
+        const gpu_source *source = &a->sources[i];
         t.seen[i] =
             (range){visible(source, position).begin, visible(source, position + count - 1).end};
         if (!source->selection.address) continue;
@@ -197,14 +197,14 @@ INLINE u32 own_row(const tile *t, const segment *g)
     return g->source->selection.address ? words_of(g->source->selection, t->row)[row] : row;
 }
 
-INLINE place own_place(const tile *t, const cuda_state *state, u32 row)
+INLINE place own_place(const tile *t, const gpu_state *state, u32 row)
 {
     return place_of(&state->rows, &t->token, group_y(), row);
 }
 
-INLINE void prefetch_in_turn(const arguments *a, const cuda_state *state, place row)
+INLINE void prefetch_in_turn(const arguments *a, const gpu_state *state, place row)
 {
-    if (a->prefetch == CUDA_PREFETCH_IN_TURN) prefetch_row(state, row);
+    if (a->prefetch == GPU_PREFETCH_IN_TURN) prefetch_row(state, row);
 }
 
 /* The lines of a segment that a query sees. Line i is one if i - begin < end - begin, unsigned. */
@@ -237,7 +237,7 @@ INLINE bool has_keys(const segment *g)
 INLINE bool start_tile(const arguments *a, const tile *t, query *queries, u32 count)
 {
     const u32 number = a->first + group_z(), q = thread();
-    if (a->prefetch == CUDA_PREFETCH_AT_ONCE && number < t->segments) {
+    if (a->prefetch == GPU_PREFETCH_AT_ONCE && number < t->segments) {
         const segment g = find_segment(a, t, number);
         const u32 row = own_row(t, &g);
         prefetch_row(&g.source->keys, own_place(t, &g.source->keys, row));

@@ -33,7 +33,7 @@ typedef struct board {
  * is repeated to pad the tile. */
 INLINE void stage_queries(const arguments *a, const tile *t, const board *s)
 {
-    const cuda_state *keys = &a->sources[0].keys;
+    const gpu_state *keys = &a->sources[0].keys;
     const u32 lanes = THREADS / s->count, q = thread() / lanes, own = thread() % lanes;
     const u32 real = least(q, t->queries - 1), quads = keys->rows.width / 4;
     const quad *from = AT(const quad, row_address(a->queries, t->row + real / t->heads)) +
@@ -83,7 +83,7 @@ INLINE u32 seen_from(const segment *g, const query *q, u32 line)
 INLINE void score(const tile *t, const segment *g, const board *s, place key,
                   float scores[MOST_TILES][16])
 {
-    const cuda_state *keys = &g->source->keys;
+    const gpu_state *keys = &g->source->keys;
     const u32 tiles = s->count / 16, units = has_keys(g) ? keys->units : 0;
     fetched next = {{0}};
     if (units) fetch(&next, keys, key, 0, false);

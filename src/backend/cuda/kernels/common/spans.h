@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cuda/kernels/common/sums.h"
-#include "backend/cuda/records/rows.h"
+#include "backend/gpu/records/rows.h"
 
 INLINE u32 row_of(const gpu_span *span, u32 token)
 {

@@ -29,7 +29,7 @@ INLINE shape shape_of(u32 rows, u32 columns)
 
 /* Copies the thread's share of the query and the key, and sums their squares. A decay is taken as
  * far as its function. */
-INLINE void fetch_lines(const cuda_delta_arguments *a, shape z, u32 row, u32 rows, float *slot,
+INLINE void fetch_lines(const gpu_delta_arguments *a, shape z, u32 row, u32 rows, float *slot,
                         float squares[2])
 {
     const u32 head = group_y(), each = a->decay.width / a->heads;
@@ -58,7 +58,7 @@ INLINE void fetch_lines(const cuda_delta_arguments *a, shape z, u32 row, u32 row
 }
 
 /* By half a warp. The other half must call it too, even if it has no token to work on. */
-INLINE void prepare_token(const cuda_delta_arguments *a, shape z, bool works, u32 row, float *slot)
+INLINE void prepare_token(const gpu_delta_arguments *a, shape z, bool works, u32 row, float *slot)
 {
     const u32 head = group_y(), each = a->decay.width / a->heads, own = lane() % SUM_LANES;
     const u32 rows = works ? z.rows : 0, column = group_x() * z.columns + own;
@@ -93,7 +93,7 @@ INLINE void prepare_token(const cuda_delta_arguments *a, shape z, bool works, u3
 
 /* Norms and gates one head of one token, in place. A warp does so alone, and both its halves sum.
  */
-INLINE void finish_head(const cuda_delta_arguments *a, u32 row, u32 head)
+INLINE void finish_head(const gpu_delta_arguments *a, u32 row, u32 head)
 {
     enum { OWN = STRETCH / 32 };
     const float *gates = floats_from(a->gate, row, head * a->value_size);

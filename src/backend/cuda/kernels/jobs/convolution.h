@@ -7,14 +7,13 @@
 
 enum { TAPS_AT_ONCE = 4 };
 
-INLINE u32 history_of(const cuda_convolution_arguments *a)
+INLINE u32 history_of(const gpu_convolution_arguments *a)
 {
     return (a->taps - 1) * a->dilation;
 }
 
 /* Input number `at`, counting those in the state first. */
-INLINE float input_at(const cuda_convolution_arguments *a, const gpu_span *span, u32 channel,
-                      u32 at)
+INLINE float input_at(const gpu_convolution_arguments *a, const gpu_span *span, u32 channel, u32 at)
 {
     const u32 history = history_of(a);
     const u64 row = at < history ? span->before + a->state + at * a->y.width * sizeof(float)
@@ -22,7 +21,7 @@ INLINE float input_at(const cuda_convolution_arguments *a, const gpu_span *span,
     return AT(const float, row)[channel];
 }
 
-INLINE void save_inputs(const cuda_convolution_arguments *a, const gpu_span *span, u32 channel,
+INLINE void save_inputs(const gpu_convolution_arguments *a, const gpu_span *span, u32 channel,
                         u64 block, u32 tokens)
 {
     const u32 last = history_of(a) - 1;
@@ -37,7 +36,7 @@ INLINE void save_inputs(const cuda_convolution_arguments *a, const gpu_span *spa
 }
 
 /* One channel over a chunk. Only the first chunk reaches back into the state, and so renews it. */
-INLINE void convolve(const cuda_convolution_arguments *a, const gpu_span *span, u32 channel,
+INLINE void convolve(const gpu_convolution_arguments *a, const gpu_span *span, u32 channel,
                      u32 chunk)
 {
     ROLLED (u32 t = chunk * a->chunk; t < least((chunk + 1) * a->chunk, span->count); t++) {
@@ -58,7 +57,7 @@ INLINE void convolve(const cuda_convolution_arguments *a, const gpu_span *span, 
                     ends ? span->count : span->snapshot_at);
 }
 
-INLINE void convolution_job(const cuda_convolution_arguments *a, worker w)
+INLINE void convolution_job(const gpu_convolution_arguments *a, worker w)
 {
     const gpu_span span = AT(const gpu_span, a->spans)[w.row];
     ROLLED (u32 channel = w.slice * ROW_THREADS + w.id; channel < a->y.width;

@@ -3,7 +3,7 @@
 
 #include "backend/cuda/kernels/jobs/worker.h"
 
-enum { STRETCH = CUDA_ROW_STRETCH, AT_ONCE = STRETCH / ROW_THREADS, MIXED_AT_ONCE = 4 };
+enum { STRETCH = GPU_ROW_STRETCH, AT_ONCE = STRETCH / ROW_THREADS, MIXED_AT_ONCE = 4 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `at` and `j` are being declared. */
 #define EACH_STRETCH(at, w, width)                                                                 \

@@ -12,8 +12,8 @@ INLINE u32 slice_start(u32 width, u32 slice, u32 slices)
     return least(slice * 32 * (((width + 31) / 32 + slices - 1) >> count_ones(slices - 1)), width);
 }
 
-INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
-                         u32 stamp, worker w)
+INLINE void send_letters(const gpu_post *post, const gpu_mailed *v, u32 *frame, u32 line, u32 stamp,
+                         worker w)
 {
     const u32 width = v->runs * v->count, end = slice_start(width, w.slice + 1, w.slices);
     ROLLED (u32 at = slice_start(width, w.slice, w.slices) + w.id; at < end; at += STRETCH) {
@@ -35,20 +35,20 @@ INLINE void send_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame
 }
 
 /* The place of the ith letter that is not ours. */
-INLINE u32 foreign_letter(const cuda_mailed *v, u32 i)
+INLINE u32 foreign_letter(const gpu_mailed *v, u32 i)
 {
     return i < v->first * v->runs ? i : i + v->count * v->runs;
 }
 
 /* `since` is when the reader first asked. */
-INLINE bool gives_up(const cuda_post *post, u32 since)
+INLINE bool gives_up(const gpu_post *post, u32 since)
 {
     if (milliseconds() - since <= post->patience) return load_far(AT(const u64, post->alarm));
     store_far(AT(u64, post->alarm), 1);
     return true;
 }
 
-INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *frame, u32 line,
+INLINE void receive_letters(const gpu_post *post, const gpu_mailed *v, u32 *frame, u32 line,
                             u32 stamp, worker w)
 {
     const u32 width = v->runs * (v->pitch - v->count),
@@ -79,11 +79,11 @@ INLINE void receive_letters(const cuda_post *post, const cuda_mailed *v, u32 *fr
 }
 
 /* A slice that starts late finds the same stamp, since the count still lacks its own part. */
-INLINE void gather_job(const cuda_gather_arguments *a, worker w)
+INLINE void gather_job(const gpu_gather_arguments *a, worker w)
 {
-    cuda_post *post = AT(cuda_post, a->post);
+    gpu_post *post = AT(gpu_post, a->post);
     u32 *frame = AT(u32, a->frames) + (u64)w.row * a->stride;
-    const u32 stamp = post->counts[w.row] / CUDA_MAIL_SLICES + 1;
+    const u32 stamp = post->counts[w.row] / GPU_MAIL_SLICES + 1;
     const u32 start = (2 * w.row + stamp % 2) * post->line;
     ROLLED (u32 i = 0, line = start; i < a->n_values; i++) {
         send_letters(post, &a->values[i], frame, line, stamp, w);
@@ -95,5 +95,5 @@ INLINE void gather_job(const cuda_gather_arguments *a, worker w)
     }
     memory_barrier();
     if (thread() == 0)
-        atomic_add(&post->counts[w.row], (u32)CUDA_MAIL_SLICES >> count_ones(w.slices - 1));
+        atomic_add(&post->counts[w.row], (u32)GPU_MAIL_SLICES >> count_ones(w.slices - 1));
 }

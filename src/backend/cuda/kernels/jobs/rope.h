@@ -30,7 +30,7 @@ INLINE void sine_and_cosine(double x, double *sine, double *cosine)
     *cosine = -*cosine;
 }
 
-INLINE void turns_job(const cuda_turns_arguments *a, worker w)
+INLINE void turns_job(const gpu_turns_arguments *a, worker w)
 {
     const u32 pairs = a->turns.width / 2;
     float *turns = floats_of(a->turns, w.row);
@@ -45,7 +45,7 @@ INLINE void turns_job(const cuda_turns_arguments *a, worker w)
 
 /* Where in a head one half of a pair lies. The values that do not turn pair off after those that
  * do, and an odd one with itself. */
-INLINE u32 place_in_head(const cuda_rope_arguments *a, u32 pair, u32 half)
+INLINE u32 place_in_head(const gpu_rope_arguments *a, u32 pair, u32 half)
 {
     const u32 dims = a->turns.width, still = least(2 * pair + half, a->head_size - 1) - dims;
     if (2 * pair < dims)
@@ -54,7 +54,7 @@ INLINE u32 place_in_head(const cuda_rope_arguments *a, u32 pair, u32 half)
 }
 
 /* A thread keeps to one pair of the heads, and so to one cosine and one sine. */
-INLINE void rope_job(const cuda_rope_arguments *a, worker w)
+INLINE void rope_job(const gpu_rope_arguments *a, worker w)
 {
     enum { HEADS_AT_ONCE = 4 };
     const u32 turning = a->turns.width / 2, pairs = (a->head_size + 1) / 2;

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "backend/cuda/kernels/common/sums.h"
-#include "backend/cuda/records/jobs.h"
+#include "backend/gpu/records/jobs.h"
 
-enum { ROW_THREADS = CUDA_ROW_THREADS, ROW_WARPS = ROW_THREADS / 32 };
+enum { ROW_THREADS = GPU_ROW_THREADS, ROW_WARPS = ROW_THREADS / 32 };
 
 typedef struct worker {
     u32 row;

@@ -4,7 +4,7 @@
  * is declared below. A warp is 32 threads everywhere. */
 #pragma once
 
-#include "backend/gpu/records.h"
+#include "backend/gpu/records/common.h"
 
 typedef struct __attribute__((aligned(16))) quad {
     u32 at[4];

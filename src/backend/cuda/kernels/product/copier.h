@@ -12,7 +12,7 @@ enum { OWN_SM = SM };
 enum { OWN_SM = 0 };
 #endif
 
-enum { COPIED_ITEMS = CUDA_MEDIUM, PASSES = CUDA_WIDE(OWN_SM) / COPIED_ITEMS };
+enum { COPIED_ITEMS = GPU_MEDIUM, PASSES = GPU_WIDE(OWN_SM) / COPIED_ITEMS };
 
 typedef struct copier {
     bool wanted[PASSES][3];
@@ -33,7 +33,7 @@ INLINE void prepare_copies(copier *c, u32 form, u32 items, u32 count, const item
             settled((u32)((places[item % items].input - c->staged) / sizeof(quad)) + thread() % 4);
         UNROLLED (u32 n = 0; n < 3; n++)
             c->wanted[pass][n] = pass * COPIED_ITEMS < items && item < count &&
-                                 (n < 2 || thread() % 4 < (form & CUDA_OFFSET ? 3 : 1));
+                                 (n < 2 || thread() % 4 < (form & GPU_FORM_OFFSET ? 3 : 1));
     }
 }
 
@@ -42,7 +42,7 @@ INLINE void start_copies(copier *c, u32 side, u32 number)
 {
     UNROLLED (u32 pass = 0; pass < PASSES; pass++) {
         const quad *from = AT(const quad, c->staged) +
-                           (c->from[pass] + number * (u32)(CUDA_CHUNK_BYTES / sizeof(quad)));
+                           (c->from[pass] + number * (u32)(GPU_CHUNK_BYTES / sizeof(quad)));
         UNROLLED (u64 n = 0; n < 3; n++)
             if (OWN_SM < 80) take_quad(c->held[n], from + 4 * n);
             else if (c->wanted[pass][n])

@@ -4,15 +4,15 @@
 #include "backend/cuda/kernels/product/items.h"
 #include "backend/cuda/kernels/product/stage.h"
 
-enum { THREADS = CUDA_FEW_SLOTS * GPU_TILE, TERM_QUADS = 4, FLOAT_INPUTS = 8 };
+enum { THREADS = GPU_FEW_SLOTS * GPU_TILE, TERM_QUADS = 4, FLOAT_INPUTS = 8 };
 
 /* Under 32 KiB, so that three groups fit a GeForce's multiprocessor. */
 typedef struct memory {
     share mine;
-    u64 tiles[CUDA_FEW_SLOTS]; /* Each slot's. */
-    item_places places[CUDA_FEW_ITEMS];
+    u64 tiles[GPU_FEW_SLOTS]; /* Each slot's. */
+    item_places places[GPU_FEW_ITEMS];
     union {
-        chunk chunks[CUDA_FEW_CHUNKS];
+        chunk chunks[GPU_FEW_CHUNKS];
         quad floats[FLOAT_INPUTS * THREADS / 4];
     } inputs;
     /* Each thread's terms for some items, and their scales. Floats have their weights in `terms`.
@@ -22,7 +22,7 @@ typedef struct memory {
 
 /* A thread has two parts: it sums a slice of a tile, and it chains a line for an item. */
 typedef struct worker {
-    const cuda_product *p;
+    const gpu_product *p;
     u32 count; /* Of the items. */
     stored_row row;
     u32 slices, slice;
@@ -30,13 +30,13 @@ typedef struct worker {
     u32 window; /* The pieces of each item that shared memory has room for. */
 } worker;
 
-INLINE u32 slices_of(const cuda_product *p)
+INLINE u32 slices_of(const gpu_product *p)
 {
-    return CUDA_FEW_SLOTS >> count_ones(p->tiles - 1);
+    return GPU_FEW_SLOTS >> count_ones(p->tiles - 1);
 }
 
 /* Made anew for each round, since all that follows from it would take too many registers. */
-INLINE worker worker_of(const cuda_product *p, u32 count, const memory *s)
+INLINE worker worker_of(const gpu_product *p, u32 count, const memory *s)
 {
     const u32 id = settled(thread()), slot = id / GPU_TILE, slices = slices_of(p);
     return (worker){
@@ -46,8 +46,8 @@ INLINE worker worker_of(const cuda_product *p, u32 count, const memory *s)
         slices,
         slot & (slices - 1),
         id & (p->tiles * GPU_TILE - 1),
-        slot * slices / CUDA_FEW_SLOTS,
-        (u32)CUDA_FEW_CHUNKS >> ((count > 1) + (count > 2) + (count > 4))};
+        slot * slices / GPU_FEW_SLOTS,
+        (u32)GPU_FEW_CHUNKS >> ((count > 1) + (count > 2) + (count > 4))};
 }
 
 /* The thread that has the first slice of the line that this one chains. */

@@ -57,7 +57,7 @@ INLINE float chain_steps(u32 type, const quad (*weights)[THREADS], u32 at, const
     return total;
 }
 
-INLINE float chain_floats(const cuda_product *p, u32 items, memory *s)
+INLINE float chain_floats(const gpu_product *p, u32 items, memory *s)
 {
     const worker me = worker_of(p, items, s), *w = &me;
     const u32 type = w->p->type, shift = type == TYPE_F32 ? 2 : 3; /* From quads to columns. */

@@ -15,7 +15,7 @@ INLINE const chunk *chunk_of(const worker *w, const memory *s, u32 item, u32 num
 /* Has the inputs of the round from piece `first` on in shared memory, once a barrier has passed. */
 INLINE void fetch_inputs(const worker *w, memory *s, u32 first)
 {
-    const cuda_inputs *in = &w->p->inputs;
+    const gpu_inputs *in = &w->p->inputs;
     const u32 count = least(in->pieces - first, w->window);
     if (first & (w->window - 1)) return;
     await_inputs();
@@ -26,13 +26,13 @@ INLINE void fetch_inputs(const worker *w, memory *s, u32 first)
                          (char *)&s->inputs.chunks[item * w->window], sizeof(chunk), THREADS);
         return;
     }
-    UNROLLED (u32 i = 0; i < CUDA_FEW_CHUNKS; i += CUDA_FEW_SLOTS) {
+    UNROLLED (u32 i = 0; i < GPU_FEW_CHUNKS; i += GPU_FEW_SLOTS) {
         const u32 n = i + thread() / 16, q = thread() % 16;
         const u32 item = n >> count_ones(w->window - 1), number = n & (w->window - 1);
         if (item < w->count && number < count && q < CHUNK_QUADS)
             copy_quad(
                 (quad *)&s->inputs.chunks[n] + q,
-                AT(const quad, s->places[item].input + (u64)(first + number) * CUDA_CHUNK_BYTES) +
+                AT(const quad, s->places[item].input + (u64)(first + number) * GPU_CHUNK_BYTES) +
                     q);
     }
     commit_copies();
@@ -66,11 +66,11 @@ INLINE void sum_plain(u32 form, quad (*terms)[THREADS], const piece *weights, co
         UNROLLED (u32 h = 0; h < 2; h++)
             sums[u][h] = dot16(weights->codes[u][h], x->codes[2 * u + h], 0);
     UNROLLED (u32 u = 0; u < 4; u++)
-        first.at[u] = float_bits((float)(sums[u][0] + (form & CUDA_SPLIT ? 0 : sums[u][1])));
+        first.at[u] = float_bits((float)(sums[u][0] + (form & GPU_FORM_SPLIT ? 0 : sums[u][1])));
     terms[0][thread()] = first;
-    if (form == CUDA_PLAIN) return;
+    if (form == GPU_FORM_PLAIN) return;
     UNROLLED (u32 u = 0; u < 4; u++) second.at[u] = float_bits((float)sums[u][1]);
-    if (form & CUDA_OFFSET) second = x->sums[0];
+    if (form & GPU_FORM_OFFSET) second = x->sums[0];
     terms[1][thread()] = second;
 }
 
@@ -93,7 +93,7 @@ INLINE float chain_slice(const worker *w, const memory *s, u32 first, u32 i, u32
 /* Only the last items' chains are `hurried`, since the weights' registers are free by then. */
 INLINE float chain_plain(const worker *w, const memory *s, u32 first, bool hurried, float total)
 {
-    const bool single = w->p->inputs.form == CUDA_PLAIN;
+    const bool single = w->p->inputs.form == GPU_FORM_PLAIN;
     const u32 count = chained_slices(w, first);
     u32 i = 0;
     ROLLED (; hurried && single && i + 4 <= count; i += 4)
@@ -106,15 +106,17 @@ INLINE float chain_plain(const worker *w, const memory *s, u32 first, bool hurri
 
 INLINE float plain_round(const worker *w, memory *s, u32 first, float total)
 {
-    const u32 form = w->p->inputs.form, together = form == CUDA_PLAIN ? TERM_QUADS : TERM_QUADS / 2;
+    const u32 form = w->p->inputs.form,
+              together = form == GPU_FORM_PLAIN ? TERM_QUADS : TERM_QUADS / 2;
     const u32 number = piece_of(w, first, w->slice);
     piece weights;
     unpack_plain(&weights, w->p->type, at_piece(start_reading(w->p, w->row, 0), w->p, number, 0));
     barrier();
     quad scales; /* Where a unit has two, both are exact in f16. */
     UNROLLED (u32 u = 0; u < 4; u++)
-        scales.at[u] = form == CUDA_PLAIN ? float_bits(weights.scale[u][0])
-                                          : to_f16_pair(weights.scale[u][0], weights.scale[u][1]);
+        scales.at[u] = form == GPU_FORM_PLAIN
+                           ? float_bits(weights.scale[u][0])
+                           : to_f16_pair(weights.scale[u][0], weights.scale[u][1]);
     s->scales[thread()] = scales;
     u32 done = 0;
     ROLLED (u32 item = 0; item < w->count; item++) {
@@ -124,7 +126,7 @@ INLINE float plain_round(const worker *w, memory *s, u32 first, float total)
             barrier();
             done = item;
         }
-        sum_plain(form, &s->terms[(item - done) * (form == CUDA_PLAIN ? 1 : 2)], &weights,
+        sum_plain(form, &s->terms[(item - done) * (form == GPU_FORM_PLAIN ? 1 : 2)], &weights,
                   chunk_of(w, s, item, number));
     }
     barrier();
@@ -134,7 +136,7 @@ INLINE float plain_round(const worker *w, memory *s, u32 first, float total)
 /* A super-block is two slices, whose sums stay integers until they are chained. */
 INLINE float super_round(const worker *w, memory *s, u32 first, float total)
 {
-    const bool offset = w->p->inputs.form & CUDA_OFFSET;
+    const bool offset = w->p->inputs.form & GPU_FORM_OFFSET;
     const u32 number = piece_of(w, first, w->slice), half = number % 2;
     piece weights;
     unpack_super(&weights, w->p->type,
@@ -191,8 +193,8 @@ INLINE float halves_round(const worker *w, memory *s, u32 first, float total)
         float sums[SUMS] = {0};
         const u32 loaded = least(lane() % PATCH_ITEMS, w->count - 1);
         load_inputs(&x, (const char *)chunk_of(w, s, loaded, numbers[n]) + operand_offset());
-        if (w->p->inputs.form == CUDA_F16) sum_halves(CUDA_F16, sums, weights[n], &x);
-        else sum_halves(CUDA_BF16, sums, weights[n], &x);
+        if (w->p->inputs.form == GPU_FORM_F16) sum_halves(GPU_FORM_F16, sums, weights[n], &x);
+        else sum_halves(GPU_FORM_BF16, sums, weights[n], &x);
         EACH_SUM (i) {
             const u32 item = patch_item(i % ITEMS),
                       at = (2 * warp() + n) * GPU_TILE + patch_line(i / ITEMS);
@@ -208,9 +210,9 @@ INLINE float halves_round(const worker *w, memory *s, u32 first, float total)
 }
 
 /* Has the cache fetch about one 32nd, number `n`, of a tile's piece. */
-INLINE void prefetch_piece(const cuda_product *p, u64 tile, u32 number, u32 n)
+INLINE void prefetch_piece(const gpu_product *p, u64 tile, u32 number, u32 n)
 {
-    const cuda_pieces *in = &p->pieces;
+    const gpu_pieces *in = &p->pieces;
     const u32 at = n * (in->bodies + in->rests) / 32;
     const bool in_body = at < in->bodies;
     const int offset = (int)(number * (in_body ? in->bodies : in->rests) +
@@ -219,7 +221,7 @@ INLINE void prefetch_piece(const cuda_product *p, u64 tile, u32 number, u32 n)
 }
 
 /* The first weights are on their way to the cache while the inputs are awaited and staged. */
-INLINE float chain_pieces(const cuda_product *p, u32 count, memory *s)
+INLINE float chain_pieces(const gpu_product *p, u32 count, memory *s)
 {
     const u32 slices = slices_of(p);
     float total = 0;

@@ -31,15 +31,15 @@ INLINE void add_plain(u32 form, float totals[SUMS], const piece *w, const patch_
                       const item_quads *scales, const item_quads *sums)
 {
     UNROLLED (u32 u = 0; u < 4; u++)
-        UNROLLED (u32 h = 0; h < (form == CUDA_PLAIN ? 1 : 2); h++) {
+        UNROLLED (u32 h = 0; h < (form == GPU_FORM_PLAIN ? 1 : 2); h++) {
             int c[SUMS];
             EACH_SUM (i) c[i] = FIRST_SUM;
-            if (form & CUDA_SPLIT) multiply_half_unit(c, w, x, u, h);
+            if (form & GPU_FORM_SPLIT) multiply_half_unit(c, w, x, u, h);
             else if (h == 0) multiply_unit(c, w, x, u);
             EACH_SUM (i)
                 totals[i] = fused(
-                    h && form & CUDA_OFFSET ? bits_float(sums->of[i % ITEMS].at[u])
-                                            : unit_sum(c[i]),
+                    h && form & GPU_FORM_OFFSET ? bits_float(sums->of[i % ITEMS].at[u])
+                                                : unit_sum(c[i]),
                     w[i / ITEMS].scale[u][h] * bits_float(scales->of[i % ITEMS].at[u]), totals[i]);
         }
 }
@@ -48,9 +48,9 @@ INLINE void add_plain(u32 form, float totals[SUMS], const piece *w, const patch_
 INLINE void add_sub_scaled(u32 form, int sums[SUMS], const piece *w, const patch_inputs *x)
 {
     UNROLLED (u32 u = 0; u < 4; u++)
-        UNROLLED (u32 h = 0; h < (form & CUDA_SPLIT ? 2 : 1); h++) {
+        UNROLLED (u32 h = 0; h < (form & GPU_FORM_SPLIT ? 2 : 1); h++) {
             int c[SUMS] = {0};
-            if (form & CUDA_SPLIT) multiply_half_unit(c, w, x, u, h);
+            if (form & GPU_FORM_SPLIT) multiply_half_unit(c, w, x, u, h);
             else multiply_unit(c, w, x, u);
             EACH_SUM (i) sums[i] += small_product(c[i], w[i / ITEMS].sub_scale[u][h]);
         }
@@ -61,7 +61,7 @@ INLINE void end_super_block(u32 form, float totals[SUMS], const int sums[SUMS], 
                             patch_chunks chunks)
 {
     int offsets[SUMS] = {0};
-    if (form & CUDA_OFFSET) {
+    if (form & GPU_FORM_OFFSET) {
         u32 x[2][WORDS];
         load_sums(x, chunks.operand);
         multiply_16(offsets, w[0].sub_offsets, w[LINES - 1].sub_offsets, x[1]);
@@ -72,7 +72,7 @@ INLINE void end_super_block(u32 form, float totals[SUMS], const int sums[SUMS], 
         const float scale = chunks.items[i % ITEMS * ITEM_STEP].scales.of[0],
                     *own = w[i / ITEMS].scale[0];
         totals[i] = fused((float)sums[i], own[0] * scale, totals[i]);
-        if (form & CUDA_OFFSET) totals[i] = fused((float)offsets[i], own[1] * scale, totals[i]);
+        if (form & GPU_FORM_OFFSET) totals[i] = fused((float)offsets[i], own[1] * scale, totals[i]);
     }
 }
 
@@ -87,7 +87,7 @@ INLINE void settle_sub_scales(u32 form, piece w[LINES])
 {
     UNROLLED (u32 line = 0; line < LINES; line++)
         UNROLLED (u32 u = 0; u < 4; u++)
-            UNROLLED (u32 h = 0; h < (form & CUDA_SPLIT ? 2 : 1); h++)
+            UNROLLED (u32 h = 0; h < (form & GPU_FORM_SPLIT ? 2 : 1); h++)
                 w[line].sub_scale[u][h] = (int)settled((u32)w[line].sub_scale[u][h]);
 }
 
@@ -108,7 +108,7 @@ INLINE void add_piece(u32 form, u32 tiles, u32 half, float totals[][SUMS], int s
     }
     UNROLLED (u32 i = 0; i < ITEMS; i++) {
         scales.of[i] = chunks.items[i * ITEM_STEP].scales.all;
-        if (form & CUDA_OFFSET) unit_sums.of[i] = chunks.items[i * ITEM_STEP].sums[0];
+        if (form & GPU_FORM_OFFSET) unit_sums.of[i] = chunks.items[i * ITEM_STEP].sums[0];
     }
     UNROLLED (u32 t = 0; t < tiles; t++)
         if (is_half(form)) {

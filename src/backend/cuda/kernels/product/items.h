@@ -3,7 +3,7 @@
 
 #include "backend/cuda/kernels/common/functions.h"
 #include "backend/cuda/kernels/types/types.h"
-#include "backend/cuda/records/product.h"
+#include "backend/gpu/records/product.h"
 
 /* Quads that wait in registers are kept as words, since clang would leave them on the stack. */
 INLINE void take_quad(u32 to[4], const quad *from)
@@ -23,7 +23,7 @@ typedef struct share {
 } share;
 
 /* Awaits the inputs if they choose the matrix. */
-INLINE share share_of(const cuda_product *p, u32 group)
+INLINE share share_of(const gpu_product *p, u32 group)
 {
     const u32 n = group % p->n_row_groups, last = p->matrices[0].count - 1;
     share mine = {n, n % p->per_token, 1, group / p->n_row_groups};
@@ -43,9 +43,9 @@ typedef struct item_places {
 } item_places;
 
 /* Past the share's last item, that of the last. */
-INLINE item_places places_of(const cuda_product *p, share mine, u32 i)
+INLINE item_places places_of(const gpu_product *p, share mine, u32 i)
 {
-    const cuda_inputs *in = &p->inputs;
+    const gpu_inputs *in = &p->inputs;
     i = least(i, mine.count - 1);
     const u32 item =
         p->row_groups ? AT(const u32, p->members)[mine.row_group * p->width + i] : mine.row_group;
@@ -53,24 +53,24 @@ INLINE item_places places_of(const cuda_product *p, share mine, u32 i)
     const u32 token = p->ids.address ? item / p->per_token : item / p->per_token * p->width + i;
     return (item_places){
         in->staged
-            ? in->staged + ((u64)token * in->per_token + input) * in->pieces * CUDA_CHUNK_BYTES
+            ? in->staged + ((u64)token * in->per_token + input) * in->pieces * GPU_CHUNK_BYTES
             : row_address(in->x, token) + (u64)input * in->columns * sizeof(float),
         row_address(p->y, token) + (u64)part * p->matrices[0].rows * sizeof(float)};
 }
 
 /* A group's lines are the rows of its `tiles` tiles. Those of a gate and of `up` alternate. */
-INLINE u32 row_of_line(const cuda_product *p, share mine, u32 tiles, u32 line)
+INLINE u32 row_of_line(const gpu_product *p, share mine, u32 tiles, u32 line)
 {
     return ((mine.block * tiles + line / GPU_TILE) >> p->paired) * GPU_TILE + line % GPU_TILE;
 }
 
-INLINE const gpu_matrix *matrix_of_line(const cuda_product *p, u32 line)
+INLINE const gpu_matrix *matrix_of_line(const gpu_product *p, u32 line)
 {
     return &p->matrices[line / GPU_TILE & p->paired];
 }
 
 /* A tile past the matrix's end reads the last one. */
-INLINE stored_row stored_line(const cuda_product *p, share mine, u32 tiles, u32 line)
+INLINE stored_row stored_line(const gpu_product *p, share mine, u32 tiles, u32 line)
 {
     const u32 last = (p->matrices[0].rows - 1) / GPU_TILE * GPU_TILE + line % GPU_TILE;
     stored_row row = matrix_row(matrix_of_line(p, line), mine.index,
@@ -85,14 +85,14 @@ typedef struct adjustment {
 } adjustment;
 
 /* 0 if it has none. */
-INLINE u64 bias_address(const cuda_product *p, share mine, u32 tiles, u32 line)
+INLINE u64 bias_address(const gpu_product *p, share mine, u32 tiles, u32 line)
 {
     const gpu_matrix *m = matrix_of_line(p, line);
     const u32 row = least(row_of_line(p, mine, tiles, line), m->rows - 1);
     return m->bias ? m->bias + ((u64)mine.index * m->rows + row) * sizeof(float) : 0;
 }
 
-INLINE adjustment adjustment_of(const cuda_product *p, share mine, u32 tiles, u32 line)
+INLINE adjustment adjustment_of(const gpu_product *p, share mine, u32 tiles, u32 line)
 {
     const u64 scale = matrix_of_line(p, line)->scale, bias = bias_address(p, mine, tiles, line);
     return (adjustment){scale ? AT(const float, scale)[mine.index] : 1,
@@ -104,16 +104,16 @@ INLINE float adjusted(adjustment how, float sum)
     return sum * how.scale + how.bias;
 }
 
-INLINE void put_result(const cuda_product *p, u64 output, u32 row, float x, float up)
+INLINE void put_result(const gpu_product *p, u64 output, u32 row, float x, float up)
 {
     float *y = AT(float, output) + row;
     *y = p->paired || p->follows_up ? gate(p->gating, x, p->paired ? up : *y) : x;
 }
 
-enum { RESULT_PITCH = CUDA_TILES * GPU_TILE + 4 }; /* Clear of the banks' period. */
+enum { RESULT_PITCH = GPU_TILES * GPU_TILE + 4 }; /* Clear of the banks' period. */
 
 /* A whole group of `threads` writes out `count` items' sums, which it has put in shared memory. */
-INLINE void put_results(const cuda_product *p, share mine, u32 tiles, u32 threads,
+INLINE void put_results(const gpu_product *p, share mine, u32 tiles, u32 threads,
                         const float (*sums)[RESULT_PITCH], const item_places *places, u32 count)
 {
     const u32 rows = tiles * GPU_TILE >> p->paired, n = thread() & (rows - 1);

@@ -86,7 +86,7 @@ INLINE void multiply_halves(u32 form, float c[SUMS], const piece *w, const patch
         a[i] = x->codes[u][i / WORDS][i % WORDS];
         b[i] = w->codes[u][i / WORDS][i % WORDS];
     }
-    if (form == CUDA_F16) wmma_f16(c, a, b);
+    if (form == GPU_FORM_F16) wmma_f16(c, a, b);
     else wmma_bf16(c, a, b);
 }
 
@@ -149,10 +149,10 @@ INLINE void multiply_halves(u32 form, float c[SUMS], const piece *w, const patch
 {
     UNIT_OPERANDS;
 #if SM >= 80
-    if (form == CUDA_F16) mma_f16_16x8x16(c, a, b);
+    if (form == GPU_FORM_F16) mma_f16_16x8x16(c, a, b);
     else mma_bf16_16x8x16(c, a, b);
 #else
-    if (form != CUDA_F16) return;
+    if (form != GPU_FORM_F16) return;
     mma_f16_16x8x8(c, a, b[0]);
     mma_f16_16x8x8(c, a + 2, b[1]);
 #endif

@@ -45,9 +45,9 @@ typedef struct reader {
     u32 word, zero, half, padding;
 } reader;
 
-INLINE reader start_reading(const cuda_product *p, stored_row row, u32 word)
+INLINE reader start_reading(const gpu_product *p, stored_row row, u32 word)
 {
-    const cuda_pieces *at = &p->pieces;
+    const gpu_pieces *at = &p->pieces;
     return (reader){
         AT(const u32, row.tile + (row.line * sizeof(quad) + word * sizeof(u32)) - at->lead),
         AT(const uint8_t, row.tile + row.line * at->rest_pitch + (u64)at->first_rest),
@@ -59,7 +59,7 @@ INLINE reader start_reading(const cuda_product *p, stored_row row, u32 word)
 }
 
 /* From a reader that is at the start. */
-INLINE reader at_piece(reader r, const cuda_product *p, u32 number, u32 half)
+INLINE reader at_piece(reader r, const gpu_product *p, u32 number, u32 half)
 {
     r.own = (const u32 *)((const char *)r.own + (u64)(number - half) * p->pieces.bodies);
     r.rest += (u64)(number - half) * p->pieces.rests;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cuda/kernels/common/functions.h"
-#include "backend/cuda/records/product.h"
+#include "backend/gpu/records/product.h"
 
 /* A piece of one input. Its odd number of quads keeps neighbours off each other's banks. */
 typedef struct __attribute__((aligned(16))) chunk {
@@ -21,12 +21,12 @@ enum { CHUNK_QUADS = sizeof(chunk) / sizeof(quad) };
 
 INLINE bool is_super(u32 form)
 {
-    return (form & CUDA_STAGING) == CUDA_SUPER;
+    return (form & GPU_STAGING) == GPU_FORM_SUPER;
 }
 
 INLINE bool is_half(u32 form)
 {
-    return form == CUDA_F16 || form == CUDA_BF16;
+    return form == GPU_FORM_F16 || form == GPU_FORM_BF16;
 }
 
 /* Zeros outside the row. */
@@ -74,14 +74,14 @@ INLINE void stage_codes(u64 pitch, char *to, u32 n, bool super, const float x[16
 /* A power of two brings the largest of a piece to the top of f16's range. */
 INLINE void stage_halves(chunk *to, u32 n, u32 form, const float x[16], u32 largest)
 {
-    const u32 exponent = form == CUDA_F16 ? least(most(largest >> 23, 15), 254) - 14 : 127;
+    const u32 exponent = form == GPU_FORM_F16 ? least(most(largest >> 23, 15), 254) - 14 : 127;
     const float inverse = bits_float((254 - exponent) << 23);
     UNROLLED (int h = 0; h < 2; h++) {
         quad halves;
         UNROLLED (int i = 0; i < 4; i++) {
             const float low = x[8 * h + 2 * i], high = x[8 * h + 2 * i + 1];
-            halves.at[i] = form == CUDA_F16 ? to_f16_pair(low * inverse, high * inverse)
-                                            : to_bf16(low) | to_bf16(high) << 16;
+            halves.at[i] = form == GPU_FORM_F16 ? to_f16_pair(low * inverse, high * inverse)
+                                                : to_bf16(low) | to_bf16(high) << 16;
         }
         to->codes[2 * n + h] = halves;
     }
@@ -90,7 +90,7 @@ INLINE void stage_halves(chunk *to, u32 n, u32 form, const float x[16], u32 larg
 
 /* A whole group of `threads` stages `count` pieces of the input at `row`, from number `first` on,
  * into chunks that lie `pitch` bytes apart. */
-INLINE void stage_pieces(const cuda_inputs *in, u64 row, u32 first, u32 count, char *to, u64 pitch,
+INLINE void stage_pieces(const gpu_inputs *in, u64 row, u32 first, u32 count, char *to, u64 pitch,
                          u32 threads)
 {
     const u32 each = is_half(in->form) ? 4 : 8;
@@ -111,17 +111,17 @@ INLINE void stage_pieces(const cuda_inputs *in, u64 row, u32 first, u32 count, c
 }
 
 /* The row job. */
-INLINE void stage_row(const cuda_inputs *in, u32 row, u32 threads)
+INLINE void stage_row(const gpu_inputs *in, u32 row, u32 threads)
 {
-    cuda_inputs all = *in;
+    gpu_inputs all = *in;
     /* Inputs without padding can pass for one long one, which keeps more threads busy. */
     if (in->columns == in->pieces * (is_half(in->form) ? 64 : 128))
-        all = (cuda_inputs){
+        all = (gpu_inputs){
             in->x, in->staged, in->form, in->columns * in->per_token, in->pieces * in->per_token,
             1};
     ROLLED (u64 i = 0; i < all.per_token; i++)
         stage_pieces(
             &all, row_address(all.x, row) + i * all.columns * sizeof(float), 0, all.pieces,
-            AT(char, all.staged + ((u64)row * all.per_token + i) * all.pieces * CUDA_CHUNK_BYTES),
-            CUDA_CHUNK_BYTES, threads);
+            AT(char, all.staged + ((u64)row * all.per_token + i) * all.pieces * GPU_CHUNK_BYTES),
+            GPU_CHUNK_BYTES, threads);
 }

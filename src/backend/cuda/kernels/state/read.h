@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cuda/kernels/state/place.h"
-#include "backend/cuda/records/attention.h"
+#include "backend/gpu/records/attention.h"
 
 /* The body, and from word HALVES on, a quantized unit's halves. */
 typedef struct fetched {
@@ -21,7 +21,7 @@ INLINE void fetch_quads(fetched *unit, const quad *from, u32 step, u32 first, u3
 }
 
 /* `any_type` is a constant. Without it, f32 takes no registers. */
-INLINE void fetch(fetched *unit, const cuda_state *state, place row, u32 number, bool any_type)
+INLINE void fetch(fetched *unit, const gpu_state *state, place row, u32 number, bool any_type)
 {
     const u32 step = state->rows.height;
     const quad *from = quad_at(&state->rows, row, number * state->quads);
@@ -39,7 +39,7 @@ INLINE void fetch(fetched *unit, const cuda_state *state, place row, u32 number,
 }
 
 /* Each of a quantized unit's codes plus 128, four to a word. */
-INLINE void raise_codes(u32 codes[8], const fetched *unit, const cuda_state *state)
+INLINE void raise_codes(u32 codes[8], const fetched *unit, const gpu_state *state)
 {
     if (state->type == TYPE_Q8_0) {
         UNROLLED (u32 i = 0; i < 8; i++) codes[i] = unit->words[i] ^ 0x80808080;
@@ -62,7 +62,7 @@ INLINE void raise_codes(u32 codes[8], const fetched *unit, const cuda_state *sta
 }
 
 /* A scale times a code is exact, so fusing changes no bit. */
-INLINE void decode_codes(float x[GPU_UNIT], const fetched *unit, const cuda_state *state)
+INLINE void decode_codes(float x[GPU_UNIT], const fetched *unit, const gpu_state *state)
 {
     const float scale = from_f16(unit->words[HALVES]);
     const float offset = state->halves % 2 ? -0.0f : from_f16(unit->words[HALVES + 1]);
@@ -74,7 +74,7 @@ INLINE void decode_codes(float x[GPU_UNIT], const fetched *unit, const cuda_stat
     }
 }
 
-INLINE void decode_floats(float x[GPU_UNIT], const fetched *unit, const cuda_state *state)
+INLINE void decode_floats(float x[GPU_UNIT], const fetched *unit, const gpu_state *state)
 {
     const u32 *words = unit->words;
     if (state->halves) decode_codes(x, unit, state);
@@ -88,7 +88,7 @@ INLINE void decode_floats(float x[GPU_UNIT], const fetched *unit, const cuda_sta
 
 /* Turns a quantized unit into one of f16. A byte under 0x64 is that byte plus 1024, from which
  * 1152 is taken. */
-INLINE void decode_to_f16(fetched *unit, const cuda_state *state)
+INLINE void decode_to_f16(fetched *unit, const gpu_state *state)
 {
     if (!state->halves) return;
     const u32 scales = unit->words[HALVES] * 0x10001;
@@ -103,7 +103,7 @@ INLINE void decode_to_f16(fetched *unit, const cuda_state *state)
 }
 
 /* The threads of a tile's rows share it out, 64 bytes at a time. */
-INLINE void prefetch_row(const cuda_state *state, place row)
+INLINE void prefetch_row(const gpu_state *state, place row)
 {
     ROLLED (u32 at = (u32)row % 16 * 64; at < state->rows.tile_size; at += state->rows.height * 64)
         prefetch((row & ~(u64)15) + at);

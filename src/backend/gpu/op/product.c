@@ -1,0 +1,238 @@
+#include "backend/gpu/op/product.h"
+
+#include "backend/gpu/records/experts.h"
+
+enum {
+    FIRST_OF_AMD = 1000, /* Among architectures. */
+    LARGE = 256,         /* The rows and columns from which half floats go to the matrix units. */
+    OWN_TOKENS = 2, /* Up to here, staging in every group of a few job is quicker than a row job. */
+};
+
+static u32 form_of(const cria_gpu_backend *g, const cria_matrix *m, bool exact)
+{
+    const cria_type_info *type = m->tensor->type;
+    if (type->form != CRIA_FORM_FLOAT)
+        return (type->form == CRIA_FORM_SUPER ? GPU_FORM_SUPER : GPU_FORM_PLAIN) |
+               (type->group < (int)GPU_UNIT ? GPU_FORM_SPLIT : 0) |
+               (type->has_offset ? GPU_FORM_OFFSET : 0);
+    if (exact || g->options.portable || cria_product_is_plain(&g->gpu.info, type->type) ||
+        cria_whole_rows(m) < LARGE || m->columns < LARGE)
+        return GPU_FORM_FLOATS;
+    if (type->type == CRIA_BF16 && g->gpu.info.architecture >= 80) return GPU_FORM_BF16;
+    return type->type == CRIA_F16 ? GPU_FORM_F16 : GPU_FORM_FLOATS;
+}
+
+typedef struct family {
+    const char *wide, *narrow;
+    u32 widest, narrowest;
+} family;
+
+static family family_of(const cria_device *device, cria_type type, u32 form)
+{
+#define POPULAR(name, id, form, light)                                                             \
+    case CRIA_##id:                                                                                \
+        return (family){"tiles_" #name "_wide", "tiles_" #name "_narrow", GPU_WIDE(sm),            \
+                        GPU_NARROW(sm, light)};
+#define RARE(name, form) [form] = "tiles_" #name,
+    static const char *const rare[] = {GPU_RARE_FORMS(RARE)};
+    const int sm = device->architecture < FIRST_OF_AMD ? device->architecture : 0;
+    if (form == GPU_FORM_FLOATS)
+        return (family){"floats_large", "floats_small", GPU_MEDIUM, GPU_SMALL_FLOAT_ITEMS};
+    switch (type) {
+        GPU_POPULAR_TYPES(POPULAR)
+    default: return (family){NULL, rare[form], GPU_MEDIUM, GPU_MEDIUM};
+    }
+}
+
+static void prepare_many(cria_gpu_backend *g, cria_gpu_product *p, cria_type type)
+{
+    const family f = family_of(&g->gpu.info, type, p->job.inputs.form);
+    p->narrowest = f.narrowest;
+    p->widest = g->gpu.info.choices.tiles[type] ? f.narrowest : f.widest;
+    p->narrow = cria_gpu_kernel(&g->gpu, (cria_variant){f.narrow});
+    if (p->widest > p->narrowest) p->wide = cria_gpu_kernel(&g->gpu, (cria_variant){f.wide});
+}
+
+/* `size` is a piece's columns. */
+static gpu_pieces place_pieces(cria_type type, u32 units, u32 size)
+{
+#define FORMAT(name, id, units, bytes, start, quads)                                               \
+    [id] = {units, 16 * (quads), (bytes)-16 * (quads)},
+    static const struct format {
+        u32 units, body, rest;
+    } formats[] = {GPU_WEIGHT_TYPES(FORMAT)};
+    const struct format f = formats[type];
+    const u32 each = size / GPU_UNIT, padding = -units % each;
+    const u32 body = GPU_TILE / f.units * f.body,
+              rest = GPU_TILE / f.units * f.rest; /* A unit's. */
+    return (gpu_pieces){each * body,         each * rest,
+                        padding * body,      (int)(units * body) - (int)(padding * rest),
+                        CRIA_MIN(f.rest, 2), padding * 4 / each};
+}
+
+void cria_gpu_product_prepare(cria_gpu_backend *g, cria_gpu_product *p, const cria_matrix *matrix,
+                              const cria_matrix *up, bool exact)
+{
+    const cria_type type = matrix->tensor->type->type;
+    const u32 form = form_of(g, matrix, exact), columns = (u32)matrix->columns;
+    const u32 piece = form == GPU_FORM_F16 || form == GPU_FORM_BF16 ? 64 : 128;
+    const gpu_matrix record = cria_gpu_matrix(g, matrix);
+    *p = (cria_gpu_product){.job = {.matrices = {record},
+                                    .pieces = place_pieces(type, record.units, piece),
+                                    .inputs = {.form = form,
+                                               .columns = columns,
+                                               .pieces = CRIA_CEIL_DIV(columns, piece)},
+                                    .type = type,
+                                    .paired = up != NULL},
+                            .stage = CRIA_KERNEL(g, stage, 0),
+                            .few = CRIA_KERNEL(g, few, 0),
+                            .widest = GPU_FEW_ITEMS,
+                            .narrowest = GPU_FEW_ITEMS};
+    if (up) p->job.matrices[1] = cria_gpu_matrix(g, up);
+    /* The tiles read their last piece twice, and the second time take it to be whole. */
+    const bool fits = form == GPU_FORM_FLOATS || p->job.inputs.pieces > 1 || !p->job.pieces.padding;
+    if (fits && g->options.max_tokens > GPU_FEW_ITEMS && !cria_product_is_plain(&g->gpu.info, type))
+        prepare_many(g, p, type);
+}
+
+/* The first of the products whose inputs are staged as those of `p`. */
+static const cria_gpu_product *stager_of(const cria_gpu_product *products,
+                                         const cria_gpu_product *p)
+{
+    while ((products->job.inputs.form ^ p->job.inputs.form) & GPU_STAGING) products++;
+    return products;
+}
+
+void cria_gpu_products_cut(cria_gpu_backend *g, cria_gpu_product *products, int count,
+                           u32 per_token, uint64_t *used)
+{
+    for (cria_gpu_product *p = products; p < products + count; p++) {
+        gpu_inputs *in = &p->job.inputs;
+        const uint64_t size =
+            (uint64_t)g->options.max_tokens * per_token * in->pieces * GPU_CHUNK_BYTES;
+        in->per_token = per_token;
+        if (stager_of(products, p) != p) in->staged = stager_of(products, p)->job.inputs.staged;
+        else if (in->form != GPU_FORM_FLOATS) in->staged = cria_gpu_cut(g, used, size);
+    }
+}
+
+static gpu_inputs inputs_of(const cria_gpu_backend *g, const cria_gpu_product *p,
+                            const gpu_items *items, gpu_value x)
+{
+    gpu_inputs in = p->job.inputs;
+    in.x = x;
+    if (items->ids.address ? items->width <= 1 : g->n_rows <= OWN_TOKENS) in.staged = 0;
+    return in;
+}
+
+void cria_gpu_products_stage(cria_gpu_backend *g, const cria_gpu_product *products, int count,
+                             const gpu_items *items, gpu_value x)
+{
+    for (const cria_gpu_product *p = products; p < products + count; p++) {
+        const gpu_inputs in = inputs_of(g, p, items, x);
+        const gpu_stage_some_arguments some = {in, items->row_groups, items->members, items->width};
+        if (!in.staged || stager_of(products, p) != p) continue;
+        if (items->n_listed)
+            CRIA_DISPATCH(g, p->stage_some, some,
+                          (cria_grid){items->width, items->n_row_groups, 1});
+        else CRIA_DISPATCH(g, p->stage, in, (cria_grid){1, (uint64_t)g->n_rows, 1});
+    }
+    cria_gpu_barrier(&g->gpu);
+}
+
+static uint64_t count_groups(const gpu_product *job, u32 tiles)
+{
+    return (uint64_t)job->n_row_groups *
+           CRIA_CEIL_DIV(job->matrices[0].rows, tiles * GPU_TILE >> job->paired);
+}
+
+/* Sorted choices keep the width that they have. */
+static void set_width(gpu_product *job, u32 width)
+{
+    if (job->ids.address) return;
+    job->width = width;
+    job->n_row_groups = CRIA_CEIL_DIV(job->tokens, width) * job->per_token;
+}
+
+/* A group of a few job gets twice the tiles where its rows are too short for all its warps; where
+ * that saves a second wave of groups; and, to share the staging of its inputs, where they would
+ * still come in several. */
+static bool wants_more_tiles(const gpu_product *job, uint64_t wave)
+{
+    const uint64_t groups = count_groups(job, job->tiles);
+    if (job->inputs.form == GPU_FORM_FLOATS ||
+        2 * job->tiles * CRIA_MAX(job->width, 2) > GPU_FEW_SLOTS)
+        return false;
+    return 2 * job->tiles * job->inputs.pieces <= GPU_FEW_SLOTS ||
+           (groups > wave && groups <= 2 * wave) || groups >= 8 * wave;
+}
+
+/* Weights are prefetched only as far as the second-level cache will surely keep them. Those of
+ * sm_90 and sm_100 are large, and they need the most bytes under way. */
+static void shape_few(const cria_device *device, gpu_product *job)
+{
+    const uint64_t processors = (uint64_t)CRIA_MAX(device->multiprocessors, 1),
+                   wave = GPU_FEW_RESIDENT * processors;
+    set_width(job, CRIA_MIN(job->tokens, GPU_FEW_ITEMS));
+    job->tiles = job->paired || job->width * GPU_FEW_SLOTS > GPU_FEW_CHUNKS ? 2 : 1;
+    while (wants_more_tiles(job, wave)) job->tiles *= 2;
+
+    const uint64_t cache =
+        processors *
+        (device->architecture >= 90 && device->architecture < 110 ? 128 << 10 : 32 << 10);
+    const uint64_t round = (uint64_t)(job->pieces.bodies + job->pieces.rests) * GPU_FEW_SLOTS;
+    const uint64_t ahead = cache / round / CRIA_MIN(count_groups(job, job->tiles), wave);
+    job->ahead = (u32)CRIA_MIN(ahead, job->inputs.form == GPU_FORM_FLOATS ? 2 : 8);
+}
+
+static uint64_t set_shape(const cria_gpu_product *p, gpu_product *job, u32 width)
+{
+    set_width(job, width);
+    job->tiles = job->width > p->narrowest             ? GPU_TILES
+                 : job->inputs.form == GPU_FORM_FLOATS ? GPU_SMALL_FLOAT_TILES
+                                                       : GPU_TILES_FOR(p->narrowest);
+    return count_groups(job, job->tiles);
+}
+
+/* Row groups are narrowed until they fill the GPU. Returns false where a few job would fill it
+ * better. */
+static bool shape_many(const cria_device *device, const cria_gpu_product *p, gpu_product *job)
+{
+    const uint64_t processors = (uint64_t)device->multiprocessors;
+    uint64_t groups = set_shape(p, job, job->tokens > p->narrowest ? p->widest : p->narrowest);
+    if (job->ids.address) return true;
+    if (3 * groups < 2 * processors) groups = set_shape(p, job, p->narrowest);
+    while (3 * groups < 2 * processors && job->width > 16)
+        groups = set_shape(p, job, job->width / 2);
+    return job->inputs.form == GPU_FORM_FLOATS || job->tokens > 2 * GPU_FEW_ITEMS ||
+           2 * groups >= processors;
+}
+
+void cria_gpu_product_run(cria_gpu_backend *g, const cria_gpu_product *p, const gpu_items *items,
+                          gpu_value x, gpu_value y)
+{
+    const u32 count = items->n_listed ? items->n_listed : (u32)g->n_rows * items->per_token;
+    gpu_product job = p->job;
+    job.inputs = inputs_of(g, p, items, x);
+    job.y = y;
+    job.ids = items->ids;
+    job.row_groups = items->row_groups;
+    job.members = items->members;
+    job.tokens = (u32)g->n_rows;
+    job.per_token = items->per_token;
+    job.n_row_groups = items->row_groups ? items->n_row_groups : count;
+    job.width = items->row_groups ? items->width : 1;
+
+    const u32 width = CRIA_MIN(job.ids.address ? job.width : job.tokens, p->widest);
+    cria_kernel kernel = p->few;
+    if (width > GPU_FEW_ITEMS && shape_many(&g->gpu.info, p, &job))
+        kernel = job.width > p->narrowest ? p->wide : p->narrow;
+    else shape_few(&g->gpu.info, &job);
+    CRIA_DISPATCH(g, kernel, job, (cria_grid){count_groups(&job, job.tiles), 1, 1});
+
+    const gpu_matrix *m = job.matrices;
+    const uint64_t rows = (uint64_t)m->rows << job.paired;
+    const u32 met = items->n_listed ? items->n_matrices : CRIA_MIN(count, m->count);
+    cria_gpu_count(&g->gpu, met * rows * m->tile_size / GPU_TILE,
+                   count * rows * job.inputs.columns);
+}
