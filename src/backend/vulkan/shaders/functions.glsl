@@ -1,57 +1,101 @@
-// The functions of plan/function.h. NaN passes through all of them. Everything is `precise`, so
-// that two shaders which compute the same value round it alike.
+// The CPU's elementary functions, rounding for rounding (cpu/vector/functions.h). NaN passes
+// through all.
+#ifndef FUNCTIONS_GLSL
+#define FUNCTIONS_GLSL
 
-const uint IDENTITY = 0, SIGMOID = 1, SILU = 2, GELU = 3, TANH = 4, RELU = 5, EXP = 6, SOFTPLUS = 7,
-           SQRT = 8, SIGNED_SQRT = 9, RECIPROCAL = 10, SWISH = 11;
+// Adding this rounds a float below 2^22 to the nearest even integer, left in the low bits.
+const float ROUNDER = 12582912;
 
-float at_most(float x, float limit) { return x > limit ? limit : x; }
-float at_least(float x, float limit) { return x < limit ? limit : x; }
+// Both give `b` if either is NaN.
+float larger(float a, float b) { return a > b ? a : b; }
+float smaller(float a, float b) { return a < b ? a : b; }
+
+float with_sign(float magnitude, float x)
+{
+    return uintBitsToFloat(floatBitsToUint(magnitude) | (floatBitsToUint(x) & 0x80000000u));
+}
+
+// Unlike isnan(), this is of no concern to a driver's optimizer.
+bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+
+uint to_bf16(float x)
+{
+    const uint bits = floatBitsToUint(x);
+    return is_nan(x) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
 
 // 0 below -80, well clear of denormals, and saturated above 88.
 float exponential(float x)
 {
-    precise float y = exp2(at_most(x, 88) * 1.44269504);
-    return x < -80 ? 0 : y;
+    const float bounded = smaller(88, x);
+    const float rounded = fused(bounded, 1.442695022, ROUNDER), n = rounded - ROUNDER;
+    const float r = fused(n, 1.904654212e-9, fused(n, -0.6931471825, bounded));
+    float sum = fused(1.0 / 720, r, 1.0 / 120);
+    sum = fused(fused(sum, r, 1.0 / 24), r, 1.0 / 6);
+    sum = fused(fused(fused(sum, r, 0.5), r, 1), r, 1);
+    return x < -80 ? 0 : sum * uintBitsToFloat((floatBitsToUint(rounded) + 127) << 23);
 }
 
 // x * sigmoid(z)
-float times_sigmoid(float x, float z)
+float times_sigmoid(float x, float z) { return divide(x, 1 + exponential(-z)); }
+
+// `far` is the tangent of |x| by way of the exponential, which loses accuracy near 0.
+float finish_tangent(float x, float far)
 {
-    precise float y = x * (1 / (1 + exponential(at_most(-z, 80))));
-    return y;
+    const float square = x * x;
+    const float tail = fused(fused(square, -17.0 / 315, 2.0 / 15), square, -1.0 / 3);
+    return square < 0.04 ? fused(x * square, tail, x) : with_sign(far, x);
 }
 
-float apply(uint function, float x)
+// log(1 + e) is 2 atanh(s), where s is e / (2 + e).
+float finish_softplus(float x, float s)
 {
-    precise float y = x;
-    if (function == SIGMOID || function == SILU || function == SWISH || function == GELU) {
-        float z = function == SWISH ? x * 1.702 : x;
-        if (function == GELU) z = x * (x * x * 0.0713548163 + 1.5957691216);
-        y = times_sigmoid(function == SIGMOID ? 1 : x, z);
-    } else if (function == TANH) {
-        const float square = x * x, e = exponential(-2 * abs(x));
-        const float tail = (square * (-17.0 / 315) + 2.0 / 15) * square - 1.0 / 3;
-        y = square < 0.04 ? x * square * tail + x : (x < 0 ? e - 1 : 1 - e) / (1 + e);
-    } else if (function == SOFTPLUS) {
-        // log(1 + e) is 2 atanh(e / (2 + e)), which unlike log() stays accurate near 0.
-        const float e = exponential(-abs(x)), s = e / (2 + e);
-        float sum = 1.0 / 15;
-        UNROLLED (int n = 13; n >= 1; n -= 2) sum = sum * (s * s) + 1.0 / n;
-        y = 2 * s * sum + at_least(x, 0);
-    } else if (function == RELU) y = at_least(x, 0);
-    else if (function == EXP) y = exponential(x);
-    else if (function == SQRT) y = sqrt(x);
-    else if (function == SIGNED_SQRT) y = sign(x) * sqrt(at_least(abs(x), 1e-6));
-    else if (function == RECIPROCAL) y = 1 / x;
-    return y;
+    float sum = 1.0 / 15;
+    UNROLLED (int n = 0; n < 7; n++)
+        sum = fused(sum, s * s,
+                    float[](1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1.0)[n]);
+    return fused(s + s, sum, larger(0, x));
 }
 
-float gated(gpu_gating how, float gate, float up)
+// `kind` is a cria_function. All kinds share one exponential, one division and one root, but unless
+// `kind` is a constant this is still much code, so keep it out of unrolled loops.
+float function(uint kind, float x)
 {
-    if (how.limit_before != 0) gate = at_most(gate, how.limit_before);
-    gate = apply(how.function, gate);
-    if (how.limit_after != 0) gate = at_most(gate, how.limit_after);
-    if (how.limit_up != 0) up = at_least(at_most(up, how.limit_up), -how.limit_up);
-    precise float y = gate * (up + how.up_offset);
-    return y;
+    if (kind == CRIA_FN_IDENTITY) return x;
+    if (kind == CRIA_FN_RELU) return larger(0, x);
+    if (kind == CRIA_FN_SQRT || kind == CRIA_FN_SIGNED_SQRT) {
+        const float root = square_root(kind == CRIA_FN_SQRT ? x : larger(1e-6, abs(x)));
+        return kind == CRIA_FN_SQRT ? root : x == 0 ? x : with_sign(root, x);
+    }
+    float power = -x;
+    if (kind == CRIA_FN_EXP) power = x;
+    if (kind == CRIA_FN_SWISH) power = -(x * 1.702);
+    if (kind == CRIA_FN_GELU) power = -(x * fused(x * x, 0.0713548163, 1.5957691216));
+    if (kind == CRIA_FN_TANH) power = abs(x) * -2;
+    if (kind == CRIA_FN_SOFTPLUS) power = -abs(x);
+    const float e = exponential(power);
+    if (kind == CRIA_FN_EXP) return e;
+
+    float above = x, below = 1 + e;
+    if (kind == CRIA_FN_SIGMOID) above = 1;
+    if (kind == CRIA_FN_TANH) above = 1 - e;
+    if (kind == CRIA_FN_SOFTPLUS) above = e, below = 2 + e;
+    if (kind == CRIA_FN_RECIPROCAL) above = 1, below = x;
+    const float ratio = divide(above, below);
+    if (kind == CRIA_FN_TANH) return finish_tangent(x, ratio);
+    return kind == CRIA_FN_SOFTPLUS ? finish_softplus(x, ratio) : ratio;
 }
+
+float hyperbolic_tangent(float x) { return function(CRIA_FN_TANH, x); }
+float softplus(float x) { return function(CRIA_FN_SOFTPLUS, x); }
+
+float gated(gpu_gating how, float x, float up)
+{
+    if (how.limit_before != 0) x = smaller(how.limit_before, x);
+    x = function(how.function, x);
+    if (how.limit_after != 0) x = smaller(how.limit_after, x);
+    if (how.limit_up != 0) up = larger(-how.limit_up, smaller(how.limit_up, up));
+    return x * (up + how.up_offset);
+}
+
+#endif
