@@ -54,7 +54,8 @@ static void build(bool tied)
     assert_int_equal(b.status, CRIA_OK);
 }
 
-static const cria_gpu_calls no_calls = {0};
+extern const struct cria_product_calls cria_cuda_products;
+static const cria_gpu_calls no_calls = {.products = &cria_cuda_products};
 static const cria_driver driver = {"CUDA", .supports = cria_gpu_supports,
                                    .measure = cria_gpu_measure, .gpu = &no_calls};
 

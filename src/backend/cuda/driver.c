@@ -1,7 +1,7 @@
 /* The two drivers: they open and close devices. */
 #include "backend/cuda/device.h"
+#include "backend/cuda/kernels/product/shapes.h"
 #include "backend/cuda/team.h"
-#include "backend/gpu/records/product.h"
 #include "base/memory.h"
 
 extern const cria_driver cria_rocm_driver;
@@ -91,6 +91,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .reorders = true,                                                                          \
         .explain = explain,                                                                        \
         .gather = &cria_cuda_gather,                                                               \
+        .products = &cria_cuda_products,                                                           \
         .queues = &cria_cuda_queues,                                                               \
         .open = open_device,                                                                       \
         .close = close_device,                                                                     \

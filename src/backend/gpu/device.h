@@ -89,6 +89,7 @@ typedef struct cria_gpu_calls {
     cria_fault (*explain)(const cria_gpu_device *device, int code); /* Accepts NULL. */
     const struct cria_gpu_op *gather; /* Optional: one that does not go through the host. */
     const cria_queue_calls *queues;   /* Optional. */
+    const struct cria_product_calls *products;
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */
     int (*open)(cria_gpu_device **out, cria_grid *largest, const cria_device *info,

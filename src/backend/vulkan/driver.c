@@ -1,5 +1,6 @@
 /* The driver: lists, opens and closes devices. */
 #include "backend/vulkan/device.h"
+#include "backend/vulkan/products.h"
 #include "base/os/system.h"
 
 enum { ARGUMENT_BYTES = 128, QUEUE_FAMILIES = 32 };
@@ -145,6 +146,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
 static const cria_gpu_calls calls = {
     .isa = "vulkan",
     .explain = explain,
+    .products = &cria_vulkan_products,
     .open = open_device,
     .close = close_device,
     .allocate = cria_vulkan_allocate,

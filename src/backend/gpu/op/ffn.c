@@ -64,7 +64,8 @@ gpu_items cria_gpu_ffn_items(const cria_gpu_backend *g, const cria_gpu_step *ste
     items.members = step->data[MEMBERS];
     items.width = GPU_WIDEST;
     for (const cria_gpu_product *p = step->products; p < step->products + PRODUCTS; p++) {
-        const u32 width = 2 * count <= 3 * p->narrowest * experts ? p->narrowest : p->widest;
+        const u32 width =
+            2 * count <= 3 * p->narrow.items * experts ? p->narrow.items : p->wide.items;
         if (width) items.width = CRIA_MIN(items.width, width);
     }
     items.n_row_groups = CRIA_MIN(count, count / items.width + experts);

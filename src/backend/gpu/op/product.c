@@ -3,10 +3,14 @@
 #include "backend/gpu/records/experts.h"
 
 enum {
-    FIRST_OF_AMD = 1000, /* Among architectures. */
-    LARGE = 256,         /* The rows and columns from which half floats go to the matrix units. */
+    LARGE = 256,    /* The rows and columns from which half floats go to the matrix units. */
     OWN_TOKENS = 2, /* Up to here, staging in every group of a few job is quicker than a row job. */
 };
+
+static const cria_product_calls *calls_of(const cria_gpu_backend *g)
+{
+    return g->gpu.info.driver->gpu->products;
+}
 
 static u32 form_of(const cria_gpu_backend *g, const cria_matrix *m, bool exact)
 {
@@ -16,41 +20,10 @@ static u32 form_of(const cria_gpu_backend *g, const cria_matrix *m, bool exact)
                (type->group < (int)GPU_UNIT ? GPU_FORM_SPLIT : 0) |
                (type->has_offset ? GPU_FORM_OFFSET : 0);
     if (exact || g->options.portable || cria_product_is_plain(&g->gpu.info, type->type) ||
-        cria_whole_rows(m) < LARGE || m->columns < LARGE)
+        cria_whole_rows(m) < LARGE || m->columns < LARGE ||
+        !calls_of(g)->multiplies_halves(&g->gpu.info, type->type))
         return GPU_FORM_FLOATS;
-    if (type->type == CRIA_BF16 && g->gpu.info.architecture >= 80) return GPU_FORM_BF16;
-    return type->type == CRIA_F16 ? GPU_FORM_F16 : GPU_FORM_FLOATS;
-}
-
-typedef struct family {
-    const char *wide, *narrow;
-    u32 widest, narrowest;
-} family;
-
-static family family_of(const cria_device *device, cria_type type, u32 form)
-{
-#define POPULAR(name, id, form, light)                                                             \
-    case CRIA_##id:                                                                                \
-        return (family){"tiles_" #name "_wide", "tiles_" #name "_narrow", GPU_WIDE(sm),            \
-                        GPU_NARROW(sm, light)};
-#define RARE(name, form) [form] = "tiles_" #name,
-    static const char *const rare[] = {GPU_RARE_FORMS(RARE)};
-    const int sm = device->architecture < FIRST_OF_AMD ? device->architecture : 0;
-    if (form == GPU_FORM_FLOATS)
-        return (family){"floats_large", "floats_small", GPU_MEDIUM, GPU_SMALL_FLOAT_ITEMS};
-    switch (type) {
-        GPU_POPULAR_TYPES(POPULAR)
-    default: return (family){NULL, rare[form], GPU_MEDIUM, GPU_MEDIUM};
-    }
-}
-
-static void prepare_many(cria_gpu_backend *g, cria_gpu_product *p, cria_type type)
-{
-    const family f = family_of(&g->gpu.info, type, p->job.inputs.form);
-    p->narrowest = f.narrowest;
-    p->widest = g->gpu.info.choices.tiles[type] ? f.narrowest : f.widest;
-    p->narrow = cria_gpu_kernel(&g->gpu, (cria_variant){f.narrow});
-    if (p->widest > p->narrowest) p->wide = cria_gpu_kernel(&g->gpu, (cria_variant){f.wide});
+    return type->type == CRIA_F16 ? GPU_FORM_F16 : GPU_FORM_BF16;
 }
 
 /* `size` is a piece's columns. */
@@ -85,14 +58,12 @@ void cria_gpu_product_prepare(cria_gpu_backend *g, cria_gpu_product *p, const cr
                                     .type = type,
                                     .paired = up != NULL},
                             .stage = CRIA_KERNEL(g, stage, 0),
-                            .few = CRIA_KERNEL(g, few, 0),
-                            .widest = GPU_FEW_ITEMS,
-                            .narrowest = GPU_FEW_ITEMS};
+                            .wide.items = GPU_FEW_ITEMS,
+                            .narrow.items = GPU_FEW_ITEMS};
     if (up) p->job.matrices[1] = cria_gpu_matrix(g, up);
-    /* The tiles read their last piece twice, and the second time take it to be whole. */
-    const bool fits = form == GPU_FORM_FLOATS || p->job.inputs.pieces > 1 || !p->job.pieces.padding;
-    if (fits && g->options.max_tokens > GPU_FEW_ITEMS && !cria_product_is_plain(&g->gpu.info, type))
-        prepare_many(g, p, type);
+    calls_of(g)->prepare_few(g, p);
+    if (g->options.max_tokens > GPU_FEW_ITEMS && !cria_product_is_plain(&g->gpu.info, type))
+        calls_of(g)->prepare_many(g, p);
 }
 
 /* The first of the products whose inputs are staged as those of `p`. */
@@ -140,12 +111,6 @@ void cria_gpu_products_stage(cria_gpu_backend *g, const cria_gpu_product *produc
     cria_gpu_barrier(&g->gpu);
 }
 
-static uint64_t count_groups(const gpu_product *job, u32 tiles)
-{
-    return (uint64_t)job->n_row_groups *
-           CRIA_CEIL_DIV(job->matrices[0].rows, tiles * GPU_TILE >> job->paired);
-}
-
 /* Sorted choices keep the width that they have. */
 static void set_width(gpu_product *job, u32 width)
 {
@@ -154,44 +119,16 @@ static void set_width(gpu_product *job, u32 width)
     job->n_row_groups = CRIA_CEIL_DIV(job->tokens, width) * job->per_token;
 }
 
-/* A group of a few job gets twice the tiles where its rows are too short for all its warps; where
- * that saves a second wave of groups; and, to share the staging of its inputs, where they would
- * still come in several. */
-static bool wants_more_tiles(const gpu_product *job, uint64_t wave)
+static const cria_gpu_shape *shape_of(const cria_gpu_product *p, const gpu_product *job)
 {
-    const uint64_t groups = count_groups(job, job->tiles);
-    if (job->inputs.form == GPU_FORM_FLOATS ||
-        2 * job->tiles * CRIA_MAX(job->width, 2) > GPU_FEW_SLOTS)
-        return false;
-    return 2 * job->tiles * job->inputs.pieces <= GPU_FEW_SLOTS ||
-           (groups > wave && groups <= 2 * wave) || groups >= 8 * wave;
-}
-
-/* Weights are prefetched only as far as the second-level cache will surely keep them. Those of
- * sm_90 and sm_100 are large, and they need the most bytes under way. */
-static void shape_few(const cria_device *device, gpu_product *job)
-{
-    const uint64_t processors = (uint64_t)CRIA_MAX(device->multiprocessors, 1),
-                   wave = GPU_FEW_RESIDENT * processors;
-    set_width(job, CRIA_MIN(job->tokens, GPU_FEW_ITEMS));
-    job->tiles = job->paired || job->width * GPU_FEW_SLOTS > GPU_FEW_CHUNKS ? 2 : 1;
-    while (wants_more_tiles(job, wave)) job->tiles *= 2;
-
-    const uint64_t cache =
-        processors *
-        (device->architecture >= 90 && device->architecture < 110 ? 128 << 10 : 32 << 10);
-    const uint64_t round = (uint64_t)(job->pieces.bodies + job->pieces.rests) * GPU_FEW_SLOTS;
-    const uint64_t ahead = cache / round / CRIA_MIN(count_groups(job, job->tiles), wave);
-    job->ahead = (u32)CRIA_MIN(ahead, job->inputs.form == GPU_FORM_FLOATS ? 2 : 8);
+    return job->width > p->narrow.items ? &p->wide : &p->narrow;
 }
 
 static uint64_t set_shape(const cria_gpu_product *p, gpu_product *job, u32 width)
 {
     set_width(job, width);
-    job->tiles = job->width > p->narrowest             ? GPU_TILES
-                 : job->inputs.form == GPU_FORM_FLOATS ? GPU_SMALL_FLOAT_TILES
-                                                       : GPU_TILES_FOR(p->narrowest);
-    return count_groups(job, job->tiles);
+    job->tiles = shape_of(p, job)->tiles;
+    return cria_gpu_product_groups(job);
 }
 
 /* Row groups are narrowed until they fill the GPU. Returns false where a few job would fill it
@@ -199,9 +136,10 @@ static uint64_t set_shape(const cria_gpu_product *p, gpu_product *job, u32 width
 static bool shape_many(const cria_device *device, const cria_gpu_product *p, gpu_product *job)
 {
     const uint64_t processors = (uint64_t)device->multiprocessors;
-    uint64_t groups = set_shape(p, job, job->tokens > p->narrowest ? p->widest : p->narrowest);
+    uint64_t groups =
+        set_shape(p, job, job->tokens > p->narrow.items ? p->wide.items : p->narrow.items);
     if (job->ids.address) return true;
-    if (3 * groups < 2 * processors) groups = set_shape(p, job, p->narrowest);
+    if (3 * groups < 2 * processors) groups = set_shape(p, job, p->narrow.items);
     while (3 * groups < 2 * processors && job->width > 16)
         groups = set_shape(p, job, job->width / 2);
     return job->inputs.form == GPU_FORM_FLOATS || job->tokens > 2 * GPU_FEW_ITEMS ||
@@ -223,12 +161,15 @@ void cria_gpu_product_run(cria_gpu_backend *g, const cria_gpu_product *p, const 
     job.n_row_groups = items->row_groups ? items->n_row_groups : count;
     job.width = items->row_groups ? items->width : 1;
 
-    const u32 width = CRIA_MIN(job.ids.address ? job.width : job.tokens, p->widest);
+    const u32 width = CRIA_MIN(job.ids.address ? job.width : job.tokens, p->wide.items);
     cria_kernel kernel = p->few;
     if (width > GPU_FEW_ITEMS && shape_many(&g->gpu.info, p, &job))
-        kernel = job.width > p->narrowest ? p->wide : p->narrow;
-    else shape_few(&g->gpu.info, &job);
-    CRIA_DISPATCH(g, kernel, job, (cria_grid){count_groups(&job, job.tiles), 1, 1});
+        kernel = shape_of(p, &job)->kernel;
+    else {
+        set_width(&job, CRIA_MIN(job.tokens, GPU_FEW_ITEMS));
+        calls_of(g)->shape_few(&g->gpu.info, &job);
+    }
+    CRIA_DISPATCH(g, kernel, job, (cria_grid){cria_gpu_product_groups(&job), 1, 1});
 
     const gpu_matrix *m = job.matrices;
     const uint64_t rows = (uint64_t)m->rows << job.paired;

@@ -2,19 +2,39 @@
  *
  * Up to 8 tokens, and choices that are no more than the experts, go through the kernel "few". So
  * does any batch of a type that must be plain. Otherwise float matrices go through "floats", and
- * the others through "tiles". Both have a wide kernel, which a device's choice of shape 1 forbids,
- * and a narrow one, for small row groups and for grids that would not fill the GPU. */
+ * the others through "tiles". Both have a wide shape, and a narrow one for small row groups and for
+ * grids that would not fill the GPU. The API says what those are. */
 #pragma once
 
 #include "backend/gpu/backend.h"
 #include "backend/gpu/records/product.h"
 
+/* A group of the kernel multiplies so many tiles by at most so many items. */
+typedef struct cria_gpu_shape {
+    cria_kernel kernel;
+    u32 items, tiles;
+} cria_gpu_shape;
+
 typedef struct cria_gpu_product {
     gpu_product job; /* All that does not depend on the batch. */
-    cria_kernel stage, few, wide, narrow;
-    cria_kernel stage_some; /* For inputs that are made a few row groups at a time. */
-    u32 widest, narrowest;  /* The most items in a row group of the last two, or else of `few`. */
+    cria_kernel stage, few;
+    cria_kernel stage_some;      /* For inputs that are made a few row groups at a time. */
+    cria_gpu_shape wide, narrow; /* Without kernels, they have the items of `few`. */
 } cria_gpu_product;
+
+/* An API's part. The two that prepare also run while a plan is measured, with no device open. */
+typedef struct cria_product_calls {
+    bool (*multiplies_halves)(const cria_device *device, cria_type type); /* On matrix units. */
+    void (*prepare_few)(cria_gpu_backend *g, cria_gpu_product *p);
+    void (*prepare_many)(cria_gpu_backend *g, cria_gpu_product *p); /* May leave all to `few`. */
+    void (*shape_few)(const cria_device *device, gpu_product *job); /* Sets `tiles` and `ahead`. */
+} cria_product_calls;
+
+static inline uint64_t cria_gpu_product_groups(const gpu_product *job)
+{
+    return (uint64_t)job->n_row_groups *
+           CRIA_CEIL_DIV(job->matrices[0].rows, job->tiles * GPU_TILE >> job->paired);
+}
 
 /* Which matrix each item meets. A token has `per_token` items: its parts, or its choices. */
 typedef struct gpu_items {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backend/cuda/kernels/common/functions.h"
+#include "backend/cuda/kernels/product/shapes.h"
 #include "backend/cuda/kernels/types/types.h"
-#include "backend/gpu/records/product.h"
 
 /* Quads that wait in registers are kept as words, since clang would leave them on the stack. */
 INLINE void take_quad(u32 to[4], const quad *from)

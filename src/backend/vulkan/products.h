@@ -1,0 +1,12 @@
+/* Chooses the shaders of products, and their shapes. */
+#pragma once
+
+#include "backend/gpu/op/product.h"
+
+/* tiles.c */
+extern const cria_product_calls cria_vulkan_products;
+
+/* few.c */
+void cria_vulkan_prepare_few(cria_gpu_backend *g, cria_gpu_product *p);
+void cria_vulkan_shape_few(const cria_device *device, gpu_product *job);
+void cria_vulkan_prepare_floats(cria_gpu_backend *g, cria_gpu_product *p); /* For many tokens. */
