@@ -1,93 +1,89 @@
 // MXFP4, NVFP4 and the ROCmFPx family, as in quant/unpack_minifloat.c.
 
-float half_e8m0(uint bits)
-{
-    return uintBitsToFloat(bits < 2 ? 0x00200000u << bits : bits - 1 << 23);
-}
-float half_e4m3(uint bits) { return bits == 0x7f ? 0 : unpackHalf2x16((bits & 0x7f) << 7).x * 128; }
+float half_e8m0(uint bits) { return intBitsToFloat(max(int(bits) - 1 << 23, int(bits) + 1 << 21)); }
+float half_e4m3(uint bits) { return bits == 0x7f ? 0 : from_f16((bits & 0x7f) << 7) * 128; }
 vec2 two_scales(uint bytes) { return vec2(half_e4m3(bytes & 255), half_e4m3(bytes >> 8)); }
 
-// The magnitudes are 0, 1, 2, 3, 4, 6, 8, and then 10 + `extra`.
-uvec4 fp4_codes(uvec4 nibbles, uint extra)
+// A rest of a single byte was loaded with its neighbour's. `high_tops` says which is which.
+uint only_byte(const Packed p) { return field(p.words.x, 8, p.high_tops.x); }
+
+Unit unpack_MXFP4(const Packed p) { return from_levels(p, vec2(half_e8m0(only_byte(p)))); }
+Unit unpack_Q4_0_ROCMFP4(const Packed p) { return from_levels(p, two_scales(p.words.x)); }
+
+Unit unpack_Q4_0_ROCMFP4_FAST(const Packed p)
 {
-    const uvec4 m = nibbles & 7 * ONES, steep = (m >> 2 & ONES) * 3 & m;
-    return with_signs(m + steep + (m + ONES >> 3 & ONES) * extra, nibbles >> 3 & ONES);
+    return from_levels(p, vec2(half_e4m3(only_byte(p))));
 }
 
-Unit from_fp4(Block b, uint extra, vec2 scale)
+Packed fetch_NVFP4(const Block b, uint u)
 {
-    const uvec4 nibbles = quad(b, 0);
-    return scaled(fp4_codes(nibbles, extra), fp4_codes(nibbles >> 4, extra), scale);
+    return with_words(quad(b, u), uvec4(rest16(b, 2 * u)));
 }
 
-Unit unpack_MXFP4(Block b, uint u) { return from_fp4(b, 2, vec2(half_e8m0(rest8(b, 0)))); }
-Unit unpack_Q4_0_ROCMFP4(Block b, uint u) { return from_fp4(b, 0, two_scales(rest16(b, 0))); }
-Unit unpack_Q4_0_ROCMFP4_FAST(Block b, uint u)
+Unit unpack_NVFP4(const Packed p)
 {
-    return from_fp4(b, 0, vec2(half_e4m3(rest8(b, 0))));
+    const Unit x = unpack_Q4_0_ROCMFP4(p);
+    return scaled(uvec4(x.low.xy, x.high.xy), uvec4(x.low.zw, x.high.zw), x.scale);
 }
 
-Unit unpack_NVFP4(Block b, uint u)
+Unit unpack_Q4_0_ROCMI4(const Packed p)
 {
-    const uvec4 nibbles = quad(b, u), shifts = uvec4(0, 0, 4, 4);
-    return scaled(fp4_codes(nibbles.xyxy >> shifts, 2), fp4_codes(nibbles.zwzw >> shifts, 2),
-                  two_scales(rest16(b, 2 * u)));
+    const uvec4 nibbles = p.low ^ 0x88888888u;
+    return scaled(minus(fields(nibbles, 4, 0, 0), 8), minus(fields(nibbles, 4, 1, 0), 8),
+                  vec2(half_e4m3(only_byte(p))));
 }
 
-Unit unpack_Q4_0_ROCMI4(Block b, uint u)
+Unit unpack_Q8_0_ROCMFPX(const Packed p)
 {
-    const uvec4 nibbles = quad(b, 0) ^ 0x88888888u;
-    return scaled(minus(fields(nibbles, 0, 4), 8), minus(fields(nibbles, 4, 4), 8),
-                  vec2(half_e4m3(rest8(b, 0))));
+    return scaled(p.low, p.high, vec2(half_e4m3(only_byte(p))));
 }
 
-Unit unpack_Q8_0_ROCMFPX(Block b, uint u)
-{
-    return scaled(quad(b, 0), quad(b, 1), vec2(half_e4m3(rest8(b, 0))));
-}
-
-// Sixteen fields of a stream of `width` bits each, which begins at byte `at`.
-uvec4 stream(Block b, uint at, uint width)
+// Sixteen fields of `width` bits, from a stream of words.
+uvec4 stream(uvec3 words, uint width)
 {
     uvec4 bytes = uvec4(0);
     UNROLLED (uint i = 0; i < 4; i++) {
-        const uint bit = 4 * width * i;
-        const uvec4 f = four_fields(rest32(b, at + bit / 16 * 2) >> bit % 16, width);
+        const uint bit = 4 * width * i, next = words[min(bit / 32 + 1, 2)] << 1 << 31 - bit % 32;
+        const uvec4 f = four_fields(words[bit / 32] >> bit % 32 | next, width);
         bytes[i] = f.x | f.y << 8 | f.z << 16 | f.w << 24;
     }
     return bytes;
 }
 
+uvec2 joined(uvec4 halves) { return halves.xz | halves.yw << 16; }
+
 // -4, -1, 1, 4
 uvec4 rocm_q2_codes(uvec4 d) { return minus(3 * d - (d >> 1 & ONES), 4); }
 
-// A sign, and 0, 1, 2 or 4.
-uvec4 rocm_q3_codes(uvec4 d)
+Unit unpack_Q2_0_ROCMFPX(const Packed p)
 {
+    const uvec2 words = joined(p.words);
+    return scaled(rocm_q2_codes(spread_pairs(words.x)), rocm_q2_codes(spread_pairs(words.y)),
+                  two_scales(p.low.x));
+}
+
+// A sign, and 0, 1, 2 or 4.
+uvec4 rocm_q3_codes(uvec4 halves)
+{
+    const uvec4 d = stream(joined(halves).xyy, 3);
     return with_signs((d & 3 * ONES) + (d & d >> 1 & ONES), d >> 2 & ONES);
 }
 
-// A sign and a magnitude, where minus zero is -32.
-uvec4 rocm_q6_codes(uvec4 d)
+Unit unpack_Q3_0_ROCMFPX(const Packed p)
 {
-    const uvec4 m = d & 31 * ONES;
+    return scaled(rocm_q3_codes(p.words), rocm_q3_codes(uvec4(p.words.w, p.low.xyz)),
+                  two_scales(p.low.z));
+}
+
+// A sign and a magnitude, where minus zero is -32.
+uvec4 rocm_q6_codes(uvec3 words)
+{
+    const uvec4 d = stream(words, 6), m = d & 31 * ONES;
     return with_signs(m | d & 32 * ONES - m & 32 * ONES, d >> 5 & ONES);
 }
 
-Unit unpack_Q2_0_ROCMFPX(Block b, uint u)
+Unit unpack_Q6_0_ROCMFPX(const Packed p)
 {
-    return scaled(rocm_q2_codes(spread_pairs(rest32(b, 0))),
-                  rocm_q2_codes(spread_pairs(rest32(b, 4))), two_scales(rest16(b, 8)));
-}
-
-Unit unpack_Q3_0_ROCMFPX(Block b, uint u)
-{
-    return scaled(rocm_q3_codes(stream(b, 0, 3)), rocm_q3_codes(stream(b, 6, 3)),
-                  two_scales(rest16(b, 12)));
-}
-
-Unit unpack_Q6_0_ROCMFPX(Block b, uint u)
-{
-    return scaled(rocm_q6_codes(stream(b, 0, 6)), rocm_q6_codes(stream(b, 12, 6)),
-                  two_scales(rest16(b, 24)));
+    return scaled(rocm_q6_codes(uvec3(joined(p.words), joined(p.low).x)),
+                  rocm_q6_codes(uvec3(joined(p.low).y, joined(p.high))), two_scales(p.low_tops.x));
 }

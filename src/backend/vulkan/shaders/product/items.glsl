@@ -1,0 +1,96 @@
+// Which items and rows a group of any product's kernel has, and what becomes of their sums. The
+// shader defines JOB as its gpu_product, where that lies in memory.
+#ifndef ITEMS_GLSL
+#define ITEMS_GLSL
+
+#include "../functions.glsl"
+#include "../types.glsl"
+
+// `count` items that meet matrix `index`, and a block of its tiles.
+struct Share {
+    uint row_group, index, count, block;
+};
+
+Share share_of(uint group)
+{
+    const uint n = group % JOB.n_row_groups, token = n / JOB.per_token, part = n % JOB.per_token;
+    Share mine = Share(n, part, 1, group / JOB.n_row_groups);
+    if (JOB.row_groups != 0) {
+        mine.index = ConstantWords(JOB.row_groups).at[2 * n];
+        mine.count = ConstantWords(JOB.row_groups).at[2 * n + 1];
+    } else if (JOB.ids.address != 0)
+        mine.index = ConstantWords(address_of(JOB.ids, token)).at[part];
+    else mine.count = min(JOB.tokens - token * JOB.width, JOB.width);
+    mine.index = min(mine.index, JOB.matrices[0].count - 1);
+    return mine;
+}
+
+// Where an item's input starts, staged or not, and where its results go.
+struct Places {
+    uint64_t from, to;
+};
+
+// Past the share's last item, those of the last.
+Places places_of(const Share mine, uint i)
+{
+    i = min(i, mine.count - 1);
+    uint item = mine.row_group;
+    if (JOB.row_groups != 0) item = ConstantWords(JOB.members).at[item * JOB.width + i];
+    const uint whole = item / JOB.per_token, part = item % JOB.per_token;
+    const uint token = JOB.ids.address != 0 ? whole : whole * JOB.width + i;
+    const uint own = JOB.inputs.per_token > 1 ? part : 0;
+    const uint64_t chunks = uint64_t(token * JOB.inputs.per_token + own) * JOB.inputs.pieces;
+    return Places(JOB.inputs.staged != 0
+                      ? JOB.inputs.staged + chunks * GPU_CHUNK_BYTES
+                      : address_of(JOB.inputs.x, token) + 4 * own * JOB.inputs.columns,
+                  address_of(JOB.y, token) + 4 * part * JOB.matrices[0].rows);
+}
+
+// A group's lines are the rows of its `tiles` tiles. Those of a gate and of `up` alternate.
+uint row_of_line(const Share mine, uint tiles, uint line)
+{
+    return ((mine.block * tiles + line / GPU_TILE) >> JOB.paired) * GPU_TILE + line % GPU_TILE;
+}
+
+uint matrix_of_line(uint line) { return line / GPU_TILE & JOB.paired; }
+
+// A tile past the matrix's end reads the last one. Both matrices are read, since the loads are then
+// the same for all threads.
+Row stored_line(const Share mine, uint tiles, uint line)
+{
+    const uint last = (JOB.matrices[0].rows - 1) / GPU_TILE * GPU_TILE;
+    const uint64_t bands[2] = {JOB.matrices[0].bands, JOB.matrices[1].bands};
+    gpu_matrix m = JOB.matrices[0];
+    m.bands = matrix_of_line(line) == 0 ? bands[0] : bands[1];
+    Row row = matrix_row(m, mine.index, min(row_of_line(mine, tiles, line), last));
+    row.line = line % GPU_TILE;
+    return row;
+}
+
+// Where a matrix has neither, these change no bit.
+struct Adjustment {
+    float scale, bias;
+};
+
+Adjustment adjustment_of(const Share mine, uint tiles, uint line)
+{
+    const uint64_t scale = JOB.matrices[matrix_of_line(line)].scale;
+    const uint64_t bias = JOB.matrices[matrix_of_line(line)].bias;
+    const uint rows = JOB.matrices[0].rows, row = min(row_of_line(mine, tiles, line), rows - 1);
+    Adjustment how = Adjustment(1, uintBitsToFloat(0x80000000u));
+    if (scale != 0) how.scale = Vector(scale).at[mine.index];
+    if (bias != 0) how.bias = Vector(bias).at[mine.index * rows + row];
+    return how;
+}
+
+float adjusted(const Adjustment how, float sum) { return sum * how.scale + how.bias; }
+
+// `up` matters only if the matrices are paired.
+void put_result(uint64_t to, uint row, float x, float up)
+{
+    if (JOB.follows_up != 0) up = Floats(to).at[row];
+    if ((JOB.paired | JOB.follows_up) != 0) x = gated(JOB.gating, x, up);
+    Floats(to).at[row] = x;
+}
+
+#endif

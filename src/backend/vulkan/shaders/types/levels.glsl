@@ -1,0 +1,27 @@
+// Nibbles that stand for uneven levels are looked up in shared memory, since SPIR-V cannot permute
+// bytes. Sixteen words are in sixteen banks, so no two reads conflict.
+
+shared uint levels[16];
+
+// The whole group calls this before it unpacks. It is a barrier for the types that have levels.
+void prepare_type(uint type)
+{
+    const bool iq4 = type == TYPE_IQ4_NL || type == TYPE_IQ4_XS;
+    const bool rocm = type == TYPE_Q4_0_ROCMFP4 || type == TYPE_Q4_0_ROCMFP4_FAST;
+    if (!iq4 && !rocm && type != TYPE_MXFP4 && type != TYPE_NVFP4) return;
+
+    const int IQ4[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+    const uint i = gl_LocalInvocationIndex;
+    const int magnitude = int(field(rocm ? 0xa8643210u : 0xc8643210u, 4, i % 8));
+    if (i < 16) levels[i] = uint(iq4 ? IQ4[i] : i < 8 ? magnitude : -magnitude) & 255;
+    barrier();
+}
+
+// Of nibble `h` of each byte.
+uvec4 levels_of(uvec4 bytes, uint h)
+{
+    uvec4 codes = uvec4(0);
+    UNROLLED (uint i = 0; i < 16; i++)
+        codes[i / 4] |= levels[field(bytes[i / 4], 4, i % 4 * 2 + h)] << 8 * (i % 4);
+    return codes;
+}
