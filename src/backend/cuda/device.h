@@ -112,6 +112,7 @@ static inline const cria_gpu_images *cria_cuda_images_of(cria_vendor vendor)
 
 extern const struct cria_gpu_op cria_cuda_gather;
 extern const struct cria_product_calls cria_cuda_products;
+extern const struct cria_attention_calls cria_cuda_attention;
 
 /* list.c */
 cria_status cria_cuda_list(cria_gpus *found, cria_vendor vendor, cria_error *err);

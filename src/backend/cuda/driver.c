@@ -92,6 +92,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .explain = explain,                                                                        \
         .gather = &cria_cuda_gather,                                                               \
         .products = &cria_cuda_products,                                                           \
+        .attention = &cria_cuda_attention,                                                         \
         .queues = &cria_cuda_queues,                                                               \
         .open = open_device,                                                                       \
         .close = close_device,                                                                     \

@@ -90,6 +90,7 @@ typedef struct cria_gpu_calls {
     const struct cria_gpu_op *gather; /* Optional: one that does not go through the host. */
     const cria_queue_calls *queues;   /* Optional. */
     const struct cria_product_calls *products;
+    const struct cria_attention_calls *attention;
 
     /* Any *out is closed, even after a failure. `kernel_folder` may be NULL. */
     int (*open)(cria_gpu_device **out, cria_grid *largest, const cria_device *info,

@@ -53,6 +53,8 @@ struct cria_gpu_device {
     int current;
 };
 
+extern const struct cria_attention_calls cria_vulkan_attention;
+
 /* memory.c */
 cria_address cria_vulkan_allocate(cria_gpu_device *d, uint64_t size);
 int cria_vulkan_allocate_staging(cria_gpu_device *d, size_t size, cria_staged *out);

@@ -147,6 +147,7 @@ static const cria_gpu_calls calls = {
     .isa = "vulkan",
     .explain = explain,
     .products = &cria_vulkan_products,
+    .attention = &cria_vulkan_attention,
     .open = open_device,
     .close = close_device,
     .allocate = cria_vulkan_allocate,

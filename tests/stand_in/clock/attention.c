@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/gpu/records/attention.h"
+#include "backend/cuda/kernels/attention/shapes.h"
 #include "clock/kernels.h"
 
 #define SHAPE(name, queries, ...) {#name, queries},

@@ -1,49 +1,37 @@
 /* Attention. With many tiles of queries, a group takes one through all its segments. With few, the
  * segments are shared out, so that one long sequence fills the device, and their pieces are then
  * folded. That goes in waves, which bounds the scratch memory. All ways give the same bits. */
-#include "backend/gpu/op/state.h"
+#include "backend/gpu/op/attention.h"
 
 /* These come from counts of bytes and instructions, not from timings. */
 enum {
     PIECES_BYTES = 32 << 20,
-    LONG_WAVE = 16,        /* Segments. */
-    FULL_GRID = 16,        /* Groups for each multiprocessor. */
-    SHORT_FOLD = 256,      /* Pieces of 128 floats that take one group about as long as a launch. */
-    SMALL_READ = 4 << 20,  /* It is bound by latency, and fits in any GPU's cache. */
-    SMALL_PAGE = 64 << 10, /* Of one part's keys. A large cache holds one for each group. */
+    LONG_WAVE = 16,   /* Segments. */
+    FULL_GRID = 16,   /* Groups for each multiprocessor. */
+    SHORT_FOLD = 256, /* Pieces of 128 floats that take one group about as long as a launch. */
 };
 enum { FEW, MANY, FOLD };
 enum { SINKS, PIECES, MASSES, CARRIED, COUNTERS };
 
-typedef struct shape {
-    const char *kernel;
-    u32 queries, key_size, value_size;
-} shape;
-
-#define SHAPE(name, queries, key_size, value_size, resident) {#name, queries, key_size, value_size},
-static const shape fast[] = {GPU_FAST_ATTENTION(SHAPE)};
-static const shape exact[] = {{"attention_few", GPU_EXACT_FEW}, {"attention_many", GPU_EXACT_MANY}};
-
 static bool fits_f16(const cria_gpu_backend *g, cria_state state)
 {
-    const cria_type type = state ? g->places[state].type->type : CRIA_F16;
+    const cria_type type = g->places[state].type->type;
     return type != CRIA_F32 && type != CRIA_BF16;
 }
 
-/* The matrix units have other bits, so nothing of the batch may choose them. */
-static const shape *shape_for(const cria_gpu_backend *g, const cria_op *op, int size)
+/* The matrix units have other bits, so nothing of the batch may choose them. A second source has
+ * the types of the first. */
+static cria_attention_shape shape_for(const cria_gpu_backend *g, const cria_op *op, int size)
 {
-    const cria_source *sources = op->attention.source;
-    const u32 key_size = g->places[sources[0].keys].rows.width;
-    bool allowed = !g->options.portable && !cria_op_is_plain(&g->gpu.info, op->kind) &&
-                   (key_size | (u32)op->attention.value_size) % 8 == 0 &&
-                   g->values[op->in[0]].address % 16 == 0;
-    for (int s = 0; s < 2; s++)
-        allowed &= fits_f16(g, sources[s].keys) && fits_f16(g, sources[s].values);
-    for (const shape *many = fast + MANY; allowed && many < fast + CRIA_COUNT(fast); many++)
-        if (key_size <= many->key_size && (u32)op->attention.value_size <= many->value_size)
-            return size == MANY ? many : &fast[FEW];
-    return &exact[size];
+    const cria_source *source = op->attention.source;
+    cria_gpu_heads heads = {g->places[source->keys].type->type,
+                            g->places[source->values].type->type,
+                            g->places[source->keys].rows.width, (u32)op->attention.value_size};
+    heads.may_round = !g->options.portable && !cria_op_is_plain(&g->gpu.info, op->kind) &&
+                      (heads.key_size | heads.value_size) % 8 == 0 &&
+                      g->values[op->in[0]].address % 16 == 0 && fits_f16(g, source->keys) &&
+                      fits_f16(g, source->values);
+    return cria_gpu_attention_calls(g)->shape(&g->gpu.info, heads, size == MANY);
 }
 
 /* The most that a tile of so many tokens meets. */
@@ -82,13 +70,11 @@ static u32 enough_tiles(const cria_gpu_backend *g, int size)
 
 static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 {
-
     const cria_op *op = step->op;
     const uint64_t pieces = most_pieces(g, op);
     uint64_t used = 0;
     for (int size = FEW; size <= MANY; size++)
-        step->kernels[size] =
-            cria_gpu_kernel(&g->gpu, (cria_variant){shape_for(g, op, size)->kernel});
+        step->kernels[size] = cria_gpu_kernel(&g->gpu, shape_for(g, op, size).variant);
     step->kernels[FOLD] = CRIA_KERNEL(g, attention_fold, 0);
     step->data[SINKS] = cria_gpu_floats(g, op->attention.sinks, (size_t)op->attention.heads);
     step->data[PIECES] = cria_gpu_cut(g, &used, pieces * piece_size(op));
@@ -141,8 +127,8 @@ static int make_tiles(const cria_gpu_backend *g, const cria_op *op, gpu_attentio
     const bool selects = op->in[1] || op->in[2]; /* Each token then has its own rows. */
     for (int i = 0; i < g->n_spans && !selects; i++)
         longest = CRIA_MAX(longest, tokens_in(&g->placed[i], a->early));
-    const int size = longest * a->group <= 2 * shape_for(g, op, FEW)->queries ? FEW : MANY;
-    const u32 queries = shape_for(g, op, size)->queries;
+    const int size = longest * a->group <= 2 * shape_for(g, op, FEW).queries ? FEW : MANY;
+    const u32 queries = shape_for(g, op, size).queries;
     a->tile_heads = CRIA_CEIL_DIV(a->group, CRIA_CEIL_DIV(a->group, queries));
     a->tile_tokens = CRIA_MIN(queries / a->tile_heads, longest);
     for (int i = 0; i < g->n_spans; i++)
@@ -158,18 +144,6 @@ static uint64_t segment_bytes(const cria_gpu_backend *g, const gpu_attention_arg
     const gpu_rows *keys = &a->sources[0].keys.rows, *values = &a->sources[0].values.rows;
     return (uint64_t)CRIA_MIN((u32)g->n_spans, tokens) * (a->heads / a->group) * keys->stride *
            (keys->part_size + values->part_size);
-}
-
-/* Only stacked memory is so fast that the loads which a group has under way may not fill it. */
-static u32 choose_prefetch(const cria_gpu_backend *g, const gpu_attention_arguments *a, int size,
-                           uint64_t bytes)
-{
-    const int code = g->gpu.info.architecture;
-    if (bytes <= SMALL_READ) return GPU_PREFETCH_AT_ONCE;
-    const bool stacked = code == 80 || code == 90 || code == 100;
-    return stacked && size == FEW && a->sources[0].keys.rows.part_size <= SMALL_PAGE
-               ? GPU_PREFETCH_IN_TURN
-               : 0;
 }
 
 /* Where there are tiles enough, a long context is still split, lest one hold up all the others. */
@@ -189,31 +163,41 @@ static void split(const cria_gpu_backend *g, const cria_gpu_step *step, gpu_atte
     if (too_few && size == FEW && folded <= SHORT_FOLD) a->counters = step->data[COUNTERS];
 }
 
+/* The segments of this wave that the batch's latest token meets stand for every token's. */
+static void count_wave(cria_gpu_backend *g, const cria_op *op, const gpu_attention_arguments *a,
+                       u32 tokens)
+{
+    const u32 all = most_segments(g, op, (u32)g->last_position + 1, 1);
+    const uint64_t met = CRIA_MIN(all - CRIA_MIN(all, a->first), a->count);
+    cria_gpu_count(&g->gpu, met * segment_bytes(g, a, tokens),
+                   met * GPU_SEGMENT * tokens * a->heads *
+                       (a->sources[0].keys.rows.width + a->value_size));
+}
+
 static void attend(cria_gpu_backend *g, const cria_gpu_step *step, bool early, u32 tokens)
 {
+    const cria_attention_calls *api = cria_gpu_attention_calls(g);
     gpu_attention_arguments a = describe(g, step, early);
     const int size = make_tiles(g, step->op, &a);
     const u32 tiles = (a.last_tokens + 1) * CRIA_CEIL_DIV(a.group, a.tile_heads),
               parts = a.heads / a.group;
-    const u32 folders =
-        CRIA_CEIL_DIV(a.tile_tokens * a.tile_heads * CRIA_CEIL_DIV(a.value_size, GPU_UNIT), 4);
+    const u32 folders = CRIA_CEIL_DIV(
+        a.tile_tokens * a.tile_heads * CRIA_CEIL_DIV(a.value_size, GPU_UNIT), api->folded_units);
     const u32 segments =
         CRIA_MAX(most_segments(g, step->op, cria_gpu_context(g), a.tile_tokens), 1);
-    const uint64_t bytes = segment_bytes(g, &a, tokens);
     a.count = segments;
-    a.prefetch = choose_prefetch(g, &a, size, bytes * segments);
+    if (api->prefetch)
+        a.prefetch = api->prefetch(&g->gpu.info, &a.sources[0].keys.rows, size == MANY,
+                                   segment_bytes(g, &a, tokens) * segments);
     split(g, step, &a, size, tiles * parts, tokens);
     for (; a.first < segments; a.first += a.count) {
         CRIA_DISPATCH(g, step->kernels[size], a, (cria_grid){tiles, parts, a.sharers});
+        count_wave(g, step->op, &a, tokens);
         cria_gpu_barrier(&g->gpu);
         if (a.pieces && !a.counters)
             CRIA_DISPATCH(g, step->kernels[FOLD], a, (cria_grid){tiles, parts, folders});
         cria_gpu_barrier(&g->gpu);
     }
-    const uint64_t met = most_segments(g, step->op, (u32)g->last_position + 1, 1);
-    cria_gpu_count(&g->gpu, met * bytes,
-                   met * GPU_SEGMENT * tokens * a.heads *
-                       (a.sources[0].keys.rows.width + a.value_size));
 }
 
 /* Tokens that want outputs go apart, so that decoding is still split beside another's prompt. */

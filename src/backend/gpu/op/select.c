@@ -1,6 +1,6 @@
 /* Sparse attention's indexer: scores, then the rounds of a tournament. Tokens go through in waves,
  * which bounds the scratch memory. */
-#include "backend/gpu/op/state.h"
+#include "backend/gpu/op/attention.h"
 
 enum { WAVE_SCORES = 1 << 23, HEAT = 8 /* Times as many as go on. */ };
 enum { SCORE, BEST };
@@ -30,8 +30,9 @@ static uint64_t capacity(const cria_gpu_backend *g, const cria_select_op *op)
 static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_select_op *op = &step->op->select;
-    step->kernels[SCORE] = op->heads <= 2 * GPU_EXACT_FEW ? CRIA_KERNEL(g, select_few, 0)
-                                                          : CRIA_KERNEL(g, select_many, 0);
+    step->kernels[SCORE] =
+        cria_gpu_kernel(&g->gpu, cria_gpu_attention_calls(g)->scoring(
+                                     &g->gpu.info, g->places[op->keys].type->type, (u32)op->heads));
     step->kernels[BEST] = CRIA_KERNEL(g, select_best, 0);
     step->data[0] = cria_gpu_cut(g, &(uint64_t){0}, capacity(g, op) * sizeof(u32));
 }
@@ -42,26 +43,34 @@ static gpu_value after(gpu_value line, u32 width)
     return (gpu_value){line.address + line.width * sizeof(u32), line.stride, width};
 }
 
+static void score_wave(cria_gpu_backend *g, const cria_gpu_step *step, gpu_value ranks, u32 tokens)
+{
+    const cria_select_op *op = &step->op->select;
+    const cria_gpu_place *keys = &g->places[op->keys];
+    const gpu_score_arguments a = {cria_gpu_value(g, step->op->in[0]),
+                                   cria_gpu_value(g, step->op->in[1]),
+                                   ranks,
+                                   cria_gpu_rows(g),
+                                   cria_gpu_state(g, op->keys),
+                                   tokens,
+                                   (u32)op->heads,
+                                   (u32)op->count};
+    const uint64_t seen = (u32)(g->last_position + 1) / keys->rows.stride;
+    const uint64_t values = seen > a.count ? seen * keys->rows.width : 0;
+    CRIA_DISPATCH(g, step->kernels[SCORE], a,
+                  (cria_grid){(uint64_t)tokens * CRIA_CEIL_DIV(ranks.width, GPU_SEGMENT), 1, 1});
+    cria_gpu_count(&g->gpu, cria_type_size(keys->type, values), values * tokens * a.heads);
+}
+
 static void select_wave(cria_gpu_backend *g, const cria_gpu_step *step, gpu_value ranks, u32 tokens)
 {
     const cria_select_op *op = &step->op->select;
-    const gpu_score_arguments scoring = {cria_gpu_value(g, step->op->in[0]),
-                                         cria_gpu_value(g, step->op->in[1]),
-                                         ranks,
-                                         cria_gpu_rows(g),
-                                         cria_gpu_state(g, op->keys),
-                                         tokens,
-                                         (u32)op->heads,
-                                         (u32)op->count};
-    if (ranks.width > scoring.count)
-        CRIA_DISPATCH(
-            g, step->kernels[SCORE], scoring,
-            (cria_grid){(uint64_t)tokens * CRIA_CEIL_DIV(ranks.width, GPU_SEGMENT), 1, 1});
+    if (ranks.width > (u32)op->count) score_wave(g, step, ranks, tokens);
     gpu_best_arguments a = {ranks,
-                            .rows = scoring.rows,
-                            .heat = HEAT * scoring.count,
-                            .count = scoring.count,
-                            scoring.keys.rows.stride,
+                            .rows = cria_gpu_rows(g),
+                            .heat = HEAT * (u32)op->count,
+                            .count = (u32)op->count,
+                            g->places[op->keys].rows.stride,
                             op->expand};
     for (u32 next = 1; next; a.round++, a.ranks = a.next_ranks, a.ids = a.next_ids) {
         next = winners(op, a.ranks.width);
@@ -77,16 +86,11 @@ static void select_wave(cria_gpu_backend *g, const cria_gpu_step *step, gpu_valu
 static void record(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     const cria_select_op *op = &step->op->select;
-    const cria_gpu_place *keys = &g->places[op->keys];
-    const u32 rows = cria_gpu_context(g) / keys->rows.stride;
+    const u32 rows = cria_gpu_context(g) / g->places[op->keys].rows.stride;
     const gpu_value ranks = {step->data[0], count_words(op, rows), rows};
     const int wave = (int)CRIA_MIN(capacity(g, op) / ranks.stride, (u32)g->n_rows);
     for (; g->first_row < g->n_rows; g->first_row += wave)
         select_wave(g, step, ranks, (u32)CRIA_MIN(wave, g->n_rows - g->first_row));
-    const uint64_t seen = (u32)(g->last_position + 1) / keys->rows.stride;
-    const uint64_t values = seen > (u32)op->count ? seen * keys->rows.width : 0;
-    cria_gpu_count(&g->gpu, cria_type_size(keys->type, values),
-                   values * (u32)g->n_rows * (u32)op->heads);
 }
 
 const cria_gpu_op cria_gpu_select = {prepare, record};

@@ -1,23 +1,7 @@
-/* The arguments and shapes of the kernels for attention and its indexer. */
+/* The arguments of the kernels for attention and its indexer. */
 #pragma once
 
 #include "backend/gpu/records/common.h"
-
-/* How many queries a group takes. Those for few can also fold what they have split. */
-enum { GPU_EXACT_FEW = 8, GPU_EXACT_MANY = 32 };
-
-/* The kernels on matrix units: each one's name, its queries, its widest keys and values, and how
- * many groups share a multiprocessor. The first is for few queries, and takes the widest heads. */
-#define GPU_FAST_ATTENTION(X)                                                                      \
-    X(attention_fast_few, 16, 576, 576, 4)                                                         \
-    X(attention_fast_64, 64, 64, 64, 3)                                                            \
-    X(attention_fast_128, 64, 128, 128, 2)                                                         \
-    X(attention_fast_256, 48, 256, 256, 2)                                                         \
-    X(attention_fast_512, 32, 576, 512, 2)
-
-/* A group may have the cache fetch its first segment while the kernel before is still running; or
- * all of a segment's keys as it starts on them, and then all of its values. */
-enum { GPU_PREFETCH_AT_ONCE = 1, GPU_PREFETCH_IN_TURN };
 
 /* A unit of a row is `quads` of body, and `halves` of two bytes each that lie apart. */
 typedef struct gpu_state {
@@ -37,11 +21,12 @@ typedef struct gpu_source {
  *
  * If there are `pieces`, a launch is one wave: `count` of each tile's segments from number `first`
  * on, which its sharers take in turn. With `counters` the last of them folds the wave, and
- * otherwise "attention_fold" does, with a grid whose z has a warp for each query and unit. */
+ * otherwise "attention_fold" does, with a grid whose z shares out a tile's queries and their units.
+ */
 typedef struct gpu_attention_arguments {
     gpu_value queries, y;
     u64 rows, spans, sinks;
-    u64 pieces;   /* [query][unit][count][32] floats */
+    u64 pieces;   /* For each query, `count` results of whole units, in the kernels' own order. */
     u64 masses;   /* [query][count] */
     u64 carried;  /* [query][2] masses, from one wave to the next. */
     u64 counters; /* For each tile. They start and end as zeros. */
@@ -50,7 +35,8 @@ typedef struct gpu_attention_arguments {
     u32 n_spans, first_row, early; /* Whether the rows are those that want no outputs. */
     u32 heads, group, value_size, tile_heads, tile_tokens;
     u32 last_tokens; /* The number of the last run of `tile_tokens`. */
-    u32 first, count, sharers, prefetch;
+    u32 first, count, sharers;
+    u32 prefetch; /* Its meaning is up to the API. */
     float scale;
 } gpu_attention_arguments;
 

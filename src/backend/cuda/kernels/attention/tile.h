@@ -5,6 +5,7 @@
  * first each its own quarter of the keys, and then each its own units of all the values. */
 #pragma once
 
+#include "backend/cuda/kernels/attention/shapes.h"
 #include "backend/cuda/kernels/state/read.h"
 
 enum { THREADS = GPU_SEGMENT, WARPS = THREADS / 32 };

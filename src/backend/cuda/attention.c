@@ -1,0 +1,44 @@
+/* Chooses the kernels of attention and its indexer, and what they prefetch. */
+#include "backend/gpu/op/attention.h"
+#include "backend/cuda/device.h"
+#include "backend/cuda/kernels/attention/shapes.h"
+
+/* These come from counts of bytes and instructions, not from timings. */
+enum {
+    SMALL_READ = 4 << 20,  /* It is bound by latency, and fits in any GPU's cache. */
+    SMALL_PAGE = 64 << 10, /* Of one part's keys. A large cache holds one for each group. */
+};
+
+static cria_attention_shape shape(const cria_device *device, cria_gpu_heads heads, bool many)
+{
+#define FAST(name, queries, key_size, value_size, resident)                                        \
+    {{{#name}, queries}, key_size, value_size},
+    static const struct {
+        cria_attention_shape shape;
+        u32 key_size, value_size;
+    } fast[] = {GPU_FAST_ATTENTION(FAST)};
+    (void)device;
+    for (size_t i = 1; heads.may_round && i < CRIA_COUNT(fast); i++)
+        if (heads.key_size <= fast[i].key_size && heads.value_size <= fast[i].value_size)
+            return fast[many ? i : 0].shape;
+    return many ? (cria_attention_shape){{"attention_many"}, GPU_EXACT_MANY}
+                : (cria_attention_shape){{"attention_few"}, GPU_EXACT_FEW};
+}
+
+static cria_variant scoring(const cria_device *device, cria_type keys, u32 heads)
+{
+    (void)device;
+    (void)keys;
+    return (cria_variant){heads <= 2 * GPU_EXACT_FEW ? "select_few" : "select_many"};
+}
+
+/* Only stacked memory is so fast that the loads which a group has under way may not fill it. */
+static u32 prefetch(const cria_device *device, const gpu_rows *keys, bool many, uint64_t bytes)
+{
+    const int code = device->architecture;
+    if (bytes <= SMALL_READ) return GPU_PREFETCH_AT_ONCE;
+    const bool stacked = code == 80 || code == 90 || code == 100;
+    return stacked && !many && keys->part_size <= SMALL_PAGE ? GPU_PREFETCH_IN_TURN : 0;
+}
+
+const cria_attention_calls cria_cuda_attention = {shape, scoring, prefetch, .folded_units = 4};
