@@ -12,7 +12,7 @@ typedef struct group {
 
 void bench_name_op(char name[BENCH_NAME_SIZE], const cria_op *op)
 {
-    const char *kind = op->kind == CRIA_OP_FFN && op->in[1] ? "experts" : cria_op_name(op->kind);
+    const char *kind = cria_has_experts(op) ? "experts" : cria_op_name(op->kind);
     const cria_tensor *tensors[CRIA_OP_OUTPUTS] = {0};
     if (op->kind == CRIA_OP_EMBED) tensors[0] = op->embed.table;
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];

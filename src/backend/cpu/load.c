@@ -74,7 +74,7 @@ static cria_status take_inventory(cria_cpu *cpu, inventory *list, cria_error *er
                     w->matrix->tensor->name, w->matrix->tensor->type->name);
             list->all[list->n_all++] = w;
             list->size += packed_size(cpu, w);
-            if (!cria_is_ffn(step->op) || !step->op->in[1]) continue;
+            if (!cria_has_experts(step->op)) continue;
             list->stacks[list->n_stacks++] = w;
             list->stacks_size += packed_size(cpu, w);
         }

@@ -9,7 +9,7 @@ enum { LINE = 16 }; /* Words in a cache line. */
 static bool is_named(const cria_op *op, const cria_backend_options *options)
 {
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    if (!cria_is_ffn(op) || !op->in[1]) return false;
+    if (!cria_has_experts(op)) return false;
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
         for (int i = 0; i < options->n_ram_experts; i++)
             if (options->ram_experts[i] == matrices[m]->tensor) return true;

@@ -26,7 +26,7 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
 static cria_status find_probes(cria_checker *c, const cria_plan *plan, cria_error *err)
 {
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
-        if (c->sharing && !(cria_is_ffn(op) && op->in[1])) continue;
+        if (c->sharing && !cria_has_experts(op)) continue;
         if (op->kind != CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, *op, &LARGE, err));
         for (int m = 0; op->kind == CRIA_OP_LINEAR && m < CRIA_OP_OUTPUTS && op->out[m]; m++) {
             const cria_op one = {op->kind, .in = {op->in[0]}, .out = {op->out[m]},

@@ -192,8 +192,7 @@ cria_score cria_trial_score(const cria_trial *t, int first, int end)
 bool cria_op_may_differ(const cria_op *op)
 {
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    const bool has_experts = cria_is_ffn(op) && op->in[1];
-    for (int m = cria_op_matrices(op, matrices); !has_experts && m-- > 0;) {
+    for (int m = cria_op_matrices(op, matrices); !cria_has_experts(op) && m-- > 0;) {
         const cria_type type = matrices[m]->tensor->type->type;
         if (type == CRIA_F16 || type == CRIA_BF16) return true;
     }

@@ -54,7 +54,7 @@ static const cria_op *heaviest(const cria_plan *plan, const cria_type_info *type
 static entrant *enter(race *r, const cria_plan *plan, const cria_op *op, cria_type type)
 {
     cria_probe_limits limits = {1024, 4096, 4096, 1, 1};
-    if (cria_is_ffn(op) && op->in[1]) {
+    if (cria_has_experts(op)) {
         const int experts = CRIA_MAX(op->ffn.gate.count, op->ffn.down.count);
         const int choices = plan->values[op->in[1]].width * CRIA_MIN(experts, EXPERTS);
         limits = (cria_probe_limits){512, 768, 512, EXPERTS, CRIA_CEIL_DIV(choices, experts)};

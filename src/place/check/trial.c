@@ -100,6 +100,6 @@ void cria_trial_keep_in_ram(cria_trial *t)
         cria_builder_alloc(t->b, (size_t)t->plan.n_ops * CRIA_OP_OUTPUTS, sizeof(cria_tensor *));
     t->options.ram_experts = tensors;
     for (const cria_op *op = t->plan.ops; tensors && op < t->plan.ops + t->plan.n_ops; op++)
-        for (int m = cria_op_matrices(op, matrices); cria_is_ffn(op) && op->in[1] && m-- > 0;)
+        for (int m = cria_op_matrices(op, matrices); cria_has_experts(op) && m-- > 0;)
             tensors[t->options.n_ram_experts++] = matrices[m]->tensor;
 }

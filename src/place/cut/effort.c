@@ -79,7 +79,7 @@ cria_effort cria_op_effort(const cria_plan *plan, const cria_op *op, const cria_
     cria_effort effort = {0};
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     int used = op->kind == CRIA_OP_LINEAR ? CRIA_MAX(op->linear.groups, 1) : 1;
-    if (cria_is_ffn(op) && op->in[1]) used = plan->values[op->in[1]].width;
+    if (cria_has_experts(op)) used = plan->values[op->in[1]].width;
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
         add_matrix(&effort, matrices[m], used, on_gpu ? GPU_BYTE_COST : BYTE_COST, options);
     if (op->kind == CRIA_OP_ATTENTION) add_attention(&effort, plan, op, options);

@@ -25,7 +25,8 @@ int cria_batch_on_cpu(const cria_decision *d)
 {
     uint64_t experts = 0;
     for (const cria_op *op = d->plan->ops; op < d->plan->ops + d->plan->n_ops; op++)
-        if (op->kind == CRIA_OP_FFN && op->in[1]) experts += 3 * op->ffn.down.tensor->size;
+        if (op->kind == CRIA_OP_FFN && cria_has_experts(op))
+            experts += 3 * op->ffn.down.tensor->size;
     const bool streams = experts > cria_weights_budget(d->memory) && !d->options.most_tokens;
     return streams ? streaming_batch(d) : cria_usual_batch(&d->options);
 }

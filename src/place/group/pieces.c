@@ -16,7 +16,7 @@ double cria_pieces_break_even(const cria_plan *plan, const cria_backend *backend
     double read = 1, computed = 1;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
         const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-        const bool routed = op->kind == CRIA_OP_FFN && op->in[1];
+        const bool routed = cria_has_experts(op);
         for (int m = op->layer < 0 || op->draft ? 0 : cria_op_matrices(op, matrices); m-- > 0;) {
             const double size = (double)matrices[m]->rows * matrices[m]->columns;
             read += size * matrices[m]->count;

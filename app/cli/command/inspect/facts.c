@@ -121,7 +121,7 @@ json_t *inspect_network(const cria_model *model)
     json_int_t weights = 0, bytes = 0;
     int layers = 0, experts = 0, experts_used = 0;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
-        const bool routed = op->kind == CRIA_OP_FFN && op->in[1];
+        const bool routed = cria_has_experts(op);
         layers = CRIA_MAX(layers, op->layer + 1);
         if (routed) {
             experts = op->ffn.down.count;
