@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(cria VERSION 0.1.0 DESCRIPTION "An exact and fast LLM inference engine" LANGUAGES C)
 
 option(CRIA_TESTS "Build the unit tests" OFF)

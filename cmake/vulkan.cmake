@@ -1,5 +1,5 @@
 # The Vulkan back end needs its headers and glslc to build, and links to neither. Each shader is
-# compiled once: its variants are specialization constants, which the driver fills in.
+# compiled as it is and plain. Its variants are specialization constants, which the driver fills in.
 option(CRIA_VULKAN "Run on GPUs, if glslc and Vulkan's headers are installed" ON)
 if(CRIA_VULKAN AND NOT CMAKE_CROSSCOMPILING)
     find_program(CRIA_GLSLC glslc)
@@ -17,44 +17,56 @@ endif()
 list(FILTER library_sources EXCLUDE REGEX "/src/backend/vulkan/absent\\.c$")
 
 set(shaders ${PROJECT_SOURCE_DIR}/src/backend/vulkan/shaders)
+set(built ${PROJECT_BINARY_DIR}/shaders)
+set(glslc ${CRIA_GLSLC} --target-env=vulkan1.2 -I${built})
 file(GLOB shader_sources CONFIGURE_DEPENDS ${shaders}/*.comp)
-file(GLOB_RECURSE shader_includes CONFIGURE_DEPENDS ${shaders}/*.glsl ${shaders}/../../gpu/records/common.h)
-set(embedded "#include \"backend/vulkan/device.h\"\n")
 
-macro(add_shader name source)
-    set(words ${PROJECT_BINARY_DIR}/shaders/${name}.inc)
-    add_custom_command(OUTPUT ${words} DEPENDS ${source} ${shader_includes} VERBATIM
-        COMMAND ${CRIA_GLSLC} --target-env=vulkan1.2 -mfmt=c ${hashed_names} ${ARGN} ${source}
-                -o ${words})
-    list(APPEND library_sources ${words})
-    string(APPEND embedded "static const uint32_t spirv_${name}[] =\n#include \"${name}.inc\"\n;\n")
-    string(APPEND listed "{\"${name}\", spirv_${name}, sizeof spirv_${name}},\n")
+file(GLOB records CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/gpu/records/*.h)
+set(translator ${CMAKE_CURRENT_LIST_DIR}/records.cmake)
+add_custom_command(OUTPUT ${built}/records.glsl VERBATIM
+    DEPENDS ${translator} ${records} ${PROJECT_SOURCE_DIR}/src/plan/function.h
+    COMMAND ${CMAKE_COMMAND} -DCC=${CMAKE_C_COMPILER} -DSOURCE=${PROJECT_SOURCE_DIR}/src
+            -DOUTPUT=${built}/records.glsl -P ${translator})
+list(APPEND library_sources ${built}/records.glsl)
+
+# Compiles `source` to a C initializer in `output`.
+function(compile_shader output source)
+    add_custom_command(OUTPUT ${output} DEPENDS ${source} ${built}/records.glsl VERBATIM
+        DEPFILE ${output}.d
+        COMMAND ${glslc} -mfmt=c -MD -MF ${output}.d ${ARGN} ${source} -o ${output})
+endfunction()
+
+macro(embed_shader array source)
+    compile_shader(${built}/${array}.inc ${source} ${ARGN})
+    list(APPEND library_sources ${built}/${array}.inc)
+    string(APPEND embedded "static const uint32_t ${array}[] =\n#include \"${array}.inc\"\n;\n")
+    string(APPEND listed ", {${array}, sizeof ${array}}")
 endmacro()
 
-# Cooperative matrices need a compiler and headers of late 2023 or after.
-file(STRINGS ${CRIA_VULKAN_HEADER} headers_have_matrices REGEX "define VK_KHR_cooperative_matrix")
-execute_process(COMMAND ${CRIA_GLSLC} --target-env=vulkan1.2 ${shaders}/product_matrices.comp -o -
+file(WRITE ${built}/probe.comp
+     "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+execute_process(COMMAND ${glslc} ${built}/probe.comp -o -
                 RESULT_VARIABLE glslc_lacks_matrices OUTPUT_QUIET ERROR_QUIET)
-if(headers_have_matrices AND NOT glslc_lacks_matrices)
-    set(vulkan_definitions CRIA_COOPERATIVE_MATRICES)
-else()
-    list(FILTER shader_sources EXCLUDE REGEX "/product_matrices\\.comp$")
+if(glslc_lacks_matrices)
+    list(FILTER shader_sources EXCLUDE REGEX "_matrices\\.comp$")
 endif()
 
+set(embedded "#include \"backend/vulkan/spirv.h\"\n")
 foreach(source ${shader_sources})
     get_filename_component(name ${source} NAME_WE)
-    add_shader(${name} ${source})
-    # A device without an instruction rejects any shader that mentions it.
-    if(name MATCHES "^product_(few|many)$")
-        add_shader(${name}_dot ${source} -DINTEGER_DOT)
+    string(APPEND listed "{\"${name}\"")
+    embed_shader(full_${name} ${source})
+    if(NOT name MATCHES "_matrices$")
+        embed_shader(plain_${name} ${source} -DPLAIN)
     endif()
+    string(APPEND listed "},\n")
 endforeach()
-string(APPEND embedded "const cria_shader cria_shaders[] = {\n${listed}{0}};\n")
+string(APPEND embedded "const cria_shader cria_shaders[] = {\n${listed}{0}};\n"
+                       "const bool cria_has_matrix_shaders = !${glslc_lacks_matrices};\n")
 file(CONFIGURE OUTPUT shaders/shaders.c CONTENT "${embedded}" @ONLY)
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/shaders/shaders.c)
 
 set(vulkan_sources ${library_sources})
 list(FILTER vulkan_sources INCLUDE REGEX "/src/backend/vulkan/|/shaders\\.c$")
 get_filename_component(vulkan_includes ${CRIA_VULKAN_HEADER}/../.. ABSOLUTE)
-set_source_files_properties(${vulkan_sources} PROPERTIES INCLUDE_DIRECTORIES ${vulkan_includes}
-                            COMPILE_DEFINITIONS "${vulkan_definitions}")
+set_source_files_properties(${vulkan_sources} PROPERTIES INCLUDE_DIRECTORIES ${vulkan_includes})

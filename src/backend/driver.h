@@ -4,7 +4,7 @@
 #include "backend/backend.h"
 #include "base/os/system.h"
 
-enum { CRIA_VENDOR_AMD = 0x1002, CRIA_VENDOR_NVIDIA = 0x10de };
+enum { CRIA_VENDOR_AMD = 0x1002, CRIA_VENDOR_NVIDIA = 0x10de, CRIA_VENDOR_INTEL = 0x8086 };
 enum { CRIA_MAX_DEVICES = 16 }; /* GPUs, of all the drivers together. */
 
 typedef struct cria_driver cria_driver;
@@ -25,13 +25,22 @@ typedef struct cria_kernel_choices {
     uint8_t sharing; /* A cria_trust. With none, the CPU computes all of `ram_experts`. */
 } cria_kernel_choices;
 
+/* Its matrix units multiply m by k values with k by n. Zeros if it has none that we use. */
+typedef struct cria_matrix_shape {
+    uint32_t m, n, k;
+} cria_matrix_shape;
+
 typedef struct cria_device {
     const cria_driver *driver;
     char name[16]; /* Its driver's, and for a GPU a number. */
     char description[256], vendor_driver[512];
-    char features[96]; /* For a bug report: whatever chooses among its kernels. */
-    /* For CUDA and ROCm. The first is that of the code that it runs: 89 for sm_89, or 1151. */
-    int architecture, multiprocessors;
+    char features[160];  /* For a bug report: whatever chooses among its kernels. */
+    int architecture;    /* For CUDA and ROCm, of the code that it runs: 89 for sm_89, or 1151. */
+    int multiprocessors; /* SMs, Xe cores or pairs of Radeon's compute units. May be a guess. */
+    /* For Vulkan. A subgroup has `lanes`, or `matrix_lanes` where it multiplies matrices. The first
+     * is 1 on a device that runs only plain kernels. A group may use `shared_memory` bytes. */
+    uint32_t lanes, matrix_lanes, shared_memory;
+    cria_matrix_shape int8_matrices, f16_matrices; /* With sums of 32 bits. */
     uint8_t uuid[16]; /* The same under every driver that reaches this GPU. */
     uint32_t vendor;  /* Its PCI id, or 0. */
     cria_device_kind kind;

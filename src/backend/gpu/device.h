@@ -15,6 +15,8 @@ typedef uint64_t cria_address;
 typedef struct cria_variant {
     const char *name;
     uint32_t constants[CRIA_GPU_CONSTANTS];
+    bool plain;    /* Without optional instructions, where an API builds kernels both ways. */
+    uint8_t lanes; /* The width of subgroup that it prefers to the device's usual one, or 0. */
 } cria_variant;
 
 typedef struct cria_grid {

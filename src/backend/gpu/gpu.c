@@ -120,7 +120,8 @@ cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant)
 {
     if (!cria_gpu_works(gpu)) return NULL;
     for (const struct cria_compiled *c = gpu->compiled; c < gpu->compiled + gpu->n_compiled; c++)
-        if (strcmp(c->variant.name, variant.name) == 0 &&
+        if (strcmp(c->variant.name, variant.name) == 0 && c->variant.plain == variant.plain &&
+            c->variant.lanes == variant.lanes &&
             memcmp(c->variant.constants, variant.constants, sizeof variant.constants) == 0)
             return c->kernel;
     if (!cria_gpu_allocated(gpu, cria_grow(&gpu->compiled, &gpu->compiled_capacity,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/gpu/device.h"
-#include "backend/vulkan/loader.h"
+#include "backend/vulkan/traits.h"
 
 /* Each allocation is one buffer, and everything else knows only addresses. */
 typedef struct cria_allocation {
@@ -13,28 +13,9 @@ typedef struct cria_allocation {
     uint32_t heap;
 } cria_allocation;
 
-/* The build makes one from each file in shaders/. */
-typedef struct cria_shader {
-    const char *name;
-    const uint32_t *words;
-    size_t size;
-} cria_shader;
-
-extern const cria_shader cria_shaders[]; /* Ends in one without a name. */
-
-enum { CRIA_VULKAN_EXPERT_ITEMS = 32 }; /* The most in a row group of an expert. */
-
-/* A product has a kernel for each of these sizes of batch. All give the same bits. */
-typedef enum cria_batch_size { CRIA_ONE, CRIA_FEW, CRIA_MANY, CRIA_BATCH_SIZES } cria_batch_size;
-
-/* A workgroup multiplies `rows` of a matrix by a row group of up to `items` inputs. */
-typedef struct cria_tiling {
-    uint32_t rows, items;
-    int most_tokens; /* In the batches that it serves. */
-} cria_tiling;
-
 struct cria_gpu_device {
     cria_vulkan vk;
+    cria_device info;
     cria_vulkan_traits traits;
     VkDevice device;
     cria_allocation *allocations;
@@ -63,10 +44,8 @@ cria_allocation *cria_vulkan_locate(const cria_gpu_device *d, cria_address addre
 
 /* kernels.c */
 uint64_t cria_vulkan_hash_kernels(uint64_t seed);
-/* For the kernel "product", whose constants are the type, `matrices` and the tiling's items. An
- * expert's items and tokens are the same for every type. */
-cria_tiling cria_vulkan_tiling(const cria_type_info *type, uint32_t matrices, bool experts,
-                               cria_batch_size size);
+/* Its only push constant is the address of its arguments. */
+int cria_vulkan_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipeline *out);
 int cria_vulkan_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out);
 void cria_vulkan_release_kernel(cria_gpu_device *d, cria_kernel kernel);
 void cria_vulkan_load_kernels(cria_gpu_device *d, const char *folder);

@@ -1,9 +1,10 @@
 /* The driver: lists, opens and closes devices. */
 #include "backend/vulkan/device.h"
+#include "backend/vulkan/features.h"
 #include "backend/vulkan/products.h"
 #include "base/os/system.h"
 
-enum { ARGUMENT_BYTES = 128, QUEUE_FAMILIES = 32 };
+enum { QUEUE_FAMILIES = 32 };
 
 static cria_status list(cria_gpus *found, cria_error *err)
 {
@@ -33,48 +34,23 @@ static int choose_family(const cria_vulkan *vk, VkPhysicalDevice physical)
 
 static int create_device(cria_gpu_device *d, VkPhysicalDevice physical, uint32_t family)
 {
-    VkPhysicalDeviceShaderIntegerDotProductFeatures dot = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
-        .shaderIntegerDotProduct = true};
-    VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-                                            d->traits.integer_dot ? &dot : NULL,
-                                            .bufferDeviceAddress = true};
-    const VkPhysicalDeviceVulkan11Features v11 = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, &v12,
-        .storageBuffer16BitAccess = true};
-    const char *extensions[3] = {VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME};
-    uint32_t n_extensions = d->traits.integer_dot;
-#ifdef CRIA_COOPERATIVE_MATRICES
-    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR, v12.pNext,
-        .cooperativeMatrix = true};
-    VkPhysicalDeviceSubgroupSizeControlFeatures subgroups = {
-        VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES, &matrices,
-        .computeFullSubgroups = true};
-    if (d->traits.matrices.m) {
-        v12.pNext = &subgroups;
-        /* With that model on, the other shaders' atomics need its device scope. */
-        v12.shaderInt8 = v12.vulkanMemoryModel = v12.vulkanMemoryModelDeviceScope = true;
-        extensions[n_extensions++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
-        extensions[n_extensions++] = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
-    }
-#endif
+    cria_vulkan_features features;
+    cria_vulkan_find_features(&features, &d->vk, physical);
     const VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                            .queueFamilyIndex = family, .queueCount = 1,
                                            .pQueuePriorities = &(float){1}};
     const VkDeviceCreateInfo info = {
         VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-        &v11,
+        &features.core,
         .queueCreateInfoCount = 1,
         .pQueueCreateInfos = &queue,
-        .enabledExtensionCount = n_extensions,
-        .ppEnabledExtensionNames = extensions,
-        .pEnabledFeatures = &(VkPhysicalDeviceFeatures){.shaderInt64 = true},
+        .enabledExtensionCount = features.n_extensions,
+        .ppEnabledExtensionNames = features.extensions,
     };
     VkDevice device;
     CRIA_VULKAN_TRY(d->vk.CreateDevice(physical, &info, NULL, &device));
     d->device = device;
-    const VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, ARGUMENT_BYTES};
+    const VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(cria_address)};
     const VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                                .pushConstantRangeCount = 1,
                                                .pPushConstantRanges = &range};
@@ -105,8 +81,7 @@ static int open_device(cria_gpu_device **out, cria_grid *largest, const cria_dev
     if (cria_vulkan_open(&d->vk, NULL) != CRIA_OK) return VK_ERROR_INITIALIZATION_FAILED;
     if (info->number >= (int)d->vk.n_physical) return VK_ERROR_DEVICE_LOST;
     cria_vulkan_describe(&d->vk, info->number, &(cria_device){0}, &d->traits);
-    d->traits.integer_dot &= !info->plain_kernels;
-    if (info->plain_kernels) d->traits.matrices.m = 0;
+    d->info = *info;
     const uint32_t *most = d->traits.properties.limits.maxComputeWorkGroupCount;
     *largest = (cria_grid){most[0], most[1], most[2]};
 

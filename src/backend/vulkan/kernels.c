@@ -1,28 +1,14 @@
-/* Chooses each kernel's shader and tiles, has the driver compile it, and keeps the driver's cache
+/* Chooses each kernel's shader, has the driver compile it, and keeps the driver's cache
  * on disk. The file is the driver's own bytes, which carry its version, and then their XXH3 hash,
  * since drivers do not survive a damaged cache. Failing to read or write it only costs time. */
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
 
-#include "backend/gpu/records/common.h"
 #include "backend/vulkan/device.h"
 #include "base/folder.h"
 
-enum {
-    CONSTANTS = 10,
-    FEW = 8,        /* Items in a row group of product_few.comp, */
-    FEW_UNTIL = 16, /* which serves batches of up to this many tokens. */
-    MANY = 64,      /* Items in a row group of product_many.comp, */
-    HEIGHT = 128,   /* and the rows of weights that meet them. */
-};
-
-/* A shader by name, with its specialization constants, which are numbered from 0. */
-typedef struct specialized {
-    const char *name;
-    uint32_t constants[CONSTANTS];
-    bool full_subgroups;
-} specialized;
+enum { FIRST_DEVICE_CONSTANT = 16 }; /* In machine.glsl. */
 
 static void name_cache(cria_buffer *path, const cria_gpu_device *d, const char *folder)
 {
@@ -77,67 +63,97 @@ void cria_vulkan_save_kernels(cria_gpu_device *d, const char *folder)
 
 uint64_t cria_vulkan_hash_kernels(uint64_t seed)
 {
-    for (const cria_shader *shader = cria_shaders; shader->name; shader++)
-        seed = XXH3_64bits_withSeed(shader->words, shader->size, seed);
+    for (const cria_shader *shader = cria_shaders; shader->name; shader++) {
+        seed = XXH3_64bits_withSeed(shader->full.words, shader->full.size, seed);
+        seed = XXH3_64bits_withSeed(shader->plain.words, shader->plain.size, seed);
+    }
     return seed;
 }
 
-cria_tiling cria_vulkan_tiling(const cria_type_info *type, uint32_t matrices, bool experts,
-                               cria_batch_size size)
+/* The one with the longest name that is all of the variant's, or all before an underscore. */
+static const cria_shader *find_shader(const char *variant)
 {
-    if (size == CRIA_ONE) return (cria_tiling){GPU_TILE, 1, 1};
-    if (size == CRIA_FEW) return (cria_tiling){GPU_TILE, FEW, FEW_UNTIL};
-    /* Q2_K, with two scales and two offsets to a unit, would spill registers with MANY. */
-    const bool smaller = experts || type->type == CRIA_Q2_K;
-    return (cria_tiling){HEIGHT / matrices, smaller ? CRIA_VULKAN_EXPERT_ITEMS : MANY, INT32_MAX};
+    const cria_shader *found = NULL;
+    for (const cria_shader *shader = cria_shaders; shader->name; shader++) {
+        const size_t length = strlen(shader->name);
+        if (strncmp(variant, shader->name, length) == 0 &&
+            (!variant[length] || variant[length] == '_') &&
+            (!found || length > strlen(found->name)))
+            found = shader;
+    }
+    return found;
 }
 
-static specialized choose_product(const cria_vulkan_traits *p, const uint32_t *constants)
+/* 1 for the plain build. */
+static uint32_t choose_lanes(const cria_gpu_device *d, const cria_shader *shader,
+                             const cria_variant *variant)
 {
-    static const char *const names[2][2] = {{"product_few", "product_few_dot"},
-                                            {"product_many", "product_many_dot"}};
-    const cria_type_info *type = cria_type_find(constants[0]);
-    const uint32_t matrices = constants[1], items = constants[2];
-    const bool codes = type->form != CRIA_FORM_FLOAT, halves = type->group < (int)GPU_UNIT;
-    const bool cooperative = p->matrices.m && items > FEW && codes && !halves;
-    return (specialized){cooperative ? "product_matrices"
-                                     : names[items > FEW][p->integer_dot && codes],
-                         {type->type, halves, type->has_offset, matrices, items, HEIGHT,
-                          p->matrices.m, p->matrices.n, p->matrices.k, p->subgroup_size},
-                         cooperative};
+    if (variant->plain || d->info.plain_kernels || d->info.lanes == 1) return 1;
+    if (variant->lanes >= d->traits.fewest_lanes && variant->lanes <= d->traits.most_lanes)
+        return variant->lanes;
+    return shader->plain.words ? d->info.lanes : d->info.matrix_lanes;
+}
+
+static int create_pipeline(cria_gpu_device *d, VkShaderModule module, const cria_variant *variant,
+                           uint32_t lanes, VkPipeline *out)
+{
+    const cria_matrix_shape bytes = d->info.int8_matrices, halves = d->info.f16_matrices;
+    const bool fuses = d->traits.floats.fusing != CRIA_FUSING_EMULATED,
+               keeps_halves = d->traits.floats.denormals & 16;
+    uint32_t values[] = {[FIRST_DEVICE_CONSTANT] = lanes,
+                         fuses,
+                         keeps_halves,
+                         bytes.m,
+                         bytes.n,
+                         bytes.k,
+                         halves.m,
+                         halves.n,
+                         halves.k};
+    VkSpecializationMapEntry entries[CRIA_COUNT(values)];
+    memcpy(values, variant->constants, sizeof variant->constants);
+    for (uint32_t i = 0; i < CRIA_COUNT(values); i++)
+        entries[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
+    const VkSpecializationInfo constants = {CRIA_COUNT(values), entries, sizeof values, values};
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo width = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, NULL, lanes};
+    const bool full = lanes > 1, asks = full && d->traits.fewest_lanes < d->traits.most_lanes;
+    const VkComputePipelineCreateInfo info = {
+        VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, asks ? &width : NULL,
+                  full ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
+                  VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &constants},
+        .layout = d->layout,
+    };
+    return d->vk.CreateComputePipelines(d->device, d->cache, 1, &info, NULL, out);
+}
+
+int cria_vulkan_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipeline *out)
+{
+    *out = VK_NULL_HANDLE;
+    const cria_shader *shader = find_shader(variant->name);
+    if (!shader) return VK_ERROR_FEATURE_NOT_PRESENT;
+    const uint32_t lanes = choose_lanes(d, shader, variant);
+    const cria_spirv built = lanes > 1 ? shader->full : shader->plain;
+    if (!built.words) return VK_ERROR_FEATURE_NOT_PRESENT;
+
+    cria_buffer code = {0};
+    cria_spirv_amend(&code, built, &d->traits.floats);
+    const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                           .codeSize = code.size, .pCode = (void *)code.data};
+    VkShaderModule module;
+    int result = code.failed ? VK_ERROR_OUT_OF_HOST_MEMORY
+                             : d->vk.CreateShaderModule(d->device, &info, NULL, &module);
+    cria_buffer_free(&code);
+    if (result != VK_SUCCESS) return result;
+    result = create_pipeline(d, module, variant, lanes, out);
+    d->vk.DestroyShaderModule(d->device, module, NULL);
+    return result;
 }
 
 int cria_vulkan_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out)
 {
-    const cria_vulkan *vk = &d->vk;
-    specialized chosen = {variant->name};
-    memcpy(chosen.constants, variant->constants, sizeof variant->constants);
-    if (strcmp(variant->name, "product") == 0)
-        chosen = choose_product(&d->traits, variant->constants);
-    const cria_shader *shader = cria_shaders;
-    while (shader->name && strcmp(shader->name, chosen.name) != 0) shader++;
-    if (!shader->name) return VK_ERROR_FEATURE_NOT_PRESENT;
-
-    VkSpecializationMapEntry entries[CONSTANTS];
-    for (uint32_t i = 0; i < CONSTANTS; i++) entries[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
-    const VkSpecializationInfo constants = {CONSTANTS, entries, sizeof chosen.constants,
-                                            chosen.constants};
-    const VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                           .codeSize = shader->size, .pCode = shader->words};
-    VkComputePipelineCreateInfo info = {
-        VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
-                  .flags = chosen.full_subgroups
-                               ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
-                               : 0,
-                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main",
-                  .pSpecializationInfo = &constants},
-        .layout = d->layout,
-    };
-    VkPipeline pipeline = VK_NULL_HANDLE;
-    CRIA_VULKAN_TRY(vk->CreateShaderModule(d->device, &code, NULL, &info.stage.module));
-    const int result = vk->CreateComputePipelines(d->device, d->cache, 1, &info, NULL, &pipeline);
-    vk->DestroyShaderModule(d->device, info.stage.module, NULL);
+    VkPipeline pipeline;
+    const int result = cria_vulkan_pipeline(d, variant, &pipeline);
     *out = (cria_kernel)pipeline;
     return result;
 }

@@ -63,22 +63,6 @@ typedef struct cria_vulkan {
 #undef CRIA_MEMBER
 } cria_vulkan;
 
-/* What a device's kernels and memory are chosen by. */
-typedef struct cria_vulkan_traits {
-    VkPhysicalDeviceProperties properties;
-    VkPhysicalDeviceMemoryProperties memory;
-    uint64_t largest_allocation, set_aside;
-    uint32_t subgroup_size;
-    bool integer_dot;
-    struct cria_matrix_shape {
-        uint32_t m, n, k; /* Of its cooperative matrices of bytes; 0 if we use none. */
-    } matrices;
-} cria_vulkan_traits;
-
 /* Close it whatever the outcome. */
 cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err);
 void cria_vulkan_close(cria_vulkan *vk);
-
-/* Fills both; the first as a driver's `list` does. */
-void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device,
-                          cria_vulkan_traits *out);

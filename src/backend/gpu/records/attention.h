@@ -13,7 +13,7 @@ typedef struct gpu_source {
     gpu_value selection;
     gpu_state keys, values; /* Zeros if there is no such source. */
     u32 window;
-    PADDING
+    u32 unused;
 } gpu_source;
 
 /* A tile is up to `tile_heads` heads of one part, for up to `tile_tokens` consecutive tokens. The
@@ -47,7 +47,7 @@ typedef struct gpu_score_arguments {
     u64 rows;
     gpu_state keys;
     u32 tokens, heads, count;
-    PADDING
+    u32 unused;
 } gpu_score_arguments;
 
 /* One round of a tournament, whose grid is heats by tokens. Of each `heat` entries the best `count`
@@ -56,5 +56,5 @@ typedef struct gpu_best_arguments {
     gpu_value ranks, ids, next_ranks, next_ids;
     u64 rows;
     u32 round, heat, count, stride, expand;
-    PADDING
+    u32 unused;
 } gpu_best_arguments;

@@ -1,19 +1,13 @@
-/* What the host tells the kernels. Both include this file, so the two cannot disagree: it is C, C++
- * and GLSL. A u64 is a device address unless it says otherwise, and 0 where something is absent. */
-#ifndef CRIA_GPU_RECORDS_H
-#define CRIA_GPU_RECORDS_H
+/* What the host tells the kernels. Both include this folder, so the two cannot disagree: it is C
+ * and C++, and cmake/records.cmake makes GLSL of it. A u64 is a device address unless it says
+ * otherwise, and 0 where something is absent. Padding is named `unused`, and so zeroed: an API may
+ * compare arguments byte by byte. */
+#pragma once
 
-#ifndef RECORD /* A shading language brings its own three definitions. */
 #include <stdint.h>
-#define RECORD(name)                                                                               \
-    typedef struct name name;                                                                      \
-    struct name
+
 typedef uint32_t u32;
 typedef uint64_t u64;
-#define PADDING u32 unused; /* Named, and so zeroed: an API may compare arguments byte by byte. */
-#else
-#define PADDING
-#endif
 
 #define GPU_UNIT 32u      /* Values that are unpacked together. */
 #define GPU_TILE 16u      /* Rows that are interleaved, one to a lane. */
@@ -63,79 +57,135 @@ typedef uint64_t u64;
     X(Q6_0_ROCMFPX, 102, 1, 26, 0, 0)                                                              \
     X(Q8_0_ROCMFPX, 103, 1, 33, 0, 2)
 
-/* clang-format off */
-
 /* A row of 32-bit words for each token. A constant has a stride of 0. */
-RECORD(gpu_value) { u64 address; u32 stride, width; };
+typedef struct gpu_value {
+    u64 address;
+    u32 stride, width;
+} gpu_value;
 
 /* One token of the batch. */
-RECORD(gpu_row) {
+typedef struct gpu_row {
     u64 pages[4]; /* Per table, its sequence's list of the pages' addresses. */
     u64 log;      /* Its own line of the log, if it is tentative. */
     u32 position;
     u32 run; /* How many rows, from this one on, are consecutive tokens. */
-};
+} gpu_row;
 
 /* Token t of a span is row `early` + t if t < `split`, and otherwise `late` + t - `split`. */
-RECORD(gpu_span) {
+typedef struct gpu_span {
     u64 before, after, snapshot; /* Fixed blocks. A tentative span has no `after`. */
     u32 count, snapshot_at, split, early, late, unused;
-};
+} gpu_span;
 
 /* Where a state's rows lie in their pages. Sizes are in bytes. */
-RECORD(gpu_rows) { u32 table, offset, part_size, tile_size, height, per_page, width, stride; };
+typedef struct gpu_rows {
+    u32 table, offset, part_size, tile_size, height, per_page, width, stride;
+} gpu_rows;
 
 /* A stack of matrices. `bands` lists the address of every band of every matrix. */
-RECORD(gpu_matrix) { u64 bands, codebook, scale, bias; u32 rows, units, tile_size, count; };
+typedef struct gpu_matrix {
+    u64 bands, codebook, scale, bias;
+    u32 rows, units, tile_size, count;
+} gpu_matrix;
 
-RECORD(gpu_gating) { u32 function; float limit_before, limit_after, limit_up, up_offset; };
-RECORD(gpu_logged) { gpu_value of[6]; };
+typedef struct gpu_gating {
+    u32 function;
+    float limit_before, limit_after, limit_up, up_offset;
+} gpu_gating;
 
-/* The arguments of each kernel, of at most 128 bytes. */
+typedef struct gpu_logged {
+    gpu_value of[6];
+} gpu_logged;
 
-RECORD(gpu_map_arguments) { gpu_value x, y; u32 function; float before, after, offset; };
-RECORD(gpu_binary_arguments) { gpu_value x, other, y; u32 multiplies, repeat; };
-RECORD(gpu_mix_arguments) { gpu_value x, factors, y; u32 inputs, outputs, transposed; PADDING };
-RECORD(gpu_copy_arguments) { gpu_value x, y; u32 pieces, size, x_step, y_step; };
-RECORD(gpu_dot_arguments) { gpu_value x, other, y; };
-RECORD(gpu_sinkhorn_arguments) { gpu_value x, y; u32 n_rows, iterations; float epsilon; PADDING };
-RECORD(gpu_embed_arguments) { gpu_value ids, y; gpu_matrix table; u32 width; float scale; u32 type; PADDING };
+/* The arguments of each kernel. */
 
-RECORD(gpu_norm_arguments) {
+typedef struct gpu_map_arguments {
+    gpu_value x, y;
+    u32 function;
+    float before, after, offset;
+} gpu_map_arguments;
+
+typedef struct gpu_binary_arguments {
+    gpu_value x, other, y;
+    u32 multiplies, repeat;
+} gpu_binary_arguments;
+
+typedef struct gpu_mix_arguments {
+    gpu_value x, factors, y;
+    u32 inputs, outputs, transposed;
+    u32 unused;
+} gpu_mix_arguments;
+
+typedef struct gpu_copy_arguments {
+    gpu_value x, y;
+    u32 pieces, size, x_step, y_step;
+} gpu_copy_arguments;
+
+typedef struct gpu_dot_arguments {
+    gpu_value x, other, y;
+} gpu_dot_arguments;
+
+typedef struct gpu_sinkhorn_arguments {
+    gpu_value x, y;
+    u32 n_rows, iterations;
+    float epsilon;
+    u32 unused;
+} gpu_sinkhorn_arguments;
+
+typedef struct gpu_embed_arguments {
+    gpu_value ids, y;
+    gpu_matrix table;
+    u32 width;
+    float scale;
+    u32 type;
+    u32 unused;
+} gpu_embed_arguments;
+
+typedef struct gpu_norm_arguments {
     gpu_value x, y, gate;
     u64 weight, bias;
     u32 kind, group, weight_size, gate_function;
     float epsilon;
-    PADDING
-};
+    u32 unused;
+} gpu_norm_arguments;
 
-RECORD(gpu_route_arguments) {
+typedef struct gpu_route_arguments {
     gpu_value x, given_ids, ids, weights;
     u64 bias, expert_scale;
     u32 function, groups, groups_used, groups_by_best, normalise;
     float scale;
-};
+} gpu_route_arguments;
 
 /* An item is one input of a product: a token, a piece of a token, or a token's choice of expert. */
-RECORD(gpu_sort_arguments) { gpu_value ids; u64 row_groups, members; u32 items, experts, size, capacity; };
+typedef struct gpu_sort_arguments {
+    gpu_value ids;
+    u64 row_groups, members;
+    u32 items, experts, size, capacity;
+} gpu_sort_arguments;
 
-RECORD(gpu_store_arguments) { gpu_value x; u64 rows; gpu_rows state; u32 parts; PADDING };
+typedef struct gpu_store_arguments {
+    gpu_value x;
+    u64 rows;
+    gpu_rows state;
+    u32 parts;
+    u32 unused;
+} gpu_store_arguments;
 
-RECORD(gpu_compress_arguments) {
+typedef struct gpu_compress_arguments {
     gpu_value y;
     u64 rows, bias;
     gpu_rows values, scores;
     u32 ratio, overlap;
-};
+} gpu_compress_arguments;
 
-RECORD(gpu_log_arguments) { gpu_logged inputs; u64 rows; u32 offset, restores; };
+typedef struct gpu_log_arguments {
+    gpu_logged inputs;
+    u64 rows;
+    u32 offset, restores;
+} gpu_log_arguments;
 
-RECORD(gpu_ngram_arguments) {
+typedef struct gpu_ngram_arguments {
     gpu_value x, y;
     u64 spans, multiplier, size, offset;
     u32 state, order, heads, boundary;
-};
-
-    /* clang-format on */
-
-#endif
+} gpu_ngram_arguments;

@@ -3,19 +3,33 @@
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#extension GL_KHR_memory_scope_semantics : require
 
-#define RECORD(name) struct name
-#define u32 uint
-#define u64 uint64_t
-#include "../../gpu/records/common.h"
+// Barriers order only memory that is qualified so. The first way costs nothing until one is met.
+#ifndef PLAIN
+#pragma use_vulkan_memory_model
+#define ORDERED nonprivate
+#else
+#define ORDERED coherent
+#endif
+
+// Nothing may write, during a launch, what it reads by a REFERENCE or a CONSTANT_ARRAY. That lets a
+// driver use scalar loads, and move them past barriers.
+#define REFERENCE                                                                                  \
+    layout(buffer_reference, std430, buffer_reference_align = 8) restrict readonly buffer
+#include "records.glsl"
 
 #define UNROLLED [[unroll]] for
 #define ROLLED [[dont_unroll]] for
 
-#define ARGUMENTS(type)                                                                            \
-    layout(push_constant) uniform Arguments { type a; }
+layout(push_constant) uniform Push { uint64_t arguments_address; };
+#define ARGUMENTS(type) type##_at a = type##_at(arguments_address)
+
 #define ARRAY(name, type, align)                                                                   \
-    layout(buffer_reference, std430, buffer_reference_align = align) buffer name { type at[]; }
+    layout(buffer_reference, std430, buffer_reference_align = align) ORDERED buffer name           \
+    {                                                                                              \
+        type at[];                                                                                 \
+    }
 #define CONSTANT_ARRAY(name, type, align)                                                          \
     layout(buffer_reference, std430, buffer_reference_align = align) restrict readonly buffer name \
     {                                                                                              \

@@ -3,41 +3,95 @@
 //
 // Before a shader is compiled for a device, the host forbids it to fuse or reorder any float sum or
 // product. So +, - and * round as on a CPU, with no need of `precise`. Nothing else of GLSL's does:
-// not `/`, sqrt, fma, exp, min or max of floats, nor packing halves.
+// not `/`, sqrt, fma, exp, min or max of floats, nor packing halves. And glslc works out constant
+// expressions in double precision.
+#ifndef MACHINE_GLSL
+#define MACHINE_GLSL
 
-// A variant's own constants are numbered from 0. The device's follow.
-layout(constant_id = 16) const uint LANES = 1; // In a subgroup, which is full: from 4 to 64.
-layout(constant_id = 17) const bool FUSES = true;
-
-// Groups have one dimension. Thread t is lane t % LANES of its subgroup.
-uint thread()
-{
-#ifdef PLAIN
-    return gl_LocalInvocationID.x;
-#else
-    return gl_SubgroupID * LANES + gl_SubgroupInvocationID;
+#ifndef PLAIN
+#extension GL_EXT_spirv_intrinsics : require
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_KHR_shader_subgroup_ballot : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#extension GL_KHR_shader_subgroup_vote : require
 #endif
+
+// A variant's own constants are numbered from 0. The device's follow, as kernels.c lists them.
+layout(constant_id = 16) const uint LANES = 1;    // From 4 to 64; or 1 if PLAIN.
+layout(constant_id = 17) const bool FUSES = true; // False where `fused` is emulated.
+layout(constant_id = 18) const
+    bool KEEPS_HALVES = true;                    // It promises not to flush their denormals.
+layout(constant_id = 19) const uint INT8_M = 16; // The shapes of its matrices.
+layout(constant_id = 20) const uint INT8_N = 16;
+layout(constant_id = 21) const uint INT8_K = 16;
+layout(constant_id = 22) const uint F16_M = 16;
+layout(constant_id = 23) const uint F16_N = 16;
+layout(constant_id = 24) const uint F16_K = 16;
+
+// Groups have one dimension, and a multiple of LANES threads. Thread t is lane t % LANES of
+// subgroup t / LANES. All the lanes of a subgroup must call a function that is about lanes.
+#ifndef PLAIN
+uint lane() { return gl_SubgroupInvocationID; }
+uint subgroup() { return gl_SubgroupID; }
+
+#define shuffle(x, from) subgroupShuffle(x, from)
+#define shuffle_xor(x, mask) subgroupShuffleXor(x, mask)
+#define same(x) subgroupBroadcastFirst(x) // Tells the driver that all lanes have the same x.
+#define any_lane(x) subgroupAny(x)
+#define sum_of_lanes(x) subgroupAdd(x) // Of integers, since it has no fixed order.
+#define sum_of_earlier_lanes(x) subgroupExclusiveAdd(x)
+
+// Orders a subgroup's use of shared memory.
+void subgroup_barrier()
+{
+    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared,
+                   gl_SemanticsAcquireRelease);
 }
 
+// Orders a group's use of all memory. barrier() orders only its use of shared memory.
+void memory_barrier()
+{
+    controlBarrier(
+        gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
+        gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible);
+}
+
+// OpSDot, which glslc has had a name for only since 2025.
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [ 6018, 6019 ],
+                  id = 4450) int packed_dot(uint x, uint y, spirv_literal int format);
+
 // Of signed bytes.
+int dot4(uint x, uint y, int sum) { return sum + packed_dot(x, y, 0); }
+
+#else
+uint lane() { return 0; }
+uint subgroup() { return gl_LocalInvocationID.x; }
+
+#define shuffle(x, from) (x)
+#define shuffle_xor(x, mask) (x)
+#define same(x) (x)
+#define any_lane(x) (x)
+#define sum_of_lanes(x) (x)
+#define sum_of_earlier_lanes(x) ((x)*0)
+
+void subgroup_barrier() {}
+
+void memory_barrier()
+{
+    groupMemoryBarrier();
+    barrier();
+}
+
 int dot4(uint x, uint y, int sum)
 {
     UNROLLED (int i = 0; i < 32; i += 8)
         sum += bitfieldExtract(int(x), i, 8) * bitfieldExtract(int(y), i, 8);
     return sum;
 }
+#endif
 
-// Each is rounded as on a CPU, denormals included.
-float fused(float x, float y, float z) { return fma(x, y, z); }
-float divide(float x, float y) { return x / y; }
-float square_root(float x) { return sqrt(x); }
-vec2 from_f16_pair(uint pair) { return unpackHalf2x16(pair); }
-float from_f16(uint low_half) { return from_f16_pair(low_half).x; }
-uint to_f16_pair(float low, float high) { return packHalf2x16(vec2(low, high)); } // Does not clamp.
+uint thread() { return subgroup() * LANES + lane(); }
 
-// Orders a group's use of all memory. barrier() orders only its use of shared memory.
-void memory_barrier()
-{
-    groupMemoryBarrier();
-    barrier();
-}
+#include "rounding.glsl"
+
+#endif
