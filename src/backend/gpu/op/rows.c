@@ -1,5 +1,8 @@
 /* The ops that store rows of state, and pool them. */
 #include "backend/gpu/backend.h"
+#include "backend/gpu/records/jobs.h"
+
+_Static_assert(sizeof(gpu_row_job) == GPU_ROW_JOB_BYTES, "shaders step through jobs by this");
 
 static void prepare_store(cria_gpu_backend *g, cria_gpu_step *step)
 {

@@ -44,6 +44,8 @@ typedef struct gpu_row_job {
     } arguments;
 } gpu_row_job;
 
+enum { GPU_ROW_JOB_BYTES = 136 }; /* For shaders, which have no unions. */
+
 /* The grid is rows by slices. There is more than one slice only if every job is a map, binary,
  * copy or convolution, and none waits; or if the only job is a gather. */
 typedef struct gpu_rows_arguments {

@@ -22,8 +22,17 @@
 #define UNROLLED [[unroll]] for
 #define ROLLED [[dont_unroll]] for
 
-layout(push_constant) uniform Push { uint64_t arguments_address; };
+layout(push_constant) uniform Push
+{
+    uint64_t arguments_address;
+    uint first_x, first_y, first_z;
+};
 #define ARGUMENTS(type) type##_at a = type##_at(arguments_address)
+
+// The host may cut a launch's grid into several dispatches.
+uint group_x() { return first_x + gl_WorkGroupID.x; }
+uint group_y() { return first_y + gl_WorkGroupID.y; }
+uint group_z() { return first_z + gl_WorkGroupID.z; }
 
 #define ARRAY(name, type, align)                                                                   \
     layout(buffer_reference, std430, buffer_reference_align = align) ORDERED buffer name           \
@@ -48,6 +57,10 @@ CONSTANT_ARRAY(ConstantHalves, uint16_t, 2);
 CONSTANT_ARRAY(Longs, uint64_t, 8);
 CONSTANT_ARRAY(Rows, gpu_row, 8);
 CONSTANT_ARRAY(Spans, gpu_span, 8);
+
+// Of less than 4 GiB. Unlike an index, an offset of 32 bits can become part of the access.
+#define FLOAT_AT(address, i) Floats((address) + 4 * (i)).at[0]
+#define WORD_AT(address, i) Words((address) + 4 * (i)).at[0]
 
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)

@@ -7,8 +7,8 @@
 
 const uint SUM_LANES = 16;
 
-// A run is `count` neighbouring threads, a constant power of two. One that is wider than a subgroup
-// talks through shared memory, so the whole group, of at most 256, must call what follows together.
+// A run is `count` neighbouring threads, a power of two. One that is wider than a subgroup talks
+// through shared memory, so the whole group, of at most 256, must call what follows together.
 #ifdef PLAIN
 #define WITHIN_SUBGROUP(count) false
 #else
@@ -17,34 +17,51 @@ const uint SUM_LANES = 16;
 
 shared uint exchanged[256];
 
-// The `x` of thread `from` of this thread's run.
-uint from_run(uint x, uint from, uint count)
+// Lets the threads of each run take each other's `x`, until the next offer.
+void offer(uint x, uint count)
+{
+    if (WITHIN_SUBGROUP(count)) return;
+    barrier();
+    exchanged[thread()] = x;
+    barrier();
+}
+
+// What thread `from` of this thread's run offered. `x` is this one's own offer.
+uint take(uint x, uint from, uint count)
 {
     const uint other = (thread() & ~(count - 1)) + from;
 #ifndef PLAIN
     if (WITHIN_SUBGROUP(count)) return subgroupShuffle(x, other % LANES);
 #endif
-    barrier();
-    exchanged[thread()] = x;
-    barrier();
     return exchanged[other];
 }
 
-float from_run(float x, uint from, uint count)
+uint from_run(uint x, uint from, uint count)
 {
-    return uintBitsToFloat(from_run(floatBitsToUint(x), from, count));
+    offer(x, count);
+    return take(x, from, count);
 }
 
-// The `x` of thread thread() ^ `bit`, a constant power of two.
+// The `x` of thread thread() ^ `bit`, a power of two.
 uint across(uint x, uint bit)
 {
 #ifndef PLAIN
     if (WITHIN_SUBGROUP(2 * bit)) return subgroupShuffleXor(x, bit);
 #endif
-    barrier();
-    exchanged[thread()] = x;
-    barrier();
+    offer(x, 2 * bit);
     return exchanged[thread() ^ bit];
+}
+
+void offer(float x, uint count) { offer(floatBitsToUint(x), count); }
+
+float take(float x, uint from, uint count)
+{
+    return uintBitsToFloat(take(floatBitsToUint(x), from, count));
+}
+
+float from_run(float x, uint from, uint count)
+{
+    return uintBitsToFloat(from_run(floatBitsToUint(x), from, count));
 }
 
 float across(float x, uint bit) { return uintBitsToFloat(across(floatBitsToUint(x), bit)); }
@@ -64,12 +81,9 @@ float total_of_lanes(float x)
         UNROLLED (uint i = 0; i < 4; i++) x += across(x, 8 >> i);
         return x;
     }
-    barrier();
-    exchanged[thread()] = floatBitsToUint(x);
-    barrier();
+    offer(x, SUM_LANES);
     float lanes[SUM_LANES];
-    UNROLLED (uint i = 0; i < SUM_LANES; i++)
-        lanes[i] = uintBitsToFloat(exchanged[(thread() & ~15u) + i]);
+    UNROLLED (uint i = 0; i < SUM_LANES; i++) lanes[i] = take(x, i, SUM_LANES);
     return total(lanes);
 }
 
@@ -81,11 +95,8 @@ float largest_of_lanes(float x, uint count)
             if (32 >> i < count) x = larger(across(x, 32 >> i), x);
         return x;
     }
-    barrier();
-    exchanged[thread()] = floatBitsToUint(x);
-    barrier();
-    ROLLED (uint i = 0; i < count; i++)
-        x = larger(uintBitsToFloat(exchanged[(thread() & ~(count - 1)) + i]), x);
+    offer(x, count);
+    ROLLED (uint i = 0; i < count; i++) x = larger(take(x, i, count), x);
     return x;
 }
 
