@@ -11,21 +11,21 @@ enum {
 
 static cria_attention_shape shape(const cria_device *device, cria_gpu_heads heads, bool many)
 {
-#define FAST(name, queries, key_size, value_size, resident)                                        \
-    {{{#name}, queries}, key_size, value_size},
-    static const struct {
-        cria_attention_shape shape;
-        u32 key_size, value_size;
-    } fast[] = {GPU_FAST_ATTENTION(FAST)};
+#define FAST(name, queries, key_size, value_size, resident) {#name, queries, key_size, value_size},
+    static const struct kernel {
+        const char *name;
+        u32 queries, key_size, value_size;
+    } fast[] = {GPU_FAST_ATTENTION(FAST)},
+      exact[] = {{"attention_few", GPU_EXACT_FEW}, {"attention_many", GPU_EXACT_MANY}};
+    const struct kernel *chosen = &exact[many];
     (void)device;
-    for (size_t i = 1; heads.may_round && i < CRIA_COUNT(fast); i++)
+    for (size_t i = CRIA_COUNT(fast); heads.may_round && --i > 0;)
         if (heads.key_size <= fast[i].key_size && heads.value_size <= fast[i].value_size)
-            return fast[many ? i : 0].shape;
-    return many ? (cria_attention_shape){{"attention_many"}, GPU_EXACT_MANY}
-                : (cria_attention_shape){{"attention_few"}, GPU_EXACT_FEW};
+            chosen = &fast[many ? i : 0];
+    return (cria_attention_shape){{chosen->name}, {"attention_fold"}, chosen->queries};
 }
 
-static cria_variant scoring(const cria_device *device, cria_type keys, u32 heads)
+static cria_variant scoring(const cria_device *device, const cria_gpu_place *keys, u32 heads)
 {
     (void)device;
     (void)keys;
@@ -41,4 +41,4 @@ static u32 prefetch(const cria_device *device, const gpu_rows *keys, bool many, 
     return stacked && !many && keys->part_size <= SMALL_PAGE ? GPU_PREFETCH_IN_TURN : 0;
 }
 
-const cria_attention_calls cria_cuda_attention = {shape, scoring, prefetch, .folded_units = 4};
+const cria_attention_calls cria_cuda_attention = {shape, scoring, prefetch};

@@ -1,27 +1,72 @@
-/* Chooses the shaders of attention and its indexer, and their constants. */
+/* Chooses the shaders of attention and its indexer, and their constants. The shapes come from
+ * counts of registers and bytes, not from timings. */
 #include "backend/gpu/op/attention.h"
 #include "backend/vulkan/device.h"
 
-enum { EXACT_FEW = 8, EXACT_MANY = 32 };
+enum { KEY_TYPE, KEY_SIZE, QUERIES, VALUE_TYPE, VALUE_SIZE, HEEDS_COUNTERS, RUN };
+enum { EXACT_FEW = 8, EXACT_MANY = 32, MOST_QUERIES = 64 };
+enum { MODEST_SHARED = 42 << 10 }; /* Three such groups fit a pair of Radeon's compute units. */
 
-/* How many columns of values a group takes at a time. */
-static u32 width_of(cria_gpu_heads heads)
+/* What attention/fragments.glsl and attend.glsl declare, with a little to spare. */
+static u32 shared_bytes(const cria_device *device, cria_gpu_heads heads, u32 queries, u32 run)
 {
-    return heads.value_size <= 64 ? 64 : 128;
+    const cria_matrix_shape matrices = device->f16_matrices;
+    const u32 lanes = device->matrix_lanes, width = heads.value_size <= 64 ? 64 : 128;
+    const u32 panel = CRIA_MAX(lanes * width / GPU_SEGMENT, matrices.m);
+    const u32 keys = lanes * (run + 1), values = lanes * run * 8 / panel * (panel / 8 | 1);
+    const u32 block = CRIA_MAX(CRIA_MAX(keys, values), matrices.m * matrices.n / 4);
+    const u32 query = CRIA_ROUND_UP(heads.key_size, GPU_UNIT) / 8 + GPU_SEGMENT / 8 + 2;
+    return 16 * (queries * query + GPU_SEGMENT / lanes * block) + 20 * queries + 1280;
+}
+
+/* A thread has a score for each query, and a share of its whole. Narrow subgroups are Intel's,
+ * whose lanes have fewer registers. */
+static u32 most_queries(const cria_device *device, cria_gpu_heads heads)
+{
+    const u32 sums = device->matrix_lanes >= 32 ? 160 : 64;
+    const u32 queries = sums / (1 + CRIA_CEIL_DIV(heads.value_size, GPU_SEGMENT));
+    return CRIA_MIN(queries, MOST_QUERIES) / 16 * 16;
+}
+
+/* Few queries leave room for longer runs of loads. Many share each row, and two tiles of them are
+ * worth a group that crowds out others. False if no shape fits, whatever `many` is. */
+static bool fit_matrices(const cria_device *device, cria_gpu_heads heads, bool many, u32 *constants)
+{
+    const u32 all = device->shared_memory, modest = CRIA_MIN(all, MODEST_SHARED);
+    const u32 least = device->f16_matrices.n;
+    if (heads.value_size > 512 || shared_bytes(device, heads, least, 2) > all) return false;
+    u32 queries = many ? CRIA_MAX(most_queries(device, heads), least) : least;
+    while (queries > least && shared_bytes(device, heads, queries, queries > 32 ? 4 : 2) >
+                                  (queries > 32 ? modest : all))
+        queries -= least;
+    u32 run = many || CRIA_CEIL_DIV(heads.key_size, GPU_UNIT) % 2 ? 4 : 8;
+    while (run > 2 && shared_bytes(device, heads, queries, run) > (run > 4 ? modest : all))
+        run /= 2;
+    constants[QUERIES] = queries;
+    constants[RUN] = run;
+    return true;
 }
 
 static cria_attention_shape shape(const cria_device *device, cria_gpu_heads heads, bool many)
 {
-    (void)device;
-    const u32 queries = many ? EXACT_MANY : EXACT_FEW;
-    return (cria_attention_shape){
-        {"attention", {heads.key_type, heads.value_type, queries, width_of(heads)}}, queries};
+    const bool plain = cria_op_is_plain(device, CRIA_OP_ATTENTION);
+    cria_variant kernel = {"attention",
+                           {heads.key_type, heads.key_size, many ? EXACT_MANY : EXACT_FEW,
+                            heads.value_type, heads.value_size, !many},
+                           plain};
+    if (heads.may_round && device->f16_matrices.m &&
+        fit_matrices(device, heads, many, kernel.constants))
+        kernel.name = "attention_matrices";
+    const cria_variant fold = {"attention_fold", {[VALUE_SIZE] = heads.value_size}, plain};
+    return (cria_attention_shape){kernel, fold, kernel.constants[QUERIES]};
 }
 
-static cria_variant scoring(const cria_device *device, cria_type keys, u32 heads)
+static cria_variant scoring(const cria_device *device, const cria_gpu_place *keys, u32 heads)
 {
-    (void)device;
-    return (cria_variant){"select", {keys, 0, heads <= 2 * EXACT_FEW ? EXACT_FEW : EXACT_MANY}};
+    return (cria_variant){
+        "select",
+        {keys->type->type, keys->rows.width, heads <= 2 * EXACT_FEW ? EXACT_FEW : EXACT_MANY},
+        cria_op_is_plain(device, CRIA_OP_SELECT)};
 }
 
-const cria_attention_calls cria_vulkan_attention = {shape, scoring, .folded_units = 8};
+const cria_attention_calls cria_vulkan_attention = {shape, scoring};

@@ -75,7 +75,7 @@ static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
     uint64_t used = 0;
     for (int size = FEW; size <= MANY; size++)
         step->kernels[size] = cria_gpu_kernel(&g->gpu, shape_for(g, op, size).variant);
-    step->kernels[FOLD] = CRIA_KERNEL(g, attention_fold, 0);
+    step->kernels[FOLD] = cria_gpu_kernel(&g->gpu, shape_for(g, op, FEW).fold);
     step->data[SINKS] = cria_gpu_floats(g, op->attention.sinks, (size_t)op->attention.heads);
     step->data[PIECES] = cria_gpu_cut(g, &used, pieces * piece_size(op));
     step->data[MASSES] = cria_gpu_cut(g, &used, pieces * 2 * sizeof(float));
@@ -181,8 +181,8 @@ static void attend(cria_gpu_backend *g, const cria_gpu_step *step, bool early, u
     const int size = make_tiles(g, step->op, &a);
     const u32 tiles = (a.last_tokens + 1) * CRIA_CEIL_DIV(a.group, a.tile_heads),
               parts = a.heads / a.group;
-    const u32 folders = CRIA_CEIL_DIV(
-        a.tile_tokens * a.tile_heads * CRIA_CEIL_DIV(a.value_size, GPU_UNIT), api->folded_units);
+    const u32 folders =
+        CRIA_CEIL_DIV(a.tile_tokens * a.tile_heads * CRIA_CEIL_DIV(a.value_size, GPU_UNIT), 4);
     const u32 segments =
         CRIA_MAX(most_segments(g, step->op, cria_gpu_context(g), a.tile_tokens), 1);
     a.count = segments;

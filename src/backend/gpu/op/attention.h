@@ -12,7 +12,7 @@ typedef struct cria_gpu_heads {
 } cria_gpu_heads;
 
 typedef struct cria_attention_shape {
-    cria_variant variant;
+    cria_variant variant, fold;
     u32 queries; /* In a tile. */
 } cria_attention_shape;
 
@@ -20,10 +20,9 @@ typedef struct cria_attention_shape {
 typedef struct cria_attention_calls {
     /* The shapes for few and for `many` queries give the same bits. The first heeds `counters`. */
     cria_attention_shape (*shape)(const cria_device *device, cria_gpu_heads heads, bool many);
-    cria_variant (*scoring)(const cria_device *device, cria_type keys, u32 heads);
+    cria_variant (*scoring)(const cria_device *device, const cria_gpu_place *keys, u32 heads);
     /* Optional. `bytes` is what the op reads in all. */
     u32 (*prefetch)(const cria_device *device, const gpu_rows *keys, bool many, uint64_t bytes);
-    u32 folded_units; /* By a group of "attention_fold". */
 } cria_attention_calls;
 
 static inline const cria_attention_calls *cria_gpu_attention_calls(const cria_gpu_backend *g)

@@ -30,9 +30,9 @@ static uint64_t capacity(const cria_gpu_backend *g, const cria_select_op *op)
 static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_select_op *op = &step->op->select;
-    step->kernels[SCORE] =
-        cria_gpu_kernel(&g->gpu, cria_gpu_attention_calls(g)->scoring(
-                                     &g->gpu.info, g->places[op->keys].type->type, (u32)op->heads));
+    step->kernels[SCORE] = cria_gpu_kernel(
+        &g->gpu,
+        cria_gpu_attention_calls(g)->scoring(&g->gpu.info, &g->places[op->keys], (u32)op->heads));
     step->kernels[BEST] = CRIA_KERNEL(g, select_best, 0);
     step->data[0] = cria_gpu_cut(g, &(uint64_t){0}, capacity(g, op) * sizeof(u32));
 }
