@@ -2,6 +2,7 @@
  * on disk. The file is the driver's own bytes, which carry its version, and then their XXH3 hash,
  * since drivers do not survive a damaged cache. Failing to read or write it only costs time. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -127,6 +128,16 @@ static int create_pipeline(cria_gpu_device *d, VkShaderModule module, const cria
     return d->vk.CreateComputePipelines(d->device, d->cache, 1, &info, NULL, out);
 }
 
+static void name_module(cria_gpu_device *d, VkShaderModule module, const char *variant, bool plain)
+{
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s%s", variant, plain ? "_plain" : "");
+    const VkDebugUtilsObjectNameInfoEXT info = {VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
+                                                NULL, VK_OBJECT_TYPE_SHADER_MODULE,
+                                                (uint64_t)module, name};
+    if (d->vk.name_object) d->vk.name_object(d->device, &info);
+}
+
 int cria_vulkan_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipeline *out)
 {
     *out = VK_NULL_HANDLE;
@@ -145,6 +156,7 @@ int cria_vulkan_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipe
                              : d->vk.CreateShaderModule(d->device, &info, NULL, &module);
     cria_buffer_free(&code);
     if (result != VK_SUCCESS) return result;
+    name_module(d, module, variant->name, lanes == 1);
     result = create_pipeline(d, module, variant, lanes, out);
     d->vk.DestroyShaderModule(d->device, module, NULL);
     return result;

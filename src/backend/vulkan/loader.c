@@ -3,6 +3,25 @@
 
 #include "base/os/library.h"
 
+/* With the extension by which kernels have names in profilers, if there is one. */
+static VkResult create_instance(cria_vulkan *vk)
+{
+    const PFN_vkCreateInstance create = (PFN_vkCreateInstance)vk->find(NULL, "vkCreateInstance");
+    const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                           .pApplicationName = "cria",
+                                           .apiVersion = VK_API_VERSION_1_2};
+    VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pApplicationInfo = &application, .enabledExtensionCount = 1,
+                                 .ppEnabledExtensionNames =
+                                     &(const char *){VK_EXT_DEBUG_UTILS_EXTENSION_NAME}};
+    const VkResult result = create(&info, NULL, &vk->instance);
+    if (result == VK_SUCCESS)
+        vk->name_object = (PFN_vkSetDebugUtilsObjectNameEXT)vk->find(
+            vk->instance, "vkSetDebugUtilsObjectNameEXT");
+    info.enabledExtensionCount = 0;
+    return result == VK_ERROR_EXTENSION_NOT_PRESENT ? create(&info, NULL, &vk->instance) : result;
+}
+
 cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err)
 {
     *vk = (cria_vulkan){0};
@@ -15,13 +34,7 @@ cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err)
                          "%s is missing; install Vulkan's loader and your GPU's driver",
                          library.file);
     vk->find = find;
-    const VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                           .pApplicationName = "cria",
-                                           .apiVersion = VK_API_VERSION_1_2};
-    const VkInstanceCreateInfo info = {VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                       .pApplicationInfo = &application};
-    VkResult result =
-        ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &vk->instance);
+    VkResult result = create_instance(vk);
     if (result == VK_SUCCESS) {
 #define LOAD(name)                                                                                 \
     vk->name = (PFN_vk##name)find(vk->instance, "vk" #name);                                       \

@@ -56,6 +56,7 @@
 typedef struct cria_vulkan {
     VkInstance instance;
     PFN_vkGetInstanceProcAddr find;
+    PFN_vkSetDebugUtilsObjectNameEXT name_object; /* May be NULL. */
     VkPhysicalDevice physical[CRIA_MAX_DEVICES];
     uint32_t n_physical;
 #define CRIA_MEMBER(name) PFN_vk##name name;
