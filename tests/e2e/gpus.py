@@ -50,6 +50,31 @@ class WithDrivers:
     def __call__(self, *args, env=None, timeout=3600, **options):
         return self.cria(*args, env=self.env | (env or {}), timeout=timeout, **options)
 
+    def start(self, *args, env=None, **options):
+        return self.cria.start(*args, env=self.env | (env or {}), **options)
+
+
+class WithShim(WithDrivers):
+    """The same, behind tests/stand_in/vulkan, on the system's lavapipe unless a driver is given.
+
+    A control is one of the variables in its shim.h, such as `lose_at=7`.
+    """
+
+    def __init__(self, cria, *manifests, **controls):
+        super().__init__(cria, *manifests or [manifest("lvp")])
+        folder = cria.path.parent / "stand-in" / "vulkan"
+        if not (folder / "libvulkan.so.1").is_file():
+            pytest.fail(f"{folder} lacks libvulkan.so.1; run make test")
+        self.env["LD_LIBRARY_PATH"] = str(folder)
+        if "kind" in controls:
+            controls = {"memory": 8 << 30, "borrowed": 8 << 30} | controls
+        self.env |= {f"CRIA_SHIM_{name.upper()}": str(v) for name, v in controls.items()}
+
+    def __call__(self, *args, **options):
+        done = super().__call__(*args, **options)
+        assert "stand-in: " not in str(done.stderr), done.stderr
+        return done
+
 
 class WithStandIn:
     """The program, seeing two devices of that architecture, whose names are `first` and `second`.

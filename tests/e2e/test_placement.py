@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from e2e.gpus import PORTABLE, WithDrivers, WithStandIn, manifest, read_trace
+from e2e.gpus import PORTABLE, WithShim, WithStandIn, read_trace
 from e2e.serving import Server
 from e2e.test_ranks import MPIRUN
 from triangle.gguf_file import File
@@ -45,14 +45,18 @@ def taken(device):
     return device["weights"] + device["scratch"]
 
 
-def unified(machine, set_aside, borrowed, **more):
+def unified(machine, set_aside, borrowed):
     """Adds tests/stand_in/unified.c to a machine."""
-    loaders = sorted(Path("/usr").glob("lib*/*/libvulkan.so.1")) or ["libvulkan.so.1"]
-    settings = {"set_aside": set_aside, "borrowed": borrowed, "loader": loaders[0]} | more
-    machine.env |= {f"CRIA_UNIFIED_{name.upper()}": str(v) for name, v in settings.items()}
+    machine.env["CRIA_UNIFIED_SET_ASIDE"] = str(set_aside)
+    machine.env["CRIA_UNIFIED_BORROWED"] = str(borrowed)
     machine.env["LD_PRELOAD"] = str(machine.path.parent / "stand-in" / "unified.so")
     machine.env["ASAN_OPTIONS"] = machine.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
     return machine
+
+
+def radeon_in_the_processor(cria, set_aside, borrowed):
+    machine = WithShim(cria, kind="integrated", memory=set_aside, borrowed=borrowed)
+    return unified(machine, set_aside, borrowed)
 
 
 def serve(machine, model, *flags):
@@ -269,7 +273,7 @@ def test_hip_borrows_what_does_not_fit_in_the_memory_set_aside(cria, tiny, tmp_p
 
 def test_memory_that_is_only_the_machine_s_is_counted_once(cria, full):
     spark = WithStandIn(cria, devices=1, integrated=1, memory=128 * GIB)
-    intel = unified(WithDrivers(cria, manifest("lvp")), 0, 128 * GIB, intel=1)
+    intel = WithShim(cria, kind="integrated", vendor=0x8086, memory=0, borrowed=128 * GIB)
     for machine, name in ((spark, "CUDA0"), (intel, "Vulkan0")):
         roomy, tight = (plan(machine, full, "--memory", m, "-dev", name) for m in ("120G", "60G"))
         assert roomy["CPU"]["lent"] == taken(roomy[name]) > 103 * GIB
@@ -277,13 +281,13 @@ def test_memory_that_is_only_the_machine_s_is_counted_once(cria, full):
 
 
 def test_vulkan_uses_what_is_set_aside_beside_the_machine_s_memory(cria, full, tiny):
-    halo = unified(WithDrivers(cria, manifest("lvp")), 96 * GIB, 16 * GIB)
+    halo = radeon_in_the_processor(cria, 96 * GIB, 16 * GIB)
     planned = plan(halo, full, "--memory", "30G", "-dev", "Vulkan0")
     assert planned["CPU"]["holds"] == "embeddings" and planned["context"] == 131072
     assert planned["CPU"]["lent"] == taken(planned["Vulkan0"]) - 96 * GIB
 
     # It takes more than --memory, and more than its local heap and what it may borrow together.
-    small = unified(WithDrivers(cria, manifest("lvp")), 330 * MIB, 40 * MIB)
+    small = radeon_in_the_processor(cria, 330 * MIB, 40 * MIB)
     flags = "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-dev", "Vulkan0", "--memory", "20M", "-v"
     wanted = "-m", tiny("llama"), "-ctk", "f32", "-ctv", "f32", "-c", 240000
     planned = plan(small, *wanted[1:], *flags[-5:-1])

@@ -17,15 +17,23 @@ endfunction()
 add_driver(cuda .so.1 0 libnccl.so.2)
 add_driver(amdhip64 .so.6 1 librccl.so.1)
 
-# Its name inside is the loader's, so that once it is preloaded, it is what a program opens.
 add_library(stand_in_unified MODULE unified.c)
 set_target_properties(stand_in_unified PROPERTIES PREFIX "" OUTPUT_NAME unified)
 target_link_libraries(stand_in_unified PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(stand_in_drivers stand_in_unified)
-if(vulkan_is_recent)
-    target_compile_definitions(stand_in_unified PRIVATE VULKAN=1)
-    target_include_directories(stand_in_unified PRIVATE ${vulkan_includes})
-    target_link_options(stand_in_unified PRIVATE LINKER:-soname,libvulkan.so.1)
+
+find_library(CRIA_VULKAN_LOADER libvulkan.so.1)
+if(vulkan_is_recent AND CRIA_VULKAN_LOADER)
+    file(GLOB shim_sources CONFIGURE_DEPENDS vulkan/*.c)
+    add_library(stand_in_vulkan MODULE ${shim_sources})
+    set_target_properties(stand_in_vulkan PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/vulkan)
+    target_compile_definitions(stand_in_vulkan PRIVATE REAL_LOADER="${CRIA_VULKAN_LOADER}")
+    target_compile_options(stand_in_vulkan PRIVATE -O2 -Wno-unused-parameter)
+    target_include_directories(stand_in_vulkan PRIVATE ${vulkan_includes})
+    target_link_libraries(stand_in_vulkan PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+    target_link_options(stand_in_vulkan PRIVATE LINKER:-z,nodelete)
+    add_dependencies(stand_in_drivers stand_in_vulkan)
 endif()
 
 add_compile_options(-march=native)
