@@ -3,7 +3,8 @@
 // first the queries and then their weights, with -1 for a row that a query does not see.
 #include "common.glsl"
 #include "machine.glsl"
-#include "attention/segment.glsl"
+#include "arrival.glsl"
+#include "segment.glsl"
 #include "attention/attend.glsl"
 #include "attention/dots.glsl"
 

@@ -2,7 +2,7 @@
 // Folds a wave's pieces, with a thread for each column of each of a tile's queries.
 #include "common.glsl"
 #include "machine.glsl"
-#include "attention/segment.glsl"
+#include "segment.glsl"
 #include "attention/tile.glsl"
 #include "attention/fold.glsl"
 

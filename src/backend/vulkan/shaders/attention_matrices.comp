@@ -8,7 +8,8 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #include "common.glsl"
 #include "machine.glsl"
-#include "attention/segment.glsl"
+#include "arrival.glsl"
+#include "segment.glsl"
 #include "attention/attend.glsl"
 #include "attention/fragments.glsl"
 #include "attention/weights.glsl"

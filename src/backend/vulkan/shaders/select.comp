@@ -3,7 +3,7 @@
 // token and a block of rows, with QUERIES of its heads at a time.
 #include "common.glsl"
 #include "machine.glsl"
-#include "attention/segment.glsl"
+#include "segment.glsl"
 
 ARGUMENTS(gpu_score_arguments);
 

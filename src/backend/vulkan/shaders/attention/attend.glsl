@@ -1,5 +1,4 @@
 // The course of a group, which the exact kernel and the one on matrix units share.
-#include "../arrival.glsl"
 #include "tile.glsl"
 #include "fold.glsl"
 

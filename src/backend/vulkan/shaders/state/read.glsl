@@ -1,10 +1,9 @@
 // Reads rows of state, an octet of eight values at a time. `type` is a specialization constant.
 // Fetching is apart from decoding, so that a thread can work while its next octets are on the way.
+// It follows types.glsl.
 #ifndef STATE_READ_GLSL
 #define STATE_READ_GLSL
 
-#define CACHE_TYPES_ONLY
-#include "../types.glsl"
 #include "place.glsl"
 
 CONSTANT_ARRAY(ConstantPairs, uvec2, 8);

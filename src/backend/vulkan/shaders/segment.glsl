@@ -1,6 +1,8 @@
 // What the kernels on rows of state are built for. A group has a thread for each row of a segment.
-#include "../sums.glsl"
-#include "../state/read.glsl"
+#define CACHE_TYPES_ONLY
+#include "sums.glsl"
+#include "types.glsl"
+#include "state/read.glsl"
 
 layout(local_size_x = GPU_SEGMENT) in;
 layout(constant_id = 0) const uint KEY_TYPE = 0;
