@@ -10,6 +10,7 @@
 #include "arch/arch.h"
 #include "backend/cpu/levels.h"
 #include "backend/cuda/device.h"
+#include "backend/gpu/commands.h"
 #include "backend/gpu/experts/experts.h"
 #include "place/check/trial.h"
 #include "place/context.h"
@@ -31,7 +32,8 @@ static void must(cria_status status)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 extern __typeof__(cria_gpu_deal) __real_cria_gpu_deal, __wrap_cria_gpu_deal;
-extern __typeof__(cria_gpu_begin_sharing) __real_cria_gpu_begin_sharing, __wrap_cria_gpu_begin_sharing;
+extern __typeof__(cria_gpu_begin_sharing) __real_cria_gpu_begin_sharing,
+    __wrap_cria_gpu_begin_sharing;
 extern __typeof__(cria_kernels_init) __real_cria_kernels_init, __wrap_cria_kernels_init;
 extern __typeof__(cria_gpu_divide) __wrap_cria_gpu_divide;
 extern __typeof__(cria_ram_experts_run) __real_cria_ram_experts_run, __wrap_cria_ram_experts_run;
@@ -101,9 +103,9 @@ cria_status __wrap_cria_ram_experts_run(cria_ram_experts *ram, const cria_ram_la
                                         cria_op_profile *work, cria_error *why)
 {
     const cria_gpu_backend *g = (void *)((char *)ram - offsetof(cria_gpu_backend, ram));
-    if (g->gpu.device->n_commands) return cria_fail(why, CRIA_IO, "the GPU was left idle");
+    if (g->gpu.run->n_commands) return cria_fail(why, CRIA_IO, "the GPU was left idle");
     overlapped += g->experts->deal.groups_done > 0;
-    passed += g->gpu.device->latest->order.step > g->gpu.order.step;
+    passed += g->gpu.run->latest->order.step > g->gpu.order.step;
     return __real_cria_ram_experts_run(ram, layer, shared, tokens, round, work, why);
 }
 

@@ -1,52 +1,15 @@
 /* An open device of either vendor, and its calls of gpu/device.h. */
 #pragma once
 
-#include <xxhash.h>
-
 #include "backend/cuda/api.h"
 #include "backend/cuda/code.h"
 
-enum { CUDA_MODULES = 64, CUDA_COMMANDS = 8192, CUDA_COMMAND_BYTES = 2 << 20, CUDA_GRAPHS = 2048 };
-
-/* How a kernel takes its dispatches: one to a launch, or as jobs (records/jobs.h). */
-typedef enum cuda_form { CUDA_ALONE, CUDA_ROWS, CUDA_FEW } cuda_form;
+enum { CUDA_MODULES = 64 };
 
 struct cria_gpu_code {
     void *function;
     uint32_t threads, shared;
-    cuda_form form;
-    uint32_t kind, constant; /* Of a row job. */
 };
-
-/* A dispatch that waits to be submitted. It has no padding, since its bytes are hashed. */
-typedef struct cuda_command {
-    cria_kernel kernel;
-    uint32_t grid[3];
-    uint32_t size;  /* Of its arguments. */
-    uint32_t level; /* Neighbouring jobs that may run side by side have the same. */
-    cria_gpu_order order;
-    uint64_t arguments[];
-} cuda_command;
-
-/* Commands that share a launch are a list. */
-typedef struct cuda_member {
-    const cuda_command *command;
-    struct cuda_member *next;
-    bool waits;
-} cuda_member;
-
-typedef struct cuda_launch {
-    cuda_member *first;
-    int count;
-} cuda_launch;
-
-/* A run of commands that has been seen. */
-typedef struct cuda_graph {
-    XXH128_hash_t key;
-    uint64_t last_seen;
-    void *replay; /* Once it has been captured. */
-    int launches;
-} cuda_graph;
 
 enum { CUDA_PEERS = 64, CUDA_BOUNCE = 1 << 20 };
 
@@ -79,30 +42,13 @@ struct cria_gpu_device {
     size_t n_allocations, allocation_capacity;
     void *modules[CUDA_MODULES]; /* As the images are listed. */
 
-    uint64_t commands[CUDA_COMMAND_BYTES / sizeof(uint64_t)];
-    size_t command_bytes;
-    int n_commands;
-    const cuda_command *latest;
-    uint32_t level;
-
-    cuda_member members[CUDA_COMMANDS];
-    cuda_launch launches[CUDA_COMMANDS];
-    int n_launches;
-
-    cuda_graph graphs[CUDA_GRAPHS];
-    int n_graphs, captured_launches;
-    uint64_t clock;
+    void *graphs[CRIA_GPU_REPLAYS];
     bool cannot_capture;
 };
 
 static inline int cria_cuda_use(const cria_gpu_device *d)
 {
     return cria_cuda_enter(&d->cu, &d->context);
-}
-
-static inline size_t cria_cuda_command_size(const cuda_command *command)
-{
-    return sizeof *command + (size_t)CRIA_ROUND_UP(command->size, 8);
 }
 
 static inline const cria_gpu_images *cria_cuda_images_of(cria_vendor vendor)
@@ -126,13 +72,14 @@ void cria_cuda_release_all(cria_gpu_device *d);
 
 /* modules.c */
 uint64_t cria_cuda_hash_kernels(cria_vendor vendor, uint64_t seed);
-int cria_cuda_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out);
-void cria_cuda_release_kernel(cria_gpu_device *d, cria_kernel kernel);
+int cria_cuda_compile(cria_gpu_device *d, const cria_variant *variant, cria_code *out);
+void cria_cuda_release_kernel(cria_gpu_device *d, cria_code code);
 
 /* stream.c */
-int cria_cuda_barrier(cria_gpu_device *d);
-int cria_cuda_dispatch(cria_gpu_device *d, cria_kernel kernel, const void *arguments, size_t size,
-                       cria_grid grid, const cria_gpu_order *order);
+int cria_cuda_launch(cria_gpu_device *d, cria_gpu_run *run, int first, int end);
+bool cria_cuda_capture(cria_gpu_device *d, int replay, cria_gpu_run *run, int count);
+int cria_cuda_replay(cria_gpu_device *d, int replay);
+int cria_cuda_forget(cria_gpu_device *d, int replay);
 int cria_cuda_copy(cria_gpu_device *d, cria_address to, cria_address from, uint64_t size);
 int cria_cuda_clear(cria_gpu_device *d, cria_address address, uint64_t size);
 int cria_cuda_submit(cria_gpu_device *d);
@@ -150,14 +97,3 @@ int cria_cuda_copy_from(cria_gpu_device *d, cria_address to, cria_gpu_device *pe
                         cria_address from, uint64_t size, bool *spoils);
 /* Lets the device's kernels and copies into the peer's memory, if that can be done. */
 bool cria_cuda_reach(cria_gpu_device *d, const cria_gpu_device *peer);
-
-/* merge.c: makes `launches` of the commands. */
-void cria_cuda_merge(cria_gpu_device *d);
-
-/* launch.c */
-uint32_t cria_cuda_rows_of(const cuda_command *command);
-uint32_t cria_cuda_slices_of(const cuda_command *command);
-int cria_cuda_launch_all(cria_gpu_device *d, void *stream);
-
-/* graphs.c: starts the commands, as a graph if they have come before. */
-int cria_cuda_start(cria_gpu_device *d);

@@ -2,6 +2,7 @@
 #include "backend/cuda/device.h"
 #include "backend/cuda/kernels/product/shapes.h"
 #include "backend/cuda/team.h"
+#include "backend/gpu/records/jobs.h"
 #include "base/memory.h"
 
 extern const cria_driver cria_rocm_driver;
@@ -57,8 +58,8 @@ static void close_device(cria_gpu_device *d)
     if (d->stream) {
         cria_cuda_use(d);
         if (d->team) cria_cuda_close_team(d);
-        for (int i = 0; i < d->n_graphs; i++)
-            if (d->graphs[i].replay) cu->destroy_replay(d->graphs[i].replay);
+        for (int i = 0; i < CRIA_GPU_REPLAYS; i++)
+            if (d->graphs[i]) cu->destroy_replay(d->graphs[i]);
         cria_cuda_close_streams(d);
         for (int i = 0; i < CUDA_MODULES; i++)
             if (d->modules[i]) cu->unload_module(d->modules[i]);
@@ -88,7 +89,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
     }                                                                                              \
     static const cria_gpu_calls id##_calls = {                                                     \
         .isa = (language),                                                                         \
-        .reorders = true,                                                                          \
+        .row_threads = GPU_ROW_THREADS,                                                            \
         .explain = explain,                                                                        \
         .gather = &cria_cuda_gather,                                                               \
         .products = &cria_cuda_products,                                                           \
@@ -101,12 +102,14 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .release = cria_cuda_release,                                                              \
         .compile = cria_cuda_compile,                                                              \
         .release_kernel = cria_cuda_release_kernel,                                                \
-        .barrier = cria_cuda_barrier,                                                              \
-        .dispatch = cria_cuda_dispatch,                                                            \
+        .launch = cria_cuda_launch,                                                                \
+        .replay = cria_cuda_replay,                                                                \
         .copy = cria_cuda_copy,                                                                    \
         .clear = cria_cuda_clear,                                                                  \
         .submit = cria_cuda_submit,                                                                \
         .wait = cria_cuda_wait,                                                                    \
+        .capture = cria_cuda_capture,                                                              \
+        .forget = cria_cuda_forget,                                                                \
     };                                                                                             \
     const cria_driver cria_##id##_driver = {                                                       \
         .name = (title),                                                                           \

@@ -2,9 +2,9 @@
 #include <assert.h>
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "backend/cuda/device.h"
-#include "backend/gpu/records/jobs.h"
 #include "base/memory.h"
 
 /* At NVIDIA, more shared memory than the usual must be asked for, by this attribute. */
@@ -39,7 +39,7 @@ static int load_module(cria_gpu_device *d, const char *kernel, void **out)
     return 0;
 }
 
-static int find_kernel(cria_gpu_device *d, const char *name, cria_kernel kernel)
+static int find_kernel(cria_gpu_device *d, const char *name, cria_code kernel)
 {
     void *module;
     char symbol[128];
@@ -58,24 +58,14 @@ static int find_kernel(cria_gpu_device *d, const char *name, cria_kernel kernel)
     return d->cu.set_attribute(kernel->function, MOST_SHARED_ATTRIBUTE, (int)kernel->shared);
 }
 
-int cria_cuda_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out)
+int cria_cuda_compile(cria_gpu_device *d, const cria_variant *variant, cria_code *out)
 {
-#define NAME(name, arguments) #name,
-    static const char *const row_jobs[] = {GPU_ROW_KINDS(NAME)};
-    cria_kernel kernel = *out = cria_alloc(1, sizeof *kernel);
-    if (!kernel) return CUDA_NO_MEMORY;
-    for (uint32_t kind = 0; kind < CRIA_COUNT(row_jobs); kind++)
-        if (strcmp(variant->name, row_jobs[kind]) == 0) {
-            *kernel = (struct cria_gpu_code){
-                .form = CUDA_ROWS, .kind = kind, .constant = variant->constants[0]};
-            return find_kernel(d, "rows", kernel);
-        }
-    kernel->form = starts_with(variant->name, "few") ? CUDA_FEW : CUDA_ALONE;
-    return find_kernel(d, variant->name, kernel);
+    *out = cria_alloc(1, sizeof **out);
+    return *out ? find_kernel(d, variant->name, *out) : CUDA_NO_MEMORY;
 }
 
-void cria_cuda_release_kernel(cria_gpu_device *d, cria_kernel kernel)
+void cria_cuda_release_kernel(cria_gpu_device *d, cria_code code)
 {
     (void)d;
-    cria_free(kernel);
+    cria_free(code);
 }

@@ -74,7 +74,7 @@ int cria_cuda_copy_from(cria_gpu_device *d, cria_address to, cria_gpu_device *pe
                         cria_address from, uint64_t size, bool *spoils)
 {
     const cuda_route *route = route_from(d, peer);
-    CUDA_TRY(cria_cuda_submit(d));
+    CUDA_TRY(cria_cuda_use(d));
     if (!route->spoils && size <= UNCHECKED_GROWTH * route->checked)
         return copy(d, to, peer, from, size);
     if (!route->spoils) CUDA_TRY(copy_and_check(d, to, peer, from, size));

@@ -34,7 +34,7 @@ void cria_cuda_close_streams(cria_gpu_device *d)
 static int enter(cria_gpu_device *d, cria_gpu_queue queue, void **stream)
 {
     *stream = queue == CRIA_QUEUE_WORK ? d->stream : d->uploads;
-    return queue == CRIA_QUEUE_WORK ? cria_cuda_submit(d) : cria_cuda_use(d);
+    return cria_cuda_use(d);
 }
 
 static int mark_new(cria_gpu_device *d, bool timed, cria_mark *out)

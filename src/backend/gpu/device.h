@@ -5,10 +5,11 @@
 
 #include "backend/driver.h"
 
-enum { CRIA_GPU_CONSTANTS = 8 };
+enum { CRIA_GPU_CONSTANTS = 8, CRIA_GPU_ARGUMENT_BYTES = 4000, CRIA_GPU_REPLAYS = 2048 };
 
 typedef struct cria_gpu_device cria_gpu_device;
-typedef struct cria_gpu_code *cria_kernel;
+typedef struct cria_gpu_code *cria_code;           /* A kernel, as an API has compiled it. */
+typedef const struct cria_gpu_kernel *cria_kernel; /* One as ops know it. */
 typedef uint64_t cria_address;
 
 /* A kernel by name, with the constants that it is compiled for. records.h has its arguments. */
@@ -31,7 +32,7 @@ typedef struct cria_staged {
 
 enum { CRIA_GPU_WINDOW = 32 };
 
-/* Where a dispatch belongs in the plan, for an API that reorders or replays them. Steps are
+/* Where a dispatch belongs in the plan, so that they can be reordered and replayed. Steps are
  * numbered from 1, and bit k of a mask stands for the step k + 1 places before. A dispatch depends
  * on all that is further back, and one of step 0 on everything, as everything does on it. */
 typedef struct cria_gpu_order {
@@ -42,14 +43,29 @@ typedef struct cria_gpu_order {
     uint32_t recurs;  /* The batch is of a kind that comes again and again, as in decoding. */
 } cria_gpu_order;
 
+/* One or more dispatches, as they go to an API. */
+typedef struct cria_launch {
+    cria_code code;
+    const void *arguments;
+    size_t size;
+    uint32_t grid[3];
+    bool waits; /* For all before it. Otherwise it may overlap those since the last that did. */
+    uint64_t bytes, multiplies; /* As far as they were counted. */
+} cria_launch;
+
+typedef struct cria_gpu_run cria_gpu_run;
+
+/* Its arguments last until the next call. */
+cria_launch cria_gpu_launch(cria_gpu_run *run, int number);
+
 /* A point in a queue. It lasts until its device closes, and setting it again moves it. */
 typedef struct cria_gpu_mark *cria_mark;
 
 /* Commands go to the first. The second only copies, and does so meanwhile. */
 typedef enum cria_gpu_queue { CRIA_QUEUE_WORK, CRIA_QUEUE_UPLOADS } cria_gpu_queue;
 
-/* How queues, of one device or several, wait for each other. Those that add to the work queue
- * first submit what is there. */
+/* How queues, of one device or several, wait for each other. What is added to a queue
+ * need not start until the next mark in it. */
 typedef struct cria_queue_calls {
     int (*mark_new)(cria_gpu_device *device, bool timed, cria_mark *out);
     int (*mark)(cria_gpu_device *device, cria_gpu_queue queue, cria_mark mark);
@@ -87,7 +103,7 @@ typedef struct cria_fault {
  * release things are made. */
 typedef struct cria_gpu_calls {
     const char *isa;
-    bool reorders; /* It heeds cria_gpu_order, and wants a batch that recurs in one piece. */
+    uint32_t row_threads; /* In a group of the kernel "rows". */
     cria_fault (*explain)(const cria_gpu_device *device, int code); /* Accepts NULL. */
     const struct cria_gpu_op *gather; /* Optional: one that does not go through the host. */
     const cria_queue_calls *queues;   /* Optional. */
@@ -103,19 +119,31 @@ typedef struct cria_gpu_calls {
     int (*allocate_staging)(cria_gpu_device *device, size_t size, cria_staged *out);
     void (*release)(cria_gpu_device *device, cria_address address);
 
-    int (*compile)(cria_gpu_device *device, const cria_variant *variant, cria_kernel *out);
-    void (*release_kernel)(cria_gpu_device *device, cria_kernel kernel);      /* Accepts NULL. */
+    int (*compile)(cria_gpu_device *device, const cria_variant *variant, cria_code *out);
+    void (*release_kernel)(cria_gpu_device *device, cria_code code);          /* Accepts NULL. */
     void (*save_kernels)(cria_gpu_device *device, const char *kernel_folder); /* Optional. */
 
-    /* Commands may overlap unless a barrier parts them, and need not start until submitted. */
-    int (*barrier)(cria_gpu_device *device);
-    int (*dispatch)(cria_gpu_device *device, cria_kernel kernel, const void *arguments, size_t size,
-                    cria_grid grid, const cria_gpu_order *order);
+    /* Each of these follows all before it, and need not start until it is submitted. */
+    int (*launch)(cria_gpu_device *device, cria_gpu_run *run, int first, int end);
+    int (*replay)(cria_gpu_device *device, int replay);
     int (*copy)(cria_gpu_device *device, cria_address to, cria_address from, uint64_t size);
     int (*clear)(cria_gpu_device *device, cria_address address, uint64_t size);
     int (*submit)(cria_gpu_device *device);
     int (*wait)(cria_gpu_device *device); /* For all that was submitted. */
+
+    /* Replays are numbered below CRIA_GPU_REPLAYS. Capturing runs nothing. It only saves time, so
+     * it may be refused, and a device that has failed says so at the launch. */
+    bool (*capture)(cria_gpu_device *device, int replay, cria_gpu_run *run, int count);
+    bool (*is_stale)(const cria_gpu_device *device, int replay); /* Optional. */
+    int (*forget)(cria_gpu_device *device, int replay);
 } cria_gpu_calls;
+
+/* Returns from the calling function if one of an API's calls fails. */
+#define CRIA_GPU_TRY(call)                                                                         \
+    do {                                                                                           \
+        const int try_code = (call);                                                               \
+        if (try_code) return try_code;                                                             \
+    } while (0)
 
 /* As in cria_driver. */
 bool cria_gpu_supports(const cria_plan *plan, const cria_op *op,

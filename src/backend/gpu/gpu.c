@@ -1,9 +1,9 @@
-/* Opens and closes a device, words its failures, and keeps its memory and kernels. */
+/* Opens and closes a device, words its failures, and keeps its memory. */
 #include "backend/gpu/gpu.h"
 
 #include <stdio.h>
-#include <string.h>
 
+#include "backend/gpu/commands.h"
 #include "backend/team.h"
 #include "base/varargs.h"
 
@@ -73,6 +73,9 @@ cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err)
 void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder)
 {
     const cria_gpu_calls *api = gpu->api = gpu->info.driver->gpu;
+    gpu->run = cria_alloc(1, sizeof *gpu->run);
+    if (!cria_gpu_allocated(gpu, gpu->run) || !gpu->run) return;
+    gpu->run->row_threads = api->row_threads;
     if (gpu->info.lacks)
         cria_gpu_fail(gpu, CRIA_BAD_INPUT, "%s lacks %s; %s, or use -dev none", gpu->info.name,
                       gpu->info.lacks, gpu->info.remedy ? gpu->info.remedy : "update its driver");
@@ -84,12 +87,11 @@ void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder)
 
 void cria_gpu_close(cria_gpu *gpu)
 {
+    cria_free(gpu->run);
     if (!gpu->device) return;
     gpu->api->wait(gpu->device);
-    for (size_t i = 0; i < gpu->n_compiled; i++)
-        gpu->api->release_kernel(gpu->device, gpu->compiled[i].kernel);
+    cria_gpu_release_kernels(gpu);
     gpu->api->close(gpu->device);
-    cria_free(gpu->compiled);
 }
 
 cria_address cria_gpu_take(cria_gpu *gpu, uint64_t size)
@@ -114,23 +116,4 @@ cria_address cria_gpu_constant(cria_gpu *gpu, const void *data, size_t size)
     const cria_address address = cria_gpu_take(gpu, size);
     cria_gpu_upload(gpu, address, data, size);
     return address;
-}
-
-cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant)
-{
-    if (!cria_gpu_works(gpu)) return NULL;
-    for (const struct cria_compiled *c = gpu->compiled; c < gpu->compiled + gpu->n_compiled; c++)
-        if (strcmp(c->variant.name, variant.name) == 0 && c->variant.plain == variant.plain &&
-            c->variant.lanes == variant.lanes &&
-            memcmp(c->variant.constants, variant.constants, sizeof variant.constants) == 0)
-            return c->kernel;
-    if (!cria_gpu_allocated(gpu, cria_grow(&gpu->compiled, &gpu->compiled_capacity,
-                                           gpu->n_compiled + 1, sizeof *gpu->compiled)))
-        return NULL;
-    struct cria_compiled *added = &gpu->compiled[gpu->n_compiled++];
-    added->variant = variant;
-    if (!cria_gpu_check(gpu, gpu->api->compile(gpu->device, &variant, &added->kernel),
-                        "compile it"))
-        cria_error_prefix(&gpu->error, "kernel %s: ", variant.name);
-    return added->kernel;
 }

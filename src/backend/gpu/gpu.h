@@ -43,16 +43,14 @@ typedef struct cria_gpu {
     uint64_t taken, expected; /* By cria_gpu_take: so far, and what to allocate ahead for. */
     cria_address next, end;   /* What is left of its latest allocation. */
 
-    struct cria_compiled {
-        cria_variant variant;
-        cria_kernel kernel;
-    } * compiled;
-    size_t n_compiled, compiled_capacity;
+    struct cria_gpu_kernel *kernels;
+    cria_variant rows; /* For the row jobs among them. */
+    bool rows_changed;
 
+    cria_gpu_run *run;
     cria_gpu_order order; /* Of the next dispatches. The caller sets it. */
-    bool barrier_due;
     uint64_t unsubmitted; /* Multiply-adds. */
-    uint64_t long_submissions;
+    uint64_t long_runs;
     cria_mark paces[2];   /* The host keeps within reach of these. */
     cria_op_profile work; /* Recorded since the caller last cleared it. */
 
@@ -84,9 +82,14 @@ cria_status cria_gpu_status(const cria_gpu *gpu, cria_error *err);
 cria_address cria_gpu_take(cria_gpu *gpu, uint64_t size);
 cria_address cria_gpu_constant(cria_gpu *gpu, const void *data, size_t size); /* 0 for NULL. */
 
-cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant); /* Compiles each once. */
+/* kernels.c */
 
-/* stream.c. Commands may overlap unless a barrier parts them. */
+cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant); /* Compiles each once. */
+void cria_gpu_compile_rows(cria_gpu *gpu); /* For the row jobs so far. Or else dispatching does. */
+void cria_gpu_release_kernels(cria_gpu *gpu);
+
+/* stream.c. Within a step, neighbouring jobs of one form may overlap unless a barrier parts them.
+ */
 
 void cria_gpu_barrier(cria_gpu *gpu);
 void cria_gpu_dispatch(cria_gpu *gpu, cria_kernel kernel, const void *arguments, size_t size,
@@ -94,9 +97,10 @@ void cria_gpu_dispatch(cria_gpu *gpu, cria_kernel kernel, const void *arguments,
 void cria_gpu_copy(cria_gpu *gpu, cria_address to, cria_address from, uint64_t size);
 void cria_gpu_clear(cria_gpu *gpu, cria_address address, uint64_t size);
 
-/* Adds to `work`, and submits once enough has been recorded, lest the driver time out. */
+/* Says what the latest dispatch costs. Submissions are sized by that, and it adds to `work`. */
 void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies);
-bool cria_gpu_submit(cria_gpu *gpu); /* Starts what has been recorded. */
+bool cria_gpu_end_run(cria_gpu *gpu); /* Hands the API the dispatches that were written down. */
+bool cria_gpu_submit(cria_gpu *gpu);  /* Starts what has been recorded. */
 
 /* staging.c */
 

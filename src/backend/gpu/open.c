@@ -245,6 +245,7 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_device *device,
     cria_gpu_open(&g->gpu, options->kernel_folder);
     start_loaders(g, needs.weights);
     prepare(g, &needs);
+    cria_gpu_compile_rows(&g->gpu);
     cria_pool_close(g->loaders);
     g->loaders = NULL;
     report_memory(g, device->free - taken);

@@ -1,6 +1,6 @@
 /* Which steps may pass each other, or run at once.
  *
- * For an API that reorders, ops that need nothing from each other, such as a router and a shared
+ * Ops that need nothing from each other, such as a router and a shared
  * expert, first get room of their own in the frames and the scratch. That only makes chances. What
  * is safe is then read from the addresses that the steps really use. */
 #include "backend/gpu/backend.h"
@@ -81,7 +81,7 @@ bool cria_gpu_lay_out_frames(cria_gpu_backend *g)
     cria_frame_wish *wishes = cria_arena_alloc(&g->arena, (size_t)plan->n_ops, sizeof *wishes);
     if (!wishes) return false;
     for (int i = 0; i < plan->n_ops; i++) {
-        if (g->gpu.info.driver->gpu->reorders) find_independent(g, i, wishes);
+        find_independent(g, i, wishes);
         g->steps[i].absorbs = can_absorb(g, i);
         if (g->steps[i].absorbs) wishes[i].end = i + 1;
         if (g->steps[i].ram) wishes[i].extra = room_for_results(plan, &plan->ops[i]);

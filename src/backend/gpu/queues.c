@@ -5,6 +5,11 @@
     (void)(cria_gpu_works(gpu) &&                                                                  \
            cria_gpu_check(gpu, (gpu)->api->queues->name((gpu)->device, __VA_ARGS__), "run"))
 
+static void enter(cria_gpu *gpu, cria_gpu_queue queue)
+{
+    if (queue == CRIA_QUEUE_WORK) cria_gpu_end_run(gpu);
+}
+
 cria_mark cria_gpu_mark_new(cria_gpu *gpu, bool timed)
 {
     cria_mark mark = NULL;
@@ -14,11 +19,13 @@ cria_mark cria_gpu_mark_new(cria_gpu *gpu, bool timed)
 
 void cria_gpu_mark(cria_gpu *gpu, cria_gpu_queue queue, cria_mark mark)
 {
+    enter(gpu, queue);
     CALL(gpu, mark, queue, mark);
 }
 
 void cria_gpu_follow(cria_gpu *gpu, cria_gpu_queue queue, cria_mark mark)
 {
+    enter(gpu, queue);
     CALL(gpu, follow, queue, mark);
 }
 
@@ -54,11 +61,13 @@ void cria_gpu_unpin(cria_gpu *gpu, void *data)
 void cria_gpu_upload_on(cria_gpu *gpu, cria_gpu_queue queue, cria_address to, const void *from,
                         uint64_t size)
 {
+    enter(gpu, queue);
     CALL(gpu, upload, queue, to, from, size);
 }
 
 void cria_gpu_copy_from(cria_gpu *gpu, cria_address to, const cria_gpu *peer, cria_address from,
                         uint64_t size)
 {
+    enter(gpu, CRIA_QUEUE_WORK);
     CALL(gpu, copy_from, to, peer->device, from, size, &gpu->peers_spoil);
 }

@@ -130,9 +130,7 @@ static void start_range(cria_gpu_backend *g, const cria_batch *batch, bool is_la
 static const cria_gpu_step *find_head_start(const cria_gpu_backend *g, const cria_batch *batch,
                                             const cria_gpu_step *step, const cria_gpu_step *last)
 {
-    if (!g->gpu.order.recurs || !g->gpu.api->reorders || g->experts || batch->draft ||
-        last - step < LONG_STEP)
-        return last;
+    if (!g->gpu.order.recurs || g->experts || batch->draft || last - step < LONG_STEP) return last;
     step += (last - step) / 8;
     while (step < last && step->op->kind != CRIA_OP_ATTENTION && step->op->kind != CRIA_OP_DELTA)
         step++;

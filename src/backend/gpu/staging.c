@@ -29,7 +29,6 @@ void cria_gpu_finish(cria_gpu *gpu)
     if (cria_gpu_submit(gpu)) cria_gpu_check(gpu, gpu->api->wait(gpu->device), "run");
     empty(gpu, &gpu->banks[!gpu->bank]);
     empty(gpu, &gpu->banks[gpu->bank]);
-    gpu->barrier_due = true;
 }
 
 static void await_bank(cria_gpu *gpu, cria_gpu_bank *bank)

@@ -59,6 +59,7 @@ void cria_vulkan_find_features(cria_vulkan_features *out, const cria_vulkan *vk,
         {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, &out->subgroups, &out->subgroups.pNext},
         {CRIA_MATRIX_EXTENSION, &out->matrices, &out->matrices.next},
         {CRIA_FMA_EXTENSION, &out->fma, &out->fma.next},
+        {VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME},
         {"VK_KHR_portability_subset"}, /* A driver that has it demands it. */
     };
     void **next = &out->v12.pNext;

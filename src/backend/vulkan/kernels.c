@@ -138,7 +138,7 @@ static void name_module(cria_gpu_device *d, VkShaderModule module, const char *v
     if (d->vk.name_object) d->vk.name_object(d->device, &info);
 }
 
-int cria_vulkan_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipeline *out)
+static int make_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipeline *out)
 {
     *out = VK_NULL_HANDLE;
     const cria_shader *shader = find_shader(variant->name);
@@ -162,15 +162,16 @@ int cria_vulkan_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipe
     return result;
 }
 
-int cria_vulkan_compile(cria_gpu_device *d, const cria_variant *variant, cria_kernel *out)
+int cria_vulkan_compile(cria_gpu_device *d, const cria_variant *variant, cria_code *out)
 {
-    VkPipeline pipeline;
-    const int result = cria_vulkan_pipeline(d, variant, &pipeline);
-    *out = (cria_kernel)pipeline;
-    return result;
+    cria_code code = *out = cria_alloc(1, sizeof *code);
+    if (!code) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    code->speed = cria_first_speed(d->info.kind);
+    return make_pipeline(d, variant, &code->pipeline);
 }
 
-void cria_vulkan_release_kernel(cria_gpu_device *d, cria_kernel kernel)
+void cria_vulkan_release_kernel(cria_gpu_device *d, cria_code code)
 {
-    d->vk.DestroyPipeline(d->device, (VkPipeline)kernel, NULL);
+    if (code) d->vk.DestroyPipeline(d->device, code->pipeline, NULL);
+    cria_free(code);
 }

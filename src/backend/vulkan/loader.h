@@ -42,10 +42,16 @@
     X(AllocateCommandBuffers)                                                                      \
     X(BeginCommandBuffer)                                                                          \
     X(EndCommandBuffer)                                                                            \
-    X(CreateFence)                                                                                 \
-    X(DestroyFence)                                                                                \
-    X(WaitForFences)                                                                               \
-    X(ResetFences)                                                                                 \
+    X(FreeCommandBuffers)                                                                          \
+    X(CreateSemaphore)                                                                             \
+    X(DestroySemaphore)                                                                            \
+    X(WaitSemaphores)                                                                              \
+    X(GetSemaphoreCounterValue)                                                                    \
+    X(CreateQueryPool)                                                                             \
+    X(DestroyQueryPool)                                                                            \
+    X(ResetQueryPool)                                                                              \
+    X(GetQueryPoolResults)                                                                         \
+    X(CmdWriteTimestamp)                                                                           \
     X(CmdBindPipeline)                                                                             \
     X(CmdPushConstants)                                                                            \
     X(CmdDispatch)                                                                                 \

@@ -248,10 +248,9 @@ REPLACE(void, cria_gpu_deal)(gpu_experts *s, gpu_layer *layer)
     __real_cria_gpu_deal(s, layer);
 }
 
-REPLACE(int, cria_cuda_dispatch)
-(cria_gpu_device *d, cria_kernel code, const void *arguments, size_t size, cria_grid grid,
- const cria_gpu_order *order)
+REPLACE(void, cria_gpu_dispatch)
+(cria_gpu *gpu, cria_kernel kernel, const void *arguments, size_t size, cria_grid grid)
 {
     spend(machine.delay.dispatch);
-    return __real_cria_cuda_dispatch(d, code, arguments, size, grid, order);
+    __real_cria_gpu_dispatch(gpu, kernel, arguments, size, grid);
 }

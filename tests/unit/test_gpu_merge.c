@@ -1,11 +1,10 @@
 /* Merging must not change what commands compute. Random programs run once in order, and once as
- * launches whose groups and jobs go in the worst order that a GPU is allowed. */
+ * launches, groups and jobs that go in the worst order that a GPU is allowed. */
 #include "support/check.h"
 
 #include <string.h>
 
-#include "backend/cuda/device.h"
-#include "backend/gpu/records/jobs.h"
+#include "backend/gpu/commands.h"
 #include "base/memory.h"
 
 /* Columns from VALUES on are scratch, whose rows each step assigns to tokens in its own way. */
@@ -18,11 +17,12 @@ typedef struct job {
     uint32_t whole; /* It reads every token's row. */
 } job;
 
-static struct cria_gpu_code kernels[] = {
-    {&kernels[0], .form = CUDA_ROWS, .kind = GPU_ROW_norm},
-    {&kernels[1], .form = CUDA_FEW},
-    {&kernels[2], .form = CUDA_FEW},
-    {&kernels[3], .form = CUDA_ALONE},
+static char codes[3];
+static const struct cria_gpu_kernel kernels[] = {
+    {CRIA_GPU_ROWS, GPU_ROW_norm},
+    {CRIA_GPU_FEW, .code = (cria_code)&codes[0]},
+    {CRIA_GPU_FEW, .code = (cria_code)&codes[1]},
+    {CRIA_GPU_ALONE, .code = (cria_code)&codes[2]},
 };
 
 static void run_row(memory m, const job *j, uint32_t row, uint32_t rows)
@@ -35,7 +35,7 @@ static void run_row(memory m, const job *j, uint32_t row, uint32_t rows)
 }
 
 /* Dispatches a program, and also runs it in order. */
-static void make_program(cria_gpu_device *d, memory m, uint32_t rows, uint64_t *seed)
+static void make_program(cria_gpu_run *run, memory m, uint32_t rows, uint64_t *seed)
 {
     uint32_t reads[STEPS] = {0}, writes[STEPS] = {0}, id = 0;
     for (uint32_t s = 0; s < STEPS; s++) {
@@ -59,32 +59,31 @@ static void make_program(cria_gpu_device *d, memory m, uint32_t rows, uint64_t *
         for (const job *j = jobs; j < jobs + count; j++) {
             const bool beside =
                 j == jobs + 1 && j->to != jobs->to && j->to != jobs->from && j->from != jobs->to;
-            if (!beside) cria_cuda_barrier(d);
+            if (!beside) run->level++;
             cria_kernel kernel = &kernels[j->whole ? 1 + check_random(seed) % 3 : 0];
-            assert_int_equal(
-                cria_cuda_dispatch(d, kernel, j, sizeof *j, (cria_grid){1, rows, 1}, &order), 0);
+            cria_gpu_write_command(run, kernel, j, sizeof *j, (cria_grid){1, rows, 1}, &order);
             for (uint32_t row = 0; row < rows; row++) run_row(m, j, row, rows);
         }
     }
 }
 
 /* Each group runs to its end before the next starts. Only a barrier keeps its jobs in order. */
-static void run_launch(memory m, const cuda_launch *launch, uint32_t rows)
+static void run_launch(memory m, const cria_gpu_merged *launch, uint32_t rows)
 {
-    const cuda_form form = launch->first->command->kernel->form;
-    const cuda_member *members[MOST_JOBS];
+    const cria_gpu_form form = launch->first->command->kernel->form;
+    const cria_gpu_member *members[MOST_JOBS];
     int count = 0;
-    for (const cuda_member *member = launch->first; member; member = member->next) {
+    for (const cria_gpu_member *member = launch->first; member; member = member->next) {
         assert_ptr_equal(member->command->kernel, launch->first->command->kernel);
         members[count++] = member;
     }
     assert_in_range(count, 1,
-                    form == CUDA_ROWS  ? GPU_ROW_JOBS
-                    : form == CUDA_FEW ? GPU_FEW_JOBS
-                                       : 1);
+                    form == CRIA_GPU_ROWS  ? GPU_ROW_JOBS
+                    : form == CRIA_GPU_FEW ? GPU_FEW_JOBS
+                                           : 1);
     for (uint32_t row = rows; row-- > 0;)
         for (int first = 0, end = 1; first < count; first = end++) {
-            while (end < count && !(form == CUDA_ROWS && members[end]->waits)) end++;
+            while (end < count && !(form == CRIA_GPU_ROWS && members[end]->waits)) end++;
             for (int i = end; i-- > first;)
                 run_row(m, (const job *)members[i]->command->arguments, row, rows);
         }
@@ -93,21 +92,26 @@ static void run_launch(memory m, const cuda_launch *launch, uint32_t rows)
 static void merged_programs_compute_the_same(void **state)
 {
     (void)state;
-    int commands = 0, launches = 0;
+    int commands = 0, launches = 0, barriers = 0;
     for (uint64_t trial = 1; trial <= 300; trial++) {
-        cria_gpu_device *d = cria_alloc(1, sizeof *d);
-        assert_non_null(d);
+        cria_gpu_run *run = cria_alloc(1, sizeof *run);
+        assert_non_null(run);
+        run->row_threads = GPU_ROW_THREADS;
         memory in_order = {0}, merged = {0};
         const uint32_t rows = trial % 3 ? ROWS : 1;
-        make_program(d, in_order, rows, &(uint64_t){trial});
-        cria_cuda_merge(d);
-        for (int i = 0; i < d->n_launches; i++) run_launch(merged, &d->launches[i], rows);
+        make_program(run, in_order, rows, &(uint64_t){trial});
+        cria_gpu_merge(run);
+        for (int first = 0, end = 1; first < run->n_launches; first = end++, barriers++) {
+            while (end < run->n_launches && !run->launches[end].waits) end++;
+            for (int i = end; i-- > first;) run_launch(merged, &run->launches[i], rows);
+        }
         assert_memory_equal(merged, in_order, sizeof merged);
-        commands += d->n_commands;
-        launches += d->n_launches;
-        cria_free(d);
+        commands += run->n_commands;
+        launches += run->n_launches;
+        cria_free(run);
     }
     assert_in_range(launches, 1, commands * 3 / 4);
+    assert_in_range(barriers, 1, launches * 19 / 20);
 }
 
 int main(void)
