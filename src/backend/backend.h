@@ -102,7 +102,7 @@ typedef struct cria_backend_options {
     int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
     const char *kernel_folder; /* Optional. Keeps compiled kernels. */
     struct cria_pool *pool;    /* Optional. The CPU's threads, if back ends share them. */
-    /* For a GPU whose driver `shares_experts`, while it is measured or opened: the tensors whose
+    /* For a GPU that shares experts, while it is measured or opened: the tensors whose
      * experts live in the machine's memory. Either side computes them, from batch to batch. */
     const cria_tensor *const *ram_experts;
     int n_ram_experts;

@@ -68,6 +68,15 @@ const cria_driver *cria_gpu_driver_of(const char *device)
     return NULL;
 }
 
+bool cria_device_runs_plainly(const cria_device *device, const cria_op *op)
+{
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    const int count = cria_op_matrices(op, matrices);
+    for (int m = 0; m < count; m++)
+        if (!cria_product_is_plain(device, matrices[m]->tensor->type->type)) return false;
+    return count || cria_op_is_plain(device, op->kind);
+}
+
 bool cria_device_supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
                           const cria_backend_options *options, cria_error *why)
 {

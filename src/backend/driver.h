@@ -47,6 +47,9 @@ typedef struct cria_device {
     int number;         /* In the API's own list. */
     const char *lacks;  /* If not NULL, something that cria needs. */
     const char *remedy; /* For that, if updating the driver is not it. */
+    /* Set by the check if it cannot give the CPU's bits, to follow "it": "flushes denormals". */
+    const char *differs;
+    bool unchecked;     /* Set in place of a check: what has no verdict is taken to be well. */
     bool held;          /* By cria_device_hold. */
     bool duplicate;     /* It is for an earlier driver to use, or to leave. */
     bool plain_kernels; /* The caller may set this, to run without its optional instructions. */
@@ -110,10 +113,12 @@ struct cria_driver {
     /* Gets only supported ops. A GPU takes at most device->free, and reserves `state` now. */
     cria_status (*open)(cria_backend **out, const cria_device *device, const cria_plan *plan,
                         const cria_backend_options *options, cria_error *err);
-    const struct cria_gpu_calls *gpu; /* If the last three are those of gpu/device.h. */
-    bool exact;                       /* With `portable`, it gives the CPU's bits. */
-    /* With `gpu` or `exact`: tells this build's from another's. */
-    uint64_t (*hash_kernels)(uint64_t seed);
+    const struct cria_gpu_calls *gpu;        /* If the last three are those of gpu/device.h. */
+    uint64_t (*hash_kernels)(uint64_t seed); /* Tells this build's from another's. */
+    int revision; /* Raise it as CRIA_ARITHMETIC_VERSION, when only this driver's bits change. */
+    /* The machine's own driver compiles its kernels, and may round any of them in its own way.
+     * Every one has a plain build. */
+    bool compiles_late;
     bool shares_experts; /* It heeds `ram_experts`, and keeps the busiest in spare memory. */
     bool one_vendor;     /* Its absence is no news without a sign of its devices. */
     /* Optional. Starts a device, if that is too dear for `list` to do to all, and sets `free`. */
@@ -121,6 +126,12 @@ struct cria_driver {
     void (*let_go)(const cria_device *device);
     int tile_shapes; /* How many there are to choose from, if more than one. */
 };
+
+/* An expert may change sides only if both give it the same bits. */
+static inline bool cria_device_shares_experts(const cria_device *device)
+{
+    return device->driver->shares_experts && !device->differs;
+}
 
 extern const cria_driver *const cria_gpu_drivers[]; /* Ends in NULL. */
 extern const cria_device cria_cpu_device;
@@ -142,6 +153,9 @@ cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error
 
 /* The GPU driver whose name begins `device`, in any case; or NULL. It loads nothing. */
 const cria_driver *cria_gpu_driver_of(const char *device);
+
+/* Whether all the kernels of an op must be plain. One that multiplies goes by its types. */
+bool cria_device_runs_plainly(const cria_device *device, const cria_op *op);
 
 /* The driver's `supports`, less what the device's choices rule out. */
 bool cria_device_supports(const cria_device *device, const cria_plan *plan, const cria_op *op,

@@ -9,6 +9,7 @@
 
 #include "backend/driver.h"
 #include "model/model.h"
+#include "place/check/rounding.h"
 #include "place/local/composite.h"
 #include "support/check.h"
 
@@ -48,13 +49,14 @@ static cria_status find_device(cria_device *out, const char *name)
         if (strcmp(gpus.list[i].name, name) == 0) *out = gpus.list[i];
     if (out->driver != driver) return cria_fail(&err, CRIA_BAD_INPUT, "there is no %s", name);
     cria_device_hold(out);
+    out->differs = cria_rounding_words(cria_rounding_try(out, NULL));
     return CRIA_OK;
 }
 
 static cria_status open_part(void *is_reference, int part, cria_backend **out,
                              const cria_plan *plan, cria_error *why)
 {
-    const bool on_cpu = *(const bool *)is_reference && devices[part].driver->exact;
+    const bool on_cpu = *(const bool *)is_reference && !devices[part].differs;
     return cria_device_open(out, on_cpu ? &cria_cpu_device : &devices[part], plan, &options, why);
 }
 
@@ -132,7 +134,7 @@ static cria_status compare(const cria_model *model, int parts, uint64_t seed)
     float *got = cria_alloc(2 * size * STEPS, sizeof *got), *want = got + size * STEPS;
     if (!part_of || !alone || !got) abort();
     bool exact = true;
-    for (int p = 0; p < parts; p++) exact &= devices[p].driver->exact || !devices[p].driver->gpu;
+    for (int p = 0; p < parts; p++) exact &= !devices[p].differs;
     place(part_of, plan, parts, seed);
     cria_status status = run(plan, part_of, parts, false, got, size);
     if (status == CRIA_OK) status = run(plan, exact ? alone : part_of, parts, true, want, size);

@@ -199,16 +199,6 @@ def test_vulkan_is_loaded_only_if_it_may_be_needed(cria, run):
     assert loads_vulkan("-ot", "exps=Vulkan0")
 
 
-def test_vulkan_is_not_portable(cria, run):
-    radv = WithDrivers(cria, manifest("radeon"), RADV_FORCE_FAMILY="gfx1100")
-    if "Null hardware" not in radv("--list-devices").stdout:
-        pytest.skip("this RADV cannot pretend to have a GPU")
-    done = radv(*run, *PORTABLE, "-ngl", 99)
-    assert "Vulkan0 is not used, since it cannot give the CPU's bits" in done.stderr
-    assert done.stdout == cria(*run).stdout
-    assert "cannot give" in radv(*run, *PORTABLE, "-dev", "Vulkan0", status=1).stderr
-
-
 def test_state_of_one_arithmetic_is_not_used_under_the_other(cria, run, tmp_path):
     def computes_again(*flags):
         saved = "--prompt-cache", tmp_path / "saved"

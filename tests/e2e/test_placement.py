@@ -264,7 +264,7 @@ def test_hip_borrows_what_does_not_fit_in_the_memory_set_aside(cria, tiny, tmp_p
     flags = "-no-cnv", "-m", tiny("llama"), "-p", "abc", "-n", 3, "-t", 1, "--temp", 0, "-c", 256
     own = 64 << 10
     halo = WithStandIn(cria, "gfx1100", devices=1, integrated=1, memory=own, trace=tmp_path / "t")
-    done = unified(halo, own, GIB)("run", *flags, *PORTABLE)
+    done = unified(halo, own, GIB)("run", *flags, *PORTABLE, "-ngl", 99, "-v")
     assert done.stdout == cria("run", *flags).stdout
     assert "running on ROCm0" in done.stderr and "CPU" not in done.stderr
     kinds = [event.kind for event in read_trace(tmp_path / "t")]

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/folder.h"
@@ -10,7 +11,7 @@
 #include "place/check/trial.h"
 #include "workshop/selftest/selftest.h"
 
-typedef enum harm { HARMLESS, WRONG, ROUNDS, UNSTEADY, CRASHES, REFUSES, EXHAUSTS } harm;
+typedef enum harm { HARMLESS, WRONG, ROUNDS, UNSTEADY, CRASHES, REFUSES, EXHAUSTS, EXITS } harm;
 
 /* It is in the ops of one kind, or else in the products of one type. */
 typedef struct fault {
@@ -28,6 +29,7 @@ static char folder[32];
 static cria_trial model;
 static cria_backend_options options;
 static cria_kernel_choices choices;
+static const char *differs;
 static cria_error err, notice;
 
 /* ---- The device, which has one back end open at a time ---- */
@@ -64,8 +66,7 @@ static void spoil(cria_op *op, float factor)
 
 static cria_status run(cria_backend *backend, const cria_batch *batch, cria_error *why)
 {
-    const bool differs = unsteady && batch->spans->count == 1;
-    if (differs) unsteady->attention.scale *= 1.0001f;
+    if (unsteady && batch->spans->count == 1) unsteady->attention.scale *= 1.0001f;
     const cria_status status = cpu_calls->submit(backend, batch, why);
     for (int i = 0; backend->profile && i < spoilt.n_ops; i++)
         backend->profile[i].seconds = tile == best_tile ? 1 : 2;
@@ -83,6 +84,7 @@ static cria_status open_faulty(cria_backend **out, const cria_device *device, co
     for (cria_op *op = ops; op < ops + plan->n_ops; op++) {
         if (!is_faulty(device, op)) continue;
         is_down |= planted.harm == CRASHES;
+        if (planted.harm == EXITS) _exit(0);
         if (planted.harm == REFUSES) return cria_fail(why, CRIA_IO, "no such kernel");
         if (planted.harm == EXHAUSTS) return cria_fail(why, CRIA_NO_MEMORY, "no memory");
         if (planted.harm == UNSTEADY) unsteady = op;
@@ -102,8 +104,8 @@ static uint64_t hash_kernels(uint64_t seed)
     return seed + (uint64_t)build;
 }
 
-static const cria_driver driver = {"Card", .open = open_faulty, .exact = true,
-                                   .hash_kernels = hash_kernels, .tile_shapes = 3};
+static cria_driver driver = {"Card", .open = open_faulty, .hash_kernels = hash_kernels,
+                             .tile_shapes = 3};
 
 /* ---- Starting a model on it ---- */
 
@@ -133,6 +135,7 @@ static cria_status start(void)
     err = notice = (cria_error){""};
     const cria_status status = cria_check_device(&device, &model.plan, &options, &notice, &err);
     choices = device.choices;
+    differs = device.differs;
     return status;
 }
 
@@ -172,6 +175,7 @@ static int set_up(void **state)
     options = (cria_backend_options){1, 32, 128, f16, f16, .kernel_folder = mkdtemp(folder)};
     planted = (fault){0};
     best_tile = 0;
+    driver.compiles_late = false;
     build_model(CRIA_Q4_0);
     return !options.kernel_folder;
 }
@@ -243,6 +247,51 @@ static void a_device_whose_basic_kernels_are_wrong_is_refused(void **state)
         assert_non_null(strstr(err.message, folder));
         assert_int_equal(openings, 1 - i);
     }
+}
+
+static void any_kernel_that_is_compiled_late_gives_way_to_its_plain_build(void **state)
+{
+    (void)state;
+    driver.compiles_late = true;
+    plant((fault){WRONG, CRIA_OP_NORM});
+    expect_lasting((cria_kernel_choices){.ops[CRIA_OP_NORM] = CRIA_TRUST_PLAIN},
+                   "a slower kernel for norm");
+    plant((fault){WRONG, CRIA_OP_NORM, .when_plain = true});
+    expect_lasting((cria_kernel_choices){.ops[CRIA_OP_NORM] = CRIA_TRUST_NONE}, "the CPU for norm");
+    plant((fault){WRONG, CRIA_OP_EMBED});
+    expect_lasting(ALL_TRUSTED, "slower kernels throughout");
+    assert_null(differs);
+}
+
+static void a_kernel_that_is_only_close_costs_exactness_if_it_is_compiled_late(void **state)
+{
+    (void)state;
+    plant((fault){ROUNDS, CRIA_OP_NORM, .when_plain = true});
+    expect_lasting((cria_kernel_choices){.ops[CRIA_OP_NORM] = CRIA_TRUST_NONE}, "the CPU for norm");
+    driver.compiles_late = true;
+    expect_lasting(ALL_TRUSTED, NULL);
+    assert_string_equal(differs, "rounds the op norm in its own way");
+    options.portable = true;
+    assert_int_equal(start(), CRIA_BAD_INPUT);
+    plant((fault){ROUNDS, CRIA_OP_NORM});
+    expect_lasting((cria_kernel_choices){.ops[CRIA_OP_NORM] = CRIA_TRUST_PLAIN}, "slower kernel");
+    assert_null(differs);
+}
+
+static void a_compiler_that_keeps_ending_the_process_is_given_up(void **state)
+{
+    (void)state;
+    for (int ends = 2; ends <= 3; ends++) {
+        plant((fault){EXITS, CRIA_OP_EMBED});
+        for (int i = 0, code; i < ends; i++) {
+            const pid_t child = fork();
+            if (!child) _exit(1 + (int)start());
+            assert_true(waitpid(child, &code, 0) == child && code == 0);
+        }
+        planted = (fault){0};
+        assert_int_equal(start(), ends == 3 ? CRIA_IO : CRIA_OK);
+    }
+    assert_non_null(strstr(err.message, folder));
 }
 
 static void a_table_that_is_read_wrongly_does_not_stop_other_trials(void **state)
@@ -352,6 +401,9 @@ int main(void)
         TEST(a_wrong_product_gives_way_to_the_plain_one_or_the_cpu),
         TEST(matrix_units_may_round_but_not_by_the_batch),
         TEST(a_device_whose_basic_kernels_are_wrong_is_refused),
+        TEST(any_kernel_that_is_compiled_late_gives_way_to_its_plain_build),
+        TEST(a_kernel_that_is_only_close_costs_exactness_if_it_is_compiled_late),
+        TEST(a_compiler_that_keeps_ending_the_process_is_given_up),
         TEST(a_table_that_is_read_wrongly_does_not_stop_other_trials),
         TEST(a_passing_failure_leaves_no_verdict),
         TEST(a_kernel_that_cannot_run_is_found),

@@ -55,7 +55,9 @@ static void build(bool tied)
 }
 
 extern const struct cria_product_calls cria_cuda_products;
-static const cria_gpu_calls no_calls = {.products = &cria_cuda_products};
+extern const struct cria_attention_calls cria_cuda_attention;
+static const cria_gpu_calls no_calls = {.products = &cria_cuda_products,
+                                        .attention = &cria_cuda_attention};
 static const cria_driver driver = {"CUDA", .supports = cria_gpu_supports,
                                    .measure = cria_gpu_measure, .gpu = &no_calls};
 
@@ -234,6 +236,9 @@ static void faster_cards_take_more_until_they_are_full(void **state)
     assert_true(decision.arrangement == CRIA_SHARDS && decision.cards[0].kept == CRIA_ALL_LAYERS);
     assert_in_range(decision.cards[0].gpu.needs.weights, 80 * MIB, 110 * MIB);
     strcpy(gpus.list[1].description, "Another");
+    place(tensors, gpus, 0);
+    assert_int_equal(decision.arrangement, CRIA_SHARDS);
+    gpus.list[1].differs = "flushes denormals";
     assert_non_null(strstr(place(tensors, gpus, 0), "-sm tensor needs GPUs that compute alike"));
 }
 
@@ -382,9 +387,7 @@ static const char *choose(cria_offload how, const cria_gpus *found)
     static char text[CRIA_MAX_DEVICES + 1];
     cria_gpus gpus;
     notice = (cria_error){""};
-    if (cria_gpus_choose(&gpus, &notice, found, &(cria_place_options){.offload = how}, &err) !=
-        CRIA_OK)
-        return err.message;
+    if (cria_gpus_choose(&gpus, &notice, found, &how, &err) != CRIA_OK) return err.message;
     memset(text, 0, sizeof text);
     for (int i = 0; i < gpus.count; i++) text[i] = (char)('0' + gpus.list[i].number);
     return text;

@@ -4,6 +4,7 @@
 #include "cli/flags/machine.h"
 #include "cli/terminal/devices.h"
 #include "cli/terminal/show.h"
+#include "place/check/rounding.h"
 #include "place/decide/gpus.h"
 #include "workshop/selftest/selftest.h"
 
@@ -27,6 +28,19 @@ static void check_operands(const cli_args *args)
     }
 }
 
+/* If its rounding cannot be tried, it is held to the CPU's bits, and the cases will show why. */
+static cria_status introduce(cria_device *device, const cria_backend_options *options,
+                             cria_error *err)
+{
+    cli_print_device(device);
+    printf("cria %s; driver %s; %s", CRIA_VERSION_STRING, device->vendor_driver, device->features);
+    fflush(stdout);
+    const cria_rounding rounding = cria_rounding_try(device, options->kernel_folder);
+    printf("; it %s\n", rounding ? cria_rounding_words(rounding) : "rounds as the CPU does");
+    if (rounding != CRIA_ROUNDING_UNKNOWN) device->differs = cria_rounding_words(rounding);
+    return options->portable ? cria_require_exactness(device, err) : CRIA_OK;
+}
+
 /* Returns how many cases failed. */
 static int test_device(const cli_args *args, const cria_device *device,
                        const cria_backend_options *options)
@@ -34,9 +48,6 @@ static int test_device(const cli_args *args, const cria_device *device,
     static const char *const words[CRIA_OUTCOMES] = {"ok", "FAILED", "skipped"};
     int counts[CRIA_OUTCOMES] = {0};
     cria_case_name name;
-    cli_print_device(device);
-    printf("cria %s; driver %s; %s\n", CRIA_VERSION_STRING, device->vendor_driver,
-           device->features);
     for (int number = 0; cria_selftest_name(number, &name); number++) {
         if (!is_wanted(args, name.text)) continue;
         cria_error report;
@@ -62,15 +73,17 @@ cria_status cli_selftest(const cli_args *args, cria_error *err)
         cli_usage_error("selftest compares a GPU with the CPU; give -dev a GPU");
     CRIA_TRY(cria_gpus_find(&found, &options.offload, true, err));
     cria_error notice = {""};
-    CRIA_TRY(cria_gpus_choose(&chosen, &notice, &found, &options, err));
+    CRIA_TRY(cria_gpus_choose(&chosen, &notice, &found, &options.offload, err));
     if (*notice.message) cli_say("%s", notice.message);
     if (chosen.count == 0)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "there is no GPU; to test another device from `cria --list-devices`, name "
                          "it with -dev");
     int failed = 0;
-    for (int i = 0; i < chosen.count; i++)
-        failed += test_device(args, &chosen.list[i], &options.backend);
+    for (cria_device *device = chosen.list; device < chosen.list + chosen.count; device++) {
+        CRIA_TRY(introduce(device, &options.backend, err));
+        failed += test_device(args, device, &options.backend);
+    }
     if (failed)
         return cria_fail(err, CRIA_IO,
                          "the self-test failed; use -dev none, and please report the output above");

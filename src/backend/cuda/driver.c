@@ -121,7 +121,6 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .gpu = &id##_calls,                                                                        \
         .hash_kernels = id##_hash_kernels,                                                         \
         .tile_shapes = GPU_TILE_SHAPES,                                                            \
-        .exact = true,                                                                             \
         .shares_experts = true,                                                                    \
         .one_vendor = true,                                                                        \
         .hold = hold,                                                                              \

@@ -21,7 +21,6 @@ typedef struct cria_gpu_step {
     uint32_t follows, crosses; /* As in cria_gpu_order. */
     uint64_t scratch_start, scratch_end;
     bool absorbs, absorbed; /* It also does the next step, or is done by the one before. */
-    bool overlaps;          /* With the steps before it, so that it needs no barrier. */
     cria_kernel kernels[3];
     cria_address data[5];
     struct cria_gpu_product *products;
@@ -97,7 +96,6 @@ typedef struct cria_gpu_backend {
 typedef struct cria_gpu_op {
     void (*prepare)(cria_gpu_backend *g, cria_gpu_step *step);
     void (*record)(cria_gpu_backend *g, const cria_gpu_step *step);
-    bool can_overlap;   /* It has no barrier within it, uses no scratch and reads no state. */
     const char *kernel; /* Optional: kernels[0], if it has no constants. */
     /* Optional. Can it also do the next op, whose in[0] is its result and has no other use? */
     bool (*absorbs)(const cria_plan *plan, const cria_op *op, const cria_op *next);

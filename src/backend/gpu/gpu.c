@@ -82,7 +82,7 @@ void cria_gpu_open(cria_gpu *gpu, const char *kernel_folder)
     else if (cria_gpu_check(gpu, api->open(&gpu->device, &gpu->largest, &gpu->info, kernel_folder),
                             "start"))
         cria_gpu_open_banks(gpu);
-    for (int i = 0; i < 2 && api->queues; i++) gpu->paces[i] = cria_gpu_mark_new(gpu, false);
+    for (int i = 0; i < 2; i++) gpu->paces[i] = cria_gpu_mark_new(gpu, false);
 }
 
 void cria_gpu_close(cria_gpu *gpu)

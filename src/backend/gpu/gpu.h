@@ -46,6 +46,7 @@ typedef struct cria_gpu {
     struct cria_gpu_kernel *kernels;
     cria_variant rows; /* For the row jobs among them. */
     bool rows_changed;
+    bool plain; /* The next variants all are. The caller sets it. */
 
     cria_gpu_run *run;
     cria_gpu_order order; /* Of the next dispatches. The caller sets it. */
@@ -54,9 +55,9 @@ typedef struct cria_gpu {
     cria_mark paces[2];   /* The host keeps within reach of these. */
     cria_op_profile work; /* Recorded since the caller last cleared it. */
 
-    /* With queues there are two, so that a batch can be recorded while the one before it runs. */
+    /* There are two, so that a batch can be recorded while the one before it runs. */
     cria_gpu_bank banks[2];
-    int n_banks, bank;
+    int bank;
     uint64_t started, collected; /* Batches. */
 } cria_gpu;
 
@@ -117,12 +118,7 @@ void cria_gpu_collect_batch(cria_gpu *gpu); /* Waits for the oldest; or if none,
 /* Runs everything, and waits for it. */
 void cria_gpu_finish(cria_gpu *gpu);
 
-/* queues.c: cria_queue_calls, for an API that has them. */
-
-static inline bool cria_gpu_has_queues(const cria_gpu *gpu)
-{
-    return gpu->info.driver->gpu->queues != NULL;
-}
+/* queues.c: cria_queue_calls. */
 
 cria_mark cria_gpu_mark_new(cria_gpu *gpu, bool timed); /* NULL unless the device works. */
 void cria_gpu_mark(cria_gpu *gpu, cria_gpu_queue queue, cria_mark mark);

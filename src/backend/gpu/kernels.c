@@ -31,6 +31,7 @@ static bool add_row_job(cria_gpu *gpu, struct cria_gpu_kernel *kernel)
 cria_kernel cria_gpu_kernel(cria_gpu *gpu, cria_variant variant)
 {
     if (!cria_gpu_works(gpu)) return NULL;
+    variant.plain |= gpu->plain && gpu->info.driver->compiles_late;
     for (cria_kernel kernel = gpu->kernels; kernel; kernel = kernel->next)
         if (is_same(&kernel->variant, &variant)) return kernel;
     struct cria_gpu_kernel *added = cria_alloc(1, sizeof *added);

@@ -77,17 +77,19 @@ static void prepare_step(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_gpu_op *kind = cria_gpu_kind(g, step->op);
     g->scratch_end = g->scratch_start = step->scratch_start = cria_gpu_scratch_start(g, step);
+    g->gpu.plain = cria_device_runs_plainly(&g->gpu.info, step->op);
     if (kind->kernel) step->kernels[0] = cria_gpu_kernel(&g->gpu, (cria_variant){kind->kernel});
     g->in_ram = step->ram;
     if (kind->prepare) kind->prepare(g, step);
     step->scratch_end = g->scratch_end;
     g->scratch_start = 0;
+    g->gpu.plain = false;
     if (g->gpu.device) cria_gpu_order_step(g, step);
 }
 
 static void find_ram_experts(cria_gpu_backend *g)
 {
-    if (g->gpu.status != CRIA_OK || !g->gpu.info.driver->shares_experts) return;
+    if (g->gpu.status != CRIA_OK || !cria_device_shares_experts(&g->gpu.info)) return;
     g->gpu.status = cria_ram_experts_start(&g->ram, g->plan, &g->options, &g->gpu.error);
     for (const cria_ram_layer *l = g->ram.layers; l < g->ram.layers + g->ram.n_layers; l++)
         g->steps[l->op - g->plan->ops].ram = l;
@@ -179,6 +181,7 @@ cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
 /* With `portable`, all its kernels give the same bits. Its tiles always do. */
 static uint64_t hash_arithmetic(const cria_device *device, bool portable, uint64_t seed)
 {
+    seed = device->driver->hash_kernels(seed) + (uint64_t)device->driver->revision;
     seed = XXH3_64bits_withSeed(device->features, strlen(device->features), seed);
     if (portable) return seed;
     seed = XXH3_64bits_withSeed(&device->plain_kernels, sizeof device->plain_kernels, seed);
@@ -206,12 +209,11 @@ static void describe(cria_gpu_backend *g)
     backend->threads = CRIA_MAX(g->ram.threads, 1);
     /* With experts in RAM, `submit` lasts nearly the whole batch, and would hold up the one before.
      */
-    backend->overlap = g->experts ? 0 : g->gpu.n_banks - 1;
+    backend->overlap = !g->experts;
     const uint64_t model = XXH3_64bits(device->description, strlen(device->description));
-    backend->layout = device->driver->hash_kernels(
+    backend->layout = hash_arithmetic(
+        device, g->options.portable,
         XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), model));
-    if (device->driver->exact)
-        backend->layout = hash_arithmetic(device, g->options.portable, backend->layout);
     if (g->options.profile)
         backend->profile =
             cria_arena_alloc(&g->arena, (size_t)g->plan->n_ops, sizeof *backend->profile);

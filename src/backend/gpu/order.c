@@ -150,17 +150,6 @@ static clash compare_steps(const cria_gpu_backend *g, const cria_gpu_step *a,
     return worst;
 }
 
-/* Ops that leave each other's values alone, such as the norms of queries and keys, run at once. */
-static bool overlaps(const cria_gpu_backend *g, const cria_gpu_step *step)
-{
-    for (int k = 0; k < CRIA_MIN(step - g->steps, CRIA_GPU_WINDOW); k++) {
-        const cria_gpu_step *other = step - k - 1;
-        if (!cria_gpu_kind(g, other->op)->can_overlap || step->follows >> k & 1) return false;
-        if (!other->overlaps) return cria_gpu_kind(g, step->op)->can_overlap;
-    }
-    return false;
-}
-
 void cria_gpu_order_step(const cria_gpu_backend *g, cria_gpu_step *step)
 {
     for (int k = 0; k < CRIA_MIN(step - g->steps, CRIA_GPU_WINDOW); k++) {
@@ -168,5 +157,4 @@ void cria_gpu_order_step(const cria_gpu_backend *g, cria_gpu_step *step)
         step->follows |= (uint32_t)(worst != NO_CLASH) << k;
         step->crosses |= (uint32_t)(worst == ACROSS_ROWS) << k;
     }
-    step->overlaps = overlaps(g, step);
 }

@@ -162,7 +162,7 @@ cria_status cria_gpu_submit_batch(cria_backend *backend, const cria_batch *batch
         const cria_gpu_step *next = step + 1;
         while (next < last && can_pass(g, next, step)) next++;
         choose_rows(g, 0, cria_gpu_count_rows(g, batch, step));
-        if (!step->overlaps) cria_gpu_barrier(&g->gpu);
+        cria_gpu_barrier(&g->gpu);
         if (batch->cancel && (can_stop || step == g->steps) && atomic_load(batch->cancel))
             status = cria_fail(err, CRIA_CANCELLED, "cancelled");
         else if (g->n_rows == 0 || step->absorbed) next = step + 1;

@@ -6,13 +6,12 @@
 void cria_gpu_open_banks(cria_gpu *gpu)
 {
     cria_staged all = {0};
-    gpu->n_banks = cria_gpu_has_queues(gpu) ? 2 : 1;
-    const size_t size = (size_t)gpu->n_banks * CRIA_STAGING_SIZE;
+    const size_t size = CRIA_COUNT(gpu->banks) * CRIA_STAGING_SIZE;
     if (!cria_gpu_check(gpu, gpu->api->allocate_staging(gpu->device, size, &all), "start")) return;
-    for (int i = 0; i < gpu->n_banks; i++) {
-        const size_t at = (size_t)i * CRIA_STAGING_SIZE;
+    for (size_t i = 0; i < CRIA_COUNT(gpu->banks); i++) {
+        const size_t at = i * CRIA_STAGING_SIZE;
         gpu->banks[i].memory = (cria_staged){(char *)all.data + at, all.address + at};
-        if (cria_gpu_has_queues(gpu)) gpu->banks[i].done = cria_gpu_mark_new(gpu, false);
+        gpu->banks[i].done = cria_gpu_mark_new(gpu, false);
     }
 }
 
@@ -33,15 +32,14 @@ void cria_gpu_finish(cria_gpu *gpu)
 
 static void await_bank(cria_gpu *gpu, cria_gpu_bank *bank)
 {
-    if (bank->done) cria_gpu_await(gpu, bank->done);
-    else cria_gpu_finish(gpu);
+    cria_gpu_await(gpu, bank->done);
     empty(gpu, bank);
 }
 
-/* It changes only when it must, since the addresses in it are part of a graph. */
+/* It changes only when it must, since the addresses in it are part of a replay. */
 static cria_gpu_bank *open_bank(cria_gpu *gpu)
 {
-    if (gpu->banks[gpu->bank].batch) gpu->bank = (gpu->bank + 1) % gpu->n_banks;
+    if (gpu->banks[gpu->bank].batch) gpu->bank = !gpu->bank;
     cria_gpu_bank *bank = &gpu->banks[gpu->bank];
     if (bank->batch) await_bank(gpu, bank);
     return bank;
@@ -51,7 +49,7 @@ void cria_gpu_start_batch(cria_gpu *gpu)
 {
     cria_gpu_bank *bank = open_bank(gpu);
     cria_gpu_submit(gpu);
-    if (bank->done) cria_gpu_mark(gpu, CRIA_QUEUE_WORK, bank->done);
+    cria_gpu_mark(gpu, CRIA_QUEUE_WORK, bank->done);
     bank->batch = ++gpu->started;
 }
 
@@ -63,7 +61,7 @@ void cria_gpu_collect_batch(cria_gpu *gpu)
         return;
     }
     gpu->collected++;
-    for (cria_gpu_bank *bank = gpu->banks; bank < gpu->banks + gpu->n_banks; bank++)
+    for (cria_gpu_bank *bank = gpu->banks; bank < gpu->banks + CRIA_COUNT(gpu->banks); bank++)
         if (bank->batch == gpu->collected) await_bank(gpu, bank);
 }
 

@@ -93,7 +93,7 @@ void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies)
     gpu->work.multiplies += multiplies;
     gpu->unsubmitted += multiplies;
     if (gpu->unsubmitted < LONG_RUN || gpu->order.recurs) return;
-    if (!cria_gpu_submit(gpu) || !cria_gpu_has_queues(gpu) || ++gpu->long_runs % PACE) return;
+    if (!cria_gpu_submit(gpu) || ++gpu->long_runs % PACE) return;
     cria_mark pace = gpu->paces[gpu->long_runs / PACE % 2];
     cria_gpu_await(gpu, pace);
     cria_gpu_mark(gpu, CRIA_QUEUE_WORK, pace);

@@ -88,6 +88,7 @@ static cria_fault explain(const cria_gpu_device *d, int code)
 static const cria_gpu_calls calls = {
     .isa = "vulkan",
     .row_threads = ROW_THREADS,
+    .whole_heads = true,
     .explain = explain,
     .queues = &cria_vulkan_queues,
     .products = &cria_vulkan_products,
@@ -113,4 +114,5 @@ static const cria_gpu_calls calls = {
 
 const cria_driver cria_vulkan_driver = {
     "Vulkan",         cria_may_have_gpu,     list,   cria_gpu_supports,
-    cria_gpu_measure, cria_gpu_backend_open, &calls, .hash_kernels = cria_vulkan_hash_kernels};
+    cria_gpu_measure, cria_gpu_backend_open, &calls, .hash_kernels = cria_vulkan_hash_kernels,
+    .revision = 1,    .compiles_late = true};

@@ -6,6 +6,7 @@
 /* The specification's numbers. */
 enum { HEADER_WORDS = 5, BOUND_WORD = 3, GLSL_FMA = 50, NO_CONTRACTION = 42 };
 enum { DENORM_PRESERVE = 4459, SPECIALS_PRESERVE = 4461, ROUND_TO_EVEN = 4462 };
+enum { MAKE_AVAILABLE = 8, MAKE_VISIBLE = 16, NON_PRIVATE = 32 };
 enum { MODE_TO_CAPABILITY = 5, CAPABILITY_FLOAT64 = 10, CAPABILITY_FMA = 6030 };
 enum {
     OP_EXTENSION = 10,
@@ -19,6 +20,8 @@ enum {
     OP_TYPE_FLOAT = 22,
     OP_CONSTANT = 43,
     OP_FUNCTION = 54,
+    OP_LOAD = 61,
+    OP_STORE = 62,
     OP_DECORATE = 71,
     OP_F_CONVERT = 115,
     OP_BITCAST = 124,
@@ -34,6 +37,8 @@ enum {
     OP_F_LESS = 184,
     OP_OR = 197,
     OP_FMA = 4427,
+    OP_LOAD_MATRIX = 4457,
+    OP_STORE_MATRIX = 4458,
 };
 
 /* A module's sections come in a fixed order, so each of these three is only appended to. */
@@ -132,6 +137,26 @@ static void declare_doubles(amender *m)
     PUT(&m->types, OP_CONSTANT, m->u64, m->integer_one = m->bound++, 1, 0);
 }
 
+/* Under Vulkan's memory model, glslc has each access to shared memory make itself available or
+ * visible, which RADV takes for a barrier. machine.glsl's barriers do that for all at once.
+ * Accesses by address differ in that they have an alignment. */
+static bool relax_access(cria_buffer *to, const uint32_t *w)
+{
+    const uint32_t op = w[0] & 0xffff;
+    const uint32_t at = op == OP_STORE          ? 3
+                        : op == OP_LOAD         ? 4
+                        : op == OP_STORE_MATRIX ? 5
+                        : op == OP_LOAD_MATRIX  ? 6
+                                                : 0;
+    if (!at || w[0] >> 16 != at + 2 || (w[at] & ~(MAKE_AVAILABLE | MAKE_VISIBLE)) != NON_PRIVATE)
+        return false;
+    uint32_t operands[6];
+    memcpy(operands, w + 1, at * sizeof *w);
+    operands[at - 1] = NON_PRIVATE;
+    put(to, op, operands, at * sizeof *w);
+    return true;
+}
+
 /* Copies an instruction, or puts another in its place. */
 static void amend(amender *m, cria_buffer *to, const uint32_t *w)
 {
@@ -141,6 +166,7 @@ static void amend(amender *m, cria_buffer *to, const uint32_t *w)
     if (op == OP_TYPE_INT && w[2] == 64 && !w[3]) m->u64 = w[1];
     if (op == OP_TYPE_FLOAT && w[2] == 32) m->f32 = w[1];
     if (op == OP_DECORATE && w[2] == NO_CONTRACTION) return; /* It may not be there twice. */
+    if (relax_access(to, w)) return;
     if (fma && w[1] == m->f32 && m->rules->fusing == CRIA_FUSING_EMULATED) {
         emulate_fma(m, w[2], w + 5);
         return;

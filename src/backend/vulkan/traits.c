@@ -166,6 +166,17 @@ static void consider(cria_matrix_shape *best, cria_matrix_shape s, uint32_t deep
     if (fits && s.m * s.n * s.k > best->m * best->n * best->k) *best = s;
 }
 
+/* Attention keeps its weights in such sums. */
+static bool sums_in_halves(const cria_matrix_properties *listed, uint32_t count,
+                           cria_matrix_shape shape)
+{
+    for (const cria_matrix_properties *p = listed; p < listed + count; p++)
+        if (p->scope == CRIA_SCOPE_SUBGROUP && p->c == CRIA_COMPONENT_F16 &&
+            memcmp(&p->shape, &shape, sizeof shape) == 0)
+            return true;
+    return false;
+}
+
 static void find_matrices(cria_device *device, const cria_vulkan_traits *traits,
                           const cria_vulkan *vk, VkPhysicalDevice physical)
 {
@@ -182,7 +193,8 @@ static void find_matrices(cria_device *device, const cria_vulkan_traits *traits,
         if (device->kind == CRIA_DEVICE_SOFTWARE && p->shape.m != device->lanes) continue;
         if (p->a == CRIA_COMPONENT_I8 && p->c == CRIA_COMPONENT_I32)
             consider(&device->int8_matrices, p->shape, 32);
-        if (p->a == CRIA_COMPONENT_F16 && p->c == CRIA_COMPONENT_F32)
+        if (p->a == CRIA_COMPONENT_F16 && p->c == CRIA_COMPONENT_F32 &&
+            sums_in_halves(listed, count, p->shape))
             consider(&device->f16_matrices, p->shape, 16);
     }
     /* Intel's matrix units give each lane a column. */

@@ -2,11 +2,16 @@
  * from the facts at every start: whatever fails is trusted less, until all that is left passes. */
 #include "place/check/check.h"
 
+#include <string.h>
+
 #include "place/check/judge.h"
+#include "place/check/rounding.h"
 #include "place/check/tiles.h"
 
 /* Half floats go to the matrix units from 256 rows and columns, but never in a router. */
-static const cria_probe_limits LARGE = {512, 256, 259, 4, 2}, SMALL = {512, 256, 35, 4, 2};
+static const cria_probe_limits LARGE = {512, 256, 259, 4, 2}, FAINT = {512, 256, 35, 4, 2, true};
+
+enum { FATAL_OPENINGS = 3 };
 
 static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
                              const cria_probe_limits *limits, cria_error *err)
@@ -22,25 +27,45 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
     return CRIA_OK;
 }
 
-/* Each matrix of a linear op is a probe by itself, so that a failure shows which type to blame. */
+static cria_op product_by(const cria_op *op, cria_matrix matrix, int groups)
+{
+    return (cria_op){CRIA_OP_LINEAR, .in = {op->in[0]}, .out = {op->out[0]},
+                     .linear = {{matrix}, groups}};
+}
+
+/* Each matrix of a linear op is a probe by itself, so that a failure shows which type to blame.
+ * Every type has a faint one too. */
 static cria_status find_probes(cria_checker *c, const cria_plan *plan, cria_error *err)
 {
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
         if (c->sharing && !cria_has_experts(op)) continue;
         if (op->kind != CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, *op, &LARGE, err));
-        for (int m = 0; op->kind == CRIA_OP_LINEAR && m < CRIA_OP_OUTPUTS && op->out[m]; m++) {
-            const cria_op one = {op->kind, .in = {op->in[0]}, .out = {op->out[m]},
-                                 .linear = {{op->linear.matrix[m]}, op->linear.groups}};
-            CRIA_TRY(add_probe(c, plan, one, &LARGE, err));
-            if (cria_op_may_differ(&one)) CRIA_TRY(add_probe(c, plan, one, &SMALL, err));
+        const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+        for (int m = 0, count = c->sharing ? 0 : cria_op_matrices(op, matrices); m < count; m++) {
+            const int groups = op->kind == CRIA_OP_LINEAR ? op->linear.groups : 1;
+            const cria_op one = product_by(op, *matrices[m], groups);
+            if (op->kind == CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, one, &LARGE, err));
+            CRIA_TRY(add_probe(c, plan, one, &FAINT, err));
         }
     }
     return CRIA_OK;
 }
 
-static bool is_failure(int verdict)
+static bool is_failure(const cria_checker *c, int verdict)
 {
-    return verdict == CRIA_WRONG || verdict == CRIA_FATAL;
+    return verdict == CRIA_WRONG || verdict == CRIA_FATAL ||
+           (verdict == CRIA_CLOSE && !c->device->differs);
+}
+
+/* Why the device is not to be used at all, or NULL. */
+static const char *find_ruin(const cria_checker *c)
+{
+    const int ends = cria_verdict(&c->verdicts, CRIA_OPENINGS);
+    if (cria_is_settled(ends) && ends >= FATAL_OPENINGS)
+        return "was compiling its kernels when the last few starts ended";
+    return is_failure(c, cria_verdict(&c->verdicts, cria_basics_key(c)))
+               ? "fails even with its basic kernels"
+               : NULL;
 }
 
 /* Takes a type a step on its way: through the tile shapes, to the plain kernel. Each step could
@@ -50,11 +75,22 @@ static bool distrust_type(cria_checker *c, const cria_type_info *info, int verdi
     cria_kernel_choices *choices = &c->device->choices;
     const cria_type type = info->type;
     if (choices->products[type] != CRIA_TRUST_ALL) return false;
-    c->retiled[type] = verdict == CRIA_WRONG && info->form != CRIA_FORM_FLOAT &&
+    c->retiled[type] = verdict != CRIA_FATAL && info->form != CRIA_FORM_FLOAT &&
                        choices->tiles[type] + 1 < c->device->driver->tile_shapes;
     choices->tiles[type] = c->retiled[type] ? choices->tiles[type] + 1 : 0;
     if (!c->retiled[type]) choices->products[type] = CRIA_TRUST_PLAIN;
     return true;
+}
+
+/* Even the plain kernel is only close, so the driver's compiler is to blame. The device is then of
+ * more use with its own bits, and what was distrusted for those is tried again. */
+static void give_up_exactness(cria_checker *c, cria_op_kind kind)
+{
+#define WORDS(kind, name) [CRIA_OP_##kind] = "rounds the op " #name " in its own way",
+    static const char *const words[CRIA_OP_KINDS] = {CRIA_OPS(WORDS)};
+    c->device->differs = words[kind];
+    c->device->choices = (cria_kernel_choices){0};
+    memset(c->retiled, 0, sizeof c->retiled);
 }
 
 static void distrust(cria_checker *c, const cria_op *op, int verdict)
@@ -69,11 +105,17 @@ static void distrust(cria_checker *c, const cria_op *op, int verdict)
         seen[type->type] = true;
     }
     if (stepped) return;
+    const bool late = c->device->driver->compiles_late;
+    const bool has_plain =
+        (op->kind == CRIA_OP_ATTENTION || (late && !count)) && !choices->ops[op->kind];
+    if (late && !has_plain && verdict == CRIA_CLOSE) {
+        give_up_exactness(c, op->kind);
+        return;
+    }
     if (op->kind == CRIA_OP_LINEAR) {
         choices->products[op->linear.matrix[0].tensor->type->type] = CRIA_TRUST_NONE;
         return;
     }
-    const bool has_plain = op->kind == CRIA_OP_ATTENTION && !choices->ops[op->kind];
     choices->ops[op->kind] = has_plain ? CRIA_TRUST_PLAIN : CRIA_TRUST_NONE;
     /* Its types were not to blame, or will be distrusted again for another op. */
     for (int m = 0; m < count; m++)
@@ -85,7 +127,7 @@ static bool distrust_one(cria_checker *c)
 {
     const cria_probe *failed = NULL;
     for (const cria_probe *p = c->probes; p < c->probes + c->count; p++)
-        if (is_failure(cria_verdict_on(c, p)) && (!failed || p->op.kind == CRIA_OP_LINEAR))
+        if (is_failure(c, cria_verdict_on(c, p)) && (!failed || p->op.kind == CRIA_OP_LINEAR))
             failed = p;
     if (failed && c->sharing) c->device->choices.sharing = CRIA_TRUST_NONE;
     else if (failed) distrust(c, &failed->op, cria_verdict_on(c, failed));
@@ -94,14 +136,18 @@ static bool distrust_one(cria_checker *c)
 
 static cria_status settle(cria_checker *c, cria_error *err)
 {
-    for (bool more = true; more;) {
-        if (is_failure(cria_verdict(&c->verdicts, CRIA_BASICS)))
-            return cria_fail(err, CRIA_IO, "%s fails even with its basic kernels", c->device->name);
+    cria_device *device = c->device;
+    for (;;) {
+        const int rounding = cria_verdict(&c->verdicts, CRIA_ROUNDING);
+        if (!device->differs) device->differs = cria_rounding_words((cria_rounding)rounding);
+        device->plain_kernels |=
+            device->driver->compiles_late && is_failure(c, cria_verdict(&c->verdicts, CRIA_BASICS));
+        if (find_ruin(c)) return cria_fail(err, CRIA_IO, "%s %s", device->name, find_ruin(c));
+        if (c->options.portable) CRIA_TRY(cria_require_exactness(device, err));
         if (distrust_one(c)) continue;
-        if (c->recalls) break;
-        CRIA_TRY(cria_judge_some(c, &more, err));
+        if (c->recalls || !cria_has_work(c)) return CRIA_OK;
+        CRIA_TRY(cria_judge_some(c, err));
     }
-    return CRIA_OK;
 }
 
 static void add_item(cria_error *list, const char *name, const char *suffix)
@@ -114,6 +160,8 @@ static void report(const cria_checker *c, cria_error *faults)
     static const char *const ways[] = {"another tile shape", "a slower kernel", "the CPU"};
     const cria_kernel_choices *now = &c->device->choices;
     if (now->sharing) cria_error_add(faults, "the CPU alone for the experts in RAM");
+    if (c->device->plain_kernels && !c->sharing)
+        cria_error_add(faults, "slower kernels throughout");
     for (cria_trust trust = CRIA_TRUST_ALL; !c->sharing && trust <= CRIA_TRUST_NONE; trust++) {
         cria_error list = {""};
         for (uint32_t id = 0; id < CRIA_TYPE_LIMIT; id++)
@@ -137,6 +185,7 @@ static cria_status check(cria_checker *c, const cria_plan *plan, cria_error *fau
         CRIA_TRY(cria_judge_recover(
             c, cria_choose_tiles(c->device, plan, &c->options, &c->verdicts, err), err));
     CRIA_TRY(settle(c, err));
+    c->device->unchecked = cria_has_work(c);
     report(c, faults);
     return CRIA_OK;
 }
@@ -155,7 +204,7 @@ static cria_status run_checker(cria_checker c, const cria_plan *plan, cria_error
     cria_error faults = {""};
     cria_verdicts_open(&c.verdicts, device, c.options.kernel_folder);
     const cria_status status = check(&c, plan, &faults, err);
-    if (is_failure(cria_verdict(&c.verdicts, CRIA_BASICS))) add_remedy(&c, err);
+    if (find_ruin(&c)) add_remedy(&c, err);
     if (status == CRIA_NO_MEMORY) /* Not for the model's sake, so no flag would help. */
         cria_error_set(err,
                        "memory ran out in checking %s, which has %.0f MiB to spare; close other "

@@ -4,12 +4,12 @@
 
 #include "backend/driver.h"
 
-/* Sets device->choices, and adds to `notice` what has failed. After a failure of its own, the
- * device must not be used. */
+/* Sets the device's `choices` and `differs`, and adds to `notice` what has failed. After a failure
+ * of its own, as for `portable` on a device that differs, the device must not be used. */
 cria_status cria_check_device(cria_device *device, const cria_plan *plan,
                               const cria_backend_options *options, cria_error *notice,
                               cria_error *err);
-/* The same, but runs nothing: a kernel that has no verdict is taken to be right. */
+/* The same, but runs nothing: what has no verdict is taken to be right, and sets `unchecked`. */
 cria_status cria_check_recall(cria_device *device, const cria_plan *plan,
                               const cria_backend_options *options, cria_error *notice,
                               cria_error *err);

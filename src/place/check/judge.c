@@ -3,24 +3,23 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "place/check/rounding.h"
+
 enum { BASIC_TOKENS = 9, TOGETHER = CRIA_TRIAL_CHECKS / 2 /* A probe has at most two outputs. */ };
 
 /* Plain kernels give the CPU's bits under either arithmetic. */
 static bool may_differ(const cria_checker *c, const cria_probe *p)
 {
-    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    const int count = cria_op_matrices(&p->op, matrices);
-    bool plain = count || cria_op_is_plain(c->device, p->op.kind);
-    for (int m = 0; m < count; m++)
-        plain &= cria_product_is_plain(c->device, matrices[m]->tensor->type->type);
-    return !c->options.portable && !plain && cria_op_may_differ(&p->op);
+    return !c->options.portable && !cria_device_runs_plainly(c->device, &p->op) &&
+           cria_op_may_differ(&p->op);
 }
 
 static uint64_t key_of(const cria_checker *c, const cria_probe *p)
 {
     const cria_kernel_choices *choices = &c->device->choices;
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    uint8_t how[2 + 2 * CRIA_OP_OUTPUTS] = {may_differ(c, p), choices->ops[p->op.kind]};
+    uint8_t how[2 + 2 * CRIA_OP_OUTPUTS] = {may_differ(c, p) + 2 * c->device->plain_kernels,
+                                            choices->ops[p->op.kind]};
     for (int m = cria_op_matrices(&p->op, matrices); m-- > 0;) {
         how[2 + 2 * m] = choices->products[matrices[m]->tensor->type->type];
         how[3 + 2 * m] = choices->tiles[matrices[m]->tensor->type->type];
@@ -50,11 +49,16 @@ static void start_trial(const cria_checker *c, cria_trial *t, int past, int coun
     t->count = count;
 }
 
-static int judge(const cria_trial *t, int first, int end, bool may_round)
+static int judge(const cria_checker *c, const cria_probe *p, cria_score score)
 {
-    const cria_score score = cria_trial_score(t, first, end);
-    const bool close = may_round && score.error <= CRIA_MATRIX_UNIT_TOLERANCE;
-    return score.steady && (score.exact || close) ? CRIA_RIGHT : CRIA_WRONG;
+    cria_op op = p->op;
+    const bool has_codes = cria_op_matrices(&op, (const cria_matrix *[CRIA_OP_OUTPUTS]){0}) ||
+                           cria_op_sources(&op, (cria_state *[CRIA_OP_SOURCES]){0});
+    if (!score.steady) return CRIA_WRONG;
+    if (score.exact || (may_differ(c, p) && score.error <= CRIA_MATRIX_UNIT_TOLERANCE))
+        return CRIA_RIGHT;
+    const double tolerance = has_codes ? CRIA_CODE_TOLERANCE : CRIA_FLOAT_TOLERANCE;
+    return score.error <= tolerance ? CRIA_CLOSE : CRIA_WRONG;
 }
 
 static bool set_all(cria_checker *c, const uint64_t *keys, int count, int verdict)
@@ -64,18 +68,30 @@ static bool set_all(cria_checker *c, const uint64_t *keys, int count, int verdic
     return true;
 }
 
-/* Puts `keys` under suspicion while kernels run, and leaves them so if the device fails. Opening it
- * may compile for long enough that the user gives up, which is no kernel's fault. */
-static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *keys, int count,
-                             cria_error *err)
+/* A driver's compiler may crash. It may also take so long that the user gives up, which is no
+ * kernel's fault, so such ends are only counted. */
+static cria_status open_device(cria_checker *c, cria_backend **out, const cria_trial *t,
+                               cria_error *err)
 {
     cria_device device = cria_as_if_small(cria_with_basics(*c->device));
     device.restless = true;
+    const int ends = cria_verdict(&c->verdicts, CRIA_OPENINGS);
+    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, cria_is_settled(ends) ? ends + 1 : 1);
+    cria_verdicts_save(&c->verdicts);
+    const cria_status status = cria_device_open(out, &device, &t->plan, &t->options, err);
+    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, 0);
+    return status;
+}
+
+/* Puts `keys` under suspicion while kernels run, and leaves them so if the device fails. */
+static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *keys, int count,
+                             int if_fatal, cria_error *err)
+{
     const int before = cria_verdict(&c->verdicts, keys[0]);
     cria_backend *backend;
     CRIA_TRY(cria_trial_expect(t, err));
-    cria_status status = cria_device_open(&backend, &device, &t->plan, &t->options, err);
-    if (!set_all(c, keys, count, cria_verdict_meanwhile(before, CRIA_FATAL)))
+    cria_status status = open_device(c, &backend, t, err);
+    if (!set_all(c, keys, count, cria_verdict_meanwhile(before, if_fatal)))
         status = cria_fail_memory(err);
     if (status == CRIA_OK) {
         cria_verdicts_save(&c->verdicts);
@@ -90,15 +106,29 @@ static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *key
  * device is out of order for now, which is no verdict on a kernel. */
 static cria_status check_basics(cria_checker *c, cria_error *err)
 {
-    const uint64_t key = CRIA_BASICS;
+    const uint64_t key = cria_basics_key(c);
     if (c->works) return CRIA_OK;
     cria_trial t;
     start_trial(c, &t, 0, BASIC_TOKENS, err);
     for (int width = 33; width < 100; width += 33)
         cria_trial_check(&t, cria_trial_input(&t, width, 1));
-    const cria_status status = run_trial(c, &t, &key, 1, err);
-    c->works = status == CRIA_OK && judge(&t, 0, t.n_checks, false) == CRIA_RIGHT;
+    const cria_status status = run_trial(c, &t, &key, 1, CRIA_FATAL, err);
+    const cria_score score =
+        status == CRIA_OK ? cria_trial_score(&t, 0, t.n_checks) : (cria_score){0};
+    c->works = score.exact && score.steady;
     cria_verdict_set(&c->verdicts, key, status == CRIA_OK && !c->works ? CRIA_WRONG : CRIA_UNTRIED);
+    cria_verdicts_save(&c->verdicts);
+    cria_trial_free(&t);
+    return status;
+}
+
+static cria_status run_rounding(cria_checker *c, cria_error *err)
+{
+    const uint64_t key = CRIA_ROUNDING;
+    cria_trial t;
+    cria_rounding_start(&t, c->options.kernel_folder, err);
+    const cria_status status = run_trial(c, &t, &key, 1, CRIA_ROUNDING_UNKNOWN, err);
+    if (status == CRIA_OK) cria_verdict_set(&c->verdicts, key, (int)cria_rounding_found(&t));
     cria_verdicts_save(&c->verdicts);
     cria_trial_free(&t);
     return status;
@@ -109,7 +139,7 @@ static cria_status run_probes(cria_checker *c, const cria_probe **probes, int co
                               cria_error *err)
 {
     cria_trial t;
-    uint64_t keys[TOGETHER];
+    uint64_t keys[TOGETHER] = {0};
     int first[TOGETHER + 1] = {0}; /* Among the trial's checks. */
     start_trial(c, &t, CRIA_PROBE_PAST, CRIA_PROBE_TOKENS, err);
     for (int i = 0; i < count; i++) {
@@ -118,10 +148,10 @@ static cria_status run_probes(cria_checker *c, const cria_probe **probes, int co
         first[i + 1] = t.n_checks;
     }
     if (c->sharing) cria_trial_keep_in_ram(&t);
-    const cria_status status = run_trial(c, &t, keys, count, err);
+    const cria_status status = run_trial(c, &t, keys, count, CRIA_FATAL, err);
     for (int i = 0; status == CRIA_OK && i < count; i++)
         cria_verdict_set(&c->verdicts, keys[i],
-                         judge(&t, first[i], first[i + 1], may_differ(c, probes[i])));
+                         judge(c, probes[i], cria_trial_score(&t, first[i], first[i + 1])));
     cria_verdicts_save(&c->verdicts);
     cria_trial_free(&t);
     return status;
@@ -139,9 +169,24 @@ cria_status cria_judge_recover(cria_checker *c, cria_status status, cria_error *
     return status;
 }
 
-/* Probes that are new run together. Those of a run that did not finish run alone. */
-cria_status cria_judge_some(cria_checker *c, bool *any, cria_error *err)
+static bool knows_rounding(const cria_checker *c)
 {
+    return c->sharing || cria_is_settled(cria_verdict(&c->verdicts, CRIA_ROUNDING));
+}
+
+bool cria_has_work(const cria_checker *c)
+{
+    for (size_t i = 0; i < c->count; i++)
+        if (!cria_is_settled(cria_verdict_on(c, &c->probes[i]))) return true;
+    return !knows_rounding(c);
+}
+
+/* Probes that are new run together. Those of a run that did not finish run alone. */
+cria_status cria_judge_some(cria_checker *c, cria_error *err)
+{
+    CRIA_TRY(check_basics(c, err));
+    if (!c->works) return CRIA_OK;
+    if (!knows_rounding(c)) return cria_judge_recover(c, run_rounding(c, err), err);
     const cria_probe *probes[TOGETHER];
     int count = 0;
     for (size_t i = 0; i < c->count && count == 0; i++)
@@ -149,7 +194,5 @@ cria_status cria_judge_some(cria_checker *c, bool *any, cria_error *err)
     const int most = count ? 1 : TOGETHER;
     for (size_t i = 0; i < c->count && count < most; i++)
         if (cria_verdict_on(c, &c->probes[i]) == CRIA_UNTRIED) probes[count++] = &c->probes[i];
-    if (!(*any = count > 0)) return CRIA_OK;
-    CRIA_TRY(check_basics(c, err));
-    return c->works ? cria_judge_recover(c, run_probes(c, probes, count, err), err) : CRIA_OK;
+    return count ? cria_judge_recover(c, run_probes(c, probes, count, err), err) : CRIA_OK;
 }

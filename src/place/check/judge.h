@@ -4,8 +4,16 @@
 #include "place/check/probe.h"
 #include "place/check/verdicts.h"
 
-enum { CRIA_RIGHT, CRIA_WRONG, CRIA_FATAL }; /* The verdicts on a probe. */
-enum { CRIA_BASICS };                        /* The key of the kernels that every trial needs. */
+/* The verdicts on a probe. The last is right for a device that does not round as the CPU. */
+enum { CRIA_RIGHT, CRIA_WRONG, CRIA_FATAL, CRIA_CLOSE };
+
+/* The other keys. */
+enum {
+    CRIA_BASICS = 0 << 8,       /* As a probe: the kernels that every trial needs, */
+    CRIA_PLAIN_BASICS = 1 << 8, /* and their plain builds. */
+    CRIA_ROUNDING = 2 << 8,     /* A cria_rounding. */
+    CRIA_OPENINGS = 3 << 8, /* How many starts in a row have ended while they opened the device. */
+};
 
 typedef struct cria_checker {
     cria_device *device;
@@ -19,11 +27,19 @@ typedef struct cria_checker {
     bool works;                    /* The basic kernels have just run, and were right. */
 } cria_checker;
 
+static inline uint64_t cria_basics_key(const cria_checker *c)
+{
+    return c->device->plain_kernels ? CRIA_PLAIN_BASICS : CRIA_BASICS;
+}
+
 /* A probe whose op has gone to the CPU is right. */
 int cria_verdict_on(const cria_checker *c, const cria_probe *probe);
 
-/* Gives verdicts on the next few, if there are `any`. */
-cria_status cria_judge_some(cria_checker *c, bool *any, cria_error *err);
+/* Whether any probe, or the device's rounding, has no verdict yet. */
+bool cria_has_work(const cria_checker *c);
+
+/* Gives verdicts on the next few of those. */
+cria_status cria_judge_some(cria_checker *c, cria_error *err);
 
 /* Passes `status` on, but for a failure to run that has left the device in order. */
 cria_status cria_judge_recover(cria_checker *c, cria_status status, cria_error *err);

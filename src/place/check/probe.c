@@ -189,6 +189,7 @@ bool cria_probe_make(cria_probe *p, const cria_plan *model, cria_op op,
     for (int i = 0; i < CRIA_OP_INPUTS; i++) p->in[i] = model->values[op.in[i]].width;
     for (int o = 0; o < CRIA_OP_OUTPUTS; o++) p->out[o] = model->values[op.out[o]].width;
     cut_op(p, &p->op, limits);
+    NOTE(p->faint = limits->faint);
     note(p, p->in, sizeof p->in);
     note(p, p->out, sizeof p->out);
     cria_state *sources[CRIA_OP_SOURCES];
@@ -237,7 +238,7 @@ static void draw_rows(cria_trial *t, const cria_probe *p, cria_op *op)
         rows.parts = p->parts;
         CAP(rows.horizon, HORIZON);
         if (*sources[s] != model_state)
-            state = cria_remember(t->b, cria_trial_input(t, rows.parts * rows.width, 1), rows);
+            state = cria_remember(t->b, cria_trial_rows(t, rows.parts * rows.width), rows);
         model_state = *sources[s];
         *sources[s] = state;
     }
@@ -261,7 +262,9 @@ void cria_probe_build(cria_trial *t, const cria_probe *p)
     for (int i = 0; i < CRIA_OP_INPUTS; i++)
         if (p->model->values[op.in[i]].is_int) op.in[i] = draw_ids(t, p->in[i], p->ids_below[i]);
         else if (op.in[i]) op.in[i] = cria_trial_input(t, p->in[i], 1);
+    t->faint = p->faint;
     draw_weights(t, p, &op);
+    t->faint = false;
     draw_rows(t, p, &op);
     if (op.state) op.state = declare_fixed(t, p);
     for (int o = 0; o < CRIA_OP_OUTPUTS; o++)

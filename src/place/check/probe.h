@@ -10,6 +10,7 @@ enum { CRIA_PROBE_PAST = 270, CRIA_PROBE_TOKENS = 70 };
 /* The most that is kept of a matrix. `rows` are those of the op's result. */
 typedef struct cria_probe_limits {
     int columns, hidden, rows, experts, choices;
+    bool faint; /* As in cria_trial. Beside other blocks, those would be lost in any tolerance. */
 } cria_probe_limits;
 
 typedef struct cria_probe {
@@ -19,6 +20,7 @@ typedef struct cria_probe {
     int in[CRIA_OP_INPUTS], out[CRIA_OP_OUTPUTS]; /* Widths. */
     int parts;                                    /* Of the rows that it reads. */
     int ids_below[CRIA_OP_INPUTS];                /* For inputs of i32. */
+    bool faint;
 } cria_probe;
 
 /* Returns false for an op that has no result of its own to compare. */

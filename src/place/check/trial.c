@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-enum { DISTINCT_BLOCKS = 61, LARGEST_BLOCK = 256 };
+enum { DISTINCT_BLOCKS = 61, LARGEST_BLOCK = 256, FAINT_SHARE = 16 };
+
+static const float LEAST_NORMAL_F16 = 0x1p-14f;
 
 void cria_trial_start(cria_trial *t, uint64_t seed, cria_error *err)
 {
@@ -45,14 +47,40 @@ static void draw_block(cria_trial *t, const cria_type_info *type, uint8_t *block
     }
 }
 
+/* Clears the bits of each byte that would be an f16's exponent, where that shrinks the scale or the
+ * offset, but leaves both far above f32's own denormals. */
+static void dim_block(const cria_type_info *type, uint8_t *block)
+{
+    cria_unpacked now = {0}, next = {0};
+    type->unpack(block, &now);
+    for (uint8_t *byte = block; byte < block + type->bytes; byte++) {
+        const uint8_t before = *byte;
+        *byte &= 0x83;
+        type->unpack(block, &next);
+        const float scale = fabsf(next.scale[0]), offset = fabsf(next.offset[0]);
+        if (scale > 0x1p-28f && (scale < fabsf(now.scale[0]) || offset < fabsf(now.offset[0])))
+            now = next;
+        else *byte = before;
+    }
+}
+
+static float draw_float(cria_trial *t, const cria_type_info *type)
+{
+    const bool faint = type->type != CRIA_F32 && (t->faint || !cria_trial_below(t, FAINT_SHARE));
+    return uniform(t, -1, 1) * (faint ? LEAST_NORMAL_F16 : 1);
+}
+
 static void fill(cria_trial *t, const cria_type_info *type, uint8_t *data, size_t blocks)
 {
     uint8_t drawn[DISTINCT_BLOCKS][LARGEST_BLOCK];
     const size_t size = (size_t)type->bytes;
-    for (int i = 0; type->unpack && i < DISTINCT_BLOCKS; i++) draw_block(t, type, drawn[i]);
+    for (int i = 0; type->unpack && i < DISTINCT_BLOCKS; i++) {
+        draw_block(t, type, drawn[i]);
+        if (t->faint || i % FAINT_SHARE == 0) dim_block(type, drawn[i]);
+    }
     for (; blocks--; data += size) {
         if (type->unpack) memcpy(data, drawn[cria_trial_below(t, DISTINCT_BLOCKS)], size);
-        else if (type->encode) type->encode(&(float){uniform(t, -1, 1)}, data, 1);
+        else if (type->encode) type->encode(&(float){draw_float(t, type)}, data, 1);
         else memcpy(data, &(uint32_t){cria_trial_below(t, 5)}, size);
     }
 }
@@ -77,7 +105,7 @@ cria_matrix cria_trial_matrix(cria_trial *t, cria_type type, int columns, int ro
     cria_matrix matrix = {
         cria_trial_tensor(t, type, columns, rows * count + 1), columns, rows, count, 1, rows};
     matrix.scale = cria_trial_floats(t, count, scale, 2 * scale);
-    matrix.bias = cria_trial_floats(t, count * rows, -0.1f, 0.1f);
+    if (!t->faint) matrix.bias = cria_trial_floats(t, count * rows, -0.1f, 0.1f);
     return matrix;
 }
 
@@ -85,6 +113,15 @@ cria_value cria_trial_input(cria_trial *t, int width, float scale)
 {
     return cria_embed(t->b, CRIA_VALUE_TOKEN,
                       cria_trial_tensor(t, CRIA_F32, width, CRIA_TRIAL_VOCABULARY), scale);
+}
+
+cria_value cria_trial_rows(cria_trial *t, int width)
+{
+    const cria_tensor *table = cria_trial_tensor(t, CRIA_F32, width, CRIA_TRIAL_VOCABULARY);
+    float *rows = table ? (float *)table->file->data : NULL;
+    for (int token = 0; rows && token < CRIA_TRIAL_VOCABULARY; token += FAINT_SHARE)
+        for (int i = 0; i < width; i++) rows[token * width + i] *= LEAST_NORMAL_F16;
+    return cria_embed(t->b, CRIA_VALUE_TOKEN, table, 1);
 }
 
 void cria_trial_check(cria_trial *t, cria_value value)

@@ -10,11 +10,17 @@ enum { CRIA_TRIAL_VOCABULARY = 97, CRIA_TRIAL_CHECKS = 128 };
 /* The error allowed to matrix units, which round their inputs to 16 bits. */
 #define CRIA_MATRIX_UNIT_TOLERANCE 1e-2
 
+/* The errors allowed to a device that does not round as the CPU. The second is for ops that make
+ * codes of activations or state, of which it will now and then round one to the next. */
+#define CRIA_FLOAT_TOLERANCE 2e-5
+#define CRIA_CODE_TOLERANCE 3e-3
+
 typedef struct cria_trial {
     cria_plan plan;
     cria_builder builder, *b;
     const cria_type_info *type; /* The one under test, if any. */
     uint64_t random;
+    bool faint; /* Tensors drawn meanwhile have only faint blocks, and matrices no bias. */
     cria_value checks[CRIA_TRIAL_CHECKS];
     int n_checks;
 
@@ -32,12 +38,16 @@ void cria_trial_free(cria_trial *t);
 uint32_t cria_trial_below(cria_trial *t, uint32_t limit);
 float *cria_trial_floats(cria_trial *t, int count, float low, float high);
 
-/* Any bytes that decode to moderate numbers; for i32, numbers below 5. */
+/* Any bytes that decode to moderate numbers; for i32, numbers below 5. A few blocks are faint:
+ * their scales, or their 16-bit floats, are below the normal range of f16. */
 const cria_tensor *cria_trial_tensor(cria_trial *t, cria_type type, int columns, int rows);
 cria_matrix cria_trial_matrix(cria_trial *t, cria_type type, int columns, int rows, int count);
 
 /* A random row for each token id, between -scale and scale. */
 cria_value cria_trial_input(cria_trial *t, int width, float scale);
+
+/* The same from -1 to 1, for state, but some tokens' are below the normal range of f16. */
+cria_value cria_trial_rows(cria_trial *t, int width);
 
 /* Has an f32 value compared. */
 void cria_trial_check(cria_trial *t, cria_value value);
@@ -70,5 +80,6 @@ static inline cria_device cria_as_if_small(cria_device device)
     return device;
 }
 
-/* Whether a driver that is `exact` may give this op other bits, unless told to be portable. */
+/* Whether a device that rounds as the CPU may give this op other bits, unless told to be portable.
+ */
 bool cria_op_may_differ(const cria_op *op);

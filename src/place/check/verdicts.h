@@ -26,6 +26,11 @@ int cria_verdict(const cria_verdicts *verdicts, uint64_t key);
 bool cria_verdict_set(cria_verdicts *verdicts, uint64_t key, int verdict); /* False: no memory. */
 void cria_verdicts_save(cria_verdicts *verdicts);
 
+static inline bool cria_is_settled(int verdict)
+{
+    return verdict < CRIA_UNFINISHED;
+}
+
 /* A faulty kernel can end the process, or leave the device unusable until it ends. So what stands
  * while kernels run is what the next start should believe: after one such end, which anything may
  * have caused, only that they are UNFINISHED; after a second, `if_fatal`. */

@@ -48,11 +48,11 @@ static cria_status fit_with(cria_decision *d, const cria_decision *start, int ba
  * fill, so it gets less. */
 static int sparse_batch(const cria_decision *d)
 {
-    bool sparse = false;
-    for (const cria_op *op = d->plan->ops; op < d->plan->ops + d->plan->n_ops; op++)
-        sparse |= cria_has_experts(op);
+    const bool sends_away = d->options.offload.cpu_experts || d->options.offload.overrides;
+    bool sparse = cria_plan_has_experts(d->plan) && !d->options.backend.in_place;
     for (const cria_card *card = d->cards; card < d->cards + d->count; card++)
-        sparse &= cria_shares_experts(d, card);
+        sparse &=
+            sends_away ? cria_shares_experts(d, card) : card->device.kind == CRIA_DEVICE_DISCRETE;
     int batch = sparse && !d->lack ? SPARSE_BATCH : 0;
     for (int stages = 2; d->arrangement == CRIA_PIPELINE && stages < d->count; stages *= 2)
         batch /= 2;

@@ -74,9 +74,9 @@ static cria_status check_alike(const cria_decision *d, cria_error *err)
     const cria_device *first = &d->cards[0].device;
     for (int i = 1; i < d->count; i++) {
         const cria_device *other = &d->cards[i].device;
-        if ((first->driver->exact && other->driver == first->driver) ||
-            (other->driver == first->driver && !strcmp(other->description, first->description) &&
-             !strcmp(other->vendor_driver, first->vendor_driver)))
+        const bool same = !strcmp(other->description, first->description) &&
+                          !strcmp(other->vendor_driver, first->vendor_driver);
+        if (other->driver == first->driver && (same || (!first->differs && !other->differs)))
             continue;
         return cria_fail(err, CRIA_BAD_INPUT,
                          "-sm tensor needs GPUs that compute alike, and %s and %s do not; use -sm "

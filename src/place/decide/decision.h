@@ -99,10 +99,11 @@ static inline bool cria_is_group(const cria_decision *d)
     return d->count > 1 && d->arrangement != CRIA_IN_TURN;
 }
 
-/* Whether the experts that leave this card are still its own to compute. */
+/* Whether the experts that leave this card are still its own to compute. An integrated GPU would
+ * only copy them within the one memory, whose speed it shares with the CPU. */
 static inline bool cria_shares_experts(const cria_decision *d, const cria_card *card)
 {
-    return card->device.driver->shares_experts && card->device.kind == CRIA_DEVICE_DISCRETE &&
+    return cria_device_shares_experts(&card->device) && card->device.kind == CRIA_DEVICE_DISCRETE &&
            !d->options.backend.in_place;
 }
 

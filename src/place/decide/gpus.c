@@ -83,11 +83,6 @@ cria_status cria_gpus_find(cria_gpus *found, const cria_offload *how, bool eager
     return how->devices || found->count == 0 ? status : CRIA_OK;
 }
 
-static bool has_arithmetic(const cria_device *device, const cria_place_options *options)
-{
-    return !options->backend.portable || device->driver->exact;
-}
-
 static cria_status add_named(cria_gpus *out, cria_error *notice, const cria_device *device,
                              cria_error *err)
 {
@@ -105,9 +100,9 @@ static cria_status add_named(cria_gpus *out, cria_error *notice, const cria_devi
 }
 
 static cria_status choose_named(cria_gpus *out, cria_error *notice, const cria_gpus *found,
-                                const cria_place_options *options, cria_error *err)
+                                const char *names, cria_error *err)
 {
-    for (const char *at = options->offload.devices;; at++) {
+    for (const char *at = names;; at++) {
         const size_t size = strcspn(at, ",");
         const cria_device *device = NULL;
         for (const cria_device *d = found->list; d < found->list + found->count; d++)
@@ -117,30 +112,19 @@ static cria_status choose_named(cria_gpus *out, cria_error *notice, const cria_g
                 err, CRIA_BAD_INPUT,
                 "there is no device \"%.*s\"; `cria --list-devices` shows those that there are",
                 (int)size, at);
-        if (!has_arithmetic(device, options))
-            return cria_fail(err, CRIA_BAD_INPUT,
-                             "%s cannot give the CPU's bits, as --arithmetic portable asks; name "
-                             "a CUDA or ROCm device, or use -dev none",
-                             device->name);
         CRIA_TRY(add_named(out, notice, device, err));
         if (!*(at += size)) return CRIA_OK;
     }
 }
 
 /* All the discrete GPUs, or else one integrated. Never software, which is slower than the CPU. */
-static void choose_unasked(cria_gpus *out, cria_error *notice, const cria_gpus *found,
-                           const cria_place_options *options)
+static void choose_unasked(cria_gpus *out, cria_error *notice, const cria_gpus *found)
 {
     for (unsigned kind = CRIA_DEVICE_DISCRETE; kind < CRIA_DEVICE_SOFTWARE && !out->count; kind++)
         for (const cria_device *d = found->list; d < found->list + found->count; d++) {
             if (d->kind != kind || d->lacks || d->duplicate) continue;
             if (kind == CRIA_DEVICE_INTEGRATED && out->count) return;
-            if (has_arithmetic(d, options)) out->list[out->count++] = *d;
-            else
-                cria_error_add(notice,
-                               "%s is not used, since it cannot give the CPU's bits, as "
-                               "--arithmetic portable asks",
-                               d->name);
+            out->list[out->count++] = *d;
         }
     for (const cria_device *d = found->list; !out->count && d < found->list + found->count; d++)
         if (d->lacks && d->kind == CRIA_DEVICE_DISCRETE)
@@ -151,12 +135,11 @@ static void choose_unasked(cria_gpus *out, cria_error *notice, const cria_gpus *
 }
 
 cria_status cria_gpus_choose(cria_gpus *out, cria_error *notice, const cria_gpus *found,
-                             const cria_place_options *options, cria_error *err)
+                             const cria_offload *how, cria_error *err)
 {
-    const cria_offload *how = &options->offload;
     out->count = 0;
-    if (how->devices) CRIA_TRY(choose_named(out, notice, found, options, err));
-    else choose_unasked(out, notice, found, options);
+    if (how->devices) CRIA_TRY(choose_named(out, notice, found, how->devices, err));
+    else choose_unasked(out, notice, found);
     if (how->main_only && out->count > 0) {
         if (how->main_gpu >= out->count)
             return cria_fail(err, CRIA_BAD_INPUT, "there is no GPU number %d; give -mg 0 to %d",

@@ -1,4 +1,4 @@
-/* Finds, chooses and checks the machine's GPUs. */
+/* Finds and chooses the machine's GPUs. */
 #pragma once
 
 #include "backend/driver.h"
@@ -24,6 +24,6 @@ cria_status cria_gpus_find(cria_gpus *found, const cria_offload *how, bool eager
 /* Holds those of the `found` devices that the options name, or else the ones worth using unasked.
  * Adds to `notice` any that it passes over. */
 cria_status cria_gpus_choose(cria_gpus *out, cria_error *notice, const cria_gpus *found,
-                             const cria_place_options *options, cria_error *err);
+                             const cria_offload *how, cria_error *err);
 
 void cria_gpus_let_go(cria_gpus *gpus);

@@ -25,5 +25,12 @@ cria_status cria_offload_read_rules(cria_decision *d, cria_error *err);
 /* Per op, the layer that it moves with: its own, or else the one before it, or the output head. */
 void cria_offload_layers(int *layer_of, const cria_decision *d, const cria_plan *share);
 
+static inline bool cria_plan_has_experts(const cria_plan *plan)
+{
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (cria_has_experts(op)) return true;
+    return false;
+}
+
 /* An op's matrices or its table. Returns how many. */
 int cria_op_tensors(const cria_op *op, const cria_tensor *tensors[CRIA_OP_OUTPUTS]);

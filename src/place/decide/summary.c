@@ -171,7 +171,15 @@ static void explain_experts(cria_reasons *out, const cria_decision *d, const cha
 {
     const bool shares = cria_has_ram_experts(d);
     bool keeps = false;
-    for (int i = 0; i < d->count; i++) keeps |= d->cards[i].kept > 0;
+    const cria_device *loner = NULL;
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        keeps |= card->kept > 0;
+        if (card->device.differs && card->device.kind == CRIA_DEVICE_DISCRETE)
+            loner = &card->device;
+    }
+    if (loner && d->lack && cria_plan_has_experts(d->plan))
+        add_reason(out, "the CPU alone computes experts in RAM, since %s %s", loner->name,
+                   loner->differs);
     if (shares && keeps && d->lack)
         add_reason(out, "RAM cannot hold all the experts, so some layers keep theirs on %s", gpus);
     if (shares)
@@ -196,4 +204,8 @@ void cria_decision_explain(cria_reasons *out, const cria_decision *d)
     else if (!*d->notice.message)
         add_reason(out, "there is no GPU to use, or the flags leave it out");
     explain_experts(out, d, gpus);
+    bool unchecked = false;
+    for (int i = 0; i < d->count; i++) unchecked |= d->cards[i].device.unchecked;
+    if (unchecked)
+        add_reason(out, "the first start will check %s, and may then leave more to the CPU", gpus);
 }

@@ -3,23 +3,29 @@
 #include <string.h>
 
 #include "place/check/check.h"
+#include "place/check/speed.h"
 #include "place/decide/gpus.h"
 #include "place/decide/offload.h"
 #include "place/decide/summary.h"
 #include "place/group/threads.h"
 #include "place/local/composite.h"
 
+/* The flag, other than -dev, that asks for a GPU; or NULL. */
+static const char *find_wish(const cria_offload *how)
+{
+    if (how->has_layers && how->layers > 0) return "-ngl";
+    return cria_offload_overrides_to_gpu(how) ? "-ot" : NULL;
+}
+
 static cria_status find_gpus(cria_decision *d, const cria_place_options *options, cria_error *err)
 {
     const cria_offload *how = &options->offload;
-    const char *wanted = how->has_layers && how->layers > 0   ? "-ngl"
-                         : cria_offload_overrides_to_gpu(how) ? "-ot"
-                                                              : NULL;
+    const char *wanted = find_wish(how);
     if (cria_offload_is_off(how) || (!how->devices && how->has_layers && !wanted)) return CRIA_OK;
     cria_gpus found;
     const cria_status status = cria_gpus_find(&found, how, wanted, how->devices ? err : NULL);
     if (how->devices) CRIA_TRY(status);
-    CRIA_TRY(cria_gpus_choose(&d->held, &d->notice, &found, options, err));
+    CRIA_TRY(cria_gpus_choose(&d->held, &d->notice, &found, how, err));
     if (wanted && d->held.count == 0 && !*d->notice.message)
         cria_error_set(&d->notice,
                        "%s is ignored, since there is no GPU; see `cria --list-devices`", wanted);
@@ -35,21 +41,38 @@ static bool is_left_idle(const cria_offload *how, int gpu)
     return shares[gpu] == 0;
 }
 
-/* Others can take the place of a GPU that fails, unless the options count on it. */
+/* An integrated GPU is often slower than the CPU beside it. That is no matter if the flags ask for
+ * it, or if the model needs the memory that is set aside for it. */
+static bool must_be_faster(const cria_decision *d, const cria_device *gpu)
+{
+    const cria_offload *how = &d->options.offload;
+    const bool has_memory = !cria_holds_weights(d) && gpu->set_aside > d->memory / 2;
+    return gpu->kind == CRIA_DEVICE_INTEGRATED && !how->devices && !find_wish(how) && !has_memory;
+}
+
+static cria_status check_gpu(cria_decision *d, cria_device *gpu, cria_error *err)
+{
+    const bool recalls = d->options.trial;
+    cria_backend_options options = d->options.backend;
+    if (d->any_batch) options.max_tokens = CRIA_DEFAULT_BATCH;
+    CRIA_TRY(
+        (recalls ? cria_check_recall : cria_check_device)(gpu, d->plan, &options, &d->notice, err));
+    options.memory = d->memory;
+    return must_be_faster(d, gpu) ? cria_check_speed(gpu, d->plan, &options, recalls, err)
+                                  : CRIA_OK;
+}
+
+/* Other GPUs, or the CPU, take the place of one that fails, unless it was named. */
 static cria_status check_gpus(cria_decision *d, cria_error *err)
 {
     const cria_offload *how = &d->options.offload;
     cria_gpus *gpus = &d->held;
-    cria_backend_options options = d->options.backend;
-    if (d->any_batch) options.max_tokens = CRIA_DEFAULT_BATCH;
     for (int i = 0; i < gpus->count;) {
         cria_device *gpu = &gpus->list[i++];
-        if (!gpu->driver->exact || is_left_idle(how, i - 1)) continue;
-        const cria_status status = (d->options.trial ? cria_check_recall : cria_check_device)(
-            gpu, d->plan, &options, &d->notice, err);
+        const cria_status status = is_left_idle(how, i - 1) ? CRIA_OK : check_gpu(d, gpu, err);
         if (status == CRIA_OK) continue;
-        if (status == CRIA_BAD_INPUT || gpus->count == 1 || how->devices || how->shares)
-            return status;
+        if (how->devices) return status;
+        if (gpus->count == 1 || how->shares) return CRIA_IO;
         cria_error_add(&d->notice, "running without %s: %s", gpu->name, err->message);
         cria_device_let_go(gpu);
         memmove(gpu, gpu + 1, (size_t)(gpus->count-- - i--) * sizeof *gpu);

@@ -110,10 +110,11 @@ static cria_source remember(cria_trial *t, int parts, int key_size, int value_si
                             cria_state_info info)
 {
     info.parts = parts;
-    cria_source source = {cria_remember(t->b, INPUT(parts * key_size), info),
+    cria_source source = {cria_remember(t->b, cria_trial_rows(t, parts * key_size), info),
                           .window = info.horizon};
     info.format = CRIA_ROWS_VALUE;
-    source.values = value_size ? cria_remember(t->b, INPUT(parts * value_size), info) : source.keys;
+    source.values = value_size ? cria_remember(t->b, cria_trial_rows(t, parts * value_size), info)
+                               : source.keys;
     return source;
 }
 
@@ -297,10 +298,8 @@ static void ngram(cria_trial *t)
     CHECK(cria_embed(t->b, rows, cria_trial_tensor(t, CRIA_F32, 3, 240), 1));
 }
 
-/* A device may divide differently, and so now and then round an activation or a cached value to
- * the next code. The looser tolerance allows for that. */
-#define FLOATS 2e-5
-#define CODES 1e-3
+#define FLOATS CRIA_FLOAT_TOLERANCE
+#define CODES CRIA_CODE_TOLERANCE
 
 const cria_case cria_cases[] = {
     {"functions", functions, 9, FLOATS},
@@ -332,6 +331,6 @@ const cria_case cria_cases[] = {
     {"wide-delta-net", wide_delta_net, 20, FLOATS},
     {"ngram", ngram, 70, FLOATS},
     {"weights", cria_case_weights, 70, CODES, CRIA_CASE_WEIGHTS},
-    {"cache", cache, 40, 2 * CODES, CRIA_CASE_CACHE},
+    {"cache", cache, 40, CODES, CRIA_CASE_CACHE},
     {0},
 };

@@ -16,7 +16,7 @@ typedef struct cria_case {
     const char *name;
     void (*build)(cria_trial *t);
     int tokens;
-    double tolerance; /* For a driver that is not `exact`. */
+    double tolerance; /* For a device that does not round as the CPU. */
     cria_case_kind kind;
     bool plain_kernels; /* Without the device's optional instructions. */
     int past;           /* Tokens before those, which only fill the state and so cost little. */

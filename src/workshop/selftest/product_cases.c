@@ -67,6 +67,9 @@ void cria_case_weights(cria_trial *t)
     CHECK(cria_linear(t->b, INPUT(columns), matrix));
     CHECK(cria_embed(t->b, CRIA_VALUE_TOKEN, matrix.tensor, 1.5f));
     if (t->type->unpack) check_largest_sums(t);
+    t->faint = true;
+    matrix = cria_trial_matrix(t, t->type->type, CRIA_SUPER_BLOCK, 5, 1);
+    CHECK(cria_linear(t->b, INPUT(CRIA_SUPER_BLOCK), matrix));
 }
 
 /* One type for each way of scaling, through the kernel for many; one matrix has two bands. */

@@ -12,6 +12,7 @@ enum { FEW_TOKENS = 8, NARROW_TOKENS = 32 };
 typedef struct test {
     cria_trial trial;
     const cria_device *device;
+    double tolerance; /* 0 asks for the CPU's bits. */
     cria_error *report;
     bool failed;
 } test;
@@ -46,7 +47,7 @@ bool cria_selftest_name(int number, cria_case_name *out)
 #define SAY(s, format, ...)                                                                        \
     cria_error_set((s)->report, "%s" format, (s)->report->message, __VA_ARGS__)
 
-/* A tolerance of 0 asks for the CPU's bits. `label` starts this run's part of the report. */
+/* `label` starts this run's part of the report. */
 static void compare(test *s, const cria_device *device, double tolerance, const char *label)
 {
     cria_error why;
@@ -91,20 +92,23 @@ static void compare_tiles(test *s)
         cria_error label;
         cria_error_set(&label, "; tile shape %d: ", shape);
         memset(small.choices.tiles, shape, sizeof small.choices.tiles);
-        compare(s, &small, 0, label.message);
+        compare(s, &small, s->tolerance, label.message);
     }
 }
 
-/* Under portable arithmetic, only products have a choice of kernels. */
-static void compare_exactly(test *s, bool portable_only)
+/* Under portable arithmetic, only products have a choice of kernels, unless all have plain builds.
+ */
+static void compare_all(test *s, bool portable_only)
 {
     cria_trial *t = &s->trial;
     cria_device plain = *s->device;
     const bool has_choice = !plain.plain_kernels && any_op(&t->plan, has_matrix);
+    const bool has_plain = (has_choice && t->count > FEW_TOKENS) ||
+                           (!plain.plain_kernels && plain.driver->compiles_late);
     plain.plain_kernels = t->options.portable = true;
-    compare(s, s->device, 0, "portable: ");
+    compare(s, s->device, s->tolerance, "portable: ");
     if (has_choice && t->count > NARROW_TOKENS) compare_tiles(s);
-    if (has_choice && t->count > FEW_TOKENS) compare(s, &plain, 0, "; plain kernels: ");
+    if (has_plain) compare(s, &plain, s->tolerance, "; plain kernels: ");
     t->options.portable = false;
     if (!portable_only && any_op(&t->plan, cria_op_may_differ))
         compare(s, s->device, CRIA_MATRIX_UNIT_TOLERANCE, "; device arithmetic: ");
@@ -122,8 +126,8 @@ static cria_outcome run_case(test *s, const cria_case *c, bool portable)
         return CRIA_SKIPPED;
     }
     if (cria_trial_expect(t, s->report) != CRIA_OK) return CRIA_FAILED;
-    if (driver->exact) compare_exactly(s, portable);
-    else compare(s, s->device, c->tolerance, "");
+    s->tolerance = s->device->differs ? c->tolerance : 0;
+    compare_all(s, portable);
     return s->failed ? CRIA_FAILED : CRIA_PASSED;
 }
 

@@ -111,13 +111,13 @@ static void route(cria_gpu_backend *g, const cria_gpu_step *step)
     CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){(uint64_t)g->n_rows, 1, 1});
 }
 
-const cria_gpu_op cria_gpu_map = {NULL, map, true, "map"};
-const cria_gpu_op cria_gpu_add = {NULL, binary, true, "binary"};
-const cria_gpu_op cria_gpu_multiply = {NULL, binary, true, "binary"};
-const cria_gpu_op cria_gpu_mix = {NULL, mix, true, "mix"};
-const cria_gpu_op cria_gpu_join = {NULL, pieces, true};
-const cria_gpu_op cria_gpu_split = {NULL, pieces, true};
-const cria_gpu_op cria_gpu_dot = {NULL, dot, true, "dot"};
-const cria_gpu_op cria_gpu_norm = {prepare_norm, norm, true};
-const cria_gpu_op cria_gpu_sinkhorn = {prepare_sinkhorn, sinkhorn, true};
-const cria_gpu_op cria_gpu_route = {prepare_route, route, true, "route"};
+const cria_gpu_op cria_gpu_map = {NULL, map, "map"};
+const cria_gpu_op cria_gpu_add = {NULL, binary, "binary"};
+const cria_gpu_op cria_gpu_multiply = {NULL, binary, "binary"};
+const cria_gpu_op cria_gpu_mix = {NULL, mix, "mix"};
+const cria_gpu_op cria_gpu_join = {NULL, pieces};
+const cria_gpu_op cria_gpu_split = {NULL, pieces};
+const cria_gpu_op cria_gpu_dot = {NULL, dot, "dot"};
+const cria_gpu_op cria_gpu_norm = {prepare_norm, norm};
+const cria_gpu_op cria_gpu_sinkhorn = {prepare_sinkhorn, sinkhorn};
+const cria_gpu_op cria_gpu_route = {prepare_route, route, "route"};

@@ -23,4 +23,4 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
                   (cria_grid){CRIA_CEIL_DIV(threads, GPU_EMBED_THREADS), (uint64_t)g->n_rows, 1});
 }
 
-const cria_gpu_op cria_gpu_embed = {prepare, record, true, "embed"};
+const cria_gpu_op cria_gpu_embed = {prepare, record, "embed"};

@@ -10,7 +10,7 @@ static uint64_t name_routing(const cria_gpu_backend *g)
     const cria_device *device = &g->gpu.info;
     uint64_t name = 0;
     for (const cria_op *op = g->plan->ops; op < g->plan->ops + g->plan->n_ops; op++) {
-        if (op->kind != CRIA_OP_ROUTE || op->draft || device->driver->exact) continue;
+        if (op->kind != CRIA_OP_ROUTE || op->draft || !device->differs) continue;
         name = XXH3_64bits_withSeed(device->description, strlen(device->description), name);
         name = XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), name);
     }

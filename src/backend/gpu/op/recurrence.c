@@ -5,9 +5,10 @@
 #include "backend/gpu/backend.h"
 #include "backend/gpu/records/rows.h"
 
-enum { CONVOLUTION_CHUNK = 8 };
+enum { CONVOLUTION_CHUNK = 8, MOST_THREADS = 256 };
 
-/* A delta net norms and gates in the same launch if it has no more spans, and none is longer. */
+/* A delta net whose groups take strips norms and gates in the same launch if it has no more spans,
+ * and none is longer. */
 enum { FEW_SPANS = 64, SHORT_SPAN = 8 };
 
 enum { WHOLE_SPANS, ROW_JOB };
@@ -48,17 +49,34 @@ static bool is_usual(const cria_delta_op *op)
     return op->key_size == GPU_DELTA_USUAL_KEYS && op->value_size % GPU_DELTA_USUAL_COLUMNS == 0;
 }
 
-static void prepare_delta(cria_gpu_backend *g, cria_gpu_step *step)
+/* A block keeps a head's matrix in strips of so many columns. */
+static u32 strip_of(const cria_delta_op *op)
+{
+    return is_usual(op) ? GPU_DELTA_USUAL_COLUMNS : GPU_DELTA_ANY_COLUMNS;
+}
+
+static void prepare_strips(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_delta_op *op = &step->op->delta;
-    const size_t decays = cria_gpu_width(g, step->op->in[CRIA_DELTA_DECAY]);
     const uint64_t counters = (uint64_t)FEW_SPANS * (u32)op->heads * sizeof(u32);
-    cria_gpu_prepare_log(g, step);
     step->kernels[ADVANCE] =
         is_usual(op) ? CRIA_KERNEL(g, delta_usual, 0) : CRIA_KERNEL(g, delta_any, 0);
     step->kernels[FINISH] = CRIA_KERNEL(g, delta_finish, 0);
     step->data[COUNTERS] = cria_gpu_take(&g->gpu, counters);
     cria_gpu_clear(&g->gpu, step->data[COUNTERS], counters);
+}
+
+static void prepare_delta(cria_gpu_backend *g, cria_gpu_step *step)
+{
+    const cria_delta_op *op = &step->op->delta;
+    const size_t decays = cria_gpu_width(g, step->op->in[CRIA_DELTA_DECAY]);
+    const u32 threads = CRIA_MIN(CRIA_ROUND_UP((u32)op->value_size, 64), MOST_THREADS);
+    cria_gpu_prepare_log(g, step);
+    if (g->gpu.info.driver->gpu->whole_heads)
+        step->kernels[ADVANCE] = CRIA_KERNEL(g, delta, (u32)op->key_size, (u32)op->value_size,
+                                             decays == (size_t)op->heads, op->decay_function,
+                                             op->gate_function, strip_of(op), threads);
+    else prepare_strips(g, step);
     step->data[DECAY_BIAS] = cria_gpu_floats(g, op->decay_bias, decays);
     step->data[DECAY_RATE] = cria_gpu_floats(g, op->decay_rate, decays);
     step->data[DECAY_SCALE] = cria_gpu_floats(g, op->decay_scale, decays);
@@ -94,17 +112,16 @@ static void delta(cria_gpu_backend *g, const cria_gpu_step *step)
         .epsilon = op->epsilon,
         .query_scale = 1 / sqrtf((float)op->key_size),
     };
-    const u32 columns = is_usual(op) ? GPU_DELTA_USUAL_COLUMNS : GPU_DELTA_ANY_COLUMNS;
-    CRIA_DISPATCH(g, step->kernels[ADVANCE], a,
-                  (cria_grid){CRIA_CEIL_DIV(a.value_size, columns), a.heads, (uint64_t)g->n_spans});
+    const u32 strips = step->kernels[FINISH] ? CRIA_CEIL_DIV(a.value_size, strip_of(op)) : 1;
+    const uint64_t values = (uint64_t)a.y.width * a.key_size;
+    CRIA_DISPATCH(g, step->kernels[ADVANCE], a, (cria_grid){strips, a.heads, (uint64_t)g->n_spans});
+    cria_gpu_count(&g->gpu, values * sizeof(float) * (uint64_t)g->n_spans,
+                   4 * values * (uint64_t)g->n_rows);
     cria_gpu_barrier(&g->gpu);
-    if (!at_once)
+    if (step->kernels[FINISH] && !at_once)
         CRIA_DISPATCH(
             g, step->kernels[FINISH], a,
             (cria_grid){CRIA_CEIL_DIV(a.heads, GPU_DELTA_FINISHED_HEADS), (uint64_t)g->n_rows, 1});
-    const uint64_t values = (uint64_t)a.y.width * a.key_size;
-    cria_gpu_count(&g->gpu, values * sizeof(float) * (uint64_t)g->n_spans,
-                   4 * values * (uint64_t)g->n_rows);
 }
 
 static void prepare_ngram(cria_gpu_backend *g, cria_gpu_step *step)

@@ -54,4 +54,4 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
     CRIA_DISPATCH(g, step->kernels[ROTATE], a, cria_gpu_across(g, a.y.width));
 }
 
-const cria_gpu_op cria_gpu_rope = {prepare, record, true, "rope"};
+const cria_gpu_op cria_gpu_rope = {prepare, record, "rope"};

@@ -39,5 +39,5 @@ static void compress(cria_gpu_backend *g, const cria_gpu_step *step)
     CRIA_DISPATCH(g, step->kernels[0], a, cria_gpu_across(g, a.y.width));
 }
 
-const cria_gpu_op cria_gpu_store = {prepare_store, store, true};
+const cria_gpu_op cria_gpu_store = {prepare_store, store};
 const cria_gpu_op cria_gpu_compress = {prepare_compress, compress, .kernel = "compress"};

@@ -1,6 +1,6 @@
-/* Sends and receives. A device with queues has a buffer for each port, which the ops pack and
+/* Sends and receives. A device has a buffer for each port, which the ops pack and
  * unpack. Waits, copies and marks stay outside the ops, at the two ends of a range, so that the
- * range is one graph whatever the slot. Without queues, rows go through the host. */
+ * range is one replay whatever the slot. */
 #include "backend/gpu/backend.h"
 #include "backend/port.h"
 
@@ -62,7 +62,7 @@ void cria_gpu_prepare_ports(cria_gpu_backend *g)
     for (int i = 0; i < g->plan->n_ops; i++)
         if (is_transfer(&g->plan->ops[i])) g->transfers[g->n_transfers++].op = i;
     for (transfer *t = g->transfers; t < g->transfers + count; t++)
-        if (cria_gpu_has_queues(&g->gpu) && !t->marks) prepare_port(g, t);
+        if (!t->marks) prepare_port(g, t);
 }
 
 static cria_status read_parcel(const cria_parcel *parcel, float *to, size_t count, cria_error *err)
@@ -130,8 +130,7 @@ void cria_gpu_fetch_parcels(cria_gpu_backend *g, const cria_batch *batch)
     for (const transfer *t = g->transfers; t < g->transfers + g->n_transfers; t++) {
         const size_t count = count_floats(g, batch, t, CRIA_OP_RECEIVE);
         if (count) fetch(g, t, count);
-        else if (t->marks && count_floats(g, batch, t, CRIA_OP_SEND))
-            take_turn(&g->gpu, port_of(g, t));
+        else if (count_floats(g, batch, t, CRIA_OP_SEND)) take_turn(&g->gpu, port_of(g, t));
     }
 }
 
@@ -147,14 +146,10 @@ static void post(cria_gpu_backend *g, const transfer *t, size_t count)
 
 void cria_gpu_post_parcels(cria_gpu_backend *g, const cria_batch *batch)
 {
-    bool to_host = false;
     for (const transfer *t = g->transfers; t < g->transfers + g->n_transfers; t++) {
         const size_t count = count_floats(g, batch, t, CRIA_OP_SEND);
-        if (count && t->marks) post(g, t, count);
-        else if (count) port_of(g, t)->parcel = (cria_parcel){cria_port_slot(port_of(g, t))};
-        to_host |= count && !t->marks;
+        if (count) post(g, t, count);
     }
-    if (to_host) cria_gpu_finish(&g->gpu);
 }
 
 static void move(cria_gpu_backend *g, const cria_gpu_step *step, cria_direction way,
@@ -168,8 +163,7 @@ static void move(cria_gpu_backend *g, const cria_gpu_step *step, cria_direction 
 
 static void send(cria_gpu_backend *g, const cria_gpu_step *step)
 {
-    move(g, step, CRIA_TO_HOST, step->op->in[0],
-         step->data[BUFFER] ? NULL : cria_port_slot(step->op->transfer.port));
+    move(g, step, CRIA_TO_HOST, step->op->in[0], NULL);
 }
 
 static void receive(cria_gpu_backend *g, const cria_gpu_step *step)
@@ -179,5 +173,5 @@ static void receive(cria_gpu_backend *g, const cria_gpu_step *step)
          is_from_peer(g, &port->parcel) ? NULL : cria_port_fetched(port));
 }
 
-const cria_gpu_op cria_gpu_send = {NULL, send, true};
-const cria_gpu_op cria_gpu_receive = {NULL, receive, true};
+const cria_gpu_op cria_gpu_send = {NULL, send};
+const cria_gpu_op cria_gpu_receive = {NULL, receive};

@@ -41,20 +41,16 @@ uint subgroup() { return gl_SubgroupID; }
 #define sum_of_lanes(x) subgroupAdd(x) // Of integers, since it has no fixed order.
 #define sum_of_earlier_lanes(x) subgroupExclusiveAdd(x)
 
-// Orders a subgroup's use of shared memory.
-void subgroup_barrier()
-{
-    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared,
-                   gl_SemanticsAcquireRelease);
-}
-
-// Orders a group's use of all memory. barrier() orders only its use of shared memory.
-void memory_barrier()
-{
-    controlBarrier(
-        gl_ScopeWorkgroup, gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer,
-        gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable | gl_SemanticsMakeVisible);
-}
+// These order a subgroup's use of shared memory, a group's, and a group's use of all memory. Use no
+// others: only they make writes visible, as spirv.c counts on.
+#define BARRIER(scope, storage)                                                                    \
+    controlBarrier(scope, scope, storage,                                                          \
+                   gl_SemanticsAcquireRelease | gl_SemanticsMakeAvailable |                        \
+                       gl_SemanticsMakeVisible)
+#define subgroup_barrier() BARRIER(gl_ScopeSubgroup, gl_StorageSemanticsShared)
+#define barrier() BARRIER(gl_ScopeWorkgroup, gl_StorageSemanticsShared)
+#define memory_barrier()                                                                           \
+    BARRIER(gl_ScopeWorkgroup, gl_StorageSemanticsShared | gl_StorageSemanticsBuffer)
 
 // OpSDot, which glslc has had a name for only since 2025.
 spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [ 6018, 6019 ],
