@@ -18,6 +18,7 @@ comma = ,
 
 all:
 	scripts/packages build
+	scripts/conda "$(BUILD)" glslc || true
 	$(call configure)
 	$(call compile,--target cria cria_static cria_shared examples)
 
@@ -27,6 +28,7 @@ run: all
 
 test:
 	scripts/packages build test
+	scripts/conda "$(BUILD)" glslc lavapipe || true
 	scripts/venv "$(VENV)" test headers
 	$(call configure,-DCRIA_TESTS=ON)
 	$(call compile)

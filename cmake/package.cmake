@@ -15,6 +15,9 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=") # Programs keep working wi
 # What is opened at run time, and so is not named in the binaries.
 if(vulkan_is_recent)
     set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libvulkan1, mesa-vulkan-drivers | vulkan-icd")
+    if(NOT vulkan_has_matrices)
+        set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/refuse_package.cmake)
+    endif()
 endif()
 if(OPEN_MPI_FOUND)
     set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)

@@ -18,8 +18,27 @@ list(FILTER library_sources EXCLUDE REGEX "/src/backend/vulkan/absent\\.c$")
 
 set(shaders ${PROJECT_SOURCE_DIR}/src/backend/vulkan/shaders)
 set(built ${PROJECT_BINARY_DIR}/shaders)
-set(glslc ${CRIA_GLSLC} --target-env=vulkan1.2 -I${built})
 file(GLOB shader_sources CONFIGURE_DEPENDS ${shaders}/*.comp)
+
+# The system's glslc, or if that is too old for cooperative matrices, the one from scripts/conda.
+file(WRITE ${built}/probe.comp
+     "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+set(glslc ${CRIA_GLSLC})
+set(vulkan_has_matrices false)
+foreach(candidate ${CRIA_GLSLC} ${PROJECT_BINARY_DIR}/tools/glslc/bin/glslc)
+    execute_process(COMMAND ${candidate} --target-env=vulkan1.2 ${built}/probe.comp -o -
+                    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+    if(status STREQUAL 0)
+        set(glslc ${candidate})
+        set(vulkan_has_matrices true)
+        break()
+    endif()
+endforeach()
+if(NOT vulkan_has_matrices)
+    message(NOTICE "Building Vulkan without cooperative matrices, so prompts will be slower. They "
+                   "need glslc 2024 or later, which make gets if micromamba or conda is installed.")
+    list(FILTER shader_sources EXCLUDE REGEX "_matrices\\.comp$")
+endif()
 
 file(GLOB records CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backend/gpu/records/*.h)
 set(translator ${CMAKE_CURRENT_LIST_DIR}/records.cmake)
@@ -33,7 +52,8 @@ list(APPEND library_sources ${built}/records.glsl)
 function(compile_shader output source)
     add_custom_command(OUTPUT ${output} DEPENDS ${source} ${built}/records.glsl VERBATIM
         DEPFILE ${output}.d
-        COMMAND ${glslc} -mfmt=c -MD -MF ${output}.d ${ARGN} ${source} -o ${output})
+        COMMAND ${glslc} --target-env=vulkan1.2 -I${built} -mfmt=c -MD -MF ${output}.d ${ARGN}
+                ${source} -o ${output})
 endfunction()
 
 macro(embed_shader array source)
@@ -42,14 +62,6 @@ macro(embed_shader array source)
     string(APPEND embedded "static const uint32_t ${array}[] =\n#include \"${array}.inc\"\n;\n")
     string(APPEND listed ", {${array}, sizeof ${array}}")
 endmacro()
-
-file(WRITE ${built}/probe.comp
-     "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
-execute_process(COMMAND ${glslc} ${built}/probe.comp -o -
-                RESULT_VARIABLE glslc_lacks_matrices OUTPUT_QUIET ERROR_QUIET)
-if(glslc_lacks_matrices)
-    list(FILTER shader_sources EXCLUDE REGEX "_matrices\\.comp$")
-endif()
 
 set(embedded "#include \"backend/vulkan/spirv.h\"\n")
 foreach(source ${shader_sources})
@@ -62,7 +74,7 @@ foreach(source ${shader_sources})
     string(APPEND listed "},\n")
 endforeach()
 string(APPEND embedded "const cria_shader cria_shaders[] = {\n${listed}{0}};\n"
-                       "const bool cria_has_matrix_shaders = !${glslc_lacks_matrices};\n")
+                       "const bool cria_has_matrix_shaders = ${vulkan_has_matrices};\n")
 file(CONFIGURE OUTPUT shaders/shaders.c CONTENT "${embedded}" @ONLY)
 list(APPEND library_sources ${PROJECT_BINARY_DIR}/shaders/shaders.c)
 
