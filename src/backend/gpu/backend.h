@@ -191,6 +191,12 @@ uint64_t cria_gpu_scratch_start(const cria_gpu_backend *g, const cria_gpu_step *
 void cria_gpu_order_step(const cria_gpu_backend *g, cria_gpu_step *step); /* Once it is prepared. */
 
 /* layout.c */
+typedef struct cria_gpu_format {
+    u32 units, bytes, start, quads; /* Of a block, as in GPU_WEIGHT_TYPES. */
+} cria_gpu_format;
+
+extern const cria_gpu_format cria_gpu_formats[CRIA_TYPE_LIMIT];
+
 bool cria_gpu_has_type(const cria_type_info *type);
 uint32_t cria_gpu_tile_size(const cria_type_info *type, int columns, int height);
 gpu_matrix cria_gpu_matrix(cria_gpu_backend *g, const cria_matrix *matrix); /* Uploads it, once. */

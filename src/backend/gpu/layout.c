@@ -14,37 +14,33 @@
 
 enum { QUAD = 16, CACHE_LINE = 128, BANDS_AHEAD = 8 };
 
-typedef struct format {
-    size_t units, bytes, start, quads;
-} format;
-
 #define FORMAT(name, id, ...) [CRIA_##name] = {__VA_ARGS__},
-static const format formats[CRIA_TYPE_LIMIT] = {GPU_WEIGHT_TYPES(FORMAT)};
+const cria_gpu_format cria_gpu_formats[CRIA_TYPE_LIMIT] = {GPU_WEIGHT_TYPES(FORMAT)};
 
 #define SAME_ID(name, id, ...) _Static_assert(CRIA_##name == (id), #name);
 GPU_WEIGHT_TYPES(SAME_ID)
 
-static size_t count_blocks(const format *f, int columns)
+static size_t count_blocks(const cria_gpu_format *f, int columns)
 {
-    return CRIA_CEIL_DIV((size_t)columns, GPU_UNIT * f->units);
+    return CRIA_CEIL_DIV((size_t)columns, (size_t)GPU_UNIT * f->units);
 }
 
 bool cria_gpu_has_type(const cria_type_info *type)
 {
-    return formats[type->type].bytes != 0;
+    return cria_gpu_formats[type->type].bytes != 0;
 }
 
 uint32_t cria_gpu_tile_size(const cria_type_info *type, int columns, int height)
 {
-    const format *f = &formats[type->type];
+    const cria_gpu_format *f = &cria_gpu_formats[type->type];
     const size_t size = count_blocks(f, columns) * f->bytes * (size_t)height;
     return (uint32_t)CRIA_ROUND_UP(size, height == GPU_TILE ? CACHE_LINE : QUAD);
 }
 
 /* `rows` holds 16 rows of `blocks` whole blocks. */
-static void interleave(uint8_t *tile, const uint8_t *rows, const format *f, size_t blocks)
+static void interleave(uint8_t *tile, const uint8_t *rows, const cria_gpu_format *f, size_t blocks)
 {
-    const size_t pitch = blocks * f->bytes, body = f->quads * QUAD, rest = f->bytes - body;
+    const size_t pitch = blocks * f->bytes, body = (size_t)f->quads * QUAD, rest = f->bytes - body;
     for (size_t b = 0; b < blocks; b++)
         for (size_t at = 0; at < body; at += QUAD)
             for (size_t lane = 0; lane < GPU_TILE; lane++, tile += QUAD)
@@ -78,7 +74,7 @@ static void load_tile(void *context, int tile, int thread)
     loading *l = context;
     struct loader *own = &l->loaders[thread];
     const cria_tensor *tensor = l->matrix->tensor;
-    const format *f = &formats[tensor->type->type];
+    const cria_gpu_format *f = &cria_gpu_formats[tensor->type->type];
     const int first = l->first + tile * (int)GPU_TILE;
     const size_t blocks = count_blocks(f, l->matrix->columns), pitch = blocks * f->bytes;
     const size_t count = (size_t)CRIA_MIN(l->end - first, (int)GPU_TILE), size = l->row_size;

@@ -11,12 +11,8 @@ enum { HEADROOM = 512 << 20 }; /* For what a driver allocates late: graphs, code
 static gpu_conversion describe_matrix(const cria_matrix *matrix, const cria_packing *packing,
                                       const gpu_matrix *record)
 {
-#define FORMAT(name, id, ...) [id] = {__VA_ARGS__},
-    static const struct format {
-        u32 units, bytes, start, quads;
-    } formats[] = {GPU_WEIGHT_TYPES(FORMAT)};
     const cria_type_info *type = matrix->tensor->type;
-    const struct format f = formats[type->type];
+    const cria_gpu_format f = cria_gpu_formats[type->type];
     const bool floats = type->form == CRIA_FORM_FLOAT;
     return (gpu_conversion){
         .bands = record->bands,

@@ -29,18 +29,17 @@ static u32 form_of(const cria_gpu_backend *g, const cria_matrix *m, bool exact)
 /* `size` is a piece's columns. */
 static gpu_pieces place_pieces(cria_type type, u32 units, u32 size)
 {
-#define FORMAT(name, id, units, bytes, start, quads)                                               \
-    [id] = {units, 16 * (quads), (bytes)-16 * (quads)},
-    static const struct format {
-        u32 units, body, rest;
-    } formats[] = {GPU_WEIGHT_TYPES(FORMAT)};
-    const struct format f = formats[type];
+    const cria_gpu_format f = cria_gpu_formats[type];
+    const u32 rest_bytes = f.bytes - 16 * f.quads;
     const u32 each = size / GPU_UNIT, padding = -units % each;
-    const u32 body = GPU_TILE / f.units * f.body,
-              rest = GPU_TILE / f.units * f.rest; /* A unit's. */
-    return (gpu_pieces){each * body,         each * rest,
-                        padding * body,      (int)(units * body) - (int)(padding * rest),
-                        CRIA_MIN(f.rest, 2), padding * 4 / each};
+    const u32 body = GPU_TILE / f.units * 16 * f.quads,
+              rest = GPU_TILE / f.units * rest_bytes; /* A unit's. */
+    return (gpu_pieces){each * body,
+                        each * rest,
+                        padding * body,
+                        (int)(units * body) - (int)(padding * rest),
+                        CRIA_MIN(rest_bytes, 2),
+                        padding * 4 / each};
 }
 
 void cria_gpu_product_prepare(cria_gpu_backend *g, cria_gpu_product *p, const cria_matrix *matrix,
