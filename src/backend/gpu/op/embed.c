@@ -7,6 +7,7 @@ static void prepare(cria_gpu_backend *g, cria_gpu_step *step)
     const cria_tensor *table = step->op->embed.table;
     const size_t rows = table->size / cria_type_size(table->type, (size_t)table->shape[0]);
     step->table = cria_gpu_matrix(g, &(cria_matrix){table, (int)table->shape[0], (int)rows, 1});
+    step->kernels[0] = CRIA_KERNEL(g, embed, table->type->type);
 }
 
 static void record(cria_gpu_backend *g, const cria_gpu_step *step)
@@ -23,4 +24,4 @@ static void record(cria_gpu_backend *g, const cria_gpu_step *step)
                   (cria_grid){CRIA_CEIL_DIV(threads, GPU_EMBED_THREADS), (uint64_t)g->n_rows, 1});
 }
 
-const cria_gpu_op cria_gpu_embed = {prepare, record, "embed"};
+const cria_gpu_op cria_gpu_embed = {prepare, record};

@@ -17,65 +17,90 @@
 #include "types/codebook.glsl"
 #include "types/minifloat.glsl"
 
-// clang-format off
-#define CACHE_CODE_TYPES(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL)
-#define UNIT_TYPES(X)                                                                              \
-    X(MXFP4) X(Q4_0_ROCMFP4) X(Q4_0_ROCMFP4_FAST) X(Q4_0_ROCMI4) X(Q2_0_ROCMFPX) X(Q3_0_ROCMFPX)   \
-    X(Q6_0_ROCMFPX) X(Q8_0_ROCMFPX)
-#define LONG_TYPES(X) X(Q1_0) X(Q2_0) X(NVFP4)
-#define SUPER_TYPES(X) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(TQ1_0) X(TQ2_0)
-#define CODEBOOK_TYPES(X) X(IQ1_S) X(IQ1_M) X(IQ2_XXS) X(IQ2_XS) X(IQ2_S) X(IQ3_XXS) X(IQ3_S)
-#define SPLIT_TYPES(X)                                                                             \
-    X(Q2_K) X(Q3_K) X(Q6_K) X(IQ1_M) X(IQ2_XS) X(IQ2_S) X(NVFP4) X(Q4_0_ROCMFP4) X(Q2_0_ROCMFPX)   \
-    X(Q3_0_ROCMFPX) X(Q6_0_ROCMFPX)
-#define OFFSET_TYPES(X) X(Q4_1) X(Q5_1) X(Q2_K) X(Q4_K) X(Q5_K)
-// clang-format on
+// Each quantized type's name, how its functions are called, and its form.
+#define CACHE_CODE_TYPES(X)                                                                        \
+    X(Q4_0, UNIT, GPU_FORM_PLAIN)                                                                  \
+    X(Q4_1, UNIT, GPU_FORM_PLAIN | GPU_FORM_OFFSET)                                                \
+    X(Q5_0, UNIT, GPU_FORM_PLAIN)                                                                  \
+    X(Q5_1, UNIT, GPU_FORM_PLAIN | GPU_FORM_OFFSET)                                                \
+    X(Q8_0, UNIT, GPU_FORM_PLAIN)                                                                  \
+    X(IQ4_NL, UNIT, GPU_FORM_PLAIN)
+#ifdef CACHE_TYPES_ONLY
+#define CODE_TYPES CACHE_CODE_TYPES
+#else
+#define CODE_TYPES(X)                                                                              \
+    CACHE_CODE_TYPES(X)                                                                            \
+    X(MXFP4, UNIT, GPU_FORM_PLAIN)                                                                 \
+    X(Q4_0_ROCMFP4, UNIT, GPU_FORM_PLAIN | GPU_FORM_SPLIT)                                         \
+    X(Q4_0_ROCMFP4_FAST, UNIT, GPU_FORM_PLAIN)                                                     \
+    X(Q4_0_ROCMI4, UNIT, GPU_FORM_PLAIN)                                                           \
+    X(Q2_0_ROCMFPX, UNIT, GPU_FORM_PLAIN | GPU_FORM_SPLIT)                                         \
+    X(Q3_0_ROCMFPX, UNIT, GPU_FORM_PLAIN | GPU_FORM_SPLIT)                                         \
+    X(Q6_0_ROCMFPX, UNIT, GPU_FORM_PLAIN | GPU_FORM_SPLIT)                                         \
+    X(Q8_0_ROCMFPX, UNIT, GPU_FORM_PLAIN)                                                          \
+    X(Q1_0, LONG, GPU_FORM_PLAIN)                                                                  \
+    X(Q2_0, LONG, GPU_FORM_PLAIN)                                                                  \
+    X(NVFP4, LONG, GPU_FORM_PLAIN | GPU_FORM_SPLIT)                                                \
+    X(Q2_K, SUPER, GPU_FORM_SUPER | GPU_FORM_SPLIT | GPU_FORM_OFFSET)                              \
+    X(Q3_K, SUPER, GPU_FORM_SUPER | GPU_FORM_SPLIT)                                                \
+    X(Q4_K, SUPER, GPU_FORM_SUPER | GPU_FORM_OFFSET)                                               \
+    X(Q5_K, SUPER, GPU_FORM_SUPER | GPU_FORM_OFFSET)                                               \
+    X(Q6_K, SUPER, GPU_FORM_SUPER | GPU_FORM_SPLIT)                                                \
+    X(IQ4_XS, SUPER, GPU_FORM_SUPER)                                                               \
+    X(TQ1_0, SUPER, GPU_FORM_SUPER)                                                                \
+    X(TQ2_0, SUPER, GPU_FORM_SUPER)                                                                \
+    X(IQ1_S, BOOK, GPU_FORM_SUPER)                                                                 \
+    X(IQ1_M, BOOK, GPU_FORM_SUPER | GPU_FORM_SPLIT)                                                \
+    X(IQ2_XXS, BOOK, GPU_FORM_SUPER)                                                               \
+    X(IQ2_XS, BOOK, GPU_FORM_SUPER | GPU_FORM_SPLIT)                                               \
+    X(IQ2_S, BOOK, GPU_FORM_SUPER | GPU_FORM_SPLIT)                                                \
+    X(IQ3_XXS, BOOK, GPU_FORM_SUPER)                                                               \
+    X(IQ3_S, BOOK, GPU_FORM_SUPER)
+#endif
 
-#define OR_IS(name) || type == TYPE_##name
+#define FETCH_UNIT(name, f, row, first, i)                                                         \
+    fetch_whole(f, skip(block_of(f, row, first), i *f.quads, i *f.rest), row.line)
+#define FETCH_LONG(name, f, row, first, i)                                                         \
+    fetch_##name(block_of(f, row, (first + i) / f.units), (first + i) % f.units)
+#define FETCH_SUPER(name, f, row, first, i)                                                        \
+    fetch_##name(block_of(f, row, first / 8), first / 4 % 2, i)
+#define FETCH_BOOK FETCH_SUPER
+#define UNPACK_UNIT(name, p, row, first, i) unpack_##name(p)
+#define UNPACK_LONG UNPACK_UNIT
+#define UNPACK_SUPER(name, p, row, first, i) unpack_##name(p, first / 4 % 2, i)
+#define UNPACK_BOOK(name, p, row, first, i) unpack_##name(p, first / 4 % 2, i, row.codebook)
+
+uint form_of(uint type)
+{
+    uint found = GPU_FORM_FLOATS;
+#define TYPE_FORM(name, calls, form) found = mix(found, uint(form), type == TYPE_##name);
+    CODE_TYPES(TYPE_FORM)
+    return found;
+}
+
 bool is_half_type(uint type) { return type == TYPE_F16 || type == TYPE_BF16; }
 bool is_float_type(uint type) { return type == TYPE_F32 || type == TYPE_I32 || is_half_type(type); }
-bool is_super_type(uint type) { return false SUPER_TYPES(OR_IS) CODEBOOK_TYPES(OR_IS); }
-bool is_split_type(uint type) { return false SPLIT_TYPES(OR_IS); } // Its halves differ in scale.
-bool has_offset(uint type) { return false OFFSET_TYPES(OR_IS); }
+bool is_super_type(uint type) { return (form_of(type) & GPU_STAGING) == GPU_FORM_SUPER; }
+bool is_split_type(uint type) { return (form_of(type) & GPU_FORM_SPLIT) != 0; }
+bool has_offset(uint type) { return (form_of(type) & GPU_FORM_OFFSET) != 0; }
 
 // Loads unit `first` + `i`, and waits for nothing. `i` is below 4, and is best a constant. In a
 // super-block, `first` is a multiple of 4.
 Packed fetch(uint type, const Row row, uint first, uint i)
 {
     const Format f = format_of(type);
-    const uint block = (f.units == 1 || f.units == 8 ? first : first + i) / f.units;
-    const Block b = skip(block_of(f, row, block), f.units == 1 ? i * f.quads : 0,
-                         f.units == 1 ? i * f.rest : 0);
-#ifndef CACHE_TYPES_ONLY
-#define FETCH_LONG(name)                                                                           \
-    if (type == TYPE_##name) return fetch_##name(b, (first + i) % f.units);
-#define FETCH_SUPER(name)                                                                          \
-    if (type == TYPE_##name) return fetch_##name(b, first / 4 % 2, i);
-    LONG_TYPES(FETCH_LONG)
-    SUPER_TYPES(FETCH_SUPER)
-    CODEBOOK_TYPES(FETCH_SUPER)
-#endif
-    Packed whole = fetch_whole(f, b);
-    whole.high_tops.x = row.line % 2;
-    return whole;
+#define TYPE_FETCH(name, calls, form)                                                              \
+    if (type == TYPE_##name) return FETCH_##calls(name, f, row, first, i);
+    CODE_TYPES(TYPE_FETCH)
+    return with_words(uvec4(0), uvec4(0));
 }
 
 // Takes what `fetch` gave for the same arguments. See also prepare_type.
 Unit unpack(uint type, const Packed p, const Row row, uint first, uint i)
 {
-#define UNPACK(name)                                                                               \
-    if (type == TYPE_##name) return unpack_##name(p);
-#define UNPACK_SUPER(name)                                                                         \
-    if (type == TYPE_##name) return unpack_##name(p, first / 4 % 2, i);
-#define UNPACK_CODEBOOK(name)                                                                      \
-    if (type == TYPE_##name) return unpack_##name(p, first / 4 % 2, i, row.codebook);
-    CACHE_CODE_TYPES(UNPACK)
-#ifndef CACHE_TYPES_ONLY
-    UNIT_TYPES(UNPACK)
-    LONG_TYPES(UNPACK)
-    SUPER_TYPES(UNPACK_SUPER)
-    CODEBOOK_TYPES(UNPACK_CODEBOOK)
-#endif
+#define TYPE_UNPACK(name, calls, form)                                                             \
+    if (type == TYPE_##name) return UNPACK_##calls(name, p, row, first, i);
+    CODE_TYPES(TYPE_UNPACK)
     return scaled(uvec4(0), uvec4(0), vec2(0));
 }
 

@@ -1,10 +1,7 @@
 // Which items and rows a group of any product's kernel has, and what becomes of their sums. The
-// shader defines JOB as its gpu_product, where that lies in memory.
+// shader defines JOB as its gpu_product, and has included functions.glsl and types.glsl.
 #ifndef ITEMS_GLSL
 #define ITEMS_GLSL
-
-#include "../functions.glsl"
-#include "../types.glsl"
 
 // `count` items that meet matrix `index`, and a block of its tiles.
 struct Share {
@@ -52,16 +49,16 @@ uint row_of_line(const Share mine, uint tiles, uint line)
     return ((mine.block * tiles + line / GPU_TILE) >> JOB.paired) * GPU_TILE + line % GPU_TILE;
 }
 
-uint matrix_of_line(uint line) { return line / GPU_TILE & JOB.paired; }
+// Both are read, so that the loads are the same for all threads.
+#define OF_LINE(line, field)                                                                       \
+    mix(JOB.matrices[0].field, JOB.matrices[1].field, (line / GPU_TILE & JOB.paired) != 0)
 
-// A tile past the matrix's end reads the last one. Both matrices are read, since the loads are then
-// the same for all threads.
+// A tile past the matrix's end reads the last one.
 Row stored_line(const Share mine, uint tiles, uint line)
 {
     const uint last = (JOB.matrices[0].rows - 1) / GPU_TILE * GPU_TILE;
-    const uint64_t bands[2] = {JOB.matrices[0].bands, JOB.matrices[1].bands};
     gpu_matrix m = JOB.matrices[0];
-    m.bands = matrix_of_line(line) == 0 ? bands[0] : bands[1];
+    m.bands = OF_LINE(line, bands);
     Row row = matrix_row(m, mine.index, min(row_of_line(mine, tiles, line), last));
     row.line = line % GPU_TILE;
     return row;
@@ -74,13 +71,14 @@ struct Adjustment {
 
 Adjustment adjustment_of(const Share mine, uint tiles, uint line)
 {
-    const uint64_t scale = JOB.matrices[matrix_of_line(line)].scale;
-    const uint64_t bias = JOB.matrices[matrix_of_line(line)].bias;
+    const uint64_t scale = OF_LINE(line, scale);
+    const uint64_t bias = OF_LINE(line, bias);
     const uint rows = JOB.matrices[0].rows, row = min(row_of_line(mine, tiles, line), rows - 1);
-    Adjustment how = Adjustment(1, uintBitsToFloat(0x80000000u));
-    if (scale != 0) how.scale = Vector(scale).at[mine.index];
-    if (bias != 0) how.bias = Vector(bias).at[mine.index * rows + row];
-    return how;
+    // What is absent is loaded from elsewhere, since a branch would wait for each load in turn.
+    const float factor = Vector(scale != 0 ? scale + 4 * mine.index : arguments_address).at[0];
+    const float term =
+        Vector(bias != 0 ? bias + 4 * (mine.index * rows + row) : arguments_address).at[0];
+    return Adjustment(scale != 0 ? factor : 1, bias != 0 ? term : uintBitsToFloat(SIGN_BIT));
 }
 
 float adjusted(const Adjustment how, float sum) { return sum * how.scale + how.bias; }

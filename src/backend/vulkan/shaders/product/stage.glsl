@@ -1,4 +1,5 @@
-// Turns inputs into codes, with the bits of cpu/scalar/products.c. A thread takes a unit.
+// Turns inputs into codes, with the bits of cpu/scalar/products.c. A thread takes a unit. Needs
+// sums.glsl.
 //
 // A piece of an input is staged as a chunk of GPU_CHUNK_BYTES, and the first is padded in front
 // with zeros. A chunk has eight quads of codes in column order, and then a quad of its units'
@@ -7,8 +8,6 @@
 // their low seven bits, and one of the rest.
 #ifndef STAGE_GLSL
 #define STAGE_GLSL
-
-#include "../sums.glsl"
 
 const uint CHUNK_SCALES = 8, CHUNK_SUMS = 9; // In quads.
 
@@ -48,22 +47,23 @@ ivec2 sums_of_halves(const Staged x)
 // NaN.
 Staged quantize(uint64_t from, bool real, bool super)
 {
-    uvec4 x[8], largest = uvec4(0), codes[2];
+    if (WITHIN_SUBGROUP(8) && !real) return Staged(uvec4(0), uvec4(0), 0);
+    uvec4 x[8], largest = uvec4(0), codes[2] = {uvec4(0), uvec4(0)};
     UNROLLED (uint i = 0; i < 8; i++) x[i] = uvec4(0);
-    if (real) {
+    if (WITHIN_SUBGROUP(8) || real) {
         UNROLLED (uint i = 0; i < 8; i++) x[i] = loose_quad(from, i);
     }
-    UNROLLED (uint i = 0; i < 8; i++) largest = max(largest, x[i] & 0x7fffffffu);
+    UNROLLED (uint i = 0; i < 8; i++) largest = max(largest, x[i] & ~SIGN_BIT);
     uint bits = max(max(largest.x, largest.y), max(largest.z, largest.w));
     if (super) {
         UNROLLED (uint i = 0; i < 3; i++) bits = max(bits, across(bits, 1 << i));
     }
-    const bool sound = bits > 27u << 23 && bits < 255u << 23; // Above 2^-100, and finite.
-    const float inverse = divide(127, sound ? uintBitsToFloat(bits) : 1);
-    UNROLLED (uint i = 0; i < 8; i++) {
-        const uvec4 c = floatBitsToUint(uintBitsToFloat(x[i]) * inverse + ROUNDER);
-        codes[i / 4][i % 4] =
-            sound ? c.x & 255 | (c.y & 255) << 8 | (c.z & 255) << 16 | c.w << 24 : 0;
+    if (bits > 27u << 23 && bits < 255u << 23) { // Above 2^-100, and finite.
+        const float inverse = divide(127, uintBitsToFloat(bits));
+        UNROLLED (uint i = 0; i < 8; i++) {
+            const uvec4 c = floatBitsToUint(uintBitsToFloat(x[i]) * inverse + ROUNDER) & 255;
+            codes[i / 4][i % 4] = c.x | c.y << 8 | c.z << 16 | c.w << 24;
+        }
     }
     return Staged(codes[0], codes[1], divide(uintBitsToFloat(bits), 127));
 }
@@ -81,6 +81,13 @@ void put_staged(uint64_t chunks, uint n, bool super, const Staged x)
         late.at[n % 8] = uint16_t(uint(sums.x & 127 | (sums.y & 127) << 8));
         late.at[8 + n % 8] = uint16_t(uint(sums.x >> 7 & 255 | sums.y >> 7 << 8));
     } else Floats(chunk).at[4 * CHUNK_SUMS + n % 4] = float(sums.x + sums.y);
+}
+
+Staged staged_unit(uint64_t chunks, uint n)
+{
+    const uint64_t chunk = chunks + n / 4 * GPU_CHUNK_BYTES;
+    return Staged(ConstantQuads(chunk).at[n % 4 * 2], ConstantQuads(chunk).at[n % 4 * 2 + 1],
+                  Vector(chunk).at[4 * CHUNK_SCALES + n % 4]);
 }
 
 // A whole group of `threads` stages `count` inputs, which lie side by side at `from`.

@@ -10,10 +10,13 @@ void prepare_type(uint type)
     const bool rocm = type == TYPE_Q4_0_ROCMFP4 || type == TYPE_Q4_0_ROCMFP4_FAST;
     if (!iq4 && !rocm && type != TYPE_MXFP4 && type != TYPE_NVFP4) return;
 
-    const int IQ4[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+    // IQ4's are -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89 and 113. The
+    // others' are 0, 1, 2, 3, 4, 6, 8 and 10 or 12, and then their negatives.
+    const uvec4 bytes = iq4    ? uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u)
+                        : rocm ? uvec4(0x03020100u, 0x0a080604u, 0xfdfeff00u, 0xf6f8fafcu)
+                               : uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu);
     const uint i = gl_LocalInvocationIndex;
-    const int magnitude = int(field(rocm ? 0xa8643210u : 0xc8643210u, 4, i % 8));
-    if (i < 16) levels[i] = uint(iq4 ? IQ4[i] : i < 8 ? magnitude : -magnitude) & 255;
+    if (i < 16) levels[i] = field(bytes[i / 4], 8, i % 4);
     barrier();
 }
 

@@ -4,8 +4,7 @@ float half_e8m0(uint bits) { return intBitsToFloat(max(int(bits) - 1 << 23, int(
 float half_e4m3(uint bits) { return bits == 0x7f ? 0 : from_f16((bits & 0x7f) << 7) * 128; }
 vec2 two_scales(uint bytes) { return vec2(half_e4m3(bytes & 255), half_e4m3(bytes >> 8)); }
 
-// A rest of a single byte was loaded with its neighbour's. `high_tops` says which is which.
-uint only_byte(const Packed p) { return field(p.words.x, 8, p.high_tops.x); }
+uint only_byte(const Packed p) { return field(p.words.x, 8, p.words.y); }
 
 Unit unpack_MXFP4(const Packed p) { return from_levels(p, vec2(half_e8m0(only_byte(p)))); }
 Unit unpack_Q4_0_ROCMFP4(const Packed p) { return from_levels(p, two_scales(p.words.x)); }

@@ -1,15 +1,16 @@
 // Small blocks with one f16 scale, as in quant/unpack_plain.c.
 
 // Of a block that is one unit, each two bytes of the rest get a word: first in `words`, and then
-// in `low`, `high` and `low_tops`, where there is no body.
-Packed fetch_whole(const Format f, const Block b)
+// in `low`, `high` and `low_tops`, where there is no body. A single byte is loaded with its
+// neighbour's, and the next word says which is which.
+Packed fetch_whole(const Format f, const Block b, uint line)
 {
-    uvec4 rest[4] = {uvec4(0), uvec4(0), uvec4(0), uvec4(0)};
+    uvec4 words[4] = {uvec4(0, line % 2, 0, 0), uvec4(0), uvec4(0), uvec4(0)};
     UNROLLED (uint i = 0; i < 13; i++)
-        if (2 * i < f.rest) rest[i / 4][i % 4] = rest16(b, 2 * i);
-    if (f.quads > 0) rest[1] = quad(b, 0);
-    if (f.quads > 1) rest[2] = quad(b, 1);
-    return Packed(rest[1], rest[2], rest[3], uvec4(0), rest[0]);
+        if (2 * i < f.rest) words[i / 4][i % 4] = rest16(b, 2 * i);
+    if (f.quads > 0) words[1] = quad(b, 0);
+    if (f.quads > 1) words[2] = quad(b, 1);
+    return Packed(words[1], words[2], words[3], uvec4(0), words[0]);
 }
 
 Packed with_words(uvec4 low, uvec4 words)
