@@ -72,7 +72,8 @@ static uint32_t compute(amender *m, uint32_t op, uint32_t type, uint32_t x, uint
 {
     const uint32_t words[] = {type, m->bound, x, y, z};
     put(&m->functions, op, words, sizeof *words * (3u + (y != 0) + (z != 0)));
-    if (contracts(op)) PUT(m->front, OP_DECORATE, m->bound, NO_CONTRACTION);
+    /* Or Mesa would keep a chain of these in doubles, without rounding each. */
+    if (contracts(op) || op == OP_F_CONVERT) PUT(m->front, OP_DECORATE, m->bound, NO_CONTRACTION);
     return m->bound++;
 }
 
@@ -101,6 +102,7 @@ static void emulate_fma(amender *m, uint32_t result, const uint32_t operands[3])
     const uint32_t odd = wide(m, OP_BITCAST, compute(m, OP_OR, m->u64, cut, m->integer_one, 0), 0);
     const uint32_t rounded = compute(m, OP_SELECT, m->f64, inexact, odd, sum);
     PUT(&m->functions, OP_F_CONVERT, m->f32, result, rounded);
+    PUT(m->front, OP_DECORATE, result, NO_CONTRACTION);
 }
 
 static void ask_for_capabilities(amender *m)
