@@ -8,9 +8,9 @@ enum { BYTE_LOAD = 32, GROUP_LOAD = 4096 };
 /* Less time than this says more of a driver's delays than of any kernel. */
 static const double TELLING_SECONDS = 2e-3;
 
-/* How much a speed may rise at once. A slice may have been quick only because its groups had
- * nothing to do, so one that is about right creeps. */
-static const double LEAP = 4, CREEP = 1.25;
+/* A speed rises by so much at once, until it is near. After that it doubles only with so much time
+ * spent, since slices may be quick just because their groups have nothing to do. */
+static const double LEAP = 4, DOUBLING_SECONDS = 0.2;
 
 double cria_load(uint64_t multiplies, uint64_t bytes, uint64_t groups)
 {
@@ -77,7 +77,8 @@ void cria_bill_settle(const cria_bill *bill, double seconds)
         cria_speed *speed = item->speed;
         const double share = seconds_of(item) / longest;
         speed->is_near |= share == 1 && ratio < LEAP;
-        const double factor = pow(CRIA_MIN(ratio, speed->is_near ? CREEP : LEAP), share);
+        const double rise = speed->is_near ? exp2(seconds / DOUBLING_SECONDS) : LEAP;
+        const double factor = pow(CRIA_MIN(ratio, rise), share);
         speed->per_second = CRIA_MIN(speed->per_second * factor, speed->most);
     }
 }
