@@ -98,6 +98,7 @@ typedef struct cria_backend_options {
     uint64_t memory;   /* For weights and scratch together. 0: no limit. */
     bool in_place;     /* Leave the weights in the file, even if a repacked copy would fit. */
     bool profile;      /* Time each op. */
+    bool peaks;        /* With that, a GPU first measures what it could do at most. */
     bool portable;     /* A GPU must give the CPU's bits. */
     int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
     const char *kernel_folder; /* Optional. Keeps compiled kernels. */
@@ -112,7 +113,8 @@ typedef struct cria_backend_options {
 typedef struct cria_op_profile {
     double seconds;
     uint64_t bytes, multiplies; /* Weights and state read; multiply-adds done. */
-    uint64_t barriers;
+    uint64_t barriers, dispatches;
+    double least_reading, least_multiplying; /* Seconds at the device's peaks, if they are known. */
 } cria_op_profile;
 
 static inline void cria_profile_add(cria_op_profile *to, cria_op_profile more)
@@ -121,6 +123,9 @@ static inline void cria_profile_add(cria_op_profile *to, cria_op_profile more)
     to->bytes += more.bytes;
     to->multiplies += more.multiplies;
     to->barriers += more.barriers;
+    to->dispatches += more.dispatches;
+    to->least_reading += more.least_reading;
+    to->least_multiplying += more.least_multiplying;
 }
 
 typedef struct cria_backend cria_backend;

@@ -61,7 +61,7 @@ typedef struct cria_round {
 } cria_round;
 
 /* Writes the results of one round's experts. A layer's rounds come in order, with the same inputs;
- * if experts stream from disk, there is only one. Adds to `work`. */
+ * if experts stream from disk, there is only one. Adds to any `work`. */
 cria_status cria_ram_experts_run(cria_ram_experts *ram, const cria_ram_layer *layer, float *shared,
                                  int tokens, cria_round round, cria_op_profile *work,
                                  cria_error *err);

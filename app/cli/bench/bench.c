@@ -75,6 +75,7 @@ static void read_settings(bench *b, const cli_args *args)
     for (size_t i = 0; i < b->combinations; i++) options_at(b, i); /* Refuses bad values now. */
     b->base = cli_read_options(args);
     b->profile = cli_has(args, "--profile");
+    b->base.place.backend.peaks = b->profile;
     b->base.place.backend.profile = b->profile || cli_has(args, "--trace");
 }
 

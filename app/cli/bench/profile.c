@@ -69,19 +69,31 @@ static int slowest_first(const void *a, const void *b)
     return (x < y) - (x > y);
 }
 
-static double barriers_per_layer(const bench_result *result)
+static void print_counts(const bench_result *result)
 {
     const cria_context *context = result->context;
     const cria_plan *plan = &context->model->plan;
-    uint64_t barriers = 0;
+    cria_op_profile all = {0};
     int layers = 1;
     for (int i = 0; i < plan->n_ops; i++) {
-        if (plan->ops[i].layer >= 0) barriers += result->totals[i].barriers;
+        if (plan->ops[i].layer >= 0) cria_profile_add(&all, result->totals[i]);
         layers = CRIA_MAX(layers, plan->ops[i].layer + 1);
     }
     const int passes =
         CRIA_CEIL_DIV(result->prompt, context->options.max_tokens) + result->generated;
-    return (double)barriers / layers / passes / result->repeats;
+    const double runs = (double)layers * passes * result->repeats;
+    if (all.dispatches) fprintf(stderr, "%.1f dispatches and ", (double)all.dispatches / runs);
+    fprintf(stderr, "%.1f barriers per layer\n\n", (double)all.barriers / runs);
+}
+
+/* Of the peak that the op comes nearer to. */
+static void print_share(cria_op_profile op)
+{
+    const double least = CRIA_MAX(op.least_reading, op.least_multiplying);
+    if (least > 0)
+        fprintf(stderr, " %4.0f%% of %s", 100 * least / op.seconds,
+                least == op.least_reading ? "bandwidth" : "arithmetic");
+    fputc('\n', stderr);
 }
 
 cria_status bench_print_profile(const bench_result *result, cria_error *err)
@@ -96,12 +108,14 @@ cria_status bench_print_profile(const bench_result *result, cria_error *err)
 
     const char *test = bench_test_name(result->prompt, result->generated, result->depth);
     fprintf(stderr, "\n%-32s %5s %7s %10s %8s %8s\n", test, "ops", "time", "ms", "GB/s", "GMAC/s");
-    for (const group *g = groups; g < groups + count && g->total.seconds > 0; g++)
-        fprintf(stderr, "%-32s %5d %6.1f%% %10.2f %8.1f %8.1f\n", g->name, g->ops,
+    for (const group *g = groups; g < groups + count && g->total.seconds > 0; g++) {
+        fprintf(stderr, "%-32s %5d %6.1f%% %10.2f %8.1f %8.1f", g->name, g->ops,
                 100 * g->total.seconds / seconds, 1e3 * g->total.seconds / result->repeats,
                 (double)g->total.bytes / g->total.seconds / 1e9,
                 (double)g->total.multiplies / g->total.seconds / 1e9);
-    fprintf(stderr, "%.1f barriers per layer\n\n", barriers_per_layer(result));
+        print_share(g->total);
+    }
+    print_counts(result);
     cria_free(groups);
     return CRIA_OK;
 }

@@ -139,6 +139,6 @@ cria_status cria_ram_experts_run(cria_ram_experts *ram, const cria_ram_layer *la
     cpu->err = err;
     *cpu->read_failed = false;
     CRIA_TRY(cria_ffn_run_round(cpu, &cpu->steps[layer - ram->layers], &round));
-    cria_profile_add(work, cpu->work);
+    if (work) cria_profile_add(work, cpu->work);
     return *cpu->read_failed ? CRIA_IO : CRIA_OK;
 }

@@ -133,6 +133,12 @@ static inline int cria_gpu_count_rows(const cria_gpu_backend *g, const cria_batc
     return need == CRIA_NEED_ALL ? g->n_all : need ? g->n_wanted : 0;
 }
 
+static inline cria_op_profile *cria_gpu_profile_of(const cria_gpu_backend *g,
+                                                   const cria_gpu_step *step)
+{
+    return g->backend.profile ? &g->backend.profile[step - g->steps] : NULL;
+}
+
 static inline cria_address cria_gpu_rows(const cria_gpu_backend *g)
 {
     return g->tables_address + (uint64_t)g->first_row * sizeof(gpu_row);

@@ -105,6 +105,7 @@ typedef struct cria_gpu_calls {
     const char *isa;
     uint32_t row_threads; /* In a group of the kernel "rows". */
     bool whole_heads; /* Its kernel "delta" gives a group all of a head, and so also finishes it. */
+    bool has_peak_kernels; /* "peak", and with matrices of bytes "peak_matrices". */
     cria_fault (*explain)(const cria_gpu_device *device, int code); /* Accepts NULL. */
     const struct cria_gpu_op *gather; /* Optional: one that does not go through the host. */
     const cria_queue_calls *queues;

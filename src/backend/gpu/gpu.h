@@ -12,6 +12,7 @@ enum {
     CRIA_GPU_ALIGNMENT = 256,
     CRIA_GPU_SLAB = 1 << 30, /* Every device can allocate this much at once. */
     CRIA_GPU_DOWNLOADS = 64,
+    CRIA_GPU_TIMED = 64, /* Launches that a profile has under way. */
 };
 
 /* Staging memory, and what is to be copied out of it once the device has got that far. */
@@ -27,6 +28,12 @@ typedef struct cria_gpu_bank {
     uint64_t batch; /* If not 0, it takes no more until this one, counted from 1, is done. */
     cria_mark done;
 } cria_gpu_bank;
+
+typedef struct cria_gpu_profile {
+    cria_op_profile *ops; /* If not NULL, each step is charged here for its launches. */
+    cria_mark marks[CRIA_GPU_TIMED + 1];
+    double bytes, multiplies; /* The most in a second, if they were measured. */
+} cria_gpu_profile;
 
 /* Starts as zeros, with `info` and `lost`. */
 typedef struct cria_gpu {
@@ -52,8 +59,8 @@ typedef struct cria_gpu {
     cria_gpu_order order; /* Of the next dispatches. The caller sets it. */
     uint64_t unsubmitted; /* Multiply-adds. */
     uint64_t long_runs;
-    cria_mark paces[2];   /* The host keeps within reach of these. */
-    cria_op_profile work; /* Recorded since the caller last cleared it. */
+    cria_mark paces[2]; /* The host keeps within reach of these. */
+    cria_gpu_profile profile;
 
     /* There are two, so that a batch can be recorded while the one before it runs. */
     cria_gpu_bank banks[2];
@@ -98,10 +105,15 @@ void cria_gpu_dispatch(cria_gpu *gpu, cria_kernel kernel, const void *arguments,
 void cria_gpu_copy(cria_gpu *gpu, cria_address to, cria_address from, uint64_t size);
 void cria_gpu_clear(cria_gpu *gpu, cria_address address, uint64_t size);
 
-/* Says what the latest dispatch costs. Submissions are sized by that, and it adds to `work`. */
+/* Says what the latest dispatch costs. Submissions are sized by that. */
 void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies);
 bool cria_gpu_end_run(cria_gpu *gpu); /* Hands the API the dispatches that were written down. */
 bool cria_gpu_submit(cria_gpu *gpu);  /* Starts what has been recorded. */
+
+/* profile.c */
+
+void cria_gpu_open_profile(cria_gpu *gpu, bool with_peaks); /* Before it takes memory. */
+int cria_gpu_time_run(cria_gpu *gpu); /* Starts the commands, and waits for them. */
 
 /* staging.c */
 

@@ -215,7 +215,7 @@ static void describe(cria_gpu_backend *g)
         device, g->options.portable,
         XXH3_64bits_withSeed(device->vendor_driver, strlen(device->vendor_driver), model));
     if (g->options.profile)
-        backend->profile =
+        backend->profile = g->gpu.profile.ops =
             cria_arena_alloc(&g->arena, (size_t)g->plan->n_ops, sizeof *backend->profile);
     cria_gpu_allocated(&g->gpu, backend->device && (backend->profile || !g->options.profile));
 }
@@ -245,6 +245,7 @@ cria_status cria_gpu_backend_open(cria_backend **out, const cria_device *device,
     cria_gpu_backend *g = start(device, plan, options);
     if (!g) return cria_fail_memory(err);
     cria_gpu_open(&g->gpu, options->kernel_folder);
+    if (options->profile) cria_gpu_open_profile(&g->gpu, options->peaks);
     start_loaders(g, needs.weights);
     prepare(g, &needs);
     cria_gpu_compile_rows(&g->gpu);

@@ -31,18 +31,17 @@ static void upload_inputs(cria_gpu_backend *g, const cria_batch *batch)
                                (void *)batch->previous);
 }
 
-/* The steps up to `end` go before its `finish`, which alone can fail. To be timed, an op has to run
- * alone. */
+/* The steps up to `end` go before its `finish`, which alone can fail. An op that the CPU shares
+ * in is timed by the host's clock. */
 static cria_status record(cria_gpu_backend *g, const cria_gpu_step *step, const cria_gpu_step *end,
                           cria_error *err)
 {
-    cria_op_profile *profile = g->backend.profile ? &g->backend.profile[step - g->steps] : NULL;
-    if (profile) cria_gpu_finish(&g->gpu);
-    const double started = profile ? cria_clock() : 0;
+    cria_op_profile *profile = step->ram ? cria_gpu_profile_of(g, step) : NULL;
+    if (profile) cria_gpu_submit(&g->gpu);
+    const double since = profile ? cria_clock() - profile->seconds : 0;
     const cria_gpu_order outside = g->gpu.order;
     g->gpu.order = (cria_gpu_order){(u32)(step - g->steps) + 1, step->follows, step->crosses,
                                     g->first_row ? 0 : (u32)g->n_rows, outside.recurs};
-    g->gpu.work = (cria_op_profile){0};
     if (step->op->state && g->plan->states[step->op->state].kind == CRIA_STATE_FIXED &&
         g->tentative)
         cria_gpu_log(g, step, false);
@@ -55,9 +54,8 @@ static cria_status record(cria_gpu_backend *g, const cria_gpu_step *step, const 
         step->ram ? cria_gpu_kind(g, step->op)->finish(g, step, err) : CRIA_OK;
     g->gpu.order = outside;
     if (!profile) return status;
-    cria_gpu_finish(&g->gpu);
-    g->gpu.work.seconds = cria_clock() - started;
-    cria_profile_add(profile, g->gpu.work);
+    cria_gpu_submit(&g->gpu);
+    profile->seconds = cria_clock() - since;
     return status;
 }
 

@@ -16,12 +16,11 @@ bool cria_gpu_end_run(cria_gpu *gpu)
 {
     if (!cria_gpu_works(gpu) || !gpu->run->n_commands) return cria_gpu_works(gpu);
     cria_gpu_run *run = gpu->run;
-    run->n_launches = 0;
-    cria_gpu_check(gpu, cria_gpu_start_run(gpu->api, gpu->device, run), "run");
-    for (int i = 0; i < run->n_launches; i++) gpu->work.barriers += run->launches[i].waits;
+    const int code =
+        gpu->profile.ops ? cria_gpu_time_run(gpu) : cria_gpu_start_run(gpu->api, gpu->device, run);
     run->n_commands = 0;
     run->command_bytes = 0;
-    return cria_gpu_works(gpu);
+    return cria_gpu_check(gpu, code, "run");
 }
 
 bool cria_gpu_submit(cria_gpu *gpu)
@@ -89,8 +88,6 @@ void cria_gpu_count(cria_gpu *gpu, uint64_t bytes, uint64_t multiplies)
     cria_gpu_member *latest = &gpu->run->members[gpu->run->n_commands - 1];
     latest->bytes += bytes;
     latest->multiplies += multiplies;
-    gpu->work.bytes += bytes;
-    gpu->work.multiplies += multiplies;
     gpu->unsubmitted += multiplies;
     if (gpu->unsubmitted < LONG_RUN || gpu->order.recurs) return;
     if (!cria_gpu_submit(gpu) || ++gpu->long_runs % PACE) return;

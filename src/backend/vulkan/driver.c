@@ -89,6 +89,7 @@ static const cria_gpu_calls calls = {
     .isa = "vulkan",
     .row_threads = ROW_THREADS,
     .whole_heads = true,
+    .has_peak_kernels = true,
     .explain = explain,
     .queues = &cria_vulkan_queues,
     .products = &cria_vulkan_products,

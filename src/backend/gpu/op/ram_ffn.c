@@ -213,7 +213,7 @@ cria_status cria_gpu_ram_ffn_finish(cria_gpu_backend *g, const cria_gpu_step *st
         const double started = cria_clock();
         const cria_status status = cria_ram_experts_run(
             &g->ram, step->ram, s->shared.data, g->n_rows,
-            (cria_round){deal->choices, deal->rounds, round}, &g->gpu.work, err);
+            (cria_round){deal->choices, deal->rounds, round}, cria_gpu_profile_of(g, step), err);
         if (status != CRIA_OK) {
             cria_gpu_drop_waves(s);
             return status;

@@ -8,6 +8,7 @@
 #include "backend/gpu/records/common.h"
 
 enum {
+    GPU_PEAK_MULTIPLIES = 1 << 23, /* By a group of a kernel that only measures the device. */
     GPU_EMBED_THREADS = 128,
     GPU_CHUNK_BYTES = 192, /* A piece of an input, staged in device memory. */
     GPU_FEW_ITEMS = 8,     /* The most in a row group of the kernel "few", */
