@@ -29,6 +29,7 @@ run: all
 test:
 	scripts/packages build test
 	scripts/conda "$(BUILD)" glslc lavapipe || true
+	scripts/radv "$(BUILD)/radv" || true
 	scripts/venv "$(VENV)" test headers
 	$(call configure,-DCRIA_TESTS=ON)
 	$(call compile)

@@ -4,6 +4,7 @@
   make_model.py --list
   make_model.py NAME OUT.gguf --ggml PATH/libggml-base.so   a model to time
   make_model.py NAME OUT.gguf --tiny [--seed N]             the same architecture, a few MB, F32
+  make_model.py NAME OUT.gguf --holes                       the model to time, but only its shapes
   make_model.py NAME OUT.gguf --full                        every layer; the matrices are holes
 
 Speed depends on shapes and types, not on what the weights mean, so these stand in for files of
@@ -48,6 +49,7 @@ def main() -> None:
     parser.add_argument("out", nargs="?")
     parser.add_argument("--list", action="store_true")
     parser.add_argument("--tiny", action="store_true")
+    parser.add_argument("--holes", action="store_true")
     parser.add_argument("--full", action="store_true", help="for " + ", ".join(FULL))
     parser.add_argument(
         "--type",
@@ -74,8 +76,8 @@ def main() -> None:
             t.type = forced if t.shape[0] % TYPES[forced][1] == 0 else "Q8_0"
         if args.skew and t.name.endswith("ffn_gate_inp.weight"):
             t.skew = ROUTER_SKEW
-        t.hole |= args.full and len(t.shape) > 1
-    if not (args.ggml or args.full) and any(t.type not in UNQUANTIZED for t in model.tensors):
+        t.hole |= (args.full or args.holes) and t.type != "I32" and len(t.shape) > 1
+    if not args.ggml and any(t.type not in UNQUANTIZED and not t.hole for t in model.tensors):
         parser.error("quantized models need --ggml")
     write(model, args.name, args.out, args.ggml, args.seed)
 

@@ -66,6 +66,7 @@ class WithShim(WithDrivers):
         if not (folder / "libvulkan.so.1").is_file():
             pytest.fail(f"{folder} lacks libvulkan.so.1; run make test")
         self.env["LD_LIBRARY_PATH"] = str(folder)
+        self.env["LP_NUM_THREADS"] = "0"  # It runs small dispatches, one at a time.
         if "kind" in controls:
             controls = {"memory": 8 << 30, "borrowed": 8 << 30} | controls
         self.env |= {f"CRIA_SHIM_{name.upper()}": str(v) for name, v in controls.items()}

@@ -112,14 +112,6 @@ CALL(void, CmdDispatch)(VkCommandBuffer r, uint32_t x, uint32_t y, uint32_t z)
     APPEND(r->commands, (command){LAUNCH, r->bound});
 }
 
-CALL(void, CmdDispatchBase)
-(VkCommandBuffer r, uint32_t x0, uint32_t y0, uint32_t z0, uint32_t x, uint32_t y, uint32_t z)
-{
-    shim_vkCmdDispatch(r, x, y, z);
-    memcpy(r->commands.at[r->commands.count - 1].launch.base, (uint32_t[]){x0, y0, z0},
-           sizeof r->bound.base);
-}
-
 CALL(void, CmdCopyBuffer)
 (VkCommandBuffer r, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy *regions)
 {

@@ -32,11 +32,16 @@ double number(const char *name)
     return text ? strtod(text, NULL) : 0;
 }
 
+void *zeros(size_t count, size_t size)
+{
+    void *items = calloc(count, size);
+    if (!items) abort();
+    return items;
+}
+
 void *duplicate(const void *from, size_t size)
 {
-    void *copy = malloc(size);
-    if (!copy) abort();
-    return memcpy(copy, from, size);
+    return memcpy(zeros(1, size), from, size);
 }
 
 /* With room for one more. A list's room is the next power of two. */

@@ -1,5 +1,6 @@
 /* Has the real driver compile shaders and run them. */
 #include <time.h>
+#include <unistd.h>
 
 #include "shim.h"
 
@@ -37,11 +38,9 @@ CALL(VkResult, SetDebugUtilsObjectNameEXT)
 
 #define REAL_OF(handle, name) ((PFN_vk##name)REAL(GetDeviceProcAddr)(handle, "vk" #name))
 
-/* The file's name is the kernel's, with its constants. Lines of "NAME: FIGURE" precede the code. */
-static void write_listing(VkDevice handle, const pipeline *p, const char *constants)
+/* Lines of "NAME: FIGURE" precede the code. */
+static void write_listing(VkDevice handle, const pipeline *p, const char *path)
 {
-    char path[1024];
-    (void)snprintf(path, sizeof path, "%s/%s%s", control("LISTINGS"), p->name, constants);
     FILE *file = fopen(path, "w");
     char *room = malloc((size_t)MOST_TEXTS * LONGEST_TEXT);
     if (!file || !room) abort();
@@ -62,38 +61,43 @@ static void write_listing(VkDevice handle, const pipeline *p, const char *consta
     free(room);
 }
 
-static void list_constants(char *out, size_t room, const VkSpecializationInfo *constants)
-{
-    for (uint32_t i = 0; constants && i < constants->mapEntryCount; i++) {
-        uint32_t value;
-        memcpy(&value, (const char *)constants->pData + constants->pMapEntries[i].offset, 4);
-        (void)snprintf(out + strlen(out), room - strlen(out), " %u", value);
-    }
-}
-
 static VkResult compile(VkDevice handle, VkPipelineCache cache, VkComputePipelineCreateInfo info,
-                        VkPipeline *out)
+                        pipeline *p)
 {
     const module *m = info.stage.module;
-    pipeline p = m->named;
     VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                      .codeSize = m->size};
-    code.pCode = rewrite(m->words, &code.codeSize, p.name);
-    if (control("LISTINGS"))
-        info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR |
-                      VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
+    if (control("WATCH")) info.flags |= VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
+    code.pCode = rewrite(m->words, &code.codeSize, p->name);
     VkResult result = REAL(CreateShaderModule)(handle, &code, NULL, &info.stage.module);
     free((void *)code.pCode);
-    if (result == VK_SUCCESS) {
-        result = REAL(CreateComputePipelines)(handle, cache, 1, &info, NULL, &p.real);
-        REAL(DestroyShaderModule)(handle, info.stage.module, NULL);
+    if (result != VK_SUCCESS) return result;
+    result = REAL(CreateComputePipelines)(handle, cache, 1, &info, NULL, &p->real);
+    REAL(DestroyShaderModule)(handle, info.stage.module, NULL);
+    return result;
+}
+
+/* A listing is named for its kernel and constants, and is made once. */
+static VkResult create(VkDevice handle, VkPipelineCache cache, VkComputePipelineCreateInfo info,
+                       VkPipeline *out)
+{
+    const VkSpecializationInfo *constants = info.stage.pSpecializationInfo;
+    pipeline *p = *out = duplicate(&info.stage.module->named, sizeof *p);
+    char title[512], path[2048];
+    int length = snprintf(title, sizeof title, "%s", p->name);
+    for (size_t i = 0; constants && i < constants->dataSize / 4; i++)
+        length += sprintf(title + length, " %u", ((const uint32_t *)constants->pData)[i]);
+    {
+        LOCKED;
+        trace(device_of(handle), "compile %s", title);
     }
-    *out = result == VK_SUCCESS ? duplicate(&p, sizeof p) : NULL;
-    char constants[256] = "";
-    list_constants(constants, sizeof constants, info.stage.pSpecializationInfo);
-    if (*out && control("LISTINGS")) write_listing(handle, &p, constants);
-    LOCKED;
-    trace(device_of(handle), "compile %s%s", p.name, constants);
+    if (!control("LISTINGS")) return compile(handle, cache, info, p);
+    (void)snprintf(path, sizeof path, "%s/%s", control("LISTINGS"), title);
+    if (access(path, F_OK) == 0) return VK_SUCCESS;
+    info.flags |= VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR |
+                  VK_PIPELINE_CREATE_CAPTURE_INTERNAL_REPRESENTATIONS_BIT_KHR;
+    const VkResult result = compile(handle, cache, info, p);
+    if (result == VK_SUCCESS) write_listing(handle, p, path);
     return result;
 }
 
@@ -103,7 +107,7 @@ CALL(VkResult, CreateComputePipelines)
 {
     VkResult result = VK_SUCCESS;
     for (uint32_t i = 0; i < count && !result; i++)
-        result = compile(handle, cache, infos[i], &out[i]);
+        result = create(handle, cache, infos[i], &out[i]);
     return result;
 }
 
@@ -121,7 +125,7 @@ static double nanoseconds(void)
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-static void run_alone(const device *d, const launch *l)
+void run_alone(const device *d, const launch *l)
 {
     const VkCommandBufferBeginInfo begin = {VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     const VkSubmitInfo submit = {VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1,
@@ -142,13 +146,10 @@ void run_launch(const queue *q, const launch *l)
     device *d = q->device;
     const double start = nanoseconds(), groups = (double)l->grid[0] * l->grid[1] * l->grid[2];
     trace(d, "dispatch %s %u %u %u", l->pipeline->name, l->grid[0], l->grid[1], l->grid[2]);
-    if (!l->pipeline->real) {
-        complain("%s was destroyed before it ran", l->pipeline->name);
-    } else if (!control("LISTINGS")) {
-        if (control("WATCH")) start_watching();
-        run_alone(d, l);
-        if (control("WATCH")) judge_log(q, l);
-    }
+    if (control("LISTINGS")) return;
+    if (!l->pipeline->real) complain("%s was destroyed before it ran", l->pipeline->name);
+    else if (control("WATCH")) watch_launch(q, l);
+    else run_alone(d, l);
     d->clock += control("GROUP_TIME")
                     ? groups * number("GROUP_TIME")
                     : (nanoseconds() - start) * (control("SLOWER") ? number("SLOWER") : 1);

@@ -85,9 +85,8 @@ CALL(void, GetPhysicalDeviceFeatures2)(VkPhysicalDevice physical, VkPhysicalDevi
 CALL(VkResult, EnumerateDeviceExtensionProperties)
 (VkPhysicalDevice physical, const char *layer, uint32_t *count, VkExtensionProperties *out)
 {
-    VkExtensionProperties *all = calloc(MOST_EXTENSIONS, sizeof *all);
+    VkExtensionProperties *all = zeros(MOST_EXTENSIONS, sizeof *all);
     uint32_t listed = MOST_EXTENSIONS, kept = 0;
-    if (!all) abort();
     REAL(EnumerateDeviceExtensionProperties)(physical, layer, &listed, all);
     for (uint32_t i = 0; i < listed; i++)
         if (!hidden(all[i].extensionName)) all[kept++] = all[i];

@@ -222,7 +222,7 @@ CALL(VkResult, CreateQueryPool)
 (VkDevice handle, const VkQueryPoolCreateInfo *info, const VkAllocationCallbacks *callbacks,
  VkQueryPool *out)
 {
-    *out = NEW(struct VkQueryPool_T, calloc(info->queryCount, sizeof(uint64_t)));
+    *out = NEW(struct VkQueryPool_T, zeros(info->queryCount, sizeof(uint64_t)));
     return VK_SUCCESS;
 }
 

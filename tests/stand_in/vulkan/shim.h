@@ -16,8 +16,8 @@
  *   CRIA_SHIM_LOSE_WITH        a file: so does any dispatch, once that exists
  *   CRIA_SHIM_FLUSH            16: denormal halves are read as 0; 32: denormal results become 0
  *   CRIA_SHIM_SPOIL            a shell pattern: kernels with such a name negate the floats they
- * store CRIA_SHIM_WATCH            1: find what each dispatch touches, and its races; see watch.c
- *   CRIA_SHIM_TRACE            a file that gets a line for each event; see tests/e2e/commands.py
+ * store CRIA_SHIM_WATCH            1: judge what dispatches touch, as in watch.c; 2: shared memory
+ * too CRIA_SHIM_TRACE            a file that gets a line for each event; see tests/e2e/commands.py
  *   CRIA_SHIM_LISTINGS         a folder that gets each pipeline's statistics and code. Nothing
  * runs. */
 #pragma once
@@ -52,7 +52,7 @@
     ((list).at = grown((list).at, (list).count, sizeof *(list).at),                                \
      (list).at[(list).count++] = (__VA_ARGS__))
 #define EACH(item, list)                                                                           \
-    for (__typeof__((list).at) item = (list).at; (item) != (list).at + (list).count; (item)++)
+    for (__auto_type item = (list).at; (item) != (list).at + (list).count; (item)++)
 
 enum { FAMILIES = 3, QUEUES = 4, PUSHED_BYTES = 128 };
 
@@ -77,10 +77,10 @@ typedef struct device {
 typedef struct VkBuffer_T {
     const device *device;
     uint64_t address, size;
-    bool shared;       /* Between queue families. */
-    unsigned families; /* A bit for each that has used it. */
-    uint64_t *bits[2]; /* For watch.c: one for each byte read, and written. */
-    uint64_t first, end;
+    bool shared;         /* Between queue families. */
+    unsigned families;   /* A bit for each that has used it. */
+    uint64_t *bits[2];   /* For watch.c: one for each byte read, and written. */
+    uint64_t first, end; /* Those lie between these. */
 } buffer;
 
 typedef struct VkPipeline_T {
@@ -106,6 +106,7 @@ void *real_call(const char *name);
 const char *control(const char *name); /* NULL if it is not set. */
 double number(const char *name);       /* 0 if it is not set. */
 void *duplicate(const void *from, size_t size);
+void *zeros(size_t count, size_t size);
 void *grown(void *items, size_t count, size_t size);
 void *find_link(const void *chain, VkStructureType type);
 __attribute__((format(printf, 2, 3))) void trace(const device *d, const char *format, ...);
@@ -123,28 +124,43 @@ void hold(VkCommandBuffer commands, int change); /* Counts the submissions that 
 void run_commands(const queue *q, VkCommandBuffer commands);
 
 /* pipelines.c */
+void run_alone(const device *d, const launch *l);
 void run_launch(const queue *q, const launch *l);
 
-/* A watched shader logs these, in the order in which they happen. */
-enum { READ, WRITE, ATOMIC, BARRIER, MEMORY_BARRIER };
-typedef struct access {
-    uint64_t address;
-    uint32_t size : 12, alignment : 7, kind : 3, thread : 10;
-    uint32_t group;
-} access_entry;
+/* Each thread of a watched shader notes these in a list of its own, which ends in zeros. Every
+ * thread has at least the note of its arguments. */
+enum { READ, WRITE, ATOMIC, BARRIER, MEMORY_BARRIER, SUBGROUP_BARRIER };
+typedef union note {
+    uint64_t bits;
+    struct {
+        uint64_t address : 48, size : 9, alignment : 3, kind : 3,
+            is_shared : 1; /* As a power of 2. */
+    };
+    struct {
+        uint64_t offset : 24, room : 17, variable : 7; /* In shared memory. */
+    };
+} note;
 
-enum { LOG_ENTRIES = 1 << 28 };
-typedef struct access_log {
-    _Alignas(access_entry) uint32_t count;
-    access_entry at[LOG_ENTRIES];
-} access_log;
+/* It lies at the same place in every run, so that the driver's cache of shaders works. */
+enum { MOST_THREADS = 1024, MOST_NOTES = (1 << 19) - 8 };
+#define NOTES ((note(*)[MOST_NOTES])((uintptr_t)1 << 36))
 
-/* The same in every run, so that the driver's cache of shaders works. */
-#define LOG ((access_log *)((uintptr_t)1 << 36))
+typedef struct event {
+    note what;
+    uint32_t group, thread;
+} event;
+typedef LIST(event) events;
 
 /* rewrite.c. Returns the module as the controls want it, for the caller to free. */
 uint32_t *rewrite(const uint32_t *words, size_t *size, const char *name);
 
 /* watch.c */
-void start_watching(void);
-void judge_log(const queue *q, const launch *l);
+void watch_launch(const queue *q, const launch *l);
+bool object(const char *kernel, const event *e, const char *why); /* Returns false. */
+
+/* races.c */
+typedef struct range {
+    uint64_t start, end;
+} range;
+typedef LIST(range) ranges;
+void find_races(const launch *l, const events *log, const ranges *written);

@@ -1,69 +1,98 @@
-/* Judges the log of one dispatch. It objects to an access outside every buffer, to one that is
- * less aligned than the shader promised, and to two threads that use the same byte, one of them
- * writing, with nothing to order them. The ranges that were read and written go to the trace, where
- * tests/e2e/commands.py judges the barriers between commands. */
+/* Runs a dispatch a group at a time, and judges its notes. It objects to an access outside every
+ * buffer, and to one that is less aligned than the shader promised. The ranges that were read and
+ * written go to the trace, where tests/e2e/commands.py judges the barriers between commands. */
 #include <sys/mman.h>
 
 #include "shim.h"
 
-/* Places in the log count from 1 here, so that 0 is none. */
-typedef struct history {
-    uint32_t write, first_read, last_read; /* The reads are those since the write. */
-} history;
-
-typedef struct range {
-    uint64_t address, size;
-    history *bytes;
-} range;
-
-typedef struct group {
-    uint32_t barrier, memory_barrier, atomic; /* The latest of each. */
-} group;
-
-typedef LIST(range) ranges;
 typedef LIST(buffer *) buffers;
 
-static const char *const verbs[] = {"reads", "writes", "updates"};
-
-void start_watching(void)
+bool object(const char *kernel, const event *e, const char *why)
 {
-    static bool mapped;
-    if (!mapped && mmap(LOG, sizeof *LOG, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != LOG)
-        abort();
-    mapped = true;
-    LOG->count = 0;
+    static const char *const verbs[] = {"reads", "writes", "updates"};
+    const note a = e->what;
+    char where[96];
+    if (a.is_shared)
+        (void)snprintf(where, sizeof where, "%u of shared variable %u, which has %u",
+                       (unsigned)a.offset, (unsigned)a.variable, (unsigned)a.room);
+    else (void)snprintf(where, sizeof where, "%#lx", (unsigned long)a.address);
+    complain("in %s, thread %u of group %u %s %u bytes at %s, %s", kernel, e->thread, e->group,
+             verbs[a.kind], (unsigned)a.size, where, why);
+    return false;
 }
 
-static void mark(buffer *b, const access_entry *a, buffers *touched)
+/* Takes a thread's notes up to its next barrier. Returns that, or NULL at their end. */
+static note *take_accesses(events *log, uint32_t group, uint32_t thread, note **next)
+{
+    for (; (*next)->bits && (*next)->kind <= ATOMIC; (*next)++->bits = 0)
+        APPEND(*log, (event){**next, group, thread});
+    if (*next >= NOTES[thread + 1]) complain("a thread does too much to be watched");
+    return (*next)->bits ? *next : NULL;
+}
+
+/* Puts the notes of a group's threads in an order in which they could have happened. */
+static void take_notes(events *log, uint32_t group)
+{
+    note *next[MOST_THREADS], *barrier;
+    uint32_t threads = 0;
+    for (; threads < MOST_THREADS && NOTES[threads]->bits; threads++)
+        next[threads] = NOTES[threads];
+    do {
+        barrier = NULL;
+        for (uint32_t t = 0; t < threads; t++) {
+            note *stop = take_accesses(log, group, t, &next[t]);
+            if (stop && (!barrier || stop->kind == SUBGROUP_BARRIER)) barrier = stop;
+        }
+        const uint32_t kind = barrier ? barrier->kind : READ;
+        for (uint32_t t = 0; barrier && t < threads; t++) {
+            if (!next[t]->bits || next[t]->kind != kind) continue;
+            APPEND(*log, (event){*next[t], group, t});
+            next[t]++->bits = 0;
+        }
+    } while (barrier);
+}
+
+static void run_groups(const device *d, launch one, events *log)
+{
+    static bool mapped;
+    if (!mapped && mmap(NOTES, MOST_THREADS * sizeof *NOTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != NOTES)
+        abort();
+    mapped = true;
+    const uint32_t x = one.grid[0], y = one.grid[1], z = one.grid[2];
+    for (uint32_t group = 0; group < x * y * z; group++) {
+        memcpy(one.base, (uint32_t[]){group % x, group / x % y, group / x / y}, sizeof one.base);
+        one.grid[0] = one.grid[1] = one.grid[2] = 1;
+        run_alone(d, &one);
+        take_notes(log, group);
+    }
+}
+
+static void mark(buffer *b, const note *a, buffers *touched)
 {
     const uint64_t first = a->address - b->address, end = first + a->size;
     if (!b->end) APPEND(*touched, b)->first = first;
     b->first = first < b->first ? first : b->first;
     b->end = end > b->end ? end : b->end;
     uint64_t **bits = &b->bits[a->kind != READ];
-    if (!*bits && !(*bits = calloc(b->size / 64 + 1, sizeof **bits))) abort();
+    if (!*bits) *bits = zeros(b->size / 64 + 1, sizeof **bits);
     for (uint64_t at = first; at < end; at = (at | 63) + 1)
         (*bits)[at / 64] |= (end - at < 64 ? (1ull << (end - at)) - 1 : ~0ull) << at % 64;
 }
 
-static void mark_all(const queue *q, const char *name, buffers *touched)
+static void mark_all(const queue *q, const char *name, const events *log, buffers *touched)
 {
     buffer *b = NULL;
-    bool strayed = false, misaligned = false;
-    for (const access_entry *a = LOG->at; a < LOG->at + LOG->count; a++) {
-        if (a->kind > ATOMIC) continue;
-        if (!b || a->address < b->address || a->address + a->size > b->address + b->size)
-            b = buffer_at(q->device, a->address, a->size);
-        if (b) mark(b, a, touched);
-        else if (!strayed)
-            complain("%s %s %u bytes at %#lx, outside every buffer (group %u, thread %u)", name,
-                     verbs[a->kind], a->size, a->address, a->group, a->thread);
-        strayed |= !b;
-        if (misaligned || !a->alignment || !(a->address & (a->alignment - 1))) continue;
-        complain("%s %s %u bytes at %#lx, which is not a multiple of %u (group %u, thread %u)",
-                 name, verbs[a->kind], a->size, a->address, a->alignment, a->group, a->thread);
-        misaligned = true;
+    bool sound = true;
+    EACH (e, *log) {
+        const note a = e->what;
+        if (a.kind > ATOMIC || a.is_shared) continue;
+        if (!b || a.address < b->address || a.address + a.size > b->address + b->size)
+            b = buffer_at(q->device, a.address, a.size);
+        if (b) mark(b, &a, touched);
+        else if (sound) sound = object(name, e, "outside every buffer");
+        if (sound && a.address % (1u << a.alignment))
+            sound = object(name, e, "which is misaligned");
     }
 }
 
@@ -75,9 +104,8 @@ static void collect(const buffer *b, uint64_t *bits, ranges *out)
             const uint64_t run = bits[i] & ~(bits[i] + (bits[i] & -bits[i])),
                            address = b->address + 64 * i + __builtin_ctzll(run);
             range *last = out->count ? &out->at[out->count - 1] : NULL;
-            if (last && last->address + last->size == address)
-                last->size += __builtin_popcountll(run);
-            else APPEND(*out, (range){address, __builtin_popcountll(run)});
+            if (last && last->end == address) last->end += __builtin_popcountll(run);
+            else APPEND(*out, (range){address, address + __builtin_popcountll(run)});
             bits[i] ^= run;
         }
 }
@@ -88,102 +116,25 @@ static int by_address(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-/* The first range that ends after the address. */
-static const range *first_after(const ranges *list, uint64_t address)
+void watch_launch(const queue *q, const launch *l)
 {
-    size_t low = 0, high = list->count;
-    while (low < high) {
-        const size_t middle = (low + high) / 2;
-        if (list->at[middle].address + list->at[middle].size > address) high = middle;
-        else low = middle + 1;
-    }
-    return list->at + low;
-}
-
-/* Groups are ordered only by atomics, as when the last to count itself in does what is left. */
-static bool races(uint32_t place, const access_entry *later, const group *groups)
-{
-    if (!place) return false;
-    const access_entry *earlier = &LOG->at[place - 1];
-    const group *g = &groups[later->group];
-    if (earlier->kind == ATOMIC && later->kind == ATOMIC) return false;
-    if (earlier->group != later->group)
-        return g->atomic < place || groups[earlier->group].atomic < place;
-    return earlier->thread != later->thread &&
-           (earlier->kind == READ ? g->barrier : g->memory_barrier) < place;
-}
-
-/* Returns the place of an earlier access with which this one races at that byte, or 0. */
-static uint32_t use(history *h, uint32_t place, const group *groups)
-{
-    const access_entry *a = &LOG->at[place - 1];
-    if (races(h->write, a, groups)) return h->write;
-    if (a->kind == READ) {
-        *h = (history){h->write, h->first_read ? h->first_read : place, place};
-        return 0;
-    }
-    if (races(h->first_read, a, groups)) return h->first_read;
-    if (races(h->last_read, a, groups)) return h->last_read;
-    *h = (history){place};
-    return 0;
-}
-
-/* After a barrier, lavapipe goes on with the group's first thread. */
-static void find_race(const char *name, const ranges *written, group *groups)
-{
-    for (uint32_t place = 1; place <= LOG->count; place++) {
-        const access_entry *a = &LOG->at[place - 1];
-        if (a->kind >= BARRIER && !a->thread) groups[a->group].barrier = place;
-        if (a->kind == MEMORY_BARRIER && !a->thread) groups[a->group].memory_barrier = place;
-        if (a->kind == ATOMIC) groups[a->group].atomic = place;
-        const range *r = first_after(written, a->address);
-        for (uint64_t at = a->address; at < a->address + a->size; at++) {
-            if (r != written->at + written->count && at == r->address + r->size) r++;
-            if (r == written->at + written->count || a->address + a->size <= r->address) break;
-            const uint32_t other =
-                at < r->address ? 0 : use(&r->bytes[at - r->address], place, groups);
-            if (!other) continue;
-            const access_entry *b = &LOG->at[other - 1];
-            complain("%s has a race at %#lx: thread %u of group %u %s it (%u bytes), and thread %u "
-                     "of group %u %s it (%u bytes)",
-                     name, at, b->thread, b->group, verbs[b->kind], b->size, a->thread, a->group,
-                     verbs[a->kind], a->size);
-            return;
-        }
-    }
-}
-
-void judge_log(const queue *q, const launch *l)
-{
-    const char *name = l->pipeline->name;
-    if (LOG->count > LOG_ENTRIES) {
-        complain("%s does too much to be watched", name);
-        return;
-    }
+    events log = {0};
     buffers touched = {0};
     ranges used[2] = {0};
-    mark_all(q, name, &touched);
+    run_groups(q->device, *l, &log);
+    mark_all(q, l->pipeline->name, &log, &touched);
     if (touched.count) qsort(touched.at, touched.count, sizeof *touched.at, by_address);
     EACH (b, touched) {
         for (int kind = READ; kind <= WRITE; kind++) collect(*b, (*b)->bits[kind], &used[kind]);
         note_use(*b, q);
         (*b)->end = 0;
     }
-    uint32_t last = 0;
-    for (uint32_t i = 0; i < LOG->count; i++)
-        last = LOG->at[i].group > last ? LOG->at[i].group : last;
-    group *groups = calloc((size_t)last + 1, sizeof *groups);
-    EACH (r, used[WRITE])
-        if (!(r->bytes = calloc(r->size, sizeof *r->bytes))) abort();
-    if (!groups) abort();
-    find_race(name, &used[WRITE], groups);
+    find_races(l, &log, &used[WRITE]);
     for (int kind = READ; kind <= WRITE; kind++) {
-        EACH (r, used[kind]) {
-            trace(q->device, "%s %lu %lu", kind == READ ? "read" : "write", r->address, r->size);
-            free(r->bytes);
-        }
+        EACH (r, used[kind])
+            trace(q->device, "%s %lu %lu", kind ? "write" : "read", r->start, r->end - r->start);
         free(used[kind].at);
     }
-    free(groups);
     free(touched.at);
+    free(log.at);
 }
