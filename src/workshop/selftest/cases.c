@@ -106,6 +106,24 @@ static void wide_rows(cria_trial *t)
     check_choice(t, cria_route(b, INPUT(2048), 32, 0, (cria_route_op){CRIA_ROUTER_SIGMOID}), 2048);
 }
 
+/* Routers that meet NaN or nothing but ties, the sizes of Sinkhorn's that fit a subgroup or just do
+ * not, and angles that are zero, negative or too small for a float. */
+static void extreme_rows(cria_trial *t)
+{
+    static const double frequency[] = {0, -0.7, 1e-30, 3e-42, 0x1.921fb54442d18p0};
+    cria_builder *b = t->b;
+    const cria_value x = INPUT(300);
+    const cria_value spoiled = cria_apply(
+        b, CRIA_FN_SQRT, cria_map(b, x, (cria_map_op){.before = 1, .after = 1, .offset = 0.9f}));
+    const cria_route_op plain = {CRIA_ROUTER_SIGMOID}, grouped = {CRIA_ROUTER_SIGMOID, NULL, 30, 9};
+    check_choice(t, cria_route(b, spoiled, 8, 0, plain), 300);
+    check_choice(t, cria_route(b, spoiled, 8, 0, grouped), 300);
+    check_choice(t, cria_route(b, cria_scale(b, x, 1e-20f), 5, 0, plain), 300);
+    CHECK(cria_sinkhorn(b, cria_trial_input(t, 4 * 4, 9), (cria_sinkhorn_op){4, 20, 1e-6f}));
+    CHECK(cria_sinkhorn(b, cria_slice(b, spoiled, 0, 5 * 5), (cria_sinkhorn_op){5, 1, 1e-6f}));
+    CHECK(cria_rope(b, x, (cria_rope_op){10, 0, 10, 1, false, false, 0.9f, frequency}));
+}
+
 static cria_source remember(cria_trial *t, int parts, int key_size, int value_size,
                             cria_state_info info)
 {
@@ -308,6 +326,7 @@ const cria_case cria_cases[] = {
     {"rope", rope, 70, FLOATS},
     {"routers", routers, 9, FLOATS},
     {"wide-rows", wide_rows, 7, FLOATS},
+    {"extreme-rows", extreme_rows, 20, FLOATS},
     {"products", cria_case_products, 70, CODES},
     {"products-without-dot", cria_case_plain_products, 20, CODES, .plain_kernels = true},
     {"feed-forward", cria_case_feed_forward, 70, CODES},

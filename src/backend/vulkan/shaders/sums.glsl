@@ -9,11 +9,7 @@ const uint SUM_LANES = 16;
 
 // A run is `count` neighbouring threads, a power of two. One that is wider than a subgroup talks
 // through shared memory, so the whole group, of at most 256, must call what follows together.
-#ifdef PLAIN
-#define WITHIN_SUBGROUP(count) false
-#else
 #define WITHIN_SUBGROUP(count) ((count) <= LANES)
-#endif
 
 shared uint exchanged[256];
 
@@ -30,10 +26,7 @@ void offer(uint x, uint count)
 uint take(uint x, uint from, uint count)
 {
     const uint other = (thread() & ~(count - 1)) + from;
-#ifndef PLAIN
-    if (WITHIN_SUBGROUP(count)) return subgroupShuffle(x, other % LANES);
-#endif
-    return exchanged[other];
+    return WITHIN_SUBGROUP(count) ? shuffle(x, other % LANES) : exchanged[other];
 }
 
 uint from_run(uint x, uint from, uint count)
@@ -45,11 +38,8 @@ uint from_run(uint x, uint from, uint count)
 // The `x` of thread thread() ^ `bit`, a power of two.
 uint across(uint x, uint bit)
 {
-#ifndef PLAIN
-    if (WITHIN_SUBGROUP(2 * bit)) return subgroupShuffleXor(x, bit);
-#endif
     offer(x, 2 * bit);
-    return exchanged[thread() ^ bit];
+    return WITHIN_SUBGROUP(2 * bit) ? shuffle_xor(x, bit) : exchanged[thread() ^ bit];
 }
 
 void offer(float x, uint count) { offer(floatBitsToUint(x), count); }

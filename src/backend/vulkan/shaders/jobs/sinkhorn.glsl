@@ -15,7 +15,6 @@ void sinkhorn_job(gpu_sinkhorn_arguments a, Worker w)
 {
     const uint size = w.constant, side = size > 8 ? 16 : size > 4 ? 8 : 4;
     const uint entry = thread() % (side * side), row = entry / side, column = entry % side;
-    if (WITHIN_SUBGROUP(side * side) && thread() >= LANES) return;
     const bool inside = row < size && column < size;
     float x = inside ? FLOAT_AT(address_of(a.x, w.row), row * size + column) : -INFINITY;
 
