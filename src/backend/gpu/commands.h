@@ -81,8 +81,7 @@ void cria_gpu_write_command(cria_gpu_run *run, cria_kernel kernel, const void *a
 /* merge.c: makes `launches` of the commands. */
 void cria_gpu_merge(cria_gpu_run *run);
 
-/* launch.c: a row job's groups. */
-uint32_t cria_gpu_rows_of(const cria_gpu_command *command);
+/* launch.c: a row job's groups for each row. */
 uint32_t cria_gpu_slices_of(const cria_gpu_run *run, const cria_gpu_command *command);
 
 /* replay.c: gives the API the commands, as a replay if they have come before. */

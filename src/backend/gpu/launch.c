@@ -10,14 +10,6 @@ _Static_assert(sizeof(gpu_rows_arguments) <= CRIA_GPU_ARGUMENT_BYTES &&
                    sizeof(gpu_few_arguments) <= CRIA_GPU_ARGUMENT_BYTES,
                "a kernel's arguments are limited");
 
-/* op/ gives two kinds other grids. */
-uint32_t cria_gpu_rows_of(const cria_gpu_command *c)
-{
-    if (c->kernel->kind == GPU_ROW_sinkhorn)
-        return ((const gpu_sinkhorn_arguments *)c->arguments)->n_rows;
-    return c->grid[c->kernel->kind == GPU_ROW_route ? 0 : 1];
-}
-
 /* These kinds have the grid of cria_gpu_across. */
 uint32_t cria_gpu_slices_of(const cria_gpu_run *run, const cria_gpu_command *c)
 {
@@ -37,8 +29,8 @@ static void list_rows(cria_gpu_run *run, const cria_gpu_member *m, cria_launch *
     for (; m; m = m->next) {
         const cria_gpu_command *c = m->command;
         gpu_row_job *job = &a->jobs[a->count++];
-        *job = (gpu_row_job){c->kernel->kind, c->kernel->variant.constants[0], cria_gpu_rows_of(c),
-                             m->waits};
+        *job =
+            (gpu_row_job){c->kernel->kind, c->kernel->variant.constants[0], c->grid[1], m->waits};
         memcpy(&job->arguments, c->arguments, c->size);
         grid[0] = CRIA_MAX(grid[0], job->rows);
         grid[1] = a->slices = CRIA_MAX(a->slices, cria_gpu_slices_of(run, c));

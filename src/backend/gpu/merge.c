@@ -15,7 +15,7 @@ typedef enum dependence {
 /* Whether group r of a row job works for the batch's row r. */
 static bool is_aligned(const cria_gpu_command *c)
 {
-    return c->kernel->form == CRIA_GPU_ROWS && cria_gpu_rows_of(c) == c->order.rows;
+    return c->kernel->form == CRIA_GPU_ROWS && c->grid[1] == c->order.rows;
 }
 
 static dependence depends(const cria_gpu_command *later, const cria_gpu_command *earlier)
@@ -32,7 +32,7 @@ static dependence depends(const cria_gpu_command *later, const cria_gpu_command 
     }
     if (later->kernel->form != CRIA_GPU_ROWS || earlier->kernel->form != CRIA_GPU_ROWS)
         return WHOLE;
-    const bool one_group = cria_gpu_rows_of(later) == 1 && cria_gpu_rows_of(earlier) == 1;
+    const bool one_group = later->grid[1] == 1 && earlier->grid[1] == 1;
     return one_group || (!crosses && is_aligned(later) && is_aligned(earlier)) ? BY_ROW : WHOLE;
 }
 

@@ -48,13 +48,12 @@ static void pieces(cria_gpu_backend *g, const cria_gpu_step *step)
 static void dot(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     const gpu_dot_arguments a = {IN(0), IN(1), OUT(0)};
-    CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){a.y.width, (uint64_t)g->n_rows, 1});
+    CRIA_DISPATCH(g, step->kernels[0], a, cria_gpu_across(g, a.x.width));
 }
 
 static void prepare_norm(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_norm_op *op = &step->op->norm;
-    step->kernels[0] = CRIA_KERNEL(g, norm, op->group > 256 ? 256 : 64);
     step->data[0] = cria_gpu_floats(g, op->weight, (size_t)op->weight_size);
     step->data[1] = cria_gpu_floats(g, op->bias, (size_t)op->weight_size);
 }
@@ -70,7 +69,7 @@ static void norm(cria_gpu_backend *g, const cria_gpu_step *step)
                                   .group = (u32)op->group,
                                   .weight_size = (u32)op->weight_size,
                                   .epsilon = op->epsilon};
-    CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){a.y.width / a.group, (uint64_t)g->n_rows, 1});
+    CRIA_DISPATCH(g, step->kernels[0], a, cria_gpu_across(g, a.y.width));
 }
 
 static void prepare_sinkhorn(cria_gpu_backend *g, cria_gpu_step *step)
@@ -81,9 +80,8 @@ static void prepare_sinkhorn(cria_gpu_backend *g, cria_gpu_step *step)
 static void sinkhorn(cria_gpu_backend *g, const cria_gpu_step *step)
 {
     const cria_sinkhorn_op *op = &step->op->sinkhorn;
-    const gpu_sinkhorn_arguments a = {IN(0), OUT(0), (u32)g->n_rows, (u32)op->iterations,
-                                      op->epsilon};
-    CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){CRIA_CEIL_DIV(a.n_rows, 64), 1, 1});
+    const gpu_sinkhorn_arguments a = {IN(0), OUT(0), (u32)op->iterations, op->epsilon};
+    CRIA_DISPATCH(g, step->kernels[0], a, cria_gpu_across(g, a.y.width));
 }
 
 static void prepare_route(cria_gpu_backend *g, cria_gpu_step *step)
@@ -108,7 +106,7 @@ static void route(cria_gpu_backend *g, const cria_gpu_step *step)
                                    op->groups_by_best,
                                    op->normalise,
                                    op->scale};
-    CRIA_DISPATCH(g, step->kernels[0], a, (cria_grid){(uint64_t)g->n_rows, 1, 1});
+    CRIA_DISPATCH(g, step->kernels[0], a, cria_gpu_across(g, a.x.width));
 }
 
 const cria_gpu_op cria_gpu_map = {NULL, map, "map"};
@@ -118,6 +116,6 @@ const cria_gpu_op cria_gpu_mix = {NULL, mix, "mix"};
 const cria_gpu_op cria_gpu_join = {NULL, pieces};
 const cria_gpu_op cria_gpu_split = {NULL, pieces};
 const cria_gpu_op cria_gpu_dot = {NULL, dot, "dot"};
-const cria_gpu_op cria_gpu_norm = {prepare_norm, norm};
+const cria_gpu_op cria_gpu_norm = {prepare_norm, norm, "norm"};
 const cria_gpu_op cria_gpu_sinkhorn = {prepare_sinkhorn, sinkhorn};
 const cria_gpu_op cria_gpu_route = {prepare_route, route, "route"};

@@ -127,9 +127,8 @@ typedef struct gpu_dot_arguments {
 
 typedef struct gpu_sinkhorn_arguments {
     gpu_value x, y;
-    u32 n_rows, iterations;
+    u32 iterations;
     float epsilon;
-    u32 unused;
 } gpu_sinkhorn_arguments;
 
 typedef struct gpu_embed_arguments {
@@ -142,11 +141,10 @@ typedef struct gpu_embed_arguments {
 } gpu_embed_arguments;
 
 typedef struct gpu_norm_arguments {
-    gpu_value x, y, gate;
+    gpu_value x, y;
     u64 weight, bias;
-    u32 kind, group, weight_size, gate_function;
+    u32 kind, group, weight_size;
     float epsilon;
-    u32 unused;
 } gpu_norm_arguments;
 
 typedef struct gpu_route_arguments {

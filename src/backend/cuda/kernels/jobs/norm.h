@@ -170,7 +170,6 @@ INLINE void scale_group(norm_share *n, const gpu_norm_arguments *a, team t, floa
     }
 }
 
-/* It has no `gate`: only Vulkan's delta net gives one. */
 INLINE void norm_job(const gpu_norm_arguments *a, worker w, sums_memory *s)
 {
     const team t = form_team(w, a->group, HELD);
