@@ -60,7 +60,6 @@ void cria_vulkan_find_features(cria_vulkan_features *out, const cria_vulkan *vk,
         {CRIA_MATRIX_EXTENSION, &out->matrices, &out->matrices.next},
         {CRIA_FMA_EXTENSION, &out->fma, &out->fma.next},
         {VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME},
-        {"VK_KHR_portability_subset"}, /* A driver that has it demands it. */
     };
     void **next = &out->v12.pNext;
     for (size_t i = 0; i < CRIA_COUNT(optional); i++) {

@@ -10,9 +10,13 @@
 enum { PINNED_PIECE = 1 << 30, PAGE = 4096 };
 
 /* Only local memory comes from what is set aside for an integrated GPU, which may exceed its heap.
- */
-static uint64_t capacity(const cria_gpu_device *d, VkMemoryType type)
+ * A card without a large BAR has a second, small heap that the host can map. The driver needs that
+ * too, so it is not for what the first has no room for. */
+static uint64_t capacity(const cria_gpu_device *d, VkMemoryType type, VkMemoryPropertyFlags wanted)
 {
+    if (d->info.kind == CRIA_DEVICE_DISCRETE && !(wanted & SHARED) &&
+        type.heapIndex != d->traits.card_heap)
+        return 0;
     const bool local = type.propertyFlags & VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
     return CRIA_MAX(d->traits.memory.memoryHeaps[type.heapIndex].size,
                     local ? d->traits.set_aside : 0);
@@ -45,7 +49,7 @@ static bool bind_memory(cria_gpu_device *d, cria_allocation *a, VkMemoryProperty
         uint64_t used = needs.size;
         for (size_t j = 0; j < d->n_allocations; j++)
             if (d->allocations[j].heap == type.heapIndex) used += d->allocations[j].size;
-        if (used > capacity(d, type)) continue;
+        if (used > capacity(d, type, wanted)) continue;
 
         const VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                                  a->pinned ? &import : NULL,

@@ -68,6 +68,7 @@ static void find_memory(cria_device *device, cria_vulkan_traits *out, const cria
             if (!(heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) || heap.size <= device->total)
                 continue;
             device->total = device->free = 0;
+            out->card_heap = i;
         }
         device->total += heap.size;
         device->free +=
@@ -106,12 +107,13 @@ static uint32_t widths(VkShaderFloatControlsIndependence independence, bool f16,
     return 16u * f16 + 32u * f32 + 64u * f64;
 }
 
-/* A software driver splits GLSL's fma, and its speed is of no account. */
-static cria_float_rules find_float_rules(const facts *f, cria_device_kind kind)
+/* lavapipe splits GLSL's fma, and its speed is of no account. */
+static cria_float_rules find_float_rules(const facts *f)
 {
 #define WIDTHS(independence, mode)                                                                 \
     widths(independence, f->v12.mode##16, f->v12.mode##32, f->v12.mode##64)
-    const bool emulates = kind == CRIA_DEVICE_SOFTWARE && f->has.core.features.shaderFloat64;
+    const bool emulates =
+        f->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && f->has.core.features.shaderFloat64;
     return (cria_float_rules){
         WIDTHS(f->v12.denormBehaviorIndependence, shaderDenormPreserveFloat),
         WIDTHS(VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL, shaderSignedZeroInfNanPreserveFloat),
@@ -177,8 +179,8 @@ static bool sums_in_halves(const cria_matrix_properties *listed, uint32_t count,
     return false;
 }
 
-static void find_matrices(cria_device *device, const cria_vulkan_traits *traits,
-                          const cria_vulkan *vk, VkPhysicalDevice physical)
+static void find_matrices(cria_device *device, const facts *f, const cria_vulkan *vk,
+                          VkPhysicalDevice physical)
 {
     const cria_list_matrices list = (cria_list_matrices)vk->find(
         vk->instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
@@ -190,17 +192,13 @@ static void find_matrices(cria_device *device, const cria_vulkan_traits *traits,
         if (p->scope != CRIA_SCOPE_SUBGROUP || p->saturates || p->a != p->b || p->c != p->result)
             continue;
         /* lavapipe crashes on its own shape at any other width. */
-        if (device->kind == CRIA_DEVICE_SOFTWARE && p->shape.m != device->lanes) continue;
+        if (f->v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && p->shape.m != device->lanes) continue;
         if (p->a == CRIA_COMPONENT_I8 && p->c == CRIA_COMPONENT_I32)
             consider(&device->int8_matrices, p->shape, 32);
         if (p->a == CRIA_COMPONENT_F16 && p->c == CRIA_COMPONENT_F32 &&
             sums_in_halves(listed, count, p->shape))
             consider(&device->f16_matrices, p->shape, 16);
     }
-    /* Intel's matrix units give each lane a column. */
-    const uint32_t columns = CRIA_MAX(device->int8_matrices.n, device->f16_matrices.n);
-    if (device->vendor == CRIA_VENDOR_INTEL && columns >= traits->fewest_lanes)
-        device->matrix_lanes = columns;
 }
 
 static void name_features(cria_device *device)
@@ -241,10 +239,14 @@ void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device
     device->multiprocessors = count_multiprocessors(&f, device->kind);
     device->shared_memory = out->properties.limits.maxComputeSharedMemorySize;
     out->largest_allocation = f.v11.maxMemoryAllocationSize;
-    out->floats = find_float_rules(&f, device->kind);
+    out->floats = find_float_rules(&f);
     find_memory(device, out, vk, physical);
     find_lanes(device, out, &f);
     if (cria_has_matrix_shaders && has_matrix_units(device, &f))
-        find_matrices(device, out, vk, physical);
+        find_matrices(device, &f, vk, physical);
+    /* Intel's matrix units give each lane a column. */
+    const uint32_t columns = CRIA_MAX(device->int8_matrices.n, device->f16_matrices.n);
+    if (device->vendor == CRIA_VENDOR_INTEL && columns >= out->fewest_lanes)
+        device->matrix_lanes = columns;
     name_features(device);
 }

@@ -8,6 +8,7 @@ typedef struct cria_vulkan_traits {
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
     uint64_t largest_allocation, set_aside;
+    uint32_t card_heap;                /* If it is discrete, the one that `total` is of. */
     uint32_t fewest_lanes, most_lanes; /* That a pipeline can ask for. */
     cria_float_rules floats;
 } cria_vulkan_traits;
