@@ -24,7 +24,19 @@ const cria_shader cria_shaders[] = {{"arithmetic", {full, sizeof full}, {plain, 
 const bool cria_has_matrix_shaders = false;
 
 enum { CASES = 1 << 16, THREADS = 64, SHOWN = 10 };
-enum { TWO_ROUNDINGS, FUSED, DIVIDE, ROOT, LOW_HALF, HIGH_HALF, TO_HALVES, DOT, RESULTS };
+enum {
+    TWO_ROUNDINGS,
+    FUSED,
+    CHAINED,
+    DIVIDE,
+    REFINED,
+    ROOT,
+    LOW_HALF,
+    HIGH_HALF,
+    TO_HALVES,
+    DOT,
+    RESULTS
+};
 
 typedef union word {
     u32 bits;
@@ -78,7 +90,8 @@ static void compute(word *want, const word *c)
 {
     want[TWO_ROUNDINGS].value = c[0].value * c[1].value + c[2].value;
     want[FUSED].value = fmaf(c[0].value, c[1].value, c[2].value);
-    want[DIVIDE].value = c[0].value / c[1].value;
+    want[CHAINED].value = fmaf(want[FUSED].value, c[1].value, c[0].value);
+    want[DIVIDE].value = want[REFINED].value = c[0].value / c[1].value;
     want[ROOT].value = sqrtf(c[0].value);
     want[LOW_HALF].value = cria_from_f16((uint16_t)c[3].bits);
     want[HIGH_HALF].value = cria_from_f16((uint16_t)(c[3].bits >> 16));
@@ -104,9 +117,9 @@ static int count_wrong(bool keeps_denormals, int wrong)
         word want[RESULTS];
         compute(want, c);
         const bool tiny = is_tiny(c[0].value) || is_tiny(c[1].value) || is_tiny(c[2].value) ||
-                          is_tiny(c[0].value * c[1].value);
+                          is_tiny(c[0].value * c[1].value) || is_tiny(want[FUSED].value);
         for (int r = 0; r < RESULTS; r++) {
-            if (r <= FUSED && !keeps_denormals && (tiny || is_tiny(want[r].value))) continue;
+            if (r <= CHAINED && !keeps_denormals && (tiny || is_tiny(want[r].value))) continue;
             if (r < TO_HALVES && isnan(want[r].value) && isnan(got[r].value)) continue;
             if (got[r].bits != want[r].bits && wrong++ < SHOWN)
                 printf("result %d of %08x %08x %08x %08x is %08x, not %08x\n", r, c[0].bits,

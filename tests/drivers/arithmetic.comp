@@ -13,12 +13,16 @@ void main()
     const float x = uintBitsToFloat(given.at[0]), y = uintBitsToFloat(given.at[1]),
                 z = uintBitsToFloat(given.at[2]);
     const vec2 halves = from_f16_pair(given.at[3]);
+    const float rough = uintBitsToFloat(floatBitsToUint(1 / y) + row % 7 - 3); // As on a GPU.
     results.at[0] = floatBitsToUint(x * y + z);
     results.at[1] = floatBitsToUint(fused(x, y, z));
-    results.at[2] = floatBitsToUint(divide(x, y));
-    results.at[3] = floatBitsToUint(square_root(x));
-    results.at[4] = floatBitsToUint(halves.x);
-    results.at[5] = floatBitsToUint(halves.y);
-    results.at[6] = to_f16_pair(x, z);
-    results.at[7] = dot4(given.at[0], given.at[1], int(given.at[3]) >> 1);
+    results.at[2] = floatBitsToUint(fused(fused(x, y, z), y, x));
+    results.at[3] = floatBitsToUint(divide(x, y));
+    results.at[4] =
+        floatBitsToUint(can_refine_quotient(x, y) ? refine_quotient(x, y, rough) : divide(x, y));
+    results.at[5] = floatBitsToUint(square_root(x));
+    results.at[6] = floatBitsToUint(halves.x);
+    results.at[7] = floatBitsToUint(halves.y);
+    results.at[8] = to_f16_pair(x, z);
+    results.at[9] = dot4(given.at[0], given.at[1], int(given.at[3]) >> 1);
 }

@@ -303,6 +303,7 @@ static void wide_delta_net(cria_trial *t)
     check_delta(t, (cria_delta_op){1, 1, 128, 128, CRIA_FN_SOFTPLUS, CRIA_FN_SILU}, 1);
     check_delta(t, (cria_delta_op){2, 1, 128, 32, CRIA_FN_SIGMOID, CRIA_FN_SIGMOID}, 2 * 128);
     check_delta(t, (cria_delta_op){1, 1, 512, 131, CRIA_FN_SOFTPLUS, CRIA_FN_SILU}, 512);
+    check_delta(t, (cria_delta_op){1, 1, 5, 291, CRIA_FN_SOFTPLUS, CRIA_FN_SILU}, 1);
 }
 
 static void ngram(cria_trial *t)

@@ -44,18 +44,20 @@ shared float strengths[RUN], decays[RUN], factors[RUN];
 vec4 matrix[OWN_COLUMNS * QUADS];
 #define ENTRIES matrix[own * QUADS + q]
 
-// Registers take constant indices. Where they are too few, or FMAs are emulated, small code is
+// Registers take constant indices. Where they are too few, or on a software device, small code is
 // best.
-#define FOR_QUADS(statement)                                                                       \
+#define FOR_SLICES(count, statement)                                                               \
     if (FUSES && OWN_COLUMNS * KEYS <= 192) {                                                      \
-        UNROLLED (uint q = 0; q < QUADS; q++) statement;                                           \
+        UNROLLED (uint i = 0; i < count; i++) statement;                                           \
     } else {                                                                                       \
-        ROLLED (uint slice = 0; slice < SLICES; slice++)                                           \
-            UNROLLED (uint i = 0; i < 4; i++) {                                                    \
-                const uint q = 4 * slice + i;                                                      \
-                statement;                                                                         \
-            }                                                                                      \
+        ROLLED (uint i = 0; i < count; i++) statement;                                             \
     }
+#define FOR_QUADS(statement)                                                                       \
+    FOR_SLICES(                                                                                    \
+        SLICES, UNROLLED (uint j = 0; j < 4; j++) {                                                \
+            const uint q = 4 * i + j;                                                              \
+            statement;                                                                             \
+        })
 
 // Runs the statement with each of the thread's columns, and its number among those. This is no
 // loop, since RADV does not unroll one that holds another.
@@ -103,34 +105,36 @@ void prepare(uint row, uint count)
     const uint slot = thread() / SUM_LANES, place = thread() % SUM_LANES;
     const uint key_head = head() % a.key_heads;
     float queries[SLICES], keys[SLICES], given[COLUMN_SLICES], logits[COLUMN_SLICES];
-    UNROLLED (uint i = 0; i < SLICES; i++) {
+    FOR_SLICES(SLICES, {
         queries[i] = fetch(address_of(a.query, row), key_head, KEYS, i);
         keys[i] = fetch(address_of(a.key, row), key_head, KEYS, i);
-    }
-    UNROLLED (uint i = 0; i < COLUMN_SLICES; i++) {
+    });
+    FOR_SLICES(COLUMN_SLICES, {
         given[i] = fetch(address_of(a.value, row), head(), VALUES, i);
         logits[i] = fetch(address_of(a.gate, row), head(), VALUES, i);
-    }
+    });
     const float strength = Vector(address_of(a.strength, row)).at[head()];
     const float decay = ONE_DECAY ? decay_of(row, head()) : 0;
 
     vec2 squares = vec2(0);
-    UNROLLED (uint i = 0; i < SLICES; i++)
-        squares = fused(vec2(queries[i], keys[i]), vec2(queries[i], keys[i]), squares);
+    FOR_SLICES(SLICES,
+               squares = fused(vec2(queries[i], keys[i]), vec2(queries[i], keys[i]), squares));
     const float to_unit_query = divide(1, square_root(total_of_lanes(squares.x) + UNIT_EPSILON));
     const float to_unit_key = divide(1, square_root(total_of_lanes(squares.y) + UNIT_EPSILON));
     if (slot >= count) return;
 
-    UNROLLED (uint i = 0; i < SLICES; i++) {
+    FOR_SLICES(SLICES, {
         ENTRY(slot, QUERY, 16 * i + place) = queries[i] * to_unit_query * a.query_scale;
         ENTRY(slot, KEY, 16 * i + place) = keys[i] * to_unit_key;
         if (ONE_DECAY) ENTRY(slot, DECAYED_KEY, 16 * i + place) = keys[i] * to_unit_key * decay;
-    }
-    UNROLLED (uint i = 0, at = place; i < COLUMN_SLICES; i++, at += 16)
+    });
+    FOR_SLICES(COLUMN_SLICES, {
+        const uint at = 16 * i + place;
         if (VALUES % 16 == 0 || at < VALUES) {
             values[slot * VALUES + at] = given[i];
             gates[slot * VALUES + at] = logits[i];
         }
+    });
     ROLLED (uint at = place; !ONE_DECAY && at < KEYS; at += 16) {
         const float own = decay_of(row, head() * KEYS + at);
         ENTRY(slot, DECAY, at) = own;
@@ -183,10 +187,11 @@ void finish(gpu_span span, uint first, uint count)
 {
     const uint slot = min(thread() / SUM_LANES, count - 1);
     float squares = 0;
-    UNROLLED (uint i = 0, at = thread() % SUM_LANES; i < COLUMN_SLICES; i++, at += 16) {
+    FOR_SLICES(COLUMN_SLICES, {
+        const uint at = 16 * i + thread() % SUM_LANES;
         const float x = VALUES % 16 == 0 || at < VALUES ? values[slot * VALUES + at] : 0;
         squares = fused(x, x, squares);
-    }
+    });
     const float mean = divide(total_of_lanes(squares), VALUES);
     if (thread() == slot * SUM_LANES) factors[slot] = divide(1, square_root(mean + a.epsilon));
     barrier();

@@ -48,18 +48,27 @@ float divide_bits(uint x, uint y)
     return uintBitsToFloat(size & ~SIGN_BIT | (x ^ y) & SIGN_BIT);
 }
 
-// Markstein's steps are right if nothing underflows, and y is not just under a power of two.
-float divide(float x, float y)
+// Nothing can underflow, and y is not just under a power of two.
+bool can_refine_quotient(float x, float y)
 {
     const uint top = floatBitsToUint(x), bottom = floatBitsToUint(y);
     const uint least = 2 * floatBitsToUint(1e-18), most = 2 * floatBitsToUint(1e18);
-    const bool usual =
-        max(2 * top - least, 2 * bottom - least) < most - least && (~bottom & 0x7fff00u) != 0;
-    [[dont_flatten]] if (!FUSES || !usual) return divide_bits(top, bottom);
-    const float rough = 1 / y, inverse = fused(fused(-y, rough, 1), rough, rough);
+    return max(2 * top - least, 2 * bottom - least) < most - least && (~bottom & 0x7fff00u) != 0;
+}
+
+// Markstein's steps, from a `rough` inverse of y.
+float refine_quotient(float x, float y, float rough)
+{
+    const float inverse = fused(fused(-y, rough, 1), rough, rough);
     float q = x * inverse;
     UNROLLED (int i = 0; i < 2; i++) q = fused(fused(-y, q, x), inverse, q);
     return q;
+}
+
+float divide(float x, float y)
+{
+    [[dont_flatten]] if (FUSES && can_refine_quotient(x, y)) return refine_quotient(x, y, 1 / y);
+    return divide_bits(floatBitsToUint(x), floatBitsToUint(y));
 }
 
 float square_root(float x)
