@@ -1,5 +1,6 @@
 """Drivers that need no GPU: lavapipe, which runs, RADV, which can pretend, and tests/stand_in."""
 
+import copy
 import json
 import os
 import re
@@ -75,6 +76,15 @@ class WithShim(WithDrivers):
         done = super().__call__(*args, **options)
         assert "stand-in: " not in str(done.stderr), done.stderr
         return done
+
+
+class Unchecked(WithShim):
+    """The same, built without the first-start check."""
+
+    def __init__(self, cria, *manifests, **controls):
+        super().__init__(cria, *manifests, **controls)
+        self.cria = copy.copy(cria)
+        self.cria.path = cria.path.parent / "tests" / "unit" / "unchecked"
 
 
 class WithStandIn:

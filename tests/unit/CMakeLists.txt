@@ -36,6 +36,10 @@ if(vulkan_is_recent)
     add_executable(hazards ../drivers/hazards.c hazards.inc)
     target_include_directories(hazards PRIVATE ${vulkan_includes} ${CMAKE_CURRENT_BINARY_DIR})
     target_link_libraries(hazards PRIVATE cria_static)
+
+    add_executable(unchecked ../drivers/unchecked.c $<TARGET_OBJECTS:cria>)
+    target_link_libraries(unchecked PRIVATE $<TARGET_PROPERTY:cria,LINK_LIBRARIES>)
+    target_link_options(unchecked PRIVATE LINKER:--wrap=cria_check_device)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)

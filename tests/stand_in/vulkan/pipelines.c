@@ -91,6 +91,7 @@ static VkResult create(VkDevice handle, VkPipelineCache cache, VkComputePipeline
         LOCKED;
         trace(device_of(handle), "compile %s", title);
     }
+    if (control("IDLE")) return VK_SUCCESS;
     if (!control("LISTINGS")) return compile(handle, cache, info, p);
     (void)snprintf(path, sizeof path, "%s/%s", control("LISTINGS"), title);
     if (access(path, F_OK) == 0) return VK_SUCCESS;
@@ -147,9 +148,11 @@ void run_launch(const queue *q, const launch *l)
     const double start = nanoseconds(), groups = (double)l->grid[0] * l->grid[1] * l->grid[2];
     trace(d, "dispatch %s %u %u %u", l->pipeline->name, l->grid[0], l->grid[1], l->grid[2]);
     if (control("LISTINGS")) return;
-    if (!l->pipeline->real) complain("%s was destroyed before it ran", l->pipeline->name);
-    else if (control("WATCH")) watch_launch(q, l);
-    else run_alone(d, l);
+    if (!control("IDLE")) {
+        if (!l->pipeline->real) complain("%s was destroyed before it ran", l->pipeline->name);
+        else if (control("WATCH")) watch_launch(q, l);
+        else run_alone(d, l);
+    }
     d->clock += control("GROUP_TIME")
                     ? groups * number("GROUP_TIME")
                     : (nanoseconds() - start) * (control("SLOWER") ? number("SLOWER") : 1);

@@ -1,0 +1,87 @@
+"""What the host asks of a Vulkan driver, read from the stand-in's trace."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from e2e.commands import HOST, SHADER, read_events, runs_of
+from e2e.gpus import ON_GPU, Unchecked
+
+ONCE = *ON_GPU, "-ngl", "all", "-r", 1
+
+
+@pytest.fixture
+def submissions(cria, tmp_path):
+    """Those of a benchmark on a GPU that computes nothing, and is quick at it."""
+
+    def run(model, prompt=0, reply=4, *flags):
+        gpu = Unchecked(cria, kind="discrete", idle=1, group_time=1, trace=tmp_path / "trace")
+        gpu("bench", "-m", model, "-p", prompt, "-n", reply, *ONCE, "--no-warmup", *flags)
+        return [run for run in runs_of(read_events(tmp_path / "trace")) if only("dispatch", run)]
+
+    return run
+
+
+def only(kind, events):
+    return [event for event in events if event.kind == kind]
+
+
+def recording_of(submission):
+    """The number of the one that has its dispatches."""
+    first = submission.index(only("dispatch", submission)[0])
+    assert len(only("recording", submission[first:])) <= 1
+    return only("recording", submission[:first])[-1].numbers[0]
+
+
+def count_layers(step):
+    """Dispatches and barriers. Each layer has one attention or one delta net to mark it off."""
+    marks = [i for i, event in enumerate(step) if re.match("attention(?!_fold)|delta", event.name)]
+    layers = [step[start:end] for start, end in pairwise(marks)]
+    return [(len(only("dispatch", layer)), len(only("barrier", layer))) for layer in layers]
+
+
+@pytest.mark.parametrize("name", ["qwen3moe", "gpt-oss", "qwen35moe", "step35", "minimax-m2"])
+def test_a_layer_of_experts_is_decoded_in_ten_dispatches(submissions, tiny, name):
+    counts = count_layers(submissions(tiny(name, "q8_0"))[-1])
+    assert counts and all(7 <= barriers <= dispatches <= 10 for dispatches, barriers in counts)
+
+
+def test_matrices_of_several_types_share_a_dispatch(cria, submissions, tiny, tmp_path):
+    mixed = tmp_path / "mixed.gguf"
+    types = "--tensor-type", "attn_v=q5_0", "--tensor-type", "ffn_down=q8_0"
+    cria("quantize", *types, tiny("qwen3moe"), mixed, "q4_0")
+    assert count_layers(submissions(mixed)[-1]) == [(10, 10)]
+
+
+def test_a_step_is_one_submission_that_is_seldom_recorded_again(submissions, tiny):
+    """The reply crosses three pages."""
+    steps = submissions(tiny("qwen35moe", "q8_0"), 0, 400)
+    assert 400 <= len(steps) <= 404
+    assert len({recording_of(step) for step in steps[-395:]}) <= 3
+    assert len(only("copy", steps[-1])) == 1
+    _, _, *between, last = (barrier.numbers for barrier in only("barrier", steps[-1]))
+    assert {(numbers[0], numbers[2]) for numbers in between} == {(SHADER, SHADER)}
+    assert last[2] == HOST
+
+
+def test_a_prompt_is_not_kept(submissions, tiny):
+    pieces = submissions(tiny("qwen3", "q8_0"), 200, 0, "-ub", 40)
+    assert len(pieces) > 4 and {len(only("recording", piece)) for piece in pieces} == {1}
+
+
+def test_no_shader_knows_how_its_grid_was_cut():
+    shaders = Path(__file__).parents[2] / "src" / "backend" / "vulkan" / "shaders"
+    names = "gl_WorkGroupID|gl_GlobalInvocationID|gl_NumWorkGroups"
+    users = [path.name for path in shaders.rglob("*.*") if re.search(names, path.read_text())]
+    assert users == ["common.glsl"]
+
+
+def test_the_profile_has_the_device_s_times_and_the_real_counts(cria, tiny):
+    """A group takes this GPU a millisecond, though the host runs none."""
+    gpu = Unchecked(cria, kind="discrete", idle=1, group_time=10**6)
+    flags = "-p", 0, "-n", 1, *ONCE, "--profile"
+    log = gpu("bench", "-m", tiny("qwen3moe", "q8_0"), *flags).stderr
+    assert re.search(r"^route +2 .*% +2\.00 ", log, re.MULTILINE), log
+    assert re.search(r"^experts q8_0 .*% of (bandwidth|arithmetic)$", log, re.MULTILINE), log
+    assert "10.5 dispatches and 10.5 barriers per layer" in log
