@@ -1,6 +1,7 @@
 #version 460
 // Attention with the CPU's bits, for any shape and cache type. For each segment, `lines` holds
-// first the queries and then their weights, with -1 for a row that a query does not see.
+// the queries, then their scores and then their weights, with -1 for a row that a query does not
+// see.
 #include "common.glsl"
 #include "machine.glsl"
 #include "arrival.glsl"
@@ -12,23 +13,20 @@ const uint STRIP = DEPTH * 128 / WIDTH; // The rows of values in a block.
 
 void start() {}
 
-// For each of its own queries, which of the thread's four rows are seen.
-bvec4 sees(Segment g, uint i)
+// Of the thread's four rows.
+bvec4 sees(Segment g, uint q)
 {
     if (!is_masked(g, 0, GPU_SEGMENT)) return bvec4(true);
-    const uvec2 seen = lines_seen(g, own_line(128, i) / t.heads);
+    const uvec2 seen = lines_seen(g, q / t.heads);
     return lessThan(4 * own_quad(128) + uvec4(0, 1, 2, 3) - seen.x, uvec4(seen.y - seen.x));
 }
 
-// Turns `sums` into logits.
 void find_peaks(Segment g)
 {
-    UNROLLED (uint i = 0; i < OWN_LINES; i++) {
-        sums[i] = mix(vec4(-INFINITY), sums[i] * a.scale, sees(g, i));
-        float peak = -INFINITY;
-        UNROLLED (uint j = 0; j < 4; j++) peak = larger(sums[i][j], peak);
-        raise_peak(own_line(128, i), peak);
-        lines[own_line(128, i) * LINE + own_quad(128)] = sums[i];
+    ROLLED (uint i = 0; i < OWN_LINES; i++) {
+        const uint q = own_line(128, i);
+        const vec4 x = mix(vec4(-INFINITY), lines[q * LINE + own_quad(128)] * a.scale, sees(g, q));
+        raise_peak(q, larger(x.x, larger(x.y, larger(x.z, larger(x.w, -INFINITY)))));
     }
 }
 
@@ -36,9 +34,9 @@ void weigh(Segment g)
 {
     ROLLED (uint i = 0; i < OWN_LINES; i++) {
         const uint q = own_line(128, i), at = q * LINE + own_quad(128);
-        vec4 x = lines[at] - peak_of(q);
+        vec4 x = lines[at] * a.scale - peak_of(q);
         UNROLLED (uint j = 0; j < 4; j++) x[j] = exponential(x[j]);
-        lines[at] = mix(vec4(-1), x, sees(g, i));
+        lines[at] = mix(vec4(-1), x, sees(g, q));
     }
 }
 
@@ -58,6 +56,18 @@ void fetch_values(Segment g, uint line, uint column)
               column / 8 + thread() / STRIP * RUN);
 }
 
+// A negative weight adds nothing, even times NaN.
+void add_masked(Segment g, uint first)
+{
+    ROLLED (uint line = max(first, g.lines.x); line < min(first + STRIP, g.lines.y); line++) {
+        const vec4 x = block[(line - first) * (WIDTH / 4 + 1) + own_quad(WIDTH)];
+        UNROLLED (uint i = 0; i < own_lines(WIDTH); i++) {
+            const float weight = lines[own_line(WIDTH, i) * LINE + line / 4][line % 4];
+            sums[i] = mix(fused(x, vec4(weight), sums[i]), sums[i], bvec4(weight < 0));
+        }
+    }
+}
+
 // Leaves in `sums` the segment's result from `column` on. `next` has its first block on the way.
 void add_values(Segment g, uint column)
 {
@@ -72,25 +82,20 @@ void add_values(Segment g, uint column)
         if (!wraps || column + WIDTH < VALUE_SIZE)
             fetch_values(g, wraps ? begin : line + STRIP, wraps ? column + WIDTH : column);
         barrier();
-        if (is_masked(g, line, STRIP)) multiply(WIDTH, line / 4, false, true);
-        else multiply(WIDTH, line / 4, false, false);
+        if (is_masked(g, line, STRIP)) add_masked(g, line);
+        else multiply(WIDTH, line / 4, false);
     }
 }
 
-// Unless the tile is split, the whole so far is in the output.
+// Unless the tile is split, the whole so far is in the output. Registers have no index, so the sums
+// move up instead.
 void deliver_sums(Segment g, uint column)
 {
     if (column >= VALUE_SIZE) return;
-    vec4 wholes[OWN_LINES];
-    UNROLLED (uint i = 0; i < own_lines(WIDTH); i++) wholes[i] = vec4(0);
-    if (!t.split && g.number != 0)
-        UNROLLED (uint i = 0; i < own_lines(WIDTH); i++)
-            if (own_line(WIDTH, i) < t.queries)
-                wholes[i] = load_whole(own_line(WIDTH, i), column, 4);
-    UNROLLED (uint i = 0; i < own_lines(WIDTH); i++) {
-        const uint q = own_line(WIDTH, i);
-        if (q < t.queries)
-            deliver(g, q, column, t.split ? sums[i] : fold(verdicts[q].how, wholes[i], sums[i]));
+    ROLLED (uint q = own_line(WIDTH, 0); q < t.queries; q += THREADS * 4 / WIDTH) {
+        const vec4 whole = t.split || g.number == 0 ? vec4(0) : load_whole(q, column, 4);
+        deliver(g, q, column, t.split ? sums[0] : fold(verdicts[q].how, whole, sums[0]));
+        UNROLLED (uint i = 1; i < own_lines(WIDTH); i++) sums[i - 1] = sums[i];
     }
 }
 
@@ -100,10 +105,9 @@ void attend(Segment g)
     const uint64_t value = own_place(g, a.sources[g.source].values.rows);
     score(0, t.queries, keys, own_place(g, keys.rows));
     value_places[thread()] = value;
-    barrier();
-    fetch_values(g, g.lines.x / STRIP * STRIP, 0);
     find_peaks(g);
     barrier();
+    fetch_values(g, g.lines.x / STRIP * STRIP, 0);
     weigh(g);
     barrier();
     if (thread() < QUERIES) take_mass(g, mass_of(thread()));

@@ -16,9 +16,6 @@ uint64_t query_address(uint head) { return address_of(a.queries, token()) + 4 * 
 float add_heads(float sum, uint first, uint count)
 {
     barrier();
-    UNROLLED (uint i = 0; i < OWN_LINES; i++)
-        lines[own_line(128, i) * LINE + own_quad(128)] = sums[i];
-    barrier();
     Vector weights = Vector(address_of(a.weights, token()));
     ROLLED (uint h = 0; h < count; h++) {
         const float product = lines[h * LINE + thread() / 4][thread() % 4];

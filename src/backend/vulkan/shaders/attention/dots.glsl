@@ -30,8 +30,8 @@ void fetch_run(uint type, gpu_state state, uint64_t place, uint first)
 }
 
 // Takes the block, and the lines from quad `first` on. Keys lie in squares of four by four, which
-// are transposed. If `masked`, a negative factor adds nothing, even times NaN.
-void multiply(uint width, uint first, bool keys, bool masked)
+// are transposed.
+void multiply(uint width, uint first, bool keys)
 {
     const uint pitch = keys ? KEY_PITCH : width / 4 + 1;
     ROLLED (uint step = 0; step < DEPTH * 32 / width; step++) {
@@ -40,9 +40,7 @@ void multiply(uint width, uint first, bool keys, bool masked)
         if (keys) x = transpose(x);
         UNROLLED (uint i = 0; i < own_lines(width); i++) {
             const vec4 factors = lines[own_line(width, i) * LINE + first + step];
-            UNROLLED (uint k = 0; k < 4; k++)
-                sums[i] = mix(fused(x[k], vec4(factors[k]), sums[i]), sums[i],
-                              bvec4(masked && factors[k] < 0));
+            UNROLLED (uint k = 0; k < 4; k++) sums[i] = fused(x[k], vec4(factors[k]), sums[i]);
         }
     }
 }
@@ -65,8 +63,8 @@ void stage_lines(uint first_query, uint count, uint first)
     }
 }
 
-// Each thread brings one key. Leaves in `sums` its own queries times the keys of threads
-// 4 own_quad(128) and on. It starts with a barrier.
+// Each thread brings one key. Leaves in line q, at each thread's number, query q times that
+// thread's key. It starts with a barrier, and a thread has written its own quads of its own lines.
 void score(uint first_query, uint count, gpu_state keys, uint64_t key)
 {
     const uint slot = thread() % 4 * KEY_PITCH + thread() / 4;
@@ -79,6 +77,9 @@ void score(uint first_query, uint count, gpu_state keys, uint64_t key)
             block[4 * i * KEY_PITCH + slot] = decode_octet(KEY_TYPE, next[i / 2], i % 2);
         if (first + RUN < KEY_OCTETS) fetch_run(KEY_TYPE, keys, key, first + RUN);
         barrier();
-        multiply(128, first % 16 * 2, true, false);
+        multiply(128, first % 16 * 2, true);
     }
+    barrier();
+    UNROLLED (uint i = 0; i < OWN_LINES; i++)
+        lines[own_line(128, i) * LINE + own_quad(128)] = sums[i];
 }

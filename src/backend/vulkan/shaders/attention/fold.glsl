@@ -74,12 +74,14 @@ vec4 fold(Folding how, vec4 whole, vec4 part)
 float final_factor(Mass whole) { return whole.sum != 0 ? divide(1, whole.sum) : 1; }
 
 // Folds the wave's pieces for `count` columns, 1 or 4, of one query. Only fused multiply-adds wait
-// for each other, so it loads 32 floats at a time.
+// for each other, so it loads 32 floats at a time; or where those are emulated, few enough to
+// compile quickly.
 void fold_pieces(uint task, uint count)
 {
     const uint tasks = ceil_div(VALUE_SIZE, count), q = task / tasks, column = task % tasks * count;
     if (q >= t.queries) return;
-    const uint pieces = end_of_wave() - a.first, wave = a.first / a.count, ahead = 32 / count;
+    const uint pieces = end_of_wave() - a.first, wave = a.first / a.count,
+               ahead = (FUSES ? 32 : 8) / count;
     Pairs masses = Pairs(mass_at(q, 0));
     Pairs carried = Pairs(a.carried + 16 * index_of(q));
     const uint64_t first = piece_at(q, 0, column);
