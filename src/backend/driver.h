@@ -61,6 +61,7 @@ typedef struct cria_device {
     /* Nominal, and comparable only under one driver; or 0. Prompts go by the first, replies by the
      * second. */
     double compute, bandwidth;
+    int tile_shapes; /* How many `choices` has to choose from, if more than one. */
     cria_kernel_choices choices;
 } cria_device;
 
@@ -124,7 +125,6 @@ struct cria_driver {
     /* Optional. Starts a device, if that is too dear for `list` to do to all, and sets `free`. */
     bool (*hold)(cria_device *device);
     void (*let_go)(const cria_device *device);
-    int tile_shapes; /* How many there are to choose from, if more than one. */
 };
 
 /* An expert may change sides only if both give it the same bits. */

@@ -104,8 +104,7 @@ static uint64_t hash_kernels(uint64_t seed)
     return seed + (uint64_t)build;
 }
 
-static cria_driver driver = {"Card", .open = open_faulty, .hash_kernels = hash_kernels,
-                             .tile_shapes = 3};
+static cria_driver driver = {"Card", .open = open_faulty, .hash_kernels = hash_kernels};
 
 /* ---- Starting a model on it ---- */
 
@@ -129,7 +128,7 @@ static void build_model(cria_type down)
 /* As in a new process, which finds the device in order. */
 static cria_status start(void)
 {
-    cria_device device = {&driver, "Card0"};
+    cria_device device = {&driver, "Card0", .tile_shapes = 3};
     is_down = false;
     openings = 0;
     err = notice = (cria_error){""};

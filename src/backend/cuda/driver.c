@@ -1,6 +1,5 @@
 /* The two drivers: they open and close devices. */
 #include "backend/cuda/device.h"
-#include "backend/cuda/kernels/product/shapes.h"
 #include "backend/cuda/team.h"
 #include "backend/gpu/records/jobs.h"
 #include "base/memory.h"
@@ -120,7 +119,6 @@ static cria_fault explain(const cria_gpu_device *d, int code)
         .open = cria_gpu_backend_open,                                                             \
         .gpu = &id##_calls,                                                                        \
         .hash_kernels = id##_hash_kernels,                                                         \
-        .tile_shapes = GPU_TILE_SHAPES,                                                            \
         .shares_experts = true,                                                                    \
         .one_vendor = true,                                                                        \
         .hold = hold,                                                                              \

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/cuda/device.h"
+#include "backend/cuda/kernels/product/shapes.h"
 
 /* The numbers of attributes: both vendors', NVIDIA's and AMD's. */
 static const int INTEGRATED[] = {18, 16}, MULTIPROCESSORS[] = {16, 63};
@@ -102,6 +103,7 @@ cria_status cria_cuda_list(cria_gpus *found, cria_vendor vendor, cria_error *err
                                                                : CRIA_DEVICE_DISCRETE,
             .multiprocessors = attribute(&cu, device, MULTIPROCESSORS[vendor]),
             .total = total,
+            .tile_shapes = GPU_TILE_SHAPES,
         };
         out->compute = (double)out->multiprocessors * attribute(&cu, device, CLOCK[vendor]);
         out->bandwidth = (double)attribute(&cu, device, BUS_WIDTH[vendor]) *

@@ -5,6 +5,7 @@
 
 /* tiles.c */
 extern const cria_product_calls cria_vulkan_products;
+int cria_vulkan_count_tile_shapes(const cria_device *device);
 
 /* few.c */
 void cria_vulkan_prepare_few(cria_gpu_backend *g, cria_gpu_product *p);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backend/vulkan/features.h"
+#include "backend/vulkan/products.h"
 
 enum { FEWEST_LANES = 4, MOST_LANES = 64, LISTED_MATRICES = 128 };
 
@@ -248,5 +249,6 @@ void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device
     const uint32_t columns = CRIA_MAX(device->int8_matrices.n, device->f16_matrices.n);
     if (device->vendor == CRIA_VENDOR_INTEL && columns >= out->fewest_lanes)
         device->matrix_lanes = columns;
+    device->tile_shapes = cria_vulkan_count_tile_shapes(device);
     name_features(device);
 }

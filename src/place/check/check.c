@@ -76,7 +76,7 @@ static bool distrust_type(cria_checker *c, const cria_type_info *info, int verdi
     const cria_type type = info->type;
     if (choices->products[type] != CRIA_TRUST_ALL) return false;
     c->retiled[type] = verdict != CRIA_FATAL && info->form != CRIA_FORM_FLOAT &&
-                       choices->tiles[type] + 1 < c->device->driver->tile_shapes;
+                       choices->tiles[type] + 1 < c->device->tile_shapes;
     choices->tiles[type] = c->retiled[type] ? choices->tiles[type] + 1 : 0;
     if (!c->retiled[type]) choices->products[type] = CRIA_TRUST_PLAIN;
     return true;

@@ -9,6 +9,7 @@
 enum { TYPES = 4, PILOT_TOKENS = 16, MOST_TOKENS = 512, RUNS = 3, EXPERTS = 16 };
 
 static const double SECONDS = 0.5; /* For all of it. No shape is begun after that. */
+static const double COMPILING = 3; /* Seconds more, for opening with each shape's kernels. */
 static const double WORTH = 0.97;  /* A shape must beat the best so far by more than noise. */
 
 typedef struct entrant {
@@ -114,13 +115,18 @@ static cria_status time_shape(race *r, cria_backend *backend, int shape, cria_er
 static cria_status time_shapes(race *r, cria_device device, cria_error *err)
 {
     cria_status status = build(r);
+    double spare = COMPILING;
     r->deadline = cria_clock() + SECONDS;
-    for (int shape = 0; shape < device.driver->tile_shapes; shape++) {
+    for (int shape = 0; shape < device.tile_shapes; shape++) {
         cria_backend *backend;
-        if (status != CRIA_OK || cria_clock() >= r->deadline) break;
+        const double began = cria_clock();
+        if (status != CRIA_OK || began >= r->deadline) break;
         for (int i = 0; i < r->count; i++)
             device.choices.tiles[r->entrants[i].type] = (uint8_t)shape;
         CRIA_TRY(cria_device_open(&backend, &device, &r->trial.plan, &r->trial.options, err));
+        const double excused = fmin(cria_clock() - began, spare);
+        r->deadline += excused;
+        spare -= excused;
         status = time_shape(r, backend, shape, err);
         backend->calls->close(backend);
     }
@@ -148,7 +154,7 @@ static void find_entrants(race *r, cria_device *device, const cria_plan *plan,
             continue;
         entrant *e = enter(r, plan, ops[id], (cria_type)id);
         e->known = cria_verdict(verdicts, e->probe.shape);
-        if (e->known < device->driver->tile_shapes) device->choices.tiles[id] = (uint8_t)e->known;
+        if (e->known < device->tile_shapes) device->choices.tiles[id] = (uint8_t)e->known;
         else r->count++;
     }
 }
@@ -176,7 +182,9 @@ cria_status cria_choose_tiles(cria_device *device, const cria_plan *plan,
                               const cria_backend_options *options, cria_verdicts *verdicts,
                               cria_error *err)
 {
-    if (device->driver->tile_shapes < 2 || options->max_tokens <= PILOT_TOKENS) return CRIA_OK;
+    if (device->tile_shapes < 2 || device->kind == CRIA_DEVICE_SOFTWARE ||
+        options->max_tokens <= PILOT_TOKENS)
+        return CRIA_OK;
     race r = {0};
     cria_trial_start(&r.trial, 0, err);
     r.trial.options = *options;

@@ -87,7 +87,7 @@ static bool any_op(const cria_plan *plan, bool (*is)(const cria_op *op))
 static void compare_tiles(test *s)
 {
     cria_device small = cria_as_if_small(*s->device);
-    const int shapes = any_op(&s->trial.plan, has_quantized_matrix) ? small.driver->tile_shapes : 1;
+    const int shapes = any_op(&s->trial.plan, has_quantized_matrix) ? small.tile_shapes : 1;
     for (int shape = 0; shape < shapes; shape++) {
         cria_error label;
         cria_error_set(&label, "; tile shape %d: ", shape);
