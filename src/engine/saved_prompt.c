@@ -101,7 +101,8 @@ static cria_status check_weights(const cria_engine *engine, const header *head, 
         CRIA_TRY(cria_fingerprint(&ours, engine->config.model->gguf, err));
     }
     if (memcmp(&ours, &theirs, sizeof ours) == 0) return CRIA_OK;
-    return cria_refuse_saved(err, "is for another model file");
+    return cria_refuse_saved(err, head->version == 1 ? "is for another model file or device"
+                                                     : "is for another model file");
 }
 
 /* A request that only reads an export's ids into the cache, whatever the engine's defaults. */

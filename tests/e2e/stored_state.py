@@ -19,10 +19,10 @@ def file_facts(path):
     return [status.st_size, status.st_ino, status.st_ctime_ns]
 
 
-def identity(model, facts, layout):
-    """With arithmetic 1 on the CPU, for a model in one file of fewer than 64 tensors."""
+def identity(model, facts, layout, device="CPU"):
+    """With arithmetic 1, for a model in one file of fewer than 64 tensors."""
     samples = [tensor.data.tobytes()[:256] for tensor in gguf.GGUFReader(model).tensors]
-    parts = b"0.1.0 1 CPU ", layout, 2 * struct.pack("<3Q", *facts), *samples
+    parts = f"0.1.0 1 {device} ".encode(), layout, 2 * struct.pack("<3Q", *facts), *samples
     return hashlib.sha256(b"".join(parts)).digest()
 
 

@@ -113,7 +113,14 @@ static const cria_gpu_calls calls = {
     .forget = cria_vulkan_forget,
 };
 
-const cria_driver cria_vulkan_driver = {
-    "Vulkan",         cria_may_have_gpu,     list,   cria_gpu_supports,
-    cria_gpu_measure, cria_gpu_backend_open, &calls, .hash_kernels = cria_vulkan_hash_kernels,
-    .revision = 1,    .compiles_late = true};
+const cria_driver cria_vulkan_driver = {"Vulkan",
+                                        cria_may_have_gpu,
+                                        list,
+                                        cria_gpu_supports,
+                                        cria_gpu_measure,
+                                        cria_gpu_backend_open,
+                                        &calls,
+                                        .hash_kernels = cria_vulkan_hash_kernels,
+                                        .revision = 1,
+                                        .compiles_late = true,
+                                        .shares_experts = true};

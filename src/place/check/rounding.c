@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 4096, HEAD = 128, HEADS = 16 };
+enum { WIDTH = 4096, HEAD = 32, HEADS = 64 };
 
 /* Exponents as f32 stores them: 0 is that of denormals, and 127 that of 1. */
 typedef struct range {
@@ -90,7 +90,7 @@ void cria_rounding_start(cria_trial *t, const char *kernel_folder, cria_error *e
     cria_trial_check(t, fused_sums(t));
     cria_trial_check(t, quotients(t));
     cria_trial_check(t, cria_apply(t->b, CRIA_FN_SQRT, numbers(t, ANY)));
-    const cria_tensor *halves = cria_trial_tensor(t, CRIA_F16, 2 * HEAD, CRIA_TRIAL_VOCABULARY);
+    const cria_tensor *halves = cria_trial_tensor(t, CRIA_F16, 8 * HEAD, CRIA_TRIAL_VOCABULARY);
     cria_trial_check(t, cria_embed(t->b, CRIA_VALUE_TOKEN, halves, 1));
     cria_trial_check(t, stored_halves(t));
 }

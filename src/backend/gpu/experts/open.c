@@ -6,7 +6,7 @@
  * up to a page. */
 enum { SHELF = 64 << 20, PAGE = 2 << 20, LEAST_WAVES = 4 /* In a layer. */ };
 
-enum { HEADROOM = 512 << 20 }; /* For what a driver allocates late: graphs, code and stacks. */
+enum { HEADROOM = 512 << 20 }; /* For what a driver allocates late: replays, code and stacks. */
 
 static gpu_conversion describe_matrix(const cria_matrix *matrix, const cria_packing *packing,
                                       const gpu_matrix *record)

@@ -123,7 +123,7 @@ static gpu_work multiply(cria_gpu_backend *g, const cria_gpu_step *step, gpu_ite
 }
 
 /* The link and the CPU were dealt to end together, so each round has its share of the waves. Their
- * commands differ from step to step, and so are kept out of graphs. */
+ * commands differ from step to step, and so are kept out of replays. */
 static void run_waves(cria_gpu_backend *g, const cria_gpu_step *step, int round)
 {
     gpu_experts *s = g->experts;

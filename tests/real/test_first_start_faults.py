@@ -1,0 +1,57 @@
+"""Vulkan devices with planted faults, and experts in RAM. Each compiles many shaders."""
+
+import subprocess
+
+import pytest
+from e2e.commands import hazards, read_events
+from e2e.gpus import ON_GPU, PORTABLE, WithShim
+from e2e.stored_state import STORED
+from triangle.tiny import Tiny, relative_rms
+
+MODEL = STORED / "attention" / "model.gguf"
+IDS = range(40, 60)
+
+
+def run_with(cria, tiny, folder, *flags, model=MODEL, **controls):
+    """Returns the logits and the log of a first start."""
+    gpu, logs = WithShim(cria, **controls), []
+    env = {"XDG_CACHE_HOME": str(folder), "MESA_SHADER_CACHE_DIR": cria.env["XDG_CACHE_HOME"]}
+    logged = Tiny(lambda *args: logs.append(gpu(*args, env=env).stderr), tiny.root)
+    return logged.logits(model, IDS, *ON_GPU, *flags), logs[0]
+
+
+def test_a_device_that_flushes_f32_denormals_is_used(cria, tiny, tmp_path):
+    got, log = run_with(cria, tiny, tmp_path, flush=32)
+    assert log == "" and relative_rms(got, tiny.logits(MODEL, IDS)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("spoil", "outcome"),
+    [
+        ("few", "a slower kernel for q8_0 products"),
+        ("few*", "the CPU for q8_0 products"),
+        ("attention", "a slower kernel for attention"),
+        ("embed", "slower kernels throughout"),
+    ],
+)
+def test_a_wrong_kernel_gives_way(cria, tiny, tmp_path, spoil, outcome):
+    got, log = run_with(cria, tiny, tmp_path, *PORTABLE, spoil=spoil)
+    assert outcome in log and got.tobytes() == tiny.logits(MODEL, IDS).tobytes()
+
+
+def drive(cria, *args, **controls):
+    gpu = WithShim(cria, kind="discrete", **controls)
+    command = [cria.path.parent / "tests/unit/ram_experts", "Vulkan0", *args]
+    done = subprocess.run(command, env=gpu.env, capture_output=True, text=True)
+    assert done.returncode == 0 and "stand-in: " not in done.stderr, done.stdout + done.stderr
+
+
+def test_experts_of_every_type_change_sides(cria):
+    drive(cria)
+
+
+# AMD's driver is not asked to pin memory, and NVIDIA's is.
+@pytest.mark.parametrize(("name", "vendor"), [("qwen3moe", 0x1002), ("step35", 0x10DE)])
+def test_experts_moved_at_random_give_the_cpu_s_logits(cria, tiny, tmp_path, name, vendor):
+    drive(cria, tiny(name, "q8_0"), vendor=vendor, watch=1, trace=tmp_path / "trace")
+    assert not list(hazards(read_events(tmp_path / "trace")))
