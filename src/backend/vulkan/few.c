@@ -36,13 +36,15 @@ void cria_vulkan_shape_few(const cria_device *device, gpu_product *job)
         job->tiles *= 2;
 }
 
-static cria_gpu_shape floats(cria_gpu_backend *g, u32 tiles, u32 type)
+/* A Radeon's FMAs reach their full rate only in subgroups of 64, which suits the wide shape. */
+static cria_gpu_shape floats(cria_gpu_backend *g, u32 tiles, u32 type, uint8_t lanes)
 {
-    return (cria_gpu_shape){CRIA_KERNEL(g, floats, tiles, type), 8 * tiles, tiles};
+    const cria_variant variant = {"floats", {tiles, type}, .lanes = lanes};
+    return (cria_gpu_shape){cria_gpu_kernel(&g->gpu, variant), 8 * tiles, tiles};
 }
 
 void cria_vulkan_prepare_floats(cria_gpu_backend *g, cria_gpu_product *p)
 {
-    p->wide = floats(g, 8, p->job.type);
-    p->narrow = floats(g, 2, p->job.type);
+    p->wide = floats(g, 8, p->job.type, 64);
+    p->narrow = floats(g, 2, p->job.type, 0);
 }

@@ -13,8 +13,9 @@
 // The types that the jobs may have, as a bit for each id.
 layout(constant_id = 0) const uint IDS_0 = ~0u;
 layout(constant_id = 1) const uint IDS_32 = ~0u;
+layout(constant_id = 2) const uint IDS_64 = ~0u;
 layout(constant_id = 3) const uint IDS_96 = ~0u;
-#define HAS(id) ((id < 32 ? IDS_0 : id < 64 ? IDS_32 : IDS_96) >> id % 32 & 1)
+#define HAS(id) ((id < 32 ? IDS_0 : id < 64 ? IDS_32 : id < 96 ? IDS_64 : IDS_96) >> id % 32 & 1)
 
 const uint THREADS = 256;
 layout(local_size_x = THREADS) in;

@@ -110,7 +110,7 @@ float chain_codes(const Worker w)
     const uint quads = is_among(SPLITS | OFFSETS, ~FLOATS & ~SUPERS) ? 4 : 2,
                pieces = job.inputs.pieces;
     float total = 0;
-    prepare_type(job.type);
+    if ((HAS(TYPE_IQ4_NL) | HAS(TYPE_IQ4_XS)) != 0) prepare_type(job.type);
     ROLLED (uint first = 0; first < pieces; first += w.slices) {
         const uint piece = first + w.slice, count = min(pieces - first, w.slices);
         if ((4 * first & w.each - 1) == 0) fetch_window(w, 4 * first);
@@ -122,9 +122,9 @@ float chain_codes(const Worker w)
             if (super) put_super_terms(weights, at);
             else put_plain_terms(weights, at);
             barrier();
-            if (item != w.item) continue;
-            total = super ? add_terms(total, first_term(w, w.slices / 2), count / 2, 2)
-                          : add_terms(total, first_term(w, w.slices * quads), count * quads, 8);
+            if (item == w.item)
+                total = super ? add_terms(total, first_term(w, w.slices / 2), count / 2, 2)
+                              : add_terms(total, first_term(w, w.slices * quads), count * quads, 8);
         }
     }
     return total;

@@ -6,12 +6,26 @@ vec2 two_scales(uint bytes) { return vec2(half_e4m3(bytes & 255), half_e4m3(byte
 
 uint only_byte(const Packed p) { return field(p.words.x, 8, p.words.y); }
 
-Unit unpack_MXFP4(const Packed p) { return from_levels(p, vec2(half_e8m0(only_byte(p)))); }
-Unit unpack_Q4_0_ROCMFP4(const Packed p) { return from_levels(p, two_scales(p.words.x)); }
+// The magnitudes are 0, 1, 2, 3, 4, 6, 8, and then 12 or, if not `steep`, 10. They fit their
+// nibbles even when negated, so eight are made at once. The nibble above a negative one is all
+// ones.
+Unit from_fp4(uvec4 nibbles, bool steep, vec2 scale)
+{
+    const uint NIBBLES = 0x11111111u, LOW = 15 * ONES;
+    const uvec4 m = nibbles & 7 * NIBBLES, large = nibbles >> 2 & NIBBLES;
+    const uvec4 size = m + (3 * large & m) + (steep ? (m + NIBBLES & 8 * NIBBLES) >> 2 : uvec4(0));
+    const uvec4 negative = m + 7 * NIBBLES & nibbles & 8 * NIBBLES,
+                above = (negative << 1) - (negative >> 3);
+    const uvec4 codes = (size ^ above) + (negative >> 3);
+    return scaled(codes & LOW | above << 4 & ~LOW, codes >> 4 & LOW | above & ~LOW, scale);
+}
+
+Unit unpack_MXFP4(const Packed p) { return from_fp4(p.low, true, vec2(half_e8m0(only_byte(p)))); }
+Unit unpack_Q4_0_ROCMFP4(const Packed p) { return from_fp4(p.low, false, two_scales(p.words.x)); }
 
 Unit unpack_Q4_0_ROCMFP4_FAST(const Packed p)
 {
-    return from_levels(p, vec2(half_e4m3(only_byte(p))));
+    return from_fp4(p.low, false, vec2(half_e4m3(only_byte(p))));
 }
 
 Packed fetch_NVFP4(const Block b, uint u)
@@ -21,7 +35,7 @@ Packed fetch_NVFP4(const Block b, uint u)
 
 Unit unpack_NVFP4(const Packed p)
 {
-    const Unit x = unpack_Q4_0_ROCMFP4(p);
+    const Unit x = from_fp4(p.low, true, two_scales(p.words.x));
     return scaled(uvec4(x.low.xy, x.high.xy), uvec4(x.low.zw, x.high.zw), x.scale);
 }
 
