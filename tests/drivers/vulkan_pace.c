@@ -179,7 +179,7 @@ static void open_device(int multiprocessors, double per_second)
         .maxComputeWorkGroupCount = {MOST_GROUPS, MOST_GROUPS, MOST_GROUPS}, .timestampPeriod = 1};
     m.d.stream.queues[CRIA_QUEUE_WORK].timestamp_bits = 36;
     m.d.stream.arguments.data = arguments;
-    cria_mutex_init(&m.d.stream.submitting);
+    cria_mutex_init(&m.d.stream.queueing);
     make_kernel(&tiles, per_second);
     make_kernel(&attention, per_second / 15);
     make_kernel(&few, per_second / 30);
@@ -293,6 +293,8 @@ static void a_submission_that_was_dropped_loses_the_device(void **state)
     open_device(20, 2e13);
     m.drops = true;
     decode(1e6);
+    const cria_vulkan_point last = cria_vulkan_latest(&m.d, &m.d.stream.queues[CRIA_QUEUE_WORK]);
+    assert_int_equal(cria_vulkan_await(&m.d, last), VK_ERROR_DEVICE_LOST);
 }
 
 int main(void)

@@ -1,12 +1,13 @@
 """What the host asks of a Vulkan driver, read from the stand-in's trace."""
 
 import re
+import subprocess
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from e2e.commands import HOST, SHADER, read_events, runs_of
-from e2e.gpus import ON_GPU, Unchecked
+from e2e.commands import HOST, SHADER, hazards, read_events, runs_of
+from e2e.gpus import ON_GPU, Unchecked, WithShim
 
 ONCE = *ON_GPU, "-ngl", "all", "-r", 1
 
@@ -68,6 +69,16 @@ def test_a_step_is_one_submission_that_is_seldom_recorded_again(submissions, tin
 def test_a_prompt_is_not_kept(submissions, tiny):
     pieces = submissions(tiny("qwen3", "q8_0"), 200, 0, "-ub", 40)
     assert len(pieces) > 4 and {len(only("recording", piece)) for piece in pieces} == {1}
+
+
+@pytest.mark.parametrize(("vendor", "pins"), [(0x10DE, 1), (0x1002, 0)])
+def test_bytes_pass_through_every_queue_in_order(cria, tmp_path, vendor, pins):
+    gpu = WithShim(cria, kind="discrete", vendor=vendor, trace=tmp_path / "trace")
+    program = cria.path.parent / "tests" / "unit" / "vulkan_queues"
+    done = subprocess.run([program], env=gpu.env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0 and "stand-in: " not in done.stderr, done.stderr
+    assert f"pinned: {pins}" in done.stdout
+    assert not list(hazards(read_events(tmp_path / "trace")))
 
 
 def test_no_shader_knows_how_its_grid_was_cut():

@@ -8,7 +8,7 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC cria_static PkgConfig::CMOCKA)
 
 # The end-to-end tests run these on their models.
-foreach(name groups interleave lanes missing_ops ram_experts scatter)
+foreach(name groups interleave lanes missing_ops ram_experts scatter vulkan_queues)
     add_executable(${name} ../drivers/${name}.c)
     target_link_libraries(${name} PRIVATE test_support)
 endforeach()

@@ -48,7 +48,7 @@ static int open_device(cria_gpu_device **out, cria_grid *largest, const cria_dev
     cria_gpu_device *d = *out = cria_alloc(1, sizeof *d);
     if (!d) return VK_ERROR_OUT_OF_HOST_MEMORY;
     cria_mutex_init(&d->listing);
-    cria_mutex_init(&d->stream.submitting);
+    cria_mutex_init(&d->stream.queueing);
     cria_mutex_init(&d->stream.reading);
     if (cria_vulkan_open(&d->vk, NULL) != CRIA_OK) return VK_ERROR_INITIALIZATION_FAILED;
     if (info->number >= (int)d->vk.n_physical) return VK_ERROR_DEVICE_LOST;
@@ -72,7 +72,7 @@ static void close_device(cria_gpu_device *d)
     }
     cria_vulkan_close(&d->vk);
     cria_mutex_destroy(&d->listing);
-    cria_mutex_destroy(&d->stream.submitting);
+    cria_mutex_destroy(&d->stream.queueing);
     cria_mutex_destroy(&d->stream.reading);
     cria_free(d);
 }

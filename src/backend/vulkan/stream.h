@@ -59,8 +59,9 @@ typedef struct cria_vulkan_queue {
     struct cria_submission {
         VkCommandBuffer head, tail; /* Before and after a replay, if it has one. */
         cria_bill bill;
+        double seconds;
     } ring[CRIA_VULKAN_RING];
-    uint64_t submitted, retired;
+    uint64_t submitted, timed, retired;
     double busy; /* The seconds that those retired took. */
     cria_speed copies;
 
@@ -71,7 +72,8 @@ typedef struct cria_vulkan_queue {
 
 typedef struct cria_vulkan_stream {
     cria_vulkan_queue queues[CRIA_VULKAN_QUEUES];
-    cria_mutex submitting, reading;
+    cria_mutex queueing; /* Held to submit, and to read timestamps. */
+    cria_mutex reading;
     cria_mark marks;
     cria_staged arguments; /* Of the work queue's ring, and then of replays. */
 

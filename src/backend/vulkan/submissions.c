@@ -5,9 +5,9 @@
 /* Nanoseconds. Some drivers notice that a device is lost only when a wait returns. */
 enum { ONE_WAIT = 500000000 };
 
-enum { TIMESTAMP_TRIES = 1000 };
+enum { TIMESTAMP_TRIES = 250 }; /* A millisecond apart. */
 
-static const cria_vulkan_queue *queue_of(const cria_gpu_device *d, cria_vulkan_point point)
+static cria_vulkan_queue *queue_of(cria_gpu_device *d, cria_vulkan_point point)
 {
     return &d->stream.queues[point % CRIA_VULKAN_QUEUES];
 }
@@ -31,18 +31,8 @@ int cria_vulkan_reached(cria_gpu_device *d, cria_vulkan_point point, bool *out)
     return VK_SUCCESS;
 }
 
-int cria_vulkan_await(cria_gpu_device *d, cria_vulkan_point point)
-{
-    const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
-                                      .pSemaphores = &queue_of(d, point)->timeline,
-                                      .pValues = &(uint64_t){point / CRIA_VULKAN_QUEUES}};
-    VkResult result = VK_TIMEOUT;
-    while (result == VK_TIMEOUT) result = d->vk.WaitSemaphores(d->device, &info, ONE_WAIT);
-    return result;
-}
-
 /* A system that drops a submission may still call it done. Its timestamps then never come. */
-static int read_seconds(cria_gpu_device *d, const cria_vulkan_queue *q, uint32_t slot, double *out)
+static int read_seconds(cria_gpu_device *d, cria_vulkan_queue *q, uint32_t slot)
 {
     uint64_t stamps[2];
     for (int i = 0; i < TIMESTAMP_TRIES; i++, cria_sleep(1e-3)) {
@@ -52,21 +42,35 @@ static int read_seconds(cria_gpu_device *d, const cria_vulkan_queue *q, uint32_t
         if (result == VK_NOT_READY) continue;
         CRIA_GPU_TRY(result);
         const uint64_t ticks = (stamps[1] - stamps[0]) & UINT64_MAX >> (64 - q->timestamp_bits);
-        *out = 1e-9 * (double)ticks * d->traits.properties.limits.timestampPeriod;
+        q->ring[slot].seconds = 1e-9 * (double)ticks * d->traits.properties.limits.timestampPeriod;
         return VK_SUCCESS;
     }
     return VK_ERROR_DEVICE_LOST;
+}
+
+/* It reads the timestamps too, so that no result of a dropped submission is ever used. */
+int cria_vulkan_await(cria_gpu_device *d, cria_vulkan_point point)
+{
+    cria_vulkan_queue *q = queue_of(d, point);
+    const uint64_t count = point / CRIA_VULKAN_QUEUES;
+    const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
+                                      .pSemaphores = &q->timeline, .pValues = &count};
+    int result = VK_TIMEOUT;
+    while (result == VK_TIMEOUT) result = d->vk.WaitSemaphores(d->device, &info, ONE_WAIT);
+    cria_mutex_lock(&d->stream.queueing);
+    for (; !result && q->timed < count; q->timed += !result)
+        result = read_seconds(d, q, q->timed % CRIA_VULKAN_RING);
+    cria_mutex_unlock(&d->stream.queueing);
+    return result;
 }
 
 int cria_vulkan_retire(cria_gpu_device *d, cria_vulkan_queue *q, uint64_t count)
 {
     if (q->retired < count) CRIA_GPU_TRY(cria_vulkan_await(d, point_at(d, q, count)));
     while (q->retired < count) {
-        const uint32_t slot = q->retired++ % CRIA_VULKAN_RING;
-        double seconds;
-        CRIA_GPU_TRY(read_seconds(d, q, slot, &seconds));
-        q->busy += seconds;
-        if (d->info.kind != CRIA_DEVICE_SOFTWARE) cria_bill_settle(&q->ring[slot].bill, seconds);
+        const struct cria_submission *s = &q->ring[q->retired++ % CRIA_VULKAN_RING];
+        q->busy += s->seconds;
+        if (d->info.kind != CRIA_DEVICE_SOFTWARE) cria_bill_settle(&s->bill, s->seconds);
         if (q == &d->stream.queues[CRIA_QUEUE_READS]) continue; /* This may be another thread. */
         for (cria_mark mark = d->stream.marks; mark; mark = mark->next)
             if (mark->point == point_at(d, q, q->retired)) mark->busy = q->busy;
@@ -146,9 +150,9 @@ static int submit(cria_gpu_device *d, const cria_vulkan_queue *q, const struct c
         .signalSemaphoreCount = 1,
         .pSignalSemaphores = &q->timeline,
     };
-    cria_mutex_lock(&d->stream.submitting);
+    cria_mutex_lock(&d->stream.queueing);
     const VkResult result = d->vk.QueueSubmit(q->queue, 1, &info, VK_NULL_HANDLE);
-    cria_mutex_unlock(&d->stream.submitting);
+    cria_mutex_unlock(&d->stream.queueing);
     return result;
 }
 

@@ -40,7 +40,7 @@ static inline gpu_state cria_gpu_state(const cria_gpu_backend *g, cria_state sta
                        formats[type][0], formats[type][1]};
 }
 
-/* More than any position in the batch. It rises by doubling, so that a graph serves many steps. */
+/* More than any position in the batch. It rises by doubling, so that a replay serves many steps. */
 static inline u32 cria_gpu_context(const cria_gpu_backend *g)
 {
     int context = 4 * GPU_SEGMENT;
