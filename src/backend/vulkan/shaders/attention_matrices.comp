@@ -99,7 +99,6 @@ void add_values(Segment g, uint panel)
 {
     const uint begin = g.lines.x / STRIP * STRIP;
     EACH (i, PARTS) parts[i] = Sums(0);
-    if (column_of(panel) >= VALUE_SIZE) return;
     ROLLED (uint line = begin; line < g.lines.y; line += STRIP) {
         subgroup_barrier();
         EACH (i, RUN)
@@ -109,18 +108,18 @@ void add_values(Segment g, uint panel)
         if (!wraps || panel + 1 < PANELS)
             fetch_values(g, wraps ? begin : line + STRIP, wraps ? panel + 1 : panel);
         subgroup_barrier();
-        add_strip(g, line);
+        if (column_of(panel) < VALUE_SIZE) add_strip(g, line);
     }
 }
 
-// Both then have the whole. `panel` is a constant, since registers have no index.
+// `panel` is a constant, since registers have no index.
 void fold_parts(uint panel)
 {
     EACH (at, PARTS) {
         Sums whole = wholes[panel * PARTS + at];
         EACH (i, whole.length())
             whole[i] = fold(verdicts[query_at(at % TILES, i)].how, whole[i], parts[at][i]);
-        parts[at] = wholes[panel * PARTS + at] = whole;
+        wholes[panel * PARTS + at] = whole;
     }
 }
 
@@ -131,7 +130,9 @@ void deliver_parts(Segment g, uint panel)
     ROLLED (uint at = 0; at < PARTS; at++) {
         subgroup_barrier();
         EACH (i, PARTS)
-            if (i == at) coopMatStore(parts[i], blocks, own_block(), quads, BY_COLUMN);
+            if (t.split && i == at) coopMatStore(parts[i], blocks, own_block(), quads, BY_COLUMN);
+        EACH (i, PANELS * PARTS)
+            if (!t.split && i == panel * PARTS + at) coopMatStore(wholes[i], blocks, own_block(), quads, BY_COLUMN);
         subgroup_barrier();
         ROLLED (uint i = lane(); i < F16_N * quads; i += LANES) {
             const uint q = at % TILES * F16_N + i / quads;

@@ -59,10 +59,10 @@ void multiply_keys(uint first)
     }
 }
 
+// Even a subgroup with no keys meets every barrier, since lavapipe takes each for the group's.
 void score(Segment g)
 {
     EACH (i, KEY_TILES * TILES) scores[i] = Sums(0);
-    if (!meets(g.lines, subgroup() * LANES, LANES)) return;
     const gpu_state keys = a.sources[g.source].keys;
     const uint64_t key = own_place(g, keys.rows);
     EACH (i, RUN) next[i] = fetch_octet(KEY_TYPE, keys, key, 0, RUN, i);
@@ -72,7 +72,7 @@ void score(Segment g)
         if (first + RUN < KEY_OCTETS)
             EACH (i, RUN) next[i] = fetch_octet(KEY_TYPE, keys, key, first + RUN, RUN, i);
         subgroup_barrier();
-        multiply_keys(first);
+        if (meets(g.lines, subgroup() * LANES, LANES)) multiply_keys(first);
     }
 }
 
