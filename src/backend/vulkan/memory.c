@@ -103,9 +103,10 @@ static cria_allocation *allocate(cria_gpu_device *d, cria_allocation a,
                                                .buffer = a.buffer};
     a.address = vk->GetBufferDeviceAddress(d->device, &address);
     cria_mutex_lock(&d->listing);
-    d->allocations[d->n_allocations++] = a;
+    cria_allocation *listed = &d->allocations[d->n_allocations++];
+    *listed = a;
     cria_mutex_unlock(&d->listing);
-    return &d->allocations[d->n_allocations - 1];
+    return listed;
 }
 
 /* To an integrated GPU, the memory that is not called its own is just as near. */

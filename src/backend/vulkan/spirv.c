@@ -134,9 +134,12 @@ static void ask_for_modes(amender *m, uint32_t entry)
 /* Every shader has the other types, and none has doubles, which some GPUs lack. */
 static void declare_doubles(amender *m)
 {
-    PUT(&m->types, OP_TYPE_FLOAT, m->f64 = m->bound++, 64);
-    PUT(&m->types, OP_CONSTANT, m->f64, m->double_zero = m->bound++, 0, 0);
-    PUT(&m->types, OP_CONSTANT, m->u64, m->integer_one = m->bound++, 1, 0);
+    m->f64 = m->bound++;
+    m->double_zero = m->bound++;
+    m->integer_one = m->bound++;
+    PUT(&m->types, OP_TYPE_FLOAT, m->f64, 64);
+    PUT(&m->types, OP_CONSTANT, m->f64, m->double_zero, 0, 0);
+    PUT(&m->types, OP_CONSTANT, m->u64, m->integer_one, 1, 0);
 }
 
 /* Under Vulkan's memory model, glslc has each access to shared memory make itself available or
