@@ -23,6 +23,6 @@ void main()
     results.at[5] = floatBitsToUint(square_root(x));
     results.at[6] = floatBitsToUint(halves.x);
     results.at[7] = floatBitsToUint(halves.y);
-    results.at[8] = to_f16_pair(x, z);
+    results.at[8] = to_f16(x) | to_f16(z) << 16;
     results.at[9] = dot4(given.at[0], given.at[1], int(given.at[3]) >> 1);
 }

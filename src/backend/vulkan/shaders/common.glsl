@@ -75,16 +75,6 @@ uint64_t address_of(gpu_value value, uint row)
 Floats floats_of(gpu_value value, uint row) { return Floats(address_of(value, row)); }
 Words words_of(gpu_value value, uint row) { return Words(address_of(value, row)); }
 
-// Piece `piece` of a row, from `column` on, with zeros past its `size` values.
-void load_unit(gpu_value value, uint row, uint piece, uint size, uint column, out vec4 x[8])
-{
-    Vector from = Vector(address_of(value, row) + 4 * (piece * size + column));
-    UNROLLED (uint i = 0; i < GPU_UNIT; i++) {
-        const float loaded = from.at[min(i, size - column - 1)];
-        x[i / 4][i % 4] = column + i < size ? loaded : 0;
-    }
-}
-
 uint row_of(gpu_span span, uint token)
 {
     return token < span.split ? span.early + token : span.late + token - span.split;

@@ -37,9 +37,6 @@ uint subgroup() { return gl_SubgroupID; }
 #define shuffle(x, from) subgroupShuffle(x, from)
 #define shuffle_xor(x, mask) subgroupShuffleXor(x, mask)
 #define same(x) subgroupBroadcastFirst(x) // Tells the driver that all lanes have the same x.
-#define any_lane(x) subgroupAny(x)
-#define sum_of_lanes(x) subgroupAdd(x) // Of integers, since it has no fixed order.
-#define sum_of_earlier_lanes(x) subgroupExclusiveAdd(x)
 
 // These order a subgroup's use of shared memory, a group's, and a group's use of all memory. Use no
 // others: only they make writes visible, as spirv.c counts on.
@@ -66,9 +63,6 @@ uint subgroup() { return gl_LocalInvocationID.x; }
 #define shuffle(x, from) (x)
 #define shuffle_xor(x, mask) (x)
 #define same(x) (x)
-#define any_lane(x) (x)
-#define sum_of_lanes(x) (x)
-#define sum_of_earlier_lanes(x) ((x)*0)
 
 void subgroup_barrier() {}
 
