@@ -3,8 +3,11 @@
 
 #include "backend/gpu/op/product.h"
 
-/* tiles.c */
+/* products.c */
 extern const cria_product_calls cria_vulkan_products;
+
+/* tiles.c */
+void cria_vulkan_prepare_tiles(cria_gpu_backend *g, cria_gpu_product *p);
 int cria_vulkan_count_tile_shapes(const cria_device *device);
 
 /* few.c */

@@ -1,4 +1,4 @@
-/* The variants and shapes of the kernels for many tokens. */
+/* The variants and shapes of the kernel "tiles". */
 #include "backend/vulkan/products.h"
 
 /* A group of the narrow shape is small, so that many wait for their weights at once. */
@@ -16,8 +16,7 @@ enum { MOST_TILINGS = 4 };
  * would take many seconds to compile a wide shape. */
 static int list_tilings(const cria_device *device, tiling out[MOST_TILINGS])
 {
-    const u32 height = device->int8_matrices.m;
-    const bool matrices = height && height <= device->matrix_lanes;
+    const bool matrices = device->int8_matrices.m;
     const bool wide = device->kind != CRIA_DEVICE_SOFTWARE, amd = device->vendor == CRIA_VENDOR_AMD;
     int count = 0;
     if (matrices) out[count++] = (tiling){true, 0, wide ? GPU_WIDEST : NARROW_ITEMS};
@@ -56,24 +55,10 @@ static cria_gpu_shape shape_of(cria_gpu_backend *g, const gpu_product *job, tili
     return (cria_gpu_shape){cria_gpu_kernel(&g->gpu, variant), items, lines / GPU_TILE};
 }
 
-static void prepare_many(cria_gpu_backend *g, cria_gpu_product *p)
+void cria_vulkan_prepare_tiles(cria_gpu_backend *g, cria_gpu_product *p)
 {
-    if (p->job.inputs.form == GPU_FORM_FLOATS) {
-        cria_vulkan_prepare_floats(g, p);
-        return;
-    }
     const tiling t = tiling_of(&g->gpu.info, &p->job);
     p->wide = p->narrow = shape_of(g, &p->job, t, NARROW_LINES, NARROW_ITEMS);
     if (CRIA_MIN(t.items, (u32)g->options.max_tokens) > NARROW_ITEMS)
         p->wide = shape_of(g, &p->job, t, WIDE_LINES, t.items);
 }
-
-static bool multiplies_halves(const cria_device *device, cria_type type)
-{
-    (void)device;
-    (void)type;
-    return false;
-}
-
-const cria_product_calls cria_vulkan_products = {multiplies_halves, cria_vulkan_prepare_few,
-                                                 prepare_many, cria_vulkan_shape_few};

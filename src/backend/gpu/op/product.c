@@ -91,7 +91,8 @@ static gpu_inputs inputs_of(const cria_gpu_backend *g, const cria_gpu_product *p
 {
     gpu_inputs in = p->job.inputs;
     in.x = x;
-    if (items->ids.address ? items->width <= 1 : g->n_rows <= OWN_TOKENS) in.staged = 0;
+    const bool few = items->ids.address ? items->width <= 1 : g->n_rows <= OWN_TOKENS;
+    if (few && !p->needs_staging) in.staged = 0;
     return in;
 }
 

@@ -20,6 +20,7 @@ typedef struct cria_gpu_product {
     cria_kernel stage, few;
     cria_kernel stage_some;      /* For inputs that are made a few row groups at a time. */
     cria_gpu_shape wide, narrow; /* Without kernels, they have the items of `few`. */
+    bool needs_staging;          /* Its `few` cannot stage its own inputs. */
 } cria_gpu_product;
 
 /* An API's part. The two that prepare also run while a plan is measured, with no device open. */

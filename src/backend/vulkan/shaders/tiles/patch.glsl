@@ -1,16 +1,9 @@
 // Adds a step to a team's patch of fragments, with the roundings of cpu/scalar/products.c.
-//
-// Which element of a fragment a thread has is not known. So factors are loaded as fragments too, a
-// line's repeated for every item and an item's for every line, and floats are kept as their bits,
-// so that all fragments are of one type. Drivers load each distinct word once.
+// Floats are kept as their bits, so that all fragments are of one type, and so of one layout.
 
-// A team has some neighbouring lines, and every ACROSS-th fragment of the items, so that the teams
-// are equally busy when a row group is part empty. Two tiles to a team halve its reads of items,
-// but with a block's sums, there are registers for them only in a short stretch.
+// With a block's sums, there are registers for two tiles only in a short stretch.
 const uint TEAM_TILES = ITEMS <= 32 ? 1 : SUPER ? 2 / STRETCH : 2;
-const uint ACROSS = TEAM < 32 * TEAM_TILES ? 32 * TEAM_TILES / TEAM : 1;
-const uint DOWN = 2 * LINES / TEAM / ACROSS;
-const uint OWN_ITEMS = ITEMS / M / ACROSS, OWN_LINES = LINES / N / DOWN; // In fragments.
+#include "team.glsl"
 
 // Of the units that are multiplied together: their spans, and the operands that make up each.
 const uint OWN_SPANS = STRETCH * GPU_UNIT / SPAN, SLICES = SPAN > K ? SPAN / K : 1;
@@ -18,14 +11,7 @@ const uint OWN_SPANS = STRETCH * GPU_UNIT / SPAN, SLICES = SPAN > K ? SPAN / K :
 // So many spans' sums, times their sub-scales, stay below 2^24.
 const uint RUN = TYPE == TYPE_IQ4_XS || OWN_SPANS == 1 ? 1 : 2;
 
-Fragment totals[OWN_ITEMS][OWN_LINES], sums[OWN_ITEMS][OWN_LINES]; // The second are a block's.
-
-#define EACH(i) UNROLLED (int i = 0; i < totals[0][0].length(); i++)
-#define EACH_OWN_LINE(l) UNROLLED (uint l = 0; l < OWN_LINES; l++)
-#define EACH_OWN_ITEM(n) UNROLLED (uint n = 0; n < OWN_ITEMS; n++)
-
-uint first_line(uint l) { return (team() % DOWN * OWN_LINES + l) * N; }
-uint first_item(uint n) { return (n * ACROSS + team() / DOWN) * M; }
+Fragment sums[OWN_ITEMS][OWN_LINES]; // A super-block's.
 
 Fragment line_factors(uint row, uint l)
 {
@@ -79,10 +65,11 @@ Fragment add_plain(Fragment to, const Spot at, uint span)
 {
     const uint unit = at.first + span * SPAN / GPU_UNIT;
     const Fragment scales = item_factors(unit, at.n), dots = add_span(filled(FIRST_SUM), at, span);
-    EACH (i) to[i] = add_scaled(to[i], value_of(dots[i]), span_factors[at.l][span][i], scales[i]);
+    EACH_ELEMENT (i)
+        to[i] = add_scaled(to[i], value_of(dots[i]), span_factors[at.l][span][i], scales[i]);
     if (!OFFSET) return to;
     const Fragment offsets = line_factors(SPANS + unit, at.l), codes = item_factors(2 + unit, at.n);
-    EACH (i) to[i] = add_scaled(to[i], intBitsToFloat(codes[i]), offsets[i], scales[i]);
+    EACH_ELEMENT (i) to[i] = add_scaled(to[i], intBitsToFloat(codes[i]), offsets[i], scales[i]);
     return to;
 }
 
@@ -92,14 +79,14 @@ Fragment add_run_by_floats(Fragment to, const Spot at, uint first)
     Fragment run;
     UNROLLED (uint span = 0; span < RUN; span++) {
         const Fragment dots = add_span(filled(FIRST_SUM), at, first + span);
-        EACH (i) {
+        EACH_ELEMENT (i) {
             const float factor = intBitsToFloat(span_factors[at.l][first + span][i]);
             run[i] = floatBitsToInt(span == 0
                                         ? fused(intBitsToFloat(dots[i]), factor, -ROUNDER * factor)
                                         : fused(value_of(dots[i]), factor, intBitsToFloat(run[i])));
         }
     }
-    EACH (i) to[i] += int(intBitsToFloat(run[i]));
+    EACH_ELEMENT (i) to[i] += int(intBitsToFloat(run[i]));
     return to;
 }
 
@@ -111,18 +98,19 @@ Fragment add_sub_scaled(Fragment to, const Spot at, uint span)
         return to;
     }
     const Fragment dots = add_span(filled(0), at, span);
-    EACH (i) to[i] += dots[i] * span_factors[at.l][span][i];
+    EACH_ELEMENT (i) to[i] += dots[i] * span_factors[at.l][span][i];
     return to;
 }
 
 // The team has some of the `count` items. Its fragments past the last are skipped.
 void add_stretch(uint first, uint count)
 {
-    EACH_OWN_ITEM(n)
-    if (n == 0 || first_item(n) < count) EACH_OWN_LINE(l)
-    UNROLLED (uint span = 0; span < OWN_SPANS; span++)
-        if (SUPER) sums[n][l] = add_sub_scaled(sums[n][l], Spot(n, l, first), span);
-        else totals[n][l] = add_plain(totals[n][l], Spot(n, l, first), span);
+    EACH_OWN_ITEM (n)
+        if (n == 0 || first_item(n) < count)
+            EACH_OWN_LINE (l)
+                UNROLLED (uint span = 0; span < OWN_SPANS; span++)
+                    if (SUPER) sums[n][l] = add_sub_scaled(sums[n][l], Spot(n, l, first), span);
+                    else totals[n][l] = add_plain(totals[n][l], Spot(n, l, first), span);
 }
 
 // The sub-offsets times the items' sums: the high digit's, and then the low one's.
@@ -132,7 +120,7 @@ Fragment sum_offsets(uint n, uint l)
     const uint items = ITEM_CODES + first_item(n) * ITEM_PITCH + DIGITS;
     Fragment sum = filled(0);
     UNROLLED (int digit = 1; digit >= 0; digit--) {
-        EACH (i) sum[i] <<= 7;
+        EACH_ELEMENT (i) sum[i] <<= 7;
         UNROLLED (uint word = 0; word < 4; word += K / 4)
             sum = multiply(load_items(items + (K > 16 ? 0 : 4 * digit + word)),
                            load_lines(lines + (K > 16 ? 4 * digit : word)), sum);
@@ -143,14 +131,13 @@ Fragment sum_offsets(uint n, uint l)
 void end_block(uint n)
 {
     const Fragment scales = item_factors(0, n);
-    EACH_OWN_LINE(l)
-    {
+    EACH_OWN_LINE (l) {
         Fragment total = totals[n][l];
         UNROLLED (uint term = 0; term < (OFFSET ? 2 : 1); term++) {
             Fragment sum = sums[n][l];
             if (term == 1) sum = sum_offsets(n, l);
             const Fragment factors = line_factors(SPANS + term, l);
-            EACH (i)
+            EACH_ELEMENT (i)
                 total[i] = add_scaled(total[i], float(FOLDS && term == 0 ? -sum[i] : sum[i]),
                                       factors[i], scales[i]);
         }
@@ -164,6 +151,6 @@ void add_step(uint step, uint count)
     if (first_item(0) >= count) return;
     for (uint first = 0; first < 2; first += STRETCH) add_stretch(first, count);
     if (!ends_block(step)) return;
-    EACH_OWN_ITEM(n)
-    if (first_item(n) < count) end_block(n);
+    EACH_OWN_ITEM (n)
+        if (first_item(n) < count) end_block(n);
 }

@@ -1,10 +1,8 @@
-// A group of "tiles" goes along its lines and items two units at a time. Each thread fetches a unit
-// of a line, and one of an item, a step ahead, and puts them in shared memory as signed bytes.
+// A step of quantized weights is two units. They are fetched a step ahead, and put in shared memory
+// as signed bytes.
+#include "shape.glsl"
 
-layout(local_size_x_id = 0) in;
-layout(constant_id = 1) const uint LINES = 128; // Half the threads, and at least 64.
-layout(constant_id = 2) const uint ITEMS = 64;  // At most LINES.
-layout(constant_id = 3) const uint TYPE = 0;
+const uint UNITS = 2;
 layout(constant_id = 4) const uint FORM = 0;
 // Multiplies by sub-scales as floats, on a device where that is quicker.
 layout(constant_id = 5) const bool BY_FLOATS = false;
@@ -37,20 +35,11 @@ const uint LINE_FACTORS = ITEM_CODES + ITEMS * ITEM_PITCH;
 const uint ITEM_FACTORS = LINE_FACTORS + (SPANS + (SUPER || OFFSET ? 2 : 0)) * LINES;
 const uint STEP_WORDS = ITEM_FACTORS + (SUPER ? 1 : OFFSET ? 4 : 2) * ITEMS;
 
-// In the end, results take their place, for so many items at a time.
-const uint RESULT_ITEMS = 32, RESULT_PITCH = LINES + 4, RESULT_WORDS = RESULT_ITEMS * RESULT_PITCH;
-
-shared uint memory[STEP_WORDS > RESULT_WORDS ? STEP_WORDS : RESULT_WORDS];
-
-void put_quad(uint at, uvec4 words)
-{
-    UNROLLED (uint i = 0; i < 4; i++) memory[at + i] = words[i];
-}
+#include "memory.glsl"
 
 bool ends_block(uint step) { return SUPER && step % 4 == 3; }
 
-// A thread has the first or the `second` unit of each step, for one line, and for the item of that
-// number if there is one.
+// A thread has the first or the `second` unit of each step.
 struct Carrier {
     uint line, second;
     Row row;
