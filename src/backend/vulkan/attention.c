@@ -49,24 +49,23 @@ static bool fit_matrices(const cria_device *device, cria_gpu_heads heads, bool m
 
 static cria_attention_shape shape(const cria_device *device, cria_gpu_heads heads, bool many)
 {
-    const bool plain = cria_op_is_plain(device, CRIA_OP_ATTENTION);
     cria_variant kernel = {"attention",
                            {heads.key_type, heads.key_size, many ? EXACT_MANY : EXACT_FEW,
-                            heads.value_type, heads.value_size, !many},
-                           plain};
+                            heads.value_type, heads.value_size, !many}};
     if (heads.may_round && device->f16_matrices.m &&
+        device->f16_matrices.m <= device->matrix_lanes &&
         fit_matrices(device, heads, many, kernel.constants))
         kernel.name = "attention_matrices";
-    const cria_variant fold = {"attention_fold", {[VALUE_SIZE] = heads.value_size}, plain};
+    const cria_variant fold = {"attention_fold", {[VALUE_SIZE] = heads.value_size}};
     return (cria_attention_shape){kernel, fold, kernel.constants[QUERIES]};
 }
 
 static cria_variant scoring(const cria_device *device, const cria_gpu_place *keys, u32 heads)
 {
+    (void)device;
     return (cria_variant){
         "select",
-        {keys->type->type, keys->rows.width, heads <= 2 * EXACT_FEW ? EXACT_FEW : EXACT_MANY},
-        cria_op_is_plain(device, CRIA_OP_SELECT)};
+        {keys->type->type, keys->rows.width, heads <= 2 * EXACT_FEW ? EXACT_FEW : EXACT_MANY}};
 }
 
 const cria_attention_calls cria_vulkan_attention = {shape, scoring};

@@ -19,7 +19,7 @@ struct Segment {
 };
 
 Tile t;
-shared uvec4 listed;
+shared uint listed[2];
 
 // The first row and the count of a run of tokens. Each span starts a new one.
 uvec2 find_tokens(uint number)
@@ -54,11 +54,11 @@ uint count_listed(gpu_value selection)
 uvec2 count_selections()
 {
     if ((a.sources[0].selection.address | a.sources[1].selection.address) == 0) return uvec2(0);
-    if (thread() == 0) listed = uvec4(0);
+    if (thread() < 2) listed[thread()] = 0;
     barrier();
     ROLLED (uint i = 0; i < 2; i++) atomicMax(listed[i], count_listed(a.sources[i].selection));
     barrier();
-    return listed.xy;
+    return uvec2(listed[0], listed[1]);
 }
 
 // The rows of a source that one of the tile's tokens sees, or a selection's ranks.
