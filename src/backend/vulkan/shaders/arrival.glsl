@@ -3,7 +3,7 @@
 #ifndef ARRIVAL_GLSL
 #define ARRIVAL_GLSL
 
-shared bool arrived_last;
+shared bool arrived_last[4]; // One, and padding.
 
 // What one group wrote before its release and atomic is seen after another's atomic and acquire.
 #ifndef PLAIN
@@ -27,10 +27,10 @@ bool arrives_last(uint64_t counter, uint groups)
             DEVICE_FENCE(acquire);
             Words(counter).at[0] = 0;
         }
-        arrived_last = last;
+        arrived_last[0] = last;
     }
     memory_barrier();
-    if (!arrived_last) return false;
+    if (!arrived_last[0]) return false;
     DEVICE_FENCE(acquire);
     return true;
 }

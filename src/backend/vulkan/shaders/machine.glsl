@@ -28,6 +28,9 @@ layout(constant_id = 22) const uint F16_M = 16;
 layout(constant_id = 23) const uint F16_N = 16;
 layout(constant_id = 24) const uint F16_K = 16;
 
+// Give each shared variable a multiple of 16 bytes. RADV packs them, and reads quads that are then
+// out of line a word at a time.
+
 // Groups have one dimension, and a multiple of LANES threads. Thread t is lane t % LANES of
 // subgroup t / LANES. All the lanes of a subgroup must call a function that is about lanes.
 #ifndef PLAIN

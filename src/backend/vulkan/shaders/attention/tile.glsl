@@ -19,7 +19,7 @@ struct Segment {
 };
 
 Tile t;
-shared uint listed[2];
+shared uint listed[4]; // Two, and padding.
 
 // The first row and the count of a run of tokens. Each span starts a new one.
 uvec2 find_tokens(uint number)
