@@ -49,7 +49,7 @@ int cria_vulkan_pin(cria_gpu_device *d, void *data, size_t size);
 void cria_vulkan_unpin(cria_gpu_device *d, void *data);
 cria_vulkan_place cria_vulkan_locate(cria_gpu_device *d, cria_address address); /* On any thread. */
 /* Where the device has the host's memory, or 0. Lowers *size to how much of it lies there. */
-cria_address cria_vulkan_reach(const cria_gpu_device *d, const char *data, uint64_t *size);
+cria_address cria_vulkan_reach(cria_gpu_device *d, const char *data, uint64_t *size);
 
 /* kernels.c */
 uint64_t cria_vulkan_hash_kernels(uint64_t seed);

@@ -157,15 +157,18 @@ cria_vulkan_place cria_vulkan_locate(cria_gpu_device *d, cria_address address)
     return place;
 }
 
-cria_address cria_vulkan_reach(const cria_gpu_device *d, const char *data, uint64_t *size)
+cria_address cria_vulkan_reach(cria_gpu_device *d, const char *data, uint64_t *size)
 {
+    cria_address address = 0;
+    cria_mutex_lock(&d->listing);
     for (const cria_allocation *a = d->allocations; a < d->allocations + d->n_allocations; a++) {
         const uint64_t offset = (uintptr_t)data - (uintptr_t)a->data;
         if (!a->data || offset >= a->size) continue;
         *size = CRIA_MIN(*size, a->size - offset);
-        return a->address + offset;
+        address = a->address + offset;
     }
-    return 0;
+    cria_mutex_unlock(&d->listing);
+    return address;
 }
 
 static void destroy(cria_gpu_device *d, cria_allocation *a)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend/vulkan/device.h"
+#include "base/os/clock.h"
 
 /* Every submission is timed anyway. */
 static int mark_new(cria_gpu_device *d, bool timed, cria_mark *out)
@@ -47,7 +48,7 @@ static int follow(cria_gpu_device *d, cria_gpu_queue queue, cria_mark mark)
     return cria_vulkan_begin(d, q);
 }
 
-/* It leaves out the time in which the queue was idle. */
+/* It leaves out the time in which the queue was idle, unless the host was filling a bounce. */
 static int time_between(cria_gpu_device *d, cria_mark from, cria_mark to, double *seconds)
 {
     CRIA_GPU_TRY(cria_vulkan_retire(d, &d->stream.queues[to->point % CRIA_VULKAN_QUEUES],
@@ -68,11 +69,13 @@ static int read_now(cria_gpu_device *d, void *to, cria_address from, uint64_t si
     const cria_staged through = bounce(d, CRIA_VULKAN_BOUNCES);
     int code = VK_SUCCESS;
     cria_mutex_lock(&d->stream.reading);
-    for (uint64_t at = 0; at < size && !code; at += CRIA_VULKAN_BOUNCE) {
-        const size_t piece = CRIA_MIN(size - at, CRIA_VULKAN_BOUNCE);
-        code = cria_vulkan_copy_on(d, q, through.address, from + at, piece);
+    for (uint64_t at = 0, piece; at < size && !code; at += piece) {
+        piece = size - at;
+        const cria_address reached = cria_vulkan_reach(d, (char *)to + at, &piece);
+        if (!reached) piece = CRIA_MIN(piece, CRIA_VULKAN_BOUNCE);
+        code = cria_vulkan_copy_on(d, q, reached ? reached : through.address, from + at, piece);
         if (!code) code = cria_vulkan_drain(d, q);
-        if (!code) memcpy((char *)to + at, through.data, piece);
+        if (!code && !reached) memcpy((char *)to + at, through.data, piece);
     }
     cria_mutex_unlock(&d->stream.reading);
     return code;
@@ -86,9 +89,12 @@ static int relay(cria_gpu_device *d, cria_vulkan_queue *q, cria_address to, cons
     const unsigned turn = d->stream.n_bounced++ % CRIA_VULKAN_BOUNCES;
     const cria_staged through = bounce(d, turn);
     CRIA_GPU_TRY(cria_vulkan_await(d, d->stream.bounced[turn]));
+    const double began = cria_clock();
     if (host) memcpy(through.data, host, size);
     else CRIA_GPU_TRY(read_now(peer, through.data, from, size));
+    const double filling = cria_clock() - began;
     CRIA_GPU_TRY(cria_vulkan_copy_on(d, q, to, through.address, size));
+    q->open.filling = filling;
     CRIA_GPU_TRY(cria_vulkan_end(d, q));
     d->stream.bounced[turn] = cria_vulkan_latest(d, q);
     return VK_SUCCESS;

@@ -46,6 +46,7 @@ typedef struct cria_vulkan_recording {
     cria_staged arguments;
     size_t room;
     cria_bill bill;
+    double filling; /* The seconds that the host took over what they copy. */
 } cria_vulkan_recording;
 
 /* Several may share a VkQueue. Each submission is timed, and raises `timeline` by one. */
@@ -60,6 +61,7 @@ typedef struct cria_vulkan_queue {
         VkCommandBuffer head, tail; /* Before and after a replay, if it has one. */
         cria_bill bill;
         double seconds;
+        double filling;
     } ring[CRIA_VULKAN_RING];
     uint64_t submitted, timed, retired;
     double busy; /* The seconds that those retired took. */

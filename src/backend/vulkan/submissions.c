@@ -69,7 +69,7 @@ int cria_vulkan_retire(cria_gpu_device *d, cria_vulkan_queue *q, uint64_t count)
     if (q->retired < count) CRIA_GPU_TRY(cria_vulkan_await(d, point_at(d, q, count)));
     while (q->retired < count) {
         const struct cria_submission *s = &q->ring[q->retired++ % CRIA_VULKAN_RING];
-        q->busy += s->seconds;
+        q->busy += CRIA_MAX(s->seconds, s->filling);
         if (d->info.kind != CRIA_DEVICE_SOFTWARE) cria_bill_settle(&s->bill, s->seconds);
         if (q == &d->stream.queues[CRIA_QUEUE_READS]) continue; /* This may be another thread. */
         for (cria_mark mark = d->stream.marks; mark; mark = mark->next)
@@ -164,6 +164,7 @@ int cria_vulkan_end(cria_gpu_device *d, cria_vulkan_queue *q)
     cria_vulkan_barrier(d, commands, q->stages, VK_PIPELINE_STAGE_HOST_BIT);
     stamp(d, q, 2 * slot + 1);
     q->ring[slot].bill = q->open.bill;
+    q->ring[slot].filling = q->open.filling;
     q->open = (cria_vulkan_recording){0};
     CRIA_GPU_TRY(d->vk.EndCommandBuffer(commands));
     CRIA_GPU_TRY(submit(d, q, &q->ring[slot]));
