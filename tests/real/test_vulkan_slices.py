@@ -1,4 +1,4 @@
-"""Dispatches that are cut up for a slow GPU, and so run in several submissions."""
+"""Grids that are cut into several dispatches, as they are for a slow GPU or past a limit."""
 
 import numpy as np
 import pytest
@@ -9,13 +9,12 @@ from triangle.tiny import Tiny
 
 @pytest.mark.parametrize("name", ["qwen35moe", "deepseek32"])
 def test_slices_give_the_same_bits(cria, tiny, tmp_path, name):
-    def logits(group_time):
-        trace = tmp_path / f"trace-{group_time}"
-        gpu = Unchecked(cria, kind="integrated", group_time=group_time, trace=trace)
-        flags = *ON_GPU, "-ngl", "all", "-ub", 32
-        got = Tiny(gpu, tmp_path).logits(tiny(name, "q8_0"), range(160), *flags)
-        return got, [event for event in read_events(trace) if event.kind == "dispatch"]
+    def logits(most):
+        trace = tmp_path / f"trace-{most}"
+        gpu = Tiny(Unchecked(cria, grid=most, trace=trace), tmp_path)
+        got = gpu.logits(tiny(name, "q8_0"), range(66), *ON_GPU, "-ngl", "all", "-ub", 32)
+        return got, sum(event.kind == "dispatch" for event in read_events(trace))
 
-    (want, whole), (got, slices) = logits(1), logits(10**7)
+    (want, whole), (got, slices) = logits(65535), logits(1)
     assert np.array_equal(got, want) and want.std() > 0
-    assert len(slices) > len(whole)
+    assert slices > 10 * whole

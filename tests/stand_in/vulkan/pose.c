@@ -57,6 +57,8 @@ CALL(void, GetPhysicalDeviceProperties)(VkPhysicalDevice physical, VkPhysicalDev
 {
     REAL(GetPhysicalDeviceProperties)(physical, out);
     out->limits.timestampPeriod = 1;
+    for (int i = 0; i < 3 && control("GRID"); i++)
+        out->limits.maxComputeWorkGroupCount[i] = (uint32_t)number("GRID");
     if (is("integrated")) out->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
     if (is("discrete")) out->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     if (control("KIND")) out->vendorID = AMD;

@@ -12,6 +12,7 @@
  *   CRIA_SHIM_SLOWER           how many times as fast as the host's its clock runs, such as 0.01
  *   CRIA_SHIM_GROUP_TIME       or else, the nanoseconds that each workgroup adds to its clock
  *   CRIA_SHIM_IDLE             1: no shader is compiled or run
+ *   CRIA_SHIM_GRID             the most groups along each axis of a dispatch
  *   CRIA_SHIM_FAIL_ALLOCATION  N: the Nth allocation fails
  *   CRIA_SHIM_LOSE_AT          N: the Nth dispatch to run loses its device
  *   CRIA_SHIM_LOSE_WITH        a file: so does any dispatch, once that exists
