@@ -1,6 +1,6 @@
-/* attention DEVICE: what the self-test leaves out of the ops on rows of state. That is dozens of
- * sequences in a batch, GPUs of very different sizes, and values that are not finite or are tiny.
- */
+/* attention DEVICE [tame]: what the self-test leaves out of the ops on rows of state. That is
+ * dozens of sequences in a batch, GPUs of very different sizes, and values that are not finite or
+ * are tiny. A device that flushes denormals can take only the `tame` part. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +15,7 @@ typedef struct results {
     float decoded[SEQUENCES][WIDTH], mixed[2 * SEQUENCES][WIDTH];
 } results;
 
-static cria_error err = {"usage: attention DEVICE"};
+static cria_error err = {"usage: attention DEVICE [tame]"};
 static int faults;
 
 static void expect(bool holds, const char *what)
@@ -161,7 +161,8 @@ static void check_sequences(const cria_device *device)
     run_sequences(t, *device, 132, false, &large);
     run_sequences(t, *device, 1, false, &small);
     expect(memcmp(&large, &small, sizeof want) == 0, "the bits depend on the GPU's size");
-    bool near = memcmp(&large, &want, sizeof want) != 0;
+    const bool has_matrices = !device->driver->compiles_late || device->f16_matrices.m;
+    bool near = has_matrices == (memcmp(&large, &want, sizeof want) != 0);
     for (size_t i = 0; i < sizeof want / sizeof(float); i++)
         near &= fabsf(((float *)&large)[i] - ((float *)&want)[i]) < 3e-3f;
     expect(near, "the matrix units are not used, or are far from the CPU");
@@ -173,12 +174,12 @@ int main(int argc, char **argv)
 #define ID(name, ...) CRIA_##name,
     static const cria_type types[] = {GPU_CACHE_TYPES(ID)};
     static cria_gpus gpus;
-    expect(argc == 2 && cria_gpus_add(&gpus, cria_gpu_driver_of(argv[1]), &err) == CRIA_OK &&
+    expect(argc >= 2 && cria_gpus_add(&gpus, cria_gpu_driver_of(argv[1]), &err) == CRIA_OK &&
                gpus.count,
            "no device");
     if (faults) return 1;
     cria_device_hold(&gpus.list[0]);
-    for (size_t i = 0; i < CRIA_COUNT(types); i++)
+    for (size_t i = 0; argc == 2 && i < CRIA_COUNT(types); i++)
         check_wild_values(&gpus.list[0], types[i], types[(i + 4) % CRIA_COUNT(types)]);
     check_sequences(&gpus.list[0]);
     cria_device_let_go(&gpus.list[0]);

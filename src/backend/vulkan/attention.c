@@ -16,7 +16,7 @@ static u32 shared_bytes(const cria_device *device, cria_gpu_heads heads, u32 que
     const u32 keys = lanes * (run + 1), values = lanes * run * 8 / panel * (panel / 8 | 1);
     const u32 block = CRIA_MAX(CRIA_MAX(keys, values), matrices.m * matrices.n / 4);
     const u32 query = CRIA_ROUND_UP(heads.key_size, GPU_UNIT) / 8 + GPU_SEGMENT / 8 + 2;
-    return 16 * (queries * query + GPU_SEGMENT / lanes * block) + 20 * queries + 1280;
+    return 16 * (queries * query + GPU_SEGMENT / lanes * block) + 28 * queries + 1280;
 }
 
 /* A thread has a score for each query, and a share of its whole. Narrow subgroups are Intel's,

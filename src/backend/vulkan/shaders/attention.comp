@@ -87,13 +87,14 @@ void add_values(Segment g, uint column)
     }
 }
 
-// Unless the tile is split, the whole so far is in the output. Registers have no index, so the sums
-// move up instead.
+// Unless the tile is split, the whole so far is in the output, whose size has no limit. Registers
+// have no index, so the sums move up instead.
 void deliver_sums(Segment g, uint column)
 {
     if (column >= VALUE_SIZE) return;
     ROLLED (uint q = own_line(WIDTH, 0); q < t.queries; q += THREADS * 4 / WIDTH) {
-        const vec4 whole = t.split || g.number == 0 ? vec4(0) : load_whole(q, column, 4);
+        const vec4 whole =
+            t.split || g.number == 0 ? vec4(0) : load_columns(destinations[q], column, 4);
         deliver(g, q, column, t.split ? sums[0] : fold(verdicts[q].how, whole, sums[0]));
         UNROLLED (uint i = 1; i < own_lines(WIDTH); i++) sums[i - 1] = sums[i];
     }

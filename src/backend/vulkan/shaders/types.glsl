@@ -151,14 +151,4 @@ Row matrix_row(const gpu_matrix m, uint index, uint row)
                GPU_TILE, m.units);
 }
 
-// Row `row` of one part of a state, in the sequence that `token` of `rows` belongs to.
-Row state_row(const gpu_rows state, uint64_t rows, uint token, uint part, uint row)
-{
-    const uint64_t page = Longs(Rows(rows).at[token].pages[state.table]).at[row / state.per_page];
-    const uint line = row % state.per_page;
-    return Row(page +
-                   (state.offset + part * state.part_size + line / state.height * state.tile_size),
-               0, line % state.height, state.height, ceil_div(state.width, GPU_UNIT));
-}
-
 #endif

@@ -12,6 +12,7 @@ struct Verdict {
 
 shared uint peaks[QUERIES]; // The ranks of the segment's largest scores.
 shared Verdict verdicts[QUERIES];
+shared uint64_t destinations[QUERIES]; // Each one's output, or its first piece.
 shared uint64_t value_places[GPU_SEGMENT];
 
 Mass own_whole; // Thread q has that of query q.
@@ -34,8 +35,7 @@ void take_mass(Segment g, Mass part)
 {
     const uint q = thread();
     peaks[q] = rank_of(-INFINITY);
-    if (t.split && q < t.queries)
-        Pairs(mass_at(q, g.number - a.first)).at[0] = vec2(part.peak, part.sum);
+    if (t.split && q < t.queries) masses_of(q).at[g.number - a.first] = vec2(part.peak, part.sum);
     verdicts[q].how = fold_if_seen(own_whole, part);
     if (g.number + 1 == t.segments) verdicts[q].factor = final_factor(own_whole);
 }
@@ -43,8 +43,13 @@ void take_mass(Segment g, Mass part)
 // Takes four columns of a segment's own result if the tile is split, and otherwise of the whole.
 void deliver(Segment g, uint q, uint column, vec4 y)
 {
-    if (t.split) Quads(piece_at(q, g.number - a.first, column)).at[0] = floatBitsToUint(y);
-    else store_whole(q, column, 4, y, g.number + 1 == t.segments, verdicts[q].factor);
+    if (t.split) {
+        Quads(destinations[q] + (g.number - a.first) * PIECE_BYTES).at[column / 4] =
+            floatBitsToUint(y);
+        return;
+    }
+    if (g.number + 1 == t.segments) y = apply_gate(q, column, 4, y * verdicts[q].factor);
+    store_columns(destinations[q], column, 4, y);
 }
 
 void fold_if_last()
@@ -55,18 +60,27 @@ void fold_if_last()
         fold_pieces(task, 4);
 }
 
+void deliver_zeros()
+{
+    ROLLED (uint i = thread(); i < t.queries * VALUE_SIZE; i += THREADS) {
+        const uint q = i / VALUE_SIZE, column = i % VALUE_SIZE;
+        store_columns(output_of(q), column, 1, apply_gate(q, column, 1, vec4(0)));
+    }
+}
+
 void main()
 {
     find_tile();
     const uint first = a.first + group_z();
-    if (first == 0 && t.segments == 0)
-        ROLLED (uint i = thread(); i < t.queries * VALUE_SIZE; i += THREADS)
-            store_whole(i / VALUE_SIZE, i % VALUE_SIZE, 1, vec4(0), true, 1);
+    if (first == 0 && t.segments == 0) deliver_zeros();
     if (first >= t.segments) return;
 
     prepare_types(KEY_TYPE, VALUE_TYPE);
     own_whole = mass_of_sink(thread());
-    if (thread() < QUERIES) peaks[thread()] = rank_of(-INFINITY);
+    if (thread() < QUERIES) {
+        peaks[thread()] = rank_of(-INFINITY);
+        destinations[thread()] = t.split ? pieces_of(thread()) : output_of(thread());
+    }
     start();
     ROLLED (uint number = first; number < end_of_wave(); number += a.sharers)
         attend(find_segment(number));

@@ -6,17 +6,12 @@ const uint PIECE_BYTES = (VALUE_SIZE + GPU_UNIT - 1) / GPU_UNIT * GPU_UNIT * 4;
 // Among all the queries of the launch.
 uint index_of(uint q) { return (row_of_query(q) - a.first_row) * a.heads + head_of_query(q); }
 
-// For segment i of the wave.
-uint64_t piece_at(uint q, uint i, uint column)
-{
-    return a.pieces + ((index_of(q) * a.count + i) * PIECE_BYTES + 4 * column);
-}
+uint64_t pieces_of(uint q) { return a.pieces + index_of(q) * a.count * PIECE_BYTES; }
+Pairs masses_of(uint q) { return Pairs(a.masses + 8 * index_of(q) * a.count); }
 
-uint64_t mass_at(uint q, uint i) { return a.masses + 8 * (index_of(q) * a.count + i); }
-
-Floats output_at(uint q, uint column)
+uint64_t output_of(uint q)
 {
-    return Floats(address_of(a.y, row_of_query(q)) + 4 * (head_of_query(q) * VALUE_SIZE + column));
+    return address_of(a.y, row_of_query(q)) + 4 * VALUE_SIZE * head_of_query(q);
 }
 
 // `column` is a multiple of `count`, which is 1 or 4.
@@ -25,30 +20,27 @@ bool is_column(uint column, uint i, uint count)
     return i < count && (i == 0 || VALUE_SIZE % count == 0 || column + i < VALUE_SIZE);
 }
 
-// Until it is finished, the whole may be kept in the output, whose size has no limit.
-vec4 load_whole(uint q, uint column, uint count)
+vec4 load_columns(uint64_t from, uint column, uint count)
 {
-    Floats from = output_at(q, column);
     vec4 y = vec4(0);
     UNROLLED (uint i = 0; i < 4; i++)
-        if (is_column(column, i, count)) y[i] = from.at[i];
+        if (is_column(column, i, count)) y[i] = Floats(from + 4 * column).at[i];
     return y;
 }
 
-// If it `finishes`, the whole is scaled by `factor`, and then by any gate.
-void store_whole(uint q, uint column, uint count, vec4 y, bool finishes, float factor)
+void store_columns(uint64_t to, uint column, uint count, vec4 y)
 {
-    if (finishes) y *= factor;
-    if (finishes && a.gate.address != 0) {
-        Vector gate = Vector(address_of(a.gate, row_of_query(q)));
-        const uint head = head_of_query(q), first = head * VALUE_SIZE + column;
-        UNROLLED (uint i = 0; i < 4; i++)
-            if (is_column(column, i, count))
-                y[i] *= gate.at[a.gate.width == a.heads ? head : first + i];
-    }
-    Floats to = output_at(q, column);
     UNROLLED (uint i = 0; i < 4; i++)
-        if (is_column(column, i, count)) to.at[i] = y[i];
+        if (is_column(column, i, count)) Floats(to + 4 * column).at[i] = y[i];
+}
+
+vec4 apply_gate(uint q, uint column, uint count, vec4 y)
+{
+    if (a.gate.address == 0) return y;
+    const uint64_t gate = address_of(a.gate, row_of_query(q));
+    const uint head = head_of_query(q);
+    if (a.gate.width == a.heads) return y * Vector(gate).at[head];
+    return y * load_columns(gate + 4 * VALUE_SIZE * head, column, count);
 }
 
 Mass mass_of_sink(uint q)
@@ -73,23 +65,23 @@ vec4 fold(Folding how, vec4 whole, vec4 part)
 
 float final_factor(Mass whole) { return whole.sum != 0 ? divide(1, whole.sum) : 1; }
 
-// Folds the wave's pieces for `count` columns, 1 or 4, of one query. Only fused multiply-adds wait
-// for each other, so it loads 32 floats at a time; or where those are emulated, few enough to
-// compile quickly.
+// Folds the wave's pieces for `count` columns of one query, into the output. Only fused
+// multiply-adds wait for each other, so it loads 32 floats at a time; or where those are emulated,
+// few enough to compile quickly.
 void fold_pieces(uint task, uint count)
 {
     const uint tasks = ceil_div(VALUE_SIZE, count), q = task / tasks, column = task % tasks * count;
     if (q >= t.queries) return;
     const uint pieces = end_of_wave() - a.first, wave = a.first / a.count,
                ahead = (FUSES ? 32 : 8) / count;
-    Pairs masses = Pairs(mass_at(q, 0));
+    Pairs masses = masses_of(q);
     Pairs carried = Pairs(a.carried + 16 * index_of(q));
-    const uint64_t first = piece_at(q, 0, column);
+    const uint64_t first = pieces_of(q) + 4 * column;
     Mass whole = mass_of_sink(q);
     vec4 y = vec4(0);
     if (wave != 0) {
         whole = Mass(carried.at[wave % 2].x, carried.at[wave % 2].y);
-        y = load_whole(q, column, count);
+        y = load_columns(output_of(q), column, count);
     }
     ROLLED (uint done = 0; done < pieces; done += ahead) {
         vec2 parts[32];
@@ -107,5 +99,6 @@ void fold_pieces(uint task, uint count)
         }
     }
     if (column == 0) carried.at[(wave + 1) % 2] = vec2(whole.peak, whole.sum);
-    store_whole(q, column, count, y, end_of_wave() == t.segments, final_factor(whole));
+    if (end_of_wave() == t.segments) y = apply_gate(q, column, count, y * final_factor(whole));
+    store_columns(output_of(q), column, count, y);
 }

@@ -23,7 +23,9 @@ const uint PANELS = (VALUE_SIZE - 1) / (PANEL * THREADS / LANES) + 1;
 // In quads. Odd pitches spread the lines over the banks.
 const uint QUERY_PITCH = KEY_OCTETS + 1, WEIGHT_PITCH = GPU_SEGMENT / 8 + 1;
 const uint KEY_PITCH = RUN + 1, VALUE_PITCH = PANEL / 8 | 1;
-const uint BLOCK = MOST(MOST(LANES * KEY_PITCH, STRIP *VALUE_PITCH), F16_M *F16_N / 4);
+const uint KEY_BLOCK = LANES * KEY_PITCH, VALUE_BLOCK = STRIP * VALUE_PITCH;
+const uint RESULT_BLOCK = F16_M * F16_N / 4,
+           BLOCK = MOST(MOST(KEY_BLOCK, VALUE_BLOCK), RESULT_BLOCK);
 
 shared uvec4 scaled_queries[QUERIES * QUERY_PITCH], weights[QUERIES * WEIGHT_PITCH];
 shared uvec4 blocks[THREADS / LANES * BLOCK];
