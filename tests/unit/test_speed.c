@@ -157,7 +157,7 @@ static void prompts_and_replies_both_count(void **state)
     assert_false(takes_gpu(1, 16));
     assert_false(takes_gpu(0.3, 32));
     assert_false(takes_gpu(4, 16));
-    assert_non_null(strstr(decision.notice.message, "took 2.0 times as long; -dev Card0 uses it"));
+    assert_non_null(strstr(decision.notice.message, "2.0 times as long; -dev Card0 uses it"));
 }
 
 static void the_choice_stays_until_the_threads_or_the_model_change(void **state)

@@ -90,8 +90,8 @@ static int relay(cria_gpu_device *d, cria_vulkan_queue *q, cria_address to, cons
     const cria_staged through = bounce(d, turn);
     CRIA_GPU_TRY(cria_vulkan_await(d, d->stream.bounced[turn]));
     const double began = cria_clock();
-    if (host) memcpy(through.data, host, size);
-    else CRIA_GPU_TRY(read_now(peer, through.data, from, size));
+    if (peer) CRIA_GPU_TRY(read_now(peer, through.data, from, size));
+    else if (host) memcpy(through.data, host, size);
     const double filling = cria_clock() - began;
     CRIA_GPU_TRY(cria_vulkan_copy_on(d, q, to, through.address, size));
     q->open.filling = filling;

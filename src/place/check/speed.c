@@ -24,7 +24,7 @@ enum {
 static const double SECONDS = 0.2; /* For each kind of batch, in which a GPU's clock also rises. */
 
 /* A verdict is the logarithm of the GPU's time over the CPU's. */
-enum { TIE = 128, DOUBLING = 16, FATAL = CRIA_UNFINISHED - 1 };
+enum { TIE = 128, DOUBLING = 8, FATAL = CRIA_UNFINISHED - 1 };
 
 static bool is_product(const cria_op *op)
 {
@@ -180,7 +180,7 @@ static cria_status judge(const cria_device *device, int verdict, const char *pat
     if (verdict < TIE || !cria_is_settled(verdict)) return CRIA_OK;
     if (verdict == FATAL) cria_error_set(err, "%s failed whenever it was timed", device->name);
     else
-        cria_error_set(err, "%s is no faster for this model, and took %.1f times as long",
+        cria_error_set(err, "%s is no faster for this model, and took about %.1f times as long",
                        device->name, times);
     cria_error_add(err, "-dev %s uses it anyway", device->name);
     if (*path) cria_error_add(err, "to time it again, delete %s", path);

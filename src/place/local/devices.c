@@ -50,16 +50,17 @@ static bool must_be_faster(const cria_decision *d, const cria_device *gpu)
     return gpu->kind == CRIA_DEVICE_INTEGRATED && !how->devices && !find_wish(how) && !has_memory;
 }
 
+/* One that is known to be slower is not worth compiling for. */
 static cria_status check_gpu(cria_decision *d, cria_device *gpu, cria_error *err)
 {
-    const bool recalls = d->options.trial;
+    const bool recalls = d->options.trial, races = must_be_faster(d, gpu);
     cria_backend_options options = d->options.backend;
     if (d->any_batch) options.max_tokens = CRIA_DEFAULT_BATCH;
+    if (races) CRIA_TRY(cria_check_speed(gpu, d->plan, &options, true, err));
     CRIA_TRY(
         (recalls ? cria_check_recall : cria_check_device)(gpu, d->plan, &options, &d->notice, err));
     options.memory = d->memory;
-    return must_be_faster(d, gpu) ? cria_check_speed(gpu, d->plan, &options, recalls, err)
-                                  : CRIA_OK;
+    return races ? cria_check_speed(gpu, d->plan, &options, recalls, err) : CRIA_OK;
 }
 
 /* Other GPUs, or the CPU, take the place of one that fails, unless it was named. */
