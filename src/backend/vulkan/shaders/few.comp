@@ -28,14 +28,15 @@ gpu_product job; // Copied at once, or each of its cache lines would be awaited 
 
 // A bit for each of those types' forms.
 #define TYPE_FORM_BIT(name, calls, form) | HAS(TYPE_##name) << (form)
-const uint FORMS = (HAS(TYPE_F32) | HAS(TYPE_F16) | HAS(TYPE_BF16))
-                   << GPU_FORM_FLOATS CODE_TYPES(TYPE_FORM_BIT);
+const uint HAS_FLOATS = HAS(TYPE_F32) | HAS(TYPE_F16) | HAS(TYPE_BF16);
+const uint FORMS = HAS_FLOATS << GPU_FORM_FLOATS CODE_TYPES(TYPE_FORM_BIT);
 
-// Sets of forms.
-const uint FLOATS = 1u << GPU_FORM_FLOATS, SUPERS = 0x02020202u, SPLITS = 0xff00ff00u,
-           OFFSETS = 0xffff0000u;
+// Sets of forms, which are numbers below 32.
+const uint FLOATS = 1u << GPU_FORM_FLOATS, SUPERS = 0x01010101u << GPU_FORM_SUPER;
+const uint SPLITS = 0x00ff00ffu << GPU_FORM_SPLIT, OFFSETS = 0x0000ffffu << GPU_FORM_OFFSET;
 
-// Is the job's form one of `forms`? This is a constant wherever the types allow it.
+// Is the job's form, known to be one of `possible`, one of `forms`? This is a constant wherever the
+// types allow it.
 bool is_among(uint forms, uint possible)
 {
     return (FORMS & possible & forms) != 0 &&
@@ -45,9 +46,9 @@ bool is_among(uint forms, uint possible)
 struct Worker {
     Row row;                // Of its slice.
     uint slices, slice;     // Of a tile, in a round.
-    uint items, item, tile; // Its chain's, whose item may be past the last.
-    uint each, fetched;     // The threads that fetch each item's input, and this one's item,
-    uint64_t from;          // whose input is here.
+    uint items, item, tile; // Of its chain. The item may be past the last.
+    uint each, fetched; // So many threads fetch each item's input. This one helps with that item,
+    uint64_t from;      // whose input is here.
 };
 
 // What the chains take: for each tile, a run of quads in the order of the sum, each with its 16
@@ -66,9 +67,10 @@ uint first_term(const Worker w, uint quads)
 #include "product/few_codes.glsl"
 #include "product/few_floats.glsl"
 
-// Returns the group's number within its job.
+// Returns the group's number within its job. The first job is loaded along with the list's head.
 uint find_job()
 {
+    job = a.jobs[0];
     uint number = 0, first = 0;
     UNROLLED (uint i = 1; i < GPU_FEW_JOBS; i++) {
         const uint start = a.ends[i - 1];
@@ -76,30 +78,43 @@ uint find_job()
         number = reached ? i : number;
         first = reached ? start : first;
     }
-    job = a.jobs[number];
+    if (number != 0) job = a.jobs[number];
     return group_x() - first;
 }
 
+uint over(uint x, uint power_of_two) { return x >> findMSB(power_of_two); }
+
+// A round is loaded by `loaders` threads.
+Worker worker_of(const Share mine, uint loaders)
+{
+    const uint loader = thread() & loaders - 1, slot = loader / GPU_TILE,
+               chain = thread() / GPU_TILE;
+    Worker w;
+    w.slices = over(loaders / GPU_TILE, job.tiles);
+    w.slice = slot & w.slices - 1;
+    w.items = mine.count;
+    w.item = over(chain, job.tiles);
+    w.tile = chain & job.tiles - 1;
+    w.each = loaders >> findMSB(2 * mine.count - 1);
+    w.fetched = over(loader, w.each);
+    w.from = places_of(mine, w.fetched).from;
+    w.row = stored_line(mine, job.tiles, over(slot, w.slices) * GPU_TILE + thread() % GPU_TILE);
+    return w;
+}
+
+// All that the end needs is loaded at the start, so that nothing is awaited there.
 void main()
 {
     const Share mine = share_of(find_job());
     if (mine.count == 0) return;
     const bool floats = is_among(FLOATS, ~0u);
-    const uint loaders = floats ? THREADS / TEAMS : THREADS, loader = thread() & loaders - 1;
-    const uint slices = loaders / GPU_TILE >> findMSB(job.tiles),
-               each = loaders >> findMSB(2 * mine.count - 1);
-    const uint item = thread() / GPU_TILE >> findMSB(job.tiles), fetched = loader >> findMSB(each);
-    const uint64_t from = places_of(mine, fetched).from, to = places_of(mine, item).to;
-
     const uint line = thread() & job.tiles * GPU_TILE - 1, row = row_of_line(mine, job.tiles, line);
-    const uint slot = loader / GPU_TILE,
-               loaded = (slot >> findMSB(slices)) * GPU_TILE + line % GPU_TILE;
-    const Worker w = Worker(stored_line(mine, job.tiles, loaded), slices, slot & slices - 1,
-                            mine.count, item, line / GPU_TILE, each, fetched, from);
+    const uint64_t to = places_of(mine, over(thread() / GPU_TILE, job.tiles)).to;
+    const Worker w = worker_of(mine, floats ? THREADS / TEAMS : THREADS);
     const Adjustment how = adjustment_of(mine, job.tiles, line);
 
     const float sum = adjusted(how, floats ? chain_floats(w) : chain_codes(w));
     const float up = job.paired != 0 ? across(sum, GPU_TILE) : 0;
-    if (item < mine.count && row < job.matrices[0].rows && (w.tile & job.paired) == 0)
+    if (w.item < w.items && row < job.matrices[0].rows && (w.tile & job.paired) == 0)
         put_result(to, row, sum, up);
 }

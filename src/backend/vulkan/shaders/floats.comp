@@ -22,7 +22,7 @@ ARGUMENTS(gpu_product);
 // Part `i` is unit i / TILES of the step: of tile i % TILES, and of SLOTS items.
 shared vec4 weights[PARTS][QUADS][GPU_TILE];
 shared vec4 inputs[PARTS * SLOTS][QUADS + 1]; // Items stay off each other's banks.
-shared uvec2 outputs[ITEMS];
+shared uint64_t outputs[ITEMS];
 
 // Of each part, a thread takes four columns of a row. Of every other part, four of an item.
 struct Fetched {
@@ -97,7 +97,7 @@ void put_results(const Share mine)
         }
         if ((~tile & a.paired) != 0 || row >= a.matrices[0].rows) continue;
         ROLLED (uint item = thread() / GPU_TILE; item < mine.count; item += SLOTS)
-            put_result(packUint2x32(outputs[item]), row, x[item / SLOTS], latest[item / SLOTS]);
+            put_result(outputs[item], row, x[item / SLOTS], latest[item / SLOTS]);
     }
 }
 
@@ -105,7 +105,7 @@ void main()
 {
     const Share mine = share_of(group_x());
     if (mine.count == 0) return;
-    if (thread() < ITEMS) outputs[thread()] = unpackUint2x32(places_of(mine, thread()).to);
+    if (thread() < ITEMS) outputs[thread()] = places_of(mine, thread()).to;
     UNROLLED (uint i = 0; i < TILES; i++) {
         lines[i] = stored_line(mine, TILES, i * GPU_TILE).tile + 16 * (thread() % GPU_TILE);
         if (i < TILES / 2) items[i] = places_of(mine, 2 * SLOTS * i + thread() / QUADS).from;

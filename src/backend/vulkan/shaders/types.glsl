@@ -58,8 +58,9 @@
     X(IQ3_S, BOOK, GPU_FORM_SUPER)
 #endif
 
+// These name one type, and so cost a driver only its code. `f` is its format.
 #define FETCH_UNIT(name, f, row, first, i)                                                         \
-    fetch_whole(f, skip(block_of(f, row, first), i *f.quads, i *f.rest), row.line)
+    fetch_whole(f, skip(block_of(f, row, first), f.quads *(i), f.rest *(i)), row.line)
 #define FETCH_LONG(name, f, row, first, i)                                                         \
     fetch_##name(block_of(f, row, (first + i) / f.units), (first + i) % f.units)
 #define FETCH_SUPER(name, f, row, first, i)                                                        \

@@ -2,7 +2,8 @@
 // thread only loads and widens. Four teams take turns to supply a round, so each has three rounds'
 // time for its loads, and the chains do not wait for memory.
 
-const uint TEAMS = 4, INPUT_QUADS = 32; // The most of one item in a round.
+const uint TEAMS = 4;
+const uint INPUT_QUADS = 32; // The most of one item in a round.
 
 // A slice, and 16 columns of an input.
 struct Fetched {
