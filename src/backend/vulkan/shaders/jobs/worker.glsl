@@ -1,7 +1,7 @@
 // What a row job is given. The whole group calls a job together, so it may use barriers.
 //
 // A job is a chain of trips to memory, so a thread makes several loads before it uses one. They are
-// of single words, which need no alignment. One that would pass the end repeats the last instead.
+// of single words, which need no alignment. One that would pass the end repeats another instead.
 
 const uint ROW_THREADS = 256, AT_ONCE = 8, STRETCH = ROW_THREADS * AT_ONCE;
 
@@ -20,12 +20,13 @@ layout(constant_id = 1) const uint STORED = 0; // and for each type that is stor
 // Jobs take turns with this, so each starts its use with a barrier.
 shared float room[USES(route) ? 3 * GPU_EXPERTS : USES(dot) ? 2 * STRETCH : STRETCH];
 
-// From `first` on, of the `count` at `address`.
+// From `first` on, of the `count` at `address`. A job may work in place, so a thread that has any
+// loads only its own.
 float[AT_ONCE] load_spaced(uint64_t address, uint first, uint step, uint count)
 {
     float x[AT_ONCE];
-    UNROLLED (uint j = 0; j < AT_ONCE; j++)
-        x[j] = FLOAT_AT(address, min(first + j * step, count - 1));
+    UNROLLED (uint j = 0, i = first; j < AT_ONCE; j++, i += step)
+        x[j] = FLOAT_AT(address, i < count ? i : min(first, count - 1));
     return x;
 }
 
