@@ -18,7 +18,7 @@ uint earlier_token(gpu_span span, uint t, uint back)
 {
     uint token = 0;
     ROLLED (uint i = 1; i <= min(back, t); i++) {
-        token = token_at(span, t - i);
+        token = token_at(span, t - min(i, t)); // lavapipe 26 also loads once all lanes have left.
         if (token == a.boundary) return 0;
     }
     if (back <= t) return token + 1;
