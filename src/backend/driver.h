@@ -40,6 +40,7 @@ typedef struct cria_device {
     /* For Vulkan. A subgroup has `lanes`, or `matrix_lanes` where it multiplies matrices. The first
      * is 1 on a device that runs only plain kernels. A group may use `shared_memory` bytes. */
     uint32_t lanes, matrix_lanes, shared_memory;
+    bool slow_dot; /* Its driver emulates the integer dot product. */
     cria_matrix_shape int8_matrices, f16_matrices; /* With sums of 32 bits. */
     uint8_t uuid[16]; /* The same under every driver that reaches this GPU. */
     uint32_t vendor;  /* Its PCI id, or 0. */

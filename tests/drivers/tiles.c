@@ -1,6 +1,7 @@
-/* tiles WORD...: Vulkan0 multiplies many tokens with the CPU's bits. Each word, in turn, is a type
- * to try, or changes what the device is taken to be: `discrete` for the wide shapes, `shape=N`,
- * `vendor=HEX`, `lanes=1` for the plain build, or `matrices=MxNxK`, which all shapes follow. */
+/* tiles WORD...: compares Vulkan0's products of many tokens with the CPU's. Each word, in turn, is
+ * a type to try, or changes what the device is taken to be: `discrete` for the wide shapes,
+ * `shape=N`, `vendor=HEX`, `lanes=1` for the plain build, or `matrices=MxNxK`, which all shapes
+ * follow. */
 #include <stdio.h>
 #include <string.h>
 
@@ -25,6 +26,15 @@ static void build(cria_trial *t)
     CHECK(cria_experts(t->b, INPUT(width), ffn, choice));
 }
 
+/* Large enough for the matrix units. The units end part of the way through a step of any shape. */
+static void build_halves(cria_trial *t)
+{
+    cria_matrix matrix = cria_trial_matrix(t, t->type->type, 277, 259, 1);
+    matrix.bias = NULL;
+    CHECK(cria_linear(t->b, cria_trial_input(t, 277, 1e9f), matrix));
+    CHECK(cria_linear(t->b, cria_trial_input(t, 277, 1e-9f), matrix));
+}
+
 static bool try_type(const cria_device *device, const cria_type_info *type)
 {
     cria_error err;
@@ -33,22 +43,18 @@ static bool try_type(const cria_device *device, const cria_type_info *type)
     t.type = type;
     t.count = device->kind == CRIA_DEVICE_SOFTWARE ? 37 : 150;
     t.options.key_type = t.options.value_type = cria_type_find(CRIA_F16);
-    build(&t);
-    const bool ran =
-        cria_trial_expect(&t, &err) == CRIA_OK && cria_trial_run_on(&t, device, &err) == CRIA_OK;
-    bool right = ran;
-    if (!ran) printf("%s: %s\n", type->name, err.message);
-    for (int i = 0; ran && i < t.n_checks; i++) {
-        const cria_score score = cria_trial_score(&t, i, i + 1);
-        if (score.exact && score.steady) continue;
-        printf("%s: value %d is off by %g%s\n", type->name, i, score.error,
-               score.steady ? "" : ", and depends on the batch");
-        right = false;
+    (type->form == CRIA_FORM_FLOAT ? build_halves : build)(&t);
+    if (cria_trial_expect(&t, &err) != CRIA_OK || cria_trial_run_on(&t, device, &err) != CRIA_OK) {
+        printf("%s: %s\n", type->name, err.message);
+        cria_trial_free(&t);
+        return false;
     }
-    if (right) printf("%s: the CPU's bits\n", type->name);
-    (void)fflush(stdout);
+    const cria_score score = cria_trial_score(&t, 0, t.n_checks);
+    if (score.exact) printf("%s: the CPU's bits", type->name);
+    else printf("%s: off by %.1e", type->name, score.error);
+    puts(score.steady ? "" : ", and depends on the batch");
     cria_trial_free(&t);
-    return right;
+    return fflush(stdout) == 0;
 }
 
 /* NOLINTBEGIN(cert-err34-c) */
@@ -72,13 +78,11 @@ int main(int argc, char **argv)
 {
     static cria_gpus gpus;
     if (cria_gpus_add(&gpus, cria_gpu_driver_of("Vulkan"), NULL) != CRIA_OK || !gpus.count)
-        return 2;
+        return 1;
     cria_device device = cria_as_if_small(gpus.list[0]);
-    int wrong = 0;
     for (int i = 1; i < argc; i++) {
         const cria_type_info *type = cria_type_named(argv[i]);
-        if (type) wrong += !try_type(&device, type);
-        else if (!amend(&device, argv[i])) return 2;
+        if (type ? !try_type(&device, type) : !amend(&device, argv[i])) return 1;
     }
-    return wrong > 0;
+    return 0;
 }

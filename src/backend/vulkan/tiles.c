@@ -51,6 +51,7 @@ static cria_gpu_shape shape_of(cria_gpu_backend *g, const gpu_product *job, tili
     const bool by_floats = g->gpu.info.vendor == CRIA_VENDOR_AMD;
     const cria_variant variant = {t.matrices ? "tiles_matrices" : "tiles",
                                   {2 * lines, lines, items, job->type, job->inputs.form, by_floats},
+                                  .plain = !t.matrices && g->gpu.info.slow_dot,
                                   .lanes = t.lanes};
     return (cria_gpu_shape){cria_gpu_kernel(&g->gpu, variant), items, lines / GPU_TILE};
 }

@@ -249,6 +249,8 @@ void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device
     const uint32_t columns = CRIA_MAX(device->int8_matrices.n, device->f16_matrices.n);
     if (device->vendor == CRIA_VENDOR_INTEL && columns >= out->fewest_lanes)
         device->matrix_lanes = columns;
+    device->slow_dot = !f.dot.integerDotProduct4x8BitPackedSignedAccelerated &&
+                       f.v12.driverID != VK_DRIVER_ID_MESA_LLVMPIPE; /* Which is for testing it. */
     device->tile_shapes = cria_vulkan_count_tile_shapes(device);
     name_features(device);
 }

@@ -54,24 +54,28 @@ Fragment for_every_line(uint at)
 
 Fragment filled(int x) { return Fragment(x, x, x, x, x, x, x, x); }
 
+#ifndef PLAIN
+Fragment multiply(const ItemCodes x, const LineCodes w, Fragment to)
+{
+    UNROLLED (uint k = 0; k < K / 4; k++)
+        UNROLLED (uint i = 0; i < 8; i++) to[i] = dot4(x[i / 2][k], w[i % 2][k], to[i]);
+    return to;
+}
+#else
 // Without the integer dot product, floats are the quickest way to a small, exact sum.
 Fragment multiply(const ItemCodes x, const LineCodes w, Fragment to)
 {
-    UNROLLED (uint i = 0; i < 8; i++) {
-#ifdef PLAIN
-        float sum = 0;
-        UNROLLED (uint k = 0; k < K; k++) {
-            const vec2 pair =
-                vec2(bytes_of(x[i / 2][k / 4])[k % 4], bytes_of(w[i % 2][k / 4])[k % 4]);
-            sum = FUSES ? fused(pair.x, pair.y, sum) : pair.x * pair.y + sum;
+    float sums[8] = {0, 0, 0, 0, 0, 0, 0, 0};
+    UNROLLED (uint k = 0; k < K; k++)
+        UNROLLED (uint i = 0; i < 8; i++) {
+            const float code = bytes_of(x[i / 2][k / 4])[k % 4],
+                        weight = bytes_of(w[i % 2][k / 4])[k % 4];
+            sums[i] = FUSES ? fused(code, weight, sums[i]) : code * weight + sums[i];
         }
-        to[i] += int(sum);
-#else
-        UNROLLED (uint k = 0; k < K / 4; k++) to[i] = dot4(x[i / 2][k], w[i % 2][k], to[i]);
-#endif
-    }
+    UNROLLED (uint i = 0; i < 8; i++) to[i] += int(sums[i]);
     return to;
 }
+#endif
 
 void store(const Fragment x, uint at)
 {

@@ -1,8 +1,9 @@
 // Adds a step to a team's patch of fragments, with the roundings of cpu/scalar/products.c.
 // Floats are kept as their bits, so that all fragments are of one type, and so of one layout.
 
-// With a block's sums, there are registers for two tiles only in a short stretch.
-const uint TEAM_TILES = ITEMS <= 32 ? 1 : SUPER ? 2 / STRETCH : 2;
+// With a block's sums, there are registers for two tiles only in a short stretch; and never
+// in the plain build, where each code takes one.
+const uint TEAM_TILES = ITEMS <= 32 ? 1 : LANES == 1 ? 1 : SUPER ? 2 / STRETCH : 2;
 #include "team.glsl"
 
 // Of the units that are multiplied together: their spans, and the operands that make up each.
@@ -73,7 +74,8 @@ Fragment add_plain(Fragment to, const Spot at, uint span)
     return to;
 }
 
-// RADV multiplies integers at an eighth of the rate of floats.
+// RADV multiplies integers at an eighth of the rate of floats. Nothing here rounds, even on a
+// device that splits `fused`.
 Fragment add_run_by_floats(Fragment to, const Spot at, uint first)
 {
     Fragment run;
@@ -82,7 +84,7 @@ Fragment add_run_by_floats(Fragment to, const Spot at, uint first)
         EACH_ELEMENT (i) {
             const float factor = intBitsToFloat(span_factors[at.l][first + span][i]);
             run[i] = floatBitsToInt(span == 0
-                                        ? fused(intBitsToFloat(dots[i]), factor, -ROUNDER * factor)
+                                        ? value_of(dots[i]) * factor
                                         : fused(value_of(dots[i]), factor, intBitsToFloat(run[i])));
         }
     }
