@@ -61,21 +61,37 @@ step_selftest() {
     try "self-test" within 25 "$cria" selftest -dev "$device"
 }
 
+# Vulkan's validation layer objects only in words.
+validated() {
+    VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_VALIDATE_SYNC=1 within 24 "$@" |
+        awk '/Validation Error/ { wrong = 1 } NR <= 100; END { exit wrong }'
+}
+
 step_sanitizer() {
-    if [[ $device != CUDA* ]] || ! command -v compute-sanitizer >/dev/null; then
-        printf '\n== no sanitizer: it needs a CUDA device, and compute-sanitizer\n'
-        return
-    fi
+    local check=("$cria" selftest -dev "$device" "${sample[@]}")
     local sanitize=(compute-sanitizer --error-exitcode 1 --print-limit 10 --tool)
-    try "memcheck" within 12 "${sanitize[@]}" memcheck "$cria" selftest -dev "$device" "${sample[@]}"
-    try "racecheck" within 12 "${sanitize[@]}" racecheck "$cria" selftest -dev "$device" "${sample[@]}"
+    if [[ $device = CUDA* ]] && command -v compute-sanitizer >/dev/null; then
+        try "memcheck" within 12 "${sanitize[@]}" memcheck "${check[@]}"
+        try "racecheck" within 12 "${sanitize[@]}" racecheck "${check[@]}"
+    elif [[ $device = Vulkan* && $(VK_LOADER_DEBUG=layer validated "$cria" --list-devices 2>&1) =~ Insert.*KHRONOS_validation ]]; then
+        try "validation layer" validated "${check[@]}"
+    else
+        printf "\n== no sanitizer: it needs compute-sanitizer on CUDA, or Vulkan's validation layer\n"
+    fi
+}
+
+# A Vulkan device need not round as the CPU does. Its first start finds out, and then says how not.
+portable_bits() {
+    same_bits "$1" "-dev none" "-dev $device -ngl all --arithmetic portable -ub "{512,7,1}
+    local status=$?
+    [[ $device = Vulkan* ]] && grep -q "cannot give the CPU's bits" "$XDG_CACHE_HOME/log" && return
+    return $status
 }
 
 step_hashes() {
     local own="-dev $device -ngl all" model
     for model; do
-        [[ $device = Vulkan* ]] || try "the CPU's bits: $model" same_bits "$model" "-dev none" \
-            "$own --arithmetic portable -ub "{512,7,1}
+        try "the CPU's bits: $model" portable_bits "$model"
         try "the same bits in any batch: $model" same_bits "$model" "$own -ub "{512,7,1}
     done
 }

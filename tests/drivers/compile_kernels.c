@@ -1,5 +1,6 @@
 /* compile_kernels MODEL.gguf...: opens each model on the first Vulkan device, which compiles all
- * the kernels that it needs. No matrix is read, and no kernel is checked or run. */
+ * the kernels that it needs. No matrix is read, and no kernel is checked or run. It names the
+ * driver. */
 #include <stdio.h>
 
 #include "arch/arch.h"
@@ -39,6 +40,7 @@ int main(int argc, char **argv)
     cria_error err = {"there is no device"};
     bool works =
         cria_gpus_add(&found, cria_gpu_driver_of("Vulkan"), &err) == CRIA_OK && found.count;
+    if (works) puts(found.list->vendor_driver);
     for (int i = 1; i < argc && works; i++) works = compile(found.list, argv[i], &err) == CRIA_OK;
     if (!works) fprintf(stderr, "%s\n", err.message);
     return !works;

@@ -1,4 +1,5 @@
-/* hazards FAULT: runs hazards.comp, with that fault, on the first Vulkan device. */
+/* hazards FAULT: runs hazards.comp, with that fault, on the first Vulkan device. A last fault is
+ * for the validation layer, which sees only copies: two with no barrier between. */
 #include <stdlib.h>
 
 #include "backend/gpu/gpu.h"
@@ -13,7 +14,7 @@ static const uint32_t words[] =
 const cria_shader cria_shaders[] = {{"hazards", {words, sizeof words}}, {0}};
 const bool cria_has_matrix_shaders = false;
 
-enum { THREADS = 64, GROUPS = 2 };
+enum { THREADS = 64, GROUPS = 2, FILLS_TWICE = 8 };
 
 int main(int argc, char **argv)
 {
@@ -31,6 +32,12 @@ int main(int argc, char **argv)
     const cria_variant variant = {"hazards", {(uint32_t)strtoul(argv[1], NULL, 10)}};
     cria_gpu_dispatch(&gpu, cria_gpu_kernel(&gpu, variant), &a, sizeof a,
                       (cria_grid){GROUPS, 1, 1});
+    cria_gpu_clear(&gpu, a.y.address, sizeof(u32));
+    if (variant.constants[0] == FILLS_TWICE) {
+        const cria_vulkan_place place = cria_vulkan_locate(gpu.device, a.y.address);
+        gpu.device->vk.CmdFillBuffer(gpu.device->stream.queues[CRIA_QUEUE_WORK].open.commands,
+                                     place.buffer, place.offset, sizeof(u32), 1);
+    }
     cria_gpu_finish(&gpu);
     cria_gpu_close(&gpu);
     return lost;

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from triangle import CASES, checkpoint
-from triangle.tiny import EXACT_CACHE, Tiny, digest, relative_rms
+from triangle.tiny import Tiny, digest
 
 SYSTEM = Path("/usr/share/vulkan")
 ON_GPU = ("-dev", "Vulkan0")
@@ -27,6 +27,14 @@ def manifest(driver, root=SYSTEM):
     return str(found[0])
 
 
+def recent_root(cria):
+    """Of the lavapipe that has cooperative matrices, and of a validation layer that knows them."""
+    root = cria.path.parent / "tools" / "lavapipe" / "share" / "vulkan"
+    if not root.is_dir():
+        pytest.skip(f"{root} is absent; run scripts/conda {cria.path.parent} lavapipe")
+    return root
+
+
 def copy_of(manifest, folder):
     """A second device. The loader would see through a second manifest for the same library."""
     entry = json.loads(Path(manifest).read_text())
@@ -38,18 +46,41 @@ def copy_of(manifest, folder):
 
 
 class WithDrivers:
-    """The program, seeing only those drivers, and given the time that they take to compile."""
+    """The program, seeing only those drivers, and given the time that they take to compile.
 
-    def __init__(self, cria, *manifests, **variables):
+    What they compile is kept in the build folder. `lanes` is the size of lavapipe's subgroups.
+    """
+
+    def __init__(self, cria, *manifests, lanes=8, **variables):
         files = ":".join(manifests)
         self.cria, self.path = cria, cria.path
         self.env = cria.env | {"VK_DRIVER_FILES": files, "VK_ICD_FILENAMES": files}
-        self.env |= {"LP_NUM_THREADS": os.environ.get("LP_NUM_THREADS", "2")} | variables
-        if "built without Vulkan" in self("--list-devices").stderr:
+        self.env["LP_NUM_THREADS"] = os.environ.get("LP_NUM_THREADS", "0")
+        self.env["LP_NATIVE_VECTOR_WIDTH"] = str(32 * lanes)
+        # Old versions would take another width's kernels from their cache.
+        self.env["MESA_SHADER_CACHE_DIR"] = str(cria.path.parent / f"shader-cache-{lanes}")
+        self.env |= variables
+        if "built without Vulkan" in cria("--list-devices", env=self.env).stderr:
             pytest.skip("cria was built without Vulkan")
 
     def __call__(self, *args, env=None, timeout=3600, **options):
-        return self.cria(*args, env=self.env | (env or {}), timeout=timeout, **options)
+        done = self.cria(*args, env=self.env | (env or {}), timeout=timeout, **options)
+        self.check_output(f"{done.stdout}{done.stderr}")
+        return done
+
+    def check_output(self, output):
+        """Neither the validation layer nor a stand-in may have objected."""
+        assert not re.search("Validation (Error|Warning)|stand-in: ", output), output
+
+    def drive(self, name, *args):
+        return self.running(name)(*args)
+
+    def running(self, name):
+        """The same, for one of tests/drivers, such as "unchecked"."""
+        other = copy.copy(self)
+        other.cria = copy.copy(self.cria)
+        other.cria.path = self.path.parent / "tests" / "unit" / name
+        return other
 
     def start(self, *args, env=None, **options):
         return self.cria.start(*args, env=self.env | (env or {}), **options)
@@ -61,30 +92,15 @@ class WithShim(WithDrivers):
     A control is one of the variables in its shim.h, such as `lose_at=7`.
     """
 
-    def __init__(self, cria, *manifests, **controls):
-        super().__init__(cria, *manifests or [manifest("lvp")])
+    def __init__(self, cria, *manifests, lanes=8, **controls):
+        super().__init__(cria, *manifests or [manifest("lvp")], lanes=lanes)
         folder = cria.path.parent / "stand-in" / "vulkan"
         if not (folder / "libvulkan.so.1").is_file():
             pytest.fail(f"{folder} lacks libvulkan.so.1; run make test")
         self.env["LD_LIBRARY_PATH"] = str(folder)
-        self.env["LP_NUM_THREADS"] = "0"  # It runs small dispatches, one at a time.
         if "kind" in controls:
             controls = {"memory": 8 << 30, "borrowed": 8 << 30} | controls
         self.env |= {f"CRIA_SHIM_{name.upper()}": str(v) for name, v in controls.items()}
-
-    def __call__(self, *args, **options):
-        done = super().__call__(*args, **options)
-        assert "stand-in: " not in str(done.stderr), done.stderr
-        return done
-
-
-class Unchecked(WithShim):
-    """The same, built without the first-start check."""
-
-    def __init__(self, cria, *manifests, **controls):
-        super().__init__(cria, *manifests, **controls)
-        self.cria = copy.copy(cria)
-        self.cria.path = cria.path.parent / "tests" / "unit" / "unchecked"
 
 
 class WithStandIn:
@@ -175,27 +191,3 @@ def read_trace(path):
         name = rest.pop(0) if kind in ("launch", "replay", "copy", "meet", "listen") else ""
         events.append(Event(int(device), kind, name, [*map(int, rest)]))
     return events
-
-
-def check_selftest(cria, *cases, validate=True, **variables):
-    """Returns the report. The validation layer writes to stdout, and must have nothing to say."""
-    if validate:
-        if not list(SYSTEM.glob("explicit_layer.d/*validation.json")):
-            pytest.skip("Vulkan's validation layer is absent")
-        variables["VK_INSTANCE_LAYERS"] = "VK_LAYER_KHRONOS_validation"
-    done = cria("selftest", *ON_GPU, *cases, env=variables, status=None)
-    assert done.returncode == 0, done.stdout + done.stderr
-    _, _, *results, summary = done.stdout.splitlines()
-    assert results and all(line.split()[1] == "ok" for line in results), done.stdout
-    assert summary == f"Vulkan0: {len(results)} of {len(results)} passed"
-    return done.stdout
-
-
-def check_model(cria, tiny, name, *flags, tokens=None, batches=(512, 67)):
-    """A tiny model is close to the CPU but not equal to it, and the batch size changes no bit."""
-    model, ids = tiny(name), checkpoint.token_ids(CASES[name])[:tokens]
-    want = tiny.logits(model, ids, *EXACT_CACHE)
-    gpu = Tiny(cria, tiny.root)
-    first, *others = (gpu.logits(model, ids, *EXACT_CACHE, *flags, "-ub", n) for n in batches)
-    assert 0 < relative_rms(first, want) < 1e-3
-    assert all(np.array_equal(first, other) for other in others)

@@ -64,10 +64,12 @@ class Radeon(WithShim):
         driver = manifest("radeon", newer if (newer / "icd.d").is_dir() else SYSTEM)
         sizes = {"memory": 0, "borrowed": 64 << 30}
         super().__init__(cria, driver, kind="integrated", listings=folder, **sizes | controls)
-        self.folder = folder
+        self.folder, self.compiled = folder, set()
+        self.env["MESA_SHADER_CACHE_DISABLE"] = "true"
         for family in ("navi31", "gfx1100"):  # Mesa renamed it.
             self.env["RADV_FORCE_FAMILY"] = family
             if "Vulkan0" in self("--list-devices", status=None).stdout:
+                self.version = re.search(r"Mesa (\S+)", self.drive("compile_kernels").stdout)[1]
                 return
         pytest.skip("this RADV cannot pretend to have a GPU")
 
@@ -75,11 +77,12 @@ class Radeon(WithShim):
         return [Kernel(path) for path in sorted(self.folder.iterdir())]
 
     def compile(self, model, *flags):
-        """All that one of bench/make_model.py's models needs."""
+        """Adds those that one of bench/make_model.py's models needs, and returns all."""
+        if (model, flags) in self.compiled:
+            return self.kernels()
+        self.compiled.add((model, flags))
         path = self.folder.with_suffix(".gguf")
         subprocess.run([sys.executable, MAKE_MODEL, model, path, "--holes", *flags], check=True)
-        driver = self.path.parent / "tests" / "unit" / "compile_kernels"
-        done = subprocess.run([driver, path], env=self.env, capture_output=True, check=False)
+        self.drive("compile_kernels", path)
         path.unlink()
-        assert done.returncode == 0 and b"stand-in: " not in done.stderr, done.stderr.decode()
         return self.kernels()

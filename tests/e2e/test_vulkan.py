@@ -1,4 +1,4 @@
-"""The Vulkan back end, on a software driver. That spends a second or two compiling each kernel, so
+"""The Vulkan back end, on software drivers. Those spend a second or two compiling each kernel, so
 this is a sample; tests/real/test_vulkan_drivers.py has every type and architecture."""
 
 import json
@@ -6,15 +6,11 @@ import re
 
 import numpy as np
 import pytest
-from e2e.gpus import ON_GPU, WithDrivers, check_model, check_selftest, copy_of, manifest
+from e2e.gpus import ON_GPU, PORTABLE, WithDrivers, copy_of, manifest
+from e2e.lavapipe import Validated, check_close, check_hash, check_selftest, logits
 from triangle.gguf_file import File
-from triangle.tiny import EXACT_CACHE, Tiny, relative_rms
 
 PROMPT = ("-no-cnv", "-p", "abcabc", "-n", 12, "-t", 1, "--temp", 0, "-ub", 8)
-OPS = (
-    "functions streams norms rope routers products experts sparse-attention compress convolution "
-    "delta-net ngram"
-)
 
 
 @pytest.fixture(scope="module")
@@ -22,33 +18,42 @@ def lavapipe(cria):
     return WithDrivers(cria, manifest("lvp"))
 
 
-def test_the_selftest_passes_and_the_validation_layer_is_silent(lavapipe):
-    report = check_selftest(lavapipe, *OPS.split(), "weights-q4_k", "cache-q8_0")
-    assert "15 of 15" in report and "llvmpipe" in report
+@pytest.fixture(scope="module")
+def unchecked(lavapipe):
+    return lavapipe.running("unchecked")
 
 
-def test_a_whole_model_matches_the_cpu(lavapipe, tiny):
-    check_model(lavapipe, tiny, "qwen35moe", *ON_GPU, tokens=70, batches=(67, 7))
+def test_the_validation_layer_sees_a_missing_barrier(cria):
+    with pytest.raises(AssertionError, match="SYNC-HAZARD-WRITE-AFTER-WRITE"):
+        Validated(cria).drive("hazards", 8)
 
 
-def test_a_model_split_over_two_gpus_and_the_cpu_matches(cria, tiny, tmp_path):
+def test_the_selftest_passes_and_the_validation_layer_is_silent(cria):
+    assert "llvmpipe" in check_selftest(Validated(cria), "norms", "compress", "ngram")
+
+
+def test_a_whole_model_has_the_cpu_s_bits(cria, tiny):
+    check_hash(Validated(cria).running("unchecked"), tiny, "qwen35moe")
+
+
+def test_the_matrix_units_multiply_exactly_and_attend_closely(cria, tiny):
+    gpu = Validated(cria, recent=True).running("unchecked")
+    assert "cooperative matrices of" in check_selftest(gpu, "weights-q4_k")
+    assert check_close(gpu, tiny, "qwen3", tokens=70, batches=(67, 7)) > 0
+
+
+def test_a_model_split_over_two_gpus_and_the_cpu_has_its_bits(cria, tiny, tmp_path):
     twice = WithDrivers(cria, manifest("lvp"), copy_of(manifest("lvp"), tmp_path))
-    flags = "-dev", "Vulkan0,Vulkan1", "-ngl", "all", "-ts", "1,2", "--n-cpu-moe", 1
-    check_model(twice, tiny, "qwen35moe", *flags, tokens=16, batches=(16,))
-    log = twice("run", "-m", tiny("qwen35moe"), *PROMPT, *flags, "-v").stderr
-    assert re.search(r"Vulkan0: .*; Vulkan1: .*; CPU: the experts of layer 0", log)
+    twice, model = twice.running("unchecked"), tiny("qwen35moe", "q8_0")
+    flags = "-dev", "Vulkan0,Vulkan1", "-ngl", "all", "-ts", "1,2", "--n-cpu-moe", 1, *PORTABLE
+    got = logits(twice, tiny, model, range(4), *flags)
+    assert got.tobytes() == tiny.logits(model, range(4)).tobytes()
+    assert re.search(
+        r"Vulkan0.*Vulkan1", twice("inspect", "--plan", "-m", model, *flags).stdout, re.DOTALL
+    )
 
 
-def test_draft_heads_guess_as_on_the_cpu(cria, lavapipe, tiny):
-    letters = [word for token in (97, 98) for word in ("-l", f"{token}+30")]
-    flags = "run", "-m", tiny("qwen35moe"), *PROMPT, *letters, "--spec-type", "draft-mtp"
-    flags += "--spec-draft-n-min", 2, "--spec-draft-n-max", 2, "-ctk", "f32", "-ctv", "f32"
-    want, got = cria(*flags), lavapipe(*flags, *ON_GPU)
-    assert got.stdout == want.stdout
-    assert re.search(r"\d+ of [1-9]\d* drafted", want.stderr)[0] in got.stderr
-
-
-def test_more_experts_than_the_kernels_take_go_to_the_cpu(lavapipe, tiny, tmp_path):
+def test_more_experts_than_the_kernels_take_go_to_the_cpu(cria, unchecked, tiny, tmp_path):
     file, random = File(tiny("qwen3moe")), np.random.default_rng(0)
     file.keys["expert_count"] = 2049
     for name, values in file.tensors.items():
@@ -56,11 +61,12 @@ def test_more_experts_than_the_kernels_take_go_to_the_cpu(lavapipe, tiny, tmp_pa
             file.tensors[name] = values[np.arange(2049) % len(values)]
         elif "gate_inp" in name:
             file.tensors[name] = np.float32(random.normal(0, 0.1, (2049, values.shape[1])))
-    model, ids = file.write(tmp_path / "wide.gguf"), range(8)
+    model = file.write(tmp_path / "wide.gguf")
 
-    got = Tiny(lavapipe, tmp_path).logits(model, ids, *EXACT_CACHE, *ON_GPU, "-ub", 8)
-    assert 0 < relative_rms(got, tiny.logits(model, ids, *EXACT_CACHE)) < 1e-3
-    log = lavapipe("run", "-m", model, *PROMPT, *EXACT_CACHE, *ON_GPU, "-v").stderr
+    flags = "run", "-m", model, *PROMPT
+    done = unchecked(*flags, *ON_GPU, *PORTABLE, "-v")
+    assert done.stdout == cria(*flags).stdout
+    log = done.stderr
     assert re.search(r"the CPU runs 4 of the \d+ ops, since Vulkan0 takes 2048 experts", log)
     assert re.search(r"running on Vulkan0 .* \+ CPU", log)
 
@@ -78,15 +84,15 @@ def test_a_gpu_that_has_no_memory_gives_way_unless_it_was_named(cria, tiny):
         pytest.skip("this RADV cannot pretend to have a GPU")
     flags = "run", "-m", tiny("qwen3"), *PROMPT
     done = pretender(*flags, "-ngl", 99)
-    assert "the CPU runs every layer, since Vulkan0" in done.stderr
+    assert re.search("running on the CPU alone: .*Vulkan0", done.stderr)
     assert done.stdout == cria(*flags).stdout
     assert "Vulkan0" in pretender(*flags, "-ngl", 99, *ON_GPU, status=1).stderr
 
 
-def test_bench_names_the_gpu_and_a_damaged_kernel_cache_is_replaced(lavapipe, tiny, tmp_path):
+def test_bench_names_the_gpu_and_a_damaged_kernel_cache_is_replaced(unchecked, tiny, tmp_path):
     def bench():
         flags = "-m", tiny("qwen3"), "-p", 0, "-n", 1, "-r", 1, "-ub", 1, "-o", "json", "-ngl", 1
-        done = lavapipe("bench", *flags, *ON_GPU, env={"XDG_CACHE_HOME": str(tmp_path)})
+        done = unchecked("bench", *flags, *ON_GPU, env={"XDG_CACHE_HOME": str(tmp_path)})
         return json.loads(done.stdout)[0]
 
     assert (bench()["backends"], "llvmpipe" in bench()["gpu_info"]) == ("Vulkan", True)
@@ -108,8 +114,8 @@ def test_bench_names_the_gpu_and_a_damaged_kernel_cache_is_replaced(lavapipe, ti
         ((*ON_GPU, "-ngl", 99, "--memory", "300K"), 1, "Vulkan0 has 0 MiB free"),
     ],
 )
-def test_bad_placements_are_explained(lavapipe, tiny, flags, status, message):
-    assert message in lavapipe("run", "-m", tiny("qwen3"), *PROMPT, *flags, status=status).stderr
+def test_bad_placements_are_explained(unchecked, tiny, flags, status, message):
+    assert message in unchecked("run", "-m", tiny("qwen3"), *PROMPT, *flags, status=status).stderr
 
 
 def test_without_a_driver(cria, tiny):

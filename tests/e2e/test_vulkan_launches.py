@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from e2e.commands import HOST, SHADER, hazards, read_events, runs_of
-from e2e.gpus import ON_GPU, Unchecked, WithShim
+from e2e.gpus import ON_GPU, WithShim
 
 ONCE = *ON_GPU, "-ngl", "all", "-r", 1
 
@@ -17,7 +17,9 @@ def submissions(cria, tmp_path):
     """Those of a benchmark on a GPU that computes nothing, and is quick at it."""
 
     def run(model, prompt=0, reply=4, *flags):
-        gpu = Unchecked(cria, kind="discrete", idle=1, group_time=1, trace=tmp_path / "trace")
+        gpu = WithShim(
+            cria, kind="discrete", idle=1, group_time=1, trace=tmp_path / "trace"
+        ).running("unchecked")
         gpu("bench", "-m", model, "-p", prompt, "-n", reply, *ONCE, "--no-warmup", *flags)
         return [run for run in runs_of(read_events(tmp_path / "trace")) if only("dispatch", run)]
 
@@ -90,7 +92,7 @@ def test_no_shader_knows_how_its_grid_was_cut():
 
 def test_the_profile_has_the_device_s_times_and_the_real_counts(cria, tiny):
     """A group takes this GPU a millisecond, though the host runs none."""
-    gpu = Unchecked(cria, kind="discrete", idle=1, group_time=10**6)
+    gpu = WithShim(cria, kind="discrete", idle=1, group_time=10**6).running("unchecked")
     flags = "-p", 0, "-n", 1, *ONCE, "--profile"
     log = gpu("bench", "-m", tiny("qwen3moe", "q8_0"), *flags).stderr
     assert re.search(r"^route +2 .*% +2\.00 ", log, re.MULTILINE), log

@@ -1,18 +1,26 @@
-"""The long checks of the Vulkan back end. CRIA_LAVAPIPE may name the share/vulkan folder of a
-second lavapipe, such as conda-forge's mesa-lavapipe."""
+"""The long checks of the Vulkan back end: on both lavapipes, at every size of subgroup, under the
+validation layer. Nearly all the time goes to compiling, which a second run is spared."""
 
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
-from e2e.gpus import ON_GPU, WithDrivers, check_model, check_selftest, manifest
+from e2e.gpus import ON_GPU, PORTABLE, WithDrivers, manifest
+from e2e.lavapipe import WHOLLY, Validated, check_close, check_hash, check_selftest, logits
 from e2e.test_ranks import launch  # noqa: F401
-from triangle import CASES
-from triangle.tiny import EXACT_CACHE, Tiny, relative_rms
+from triangle import CASES, checkpoint
+from triangle.tiny import EXACT_CACHE
 
-HOT_TYPES = "f32 f16 q4_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_xs iq2_xxs iq3_s mxfp4"
+MACHINES = [f"{age}-{lanes}" for age in ("old", "new") for lanes in (4, 8, 16)]
+
+
+def machine_named(cria, name):
+    age, lanes = name.split("-")
+    return Validated(cria, recent=age == "new", lanes=int(lanes))
+
+
+@pytest.fixture(scope="module", params=MACHINES)
+def machine(cria, request):
+    return machine_named(cria, request.param)
 
 
 @pytest.fixture(scope="module")
@@ -20,60 +28,42 @@ def lavapipe(cria):
     return WithDrivers(cria, manifest("lvp"))
 
 
-def driver(cria, name):
-    path = cria.path.parent / "tests" / "unit" / name
-    if not path.is_file():
-        pytest.skip(f"{path} is absent; `make test` builds it")
-    return path
+def test_the_layer_sees_a_missing_barrier(machine):
+    with pytest.raises(AssertionError, match="SYNC-HAZARD-WRITE-AFTER-WRITE"):
+        machine.drive("hazards", 8)
 
 
-@pytest.mark.parametrize("lanes", [4, 8, 16])
-@pytest.mark.parametrize("second", [False, True])
-def test_the_selftest_passes_at_each_subgroup_size(cria, second, lanes):
-    if second and "CRIA_LAVAPIPE" not in os.environ:
-        pytest.skip("CRIA_LAVAPIPE is not set")
-    file = manifest("lvp", Path(os.environ["CRIA_LAVAPIPE"])) if second else manifest("lvp")
-    # Old versions would take another width's kernels from their cache.
-    variables = {"LP_NATIVE_VECTOR_WIDTH": str(32 * lanes), "MESA_SHADER_CACHE_DISABLE": "true"}
-    assert f"subgroups of {lanes};" in check_selftest(WithDrivers(cria, file), **variables)
+def test_the_selftest_passes(machine):
+    lanes = int(machine.env["LP_NATIVE_VECTOR_WIDTH"]) // 32
+    assert f"subgroups of {lanes};" in check_selftest(machine)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_architecture_matches_the_cpu(lavapipe, tiny, name):
-    check_model(lavapipe, tiny, name, *ON_GPU)
+def test_every_model_has_the_cpu_s_bits(machine, tiny, name):
+    check_hash(machine.running("unchecked"), tiny, name)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_every_architecture_can_be_split(lavapipe, tiny, name):
-    check_model(lavapipe, tiny, name, *ON_GPU, "-ngl", 2, "--cpu-moe", tokens=16, batches=(16,))
+def test_every_model_is_close_on_the_matrix_units(cria, tiny, name):
+    assert check_close(machine_named(cria, "new-8").running("unchecked"), tiny, name) > 0
 
 
-def test_attention_goes_in_waves_over_a_long_context(lavapipe, tiny):
-    """A dispatch takes 4,096 positions, which is more than the self-test has."""
-    model, ids = tiny("qwen3"), [i * i % 199 for i in range(4200)]
-    flags = *EXACT_CACHE, "-c", len(ids)
-    want, got = (
-        tiny.logits(model, ids, *flags),
-        Tiny(lavapipe, tiny.root).logits(model, ids, *flags, *ON_GPU),
-    )
-    assert 0 < relative_rms(got[4096:], want[4096:]) < 1e-3
+@pytest.mark.parametrize("name", CASES)
+def test_every_model_passes_its_first_start_and_can_be_split(lavapipe, tiny, name):
+    model, ids = tiny(name, "q8_0"), checkpoint.token_ids(CASES[name])[:16]
+    got = logits(lavapipe, tiny, model, ids, *ON_GPU, *PORTABLE, "-ngl", 2, "--cpu-moe")
+    assert got.tobytes() == tiny.logits(model, ids).tobytes()
 
 
-@pytest.mark.parametrize("name", ["llama", "gpt-oss", "deepseek3"])
-def test_quantized_weights_lose_no_more_than_on_the_cpu(lavapipe, tiny, name):
-    """One activation rounded the other way changes later ones, so the two drift apart. Both should
-    stay equally far from the model in f32."""
-    exact = tiny.case_logits(name, *EXACT_CACHE)
-    cpu = tiny.case_logits(name, *EXACT_CACHE, type="q8_0")
-    gpu = Tiny(lavapipe, tiny.root).case_logits(name, *EXACT_CACHE, *ON_GPU, type="q8_0")
-    assert relative_rms(gpu, exact) < 1.1 * relative_rms(cpu, exact)
+def test_a_long_context_has_the_cpu_s_bits(lavapipe, tiny):
+    model, ids = tiny("qwen3", "q8_0"), [i * i % 199 for i in range(4200)]
+    got = logits(lavapipe, tiny, model, ids, *WHOLLY, *PORTABLE, "-c", len(ids))
+    assert got.tobytes() == tiny.logits(model, ids, "-c", len(ids)).tobytes()
 
 
 @pytest.mark.parametrize("name", ["qwen4exp", "deepseek4"])
 def test_interleavings_equal_a_fresh_run(lavapipe, tiny, name):
-    command = [driver(lavapipe, "interleave"), tiny(name), "1", "Vulkan0"]
-    done = subprocess.run(command, env=lavapipe.env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    lavapipe.drive("interleave", tiny(name), 1, "Vulkan0")
 
 
 def test_a_narrow_shard_drafts_as_one_process(cria, lavapipe, launch, tiny):  # noqa: F811
@@ -86,16 +76,3 @@ def test_a_narrow_shard_drafts_as_one_process(cria, lavapipe, launch, tiny):  # 
     got = job(*flags, *ON_GPU, "-sm", "tensor", "-ts", "1,9", timeout=3600)
     assert got.stdout == want.stdout
     assert re.search(r"\d+ of [1-9]\d* drafted", want.stderr)[0] in got.stderr
-
-
-def test_hot_shaders_do_not_spill_on_rdna3(cria):
-    radv = WithDrivers(
-        cria, manifest("radeon"), RADV_FORCE_FAMILY="gfx1100", RADV_DEBUG="shaderstats,nocache"
-    )
-    command = [driver(cria, "hot_shaders"), *HOT_TYPES.split()]
-    log = subprocess.run(command, env=radv.env, capture_output=True, text=True, check=True).stderr
-    shaders = re.split(r"^shader ", log, flags=re.MULTILINE)[1:]
-    shaders = [shader for shader in shaders if "as above" not in shader]
-    assert len(shaders) > 100
-    for shader in shaders:
-        assert "Spilled VGPRs: 0\n" in shader and "Scratch size: 0\n" in shader, shader

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from e2e.commands import read_events
-from e2e.gpus import ON_GPU, Unchecked
+from e2e.gpus import ON_GPU, WithShim
 from triangle.tiny import Tiny
 
 
@@ -11,7 +11,7 @@ from triangle.tiny import Tiny
 def test_slices_give_the_same_bits(cria, tiny, tmp_path, name):
     def logits(most):
         trace = tmp_path / f"trace-{most}"
-        gpu = Tiny(Unchecked(cria, grid=most, trace=trace), tmp_path)
+        gpu = Tiny(WithShim(cria, grid=most, trace=trace), tmp_path).running("unchecked")
         got = gpu.logits(tiny(name, "q8_0"), range(66), *ON_GPU, "-ngl", "all", "-ub", 32)
         return got, sum(event.kind == "dispatch" for event in read_events(trace))
 

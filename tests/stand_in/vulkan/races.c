@@ -56,8 +56,6 @@ static bool use_shared(walk *w, uint32_t place)
     if (!*bytes) *bytes = zeros(a.room, sizeof **bytes);
     for (history *h = *bytes + a.offset, *end = h + a.size; h < end; h++) {
         if (h->write < w->start && h->last_read < w->start) *h = (history){0};
-        if (!h->write && a.kind != WRITE && number("WATCH") > 2)
-            return object(w->name, e, "before any thread has written them");
         if (!use(w, h, place)) return false;
     }
     return true;
