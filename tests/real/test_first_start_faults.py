@@ -31,7 +31,7 @@ def test_a_device_that_flushes_f32_denormals_is_used(cria, tiny, tmp_path):
         ("few", "a slower kernel for q8_0 products"),
         ("few*", "the CPU for q8_0 products"),
         ("attention", "a slower kernel for attention"),
-        ("embed", "slower kernels throughout"),
+        ("rows", "slower kernels throughout"),
     ],
 )
 def test_a_wrong_kernel_gives_way(cria, tiny, tmp_path, spoil, outcome):

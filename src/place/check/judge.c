@@ -102,16 +102,19 @@ static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *key
     return status;
 }
 
-/* What every trial needs to get its inputs in and its results out. If that cannot be run, the
- * device is out of order for now, which is no verdict on a kernel. */
+/* What every trial needs to get its inputs in and its results out, and a sum that needs no
+ * rounding. If that cannot be run, the device is out of order for now, which is no verdict on a
+ * kernel. */
 static cria_status check_basics(cria_checker *c, cria_error *err)
 {
     const uint64_t key = cria_basics_key(c);
     if (c->works) return CRIA_OK;
     cria_trial t;
     start_trial(c, &t, 0, BASIC_TOKENS, err);
-    for (int width = 33; width < 100; width += 33)
-        cria_trial_check(&t, cria_trial_input(&t, width, 1));
+    for (int width = 33; width < 100; width += 33) {
+        const cria_value x = cria_trial_input(&t, width, 1);
+        cria_trial_check(&t, cria_add(t.b, x, x));
+    }
     const cria_status status = run_trial(c, &t, &key, 1, CRIA_FATAL, err);
     const cria_score score =
         status == CRIA_OK ? cria_trial_score(&t, 0, t.n_checks) : (cria_score){0};

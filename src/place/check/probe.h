@@ -30,10 +30,14 @@ bool cria_probe_make(cria_probe *out, const cria_plan *model, cria_op op,
 /* Adds the op with its inputs, and has each of its outputs compared. */
 void cria_probe_build(cria_trial *t, const cria_probe *probe);
 
-/* Trials embed and join floats, which stays sound whatever a model's own such ops have shown. */
+/* Trials embed, add and join floats, which stays sound whatever a model's own such ops have shown.
+ */
 static inline cria_device cria_with_basics(cria_device device)
 {
-    device.choices.ops[CRIA_OP_EMBED] = device.choices.ops[CRIA_OP_JOIN] = CRIA_TRUST_ALL;
+    static const cria_op_kind kinds[] = {CRIA_OP_EMBED, CRIA_OP_ADD, CRIA_OP_JOIN};
+    for (size_t i = 0; i < CRIA_COUNT(kinds); i++)
+        if (device.choices.ops[kinds[i]] == CRIA_TRUST_NONE)
+            device.choices.ops[kinds[i]] = CRIA_TRUST_ALL;
     return device;
 }
 
