@@ -4,7 +4,7 @@
 #include "backend/vulkan/device.h"
 
 enum { KEY_TYPE, KEY_SIZE, QUERIES, VALUE_TYPE, VALUE_SIZE, HEEDS_COUNTERS, RUN };
-enum { EXACT_FEW = 8, EXACT_MANY = 32, MOST_QUERIES = 64 };
+enum { EXACT_FEW = 8, EXACT_MANY = 32, MOST_QUERIES = 64, WIDEST_VALUES = 512 };
 enum { MODEST_SHARED = 42 << 10 }; /* Three such groups fit a pair of Radeon's compute units. */
 
 /* What attention/fragments.glsl and attend.glsl declare, with a little to spare. */
@@ -28,20 +28,26 @@ static u32 most_queries(const cria_device *device, cria_gpu_heads heads)
     return CRIA_MIN(queries, MOST_QUERIES) / 16 * 16;
 }
 
-/* Few queries leave room for longer runs of loads. Many share each row, and two tiles of them are
- * worth a group that crowds out others. False if no shape fits, whatever `many` is. */
+/* Neither a third tile of queries nor the longest run is worth crowding out other groups. */
+static bool fits(const cria_device *device, cria_gpu_heads heads, u32 queries, u32 run)
+{
+    const u32 bytes = shared_bytes(device, heads, queries, run);
+    return bytes <= device->shared_memory &&
+           (bytes <= MODEST_SHARED || (queries <= 32 && run <= 4));
+}
+
+/* Many queries share each row, and few leave room for longer runs of loads. Whether any shape fits
+ * does not depend on `many`. */
 static bool fit_matrices(const cria_device *device, cria_gpu_heads heads, bool many, u32 *constants)
 {
-    const u32 all = device->shared_memory, modest = CRIA_MIN(all, MODEST_SHARED);
-    const u32 least = device->f16_matrices.n;
-    if (heads.value_size > 512 || shared_bytes(device, heads, least, 2) > all) return false;
-    u32 queries = many ? CRIA_MAX(most_queries(device, heads), least) : least;
-    while (queries > least && shared_bytes(device, heads, queries, queries > 32 ? 4 : 2) >
-                                  (queries > 32 ? modest : all))
-        queries -= least;
+    const cria_matrix_shape matrices = device->f16_matrices;
+    if (!matrices.m || matrices.m > device->matrix_lanes || heads.value_size > WIDEST_VALUES ||
+        !fits(device, heads, matrices.n, 2))
+        return false;
+    u32 queries = many ? CRIA_MAX(most_queries(device, heads), matrices.n) : matrices.n;
+    while (!fits(device, heads, queries, 2)) queries -= matrices.n;
     u32 run = many || CRIA_CEIL_DIV(heads.key_size, GPU_UNIT) % 2 ? 4 : 8;
-    while (run > 2 && shared_bytes(device, heads, queries, run) > (run > 4 ? modest : all))
-        run /= 2;
+    while (!fits(device, heads, queries, run)) run /= 2;
     constants[QUERIES] = queries;
     constants[RUN] = run;
     return true;
@@ -52,9 +58,7 @@ static cria_attention_shape shape(const cria_device *device, cria_gpu_heads head
     cria_variant kernel = {"attention",
                            {heads.key_type, heads.key_size, many ? EXACT_MANY : EXACT_FEW,
                             heads.value_type, heads.value_size, !many}};
-    if (heads.may_round && device->f16_matrices.m &&
-        device->f16_matrices.m <= device->matrix_lanes &&
-        fit_matrices(device, heads, many, kernel.constants))
+    if (heads.may_round && fit_matrices(device, heads, many, kernel.constants))
         kernel.name = "attention_matrices";
     const cria_variant fold = {"attention_fold", {[VALUE_SIZE] = heads.value_size}};
     return (cria_attention_shape){kernel, fold, kernel.constants[QUERIES]};
