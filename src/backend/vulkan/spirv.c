@@ -82,6 +82,12 @@ static uint32_t wide(amender *m, uint32_t op, uint32_t x, uint32_t y)
     return compute(m, op, m->f64, x, y, 0);
 }
 
+static uint32_t one_if(amender *m, uint32_t condition)
+{
+    const uint32_t zero = compute(m, OP_BITCAST, m->u64, m->double_zero, 0, 0);
+    return compute(m, OP_SELECT, m->u64, condition, m->integer_one, zero);
+}
+
 /* A product of floats is exact as a double. Knuth's two-sum then gives the error of the sum, by
  * which it is rounded to odd, so that rounding it again to a float does no harm. */
 static void emulate_fma(amender *m, uint32_t result, const uint32_t operands[3])
@@ -97,10 +103,9 @@ static void emulate_fma(amender *m, uint32_t result, const uint32_t operands[3])
     const uint32_t beyond =
         compute(m, OP_F_LESS, m->boolean, wide(m, OP_F_MUL, error, sum), m->double_zero, 0);
     const uint32_t bits = compute(m, OP_BITCAST, m->u64, sum, 0, 0);
-    const uint32_t less = compute(m, OP_I_SUB, m->u64, bits, m->integer_one, 0);
-    const uint32_t cut = compute(m, OP_SELECT, m->u64, beyond, less, bits);
-    const uint32_t odd = wide(m, OP_BITCAST, compute(m, OP_OR, m->u64, cut, m->integer_one, 0), 0);
-    const uint32_t rounded = compute(m, OP_SELECT, m->f64, inexact, odd, sum);
+    const uint32_t cut = compute(m, OP_I_SUB, m->u64, bits, one_if(m, beyond), 0);
+    const uint32_t rounded =
+        wide(m, OP_BITCAST, compute(m, OP_OR, m->u64, cut, one_if(m, inexact), 0), 0);
     PUT(&m->functions, OP_F_CONVERT, m->f32, result, rounded);
     PUT(m->front, OP_DECORATE, result, NO_CONTRACTION);
 }

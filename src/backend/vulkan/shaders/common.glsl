@@ -1,4 +1,6 @@
 // What every shader starts with. All memory is reached by address, so nothing is ever bound.
+//
+// Mask no 64-bit integer with a constant: lavapipe 26.2 crashes on that with subgroups of 16.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require

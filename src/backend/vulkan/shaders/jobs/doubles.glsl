@@ -14,7 +14,7 @@ const int ZERO_EXPONENT = -(1 << 20);
 uint64_t round_off(uint64_t x, int places)
 {
     if (places > 63) return 0;
-    return (x + (1ul << (places - 1)) - 1 + (x >> places & 1)) >> places;
+    return (x + (1ul << (places - 1)) - 1 + (uint(x >> places) & 1)) >> places;
 }
 
 // The lowest bit of `digits`, which are below 2^63, may stand for any that were lost below it.
@@ -29,9 +29,10 @@ Double normalized(bool negative, int exponent, uint64_t digits)
 // From an IEEE format with a fraction of `size` bits, and an exponent of `range`.
 Double unpacked(uint64_t bits, int size, int range)
 {
-    const int biased = int(bits >> size) & ((1 << range) - 1), bias = (1 << (range - 1)) - 1;
-    return normalized(bits >> (size + range) != 0, max(biased, 1) - bias - size,
-                      (bits & ((1ul << size) - 1)) | uint64_t(min(biased, 1)) << size);
+    const int top = int(bits >> size), biased = top & ((1 << range) - 1);
+    const int bias = (1 << (range - 1)) - 1;
+    return normalized(top != biased, max(biased, 1) - bias - size,
+                      bits - (uint64_t(top - min(biased, 1)) << size));
 }
 
 Double from_bits(uint64_t bits) { return unpacked(bits, 52, 11); }

@@ -15,16 +15,17 @@ uint64_t place_of(gpu_rows state, uint64_t pages, uint part, uint row)
             (row & (state.height - 1)));
 }
 
-// A row's next quad is `height` quads on, and its next half `height` halves.
+// A row's next quad is `height` quads on, and its next half `height` halves. The place has already
+// gone a byte for each line.
 uint64_t quad_at(gpu_rows state, uint64_t place, uint number)
 {
-    return (place & ~15ul) + (number * state.height + uint(place) % 16) * 16;
+    return place + (number * state.height * 16 + uint(place) % 16 * 15);
 }
 
 // `quads` is how many the whole row has.
 uint64_t half_at(gpu_rows state, uint64_t place, uint quads, uint number)
 {
-    return (place & ~15ul) + ((8 * quads + number) * state.height + uint(place) % 16) * 2;
+    return place + ((8 * quads + number) * state.height * 2 + uint(place) % 16);
 }
 
 #endif
