@@ -1,7 +1,5 @@
 """Vulkan's products of many tokens, on a lavapipe that is taken for other devices."""
 
-import subprocess
-
 from e2e.gpus import WithDrivers, manifest
 
 EXACT = "the CPU's bits"
@@ -10,10 +8,8 @@ AMD = "vendor=1002"
 
 def run_tiles(cria, words):
     """What tests/drivers/tiles.c says of each type among the words."""
-    command = [cria.path.parent / "tests" / "unit" / "tiles", *words.split()]
-    done = subprocess.run(command, env=cria.env, capture_output=True, text=True, check=False)
-    assert done.returncode == 0 and "stand-in: " not in done.stderr, done.stdout + done.stderr
-    return [line.split(": ", 1)[1] for line in done.stdout.splitlines()]
+    lines = cria.drive("tiles", *words.split()).stdout.splitlines()
+    return [line.split(": ", 1)[1] for line in lines]
 
 
 def test_halves_of_units_keep_their_bits_in_deeper_fragments(cria):
