@@ -23,6 +23,7 @@ static cria_member *members_end(cria_backend *backend)
     return first_member(backend) + ((composite *)backend)->partition.n_parts;
 }
 
+/* After every call, since the next batch may be long in coming. */
 static cria_status note_loss(cria_backend *backend, cria_status status)
 {
     for (const cria_member *m = first_member(backend); m < members_end(backend); m++)
@@ -94,6 +95,7 @@ static void replay(cria_backend *backend, cria_block fixed, cria_block log, int 
 {
     for (cria_member *m = first_member(backend); m < members_end(backend); m++)
         cria_member_replay(m, fixed, log, count);
+    note_loss(backend, CRIA_OK);
 }
 
 static cria_status block_new(cria_backend *backend, int kind, cria_block *out, cria_error *err)
@@ -113,12 +115,14 @@ static void block_free(cria_backend *backend, cria_block block)
 {
     for (cria_member *m = first_member(backend); m < members_end(backend); m++)
         cria_member_block_free(m, block);
+    note_loss(backend, CRIA_OK);
 }
 
 static void block_copy(cria_backend *backend, cria_block to, cria_block from)
 {
     for (cria_member *m = first_member(backend); m < members_end(backend); m++)
         cria_member_block_copy(m, to, from);
+    note_loss(backend, CRIA_OK);
 }
 
 static void block_export(cria_backend *backend, cria_block block, void *bytes)
@@ -134,6 +138,7 @@ static void block_import(cria_backend *backend, cria_block block, const void *by
     const char *at = bytes;
     for (cria_member *m = first_member(backend); m < members_end(backend); m++)
         at += cria_member_block_import(m, block, at);
+    note_loss(backend, CRIA_OK);
 }
 
 static void close_composite(cria_backend *backend)
