@@ -47,6 +47,12 @@ def test_a_gpu_that_is_lost_in_its_check_leaves_the_cpu_to_run(cria, machine):
     assert "running on the CPU alone" in done.stderr and done.stdout == cria(*RUN).stdout
 
 
+@pytest.mark.parametrize("flags", [("-ot", "exps=CUDA0"), ("-ot", "(=CPU"), ("-ts", "1,1")])
+def test_bad_placement_is_refused_before_the_check(machine, tmp_path, flags):
+    assert flags[0] in machine()(*RUN, *ON_GPU, *flags, status=1).stderr
+    assert not list(tmp_path.rglob("checked-*"))
+
+
 def test_health_fails_once_the_device_is_lost(cria, tmp_path):
     gpu = WithShim(cria, lose_with=tmp_path / "lost")
     body = {"prompt": "abc", "n_predict": 2}

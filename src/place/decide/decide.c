@@ -97,6 +97,19 @@ static cria_status note_refusals(cria_decision *d, cria_error *err)
     return status;
 }
 
+cria_status cria_decision_vet(const cria_decision *d, const cria_gpus *gpus, cria_error *err)
+{
+    cria_decision *copy = cria_alloc(1, sizeof *copy);
+    if (!copy) return cria_fail_memory(err);
+    *copy = *d;
+    copy->arena = (cria_arena){0};
+    cria_status status = cria_cards_list(copy, gpus, err);
+    if (status == CRIA_OK) status = cria_offload_read_rules(copy, err);
+    cria_arena_free(&copy->arena);
+    cria_free(copy);
+    return status;
+}
+
 cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_error *err)
 {
     const cria_offload *how = &d->options.offload;

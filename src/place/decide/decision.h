@@ -136,6 +136,8 @@ static inline bool cria_cards_fit(const cria_decision *d)
 cria_status cria_decision_start(cria_decision *out, const cria_plan *plan,
                                 const cria_place_options *options, uint64_t memory,
                                 cria_error *err);
+/* Refuses flags that do not suit these GPUs, as the next would, before time is spent on them. */
+cria_status cria_decision_vet(const cria_decision *d, const cria_gpus *gpus, cria_error *err);
 cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_error *err);
 cria_status cria_decide_on_cpu(cria_decision *d, cria_error *err);
 void cria_decision_free(cria_decision *d); /* Not `d` itself. */

@@ -107,6 +107,7 @@ cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
 {
     CRIA_TRY(cria_decision_start(out, plan, options, memory, err));
     CRIA_TRY(find_gpus(out, options, err));
+    if (out->held.count) CRIA_TRY(cria_decision_vet(out, &out->held, err));
     cria_error why;
     cria_status status = check_gpus(out, &why);
     if (status == CRIA_OK && out->held.count) status = cria_decide_on_gpus(out, &out->held, &why);
