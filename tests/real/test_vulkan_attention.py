@@ -2,7 +2,7 @@
 
 import pytest
 from e2e.gpus import ON_GPU
-from e2e.lavapipe import Validated
+from e2e.lavapipe import Validated, check_selftest
 from e2e.radeon import Radeon
 
 
@@ -24,3 +24,12 @@ def test_no_size_of_head_spills_or_outgrows_shared_memory(cria, tmp_path):
     assert sizes == {64, 96, 128, 256, 576}
     assert [kernel for kernel in kernels if kernel.spills] == []
     assert max(kernel.figures["LDS size"] for kernel in kernels) <= 64 << 10
+
+
+def test_no_loop_is_cut_short_by_lavapipe(cria):
+    Validated(cria).drive("long_loops", "Vulkan0")
+
+
+def test_every_size_of_head(cria):
+    """With the exact kernel, its plain build, and the matrix units."""
+    check_selftest(Validated(cria, recent=True), "head-sizes")

@@ -149,6 +149,13 @@ static inline uint32_t cria_gpu_width(const cria_gpu_backend *g, cria_value valu
     return g->values[value].width;
 }
 
+/* How many steps a launch may take, if each is at most so many `rounds` of loops for a thread.
+ * lavapipe silently ends all of a thread's loops after 65,535 rounds. */
+static inline uint32_t cria_gpu_most_steps(const cria_gpu_backend *g, uint32_t rounds)
+{
+    return g->gpu.info.kind == CRIA_DEVICE_SOFTWARE ? UINT16_MAX / rounds : INT32_MAX;
+}
+
 /* Of a feed-forward op. A dense one is a single expert, which every token chooses. */
 static inline uint32_t cria_gpu_choices(const cria_gpu_backend *g, const cria_op *op)
 {

@@ -54,12 +54,22 @@ static uint64_t piece_size(const cria_op *op)
     return CRIA_ROUND_UP((uint64_t)op->attention.value_size, GPU_UNIT) * sizeof(float);
 }
 
-/* How many pieces the scratch holds: one for each head and segment of a full draft. */
+/* In segments. */
+static u32 longest_wave(const cria_gpu_backend *g, const cria_op *op)
+{
+    const u32 key_size = g->places[op->attention.source[0].keys].rows.width;
+    return cria_gpu_most_steps(g, key_size + (u32)op->attention.value_size + 2 * GPU_SEGMENT);
+}
+
+/* How many pieces the scratch holds: one for each head and segment of a full draft. Where any batch
+ * may have to go in waves, there are also two for each of its queries. */
 static uint64_t most_pieces(const cria_gpu_backend *g, const cria_op *op)
 {
-    const uint64_t tokens = CRIA_MIN((u32)g->options.max_tokens, CRIA_TENTATIVE_TOKENS);
-    const uint64_t segments = most_segments(g, op, (u32)g->options.max_context, (u32)tokens);
-    return CRIA_MIN(tokens * (u32)op->attention.heads * segments, PIECES_BYTES / piece_size(op));
+    const u32 batch = (u32)g->options.max_tokens, context = (u32)g->options.max_context;
+    const uint64_t heads = (u32)op->attention.heads, draft = CRIA_MIN(batch, CRIA_TENTATIVE_TOKENS);
+    const uint64_t wanted = draft * heads * most_segments(g, op, context, (u32)draft);
+    const bool waves = most_segments(g, op, context, batch) > longest_wave(g, op);
+    return CRIA_MAX(CRIA_MIN(wanted, PIECES_BYTES / piece_size(op)), waves ? 2 * heads * batch : 0);
 }
 
 /* So many fill the device. Pieces cost more where a tile has many queries. */
@@ -150,10 +160,11 @@ static uint64_t segment_bytes(const cria_gpu_backend *g, const gpu_attention_arg
 static void split(const cria_gpu_backend *g, const cria_gpu_step *step, gpu_attention_arguments *a,
                   int size, u32 tiles, u32 tokens)
 {
-    const u32 wave = (u32)CRIA_MIN(most_pieces(g, step->op) / tokens / a->heads, a->count);
+    const u32 longest = CRIA_MIN(longest_wave(g, step->op), a->count);
+    const u32 wave = (u32)CRIA_MIN(most_pieces(g, step->op) / tokens / a->heads, longest);
     const u32 folded = a->tile_tokens * a->tile_heads * CRIA_CEIL_DIV(a->value_size, 128) * wave;
     const bool too_few = tiles < enough_tiles(g, size);
-    if (too_few ? wave < 2 : size == MANY || wave <= LONG_WAVE) return;
+    if (longest == a->count && (too_few ? wave < 2 : size == MANY || wave <= LONG_WAVE)) return;
     a->pieces = step->data[PIECES];
     a->masses = step->data[MASSES];
     a->carried = step->data[CARRIED];

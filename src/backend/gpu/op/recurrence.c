@@ -55,6 +55,12 @@ static u32 strip_of(const cria_delta_op *op)
     return is_usual(op) ? GPU_DELTA_USUAL_COLUMNS : GPU_DELTA_ANY_COLUMNS;
 }
 
+/* The tokens of a span that one launch takes. That is never fewer than a tentative span has. */
+static u32 stint_of(const cria_gpu_backend *g, const cria_delta_op *op)
+{
+    return cria_gpu_most_steps(g, (u32)(op->key_size + op->value_size) / 4 + 32);
+}
+
 static void prepare_strips(cria_gpu_backend *g, cria_gpu_step *step)
 {
     const cria_delta_op *op = &step->op->delta;
@@ -73,9 +79,9 @@ static void prepare_delta(cria_gpu_backend *g, cria_gpu_step *step)
     const u32 threads = CRIA_MIN(CRIA_ROUND_UP((u32)op->value_size, 64), MOST_THREADS);
     cria_gpu_prepare_log(g, step);
     if (g->gpu.info.driver->gpu->whole_heads)
-        step->kernels[ADVANCE] = CRIA_KERNEL(g, delta, (u32)op->key_size, (u32)op->value_size,
-                                             decays == (size_t)op->heads, op->decay_function,
-                                             op->gate_function, strip_of(op), threads);
+        step->kernels[ADVANCE] = CRIA_KERNEL(
+            g, delta, (u32)op->key_size, (u32)op->value_size, decays == (size_t)op->heads,
+            op->decay_function, op->gate_function, strip_of(op), threads, stint_of(g, op));
     else prepare_strips(g, step);
     step->data[DECAY_BIAS] = cria_gpu_floats(g, op->decay_bias, decays);
     step->data[DECAY_RATE] = cria_gpu_floats(g, op->decay_rate, decays);
@@ -88,7 +94,7 @@ static void delta(cria_gpu_backend *g, const cria_gpu_step *step)
 #define IN(name) g->values[step->op->in[CRIA_DELTA_##name]]
     const cria_delta_op *op = &step->op->delta;
     const bool at_once = g->n_spans <= FEW_SPANS && g->longest_span <= SHORT_SPAN;
-    const gpu_delta_arguments a = {
+    gpu_delta_arguments a = {
         IN(QUERY),
         IN(KEY),
         IN(VALUE),
@@ -114,7 +120,11 @@ static void delta(cria_gpu_backend *g, const cria_gpu_step *step)
     };
     const u32 strips = step->kernels[FINISH] ? CRIA_CEIL_DIV(a.value_size, strip_of(op)) : 1;
     const uint64_t values = (uint64_t)a.y.width * a.key_size;
-    CRIA_DISPATCH(g, step->kernels[ADVANCE], a, (cria_grid){strips, a.heads, (uint64_t)g->n_spans});
+    const cria_grid grid = {strips, a.heads, (uint64_t)g->n_spans};
+    for (u32 first = 0; first < (u32)g->longest_span; first += stint_of(g, op)) {
+        a.first = first;
+        CRIA_DISPATCH(g, step->kernels[ADVANCE], a, grid);
+    }
     cria_gpu_count(&g->gpu, values * sizeof(float) * (uint64_t)g->n_spans,
                    4 * values * (uint64_t)g->n_rows);
     cria_gpu_barrier(&g->gpu);

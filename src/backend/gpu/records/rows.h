@@ -41,7 +41,7 @@ typedef struct gpu_delta_arguments {
     u64 counters;
     u32 state, heads, key_heads, key_size, value_size, decay_function, gate_function;
     float epsilon, query_scale;
-    u32 unused;
+    u32 first; /* The token of each span at which a launch of "delta" takes it up. */
 } gpu_delta_arguments;
 
 /* The grid is `groups` by rows, and each group reads GPU_SHORTLIST_SHARES shares of its row. */

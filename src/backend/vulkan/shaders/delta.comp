@@ -18,6 +18,7 @@ layout(constant_id = 3) const uint DECAY_FUNCTION = 0;
 layout(constant_id = 4) const uint GATE_FUNCTION = 0;
 layout(constant_id = 5) const uint STRIP = 32; // A block has [strip][row / 4][column][row % 4].
 layout(constant_id = 6) const uint THREADS = 128;
+layout(constant_id = 7) const uint STINT = 1; // The most tokens of a span in one launch.
 layout(local_size_x_id = 6) in;
 
 const float FLOOR = 8.67361737988403547e-19;          // 2^-60
@@ -208,14 +209,16 @@ void finish(gpu_span span, uint first, uint count)
 void main()
 {
     const gpu_span span = Spans(a.spans).at[group_z()];
-    FOR_COLUMNS(move(own, column, span.before, false));
-    ROLLED (uint first = 0, count;; first += count) {
+    const uint end = min(span.count, a.first + STINT);
+    if (a.first != 0 && a.first >= end) return;
+    FOR_COLUMNS(move(own, column, a.first == 0 ? span.before : span.after, false));
+    ROLLED (uint first = a.first, count;; first += count) {
         const bool pauses = span.snapshot != 0 && first <= span.snapshot_at;
         if (pauses && first == span.snapshot_at)
             FOR_COLUMNS(move(own, column, span.snapshot, true));
-        if (first == span.count) break;
-        count =
-            min(RUN, (pauses && first < span.snapshot_at ? span.snapshot_at : span.count) - first);
+        if (first == end) break;
+        count = min(RUN, end - first);
+        if (pauses && first < span.snapshot_at) count = min(count, span.snapshot_at - first);
         prepare(row_of(span, first + min(thread() / SUM_LANES, count - 1)), count);
         barrier();
         FOR_COLUMNS(walk(own, column, count));

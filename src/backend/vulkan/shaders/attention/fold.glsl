@@ -6,7 +6,7 @@ const uint PIECE_BYTES = (VALUE_SIZE + GPU_UNIT - 1) / GPU_UNIT * GPU_UNIT * 4;
 // Among all the queries of the launch.
 uint index_of(uint q) { return (row_of_query(q) - a.first_row) * a.heads + head_of_query(q); }
 
-uint64_t pieces_of(uint q) { return a.pieces + index_of(q) * a.count * PIECE_BYTES; }
+uint64_t pieces_of(uint q) { return a.pieces + uint64_t(index_of(q) * a.count) * PIECE_BYTES; }
 Pairs masses_of(uint q) { return Pairs(a.masses + 8 * index_of(q) * a.count); }
 
 uint64_t output_of(uint q)
