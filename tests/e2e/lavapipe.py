@@ -13,7 +13,6 @@ WHOLLY = *ON_GPU, "-ngl", "all"
 # Biases make a random model repeat itself enough for some guesses to be right, and others wrong.
 REPLY = "-no-cnv", "-p", "abcabbacabcabcabbac", "-n", 8, "-t", 1, "--temp", 0, "-ub", 16
 REPLY += "-l", "97+30", "-l", "98+30", "-c", 256
-DRAFTS = "--spec-draft-n-min", 2, "--spec-draft-n-max", 2
 
 
 class Validated(WithDrivers):
@@ -89,12 +88,18 @@ def check_close(gpu, tiny, name, tokens=None, batches=(512, 67)):
     return error
 
 
+def drafts(cria, model):
+    """Flags for two guesses at each step, from one source, since times would choose among more."""
+    heads = cria("run", "-m", model, *REPLY, "--spec-type", "draft-mtp", status=None)
+    source = "ngram" if heads.returncode else "draft-mtp"
+    return "--spec-type", source, "--spec-draft-n-min", 2, "--spec-draft-n-max", 2
+
+
 def check_reply(gpu, cria, model, *flags, placing=WHOLLY):
     """It says what the CPU does, and has the same guesses accepted. Returns its log."""
     want = cria("run", "-m", model, *REPLY, *flags)
     got = gpu("run", "-m", model, *REPLY, *flags, *placing, *PORTABLE)
     assert got.stdout == want.stdout and "the CPU runs" not in got.stderr
-    assert re.findall(r"\d+ of \d+ drafted", got.stderr) == re.findall(
-        r"\d+ of \d+ drafted", want.stderr
-    )
+    ours, theirs = (re.findall(r"\d+ of \d+ drafted", done.stderr) for done in (got, want))
+    assert ours == theirs
     return got.stderr

@@ -4,7 +4,7 @@ the bytes that are really used, and commands.py judges them."""
 import pytest
 from e2e.commands import HOST, SHADER, TRANSFER, Event, hazards, is_needed, runs_of
 from e2e.gpus import WithShim
-from e2e.lavapipe import DRAFTS, Watched, check_reply
+from e2e.lavapipe import Watched, check_reply, drafts
 
 # In the order of tests/drivers/hazards.comp.
 FAULTS = [
@@ -76,7 +76,7 @@ def test_a_reply_has_every_barrier_that_it_needs_and_a_step_no_other(watched, cr
     """A prompt in two batches, a draft head, guesses that are taken back, and replayed steps.
     A step's first barrier matters only when the host has not waited for the step before."""
     model = tiny("qwen35moe", "q8_0")
-    assert "drafted" in check_reply(watched, cria, model, *DRAFTS)
+    assert "drafted" in check_reply(watched, cria, model, *drafts(cria, model))
     check_reply(watched, cria, model, "--spec-type", "none")
     step = runs_of(watched.events)[-1]
     _, *barriers = (event for event in step if event.kind == "barrier")

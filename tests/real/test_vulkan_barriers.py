@@ -2,7 +2,7 @@
 
 import pytest
 from e2e.gpus import ON_GPU
-from e2e.lavapipe import DRAFTS, Watched, check_reply, check_selftest
+from e2e.lavapipe import Watched, check_reply, check_selftest, drafts
 from triangle import CASES
 
 
@@ -10,7 +10,7 @@ from triangle import CASES
 def test_every_model_replies_drafts_and_resumes(cria, tiny, tmp_path, name):
     gpu, model = Watched(cria, tmp_path).running("unchecked"), tiny(name, "q8_0")
     saved = "-ngl", "all", *ON_GPU, "--prompt-cache", tmp_path / "saved"
-    check_reply(gpu, cria, model, *DRAFTS, placing=saved)
+    check_reply(gpu, cria, model, *drafts(cria, model), placing=saved)
     check_reply(gpu, cria, model, "--spec-type", "none", placing=saved)
 
 
