@@ -287,9 +287,9 @@ def test_vulkan_uses_what_is_set_aside_beside_the_machine_s_memory(cria, full, t
     assert planned["CPU"]["lent"] == taken(planned["Vulkan0"]) - 96 * GIB
 
     # It takes more than --memory, and more than its local heap and what it may borrow together.
-    small = radeon_in_the_processor(cria, 330 * MIB, 40 * MIB)
+    small = radeon_in_the_processor(cria, 720 * MIB, 110 * MIB)
     flags = "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-dev", "Vulkan0", "--memory", "20M", "-v"
-    wanted = "-m", tiny("llama"), "-ctk", "f32", "-ctv", "f32", "-c", 240000
+    wanted = "-m", tiny("llama"), "-ctk", "f32", "-ctv", "f32", "-c", 580000
     planned = plan(small, *wanted[1:], *flags[-5:-1])
-    assert 260 * MIB < taken(planned["Vulkan0"]) + planned["Vulkan0"]["state"] < 330 * MIB
-    assert "CPU" not in small("run", *wanted, *flags).stderr
+    assert 580 * MIB < taken(planned["Vulkan0"]) + planned["Vulkan0"]["state"] < 720 * MIB
+    assert "CPU" not in small.running("unchecked")("run", *wanted, *flags).stderr

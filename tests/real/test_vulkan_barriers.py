@@ -1,4 +1,5 @@
-"""What tests/e2e/test_vulkan_barriers.py does, for every model, kernel and way to use state."""
+"""What tests/e2e/test_vulkan_barriers.py does, for every model, kernel and way to use state.
+test_first_start_faults.py does it for experts that move between the CPU and the GPU."""
 
 import pytest
 from e2e.gpus import ON_GPU
@@ -17,14 +18,6 @@ def test_every_model_replies_drafts_and_resumes(cria, tiny, tmp_path, name):
 @pytest.mark.parametrize("name", ["qwen4exp", "deepseek4"])
 def test_snapshots_forks_and_rollbacks(cria, tiny, tmp_path, name):
     Watched(cria, tmp_path).drive("interleave", tiny(name, "q8_0"), 1, "Vulkan0")
-
-
-@pytest.mark.parametrize("vendor", [0x1002, 0x10DE], ids=["relayed", "pinned"])
-@pytest.mark.parametrize("name", ["step35", "gpt-oss"])
-def test_experts_that_move_between_the_cpu_and_the_gpu(cria, tiny, tmp_path, name, vendor):
-    gpu = Watched(cria, tmp_path, vendor=vendor)
-    gpu.drive("ram_experts", "Vulkan0", tiny(name, "q8_0"))
-    assert len({event.numbers[1] for event in gpu.events if event.kind == "submit"}) > 1
 
 
 @pytest.mark.parametrize("recent", [False, True], ids=["old", "new"])

@@ -14,8 +14,10 @@ def folder(tmp_path_factory):
 
 
 def spilling(kernels):
-    """Plain kernels are for a driver that has failed its check."""
-    return [kernel for kernel in kernels if kernel.spills and not kernel.name.endswith("_plain")]
+    """The self-test has a delta net with 512 keys, which is more than there are registers."""
+    return [
+        k for k in kernels if k.spills and not (k.name.startswith("delta") and k.constants[0] > 256)
+    ]
 
 
 @pytest.mark.parametrize("hidden", ["", "VK_KHR_cooperative_matrix"])
