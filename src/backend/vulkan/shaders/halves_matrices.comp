@@ -63,7 +63,8 @@ uint make_f16(inout uvec4 weights[4])
     const uint scale = scale_for(max(max(largest.x, largest.y), max(largest.z, largest.w)) >> 1);
     UNROLLED (uint i = 0; i < 16; i++) {
         const uint pair = weights[i / 4][i % 4];
-        weights[i / 4][i % 4] = scaled_pair(uvec2(pair << 16, pair & 0xffff0000u), scale);
+        weights[i / 4][i % 4] =
+            packHalf2x16(scaled_pair(uvec2(pair << 16, pair & 0xffff0000u), scale));
     }
     return scale;
 }

@@ -104,3 +104,5 @@ uint to_f16(float x)
     const uint near = (power >> 13) - (113u << 10) + (floatBitsToUint(sum) & 0xfffu);
     return bits >> 16 & 0x8000u | ((bits & ~SIGN_BIT) > EXPONENT_BITS ? 0x7e00u : near);
 }
+
+uint to_f16_pair(vec2 x) { return to_f16(x.x) | to_f16(x.y) << 16; }

@@ -56,6 +56,7 @@ State number_depths()
     return depths;
 }
 
+// Radeons truncate here, which is little beside the error of any code.
 uvec4 to_halves(vec4 low, vec4 high)
 {
     return uvec4(packHalf2x16(low.xy), packHalf2x16(low.zw), packHalf2x16(high.xy),

@@ -27,9 +27,11 @@ void stage_queries()
     const uint exponent = max(floatBitsToUint(peak_of(q % QUERIES) * scale) >> 23 & 255, 64);
     const float factor = scale * uintBitsToFloat(268 - exponent << 23);
     ROLLED (uint octet = first; octet < KEY_OCTETS; octet += sharers) {
-        const uint quad = 2 * min(octet, octets - 1);
-        const uvec4 x = to_halves(uintBitsToFloat(from.at[quad]) * factor,
-                                  uintBitsToFloat(from.at[quad + 1]) * factor);
+        uvec4 x;
+        EACH (i, 2) {
+            const vec4 four = uintBitsToFloat(from.at[2 * min(octet, octets - 1) + i]) * factor;
+            x[2 * i] = to_f16_pair(four.xy), x[2 * i + 1] = to_f16_pair(four.zw);
+        }
         scaled_queries[q * QUERY_PITCH + octet] = octet < octets ? x : uvec4(0);
     }
     barrier();

@@ -8,9 +8,9 @@
 // The bits of the scale for a unit whose largest magnitude has these.
 uint scale_for(uint largest) { return clamp(largest >> 23, 15u, 254u) - 14 << 23; }
 
-uint scaled_pair(uvec2 floats, uint scale)
+vec2 scaled_pair(uvec2 floats, uint scale)
 {
-    return packHalf2x16(uintBitsToFloat(floats) * uintBitsToFloat((254u << 23) - scale));
+    return uintBitsToFloat(floats) * uintBitsToFloat((254u << 23) - scale);
 }
 
 // As stage_inputs. A thread takes eight columns.
@@ -32,7 +32,7 @@ void stage_halves(const gpu_inputs inputs, uint64_t from, uint64_t to, uint coun
         const uint64_t chunk = to + n / 8 * GPU_CHUNK_BYTES;
         uvec4 halves;
         UNROLLED (uint i = 0; i < 4; i++)
-            halves[i] = scaled_pair(uvec2(x[2 * i], x[2 * i + 1]), scale);
+            halves[i] = to_f16_pair(scaled_pair(uvec2(x[2 * i], x[2 * i + 1]), scale));
         if (n < count * quads) Quads(chunk).at[n % 8] = halves;
         if (n < count * quads && n % 4 == 0) Words(chunk).at[4 * CHUNK_SCALES + n / 4 % 2] = scale;
     }
