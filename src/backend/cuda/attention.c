@@ -41,4 +41,4 @@ static u32 prefetch(const cria_device *device, const gpu_rows *keys, bool many, 
     return stacked && !many && keys->part_size <= SMALL_PAGE ? GPU_PREFETCH_IN_TURN : 0;
 }
 
-const cria_attention_calls cria_cuda_attention = {shape, scoring, prefetch};
+const cria_attention_calls cria_cuda_attention = {shape, scoring, prefetch, .enough_groups = 3};

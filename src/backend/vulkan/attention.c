@@ -72,4 +72,5 @@ static cria_variant scoring(const cria_device *device, const cria_gpu_place *key
         {keys->type->type, keys->rows.width, heads <= 2 * EXACT_FEW ? EXACT_FEW : EXACT_MANY}};
 }
 
-const cria_attention_calls cria_vulkan_attention = {shape, scoring};
+/* A group is one subgroup for each of a multiprocessor's SIMDs, so alone it would mostly wait. */
+const cria_attention_calls cria_vulkan_attention = {shape, scoring, .enough_groups = 8};

@@ -75,7 +75,8 @@ static uint64_t most_pieces(const cria_gpu_backend *g, const cria_op *op)
 /* So many fill the device. Pieces cost more where a tile has many queries. */
 static u32 enough_tiles(const cria_gpu_backend *g, int size)
 {
-    return (u32)g->gpu.info.multiprocessors * (size == FEW ? 16 : 3) / 4;
+    const u32 for_four = size == FEW ? 16 : cria_gpu_attention_calls(g)->enough_groups;
+    return (u32)g->gpu.info.multiprocessors * for_four / 4;
 }
 
 static void prepare(cria_gpu_backend *g, cria_gpu_step *step)

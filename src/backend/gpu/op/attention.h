@@ -23,6 +23,7 @@ typedef struct cria_attention_calls {
     cria_variant (*scoring)(const cria_device *device, const cria_gpu_place *keys, u32 heads);
     /* Optional. `bytes` is what the op reads in all. */
     u32 (*prefetch)(const cria_device *device, const gpu_rows *keys, bool many, uint64_t bytes);
+    u32 enough_groups; /* For many queries: so many keep four multiprocessors busy. */
 } cria_attention_calls;
 
 static inline const cria_attention_calls *cria_gpu_attention_calls(const cria_gpu_backend *g)
