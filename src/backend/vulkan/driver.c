@@ -13,7 +13,6 @@ static cria_status list(cria_gpus *found, cria_error *err)
     found->count = (int)vk.n_physical;
     for (int i = 0; i < found->count; i++)
         cria_vulkan_describe(&vk, i, &found->list[i], &(cria_vulkan_traits){0});
-    cria_vulkan_close(&vk);
     return status;
 }
 
@@ -51,7 +50,6 @@ static int open_device(cria_gpu_device **out, cria_grid *largest, const cria_dev
     cria_mutex_init(&d->stream.queueing);
     cria_mutex_init(&d->stream.reading);
     if (cria_vulkan_open(&d->vk, NULL) != CRIA_OK) return VK_ERROR_INITIALIZATION_FAILED;
-    if (info->number >= (int)d->vk.n_physical) return VK_ERROR_DEVICE_LOST;
     cria_vulkan_describe(&d->vk, info->number, &(cria_device){0}, &d->traits);
     d->info = *info;
     *largest = (cria_grid){INT32_MAX, UINT16_MAX, UINT16_MAX}; /* commands.c cuts it up. */
@@ -70,7 +68,6 @@ static void close_device(cria_gpu_device *d)
         vk->DestroyPipelineLayout(d->device, d->layout, NULL);
         vk->DestroyDevice(d->device, NULL);
     }
-    cria_vulkan_close(&d->vk);
     cria_mutex_destroy(&d->listing);
     cria_mutex_destroy(&d->stream.queueing);
     cria_mutex_destroy(&d->stream.reading);

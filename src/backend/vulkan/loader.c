@@ -2,6 +2,7 @@
 #include "backend/vulkan/loader.h"
 
 #include "base/os/library.h"
+#include "base/os/thread.h"
 
 /* With the extension by which kernels have names in profilers, if there is one. */
 static VkResult create_instance(cria_vulkan *vk)
@@ -22,38 +23,48 @@ static VkResult create_instance(cria_vulkan *vk)
     return result == VK_ERROR_EXTENSION_NOT_PRESENT ? create(&info, NULL, &vk->instance) : result;
 }
 
-cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err)
-{
-    *vk = (cria_vulkan){0};
+/* The only one. NVIDIA's driver numbers lanes wrongly once about ten have come and gone, and the
+ * first start's check opens a device more often than that. */
+static struct {
+    cria_vulkan vk;
     cria_library library;
-    cria_library_open(&library, "vulkan", 1, false);
-    const PFN_vkGetInstanceProcAddr find =
-        (PFN_vkGetInstanceProcAddr)cria_library_find(&library, "vkGetInstanceProcAddr");
-    if (!find)
-        return cria_fail(err, CRIA_IO,
-                         "%s is missing; install Vulkan's loader and your GPU's driver",
-                         library.file);
-    vk->find = find;
+    VkResult result;
+} opened;
+
+static VkResult load(cria_vulkan *vk)
+{
     VkResult result = create_instance(vk);
-    if (result == VK_SUCCESS) {
+    if (result != VK_SUCCESS) return result;
 #define LOAD(name)                                                                                 \
-    vk->name = (PFN_vk##name)find(vk->instance, "vk" #name);                                       \
+    vk->name = (PFN_vk##name)vk->find(vk->instance, "vk" #name);                                   \
     result = vk->name ? result : VK_ERROR_INCOMPATIBLE_DRIVER;
-        CRIA_VULKAN_CALLS(LOAD)
-    } else {
-        vk->instance = NULL;
-    }
+    CRIA_VULKAN_CALLS(LOAD)
+    if (result != VK_SUCCESS) return result;
     vk->n_physical = CRIA_MAX_DEVICES;
-    if (result == VK_SUCCESS)
-        result = vk->EnumeratePhysicalDevices(vk->instance, &vk->n_physical, vk->physical);
-    if (result >= VK_SUCCESS) return CRIA_OK;
-    vk->n_physical = 0;
-    return cria_fail(err, CRIA_IO, "no Vulkan 1.2 driver works here (error %d); install your GPU's",
-                     result);
+    return vk->EnumeratePhysicalDevices(vk->instance, &vk->n_physical, vk->physical);
 }
 
-void cria_vulkan_close(cria_vulkan *vk)
+static void open_once(void)
 {
-    if (vk->instance && vk->DestroyInstance) vk->DestroyInstance(vk->instance, NULL);
-    vk->instance = NULL;
+    cria_library_open(&opened.library, "vulkan", 1, false);
+    opened.vk.find =
+        (PFN_vkGetInstanceProcAddr)cria_library_find(&opened.library, "vkGetInstanceProcAddr");
+    if (opened.vk.find) opened.result = load(&opened.vk);
+}
+
+cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err)
+{
+    static _Atomic bool done;
+    cria_once(&done, open_once);
+    *vk = (cria_vulkan){0};
+    if (!opened.vk.find)
+        return cria_fail(err, CRIA_IO,
+                         "%s is missing; install Vulkan's loader and your GPU's driver",
+                         opened.library.file);
+    if (opened.result < VK_SUCCESS)
+        return cria_fail(err, CRIA_IO,
+                         "no Vulkan 1.2 driver works here (error %d); install your GPU's",
+                         opened.result);
+    *vk = opened.vk;
+    return CRIA_OK;
 }

@@ -7,7 +7,6 @@
 #include "backend/driver.h"
 
 #define CRIA_VULKAN_CALLS(X)                                                                       \
-    X(DestroyInstance)                                                                             \
     X(EnumeratePhysicalDevices)                                                                    \
     X(EnumerateDeviceExtensionProperties)                                                          \
     X(GetPhysicalDeviceProperties)                                                                 \
@@ -70,6 +69,5 @@ typedef struct cria_vulkan {
 #undef CRIA_MEMBER
 } cria_vulkan;
 
-/* Close it whatever the outcome. */
+/* Every caller gets the same instance, which lasts as long as the process. Or else zeros. */
 cria_status cria_vulkan_open(cria_vulkan *vk, cria_error *err);
-void cria_vulkan_close(cria_vulkan *vk);
