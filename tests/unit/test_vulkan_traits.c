@@ -23,6 +23,7 @@ typedef struct model {
     cria_matrix_properties shapes[10];
     bool mixed_dot, lacks_extensions;
     VkShaderFloatControlsIndependence independence;
+    bool is_integrated;
 } model;
 
 static model posed;
@@ -35,6 +36,7 @@ static void get_properties(VkPhysicalDevice physical, VkPhysicalDeviceProperties
                                         .limits = {.maxComputeSharedMemorySize = 64 << 10,
                                                    .maxComputeWorkGroupInvocations = 1024,
                                                    .maxComputeWorkGroupSize = {1024}}};
+    if (posed.is_integrated) out->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
 }
 
 /* Runs the statement with `s` as each structure of that type in the chain. */
@@ -141,7 +143,7 @@ static cria_vulkan_traits expect(model device, const char *want)
                    d.matrix_lanes);
     assert_null(d.lacks);
     assert_string_equal(got, want);
-    assert_true(d.total == 8ull << 30 && traits.card_heap == 1);
+    assert_true(device.is_integrated || (d.total == 8ull << 30 && traits.card_heap == 1));
     assert_int_equal(traits.floats.fusing, CRIA_FUSING_GLSL);
     return traits;
 }
@@ -192,6 +194,20 @@ static void intel_gives_each_lane_a_column(void **state)
            "24 units; 16 lanes; 8x16x32 and 8x16x16 on 16");
 }
 
+static void matrices_that_mesa_may_emulate_are_left_alone(void **state)
+{
+    (void)state;
+    model laptop = {CRIA_VENDOR_INTEL,
+                    VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA,
+                    8,
+                    32,
+                    .shapes = {HALVES(8, 16, 16)},
+                    .is_integrated = true};
+    expect(laptop, "8 units; 16 lanes; 0x0x0 and 0x0x0 on 16");
+    laptop.fewest_lanes = 16;
+    expect(laptop, "8 units; 16 lanes; 0x0x0 and 8x16x16 on 16");
+}
+
 static void without_extensions_or_with_wider_subgroups_it_is_plain(void **state)
 {
     (void)state;
@@ -222,6 +238,7 @@ int main(void)
         cmocka_unit_test(radeons_have_matrices_from_rdna3_on),
         cmocka_unit_test(the_largest_shape_that_fits_is_taken),
         cmocka_unit_test(intel_gives_each_lane_a_column),
+        cmocka_unit_test(matrices_that_mesa_may_emulate_are_left_alone),
         cmocka_unit_test(without_extensions_or_with_wider_subgroups_it_is_plain),
         cmocka_unit_test(modes_that_depend_on_another_width_are_not_asked_for),
     };

@@ -151,14 +151,20 @@ static void find_lanes(cria_device *device, cria_vulkan_traits *out, const facts
     device->lanes = device->matrix_lanes = full ? lanes : 1;
 }
 
-/* AMD's own driver emulates matrices before RDNA 3, which is the first to have this dot product. */
+/* AMD's own driver does so before RDNA 3, which is the first to have this dot product. Some
+ * versions of Mesa do on Intel's integrated GPUs before Xe2, which has no subgroups of 8. */
+static bool emulates_matrices(const cria_device *device, const facts *f)
+{
+    if (f->v12.driverID == VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA)
+        return device->kind != CRIA_DEVICE_DISCRETE && f->subgroups.minSubgroupSize < 16;
+    return device->vendor == CRIA_VENDOR_AMD && f->v12.driverID != VK_DRIVER_ID_MESA_RADV &&
+           !f->dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
+}
+
 static bool has_matrix_units(const cria_device *device, const facts *f)
 {
-    const bool emulates = device->vendor == CRIA_VENDOR_AMD &&
-                          f->v12.driverID != VK_DRIVER_ID_MESA_RADV &&
-                          !f->dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated;
     return device->lanes > 1 && f->has.matrices.matrices && f->has.v12.shaderInt8 &&
-           f->has.v12.shaderFloat16 && !emulates;
+           f->has.v12.shaderFloat16 && !emulates_matrices(device, f);
 }
 
 /* Keeps the largest shape whose sides are 8 or 16, but for a depth of up to `deepest`. */
@@ -222,9 +228,9 @@ void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device
     vk->GetPhysicalDeviceProperties(physical, &out->properties);
     const VkPhysicalDeviceType type = out->properties.deviceType;
     *device = (cria_device){
-        .vendor = out->properties.vendorID, .number = number, .kind = CRIA_DEVICE_SOFTWARE};
+        .vendor = out->properties.vendorID, .number = number, .kind = CRIA_DEVICE_INTEGRATED};
     if (type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) device->kind = CRIA_DEVICE_DISCRETE;
-    if (type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU) device->kind = CRIA_DEVICE_INTEGRATED;
+    if (type == VK_PHYSICAL_DEVICE_TYPE_CPU) device->kind = CRIA_DEVICE_SOFTWARE;
     (void)snprintf(device->description, sizeof device->description, "%s",
                    out->properties.deviceName);
     if (out->properties.apiVersion < VK_API_VERSION_1_2) {
