@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from e2e.commands import HOST, SHADER, hazards, read_events, runs_of
 from e2e.gpus import ON_GPU, WithShim
+from triangle import CASES, checkpoint
 
 ONCE = *ON_GPU, "-ngl", "all", "-r", 1
 
@@ -48,6 +49,26 @@ def count_layers(step):
 def test_a_layer_of_experts_is_decoded_in_ten_dispatches(submissions, tiny, name):
     counts = count_layers(submissions(tiny(name, "q8_0"))[-1])
     assert counts and all(7 <= barriers <= dispatches <= 10 for dispatches, barriers in counts)
+
+
+@pytest.mark.parametrize(
+    ("head", "depth", "most"), [(64, 16000, 10), (64, 17000, 11), (256, 4000, 10), (256, 4200, 11)]
+)
+def test_only_a_long_fold_is_a_dispatch_of_its_own(cria, submissions, tmp_path, head, depth, most):
+    """Eight heads share their keys, as in gpt-oss, whose heads are of 64, and Qwen3.6, of 256."""
+    case, model = CASES["qwen3moe"], tmp_path / "model.gguf"
+    tensors, config, _ = checkpoint.make(case)
+    config |= {"num_attention_heads": 8, "num_key_value_heads": 1, "head_dim": head}
+    config["max_position_embeddings"] = 2 * depth
+    width = config["hidden_size"]
+    shapes = dict.fromkeys(("q_norm", "k_norm"), (head,)) | {"q_proj": (8 * head, width)}
+    shapes |= dict.fromkeys(("k_proj", "v_proj"), (head, width)) | {"o_proj": (width, 8 * head)}
+    for name in tensors:
+        if shape := shapes.get(name.split(".")[-2]):
+            tensors[name] = checkpoint.make_tensor(case, name, shape)
+    checkpoint.write_folder(tmp_path / "folder", tensors, config, case.dtype, case.shards)
+    cria("convert", tmp_path / "folder", "-o", model, "--type", "q8_0")
+    assert count_layers(submissions(model, 0, 2, "-d", depth)[-1]) == [(most, most)]
 
 
 def test_matrices_of_several_types_share_a_dispatch(cria, submissions, tiny, tmp_path):

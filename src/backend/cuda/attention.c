@@ -7,6 +7,7 @@
 enum {
     SMALL_READ = 4 << 20,  /* It is bound by latency, and fits in any GPU's cache. */
     SMALL_PAGE = 64 << 10, /* Of one part's keys. A large cache holds one for each group. */
+    SHORT_FOLD = 256,      /* Pieces of 128 floats. */
 };
 
 static cria_attention_shape shape(const cria_device *device, cria_gpu_heads heads, bool many)
@@ -22,7 +23,10 @@ static cria_attention_shape shape(const cria_device *device, cria_gpu_heads head
     for (size_t i = CRIA_COUNT(fast); heads.may_round && --i > 0;)
         if (heads.key_size <= fast[i].key_size && heads.value_size <= fast[i].value_size)
             chosen = &fast[many ? i : 0];
-    return (cria_attention_shape){{chosen->name}, {"attention_fold"}, chosen->queries};
+    return (cria_attention_shape){{chosen->name},
+                                  {"attention_fold"},
+                                  chosen->queries,
+                                  SHORT_FOLD / CRIA_CEIL_DIV(heads.value_size, 128)};
 }
 
 static cria_variant scoring(const cria_device *device, const cria_gpu_place *keys, u32 heads)

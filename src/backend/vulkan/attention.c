@@ -6,6 +6,7 @@
 enum { KEY_TYPE, KEY_SIZE, QUERIES, VALUE_TYPE, VALUE_SIZE, HEEDS_COUNTERS, RUN };
 enum { EXACT_FEW = 8, EXACT_MANY = 32, MOST_QUERIES = 64, WIDEST_VALUES = 512 };
 enum { MODEST_SHARED = 42 << 10 }; /* Three such groups fit a pair of Radeon's compute units. */
+enum { SHORT_FOLD = 64 << 10 };    /* Floats: sixteen trips to the cache for one group. */
 
 /* What attention/fragments.glsl and attend.glsl declare, with a little to spare. */
 static u32 shared_bytes(const cria_device *device, cria_gpu_heads heads, u32 queries, u32 run)
@@ -61,7 +62,8 @@ static cria_attention_shape shape(const cria_device *device, cria_gpu_heads head
     if (heads.may_round && fit_matrices(device, heads, many, kernel.constants))
         kernel.name = "attention_matrices";
     const cria_variant fold = {"attention_fold", {[VALUE_SIZE] = heads.value_size}};
-    return (cria_attention_shape){kernel, fold, kernel.constants[QUERIES]};
+    return (cria_attention_shape){kernel, fold, kernel.constants[QUERIES],
+                                  SHORT_FOLD / CRIA_ROUND_UP(heads.value_size, GPU_UNIT)};
 }
 
 static cria_variant scoring(const cria_device *device, const cria_gpu_place *keys, u32 heads)

@@ -6,9 +6,8 @@
 /* These come from counts of bytes and instructions, not from timings. */
 enum {
     PIECES_BYTES = 32 << 20,
-    LONG_WAVE = 16,   /* Segments. */
-    FULL_GRID = 16,   /* Groups for each multiprocessor. */
-    SHORT_FOLD = 256, /* Pieces of 128 floats that take one group about as long as a launch. */
+    LONG_WAVE = 16, /* Segments. */
+    FULL_GRID = 16, /* Groups for each multiprocessor. */
 };
 enum { FEW, MANY, FOLD };
 enum { SINKS, PIECES, MASSES, CARRIED, COUNTERS };
@@ -163,7 +162,7 @@ static void split(const cria_gpu_backend *g, const cria_gpu_step *step, gpu_atte
 {
     const u32 longest = CRIA_MIN(longest_wave(g, step->op), a->count);
     const u32 wave = (u32)CRIA_MIN(most_pieces(g, step->op) / tokens / a->heads, longest);
-    const u32 folded = a->tile_tokens * a->tile_heads * CRIA_CEIL_DIV(a->value_size, 128) * wave;
+    const u32 folded = a->tile_tokens * a->tile_heads * wave;
     const bool too_few = tiles < enough_tiles(g, size);
     if (longest == a->count && (too_few ? wave < 2 : size == MANY || wave <= LONG_WAVE)) return;
     a->pieces = step->data[PIECES];
@@ -172,7 +171,8 @@ static void split(const cria_gpu_backend *g, const cria_gpu_step *step, gpu_atte
     a->count = wave;
     a->sharers = CRIA_MIN(
         wave, CRIA_MAX(FULL_GRID * (u32)g->gpu.info.multiprocessors / tiles, LONG_WAVE / 2));
-    if (too_few && size == FEW && folded <= SHORT_FOLD) a->counters = step->data[COUNTERS];
+    if (too_few && size == FEW && folded <= shape_for(g, step->op, FEW).short_fold)
+        a->counters = step->data[COUNTERS];
 }
 
 /* The segments of this wave that the batch's latest token meets stand for every token's. */

@@ -13,7 +13,8 @@ typedef struct cria_gpu_heads {
 
 typedef struct cria_attention_shape {
     cria_variant variant, fold;
-    u32 queries; /* In a tile. */
+    u32 queries;    /* In a tile. */
+    u32 short_fold; /* So many pieces take one group about as long to fold as a launch would. */
 } cria_attention_shape;
 
 /* An API's part. All but `prefetch` also run while a plan is measured, with no device open. */
