@@ -33,7 +33,7 @@ static struct mock {
     int n_buffers, dispatches;
     uint64_t submitted, done, groups, sum, stamps[CRIA_VULKAN_RING];
     double seconds, longest, slower;
-    bool drops;
+    bool drops, refuses, goes_back;
 } m;
 
 static VkResult allocate(VkDevice d, const VkCommandBufferAllocateInfo *i, VkCommandBuffer *out)
@@ -87,13 +87,15 @@ static void dispatch(VkCommandBuffer c, uint32_t x, uint32_t y, uint32_t z)
 static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info, VkFence fence)
 {
     double seconds = 20e-6;
+    if (m.refuses) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     for (uint32_t i = 0; i < info->commandBufferCount; i++) {
         seconds += m.slower * info->pCommandBuffers[i]->seconds;
         m.groups += info->pCommandBuffers[i]->groups;
         m.sum += info->pCommandBuffers[i]->sum;
     }
     assert_true(m.submitted - m.done < CRIA_VULKAN_RING);
-    m.stamps[m.submitted++ % CRIA_VULKAN_RING] = (uint64_t)(1e9 * seconds);
+    m.stamps[m.submitted++ % CRIA_VULKAN_RING] =
+        m.goes_back ? UINT64_MAX : (uint64_t)(1e9 * seconds);
     m.seconds += seconds;
     m.longest = CRIA_MAX(m.longest, seconds);
     return VK_SUCCESS;
@@ -101,7 +103,8 @@ static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *info, 
 
 static VkResult await(VkDevice d, const VkSemaphoreWaitInfo *info, uint64_t timeout)
 {
-    assert_true(timeout > 0 && *info->pValues <= m.submitted);
+    assert_true(*info->pValues <= m.submitted);
+    if (!timeout && m.done < *info->pValues) return VK_TIMEOUT;
     m.done = CRIA_MAX(m.done, *info->pValues);
     return VK_SUCCESS;
 }
@@ -258,6 +261,31 @@ static void nor_one_whose_groups_often_have_nothing_to_do(void **state)
     assert_true(m.longest < 0.2);
 }
 
+/* Each of its groups takes a quarter of a second, so a full grid would take two. */
+static void nor_one_whose_groups_are_long(void **state)
+{
+    (void)state;
+    open_device(1, 3e11);
+    add(&attention, 100 * 5e9, (cria_grid){100, 1, 1}, 1, false);
+    finish();
+    assert_true(m.longest < 0.5);
+}
+
+static void a_clock_that_goes_back_or_a_hitch_is_soon_forgotten(void **state)
+{
+    (void)state;
+    open_device(20, 2e13);
+    for (int i = 0; i < 40; i++) decode(2e9);
+    m.goes_back = true;
+    decode(2e9);
+    m.goes_back = false;
+    assert_int_equal(decode(2e9), 1);
+    m.slower = 1000;
+    decode(2e9);
+    m.slower = 1;
+    assert_int_equal(decode(2e9), 1);
+}
+
 static void a_fast_gpu_soon_gets_long_submissions(void **state)
 {
     (void)state;
@@ -297,15 +325,36 @@ static void a_submission_that_was_dropped_loses_the_device(void **state)
     assert_int_equal(cria_vulkan_await(&m.d, last), VK_ERROR_DEVICE_LOST);
 }
 
+/* Releasing memory and capturing a replay both wait for the queue, and cannot report a failure. */
+static void nothing_follows_a_submission_that_was_refused(void **state)
+{
+    (void)state;
+    open_device(20, 2e13);
+    cria_vulkan_queue *q = &m.d.stream.queues[CRIA_QUEUE_WORK];
+    assert_int_equal(cria_vulkan_begin(&m.d, q), VK_SUCCESS);
+    assert_int_equal(cria_vulkan_end(&m.d, q), VK_SUCCESS);
+    assert_int_equal(cria_vulkan_begin(&m.d, q), VK_SUCCESS);
+    assert_int_equal(m.done, 0);
+    m.refuses = true;
+    assert_int_equal(cria_vulkan_drain(&m.d, q), VK_ERROR_OUT_OF_DEVICE_MEMORY);
+    assert_int_equal(m.done, 1);
+    m.refuses = false;
+    assert_int_equal(cria_vulkan_begin(&m.d, q), VK_ERROR_OUT_OF_DEVICE_MEMORY);
+    assert_int_equal(cria_vulkan_wait(&m.d), VK_ERROR_OUT_OF_DEVICE_MEMORY);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_gpu_never_nears_its_time_out),
         cmocka_unit_test(nor_one_that_is_slower_than_any_that_was_foreseen),
         cmocka_unit_test(nor_one_whose_groups_often_have_nothing_to_do),
+        cmocka_unit_test(nor_one_whose_groups_are_long),
+        cmocka_unit_test(a_clock_that_goes_back_or_a_hitch_is_soon_forgotten),
         cmocka_unit_test(a_fast_gpu_soon_gets_long_submissions),
         cmocka_unit_test(a_step_is_replayed_only_while_it_fits_a_submission),
         cmocka_unit_test(a_submission_that_was_dropped_loses_the_device),
+        cmocka_unit_test(nothing_follows_a_submission_that_was_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,11 +7,14 @@
 enum {
     ARGUMENT_ALIGNMENT = 64,
     LONGEST_COPY = 64 << 20,
-    FULL_GRID = 8, /* Groups for each multiprocessor. A smaller slice would take as long. */
+    FULL_GRID = 8, /* Groups for each multiprocessor. A smaller slice leaves them partly idle. */
 };
 
 /* A replay may come to take this many times the aim, so that one near it is not made anew. */
 static const double LENIENCE = 1.5;
+
+/* For the sake of a full grid a slice may take this many seconds, but no more. */
+static const double LONGEST_SLICE = 0.4;
 
 static VkAccessFlags accesses(VkPipelineStageFlags stages, bool reads)
 {
@@ -141,16 +144,23 @@ static void record_groups(const cria_gpu_device *d, cria_vulkan_recording *r,
     }
 }
 
+/* In groups of that load. With fewer than one for each multiprocessor, it would take as long. */
+static double smallest_slice(const cria_gpu_device *d, const cria_speed *speed, double each)
+{
+    const double all = CRIA_MAX(d->info.multiprocessors, 1);
+    return CRIA_MAX(CRIA_MIN(FULL_GRID * all, LONGEST_SLICE * speed->per_second / each), all);
+}
+
 static int launch_in_slices(cria_gpu_device *d, const cria_launch *launch, bool is_first)
 {
     cria_vulkan_queue *q = work_queue(d);
     cria_speed *speed = &launch->code->speed;
     const uint64_t groups = count_groups(launch);
     const double each = load_of(launch) / (double)groups;
-    const double least = FULL_GRID * CRIA_MAX(d->info.multiprocessors, 1);
     for (uint64_t at = 0, count; at < groups; at += count) {
         const double left = (double)(groups - at);
         CRIA_GPU_TRY(make_room(d, q, speed, left * each, room_for(launch)));
+        const double least = smallest_slice(d, speed, each);
         count =
             (uint64_t)CRIA_MIN(left, CRIA_MAX(cria_bill_room(&q->open.bill, speed) / each, least));
         cria_bill_add(&q->open.bill, speed, (double)count * each);

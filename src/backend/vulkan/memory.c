@@ -113,7 +113,7 @@ static cria_allocation *allocate(cria_gpu_device *d, cria_allocation a,
 cria_address cria_vulkan_allocate(cria_gpu_device *d, uint64_t size)
 {
     const VkMemoryPropertyFlags local = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-    const bool discrete = d->traits.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    const bool discrete = d->info.kind == CRIA_DEVICE_DISCRETE;
     const cria_allocation *a =
         allocate(d, (cria_allocation){.size = size}, local, discrete ? local : 0);
     return a ? a->address : 0;
@@ -126,7 +126,9 @@ static int allocate_mapped(cria_gpu_device *d, size_t size, VkMemoryPropertyFlag
     if (!a) return VK_ERROR_OUT_OF_HOST_MEMORY;
     CRIA_GPU_TRY(d->vk.MapMemory(d->device, a->memory, 0, VK_WHOLE_SIZE, 0, &out->data));
     out->address = a->address;
+    cria_mutex_lock(&d->listing);
     a->data = out->data;
+    cria_mutex_unlock(&d->listing);
     return VK_SUCCESS;
 }
 
@@ -180,7 +182,7 @@ static void destroy(cria_gpu_device *d, cria_allocation *a)
     cria_mutex_unlock(&d->listing);
 }
 
-/* A device that has failed says so at its next call. */
+/* A queue that fails here says so at its next call. */
 void cria_vulkan_release(cria_gpu_device *d, cria_address address)
 {
     cria_vulkan_drain(d, &d->stream.queues[CRIA_QUEUE_WORK]);

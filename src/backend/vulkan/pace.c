@@ -12,6 +12,9 @@ static const double TELLING_SECONDS = 2e-3;
  * spent, since slices may be quick just because their groups have nothing to do. */
 static const double LEAP = 4, DOUBLING_SECONDS = 0.2;
 
+/* It falls by no more than this at once, since another program may have held the GPU. */
+static const double PLUNGE = 1.0 / 16;
+
 double cria_load(uint64_t multiplies, uint64_t bytes, uint64_t groups)
 {
     return (double)multiplies + BYTE_LOAD * (double)bytes + GROUP_LOAD * (double)groups;
@@ -70,7 +73,7 @@ void cria_bill_settle(const cria_bill *bill, double seconds)
 {
     const double foreseen = cria_bill_seconds(bill), ratio = foreseen / seconds;
     double longest = 0;
-    if (foreseen == 0 || CRIA_MAX(foreseen, seconds) < TELLING_SECONDS) return;
+    if (foreseen == 0 || seconds == 0 || CRIA_MAX(foreseen, seconds) < TELLING_SECONDS) return;
     for (int i = 0; i < bill->count; i++) longest = CRIA_MAX(longest, seconds_of(&bill->items[i]));
     for (const struct cria_bill_item *item = bill->items; item < bill->items + bill->count;
          item++) {
@@ -78,7 +81,7 @@ void cria_bill_settle(const cria_bill *bill, double seconds)
         const double share = seconds_of(item) / longest;
         speed->is_near |= share == 1 && ratio < LEAP;
         const double rise = speed->is_near ? exp2(seconds / DOUBLING_SECONDS) : LEAP;
-        const double factor = pow(CRIA_MIN(ratio, rise), share);
+        const double factor = pow(CRIA_MAX(CRIA_MIN(ratio, rise), PLUNGE), share);
         speed->per_second = CRIA_MIN(speed->per_second * factor, speed->most);
     }
 }

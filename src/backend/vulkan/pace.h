@@ -34,5 +34,5 @@ double cria_bill_seconds(const cria_bill *bill);
 double cria_bill_room(const cria_bill *bill, const cria_speed *speed);
 bool cria_bill_add(cria_bill *bill, cria_speed *speed, double load); /* False if it is full. */
 
-/* Corrects the speeds by the time that it really took. */
+/* Corrects the speeds by the time that it really took, or 0 if that is unknown. */
 void cria_bill_settle(const cria_bill *bill, double seconds);

@@ -64,8 +64,10 @@ typedef struct cria_vulkan_queue {
         double filling;
     } ring[CRIA_VULKAN_RING];
     uint64_t submitted, timed, retired;
-    double busy; /* The seconds that those retired took. */
+    double busy;           /* The seconds that those retired took. */
+    _Atomic double waited; /* The seconds for which the host last had to. */
     cria_speed copies;
+    int failure; /* Once there is one, it takes no more commands. */
 
     cria_vulkan_recording open; /* The next submission, if it has `commands`. */
     VkCommandBuffer replay;
@@ -109,7 +111,8 @@ int cria_vulkan_insert(cria_gpu_device *d, cria_vulkan_queue *q, VkCommandBuffer
 int cria_vulkan_end(cria_gpu_device *d, cria_vulkan_queue *q); /* Submits any that is open. */
 /* Waits until so many are done, and learns from their times. */
 int cria_vulkan_retire(cria_gpu_device *d, cria_vulkan_queue *q, uint64_t count);
-int cria_vulkan_drain(cria_gpu_device *d, cria_vulkan_queue *q); /* Ends, and retires all. */
+/* Ends, and even if that fails, retires all. */
+int cria_vulkan_drain(cria_gpu_device *d, cria_vulkan_queue *q);
 cria_vulkan_point cria_vulkan_latest(const cria_gpu_device *d, const cria_vulkan_queue *q);
 /* Both on any thread. */
 int cria_vulkan_reached(cria_gpu_device *d, cria_vulkan_point point, bool *out);

@@ -2,8 +2,11 @@
 #include "backend/vulkan/device.h"
 #include "base/os/clock.h"
 
-/* Nanoseconds. Some drivers notice that a device is lost only when a wait returns. */
-enum { ONE_WAIT = 500000000 };
+/* In seconds. Some drivers notice that a device is lost only when a wait returns. */
+static const double LONGEST_SLEEP = 0.5;
+
+/* How long before and after a wait is expected to end the host stays awake. */
+static const double VIGIL = 5e-4;
 
 enum { TIMESTAMP_TRIES = 250 }; /* A millisecond apart. */
 
@@ -41,11 +44,38 @@ static int read_seconds(cria_gpu_device *d, cria_vulkan_queue *q, uint32_t slot)
                                       sizeof *stamps, VK_QUERY_RESULT_64_BIT);
         if (result == VK_NOT_READY) continue;
         CRIA_GPU_TRY(result);
-        const uint64_t ticks = (stamps[1] - stamps[0]) & UINT64_MAX >> (64 - q->timestamp_bits);
-        q->ring[slot].seconds = 1e-9 * (double)ticks * d->traits.properties.limits.timestampPeriod;
+        const uint64_t most = UINT64_MAX >> (64 - q->timestamp_bits);
+        const uint64_t ticks = (stamps[1] - stamps[0]) & most;
+        const double tick = 1e-9 * d->traits.properties.limits.timestampPeriod;
+        q->ring[slot].seconds = ticks > most / 2 ? 0 : (double)ticks * tick; /* It went back. */
         return VK_SUCCESS;
     }
     return VK_ERROR_DEVICE_LOST;
+}
+
+static VkResult wait_for(cria_gpu_device *d, const cria_vulkan_queue *q, uint64_t count,
+                         double seconds)
+{
+    const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
+                                      .pSemaphores = &q->timeline, .pValues = &count};
+    return d->vk.WaitSemaphores(d->device, &info, (uint64_t)(1e9 * seconds));
+}
+
+/* The GPU idles while a sleeping core is woken. A decoding step takes as long as the one before, so
+ * the host polls around that time. A software device needs the core itself. */
+static VkResult wait_until_done(cria_gpu_device *d, cria_vulkan_queue *q, uint64_t count)
+{
+    VkResult result = wait_for(d, q, count, 0);
+    if (result != VK_TIMEOUT) return result;
+    const double began = cria_clock(), expected = began + q->waited;
+    while (result == VK_TIMEOUT) {
+        const double left = expected - cria_clock();
+        const bool is_past = left < -VIGIL || d->info.kind == CRIA_DEVICE_SOFTWARE;
+        const double sleep = is_past ? LONGEST_SLEEP : CRIA_MAX(left - VIGIL, 0);
+        result = wait_for(d, q, count, CRIA_MIN(sleep, LONGEST_SLEEP));
+    }
+    q->waited = cria_clock() - began;
+    return result;
 }
 
 /* It reads the timestamps too, so that no result of a dropped submission is ever used. */
@@ -53,10 +83,7 @@ int cria_vulkan_await(cria_gpu_device *d, cria_vulkan_point point)
 {
     cria_vulkan_queue *q = queue_of(d, point);
     const uint64_t count = point / CRIA_VULKAN_QUEUES;
-    const VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
-                                      .pSemaphores = &q->timeline, .pValues = &count};
-    int result = VK_TIMEOUT;
-    while (result == VK_TIMEOUT) result = d->vk.WaitSemaphores(d->device, &info, ONE_WAIT);
+    int result = wait_until_done(d, q, count);
     cria_mutex_lock(&d->stream.queueing);
     for (; !result && q->timed < count; q->timed += !result)
         result = read_seconds(d, q, q->timed % CRIA_VULKAN_RING);
@@ -89,11 +116,20 @@ int cria_vulkan_record(cria_gpu_device *d, VkCommandBuffer *commands, const cria
     return d->vk.BeginCommandBuffer(*commands, &info);
 }
 
+/* Commands that were dropped leave a hole, so nothing may follow them. */
+static int note(cria_vulkan_queue *q, int result)
+{
+    if (!result) return VK_SUCCESS;
+    q->open = (cria_vulkan_recording){0};
+    return q->failure = result;
+}
+
 static int record_once(cria_gpu_device *d, cria_vulkan_queue *q, VkCommandBuffer *commands)
 {
-    CRIA_GPU_TRY(cria_vulkan_record(d, commands, q, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT));
+    const int result =
+        cria_vulkan_record(d, commands, q, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT);
     q->open.commands = *commands;
-    return VK_SUCCESS;
+    return note(q, result);
 }
 
 /* It is written once all before it is done. */
@@ -109,7 +145,7 @@ int cria_vulkan_begin(cria_gpu_device *d, cria_vulkan_queue *q)
     const size_t at = (size_t)slot * CRIA_VULKAN_ARGUMENTS;
     const cria_staged all = d->stream.arguments;
     uint64_t done = 0;
-    if (q->open.commands) return VK_SUCCESS;
+    if (q->open.commands || q->failure) return q->failure;
     CRIA_GPU_TRY(d->vk.GetSemaphoreCounterValue(d->device, q->timeline, &done));
     done = CRIA_MIN(done, q->submitted); /* That of a lost device may be anything. */
     CRIA_GPU_TRY(cria_vulkan_retire(d, q, done + (q->submitted - done == CRIA_VULKAN_RING)));
@@ -123,9 +159,7 @@ int cria_vulkan_begin(cria_gpu_device *d, cria_vulkan_queue *q)
 
 int cria_vulkan_insert(cria_gpu_device *d, cria_vulkan_queue *q, VkCommandBuffer replay)
 {
-    VkCommandBuffer head = q->open.commands;
-    q->open.commands = NULL;
-    CRIA_GPU_TRY(d->vk.EndCommandBuffer(head));
+    CRIA_GPU_TRY(note(q, d->vk.EndCommandBuffer(q->open.commands)));
     q->replay = replay;
     return record_once(d, q, &q->ring[q->submitted % CRIA_VULKAN_RING].tail);
 }
@@ -160,14 +194,14 @@ int cria_vulkan_end(cria_gpu_device *d, cria_vulkan_queue *q)
 {
     const uint32_t slot = q->submitted % CRIA_VULKAN_RING;
     VkCommandBuffer commands = q->open.commands;
-    if (!commands) return VK_SUCCESS;
+    if (!commands) return q->failure;
     cria_vulkan_barrier(d, commands, q->stages, VK_PIPELINE_STAGE_HOST_BIT);
     stamp(d, q, 2 * slot + 1);
     q->ring[slot].bill = q->open.bill;
     q->ring[slot].filling = q->open.filling;
     q->open = (cria_vulkan_recording){0};
-    CRIA_GPU_TRY(d->vk.EndCommandBuffer(commands));
-    CRIA_GPU_TRY(submit(d, q, &q->ring[slot]));
+    CRIA_GPU_TRY(note(q, d->vk.EndCommandBuffer(commands)));
+    CRIA_GPU_TRY(note(q, submit(d, q, &q->ring[slot])));
     q->submitted++;
     q->replay = NULL;
     q->follows = 0;
@@ -176,6 +210,6 @@ int cria_vulkan_end(cria_gpu_device *d, cria_vulkan_queue *q)
 
 int cria_vulkan_drain(cria_gpu_device *d, cria_vulkan_queue *q)
 {
-    CRIA_GPU_TRY(cria_vulkan_end(d, q));
-    return cria_vulkan_retire(d, q, q->submitted);
+    const int ended = cria_vulkan_end(d, q), retired = cria_vulkan_retire(d, q, q->submitted);
+    return note(q, ended ? ended : retired);
 }
