@@ -102,7 +102,9 @@ typedef struct cria_backend_options {
     bool portable;     /* A GPU must give the CPU's bits. */
     int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
     const char *kernel_folder; /* Optional. Keeps compiled kernels. */
-    struct cria_pool *pool;    /* Optional. The CPU's threads, if back ends share them. */
+    /* Optional. Told the name of a GPU before its first-start check, which can take a minute. */
+    void (*checking)(const char *device);
+    struct cria_pool *pool; /* Optional. The CPU's threads, if back ends share them. */
     /* For a GPU that shares experts, while it is measured or opened: the tensors whose
      * experts live in the machine's memory. Either side computes them, from batch to batch. */
     const cria_tensor *const *ram_experts;

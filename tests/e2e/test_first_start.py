@@ -4,7 +4,8 @@ import json
 from urllib.error import HTTPError
 
 import pytest
-from e2e.gpus import ON_GPU, PORTABLE, WithShim
+from e2e.commands import read_events
+from e2e.gpus import ON_GPU, PORTABLE, WithShim, manifest, recent_root
 from e2e.serving import Server
 from stored_state import STORED, file_facts, identity
 
@@ -40,6 +41,27 @@ def test_a_device_that_differs_is_not_portable_and_shares_no_experts(cria, machi
     assert "experts in RAM go to the GPU" not in gpu(*plan).stdout
     other = gpu(*plan, env={"XDG_CACHE_HOME": "/dev/null"}).stdout
     assert "experts in RAM go to the GPU" in other and "the first start will check" in other
+
+
+# A title has the kernel's threads, lines, items and type; q4_k is 12.
+@pytest.mark.parametrize(
+    ("recent", "quick", "shapes"),
+    [
+        (False, "nothing", "0 0"),
+        (False, "tiles 128 64 32 12 *", "1 0"),
+        (True, "tiles_matrices 256 128 64 8 *", "0 1"),
+        (True, "tiles *", "2 2"),
+    ],
+)
+def test_each_type_keeps_its_quickest_tile_shape(cria, tmp_path, recent, quick, shapes):
+    driver = manifest("lvp", recent_root(cria)) if recent else manifest("lvp")
+    for start, pattern in enumerate([quick, "*"]):
+        trace = tmp_path / f"{start}.trace"
+        trace.touch()
+        controls = {"idle": 1, "group_time": 1000, "quick": pattern, "trace": trace}
+        gpu = WithShim(cria, driver, kind="integrated", vendor=0x10DE, **controls)
+        assert gpu.drive("tile_race", tmp_path).stdout == f"{shapes}\n"
+        assert any(event.kind == "dispatch" for event in read_events(trace)) == (start == 0)
 
 
 def test_a_gpu_that_is_lost_in_its_check_leaves_the_cpu_to_run(cria, machine):

@@ -25,6 +25,24 @@ def test_a_device_that_flushes_f32_denormals_is_used(cria, tiny, tmp_path):
     assert log == "" and relative_rms(got, tiny.logits(MODEL, IDS)) < 1e-3
 
 
+def test_a_device_that_flushes_f16_denormals_gives_no_wrong_result(cria, tiny, tmp_path):
+    got, log = run_with(cria, tiny, tmp_path, flush=16)
+    assert "the CPU for q8_0 products" in log
+    assert relative_rms(got, tiny.logits(MODEL, IDS)) < 1e-3
+
+
+def test_one_that_admits_to_it_has_the_cpu_s_bits(cria, tiny, tmp_path):
+    hide = "shaderDenormPreserveFloat16"
+    got, log = run_with(cria, tiny, tmp_path, *PORTABLE, flush=16, hide=hide)
+    assert log == "" and got.tobytes() == tiny.logits(MODEL, IDS).tobytes()
+
+
+def test_a_slow_compiler_leaves_time_for_every_tile_shape(cria, tmp_path):
+    controls = {"idle": 1, "group_time": 1000, "quick": "tiles 128 64 32 *", "compile_time": 1}
+    gpu = WithShim(cria, kind="integrated", **controls)
+    assert gpu.drive("tile_race", tmp_path).stdout == "1 1\n"
+
+
 @pytest.mark.parametrize(
     ("spoil", "outcome"),
     [

@@ -208,6 +208,16 @@ static void only_what_is_new_is_checked(void **state)
     expect((cria_kernel_choices){.ops[CRIA_OP_NORM] = CRIA_TRUST_NONE}, "the CPU for norm");
 }
 
+static void kernels_that_are_compiled_late_are_checked_for_each_set_of_types(void **state)
+{
+    (void)state;
+    driver.compiles_late = true;
+    expect_lasting(ALL_TRUSTED, NULL);
+    planted = (fault){WRONG, CRIA_OP_NORM};
+    build_model(CRIA_Q8_0); /* Which leaves out a type. */
+    expect_lasting((cria_kernel_choices){.ops[CRIA_OP_NORM] = CRIA_TRUST_PLAIN}, "norm");
+}
+
 static void a_wrong_product_gives_way_to_the_plain_one_or_the_cpu(void **state)
 {
     (void)state;
@@ -277,19 +287,39 @@ static void a_kernel_that_is_only_close_costs_exactness_if_it_is_compiled_late(v
     assert_null(differs);
 }
 
-static void a_compiler_that_keeps_ending_the_process_is_given_up(void **state)
+/* Returns how many starts it ended before one got through, up to `most`. */
+static int count_ends(int most)
+{
+    for (int ends = 0, code; ends < most; ends++) {
+        const pid_t child = fork();
+        if (!child) _exit(1 + (int)start());
+        assert_int_equal(waitpid(child, &code, 0), child);
+        if (code) return ends;
+    }
+    return most;
+}
+
+static void starts_that_are_stopped_while_compiling_leave_no_verdict(void **state)
 {
     (void)state;
-    for (int ends = 2; ends <= 3; ends++) {
-        plant((fault){EXITS, CRIA_OP_EMBED});
-        for (int i = 0, code; i < ends; i++) {
-            const pid_t child = fork();
-            if (!child) _exit(1 + (int)start());
-            assert_true(waitpid(child, &code, 0) == child && code == 0);
-        }
+    for (int i = 0; i < 2; i++) {
+        build_model(i ? CRIA_Q5_0 : CRIA_Q4_0);
+        planted = (fault){EXITS, .type = i ? CRIA_Q5_0 : CRIA_Q4_0};
+        assert_int_equal(count_ends(3), 3);
         planted = (fault){0};
-        assert_int_equal(start(), ends == 3 ? CRIA_IO : CRIA_OK);
+        expect_lasting(ALL_TRUSTED, NULL);
     }
+}
+
+static void a_kernel_that_crashes_the_compiler_is_found(void **state)
+{
+    (void)state;
+    plant((fault){EXITS, .type = CRIA_Q8_0});
+    assert_int_equal(count_ends(9), 4);
+    expect_lasting((cria_kernel_choices){.products[CRIA_Q8_0] = CRIA_TRUST_PLAIN}, "q8_0");
+    plant((fault){EXITS, CRIA_OP_EMBED});
+    assert_int_equal(count_ends(9), 4);
+    assert_int_equal(start(), CRIA_IO);
     assert_non_null(strstr(err.message, folder));
 }
 
@@ -336,8 +366,27 @@ static void the_quickest_tile_is_kept_if_it_is_right(void **state)
     build_model(CRIA_Q8_0);
     best_tile = 1;
     expect_lasting((cria_kernel_choices){.tiles[CRIA_Q8_0] = 1}, NULL);
-    plant((fault){WRONG, .type = CRIA_Q8_0, .tile = 1});
-    expect_lasting((cria_kernel_choices){.tiles[CRIA_Q8_0] = 2}, "another tile shape for q8_0");
+    for (best_tile = 1; best_tile <= 2; best_tile++) {
+        plant((fault){WRONG, .type = CRIA_Q8_0, .tile = best_tile});
+        expect_lasting(ALL_TRUSTED, "another tile shape for q8_0");
+    }
+}
+
+static int announcements;
+
+static void announce(const char *device)
+{
+    assert_string_equal(device, "Card0");
+    assert_int_equal(openings, 0);
+    announcements++;
+}
+
+static void only_a_start_that_checks_is_announced(void **state)
+{
+    (void)state;
+    options.checking = announce;
+    expect_lasting(ALL_TRUSTED, NULL);
+    assert_int_equal(announcements, 1);
 }
 
 static void flip_a_verdict(const char *path)
@@ -397,12 +446,15 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_what_is_new_is_checked),
+        TEST(kernels_that_are_compiled_late_are_checked_for_each_set_of_types),
         TEST(a_wrong_product_gives_way_to_the_plain_one_or_the_cpu),
         TEST(matrix_units_may_round_but_not_by_the_batch),
         TEST(a_device_whose_basic_kernels_are_wrong_is_refused),
         TEST(any_kernel_that_is_compiled_late_gives_way_to_its_plain_build),
         TEST(a_kernel_that_is_only_close_costs_exactness_if_it_is_compiled_late),
-        TEST(a_compiler_that_keeps_ending_the_process_is_given_up),
+        TEST(starts_that_are_stopped_while_compiling_leave_no_verdict),
+        TEST(a_kernel_that_crashes_the_compiler_is_found),
+        TEST(only_a_start_that_checks_is_announced),
         TEST(a_table_that_is_read_wrongly_does_not_stop_other_trials),
         TEST(a_passing_failure_leaves_no_verdict),
         TEST(a_kernel_that_cannot_run_is_found),

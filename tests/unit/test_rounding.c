@@ -70,6 +70,22 @@ static void flush_halves(const cria_tensor *tensor)
         if (!(halves[i - 1] & 0x7c00)) halves[i - 1] = 0;
 }
 
+/* A router ranks its two experts the other way round for this many ids. */
+static int tied_tokens;
+
+static void turn_ties(const cria_plan *plan, const cria_op *route)
+{
+    for (const cria_op *op = plan->ops; op < route; op++) {
+        if (op->kind != CRIA_OP_EMBED || op->out[0] != route->in[0]) continue;
+        float(*rows)[2] = (float(*)[2])op->embed.table->file->data;
+        for (int token = 0; token < tied_tokens; token++) {
+            const float first = rows[token][0];
+            rows[token][0] = rows[token][1];
+            rows[token][1] = first;
+        }
+    }
+}
+
 static cria_status open_flawed(cria_backend **out, const cria_device *device, const cria_plan *plan,
                                const cria_backend_options *how, cria_error *why)
 {
@@ -80,6 +96,8 @@ static cria_status open_flawed(cria_backend **out, const cria_device *device, co
         for (int m = cria_op_matrices(op, matrices); m-- > 0;) flush_halves(matrices[m]->tensor);
         if (op->kind == CRIA_OP_EMBED) flush_halves(op->embed.table);
     }
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++)
+        if (op->kind == CRIA_OP_ROUTE) turn_ties(plan, op);
     is_opening = true;
     const cria_status status = cria_device_open(out, &cria_cpu_device, plan, how, why);
     is_opening = false;
@@ -161,6 +179,26 @@ static void a_device_that_flushes_f16_denormals_is_not_close_enough(void **state
     assert_int_equal(failed, 2);
 }
 
+static void only_a_device_that_differs_may_turn_a_rare_tie(void **state)
+{
+    (void)state;
+    static const struct {
+        cria_rounding flaw;
+        int tied_tokens;
+        bool trusted;
+    } cases[] = {{CRIA_ROUNDING_QUOTIENTS, 3, true},
+                 {CRIA_ROUNDING_QUOTIENTS, 30, false},
+                 {CRIA_ROUNDING_SAME, 3, false}};
+    for (size_t i = 0; i < CRIA_COUNT(cases); i++) {
+        cria_device device;
+        flaw = cases[i].flaw;
+        tied_tokens = cases[i].tied_tokens;
+        assert_int_equal(check(&device, false), CRIA_OK);
+        assert_int_equal(device.choices.ops[CRIA_OP_ROUTE] == CRIA_TRUST_ALL, cases[i].trusted);
+    }
+    tied_tokens = 0;
+}
+
 /* Q4_0 to Q8_0 start with their scale, and the K types' are where the format's description says. */
 static void faint_blocks_have_denormal_scales(void **state)
 {
@@ -191,6 +229,7 @@ int main(void)
         cmocka_unit_test(a_sound_device_is_exact),
         cmocka_unit_test(a_rare_difference_is_found_and_costs_only_exactness),
         cmocka_unit_test(a_device_that_flushes_f16_denormals_is_not_close_enough),
+        cmocka_unit_test(only_a_device_that_differs_may_turn_a_rare_tie),
         cmocka_unit_test(faint_blocks_have_denormal_scales),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,8 +11,6 @@
 /* Half floats go to the matrix units from 256 rows and columns, but never in a router. */
 static const cria_probe_limits LARGE = {512, 256, 259, 4, 2}, FAINT = {512, 256, 35, 4, 2, true};
 
-enum { FATAL_OPENINGS = 3 };
-
 static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
                              const cria_probe_limits *limits, cria_error *err)
 {
@@ -24,6 +22,10 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
         return CRIA_OK;
     while (same->shape != added->shape) same++;
     c->count += same == added;
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    c->kinds[op.kind] = true;
+    for (int m = cria_op_matrices(&op, matrices); m-- > 0;)
+        c->types[matrices[m]->tensor->type->type] = true;
     return CRIA_OK;
 }
 
@@ -57,24 +59,23 @@ static bool is_failure(const cria_checker *c, int verdict)
            (verdict == CRIA_CLOSE && !c->device->differs);
 }
 
-/* Why the device is not to be used at all, or NULL. */
-static const char *find_ruin(const cria_checker *c)
+static bool is_ruined(const cria_checker *c)
 {
-    const int ends = cria_verdict(&c->verdicts, CRIA_OPENINGS);
-    if (cria_is_settled(ends) && ends >= FATAL_OPENINGS)
-        return "was compiling its kernels when the last few starts ended";
-    return is_failure(c, cria_verdict(&c->verdicts, cria_basics_key(c)))
-               ? "fails even with its basic kernels"
-               : NULL;
+    return is_failure(c, cria_verdict(&c->verdicts, cria_basics_key(c)));
 }
 
 /* Takes a type a step on its way: through the tile shapes, to the plain kernel. Each step could
- * cost more starts after a fatal failure, so that skips the shapes. */
+ * cost more starts after a fatal failure, so that skips the shapes. One that won on speed gives
+ * way to the first, which had passed. */
 static bool distrust_type(cria_checker *c, const cria_type_info *info, int verdict)
 {
     cria_kernel_choices *choices = &c->device->choices;
     const cria_type type = info->type;
     if (choices->products[type] != CRIA_TRUST_ALL) return false;
+    if (choices->tiles[type] && !c->retiled[type]) {
+        choices->tiles[type] = 0;
+        return c->retiled[type] = true;
+    }
     c->retiled[type] = verdict != CRIA_FATAL && info->form != CRIA_FORM_FLOAT &&
                        choices->tiles[type] + 1 < c->device->tile_shapes;
     choices->tiles[type] = c->retiled[type] ? choices->tiles[type] + 1 : 0;
@@ -142,10 +143,13 @@ static cria_status settle(cria_checker *c, cria_error *err)
         if (!device->differs) device->differs = cria_rounding_words((cria_rounding)rounding);
         device->plain_kernels |=
             device->driver->compiles_late && is_failure(c, cria_verdict(&c->verdicts, CRIA_BASICS));
-        if (find_ruin(c)) return cria_fail(err, CRIA_IO, "%s %s", device->name, find_ruin(c));
+        if (is_ruined(c))
+            return cria_fail(err, CRIA_IO, "%s fails even with its basic kernels", device->name);
         if (c->options.portable) CRIA_TRY(cria_require_exactness(device, err));
         if (distrust_one(c)) continue;
         if (c->recalls || !cria_has_work(c)) return CRIA_OK;
+        if (c->options.checking && !c->sharing) c->options.checking(device->name);
+        c->options.checking = NULL;
         CRIA_TRY(cria_judge_some(c, err));
     }
 }
@@ -186,6 +190,7 @@ static cria_status check(cria_checker *c, const cria_plan *plan, cria_error *fau
             c, cria_choose_tiles(c->device, plan, &c->options, &c->verdicts, err), err));
     CRIA_TRY(settle(c, err));
     c->device->unchecked = cria_has_work(c);
+    if (!c->recalls) cria_judge_end(c);
     report(c, faults);
     return CRIA_OK;
 }
@@ -204,7 +209,7 @@ static cria_status run_checker(cria_checker c, const cria_plan *plan, cria_error
     cria_error faults = {""};
     cria_verdicts_open(&c.verdicts, device, c.options.kernel_folder);
     const cria_status status = check(&c, plan, &faults, err);
-    if (find_ruin(&c)) add_remedy(&c, err);
+    if (is_ruined(&c)) add_remedy(&c, err);
     if (status == CRIA_NO_MEMORY) /* Not for the model's sake, so no flag would help. */
         cria_error_set(err,
                        "memory ran out in checking %s, which has %.0f MiB to spare; close other "

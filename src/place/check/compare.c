@@ -163,8 +163,10 @@ static bool is_same(float a, float b)
 
 static void score_columns(cria_score *score, const cria_trial *t, size_t first, size_t end)
 {
-    double errors = 0, squares = 0;
-    for (size_t row = 0; row < (size_t)t->count * row_width(t); row += row_width(t))
+    double all_errors = 0, all_squares = 0;
+    int strays = 0;
+    for (size_t row = 0; row < (size_t)t->count * row_width(t); row += row_width(t)) {
+        double errors = 0, squares = 0;
         for (size_t at = row + first; at < row + end; at++) {
             const double want = t->want[at], error = t->whole[at] - want;
             score->steady &= is_same(t->whole[at], t->split[at]);
@@ -173,13 +175,18 @@ static void score_columns(cria_score *score, const cria_trial *t, size_t first, 
             score->exact = false;
             errors += error * error;
         }
-    const double relative = errors == 0 ? 0 : sqrt(errors / squares);
+        strays += !(sqrt(errors) <= CRIA_FLOAT_TOLERANCE * sqrt(squares));
+        all_errors += errors;
+        all_squares += squares;
+    }
+    score->strays = CRIA_MAX(score->strays, strays);
+    const double relative = all_errors == 0 ? 0 : sqrt(all_errors / all_squares);
     if (isnan(relative) || relative > score->error) score->error = relative; /* NaN is worst. */
 }
 
 cria_score cria_trial_score(const cria_trial *t, int first, int end)
 {
-    cria_score score = {0, true, true};
+    cria_score score = {.exact = true, .steady = true};
     size_t column = 0;
     for (int i = 0; i < end; i++) {
         const size_t width = (size_t)t->plan.values[t->checks[i]].width;

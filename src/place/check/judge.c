@@ -7,11 +7,32 @@
 
 enum { BASIC_TOKENS = 9, TOGETHER = CRIA_TRIAL_CHECKS / 2 /* A probe has at most two outputs. */ };
 
+/* A driver's compiler may crash. It may also take so long that the user gives up, which is no
+ * kernel's fault. So this many starts may end in opening the device before that casts suspicion. */
+enum { EXCUSED_ENDS = 2 };
+
+enum { TIED_TOKENS = 4 }; /* One id may come this often among a trial's tokens. */
+
 /* Plain kernels give the CPU's bits under either arithmetic. */
 static bool may_differ(const cria_checker *c, const cria_probe *p)
 {
     return !c->options.portable && !cria_device_runs_plainly(c->device, &p->op) &&
            cria_op_may_differ(&p->op);
+}
+
+/* Where kernels are compiled late, some are compiled for a plan's whole set of ops or types. So a
+ * verdict holds only for that set, whose probes then run together on the model's own kernels. A
+ * software driver would take too long over that. */
+static uint64_t hash_company(const cria_checker *c, uint64_t seed)
+{
+    const cria_device *device = c->device;
+    if (!device->driver->compiles_late || device->kind == CRIA_DEVICE_SOFTWARE) return seed;
+    seed = XXH3_64bits_withSeed(c->kinds, sizeof c->kinds, seed);
+    seed = XXH3_64bits_withSeed(c->types, sizeof c->types, seed);
+    seed = XXH3_64bits_withSeed(device->choices.ops, sizeof device->choices.ops, seed);
+    seed = XXH3_64bits_withSeed(device->choices.products, sizeof device->choices.products, seed);
+    const cria_type stored[] = {c->options.key_type->type, c->options.value_type->type};
+    return XXH3_64bits_withSeed(stored, sizeof stored, seed);
 }
 
 static uint64_t key_of(const cria_checker *c, const cria_probe *p)
@@ -27,7 +48,7 @@ static uint64_t key_of(const cria_checker *c, const cria_probe *p)
     /* Each instruction set packs weights in its own way. */
     const char *isa = !c->sharing ? NULL : c->options.isa ? c->options.isa : "best";
     const uint64_t seed = isa ? XXH3_64bits_withSeed(isa, strlen(isa), p->shape) : p->shape;
-    return XXH3_64bits_withSeed(how, sizeof how, seed);
+    return XXH3_64bits_withSeed(how, sizeof how, hash_company(c, seed));
 }
 
 int cria_verdict_on(const cria_checker *c, const cria_probe *p)
@@ -57,6 +78,9 @@ static int judge(const cria_checker *c, const cria_probe *p, cria_score score)
     if (!score.steady) return CRIA_WRONG;
     if (score.exact || (may_differ(c, p) && score.error <= CRIA_MATRIX_UNIT_TOLERANCE))
         return CRIA_RIGHT;
+    /* Another rounding can turn a near tie. */
+    const bool chooses = op.kind == CRIA_OP_ROUTE || op.kind == CRIA_OP_SELECT;
+    if (chooses && c->device->differs && score.strays <= TIED_TOKENS) return CRIA_CLOSE;
     const double tolerance = has_codes ? CRIA_CODE_TOLERANCE : CRIA_FLOAT_TOLERANCE;
     return score.error <= tolerance ? CRIA_CLOSE : CRIA_WRONG;
 }
@@ -68,18 +92,29 @@ static bool set_all(cria_checker *c, const uint64_t *keys, int count, int verdic
     return true;
 }
 
-/* A driver's compiler may crash. It may also take so long that the user gives up, which is no
- * kernel's fault, so such ends are only counted. */
+static int count_ends(const cria_checker *c)
+{
+    const int ends = cria_verdict(&c->verdicts, CRIA_OPENINGS);
+    return cria_is_settled(ends) ? ends : 0;
+}
+
+void cria_judge_end(cria_checker *c)
+{
+    if (!count_ends(c)) return;
+    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, 0);
+    cria_verdicts_save(&c->verdicts);
+}
+
 static cria_status open_device(cria_checker *c, cria_backend **out, const cria_trial *t,
                                cria_error *err)
 {
     cria_device device = cria_as_if_small(cria_with_basics(*c->device));
     device.restless = true;
-    const int ends = cria_verdict(&c->verdicts, CRIA_OPENINGS);
-    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, cria_is_settled(ends) ? ends + 1 : 1);
+    const int ends = count_ends(c);
+    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, CRIA_MIN(ends + 1, EXCUSED_ENDS));
     cria_verdicts_save(&c->verdicts);
     const cria_status status = cria_device_open(out, &device, &t->plan, &t->options, err);
-    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, 0);
+    cria_verdict_set(&c->verdicts, CRIA_OPENINGS, ends);
     return status;
 }
 
@@ -88,11 +123,12 @@ static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *key
                              int if_fatal, cria_error *err)
 {
     const int before = cria_verdict(&c->verdicts, keys[0]);
+    const int meanwhile = cria_verdict_meanwhile(before, if_fatal);
     cria_backend *backend;
     CRIA_TRY(cria_trial_expect(t, err));
+    if (count_ends(c) >= EXCUSED_ENDS) set_all(c, keys, count, meanwhile);
     cria_status status = open_device(c, &backend, t, err);
-    if (!set_all(c, keys, count, cria_verdict_meanwhile(before, if_fatal)))
-        status = cria_fail_memory(err);
+    if (!set_all(c, keys, count, meanwhile)) status = cria_fail_memory(err);
     if (status == CRIA_OK) {
         cria_verdicts_save(&c->verdicts);
         status = cria_trial_run(t, backend, err);

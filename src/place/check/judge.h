@@ -12,7 +12,7 @@ enum {
     CRIA_BASICS = 0 << 8,       /* As a probe: the kernels that every trial needs, */
     CRIA_PLAIN_BASICS = 1 << 8, /* and their plain builds. */
     CRIA_ROUNDING = 2 << 8,     /* A cria_rounding. */
-    CRIA_OPENINGS = 3 << 8, /* How many starts in a row have ended while they opened the device. */
+    CRIA_OPENINGS = 3 << 8, /* Starts that ended in opening the device, since one got through. */
 };
 
 typedef struct cria_checker {
@@ -21,7 +21,8 @@ typedef struct cria_checker {
     cria_verdicts verdicts;
     cria_probe *probes;
     size_t count, capacity;
-    bool retiled[CRIA_TYPE_LIMIT]; /* Its tile shape is the next after one that failed. */
+    bool kinds[CRIA_OP_KINDS], types[CRIA_TYPE_LIMIT]; /* Of the probes' ops and matrices. */
+    bool retiled[CRIA_TYPE_LIMIT]; /* Its tile shape stands in for one that failed. */
     bool recalls;                  /* It runs nothing. */
     bool sharing;                  /* Its probes are experts, which live in the machine's memory. */
     bool works;                    /* The basic kernels have just run, and were right. */
@@ -40,6 +41,9 @@ bool cria_has_work(const cria_checker *c);
 
 /* Gives verdicts on the next few of those. */
 cria_status cria_judge_some(cria_checker *c, cria_error *err);
+
+/* Notes that a start has got through the check. */
+void cria_judge_end(cria_checker *c);
 
 /* Passes `status` on, but for a failure to run that has left the device in order. */
 cria_status cria_judge_recover(cria_checker *c, cria_status status, cria_error *err);

@@ -6,11 +6,13 @@
 #include "base/os/clock.h"
 #include "place/check/probe.h"
 
-enum { TYPES = 4, PILOT_TOKENS = 16, MOST_TOKENS = 512, RUNS = 3, EXPERTS = 16 };
+enum { TYPES = 4, PILOT_TOKENS = 16, PILOTS = 3, MOST_TOKENS = 512, MOST_RUNS = 32, EXPERTS = 16 };
 
-static const double SECONDS = 0.5; /* For all of it. No shape is begun after that. */
-static const double COMPILING = 3; /* Seconds more, for opening with each shape's kernels. */
-static const double WORTH = 0.97;  /* A shape must beat the best so far by more than noise. */
+/* Seconds. Compiling counts towards neither, since a driver may take far longer over that. */
+static const double EACH_SHAPE = 0.1; /* In which a GPU's clock also rises. */
+static const double LONGEST_RUN = 0.5;
+
+static const double WORTH = 0.97; /* A shape must beat the best so far by more than noise. */
 
 typedef struct entrant {
     cria_type type;
@@ -24,7 +26,7 @@ typedef struct race {
     cria_trial trial;
     entrant entrants[TYPES];
     int count;
-    double deadline;
+    bool too_slow; /* To time any more shapes. */
 } race;
 
 /* Multiply-adds a token. */
@@ -91,17 +93,26 @@ static cria_status run(const cria_trial *t, cria_backend *backend, int tokens, c
     return cria_backend_run(backend, &(cria_batch){&span, 1, .hidden = t->whole}, err);
 }
 
-/* A short run shows whether there is time for whole ones. The first of each loads kernels. */
+/* Short runs show whether there is time for whole ones. The first loads kernels, and another
+ * program may hold up any. */
+static cria_status pilot(race *r, cria_backend *backend, cria_error *err)
+{
+    r->too_slow = true;
+    for (int i = 0; i < PILOTS && r->too_slow; i++) {
+        const double began = cria_clock();
+        CRIA_TRY(run(&r->trial, backend, PILOT_TOKENS, err));
+        r->too_slow =
+            (cria_clock() - began) * r->trial.options.max_tokens / PILOT_TOKENS > LONGEST_RUN;
+    }
+    return CRIA_OK;
+}
+
 static cria_status time_shape(race *r, cria_backend *backend, int shape, cria_error *err)
 {
-    const int tokens = r->trial.options.max_tokens;
-    CRIA_TRY(run(&r->trial, backend, PILOT_TOKENS, err));
-    const double began = cria_clock();
-    CRIA_TRY(run(&r->trial, backend, PILOT_TOKENS, err));
-    const double now = cria_clock();
-    if (now + (now - began) * RUNS * tokens / PILOT_TOKENS > r->deadline) r->deadline = now;
-    for (int i = 0; i < RUNS && r->deadline > now; i++) {
-        CRIA_TRY(run(&r->trial, backend, tokens, err));
+    CRIA_TRY(pilot(r, backend, err));
+    const double deadline = cria_clock() + EACH_SHAPE;
+    for (int i = 0; !r->too_slow && i < MOST_RUNS && (i == 0 || cria_clock() < deadline); i++) {
+        CRIA_TRY(run(&r->trial, backend, r->trial.options.max_tokens, err));
         for (entrant *e = r->entrants; e < r->entrants + r->count; e++) {
             const double seconds = backend->profile[e->op].seconds;
             if (seconds >= e->seconds * (e->best == shape ? 1 : WORTH)) continue;
@@ -115,18 +126,11 @@ static cria_status time_shape(race *r, cria_backend *backend, int shape, cria_er
 static cria_status time_shapes(race *r, cria_device device, cria_error *err)
 {
     cria_status status = build(r);
-    double spare = COMPILING;
-    r->deadline = cria_clock() + SECONDS;
-    for (int shape = 0; shape < device.tile_shapes; shape++) {
+    for (int shape = 0; shape < device.tile_shapes && status == CRIA_OK && !r->too_slow; shape++) {
         cria_backend *backend;
-        const double began = cria_clock();
-        if (status != CRIA_OK || began >= r->deadline) break;
         for (int i = 0; i < r->count; i++)
             device.choices.tiles[r->entrants[i].type] = (uint8_t)shape;
         CRIA_TRY(cria_device_open(&backend, &device, &r->trial.plan, &r->trial.options, err));
-        const double excused = fmin(cria_clock() - began, spare);
-        r->deadline += excused;
-        spare -= excused;
         status = time_shape(r, backend, shape, err);
         backend->calls->close(backend);
     }

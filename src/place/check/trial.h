@@ -59,8 +59,9 @@ void cria_trial_keep_in_ram(cria_trial *t);
 
 typedef struct cria_score {
     double error; /* Relative RMS, of the worst value. */
-    bool exact;   /* The CPU's bits, but for those of a NaN. */
-    bool steady;  /* The same bits in one batch, and in many with drafts, forks and an export. */
+    int strays;  /* The most tokens, of one value, that are off by more than a float's tolerance. */
+    bool exact;  /* The CPU's bits, but for those of a NaN. */
+    bool steady; /* The same bits in one batch, and in many with drafts, forks and an export. */
 } cria_score;
 
 /* Ends the plan, and runs it on the CPU. The caller sets `past`, `count` and the cache types. */

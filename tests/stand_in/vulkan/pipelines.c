@@ -1,4 +1,5 @@
 /* Has the real driver compile shaders and run them. */
+#include <fnmatch.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -91,6 +92,8 @@ static VkResult create(VkDevice handle, VkPipelineCache cache, VkComputePipeline
         LOCKED;
         trace(device_of(handle), "compile %s", title);
     }
+    p->quick = control("QUICK") && fnmatch(control("QUICK"), title, 0) == 0;
+    if (control("COMPILE_TIME")) usleep((useconds_t)(number("COMPILE_TIME") * 1e6));
     if (control("IDLE")) return VK_SUCCESS;
     if (!control("LISTINGS")) return compile(handle, cache, info, p);
     (void)snprintf(path, sizeof path, "%s/%s", control("LISTINGS"), title);
@@ -154,6 +157,6 @@ void run_launch(const queue *q, const launch *l)
         else run_alone(d, l);
     }
     d->clock += control("GROUP_TIME")
-                    ? groups * number("GROUP_TIME")
+                    ? groups * number("GROUP_TIME") / (l->pipeline->quick ? 10 : 1)
                     : (nanoseconds() - start) * (control("SLOWER") ? number("SLOWER") : 1);
 }

@@ -72,6 +72,12 @@ CALL(void, GetPhysicalDeviceProperties2)
     static const uint32_t address[4] = {0, 0xe0};
     REAL(GetPhysicalDeviceProperties2)(physical, out);
     shim_vkGetPhysicalDeviceProperties(physical, &out->properties);
+    VkPhysicalDeviceVulkan12Properties *v12 =
+        find_link(out, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES);
+    if (v12 && number("FLUSH") == 16) { /* Or else shaders would not leave those to it. */
+        v12->shaderDenormPreserveFloat16 = VK_TRUE;
+        v12->denormBehaviorIndependence = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+    }
     hide_features(out);
     VkPhysicalDeviceVulkan11Properties *v11 =
         find_link(out, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES);

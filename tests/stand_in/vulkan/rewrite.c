@@ -10,10 +10,16 @@ static uint32_t floats_in(const rewriting *r, const uint32_t *type)
     return OP(type) == TYPE_FLOAT && type[2] == 32;
 }
 
+static bool is_double(const rewriting *r, const uint32_t *type)
+{
+    return OP(type) == TYPE_VECTOR ? is_double(r, r->defined[type[2]]) : type[2] == 64;
+}
+
 /* The bits of the least number that the instruction's result keeps, or 0 if it keeps all. */
 static uint32_t least_kept(const rewriting *r, const uint32_t *i)
 {
-    const bool widens = OP(i) == F_CONVERT || (OP(i) == EXT_INST && i[4] == UNPACK_HALVES),
+    const bool widens = (OP(i) == F_CONVERT && !is_double(r, type_of(r, i[3]))) ||
+                        (OP(i) == EXT_INST && i[4] == UNPACK_HALVES),
                rounds = OP(i) == F_ADD || OP(i) == F_SUB || OP(i) == F_MUL ||
                         OP(i) == VECTOR_TIMES_SCALAR;
     if (!(widens || rounds) || !floats_in(r, r->defined[i[1]])) return 0;

@@ -11,17 +11,18 @@
  *   CRIA_SHIM_HIDE             extensions, and features in pose.c, that it lacks, between commas
  *   CRIA_SHIM_SLOWER           how many times as fast as the host's its clock runs, such as 0.01
  *   CRIA_SHIM_GROUP_TIME       or else, the nanoseconds that each workgroup adds to its clock
+ *   CRIA_SHIM_QUICK            a shell pattern for "NAME CONSTANT...": these add a tenth of that
+ *   CRIA_SHIM_COMPILE_TIME     seconds more that each pipeline takes to compile
  *   CRIA_SHIM_IDLE             1: no shader is compiled or run
  *   CRIA_SHIM_GRID             the most groups along each axis of a dispatch
  *   CRIA_SHIM_FAIL_ALLOCATION  N: the Nth allocation fails
  *   CRIA_SHIM_LOSE_AT          N: the Nth dispatch to run loses its device
  *   CRIA_SHIM_LOSE_WITH        a file: so does any dispatch, once that exists
  *   CRIA_SHIM_FLUSH            16: denormal halves are read as 0; 32: denormal results become 0
- *   CRIA_SHIM_SPOIL            a shell pattern: kernels with such a name negate the floats they
- * store CRIA_SHIM_WATCH            1: judge what dispatches touch, as in watch.c; 2: shared memory
- * too CRIA_SHIM_TRACE            a file that gets a line for each event; see tests/e2e/commands.py
- *   CRIA_SHIM_LISTINGS         a folder that gets each pipeline's statistics and code. Nothing
- * runs. */
+ *   CRIA_SHIM_SPOIL            a shell pattern: such kernels negate the floats that they store
+ *   CRIA_SHIM_WATCH            1: judge what dispatches touch, as in watch.c; 2: shared memory too
+ *   CRIA_SHIM_TRACE            a file that gets a line for each event; see tests/e2e/commands.py
+ *   CRIA_SHIM_LISTINGS         a folder for each pipeline's statistics and code; nothing runs */
 #pragma once
 
 #include <pthread.h>
@@ -88,6 +89,7 @@ typedef struct VkBuffer_T {
 typedef struct VkPipeline_T {
     VkPipeline real;
     char name[64];
+    bool quick;
 } pipeline;
 
 struct VkQueryPool_T {
