@@ -37,9 +37,9 @@ typedef struct cria_device {
     char features[160];  /* For a bug report: whatever chooses among its kernels. */
     int architecture;    /* For CUDA and ROCm, of the code that it runs: 89 for sm_89, or 1151. */
     int multiprocessors; /* SMs, Xe cores or pairs of Radeon's compute units. May be a guess. */
-    /* For Vulkan. A subgroup has `lanes`, or `matrix_lanes` where it multiplies matrices. The first
-     * is 1 on a device that runs only plain kernels. A group may use `shared_memory` bytes. */
-    uint32_t lanes, matrix_lanes, shared_memory;
+    /* For Vulkan. A subgroup has `lanes`, which is 1 on a device that runs only plain kernels. A
+     * group may use `shared_memory` bytes. */
+    uint32_t lanes, shared_memory;
     bool slow_dot; /* Its driver emulates the integer dot product. */
     cria_matrix_shape int8_matrices, f16_matrices; /* With sums of 32 bits. */
     uint8_t uuid[16]; /* The same under every driver that reaches this GPU. */

@@ -137,10 +137,9 @@ static cria_vulkan_traits expect(model device, const char *want)
     char got[100];
     posed = device;
     cria_vulkan_describe(&vk, 0, &d, &traits);
-    (void)snprintf(got, sizeof got, "%d units; %u lanes; %ux%ux%u and %ux%ux%u on %u",
-                   d.multiprocessors, d.lanes, d.int8_matrices.m, d.int8_matrices.n,
-                   d.int8_matrices.k, d.f16_matrices.m, d.f16_matrices.n, d.f16_matrices.k,
-                   d.matrix_lanes);
+    (void)snprintf(got, sizeof got, "%d units; %u lanes; %ux%ux%u and %ux%ux%u", d.multiprocessors,
+                   d.lanes, d.int8_matrices.m, d.int8_matrices.n, d.int8_matrices.k,
+                   d.f16_matrices.m, d.f16_matrices.n, d.f16_matrices.k);
     assert_null(d.lacks);
     assert_string_equal(got, want);
     assert_true(device.is_integrated || (d.total == 8ull << 30 && traits.card_heap == 1));
@@ -158,13 +157,13 @@ static void radeons_have_matrices_from_rdna3_on(void **state)
                     40,
                     {HALVES(16, 16, 16), SHAPE(16, 16, 16, U8, U32), SHAPE(16, 16, 16, I8, I32)},
                     true};
-    expect(radeon, "20 units; 32 lanes; 16x16x16 and 16x16x16 on 32");
+    expect(radeon, "20 units; 32 lanes; 16x16x16 and 16x16x16");
     radeon.driver = VK_DRIVER_ID_AMD_PROPRIETARY;
-    expect(radeon, "20 units; 32 lanes; 16x16x16 and 16x16x16 on 32");
+    expect(radeon, "20 units; 32 lanes; 16x16x16 and 16x16x16");
     radeon.mixed_dot = false;
-    expect(radeon, "20 units; 32 lanes; 0x0x0 and 0x0x0 on 32");
+    expect(radeon, "20 units; 32 lanes; 0x0x0 and 0x0x0");
     expect((model){CRIA_VENDOR_AMD, VK_DRIVER_ID_MESA_RADV, 64, 64, 7},
-           "4 units; 64 lanes; 0x0x0 and 0x0x0 on 64");
+           "4 units; 64 lanes; 0x0x0 and 0x0x0");
 }
 
 static void the_largest_shape_that_fits_is_taken(void **state)
@@ -177,10 +176,10 @@ static void the_largest_shape_that_fits_is_taken(void **state)
                   128,
                   {HALVES(16, 8, 8), HALVES(16, 16, 16), SHAPE(8, 8, 32, I8, I32),
                    SHAPE(16, 16, 32, I8, I32), SHAPE(32, 16, 32, I8, I32)}};
-    expect(card, "128 units; 32 lanes; 16x16x32 and 16x16x16 on 32");
+    expect(card, "128 units; 32 lanes; 16x16x32 and 16x16x16");
     card.shapes[2].scope = 2;
     card.shapes[5].saturates = true;
-    expect(card, "128 units; 32 lanes; 8x8x32 and 16x8x8 on 32");
+    expect(card, "128 units; 32 lanes; 8x8x32 and 16x8x8");
 }
 
 static void intel_gives_each_lane_a_column(void **state)
@@ -188,10 +187,10 @@ static void intel_gives_each_lane_a_column(void **state)
     (void)state;
     expect((model){CRIA_VENDOR_INTEL, VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, 8, 32,
                    .shapes = {HALVES(8, 8, 16), SHAPE(8, 8, 32, I8, I32)}},
-           "24 units; 16 lanes; 8x8x32 and 8x8x16 on 8");
+           "24 units; 8 lanes; 8x8x32 and 8x8x16");
     expect((model){CRIA_VENDOR_INTEL, VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, 16, 32,
                    .shapes = {HALVES(8, 16, 16), SHAPE(8, 16, 32, I8, I32)}},
-           "24 units; 16 lanes; 8x16x32 and 8x16x16 on 16");
+           "24 units; 16 lanes; 8x16x32 and 8x16x16");
 }
 
 static void matrices_that_mesa_may_emulate_are_left_alone(void **state)
@@ -203,18 +202,18 @@ static void matrices_that_mesa_may_emulate_are_left_alone(void **state)
                     32,
                     .shapes = {HALVES(8, 16, 16)},
                     .is_integrated = true};
-    expect(laptop, "8 units; 16 lanes; 0x0x0 and 0x0x0 on 16");
+    expect(laptop, "8 units; 8 lanes; 0x0x0 and 0x0x0");
     laptop.fewest_lanes = 16;
-    expect(laptop, "8 units; 16 lanes; 0x0x0 and 8x16x16 on 16");
+    expect(laptop, "8 units; 16 lanes; 0x0x0 and 8x16x16");
 }
 
 static void without_extensions_or_with_wider_subgroups_it_is_plain(void **state)
 {
     (void)state;
     expect((model){0x106b, VK_DRIVER_ID_MOLTENVK, 32, 32, .lacks_extensions = true},
-           "24 units; 1 lanes; 0x0x0 and 0x0x0 on 1");
+           "24 units; 1 lanes; 0x0x0 and 0x0x0");
     expect((model){0x5143, VK_DRIVER_ID_MESA_TURNIP, 128, 128, .shapes = {HALVES(16, 16, 16)}},
-           "24 units; 1 lanes; 0x0x0 and 0x0x0 on 1");
+           "24 units; 1 lanes; 0x0x0 and 0x0x0");
 }
 
 /* Each can keep the denormals of 16 and 32 bits, but not those of 64. */
@@ -226,9 +225,8 @@ static void modes_that_depend_on_another_width_are_not_asked_for(void **state)
                                [VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE] = 0};
     for (uint32_t i = 0; i < CRIA_COUNT(widths); i++) {
         const model device = {.fewest_lanes = 32, .most_lanes = 32, .independence = i};
-        assert_int_equal(
-            expect(device, "24 units; 32 lanes; 0x0x0 and 0x0x0 on 32").floats.denormals,
-            widths[i]);
+        assert_int_equal(expect(device, "24 units; 32 lanes; 0x0x0 and 0x0x0").floats.denormals,
+                         widths[i]);
     }
 }
 

@@ -12,7 +12,7 @@ enum { SHORT_FOLD = 64 << 10 };    /* Floats: sixteen trips to the cache for one
 static u32 shared_bytes(const cria_device *device, cria_gpu_heads heads, u32 queries, u32 run)
 {
     const cria_matrix_shape matrices = device->f16_matrices;
-    const u32 lanes = device->matrix_lanes, width = heads.value_size <= 64 ? 64 : 128;
+    const u32 lanes = device->lanes, width = heads.value_size <= 64 ? 64 : 128;
     const u32 panel = CRIA_MAX(lanes * width / GPU_SEGMENT, matrices.m);
     const u32 keys = lanes * (run + 1), values = lanes * run * 8 / panel * (panel / 8 | 1);
     const u32 block = CRIA_MAX(CRIA_MAX(keys, values), matrices.m * matrices.n / 4);
@@ -24,7 +24,7 @@ static u32 shared_bytes(const cria_device *device, cria_gpu_heads heads, u32 que
  * whose lanes have fewer registers. */
 static u32 most_queries(const cria_device *device, cria_gpu_heads heads)
 {
-    const u32 sums = device->matrix_lanes >= 32 ? 160 : 64;
+    const u32 sums = device->lanes >= 32 ? 160 : 64;
     const u32 queries = sums / (1 + CRIA_CEIL_DIV(heads.value_size, GPU_SEGMENT));
     return CRIA_MIN(queries, MOST_QUERIES) / 16 * 16;
 }
@@ -42,7 +42,7 @@ static bool fits(const cria_device *device, cria_gpu_heads heads, u32 queries, u
 static bool fit_matrices(const cria_device *device, cria_gpu_heads heads, bool many, u32 *constants)
 {
     const cria_matrix_shape matrices = device->f16_matrices;
-    if (!matrices.m || matrices.m > device->matrix_lanes || heads.value_size > WIDEST_VALUES ||
+    if (!matrices.m || matrices.m > device->lanes || heads.value_size > WIDEST_VALUES ||
         !fits(device, heads, matrices.n, 2))
         return false;
     u32 queries = many ? CRIA_MAX(most_queries(device, heads), matrices.n) : matrices.n;

@@ -86,13 +86,12 @@ static const cria_shader *find_shader(const char *variant)
 }
 
 /* 1 for the plain build. */
-static uint32_t choose_lanes(const cria_gpu_device *d, const cria_shader *shader,
-                             const cria_variant *variant)
+static uint32_t choose_lanes(const cria_gpu_device *d, const cria_variant *variant)
 {
     if (variant->plain || d->info.plain_kernels || d->info.lanes == 1) return 1;
     if (variant->lanes >= d->traits.fewest_lanes && variant->lanes <= d->traits.most_lanes)
         return variant->lanes;
-    return shader->plain.words ? d->info.lanes : d->info.matrix_lanes;
+    return d->info.lanes;
 }
 
 static int create_pipeline(cria_gpu_device *d, VkShaderModule module, const cria_variant *variant,
@@ -143,7 +142,7 @@ static int make_pipeline(cria_gpu_device *d, const cria_variant *variant, VkPipe
     *out = VK_NULL_HANDLE;
     const cria_shader *shader = find_shader(variant->name);
     if (!shader) return VK_ERROR_FEATURE_NOT_PRESENT;
-    const uint32_t lanes = choose_lanes(d, shader, variant);
+    const uint32_t lanes = choose_lanes(d, variant);
     const cria_spirv built = lanes > 1 ? shader->full : shader->plain;
     if (!built.words) return VK_ERROR_FEATURE_NOT_PRESENT;
 

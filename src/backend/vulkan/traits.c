@@ -138,17 +138,18 @@ static bool runs_full_shaders(const facts *f)
            f->has.v12.vulkanMemoryModel && f->has.v12.vulkanMemoryModelDeviceScope;
 }
 
-/* RDNA's own width is 32. Intel's GPUs have twice the registers for each of 16 lanes as of 32. */
+/* RDNA's own width is 32. Only Intel's narrowest subgroups give a lane 128 registers, which most
+ * shaders need, and only they suit its matrix units, which give each lane a column. */
 static void find_lanes(cria_device *device, cria_vulkan_traits *out, const facts *f)
 {
     const bool chooses = f->has.subgroups.subgroupSizeControl &&
                          f->subgroups.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
-    const uint32_t wanted = device->vendor == CRIA_VENDOR_INTEL ? 16 : 32;
+    const uint32_t wanted = device->vendor == CRIA_VENDOR_INTEL ? 8 : 32;
     out->fewest_lanes = chooses ? f->subgroups.minSubgroupSize : f->v11.subgroupSize;
     out->most_lanes = chooses ? f->subgroups.maxSubgroupSize : f->v11.subgroupSize;
     const uint32_t lanes = CRIA_MIN(CRIA_MAX(wanted, out->fewest_lanes), out->most_lanes);
     const bool full = runs_full_shaders(f) && lanes >= FEWEST_LANES && lanes <= MOST_LANES;
-    device->lanes = device->matrix_lanes = full ? lanes : 1;
+    device->lanes = full ? lanes : 1;
 }
 
 /* AMD's own driver does so before RDNA 3, which is the first to have this dot product. Some
@@ -251,10 +252,6 @@ void cria_vulkan_describe(const cria_vulkan *vk, int number, cria_device *device
     find_lanes(device, out, &f);
     if (cria_has_matrix_shaders && has_matrix_units(device, &f))
         find_matrices(device, &f, vk, physical);
-    /* Intel's matrix units give each lane a column. */
-    const uint32_t columns = CRIA_MAX(device->int8_matrices.n, device->f16_matrices.n);
-    if (device->vendor == CRIA_VENDOR_INTEL && columns >= out->fewest_lanes)
-        device->matrix_lanes = columns;
     device->slow_dot = !f.dot.integerDotProduct4x8BitPackedSignedAccelerated &&
                        f.v12.driverID != VK_DRIVER_ID_MESA_LLVMPIPE; /* Which is for testing it. */
     device->tile_shapes = cria_vulkan_count_tile_shapes(device);
