@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from e2e.commands import hazards, read_events
-from e2e.gpus import ON_GPU, PORTABLE, WithShim
+from e2e.gpus import ON_GPU, PORTABLE, WithShim, manifest, recent_root
 from e2e.stored_state import STORED
 from triangle.tiny import Tiny, relative_rms
 
@@ -12,9 +12,9 @@ MODEL = STORED / "attention" / "model.gguf"
 IDS = range(40, 60)
 
 
-def run_with(cria, tiny, folder, *flags, model=MODEL, **controls):
+def run_with(cria, tiny, folder, *flags, model=MODEL, drivers=(), **controls):
     """Returns the logits and the log of a first start."""
-    gpu, logs = WithShim(cria, **controls), []
+    gpu, logs = WithShim(cria, *drivers, **controls), []
     env = {"XDG_CACHE_HOME": str(folder), "MESA_SHADER_CACHE_DIR": cria.env["XDG_CACHE_HOME"]}
     logged = Tiny(lambda *args: logs.append(gpu(*args, env=env).stderr), tiny.root)
     return logged.logits(model, IDS, *ON_GPU, *flags), logs[0]
@@ -41,6 +41,15 @@ def test_a_slow_compiler_leaves_time_for_every_tile_shape(cria, tmp_path):
     controls = {"idle": 1, "group_time": 1000, "quick": "tiles 128 64 32 *", "compile_time": 1}
     gpu = WithShim(cria, kind="integrated", **controls)
     assert gpu.drive("tile_race", tmp_path).stdout == "1 1\n"
+
+
+def test_the_quickest_tile_shape_is_checked(cria, tiny, tmp_path):
+    """It is the last, which has no matrices, and so would not be met but for its speed."""
+    controls = {"kind": "integrated", "vendor": 0x10DE, "group_time": 1000, "spoil": "tiles"}
+    controls |= {"quick": "!(tiles_matrices *)", "drivers": [manifest("lvp", recent_root(cria))]}
+    got, log = run_with(cria, tiny, tmp_path, "-ub", 32, **controls)
+    assert "uses another tile shape for q8_0 products;" in log
+    assert relative_rms(got, tiny.logits(MODEL, IDS)) < 1e-2
 
 
 @pytest.mark.parametrize(

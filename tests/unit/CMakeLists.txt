@@ -17,7 +17,8 @@ foreach(name check_device check_sharing gpu_begin_sharing gpu_deal gpu_divide ke
 endforeach()
 add_executable(tiles ../drivers/tiles.c)
 target_link_libraries(tiles PRIVATE cria_workshop)
-foreach(name attention compile_kernels heads long_loops matcher shortlists sparse_depth tile_race wild_rows)
+foreach(name attention compile_kernels heads long_loops matcher shortlists sparse_depth
+        tile_race wild_rows)
     add_executable(${name} ../drivers/${name}.c)
     target_link_libraries(${name} PRIVATE cria_static)
 endforeach()

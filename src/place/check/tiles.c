@@ -12,7 +12,8 @@ enum { TYPES = 4, PILOT_TOKENS = 16, PILOTS = 3, MOST_TOKENS = 512, MOST_RUNS = 
 static const double EACH_SHAPE = 0.1; /* In which a GPU's clock also rises. */
 static const double LONGEST_RUN = 0.5;
 
-static const double WORTH = 0.97; /* A shape must beat the best so far by more than noise. */
+static const double LEAST_SHARE = 0.05; /* Of the work, for a type to be worth compiling for. */
+static const double WORTH = 0.97;       /* A shape must beat the best so far by more than noise. */
 
 typedef struct entrant {
     cria_type type;
@@ -142,17 +143,19 @@ static void find_entrants(race *r, cria_device *device, const cria_plan *plan,
                           const cria_verdicts *verdicts)
 {
     const cria_op *ops[CRIA_TYPE_LIMIT] = {0};
-    double work[CRIA_TYPE_LIMIT] = {0};
+    double work[CRIA_TYPE_LIMIT] = {0}, total = 0;
     for (uint32_t id = 0; id < CRIA_TYPE_LIMIT; id++) {
         const cria_type_info *type = cria_type_find(id);
         if (type && type->form != CRIA_FORM_FLOAT && !cria_product_is_plain(device, type->type) &&
             !device->choices.tiles[id])
             ops[id] = heaviest(plan, type, &work[id]);
+        total += work[id];
     }
     for (int rank = 0; rank < TYPES; rank++) {
         int id = 0;
         for (int other = 1; other < CRIA_TYPE_LIMIT; other++)
             if (work[other] > work[id]) id = other;
+        if (work[id] < LEAST_SHARE * total) break;
         work[id] = 0;
         if (!ops[id] || !cria_device_supports(device, plan, ops[id], &r->trial.options, NULL))
             continue;

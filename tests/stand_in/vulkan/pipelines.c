@@ -92,7 +92,7 @@ static VkResult create(VkDevice handle, VkPipelineCache cache, VkComputePipeline
         LOCKED;
         trace(device_of(handle), "compile %s", title);
     }
-    p->quick = control("QUICK") && fnmatch(control("QUICK"), title, 0) == 0;
+    p->quick = control("QUICK") && fnmatch(control("QUICK"), title, FNM_EXTMATCH) == 0;
     if (control("COMPILE_TIME")) usleep((useconds_t)(number("COMPILE_TIME") * 1e6));
     if (control("IDLE")) return VK_SUCCESS;
     if (!control("LISTINGS")) return compile(handle, cache, info, p);
