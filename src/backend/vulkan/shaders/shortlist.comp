@@ -34,7 +34,8 @@ void load_share(uint share, out uint64_t own[HELD])
         const uint token = 8 * share + thread() % 8 + (2 * j + thread() / 8 % 2) * turn;
         const uint bits = logit_of(min(token, a.logits.width - 1));
         const uint rank = rank_of((~bits & EXPONENT_BITS) != 0 ? uintBitsToFloat(bits) : INFINITY);
-        own[j] = token < a.logits.width ? packUint2x32(uvec2(~token, rank)) : 0;
+        // With 16 lanes, lavapipe 26.2 crashes on packUint2x32.
+        own[j] = token < a.logits.width ? (uint64_t(rank) << 32) + ~token : 0;
     }
 }
 
