@@ -175,6 +175,18 @@ static void the_choice_stays_until_the_threads_or_the_model_change(void **state)
     assert_false(takes_gpu(4, 16));
 }
 
+static void a_narrow_loss_stands_only_the_second_time(void **state)
+{
+    (void)state;
+    assert_false(takes_gpu(1.5, 20));
+    assert_true(takes_gpu(0.3, 10));
+    build_model(CRIA_Q4_0);
+    assert_false(takes_gpu(1.5, 20));
+    assert_false(takes_gpu(1.5, 20));
+    assert_false(takes_gpu(0.3, 10));
+    assert_int_equal(timings, 0);
+}
+
 static void a_plan_times_nothing_but_heeds_a_verdict(void **state)
 {
     (void)state;
@@ -220,6 +232,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(prompts_and_replies_both_count),
         TEST(the_choice_stays_until_the_threads_or_the_model_change),
+        TEST(a_narrow_loss_stands_only_the_second_time),
         TEST(a_plan_times_nothing_but_heeds_a_verdict),
         TEST(a_gpu_that_is_asked_for_or_discrete_is_not_timed),
         TEST(no_error_in_a_check_is_fatal_unless_the_gpu_was_named),

@@ -139,10 +139,12 @@ static cria_status time_device(double *out, const cria_trial *t, const cria_devi
     return status;
 }
 
-static cria_status race(cria_verdicts *verdicts, uint64_t key, const cria_trial *t,
+/* Another program may have had the GPU, so a narrow loss stands only when it comes a second time.
+ */
+static cria_status race(int *verdict, cria_verdicts *verdicts, uint64_t key, const cria_trial *t,
                         const cria_device *device, cria_error *err)
 {
-    const int before = cria_verdict(verdicts, key);
+    const int before = *verdict;
     double cpu, gpu;
     CRIA_TRY(time_device(&cpu, t, &cria_cpu_device, err));
     if (!cria_verdict_set(verdicts, key, cria_verdict_meanwhile(before, FATAL)))
@@ -150,16 +152,17 @@ static cria_status race(cria_verdicts *verdicts, uint64_t key, const cria_trial 
     cria_verdicts_save(verdicts);
     const cria_status status = time_device(&gpu, t, device, err);
     if (status == CRIA_IO) return status;
-    const double verdict = status == CRIA_OK ? round(TIE + DOUBLING * log2(gpu / cpu)) : 0;
-    cria_verdict_set(verdicts, key,
-                     status == CRIA_OK ? (int)fmax(fmin(verdict, FATAL - 1), 0) : before);
+    if (status == CRIA_OK)
+        *verdict = (int)fmax(fmin(round(TIE + DOUBLING * log2(gpu / cpu)), FATAL - 1), 0);
+    const bool doubtful = before == CRIA_UNTRIED && *verdict >= TIE && *verdict < TIE + DOUBLING;
+    cria_verdict_set(verdicts, key, doubtful ? CRIA_UNFINISHED : *verdict);
     cria_verdicts_save(verdicts);
     return status;
 }
 
-static cria_status measure(cria_verdicts *verdicts, uint64_t key, const cria_device *device,
-                           const cria_plan *plan, const cria_backend_options *options,
-                           cria_error *err)
+static cria_status measure(int *verdict, cria_verdicts *verdicts, uint64_t key,
+                           const cria_device *device, const cria_plan *plan,
+                           const cria_backend_options *options, cria_error *err)
 {
     cria_trial t;
     cria_trial_start(&t, 0, err);
@@ -169,7 +172,7 @@ static cria_status measure(cria_verdicts *verdicts, uint64_t key, const cria_dev
     const uint64_t room = CRIA_MIN(SAMPLE_SIZE, CRIA_MIN(options->memory, device->free) / 2);
     const int count = build_sample(&t, device, plan, room);
     cria_status status = t.b->status;
-    if (status == CRIA_OK && count) status = race(verdicts, key, &t, device, err);
+    if (status == CRIA_OK && count) status = race(verdict, verdicts, key, &t, device, err);
     cria_trial_free(&t);
     return status;
 }
@@ -200,12 +203,12 @@ cria_status cria_check_speed(cria_device *device, const cria_plan *plan,
     const uint64_t key = key_of(plan, options);
     cria_verdicts verdicts;
     cria_verdicts_open(&verdicts, device, options->kernel_folder);
-    const bool known = cria_is_settled(cria_verdict(&verdicts, key));
+    int verdict = cria_verdict(&verdicts, key);
+    const bool known = cria_is_settled(verdict);
     device->unchecked |= recalls && !known;
     cria_status status =
-        known || recalls ? CRIA_OK : measure(&verdicts, key, device, plan, options, err);
-    if (status == CRIA_OK)
-        status = judge(device, cria_verdict(&verdicts, key), verdicts.path.text, err);
+        known || recalls ? CRIA_OK : measure(&verdict, &verdicts, key, device, plan, options, err);
+    if (status == CRIA_OK) status = judge(device, verdict, verdicts.path.text, err);
     cria_verdicts_close(&verdicts);
     return status;
 }
