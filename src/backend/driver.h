@@ -115,8 +115,10 @@ struct cria_driver {
     /* Gets only supported ops. A GPU takes at most device->free, and reserves `state` now. */
     cria_status (*open)(cria_backend **out, const cria_device *device, const cria_plan *plan,
                         const cria_backend_options *options, cria_error *err);
-    const struct cria_gpu_calls *gpu;        /* If the last three are those of gpu/device.h. */
-    uint64_t (*hash_kernels)(uint64_t seed); /* Tells this build's from another's. */
+    const struct cria_gpu_calls *gpu; /* If the last three are those of gpu/device.h. */
+    /* Tells this build's from another's. A driver that has it is checked at its first start. Only
+     * one that computes with the CPU's own kernels may go without. */
+    uint64_t (*hash_kernels)(uint64_t seed);
     int revision; /* Raise it as CRIA_ARITHMETIC_VERSION, when only this driver's bits change. */
     /* The machine's own driver compiles its kernels, and may round any of them in its own way.
      * Every one has a plain build. */

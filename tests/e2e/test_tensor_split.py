@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from e2e.gpus import ON_GPU, PORTABLE, WithDrivers, WithStandIn, manifest, read_trace
+from e2e.gpus import ON_GPU, PORTABLE, WithDrivers, WithStandIn, manifest, read_trace, recent_root
 from e2e.test_ranks import launch  # noqa: F401
 from triangle import CASES, checkpoint
 from triangle.tiny import Tiny
@@ -91,9 +91,10 @@ def test_the_library_listens_on_loopback_unless_told(cria, tiny, tmp_path, env, 
 
 
 def test_ranks_that_could_choose_different_experts_are_refused(cria, launch, tiny):  # noqa: F811
+    """The recent lavapipe flushes denormals."""
     flags = "run", "-m", tiny("qwen3moe", "q8_0"), *REPLY, "-sm", "tensor"
     job = launch("-np", 1, cria.path, *flags, "-dev", "none", ":", "-np", 1, cria.path)
-    job.env |= WithDrivers(cria, manifest("lvp")).env
+    job.env |= WithDrivers(cria, manifest("lvp", recent_root(cria))).env
     done = job(*flags, *ON_GPU, status=None, timeout=600)
     assert done.returncode and "could choose different experts" in done.stderr
 

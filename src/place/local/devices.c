@@ -70,7 +70,8 @@ static cria_status check_gpus(cria_decision *d, cria_error *err)
     cria_gpus *gpus = &d->held;
     for (int i = 0; i < gpus->count;) {
         cria_device *gpu = &gpus->list[i++];
-        const cria_status status = is_left_idle(how, i - 1) ? CRIA_OK : check_gpu(d, gpu, err);
+        if (!gpu->driver->hash_kernels || is_left_idle(how, i - 1)) continue;
+        const cria_status status = check_gpu(d, gpu, err);
         if (status == CRIA_OK) continue;
         if (how->devices) return status;
         if (gpus->count == 1 || how->shares) return CRIA_IO;
