@@ -12,7 +12,7 @@ typedef struct cria_gpu_code *cria_code;           /* A kernel, as an API has co
 typedef const struct cria_gpu_kernel *cria_kernel; /* One as ops know it. */
 typedef uint64_t cria_address;
 
-/* A kernel by name, with the constants that it is compiled for. records.h has its arguments. */
+/* A kernel by name, with the constants that it is compiled for. records/ has its arguments. */
 typedef struct cria_variant {
     const char *name;
     uint32_t constants[CRIA_GPU_CONSTANTS];
