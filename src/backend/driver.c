@@ -54,7 +54,7 @@ cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error
         for (cria_device *d = found.list; d < found.list + found.count; d++) {
             if (d->kind != kind || gpus->count == CRIA_MAX_DEVICES) continue;
             d->driver = driver;
-            (void)snprintf(d->name, sizeof d->name, "%s%d", driver->name, number++);
+            if (!*d->name) (void)snprintf(d->name, sizeof d->name, "%s%d", driver->name, number++);
             d->duplicate = is_duplicate(d, gpus);
             gpus->list[gpus->count++] = *d;
         }

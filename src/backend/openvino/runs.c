@@ -1,0 +1,136 @@
+/* Cuts a plan into runs, and finds room for the values that pass between them. */
+#include "backend/openvino/openvino.h"
+#include "backend/openvino/weights.h"
+
+enum {
+    RUN_BYTES = 512 << 20, /* Compiling holds a run's weights twice, so a run ends soon after. */
+    HEAD_ROWS = 4,         /* In one shape, a reply's token pays for all these rows of logits. */
+};
+
+bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op)
+{
+    return !cria_ov_is_for_host(op) && cria_op_need(op, ov->needs);
+}
+
+static size_t weights_of(const cria_openvino *ov, const cria_op *op)
+{
+    const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    size_t size = 0;
+    for (int m = cria_op_matrices(op, matrices); m-- > 0;)
+        size += cria_ov_matrix_size(&ov->target, matrices[m]) * (size_t)matrices[m]->count;
+    return size;
+}
+
+/* A run computes all its ops for the tokens that any of them needs. So one ends where no later op
+ * needs as many: after the last store, and before the output head. */
+static bool needs_fewer_from(const cria_openvino *ov, const cria_op *from, cria_need need)
+{
+    for (const cria_op *op = from; op < ov->plan->ops + ov->plan->n_ops; op++)
+        if (!cria_ov_is_for_host(op) && cria_op_need(op, ov->needs) >= need) return false;
+    return true;
+}
+
+/* The host does its ops when it comes to them, and a graph runs when it comes to its end. */
+static bool waits_for_run(const cria_openvino *ov, const ov_run *run, const cria_op *host)
+{
+    for (const cria_op *op = ov->plan->ops + run->first; host->in[0] && op < host; op++)
+        for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
+            if (op->out[o] == cria_whole(ov->plan, host->in[0])) return true;
+    return false;
+}
+
+static void extend(const cria_openvino *ov, ov_run *run)
+{
+    const cria_op *ops = ov->plan->ops;
+    size_t size = 0;
+    bool remembers = false;
+    for (int i = run->first; i < ov->plan->n_ops; i++) {
+        if (cria_ov_is_for_host(&ops[i]) && waits_for_run(ov, run, &ops[i])) break;
+        if (!cria_ov_is_in_graph(ov, &ops[i])) continue;
+        if (needs_fewer_from(ov, &ops[i], run->need)) break;
+        if (size >= RUN_BYTES && ops[i].layer != ops[run->end - 1].layer) break;
+        run->end = i + 1;
+        run->need = CRIA_MAX(run->need, cria_op_need(&ops[i], ov->needs));
+        size += weights_of(ov, &ops[i]);
+        remembers |= ops[i].state || ops[i].kind == CRIA_OP_ATTENTION;
+    }
+    const bool one_shape = cria_ov_has_one_shape(&ov->target);
+    run->most = one_shape && run->need == CRIA_NEED_LOGITS && !remembers ? HEAD_ROWS : OV_TILE;
+    run->shapes = one_shape ? run->most : 2 * run->most - 1;
+}
+
+static void find_readers(cria_openvino *ov)
+{
+    const cria_plan *plan = ov->plan;
+    for (cria_value value = 0; value < plan->n_values; value++) ov->last_readers[value] = -1;
+    for (int i = 0; i < plan->n_ops; i++)
+        for (int j = 0; j < CRIA_OP_INPUTS && cria_op_need(&plan->ops[i], ov->needs); j++)
+            ov->last_readers[cria_whole(plan, plan->ops[i].in[j])] = i;
+    ov->last_readers[plan->logits] = ov->last_readers[cria_whole(plan, plan->hidden)] = plan->n_ops;
+}
+
+/* The rows of values that are past, which a later value may take if it is as wide. */
+typedef struct room {
+    float *rows;
+    int width, until;
+} room;
+
+/* The run that an op is among, or NULL. */
+static const ov_run *run_of(const cria_openvino *ov, int op)
+{
+    for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++)
+        if (op >= run->first && op < run->end) return run;
+    return NULL;
+}
+
+static bool find_room(cria_openvino *ov, room *rooms, cria_value value, int writer)
+{
+    const int width = ov_width(ov, value), reader = ov->last_readers[value];
+    const ov_run *last = run_of(ov, CRIA_MAX(reader, writer));
+    while (rooms->rows && (rooms->width != width || rooms->until >= writer)) rooms++;
+    const size_t count = (size_t)CRIA_MAX(ov->target.options.max_tokens, OV_TILE) * (size_t)width;
+    if (!rooms->rows) ov->backend.memory.scratch += count * sizeof(float);
+    if (!rooms->rows) /* A plan that is only measured needs no more than a mark. */
+        rooms->rows = cria_arena_alloc(&ov->arena, ov->target.api ? count : 1, sizeof(float));
+    rooms->width = width;
+    rooms->until = last ? last->end : CRIA_MAX(reader, writer);
+    return (ov->rows[value] = rooms->rows);
+}
+
+static bool find_rooms(cria_openvino *ov)
+{
+    const cria_plan *plan = ov->plan;
+    room *rooms = cria_alloc((size_t)plan->n_values, sizeof *rooms);
+    bool found = rooms && find_room(ov, rooms, CRIA_VALUE_TOKEN, 0);
+    for (int i = 0; found && i < plan->n_ops; i++) {
+        const cria_op *op = &plan->ops[i];
+        for (const cria_value *out = op->out; found && out < op->out + CRIA_OP_OUTPUTS; out++) {
+            if (!*out || *out == plan->logits) continue;
+            if (cria_ov_is_for_host(op) ||
+                (cria_ov_is_in_graph(ov, op) && ov->last_readers[*out] >= run_of(ov, i)->end))
+                found = find_room(ov, rooms, *out, i);
+        }
+    }
+    cria_free(rooms);
+    return found;
+}
+
+cria_status cria_ov_cut(cria_openvino *ov, cria_error *err)
+{
+    const cria_plan *plan = ov->plan;
+    ov->needs = cria_arena_alloc(&ov->arena, (size_t)plan->n_values, sizeof *ov->needs);
+    ov->rows = cria_arena_alloc(&ov->arena, (size_t)plan->n_values, sizeof *ov->rows);
+    ov->runs = cria_arena_alloc(&ov->arena, (size_t)plan->n_ops, sizeof *ov->runs);
+    ov->last_readers = cria_arena_alloc(&ov->arena, (size_t)plan->n_values, sizeof(int));
+    if (!ov->needs || !ov->rows || !ov->runs || !ov->last_readers) return cria_fail_memory(err);
+    cria_plan_needs(plan, ov->needs);
+    find_readers(ov);
+    for (int i = 0; i < plan->n_ops; i++) {
+        if (!cria_ov_is_in_graph(ov, &plan->ops[i])) continue;
+        ov_run *run = &ov->runs[ov->n_runs++];
+        run->first = i;
+        extend(ov, run);
+        i = run->end - 1;
+    }
+    return find_rooms(ov) ? CRIA_OK : cria_fail_memory(err);
+}
