@@ -100,6 +100,7 @@ typedef struct cria_backend_options {
     bool profile;      /* Time each op. */
     bool peaks;        /* With that, a GPU first measures what it could do at most. */
     bool portable;     /* A GPU must give the CPU's bits. */
+    bool requantize;   /* OpenVINO may round the weights to 4 bits, which changes the model. */
     int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
     const char *kernel_folder; /* Optional. Keeps compiled kernels. */
     /* Optional. Told the name of a GPU before its first-start check, which can take a minute. */

@@ -32,7 +32,11 @@ const cria_option cria_option_table[] = {
     {"tensor_split", "-ts", CRIA_OPTION_STRING, OFFLOAD(shares)},
     {"main_gpu", "-mg", CRIA_OPTION_WHOLE, OFFLOAD(main_gpu), .range = {0, INT_MAX},
      .flag_range = {0, CRIA_MAX_DEVICES - 1}, .given = OFFLOAD(main_only)},
-    {"arithmetic", "--arithmetic", CRIA_OPTION_PORTABLE, BACKEND(portable)},
+    {"arithmetic", "--arithmetic", CRIA_OPTION_EITHER, BACKEND(portable),
+     .words = {"device", "portable"}},
+    {"openvino_dir", "--openvino-dir", CRIA_OPTION_FOLDER, OFFLOAD(openvino_folder)},
+    {"openvino_weights", "--openvino-weights", CRIA_OPTION_EITHER, BACKEND(requantize),
+     .words = {"file", "4bit"}},
     {"kernel_dir", NULL, CRIA_OPTION_STRING, BACKEND(kernel_folder)},
 
     {"spec_type", "--spec-type", CRIA_OPTION_STRING, AT(spec_type)},
@@ -92,9 +96,10 @@ static cria_status store(void *member, const cria_option *option, cria_option_va
     case CRIA_OPTION_NEGATED:
         *(bool *)member = json_is_false(value.json);
         return expect(json_is_boolean(value.json), "true or false", err);
-    case CRIA_OPTION_PORTABLE:
-        *(bool *)member = is_word(value, "portable");
-        return expect(*(bool *)member || is_word(value, "device"), "device or portable", err);
+    case CRIA_OPTION_EITHER:
+        *(bool *)member = is_word(value, option->words[1]);
+        if (*(bool *)member || is_word(value, option->words[0])) return CRIA_OK;
+        return cria_fail(err, CRIA_BAD_INPUT, "%s or %s", option->words[0], option->words[1]);
     case CRIA_OPTION_SPLIT: return store_split(member, value, err);
     case CRIA_OPTION_STRING:
         *(const char **)member = value.string;

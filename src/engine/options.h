@@ -22,7 +22,7 @@ typedef enum cria_option_kind {
     CRIA_OPTION_NUMBER,   /* double */
     CRIA_OPTION_BYTES,    /* uint64_t */
     CRIA_OPTION_NEGATED,  /* bool, which holds the opposite of what is given */
-    CRIA_OPTION_PORTABLE, /* bool, given as "device" or "portable" */
+    CRIA_OPTION_EITHER,   /* bool, given as one of two words */
     CRIA_OPTION_SPLIT,    /* cria_offload, given as a word of -sm */
     CRIA_OPTION_STRING,   /* const char * */
     CRIA_OPTION_FOLDER,   /* const char *, not empty */
@@ -38,6 +38,7 @@ typedef struct cria_option {
     double range[2];      /* The least and the most. */
     double flag_range[2]; /* Where the flag's is narrower. */
     size_t given;         /* If not 0, the offset of a bool that says it was set. */
+    const char *words[2]; /* For false and for true. */
 } cria_option;
 
 extern const cria_option cria_option_table[]; /* Ends with a NULL key. */

@@ -193,13 +193,15 @@
 
 /* GPUs */
 {"--list-devices", NULL, COMPUTE "selftest", "print the GPUs, and exit"},
-{"-dev --device", "LIST", COMPUTE "inspect selftest", "GPUs to use, as CUDA0,CUDA1, ROCm0 or Vulkan0; or none (default: the best)"},
+{"-dev --device", "LIST", COMPUTE "inspect selftest", "GPUs to use, as CUDA0,CUDA1, ROCm0, Vulkan0 or OpenVINO.NPU; or none (default: the best)"},
 {"--arithmetic", "device|portable", COMPUTE "inspect selftest", "portable makes a GPU give the CPU's bits, more slowly (default: device)"},
 {"-ngl --gpu-layers --n-gpu-layers", "N|all|auto", COMPUTE "inspect", "layers on GPUs (default: what fits)"},
 {"-mg --main-gpu", "N", COMPUTE "inspect", "with -sm none, the one GPU to use (default: 0)"},
 {"-cmoe --cpu-moe", NULL, COMPUTE "inspect", "keep all experts in RAM"},
 {"-ncmoe --n-cpu-moe", "N", COMPUTE "inspect", "keep the experts of the first N layers in RAM"},
 {"-ot --override-tensor", "PATTERN=DEVICE", COMPUTE "inspect", "place the tensors that match, as exps=CPU; repeatable"},
+{"--openvino-dir", "FOLDER", COMPUTE "inspect selftest", "where OpenVINO's libraries are (default: the loader's path)"},
+{"--openvino-weights", "file|4bit", COMPUTE "inspect", "4bit requantizes for OpenVINO: smaller on an NPU, but less accurate (default: file)"},
 
 /* The machine */
 {"-t --threads", "N", COMPUTE "quantize", "threads (default: one per usable core)"},

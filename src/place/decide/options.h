@@ -9,9 +9,10 @@ typedef struct cria_offload {
     const char *overrides; /* -ot */
     const char *shares;    /* -ts */
     bool has_layers, main_only;
-    int layers, main_gpu; /* -ngl and -mg, where those two are set. */
-    int cpu_experts;      /* Experts of layers below this stay in the machine's memory. */
-    bool by_tensors;      /* -sm tensor */
+    int layers, main_gpu;        /* -ngl and -mg, where those two are set. */
+    int cpu_experts;             /* Experts of layers below this stay in the machine's memory. */
+    bool by_tensors;             /* -sm tensor */
+    const char *openvino_folder; /* --openvino-dir */
 } cria_offload;
 
 typedef struct cria_place_options {
