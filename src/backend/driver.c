@@ -86,7 +86,7 @@ bool cria_device_supports(const cria_device *device, const cria_plan *plan, cons
         trusted &= device->choices.products[matrices[m]->tensor->type->type] != CRIA_TRUST_NONE;
     if (!trusted) cria_error_set(why, "has no sound kernel for them");
     return trusted &&
-           (!device->driver->supports || device->driver->supports(plan, op, options, why));
+           (!device->driver->supports || device->driver->supports(device, plan, op, options, why));
 }
 
 cria_status cria_device_open(cria_backend **out, const cria_device *device, const cria_plan *plan,

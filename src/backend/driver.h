@@ -107,8 +107,8 @@ struct cria_driver {
     cria_status (*list)(cria_gpus *found, cria_error *err);
     /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
      * A send, a receive and a gather are never refused. */
-    bool (*supports)(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
-                     cria_error *why);
+    bool (*supports)(const cria_device *device, const cria_plan *plan, const cria_op *op,
+                     const cria_backend_options *options, cria_error *why);
     /* Touches no device. Ops that it does not support add only their state. */
     cria_status (*measure)(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *err);

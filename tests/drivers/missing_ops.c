@@ -23,18 +23,18 @@ static cria_status list(cria_gpus *gpus, cria_error *why)
     return CRIA_OK;
 }
 
-static bool supports(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
-                     cria_error *why)
+static bool supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
+                     const cria_backend_options *options, cria_error *why)
 {
-    (void)plan, (void)options;
+    (void)device, (void)plan, (void)options;
     cria_error_set(why, "has no %s", cria_op_name(missing));
     return op->kind != missing;
 }
 
-static bool supports_other(const cria_plan *plan, const cria_op *op,
+static bool supports_other(const cria_device *device, const cria_plan *plan, const cria_op *op,
                            const cria_backend_options *options, cria_error *why)
 {
-    (void)plan, (void)options;
+    (void)device, (void)plan, (void)options;
     cria_error_set(why, "has no %s", cria_op_name(op->kind));
     return op->kind != (missing + 1) % CRIA_OP_SEND;
 }

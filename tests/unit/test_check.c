@@ -420,10 +420,10 @@ static void without_a_sound_file_all_is_checked_again(void **state)
     }
 }
 
-static bool has_no_norm(const cria_plan *plan, const cria_op *op, const cria_backend_options *how,
-                        cria_error *why)
+static bool has_no_norm(const cria_device *device, const cria_plan *plan, const cria_op *op,
+                        const cria_backend_options *how, cria_error *why)
 {
-    (void)plan, (void)how;
+    (void)device, (void)plan, (void)how;
     cria_error_set(why, "has no norm");
     return op->kind != CRIA_OP_NORM;
 }

@@ -323,10 +323,10 @@ static void flags_mean_what_they_do_in_llama_cpp(void **state)
     assert_string_equal(place(how, two(999, 999), 0), "c 11 11 11 11 1");
 }
 
-static bool has_no_experts(const cria_plan *whole, const cria_op *op,
+static bool has_no_experts(const cria_device *device, const cria_plan *whole, const cria_op *op,
                            const cria_backend_options *options, cria_error *why)
 {
-    (void)whole, (void)options;
+    (void)device, (void)whole, (void)options;
     cria_error_set(why, "has no experts");
     return op->kind != CRIA_OP_FFN;
 }

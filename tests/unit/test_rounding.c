@@ -104,10 +104,10 @@ static cria_status open_flawed(cria_backend **out, const cria_device *device, co
     return status;
 }
 
-static bool has_every_op(const cria_plan *plan, const cria_op *op, const cria_backend_options *how,
-                         cria_error *why)
+static bool has_every_op(const cria_device *device, const cria_plan *plan, const cria_op *op,
+                         const cria_backend_options *how, cria_error *why)
 {
-    (void)plan, (void)op, (void)how, (void)why;
+    (void)device, (void)plan, (void)op, (void)how, (void)why;
     return true;
 }
 

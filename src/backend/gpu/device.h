@@ -148,7 +148,7 @@ typedef struct cria_gpu_calls {
     } while (0)
 
 /* As in cria_driver. */
-bool cria_gpu_supports(const cria_plan *plan, const cria_op *op,
+bool cria_gpu_supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
                        const cria_backend_options *options, cria_error *why);
 cria_status cria_gpu_measure(cria_device_needs *out, const cria_device *device,
                              const cria_plan *plan, const cria_backend_options *options,

@@ -120,7 +120,7 @@ static void prepare(cria_gpu_backend *g, const cria_device_needs *needs)
     for (int i = 0; i < plan->n_ops && gpu->status == CRIA_OK; i++) {
         g->steps[i].op = &plan->ops[i];
         g->steps[i].need = g->layout.needs[i];
-        if (cria_gpu_supports(plan, &plan->ops[i], &g->options, NULL))
+        if (cria_gpu_supports(&gpu->info, plan, &plan->ops[i], &g->options, NULL))
             prepare_step(g, &g->steps[i]);
     }
     if (g->experts && gpu->status == CRIA_OK) cria_gpu_prepare_sharing(g);

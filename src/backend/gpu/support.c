@@ -45,10 +45,11 @@ static bool takes_sources(const cria_plan *plan, const cria_source sources[2],
            REFUSE("needs -ctk and -ctv to be the same for this model");
 }
 
-bool cria_gpu_supports(const cria_plan *plan, const cria_op *op,
+bool cria_gpu_supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
                        const cria_backend_options *options, cria_error *why)
 {
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+    (void)device;
     if (!cria_gpu_ops[op->kind]) return REFUSE("has no op named %s", cria_op_name(op->kind));
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
         if (!takes_weights(matrices[m]->tensor, matrices[m]->columns, why) ||

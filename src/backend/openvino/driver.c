@@ -21,18 +21,6 @@ static cria_status list(cria_gpus *found, cria_error *err)
     return CRIA_OK;
 }
 
-static bool supports(const cria_plan *plan, const cria_op *op, const cria_backend_options *options,
-                     cria_error *why)
-{
-    const cria_ov_op *kind = cria_ov_ops[op->kind];
-    const char *lacks = NULL;
-    if (op->draft) lacks = "draft heads";
-    else if (kind && kind->refuse) lacks = kind->refuse(plan, op, options);
-    else if (!kind && !cria_ov_is_for_host(op)) lacks = cria_op_name(op->kind);
-    if (lacks) cria_error_set(why, "has no op for %s", lacks);
-    return !lacks;
-}
-
 static cria_ov_target target_of(const cria_device *device, const cria_backend_options *options)
 {
     cria_ov_target target = {.device = *device, .options = *options};
@@ -40,6 +28,19 @@ static cria_ov_target target_of(const cria_device *device, const cria_backend_op
     target.plugin = *name == 'C' ? CRIA_OV_CPU : *name == 'G' ? CRIA_OV_GPU : CRIA_OV_NPU;
     if (!options->threads) target.options.threads = cria_cpu_cores();
     return target;
+}
+
+static bool supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
+                     const cria_backend_options *options, cria_error *why)
+{
+    const cria_ov_target target = target_of(device, options);
+    const cria_ov_op *kind = cria_ov_ops[op->kind];
+    const char *lacks = NULL;
+    if (op->draft) lacks = "draft heads";
+    else if (kind && kind->refuse) lacks = kind->refuse(&target, plan, op);
+    else if (!kind && !cria_ov_is_for_host(op)) lacks = cria_op_name(op->kind);
+    if (lacks) cria_error_set(why, "has no op for %s", lacks);
+    return !lacks;
 }
 
 static cria_status measure(cria_device_needs *out, const cria_device *device, const cria_plan *plan,

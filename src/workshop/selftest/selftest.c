@@ -121,7 +121,7 @@ static cria_outcome run_case(test *s, const cria_case *c, bool portable)
     c->build(t);
     for (int i = 0; t->b->status == CRIA_OK && i < t->plan.n_ops; i++) {
         cria_error why;
-        if (driver->supports(&t->plan, &t->plan.ops[i], &t->options, &why)) continue;
+        if (driver->supports(s->device, &t->plan, &t->plan.ops[i], &t->options, &why)) continue;
         SAY(s, "%s %s", s->device->name, why.message);
         return CRIA_SKIPPED;
     }

@@ -36,10 +36,10 @@ static void ffn(ov_translation *t, const cria_op *op)
         cria_ov_product(t->target, cria_ov_gate(&how->gating, gate, up), &how->down, 0);
 }
 
-static const char *refuse_experts(const cria_plan *plan, const cria_op *op,
-                                  const cria_backend_options *options)
+static const char *refuse_experts(const cria_ov_target *target, const cria_plan *plan,
+                                  const cria_op *op)
 {
-    (void)plan, (void)options;
+    (void)plan, (void)target;
     return cria_has_experts(op) ? "experts" : NULL;
 }
 

@@ -148,11 +148,10 @@ static void store(ov_translation *t, const cria_op *op)
                    x);
 }
 
-static const char *refuse(const cria_plan *plan, const cria_op *op,
-                          const cria_backend_options *options)
+static const char *refuse(const cria_ov_target *target, const cria_plan *plan, const cria_op *op)
 {
     const cria_state_info *info = &plan->states[op->state];
-    const cria_type type = cria_rows_type(options, info)->type;
+    const cria_type type = cria_rows_type(&target->options, info)->type;
     if (info->stride > 1) return "compressed attention";
     return type == CRIA_F16 || type == CRIA_F32 ? NULL : "a cache that is neither f16 nor f32";
 }
