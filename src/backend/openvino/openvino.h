@@ -16,13 +16,19 @@ typedef struct ov_step {
     cria_openvino *ov;
     const cria_span *span;
     int position, count;
-    int rows;        /* Of the graph's tensors. Those past `count` are padding, and hold zeros. */
+    int rows;        /* Of the graph's tensors. Those past `count` repeat its last token. */
     int row, output; /* Its first token's number in the batch, and among those that want outputs. */
 } ov_step;
 
 static inline int ov_tile_start(const ov_step *step)
 {
     return step->position / OV_TILE * OV_TILE;
+}
+
+/* Padding must stay finite, which zeros would not in a norm whose epsilon f16 cannot hold. */
+static inline int ov_token_of(const ov_step *step, int row)
+{
+    return CRIA_MIN(row, step->count - 1);
 }
 
 static inline void ov_skip(ov_step *step, int tokens)
@@ -90,6 +96,7 @@ struct cria_openvino {
     cria_arena arena;
     cria_need *needs;  /* Per value. */
     int *last_readers; /* Per value: an op, or -1. The plan's outputs are read at its end. */
+    float *factors;    /* Per value: the power of two that graphs hold it times. */
     ov_run *runs;
     int n_runs;
     float **rows; /* Per value: its rows for the batch, if it is ever outside a graph. */
@@ -105,6 +112,11 @@ static inline int ov_width(const cria_openvino *ov, cria_value value)
     return ov->plan->values[value].width;
 }
 
+static inline float ov_factor(const cria_openvino *ov, cria_value value)
+{
+    return ov->factors[cria_whole(ov->plan, value)];
+}
+
 /* open.c. Starting cuts and translates the plan, and touches no device. Any *out is closed, even
  * after a failure. */
 cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, const cria_plan *plan,
@@ -114,6 +126,9 @@ cria_status cria_ov_load(cria_openvino *ov, cria_error *err);
 /* runs.c */
 cria_status cria_ov_cut(cria_openvino *ov, cria_error *err);
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op);
+
+/* range.c */
+cria_status cria_ov_choose_factors(cria_openvino *ov, cria_error *err);
 
 /* host.c: the ops that are in no graph, and the rows of values. */
 bool cria_ov_is_for_host(const cria_op *op);

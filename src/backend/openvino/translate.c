@@ -51,13 +51,19 @@ void cria_ov_output(ov_translation *t, ov_port port, ir_node x)
     add_port(t, port);
 }
 
+static void copy_row(float *to, const float *from, size_t width, float factor)
+{
+    memcpy(to, from, width * sizeof *to);
+    for (size_t i = 0; factor != 1 && i < width; i++) to[i] *= factor;
+}
+
 static void give_value(ov_port *port, const ov_step *step)
 {
     const size_t width = (size_t)port->sizes.at[1];
-    float *rows = port->data;
-    for (int i = 0; i < step->count; i++)
-        memcpy(rows + i * width, cria_ov_row(step, port->subject, i), width * sizeof *rows);
-    memset(rows + step->count * width, 0, (step->rows - step->count) * width * sizeof *rows);
+    for (int row = 0; row < step->rows; row++)
+        copy_row((float *)port->data + row * width,
+                 cria_ov_row(step, port->subject, ov_token_of(step, row)), width,
+                 ov_factor(step->ov, port->subject));
 }
 
 static void take_value(ov_port *port, const ov_step *step)
@@ -65,7 +71,9 @@ static void take_value(ov_port *port, const ov_step *step)
     const size_t width = (size_t)port->sizes.at[1];
     for (int i = 0; i < step->count; i++) {
         float *row = cria_ov_row(step, port->subject, i);
-        if (row) memcpy(row, (float *)port->data + i * width, width * sizeof *row);
+        if (row)
+            copy_row(row, (float *)port->data + i * width, width,
+                     1 / ov_factor(step->ov, port->subject));
     }
 }
 
@@ -78,12 +86,17 @@ static ov_port value_port(const ov_translation *t, cria_value value,
 }
 
 /* A slice of what the graph is given is an input of its own, since the whole may be far wider. */
-ir_node cria_ov_value(ov_translation *t, cria_value value)
+ir_node cria_ov_held(ov_translation *t, cria_value value)
 {
     const cria_value_info *info = &t->ov->plan->values[value];
     const ir_node whole = t->values[cria_whole(t->ov->plan, value)];
     if (!whole.ir) return cria_ov_input(t, value_port(t, value, give_value));
     return info->whole ? ir_slice(whole, 1, info->offset, info->offset + info->width) : whole;
+}
+
+ir_node cria_ov_value(ov_translation *t, cria_value value)
+{
+    return ir_scale(cria_ov_held(t, value), 1 / ov_factor(t->ov, value));
 }
 
 static void translate_op(ov_translation *t, const cria_op *op)

@@ -31,6 +31,7 @@ extern const cria_ov_op *const cria_ov_ops[CRIA_OP_KINDS]; /* NULL for those tha
 cria_status cria_ov_translate(cria_openvino *ov, ov_run *run, cria_error *err);
 
 ir_node cria_ov_value(ov_translation *t, cria_value value);
+ir_node cria_ov_held(ov_translation *t, cria_value value); /* The same, times its factor. */
 ir_node cria_ov_input(ov_translation *t, ov_port port);
 void cria_ov_output(ov_translation *t, ov_port port, ir_node x);
 
@@ -39,8 +40,8 @@ ir_node cria_ov_normalise(ir_node x, cria_norm_kind kind, float epsilon);
 ir_node cria_ov_apply(cria_function function, ir_node x);
 ir_node cria_ov_gate(const cria_gating *gating, ir_node gate, ir_node up);
 
-/* op/store.c. The first puts a step's rows in their places in [OV_TILE, width], among zeros. The
- * second takes them back. Both are exact. */
+/* op/store.c. The first puts a step's tokens in their places in [OV_TILE, width], among zeros.
+ * The second takes them back, with padding. Both are exact. */
 ir_node cria_ov_to_tile(ov_translation *t, ir_node rows);
 ir_node cria_ov_from_tile(ov_translation *t, ir_node tile);
 

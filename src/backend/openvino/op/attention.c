@@ -4,13 +4,12 @@
 
 #define HIDDEN (-30000.0f) /* An f16 holds it, and a block of -inf gives NaN on Intel's GPUs. */
 
-/* Padding sees what the step's last token does. */
 static void give_mask(ov_port *port, const ov_step *step)
 {
     const int past = (int)port->sizes.at[3] - OV_TILE, start = ov_tile_start(step);
     for (int row = 0; row < step->rows; row++) {
         float *mask = (float *)port->data + (size_t)row * (past + OV_TILE);
-        const int last = step->position + CRIA_MIN(row, step->count - 1);
+        const int last = step->position + ov_token_of(step, row);
         const int first = port->window ? CRIA_MAX(last + 1 - port->window, 0) : 0;
         for (int p = start - past, at = start % past; p < start;
              p++, at = at + 1 < past ? at + 1 : 0)

@@ -16,7 +16,8 @@ static void give_angles(ov_port *port, const ov_step *step)
     for (int row = 0; row < step->rows; row++) {
         float *cosines = (float *)port->data + (size_t)row * 2 * rope->head_size;
         float *sines = cosines + rope->head_size;
-        const int position = step->position + row, stride = CRIA_MAX(rope->stride, 1);
+        const int position = step->position + ov_token_of(step, row),
+                  stride = CRIA_MAX(rope->stride, 1);
         for (int i = 0; i < rope->head_size; i++) cosines[i] = 1;
         for (int i = 0; i < rope->dims / 2; i++) {
             double sine, cosine;

@@ -51,16 +51,24 @@ static void set_flat(ov_translation *t, cria_value value, ir_node y)
     t->values[value] = ir_reshape(y, IR_LIST(0, ov_width(t->ov, value)));
 }
 
+/* A norm undoes its input's factor, and its weights take in the output's. */
 static void norm(ov_translation *t, const cria_op *op)
 {
     const cria_norm_op *how = &op->norm;
-    const int width = ov_width(t->ov, op->in[0]);
-    ir_node y =
-        cria_ov_normalise(in_pieces(t, op->in[0], width / how->group), how->kind, how->epsilon);
+    const float in = ov_factor(t->ov, op->in[0]), out = ov_factor(t->ov, op->out[0]);
+    ir_node y = ir_reshape(cria_ov_held(t, op->in[0]),
+                           IR_LIST(0, ov_width(t->ov, op->in[0]) / how->group, how->group));
+    y = cria_ov_normalise(y, how->kind, how->epsilon * in * in);
     if (how->weight_size > how->group) y = ir_reshape(y, IR_LIST(0, -1, how->weight_size));
-    if (how->weight) y = ir_multiply(y, ir_vector(t->ir, how->weight, how->weight_size));
-    if (how->bias) y = ir_add(y, ir_vector(t->ir, how->bias, how->weight_size));
+    y = how->weight ? ir_multiply(y, ir_scale(ir_vector(t->ir, how->weight, how->weight_size), out))
+                    : ir_scale(y, out);
+    if (how->bias) y = ir_add(y, ir_scale(ir_vector(t->ir, how->bias, how->weight_size), out));
     set_flat(t, op->out[0], y);
+}
+
+static ir_node held_as(ov_translation *t, cria_value value, float factor)
+{
+    return ir_scale(cria_ov_held(t, value), factor / ov_factor(t->ov, value));
 }
 
 static void map(ov_translation *t, const cria_op *op)
@@ -76,7 +84,8 @@ static void binary(ov_translation *t, const cria_op *op)
     const char *name = op->kind == CRIA_OP_ADD ? "Add" : "Multiply";
     const int width = ov_width(t->ov, op->in[0]), other = ov_width(t->ov, op->in[1]);
     const int repeat = CRIA_MAX(op->binary.repeat, 1);
-    const ir_node a = cria_ov_value(t, op->in[0]), b = cria_ov_value(t, op->in[1]);
+    const float factor = ov_factor(t->ov, op->out[0]);
+    const ir_node a = held_as(t, op->in[0], factor), b = held_as(t, op->in[1], factor);
     if (other == 1 || other == width) t->values[op->out[0]] = ir_binary(name, a, b);
     else
         set_flat(t, op->out[0],

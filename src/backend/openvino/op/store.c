@@ -8,22 +8,27 @@
 static void give_places(ov_port *port, const ov_step *step)
 {
     float *places = memset(port->data, 0, cria_ir_size(IR_F32, port->sizes));
-    for (int i = 0; i < step->count; i++) places[i * OV_TILE + step->position % OV_TILE + i] = 1;
+    for (int i = 0; i < step->count; i++)
+        places[(step->position % OV_TILE + i) * step->rows + i] = 1;
 }
 
-static ir_node places(ov_translation *t)
+static void give_picks(ov_port *port, const ov_step *step)
 {
-    return cria_ov_input(t, (ov_port){give_places, IR_F32, IR_LIST(OV_ROWS, OV_TILE)});
+    float *picks = memset(port->data, 0, cria_ir_size(IR_F32, port->sizes));
+    for (int row = 0; row < step->rows; row++)
+        picks[row * OV_TILE + step->position % OV_TILE + ov_token_of(step, row)] = 1;
 }
 
 ir_node cria_ov_to_tile(ov_translation *t, ir_node rows)
 {
-    return ir_matmul(ir_transpose(places(t), IR_LIST(1, 0)), rows, false);
+    const ov_port places = {give_places, IR_F32, IR_LIST(OV_TILE, OV_ROWS)};
+    return ir_matmul(cria_ov_input(t, places), rows, false);
 }
 
 ir_node cria_ov_from_tile(ov_translation *t, ir_node tile)
 {
-    return ir_matmul(places(t), tile, false);
+    const ov_port picks = {give_picks, IR_F32, IR_LIST(OV_ROWS, OV_TILE)};
+    return ir_matmul(cria_ov_input(t, picks), tile, false);
 }
 
 static size_t row_size(const ov_port *port, const ov_step *step)
