@@ -65,6 +65,7 @@ typedef struct ov_port {
 
 typedef struct ov_run {
     int first, end; /* Ops. Those that the host does are among them, but not in the graph. */
+    int due; /* The graph runs before this op: its end, or the first send that waits for it. */
     cria_need need;
     cria_ir ir; /* Until it is compiled. */
     cria_ov_program program;
@@ -126,6 +127,7 @@ cria_status cria_ov_load(cria_openvino *ov, cria_error *err);
 /* runs.c */
 cria_status cria_ov_cut(cria_openvino *ov, cria_error *err);
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op);
+bool cria_ov_leaves_run(const cria_openvino *ov, const ov_run *run, cria_value value);
 
 /* range.c */
 cria_status cria_ov_choose_factors(cria_openvino *ov, cria_error *err);

@@ -30,7 +30,6 @@ static bool needs_fewer_from(const cria_openvino *ov, const cria_op *from, cria_
     return true;
 }
 
-/* The host does its ops when it comes to them, and a graph runs when it comes to its end. */
 static bool waits_for_run(const cria_openvino *ov, const ov_run *run, const cria_op *host)
 {
     for (const cria_op *op = ov->plan->ops + run->first; host->in[0] && op < host; op++)
@@ -39,13 +38,19 @@ static bool waits_for_run(const cria_openvino *ov, const ov_run *run, const cria
     return false;
 }
 
+/* The host does its ops when it comes to them. A graph may go on past a send, and then runs ahead
+ * of it, but can take nothing more from the host. So a layer whose experts are elsewhere has one
+ * graph, which gives their input and the router's logits, and goes on to any shared expert. */
 static void extend(const cria_openvino *ov, ov_run *run)
 {
     const cria_op *ops = ov->plan->ops;
     size_t size = 0;
     bool remembers = false;
+    run->due = ov->plan->n_ops;
     for (int i = run->first; i < ov->plan->n_ops; i++) {
-        if (cria_ov_is_for_host(&ops[i]) && waits_for_run(ov, run, &ops[i])) break;
+        if (cria_ov_is_for_host(&ops[i]) && i < run->due && waits_for_run(ov, run, &ops[i]))
+            run->due = i;
+        if (cria_ov_is_for_host(&ops[i]) && i >= run->due && ops[i].out[0]) break;
         if (!cria_ov_is_in_graph(ov, &ops[i])) continue;
         if (needs_fewer_from(ov, &ops[i], run->need)) break;
         if (size >= RUN_BYTES && ops[i].layer != ops[run->end - 1].layer) break;
@@ -54,6 +59,7 @@ static void extend(const cria_openvino *ov, ov_run *run)
         size += weights_of(ov, &ops[i]);
         remembers |= ops[i].state || ops[i].kind == CRIA_OP_ATTENTION;
     }
+    run->due = CRIA_MIN(run->due, run->end);
     const bool one_shape = cria_ov_has_one_shape(&ov->target);
     run->most = one_shape && run->need == CRIA_NEED_LOGITS && !remembers ? HEAD_ROWS : OV_TILE;
     run->shapes = one_shape ? run->most : 2 * run->most - 1;
@@ -67,6 +73,14 @@ static void find_readers(cria_openvino *ov)
         for (int j = 0; j < CRIA_OP_INPUTS && cria_op_need(&plan->ops[i], ov->needs); j++)
             ov->last_readers[cria_whole(plan, plan->ops[i].in[j])] = i;
     ov->last_readers[plan->logits] = ov->last_readers[cria_whole(plan, plan->hidden)] = plan->n_ops;
+}
+
+bool cria_ov_leaves_run(const cria_openvino *ov, const ov_run *run, cria_value value)
+{
+    const cria_plan *plan = ov->plan;
+    for (const cria_op *op = plan->ops + run->due; op < plan->ops + run->end; op++)
+        if (op->kind == CRIA_OP_SEND && cria_whole(plan, op->in[0]) == value) return true;
+    return ov->last_readers[value] >= run->end;
 }
 
 /* The rows of values that are past, which a later value may take if it is as wide. */
@@ -107,7 +121,7 @@ static bool find_rooms(cria_openvino *ov)
         for (const cria_value *out = op->out; found && out < op->out + CRIA_OP_OUTPUTS; out++) {
             if (!*out || *out == plan->logits) continue;
             if (cria_ov_is_for_host(op) ||
-                (cria_ov_is_in_graph(ov, op) && ov->last_readers[*out] >= run_of(ov, i)->end))
+                (cria_ov_is_in_graph(ov, op) && cria_ov_leaves_run(ov, run_of(ov, i), *out)))
                 found = find_room(ov, rooms, *out, i);
         }
     }

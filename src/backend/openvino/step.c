@@ -167,7 +167,7 @@ cria_status cria_ov_submit(cria_backend *backend, const cria_batch *batch, cria_
     for (int i = batch->first_op; i < end; i++) {
         while (run < ov->runs + ov->n_runs - 1 && run->end <= i) run++;
         if (cria_ov_is_for_host(&plan->ops[i])) CRIA_TRY(cria_ov_host_run(ov, &plan->ops[i], err));
-        else if (run->end == i + 1) CRIA_TRY(run_batch(ov, run, err));
+        if (run->due == i + 1) CRIA_TRY(run_batch(ov, run, err));
     }
     if (end == plan->n_ops && plan->hidden && batch->hidden) copy_hidden(ov);
     return CRIA_OK;

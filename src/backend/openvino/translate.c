@@ -103,7 +103,7 @@ static void translate_op(ov_translation *t, const cria_op *op)
 {
     cria_ov_ops[op->kind]->translate(t, op);
     for (const cria_value *out = op->out; out < op->out + CRIA_OP_OUTPUTS; out++)
-        if (*out && t->ov->last_readers[*out] >= t->run->end)
+        if (*out && cria_ov_leaves_run(t->ov, t->run, *out))
             cria_ov_output(t, value_port(t, *out, take_value), t->values[*out]);
 }
 
