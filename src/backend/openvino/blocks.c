@@ -28,7 +28,7 @@ cria_status cria_ov_place_states(cria_openvino *ov, cria_error *err)
                 cria_type_size(place->type, (size_t)info->parts * info->width) * CRIA_PAGE_TOKENS;
         } else {
             size_t log;
-            cria_ov_ops[op->kind]->measure(plan, op, &place->size, &log);
+            cria_ov_ops[op->kind]->measure(ov, op, &place->size, &log);
             place->kind = CRIA_BLOCK_FIXED;
             place->log_offset = take(geometry, CRIA_BLOCK_LOG, log);
         }

@@ -35,6 +35,11 @@ static inline ir_node ir_add(ir_node a, ir_node b)
     return ir_binary("Add", a, b);
 }
 
+static inline ir_node ir_subtract(ir_node a, ir_node b)
+{
+    return ir_binary("Subtract", a, b);
+}
+
 static inline ir_node ir_multiply(ir_node a, ir_node b)
 {
     return ir_binary("Multiply", a, b);

@@ -39,8 +39,8 @@ static inline void ov_skip(ov_step *step, int tokens)
 }
 
 /* Sizes in a port's shape that follow the step: its rows, the earlier positions that it is shown,
- * and those with its tile. */
-enum { OV_ROWS = -1, OV_PAST = -2, OV_SEEN = -3 };
+ * and those with its tile. The last is 1 if its rows reach the tile's end, and else 0. */
+enum { OV_ROWS = -1, OV_PAST = -2, OV_SEEN = -3, OV_ENDS = -4 };
 
 /* One of a graph's inputs or outputs. */
 typedef struct ov_port {
@@ -86,7 +86,8 @@ typedef struct ov_place {
 typedef struct ov_block {
     uint8_t *data; /* NULL while the handle is free. */
     int kind;
-    /* Tiles with the same stamp hold the same bytes, and 0 is all zeros. Fixed state has one. */
+    /* Tiles with the same stamp hold the same bytes, and 0 is all zeros. Fixed state and logs use
+     * the first, for their delta nets' matrices alone. */
     uint64_t stamps[OV_PAGE_TILES];
 } ov_block;
 
@@ -116,6 +117,14 @@ static inline int ov_width(const cria_openvino *ov, cria_value value)
 static inline float ov_factor(const cria_openvino *ov, cria_value value)
 {
     return ov->factors[cria_whole(ov->plan, value)];
+}
+
+/* What an op with fixed state has of such a block, or of a log. */
+static inline uint8_t *ov_fixed_bytes(const cria_openvino *ov, const cria_op *op, cria_block block)
+{
+    const ov_place *place = &ov->places[op->state];
+    const ov_block *whole = &ov->blocks[block];
+    return whole->data + (whole->kind == CRIA_BLOCK_LOG ? place->log_offset : place->offset);
 }
 
 /* open.c. Starting cuts and translates the plan, and touches no device. Any *out is closed, even

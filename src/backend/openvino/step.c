@@ -25,6 +25,7 @@ ir_list cria_ov_port_sizes(const cria_openvino *ov, const ov_port *port, int row
     ir_list sizes = port->shape;
     for (int64_t *size = sizes.at; size < sizes.at + sizes.count; size++)
         if (*size == OV_ROWS) *size = rows;
+        else if (*size == OV_ENDS) *size = position % OV_TILE + rows >= OV_TILE;
         else if (*size < 0)
             *size = past_size(ov, port->window, position) + (*size == OV_SEEN ? OV_TILE : 0);
     return sizes;

@@ -9,6 +9,8 @@
     X(ROPE, rope)                                                                                  \
     X(STORE, store)                                                                                \
     X(ATTENTION, attention)                                                                        \
+    X(CONVOLUTION, convolution)                                                                    \
+    X(DELTA, delta)                                                                                \
     X(MAP, map)                                                                                    \
     X(ADD, binary)                                                                                 \
     X(MULTIPLY, binary)                                                                            \

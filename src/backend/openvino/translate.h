@@ -21,7 +21,7 @@ typedef struct cria_ov_op {
     const char *(*refuse)(const cria_ov_target *target, const cria_plan *plan, const cria_op *op);
     /* For an op with fixed state. The first gives the bytes that it needs of such a block, and of a
      * log. Its ports keep the state, and heed tentative spans; snapshots are not their concern. */
-    void (*measure)(const cria_plan *plan, const cria_op *op, size_t *fixed, size_t *log);
+    void (*measure)(const cria_openvino *ov, const cria_op *op, size_t *fixed, size_t *log);
     void (*replay)(cria_openvino *ov, const cria_op *op, cria_block fixed, cria_block log,
                    int count);
 } cria_ov_op;

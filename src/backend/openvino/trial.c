@@ -95,6 +95,16 @@ static cria_status compute(trial *t, ov_step step, results *out, cria_error *err
     return CRIA_OK;
 }
 
+/* Fixed state gets its noise from a whole tile, after which it stands at a tile's start again. */
+static cria_status stir(trial *t, cria_error *err)
+{
+    const ov_step tile = step_of(t, 0, OV_TILE, OV_TILE);
+    if (!t->span.fixed || t->run->most < OV_TILE) return CRIA_OK;
+    CRIA_TRY(cria_ov_step_compute(&tile, t->run, err));
+    cria_ov_step_commit(&tile, t->run);
+    return CRIA_OK;
+}
+
 static bool agree(const results *a, const results *b, int first, int end)
 {
     return memcmp(a->of + first, b->of + first, (size_t)(end - first) * sizeof *a->of) == 0;
@@ -146,6 +156,7 @@ cria_status cria_ov_try_shapes(cria_openvino *ov, ov_run *run, cria_error *err)
     ov->batch = &(cria_batch){&t.span, 1};
     fill_values(&t);
     cria_status status = make_sequence(&t, err);
+    if (status == CRIA_OK) status = stir(&t, err);
     if (status == CRIA_OK) status = drop_shapes(&t, &together, err);
     if (status == CRIA_OK) status = try_moving(&t, &together, err);
     while (t.n_blocks) cria_ov_block_free(&ov->backend, t.blocks[--t.n_blocks]);

@@ -1,6 +1,18 @@
 /* The small ops that turn one token's values into another. */
 #include "backend/openvino/translate.h"
 
+/* log(1 + e) would lose a small e, which a delta net then multiplies by up to hundreds. So this is
+ * the series of 2 atanh(e / (2 + e)), for e = exp(-|x|). */
+static ir_node softplus(ir_node x)
+{
+    const ir_node e = ir_unary("Exp", ir_scale(ir_unary("Abs", x), -1));
+    const ir_node z = ir_binary("Divide", e, ir_shift(e, 2)), square = ir_multiply(z, z);
+    ir_node sum = ir_number(x.ir, 2.0f / 11);
+    for (int power = 9; power > 0; power -= 2)
+        sum = ir_shift(ir_multiply(square, sum), 2 / (float)power);
+    return ir_add(ir_multiply(sum, z), ir_unary("Relu", x));
+}
+
 ir_node cria_ov_apply(cria_function function, ir_node x)
 {
     switch (function) {
@@ -12,7 +24,7 @@ ir_node cria_ov_apply(cria_function function, ir_node x)
     case CRIA_FN_TANH: return ir_unary("Tanh", x);
     case CRIA_FN_RELU: return ir_unary("Relu", x);
     case CRIA_FN_EXP: return ir_unary("Exp", x);
-    case CRIA_FN_SOFTPLUS: return ir_unary("SoftPlus", x);
+    case CRIA_FN_SOFTPLUS: return softplus(x);
     case CRIA_FN_SQRT: return ir_unary("Sqrt", x);
     case CRIA_FN_SIGNED_SQRT:
         return ir_multiply(ir_unary("Sign", x),

@@ -1,0 +1,188 @@
+/* The gated delta net, in closed form over a tile. S is a head's matrix at the tile's start. Token
+ * i has the strength s[i]; what decay leaves by then is f[i] of S, and F[i][j] of token j's part:
+ *
+ *     error[i] = s[i] (value[i] - f[i] Sᵀ key[i])
+ *     U        = (I + A)⁻¹, where A[i][j] = s[i] key[i] · key[j] for j < i
+ *     y        = f Q S + (F ∘ (lower(Q Kᵀ) U)) errors
+ *     next S   = f[last] S + Kᵀ U (F[last] errors)
+ *
+ * A token's term for any later one is exactly zero, so that those change none of its bits. Tensors
+ * are [1, heads, positions, width]. */
+#include "backend/openvino/op/delta_state.h"
+
+#define LEAST_LOG (-28.0f) /* Of a decay. Less would make products denormal, and so slow. */
+
+typedef struct net {
+    ov_translation *t;
+    const cria_op *op;
+    ir_node seen;     /* [rows, OV_TILE]: 1 at a row's own place and before it, else 0. */
+    ir_node matrices; /* S */
+    /* Of the whole tile. The decays are logarithms, in one row for each head. */
+    ir_node keys, errors, decays, inverse;
+} net;
+
+static void give_seen(ov_port *port, const ov_step *step)
+{
+    float *seen = port->data;
+    for (int row = 0; row < step->rows; row++)
+        for (int i = 0; i < OV_TILE; i++)
+            *seen++ = (float)(i <= step->position % OV_TILE + ov_token_of(step, row));
+}
+
+static void give_one(ov_port *port, const ov_step *step)
+{
+    (void)step;
+    if (port->sizes.at[0]) *(float *)port->data = 1;
+}
+
+/* Is 1 where i > j, and the highest bit in which they differ is one of `bits`. Without any, it is
+ * the identity. */
+static ir_node lower_blocks(cria_ir *ir, int bits)
+{
+    float mask[OV_TILE][OV_TILE] = {0};
+    for (int i = 0; i < OV_TILE; i++) {
+        mask[i][i] = (float)!bits;
+        for (int j = 0; j < i; j++)
+            mask[i][j] = (float)((bits & 1 << (31 - __builtin_clz((unsigned)(i ^ j)))) != 0);
+    }
+    return cria_ir_constant(ir, IR_F32, IR_LIST(OV_TILE, OV_TILE), mask);
+}
+
+/* (I + what `a` has below its diagonal)⁻¹, from the inverses of ever larger blocks on that
+ * diagonal. A series in powers of `a` would overflow when keys repeat. */
+static ir_node invert(ir_node a)
+{
+    ir_node x = ir_subtract(lower_blocks(a.ir, 0), ir_multiply(a, lower_blocks(a.ir, 1)));
+    for (int size = 2; size < OV_TILE; size *= 2) {
+        const ir_node joins = ir_multiply(a, lower_blocks(a.ir, size));
+        x = ir_subtract(x, ir_matmul(ir_matmul(x, joins, false), x, false));
+    }
+    return x;
+}
+
+static ir_node in_heads(const net *n, int input, int heads)
+{
+    const int width = ov_width(n->t->ov, n->op->in[input]) / heads;
+    return ir_reshape(cria_ov_value(n->t, n->op->in[input]), IR_LIST(1, -1, heads, width));
+}
+
+static ir_node swap_axes(ir_node x)
+{
+    return ir_transpose(x, IR_LIST(0, 2, 1, 3));
+}
+
+static ir_node unit_rows(const net *n, int input)
+{
+    const ir_node x = in_heads(n, input, n->op->delta.key_heads);
+    return swap_axes(cria_ov_normalise(x, CRIA_NORM_L2, 1e-6f));
+}
+
+/* From a key head's, to that of each head that shares it. */
+static ir_node for_heads(const net *n, ir_node x)
+{
+    const int times = n->op->delta.heads / n->op->delta.key_heads;
+    if (times == 1) return x;
+    return cria_ir_op("Tile", IR_NODES(x, ir_integers(x.ir, IR_LIST(1, times, 1, 1))), 1, " ");
+}
+
+static ir_node log_decays(const net *n)
+{
+    const cria_delta_op *how = &n->op->delta;
+    const ir_list shape = IR_LIST(1, how->heads, 1, 1);
+    ir_node x = swap_axes(in_heads(n, CRIA_DELTA_DECAY, how->heads));
+    x = ir_add(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_bias));
+    x = ir_multiply(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_rate));
+    x = cria_ov_apply(how->decay_function, x);
+    x = ir_multiply(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_scale));
+    return ir_with("Maximum", x, LEAST_LOG);
+}
+
+/* What each row's decays leave of S, and of each token's part. The sums are of just those terms,
+ * since a difference of running sums would lose the small ones. */
+static ir_node left_of_start(ir_node decays)
+{
+    return ir_unary("Exp", ir_with("Maximum", ir_reduce("ReduceSum", decays, 3), LEAST_LOG));
+}
+
+static ir_node left_of_tokens(ir_node decays)
+{
+    const ir_node sums = ir_matmul(decays, lower_blocks(decays.ir, OV_TILE - 1), false);
+    return ir_unary("Exp", ir_with("Maximum", sums, LEAST_LOG));
+}
+
+/* Adds the step's tokens to the tile, and returns f Q S. Queries and keys meet S in one product,
+ * which reads it once. */
+static ir_node add_tokens(net *n, ir_node queries)
+{
+    const int heads = n->op->delta.heads;
+    const ir_node keys = unit_rows(n, CRIA_DELTA_KEY);
+    n->keys = cria_ov_delta_keep(n->t, n->op, OV_DELTA_KEYS, keys);
+    n->decays = ir_reshape(cria_ov_delta_keep(n->t, n->op, OV_DELTA_DECAYS, log_decays(n)),
+                           IR_LIST(1, heads, 1, OV_TILE));
+
+    const ir_node strengths =
+        ir_unary("Sigmoid", swap_axes(in_heads(n, CRIA_DELTA_STRENGTH, heads)));
+    n->inverse =
+        invert(ir_multiply(for_heads(n, ir_matmul(n->keys, n->keys, true)),
+                           cria_ov_delta_keep(n->t, n->op, OV_DELTA_STRENGTHS, strengths)));
+
+    const ir_node both =
+        ir_matmul(for_heads(n, ir_concat(IR_NODES(queries, keys), 2)), n->matrices, false);
+    const ir_node axis = cria_ir_constant(both.ir, IR_I64, (ir_list){0}, &(int64_t){2});
+    const ir_node read = cria_ir_op("Split", IR_NODES(both, axis), 2, "num_splits='2'");
+    const ir_node guesses = {read.ir, read.layer, read.port + 1};
+    const ir_node left = left_of_start(ir_multiply(n->decays, n->seen));
+    const ir_node errors =
+        ir_subtract(swap_axes(in_heads(n, CRIA_DELTA_VALUE, heads)), ir_multiply(guesses, left));
+    n->errors = cria_ov_delta_keep(n->t, n->op, OV_DELTA_ERRORS, ir_multiply(errors, strengths));
+    return ir_multiply(read, left);
+}
+
+static ir_node read_tile(const net *n, ir_node queries)
+{
+    const ir_node scores = for_heads(n, ir_multiply(ir_matmul(queries, n->keys, true), n->seen));
+    const ir_node weights = ir_multiply(ir_matmul(scores, n->inverse, false),
+                                        left_of_tokens(ir_multiply(n->decays, n->seen)));
+    return ir_matmul(weights, n->errors, false);
+}
+
+/* All of this has OV_ENDS as its first size, and so costs nothing in most of a reply's steps. */
+static ir_node next_matrices(const net *n)
+{
+    const ir_node one = cria_ov_input(n->t, (ov_port){give_one, IR_F32, IR_LIST(OV_ENDS, 1, 1, 1)});
+    const ir_node decays = ir_multiply(n->decays, one);
+    const ir_node updates =
+        ir_matmul(ir_multiply(n->inverse, left_of_tokens(decays)), n->errors, false);
+    const ir_node keys = ir_transpose(ir_multiply(n->keys, one), IR_LIST(0, 1, 3, 2));
+    return ir_add(ir_matmul(for_heads(n, keys), updates, false),
+                  ir_multiply(n->matrices, left_of_start(decays)));
+}
+
+/* The queries' scale would only take the norm's squares below an f16's range, so its epsilon is
+ * scaled instead. */
+static void delta(ov_translation *t, const cria_op *op)
+{
+    const cria_delta_op *how = &op->delta;
+    net n = {t, op};
+    n.seen = cria_ov_input(t, (ov_port){give_seen, IR_F32, IR_LIST(OV_ROWS, OV_TILE)});
+    n.matrices = cria_ov_delta_matrices(t, op);
+    const ir_node queries = unit_rows(&n, CRIA_DELTA_QUERY);
+    ir_node y = add_tokens(&n, queries);
+    y = swap_axes(ir_add(read_tile(&n, queries), y));
+    cria_ov_delta_set_next(t, op, next_matrices(&n));
+
+    y = cria_ov_normalise(y, CRIA_NORM_RMS, how->epsilon * (float)how->key_size);
+    y = ir_multiply(y, ir_vector(t->ir, how->norm, how->value_size));
+    y = ir_multiply(y,
+                    cria_ov_apply(how->gate_function, in_heads(&n, CRIA_DELTA_GATE, how->heads)));
+    t->values[op->out[0]] = ir_reshape(y, IR_LIST(-1, how->heads * how->value_size));
+}
+
+static const char *refuse(const cria_ov_target *target, const cria_plan *plan, const cria_op *op)
+{
+    (void)target;
+    const bool by_head = plan->values[op->in[CRIA_DELTA_DECAY]].width == op->delta.heads;
+    return by_head ? NULL : "a delta net whose channels decay apart";
+}
+
+const cria_ov_op cria_ov_delta = {delta, refuse, cria_ov_delta_measure, cria_ov_delta_replay};
