@@ -30,7 +30,7 @@ test:
 	scripts/packages build test
 	scripts/conda "$(BUILD)" glslc lavapipe || true
 	scripts/radv "$(BUILD)/radv" || true
-	scripts/venv "$(VENV)" test headers
+	scripts/venv "$(VENV)" test headers openvino
 	$(call configure,-DCRIA_TESTS=ON)
 	$(call compile)
 	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
@@ -51,7 +51,7 @@ sanitized = -DCRIA_TESTS=ON -DCMAKE_BUILD_TYPE=None -DCRIA_VULKAN=OFF \
 
 test-sanitized:
 	scripts/packages build test
-	scripts/venv "$(VENV)" test
+	scripts/venv "$(VENV)" test openvino
 	$(call configure,-DCRIA_TESTS=ON)
 	$(call compile)
 	$(call configure,$(sanitized) -DCRIA_SANITIZE=address$(comma)undefined,/address)
@@ -64,7 +64,7 @@ test-sanitized:
 
 test-real: all
 	scripts/packages test
-	scripts/venv "$(VENV)" test real
+	scripts/venv "$(VENV)" test real openvino
 	$(pytest) tests/real $(ARGS)
 
 fuzz: all

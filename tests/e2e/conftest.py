@@ -1,5 +1,6 @@
 """Fixtures for tests that run the program."""
 
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -112,6 +113,22 @@ def strict(says):
 
     with says(["Hi"], template=STRICT) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def openvino(cria):
+    """The program with OpenVINO's own runtime, whose `logits` are those of its CPU plug-in."""
+    from e2e.openvino_runtime import WithOpenVino
+
+    return WithOpenVino(cria)
+
+
+@pytest.fixture
+def intel(cria, tmp_path):
+    """`intel()` or `intel(GPU, fail_infer=9)` is the program behind the stand-in for OpenVINO."""
+    from e2e.openvino_runtime import WithIntel
+
+    return functools.partial(WithIntel, cria, tmp_path / "intel")
 
 
 @pytest.fixture

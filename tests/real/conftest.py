@@ -1,7 +1,7 @@
 """Fixtures for checks that need PyTorch, a download or a peer."""
 
 import pytest
-from e2e.conftest import cria, public, tiny  # noqa: F401
+from e2e.conftest import cria, intel, openvino, public, tiny  # noqa: F401
 from triangle.llama_cpp import LlamaCpp
 
 

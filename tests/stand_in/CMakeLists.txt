@@ -36,6 +36,18 @@ if(vulkan_is_recent AND CRIA_VULKAN_LOADER)
     add_dependencies(stand_in_drivers stand_in_vulkan)
 endif()
 
+# The empty library only lends its name, under which the tests put the real one.
+add_library(openvino_real SHARED openvino/empty.c)
+set_target_properties(openvino_real PROPERTIES PREFIX "" OUTPUT_NAME real
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(stand_in_openvino MODULE openvino/devices.c openvino/graphs.c openvino/requests.c)
+set_target_properties(stand_in_openvino PROPERTIES PREFIX "" OUTPUT_NAME openvino
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+target_compile_options(stand_in_openvino PRIVATE -Wno-unused-parameter)
+target_link_options(stand_in_openvino PRIVATE LINKER:--no-as-needed)
+target_link_libraries(stand_in_openvino PRIVATE openvino_real Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(stand_in_drivers stand_in_openvino)
+
 add_compile_options(-march=native)
 file(GLOB fiber_sources CONFIGURE_DEPENDS fibers/*.c)
 add_library(fibers OBJECT ${fiber_sources})
