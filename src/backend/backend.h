@@ -12,6 +12,7 @@
 
 #include <stdatomic.h>
 
+#include "backend/progress.h"
 #include "base/shortlist.h"
 #include "plan/plan.h"
 
@@ -103,8 +104,7 @@ typedef struct cria_backend_options {
     bool requantize;   /* OpenVINO may round the weights to 4 bits, which changes the model. */
     int usual_context; /* Positions that a GPU keeps room for. 0: max_context. */
     const char *kernel_folder; /* Optional. Keeps compiled kernels. */
-    /* Optional. Told the name of a GPU before its first-start check, which can take a minute. */
-    void (*checking)(const char *device);
+    cria_progress progress;
     struct cria_pool *pool; /* Optional. The CPU's threads, if back ends share them. */
     /* For a GPU that shares experts, while it is measured or opened: the tensors whose
      * experts live in the machine's memory. Either side computes them, from batch to batch. */

@@ -79,6 +79,11 @@ static cria_status open_buffers(cria_scheduler *scheduler, uint64_t memory, cria
     return cria_sampler_open(&scheduler->sampler, model->vocabulary, err);
 }
 
+static void log_chore(void *config, const cria_chore *chore)
+{
+    if (chore && chore->is_slow) cria_engine_log(config, CRIA_LOG_INFO, "%s", chore->doing);
+}
+
 static cria_status decide(cria_engine *engine, const cria_engine_options *options, cria_error *err)
 {
     cria_scheduler *scheduler = &engine->scheduler;
@@ -173,7 +178,10 @@ cria_status cria_engine_open_with(cria_engine **out, const cria_model *model,
     cria_mutex_init(&engine->queue.lock);
     cria_condition_init(&engine->queue.wake);
     cria_condition_init(&engine->queue.cache_job_done);
-    const cria_status status = start(engine, options, err);
+    cria_engine_options heard = *options;
+    if (!heard.place.backend.progress.show)
+        heard.place.backend.progress = (cria_progress){log_chore, &engine->config};
+    const cria_status status = start(engine, &heard, err);
     if (status == CRIA_OK) *out = engine;
     else cria_engine_close(engine);
     return status;

@@ -374,9 +374,11 @@ static void the_quickest_tile_is_kept_if_it_is_right(void **state)
 
 static int announcements;
 
-static void announce(const char *device)
+static void announce(void *user, const cria_chore *chore)
 {
-    assert_string_equal(device, "Card0");
+    (void)user;
+    if (!chore) return;
+    assert_non_null(strstr(chore->doing, "checking kernels on Card0"));
     assert_int_equal(openings, 0);
     announcements++;
 }
@@ -384,7 +386,7 @@ static void announce(const char *device)
 static void only_a_start_that_checks_is_announced(void **state)
 {
     (void)state;
-    options.checking = announce;
+    options.progress.show = announce;
     expect_lasting(ALL_TRUSTED, NULL);
     assert_int_equal(announcements, 1);
 }

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/os/console.h"
 #include "cli/flags/environment.h"
+#include "cli/terminal/progress.h"
 #include "cli/terminal/show.h"
 #include "place/decide/gpus.h"
 #include "place/ranks/ranks.h"
@@ -97,11 +97,6 @@ static void complete_offload(cria_offload *how, const cli_args *args)
     if (cli_has(args, "--cpu-moe")) how->cpu_experts = INT32_MAX;
 }
 
-static void announce_check(const char *device)
-{
-    cli_say("compiling and checking kernels on %s; later starts with this model skip that", device);
-}
-
 cria_engine_options cli_read_options(const cli_args *args)
 {
     cria_engine_options options = cria_default_options;
@@ -113,7 +108,7 @@ cria_engine_options cli_read_options(const cli_args *args)
     if (is_read_here(args, "-b")) cli_set_option(&options, "-b", cli_text(args, "-b"));
     complete_offload(&options.place.offload, args);
     options.place.backend.kernel_folder = cli_cache_folder("/kernels");
-    if (cria_is_terminal(stderr)) options.place.backend.checking = announce_check;
+    options.place.backend.progress.show = cli_show_chore;
     return options;
 }
 

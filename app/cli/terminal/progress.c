@@ -5,8 +5,10 @@
 
 #include "base/os/clock.h"
 #include "base/os/console.h"
+#include "base/os/signals.h"
 #include "base/size_text.h"
 #include "base/utf8.h"
+#include "cli/terminal/show.h"
 
 static const double redraw_seconds = 0.1;
 
@@ -54,4 +56,21 @@ void cli_progress_end(cli_progress *progress)
 {
     if (progress->on_screen) fputs("\r\033[K", stderr);
     *progress = (cli_progress){0};
+}
+
+void cli_show_chore(void *user, const cria_chore *chore)
+{
+    static bool on_screen;
+    static char last_words[CLI_LONGEST_LINE];
+    (void)user;
+    cria_last_words(NULL);
+    if (on_screen) fputs("\r\033[K", stderr);
+    on_screen = chore && cria_is_terminal(stderr);
+    if (!chore) return;
+    if (on_screen) fprintf(stderr, "\033[?7lcria: %s\033[?7h", chore->doing);
+    else if (chore->is_slow) cli_say("%s", chore->doing);
+    if (!chore->last_words) return;
+    snprintf(last_words, sizeof last_words, "%scria: %s\n", on_screen ? "\n" : "",
+             chore->last_words);
+    cria_last_words(last_words);
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "backend/progress.h"
+
 /* Starts as {0}, but for `action`. */
 typedef struct cli_progress {
     const char *action; /* For cli_progress_weights, as in "copying". */
@@ -23,3 +25,6 @@ void cli_progress_weights(void *progress, uint64_t done, uint64_t total);
 
 /* Clears the line, so that something else can be printed. */
 void cli_progress_end(cli_progress *progress);
+
+/* For a cria_progress, which needs no `user`. */
+void cli_show_chore(void *user, const cria_chore *chore);

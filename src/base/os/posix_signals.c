@@ -3,7 +3,10 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
+
+#include "base/macros.h"
 
 static atomic_int noted, allowed = INT_MAX;
 
@@ -57,4 +60,30 @@ void cria_stop_wait(void)
 void cria_stop_pass_on(void)
 {
     if (noted) raise(noted);
+}
+
+static const char *_Atomic last_words;
+
+static void on_crash(int number)
+{
+    (void)number;
+    (void)!write(STDERR_FILENO, last_words, strlen(last_words));
+    _exit(1);
+}
+
+/* The handler has a stack of its own, since a compiler may die of filling the thread's. */
+void cria_last_words(const char *text)
+{
+    static const int numbers[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    static struct sigaction before[CRIA_COUNT(numbers)];
+    static stack_t stack_before;
+    static char stack[64 << 10];
+    if (last_words) {
+        for (size_t i = 0; i < CRIA_COUNT(numbers); i++) sigaction(numbers[i], &before[i], NULL);
+        sigaltstack(&stack_before, NULL);
+    }
+    if (!(last_words = text)) return;
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, &stack_before);
+    const struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK};
+    for (size_t i = 0; i < CRIA_COUNT(numbers); i++) sigaction(numbers[i], &action, &before[i]);
 }

@@ -23,3 +23,6 @@ void cria_stop_wait(void); /* For the main thread. */
 
 /* Ends a job by the signal that stopped it, so that a shell's loop ends too. */
 void cria_stop_pass_on(void);
+
+/* Until it is called with NULL, a crash or an abort writes `text` to stderr, and exits with 1. */
+void cria_last_words(const char *text);

@@ -135,6 +135,17 @@ static bool distrust_one(cria_checker *c)
     return failed;
 }
 
+/* Once, and the probes then open in silence. */
+static void announce(cria_checker *c)
+{
+    cria_error doing;
+    cria_error_set(&doing,
+                   "compiling and checking kernels on %s; later starts with this model skip that",
+                   c->device->name);
+    cria_progress_show(c->options.progress, &(cria_chore){doing.message});
+    c->options.progress = (cria_progress){0};
+}
+
 static cria_status settle(cria_checker *c, cria_error *err)
 {
     cria_device *device = c->device;
@@ -148,8 +159,7 @@ static cria_status settle(cria_checker *c, cria_error *err)
         if (c->options.portable) CRIA_TRY(cria_require_exactness(device, err));
         if (distrust_one(c)) continue;
         if (c->recalls || !cria_has_work(c)) return CRIA_OK;
-        if (c->options.checking && !c->sharing) c->options.checking(device->name);
-        c->options.checking = NULL;
+        if (!c->sharing) announce(c);
         CRIA_TRY(cria_judge_some(c, err));
     }
 }
@@ -208,7 +218,9 @@ static cria_status run_checker(cria_checker c, const cria_plan *plan, cria_error
     const cria_device *device = c.device;
     cria_error faults = {""};
     cria_verdicts_open(&c.verdicts, device, c.options.kernel_folder);
+    const cria_progress progress = c.options.progress;
     const cria_status status = check(&c, plan, &faults, err);
+    cria_progress_show(progress, NULL);
     if (is_ruined(&c)) add_remedy(&c, err);
     if (status == CRIA_NO_MEMORY) /* Not for the model's sake, so no flag would help. */
         cria_error_set(err,
