@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/macros.h"
-
 static atomic_int noted, allowed = INT_MAX;
 
 void cria_survive_size_limit(void)
@@ -74,16 +72,18 @@ static void on_crash(int number)
 /* The handler has a stack of its own, since a compiler may die of filling the thread's. */
 void cria_last_words(const char *text)
 {
-    static const int numbers[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
-    static struct sigaction before[CRIA_COUNT(numbers)];
+    enum { COUNT = 5 };
+    static const int numbers[COUNT] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    static struct sigaction before[COUNT];
     static stack_t stack_before;
     static char stack[64 << 10];
     if (last_words) {
-        for (size_t i = 0; i < CRIA_COUNT(numbers); i++) sigaction(numbers[i], &before[i], NULL);
+        for (int i = 0; i < COUNT; i++) sigaction(numbers[i], &before[i], NULL);
         sigaltstack(&stack_before, NULL);
     }
-    if (!(last_words = text)) return;
+    last_words = text;
+    if (!text) return;
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, &stack_before);
     const struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK};
-    for (size_t i = 0; i < CRIA_COUNT(numbers); i++) sigaction(numbers[i], &action, &before[i]);
+    for (int i = 0; i < COUNT; i++) sigaction(numbers[i], &action, &before[i]);
 }
