@@ -63,8 +63,10 @@ test-sanitized:
 	"$(VENV)/bin/python" tests/sanitized/run.py "$(BUILD)" $(ARGS)
 
 test-real: all
-	scripts/packages test
+	scripts/packages test $$([ "$$(uname -m)" != x86_64 ] || echo npu)
 	scripts/venv "$(VENV)" test real openvino
+	$(call configure,-DCRIA_TESTS=ON)
+	$(call compile)
 	$(pytest) tests/real $(ARGS)
 
 fuzz: all

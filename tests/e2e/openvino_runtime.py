@@ -1,6 +1,7 @@
 """The program with OpenVINO: the runtime of Intel's wheel, or tests/stand_in/openvino before it."""
 
 import shlex
+import subprocess
 import sys
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
@@ -11,6 +12,11 @@ from triangle.tiny import Tiny
 
 CPU, GPU, NPU = "OpenVINO.CPU", "OpenVINO.GPU", "OpenVINO.NPU"
 HALVES = Path(__file__).resolve().parents[1] / "stand_in" / "openvino" / "halves.py"
+
+# The tiny models of the families that OpenVINO must run whole, and those that only vary a setting.
+FAMILIES = "llama qwen3 gemma3 gemma3n gemma4 gemma4-moe gpt-oss qwen35 qwen35moe".split()
+VARIANTS = "llama-biased-tied gemma3-text gemma3n-small gemma4-unified gpt-oss-rounded".split()
+VARIANTS += "mistral qwen3moe qwen3moe-fused".split()
 
 # As the plug-ins print them.
 PROPERTIES = {
@@ -32,6 +38,12 @@ def wheel():
         return Path(distribution("openvino").locate_file("openvino"))
     except PackageNotFoundError:
         pytest.skip("openvino is not installed; run scripts/venv .venv openvino")
+
+
+def default_model(cria):
+    """Its file, in the user's own cache, so that it is downloaded only once."""
+    done = subprocess.run([cria.path, "pull"], capture_output=True, text=True, check=True)
+    return done.stdout.strip()
 
 
 class WithOpenVino:

@@ -1,0 +1,52 @@
+"""Each family's graphs, as cria writes them for an NPU and with its properties, pass Intel's
+compiler for every platform. No NPU runs them. `-s` shows the times and the sizes."""
+
+import pytest
+from e2e.openvino_runtime import FAMILIES, default_model
+from npu import PLATFORMS, Compiler, graphs_for_npu
+
+
+@pytest.fixture(scope="module")
+def compiler(cria):
+    return Compiler(cria.path.parent / "tools")
+
+
+def check(compiler, graphs, platform):
+    """Returns the bytes of all the results."""
+    results = [compiler(graph, platform) for graph in graphs]
+    for graph, result in zip(graphs, results, strict=True):
+        assert not result.complaint, f"{graph.xml}: {result.complaint}"
+    size, seconds = sum(r.size for r in results), sum(r.seconds for r in results)
+    print(f"{len(graphs)} graphs: {seconds:.0f} s, {size / 2**20:.1f} MiB")
+    return size
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_compiles(compiler, intel, tiny, name, platform):
+    graphs, log = graphs_for_npu(intel, "-m", tiny(name, "q8_0"), "--spec-type", "none")
+    assert "the CPU runs" not in log
+    check(compiler, graphs, platform)
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_the_default_model_compiles_and_4_bits_halve_it(cria, compiler, intel, platform):
+    def size(weights):
+        graphs, _ = graphs_for_npu(intel, "-m", default_model(cria), "--openvino-weights", weights)
+        return check(compiler, graphs, platform)
+
+    assert size("4bit") < 0.6 * size("file")
+
+
+@pytest.mark.parametrize(
+    ("sound", "wrong"),
+    [
+        ("type='Swish'", "type='Swash'"),  # OpenVINO cannot read it.
+        ("shape='32,", "shape='-1,"),  # Only the NPU's compiler objects.
+    ],
+)
+def test_a_corrupted_graph_does_not_compile(compiler, intel, tiny, sound, wrong):
+    (graph, *_), _ = graphs_for_npu(intel, "-m", tiny("llama", "q8_0"))
+    graph.xml.write_text(graph.xml.read_text().replace(sound, wrong))
+    with pytest.raises(AssertionError, match="status"):
+        check(compiler, [graph], "4000")
