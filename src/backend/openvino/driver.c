@@ -30,6 +30,13 @@ static cria_ov_target target_of(const cria_device *device, const cria_backend_op
     return target;
 }
 
+/* The CPU's plug-in changes kernels when four rows choose an expert, so that tokens would change
+ * each other's bits. A step is also too short for its tokens to share an expert's weights. */
+static bool is_for_experts(const cria_op *op)
+{
+    return op->kind == CRIA_OP_ROUTE || cria_has_experts(op);
+}
+
 static bool supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
                      const cria_backend_options *options, cria_error *why)
 {
@@ -37,6 +44,7 @@ static bool supports(const cria_device *device, const cria_plan *plan, const cri
     const cria_ov_op *kind = cria_ov_ops[op->kind];
     const char *lacks = NULL;
     if (op->draft) lacks = "draft heads";
+    else if (is_for_experts(op)) lacks = "experts";
     else if (kind && kind->refuse) lacks = kind->refuse(&target, plan, op);
     else if (!kind && !cria_ov_is_for_host(op)) lacks = cria_op_name(op->kind);
     if (lacks) cria_error_set(why, "has no op for %s", lacks);

@@ -159,6 +159,7 @@ static void move_refused(const assigner *a)
         if (refused && !*refusals->message)
             cria_error_set(refusals, "%s %s", a->d->cards[a->part_of[i]].device.name, why.message);
         a->part_of[i] = a->cpu;
+        a->out->away[i] |= cria_has_experts(&ops[i]);
         count++;
     }
     if (count)

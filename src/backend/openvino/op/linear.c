@@ -36,11 +36,4 @@ static void ffn(ov_translation *t, const cria_op *op)
         cria_ov_product(t->target, cria_ov_gate(&how->gating, gate, up), &how->down, 0);
 }
 
-static const char *refuse_experts(const cria_ov_target *target, const cria_plan *plan,
-                                  const cria_op *op)
-{
-    (void)plan, (void)target;
-    return cria_has_experts(op) ? "experts" : NULL;
-}
-
-const cria_ov_op cria_ov_linear = {linear}, cria_ov_ffn = {ffn, refuse_experts};
+const cria_ov_op cria_ov_linear = {linear}, cria_ov_ffn = {ffn};
