@@ -38,6 +38,50 @@ cria_status cria_list_folder(const char *folder, cria_arena *arena, const char *
     return CRIA_OK;
 }
 
+typedef struct listed {
+    const char *name;
+    uint64_t size;
+    int64_t used;
+} listed;
+
+static int newest_first(const void *left, const void *right)
+{
+    const listed *a = left, *b = right;
+    return (a->used < b->used) - (a->used > b->used);
+}
+
+static cria_status trim(const char *folder, bool (*is_ours)(const char *name), uint64_t *bytes,
+                        cria_arena *arena, cria_error *err)
+{
+    const char **names;
+    size_t n_names, count = 0;
+    CRIA_TRY(cria_list_folder(folder, arena, &names, &n_names, err));
+    listed *list = cria_arena_alloc(arena, n_names, sizeof *list);
+    if (!list) return cria_fail_memory(err);
+    for (size_t i = 0; i < n_names; i++) {
+        if (!is_ours(names[i])) continue;
+        const cria_path_info info =
+            cria_path_inspect(cria_path_printf("%s/%s", folder, names[i]).text);
+        list[count++] = (listed){names[i], info.size, info.changed};
+    }
+    qsort(list, count, sizeof *list, newest_first);
+    uint64_t total = 0, kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((total += list[i].size) <= *bytes) kept = total;
+        else cria_file_remove(cria_path_printf("%s/%s", folder, list[i].name).text);
+    *bytes = kept;
+    return CRIA_OK;
+}
+
+cria_status cria_trim_folder(const char *folder, bool (*is_ours)(const char *name), uint64_t *bytes,
+                             cria_error *err)
+{
+    cria_arena arena = {0};
+    const cria_status status = trim(folder, is_ours, bytes, &arena, err);
+    cria_arena_free(&arena);
+    return status;
+}
+
 bool cria_path_is_absent(const char *path)
 {
     return !cria_path_inspect(path).exists && (errno == ENOENT || errno == ENOTDIR);

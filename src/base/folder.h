@@ -8,6 +8,11 @@
 cria_status cria_list_folder(const char *folder, cria_arena *arena, const char ***names,
                              size_t *count, cria_error *err);
 
+/* Of the files that are ours, keeps the latest written or touched that fit in *bytes, which then
+ * says what they take. */
+cria_status cria_trim_folder(const char *folder, bool (*is_ours)(const char *name), uint64_t *bytes,
+                             cria_error *err);
+
 /* True only if the system says that nothing is there. A file that cannot be inspected must not be
  * passed over as missing; opening it gives the reason. */
 bool cria_path_is_absent(const char *path);

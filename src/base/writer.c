@@ -84,6 +84,11 @@ cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size,
     return CRIA_OK;
 }
 
+cria_path cria_writer_path(const cria_writer *writer)
+{
+    return writer->named ? writer->temporary : cria_os_path_to(writer->handle);
+}
+
 cria_status cria_writer_sync(cria_writer *writer, cria_error *err)
 {
     if (fflush(writer->stream) != 0 || ferror(writer->stream))

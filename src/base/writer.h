@@ -27,6 +27,8 @@ typedef struct cria_writer cria_writer;
 
 cria_status cria_writer_create(cria_writer **out, const cria_destination *to, cria_error *err);
 cria_status cria_writer_add(cria_writer *writer, const void *bytes, size_t size, cria_error *err);
+/* Where the file is until its commit, for code that can only be given a path. */
+cria_path cria_writer_path(const cria_writer *writer);
 /* Optional: gets the bytes onto the disk, so that several files are whole before any appears. */
 cria_status cria_writer_sync(cria_writer *writer, cria_error *err);
 cria_status cria_writer_commit(cria_writer *writer, cria_error *err); /* Sync, then rename. */

@@ -53,42 +53,11 @@ static cria_path path_of(const cria_block_files *files, const cria_key *key)
     return out;
 }
 
-typedef struct listed {
-    const char *path;
-    uint64_t size;
-    int64_t used;
-} listed;
-
-static int newest_first(const void *left, const void *right)
+/* A file is ours if its name begins as ours do, which covers what a killed writer may have left. */
+static bool is_ours(const char *name)
 {
-    const listed *a = left, *b = right;
-    return (a->used < b->used) - (a->used > b->used);
-}
-
-/* Keeps the newest files that fit in `most` bytes. A file is ours if its name begins as ours do,
- * which covers what a killed writer may have left. */
-static cria_status trim(const cria_block_files *files, uint64_t most, cria_arena *arena,
-                        cria_error *err)
-{
-    const char **names;
-    size_t n_names, count = 0;
-    CRIA_TRY(cria_list_folder(files->folder.text, arena, &names, &n_names, err));
-    listed *list = cria_arena_alloc(arena, n_names, sizeof *list);
-    if (!list) return cria_fail_memory(err);
-    for (size_t i = 0; i < n_names; i++) {
-        if (strspn(names[i], DIGITS) != NAME_DIGITS ||
-            strncmp(names[i] + NAME_DIGITS, SUFFIX, strlen(SUFFIX)) != 0)
-            continue;
-        const char *name = cria_arena_printf(arena, "%s%s", files->folder.text, names[i]);
-        if (!name) return cria_fail_memory(err);
-        const cria_path_info info = cria_path_inspect(name);
-        list[count++] = (listed){name, info.size, info.changed};
-    }
-    qsort(list, count, sizeof *list, newest_first);
-    uint64_t total = 0;
-    for (size_t i = 0; i < count; i++)
-        if ((total += list[i].size) > most) cria_file_remove(list[i].path);
-    return CRIA_OK;
+    return strspn(name, DIGITS) == NAME_DIGITS &&
+           strncmp(name + NAME_DIGITS, SUFFIX, strlen(SUFFIX)) == 0;
 }
 
 static cria_status make_room(cria_block_files *files, uint64_t size, cria_error *err)
@@ -98,10 +67,8 @@ static cria_status make_room(cria_block_files *files, uint64_t size, cria_error 
         return cria_fail(err, CRIA_IO, "one block of state is over its size limit; raise that");
     if (size > files->allowance) {
         const uint64_t allowance = CRIA_MAX(size, limit / SLACK_SHARE);
-        cria_arena arena = {0};
-        const cria_status status = trim(files, limit - allowance, &arena, err);
-        cria_arena_free(&arena);
-        CRIA_TRY(status);
+        uint64_t kept = limit - allowance;
+        CRIA_TRY(cria_trim_folder(files->folder.text, is_ours, &kept, err));
         files->allowance = allowance;
     }
     if (cria_free_space(files->folder.text) < size + LEFT_FREE)

@@ -32,11 +32,15 @@ enum { OV_BYTES = 16 }; /* The element type U8. */
     X(void, free_list, available_devices_free, ov_names *names)                                    \
     X(int, get_property, core_get_property, const ov_core *core, const char *device,               \
       const char *key, char **out)                                                                 \
+    X(int, set_property, core_set_property, const ov_core *core, const char *device, ...)          \
     X(int, read, core_read_model_from_memory_buffer, const ov_core *core, const char *xml,         \
       size_t size, const ov_tensor *constants, ov_model **out)                                     \
     X(void, free_model, model_free, ov_model *model)                                               \
     X(int, compile, core_compile_model, const ov_core *core, const ov_model *model,                \
       const char *device, size_t n_arguments, ov_compiled **out, ...)                              \
+    X(int, export_to, compiled_model_export_model, const ov_compiled *compiled, const char *path)  \
+    X(int, import, core_import_model, const ov_core *core, const void *bytes, size_t size,         \
+      const char *device, ov_compiled **out)                                                       \
     X(void, free_compiled, compiled_model_free, ov_compiled *compiled)                             \
     X(int, create_request, compiled_model_create_infer_request, const ov_compiled *compiled,       \
       ov_request **out)                                                                            \

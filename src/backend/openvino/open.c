@@ -62,40 +62,19 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
     return CRIA_OK;
 }
 
-static cria_status connect_ports(cria_openvino *ov, ov_run *run, cria_error *err)
-{
-    const cria_ov_api *api = ov->target.api;
-    const int last = ov->target.options.max_context;
-    size_t inputs = 0, outputs = 0;
-    for (ov_port *port = run->ports; port < run->ports + run->n_ports; port++) {
-        if (port->is_output ? api->get_output(run->program.request, outputs++, &port->tensor)
-                            : api->get_input(run->program.request, inputs++, &port->tensor))
-            return cria_ov_fail(api, "cannot reach a tensor of OpenVINO's", err);
-        const ov_port past = {.shape = IR_LIST(OV_PAST), .window = port->window};
-        port->n_stamps = 1;
-        for (int i = 0; i < port->shape.count; i++)
-            if (port->shape.at[i] == OV_PAST)
-                port->n_stamps += (size_t)cria_ov_port_sizes(ov, &past, 0, last).at[0] / OV_TILE;
-        port->stamps = cria_arena_alloc(&ov->arena, port->n_stamps, sizeof *port->stamps);
-        if (!port->stamps) return cria_fail_memory(err);
-    }
-    return CRIA_OK;
-}
-
 cria_status cria_ov_load(cria_openvino *ov, cria_error *err)
 {
     cria_backend *backend = &ov->backend;
+    CRIA_TRY(cria_ov_prepare_runs(ov, err));
+    bool goes_alone = false;
     for (ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
-        CRIA_TRY(cria_ov_compile(&run->program, &ov->target, &run->ir, err));
-        cria_ir_free(&run->ir);
-        CRIA_TRY(connect_ports(ov, run, err));
-        CRIA_TRY(cria_ov_try_shapes(ov, run, err));
         backend->layout = XXH3_64bits_withSeed(&run->shapes, sizeof run->shapes, backend->layout);
-        if (run->most == 1)
-            cria_error_set(&backend->notice,
-                           "%s computes one token at a time, since a batch would change replies; "
-                           "prompts are therefore no faster than replies",
-                           backend->device);
+        goes_alone |= run->most == 1;
     }
+    if (goes_alone)
+        cria_error_add(&backend->notice,
+                       "%s computes one token at a time, since a batch would change replies; "
+                       "prompts are therefore no faster than replies",
+                       backend->device);
     return CRIA_OK;
 }

@@ -133,6 +133,9 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
                           cria_error *err);
 cria_status cria_ov_load(cria_openvino *ov, cria_error *err);
 
+/* prepare.c */
+cria_status cria_ov_prepare_runs(cria_openvino *ov, cria_error *err);
+
 /* runs.c */
 cria_status cria_ov_cut(cria_openvino *ov, cria_error *err);
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op);

@@ -86,6 +86,9 @@ bool cria_os_lock(cria_handle file, bool wait);
 
 /* ---- What a system or a file system may lack: these may always fail, or do nothing ---- */
 
+/* Takes a mapping's pages out of the process's memory. They come back if they are read. */
+void cria_os_evict(const void *data, uint64_t size);
+
 void cria_os_prefetch(cria_handle file, uint64_t offset, size_t size);
 
 /* The same file, for reads that go round the page cache. They must be aligned to 4096 bytes. */
@@ -94,3 +97,4 @@ cria_handle cria_os_reopen_direct(cria_handle file);
 /* A file to write, which vanishes when it is closed unless it was given a name in that folder. */
 cria_handle cria_os_create_unnamed(const char *folder, bool private);
 bool cria_os_give_name(cria_handle file, const char *path);
+cria_path cria_os_path_to(cria_handle unnamed); /* Which this process can open meanwhile. */

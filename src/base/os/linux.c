@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/os/console.h"
@@ -31,6 +32,11 @@ void cria_posix_file_times(const struct stat *status, int64_t *written, int64_t 
     *changed = nanoseconds(status->st_ctim);
 }
 
+void cria_os_evict(const void *data, uint64_t size)
+{
+    madvise((void *)data, size, MADV_DONTNEED);
+}
+
 void cria_os_prefetch(cria_handle file, uint64_t offset, size_t size)
 {
     posix_fadvise((int)file, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
@@ -49,11 +55,16 @@ cria_handle cria_os_create_unnamed(const char *folder, bool private)
     return open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, private ? 0600 : 0666);
 }
 
+cria_path cria_os_path_to(cria_handle unnamed)
+{
+    cria_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", (int)unnamed);
+    return path;
+}
+
 bool cria_os_give_name(cria_handle file, const char *path)
 {
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", (int)file);
-    return linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+    return linkat(AT_FDCWD, cria_os_path_to(file).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
 }
 
 /* ---- The limits of the machine, and of each control group that encloses us ---- */
