@@ -10,6 +10,11 @@
  * are [1, heads, positions, width]. */
 #include "backend/openvino/op/delta_state.h"
 
+#include <math.h>
+
+#include "base/limits.h"
+
+#define UNIT_EPSILON 1e-6f
 #define LEAST_LOG (-28.0f) /* Of a decay. Less would make products denormal, and so slow. */
 
 typedef struct net {
@@ -71,10 +76,15 @@ static ir_node swap_axes(ir_node x)
     return ir_transpose(x, IR_LIST(0, 2, 1, 3));
 }
 
+/* As an RMS norm with weights, whose kernel sums its squares in f32. */
 static ir_node unit_rows(const net *n, int input)
 {
-    const ir_node x = in_heads(n, input, n->op->delta.key_heads);
-    return swap_axes(cria_ov_normalise(x, CRIA_NORM_L2, 1e-6f));
+    const int size = n->op->delta.key_size;
+    float weights[CRIA_MAX_DELTA_SIZE];
+    for (int i = 0; i < size; i++) weights[i] = 1 / sqrtf((float)size);
+    ir_node x = in_heads(n, input, n->op->delta.key_heads);
+    x = cria_ov_normalise(x, CRIA_NORM_RMS, UNIT_EPSILON / (float)size);
+    return swap_axes(ir_multiply(x, ir_vector(x.ir, weights, size)));
 }
 
 /* From a key head's, to that of each head that shares it. */
