@@ -95,13 +95,10 @@ static cria_status compute(trial *t, ov_step step, results *out, cria_error *err
     return CRIA_OK;
 }
 
-/* Fixed state gets its noise from a whole tile, after which it stands at a tile's start again. */
-static cria_status stir(trial *t, cria_error *err)
+static cria_status advance(trial *t, ov_step step, results *out, cria_error *err)
 {
-    const ov_step tile = step_of(t, 0, OV_TILE, OV_TILE);
-    if (!t->span.fixed || t->run->most < OV_TILE) return CRIA_OK;
-    CRIA_TRY(cria_ov_step_compute(&tile, t->run, err));
-    cria_ov_step_commit(&tile, t->run);
+    CRIA_TRY(compute(t, step, out, err));
+    cria_ov_step_commit(&step, t->run);
     return CRIA_OK;
 }
 
@@ -110,19 +107,34 @@ static bool agree(const results *a, const results *b, int first, int end)
     return memcmp(a->of + first, b->of + first, (size_t)(end - first) * sizeof *a->of) == 0;
 }
 
+/* A narrow shape shows few tokens, and early in a tile their sums have too few terms to differ. So
+ * it is tried near the end of one, after which fixed state stands at a tile's start again. */
+static cria_status drop_narrow_shapes(trial *t, cria_error *err)
+{
+    const int late = OV_TILE - STANDARD;
+    results found[STANDARD], standard;
+    if (t->run->shapes == t->run->most) return CRIA_OK;
+    CRIA_TRY(advance(t, step_of(t, 0, late, OV_TILE), &standard, err));
+    for (int rows = 1; rows < STANDARD; rows *= 2)
+        CRIA_TRY(compute(t, step_of(t, late, late + rows, rows), &found[rows], err));
+    CRIA_TRY(advance(t, step_of(t, late, OV_TILE, STANDARD), &standard, err));
+    for (int rows = 1; rows < STANDARD; rows *= 2)
+        if (!agree(&found[rows], &standard, late, late + rows)) t->run->shapes &= ~rows;
+    return CRIA_OK;
+}
+
 /* Leaves the results of the widest that it keeps. */
-static cria_status drop_shapes(trial *t, results *widest, cria_error *err)
+static cria_status drop_wide_shapes(trial *t, results *widest, cria_error *err)
 {
     ov_run *run = t->run;
     const int standard = run->shapes & STANDARD ? STANDARD : run->most;
     CRIA_TRY(compute(t, step_of(t, 0, standard, standard), widest, err));
     run->most = standard;
-    for (int rows = 1; rows <= OV_TILE; rows *= 2) {
+    for (int rows = 2 * standard; rows <= run->shapes; rows *= 2) {
         results found;
-        if (!(run->shapes & rows) || rows == standard) continue;
         CRIA_TRY(compute(t, step_of(t, 0, rows, rows), &found, err));
-        if (!agree(&found, widest, 0, CRIA_MIN(rows, run->most))) run->shapes &= ~rows;
-        else if (rows > run->most) *widest = found, run->most = rows;
+        if (!agree(&found, widest, 0, run->most)) run->shapes &= ~rows;
+        else *widest = found, run->most = rows;
     }
     return CRIA_OK;
 }
@@ -134,8 +146,7 @@ static cria_status try_moving(trial *t, const results *together, cria_error *err
     ov_run *run = t->run;
     const ov_step first = step_of(t, 0, 1, run->shapes & -run->shapes);
     results alone, moved;
-    CRIA_TRY(compute(t, first, &alone, err));
-    cria_ov_step_commit(&first, run);
+    CRIA_TRY(advance(t, first, &alone, err));
     const ov_step others = step_of(t, 1, run->most, run->most);
     CRIA_TRY(compute(t, others, &moved, err));
     if (agree(&alone, together, 0, 1) && agree(&moved, together, 1, run->most)) return CRIA_OK;
@@ -156,8 +167,10 @@ cria_status cria_ov_try_shapes(cria_openvino *ov, ov_run *run, cria_error *err)
     ov->batch = &(cria_batch){&t.span, 1};
     fill_values(&t);
     cria_status status = make_sequence(&t, err);
-    if (status == CRIA_OK) status = stir(&t, err);
-    if (status == CRIA_OK) status = drop_shapes(&t, &together, err);
+    if (status == CRIA_OK && t.span.fixed) /* It gets its noise from a whole tile. */
+        status = advance(&t, step_of(&t, 0, run->most, run->most), &together, err);
+    if (status == CRIA_OK) status = drop_narrow_shapes(&t, err);
+    if (status == CRIA_OK) status = drop_wide_shapes(&t, &together, err);
     if (status == CRIA_OK) status = try_moving(&t, &together, err);
     while (t.n_blocks) cria_ov_block_free(&ov->backend, t.blocks[--t.n_blocks]);
     ov->batch = NULL;
