@@ -63,7 +63,7 @@ static cria_status run_command(const command *c, char **words, cria_error *err)
     const bool wants_help = !cli_parse(&args, words);
     if (wants_help || cli_has(&args, "--list-devices")) {
         if (wants_help) print_help(c);
-        else cli_list_devices();
+        else cli_list_devices(cli_text(&args, "--openvino-dir"));
         return CRIA_OK;
     }
     if (args.n_operands < c->least)
@@ -73,6 +73,14 @@ static cria_status run_command(const command *c, char **words, cria_error *err)
     if (c->run == cli_serve) cli_add_environment(&args);
     cli_ranks_configure(&args);
     return c->run(&args, err);
+}
+
+/* That needs no command, with or without the flag that says where to look. */
+static bool lists_devices(char **words)
+{
+    for (char **word = words; *word && words[0][0] == '-'; word++)
+        if (strcmp(*word, "--list-devices") == 0) return true;
+    return false;
 }
 
 static int report(const cria_error *err)
@@ -94,8 +102,8 @@ int main(int argc, char **argv)
     const char *first = argv[1];
     if (strcmp(first, "--version") == 0) {
         puts("cria " CRIA_VERSION_STRING);
-    } else if (strcmp(first, "--list-devices") == 0) {
-        cli_list_devices();
+    } else if (lists_devices(argv + 1)) {
+        status = run_command(find_command("run"), argv + 1, &err);
     } else if (strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 ||
                strcmp(first, "-h") == 0) {
         if (argc > 2) print_help(find_command(argv[2]));

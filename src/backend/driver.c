@@ -47,7 +47,7 @@ static bool is_duplicate(const cria_device *d, const cria_gpus *earlier)
 
 cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error *err)
 {
-    cria_gpus found = {0};
+    cria_gpus found = {.openvino_folder = gpus->openvino_folder};
     uint8_t number = 0;
     CRIA_TRY(driver->list(&found, err));
     for (unsigned kind = CRIA_DEVICE_DISCRETE; kind <= CRIA_DEVICE_SOFTWARE; kind++)
@@ -55,7 +55,7 @@ cria_status cria_gpus_add(cria_gpus *gpus, const cria_driver *driver, cria_error
             if (d->kind != kind || gpus->count == CRIA_MAX_DEVICES) continue;
             d->driver = driver;
             if (!*d->name) (void)snprintf(d->name, sizeof d->name, "%s%d", driver->name, number++);
-            d->duplicate = is_duplicate(d, gpus);
+            d->duplicate = !driver->is_foreign && is_duplicate(d, gpus);
             gpus->list[gpus->count++] = *d;
         }
     return CRIA_OK;
@@ -87,6 +87,18 @@ bool cria_device_supports(const cria_device *device, const cria_plan *plan, cons
     if (!trusted) cria_error_set(why, "has no sound kernel for them");
     return trusted &&
            (!device->driver->supports || device->driver->supports(device, plan, op, options, why));
+}
+
+bool cria_device_can_run(const cria_device *device, const cria_plan *plan, cria_op op,
+                         const cria_backend_options *options, cria_error *why)
+{
+    cria_state *sources[CRIA_OP_SOURCES];
+    for (int s = cria_op_sources(&op, sources); s-- > 0;)
+        for (const cria_op *store = plan->ops; store < plan->ops + plan->n_ops; store++)
+            if (store->state == *sources[s] &&
+                !cria_device_supports(device, plan, store, options, why))
+                return false;
+    return cria_device_supports(device, plan, &op, options, why);
 }
 
 cria_status cria_device_open(cria_backend **out, const cria_device *device, const cria_plan *plan,

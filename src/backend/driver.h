@@ -32,7 +32,7 @@ typedef struct cria_matrix_shape {
 
 typedef struct cria_device {
     const cria_driver *driver;
-    char name[16]; /* Its driver's, and for a GPU a number. */
+    char name[24]; /* Its driver's, and for a GPU a number; or as in OpenVINO.NPU. */
     char description[256], vendor_driver[512];
     char features[160];  /* For a bug report: whatever chooses among its kernels. */
     int architecture;    /* For CUDA and ROCm, of the code that it runs: 89 for sm_89, or 1151. */
@@ -50,6 +50,8 @@ typedef struct cria_device {
     const char *remedy; /* For that, if updating the driver is not it. */
     /* Set by the check if it cannot give the CPU's bits, to follow "it": "flushes denormals". */
     const char *differs;
+    /* Of a foreign driver's: it computes in f16; and every token pays for the whole context. */
+    bool in_f16, pads_context;
     bool unchecked;     /* Set in place of a check: what has no verdict is taken to be well. */
     bool held;          /* By cria_device_hold. */
     bool duplicate;     /* It is for an earlier driver to use, or to leave. */
@@ -86,6 +88,7 @@ typedef struct cria_gpus {
     cria_device list[CRIA_MAX_DEVICES];
     int count;
     cria_error trouble; /* Why a vendor's driver, though it is installed, has listed none. */
+    const char *openvino_folder; /* Optional, and set before any are added. */
 } cria_gpus;
 
 /* What a plan would take of a device's memory. `state` is for one sequence of the usual length. */
@@ -96,6 +99,8 @@ typedef struct cria_device_needs {
     /* Of the weights in the machine's memory, those that can stream from disk instead, and the
      * least cache that they then need. */
     uint64_t experts, least_cache;
+    /* What scratch in the machine's memory gains, between the usual context and the longest. */
+    uint64_t growth;
 } cria_device_needs;
 
 /* The CPU's has only `name`, `measure` and `open`: it is always there, and has every op. */
@@ -125,9 +130,15 @@ struct cria_driver {
     bool compiles_late;
     bool shares_experts; /* It heeds `ram_experts`, and keeps the busiest in spare memory. */
     bool one_vendor;     /* Its absence is no news without a sign of its devices. */
+    /* It hands graphs to another's runtime, and heeds `requantize`. Its results are only close to
+     * the CPU's, so it is used only where -dev names it. Its blocks stay in the machine's memory
+     * and its tables in the file, and it takes no shard. */
+    bool is_foreign;
     /* Optional. Starts a device, if that is too dear for `list` to do to all, and sets `free`. */
     bool (*hold)(cria_device *device);
     void (*let_go)(const cria_device *device);
+    /* Optional. What may help, if -dev names a device that is not listed. */
+    const char *(*remedy)(const char *device);
 };
 
 /* An expert may change sides only if both give it the same bits. */
@@ -163,6 +174,10 @@ bool cria_device_runs_plainly(const cria_device *device, const cria_op *op);
 /* The driver's `supports`, less what the device's choices rule out. */
 bool cria_device_supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
                           const cria_backend_options *options, cria_error *why);
+
+/* The same with the ops that store what it reads, since rows are stored wherever they are read. */
+bool cria_device_can_run(const cria_device *device, const cria_plan *plan, cria_op op,
+                         const cria_backend_options *options, cria_error *why);
 
 /* `plan` must outlive the back end. Refuses an op that the driver does not support, and cache types
  * that the plan's rows cannot take. */

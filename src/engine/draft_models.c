@@ -170,14 +170,16 @@ static cria_status place_model(cria_engine *engine, const cria_place_options *ho
     *memory -= share + logits;
 
     const cria_offload *offload = &how->offload;
-    cria_place_options options = {
-        how->backend,
-        {offload->devices, .main_only = offload->main_only, .main_gpu = offload->main_gpu},
-        .alone = true,
-        .guest = true,
-        .trial = how->trial,
-        .most_tokens = how->most_tokens};
+    cria_place_options options = {how->backend,
+                                  {offload->devices, .main_only = offload->main_only,
+                                   .main_gpu = offload->main_gpu,
+                                   .openvino_folder = offload->openvino_folder},
+                                  .alone = true,
+                                  .guest = true,
+                                  .trial = how->trial,
+                                  .most_tokens = how->most_tokens};
     options.backend.key_type = options.backend.value_type = NULL;
+    options.backend.requantize = false;
     if (!(engine->scheduler.drafter.logits = cria_alloc(logits, 1))) return cria_fail_memory(err);
     return blame(cria_context_decide(&engine->draft_context, model, &options, share, err), err);
 }

@@ -1,8 +1,11 @@
 """The program with OpenVINO: the runtime of Intel's wheel, or tests/stand_in/openvino before it."""
 
+import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +20,7 @@ HALVES = Path(__file__).resolve().parents[1] / "stand_in" / "openvino" / "halves
 FAMILIES = "llama qwen3 gemma3 gemma3n gemma4 gemma4-moe gpt-oss qwen35 qwen35moe".split()
 VARIANTS = "llama-biased-tied gemma3-text gemma3n-small gemma4-unified gpt-oss-rounded".split()
 VARIANTS += "mistral qwen3moe qwen3moe-fused".split()
+UPSETTING = re.compile("CRIA_OV_(FAIL|STALL|ERRS)_")
 
 # As the plug-ins print them.
 PROPERTIES = {
@@ -114,6 +118,19 @@ class WithIntel(WithOpenVino):
                 if is_replaced:
                     (links / "real.so").symlink_to(file)
         return links
+
+    def checked(self, *flags):
+        """Gets the first-start check over with, and keeps only its verdicts. Later runs with the
+        same -m and other flags then compile and infer for the model alone."""
+        calm = {name: value for name, value in self.env.items() if not UPSETTING.match(name)}
+        kept = Path(self.env["XDG_CACHE_HOME"], "cria", "kernels")
+        kept.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.root) as cache:
+            run = "run", "-no-cnv", "-p", "a", "-n", 1, "-dev", self.device, *flags
+            self.cria(*run, env=calm | {"XDG_CACHE_HOME": cache}, timeout=1200)
+            for verdicts in Path(cache, "cria", "kernels").glob("checked-*"):
+                shutil.copy(verdicts, kept)
+        return self
 
     def forget(self):
         self.trace.write_text("")

@@ -16,7 +16,7 @@ BAD_JSON = {
     "NUMBER": [-1, "0"],
     "BYTES": [-1, 1e30, "1G"],
     "NEGATED": [0, "false"],
-    "PORTABLE": [True, "cpu"],
+    "EITHER": [True, "cpu"],
     "SPLIT": [1, "rows"],
     "STRING": [1, []],
     "FOLDER": [1, ""],
@@ -28,7 +28,7 @@ BAD_TEXT = {
     "WHOLE": ["-3", "1.5", "", "4294967297"],
     "NUMBER": ["-1", "nan", "1x"],
     "BYTES": ["12", "0G"],
-    "PORTABLE": ["cpu"],
+    "EITHER": ["cpu"],
     "FOLDER": [""],
     "TYPE": ["f17"],
 }

@@ -68,9 +68,11 @@ class Compiler:
         return Compiled(complaint if status or not size else "", time.monotonic() - started, size)
 
 
-def graphs_for_npu(intel, *flags):
+def graphs_for_npu(intel, *flags, with_check=False):
     """All that `cria run` compiles. The stand-in need not round, as nobody reads the reply."""
     program = intel(NPU, rewrite=None)
+    if not with_check:
+        program.checked(*flags)
     done = program("run", "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-dev", NPU, "-c", 4096, *flags)
     graphs = program.graphs()
     assert graphs and all(graph.device == "NPU" for graph in graphs)

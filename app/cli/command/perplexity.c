@@ -139,6 +139,7 @@ static cria_status open_base(job *j, cria_error *err)
     j->options.memory = (uint64_t)((double)all * own / (own + base)) + 1;
     cria_place_options options = j->options.place;
     options.backend.key_type = options.backend.value_type = NULL;
+    options.backend.requantize = false;
     options.alone = true;
     options.portion = base / (own + base);
     CRIA_TRY(

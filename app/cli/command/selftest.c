@@ -35,9 +35,13 @@ static cria_status introduce(cria_device *device, const cria_backend_options *op
     cli_print_device(device);
     printf("cria %s; driver %s; %s", CRIA_VERSION_STRING, device->vendor_driver, device->features);
     fflush(stdout);
-    const cria_rounding rounding = cria_rounding_try(device, options->kernel_folder);
-    printf("; it %s\n", rounding ? cria_rounding_words(rounding) : "rounds as the CPU does");
-    if (rounding != CRIA_ROUNDING_UNKNOWN) device->differs = cria_rounding_words(rounding);
+    const char *words = device->differs;
+    if (!words) {
+        const cria_rounding rounding = cria_rounding_try(device, options->kernel_folder);
+        words = cria_rounding_words(rounding);
+        if (rounding != CRIA_ROUNDING_UNKNOWN) device->differs = words;
+    }
+    printf("; it %s\n", words ? words : "rounds as the CPU does");
     return options->portable ? cria_require_exactness(device, err) : CRIA_OK;
 }
 
@@ -71,6 +75,7 @@ cria_status cli_selftest(const cli_args *args, cria_error *err)
     check_operands(args);
     if (cria_offload_is_off(&options.offload))
         cli_usage_error("selftest compares a GPU with the CPU; give -dev a GPU");
+    CRIA_TRY(cria_offload_vet(&options, err));
     CRIA_TRY(cria_gpus_find(&found, &options.offload, true, err));
     cria_error notice = {""};
     CRIA_TRY(cria_gpus_choose(&chosen, &notice, &found, &options.offload, err));

@@ -74,10 +74,10 @@ static void check_overrides(const cli_args *args)
 {
     const char *text;
     for (int use = 0; (text = cli_text_at(args, "-ot", use)); use++) {
-        /* A GPU's name has its number. Which ones there are is known only later. */
+        /* A GPU's name has its number, or a dot. Which ones there are is known only later. */
         const char *device = strrchr(text, '=');
         if (!device ||
-            (!cria_names_cpu(cria_text_of(device + 1)) && !strpbrk(device, "0123456789")))
+            (!cria_names_cpu(cria_text_of(device + 1)) && !strpbrk(device, "0123456789.")))
             cli_usage_error("-ot takes PATTERN=DEVICE, as in exps=CPU, not \"%s\"", text);
     }
 }

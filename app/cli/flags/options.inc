@@ -201,7 +201,7 @@
 {"-ncmoe --n-cpu-moe", "N", COMPUTE "inspect", "keep the experts of the first N layers in RAM"},
 {"-ot --override-tensor", "PATTERN=DEVICE", COMPUTE "inspect", "place the tensors that match, as exps=CPU; repeatable"},
 {"--openvino-dir", "FOLDER", COMPUTE "inspect selftest", "where OpenVINO's libraries are (default: the loader's path)"},
-{"--openvino-weights", "file|4bit", COMPUTE "inspect", "4bit requantizes for OpenVINO: smaller on an NPU, but less accurate (default: file)"},
+{"--openvino-weights", "file|4bit", COMPUTE "inspect selftest", "4bit requantizes for OpenVINO: smaller on an NPU, but less accurate (default: file)"},
 
 /* The machine */
 {"-t --threads", "N", COMPUTE "quantize", "threads (default: one per usable core)"},

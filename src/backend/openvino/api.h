@@ -14,6 +14,10 @@ typedef struct ov_names {
     size_t count;
 } ov_names;
 
+typedef struct ov_version {
+    const char *build, *description;
+} ov_version;
+
 typedef struct ov_core ov_core;
 typedef struct ov_model ov_model;
 typedef struct ov_compiled ov_compiled;
@@ -27,6 +31,8 @@ enum { OV_BYTES = 16 }; /* The element type U8. */
 #define OV_CALLS(X)                                                                                \
     X(const char *, explain, get_last_err_msg, void)                                               \
     X(void, free_text, free, const char *text)                                                     \
+    X(int, get_version, get_openvino_version, ov_version *out)                                     \
+    X(void, free_version, version_free, ov_version *version)                                       \
     X(int, create_core, core_create, ov_core **out)                                                \
     X(int, list, core_get_available_devices, const ov_core *core, ov_names *out)                   \
     X(void, free_list, available_devices_free, ov_names *names)                                    \
@@ -61,10 +67,12 @@ typedef struct cria_ov_api {
     OV_CALLS(FIELD)
 #undef FIELD
     ov_core *core;
+    char release[32], build[96]; /* "OpenVINO 2026.5.1", and the number that has its commit. */
 } cria_ov_api;
 
-/* The process has one, which stays open. */
-cria_status cria_ov_api_open(const cria_ov_api **out, cria_error *err);
+/* The process has one, which stays open. Without a `folder` it is the one that is open, or else the
+ * loader's. CRIA_BAD_INPUT means that the loader has none. */
+cria_status cria_ov_api_open(const cria_ov_api **out, const char *folder, cria_error *err);
 
 /* After a call has failed: adds OpenVINO's reason to `what`. */
 cria_status cria_ov_fail(const cria_ov_api *api, const char *what, cria_error *err);

@@ -1,34 +1,6 @@
-/* The devices that OpenVINO reaches. */
-#include <stdio.h>
-#include <string.h>
-
+/* The driver: what OpenVINO's devices can be given, and the way to a back end on one. */
 #include "backend/openvino/translate.h"
 #include "base/cpu.h"
-
-static cria_status list(cria_gpus *found, cria_error *err)
-{
-    const cria_ov_api *api;
-    ov_names names;
-    CRIA_TRY(cria_ov_api_open(&api, err));
-    if (api->list(api->core, &names)) return cria_ov_fail(api, "cannot list devices", err);
-    for (size_t i = 0; i < names.count && found->count < CRIA_MAX_DEVICES; i++) {
-        cria_device *device = &found->list[found->count++];
-        *device = (cria_device){.kind = CRIA_DEVICE_SOFTWARE, .differs = "rounds in its own way"};
-        device->total = device->free = cria_memory_available();
-        (void)snprintf(device->name, sizeof device->name, "OpenVINO.%s", names.list[i]);
-    }
-    api->free_list(&names);
-    return CRIA_OK;
-}
-
-static cria_ov_target target_of(const cria_device *device, const cria_backend_options *options)
-{
-    cria_ov_target target = {.device = *device, .options = *options};
-    const char *name = cria_ov_device_name(&target);
-    target.plugin = *name == 'C' ? CRIA_OV_CPU : *name == 'G' ? CRIA_OV_GPU : CRIA_OV_NPU;
-    if (!options->threads) target.options.threads = cria_cpu_cores();
-    return target;
-}
 
 /* The CPU's plug-in changes kernels when four rows choose an expert, so that tokens would change
  * each other's bits. A step is also too short for its tokens to share an expert's weights. */
@@ -40,7 +12,7 @@ static bool is_for_experts(const cria_op *op)
 static bool supports(const cria_device *device, const cria_plan *plan, const cria_op *op,
                      const cria_backend_options *options, cria_error *why)
 {
-    const cria_ov_target target = target_of(device, options);
+    const cria_ov_target target = cria_ov_target_of(device, options);
     const cria_ov_op *kind = cria_ov_ops[op->kind];
     const char *lacks = NULL;
     if (op->draft) lacks = "draft heads";
@@ -54,22 +26,21 @@ static bool supports(const cria_device *device, const cria_plan *plan, const cri
 static cria_status measure(cria_device_needs *out, const cria_device *device, const cria_plan *plan,
                            const cria_backend_options *options, cria_error *err)
 {
-    const cria_ov_target target = target_of(device, options);
+    const cria_ov_target target = cria_ov_target_of(device, options);
     cria_openvino *ov = NULL;
     const cria_status status = cria_ov_start(&ov, &target, plan, err);
-    if (!ov) return status;
-    *out = (cria_device_needs){ov->backend.memory.weights, ov->backend.memory.scratch,
-                               .geometry = ov->backend.geometry};
-    ov->backend.calls->close(&ov->backend);
+    if (status == CRIA_OK) *out = cria_ov_needs(ov);
+    if (ov) ov->backend.calls->close(&ov->backend);
     return status;
 }
 
 static cria_status open_device(cria_backend **out, const cria_device *device, const cria_plan *plan,
                                const cria_backend_options *options, cria_error *err)
 {
-    cria_ov_target target = target_of(device, options);
+    cria_ov_target target = cria_ov_target_of(device, options);
     cria_openvino *ov = NULL;
-    CRIA_TRY(cria_ov_api_open(&target.api, err));
+    if (!options->threads) target.options.threads = cria_cpu_cores();
+    CRIA_TRY(cria_ov_api_open(&target.api, NULL, err));
     cria_status status = cria_ov_start(&ov, &target, plan, err);
     if (status == CRIA_OK) status = cria_ov_load(ov, err);
     if (status == CRIA_OK) *out = &ov->backend;
@@ -77,6 +48,13 @@ static cria_status open_device(cria_backend **out, const cria_device *device, co
     return status;
 }
 
-const cria_driver cria_openvino_driver = {"OpenVINO",           .list = list,
-                                          .supports = supports, .measure = measure,
-                                          .open = open_device,  .one_vendor = true};
+/* The kernels are OpenVINO's, whose build is part of a device's `vendor_driver`. */
+static uint64_t hash_kernels(uint64_t seed)
+{
+    return seed;
+}
+
+const cria_driver cria_openvino_driver = {
+    "OpenVINO",         .list = cria_ov_list, .remedy = cria_ov_remedy,     .supports = supports,
+    .measure = measure, .open = open_device,  .hash_kernels = hash_kernels, .is_foreign = true,
+};

@@ -1,4 +1,5 @@
 /* Prepares a plan for one of OpenVINO's devices. */
+#include <string.h>
 #include <xxhash.h>
 
 #include "backend/openvino/translate.h"
@@ -46,7 +47,7 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
 {
     cria_openvino *ov = *out = cria_alloc(1, sizeof *ov);
     if (!ov) return cria_fail_memory(err);
-    *ov = (cria_openvino){{&calls, .device = ov->target.device.name}, *target, plan};
+    *ov = (cria_openvino){{&calls}, *target, plan};
     if (target->options.profile) {
         ov->backend.profile =
             cria_arena_alloc(&ov->arena, (size_t)plan->n_ops, sizeof *ov->backend.profile);
@@ -55,26 +56,66 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
     CRIA_TRY(cria_ov_place_states(ov, err));
     CRIA_TRY(cria_ov_cut(ov, err));
     CRIA_TRY(cria_ov_choose_factors(ov, err));
-    for (ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
+    for (ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++)
         CRIA_TRY(cria_ov_translate(ov, run, err));
-        ov->backend.memory.weights += run->ir.size;
-    }
     return CRIA_OK;
 }
 
+static void mark(cria_openvino *ov, const void *bytes, size_t size)
+{
+    ov->backend.layout = XXH3_64bits_withSeed(bytes, size, ov->backend.layout);
+}
+
+/* How the CPU's plug-in divides a sum may go by its threads. */
+static cria_status describe(cria_openvino *ov, cria_error *err)
+{
+    const cria_ov_target *target = &ov->target;
+    const cria_device *device = &target->device;
+    const cria_device_needs needs = cria_ov_needs(ov);
+    cria_backend *backend = &ov->backend;
+    backend->device = cria_arena_printf(&ov->arena, "%s (%s)", device->name, device->description);
+    if (!backend->device) return cria_fail_memory(err);
+    backend->isa = target->api->release;
+    backend->threads = target->plugin == CRIA_OV_CPU ? target->options.threads : 1;
+    backend->memory = (cria_memory_report){needs.weights, needs.scratch + needs.ram_scratch,
+                                           cria_device_own(device, needs.weights + needs.scratch)};
+    const char *const texts[] = {backend->device, device->vendor_driver, device->features};
+    for (size_t i = 0; i < CRIA_COUNT(texts); i++) mark(ov, texts[i], strlen(texts[i]));
+    const int numbers[] = {backend->threads, target->options.requantize, device->driver->revision};
+    mark(ov, numbers, sizeof numbers);
+    return CRIA_OK;
+}
+
+/* Of the graphs that prompts wait for, the narrowest sets the pace. */
+static void tell_shapes(cria_openvino *ov)
+{
+    int least = 1, most = OV_TILE;
+    for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
+        least = CRIA_MAX(least, run->shapes & -run->shapes);
+        if (run->need == CRIA_NEED_ALL) most = CRIA_MIN(most, run->most);
+    }
+    cria_error *notice = &ov->backend.notice;
+    if (most == 1)
+        cria_error_add(notice, "it computes one token at a time, since a batch would change "
+                               "replies, so prompts are no faster than replies");
+    else if (least >= most) cria_error_add(notice, "each step computes %d tokens", most);
+    else cria_error_add(notice, "a step computes %d to %d tokens", least, most);
+    if (cria_ov_has_one_shape(&ov->target))
+        cria_error_add(notice, "every token pays for the whole context of %d, which -c sets",
+                       ov->target.options.max_context);
+}
+
+/* A graph's XML has all its sizes, and so the context of a device with one shape. */
 cria_status cria_ov_load(cria_openvino *ov, cria_error *err)
 {
-    cria_backend *backend = &ov->backend;
-    CRIA_TRY(cria_ov_prepare_runs(ov, err));
-    bool goes_alone = false;
-    for (ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
-        backend->layout = XXH3_64bits_withSeed(&run->shapes, sizeof run->shapes, backend->layout);
-        goes_alone |= run->most == 1;
+    CRIA_TRY(describe(ov, err));
+    for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
+        mark(ov, run->ir.layers.data, run->ir.layers.size);
+        mark(ov, run->ir.edges.data, run->ir.edges.size);
     }
-    if (goes_alone)
-        cria_error_add(&backend->notice,
-                       "%s computes one token at a time, since a batch would change replies; "
-                       "prompts are therefore no faster than replies",
-                       backend->device);
+    CRIA_TRY(cria_ov_prepare_runs(ov, err));
+    for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++)
+        mark(ov, (const int[]){run->shapes, run->most}, 2 * sizeof(int));
+    tell_shapes(ov);
     return CRIA_OK;
 }

@@ -141,6 +141,9 @@ cria_status cria_ov_cut(cria_openvino *ov, cria_error *err);
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op);
 bool cria_ov_leaves_run(const cria_openvino *ov, const ov_run *run, cria_value value);
 
+/* memory.c. It is for a plan that has been started, but not loaded. */
+cria_device_needs cria_ov_needs(const cria_openvino *ov);
+
 /* range.c */
 cria_status cria_ov_choose_factors(cria_openvino *ov, cria_error *err);
 

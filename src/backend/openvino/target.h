@@ -13,6 +13,11 @@ typedef struct cria_ov_target {
     cria_backend_options options;
 } cria_ov_target;
 
+/* devices.c. The last two are the driver's `list` and `remedy`. */
+cria_ov_target cria_ov_target_of(const cria_device *device, const cria_backend_options *options);
+cria_status cria_ov_list(cria_gpus *found, cria_error *err);
+const char *cria_ov_remedy(const char *device);
+
 /* OpenVINO's own name for the device, such as "GPU.1". */
 static inline const char *cria_ov_device_name(const cria_ov_target *target)
 {

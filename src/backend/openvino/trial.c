@@ -163,7 +163,7 @@ static cria_status try_moving(trial *t, const results *together, cria_error *err
 cria_status cria_ov_try_shapes(cria_openvino *ov, ov_run *run, cria_error *err)
 {
     trial t = {ov, run};
-    results together;
+    results together = {0};
     ov->batch = &(cria_batch){&t.span, 1};
     fill_values(&t);
     cria_status status = make_sequence(&t, err);
@@ -172,6 +172,8 @@ cria_status cria_ov_try_shapes(cria_openvino *ov, ov_run *run, cria_error *err)
     if (status == CRIA_OK) status = drop_narrow_shapes(&t, err);
     if (status == CRIA_OK) status = drop_wide_shapes(&t, &together, err);
     if (status == CRIA_OK) status = try_moving(&t, &together, err);
+    /* The results tell of all that no name does, such as a limit set on the instructions used. */
+    ov->backend.layout = XXH3_64bits_withSeed(&together, sizeof together, ov->backend.layout);
     while (t.n_blocks) cria_ov_block_free(&ov->backend, t.blocks[--t.n_blocks]);
     ov->batch = NULL;
     return status;

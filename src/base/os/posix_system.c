@@ -1,6 +1,7 @@
 #include "base/os/system.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <locale.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -46,7 +47,7 @@ const char *cria_library_open(cria_library *out, const char *name, int version, 
 const char *cria_library_open_in(cria_library *out, const char *folder, const char *name,
                                  int version)
 {
-    char path[256];
+    char path[PATH_MAX + sizeof out->file];
     snprintf(out->file, sizeof out->file, cria_posix_library_format, name, version);
     snprintf(path, sizeof path, "%s%s", folder, out->file);
     out->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);

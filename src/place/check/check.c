@@ -17,7 +17,7 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
     if (!cria_grow(&c->probes, &c->capacity, c->count + 1, sizeof *c->probes))
         return cria_fail_memory(err);
     cria_probe *added = &c->probes[c->count], *same = c->probes;
-    if (!cria_device_supports(c->device, plan, &op, &c->options, NULL) ||
+    if (!cria_device_can_run(c->device, plan, op, &c->options, NULL) ||
         !cria_probe_make(added, plan, op, limits, &c->options))
         return CRIA_OK;
     while (same->shape != added->shape) same++;
@@ -36,7 +36,7 @@ static cria_op product_by(const cria_op *op, cria_matrix matrix, int groups)
 }
 
 /* Each matrix of a linear op is a probe by itself, so that a failure shows which type to blame.
- * Every type has a faint one too. */
+ * Every type has a faint one too, unless the device is foreign, and need not resolve so little. */
 static cria_status find_probes(cria_checker *c, const cria_plan *plan, cria_error *err)
 {
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
@@ -47,7 +47,7 @@ static cria_status find_probes(cria_checker *c, const cria_plan *plan, cria_erro
             const int groups = op->kind == CRIA_OP_LINEAR ? op->linear.groups : 1;
             const cria_op one = product_by(op, *matrices[m], groups);
             if (op->kind == CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, one, &LARGE, err));
-            CRIA_TRY(add_probe(c, plan, one, &FAINT, err));
+            if (!c->device->driver->is_foreign) CRIA_TRY(add_probe(c, plan, one, &FAINT, err));
         }
     }
     return CRIA_OK;
@@ -99,16 +99,17 @@ static void distrust(cria_checker *c, const cria_op *op, int verdict)
     cria_kernel_choices *choices = &c->device->choices;
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     const int count = cria_op_matrices(op, matrices);
+    const bool has_fallbacks = !c->device->driver->is_foreign;
     bool stepped = false, seen[CRIA_TYPE_LIMIT] = {0};
-    for (int m = 0; m < count; m++) {
+    for (int m = 0; has_fallbacks && m < count; m++) {
         const cria_type_info *type = matrices[m]->tensor->type;
         stepped |= !seen[type->type] && distrust_type(c, type, verdict);
         seen[type->type] = true;
     }
     if (stepped) return;
     const bool late = c->device->driver->compiles_late;
-    const bool has_plain =
-        (op->kind == CRIA_OP_ATTENTION || (late && !count)) && !choices->ops[op->kind];
+    const bool has_plain = has_fallbacks && (op->kind == CRIA_OP_ATTENTION || (late && !count)) &&
+                           !choices->ops[op->kind];
     if (late && !has_plain && verdict == CRIA_CLOSE) {
         give_up_exactness(c, op->kind);
         return;

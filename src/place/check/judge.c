@@ -20,6 +20,21 @@ static bool may_differ(const cria_checker *c, const cria_probe *p)
            cria_op_may_differ(&p->op);
 }
 
+static bool is_foreign(const cria_checker *c)
+{
+    return c->device->driver->is_foreign;
+}
+
+static bool has_matrices(const cria_probe *p)
+{
+    return cria_op_matrices(&p->op, (const cria_matrix *[CRIA_OP_OUTPUTS]){0});
+}
+
+static bool is_requantized(const cria_checker *c, const cria_probe *p)
+{
+    return is_foreign(c) && c->options.requantize && has_matrices(p);
+}
+
 /* Where kernels are compiled late, some are compiled for a plan's whole set of ops or types. So a
  * verdict holds only for that set, whose probes then run together on the model's own kernels. A
  * software driver would take too long over that. */
@@ -39,7 +54,8 @@ static uint64_t key_of(const cria_checker *c, const cria_probe *p)
 {
     const cria_kernel_choices *choices = &c->device->choices;
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
-    uint8_t how[2 + 2 * CRIA_OP_OUTPUTS] = {may_differ(c, p) + 2 * c->device->plain_kernels,
+    uint8_t how[2 + 2 * CRIA_OP_OUTPUTS] = {may_differ(c, p) + 2 * c->device->plain_kernels +
+                                                4 * is_requantized(c, p),
                                             choices->ops[p->op.kind]};
     for (int m = cria_op_matrices(&p->op, matrices); m-- > 0;) {
         how[2 + 2 * m] = choices->products[matrices[m]->tensor->type->type];
@@ -65,6 +81,7 @@ static void start_trial(const cria_checker *c, cria_trial *t, int past, int coun
                                         .value_type = c->options.value_type,
                                         .isa = c->options.isa,
                                         .portable = c->options.portable,
+                                        .requantize = c->options.requantize,
                                         .kernel_folder = c->options.kernel_folder};
     t->past = past;
     t->count = count;
@@ -73,16 +90,17 @@ static void start_trial(const cria_checker *c, cria_trial *t, int past, int coun
 static int judge(const cria_checker *c, const cria_probe *p, cria_score score)
 {
     cria_op op = p->op;
-    const bool has_codes = cria_op_matrices(&op, (const cria_matrix *[CRIA_OP_OUTPUTS]){0}) ||
-                           cria_op_sources(&op, (cria_state *[CRIA_OP_SOURCES]){0});
+    const bool has_codes =
+        has_matrices(p) || cria_op_sources(&op, (cria_state *[CRIA_OP_SOURCES]){0});
     if (!score.steady) return CRIA_WRONG;
     if (score.exact || (may_differ(c, p) && score.error <= CRIA_MATRIX_UNIT_TOLERANCE))
         return CRIA_RIGHT;
     /* Another rounding can turn a near tie. */
     const bool chooses = op.kind == CRIA_OP_ROUTE || op.kind == CRIA_OP_SELECT;
     if (chooses && c->device->differs && score.strays <= TIED_TOKENS) return CRIA_CLOSE;
-    const double tolerance = has_codes ? CRIA_CODE_TOLERANCE : CRIA_FLOAT_TOLERANCE;
-    return score.error <= tolerance ? CRIA_CLOSE : CRIA_WRONG;
+    const double usual = has_codes ? CRIA_CODE_TOLERANCE : CRIA_FLOAT_TOLERANCE;
+    return score.error <= cria_tolerance(c->device, usual, is_requantized(c, p)) ? CRIA_CLOSE
+                                                                                 : CRIA_WRONG;
 }
 
 static bool set_all(cria_checker *c, const uint64_t *keys, int count, int verdict)
@@ -118,7 +136,8 @@ static cria_status open_device(cria_checker *c, cria_backend **out, const cria_t
     return status;
 }
 
-/* Puts `keys` under suspicion while kernels run, and leaves them so if the device fails. */
+/* Puts `keys` under suspicion while kernels run, and leaves them so if the device fails. But a
+ * foreign driver says why it has failed, which the user should hear at every start. */
 static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *keys, int count,
                              int if_fatal, cria_error *err)
 {
@@ -134,7 +153,7 @@ static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *key
         status = cria_trial_run(t, backend, err);
     }
     if (backend) backend->calls->close(backend);
-    if (status != CRIA_IO) set_all(c, keys, count, before);
+    if (status != CRIA_IO || is_foreign(c)) set_all(c, keys, count, before);
     return status;
 }
 
@@ -154,7 +173,9 @@ static cria_status check_basics(cria_checker *c, cria_error *err)
     const cria_status status = run_trial(c, &t, &key, 1, CRIA_FATAL, err);
     const cria_score score =
         status == CRIA_OK ? cria_trial_score(&t, 0, t.n_checks) : (cria_score){0};
-    c->works = score.exact && score.steady;
+    c->works =
+        score.steady &&
+        (score.exact || (c->device->in_f16 && score.error <= cria_tolerance(c->device, 0, false)));
     cria_verdict_set(&c->verdicts, key, status == CRIA_OK && !c->works ? CRIA_WRONG : CRIA_UNTRIED);
     cria_verdicts_save(&c->verdicts);
     cria_trial_free(&t);
@@ -198,7 +219,7 @@ static cria_status run_probes(cria_checker *c, const cria_probe **probes, int co
 
 cria_status cria_judge_recover(cria_checker *c, cria_status status, cria_error *err)
 {
-    if (status != CRIA_IO) return status;
+    if (status != CRIA_IO || is_foreign(c)) return status;
     c->works = false;
     if (check_basics(c, NULL) == CRIA_OK) return CRIA_OK;
     cria_error_prefix(err, "checking its kernels brought %s down, %s: ", c->device->name,
@@ -210,7 +231,8 @@ cria_status cria_judge_recover(cria_checker *c, cria_status status, cria_error *
 
 static bool knows_rounding(const cria_checker *c)
 {
-    return c->sharing || cria_is_settled(cria_verdict(&c->verdicts, CRIA_ROUNDING));
+    return c->sharing || is_foreign(c) ||
+           cria_is_settled(cria_verdict(&c->verdicts, CRIA_ROUNDING));
 }
 
 bool cria_has_work(const cria_checker *c)

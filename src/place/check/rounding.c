@@ -137,6 +137,7 @@ cria_status cria_require_exactness(const cria_device *device, cria_error *err)
     if (!device->differs) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "%s cannot give the CPU's bits, as --arithmetic portable asks, since it %s; "
-                     "leave that option out, update its driver, or use -dev none",
-                     device->name, device->differs);
+                     "leave that option out, %sor use -dev none",
+                     device->name, device->differs,
+                     device->driver->is_foreign ? "" : "update its driver, ");
 }

@@ -15,12 +15,22 @@ enum { CRIA_TRIAL_VOCABULARY = 97, CRIA_TRIAL_CHECKS = 128 };
 #define CRIA_FLOAT_TOLERANCE 2e-5
 #define CRIA_CODE_TOLERANCE 3e-3
 
+/* What one of those two comes to on this device, with weights that are `requantized` or not. A
+ * foreign one makes other codes than the CPU's, or none, which alone is an error of about 5e-3. */
+static inline double cria_tolerance(const cria_device *device, double usual, bool requantized)
+{
+    if (!device->driver->is_foreign) return usual;
+    if (usual > CRIA_FLOAT_TOLERANCE) return requantized ? 0.4 : 3e-2;
+    return device->in_f16 ? 2e-2 : 1e-4;
+}
+
 typedef struct cria_trial {
     cria_plan plan;
     cria_builder builder, *b;
     const cria_type_info *type; /* The one under test, if any. */
     uint64_t random;
-    bool faint; /* Tensors drawn meanwhile have only faint blocks, and matrices no bias. */
+    bool faint;  /* Tensors drawn meanwhile have only faint blocks, and matrices no bias. */
+    bool gentle; /* For a foreign driver: no check is of NaN, or of what is beyond f16's range. */
     cria_value checks[CRIA_TRIAL_CHECKS];
     int n_checks;
 

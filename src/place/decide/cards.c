@@ -7,11 +7,17 @@
 
 enum { SMALL_MODEL = 1 << 30 };
 
+static bool is_shard(const cria_plan *plan)
+{
+    for (int i = 0; i < plan->n_ops; i++)
+        if (plan->ops[i].kind == CRIA_OP_GATHER) return true;
+    return false;
+}
+
 /* NCCL and RCCL take their buffers and code once the model is loaded, and never say how much. */
 static uint64_t room_for_gathers(const cria_decision *d, const cria_device *device, int count)
 {
-    bool gathers = d->options.offload.by_tensors && count > 1;
-    for (int i = 0; i < d->plan->n_ops; i++) gathers |= d->plan->ops[i].kind == CRIA_OP_GATHER;
+    const bool gathers = (d->options.offload.by_tensors && count > 1) || is_shard(d->plan);
     return gathers ? CRIA_MIN(1 << 30, device->total / 48) : 0;
 }
 
@@ -86,6 +92,19 @@ static cria_status check_alike(const cria_decision *d, cria_error *err)
     return CRIA_OK;
 }
 
+/* Under MPI, a rank cannot lower the context of the others. */
+static cria_status check_foreign(const cria_decision *d, const cria_device *device, cria_error *err)
+{
+    if (d->options.offload.by_tensors || is_shard(d->plan))
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "%s cannot take a share of each tensor; use -sm layer", device->name);
+    if (d->options.whole && device->pads_context && d->options.backend.usual_context)
+        return cria_fail(err, CRIA_BAD_INPUT,
+                         "on %s every token pays for the whole context, so under mpirun give -c",
+                         device->name);
+    return CRIA_OK;
+}
+
 /* A share of a model is already one member of a group. */
 static cria_status arrange(cria_decision *d, cria_error *err)
 {
@@ -110,6 +129,8 @@ cria_status cria_cards_list(cria_decision *d, const cria_gpus *gpus, cria_error 
     const cria_device_needs on_cpu = d->cards[0].cpu.needs;
     const uint64_t state = cria_footprint(&d->geometry, 1, d->options.backend.max_context);
     CRIA_TRY(list_cards(d, gpus, err));
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++)
+        if (card->device.driver->is_foreign) CRIA_TRY(check_foreign(d, &card->device, err));
     CRIA_TRY(arrange(d, err));
     choose_one_card(d, on_cpu.weights, on_cpu.scratch + state);
     return CRIA_OK;

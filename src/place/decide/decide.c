@@ -7,6 +7,7 @@
 enum {
     RESERVED_CONTEXT = 16384, /* Discrete cards have this, even if the CPU would have less. */
     GUEST_CONTEXT = 4096,
+    FOREIGN_CONTEXT = 8192,
     WORTH_REACHING = 1 << 30,
 };
 
@@ -32,6 +33,19 @@ static void find_layers(cria_decision *d)
         d->end_layer = CRIA_MAX(d->end_layer, op->layer + 1);
     }
     d->first_layer = CRIA_MIN(d->first_layer, d->end_layer);
+}
+
+/* A foreign driver computes on a copy of a sequence's state, so it is not held to the context that
+ * the CPU would have. Where every token pays for the whole, a default context goes no further. */
+static int limit_context(cria_decision *d, int promised)
+{
+    cria_backend_options *options = &d->options.backend;
+    for (const cria_card *card = d->cards; card < d->cards + d->count; card++) {
+        if (card->device.driver->is_foreign) promised = CRIA_MIN(promised, FOREIGN_CONTEXT);
+        if (card->device.pads_context && options->usual_context)
+            options->max_context = CRIA_MIN(options->max_context, FOREIGN_CONTEXT);
+    }
+    return promised;
 }
 
 /* Little is reserved at once, since until state needs it, the memory may serve the system or the
@@ -117,14 +131,17 @@ cria_status cria_decide_on_gpus(cria_decision *d, const cria_gpus *gpus, cria_er
     d->must_hold = cria_holds_weights(d) && !how->devices &&
                    (options->usual_context || d->context == options->max_context);
     const int promised = d->options.guest ? 0 : CRIA_MIN(d->context, options->usual_context);
+    const int longest = options->max_context;
     CRIA_TRY(cria_cards_list(d, gpus, err));
     CRIA_TRY(cria_offload_read_rules(d, err));
-    set_contexts(d, promised);
+    set_contexts(d, limit_context(d, promised));
     set_batch(d, cria_usual_batch(&d->options));
     CRIA_TRY(cria_cards_drop_harmful(d, err));
     CRIA_TRY(cria_fit_with_batch(d, err));
-    if (d->gpu_from > d->end_layer && !cria_offload_overrides_to_gpu(how))
+    if (d->gpu_from > d->end_layer && !cria_offload_overrides_to_gpu(how)) {
+        d->options.backend.max_context = longest;
         return cria_decide_on_cpu(d, err);
+    }
     CRIA_TRY(cria_cards_drop_idle(d, err));
     if (d->options.guest) CRIA_TRY(trim_guest(d, err));
     CRIA_TRY(keep_promise(d, err));

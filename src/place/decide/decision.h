@@ -124,6 +124,13 @@ static inline bool cria_has_ram_experts(const cria_decision *d)
     return false;
 }
 
+static inline bool cria_has_foreign_card(const cria_decision *d)
+{
+    for (int i = 0; i < d->count; i++)
+        if (d->cards[i].device.driver->is_foreign) return true;
+    return false;
+}
+
 static inline bool cria_cards_fit(const cria_decision *d)
 {
     for (int i = 0; i < d->count; i++)

@@ -36,6 +36,27 @@ bool cria_offload_overrides_to_gpu(const cria_offload *how)
     return is_in_rules(how->overrides, NULL);
 }
 
+cria_status cria_offload_vet(const cria_place_options *options, cria_error *err)
+{
+    const cria_offload *how = &options->offload;
+    bool requantizes = false;
+    for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++) {
+        if (!(*driver)->is_foreign) continue;
+        const char *name = (*driver)->name;
+        const bool named = how->devices && strcasestr(how->devices, name);
+        requantizes |= named;
+        if (!named && is_in_rules(how->overrides, *driver))
+            return cria_fail(err, CRIA_BAD_INPUT,
+                             "-ot names a device of %s's, which is used only if -dev names it too; "
+                             "add that, and -ngl 0 to give it nothing else",
+                             name);
+    }
+    if (requantizes || !options->backend.requantize) return CRIA_OK;
+    return cria_fail(err, CRIA_BAD_INPUT,
+                     "--openvino-weights 4bit is for OpenVINO's devices; name one with -dev, or "
+                     "leave it out");
+}
+
 int cria_shares_parse(const char *text, double *shares, int room)
 {
     int count = 0;
@@ -62,6 +83,7 @@ static bool is_wanted(const cria_driver *driver, const cria_gpus *found, const c
                       bool eagerly)
 {
     if (how->devices) return strcasestr(how->devices, driver->name) != NULL;
+    if (driver->is_foreign) return false;
     if (cria_offload_overrides_to_gpu(how)) return is_in_rules(how->overrides, driver);
     return (driver->one_vendor || !has_all_it_needs(found)) &&
            cria_driver_is_worth_listing(driver, eagerly);
@@ -70,7 +92,7 @@ static bool is_wanted(const cria_driver *driver, const cria_gpus *found, const c
 cria_status cria_gpus_find(cria_gpus *found, const cria_offload *how, bool eagerly, cria_error *err)
 {
     cria_status status = CRIA_OK;
-    *found = (cria_gpus){0};
+    *found = (cria_gpus){.openvino_folder = how->openvino_folder};
     for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++) {
         if (!is_wanted(*driver, found, how, eagerly)) continue;
         cria_error why;
@@ -99,6 +121,22 @@ static cria_status add_named(cria_gpus *out, cria_error *notice, const cria_devi
     return CRIA_OK;
 }
 
+/* Among several, OpenVINO.GPU is OpenVINO.GPU.0. */
+bool cria_names_device(cria_text name, const cria_device *device)
+{
+    if (strncasecmp(device->name, name.data, name.size) != 0) return false;
+    return !device->name[name.size] || strcmp(device->name + name.size, ".0") == 0;
+}
+
+static cria_status refuse_name(cria_text name, cria_error *err)
+{
+    const cria_driver *driver = cria_gpu_driver_of(name.data);
+    cria_error_set(err, "there is no device \"%.*s\"", (int)name.size, name.data);
+    if (driver && driver->remedy) cria_error_add(err, "%s", driver->remedy(name.data));
+    cria_error_add(err, "`cria --list-devices` shows those that there are");
+    return CRIA_BAD_INPUT;
+}
+
 static cria_status choose_named(cria_gpus *out, cria_error *notice, const cria_gpus *found,
                                 const char *names, cria_error *err)
 {
@@ -106,12 +144,8 @@ static cria_status choose_named(cria_gpus *out, cria_error *notice, const cria_g
         const size_t size = strcspn(at, ",");
         const cria_device *device = NULL;
         for (const cria_device *d = found->list; d < found->list + found->count; d++)
-            if (strlen(d->name) == size && strncasecmp(d->name, at, size) == 0) device = d;
-        if (!device)
-            return cria_fail(
-                err, CRIA_BAD_INPUT,
-                "there is no device \"%.*s\"; `cria --list-devices` shows those that there are",
-                (int)size, at);
+            if (cria_names_device((cria_text){at, size}, d)) device = d;
+        if (!device) return refuse_name((cria_text){at, size}, err);
         CRIA_TRY(add_named(out, notice, device, err));
         if (!*(at += size)) return CRIA_OK;
     }

@@ -8,6 +8,11 @@
 bool cria_offload_is_off(const cria_offload *how); /* -dev none */
 bool cria_offload_overrides_to_gpu(const cria_offload *how);
 
+/* Refuses flags that are for a foreign driver, unless -dev names it. */
+cria_status cria_offload_vet(const cria_place_options *options, cria_error *err);
+
+bool cria_names_device(cria_text name, const cria_device *device); /* In -dev or -ot. */
+
 /* Whether a device in -ot is the CPU, which llama.cpp also knows by names such as CUDA_Host. */
 bool cria_names_cpu(cria_text name);
 

@@ -1,7 +1,6 @@
 #include "place/decide/offload.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "base/regex.h"
 #include "place/decide/gpus.h"
@@ -66,10 +65,8 @@ cria_status cria_offload_read_rules(cria_decision *d, cria_error *err)
         at += pattern.size + (at[pattern.size] == '=');
         const size_t size = strcspn(at, ",");
         int card = cria_names_cpu((cria_text){at, size}) ? TO_CPU : NO_RULE;
-        for (int i = 0; i < d->count; i++) {
-            const char *name = d->cards[i].device.name;
-            if (strlen(name) == size && strncasecmp(name, at, size) == 0) card = i;
-        }
+        for (int i = 0; i < d->count; i++)
+            if (cria_names_device((cria_text){at, size}, &d->cards[i].device)) card = i;
         if (card == NO_RULE)
             return cria_fail(err, CRIA_BAD_INPUT,
                              "-ot sends \"%.*s\" to \"%.*s\", which is neither CPU nor a GPU in "
@@ -129,20 +126,19 @@ static void apply_rules(const assigner *a)
         if (ops[i].draft) a->part_of[i] = a->cpu;
 }
 
-/* Rows are stored wherever they are read, so their reader also needs the op that stores them. */
 static bool can_run(const assigner *a, int i, cria_error *why)
 {
-    if (a->part_of[i] == a->cpu) return true;
-    const cria_device *device = &a->d->cards[a->part_of[i]].device;
-    const cria_backend_options *options = &a->out->options;
-    cria_op op = a->plan->ops[i];
-    cria_state *sources[CRIA_OP_SOURCES];
-    for (int s = cria_op_sources(&op, sources); s-- > 0;)
-        for (const cria_op *store = a->plan->ops; store < a->plan->ops + a->plan->n_ops; store++)
-            if (store->state == *sources[s] &&
-                !cria_device_supports(device, a->plan, store, options, why))
-                return false;
-    return cria_device_supports(device, a->plan, &op, options, why);
+    return a->part_of[i] == a->cpu ||
+           cria_device_can_run(&a->d->cards[a->part_of[i]].device, a->plan, a->plan->ops[i],
+                               &a->out->options, why);
+}
+
+/* Each reason is given once. */
+static void add_refusal(cria_error *refusals, const cria_device *device, const char *why)
+{
+    if (strstr(refusals->message, why)) return;
+    cria_error_set(refusals, "%s%s%s %s", refusals->message, *refusals->message ? ", and " : "",
+                   strstr(refusals->message, device->name) ? "it" : device->name, why);
 }
 
 /* Moves the ops that their GPUs cannot run. One in a draft head takes all the heads with it. */
@@ -156,8 +152,7 @@ static void move_refused(const assigner *a)
     for (int i = 0; i < a->plan->n_ops; i++) {
         const bool refused = !can_run(a, i, &why);
         if (!refused && !(ops[i].draft && drafts_refused)) continue;
-        if (refused && !*refusals->message)
-            cria_error_set(refusals, "%s %s", a->d->cards[a->part_of[i]].device.name, why.message);
+        if (refused) add_refusal(refusals, &a->d->cards[a->part_of[i]].device, why.message);
         a->part_of[i] = a->cpu;
         a->out->away[i] |= cria_has_experts(&ops[i]);
         count++;
@@ -169,6 +164,7 @@ static void move_refused(const assigner *a)
 /* A step reads a few rows of a table, so a large one is on a GPU only if that holds it anyway. */
 static bool table_follows(const assigner *a, const cria_tensor *table, int part)
 {
+    if (part != a->cpu && a->d->cards[part].device.driver->is_foreign) return true;
     for (int i = 0; i < a->plan->n_ops; i++) {
         const cria_op *op = &a->plan->ops[i];
         if (first_tensor(op) == table && a->part_of[i] == part &&

@@ -89,6 +89,39 @@ cria_status cria_decision_describe(cria_error *out, const cria_decision *d, cria
     return CRIA_OK;
 }
 
+static int count_ops(const cria_decision *d, int part)
+{
+    cria_assignment a;
+    int count = 0;
+    if (cria_offload_ops(&a, d, CRIA_EVERY_CARD, d->plan, NULL) == CRIA_OK)
+        for (int i = 0; i < d->plan->n_ops; i++) count += a.part_of[i] == part;
+    cria_arena_free(&a.arena);
+    return count;
+}
+
+/* The ops that a device refuses have a notice of their own. */
+void cria_decision_introduce(cria_error *notice, const cria_decision *d)
+{
+    const cria_offload *how = &d->options.offload;
+    cria_error line = {""}, rest;
+    for (int i = 0; i < d->count; i++) {
+        if (!d->cards[i].device.driver->is_foreign) continue;
+        cria_error_add(&line,
+                       "%s runs %d of the %d ops, with %s of weights%s; its results are close to "
+                       "the CPU's, but not the same bits",
+                       d->cards[i].device.name, count_ops(d, i), d->plan->n_ops,
+                       cria_format_size((double)d->cards[i].gpu.needs.weights).text,
+                       d->options.backend.requantize ? " requantized to 4 bits" : "");
+    }
+    if (*notice->message) cria_error_add(&line, "%s", notice->message);
+    const bool is_short = d->lack || d->head_on_cpu;
+    if ((is_short || how->has_layers || how->overrides || how->cpu_experts) &&
+        cria_part_describe(&rest, d, d->count, NULL) == CRIA_OK && *rest.message)
+        cria_error_add(&line, "%s, the CPU has %s",
+                       is_short ? "for want of memory" : "as the flags ask", rest.message);
+    *notice = line;
+}
+
 static void add_reason(cria_reasons *out, const char *format, ...) CRIA_PRINTF(2);
 static void add_reason(cria_reasons *out, const char *format, ...)
 {

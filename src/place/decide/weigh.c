@@ -74,7 +74,7 @@ static cria_status weigh_shards(cria_decision *d, cria_error *err)
 typedef struct demand {
     cria_part *parts[2 * CRIA_MAX_DEVICES];
     int count;
-    uint64_t weights, experts, tables, scratch;
+    uint64_t weights, experts, tables, scratch, growth;
     uint64_t overflow, aside;     /* What integrated GPUs take beyond their set-aside, or leave. */
     cria_geometry on_cpu, shared; /* The CPU's state, and that with the integrated GPUs'. */
 } demand;
@@ -94,6 +94,7 @@ static void add_part(cria_decision *d, demand *all, cria_part *part)
     all->tables += part->multiplies ? 0 : part->needs.ram_weights;
     all->experts += part->needs.experts;
     all->scratch += part->needs.ram_scratch;
+    all->growth += part->needs.growth;
     add_blocks(&d->geometry, &part->needs.geometry);
 }
 
@@ -105,8 +106,12 @@ static demand add_parts(cria_decision *d)
         add_part(d, &all, &card->gpu);
         add_blocks(&all.on_cpu, &card->cpu.needs.geometry);
         add_blocks(&all.shared, &card->cpu.needs.geometry);
-        if (!d->count || card->device.kind == CRIA_DEVICE_DISCRETE) continue;
-        add_blocks(&all.shared, &card->gpu.needs.geometry);
+        if (!d->count) continue;
+        const bool foreign = card->device.driver->is_foreign;
+        const bool discrete = card->device.kind == CRIA_DEVICE_DISCRETE;
+        if (foreign) add_blocks(&all.on_cpu, &card->gpu.needs.geometry);
+        if (foreign || !discrete) add_blocks(&all.shared, &card->gpu.needs.geometry);
+        if (discrete) continue;
         const uint64_t own = cria_device_own(&card->device, cria_card_taken(card));
         all.overflow += cria_card_taken(card) - own;
         all.aside += card->device.set_aside - own;
@@ -204,6 +209,16 @@ static void limit_room(cria_decision *d, const cria_geometry *part, uint64_t roo
     cria_group_limit(&d->room, &d->geometry, part, CRIA_MAX(room, 1));
 }
 
+/* Past the usual context, blocks and growing scratch share what is left, as they would use it. */
+static uint64_t room_to_grow(const cria_decision *d, const demand *all)
+{
+    if (!all->growth) return 0;
+    const uint64_t usual = room_for(d, &all->shared, d->options.backend.usual_context, false);
+    const uint64_t longest = room_for(d, &all->shared, d->options.backend.max_context, false);
+    const uint64_t left = less(d->memory, d->host.weights + d->host.scratch + usual);
+    return CRIA_MIN(all->growth, scale(left, all->growth, all->growth + longest - usual));
+}
+
 static void tally(cria_decision *d)
 {
     const demand all = add_parts(d);
@@ -211,15 +226,17 @@ static void tally(cria_decision *d)
     d->overflow = all.overflow;
     d->host = (cria_memory_report){all.overflow, all.scratch};
     divide(d, &all, less(budget, fixed));
+    d->host.scratch += room_to_grow(d, &all);
     d->host_left = less(d->memory, d->host.weights + d->host.scratch);
     d->room = 0;
     limit_room(d, &all.on_cpu, d->host_left);
     limit_room(d, &all.shared, d->host_left + all.aside);
     for (cria_card *card = d->cards; card < d->cards + d->count; card++) {
         const cria_device_needs *needs = &card->gpu.needs;
-        const uint64_t state =
-            CRIA_MAX(needs->state, room_for(d, &needs->geometry, d->card_context, true));
-        limit_room(d, &needs->geometry, less(card->device.free, cria_card_taken(card)));
+        const cria_geometry own =
+            card->device.driver->is_foreign ? (cria_geometry){0} : needs->geometry;
+        const uint64_t state = CRIA_MAX(needs->state, room_for(d, &own, d->card_context, true));
+        limit_room(d, &own, less(card->device.free, cria_card_taken(card)));
         card->spare = (int64_t)(card->device.free - cria_card_taken(card) - state);
         if (card->device.kind != CRIA_DEVICE_DISCRETE && fixed > budget)
             card->spare = CRIA_MIN(card->spare, -(int64_t)(fixed - budget));

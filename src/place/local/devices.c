@@ -17,6 +17,15 @@ static const char *find_wish(const cria_offload *how)
     return cria_offload_overrides_to_gpu(how) ? "-ot" : NULL;
 }
 
+/* A draft's many small steps would cost such a device as much as the model's own. */
+static void drop_foreign(cria_gpus *gpus)
+{
+    int count = 0;
+    for (int i = 0; i < gpus->count; i++)
+        if (!gpus->list[i].driver->is_foreign) gpus->list[count++] = gpus->list[i];
+    gpus->count = count;
+}
+
 static cria_status find_gpus(cria_decision *d, const cria_place_options *options, cria_error *err)
 {
     const cria_offload *how = &options->offload;
@@ -26,6 +35,7 @@ static cria_status find_gpus(cria_decision *d, const cria_place_options *options
     const cria_status status = cria_gpus_find(&found, how, wanted, how->devices ? err : NULL);
     if (how->devices) CRIA_TRY(status);
     CRIA_TRY(cria_gpus_choose(&d->held, &d->notice, &found, how, err));
+    if (options->guest) drop_foreign(&d->held);
     if (wanted && d->held.count == 0 && !*d->notice.message)
         cria_error_set(&d->notice,
                        "%s is ignored, since there is no GPU; see `cria --list-devices`", wanted);
@@ -107,6 +117,7 @@ cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
                                 const cria_place_options *options, uint64_t memory, cria_error *err)
 {
     CRIA_TRY(cria_decision_start(out, plan, options, memory, err));
+    CRIA_TRY(cria_offload_vet(options, err));
     CRIA_TRY(find_gpus(out, options, err));
     if (out->held.count) CRIA_TRY(cria_decision_vet(out, &out->held, err));
     cria_error why;
@@ -117,6 +128,9 @@ cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
     if ((how->by_tensors || how->shares) && !options->whole && out->held.count < 2)
         cria_error_add(&out->notice, "%s has no effect without mpirun or several GPUs",
                        how->by_tensors ? "-sm tensor" : "-ts");
+    if (options->backend.requantize && !cria_has_foreign_card(out))
+        cria_error_add(&out->notice, "--openvino-weights 4bit has no effect, since OpenVINO has "
+                                     "none of the model");
     return check_memory(out, err);
 }
 
@@ -189,6 +203,7 @@ cria_status cria_devices_open(cria_backend **out, cria_decision *d, cria_error *
         cria_error_add(
             notice, "running on %s%s; if replies look wrong, run `cria selftest`, or use -dev none",
             (*out)->device, rest.message);
+    if (cria_has_foreign_card(d)) cria_decision_introduce(notice, d);
     const cria_error advice = cria_decision_advise(d);
     if (*advice.message) cria_error_add(notice, "%s", advice.message);
     if (*d->notice.message) cria_error_add(notice, "%s", d->notice.message);

@@ -111,6 +111,7 @@ static void wide_rows(cria_trial *t)
 static void extreme_rows(cria_trial *t)
 {
     static const double frequency[] = {0, -0.7, 1e-30, 3e-42, 0x1.921fb54442d18p0};
+    if (t->gentle) return;
     cria_builder *b = t->b;
     const cria_value x = INPUT(300);
     const cria_value spoiled = cria_apply(
@@ -205,6 +206,7 @@ static void long_context(cria_trial *t)
 /* Rows of NaN that only some tokens of a tile see, and queries that f16 cannot hold. */
 static void extreme_attention(cria_trial *t)
 {
+    if (t->gentle) return;
     const cria_value x = INPUT(2 * 40),
                      sometimes_nan =
                          cria_map(t->b,

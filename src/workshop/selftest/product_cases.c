@@ -67,6 +67,7 @@ void cria_case_weights(cria_trial *t)
     CHECK(cria_linear(t->b, INPUT(columns), matrix));
     CHECK(cria_embed(t->b, CRIA_VALUE_TOKEN, matrix.tensor, 1.5f));
     if (t->type->unpack) check_largest_sums(t);
+    if (t->gentle) return;
     t->faint = true;
     matrix = cria_trial_matrix(t, t->type->type, CRIA_SUPER_BLOCK, 5, 1);
     CHECK(cria_linear(t->b, INPUT(CRIA_SUPER_BLOCK), matrix));
@@ -133,8 +134,8 @@ void cria_case_half_floats(cria_trial *t)
 {
     cria_matrix f16 = cria_trial_matrix(t, CRIA_F16, 277, 259, 1);
     f16.bias = NULL;
-    CHECK(cria_linear(t->b, cria_trial_input(t, 277, 1e9f), f16));
-    CHECK(cria_linear(t->b, cria_trial_input(t, 277, 1e-9f), f16));
+    CHECK(cria_linear(t->b, cria_trial_input(t, 277, t->gentle ? 1e2f : 1e9f), f16));
+    CHECK(cria_linear(t->b, cria_trial_input(t, 277, t->gentle ? 1e-2f : 1e-9f), f16));
     CHECK(cria_linear(t->b, cria_slice(t->b, INPUT(1100), 1, 1095),
                       cria_trial_matrix(t, CRIA_BF16, 1095, 256, 1)));
     check_ffn(t, (ffn_shape){CRIA_F16, CRIA_F16, CRIA_F32, 256, 256, 5});

@@ -114,20 +114,57 @@ static void compare_all(test *s, bool portable_only)
         compare(s, s->device, CRIA_MATRIX_UNIT_TOLERANCE, "; device arithmetic: ");
 }
 
+static bool reads_any(const cria_plan *plan, cria_op op, const bool *values, const bool *states)
+{
+    cria_state *sources[CRIA_OP_SOURCES];
+    bool reads = false;
+    for (int i = 0; i < CRIA_OP_INPUTS; i++) reads |= values[cria_whole(plan, op.in[i])];
+    for (int s = cria_op_sources(&op, sources); s-- > 0;) reads |= states[*sources[s]];
+    return reads;
+}
+
+/* Takes out the ops that the device lacks, and all that follows from them. `why` gets one reason.
+ */
+static void leave_out_refused(cria_trial *t, const cria_device *device, cria_error *why)
+{
+    cria_plan *plan = &t->plan;
+    bool *values = cria_builder_alloc(t->b, (size_t)plan->n_values, sizeof *values);
+    bool *states = cria_builder_alloc(t->b, (size_t)plan->n_states, sizeof *states);
+    if (t->b->status != CRIA_OK) return;
+    int n_ops = 0, n_checks = 0;
+    for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
+        if (!reads_any(plan, *op, values, states) &&
+            device->driver->supports(device, plan, op, &t->options, *why->message ? NULL : why)) {
+            plan->ops[n_ops++] = *op;
+            continue;
+        }
+        for (int o = 0; o < CRIA_OP_OUTPUTS; o++) values[op->out[o]] = op->out[o] != 0;
+        states[op->state] = op->state != 0;
+    }
+    for (int i = 0; i < t->n_checks; i++)
+        if (!values[cria_whole(plan, t->checks[i])]) t->checks[n_checks++] = t->checks[i];
+    plan->n_ops = n_ops;
+    t->n_checks = n_checks;
+}
+
 static cria_outcome run_case(test *s, const cria_case *c, bool portable)
 {
     cria_trial *t = &s->trial;
-    const cria_driver *driver = s->device->driver;
+    const cria_device *device = s->device;
+    const bool foreign = t->gentle = device->driver->is_foreign;
+    cria_error why = {""};
     c->build(t);
-    for (int i = 0; t->b->status == CRIA_OK && i < t->plan.n_ops; i++) {
-        cria_error why;
-        if (driver->supports(s->device, &t->plan, &t->plan.ops[i], &t->options, &why)) continue;
-        SAY(s, "%s %s", s->device->name, why.message);
+    leave_out_refused(t, device, &why);
+    if (t->b->status == CRIA_OK && (foreign ? !t->n_checks : *why.message)) {
+        SAY(s, "%s %s", device->name, *why.message ? why.message : "need not take extreme values");
         return CRIA_SKIPPED;
     }
     if (cria_trial_expect(t, s->report) != CRIA_OK) return CRIA_FAILED;
-    s->tolerance = s->device->differs ? c->tolerance : 0;
-    compare_all(s, portable);
+    const bool requantized = t->options.requantize && any_op(&t->plan, has_matrix);
+    s->tolerance = device->differs ? cria_tolerance(device, c->tolerance, requantized) : 0;
+    if (foreign) compare(s, device, s->tolerance, "");
+    else compare_all(s, portable);
+    if (*why.message) SAY(s, "; in part, since it %s", why.message);
     return s->failed ? CRIA_FAILED : CRIA_PASSED;
 }
 
@@ -144,6 +181,7 @@ cria_outcome cria_selftest_run(int number, const cria_device *device,
     t->options = (cria_backend_options){.key_type = rows,
                                         .value_type = rows,
                                         .isa = "scalar",
+                                        .requantize = options->requantize,
                                         .kernel_folder = options->kernel_folder};
     t->past = c->past;
     t->count = c->tokens;

@@ -13,7 +13,7 @@ typedef struct cria_case_name {
 /* Cases are numbered from 0. Returns false past the last. */
 bool cria_selftest_name(int number, cria_case_name *out);
 
-/* Says in `report` what was compared and found. Heeds `portable` and `kernel_folder`. A device
- * that `differs` need only be close. */
+/* Says in `report` what was compared and found. Heeds `portable`, `requantize` and `kernel_folder`.
+ * A device that `differs` need only be close. */
 cria_outcome cria_selftest_run(int number, const cria_device *device,
                                const cria_backend_options *options, cria_error *report);

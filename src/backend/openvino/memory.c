@@ -1,0 +1,70 @@
+/* What a translated plan takes of memory. A plug-in does not say, so its part is an estimate. */
+#include "backend/openvino/layout.h"
+#include "backend/openvino/openvino.h"
+
+enum {
+    RUNTIME_BYTES = 64 << 20, /* OpenVINO's own, with a plug-in, */
+    LAYER_BYTES = 8 << 10,    /* and for each layer of a graph's XML. */
+    WIDEST_COPIES = 4,        /* Of the widest value, at once. */
+    SCORE_COPIES = 3,
+};
+
+/* The NPU's compiler widens codes whose groups are small: those of 4 bits to 8, and 8 to 16. */
+static size_t held_size(const cria_ov_target *target, const ir_piece *piece)
+{
+    if (!piece->matrix || target->plugin != CRIA_OV_NPU) return piece->size;
+    const ov_layout layout = cria_ov_layout(target, piece->matrix, piece->index);
+    return piece->size + (layout.group && layout.group < 128 ? layout.scales_at : 0);
+}
+
+/* The tensors of a run's ports, once a sequence has this length. */
+static uint64_t ports_size(const cria_openvino *ov, const ov_run *run, int length)
+{
+    uint64_t size = 0;
+    for (const ov_port *port = run->ports; port < run->ports + run->n_ports; port++)
+        size += cria_ir_size(port->type, cria_ov_port_sizes(ov, port, run->most, length));
+    return size;
+}
+
+/* Its scores, and its keys and values as floats. */
+static uint64_t attention_floats(const cria_openvino *ov, const cria_attention_op *how, int length)
+{
+    const ov_port seen = {.shape = IR_LIST(OV_SEEN), .window = how->source->window};
+    const cria_state_info *keys = &ov->plan->states[how->source->keys];
+    return (uint64_t)cria_ov_port_sizes(ov, &seen, OV_TILE, length).at[0] *
+           (uint64_t)(SCORE_COPIES * OV_TILE * how->heads +
+                      keys->parts * (keys->width + how->value_size));
+}
+
+/* Each graph has its own room for the tensors within it, which its ops use in turn. */
+static uint64_t inner_size(const cria_openvino *ov, const ov_run *run, int length)
+{
+    uint64_t most = 0;
+    for (const cria_op *op = ov->plan->ops + run->first; op < ov->plan->ops + run->end; op++) {
+        const cria_matrix *matrices[CRIA_OP_OUTPUTS];
+        for (int m = cria_op_matrices(op, matrices); m-- > 0;)
+            most = CRIA_MAX(most, (uint64_t)WIDEST_COPIES * run->most * matrices[m]->rows);
+        if (op->kind == CRIA_OP_ATTENTION)
+            most = CRIA_MAX(most, attention_floats(ov, &op->attention, length));
+    }
+    return most * sizeof(float);
+}
+
+/* Past the usual context only the CPU's tensors grow, since the others' have one shape. */
+cria_device_needs cria_ov_needs(const cria_openvino *ov)
+{
+    const int longest = ov->target.options.max_context, asked = ov->target.options.usual_context;
+    const int usual = asked ? CRIA_MIN(asked, longest) : longest;
+    cria_device_needs needs = {.geometry = ov->backend.geometry,
+                               .ram_scratch = RUNTIME_BYTES + ov->backend.memory.scratch};
+    for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
+        for (size_t i = 0; i < run->ir.n_pieces; i++)
+            needs.weights += held_size(&ov->target, &run->ir.pieces[i]);
+        const uint64_t ports = ports_size(ov, run, usual), all = ports + inner_size(ov, run, usual);
+        needs.scratch += all;
+        needs.growth += ports_size(ov, run, longest) + inner_size(ov, run, longest) - all;
+        needs.ram_scratch += LAYER_BYTES * run->ir.n_layers;
+        if (ov->target.device.kind == CRIA_DEVICE_DISCRETE) needs.ram_scratch += ports;
+    }
+    return needs;
+}
