@@ -24,7 +24,7 @@ struct cria_pool {
     cria_condition wake;
     cria_task *task; /* Stable for whoever holds a task, since the run cannot end before it does. */
     void *context;
-    _Atomic uint64_t round;
+    _Atomic uint64_t round, rest_after;
     atomic_int sleepers;
     atomic_bool closing;
     char padding[TWO_CACHE_LINES];
@@ -62,6 +62,7 @@ static uint64_t await_round(cria_pool *pool, uint64_t last)
     for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
         const uint64_t round = atomic_load(&pool->round);
         if (round != last) return round;
+        if (round == atomic_load(&pool->rest_after)) break;
         relax(attempt);
     }
     cria_mutex_lock(&pool->lock);
@@ -156,6 +157,11 @@ void cria_pool_run(cria_pool *pool, int count, cria_task *task, void *context)
     for (int attempt = 0; atomic_load(&pool->unfinished) > 0; attempt += attempt < SPINS)
         relax(attempt);
     cria_mutex_unlock(&pool->turn);
+}
+
+void cria_pool_rest(cria_pool *pool)
+{
+    atomic_store(&pool->rest_after, atomic_load(&pool->round));
 }
 
 int cria_pool_threads(const cria_pool *pool)

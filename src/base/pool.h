@@ -19,6 +19,9 @@ void cria_pool_close(cria_pool *pool); /* Accepts NULL. */
  * Any thread may call it, though not from a task. Runs that need the pool's threads take turns. */
 void cria_pool_run(cria_pool *pool, int count, cria_task *task, void *context);
 
+/* Has the threads sleep until the next run, and not spin first, since others need their cores. */
+void cria_pool_rest(cria_pool *pool);
+
 int cria_pool_threads(const cria_pool *pool);
 bool cria_pool_is_busy(const cria_pool *pool); /* Whether its threads have tasks just now. */
 

@@ -36,6 +36,30 @@ static void every_task_runs_once(void **state)
     cria_pool_close(pool);
 }
 
+/* Ends only once every thread has a task. */
+static void meet(void *context, int task, int thread)
+{
+    atomic_int *arrived = context;
+    (void)task, (void)thread;
+    ++*arrived;
+    while (*arrived < THREADS) cria_thread_yield();
+}
+
+static void every_thread_comes_back_from_a_rest(void **state)
+{
+    cria_pool *pool;
+    (void)state;
+    assert_int_equal(cria_pool_open(&pool, THREADS, NULL), CRIA_OK);
+    for (int round = 0; round < 50; round++) {
+        atomic_int arrived = 0;
+        cria_pool_run(pool, THREADS, meet, &arrived);
+        assert_int_equal(arrived, THREADS);
+        cria_pool_rest(pool);
+        if (round % 2) cria_sleep(1e-4);
+    }
+    cria_pool_close(pool);
+}
+
 typedef struct caller {
     cria_thread thread;
     cria_pool *pool;
@@ -74,6 +98,7 @@ static void runs_from_several_threads_take_turns(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_task_runs_once),
+                                       cmocka_unit_test(every_thread_comes_back_from_a_rest),
                                        cmocka_unit_test(runs_from_several_threads_take_turns)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

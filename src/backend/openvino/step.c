@@ -4,6 +4,7 @@
 #include "backend/frames.h"
 #include "backend/openvino/openvino.h"
 #include "base/os/clock.h"
+#include "base/pool.h"
 
 enum { LEAST_PAST = 64, PASTS_AN_OCTAVE = 8 };
 
@@ -164,6 +165,8 @@ cria_status cria_ov_submit(cria_backend *backend, const cria_batch *batch, cria_
         return cria_fail(err, CRIA_CANCELLED, "cancelled");
     ov->batch = batch;
     if (!batch->first_op) copy_tokens(ov);
+    if (ov->target.plugin == CRIA_OV_CPU && ov->target.options.pool)
+        cria_pool_rest(ov->target.options.pool);
     ov_run *run = ov->runs;
     for (int i = batch->first_op; i < end; i++) {
         while (run < ov->runs + ov->n_runs - 1 && run->end <= i) run++;
