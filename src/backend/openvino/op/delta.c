@@ -20,12 +20,15 @@
 typedef struct net {
     ov_translation *t;
     const cria_op *op;
-    ir_node seen;     /* [rows, OV_TILE]: 1 at a row's own place and before it, else 0. */
     ir_node matrices; /* S */
+    /* Of the step's rows. `both` is its queries and then its keys: a product with it reads S once,
+     * and never has a single row, for which the CPU's plug-in would add in another order. */
+    ir_node both, strengths;
     /* Of the whole tile. The decays are logarithms, in one row for each head. */
     ir_node keys, errors, decays, inverse;
 } net;
 
+/* 1 at a row's own place in the tile, and before it. */
 static void give_seen(ov_port *port, const ov_step *step)
 {
     float *seen = port->data;
@@ -120,40 +123,44 @@ static ir_node left_of_tokens(ir_node decays)
     return ir_unary("Exp", ir_with("Maximum", sums, LEAST_LOG));
 }
 
-/* Adds the step's tokens to the tile, and returns f Q S. Queries and keys meet S in one product,
- * which reads it once. */
-static ir_node add_tokens(net *n, ir_node queries)
+/* Of a product with `both`: the queries' rows. The node's next output has the keys'. */
+static ir_node first_half(ir_node x)
+{
+    const ir_node axis = cria_ir_constant(x.ir, IR_I64, (ir_list){0}, &(int64_t){2});
+    return cria_ir_op("Split", IR_NODES(x, axis), 2, "num_splits='2'");
+}
+
+/* Adds all but the errors of the step's tokens to the tile. */
+static void add_tokens(net *n)
 {
     const int heads = n->op->delta.heads;
     const ir_node keys = unit_rows(n, CRIA_DELTA_KEY);
+    n->both = ir_concat(IR_NODES(unit_rows(n, CRIA_DELTA_QUERY), keys), 2);
+    n->strengths = ir_unary("Sigmoid", swap_axes(in_heads(n, CRIA_DELTA_STRENGTH, heads)));
+
     n->keys = cria_ov_delta_keep(n->t, n->op, OV_DELTA_KEYS, keys);
     n->decays = ir_reshape(cria_ov_delta_keep(n->t, n->op, OV_DELTA_DECAYS, log_decays(n)),
                            IR_LIST(1, heads, 1, OV_TILE));
-
-    const ir_node strengths =
-        ir_unary("Sigmoid", swap_axes(in_heads(n, CRIA_DELTA_STRENGTH, heads)));
-    n->inverse =
-        invert(ir_multiply(for_heads(n, ir_matmul(n->keys, n->keys, true)),
-                           cria_ov_delta_keep(n->t, n->op, OV_DELTA_STRENGTHS, strengths)));
-
-    const ir_node both =
-        ir_matmul(for_heads(n, ir_concat(IR_NODES(queries, keys), 2)), n->matrices, false);
-    const ir_node axis = cria_ir_constant(both.ir, IR_I64, (ir_list){0}, &(int64_t){2});
-    const ir_node read = cria_ir_op("Split", IR_NODES(both, axis), 2, "num_splits='2'");
-    const ir_node guesses = {read.ir, read.layer, read.port + 1};
-    const ir_node left = left_of_start(ir_multiply(n->decays, n->seen));
-    const ir_node errors =
-        ir_subtract(swap_axes(in_heads(n, CRIA_DELTA_VALUE, heads)), ir_multiply(guesses, left));
-    n->errors = cria_ov_delta_keep(n->t, n->op, OV_DELTA_ERRORS, ir_multiply(errors, strengths));
-    return ir_multiply(read, left);
+    const ir_node strengths = cria_ov_delta_keep(n->t, n->op, OV_DELTA_STRENGTHS, n->strengths);
+    n->inverse = invert(ir_multiply(for_heads(n, ir_matmul(n->keys, n->keys, true)), strengths));
 }
 
-static ir_node read_tile(const net *n, ir_node queries)
+/* Adds their errors, and returns y. */
+static ir_node recall(net *n)
 {
-    const ir_node scores = for_heads(n, ir_multiply(ir_matmul(queries, n->keys, true), n->seen));
-    const ir_node weights = ir_multiply(ir_matmul(scores, n->inverse, false),
-                                        left_of_tokens(ir_multiply(n->decays, n->seen)));
-    return ir_matmul(weights, n->errors, false);
+    const ir_node seen =
+        cria_ov_input(n->t, (ov_port){give_seen, IR_F32, IR_LIST(OV_ROWS, OV_TILE)});
+    const ir_node decays = ir_multiply(n->decays, seen), left = left_of_start(decays);
+    const ir_node answers = first_half(ir_matmul(for_heads(n, n->both), n->matrices, false));
+    const ir_node guesses = {answers.ir, answers.layer, answers.port + 1};
+    const ir_node values = swap_axes(in_heads(n, CRIA_DELTA_VALUE, n->op->delta.heads));
+    const ir_node errors = ir_subtract(values, ir_multiply(guesses, left));
+    n->errors = cria_ov_delta_keep(n->t, n->op, OV_DELTA_ERRORS, ir_multiply(errors, n->strengths));
+
+    const ir_node scores = ir_multiply(first_half(ir_matmul(n->both, n->keys, true)), seen);
+    const ir_node weights =
+        ir_multiply(ir_matmul(for_heads(n, scores), n->inverse, false), left_of_tokens(decays));
+    return ir_add(ir_matmul(weights, n->errors, false), ir_multiply(answers, left));
 }
 
 /* All of this has OV_ENDS as its first size, and so costs nothing in most of a reply's steps. */
@@ -173,12 +180,9 @@ static ir_node next_matrices(const net *n)
 static void delta(ov_translation *t, const cria_op *op)
 {
     const cria_delta_op *how = &op->delta;
-    net n = {t, op};
-    n.seen = cria_ov_input(t, (ov_port){give_seen, IR_F32, IR_LIST(OV_ROWS, OV_TILE)});
-    n.matrices = cria_ov_delta_matrices(t, op);
-    const ir_node queries = unit_rows(&n, CRIA_DELTA_QUERY);
-    ir_node y = add_tokens(&n, queries);
-    y = swap_axes(ir_add(read_tile(&n, queries), y));
+    net n = {t, op, cria_ov_delta_matrices(t, op)};
+    add_tokens(&n);
+    ir_node y = swap_axes(recall(&n));
     cria_ov_delta_set_next(t, op, next_matrices(&n));
 
     y = cria_ov_normalise(y, CRIA_NORM_RMS, how->epsilon * (float)how->key_size);
