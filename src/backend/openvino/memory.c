@@ -29,11 +29,12 @@ static uint64_t ports_size(const cria_openvino *ov, const ov_run *run, int lengt
 /* Its scores, and its keys and values as floats. */
 static uint64_t attention_floats(const cria_openvino *ov, const cria_attention_op *how, int length)
 {
-    const ov_port seen = {.shape = IR_LIST(OV_SEEN), .window = how->source->window};
+    const ov_port port = {.shape = IR_LIST(OV_SEEN), .window = how->source->window};
     const cria_state_info *keys = &ov->plan->states[how->source->keys];
-    return (uint64_t)cria_ov_port_sizes(ov, &seen, OV_TILE, length).at[0] *
-           (uint64_t)(SCORE_COPIES * OV_TILE * how->heads +
-                      keys->parts * (keys->width + how->value_size));
+    const int64_t seen = cria_ov_port_sizes(ov, &port, OV_TILE, length).at[0];
+    const int64_t scores = port.window ? OV_TILE * seen : cria_ov_most_scores(ov, seen);
+    return (uint64_t)(SCORE_COPIES * scores * how->heads +
+                      seen * keys->parts * (keys->width + how->value_size));
 }
 
 /* Each graph has its own room for the tensors within it, which its ops use in turn. */

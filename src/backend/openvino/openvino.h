@@ -73,6 +73,7 @@ typedef struct ov_run {
     size_t n_ports, port_capacity;
     int shapes; /* The powers of two that `rows` may be, as bits. All give a token the same. */
     int most;   /* Tokens in a step. */
+    int heads;  /* Of its widest attention that has no window. */
 } ov_run;
 
 /* Where a state lives in its block. Rows are [position][part][value]. */
@@ -101,6 +102,7 @@ struct cria_openvino {
     float *factors;    /* Per value: the power of two that graphs hold it times. */
     ov_run *runs;
     int n_runs;
+    int heads;    /* Those of all the runs, added up. */
     float **rows; /* Per value: its rows for the batch, if it is ever outside a graph. */
     ov_place *places;
     ov_block *blocks;
@@ -140,6 +142,8 @@ cria_status cria_ov_prepare_runs(cria_openvino *ov, cria_error *err);
 cria_status cria_ov_cut(cria_openvino *ov, cria_error *err);
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op);
 bool cria_ov_leaves_run(const cria_openvino *ov, const ov_run *run, cria_value value);
+/* The most scores that one of a run's `heads` may have in a step that sees this many positions. */
+int64_t cria_ov_most_scores(const cria_openvino *ov, int64_t seen);
 
 /* memory.c. It is for a plan that has been started, but not loaded. */
 cria_device_needs cria_ov_needs(const cria_openvino *ov);

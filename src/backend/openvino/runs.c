@@ -5,6 +5,8 @@
 enum {
     RUN_BYTES = 512 << 20, /* Compiling holds a run's weights twice, so a run ends soon after. */
     HEAD_ROWS = 4,         /* In one shape, a reply's token pays for all these rows of logits. */
+    SCORES = 64 << 20,     /* In all the graphs together, */
+    FEWEST_ROWS = 4,       /* unless this many rows have more. */
 };
 
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op)
@@ -58,11 +60,21 @@ static void extend(const cria_openvino *ov, ov_run *run)
         run->need = CRIA_MAX(run->need, cria_op_need(&ops[i], ov->needs));
         size += weights_of(ov, &ops[i]);
         remembers |= ops[i].state || ops[i].kind == CRIA_OP_ATTENTION;
+        if (ops[i].kind == CRIA_OP_ATTENTION && !ops[i].attention.source->window)
+            run->heads = CRIA_MAX(run->heads, ops[i].attention.heads);
     }
     run->due = CRIA_MIN(run->due, run->end);
     const bool one_shape = cria_ov_has_one_shape(&ov->target);
     run->most = one_shape && run->need == CRIA_NEED_LOGITS && !remembers ? HEAD_ROWS : OV_TILE;
     run->shapes = one_shape ? run->most : 2 * run->most - 1;
+}
+
+/* Each graph keeps room of its own for attention's scores, and a mixture has one for every layer.
+ * With whole tiles, gpt-oss would need 12 times as much for them as for its keys and values. */
+int64_t cria_ov_most_scores(const cria_openvino *ov, int64_t seen)
+{
+    if (cria_ov_has_one_shape(&ov->target) || !ov->heads) return OV_TILE * seen;
+    return CRIA_MIN(OV_TILE * seen, CRIA_MAX(SCORES / ov->heads, FEWEST_ROWS * seen));
 }
 
 static void find_readers(cria_openvino *ov)
@@ -144,6 +156,7 @@ cria_status cria_ov_cut(cria_openvino *ov, cria_error *err)
         ov_run *run = &ov->runs[ov->n_runs++];
         run->first = i;
         extend(ov, run);
+        ov->heads += run->heads;
         i = run->end - 1;
     }
     return find_rooms(ov) ? CRIA_OK : cria_fail_memory(err);

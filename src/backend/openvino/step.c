@@ -89,11 +89,20 @@ bool cria_ov_next_span(ov_step *all, cria_need need)
     return true;
 }
 
+/* Far into a sequence, it may be less than the run's widest shape. */
+static int most_tokens(const ov_step *step, const ov_run *run)
+{
+    const int64_t seen = past_size(step->ov, 0, step->position) + OV_TILE;
+    for (int rows = run->most; run->heads && rows; rows /= 2)
+        if (run->shapes & rows && rows * seen <= cria_ov_most_scores(step->ov, seen)) return rows;
+    return run->most;
+}
+
 /* Takes as many of the tokens before `end` as one step can, and the least shape that holds them. */
 static void fit(ov_step *step, const ov_run *run, int end)
 {
     end = CRIA_MIN(end, ov_tile_start(step) + OV_TILE);
-    step->count = CRIA_MIN(end - step->position, run->most);
+    step->count = CRIA_MIN(end - step->position, most_tokens(step, run));
     for (step->rows = 1; step->rows < step->count || !(run->shapes & step->rows);) step->rows *= 2;
 }
 
