@@ -56,7 +56,6 @@ class Compiler:
     def __call__(self, graph, platform):
         blob, log = (graph.xml.with_suffix(f".{platform}.{end}") for end in ("blob", "log"))
         properties = graph.properties | {"NPU_COMPILER_TYPE": "PLUGIN", "NPU_PLATFORM": platform}
-        properties.pop("CACHE_DIR", None)
         command = ["wine", self.program, graph.xml, graph.constants, blob]
         command += [word for pair in properties.items() for word in pair]
         started = time.monotonic()
@@ -71,6 +70,7 @@ class Compiler:
 def graphs_for_npu(intel, *flags, with_check=False):
     """All that `cria run` compiles. The stand-in need not round, as nobody reads the reply."""
     program = intel(NPU, rewrite=None)
+    shutil.rmtree(program.root / "cache", ignore_errors=True)
     if not with_check:
         program.checked(*flags)
     done = program("run", "-no-cnv", "-p", "a", "-n", 1, "-t", 1, "-dev", NPU, "-c", 4096, *flags)

@@ -2,6 +2,7 @@
 compiler for every platform. No NPU runs them. `-s` shows the times and the sizes."""
 
 import pytest
+from e2e.openvino_checks import is_whole
 from e2e.openvino_runtime import FAMILIES, default_model
 from npu import PLATFORMS, Compiler, graphs_for_npu
 
@@ -25,7 +26,7 @@ def check(compiler, graphs, platform):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_family_compiles(compiler, intel, tiny, name, platform):
     graphs, log = graphs_for_npu(intel, "-m", tiny(name, "q8_0"), "--spec-type", "none")
-    assert "the CPU runs" not in log
+    assert is_whole(log)
     check(compiler, graphs, platform)
 
 
@@ -53,7 +54,7 @@ def test_the_default_model_compiles_and_4_bits_halve_it(cria, compiler, intel, p
     ],
 )
 def test_a_corrupted_graph_does_not_compile(compiler, intel, tiny, sound, wrong):
-    (graph, *_), _ = graphs_for_npu(intel, "-m", tiny("llama", "q8_0"))
+    (*_, graph), _ = graphs_for_npu(intel, "-m", tiny("llama", "q8_0"))
     graph.xml.write_text(graph.xml.read_text().replace(sound, wrong))
     with pytest.raises(AssertionError, match="status"):
         check(compiler, [graph], "4000")

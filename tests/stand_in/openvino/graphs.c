@@ -15,6 +15,9 @@ typedef struct property {
     const char *key, *value;
 } property;
 
+int ov_core_set_properties(const void *core, const char *device, size_t count,
+                           const property *list);
+
 /* What a model was read from. */
 typedef struct graph {
     struct graph *next;
@@ -25,6 +28,13 @@ typedef struct graph {
 } graph;
 
 enum { MOST_PROPERTIES = 32 };
+
+/* In place of a pretended device's properties. */
+static const property plain[] = {{"INFERENCE_PRECISION_HINT", "f32"},
+                                 {"DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"},
+                                 {"INFERENCE_NUM_THREADS", "1"}};
+
+enum { N_PLAIN = sizeof plain / sizeof *plain };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static graph *graphs;
@@ -103,21 +113,13 @@ EXPORTED int ov_core_compile_model_props(const void *core, const void *model, co
                                          size_t count, const property *given, void **out);
 void ov_model_free(void *model);
 
-/* Of the device's properties only the cache's mean anything to the CPU's plug-in. */
-static int pretend(const void *core, const graph *g, size_t count, const property *given,
-                   void **out)
+static int pretend(const void *core, const graph *g, void **out)
 {
-    property kept[MOST_PROPERTIES + 3] = {{"INFERENCE_PRECISION_HINT", "f32"},
-                                          {"DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"},
-                                          {"INFERENCE_NUM_THREADS", "1"}};
-    size_t n_kept = 3;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(given[i].key, "CACHE_DIR") == 0) kept[n_kept++] = given[i];
     void *rewritten = NULL;
     int error = control("REWRITE") ? rewrite(core, g, &rewritten) : 0;
     if (error) return error;
-    error = REAL(core_compile_model_props)(core, rewritten ? rewritten : g->model, "CPU", n_kept,
-                                           kept, out);
+    error = REAL(core_compile_model_props)(core, rewritten ? rewritten : g->model, "CPU", N_PLAIN,
+                                           plain, out);
     REAL(model_free)(rewritten);
     return error;
 }
@@ -143,7 +145,7 @@ int ov_core_compile_model_props(const void *core, const void *model, const char 
     int error;
     if (index == number("FAIL_COMPILE")) error = fail("the compiler was told to fail");
     else if (*device == 'N' && has_open_size(g->xml)) error = fail("an NPU needs every size");
-    else if (is_pretended(device)) error = pretend(core, g, count, given, out);
+    else if (is_pretended(device)) error = pretend(core, g, out);
     else error = REAL(core_compile_model_props)(core, model, device, count, given, out);
     free(g);
     return error;
@@ -167,5 +169,6 @@ EXPORTED int ov_core_import_model(const void *core, const char *bytes, size_t si
                                   const char *device, void **out)
 {
     trace("import", device);
+    if (is_pretended(device)) REAL(core_set_properties)(core, "CPU", N_PLAIN, plain);
     return REAL(core_import_model)(core, bytes, size, "CPU", out);
 }
