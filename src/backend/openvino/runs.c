@@ -24,12 +24,18 @@ static size_t weights_of(const cria_openvino *ov, const cria_op *op)
 }
 
 /* A run computes all its ops for the tokens that any of them needs. So one ends where no later op
- * needs as many: after the last store, and before the output head. */
+ * needs as many: after the last store. */
 static bool needs_fewer_from(const cria_openvino *ov, const cria_op *from, cria_need need)
 {
     for (const cria_op *op = from; op < ov->plan->ops + ov->plan->n_ops; op++)
         if (!cria_ov_is_for_host(op) && cria_op_need(op, ov->needs) >= need) return false;
     return true;
+}
+
+/* The output head has a run to itself, even if a draft head's state comes after it. */
+static bool is_at_head(const cria_openvino *ov, const cria_op *op, cria_need need)
+{
+    return need && (need == CRIA_NEED_LOGITS) != (cria_op_need(op, ov->needs) == CRIA_NEED_LOGITS);
 }
 
 static bool waits_for_run(const cria_openvino *ov, const ov_run *run, const cria_op *host)
@@ -54,7 +60,7 @@ static void extend(const cria_openvino *ov, ov_run *run)
             run->due = i;
         if (cria_ov_is_for_host(&ops[i]) && i >= run->due && ops[i].out[0]) break;
         if (!cria_ov_is_in_graph(ov, &ops[i])) continue;
-        if (needs_fewer_from(ov, &ops[i], run->need)) break;
+        if (needs_fewer_from(ov, &ops[i], run->need) || is_at_head(ov, &ops[i], run->need)) break;
         if (size >= RUN_BYTES && ops[i].layer != ops[run->end - 1].layer) break;
         run->end = i + 1;
         run->need = CRIA_MAX(run->need, cria_op_need(&ops[i], ov->needs));
