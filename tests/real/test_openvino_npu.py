@@ -33,8 +33,8 @@ def test_a_family_compiles(compiler, intel, tiny, name, platform):
 @pytest.mark.parametrize("platform", PLATFORMS)
 @pytest.mark.parametrize("name", ["gemma4", "qwen35"])
 def test_the_first_start_check_compiles(compiler, intel, tiny, name, platform):
-    basics, probes, *_ = graphs_for_npu(intel, "-m", tiny(name, "q8_0"), with_check=True)[0]
-    check(compiler, [basics, probes], platform)
+    graphs, _ = graphs_for_npu(intel, "-m", tiny(name, "q8_0"), with_check=True)
+    check(compiler, graphs, platform)
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

@@ -1,6 +1,7 @@
 /* What a translated plan takes of memory. A plug-in does not say, so its part is an estimate. */
 #include "backend/openvino/layout.h"
 #include "backend/openvino/openvino.h"
+#include "backend/pages.h"
 
 enum {
     RUNTIME_BYTES = 64 << 20, /* OpenVINO's own, with a plug-in, */
@@ -51,13 +52,26 @@ static uint64_t inner_size(const cria_openvino *ov, const ov_run *run, int lengt
     return most * sizeof(float);
 }
 
+/* While it is prepared, a run has its constants beside the plug-in's copy, but there is no state
+ * yet. With no folder to keep graphs in, they all stay. */
+static uint64_t spare_copies(const cria_openvino *ov, int length)
+{
+    uint64_t all = 0, most = 0;
+    for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
+        all += run->ir.size;
+        most = CRIA_MAX(most, run->ir.size);
+    }
+    const uint64_t state = cria_footprint(&ov->backend.geometry, OV_TILE, length);
+    return ov->target.options.kernel_folder ? most - CRIA_MIN(most, state) : all;
+}
+
 /* Past the usual context only the CPU's tensors grow, since the others' have one shape. */
 cria_device_needs cria_ov_needs(const cria_openvino *ov)
 {
     const int longest = ov->target.options.max_context, asked = ov->target.options.usual_context;
     const int usual = asked ? CRIA_MIN(asked, longest) : longest;
-    cria_device_needs needs = {.geometry = ov->backend.geometry,
-                               .ram_scratch = RUNTIME_BYTES + ov->backend.memory.scratch};
+    cria_device_needs needs = {.geometry = ov->backend.geometry};
+    needs.ram_scratch = RUNTIME_BYTES + ov->backend.memory.scratch + spare_copies(ov, usual);
     for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
         for (size_t i = 0; i < run->ir.n_pieces; i++)
             needs.weights += held_size(&ov->target, &run->ir.pieces[i]);

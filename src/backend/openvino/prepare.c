@@ -58,7 +58,6 @@ static cria_status prepare(cria_openvino *ov, ov_run *run, int number, ov_shelf 
     CRIA_TRY(connect_ports(ov, run, err));
     CRIA_TRY(cria_ov_try_shapes(ov, run, err));
     if (program->file.data) cria_os_evict(program->file.data, program->file.size);
-    ov->backend.memory.weights += program->size;
     return CRIA_OK;
 }
 

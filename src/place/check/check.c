@@ -223,6 +223,8 @@ static cria_status run_checker(cria_checker c, const cria_plan *plan, cria_error
     const cria_status status = check(&c, plan, &faults, err);
     cria_progress_show(progress, NULL);
     if (is_ruined(&c)) add_remedy(&c, err);
+    else if (status == CRIA_IO && device->driver->is_foreign)
+        cria_error_prefix(err, "in its first-start check, ");
     if (status == CRIA_NO_MEMORY) /* Not for the model's sake, so no flag would help. */
         cria_error_set(err,
                        "memory ran out in checking %s, which has %.0f MiB to spare; close other "

@@ -61,6 +61,7 @@ typedef struct cria_decision {
     cria_geometry geometry;
     cria_memory_report host; /* Of the machine's memory, without any paged weights. */
     uint64_t ports;          /* Their part of host.scratch. */
+    uint64_t growth;         /* The part of host.scratch that only long sequences will use. */
     uint64_t overflow;       /* The part of host.weights that integrated GPUs have. */
     uint64_t host_left;
     uint64_t room; /* The budget for blocks that keeps every device within its memory. */

@@ -192,6 +192,10 @@ static void explain_lack(cria_reasons *out, const cria_decision *d, const char *
     if (d->options.guest || (!*advice.message && !is_short_of_room(d))) return;
     if (!d->any_batch && d->options.backend.max_tokens > CRIA_DEFAULT_BATCH)
         add_reason(out, "scratch grows with -ub; without it, the batch is chosen to suit");
+    if (cria_has_foreign_card(d)) {
+        add_reason(out, "a lower -c would leave more room for weights");
+        return;
+    }
     if (d->options.backend.usual_context)
         add_reason(out, "a GPU keeps the context that the CPU alone would give, up to 65536");
     add_reason(out, "%s",
@@ -228,6 +232,18 @@ static void explain_experts(cria_reasons *out, const cria_decision *d, const cha
         add_reason(out, "more RAM, a higher --memory or a smaller file would spare the disk");
 }
 
+static void explain_foreign(cria_reasons *out, const cria_decision *d)
+{
+    bool pads = false;
+    for (int i = 0; i < d->count; i++) pads |= d->cards[i].device.pads_context;
+    add_reason(out, "OpenVINO's state is in the CPU's memory, and its scratch has a copy of one "
+                    "conversation's");
+    if (d->growth)
+        add_reason(out, "%s of the CPU's scratch is for that copy to grow into",
+                   cria_format_size((double)d->growth).text);
+    if (pads) add_reason(out, "every token pays for the whole context, which -c sets");
+}
+
 void cria_decision_explain(cria_reasons *out, const cria_decision *d)
 {
     const char *gpus = d->count > 1 ? "the GPUs" : "the GPU";
@@ -236,6 +252,7 @@ void cria_decision_explain(cria_reasons *out, const cria_decision *d)
     if (d->count || d->lack) explain_lack(out, d, gpus);
     else if (!*d->notice.message)
         add_reason(out, "there is no GPU to use, or the flags leave it out");
+    if (cria_has_foreign_card(d)) explain_foreign(out, d);
     explain_experts(out, d, gpus);
     bool unchecked = false;
     for (int i = 0; i < d->count; i++) unchecked |= d->cards[i].device.unchecked;

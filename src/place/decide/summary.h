@@ -16,7 +16,7 @@ void cria_decision_introduce(cria_error *notice, const cria_decision *d);
 cria_error cria_decision_advise(const cria_decision *d);
 
 typedef struct cria_reasons {
-    cria_error list[12];
+    cria_error list[16];
     int count;
 } cria_reasons;
 

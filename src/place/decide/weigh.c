@@ -153,9 +153,11 @@ static uint64_t less(uint64_t from, uint64_t taken)
     return from - CRIA_MIN(from, taken);
 }
 
-/* With -c, a card reserves up to one more block of each kind, and cuts may fall otherwise. */
+/* With -c, a card reserves up to one more block of each kind, and cuts may fall otherwise. A
+ * foreign one's context is in its scratch, which this cannot take apart. */
 int cria_ample_context(const cria_decision *d)
 {
+    if (cria_has_foreign_card(d)) return 0;
     uint64_t room = d->count > 1 ? d->room / 4 * 3 : d->room;
     for (int kind = 0; kind < CRIA_BLOCK_KINDS; kind++)
         room = less(room, d->geometry.block_size[kind]);
@@ -226,7 +228,7 @@ static void tally(cria_decision *d)
     d->overflow = all.overflow;
     d->host = (cria_memory_report){all.overflow, all.scratch};
     divide(d, &all, less(budget, fixed));
-    d->host.scratch += room_to_grow(d, &all);
+    d->host.scratch += d->growth = room_to_grow(d, &all);
     d->host_left = less(d->memory, d->host.weights + d->host.scratch);
     d->room = 0;
     limit_room(d, &all.on_cpu, d->host_left);

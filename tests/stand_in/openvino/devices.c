@@ -83,7 +83,7 @@ EXPORTED int ov_core_get_property(const void *core, const char *device, const ch
     char name[96];
     (void)snprintf(name, sizeof name, "%.3s_%s", device, key);
     const char *value = control(name);
-    if (!value) return fail("the device has no such property");
+    if (!value) return -1; /* With no message, which nobody would fetch before the next. */
     *out = copy(value, strlen(value));
     return 0;
 }

@@ -193,6 +193,7 @@ cria_status inspect_memory(json_t **out, const cria_model *model, cria_place_opt
     cria_context context;
     options.alone = true;
     options.offload = (cria_offload){"none"};
+    options.backend.requantize = false;
     const cria_status status = cria_context_decide(&context, model, &options, INT64_MAX, err);
     if (status == CRIA_OK) *out = describe_memory(context.decision, available);
     cria_context_close(&context);

@@ -22,7 +22,8 @@ static cria_status add_model(json_t *report, const cria_model *model, const cli_
     CRIA_TRY(inspect_memory(&memory, model, options.place,
                             options.memory ? options.memory : cria_memory_available(), err));
     CRIA_TRY(put(report, "memory", memory, err));
-    const bool places = cli_has(args, "--plan");
+    /* Only the placement shows what requantizing does. */
+    const bool places = cli_has(args, "--plan") || options.place.backend.requantize;
     if (cli_has(args, "--ops") || (places && cli_has(args, "--json")))
         CRIA_TRY(put(report, "plan", inspect_plan(&model->plan), err));
     return places ? inspect_placement(report, model, args, err) : CRIA_OK;
