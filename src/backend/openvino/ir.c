@@ -24,12 +24,12 @@ size_t cria_ir_size(ir_type type, ir_list shape)
 }
 
 static ir_node add_layer(cria_ir *ir, const char *name, const ir_node *in, int n_in, int n_out,
-                         const char *attributes)
+                         const char *attributes, const char *notes)
 {
     const int layer = (int)ir->n_layers++;
     cria_buffer_printf(&ir->layers,
-                       "<layer id='%d' name='n%d' type='%s' version='opset13'><data %s/><input>",
-                       layer, layer, name, attributes);
+                       "<layer id='%d' name='n%d' type='%s' version='opset13'><data %s/>%s<input>",
+                       layer, layer, name, attributes, notes);
     for (int i = 0; i < n_in; i++) {
         cria_buffer_printf(&ir->layers, "<port id='%d'/>", i);
         cria_buffer_printf(&ir->edges,
@@ -48,12 +48,18 @@ ir_node cria_ir_op(const char *name, const ir_node *in, int n_in, int n_out, con
 {
     char text[256];
     CRIA_FORMAT(text, attributes);
-    return add_layer(in->ir, name, in, n_in, n_out, text);
+    return add_layer(in->ir, name, in, n_in, n_out, text, "");
 }
 
 ir_node cria_ir_convert(ir_node x, ir_type type)
 {
     return cria_ir_op("Convert", &x, 1, 1, "destination_type='%s'", types[type].name);
+}
+
+ir_node cria_ir_decompress(ir_node constant)
+{
+    return add_layer(constant.ir, "Convert", &constant, 1, 1, "destination_type='f32'",
+                     "<rt_info><attribute name='decompression' version='0'/></rt_info>");
 }
 
 static ir_node add_source(cria_ir *ir, const char *name, ir_type type, ir_list shape,
@@ -65,7 +71,7 @@ static ir_node add_source(cria_ir *ir, const char *name, ir_type type, ir_list s
         size += snprintf(text + size, sizeof text - (size_t)size, "%s%" PRId64, i ? "," : "",
                          CRIA_MAX(shape.at[i], -1));
     memcpy(text + size, "'", 2);
-    return add_layer(ir, name, NULL, 0, 1, text);
+    return add_layer(ir, name, NULL, 0, 1, text, "");
 }
 
 ir_node cria_ir_parameter(cria_ir *ir, ir_type type, ir_list shape)
@@ -75,7 +81,7 @@ ir_node cria_ir_parameter(cria_ir *ir, ir_type type, ir_list shape)
 
 void cria_ir_result(ir_node x)
 {
-    add_layer(x.ir, "Result", &x, 1, 0, "");
+    add_layer(x.ir, "Result", &x, 1, 0, "", "");
 }
 
 size_t cria_ir_reserve(cria_ir *ir, ir_piece piece)

@@ -33,7 +33,7 @@ typedef struct cria_ir {
     size_t n_layers, n_pieces, capacity;
     size_t size; /* Of the constants. */
     cria_arena arena;
-    bool failed;
+    bool has_variable, failed;
 } cria_ir;
 
 /* One output of a layer. */
@@ -48,6 +48,7 @@ size_t cria_ir_size(ir_type type, ir_list shape); /* In bytes. */
 ir_node cria_ir_op(const char *name, const ir_node *in, int n_in, int n_out, const char *attributes,
                    ...) CRIA_PRINTF(5);
 ir_node cria_ir_convert(ir_node x, ir_type type);
+ir_node cria_ir_decompress(ir_node constant); /* To f32, but only as it is used. */
 
 /* The graph's inputs, and its outputs, are numbered in the order in which they are made. */
 ir_node cria_ir_parameter(cria_ir *ir, ir_type type, ir_list shape);

@@ -10,12 +10,13 @@ enum {
     SCORE_COPIES = 3,
 };
 
-/* The NPU's compiler widens codes whose groups are small: those of 4 bits to 8, and 8 to 16. */
+/* The NPU's compiler spends 16 bytes on each scale. */
 static size_t held_size(const cria_ov_target *target, const ir_piece *piece)
 {
     if (!piece->matrix || target->plugin != CRIA_OV_NPU) return piece->size;
-    const ov_layout layout = cria_ov_layout(target, piece->matrix, piece->index);
-    return piece->size + (layout.group && layout.group < 128 ? layout.scales_at : 0);
+    const ov_layout layout = cria_ov_layout(target, piece->matrix);
+    return piece->size +
+           (layout.group ? 16 * (size_t)layout.rows * layout.columns / layout.group : 0);
 }
 
 /* The tensors of a run's ports, once a sequence has this length. */

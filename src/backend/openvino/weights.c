@@ -2,75 +2,72 @@
 
 #include "backend/openvino/nodes.h"
 
-/* `shape` begins with the stack, which a single matrix does without. */
-static ir_node constant(cria_ir *ir, int index, ir_type type, ir_list shape, size_t offset)
+/* The CPU's plug-in expands 16-bit weights to f32, unless it takes the graph for a language
+ * model's. It goes by these two ops, so the graph gets the smallest of each, apart from the rest.
+ */
+static void pose_as_language_model(cria_ir *ir)
 {
-    if (index != OV_WHOLE_STACK) {
-        shape.count--;
-        for (int i = 0; i < shape.count; i++) shape.at[i] = shape.at[i + 1];
-    }
-    return cria_ir_constant_at(ir, type, shape, offset);
+    const ir_node zero = cria_ir_constant(ir, IR_F32, IR_LIST(1, 1, 1, 1), &(float){0});
+    const ir_node state = cria_ir_op(
+        "ReadValue", &zero, 1, 1, "variable_id='v' variable_type='f32' variable_shape='1,1,1,1'");
+    const ir_node same =
+        cria_ir_op("ScaledDotProductAttention", IR_NODES(state, state, state), 1, "causal='false'");
+    cria_ir_op("Assign", &same, 1, 1, "variable_id='v'");
+    ir->has_variable = true;
 }
 
-static ov_weights constants(const cria_ov_target *target, cria_ir *ir, const cria_matrix *matrix,
-                            int index)
+static ir_node floats(cria_ir *ir, ir_type type, ir_list shape, size_t at)
 {
-    ov_weights out = {cria_ov_layout(target, matrix, index)};
-    const ov_layout *l = &out.layout;
-    const int count = matrix->count, groups = l->group ? l->columns / l->group : 0;
-    const size_t at =
-        cria_ir_reserve(ir, (ir_piece){.size = l->size, .matrix = matrix, .index = index});
-    out.codes = constant(ir, index, l->codes,
-                         groups ? IR_LIST(count, l->rows, groups, l->group)
-                                : IR_LIST(count, l->rows, l->columns),
-                         at);
-    if (groups)
-        out.scales =
-            constant(ir, index, l->scales, IR_LIST(count, l->rows, groups, 1), at + l->scales_at);
-    if (l->has_offsets)
-        out.offsets =
-            constant(ir, index, l->scales, IR_LIST(count, l->rows, groups), at + l->offsets_at);
-    return out;
+    const ir_node values = cria_ir_constant_at(ir, type, shape, at);
+    return type == IR_F32 ? values : cria_ir_decompress(values);
 }
 
-ov_weights cria_ov_stack(const cria_ov_target *target, cria_ir *ir, const cria_matrix *matrix)
+/* The strip that begins at column `first`, as f32, but for its offsets. */
+static ir_node strip(cria_ir *ir, const ov_layout *l, size_t at, int first)
 {
-    return constants(target, ir, matrix, OV_WHOLE_STACK);
+    const int width = ov_strip_width(l, first);
+    const int64_t before = ov_weights_before(l, first, 0);
+    const size_t codes_at = at + ov_codes_size(l, before);
+    const ir_list flat = IR_LIST(l->rows, width);
+    if (!l->group) return floats(ir, l->codes, flat, codes_at);
+
+    const int groups = width / l->group;
+    ir_list shape = groups > 1 ? IR_LIST(l->rows, groups, l->group) : flat;
+    ir_node w = cria_ir_convert(cria_ir_constant_at(ir, l->codes, shape, codes_at), l->scales);
+    shape.at[shape.count - 1] = 1;
+    w = ir_multiply(w, cria_ir_constant_at(ir, l->scales, shape,
+                                           at + l->scales_at + ov_scales_size(l, before)));
+    if (groups > 1) w = ir_reshape(w, flat);
+    return l->scales == IR_F32 ? w : cria_ir_convert(w, IR_F32);
 }
 
-static ir_node widen(ir_node x, ir_type type)
+/* As zero points, offsets would keep the CPU's plug-in from multiplying integers, and make its sums
+ * depend on the number of rows. So they meet x's groups apart. A mean cannot overflow an f16. */
+static ir_node offset_product(ir_node x, const ov_layout *l, size_t at)
 {
-    return type == IR_F32 ? x : cria_ir_convert(x, IR_F32);
-}
-
-static ir_node decode(const ov_weights *w, ir_list shape)
-{
-    if (!w->scales.ir) return widen(w->codes, w->layout.codes);
-    const ir_node scaled = ir_multiply(cria_ir_convert(w->codes, w->layout.scales), w->scales);
-    return widen(ir_reshape(scaled, shape), w->layout.scales);
-}
-
-ir_node cria_ov_decode(const ov_weights *weights)
-{
-    return decode(weights, IR_LIST(-1, weights->layout.rows, weights->layout.columns));
-}
-
-ir_node cria_ov_group_sums(const ov_weights *weights, ir_node x)
-{
-    const int group = weights->layout.group, groups = weights->layout.columns / group;
-    return ir_reshape(ir_reduce("ReduceSum", ir_reshape(x, IR_LIST(-1, groups, group)), 2),
-                      IR_LIST(-1, groups));
+    const int groups = l->columns / l->group;
+    const ir_node means = ir_reduce("ReduceMean", ir_reshape(x, IR_LIST(0, groups, l->group)), 2);
+    return ir_matmul(ir_reshape(means, IR_LIST(0, groups)),
+                     floats(x.ir, l->scales, IR_LIST(l->rows, groups), at + l->offsets_at), true);
 }
 
 ir_node cria_ov_product(const cria_ov_target *target, ir_node x, const cria_matrix *matrix,
                         int index)
 {
-    const ov_weights w = constants(target, x.ir, matrix, index);
-    ir_node y = ir_matmul(x, decode(&w, IR_LIST(matrix->rows, matrix->columns)), true);
-    if (w.offsets.ir)
-        y = ir_add(y,
-                   ir_matmul(cria_ov_group_sums(&w, x), widen(w.offsets, w.layout.scales), true));
-    y = ir_scale(y, matrix->scale ? matrix->scale[index] : 1);
+    cria_ir *ir = x.ir;
+    const ov_layout l = cria_ov_layout(target, matrix);
+    const size_t at =
+        cria_ir_reserve(ir, (ir_piece){.size = l.size, .matrix = matrix, .index = index});
+    if (l.verbatim && l.codes != IR_F32 && !ir->has_variable) pose_as_language_model(ir);
+
+    ir_node y = l.has_offsets ? offset_product(x, &l, at) : (ir_node){0};
+    for (int first = 0; first < l.columns; first += l.strip) {
+        const int width = ov_strip_width(&l, first);
+        const ir_node part = ir_matmul(width < l.columns ? ir_slice(x, 1, first, first + width) : x,
+                                       strip(ir, &l, at, first), true);
+        y = y.ir ? ir_add(y, part) : part;
+    }
+    if (l.verbatim && matrix->scale) y = ir_scale(y, matrix->scale[index]);
     if (!matrix->bias) return y;
-    return ir_add(y, ir_vector(x.ir, matrix->bias + (size_t)index * matrix->rows, matrix->rows));
+    return ir_add(y, ir_vector(ir, matrix->bias + (size_t)index * l.rows, l.rows));
 }
