@@ -54,7 +54,7 @@ def test_a_folder_may_be_the_libraries_the_wheel_or_an_archive(bare, tmp_path):
         ("libopenvino_c.so.2700", None, "cannot load OpenVINO: "),
         ("libopenvino_c.so.2700", "libtbb.so.*", "libopenvino_c.so.2700 has no ov_"),
         ("libopenvino_c.so.2700", "libopenvino_c.so.*", "libopenvino.so."),  # It is not there.
-        ("libopenvino_c.so.2460", "libtbb.so.*", "OpenVINO 2024.6.0 is too old"),
+        ("libopenvino_c.so.2500", "libtbb.so.*", "OpenVINO 2025.0.0 is too old"),
     ],
 )
 def test_a_bad_runtime_is_named_with_the_remedy(bare, tiny, tmp_path, name, like, cause):
@@ -196,7 +196,7 @@ def test_one_shape_has_a_modest_context_unless_told(intel, long_model):
         )
     ]
     assert contexts == [8192, 20000, 1 << 20, 1 << 20]
-    log = intel(rewrite=None)(*REPLY, "-m", long_model, "-dev", NPU).stderr
+    log = program(*REPLY, "-m", long_model, "-dev", NPU).stderr
     assert "computes 32 tokens; every token pays for the whole context of 8192, which -c" in log
 
 

@@ -13,8 +13,8 @@
     "run `pip install openvino`, and give --openvino-dir the folder `openvino` that it adds to "   \
     "site-packages"
 
-/* The library's name ends in its release: 2651 is 2026.5.1. */
-enum { FIRST_RELEASE = 2200, OLDEST_USABLE = 2540, LAST_SOUGHT = 3999 };
+/* The library's name ends in its release: 2651 is 2026.5.1. Before 2025.1, OV_BYTES is another. */
+enum { FIRST_RELEASE = 2200, OLDEST_USABLE = 2510, LAST_SOUGHT = 3999 };
 
 enum { LONGEST_LINE = 200, LONGEST_REASON = 300 }; /* The rest of a message needs room too. */
 
