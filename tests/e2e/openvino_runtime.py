@@ -20,7 +20,7 @@ HALVES = Path(__file__).resolve().parents[1] / "stand_in" / "openvino" / "halves
 FAMILIES = "llama qwen3 gemma3 gemma3n gemma4 gemma4-moe gpt-oss qwen35 qwen35moe".split()
 VARIANTS = "llama-biased-tied gemma3-text gemma3n-small gemma4-unified gpt-oss-rounded".split()
 VARIANTS += "mistral qwen3moe qwen3moe-fused".split()
-UPSETTING = re.compile("CRIA_OV_(FAIL|STALL|ERRS)_")
+UPSETTING = re.compile("CRIA_OV_(FAIL|ABORT|STALL|ERRS)_")
 
 # As the plug-ins print them.
 PROPERTIES = {

@@ -1,9 +1,7 @@
 #include "backend/openvino/compile.h"
 
-#include <stdio.h>
-
 #include "backend/openvino/constants.h"
-#include "base/os/thread.h"
+#include "backend/openvino/plugin.h"
 
 #define REMEDY "update OpenVINO and the device's driver, try a smaller -c, or use -dev none"
 
@@ -12,54 +10,21 @@ enum {
     NPU_GROWTH = 2,         /* Its compiler may widen each weight this much. */
 };
 
-/* Keys and values in turn. All plug-ins aim at low latency unasked, with one stream. */
-typedef struct properties {
-    size_t count;
-    const char *at[6];
-} properties;
-
 typedef struct job {
     cria_ov_program *out;
     const cria_ov_target *target;
     const cria_ir *ir;
     const char *name;
     ov_shelf *shelf;
-    char threads[16];
     cria_buffer xml;
     XXH128_hash_t key;
 } job;
 
-static properties properties_of(const job *j)
-{
-    switch (j->target->plugin) {
-    case CRIA_OV_CPU:
-        /* It would take bf16 where the processor has that, and tie its threads to the first cores,
-         * whatever else runs there. */
-        return (properties){6,
-                            {"INFERENCE_PRECISION_HINT", "f32", "INFERENCE_NUM_THREADS", j->threads,
-                             "ENABLE_CPU_PINNING", "NO"}};
-    case CRIA_OV_GPU:
-        /* With matrix units it would round a whole row to 8 bits, which one outlier ruins. */
-        return (properties){2, {"DYNAMIC_QUANTIZATION_GROUP_SIZE", "0"}};
-    default:
-        /* A norm's squares overflow f16. Rows would be taken for a batch, and run one by one. The
-         * driver would keep a copy of the weights in a cache of its own. */
-        return (properties){
-            6,
-            {"NPU_COMPILATION_MODE_PARAMS",
-             "compute-layers-with-higher-precision=Sqrt,Power,ReduceMean,Add_RMSNorm",
-             "NPU_BATCH_MODE", "COMPILER", "NPU_BYPASS_UMD_CACHING", "YES"}};
-    }
-}
-
 static cria_status make_key(job *j, cria_error *err)
 {
-    const cria_device *device = &j->target->device;
-    const properties p = properties_of(j);
     cria_buffer facts = {0};
-    cria_buffer_printf(&facts, "%s\n%s\n%s\n%s\n%s\n", device->name, device->description,
-                       device->features, device->vendor_driver, j->xml.data);
-    for (size_t i = 0; i < p.count; i++) cria_buffer_printf(&facts, "%s\n", p.at[i]);
+    cria_buffer_add(&facts, j->xml.data, j->xml.size);
+    cria_ov_plugin_describe(j->target, &facts);
     cria_status status = cria_ov_constants_describe(j->target, j->ir, &facts, err);
     if (status == CRIA_OK && facts.failed) status = cria_fail_memory(err);
     j->key = XXH3_128bits(facts.data, facts.size);
@@ -91,58 +56,35 @@ static cria_status fail(const job *j, const char *verb, cria_error *err)
     return cria_fail(err, status, "%.420s; " REMEDY, cause.message);
 }
 
-static cria_status compile(const job *j, cria_error *err)
+static cria_status lay_out(const job *j, cria_error *err)
 {
-    const cria_ov_api *api = j->target->api;
-    const properties p = properties_of(j);
     cria_ov_program *out = j->out;
     out->size = j->ir->size + 1; /* A tensor may not be empty. */
     if (!(out->constants = cria_pages_alloc(out->size, true))) return cria_fail_memory(err);
-    CRIA_TRY(cria_ov_constants_fill(j->target, j->ir, out->constants, err));
-    int64_t size = (int64_t)out->size;
-    ov_tensor *constants = NULL;
-    ov_model *model = NULL;
-    const bool failed =
-        api->wrap(OV_BYTES, (ov_shape){1, &size}, out->constants, &constants) ||
-        api->read(api->core, j->xml.data, j->xml.size, constants, &model) ||
-        api->compile(api->core, model, cria_ov_device_name(j->target), p.count, &out->compiled,
-                     p.at[0], p.at[1], p.at[2], p.at[3], p.at[4], p.at[5]);
-    const cria_status status = failed ? fail(j, "compile", err) : CRIA_OK;
-    api->free_model(model);
-    api->free_tensor(constants);
-    return status;
+    return cria_ov_constants_fill(j->target, j->ir, out->constants, err);
 }
 
-static cria_mutex core_lock;
-
-static void make_lock(void)
+static cria_status compile(const job *j, cria_error *err)
 {
-    cria_mutex_init(&core_lock);
+    cria_ov_program *out = j->out;
+    const ov_mapping from = out->file.data ? out->file : (ov_mapping){out->constants, out->size};
+    return cria_ov_plugin_compile(j->target, cria_buffer_text(&j->xml), from.data, from.size,
+                                  &out->compiled)
+               ? CRIA_OK
+               : fail(j, "compile", err);
 }
 
-/* An import takes no properties. The CPU's plug-in still needs them, so they are set on the core,
- * which all back ends share. */
-static bool import(const job *j, ov_mapping file, ov_compiled **out)
+/* An import loses what a graph's variable is for: see weights.c. */
+static bool keeps_constants(const job *j)
 {
-    static _Atomic bool has_lock;
-    const cria_ov_api *api = j->target->api;
-    const char *device = cria_ov_device_name(j->target);
-    const properties p = properties_of(j);
-    bool ok = true;
-    cria_once(&has_lock, make_lock);
-    cria_mutex_lock(&core_lock);
-    for (size_t i = 0; ok && j->target->plugin == CRIA_OV_CPU && i < p.count; i += 2)
-        ok = !api->set_property(api->core, device, p.at[i], p.at[i + 1]);
-    ok = ok && !api->import(api->core, file.data, file.size, device, out);
-    cria_mutex_unlock(&core_lock);
-    return ok;
+    return j->ir->has_variable;
 }
 
-/* Replaces what the program has by the graph in `file`, which it takes. */
+/* Replaces what the program has by `file`, which it takes. */
 static bool adopt(const job *j, ov_mapping file)
 {
-    ov_compiled *imported;
-    if (!import(j, file, &imported)) {
+    ov_compiled *imported = NULL;
+    if (!keeps_constants(j) && !cria_ov_plugin_import(j->target, file.data, file.size, &imported)) {
         cria_ov_unmap(file);
         return false;
     }
@@ -151,25 +93,34 @@ static bool adopt(const job *j, ov_mapping file)
     return true;
 }
 
-/* Only a file that has been imported once is committed. */
-static void keep(const job *j)
+static cria_status save(const job *j, cria_writer *writer)
 {
     const cria_ov_api *api = j->target->api;
+    cria_error *trouble = &j->shelf->trouble;
+    if (keeps_constants(j))
+        return cria_writer_add(writer, j->out->constants, j->out->size, trouble);
+    if (!api->export_to(j->out->compiled, cria_writer_path(writer).text)) return CRIA_OK;
+    return cria_ov_fail(api, "OpenVINO cannot export one", trouble);
+}
+
+/* Only a file that has been of use is committed. After a failure, the program is as it was. */
+static void keep(const job *j)
+{
     const size_t size = j->ir->size * (j->target->plugin == CRIA_OV_NPU ? NPU_GROWTH : 1);
     cria_error *trouble = &j->shelf->trouble;
     cria_writer *writer;
     ov_mapping file;
-    if (cria_ov_shelf_begin(j->shelf, j->key, size, &writer) != CRIA_OK) return;
-    if (api->export_to(j->out->compiled, cria_writer_path(writer).text)) {
-        cria_ov_fail(api, "OpenVINO cannot export one", trouble);
-    } else if (cria_ov_shelf_seal(j->shelf, j->key, writer, &file) == CRIA_OK) {
+    if (!j->shelf->folder || cria_ov_shelf_begin(j->shelf, j->key, size, &writer) != CRIA_OK)
+        return;
+    if (save(j, writer) == CRIA_OK &&
+        cria_ov_shelf_seal(j->shelf, j->key, writer, &file) == CRIA_OK) {
         if (adopt(j, file)) cria_writer_commit(writer, trouble);
-        else cria_ov_fail(api, "OpenVINO cannot import what it has exported", trouble);
+        else cria_ov_fail(j->target->api, "OpenVINO cannot import what it has exported", trouble);
     }
     cria_writer_close(writer);
 }
 
-static cria_status find_or_compile(job *j, cria_error *err)
+static cria_status find_or_make(job *j, cria_error *err)
 {
     ov_mapping file;
     if (j->shelf->folder) CRIA_TRY(make_key(j, err));
@@ -178,8 +129,9 @@ static cria_status find_or_compile(job *j, cria_error *err)
         if (adopt(j, file)) return CRIA_OK;
     }
     announce(j, false);
-    CRIA_TRY(compile(j, err));
-    if (j->shelf->folder) keep(j);
+    CRIA_TRY(lay_out(j, err));
+    if (!keeps_constants(j)) CRIA_TRY(compile(j, err));
+    keep(j);
     return CRIA_OK;
 }
 
@@ -187,9 +139,8 @@ cria_status cria_ov_compile(cria_ov_program *out, const cria_ov_target *target, 
                             const char *name, ov_shelf *shelf, cria_error *err)
 {
     job j = {out, target, ir, name, shelf};
-    (void)snprintf(j.threads, sizeof j.threads, "%d", target->options.threads);
-    cria_status status = cria_ir_finish(ir, &j.xml) ? CRIA_OK : cria_fail_memory(err);
-    if (status == CRIA_OK) status = find_or_compile(&j, err);
+    cria_status status = cria_ir_finish(ir, &j.xml) ? find_or_make(&j, err) : cria_fail_memory(err);
+    if (status == CRIA_OK && keeps_constants(&j)) status = compile(&j, err);
     if (status == CRIA_OK && target->api->create_request(out->compiled, &out->request))
         status = fail(&j, "load", err);
     cria_buffer_free(&j.xml);

@@ -1,7 +1,8 @@
 /* Turns a graph into something that a device can run, and keeps that on disk.
  *
  * A plug-in makes its own copy of the weights, and may yet read the first at any time. So what runs
- * is always imported from a mapped file, whose pages can go, and come back if they are read. */
+ * is made from a mapped file, whose pages can go, and come back if they are read. That file is the
+ * compiled graph, or else only its constants. */
 #pragma once
 
 #include "backend/openvino/ir.h"

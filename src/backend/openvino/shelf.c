@@ -107,6 +107,7 @@ cria_status cria_ov_shelf_seal(ov_shelf *shelf, XXH128_hash_t key, cria_writer *
     const cria_path path = cria_writer_path(writer);
     cria_file file;
     uint64_t hash;
+    CRIA_TRY(cria_writer_sync(writer, err));
     CRIA_TRY(require_free(shelf, LEFT_FREE / 2));
     CRIA_TRY(cria_file_open(&file, path.text, err));
     cria_status status = hash_file(&hash, &file, file.size, key, err);

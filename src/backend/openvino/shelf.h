@@ -24,8 +24,8 @@ cria_path cria_ov_shelf_path(const ov_shelf *shelf, XXH128_hash_t key);
 bool cria_ov_shelf_find(ov_shelf *shelf, XXH128_hash_t key, ov_mapping *out);
 void cria_ov_unmap(ov_mapping mapping); /* Accepts a zeroed one. */
 
-/* Makes room for about `size` bytes. The caller writes them at cria_writer_path, seals and commits
- * the file, and closes the writer. */
+/* Makes room for about `size` bytes. The caller writes them, seals and commits the file, and closes
+ * the writer. */
 cria_status cria_ov_shelf_begin(ov_shelf *shelf, XXH128_hash_t key, uint64_t size,
                                 cria_writer **out);
 cria_status cria_ov_shelf_seal(ov_shelf *shelf, XXH128_hash_t key, cria_writer *writer,

@@ -141,6 +141,7 @@ int ov_core_compile_model_props(const void *core, const void *model, const char 
     graph *g = take_graph(model);
     if (control("GRAPHS")) save(g, index, device, given, count);
     trace("compile", device);
+    if (index == number("ABORT_COMPILE")) abort();
     while (index == number("STALL_COMPILE")) pause();
     int error;
     if (index == number("FAIL_COMPILE")) error = fail("the compiler was told to fail");
@@ -168,7 +169,9 @@ EXPORTED int ov_core_compile_model(const void *core, const void *model, const ch
 EXPORTED int ov_core_import_model(const void *core, const char *bytes, size_t size,
                                   const char *device, void **out)
 {
+    static _Atomic int imports;
     trace("import", device);
+    if (++imports == number("FAIL_IMPORT")) return fail("the import was told to fail");
     if (is_pretended(device)) REAL(core_set_properties)(core, "CPU", N_PLAIN, plain);
     return REAL(core_import_model)(core, bytes, size, "CPU", out);
 }

@@ -8,6 +8,8 @@
  *   GRAPHS         A folder for each graph's N.xml, N.bin and N.txt: its device, then properties.
  *   REWRITE        A command that is given the file of a GPU's or NPU's graph, and prints another.
  *   FAIL_COMPILE   That compile fails.
+ *   FAIL_IMPORT    That import fails.
+ *   ABORT_COMPILE  That compile aborts the process.
  *   STALL_COMPILE  That compile never returns.
  *   FAIL_INFER     That inference fails.
  *   FAIL_WHILE     Inferences fail while this file exists.
