@@ -1,5 +1,6 @@
 """The program with OpenVINO: the runtime of Intel's wheel, or tests/stand_in/openvino before it."""
 
+import os
 import re
 import shlex
 import shutil
@@ -107,7 +108,8 @@ class WithIntel(WithOpenVino):
         self.env["XDG_CACHE_HOME"] = str(self.root / "cache")
 
     def link_libraries(self):
-        shim, links = self.path.parent / "stand-in" / "openvino.so", self.root / "libs"
+        built = Path(os.environ.get("CRIA_STAND_IN_FOLDER", self.path.parent / "stand-in"))
+        shim, links = built / "openvino.so", self.root / "libs"
         if not shim.is_file():
             pytest.fail(f"{shim} does not exist; run make test")
         if not links.exists():

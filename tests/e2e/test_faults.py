@@ -1,21 +1,15 @@
 """Each allocation and each file operation fails in turn; tests/faults/sweep.c has the rules."""
 
-import json
-import os
 import random
-import subprocess
 from pathlib import Path
 
 import pytest
 from clients import FIND, HERMES
 from random_conversations import Conversation
 from scripted import write_scripted
+from support.sweeping import KINDS, RAW, sweeper
 from test_streaming import model as streamed  # noqa: F401
 
-WHICH = os.environ.get("CRIA_TEST_FAULTS", "distinct")  # Or "every".
-KINDS = ["memory", "files"]
-ENGINE = {"threads": 1, "batch": 64, "context": 1024, "memory": 64 << 20}
-RAW = {"prompt": [97, 98, 99], "max_tokens": 2, "seed": 1, "logprobs": True}
 LONG = RAW | {"prompt": [97 + i % 23 for i in range(140)]}  # More than a page of the cache.
 CHAT = {
     "messages": [
@@ -35,23 +29,7 @@ CHAT = {
 
 @pytest.fixture
 def sweep(cria, tmp_path):
-    program = cria.path.parent / "tests" / "faults" / "faults"
-    if not program.is_file():
-        pytest.skip(f"{program} is absent; `make test` builds it")
-
-    def run(job, kind, source, options, *bodies):
-        if isinstance(options, dict):
-            options = json.dumps(ENGINE | options)
-        bodies = [json.dumps(body) if isinstance(body, dict) else body for body in bodies]
-        command = [program, job, kind, WHICH, source, options, *bodies]
-        done = subprocess.run(
-            command, cwd=tmp_path, env=cria.env, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stderr
-        once, _, for_good, _ = map(int, done.stdout.split())
-        assert once > 0 and for_good > 0
-
-    return run
+    return sweeper(cria, tmp_path)
 
 
 @pytest.fixture(scope="module")

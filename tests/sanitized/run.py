@@ -11,9 +11,11 @@ RUNTIMES = {"address": "libasan.so", "thread": "libtsan.so"}
 # A report must not pass for an expected failure, whose status is 1.
 OPTIONS = {
     "ASAN_OPTIONS": "exitcode=86:allocator_may_return_null=1",
+    "LSAN_OPTIONS": f"suppressions={HERE / 'leaks.txt'}:print_suppressions=0",
     "UBSAN_OPTIONS": "exitcode=86:print_stacktrace=1",
     "TSAN_OPTIONS": "exitcode=86:halt_on_error=1",
     "OPENBLAS_NUM_THREADS": "1",
+    "TBB_ENABLE_SANITIZERS": "1",  # Or OpenVINO loads a library in a way that ASan refuses.
 }
 # Python loads libcria.so, and so needs the runtime first. What it starts has its own, and unlike
 # Python is checked for leaks.

@@ -37,7 +37,7 @@ void trace(const char *call, const char *device)
 /* With C++'s new[], since the real library frees it. */
 static void *allocate(size_t size)
 {
-    return ((void *(*)(size_t))real_call("_Znam"))(size);
+    return ((void *(*)(size_t))dlsym(RTLD_DEFAULT, "_Znam"))(size);
 }
 
 static char *copy(const char *text, size_t size)
