@@ -1,11 +1,11 @@
 /* What a translated plan takes of memory. A plug-in does not say, so its part is an estimate. */
 #include "backend/openvino/layout.h"
 #include "backend/openvino/openvino.h"
-#include "backend/pages.h"
 
+/* The first two fit the CPU's plug-in of 2026.5, with AVX2. */
 enum {
-    RUNTIME_BYTES = 64 << 20, /* OpenVINO's own, with a plug-in, */
-    LAYER_BYTES = 8 << 10,    /* and for each layer of a graph's XML. */
+    RUNTIME_BYTES = 80 << 20, /* OpenVINO's own, with a plug-in, */
+    LAYER_BYTES = 40 << 10,   /* and for each layer of a graph's XML, with its kernels. */
     WIDEST_COPIES = 4,        /* Of the widest value, at once. */
     SCORE_COPIES = 3,
 };
@@ -53,17 +53,16 @@ static uint64_t inner_size(const cria_openvino *ov, const ov_run *run, int lengt
     return most * sizeof(float);
 }
 
-/* While it is prepared, a run has its constants beside the plug-in's copy, but there is no state
- * yet. With no folder to keep graphs in, they all stay. */
-static uint64_t spare_copies(const cria_openvino *ov, int length)
+/* While it is prepared, a run has its constants beside the plug-in's copy. With no folder to keep
+ * graphs in, they all stay. */
+static uint64_t spare_copies(const cria_openvino *ov)
 {
     uint64_t all = 0, most = 0;
     for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
         all += run->ir.size;
         most = CRIA_MAX(most, run->ir.size);
     }
-    const uint64_t state = cria_footprint(&ov->backend.geometry, OV_TILE, length);
-    return ov->target.options.kernel_folder ? most - CRIA_MIN(most, state) : all;
+    return ov->target.options.kernel_folder ? most : all;
 }
 
 /* Past the usual context only the CPU's tensors grow, since the others' have one shape. */
@@ -72,7 +71,7 @@ cria_device_needs cria_ov_needs(const cria_openvino *ov)
     const int longest = ov->target.options.max_context, asked = ov->target.options.usual_context;
     const int usual = asked ? CRIA_MIN(asked, longest) : longest;
     cria_device_needs needs = {.geometry = ov->backend.geometry};
-    needs.ram_scratch = RUNTIME_BYTES + ov->backend.memory.scratch + spare_copies(ov, usual);
+    needs.ram_scratch = RUNTIME_BYTES + ov->backend.memory.scratch + spare_copies(ov);
     for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
         for (size_t i = 0; i < run->ir.n_pieces; i++)
             needs.weights += held_size(&ov->target, &run->ir.pieces[i]);
