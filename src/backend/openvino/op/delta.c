@@ -1,8 +1,8 @@
 /* The gated delta net, in closed form over a tile. S is a head's matrix at the tile's start. Token
  * i has the strength s[i]; what decay leaves by then is f[i] of S, and F[i][j] of token j's part:
  *
- *     error[i] = s[i] (value[i] - f[i] Sᵀ key[i])
- *     U        = (I + A)⁻¹, where A[i][j] = s[i] key[i] · key[j] for j < i
+ *     error[i] = value[i] - f[i] Sᵀ key[i]
+ *     U        = (I + A)⁻¹ diag(s), where A[i][j] = s[i] key[i] · key[j] for j < i
  *     y        = f Q S + (F ∘ (lower(Q Kᵀ) U)) errors
  *     next S   = f[last] S + Kᵀ U (F[last] errors)
  *
@@ -21,10 +21,10 @@ typedef struct net {
     ov_translation *t;
     const cria_op *op;
     ir_node matrices; /* S */
-    /* Of the step's rows. `both` is its queries and then its keys: a product with it reads S once,
-     * and never has a single row, for which the CPU's plug-in would add in another order. */
-    ir_node both, strengths;
-    /* Of the whole tile. The decays are logarithms, in one row for each head. */
+    /* The step's queries and then its keys. A product with both reads S once, and never has a
+     * single row, for which the CPU's plug-in would add in another order. */
+    ir_node both;
+    /* Of the whole tile. `decays` are logarithms, in one row for each head. `inverse` is U. */
     ir_node keys, errors, decays, inverse;
 } net;
 
@@ -68,10 +68,27 @@ static ir_node invert(ir_node a)
     return x;
 }
 
-static ir_node in_heads(const net *n, int input, int heads)
+typedef struct halves {
+    ir_node first, second;
+} halves;
+
+static halves halve(ir_node x, int64_t axis)
 {
-    const int width = ov_width(n->t->ov, n->op->in[input]) / heads;
-    return ir_reshape(cria_ov_value(n->t, n->op->in[input]), IR_LIST(1, -1, heads, width));
+    const ir_node along = cria_ir_constant(x.ir, IR_I64, (ir_list){0}, &axis);
+    const ir_node first = cria_ir_op("Split", IR_NODES(x, along), 2, "num_splits='2'");
+    return (halves){first, {x.ir, first.layer, first.port + 1}};
+}
+
+static ir_node input(const net *n, int which)
+{
+    return cria_ov_value(n->t, n->op->in[which]);
+}
+
+/* As [1, rows, heads, value_size]. */
+static ir_node in_heads(const net *n, int which)
+{
+    const cria_delta_op *how = &n->op->delta;
+    return ir_reshape(input(n, which), IR_LIST(1, -1, how->heads, how->value_size));
 }
 
 static ir_node swap_axes(ir_node x)
@@ -80,14 +97,13 @@ static ir_node swap_axes(ir_node x)
 }
 
 /* As an RMS norm with weights, whose kernel sums its squares in f32. */
-static ir_node unit_rows(const net *n, int input)
+static ir_node to_unit_length(const cria_delta_op *how, ir_node x)
 {
-    const int size = n->op->delta.key_size;
     float weights[CRIA_MAX_DELTA_SIZE];
-    for (int i = 0; i < size; i++) weights[i] = 1 / sqrtf((float)size);
-    ir_node x = in_heads(n, input, n->op->delta.key_heads);
-    x = cria_ov_normalise(x, CRIA_NORM_RMS, UNIT_EPSILON / (float)size);
-    return swap_axes(ir_multiply(x, ir_vector(x.ir, weights, size)));
+    for (int i = 0; i < how->key_size; i++) weights[i] = 1 / sqrtf((float)how->key_size);
+    x = ir_reshape(x, IR_LIST(1, -1, how->key_heads, how->key_size));
+    x = cria_ov_normalise(x, CRIA_NORM_RMS, UNIT_EPSILON / (float)how->key_size);
+    return swap_axes(ir_multiply(x, ir_vector(x.ir, weights, how->key_size)));
 }
 
 /* From a key head's, to that of each head that shares it. */
@@ -98,11 +114,9 @@ static ir_node for_heads(const net *n, ir_node x)
     return cria_ir_op("Tile", IR_NODES(x, ir_integers(x.ir, IR_LIST(1, times, 1, 1))), 1, " ");
 }
 
-static ir_node log_decays(const net *n)
+static ir_node log_decays(const cria_delta_op *how, ir_node x)
 {
-    const cria_delta_op *how = &n->op->delta;
     const ir_list shape = IR_LIST(1, how->heads, 1, 1);
-    ir_node x = swap_axes(in_heads(n, CRIA_DELTA_DECAY, how->heads));
     x = ir_add(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_bias));
     x = ir_multiply(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_rate));
     x = cria_ov_apply(how->decay_function, x);
@@ -123,26 +137,24 @@ static ir_node left_of_tokens(ir_node decays)
     return ir_unary("Exp", ir_with("Maximum", sums, LEAST_LOG));
 }
 
-/* Of a product with `both`: the queries' rows. The node's next output has the keys'. */
-static ir_node first_half(ir_node x)
-{
-    const ir_node axis = cria_ir_constant(x.ir, IR_I64, (ir_list){0}, &(int64_t){2});
-    return cria_ir_op("Split", IR_NODES(x, axis), 2, "num_splits='2'");
-}
-
 /* Adds all but the errors of the step's tokens to the tile. */
 static void add_tokens(net *n)
 {
-    const int heads = n->op->delta.heads;
-    const ir_node keys = unit_rows(n, CRIA_DELTA_KEY);
-    n->both = ir_concat(IR_NODES(unit_rows(n, CRIA_DELTA_QUERY), keys), 2);
-    n->strengths = ir_unary("Sigmoid", swap_axes(in_heads(n, CRIA_DELTA_STRENGTH, heads)));
+    const cria_delta_op *how = &n->op->delta;
+    n->both = to_unit_length(
+        how, ir_concat(IR_NODES(input(n, CRIA_DELTA_QUERY), input(n, CRIA_DELTA_KEY)), 0));
+    n->keys = cria_ov_delta_keep(n->t, n->op, OV_DELTA_KEYS, halve(n->both, 2).second);
 
-    n->keys = cria_ov_delta_keep(n->t, n->op, OV_DELTA_KEYS, keys);
-    n->decays = ir_reshape(cria_ov_delta_keep(n->t, n->op, OV_DELTA_DECAYS, log_decays(n)),
-                           IR_LIST(1, heads, 1, OV_TILE));
-    const ir_node strengths = cria_ov_delta_keep(n->t, n->op, OV_DELTA_STRENGTHS, n->strengths);
-    n->inverse = invert(ir_multiply(for_heads(n, ir_matmul(n->keys, n->keys, true)), strengths));
+    ir_node x = ir_concat(IR_NODES(input(n, CRIA_DELTA_DECAY), input(n, CRIA_DELTA_STRENGTH)), 1);
+    x = ir_reshape(x, IR_LIST(1, 1, -1, 2 * (int64_t)how->heads));
+    x = cria_ov_delta_keep(n->t, n->op, OV_DELTA_LOGITS, x);
+    const halves logits = halve(ir_transpose(x, IR_LIST(0, 3, 1, 2)), 1);
+    n->decays = log_decays(how, logits.first);
+
+    const ir_node strengths = ir_unary("Sigmoid", logits.second);
+    const ir_node a = ir_multiply(for_heads(n, ir_matmul(n->keys, n->keys, true)),
+                                  ir_reshape(strengths, IR_LIST(1, how->heads, OV_TILE, 1)));
+    n->inverse = ir_multiply(invert(a), strengths);
 }
 
 /* Adds their errors, and returns y. */
@@ -151,16 +163,15 @@ static ir_node recall(net *n)
     const ir_node seen =
         cria_ov_input(n->t, (ov_port){give_seen, IR_F32, IR_LIST(OV_ROWS, OV_TILE)});
     const ir_node decays = ir_multiply(n->decays, seen), left = left_of_start(decays);
-    const ir_node answers = first_half(ir_matmul(for_heads(n, n->both), n->matrices, false));
-    const ir_node guesses = {answers.ir, answers.layer, answers.port + 1};
-    const ir_node values = swap_axes(in_heads(n, CRIA_DELTA_VALUE, n->op->delta.heads));
-    const ir_node errors = ir_subtract(values, ir_multiply(guesses, left));
-    n->errors = cria_ov_delta_keep(n->t, n->op, OV_DELTA_ERRORS, ir_multiply(errors, n->strengths));
+    const halves held = halve(ir_matmul(for_heads(n, n->both), n->matrices, false), 2);
+    const ir_node errors =
+        ir_subtract(swap_axes(in_heads(n, CRIA_DELTA_VALUE)), ir_multiply(held.second, left));
+    n->errors = cria_ov_delta_keep(n->t, n->op, OV_DELTA_ERRORS, errors);
 
-    const ir_node scores = ir_multiply(first_half(ir_matmul(n->both, n->keys, true)), seen);
+    const ir_node scores = ir_multiply(halve(ir_matmul(n->both, n->keys, true), 2).first, seen);
     const ir_node weights =
         ir_multiply(ir_matmul(for_heads(n, scores), n->inverse, false), left_of_tokens(decays));
-    return ir_add(ir_matmul(weights, n->errors, false), ir_multiply(answers, left));
+    return ir_add(ir_matmul(weights, n->errors, false), ir_multiply(held.first, left));
 }
 
 /* All of this has OV_ENDS as its first size, and so costs nothing in most of a reply's steps. */
@@ -187,8 +198,7 @@ static void delta(ov_translation *t, const cria_op *op)
 
     y = cria_ov_normalise(y, CRIA_NORM_RMS, how->epsilon * (float)how->key_size);
     y = ir_multiply(y, ir_vector(t->ir, how->norm, how->value_size));
-    y = ir_multiply(y,
-                    cria_ov_apply(how->gate_function, in_heads(&n, CRIA_DELTA_GATE, how->heads)));
+    y = ir_multiply(y, cria_ov_apply(how->gate_function, in_heads(&n, CRIA_DELTA_GATE)));
     t->values[op->out[0]] = ir_reshape(y, IR_LIST(-1, how->heads * how->value_size));
 }
 

@@ -11,7 +11,8 @@ static ir_list rows_shape(const cria_op *op, int kind, int rows)
 {
     const cria_delta_op *how = &op->delta;
     if (kind == OV_DELTA_KEYS) return IR_LIST(1, how->key_heads, rows, how->key_size);
-    return IR_LIST(1, how->heads, rows, kind == OV_DELTA_ERRORS ? how->value_size : 1);
+    if (kind == OV_DELTA_ERRORS) return IR_LIST(1, how->heads, rows, how->value_size);
+    return IR_LIST(1, 1, rows, 2 * (int64_t)how->heads);
 }
 
 /* The matrices are at OV_DELTA_KINDS. */

@@ -8,8 +8,7 @@
 typedef enum ov_delta_rows {
     OV_DELTA_KEYS,
     OV_DELTA_ERRORS,
-    OV_DELTA_STRENGTHS,
-    OV_DELTA_DECAYS,
+    OV_DELTA_LOGITS, /* Of all the decays and then all the strengths, as if of one head. */
     OV_DELTA_KINDS,
 } ov_delta_rows;
 
