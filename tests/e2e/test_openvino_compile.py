@@ -161,6 +161,7 @@ def test_a_model_that_is_overwritten_in_place_gets_its_new_weights(program, tmp_
 def test_a_graph_is_compiled_again_if_it_would_differ(warm, flags, control, compiles):
     warm.run(*flags, env={f"CRIA_OV_{control}": "5010"} if control else None)
     assert warm.log.count("compiling graph") == compiles
+    assert not control or f"checking kernels on {NPU}" in warm.log
 
 
 @pytest.mark.parametrize("damage", ["flipped and cut", "empty and swapped"])

@@ -93,6 +93,7 @@ static cria_status load(cria_ov_api *api, const char *folder, cria_error *err)
     CRIA_TRY(find_library(&library, &release, folder, err));
     (void)snprintf(api->release, sizeof api->release, "OpenVINO 20%d.%d.%d", release / 100 % 100,
                    release / 10 % 10, release % 10);
+    api->import_may_copy = release < 2651;
     if (release < OLDEST_USABLE)
         return cria_fail(err, CRIA_IO,
                          "%s is too old, since cria needs 20%d.%d; run `pip install --upgrade "

@@ -68,6 +68,7 @@ typedef struct cria_ov_api {
 #undef FIELD
     ov_core *core;
     char release[32], build[96]; /* "OpenVINO 2026.5.1", and the number that has its commit. */
+    bool import_may_copy;        /* 2026.0 reads the bytes as a stream, and 2026.5.1 in place. */
 } cria_ov_api;
 
 /* The process has one, which stays open. Without a `folder` it is the one that is open, or else the

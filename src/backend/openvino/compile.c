@@ -74,10 +74,12 @@ static cria_status compile(const job *j, cria_error *err)
                : fail(j, "compile", err);
 }
 
-/* An import loses what a graph's variable is for: see weights.c. */
+/* The CPU's plug-in compiles quickly, and must not hold a copy of the file. An import also loses
+ * what a graph's variable is for: see weights.c. */
 static bool keeps_constants(const job *j)
 {
-    return j->ir->has_variable;
+    return j->target->plugin == CRIA_OV_CPU &&
+           (j->target->api->import_may_copy || j->ir->has_variable);
 }
 
 /* Replaces what the program has by `file`, which it takes. */

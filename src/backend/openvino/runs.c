@@ -3,10 +3,10 @@
 #include "backend/openvino/weights.h"
 
 enum {
-    RUN_BYTES = 128 << 20, /* Compiling holds a run's weights twice, so a run ends soon after. */
-    HEAD_ROWS = 4,         /* In one shape, a reply's token pays for all these rows of logits. */
-    SCORES = 64 << 20,     /* In all the graphs together, */
-    FEWEST_ROWS = 4,       /* unless this many rows have more. */
+    RUN_BYTES = 64 << 20, /* Compiling holds a run's weights twice, so a run ends soon after. */
+    HEAD_ROWS = 4,        /* In one shape, a reply's token pays for all these rows of logits. */
+    SCORES = 64 << 20,    /* In all the graphs together, */
+    FEWEST_ROWS = 4,      /* unless this many rows have more. */
 };
 
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op)

@@ -136,14 +136,16 @@ static bool distrust_one(cria_checker *c)
     return failed;
 }
 
-/* Once, and the probes then open in silence. */
+/* Once, and the probes then open in silence. A device of one shape compiles each as a graph, which
+ * may take minutes in all. */
 static void announce(cria_checker *c)
 {
     cria_error doing;
     cria_error_set(&doing,
                    "compiling and checking kernels on %s; later starts with this model skip that",
                    c->device->name);
-    cria_progress_show(c->options.progress, &(cria_chore){doing.message});
+    cria_progress_show(c->options.progress,
+                       &(cria_chore){doing.message, .is_slow = c->device->pads_context});
     c->options.progress = (cria_progress){0};
 }
 
