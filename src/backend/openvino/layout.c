@@ -71,6 +71,15 @@ static int strip_for_cpu(const ov_layout *l)
     return CRIA_ROUND_UP(CRIA_CEIL_DIV(l->columns, strips), 128);
 }
 
+/* For 7 to 80 rows of x, those kernels repack a matrix a second time, unless it is large or its
+ * rows are no multiple of 32. */
+static int spare_rows_for_cpu(const ov_layout *l)
+{
+    const int last = (l->columns - 1) % l->strip + 1;
+    return !multiplies_integers(l) && l->rows % 32 == 0 && (int64_t)l->rows * last < 4 << 20 ? 8
+                                                                                             : 0;
+}
+
 ov_layout cria_ov_layout(const cria_ov_target *target, const cria_matrix *matrix)
 {
     const ir_type floats = cria_ov_computes_in_f16(target) ? IR_F16 : IR_F32;
@@ -78,7 +87,10 @@ ov_layout cria_ov_layout(const cria_ov_target *target, const cria_matrix *matrix
     if (target->options.requantize && can_be_rounded(matrix))
         round_anew(&l, target->plugin, matrix);
     else keep_values(&l, target->plugin, matrix->tensor->type);
-    if (target->plugin == CRIA_OV_CPU) l.strip = strip_for_cpu(&l);
+    if (target->plugin == CRIA_OV_CPU) {
+        l.strip = strip_for_cpu(&l);
+        l.rows += spare_rows_for_cpu(&l);
+    }
 
     const int64_t weights = (int64_t)l.rows * l.columns;
     l.scales_at = CRIA_ROUND_UP(ov_codes_size(&l, weights), ALIGNMENT);

@@ -9,9 +9,9 @@
 
 typedef struct ov_layout {
     ir_type codes, scales; /* Offsets have the type of scales. */
-    int rows, columns;
-    int strip;  /* Columns in each but the last. */
-    int group;  /* Weights to a scale, or 0 if the codes are the weights. */
+    int rows, columns;     /* Any rows past the matrix's own are zeros. */
+    int strip;             /* Columns in each but the last. */
+    int group;             /* Weights to a scale, or 0 if the codes are the weights. */
     int span;   /* If not 0, the weights are rounded anew, with one scale for this many. */
     int centre; /* Taken from the file's codes, and made up for in the offsets. */
     bool has_offsets;

@@ -142,7 +142,7 @@ static void repack_band(void *context, int band, int thread)
     const job *j = context;
     const ov_layout *l = &j->layout;
     worker *w = &j->workers[thread];
-    const int first = band * j->band, rows = CRIA_MIN(j->band, l->rows - first);
+    const int first = band * j->band, rows = CRIA_MIN(j->band, j->piece->matrix->rows - first);
     if (w->status == CRIA_OK)
         w->status =
             cria_matrix_read(j->piece->matrix, j->piece->index, first, rows, w->stored, &w->error);

@@ -67,7 +67,8 @@ ir_node cria_ov_product(const cria_ov_target *target, ir_node x, const cria_matr
                                        strip(ir, &l, at, first), true);
         y = y.ir ? ir_add(y, part) : part;
     }
+    if (l.rows > matrix->rows) y = ir_slice(y, 1, 0, matrix->rows);
     if (l.verbatim && matrix->scale) y = ir_scale(y, matrix->scale[index]);
     if (!matrix->bias) return y;
-    return ir_add(y, ir_vector(ir, matrix->bias + (size_t)index * l.rows, l.rows));
+    return ir_add(y, ir_vector(ir, matrix->bias + (size_t)index * matrix->rows, matrix->rows));
 }
