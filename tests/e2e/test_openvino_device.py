@@ -238,6 +238,8 @@ def test_the_selftest_passes_and_can_fail(openvino, intel):
     out = openvino("selftest", "-dev", CPU, *cases).stdout
     assert f"{CPU}: 4 of 4 passed, and 1 skipped" in out and "in part, since" in out
     assert "1 of 1 passed" in intel(halves="all")("selftest", "-dev", NPU, "functions").stdout
+    out = openvino("selftest", "-dev", CPU, "--openvino-weights", "4bit", "products").stdout
+    assert float(re.search(r"products +ok +error (\S+)", out)[1]) > 3e-2
     out = intel(rewrite=BROKEN_SWISH)("selftest", "-dev", NPU, "convolution", status=1).stdout
     assert re.search(r"convolution +FAILED +error \S+ of 2e-02 allowed", out)
 

@@ -10,6 +10,8 @@
 
 /* Half floats go to the matrix units from 256 rows and columns, but never in a router. */
 static const cria_probe_limits LARGE = {512, 256, 259, 4, 2}, FAINT = {512, 256, 35, 4, 2, true};
+/* Requantizing spares matrices with no more than 512 rows. */
+static const cria_probe_limits TALL = {512, 768, 515, 4, 2};
 
 static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
                              const cria_probe_limits *limits, cria_error *err)
@@ -20,6 +22,7 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
     if (!cria_device_can_run(c->device, plan, op, &c->options, NULL) ||
         !cria_probe_make(added, plan, op, limits, &c->options))
         return CRIA_OK;
+    added->shape += limits == &TALL && op.layer < 0; /* The output is requantized less. */
     while (same->shape != added->shape) same++;
     c->count += same == added;
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
@@ -31,7 +34,7 @@ static cria_status add_probe(cria_checker *c, const cria_plan *plan, cria_op op,
 
 static cria_op product_by(const cria_op *op, cria_matrix matrix, int groups)
 {
-    return (cria_op){CRIA_OP_LINEAR, .in = {op->in[0]}, .out = {op->out[0]},
+    return (cria_op){CRIA_OP_LINEAR, .layer = op->layer, .in = {op->in[0]}, .out = {op->out[0]},
                      .linear = {{matrix}, groups}};
 }
 
@@ -39,15 +42,17 @@ static cria_op product_by(const cria_op *op, cria_matrix matrix, int groups)
  * Every type has a faint one too, unless the device is foreign, and need not resolve so little. */
 static cria_status find_probes(cria_checker *c, const cria_plan *plan, cria_error *err)
 {
+    const bool foreign = c->device->driver->is_foreign;
+    const cria_probe_limits *limits = foreign && c->options.requantize ? &TALL : &LARGE;
     for (const cria_op *op = plan->ops; op < plan->ops + plan->n_ops; op++) {
         if (c->sharing && !cria_has_experts(op)) continue;
-        if (op->kind != CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, *op, &LARGE, err));
+        if (op->kind != CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, *op, limits, err));
         const cria_matrix *matrices[CRIA_OP_OUTPUTS];
         for (int m = 0, count = c->sharing ? 0 : cria_op_matrices(op, matrices); m < count; m++) {
             const int groups = op->kind == CRIA_OP_LINEAR ? op->linear.groups : 1;
             const cria_op one = product_by(op, *matrices[m], groups);
-            if (op->kind == CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, one, &LARGE, err));
-            if (!c->device->driver->is_foreign) CRIA_TRY(add_probe(c, plan, one, &FAINT, err));
+            if (op->kind == CRIA_OP_LINEAR) CRIA_TRY(add_probe(c, plan, one, limits, err));
+            if (!foreign) CRIA_TRY(add_probe(c, plan, one, &FAINT, err));
         }
     }
     return CRIA_OK;

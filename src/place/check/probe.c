@@ -221,6 +221,8 @@ static void draw_weights(cria_trial *t, const cria_probe *p, cria_op *op)
         const cria_matrix like = *matrices[m];
         *matrices[m] =
             cria_trial_matrix(t, like.tensor->type->type, like.columns, like.rows, like.count);
+        cria_tensor *drawn = (cria_tensor *)matrices[m]->tensor;
+        if (drawn) drawn->name = like.tensor->name; /* Requantizing goes by that. */
         if (!like.scale) matrices[m]->scale = NULL;
         if (!like.bias) matrices[m]->bias = NULL;
     }

@@ -95,7 +95,7 @@ const cria_tensor *cria_trial_tensor(cria_trial *t, cria_type id, int columns, i
     if (!tensor || !file || !data) return NULL;
     fill(t, type, data, size / (size_t)type->bytes);
     *file = (cria_file){.data = data, .size = size};
-    *tensor = (cria_tensor){"random", type, 2, {columns, rows, 1, 1}, file, 0, size};
+    *tensor = (cria_tensor){"blk.0.random", type, 2, {columns, rows, 1, 1}, file, 0, size};
     return tensor;
 }
 
