@@ -42,13 +42,15 @@ static float search_scale(const float *x, int count, float peak, float top)
     return peak * along[best] / squares[best];
 }
 
-float cria_ov_requantize(const float *x, int count, int bits, int8_t *codes)
+float cria_ov_requantize(const float *restrict x, int count, int bits, int8_t *restrict codes)
 {
+    enum { STEP = 32 }; /* A constant, so that the loop is vectorized. */
     const float peak = peak_of(x, count), top = (float)(1 << (bits - 1));
     const bool searches = bits == 4 && fabsf(peak) > 0x1p-24f;
     const float scale =
         cria_round_to_f16(searches ? search_scale(x, count, peak, top) : -peak / top);
     const float factor = scale != 0 ? 1 / scale : 0;
-    for (int i = 0; i < count; i++) codes[i] = (int8_t)nearest(x[i] * factor, top);
+    for (; count > 0; count -= STEP, x += STEP, codes += STEP)
+        for (int i = 0; i < STEP; i++) codes[i] = (int8_t)(int)nearest(x[i] * factor, top);
     return scale;
 }
