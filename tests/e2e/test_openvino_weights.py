@@ -115,17 +115,12 @@ def test_what_a_weight_takes(tiny, intel, tmp_path, device, bits):
     assert 8 * size / weights == pytest.approx(bits, rel=0.05)
 
 
-def test_a_wide_matrix_takes_a_whole_tile_at_once(tiny, intel, tmp_path):
+@pytest.mark.parametrize("name", ["q4_K", "q2_K", "bf16"])
+def test_a_wide_matrix_gives_every_shape_the_same_bits(tiny, openvino, tmp_path, name):
     """Uncut, it would give 32 rows other bits than 4, and so be given 4 at most."""
-    packed, _ = write_twins(tiny, tmp_path, ["q6_K"], hidden=8192)
-    program, ids = intel(CPU, rewrite=None), token_ids(CASES["llama"])
-
-    def inferences(tiles):
-        program.logits(tiny, packed, ids[: 32 * tiles])
-        return program.calls().count("infer")
-
-    inferences(1)  # Later starts may skip the trial of shapes.
-    assert 0 < inferences(2) - inferences(1) <= 3  # One for each graph.
+    packed, _ = write_twins(tiny, tmp_path, [name], hidden=17408)
+    openvino.logits(tiny, packed, IDS, "-t", 2)
+    assert re.search("a step computes [12] to 32 tokens", openvino.log)
 
 
 @pytest.mark.parametrize("device", [CPU, GPU, NPU])
