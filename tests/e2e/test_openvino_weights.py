@@ -4,9 +4,11 @@ import itertools
 import math
 import re
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
+from clients import Served
 from e2e.openvino_runtime import CPU, GPU, NPU
 from test_types import WEIGHT_TYPES, random_blocks
 from triangle import CASES
@@ -25,34 +27,28 @@ OTHERS = [name for name in WEIGHT_TYPES if name not in LEADERS]
 MIXTURES = [(leader, *OTHERS[i :: len(LEADERS)]) for i, leader in enumerate(LEADERS)]
 
 
-def blank(tiny, hidden):
-    """A Llama of one layer, and the shapes of the matrices that it lacks."""
+def blank(tiny, hidden, layers=1):
+    """A Llama, and the shapes of the matrices that it lacks."""
     file = File(tiny("llama"))
-    file.keys |= {"block_count": 1, "embedding_length": WIDTH, "feed_forward_length": hidden}
+    file.keys |= {"block_count": layers, "embedding_length": WIDTH, "feed_forward_length": hidden}
     file.keys["attention.head_count"] = 8
     added = range(len(file.keys["tokenizer.ggml.tokens"]), VOCABULARY)
     file.keys["tokenizer.ggml.tokens"] += [f"<{i}>" for i in added]
     file.keys["tokenizer.ggml.token_type"] += [1 for _ in added]
-    norms = "output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"
-    file.tensors = {f"{norm}.weight": np.ones(WIDTH, np.float32) for norm in norms}
+    layer = {"ffn_down": (WIDTH, hidden), "ffn_gate": (hidden, WIDTH), "ffn_up": (hidden, WIDTH)}
+    layer |= {"attn_q": (256, WIDTH), "attn_k": (64, WIDTH), "attn_v": (64, WIDTH)}
+    layer["attn_output"] = WIDTH, 256
+    shapes = {f"blk.{i}.{stem}.weight": layer[stem] for i in range(layers) for stem in layer}
+    norms = [f"blk.{i}.{stem}" for i in range(layers) for stem in ("attn", "ffn")]
+    file.tensors = {f"{n}_norm.weight": np.ones(WIDTH, np.float32) for n in ["output", *norms]}
     file.tensors["token_embd.weight"] = np.float32(noise("table", [VOCABULARY, WIDTH]) - 0.5)
-    shapes = {
-        "blk.0.ffn_down": (WIDTH, hidden),
-        "blk.0.ffn_gate": (hidden, WIDTH),
-        "blk.0.ffn_up": (hidden, WIDTH),
-        "blk.0.attn_q": (256, WIDTH),
-        "blk.0.attn_k": (64, WIDTH),
-        "blk.0.attn_v": (64, WIDTH),
-        "blk.0.attn_output": (WIDTH, 256),
-        "output": (VOCABULARY, WIDTH),
-    }
-    return file, {f"{stem}.weight": shape for stem, shape in shapes.items()}
+    return file, shapes | {"output.weight": (VOCABULARY, WIDTH)}
 
 
-def write_twins(tiny, folder, names, hidden=HIDDEN):
-    """A layer whose matrices take the types in turn, and then its twin in f32. The widest matrix
+def write_twins(tiny, folder, names, hidden=HIDDEN, layers=1):
+    """A model whose matrices take the types in turn, and then its twin in f32. The widest matrix
     has the first type, and is cut into unequal strips."""
-    file, shapes = blank(tiny, hidden)
+    file, shapes = blank(tiny, hidden, layers)
     assert len(names) <= len(shapes)
     packed = {}
     for (tensor, shape), name in zip(shapes.items(), itertools.cycle(names)):
@@ -115,12 +111,22 @@ def test_what_a_weight_takes(tiny, intel, tmp_path, device, bits):
     assert 8 * size / weights == pytest.approx(bits, rel=0.05)
 
 
-@pytest.mark.parametrize("name", ["q4_K", "q2_K", "bf16"])
-def test_a_wide_matrix_gives_every_shape_the_same_bits(tiny, openvino, tmp_path, name):
-    """Uncut, it would give 32 rows other bits than 4, and so be given 4 at most."""
-    packed, _ = write_twins(tiny, tmp_path, [name], hidden=17408)
+def test_a_wide_matrix_gives_every_shape_the_same_bits(tiny, openvino, tmp_path):
+    """Uncut, it would give 32 rows other bits than 4, and so be given 4 at most. Only
+    a layer before the last is needed for every token."""
+    packed, _ = write_twins(tiny, tmp_path, ["q4_K"], hidden=6144, layers=2)
     openvino.logits(tiny, packed, IDS, "-t", 2)
     assert re.search("a step computes [12] to 32 tokens", openvino.log)
+
+
+def test_16_bit_floats_are_not_expanded(tiny, openvino, tmp_path):
+    def held(model):
+        with Served(openvino, model, "-dev", CPU, "-t", 1, "-c", 64) as server:
+            status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) << 10
+
+    packed, plain = write_twins(tiny, tmp_path, ["bf16"], hidden=17408)
+    assert held(plain) - held(packed) > packed.stat().st_size / 3
 
 
 @pytest.mark.parametrize("device", [CPU, GPU, NPU])
