@@ -95,7 +95,7 @@ def test_every_type_keeps_its_values(tiny, openvino, intel, tmp_path, names):
     packed, plain = write_twins(tiny, tmp_path, names)
     want = tiny.logits(plain, IDS, *EXACT_CACHE)
     assert relative_rms(openvino.logits(tiny, packed, IDS, *EXACT_CACHE), want) < CLOSE
-    for device in GPU, NPU:
+    for device in [GPU, NPU] if "q4_K" in names else [GPU]:  # An NPU gets every type decoded.
         got = intel(device, rewrite=None).logits(tiny, packed, IDS)
         assert relative_rms(got, want) < max(CLOSE, 3e-3), device
 

@@ -62,7 +62,8 @@ static bool multiplies_integers(const ov_layout *l)
 
 /* Its other kernels for compressed weights slow down once a few rows of x outgrow the L1 cache, and
  * the order of their sums then depends on the number of rows. On Zen 3, 6,144 columns take 2.5
- * times as long whole as in strips. With AVX-512, 1,024 is the most that is always one sum. */
+ * times as long whole as in strips of 2,048, the quickest. With AVX-512, by oneDNN's source, 1,024
+ * is the most that is always one sum. */
 static int strip_for_cpu(const ov_layout *l)
 {
     if (l->codes == IR_F32 || multiplies_integers(l)) return l->columns;

@@ -3,8 +3,7 @@
 #include "backend/openvino/nodes.h"
 
 /* The CPU's plug-in expands 16-bit weights to f32, unless it takes the graph for a language
- * model's. It goes by these two ops, so the graph gets the smallest of each, apart from the rest.
- */
+ * model's. It goes by these two ops, so the graph gets a tiny, separate one of each. */
 static void pose_as_language_model(cria_ir *ir)
 {
     const ir_node zero = cria_ir_constant(ir, IR_F32, IR_LIST(1, 1, 1, 1), &(float){0});
