@@ -138,9 +138,10 @@ def test_4bit_keeps_weights_that_it_can_hold(tiny, intel, tmp_path, device):
     xml = "".join(graph.xml.read_text() for graph in program.graphs())
     if device == CPU:  # Some processors get eight spare rows.
         xml = xml.replace("shape='648,", "shape='640,").replace("shape='552,", "shape='544,")
-    codes = Counter(re.findall(r"element_type='(i[48])' shape='([\d,]+)'", xml))
-    grouped = {("i4", "640,2,128"): 2, ("i8", "544,2,128"): 1}
-    assert codes == ({("i4", "640,128"): 4, ("i8", "544,256"): 1} if device == NPU else grouped)
+    # By their rows, with any spare ones, since the first-start check has matrices too.
+    codes = Counter(re.findall(r"element_type='(i[48])' shape='(?:640|648|544|552),([\d,]+)'", xml))
+    strips, groups = {("i4", "128"): 4, ("i8", "256"): 1}, {("i4", "2,128"): 2, ("i8", "2,128"): 1}
+    assert codes == (strips if device == NPU else groups)
 
 
 def test_4bit_loses_less_than_plain_rounding(tiny, openvino, tmp_path):
