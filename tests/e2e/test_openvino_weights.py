@@ -132,14 +132,13 @@ def test_16_bit_floats_are_not_expanded(tiny, openvino, tmp_path):
 @pytest.mark.parametrize("device", [CPU, GPU, NPU])
 def test_4bit_keeps_weights_that_it_can_hold(tiny, intel, tmp_path, device):
     model = round_as_4bit(floats(tiny)).write(tmp_path / "model.gguf")
-    program = intel(device, rewrite=None)
+    program = intel(device, rewrite=None).checked("-m", model, *FOUR_BITS)
     got = program.logits(tiny, model, IDS, *FOUR_BITS)
     assert relative_rms(got, tiny.logits(model, IDS)) < max(CLOSE, 3e-3)
     xml = "".join(graph.xml.read_text() for graph in program.graphs())
     if device == CPU:  # Some processors get eight spare rows.
         xml = xml.replace("shape='648,", "shape='640,").replace("shape='552,", "shape='544,")
-    # By their rows, with any spare ones, since the first-start check has matrices too.
-    codes = Counter(re.findall(r"element_type='(i[48])' shape='(?:640|648|544|552),([\d,]+)'", xml))
+    codes = Counter(re.findall(r"element_type='(i[48])' shape='\d+,([\d,]+)'", xml))
     strips, groups = {("i4", "128"): 4, ("i8", "256"): 1}, {("i4", "2,128"): 2, ("i8", "2,128"): 1}
     assert codes == (strips if device == NPU else groups)
 
