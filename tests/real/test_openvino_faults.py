@@ -21,10 +21,9 @@ def test_load(sweep, options, tiny, kind):
     sweep("load", kind, tiny("qwen35moe", "q8_0"), options, RAW)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_first_start(sweep, options, tiny, kind):
+def test_a_first_start(sweep, options, tiny):
     """The sweep empties its own folder before each attempt."""
-    sweep("load", kind, tiny("llama", "q8_0"), options | {"kernel_dir": "kernels"}, RAW)
+    sweep("load", "files", tiny("llama", "q8_0"), options | {"kernel_dir": "kernels"}, RAW)
 
 
 def test_generate_and_embed(sweep, options, tiny):

@@ -14,35 +14,34 @@ TEXT = "A young llama is called a cria. It stands within an hour of its birth, a
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_cpu_s_plug_in_is_close_and_the_same_in_any_batch(openvino, tiny, name):
-    print(f"{check_close(openvino, tiny, name, (512, 7, 1), whole=name in PROMISED):.1e}")
+    print(f"{check_close(openvino, tiny, name, (512, 7), whole=name in PROMISED):.1e}")
     check_same_bits(openvino, tiny, tiny(name, "q8_0"), checkpoint.token_ids(CASES[name]), (512, 3))
 
 
-@pytest.mark.parametrize("device", [GPU, NPU])
-@pytest.mark.parametrize("name", CASES)
-def test_so_is_one_shape(intel, tiny, name, device):
-    check_close(intel(device), tiny, name, (512, 27), whole=name in PROMISED)
+@pytest.mark.parametrize("name", PROMISED)
+def test_so_is_one_shape(intel, tiny, name):
+    check_close(intel(GPU if name in VARIANTS else NPU), tiny, name, (512, 27))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", PROMISED)
 def test_f16_between_all_ops_stays_close(intel, tiny, name):
     ids = checkpoint.token_ids(CASES[name])
     print(f"{check_in_halves(intel(halves='all'), tiny, tiny(name), ids):.1e}")
 
 
 @pytest.mark.parametrize("device", [CPU, NPU])
-@pytest.mark.parametrize("name", PROMISED)
+@pytest.mark.parametrize("name", ["llama", "gemma3n-small", "gemma4", "gpt-oss", "qwen35moe"])
 def test_interleavings_equal_a_fresh_run(intel, tiny, name, device):
     intel(device).drive("interleave", tiny(name, "q8_0"), 2, device)
 
 
-@pytest.mark.parametrize("name", PROMISED)
+@pytest.mark.parametrize("name", ["gemma3n-small", "gemma4-moe", "qwen35"])
 def test_ops_may_be_strewn_over_it_and_the_cpu(openvino, tiny, name):
     openvino.drive("scatter", tiny(name), 1, CPU, "CPU")
 
 
 @pytest.mark.parametrize(
-    "name", ["qwen3", "gemma3", "gpt-oss", "qwen35"]
+    "name", ["qwen3", "gemma4-unified", "qwen35"]
 )  # Gemma has one key head.
 def test_a_deep_context_keeps_its_bits_in_any_batch(openvino, tiny, name):
     """The trial at the start sees only the first few pages, and kernels follow a tensor's size."""

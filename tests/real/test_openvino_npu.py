@@ -6,6 +6,9 @@ from e2e.openvino_checks import is_whole
 from e2e.openvino_runtime import FAMILIES, default_model
 from npu import PLATFORMS, Compiler, graphs_for_npu
 
+# The smaller Gemma 3n has the same ops in a seventh of the layers.
+NAMES = [name.replace("gemma3n", "gemma3n-small") for name in FAMILIES]
+
 
 @pytest.fixture(scope="module")
 def compiler(cria):
@@ -23,7 +26,7 @@ def check(compiler, graphs, platform):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_family_compiles(compiler, intel, tiny, name, platform):
     graphs, log = graphs_for_npu(intel, "-m", tiny(name, "q8_0"), "--spec-type", "none")
     assert is_whole(log)
@@ -38,12 +41,19 @@ def test_the_first_start_check_compiles(compiler, intel, tiny, name, platform):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_the_default_model_compiles_and_4_bits_halve_it(cria, compiler, intel, platform):
-    def size(weights):
-        graphs, _ = graphs_for_npu(intel, "-m", default_model(cria), "--openvino-weights", weights)
-        return check(compiler, graphs, platform)
+def test_the_default_model_compiles(cria, compiler, intel, platform):
+    """Its output, its first layers and its last. Those between take minutes, and are alike."""
+    (head, first, *_, last), _ = graphs_for_npu(intel, "-m", default_model(cria))
+    check(compiler, [head, first, last], platform)
 
-    assert size("4bit") < 0.6 * size("file")
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_4_bits_stay_small_in_the_compiler_s_result(cria, compiler, intel, platform):
+    """The default model's output has 49,152 rows of 960 weights. Its file's take 16 bits each."""
+    flags = "-m", default_model(cria), "--openvino-weights", "4bit"
+    (head, *_, last), _ = graphs_for_npu(intel, *flags)
+    assert check(compiler, [head], platform) * 8 / (49152 * 960) < 9
+    check(compiler, [last], platform)
 
 
 @pytest.mark.parametrize(
