@@ -59,8 +59,13 @@ class Compiler:
         command = ["wine", self.program, graph.xml, graph.constants, blob]
         command += [word for pair in properties.items() for word in pair]
         started = time.monotonic()
-        with log.open("w") as file:  # Wine's server would hold a pipe open.
-            status = subprocess.call(command, env=self.env, stdout=file, stderr=file, timeout=3600)
+        for _ in range(3):  # Now and then Wine ends before it has started the program.
+            with log.open("w") as out:  # Its server would hold a pipe open.
+                status = subprocess.call(
+                    command, env=self.env, stdout=out, stderr=out, timeout=3600
+                )
+            if b"started" in log.read_bytes():
+                break
         size = blob.stat().st_size if blob.exists() else 0
         blob.unlink(missing_ok=True)
         complaint = f"status {status}: {log.read_text(errors='replace')[-3000:]}"

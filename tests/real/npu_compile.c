@@ -13,6 +13,8 @@ int main(int argc, char **argv)
     ov_compiled_model_t *compiled;
     ov_property_t properties[MOST_PROPERTIES];
     size_t count = 0;
+    puts("started");
+    (void)fflush(stdout);
     for (int i = 4; i + 1 < argc && count < MOST_PROPERTIES; i += 2)
         properties[count++] = (ov_property_t){argv[i], argv[i + 1]};
     if (ov_core_create(&core) || ov_core_read_model(core, argv[1], argv[2], &model) ||

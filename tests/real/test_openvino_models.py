@@ -35,14 +35,12 @@ def test_interleavings_equal_a_fresh_run(intel, tiny, name, device):
     intel(device).drive("interleave", tiny(name, "q8_0"), 2, device)
 
 
-@pytest.mark.parametrize("name", ["gemma3n-small", "gemma4-moe", "qwen35"])
+@pytest.mark.parametrize("name", ["gemma3n-small", "gemma4", "qwen35"])  # It takes no refusals.
 def test_ops_may_be_strewn_over_it_and_the_cpu(openvino, tiny, name):
     openvino.drive("scatter", tiny(name), 1, CPU, "CPU")
 
 
-@pytest.mark.parametrize(
-    "name", ["qwen3", "gemma4-unified", "qwen35"]
-)  # Gemma has one key head.
+@pytest.mark.parametrize("name", ["qwen3", "gemma4-unified", "qwen35"])  # Gemma has one key head.
 def test_a_deep_context_keeps_its_bits_in_any_batch(openvino, tiny, name):
     """The trial at the start sees only the first few pages, and kernels follow a tensor's size."""
     model, ids = tiny(name), np.random.default_rng(0).integers(256, size=8000)

@@ -1,9 +1,11 @@
 """Each family's graphs, as cria writes them for an NPU and with its properties, pass Intel's
 compiler for every platform. No NPU runs them. `-s` shows the times and the sizes."""
 
+import functools
+
 import pytest
 from e2e.openvino_checks import is_whole
-from e2e.openvino_runtime import FAMILIES, default_model
+from e2e.openvino_runtime import FAMILIES, WithIntel, default_model
 from npu import PLATFORMS, Compiler, graphs_for_npu
 
 # The smaller Gemma 3n has the same ops in a seventh of the layers.
@@ -13,6 +15,18 @@ NAMES = [name.replace("gemma3n", "gemma3n-small") for name in FAMILIES]
 @pytest.fixture(scope="module")
 def compiler(cria):
     return Compiler(cria.path.parent / "tools")
+
+
+@pytest.fixture(scope="module")
+def real_graphs(cria, tmp_path_factory):
+    """The default model's, for a setting of --openvino-weights."""
+
+    @functools.cache
+    def write(weights):
+        intel = functools.partial(WithIntel, cria, tmp_path_factory.mktemp(weights))
+        return graphs_for_npu(intel, "-m", default_model(cria), "--openvino-weights", weights)[0]
+
+    return write
 
 
 def check(compiler, graphs, platform):
@@ -41,17 +55,16 @@ def test_the_first_start_check_compiles(compiler, intel, tiny, name, platform):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_the_default_model_compiles(cria, compiler, intel, platform):
+def test_the_default_model_compiles(compiler, real_graphs, platform):
     """Its output, its first layers and its last. Those between take minutes, and are alike."""
-    (head, first, *_, last), _ = graphs_for_npu(intel, "-m", default_model(cria))
+    head, first, *_, last = real_graphs("file")
     check(compiler, [head, first, last], platform)
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_4_bits_stay_small_in_the_compiler_s_result(cria, compiler, intel, platform):
+def test_4_bits_stay_small_in_the_compiler_s_result(compiler, real_graphs, platform):
     """The default model's output has 49,152 rows of 960 weights. Its file's take 16 bits each."""
-    flags = "-m", default_model(cria), "--openvino-weights", "4bit"
-    (head, *_, last), _ = graphs_for_npu(intel, *flags)
+    head, *_, last = real_graphs("4bit")
     assert check(compiler, [head], platform) * 8 / (49152 * 960) < 9
     check(compiler, [last], platform)
 
@@ -66,5 +79,5 @@ def test_4_bits_stay_small_in_the_compiler_s_result(cria, compiler, intel, platf
 def test_a_corrupted_graph_does_not_compile(compiler, intel, tiny, sound, wrong):
     (*_, graph), _ = graphs_for_npu(intel, "-m", tiny("llama", "q8_0"))
     graph.xml.write_text(graph.xml.read_text().replace(sound, wrong))
-    with pytest.raises(AssertionError, match="status"):
+    with pytest.raises(AssertionError, match="started"):
         check(compiler, [graph], "4000")
