@@ -3,7 +3,9 @@
 #include "backend/openvino/weights.h"
 
 enum {
-    RUN_BYTES = 64 << 20, /* Compiling holds a run's weights twice, so a run ends soon after. */
+    USUAL_RUNS = 8,
+    LEAST_BYTES = 64 << 20,
+    MOST_BYTES = 1 << 30,
     HEAD_ROWS = 4,        /* In one shape, a reply's token pays for all these rows of logits. */
     SCORES = 64 << 20,    /* In all the graphs together, */
     FEWEST_ROWS = 4,      /* unless this many rows have more. */
@@ -21,6 +23,16 @@ static size_t weights_of(const cria_openvino *ov, const cria_op *op)
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
         size += cria_ov_matrix_size(&ov->target, matrices[m]) * (size_t)matrices[m]->count;
     return size;
+}
+
+/* A run ends with the layer that gives it these weights. Each costs a call at every step, and room
+ * of its own for attention, but compiling holds one's weights twice. */
+static size_t full_size(const cria_openvino *ov)
+{
+    size_t size = 0;
+    for (const cria_op *op = ov->plan->ops; op < ov->plan->ops + ov->plan->n_ops; op++)
+        size += weights_of(ov, op);
+    return CRIA_MIN(CRIA_MAX(size / USUAL_RUNS, LEAST_BYTES), MOST_BYTES);
 }
 
 /* A run computes all its ops for the tokens that any of them needs. So one ends where no later op
@@ -49,7 +61,7 @@ static bool waits_for_run(const cria_openvino *ov, const ov_run *run, const cria
 /* The host does its ops when it comes to them. A graph may go on past a send, and then runs ahead
  * of it, but can take nothing more from the host. So a layer whose experts are elsewhere has one
  * graph, which gives their input and the router's logits, and goes on to any shared expert. */
-static void extend(const cria_openvino *ov, ov_run *run)
+static void extend(const cria_openvino *ov, ov_run *run, size_t full)
 {
     const cria_op *ops = ov->plan->ops;
     size_t size = 0;
@@ -61,7 +73,7 @@ static void extend(const cria_openvino *ov, ov_run *run)
         if (cria_ov_is_for_host(&ops[i]) && i >= run->due && ops[i].out[0]) break;
         if (!cria_ov_is_in_graph(ov, &ops[i])) continue;
         if (needs_fewer_from(ov, &ops[i], run->need) || is_at_head(ov, &ops[i], run->need)) break;
-        if (size >= RUN_BYTES && ops[i].layer != ops[run->end - 1].layer) break;
+        if (size >= full && ops[i].layer != ops[run->end - 1].layer) break;
         run->end = i + 1;
         run->need = CRIA_MAX(run->need, cria_op_need(&ops[i], ov->needs));
         size += weights_of(ov, &ops[i]);
@@ -157,11 +169,12 @@ cria_status cria_ov_cut(cria_openvino *ov, cria_error *err)
     if (!ov->needs || !ov->rows || !ov->runs || !ov->last_readers) return cria_fail_memory(err);
     cria_plan_needs(plan, ov->needs);
     find_readers(ov);
+    const size_t full = full_size(ov);
     for (int i = 0; i < plan->n_ops; i++) {
         if (!cria_ov_is_in_graph(ov, &plan->ops[i])) continue;
         ov_run *run = &ov->runs[ov->n_runs++];
         run->first = i;
-        extend(ov, run);
+        extend(ov, run, full);
         ov->heads += run->heads;
         i = run->end - 1;
     }
