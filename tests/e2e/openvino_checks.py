@@ -10,15 +10,23 @@ CLOSE = 1e-3  # In f32. What is left is keys and values that round to another f1
 CLOSE_IN_HALVES = 1e-2
 
 
+def is_sound(log):
+    """A wrong op fails the first start's check and goes to the CPU, which would hide it."""
+    return "failed their check" not in log
+
+
 def is_whole(log):
     """Whether the CPU has nothing but draft heads and experts."""
-    return not re.search("has no op for (?!draft heads|experts)", log)
+    reasons = re.findall(r"(?:since|and) (?:OpenVINO\S+|it) (has no [^,;\n]+)", log)
+    allowed = {"has no op for draft heads", "has no op for experts"}
+    return is_sound(log) and set(reasons) <= allowed and bool(reasons) == ("the CPU runs" in log)
 
 
 def check_same_bits(program, tiny, model, ids, batches, *flags):
     """Returns the logits."""
     got, *others = (program.logits(tiny, model, ids, "-ub", batch, *flags) for batch in batches)
     assert all(got.tobytes() == other.tobytes() for other in others)
+    assert is_sound(program.log), program.log
     return got
 
 
@@ -37,6 +45,7 @@ def check_in_halves(program, tiny, model, ids, *flags):
     """The median position is judged, since rounding sends a few to other experts."""
     got, want = program.logits(tiny, model, ids, *flags), tiny.logits(model, ids)
     error = np.median(np.linalg.norm(got - want, axis=1) / np.linalg.norm(want, axis=1))
+    assert is_sound(program.log), program.log
     assert np.isfinite(got).all() and CLOSE / 10 < error < CLOSE_IN_HALVES
     return error
 

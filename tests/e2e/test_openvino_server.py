@@ -10,6 +10,7 @@ from urllib.error import HTTPError
 import numpy as np
 import pytest
 from clients import Served
+from e2e.openvino_checks import is_sound, is_whole
 from e2e.openvino_runtime import CPU, NPU, WithIntel
 from serving import Server
 from test_disk_cache import cached, ids, text, wait_for
@@ -24,7 +25,7 @@ def ask(server, prompt, count=4, **extra):
     body = {"prompt": prompt, "seed": 5, "n_predict": count, "ignore_eos": True, "n_probs": 1}
     reply = server.call("/completion", body | extra)
     tokens = [(token["id"], token["logprob"]) for token in reply["completion_probabilities"]]
-    assert len(tokens) == count
+    assert len(tokens) == count and is_sound(server.log)
     return tokens, reply["timings"]
 
 
@@ -36,7 +37,7 @@ class Setup:
         self.flags = "-m", model, *SMALL, "-dev", program.device
         self.cold = stack.enter_context(Served(program, None, *self.flags, "--spec-type", "none"))
         self.server = stack.enter_context(Served(program, None, *self.flags))
-        assert "one token at a time" not in self.cold.log
+        assert is_whole(self.cold.log) and "one token at a time" not in self.cold.log
 
     def check(self, server, prompt, count=4, **extra):
         """Returns the prompt with its reply, and the timings."""
@@ -81,11 +82,11 @@ def test_a_prefix_is_reused(on):
 
 
 def test_a_second_conversation_follows_a_long_first_one(on):
-    """The first leaves its keys in every place that the second's are shown from."""
-    second = ids(31, 50)
-    want = on.alone(second, 40)
+    """Each leaves its keys where the next one's are shown from, so the servers' orders differ."""
+    second, third = ids(31, 50), ids(33, 50)
+    want = [on.alone(prompt, 20) for prompt in (third, second)]
     first, _ = on.check(on.server, ids(30, 700))
-    assert ask(on.server, second, 40)[0] == want
+    assert [ask(on.server, prompt, 20)[0] for prompt in (second, third)] == want[::-1]
     assert on.check(on.server, first + ids(32, 3))[1]["prompt_n"] == 4
 
 

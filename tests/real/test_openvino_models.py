@@ -3,7 +3,7 @@ the stand-in's. `-s` shows the errors."""
 
 import numpy as np
 import pytest
-from e2e.openvino_checks import check_close, check_in_halves, check_same_bits
+from e2e.openvino_checks import check_close, check_in_halves, check_same_bits, is_whole
 from e2e.openvino_runtime import CPU, FAMILIES, GPU, NPU, VARIANTS, default_model
 from triangle import CASES, checkpoint
 from triangle.tiny import relative_rms
@@ -51,9 +51,9 @@ def test_a_deep_context_keeps_its_bits_in_any_batch(openvino, tiny, name):
 def test_the_default_model_chats(cria, openvino):
     flags = "run", "-m", default_model(cria), "-dev", CPU, "--temp", 0, "-n", 24, "-c", 512
     question = "-p", "What is the capital of France?"
-    reply = openvino(*flags, *question).stdout
-    assert "Paris" in reply
-    assert openvino(*flags, *question, "-ub", 5, "--spec-type", "none").stdout == reply
+    first = openvino(*flags, *question)
+    assert "Paris" in first.stdout and is_whole(first.stderr)
+    assert openvino(*flags, *question, "-ub", 5, "--spec-type", "none").stdout == first.stdout
 
 
 def test_the_default_model_survives_f16_between_all_ops(cria, intel, openvino, tiny):
@@ -65,6 +65,8 @@ def test_the_default_model_survives_f16_between_all_ops(cria, intel, openvino, t
         )
     ]
     want = openvino.logits(tiny, model, ids, "-c", 128)
-    got = intel(halves="all").logits(tiny, model, ids, "-c", 128)
+    halved = intel(halves="all")
+    got = halved.logits(tiny, model, ids, "-c", 128)
+    assert is_whole(halved.log), halved.log
     print(f"{relative_rms(got, want):.1e}")
     assert 0 < relative_rms(got, want) < 3e-2
