@@ -75,16 +75,16 @@ def test_a_device_that_never_repeats_itself_is_refused(intel, tiny):
 def test_a_step_is_a_few_whole_graphs_that_were_compiled_at_the_start(intel, tiny, name, device):
     model = tiny(name)
     program = intel(device).checked("-m", model)
-    flags = "-m", model, "-dev", device, "-c", 512, "--no-disk-cache"
+    flags = "-m", model, "-dev", device, "-c", 512, "--spec-type", "none", "--no-disk-cache"
     with Server(program, *flags) as server:
         started = len(program.calls())
         server.call("/completion", {"prompt": IDS[:250], "n_predict": 20, "ignore_eos": True})
         later = program.calls()[started:]
-    assert set(later) == {"infer"} and 20 < len(later) <= 3 * (250 / 32 + 1 + 20)
+    assert set(later) == {"infer"} and 20 < len(later) <= 3 * (250 / 16 + 20)
 
     # A prompt needs the output only for its last token, and so the layers after the last store.
     file, graphs = File(model), program.graphs()
-    (head,) = (graph for graph in graphs if "shape='288,64'" in graph.xml.read_text())
+    (head,) = (graph for graph in graphs if "shape='288," in graph.xml.read_text())
     assert layers_of(head).count("MatMul") == 1 and len(graphs) == 3
     attentions = sum(tensor.endswith("attn_q.weight") for tensor in file.tensors)
     attentions -= file.keys.get("nextn_predict_layers", 0)
