@@ -16,9 +16,9 @@ def is_sound(log):
 
 
 def is_whole(log):
-    """Whether the CPU has nothing but draft heads and experts."""
+    """Whether the CPU has nothing but draft heads, experts and what an f16 cannot hold."""
     reasons = re.findall(r"(?:since|and) (?:OpenVINO\S+|it) (has no [^,;\n]+)", log)
-    allowed = {"has no op for draft heads", "has no op for experts"}
+    allowed = {f"has no op for {what}" for what in ("draft heads", "experts", "sums of squares")}
     return is_sound(log) and set(reasons) <= allowed and bool(reasons) == ("the CPU runs" in log)
 
 

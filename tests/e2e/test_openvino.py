@@ -1,9 +1,18 @@
 """Models on OpenVINO: its CPU plug-in, and the stand-in's devices of one shape. The reference is
 cria's CPU. tests/real/test_openvino_models.py has every family on every device."""
 
+import re
+
 import numpy as np
 import pytest
-from e2e.openvino_checks import CLOSE, check_close, check_in_halves, check_same_bits, layers_of
+from e2e.openvino_checks import (
+    CLOSE,
+    check_close,
+    check_in_halves,
+    check_same_bits,
+    is_whole,
+    layers_of,
+)
 from e2e.openvino_runtime import CPU, FAMILIES, GPU, NPU, VARIANTS
 from serving import Server
 from triangle import CASES, checkpoint
@@ -40,6 +49,14 @@ def test_gemma_s_residual_stream_may_outgrow_an_f16(intel, tiny, tmp_path):
     for name in norms:
         file.tensors[name] *= 3e4
     check_in_halves(intel(halves="all"), tiny, file.write(tmp_path / "large.gguf"), IDS[:70])
+
+
+def test_gemma_3n_s_sums_of_squares_stay_out_of_f16(intel, tiny, tmp_path):
+    """Its streams are scaled to each other's lengths, and real ones are long."""
+    file, program = File(tiny("gemma3n-small")), intel(halves="all")
+    file.tensors["token_embd.weight"] *= 40 / np.std(file.tensors["token_embd.weight"]) / 8
+    got = program.logits(tiny, model := file.write(tmp_path / "long.gguf"), IDS[:40])
+    assert relative_rms(got, tiny.logits(model, IDS[:40])) < 1e-2 and is_whole(program.log)
 
 
 def test_a_value_that_outgrows_an_f16_is_an_error(intel, tiny, tmp_path):
@@ -84,7 +101,8 @@ def test_a_step_is_a_few_whole_graphs_that_were_compiled_at_the_start(intel, tin
 
     # A prompt needs the output only for its last token, and so the layers after the last store.
     file, graphs = File(model), program.graphs()
-    (head,) = (graph for graph in graphs if "shape='288," in graph.xml.read_text())
+    vocabulary = re.compile(r"shape='2[89]\d,64'")  # With any padding.
+    (head,) = (graph for graph in graphs if vocabulary.search(graph.xml.read_text()))
     assert layers_of(head).count("MatMul") == 1 and len(graphs) == 3
     attentions = sum(tensor.endswith("attn_q.weight") for tensor in file.tensors)
     attentions -= file.keys.get("nextn_predict_layers", 0)

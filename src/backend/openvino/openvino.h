@@ -150,6 +150,7 @@ cria_device_needs cria_ov_needs(const cria_openvino *ov);
 
 /* range.c */
 cria_status cria_ov_choose_factors(cria_openvino *ov, cria_error *err);
+bool cria_ov_meets_squares(const cria_plan *plan, const cria_op *op);
 
 /* host.c: the ops that are in no graph, and the rows of values. */
 bool cria_ov_is_for_host(const cria_op *op);

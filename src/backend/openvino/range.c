@@ -38,3 +38,18 @@ cria_status cria_ov_choose_factors(cria_openvino *ov, cria_error *err)
         if (op->kind == CRIA_OP_ADD && cria_ov_computes_in_f16(&ov->target)) shrink_sum(ov, op);
     return CRIA_OK;
 }
+
+/* Gemma 3n measures a stream by its sum of squares, which outgrows an f16 once its values pass 6.
+ * So does all that follows from one, until its root is taken. */
+bool cria_ov_meets_squares(const cria_plan *plan, const cria_op *op)
+{
+    if (op->kind == CRIA_OP_DOT) return op->in[0] == op->in[1];
+    for (int i = 0; i < 2 && (op->kind == CRIA_OP_MAP || op->kind == CRIA_OP_MULTIPLY); i++) {
+        const cria_op *writer =
+            op->in[i] ? writer_of(plan->ops + plan->n_ops, plan->ops, op->in[i]) : NULL;
+        if (!writer || (writer->kind == CRIA_OP_MAP && writer->map.function == CRIA_FN_SQRT))
+            continue;
+        if (cria_ov_meets_squares(plan, writer)) return true;
+    }
+    return false;
+}
