@@ -63,10 +63,8 @@ def test_the_default_model_compiles(compiler, real_graphs, platform):
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_4_bits_stay_small_in_the_compiler_s_result(compiler, real_graphs, platform):
-    """The default model's output has 49,152 rows of 960 weights. Its file's take 16 bits each."""
-    head, *_, last = real_graphs("4bit")
-    assert check(compiler, [head], platform) * 8 / (49152 * 960) < 9
-    check(compiler, [last], platform)
+    small, large = (check(compiler, real_graphs(way)[-1:], platform) for way in ("4bit", "file"))
+    assert small < large / 2
 
 
 @pytest.mark.parametrize(
