@@ -112,11 +112,11 @@ def test_what_a_weight_takes(tiny, intel, tmp_path, device, bits):
 
 
 def test_a_wide_matrix_gives_every_shape_the_same_bits(tiny, openvino, tmp_path):
-    """Uncut, it would give 32 rows other bits than 4, and so be given 4 at most. Only
+    """Uncut, it would give 64 rows other bits than 4, and so be given 4 at most. Only
     a layer before the last is needed for every token."""
     packed, _ = write_twins(tiny, tmp_path, ["q4_K"], hidden=6144, layers=2)
     openvino.logits(tiny, packed, IDS, "-t", 2)
-    assert re.search("a step computes [12] to 32 tokens", openvino.log)
+    assert re.search("a step computes [12] to 64 tokens", openvino.log)
 
 
 def test_16_bit_floats_are_not_expanded(tiny, openvino, tmp_path):

@@ -33,8 +33,8 @@ static uint64_t attention_floats(const cria_openvino *ov, const cria_attention_o
 {
     const ov_port port = {.shape = IR_LIST(OV_SEEN), .window = how->source->window};
     const cria_state_info *keys = &ov->plan->states[how->source->keys];
-    const int64_t seen = cria_ov_port_sizes(ov, &port, OV_TILE, length).at[0];
-    const int64_t scores = port.window ? OV_TILE * seen : cria_ov_most_scores(ov, seen);
+    const int64_t seen = cria_ov_port_sizes(ov, &port, ov->tile, length).at[0];
+    const int64_t scores = port.window ? ov->tile * seen : cria_ov_most_scores(ov, seen);
     return (uint64_t)(SCORE_COPIES * scores * how->heads +
                       seen * keys->parts * (keys->width + how->value_size));
 }

@@ -42,6 +42,14 @@ static const cria_backend_calls calls = {
     .close = close_openvino,
 };
 
+/* The CPU's plug-in unpacks each weight once a step, which on Zen 3 makes 64 rows an eighth faster
+ * than 32. More gain nothing. Elsewhere a reply would pay for the rows, or in fixed state. */
+static int choose_tile(const cria_openvino *ov)
+{
+    const bool has_fixed_state = ov->backend.geometry.block_size[CRIA_BLOCK_FIXED];
+    return cria_ov_has_one_shape(&ov->target) || has_fixed_state ? OV_TILE : OV_WIDE_TILE;
+}
+
 cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, const cria_plan *plan,
                           cria_error *err)
 {
@@ -54,6 +62,7 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
         if (!ov->backend.profile) return cria_fail_memory(err);
     }
     CRIA_TRY(cria_ov_place_states(ov, err));
+    ov->tile = choose_tile(ov);
     CRIA_TRY(cria_ov_cut(ov, err));
     CRIA_TRY(cria_ov_choose_factors(ov, err));
     for (ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++)
@@ -89,7 +98,7 @@ static cria_status describe(cria_openvino *ov, cria_error *err)
 /* Of the graphs that prompts wait for, the narrowest sets the pace. */
 static void tell_shapes(cria_openvino *ov)
 {
-    int least = 1, most = OV_TILE;
+    int least = 1, most = ov->tile;
     for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
         least = CRIA_MAX(least, run->shapes & -run->shapes);
         if (run->need == CRIA_NEED_ALL) most = CRIA_MIN(most, run->most);

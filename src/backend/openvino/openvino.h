@@ -8,7 +8,7 @@
 
 #include "backend/openvino/compile.h"
 
-enum { OV_TILE = 32, OV_PAGE_TILES = CRIA_PAGE_TOKENS / OV_TILE };
+enum { OV_TILE = 32, OV_WIDE_TILE = 64, OV_PAGE_TILES = CRIA_PAGE_TOKENS / OV_TILE };
 
 typedef struct cria_openvino cria_openvino;
 
@@ -19,11 +19,6 @@ typedef struct ov_step {
     int rows;        /* Of the graph's tensors. Those past `count` repeat its last token. */
     int row, output; /* Its first token's number in the batch, and among those that want outputs. */
 } ov_step;
-
-static inline int ov_tile_start(const ov_step *step)
-{
-    return step->position / OV_TILE * OV_TILE;
-}
 
 /* Padding must stay finite, which zeros would not in a norm whose epsilon f16 cannot hold. */
 static inline int ov_token_of(const ov_step *step, int row)
@@ -96,6 +91,7 @@ struct cria_openvino {
     cria_backend backend;
     cria_ov_target target;
     const cria_plan *plan;
+    int tile; /* Positions in one. With fixed state, it is OV_TILE. */
     cria_arena arena;
     cria_need *needs;  /* Per value. */
     int *last_readers; /* Per value: an op, or -1. The plan's outputs are read at its end. */
@@ -110,6 +106,11 @@ struct cria_openvino {
     uint64_t stamp; /* The latest. */
     const cria_batch *batch;
 };
+
+static inline int ov_tile_start(const ov_step *step)
+{
+    return step->position / step->ov->tile * step->ov->tile;
+}
 
 static inline int ov_width(const cria_openvino *ov, cria_value value)
 {

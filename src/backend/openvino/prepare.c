@@ -41,7 +41,7 @@ static cria_status connect_ports(cria_openvino *ov, ov_run *run, cria_error *err
         port->n_stamps = 1;
         for (int i = 0; i < port->shape.count; i++)
             if (port->shape.at[i] == OV_PAST)
-                port->n_stamps += (size_t)cria_ov_port_sizes(ov, &past, 0, last).at[0] / OV_TILE;
+                port->n_stamps += (size_t)cria_ov_port_sizes(ov, &past, 0, last).at[0] / ov->tile;
         port->stamps = cria_arena_alloc(&ov->arena, port->n_stamps, sizeof *port->stamps);
         if (!port->stamps) return cria_fail_memory(err);
     }

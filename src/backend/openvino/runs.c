@@ -6,9 +6,9 @@ enum {
     USUAL_RUNS = 8,
     LEAST_BYTES = 64 << 20,
     MOST_BYTES = 1 << 30,
-    HEAD_ROWS = 4,        /* In one shape, a reply's token pays for all these rows of logits. */
-    SCORES = 64 << 20,    /* In all the graphs together, */
-    FEWEST_ROWS = 4,      /* unless this many rows have more. */
+    HEAD_ROWS = 4,     /* In one shape, a reply's token pays for all these rows of logits. */
+    SCORES = 64 << 20, /* In all the graphs together, */
+    FEWEST_ROWS = 4,   /* unless this many rows have more. */
 };
 
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op)
@@ -83,7 +83,7 @@ static void extend(const cria_openvino *ov, ov_run *run, size_t full)
     }
     run->due = CRIA_MIN(run->due, run->end);
     const bool one_shape = cria_ov_has_one_shape(&ov->target);
-    run->most = one_shape && run->need == CRIA_NEED_LOGITS && !remembers ? HEAD_ROWS : OV_TILE;
+    run->most = one_shape && run->need == CRIA_NEED_LOGITS && !remembers ? HEAD_ROWS : ov->tile;
     run->shapes = one_shape ? run->most : 2 * run->most - 1;
 }
 
@@ -91,8 +91,8 @@ static void extend(const cria_openvino *ov, ov_run *run, size_t full)
  * With whole tiles, gpt-oss would need 12 times as much for them as for its keys and values. */
 int64_t cria_ov_most_scores(const cria_openvino *ov, int64_t seen)
 {
-    if (cria_ov_has_one_shape(&ov->target) || !ov->heads) return OV_TILE * seen;
-    return CRIA_MIN(OV_TILE * seen, CRIA_MAX(SCORES / ov->heads, FEWEST_ROWS * seen));
+    if (cria_ov_has_one_shape(&ov->target) || !ov->heads) return ov->tile * seen;
+    return CRIA_MIN(ov->tile * seen, CRIA_MAX(SCORES / ov->heads, FEWEST_ROWS * seen));
 }
 
 static void find_readers(cria_openvino *ov)
@@ -132,7 +132,7 @@ static bool find_room(cria_openvino *ov, room *rooms, cria_value value, int writ
     const int width = ov_width(ov, value), reader = ov->last_readers[value];
     const ov_run *last = run_of(ov, CRIA_MAX(reader, writer));
     while (rooms->rows && (rooms->width != width || rooms->until >= writer)) rooms++;
-    const size_t count = (size_t)CRIA_MAX(ov->target.options.max_tokens, OV_TILE) * (size_t)width;
+    const size_t count = (size_t)CRIA_MAX(ov->target.options.max_tokens, ov->tile) * (size_t)width;
     if (!rooms->rows) ov->backend.memory.scratch += count * sizeof(float);
     if (!rooms->rows) /* A plan that is only measured needs no more than a mark. */
         rooms->rows = cria_arena_alloc(&ov->arena, ov->target.api ? count : 1, sizeof(float));

@@ -11,14 +11,14 @@ enum { LEAST_PAST = 64, PASTS_AN_OCTAVE = 8 };
 /* Few sizes, so that a reply seldom meets a new one. */
 static int past_size(const cria_openvino *ov, int window, int position)
 {
-    int past = CRIA_ROUND_UP(ov->target.options.max_context, OV_TILE);
+    int past = CRIA_ROUND_UP(ov->target.options.max_context, ov->tile);
     if (!cria_ov_has_one_shape(&ov->target)) {
-        const int start = CRIA_MAX(position / OV_TILE * OV_TILE, 1);
+        const int start = CRIA_MAX(position / ov->tile * ov->tile, 1);
         int grain = LEAST_PAST;
         while (grain <= start / (2 * PASTS_AN_OCTAVE)) grain *= 2;
         past = CRIA_ROUND_UP(start, grain);
     }
-    return window && window < past ? CRIA_ROUND_UP(window, OV_TILE) : past;
+    return window && window < past ? CRIA_ROUND_UP(window, ov->tile) : past;
 }
 
 ir_list cria_ov_port_sizes(const cria_openvino *ov, const ov_port *port, int rows, int position)
@@ -26,9 +26,9 @@ ir_list cria_ov_port_sizes(const cria_openvino *ov, const ov_port *port, int row
     ir_list sizes = port->shape;
     for (int64_t *size = sizes.at; size < sizes.at + sizes.count; size++)
         if (*size == OV_ROWS) *size = rows;
-        else if (*size == OV_ENDS) *size = position % OV_TILE + rows >= OV_TILE;
+        else if (*size == OV_ENDS) *size = position % ov->tile + rows >= ov->tile;
         else if (*size < 0)
-            *size = past_size(ov, port->window, position) + (*size == OV_SEEN ? OV_TILE : 0);
+            *size = past_size(ov, port->window, position) + (*size == OV_SEEN ? ov->tile : 0);
     return sizes;
 }
 
@@ -92,7 +92,7 @@ bool cria_ov_next_span(ov_step *all, cria_need need)
 /* Far into a sequence, it may be less than the run's widest shape. */
 static int most_tokens(const ov_step *step, const ov_run *run)
 {
-    const int64_t seen = past_size(step->ov, 0, step->position) + OV_TILE;
+    const int64_t seen = past_size(step->ov, 0, step->position) + step->ov->tile;
     for (int rows = run->most; run->heads && rows; rows /= 2)
         if (run->shapes & rows && rows * seen <= cria_ov_most_scores(step->ov, seen)) return rows;
     return run->most;
@@ -101,7 +101,7 @@ static int most_tokens(const ov_step *step, const ov_run *run)
 /* Takes as many of the tokens before `end` as one step can, and the least shape that holds them. */
 static void fit(ov_step *step, const ov_run *run, int end)
 {
-    end = CRIA_MIN(end, ov_tile_start(step) + OV_TILE);
+    end = CRIA_MIN(end, ov_tile_start(step) + step->ov->tile);
     step->count = CRIA_MIN(end - step->position, most_tokens(step, run));
     for (step->rows = 1; step->rows < step->count || !(run->shapes & step->rows);) step->rows *= 2;
 }

@@ -40,7 +40,7 @@ ir_node cria_ov_normalise(ir_node x, cria_norm_kind kind, float epsilon);
 ir_node cria_ov_apply(cria_function function, ir_node x);
 ir_node cria_ov_gate(const cria_gating *gating, ir_node gate, ir_node up);
 
-/* op/store.c. The first puts a step's tokens in their places in [OV_TILE, width], among zeros.
+/* op/store.c. The first puts a step's tokens in their places in [tile, width], among zeros.
  * The second takes them back, with padding. Both are exact. */
 ir_node cria_ov_to_tile(ov_translation *t, ir_node rows);
 ir_node cria_ov_from_tile(ov_translation *t, ir_node tile);

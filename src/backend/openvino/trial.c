@@ -22,7 +22,7 @@ typedef struct trial {
 
 /* For each token, a hash of all that the graph gives. */
 typedef struct results {
-    uint64_t of[OV_TILE];
+    uint64_t of[OV_WIDE_TILE];
 } results;
 
 static float noise(trial *t)
@@ -38,7 +38,7 @@ static void fill_values(trial *t)
         for (int j = 0; j < CRIA_OP_INPUTS; j++) {
             const cria_value value = cria_whole(plan, op->in[j]);
             float *rows = t->ov->rows[value];
-            for (int i = 0; rows && i < OV_TILE * plan->values[value].width; i++)
+            for (int i = 0; rows && i < t->ov->tile * plan->values[value].width; i++)
                 rows[i] = plan->values[value].is_int ? 0 : noise(t);
         }
 }
@@ -61,7 +61,7 @@ static cria_status make_sequence(trial *t, cria_error *err)
 {
     const cria_geometry *geometry = &t->ov->backend.geometry;
     const int last = CRIA_MIN(PAGES, (t->ov->target.options.max_context - 1) / CRIA_PAGE_TOKENS);
-    t->span = (cria_span){.position = last * CRIA_PAGE_TOKENS, .count = OV_TILE};
+    t->span = (cria_span){.position = last * CRIA_PAGE_TOKENS, .count = t->ov->tile};
     if (geometry->block_size[CRIA_BLOCK_FIXED])
         CRIA_TRY(new_block(t, CRIA_BLOCK_FIXED, &t->span.fixed, err));
     for (int table = 0; table < geometry->n_tables; table++) {
@@ -111,13 +111,13 @@ static bool agree(const results *a, const results *b, int first, int end)
  * it is tried near the end of one, after which fixed state stands at a tile's start again. */
 static cria_status drop_narrow_shapes(trial *t, cria_error *err)
 {
-    const int late = OV_TILE - STANDARD;
+    const int late = t->ov->tile - STANDARD;
     results found[STANDARD], standard;
     if (t->run->shapes == t->run->most) return CRIA_OK;
-    CRIA_TRY(advance(t, step_of(t, 0, late, OV_TILE), &standard, err));
+    CRIA_TRY(advance(t, step_of(t, 0, late, t->ov->tile), &standard, err));
     for (int rows = 1; rows < STANDARD; rows *= 2)
         CRIA_TRY(compute(t, step_of(t, late, late + rows, rows), &found[rows], err));
-    CRIA_TRY(advance(t, step_of(t, late, OV_TILE, STANDARD), &standard, err));
+    CRIA_TRY(advance(t, step_of(t, late, t->ov->tile, STANDARD), &standard, err));
     for (int rows = 1; rows < STANDARD; rows *= 2)
         if (!agree(&found[rows], &standard, late, late + rows)) t->run->shapes &= ~rows;
     return CRIA_OK;

@@ -6,15 +6,15 @@
 
 static void give_mask(ov_port *port, const ov_step *step)
 {
-    const int past = (int)port->sizes.at[3] - OV_TILE, start = ov_tile_start(step);
+    const int past = (int)port->sizes.at[3] - step->ov->tile, start = ov_tile_start(step);
     for (int row = 0; row < step->rows; row++) {
-        float *mask = (float *)port->data + (size_t)row * (past + OV_TILE);
+        float *mask = (float *)port->data + (size_t)row * (past + step->ov->tile);
         const int last = step->position + ov_token_of(step, row);
         const int first = port->window ? CRIA_MAX(last + 1 - port->window, 0) : 0;
         for (int p = start - past, at = start % past; p < start;
              p++, at = at + 1 < past ? at + 1 : 0)
             mask[at] = p < first ? HIDDEN : 0;
-        for (int p = start; p < start + OV_TILE; p++)
+        for (int p = start; p < start + step->ov->tile; p++)
             mask[past + p - start] = p < first || p > last ? HIDDEN : 0;
     }
 }
@@ -50,9 +50,9 @@ static void attention(ov_translation *t, const cria_op *op)
     const ir_node scores = ir_reshape(ir_concat(IR_NODES(old, new), 3), IR_LIST(1, heads, -1, 0));
     const ir_node weights = ir_reshape(weigh(t, how, scores), IR_LIST(1, parts, -1, 0));
 
-    ir_node y = ir_matmul(ir_slice(weights, 3, how->sinks != NULL, -OV_TILE),
+    ir_node y = ir_matmul(ir_slice(weights, 3, how->sinks != NULL, -t->ov->tile),
                           cria_ov_past_rows(t, source->values, source->window), false);
-    y = ir_add(y, ir_matmul(ir_slice(weights, 3, -OV_TILE, IR_END),
+    y = ir_add(y, ir_matmul(ir_slice(weights, 3, -t->ov->tile, IR_END),
                             cria_ov_tile_rows(t, source->values), false));
     if (source->values == source->keys) y = ir_slice(y, 3, 0, how->value_size);
     y = ir_transpose(ir_reshape(y, IR_LIST(1, heads, -1, how->value_size)), IR_LIST(0, 2, 1, 3));

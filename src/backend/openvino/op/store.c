@@ -9,25 +9,25 @@ static void give_places(ov_port *port, const ov_step *step)
 {
     float *places = memset(port->data, 0, cria_ir_size(IR_F32, port->sizes));
     for (int i = 0; i < step->count; i++)
-        places[(step->position % OV_TILE + i) * step->rows + i] = 1;
+        places[(step->position % step->ov->tile + i) * step->rows + i] = 1;
 }
 
 static void give_picks(ov_port *port, const ov_step *step)
 {
     float *picks = memset(port->data, 0, cria_ir_size(IR_F32, port->sizes));
     for (int row = 0; row < step->rows; row++)
-        picks[row * OV_TILE + step->position % OV_TILE + ov_token_of(step, row)] = 1;
+        picks[row * step->ov->tile + step->position % step->ov->tile + ov_token_of(step, row)] = 1;
 }
 
 ir_node cria_ov_to_tile(ov_translation *t, ir_node rows)
 {
-    const ov_port places = {give_places, IR_F32, IR_LIST(OV_TILE, OV_ROWS)};
+    const ov_port places = {give_places, IR_F32, IR_LIST(t->ov->tile, OV_ROWS)};
     return ir_matmul(cria_ov_input(t, places), rows, false);
 }
 
 ir_node cria_ov_from_tile(ov_translation *t, ir_node tile)
 {
-    const ov_port picks = {give_picks, IR_F32, IR_LIST(OV_ROWS, OV_TILE)};
+    const ov_port picks = {give_picks, IR_F32, IR_LIST(OV_ROWS, t->ov->tile)};
     return ir_matmul(cria_ov_input(t, picks), tile, false);
 }
 
@@ -53,7 +53,7 @@ static uint8_t *row_at(const ov_port *port, const ov_step *step, int position)
 static uint64_t *stamp_at(const ov_port *port, const ov_step *step, int position)
 {
     ov_block *page = page_at(port, step, position);
-    return page ? &page->stamps[position % CRIA_PAGE_TOKENS / OV_TILE] : NULL;
+    return page ? &page->stamps[position % CRIA_PAGE_TOKENS / step->ov->tile] : NULL;
 }
 
 static void take_rows(ov_port *port, const ov_step *step)
@@ -67,7 +67,7 @@ static void give_rows_before(ov_port *port, const ov_step *step, int end)
 {
     const size_t size = (size_t)(end - ov_tile_start(step)) * row_size(port, step);
     memcpy(port->data, row_at(port, step, ov_tile_start(step)), size);
-    memset((char *)port->data + size, 0, OV_TILE * row_size(port, step) - size);
+    memset((char *)port->data + size, 0, step->ov->tile * row_size(port, step) - size);
 }
 
 static void give_tile_so_far(ov_port *port, const ov_step *step)
@@ -80,18 +80,19 @@ static void give_tile(ov_port *port, const ov_step *step)
     give_rows_before(port, step, step->position + step->count);
 }
 
-/* Copies only the tiles that are not there yet, which for one conversation is one in 32 steps. */
+/* Copies only the tiles that are not there yet, which in a reply is seldom any. */
 static void give_past(ov_port *port, const ov_step *step)
 {
     const int parts = (int)port->sizes.at[1], past = (int)port->sizes.at[2];
     const size_t size = row_size(port, step) / (size_t)parts;
-    for (int first = ov_tile_start(step) - past; first < ov_tile_start(step); first += OV_TILE) {
+    for (int first = ov_tile_start(step) - past; first < ov_tile_start(step);
+         first += step->ov->tile) {
         const int slot = (first + past) % past;
         const uint64_t *stamp = first < 0 ? NULL : stamp_at(port, step, first);
-        if (port->stamps[slot / OV_TILE] == (stamp ? *stamp : 0)) continue;
-        port->stamps[slot / OV_TILE] = stamp ? *stamp : 0;
+        if (port->stamps[slot / step->ov->tile] == (stamp ? *stamp : 0)) continue;
+        port->stamps[slot / step->ov->tile] = stamp ? *stamp : 0;
         const uint8_t *rows = stamp ? row_at(port, step, first) : NULL;
-        for (size_t i = 0; i < (size_t)OV_TILE * parts; i++) {
+        for (size_t i = 0; i < (size_t)step->ov->tile * parts; i++) {
             void *to = (uint8_t *)port->data + (i % parts * past + slot + i / parts) * size;
             if (rows) memcpy(to, rows + i * size, size);
             else memset(to, 0, size);
@@ -123,10 +124,10 @@ ir_node cria_ov_tile_rows(ov_translation *t, cria_state state)
     const cria_state_info *info = &t->ov->plan->states[state];
     const ir_node stored = t->stored[state];
     ir_node tile = read_rows(t, (ov_port){stored.ir ? give_tile_so_far : give_tile,
-                                          .shape = IR_LIST(OV_TILE, info->parts * info->width),
+                                          .shape = IR_LIST(t->ov->tile, info->parts * info->width),
                                           .subject = state});
     if (stored.ir) tile = ir_add(tile, cria_ov_to_tile(t, stored));
-    tile = ir_reshape(tile, IR_LIST(1, OV_TILE, info->parts, info->width));
+    tile = ir_reshape(tile, IR_LIST(1, t->ov->tile, info->parts, info->width));
     return t->tiles[state] = ir_transpose(tile, IR_LIST(0, 2, 1, 3));
 }
 
