@@ -108,7 +108,7 @@ struct cria_driver {
     const char *name;
     /* Optional: is there a sign of a device? Listing may be too slow to do on every machine. */
     bool (*may_have_devices)(void);
-    /* Leaves `driver`, `name` and `duplicate` unset. Fails if the API is not installed. */
+    /* Leaves `driver`, `duplicate` and a numbered `name` unset. Fails without its API. */
     cria_status (*list)(cria_gpus *found, cria_error *err);
     /* Can it run this op of the plan? If not, `why` follows a device's name: "has no op named X".
      * A send, a receive and a gather are never refused. */

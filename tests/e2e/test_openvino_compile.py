@@ -47,7 +47,7 @@ class Program(WithIntel):
         return done.stdout
 
     def progress(self):
-        return [line for line in self.log.splitlines() if not line.startswith("cria: warning")]
+        return [line for line in self.log.splitlines() if line.startswith("cria: compiling")]
 
     def compiles(self):
         return self.calls().count("compile")
@@ -274,6 +274,24 @@ def test_a_failed_compile_names_the_device_layers_cause_and_remedy(program, cont
     assert p.log.splitlines()[-1] == f"cria: {message}; {REMEDY}"
 
 
+def test_a_check_that_crashes_or_is_interrupted_leaves_no_verdict(cria, tiny, tmp_path, filled):
+    p = Program(cria, tmp_path, tiny("llama"), [])
+    for _ in range(3):
+        p.run(env={"CRIA_OV_ABORT_COMPILE": "1"}, status=1)
+        assert f"cria: {NPU} crashed in its first-start check; update OpenVINO" in p.log
+        with p.stalled(1, *p.scoring(), stderr=subprocess.DEVNULL):
+            pass
+    assert p.run() == filled.expected
+
+
+def test_two_devices_take_turns_to_compile(program):
+    """They are opened on two threads, and there is one handler of crashes."""
+    p = program()
+    p.run("-dev", f"{GPU},{NPU}", "-ts", "1,1")
+    devices = [line.split()[-1] for line in p.progress()]
+    assert {*devices} == {GPU, NPU} and devices == sorted(devices, key=devices.index)
+
+
 def test_a_terminal_shows_each_graph_on_one_line_that_is_then_cleared(warm):
     screen, device = os.openpty()
     line = warm.scoring("-o", os.devnull)
@@ -281,10 +299,14 @@ def test_a_terminal_shows_each_graph_on_one_line_that_is_then_cleared(warm):
     os.close(device)
     with open(screen, "rb", buffering=0) as shown:
         output = re.sub("\x1b\\[\\?7.", "", shown.read(65536).decode())
-    assert output.split("\r\x1b[K")[:-1] == [f"cria: loading {g} for {NPU}" for g in GRAPHS]
+    first, work = output.split("\r\n")[:2]
+    assert first.startswith(f"cria: {NPU} runs ") and work.endswith("which -c sets")
+    assert work.split("\r\x1b[K")[:-1] == [f"cria: loading {g} for {NPU}" for g in GRAPHS]
 
 
-def test_the_library_logs_its_compiles(program, cria):
+@pytest.mark.parametrize("keeps", [True, False])
+def test_the_library_logs_its_compiles(program, cria, keeps):
+    """An empty `kernel_dir` is none."""
     library.load(cria)
     p = program()
     script = (
@@ -294,10 +316,11 @@ def test_the_library_logs_its_compiles(program, cria):
         " kernel_dir=sys.argv[3]); e.__exit__(); print(e.log)"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script, cria.path, p.model, p.kernels],
+        [sys.executable, "-c", script, cria.path, p.model, p.kernels if keeps else ""],
         env=p.env | {"PYTHONPATH": str(Path(__file__).parents[1])},
         capture_output=True, text=True, timeout=120, check=True,
     )  # fmt: skip
-    assert re.findall(f"compiling (.*?) for {NPU}", done.stdout) == GRAPHS
+    assert re.findall(f"compiling (graph .*?) for {NPU}", done.stdout) == GRAPHS
+    assert f"{NPU} runs " in done.stdout and "cannot keep" not in done.stdout
     assert done.stderr == ""
-    assert len(p.kept()) == 3
+    assert len(p.kept()) == 3 * keeps and ("import" in p.calls()) == keeps

@@ -14,7 +14,7 @@ from e2e.test_ranks import launch  # noqa: F401
 from triangle.tiny import Tiny, relative_rms
 
 IDS = list(range(1, 41))
-INSTALL = "run `pip install openvino`, and give --openvino-dir"
+INSTALL = "run `pip install -U --no-deps --target DIR openvino`, and give --openvino-dir DIR"
 REPLY = "run", "-no-cnv", "-p", "one two three four five six", "-n", 1, "-t", 1
 BROKEN_SWISH = "sed s/Swish/Tanh/g"  # For the stand-in: a device whose SiLU is wrong.
 
@@ -45,6 +45,12 @@ def test_a_folder_may_be_the_libraries_the_wheel_or_an_archive(bare, tmp_path):
     assert CPU in bare("--list-devices", "--openvino-dir", wheel() / "libs").stdout
     assert CPU in bare("--openvino-dir", wheel(), "--list-devices").stdout
     assert CPU in bare("bench", "--list-devices", "--openvino-dir", tmp_path).stdout
+    assert CPU in bare("--list-devices", "--openvino-dir", wheel().parent).stdout
+
+
+def test_what_is_no_folder_is_called_that(bare, tmp_path):
+    for path in "", tmp_path / "absent", next((wheel() / "libs").glob("libopenvino_c.*")):
+        assert f'"{path}" is not a folder' in bare("--list-devices", "--openvino-dir", path).stderr
 
 
 @pytest.mark.parametrize(
@@ -134,6 +140,35 @@ def test_a_draft_model_stays_on_the_cpu(intel, tiny):
     report = json.loads(intel()("inspect", "--json", "-dev", NPU, *flags).stdout)
     assert [device["name"] for device in report["placement"]["devices"]] == [NPU, "CPU"]
     assert [device["name"] for device in report["draft_placement"]["devices"]] == ["CPU"]
+    assert f"since {NPU} takes no draft model" in report["draft_placement"]["notice"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--openvino-dir", "/"), "--openvino-dir has no effect without -dev"),
+        (("-dev", CPU, "--isa", "scalar"), "--isa has no effect"),
+        (("-dev", CPU, "--no-repack"), "--no-repack has no effect"),
+        (("-dev", CPU, "--memory", "20M"), "lower -c or -ub, or raise --memory"),
+        (("-dev", CPU, "-c", 1 << 20, "--memory", "1500M"), "only part of the model; lower -c"),
+    ],
+)
+def test_what_is_not_heeded_is_noted(openvino, tiny, flags, words):
+    log = openvino(*REPLY, "-m", tiny("llama"), *flags).stderr
+    assert re.search(f"warning: .*{words}", log)
+
+
+def test_ops_are_given_no_invented_times(openvino, tiny):
+    done = openvino("bench", "-m", tiny("llama"), "-dev", CPU, "--profile", status=1)
+    assert "whose ops cannot be timed" in done.stderr
+
+
+def test_imatrix_is_refused_before_anything_is_compiled(intel, tiny, tmp_path):
+    program, text = intel(), tmp_path / "text"
+    text.write_text("one two three four " * 100)
+    flags = "-m", tiny("llama"), "-f", text, "-c", 32, "-o", tmp_path / "out", "-dev", NPU
+    assert "only the CPU can measure" in program("imatrix", *flags, status=1).stderr
+    assert not program.calls()
 
 
 @pytest.mark.parametrize(
@@ -141,6 +176,7 @@ def test_a_draft_model_stays_on_the_cpu(intel, tiny):
     [
         (("-dev", NPU), "intel_vpu.*/dev/accel"),
         (("-dev", GPU), "OpenCL.*/dev/dri"),
+        (("-dev", GPU, "--openvino-dir", "libs"), "`cria --list-devices --openvino-dir DIR`"),
         (("-dev", "OpenVINO0"), f"are {CPU}, {GPU} and {NPU}"),
         (("-dev", CPU, "-sm", "tensor"), "use -sm layer"),
         (("-dev", CPU, "--arithmetic", "portable"), "cannot give the CPU's bits"),
@@ -149,7 +185,9 @@ def test_a_draft_model_stays_on_the_cpu(intel, tiny):
     ],
 )
 def test_what_cannot_be_done_is_refused(intel, tiny, flags, words):
-    done = intel(devices="CPU")(*REPLY, "-m", tiny("llama"), *flags, status=1)
+    program = intel(devices="CPU")
+    flags = [program.folder if flag == "libs" else flag for flag in flags]
+    done = program(*REPLY, "-m", tiny("llama"), *flags, status=1)
     assert re.search(words, done.stderr) and not done.stdout
 
 
@@ -197,6 +235,7 @@ def test_one_shape_has_a_modest_context_unless_told(intel, long_model):
     ]
     assert contexts == [8192, 20000, 1 << 20, 1 << 20]
     log = program(*REPLY, "-m", long_model, "-dev", NPU).stderr
+    assert "warning" not in log
     assert "computes 32 tokens; every token pays for the whole context of 8192, which -c" in log
 
 

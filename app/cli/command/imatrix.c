@@ -5,6 +5,7 @@
 #include "cli/flags/locate.h"
 #include "cli/flags/machine.h"
 #include "cli/terminal/show.h"
+#include "place/decide/gpus.h"
 #include "workshop/measure/calibration.h"
 
 enum { EXPERTS_NAMED = 16 }; /* In one line of the report. */
@@ -87,8 +88,10 @@ static cria_status gather(job *j, const cli_args *args, const cria_observer *obs
     };
     CRIA_TRY(
         cria_calibration_add_dataset(&j->calibration, cria_text_of(cli_text(args, "-f")), err));
-    CRIA_TRY(cria_context_open(&j->context, j->model, &options.place, options.memory, err));
-    if (strcmp(j->context.backend->device, "CPU") != 0)
+    const bool foreign = cria_offload_names_foreign(&options.place.offload); /* Slow to open. */
+    if (!foreign)
+        CRIA_TRY(cria_context_open(&j->context, j->model, &options.place, options.memory, err));
+    if (foreign || strcmp(j->context.backend->device, "CPU") != 0)
         return cria_fail(err, CRIA_BAD_INPUT, "only the CPU can measure inputs; add -dev none");
     return cli_evaluate(&j->quality, evaluation, err);
 }

@@ -65,7 +65,7 @@ void cli_show_chore(void *user, const cria_chore *chore)
     (void)user;
     cria_last_words(NULL);
     if (on_screen) fputs("\r\033[K", stderr);
-    on_screen = chore && cria_is_terminal(stderr);
+    on_screen = chore && !chore->is_news && cria_is_terminal(stderr);
     if (!chore) return;
     if (on_screen) fprintf(stderr, "\033[?7lcria: %s\033[?7h", chore->doing);
     else if (chore->is_slow) cli_say("%s", chore->doing);

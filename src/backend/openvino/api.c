@@ -9,9 +9,7 @@
 #include "base/os/system.h"
 #include "base/os/thread.h"
 
-#define INSTALL                                                                                    \
-    "run `pip install openvino`, and give --openvino-dir the folder `openvino` that it adds to "   \
-    "site-packages"
+#define INSTALL "run `pip install -U --no-deps --target DIR openvino`, and give --openvino-dir DIR"
 
 /* The library's name ends in its release: 2651 is 2026.5.1. Before 2025.1, OV_BYTES is another. */
 enum { FIRST_RELEASE = 2200, OLDEST_USABLE = 2510, LAST_SOUGHT = 3999 };
@@ -22,7 +20,7 @@ static struct {
     cria_mutex lock;
     cria_ov_api api;
     cria_path_info folder;
-    int process;
+    _Atomic int process; /* That has loaded it. A child may find the lock held for ever. */
 } loaded;
 
 /* OpenVINO gives a line for each source file that an exception has passed, and the cause last. A
@@ -54,7 +52,12 @@ cria_status cria_ov_fail(const cria_ov_api *api, const char *what, cria_error *e
 static cria_status find_library(cria_library *out, int *release, const char *folder,
                                 cria_error *err)
 {
-    static const char *const places[] = {"", "libs/", "lib/", "runtime/lib/intel64/"};
+    static const char *const places[] = {"", "libs/", "openvino/libs/", "lib/",
+                                         "runtime/lib/intel64/"};
+    if (folder && !cria_path_inspect(folder).is_folder)
+        return cria_fail(
+            err, CRIA_IO,
+            "--openvino-dir \"%s\" is not a folder; give the one that has libopenvino_c", folder);
     for (size_t i = 0; i < (folder ? CRIA_COUNT(places) : 1); i++) {
         const cria_path place = cria_path_printf("%s/%s", folder ? folder : "", places[i]);
         if (!cria_path_inspect(place.text).is_folder) continue;
@@ -95,9 +98,7 @@ static cria_status load(cria_ov_api *api, const char *folder, cria_error *err)
                    release / 10 % 10, release % 10);
     api->import_may_copy = release < 2651;
     if (release < OLDEST_USABLE)
-        return cria_fail(err, CRIA_IO,
-                         "%s is too old, since cria needs 20%d.%d; run `pip install --upgrade "
-                         "openvino`, and give --openvino-dir its folder",
+        return cria_fail(err, CRIA_IO, "%s is too old, since cria needs 20%d.%d; " INSTALL,
                          api->release, OLDEST_USABLE / 100, OLDEST_USABLE / 10 % 10);
     CRIA_TRY(find_calls(api, &library, err));
     ov_version version;
@@ -112,12 +113,9 @@ static cria_status open_locked(const char *folder, cria_error *err)
     const cria_path_info info = folder ? cria_path_inspect(folder) : (cria_path_info){0};
     if (!loaded.api.core) {
         loaded.folder = info;
+        CRIA_TRY(load(&loaded.api, folder, err));
         loaded.process = cria_process_id();
-        return load(&loaded.api, folder, err);
     }
-    if (loaded.process != cria_process_id())
-        return cria_fail(err, CRIA_IO,
-                         "OpenVINO's threads do not survive a fork; fork before it is first used");
     if (!folder || cria_same_file(info, loaded.folder)) return CRIA_OK;
     return cria_fail(err, CRIA_IO,
                      "this process has already loaded OpenVINO from elsewhere than %s; give every "
@@ -130,13 +128,26 @@ static void make_lock(void)
     cria_mutex_init(&loaded.lock);
 }
 
+void cria_ov_api_hold(void)
+{
+    cria_mutex_lock(&loaded.lock);
+}
+
+void cria_ov_api_let_go(void)
+{
+    cria_mutex_unlock(&loaded.lock);
+}
+
 cria_status cria_ov_api_open(const cria_ov_api **out, const char *folder, cria_error *err)
 {
     static _Atomic bool has_lock;
+    if (loaded.process && loaded.process != cria_process_id())
+        return cria_fail(err, CRIA_IO,
+                         "OpenVINO's threads do not survive a fork; fork before it is first used");
     cria_once(&has_lock, make_lock);
-    cria_mutex_lock(&loaded.lock);
+    cria_ov_api_hold();
     const cria_status status = open_locked(folder, err);
-    cria_mutex_unlock(&loaded.lock);
+    cria_ov_api_let_go();
     *out = &loaded.api;
     return status;
 }

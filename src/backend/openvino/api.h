@@ -75,5 +75,10 @@ typedef struct cria_ov_api {
  * loader's. CRIA_BAD_INPUT means that the loader has none. */
 cria_status cria_ov_api_open(const cria_ov_api **out, const char *folder, cria_error *err);
 
+/* Back ends take turns to load: they share the core's properties, the line that shows progress and
+ * the handler of crashes. Both are for a runtime that is open. */
+void cria_ov_api_hold(void);
+void cria_ov_api_let_go(void);
+
 /* After a call has failed: adds OpenVINO's reason to `what`. */
 cria_status cria_ov_fail(const cria_ov_api *api, const char *what, cria_error *err);

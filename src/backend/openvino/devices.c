@@ -41,7 +41,9 @@ static const struct plugin *plugin_of(const char *device)
 cria_ov_target cria_ov_target_of(const cria_device *device, const cria_backend_options *options)
 {
     const cria_ov_plugin plugin = (cria_ov_plugin)(plugin_of(device->name) - plugins);
-    return (cria_ov_target){.device = *device, .plugin = plugin, .options = *options};
+    cria_ov_target target = {.device = *device, .plugin = plugin, .options = *options};
+    if (options->kernel_folder && !*options->kernel_folder) target.options.kernel_folder = NULL;
+    return target;
 }
 
 const char *cria_ov_remedy(const char *device)

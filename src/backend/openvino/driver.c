@@ -44,7 +44,9 @@ static cria_status open_device(cria_backend **out, const cria_device *device, co
     if (!options->threads) target.options.threads = cria_cpu_cores();
     CRIA_TRY(cria_ov_api_open(&target.api, NULL, err));
     cria_status status = cria_ov_start(&ov, &target, plan, err);
+    cria_ov_api_hold();
     if (status == CRIA_OK) status = cria_ov_load(ov, err);
+    cria_ov_api_let_go();
     if (status == CRIA_OK) *out = &ov->backend;
     else if (ov) ov->backend.calls->close(&ov->backend);
     return status;

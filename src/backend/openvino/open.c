@@ -56,11 +56,6 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
     cria_openvino *ov = *out = cria_alloc(1, sizeof *ov);
     if (!ov) return cria_fail_memory(err);
     *ov = (cria_openvino){{&calls}, *target, plan};
-    if (target->options.profile) {
-        ov->backend.profile =
-            cria_arena_alloc(&ov->arena, (size_t)plan->n_ops, sizeof *ov->backend.profile);
-        if (!ov->backend.profile) return cria_fail_memory(err);
-    }
     CRIA_TRY(cria_ov_place_states(ov, err));
     ov->tile = choose_tile(ov);
     CRIA_TRY(cria_ov_cut(ov, err));
@@ -103,15 +98,19 @@ static void tell_shapes(cria_openvino *ov)
         least = CRIA_MAX(least, run->shapes & -run->shapes);
         if (run->need == CRIA_NEED_ALL) most = CRIA_MIN(most, run->most);
     }
-    cria_error *notice = &ov->backend.notice;
+    const char *device = ov->target.device.name;
+    cria_error news;
     if (most == 1)
-        cria_error_add(notice, "it computes one token at a time, since a batch would change "
-                               "replies, so prompts are no faster than replies");
-    else if (least >= most) cria_error_add(notice, "each step computes %d tokens", most);
-    else cria_error_add(notice, "a step computes %d to %d tokens", least, most);
+        cria_error_add(&ov->backend.notice,
+                       "%s computes one token at a time, since a batch would change replies, so "
+                       "prompts are no faster than replies",
+                       device);
+    if (least >= most) cria_error_set(&news, "on %s, each step computes %d tokens", device, least);
+    else cria_error_set(&news, "on %s, a step computes %d to %d tokens", device, least, most);
     if (cria_ov_has_one_shape(&ov->target))
-        cria_error_add(notice, "every token pays for the whole context of %d, which -c sets",
+        cria_error_add(&news, "every token pays for the whole context of %d, which -c sets",
                        ov->target.options.max_context);
+    cria_progress_tell(ov->target.options.progress, news.message);
 }
 
 /* A graph's XML has all its sizes, and so the context of a device with one shape. */

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "base/os/thread.h"
-
 /* Keys and values in turn. All plug-ins aim at low latency unasked, with one stream. */
 typedef struct properties {
     size_t count;
@@ -49,30 +47,18 @@ bool cria_ov_plugin_compile(const cria_ov_target *target, cria_text xml, const v
     return ok;
 }
 
-static cria_mutex core_lock;
-
-static void make_lock(void)
-{
-    cria_mutex_init(&core_lock);
-}
-
 /* An import takes no properties. The CPU's plug-in still needs them, so they are set on the core,
- * which all back ends share. */
+ * which is ours while we hold the runtime. */
 bool cria_ov_plugin_import(const cria_ov_target *target, const void *bytes, size_t size,
                            ov_compiled **out)
 {
-    static _Atomic bool has_lock;
     const cria_ov_api *api = target->api;
     const char *device = cria_ov_device_name(target);
     const properties p = properties_of(target);
     bool ok = true;
-    cria_once(&has_lock, make_lock);
-    cria_mutex_lock(&core_lock);
     for (size_t i = 0; ok && target->plugin == CRIA_OV_CPU && i < p.count; i += 2)
         ok = !api->set_property(api->core, device, p.at[i], p.at[i + 1]);
-    ok = ok && !api->import(api->core, bytes, size, device, out);
-    cria_mutex_unlock(&core_lock);
-    return ok;
+    return ok && !api->import(api->core, bytes, size, device, out);
 }
 
 void cria_ov_plugin_describe(const cria_ov_target *target, cria_buffer *facts)

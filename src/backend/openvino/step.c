@@ -3,7 +3,6 @@
 
 #include "backend/frames.h"
 #include "backend/openvino/openvino.h"
-#include "base/os/clock.h"
 #include "base/pool.h"
 
 enum { LEAST_PAST = 64, PASTS_AN_OCTAVE = 8 };
@@ -136,16 +135,11 @@ static cria_status run_span(ov_step step, ov_run *run, cria_error *err)
     }
 }
 
-/* A graph's time is split evenly among its ops. */
 static cria_status run_batch(cria_openvino *ov, ov_run *run, cria_error *err)
 {
-    const double started = cria_clock();
     const cria_need need = cria_need_in(ov->batch, &ov->plan->ops[run->first], run->need);
     for (ov_step all = {ov}; need && cria_ov_next_span(&all, need);)
         CRIA_TRY(run_span(all, run, err));
-    const double seconds = (cria_clock() - started) / (run->end - run->first);
-    for (int i = run->first; ov->backend.profile && i < run->end; i++)
-        ov->backend.profile[i].seconds += seconds;
     return CRIA_OK;
 }
 

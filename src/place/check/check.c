@@ -145,12 +145,18 @@ static bool distrust_one(cria_checker *c)
  * may take minutes in all. */
 static void announce(cria_checker *c)
 {
-    cria_error doing;
+    const cria_device *device = c->device;
+    cria_error doing, last_words;
     cria_error_set(&doing,
                    "compiling and checking kernels on %s; later starts with this model skip that",
-                   c->device->name);
-    cria_progress_show(c->options.progress,
-                       &(cria_chore){doing.message, .is_slow = c->device->pads_context});
+                   device->name);
+    cria_error_set(&last_words,
+                   "%s crashed in its first-start check; update %s and the device's driver, or use "
+                   "-dev none",
+                   device->name, device->driver->name);
+    const cria_chore chore = {doing.message, .is_slow = device->pads_context,
+                              .last_words = device->driver->is_foreign ? last_words.message : NULL};
+    cria_progress_show(c->options.progress, &chore);
     c->options.progress = (cria_progress){0};
 }
 

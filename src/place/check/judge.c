@@ -137,12 +137,12 @@ static cria_status open_device(cria_checker *c, cria_backend **out, const cria_t
 }
 
 /* Puts `keys` under suspicion while kernels run, and leaves them so if the device fails. But a
- * foreign driver says why it has failed, which the user should hear at every start. */
+ * foreign driver's failure is an error at every start, and its wait is one to interrupt. */
 static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *keys, int count,
                              int if_fatal, cria_error *err)
 {
     const int before = cria_verdict(&c->verdicts, keys[0]);
-    const int meanwhile = cria_verdict_meanwhile(before, if_fatal);
+    const int meanwhile = is_foreign(c) ? before : cria_verdict_meanwhile(before, if_fatal);
     cria_backend *backend;
     CRIA_TRY(cria_trial_expect(t, err));
     if (count_ends(c) >= EXCUSED_ENDS) set_all(c, keys, count, meanwhile);
@@ -153,7 +153,7 @@ static cria_status run_trial(cria_checker *c, cria_trial *t, const uint64_t *key
         status = cria_trial_run(t, backend, err);
     }
     if (backend) backend->calls->close(backend);
-    if (status != CRIA_IO || is_foreign(c)) set_all(c, keys, count, before);
+    if (status != CRIA_IO) set_all(c, keys, count, before);
     return status;
 }
 

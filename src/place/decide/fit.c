@@ -111,8 +111,8 @@ static cria_status move_layers(cria_decision *d, cria_error *err)
                    "with %.0f MiB; lower -c or "
                    "-ub, or %s",
                    first->name, d->card_context, (double)first->free / MIB,
-                   first->kind == CRIA_DEVICE_INTEGRATED ? "raise --memory"
-                                                         : "close other programs that use it");
+                   first->kind == CRIA_DEVICE_DISCRETE ? "close other programs that use it"
+                                                       : "raise --memory");
     return cria_spread(d, err);
 }
 

@@ -36,22 +36,23 @@ bool cria_offload_overrides_to_gpu(const cria_offload *how)
     return is_in_rules(how->overrides, NULL);
 }
 
+bool cria_offload_names_foreign(const cria_offload *how)
+{
+    for (const cria_driver *const *driver = cria_gpu_drivers; how->devices && *driver; driver++)
+        if ((*driver)->is_foreign && strcasestr(how->devices, (*driver)->name)) return true;
+    return false;
+}
+
 cria_status cria_offload_vet(const cria_place_options *options, cria_error *err)
 {
-    const cria_offload *how = &options->offload;
-    bool requantizes = false;
-    for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++) {
-        if (!(*driver)->is_foreign) continue;
-        const char *name = (*driver)->name;
-        const bool named = how->devices && strcasestr(how->devices, name);
-        requantizes |= named;
-        if (!named && is_in_rules(how->overrides, *driver))
+    if (cria_offload_names_foreign(&options->offload)) return CRIA_OK;
+    for (const cria_driver *const *driver = cria_gpu_drivers; *driver; driver++)
+        if ((*driver)->is_foreign && is_in_rules(options->offload.overrides, *driver))
             return cria_fail(err, CRIA_BAD_INPUT,
                              "-ot names a device of %s's, which is used only if -dev names it too; "
                              "add that, and -ngl 0 to give it nothing else",
-                             name);
-    }
-    if (requantizes || !options->backend.requantize) return CRIA_OK;
+                             (*driver)->name);
+    if (!options->backend.requantize) return CRIA_OK;
     return cria_fail(err, CRIA_BAD_INPUT,
                      "--openvino-weights 4bit is for OpenVINO's devices; name one with -dev, or "
                      "leave it out");
@@ -128,12 +129,13 @@ bool cria_names_device(cria_text name, const cria_device *device)
     return !device->name[name.size] || strcmp(device->name + name.size, ".0") == 0;
 }
 
-static cria_status refuse_name(cria_text name, cria_error *err)
+static cria_status refuse_name(cria_text name, const cria_gpus *found, cria_error *err)
 {
     const cria_driver *driver = cria_gpu_driver_of(name.data);
     cria_error_set(err, "there is no device \"%.*s\"", (int)name.size, name.data);
     if (driver && driver->remedy) cria_error_add(err, "%s", driver->remedy(name.data));
-    cria_error_add(err, "`cria --list-devices` shows those that there are");
+    cria_error_add(err, "`cria --list-devices%s` shows those that there are",
+                   found->openvino_folder ? " --openvino-dir DIR" : "");
     return CRIA_BAD_INPUT;
 }
 
@@ -145,7 +147,7 @@ static cria_status choose_named(cria_gpus *out, cria_error *notice, const cria_g
         const cria_device *device = NULL;
         for (const cria_device *d = found->list; d < found->list + found->count; d++)
             if (cria_names_device((cria_text){at, size}, d)) device = d;
-        if (!device) return refuse_name((cria_text){at, size}, err);
+        if (!device) return refuse_name((cria_text){at, size}, found, err);
         CRIA_TRY(add_named(out, notice, device, err));
         if (!*(at += size)) return CRIA_OK;
     }

@@ -7,6 +7,7 @@
 
 bool cria_offload_is_off(const cria_offload *how); /* -dev none */
 bool cria_offload_overrides_to_gpu(const cria_offload *how);
+bool cria_offload_names_foreign(const cria_offload *how); /* With -dev. */
 
 /* Refuses flags that are for a foreign driver, unless -dev names it. */
 cria_status cria_offload_vet(const cria_place_options *options, cria_error *err);

@@ -100,7 +100,7 @@ static int count_ops(const cria_decision *d, int part)
 }
 
 /* The ops that a device refuses have a notice of their own. */
-void cria_decision_introduce(cria_error *notice, const cria_decision *d)
+cria_error cria_decision_introduce(const cria_decision *d)
 {
     const cria_offload *how = &d->options.offload;
     cria_error line = {""}, rest;
@@ -113,13 +113,12 @@ void cria_decision_introduce(cria_error *notice, const cria_decision *d)
                        cria_format_size((double)d->cards[i].gpu.needs.weights).text,
                        d->options.backend.requantize ? " requantized to 4 bits" : "");
     }
-    if (*notice->message) cria_error_add(&line, "%s", notice->message);
     const bool is_short = d->lack || d->head_on_cpu;
     if ((is_short || how->has_layers || how->overrides || how->cpu_experts) &&
         cria_part_describe(&rest, d, d->count, NULL) == CRIA_OK && *rest.message)
         cria_error_add(&line, "%s, the CPU has %s",
                        is_short ? "for want of memory" : "as the flags ask", rest.message);
-    *notice = line;
+    return line;
 }
 
 static void add_reason(cria_reasons *out, const char *format, ...) CRIA_PRINTF(2);

@@ -9,8 +9,8 @@ cria_status cria_part_describe(cria_error *out, const cria_decision *d, int part
 /* One line for the whole. */
 cria_status cria_decision_describe(cria_error *out, const cria_decision *d, cria_error *err);
 
-/* Puts before a notice how much the foreign devices run, and what else the CPU has. */
-void cria_decision_introduce(cria_error *notice, const cria_decision *d);
+/* How much the foreign devices run, and what else the CPU has. */
+cria_error cria_decision_introduce(const cria_decision *d);
 
 /* How to have more of the model on GPUs, if a shorter context is enough for that. */
 cria_error cria_decision_advise(const cria_decision *d);

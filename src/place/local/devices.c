@@ -18,11 +18,14 @@ static const char *find_wish(const cria_offload *how)
 }
 
 /* A draft's many small steps would cost such a device as much as the model's own. */
-static void drop_foreign(cria_gpus *gpus)
+static void drop_foreign(cria_gpus *gpus, cria_error *notice)
 {
     int count = 0;
     for (int i = 0; i < gpus->count; i++)
         if (!gpus->list[i].driver->is_foreign) gpus->list[count++] = gpus->list[i];
+    if (gpus->count && !count)
+        cria_error_add(notice, "it runs on the CPU, since %s takes no draft model",
+                       gpus->list[0].name);
     gpus->count = count;
 }
 
@@ -35,7 +38,7 @@ static cria_status find_gpus(cria_decision *d, const cria_place_options *options
     const cria_status status = cria_gpus_find(&found, how, wanted, how->devices ? err : NULL);
     if (how->devices) CRIA_TRY(status);
     CRIA_TRY(cria_gpus_choose(&d->held, &d->notice, &found, how, err));
-    if (options->guest) drop_foreign(&d->held);
+    if (options->guest) drop_foreign(&d->held, &d->notice);
     if (wanted && d->held.count == 0 && !*d->notice.message)
         cria_error_set(&d->notice,
                        "%s is ignored, since there is no GPU; see `cria --list-devices`", wanted);
@@ -113,6 +116,26 @@ static cria_status check_memory(const cria_decision *d, cria_error *err)
                      (double)d->memory / (1 << 20));
 }
 
+static void note_idle_flags(cria_decision *d)
+{
+    const cria_offload *how = &d->options.offload;
+    const cria_backend_options *options = &d->options.backend;
+    cria_error *notice = &d->notice;
+    if ((how->by_tensors || how->shares) && !d->options.whole && d->held.count < 2)
+        cria_error_add(notice, "%s has no effect without mpirun or several GPUs",
+                       how->by_tensors ? "-sm tensor" : "-ts");
+    if (how->openvino_folder && !how->devices && !d->options.guest)
+        cria_error_add(notice,
+                       "--openvino-dir has no effect without -dev, as in -dev OpenVINO.NPU");
+    if (options->requantize && !cria_has_foreign_card(d))
+        cria_error_add(notice, "--openvino-weights 4bit has no effect, since OpenVINO has none of "
+                               "the model");
+    if (options->isa && cria_has_foreign_card(d))
+        cria_error_add(notice, "--isa has no effect on OpenVINO's kernels");
+    if (options->in_place && cria_has_foreign_card(d))
+        cria_error_add(notice, "--no-repack has no effect on OpenVINO, which copies its weights");
+}
+
 cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
                                 const cria_place_options *options, uint64_t memory, cria_error *err)
 {
@@ -124,13 +147,7 @@ cria_status cria_devices_decide(cria_decision *out, const cria_plan *plan,
     cria_status status = check_gpus(out, &why);
     if (status == CRIA_OK && out->held.count) status = cria_decide_on_gpus(out, &out->held, &why);
     if (status != CRIA_OK) CRIA_TRY(fall_back(out, status, &why, err));
-    const cria_offload *how = &options->offload;
-    if ((how->by_tensors || how->shares) && !options->whole && out->held.count < 2)
-        cria_error_add(&out->notice, "%s has no effect without mpirun or several GPUs",
-                       how->by_tensors ? "-sm tensor" : "-ts");
-    if (options->backend.requantize && !cria_has_foreign_card(out))
-        cria_error_add(&out->notice, "--openvino-weights 4bit has no effect, since OpenVINO has "
-                                     "none of the model");
+    note_idle_flags(out);
     return check_memory(out, err);
 }
 
@@ -187,6 +204,8 @@ cria_status cria_devices_open(cria_backend **out, cria_decision *d, cria_error *
 {
     const cria_offload *how = &d->options.offload;
     cria_error why;
+    if (cria_has_foreign_card(d))
+        cria_progress_tell(d->options.backend.progress, cria_decision_introduce(d).message);
     const cria_status status = open_all(out, d, d->count ? &why : err);
     cria_gpus_let_go(&d->held);
     if (!d->count) CRIA_TRY(status);
@@ -203,7 +222,8 @@ cria_status cria_devices_open(cria_backend **out, cria_decision *d, cria_error *
         cria_error_add(
             notice, "running on %s%s; if replies look wrong, run `cria selftest`, or use -dev none",
             (*out)->device, rest.message);
-    if (cria_has_foreign_card(d)) cria_decision_introduce(notice, d);
+    if (d->lack && cria_has_foreign_card(d))
+        cria_error_add(notice, "OpenVINO has only part of the model; lower -c, or raise --memory");
     const cria_error advice = cria_decision_advise(d);
     if (*advice.message) cria_error_add(notice, "%s", advice.message);
     if (*d->notice.message) cria_error_add(notice, "%s", d->notice.message);
