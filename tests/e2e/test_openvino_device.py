@@ -159,8 +159,10 @@ def test_what_is_not_heeded_is_noted(openvino, tiny, flags, words):
 
 
 def test_ops_are_given_no_invented_times(openvino, tiny):
-    done = openvino("bench", "-m", tiny("llama"), "-dev", CPU, "--profile", status=1)
-    assert "whose ops cannot be timed" in done.stderr
+    flags = "-m", tiny("qwen3moe"), "-dev", CPU, "-p", 4, "-n", 0, "-r", 1, "--profile"
+    log = openvino("bench", *flags).stderr
+    assert "--profile and --trace leave out OpenVINO's ops" in log
+    assert re.search("^experts ", log, re.M) and not re.search("^attention ", log, re.M)
 
 
 def test_imatrix_is_refused_before_anything_is_compiled(intel, tiny, tmp_path):

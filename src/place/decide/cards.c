@@ -98,11 +98,6 @@ static cria_status check_foreign(const cria_decision *d, const cria_device *devi
     if (d->options.offload.by_tensors || is_shard(d->plan))
         return cria_fail(err, CRIA_BAD_INPUT,
                          "%s cannot take a share of each tensor; use -sm layer", device->name);
-    if (d->options.backend.profile)
-        return cria_fail(err, CRIA_BAD_INPUT,
-                         "%s runs whole graphs, whose ops cannot be timed; leave out --profile and "
-                         "--trace",
-                         device->name);
     if (d->options.whole && device->pads_context && d->options.backend.usual_context)
         return cria_fail(err, CRIA_BAD_INPUT,
                          "on %s every token pays for the whole context, so under mpirun give -c",

@@ -130,9 +130,11 @@ static void note_idle_flags(cria_decision *d)
     if (options->requantize && !cria_has_foreign_card(d))
         cria_error_add(notice, "--openvino-weights 4bit has no effect, since OpenVINO has none of "
                                "the model");
-    if (options->isa && cria_has_foreign_card(d))
-        cria_error_add(notice, "--isa has no effect on OpenVINO's kernels");
-    if (options->in_place && cria_has_foreign_card(d))
+    if (!cria_has_foreign_card(d)) return;
+    if (options->isa) cria_error_add(notice, "--isa has no effect on OpenVINO's kernels");
+    if (options->profile)
+        cria_error_add(notice, "--profile and --trace leave out OpenVINO's ops, which it fuses");
+    if (options->in_place)
         cria_error_add(notice, "--no-repack has no effect on OpenVINO, which copies its weights");
 }
 
