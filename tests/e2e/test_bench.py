@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import shutil
 import sqlite3
@@ -187,10 +188,19 @@ def test_vs_tells_differences_from_noise(bench, peer, tiny, tmp_path):
     assert [row[-1] for row in rows] == ["slower", "within noise", "within noise", "not run"]
     mean, deviation = map(float, rows[0][3].split("±"))
     assert (mean, deviation) == pytest.approx((1.01e12, statistics.stdev([1e12, 1.02e12] * 6)))
-    turns = [line.endswith("this build") for line in done.stderr.splitlines()]
+    turns = [line.endswith("this build") for line in done.stderr.splitlines()[:-1]]
     assert turns == [True, False, False, True]
     call = f"-fa 1 -t 1 -p 1-4 -n 0 -r 6 -m {tiny('qwen35')} -o json"
     assert (tmp_path / "log").read_text().splitlines() == [call, call]
+
+
+def test_vs_gives_each_sides_peak_memory(bench, peer):
+    """The other's is in a child of its shell."""
+    hog = shlex.join([sys.executable, "-c", "b'x' * (500 << 20)"])
+    other = peer("llama-bench", [{"n_prompt": 1, "n_gen": 0, "samples_ts": [1]}])
+    log = bench("-p", 1, "-n", 0, "-r", 1, "--vs", f"{hog}; {other}").stderr
+    ours, theirs = map(int, re.search(r"peak memory: this (\d+) MiB, other (\d+)", log).groups())
+    assert 0 < ours < 500 <= theirs < 600
 
 
 def test_vs_names_the_ops_that_changed(bench, peer, tmp_path):

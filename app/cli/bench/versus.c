@@ -18,6 +18,7 @@ typedef struct comparison {
     bool other_is_cria;
     bench_report *report;
     json_t *runs[SIDES][PASSES]; /* Arrays of records. */
+    uint64_t peaks[SIDES];
 } comparison;
 
 /* One side's samples of one quantity. */
@@ -73,26 +74,26 @@ static json_t *read_records(FILE *out)
     return NULL;
 }
 
-static cria_status run_side(const comparison *c, int side, json_t **records,
-                            const bench_list *words, cria_error *err)
+static cria_status run_side(comparison *c, int side, json_t **records, const bench_list *words,
+                            cria_error *err)
 {
     const char *command = side == THIS ? NULL : c->command,
                *name = command ? command : "cria bench";
     FILE *out = tmpfile(), *log = tmpfile();
-    bool succeeded = false;
+    cria_program_end end = {0};
     cria_status status = CRIA_OK;
     if (!out || !log) status = cria_fail_errno(err, "cannot make a temporary file");
-    else if (!cria_run_program(command, (char *const *)words->items, words->count, out, log,
-                               &succeeded))
+    else if (!cria_run_program(command, (char *const *)words->items, words->count, out, log, &end))
         status = cria_fail_errno(err, "cannot run `%s`", name);
-    if (status == CRIA_OK && succeeded) *records = read_records(out);
+    c->peaks[side] = CRIA_MAX(c->peaks[side], end.peak);
+    if (status == CRIA_OK && end.succeeded) *records = read_records(out);
     if (status == CRIA_OK && !*records) {
         rewind(log);
         for (int byte; (byte = getc(log)) != EOF;) fputc(byte, stderr);
         status =
             cria_fail(err, CRIA_BAD_INPUT, "`%s` %s", name,
-                      succeeded ? "printed no results; give --vs a build of cria or llama-bench"
-                                : "failed; its messages are above");
+                      end.succeeded ? "printed no results; give --vs a build of cria or llama-bench"
+                                    : "failed; its messages are above");
     }
     if (out) fclose(out);
     if (log) fclose(log);
@@ -251,6 +252,9 @@ static cria_status report_all(const comparison *c, cria_error *err)
     bench_report *report = c->report;
     const json_t *tests = c->runs[THIS][0];
     print_table(report->format == BENCH_MD ? stdout : stderr, c, tests);
+    fflush(stdout);
+    fprintf(stderr, "peak memory: this %.0f MiB, other %.0f MiB\n",
+            (double)c->peaks[THIS] / (1 << 20), (double)c->peaks[OTHER] / (1 << 20));
     for (int turn = 0; report->format != BENCH_MD && turn < SIDES * PASSES; turn++) {
         const int pass = turn / SIDES;
         const json_t *run = c->runs[(turn + pass) % SIDES][pass];

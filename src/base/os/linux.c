@@ -240,6 +240,7 @@ bool cria_condition_wait_until(cria_condition *condition, cria_mutex *mutex, dou
 
 const char cria_posix_library_format[] = "lib%s.so.%d";
 const char cria_posix_own_program[] = "/proc/self/exe";
+const int cria_posix_resident_unit = 1024;
 
 bool cria_parent_reads_terminal(void)
 {

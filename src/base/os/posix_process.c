@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@ char **cria_environment(void)
     return environ;
 }
 
-static bool run(char **words, FILE *out, FILE *log, bool *succeeded)
+static bool run(char **words, FILE *out, FILE *log, cria_program_end *end)
 {
     posix_spawn_file_actions_t actions;
     if ((errno = posix_spawn_file_actions_init(&actions))) return false;
@@ -25,13 +26,15 @@ static bool run(char **words, FILE *out, FILE *log, bool *succeeded)
     if (!failure) failure = posix_spawn_file_actions_adddup2(&actions, fileno(log), STDERR_FILENO);
     if (!failure) failure = posix_spawn(&child, words[0], &actions, NULL, words, environ);
     posix_spawn_file_actions_destroy(&actions);
-    if ((errno = failure) || waitpid(child, &how, 0) != child) return false;
-    *succeeded = WIFEXITED(how) && WEXITSTATUS(how) == 0;
+    struct rusage usage;
+    if ((errno = failure) || wait4(child, &how, 0, &usage) != child) return false;
+    end->succeeded = WIFEXITED(how) && WEXITSTATUS(how) == 0;
+    end->peak = (uint64_t)usage.ru_maxrss * cria_posix_resident_unit;
     return true;
 }
 
 bool cria_run_program(const char *command, char *const *arguments, size_t count, FILE *out,
-                      FILE *log, bool *succeeded)
+                      FILE *log, cria_program_end *end)
 {
     char *script = NULL;
     if (command && asprintf(&script, "%s \"$@\"", command) < 0) return false;
@@ -42,7 +45,7 @@ bool cria_run_program(const char *command, char *const *arguments, size_t count,
         memcpy(words, lead, n_lead * sizeof *words);
         memcpy(words + n_lead, arguments, count * sizeof *words);
     }
-    const bool ran = words && run(words, out, log, succeeded);
+    const bool ran = words && run(words, out, log, end);
     free(words);
     free(script);
     return ran;
