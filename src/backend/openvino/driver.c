@@ -19,7 +19,7 @@ static bool supports(const cria_device *device, const cria_plan *plan, const cri
     else if (is_for_experts(op)) lacks = "experts";
     else if (cria_ov_computes_in_f16(&target) && cria_ov_meets_squares(plan, op))
         lacks = "sums of squares, which outgrow an f16";
-    else if (kind && kind->refuse) lacks = kind->refuse(&target, plan, op);
+    else if (kind && kind->refuse) lacks = kind->refuse(plan, op, options);
     else if (!kind && !cria_ov_is_for_host(op)) lacks = cria_op_name(op->kind);
     if (lacks) cria_error_set(why, "has no op for %s", lacks);
     return !lacks;

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "plan/plan.h"
 
-typedef enum ir_type { IR_F32, IR_F16, IR_BF16, IR_I64, IR_I32, IR_I8, IR_I4, IR_F4 } ir_type;
+typedef enum ir_type { IR_F32, IR_F16, IR_BF16, IR_I64, IR_I8, IR_I4, IR_F4 } ir_type;
 
 enum { IR_RANK = 6 };
 

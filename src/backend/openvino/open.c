@@ -59,6 +59,7 @@ cria_status cria_ov_start(cria_openvino **out, const cria_ov_target *target, con
     CRIA_TRY(cria_ov_place_states(ov, err));
     ov->tile = choose_tile(ov);
     CRIA_TRY(cria_ov_cut(ov, err));
+    CRIA_TRY(cria_ov_place_values(ov, err));
     CRIA_TRY(cria_ov_choose_factors(ov, err));
     for (ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++)
         CRIA_TRY(cria_ov_translate(ov, run, err));

@@ -142,9 +142,12 @@ cria_status cria_ov_prepare_runs(cria_openvino *ov, cria_error *err);
 /* runs.c */
 cria_status cria_ov_cut(cria_openvino *ov, cria_error *err);
 bool cria_ov_is_in_graph(const cria_openvino *ov, const cria_op *op);
-bool cria_ov_leaves_run(const cria_openvino *ov, const ov_run *run, cria_value value);
 /* The most scores that one of a run's `heads` may have in a step that sees this many positions. */
 int64_t cria_ov_most_scores(const cria_openvino *ov, int64_t seen);
+
+/* rooms.c */
+cria_status cria_ov_place_values(cria_openvino *ov, cria_error *err);
+bool cria_ov_leaves_run(const cria_openvino *ov, const ov_run *run, cria_value value);
 
 /* memory.c. It is for a plan that has been started, but not loaded. */
 cria_device_needs cria_ov_needs(const cria_openvino *ov);

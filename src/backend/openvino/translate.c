@@ -82,9 +82,7 @@ static void take_value(ov_port *port, const ov_step *step)
 static ov_port value_port(const ov_translation *t, cria_value value,
                           void (*move)(ov_port *, const ov_step *))
 {
-    const cria_value_info *info = &t->ov->plan->values[value];
-    return (ov_port){move, info->is_int ? IR_I32 : IR_F32, IR_LIST(OV_ROWS, info->width),
-                     .subject = value};
+    return (ov_port){move, IR_F32, IR_LIST(OV_ROWS, ov_width(t->ov, value)), .subject = value};
 }
 
 /* A slice of what the graph is given is an input of its own, since the whole may be far wider. */

@@ -18,7 +18,7 @@ typedef struct ov_translation {
 typedef struct cria_ov_op {
     void (*translate)(ov_translation *t, const cria_op *op);
     /* Optional. If the op is beyond it, returns what to put after "has no op for". */
-    const char *(*refuse)(const cria_ov_target *target, const cria_plan *plan, const cria_op *op);
+    const char *(*refuse)(const cria_plan *plan, const cria_op *op, const cria_backend_options *options);
     /* For an op with fixed state. The first gives the bytes that it needs of such a block, and of a
      * log. Its ports keep the state, and heed tentative spans; snapshots are not their concern. */
     void (*measure)(const cria_openvino *ov, const cria_op *op, size_t *fixed, size_t *log);
@@ -40,10 +40,8 @@ ir_node cria_ov_normalise(ir_node x, cria_norm_kind kind, float epsilon);
 ir_node cria_ov_apply(cria_function function, ir_node x);
 ir_node cria_ov_gate(const cria_gating *gating, ir_node gate, ir_node up);
 
-/* op/store.c. The first puts a step's tokens in their places in [tile, width], among zeros.
- * The second takes them back, with padding. Both are exact. */
+/* op/store.c. Puts a step's tokens, exactly, in their places in [tile, width], among zeros. */
 ir_node cria_ov_to_tile(ov_translation *t, ir_node rows);
-ir_node cria_ov_from_tile(ov_translation *t, ir_node tile);
 
 /* A state's rows, as [1, parts, positions, width]: those of the step's tile, and OV_PAST before it.
  * Position p of the past is at p modulo its size. */

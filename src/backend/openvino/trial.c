@@ -39,7 +39,7 @@ static void fill_values(trial *t)
             const cria_value value = cria_whole(plan, op->in[j]);
             float *rows = t->ov->rows[value];
             for (int i = 0; rows && i < t->ov->tile * plan->values[value].width; i++)
-                rows[i] = plan->values[value].is_int ? 0 : noise(t);
+                rows[i] = noise(t);
         }
 }
 

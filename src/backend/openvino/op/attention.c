@@ -59,9 +59,9 @@ static void attention(ov_translation *t, const cria_op *op)
     t->values[op->out[0]] = ir_reshape(y, IR_LIST(-1, heads * how->value_size));
 }
 
-static const char *refuse(const cria_ov_target *target, const cria_plan *plan, const cria_op *op)
+static const char *refuse(const cria_plan *plan, const cria_op *op, const cria_backend_options *options)
 {
-    (void)plan, (void)target;
+    (void)plan, (void)options;
     return op->in[1] || op->attention.source[1].keys ? "sparse attention" : NULL;
 }
 

@@ -202,9 +202,9 @@ static void delta(ov_translation *t, const cria_op *op)
     t->values[op->out[0]] = ir_reshape(y, IR_LIST(-1, how->heads * how->value_size));
 }
 
-static const char *refuse(const cria_ov_target *target, const cria_plan *plan, const cria_op *op)
+static const char *refuse(const cria_plan *plan, const cria_op *op, const cria_backend_options *options)
 {
-    (void)target;
+    (void)options;
     const bool by_head = plan->values[op->in[CRIA_DELTA_DECAY]].width == op->delta.heads;
     return by_head ? NULL : "a delta net whose channels decay apart";
 }

@@ -46,7 +46,7 @@ ir_node cria_ov_gate(const cria_gating *gating, ir_node gate, ir_node up)
 /* Plug-ins know the RMS norm in this form, and give it a kernel whose squares cannot overflow. */
 ir_node cria_ov_normalise(ir_node x, cria_norm_kind kind, float epsilon)
 {
-    if (kind == CRIA_NORM_LAYER) x = ir_binary("Subtract", x, ir_reduce("ReduceMean", x, -1));
+    if (kind == CRIA_NORM_LAYER) x = ir_subtract(x, ir_reduce("ReduceMean", x, -1));
     const ir_node squares =
         ir_reduce(kind == CRIA_NORM_L2 ? "ReduceSum" : "ReduceMean", ir_with("Power", x, 2), -1);
     return ir_multiply(x, ir_with("Power", ir_unary("Sqrt", ir_shift(squares, epsilon)), -1));

@@ -12,23 +12,10 @@ static void give_places(ov_port *port, const ov_step *step)
         places[(step->position % step->ov->tile + i) * step->rows + i] = 1;
 }
 
-static void give_picks(ov_port *port, const ov_step *step)
-{
-    float *picks = memset(port->data, 0, cria_ir_size(IR_F32, port->sizes));
-    for (int row = 0; row < step->rows; row++)
-        picks[row * step->ov->tile + step->position % step->ov->tile + ov_token_of(step, row)] = 1;
-}
-
 ir_node cria_ov_to_tile(ov_translation *t, ir_node rows)
 {
     const ov_port places = {give_places, IR_F32, IR_LIST(t->ov->tile, OV_ROWS)};
     return ir_matmul(cria_ov_input(t, places), rows, false);
-}
-
-ir_node cria_ov_from_tile(ov_translation *t, ir_node tile)
-{
-    const ov_port picks = {give_picks, IR_F32, IR_LIST(OV_ROWS, t->ov->tile)};
-    return ir_matmul(cria_ov_input(t, picks), tile, false);
 }
 
 static size_t row_size(const ov_port *port, const ov_step *step)
@@ -139,7 +126,7 @@ static ir_node round_to_f16(const ov_translation *t, ir_node x)
     if (cria_ov_computes_in_f16(t->target))
         return cria_ir_convert(cria_ir_convert(x, IR_F16), IR_F32);
     const ir_node large = ir_with("Maximum", ir_scale(ir_unary("Abs", x), 0x1p13f), 0.75f);
-    return ir_binary("Subtract", ir_add(x, large), large);
+    return ir_subtract(ir_add(x, large), large);
 }
 
 /* The step's own tokens must meet the rows as later ones will. */
@@ -154,10 +141,10 @@ static void store(ov_translation *t, const cria_op *op)
                    x);
 }
 
-static const char *refuse(const cria_ov_target *target, const cria_plan *plan, const cria_op *op)
+static const char *refuse(const cria_plan *plan, const cria_op *op, const cria_backend_options *options)
 {
     const cria_state_info *info = &plan->states[op->state];
-    const cria_type type = cria_rows_type(&target->options, info)->type;
+    const cria_type type = cria_rows_type(options, info)->type;
     if (info->stride > 1) return "compressed attention";
     return type == CRIA_F16 || type == CRIA_F32 ? NULL : "a cache that is neither f16 nor f32";
 }
