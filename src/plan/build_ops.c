@@ -150,9 +150,20 @@ static cria_value binary(cria_builder *b, cria_op_kind kind, cria_value x, cria_
                 cria_width(b, x));
 }
 
+static bool is_normed(const cria_plan *plan, cria_value x)
+{
+    for (int i = plan->n_ops; i-- > 0;)
+        if (plan->ops[i].out[0] == x) return plan->ops[i].kind == CRIA_OP_NORM;
+    return false;
+}
+
 cria_value cria_add(cria_builder *b, cria_value x, cria_value y)
 {
-    return binary(b, CRIA_OP_ADD, x, y, 1);
+    const cria_value sum = binary(b, CRIA_OP_ADD, x, y, 1);
+    cria_value_info *values = b->plan->values;
+    if (sum && (is_normed(b->plan, x) || is_normed(b->plan, y)))
+        values[sum].may_be_huge = values[x].may_be_huge = values[y].may_be_huge = true;
+    return sum;
 }
 
 cria_value cria_multiply(cria_builder *b, cria_value x, cria_value y)

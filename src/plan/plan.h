@@ -9,6 +9,7 @@
 typedef struct cria_value_info {
     int width;
     bool is_int;
+    bool may_be_huge; /* It is a sum with a norm, or a term of one. Gemma 3's reach 800,000. */
     cria_value whole; /* If not 0, this value is `width` columns of that one, which is no slice. */
     int offset;       /* The first of those columns. */
     const float *constant; /* If set, every token's row is this, and no op writes it. */

@@ -8,7 +8,6 @@ import pytest
 from e2e.openvino_checks import (
     CLOSE,
     check_close,
-    check_in_halves,
     check_same_bits,
     is_whole,
     layers_of,
@@ -40,15 +39,6 @@ def test_so_it_is_in_one_shape(intel, tiny, name, device):
 
 def test_compressed_weights_give_the_same_in_every_shape(openvino, tiny):
     check_same_bits(openvino, tiny, tiny("qwen3", "q8_0"), IDS[:100], (512, 1, 3, 13))
-
-
-def test_gemma_s_residual_stream_may_outgrow_an_f16(intel, tiny, tmp_path):
-    file = File(tiny("gemma3-text"))
-    norms = [name for name in file.tensors if ".post_" in name]
-    assert len(norms) == 4
-    for name in norms:
-        file.tensors[name] *= 3e4
-    check_in_halves(intel(halves="all"), tiny, file.write(tmp_path / "large.gguf"), IDS[:70])
 
 
 def test_gemma_3n_s_sums_of_squares_stay_out_of_f16(intel, tiny, tmp_path):

@@ -1,4 +1,4 @@
-"""Steps narrow once attention's scores would take too much memory."""
+"""Steps narrow once attention's scores would take too much memory, or its sums another order."""
 
 import numpy as np
 from e2e.openvino_runtime import CPU
@@ -25,3 +25,29 @@ def test_narrower_steps_change_no_bit(intel, tiny, tmp_path):
     got, all_steps = run(544)
     assert all_steps - steps[2] > steps[1] - steps[0]
     assert got.tobytes() == run(544, "-ub", 8)[0].tobytes()
+
+
+def test_a_product_with_a_long_past_has_at_most_256_rows(intel, tiny, tmp_path):
+    """With AVX-512, more would change how threads share its sums. Eight heads have one key head."""
+    file, noise = (
+        File(tiny("llama")),
+        np.random.default_rng(0).standard_normal((64, 64), np.float32),
+    )
+    file.keys |= {
+        "attention.head_count": 8,
+        "attention.head_count_kv": 1,
+        "rope.dimension_count": 8,
+    }
+    file.keys |= {"attention.key_length": 8, "attention.value_length": 8}
+    file.tensors.pop("rope_freqs.weight", None)
+    for layer in range(file.keys["block_count"]):
+        for name, rows in ("q", 64), ("k", 8), ("v", 8), ("output", 64):
+            file.tensors[f"blk.{layer}.attn_{name}.weight"] = noise[:rows] / 8
+    model, program = file.write(tmp_path / "shared.gguf"), intel(CPU)
+
+    def steps(tokens):
+        program.logits(tiny, model, [i * 37 % 250 for i in range(tokens)], "-c", 32768)
+        return program.calls().count("infer")
+
+    steps(1)  # The first start has a check.
+    assert steps(20544) - steps(20480) > steps(640) - steps(576)

@@ -11,9 +11,9 @@ static const struct {
     const char *name;
     size_t bits;
 } types[] = {
-    [IR_F32] = {"f32", 32}, [IR_F16] = {"f16", 16},  [IR_BF16] = {"bf16", 16},
-    [IR_I64] = {"i64", 64}, [IR_I8] = {"i8", 8},
-    [IR_I4] = {"i4", 4},    [IR_F4] = {"f4e2m1", 4},
+    [IR_F32] = {"f32", 32},  [IR_F16] = {"f16", 16}, [IR_BF16] = {"bf16", 16},
+    [IR_I64] = {"i64", 64},  [IR_I8] = {"i8", 8},    [IR_I4] = {"i4", 4},
+    [IR_F4] = {"f4e2m1", 4},
 };
 
 size_t cria_ir_size(ir_type type, ir_list shape)

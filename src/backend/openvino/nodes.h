@@ -60,9 +60,21 @@ static inline ir_node ir_shift(ir_node x, float term)
     return term == 0 ? x : ir_with("Add", x, term);
 }
 
+/* In this order, the CPU's plug-in lets NaN through. */
+static inline ir_node ir_at_least(ir_node x, float least)
+{
+    return ir_binary("Maximum", ir_number(x.ir, least), x);
+}
+
+static inline ir_node ir_at_most(ir_node x, float most)
+{
+    return ir_binary("Minimum", ir_number(x.ir, most), x);
+}
+
+/* It joins these two into an op that does not, so x - x brings the NaN back. */
 static inline ir_node ir_clamp(ir_node x, float limit)
 {
-    return ir_with("Maximum", ir_with("Minimum", x, limit), -limit);
+    return ir_add(ir_at_least(ir_at_most(x, limit), -limit), ir_subtract(x, x));
 }
 
 /* A size of 0 is x's own on that axis, and one of -1 is what remains. */

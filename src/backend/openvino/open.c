@@ -96,7 +96,7 @@ static void tell_shapes(cria_openvino *ov)
 {
     int least = 1, most = ov->tile;
     for (const ov_run *run = ov->runs; run < ov->runs + ov->n_runs; run++) {
-        least = CRIA_MAX(least, run->shapes & -run->shapes);
+        least = CRIA_MAX(least, ov_narrowest(run));
         if (run->need == CRIA_NEED_ALL) most = CRIA_MIN(most, run->most);
     }
     const char *device = ov->target.device.name;

@@ -66,10 +66,16 @@ typedef struct ov_run {
     cria_ov_program program;
     ov_port *ports;
     size_t n_ports, port_capacity;
-    int shapes; /* The powers of two that `rows` may be, as bits. All give a token the same. */
-    int most;   /* Tokens in a step. */
-    int heads;  /* Of its widest attention that has no window. */
+    int shapes;  /* The powers of two that `rows` may be, as bits. All give a token the same. */
+    int most;    /* Tokens in a step. */
+    int heads;   /* Of its widest attention that has no window. */
+    int sharers; /* The most heads of such an attention that read one part of the keys. */
 } ov_run;
+
+static inline int ov_narrowest(const ov_run *run)
+{
+    return run->shapes & -run->shapes;
+}
 
 /* Where a state lives in its block. Rows are [position][part][value]. */
 typedef struct ov_place {

@@ -58,6 +58,13 @@ static bool waits_for_run(const cria_openvino *ov, const ov_run *run, const cria
     return false;
 }
 
+static void count_heads(const cria_openvino *ov, ov_run *run, const cria_attention_op *how)
+{
+    if (how->source->window) return;
+    run->heads = CRIA_MAX(run->heads, how->heads);
+    run->sharers = CRIA_MAX(run->sharers, how->heads / ov->plan->states[how->source->keys].parts);
+}
+
 /* The host does its ops when it comes to them. A graph may go on past a send, and then runs ahead
  * of it, but can take nothing more from the host. So a layer whose experts are elsewhere has one
  * graph, which gives their input and the router's logits, and goes on to any shared expert. */
@@ -78,8 +85,7 @@ static void extend(const cria_openvino *ov, ov_run *run, size_t full)
         run->need = CRIA_MAX(run->need, cria_op_need(&ops[i], ov->needs));
         size += weights_of(ov, &ops[i]);
         remembers |= ops[i].state || ops[i].kind == CRIA_OP_ATTENTION;
-        if (ops[i].kind == CRIA_OP_ATTENTION && !ops[i].attention.source->window)
-            run->heads = CRIA_MAX(run->heads, ops[i].attention.heads);
+        if (ops[i].kind == CRIA_OP_ATTENTION) count_heads(ov, run, &ops[i].attention);
     }
     run->due = CRIA_MIN(run->due, run->end);
     const bool one_shape = cria_ov_has_one_shape(&ov->target);

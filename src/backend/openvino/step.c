@@ -1,4 +1,5 @@
 /* Runs a batch: each run for all of its tokens, a step at a time. */
+#include <math.h>
 #include <string.h>
 
 #include "backend/frames.h"
@@ -88,13 +89,23 @@ bool cria_ov_next_span(ov_step *all, cria_need need)
     return true;
 }
 
+/* The trial sees only a short past. With AVX-512, by oneDNN's source, threads share a sum over a
+ * long one, in a way that goes by how many blocks of rows the product has. So it gets one block. */
+static bool is_too_wide(const ov_step *step, const ov_run *run, int rows)
+{
+    enum { LONG_PAST = 20000, BLOCK_ROWS = 256 };
+    const int64_t past = past_size(step->ov, 0, step->position), seen = past + step->ov->tile;
+    return (past >= LONG_PAST && rows * run->sharers > BLOCK_ROWS) ||
+           (run->heads && rows * seen > cria_ov_most_scores(step->ov, seen));
+}
+
 /* Far into a sequence, it may be less than the run's widest shape. */
 static int most_tokens(const ov_step *step, const ov_run *run)
 {
-    const int64_t seen = past_size(step->ov, 0, step->position) + step->ov->tile;
-    for (int rows = run->most; run->heads && rows; rows /= 2)
-        if (run->shapes & rows && rows * seen <= cria_ov_most_scores(step->ov, seen)) return rows;
-    return run->most;
+    int rows = run->most;
+    while (rows > ov_narrowest(run) && (!(run->shapes & rows) || is_too_wide(step, run, rows)))
+        rows /= 2;
+    return rows;
 }
 
 /* Takes as many of the tokens before `end` as one step can, and the least shape that holds them. */
@@ -118,19 +129,42 @@ static void take_snapshot(const ov_step *step, const ov_run *run)
     }
 }
 
+static bool first_is_finite(const ov_run *run)
+{
+    bool finite = true;
+    for (const ov_port *port = run->ports; port < run->ports + run->n_ports; port++) {
+        if (!port->is_output || port->shape.at[0] != OV_ROWS) continue;
+        for (int64_t i = 0; i < port->sizes.at[1]; i++)
+            finite &= isfinite(((float *)port->data)[i]);
+    }
+    return finite;
+}
+
+/* A token's NaN or infinity reaches the earlier ones of its step, since zero times it is NaN. Those
+ * then go alone, up to the token that is to blame, after which the sequence is `spoilt` anyway. */
+static cria_status compute(ov_step *step, ov_run *run, bool *spoilt, cria_error *err)
+{
+    CRIA_TRY(cria_ov_step_compute(step, run, err));
+    if (step->count == 1 || *spoilt || first_is_finite(run)) return CRIA_OK;
+    fit(step, run, step->position + 1);
+    CRIA_TRY(cria_ov_step_compute(step, run, err));
+    *spoilt = !first_is_finite(run);
+    return CRIA_OK;
+}
+
 static cria_status run_span(ov_step step, ov_run *run, cria_error *err)
 {
     const cria_batch *batch = step.ov->batch;
     const cria_span *span = step.span;
     const int end = step.position + step.count;
     const int pause = span->snapshot ? span->position + span->snapshot_at : -1;
-    for (;; ov_skip(&step, step.count)) {
+    for (bool spoilt = false;; ov_skip(&step, step.count)) {
         if (step.position == pause) take_snapshot(&step, run);
         if (step.position == end) return CRIA_OK;
         if (batch->cancel && atomic_load(batch->cancel) && !cria_overwrites_fixed_state(batch))
             return cria_fail(err, CRIA_CANCELLED, "cancelled");
         fit(&step, run, step.position < pause ? pause : end);
-        CRIA_TRY(cria_ov_step_compute(&step, run, err));
+        CRIA_TRY(compute(&step, run, &spoilt, err));
         cria_ov_step_commit(&step, run);
     }
 }

@@ -18,7 +18,8 @@ typedef struct ov_translation {
 typedef struct cria_ov_op {
     void (*translate)(ov_translation *t, const cria_op *op);
     /* Optional. If the op is beyond it, returns what to put after "has no op for". */
-    const char *(*refuse)(const cria_plan *plan, const cria_op *op, const cria_backend_options *options);
+    const char *(*refuse)(const cria_plan *plan, const cria_op *op,
+                          const cria_backend_options *options);
     /* For an op with fixed state. The first gives the bytes that it needs of such a block, and of a
      * log. Its ports keep the state, and heed tentative spans; snapshots are not their concern. */
     void (*measure)(const cria_openvino *ov, const cria_op *op, size_t *fixed, size_t *log);

@@ -60,8 +60,10 @@ static cria_status new_block(trial *t, int kind, cria_block *out, cria_error *er
 static cria_status make_sequence(trial *t, cria_error *err)
 {
     const cria_geometry *geometry = &t->ov->backend.geometry;
-    const int last = CRIA_MIN(PAGES, (t->ov->target.options.max_context - 1) / CRIA_PAGE_TOKENS);
-    t->span = (cria_span){.position = last * CRIA_PAGE_TOKENS, .count = t->ov->tile};
+    const int last_tile = (t->ov->target.options.max_context - 1) / t->ov->tile * t->ov->tile;
+    const int position = CRIA_MIN(PAGES * CRIA_PAGE_TOKENS, last_tile);
+    const int last = position / CRIA_PAGE_TOKENS;
+    t->span = (cria_span){.position = position, .count = t->ov->tile};
     if (geometry->block_size[CRIA_BLOCK_FIXED])
         CRIA_TRY(new_block(t, CRIA_BLOCK_FIXED, &t->span.fixed, err));
     for (int table = 0; table < geometry->n_tables; table++) {
@@ -144,7 +146,7 @@ static cria_status drop_wide_shapes(trial *t, results *widest, cria_error *err)
 static cria_status try_moving(trial *t, const results *together, cria_error *err)
 {
     ov_run *run = t->run;
-    const ov_step first = step_of(t, 0, 1, run->shapes & -run->shapes);
+    const ov_step first = step_of(t, 0, 1, ov_narrowest(run));
     results alone, moved;
     CRIA_TRY(advance(t, first, &alone, err));
     const ov_step others = step_of(t, 1, run->most, run->most);

@@ -14,6 +14,7 @@
  *   FAIL_INFER     That inference fails.
  *   FAIL_WHILE     Inferences fail while this file exists.
  *   ERRS_BY        Outputs' last bits depend on the "row", on the number of "rows", or on "time".
+ *                  With "past" it is on the rows, once attention sees an earlier tile.
  */
 #pragma once
 

@@ -2,20 +2,25 @@
  * no keys or values. The heads that share a part are rows of one product. */
 #include "backend/openvino/translate.h"
 
-#define HIDDEN (-30000.0f) /* An f16 holds it, and a block of -inf gives NaN on Intel's GPUs. */
+/* It must outweigh any score. But a block of -inf gives NaN on Intel's GPUs. */
+static float hidden_score(const cria_ov_target *target)
+{
+    return cria_ov_computes_in_f16(target) ? -30000 : -1e30f;
+}
 
 static void give_mask(ov_port *port, const ov_step *step)
 {
     const int past = (int)port->sizes.at[3] - step->ov->tile, start = ov_tile_start(step);
+    const float hidden = hidden_score(&step->ov->target);
     for (int row = 0; row < step->rows; row++) {
         float *mask = (float *)port->data + (size_t)row * (past + step->ov->tile);
         const int last = step->position + ov_token_of(step, row);
         const int first = port->window ? CRIA_MAX(last + 1 - port->window, 0) : 0;
         for (int p = start - past, at = start % past; p < start;
              p++, at = at + 1 < past ? at + 1 : 0)
-            mask[at] = p < first ? HIDDEN : 0;
+            mask[at] = p < first ? hidden : 0;
         for (int p = start; p < start + step->ov->tile; p++)
-            mask[past + p - start] = p < first || p > last ? HIDDEN : 0;
+            mask[past + p - start] = p < first || p > last ? hidden : 0;
     }
 }
 
@@ -59,7 +64,8 @@ static void attention(ov_translation *t, const cria_op *op)
     t->values[op->out[0]] = ir_reshape(y, IR_LIST(-1, heads * how->value_size));
 }
 
-static const char *refuse(const cria_plan *plan, const cria_op *op, const cria_backend_options *options)
+static const char *refuse(const cria_plan *plan, const cria_op *op,
+                          const cria_backend_options *options)
 {
     (void)plan, (void)options;
     return op->in[1] || op->attention.source[1].keys ? "sparse attention" : NULL;

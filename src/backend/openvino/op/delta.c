@@ -121,20 +121,20 @@ static ir_node log_decays(const cria_delta_op *how, ir_node x)
     x = ir_multiply(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_rate));
     x = cria_ov_apply(how->decay_function, x);
     x = ir_multiply(x, cria_ir_constant(x.ir, IR_F32, shape, how->decay_scale));
-    return ir_with("Maximum", x, LEAST_LOG);
+    return ir_at_least(x, LEAST_LOG);
 }
 
 /* What each row's decays leave of S, and of each token's part. The sums are of just those terms,
  * since a difference of running sums would lose the small ones. */
 static ir_node left_of_start(ir_node decays)
 {
-    return ir_unary("Exp", ir_with("Maximum", ir_reduce("ReduceSum", decays, 3), LEAST_LOG));
+    return ir_unary("Exp", ir_at_least(ir_reduce("ReduceSum", decays, 3), LEAST_LOG));
 }
 
 static ir_node left_of_tokens(ir_node decays)
 {
     const ir_node sums = ir_matmul(decays, lower_blocks(decays.ir, OV_TILE - 1), false);
-    return ir_unary("Exp", ir_with("Maximum", sums, LEAST_LOG));
+    return ir_unary("Exp", ir_at_least(sums, LEAST_LOG));
 }
 
 /* Adds all but the errors of the step's tokens to the tile. */
@@ -202,7 +202,8 @@ static void delta(ov_translation *t, const cria_op *op)
     t->values[op->out[0]] = ir_reshape(y, IR_LIST(-1, how->heads * how->value_size));
 }
 
-static const char *refuse(const cria_plan *plan, const cria_op *op, const cria_backend_options *options)
+static const char *refuse(const cria_plan *plan, const cria_op *op,
+                          const cria_backend_options *options)
 {
     (void)options;
     const bool by_head = plan->values[op->in[CRIA_DELTA_DECAY]].width == op->delta.heads;

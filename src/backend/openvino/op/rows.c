@@ -28,7 +28,7 @@ ir_node cria_ov_apply(cria_function function, ir_node x)
     case CRIA_FN_SQRT: return ir_unary("Sqrt", x);
     case CRIA_FN_SIGNED_SQRT:
         return ir_multiply(ir_unary("Sign", x),
-                           ir_unary("Sqrt", ir_with("Maximum", ir_unary("Abs", x), 1e-6f)));
+                           ir_unary("Sqrt", ir_at_least(ir_unary("Abs", x), 1e-6f)));
     case CRIA_FN_RECIPROCAL: return ir_with("Power", x, -1);
     }
     return x;
@@ -36,9 +36,9 @@ ir_node cria_ov_apply(cria_function function, ir_node x)
 
 ir_node cria_ov_gate(const cria_gating *gating, ir_node gate, ir_node up)
 {
-    if (gating->limit_before != 0) gate = ir_with("Minimum", gate, gating->limit_before);
+    if (gating->limit_before != 0) gate = ir_at_most(gate, gating->limit_before);
     gate = cria_ov_apply(gating->function, gate);
-    if (gating->limit_after != 0) gate = ir_with("Minimum", gate, gating->limit_after);
+    if (gating->limit_after != 0) gate = ir_at_most(gate, gating->limit_after);
     if (gating->limit_up != 0) up = ir_clamp(up, gating->limit_up);
     return ir_multiply(gate, ir_shift(up, gating->up_offset));
 }

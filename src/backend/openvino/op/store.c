@@ -122,10 +122,10 @@ ir_node cria_ov_tile_rows(ov_translation *t, cria_state state)
  * taking it away again rounds all the same, and with 0.75 it rounds to a denormal. */
 static ir_node round_to_f16(const ov_translation *t, ir_node x)
 {
-    x = ir_clamp(x, 65504);
     if (cria_ov_computes_in_f16(t->target))
         return cria_ir_convert(cria_ir_convert(x, IR_F16), IR_F32);
-    const ir_node large = ir_with("Maximum", ir_scale(ir_unary("Abs", x), 0x1p13f), 0.75f);
+    x = ir_clamp(x, 65504);
+    const ir_node large = ir_at_least(ir_scale(ir_unary("Abs", x), 0x1p13f), 0.75f);
     return ir_subtract(ir_add(x, large), large);
 }
 
@@ -141,7 +141,8 @@ static void store(ov_translation *t, const cria_op *op)
                    x);
 }
 
-static const char *refuse(const cria_plan *plan, const cria_op *op, const cria_backend_options *options)
+static const char *refuse(const cria_plan *plan, const cria_op *op,
+                          const cria_backend_options *options)
 {
     const cria_state_info *info = &plan->states[op->state];
     const cria_type type = cria_rows_type(options, info)->type;
