@@ -26,6 +26,9 @@ enum {
  * architecture, or to their layout. It keeps state that was saved to disk from being used. */
 enum { CRIA_ARITHMETIC_VERSION = 1 };
 
+/* Ends a message about outputs that are not numbers, which a sound model can give in f16. */
+#define CRIA_OR_OVERFLOW "; on a GPU or NPU, a value may have overflowed, so try -dev none"
+
 /* State lives in blocks, which the cache knows only by these small handles. 0 is no block. */
 typedef int32_t cria_block;
 

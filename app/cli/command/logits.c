@@ -78,7 +78,7 @@ static cria_status check_numbers(const float *logits, int position, int rows, in
         if (isnan(logits[i]))
             return cria_fail(err, CRIA_BAD_MODEL,
                              "the logits at position %zu are NaN; the weights are probably "
-                             "damaged, so download or convert the model again",
+                             "damaged, so download or convert the model again" CRIA_OR_OVERFLOW,
                              (size_t)position + i / (size_t)columns);
     return CRIA_OK;
 }

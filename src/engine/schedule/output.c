@@ -112,7 +112,7 @@ static bool check_finite(cria_scheduler *scheduler, cria_request *request, const
     cria_error err;
     cria_error_set(&err,
                    "the model's output is not a number at position %d; the file may be damaged, "
-                   "so download it again",
+                   "so download it again" CRIA_OR_OVERFLOW,
                    request->pooled ? cria_sequence_length(request->sequence)
                                    : (int)request->tokens.count);
     cria_request_fail(request, CRIA_BAD_MODEL, &err);

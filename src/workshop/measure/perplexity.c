@@ -94,7 +94,7 @@ static cria_status refuse_damage(const char *path, cria_error *err)
 {
     return cria_fail(err, CRIA_BAD_MODEL,
                      "%s gives predictions that are not numbers; it is probably damaged, so "
-                     "download or make it again",
+                     "download or make it again" CRIA_OR_OVERFLOW,
                      path);
 }
 
