@@ -33,7 +33,7 @@ static cria_status describe_matrix(const cria_ov_target *target, const ir_piece 
     cria_buffer_add(facts, numbers, sizeof numbers);
     m.rows = 1;
     const ir_piece row = {
-        .size = cria_ov_matrix_size(target, &m), .matrix = &m, .index = CRIA_MAX(piece->index, 0)};
+        .size = cria_ov_matrix_size(target, &m), .matrix = &m, .index = piece->index};
     void *bytes = cria_alloc(row.size, 1);
     const cria_status status = bytes ? fill(target, &row, bytes, err) : cria_fail_memory(err);
     if (status == CRIA_OK) cria_buffer_add(facts, bytes, row.size);
