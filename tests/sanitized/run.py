@@ -9,8 +9,10 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 RUNTIMES = {"address": "libasan.so", "thread": "libtsan.so"}
 # A report must not pass for an expected failure, whose status is 1.
+# Up to GCC 13, the runtime misreads an opened library's thread-local block if it lies 16 bytes into
+# a page, and the leak check then crashes. Unintercepted, such blocks are still searched.
 OPTIONS = {
-    "ASAN_OPTIONS": "exitcode=86:allocator_may_return_null=1",
+    "ASAN_OPTIONS": "exitcode=86:allocator_may_return_null=1:intercept_tls_get_addr=0",
     "LSAN_OPTIONS": f"suppressions={HERE / 'leaks.txt'}:print_suppressions=0",
     "UBSAN_OPTIONS": "exitcode=86:print_stacktrace=1",
     "TSAN_OPTIONS": "exitcode=86:halt_on_error=1",
