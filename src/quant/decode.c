@@ -26,13 +26,11 @@ static void decode_block(const cria_type_info *type, const cria_unpacked *restri
                          float *restrict out)
 {
     enum { STEP = 16 }; /* Divides every group; a constant, so that the loop is vectorized. */
-    const bool super = type->form == CRIA_FORM_SUPER;
     for (int first = 0; first < type->block; first += STEP) {
         const int group = first / type->group;
-        const float scale = super ? in->scale[0] * (float)in->sub_scale[group] : in->scale[group];
-        float offset = -0.0f; /* Adding this changes nothing, not even the sign of a zero. */
-        if (type->has_offset)
-            offset = super ? in->offset[0] * (float)in->sub_offset[group] : in->offset[group];
+        const float scale = cria_group_scale(type, in, group);
+        /* Adding -0 changes nothing, not even the sign of a zero. */
+        const float offset = type->has_offset ? cria_group_offset(type, in, group) : -0.0f;
         for (int i = 0; i < STEP; i++) out[first + i] = scale * (float)in->code[first + i] + offset;
     }
 }

@@ -75,6 +75,20 @@ typedef struct cria_type_info {
     void (*encode)(const float *x, void *out, size_t count);  /* NULL where we do not write it. */
 } cria_type_info;
 
+/* A weight of this group is code * scale, plus the offset if the type has one. */
+static inline float cria_group_scale(const cria_type_info *type, const cria_unpacked *in, int group)
+{
+    if (type->form != CRIA_FORM_SUPER) return in->scale[group];
+    return in->scale[0] * (float)in->sub_scale[group];
+}
+
+static inline float cria_group_offset(const cria_type_info *type, const cria_unpacked *in,
+                                      int group)
+{
+    if (type->form != CRIA_FORM_SUPER) return in->offset[group];
+    return in->offset[0] * (float)in->sub_offset[group];
+}
+
 /* Both return NULL for an unknown type. Names match in either case. */
 const cria_type_info *cria_type_find(uint32_t id);
 const cria_type_info *cria_type_named(const char *name);

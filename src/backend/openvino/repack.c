@@ -43,17 +43,16 @@ static bool fit_f16(const job *j, worker *w, const float *x, int count)
 static void unpack_row(const job *j, worker *w, const uint8_t *block)
 {
     const cria_type_info *type = j->type;
-    const bool super = type->form == CRIA_FORM_SUPER;
     const float unit = j->layout.codes == IR_F4 ? 2 * j->scale : j->scale; /* f4 comes doubled. */
     for (int first = 0; first < j->layout.columns; first += type->block, block += type->bytes) {
         cria_unpacked in;
         type->unpack(block, &in);
         memcpy(w->codes + first, in.code, (size_t)type->block);
         for (int g = 0, at = first / type->group; g < type->block / type->group; g++, at++) {
-            const float scale = super ? in.scale[0] * (float)in.sub_scale[g] : in.scale[g];
+            const float scale = cria_group_scale(type, &in, g);
             w->scales[at] = scale * unit;
             if (!type->has_offset) continue;
-            const float offset = super ? in.offset[0] * (float)in.sub_offset[g] : in.offset[g];
+            const float offset = cria_group_offset(type, &in, g);
             /* It will meet the mean of the group, not the sum. */
             w->offsets[at] = (offset + scale * (float)j->layout.centre) * unit * (float)type->group;
         }
