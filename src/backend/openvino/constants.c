@@ -32,8 +32,10 @@ static cria_status describe_matrix(const cria_ov_target *target, const ir_piece 
                                 m.pitch,          piece->index};
     cria_buffer_add(facts, numbers, sizeof numbers);
     m.rows = 1;
-    const ir_piece row = {
-        .size = cria_ov_matrix_size(target, &m), .matrix = &m, .index = piece->index};
+    const ir_piece row = {.size = cria_ov_layout(target, &m, piece->layer).size,
+                          .matrix = &m,
+                          .index = piece->index,
+                          .layer = piece->layer};
     void *bytes = cria_alloc(row.size, 1);
     const cria_status status = bytes ? fill(target, &row, bytes, err) : cria_fail_memory(err);
     if (status == CRIA_OK) cria_buffer_add(facts, bytes, row.size);

@@ -24,7 +24,7 @@ typedef struct ir_piece {
     size_t offset, size;
     const void *bytes;
     const cria_matrix *matrix;
-    int index;
+    int index, layer; /* The second is that of the matrix's op. */
 } ir_piece;
 
 typedef struct cria_ir {

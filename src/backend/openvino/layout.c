@@ -1,7 +1,5 @@
 #include "backend/openvino/layout.h"
 
-#include <string.h>
-
 #include "base/cpu.h"
 
 enum { ALIGNMENT = 64 }; /* Bytes. */
@@ -43,9 +41,8 @@ static bool can_be_rounded(const cria_matrix *matrix)
 }
 
 /* The same values on every device. Outside the layers is the output, which gets 8 bits. */
-static void round_anew(ov_layout *l, cria_ov_plugin plugin, const cria_matrix *matrix)
+static void round_anew(ov_layout *l, cria_ov_plugin plugin, bool in_layer)
 {
-    const bool in_layer = strncmp(matrix->tensor->name, "blk.", 4) == 0;
     l->codes = in_layer ? IR_I4 : IR_I8;
     l->group = CRIA_MIN(l->columns & -l->columns, 128);
     l->span = in_layer ? l->group : l->columns;
@@ -81,12 +78,12 @@ static int spare_rows_for_cpu(const ov_layout *l)
                                                                                              : 0;
 }
 
-ov_layout cria_ov_layout(const cria_ov_target *target, const cria_matrix *matrix)
+ov_layout cria_ov_layout(const cria_ov_target *target, const cria_matrix *matrix, int layer)
 {
     const ir_type floats = cria_ov_computes_in_f16(target) ? IR_F16 : IR_F32;
     ov_layout l = {floats, floats, matrix->rows, matrix->columns, .strip = matrix->columns};
     if (target->options.requantize && can_be_rounded(matrix))
-        round_anew(&l, target->plugin, matrix);
+        round_anew(&l, target->plugin, layer >= 0);
     else keep_values(&l, target->plugin, matrix->tensor->type);
     if (target->plugin == CRIA_OV_CPU) {
         l.strip = strip_for_cpu(&l);

@@ -19,7 +19,8 @@ typedef struct ov_layout {
     size_t scales_at, offsets_at, size; /* Bytes. */
 } ov_layout;
 
-ov_layout cria_ov_layout(const cria_ov_target *target, const cria_matrix *matrix);
+/* Of one matrix of the stack. `layer` is that of its op. */
+ov_layout cria_ov_layout(const cria_ov_target *target, const cria_matrix *matrix, int layer);
 
 /* Both are for the strip that begins at column `first`. */
 static inline int ov_strip_width(const ov_layout *layout, int first)
@@ -41,12 +42,6 @@ static inline size_t ov_codes_size(const ov_layout *layout, int64_t weights)
 static inline size_t ov_scales_size(const ov_layout *layout, int64_t weights)
 {
     return layout->group ? cria_ir_size(layout->scales, IR_LIST(weights / layout->group)) : 0;
-}
-
-/* What one matrix of the stack takes of a graph's constants. */
-static inline size_t cria_ov_matrix_size(const cria_ov_target *target, const cria_matrix *matrix)
-{
-    return cria_ov_layout(target, matrix).size;
 }
 
 /* repack.c. Reads a piece's matrix from the model's file. */

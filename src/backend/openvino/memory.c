@@ -14,7 +14,7 @@ enum {
 static size_t held_size(const cria_ov_target *target, const ir_piece *piece)
 {
     if (!piece->matrix || target->plugin != CRIA_OV_NPU) return piece->size;
-    const ov_layout layout = cria_ov_layout(target, piece->matrix);
+    const ov_layout layout = cria_ov_layout(target, piece->matrix, piece->layer);
     return piece->size +
            (layout.group ? 16 * (size_t)layout.rows * layout.columns / layout.group : 0);
 }

@@ -174,7 +174,7 @@ cria_status cria_ov_matrix_write(const cria_ov_target *target, const ir_piece *p
     const cria_matrix *matrix = piece->matrix;
     job j = {piece,
              matrix->tensor->type,
-             cria_ov_layout(target, matrix),
+             cria_ov_layout(target, matrix, piece->layer),
              .scale = matrix->scale ? matrix->scale[piece->index] : 1,
              .band = CRIA_MIN(CRIA_CEIL_DIV(BAND, matrix->columns), matrix->rows),
              .out = out};

@@ -21,7 +21,8 @@ static size_t weights_of(const cria_openvino *ov, const cria_op *op)
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
     size_t size = 0;
     for (int m = cria_op_matrices(op, matrices); m-- > 0;)
-        size += cria_ov_matrix_size(&ov->target, matrices[m]) * (size_t)matrices[m]->count;
+        size +=
+            cria_ov_layout(&ov->target, matrices[m], op->layer).size * (size_t)matrices[m]->count;
     return size;
 }
 

@@ -51,12 +51,12 @@ static ir_node offset_product(ir_node x, const ov_layout *l, size_t at)
 }
 
 ir_node cria_ov_product(const cria_ov_target *target, ir_node x, const cria_matrix *matrix,
-                        int index)
+                        int index, int layer)
 {
     cria_ir *ir = x.ir;
-    const ov_layout l = cria_ov_layout(target, matrix);
-    const size_t at =
-        cria_ir_reserve(ir, (ir_piece){.size = l.size, .matrix = matrix, .index = index});
+    const ov_layout l = cria_ov_layout(target, matrix, layer);
+    const size_t at = cria_ir_reserve(
+        ir, (ir_piece){.size = l.size, .matrix = matrix, .index = index, .layer = layer});
     if (l.verbatim && l.codes != IR_F32 && !ir->has_variable) pose_as_language_model(ir);
 
     ir_node y = l.has_offsets ? offset_product(x, &l, at) : (ir_node){0};

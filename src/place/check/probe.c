@@ -221,8 +221,6 @@ static void draw_weights(cria_trial *t, const cria_probe *p, cria_op *op)
         const cria_matrix like = *matrices[m];
         *matrices[m] =
             cria_trial_matrix(t, like.tensor->type->type, like.columns, like.rows, like.count);
-        cria_tensor *drawn = (cria_tensor *)matrices[m]->tensor;
-        if (drawn) drawn->name = like.tensor->name; /* Requantizing goes by that. */
         if (!like.scale) matrices[m]->scale = NULL;
         if (!like.bias) matrices[m]->bias = NULL;
     }
@@ -261,6 +259,7 @@ static cria_state declare_fixed(cria_trial *t, const cria_probe *p)
 void cria_probe_build(cria_trial *t, const cria_probe *p)
 {
     cria_op op = p->op;
+    t->b->layer = op.layer;
     for (int i = 0; i < CRIA_OP_INPUTS; i++)
         if (p->model->values[op.in[i]].is_int) op.in[i] = draw_ids(t, p->in[i], p->ids_below[i]);
         else if (op.in[i]) op.in[i] = cria_trial_input(t, p->in[i], 1);

@@ -11,6 +11,7 @@ void cria_trial_start(cria_trial *t, uint64_t seed, cria_error *err)
 {
     *t = (cria_trial){.b = &t->builder, .random = seed};
     cria_builder_start(t->b, &t->plan, err);
+    t->b->layer = 0; /* Outside the layers, matrices are requantized less. */
 }
 
 void cria_trial_free(cria_trial *t)
@@ -95,7 +96,7 @@ const cria_tensor *cria_trial_tensor(cria_trial *t, cria_type id, int columns, i
     if (!tensor || !file || !data) return NULL;
     fill(t, type, data, size / (size_t)type->bytes);
     *file = (cria_file){.data = data, .size = size};
-    *tensor = (cria_tensor){"blk.0.random", type, 2, {columns, rows, 1, 1}, file, 0, size};
+    *tensor = (cria_tensor){"random", type, 2, {columns, rows, 1, 1}, file, 0, size};
     return tensor;
 }
 
