@@ -152,9 +152,8 @@ static cria_value binary(cria_builder *b, cria_op_kind kind, cria_value x, cria_
 
 static bool is_normed(const cria_plan *plan, cria_value x)
 {
-    for (int i = plan->n_ops; i-- > 0;)
-        if (plan->ops[i].out[0] == x) return plan->ops[i].kind == CRIA_OP_NORM;
-    return false;
+    const cria_op *writer = cria_op_writing(plan, x);
+    return writer && writer->kind == CRIA_OP_NORM;
 }
 
 cria_value cria_add(cria_builder *b, cria_value x, cria_value y)

@@ -335,6 +335,11 @@ static inline bool cria_has_experts(const cria_op *op)
     return cria_is_ffn(op) && op->in[1];
 }
 
+static inline bool cria_has_matrices(const cria_op *op)
+{
+    return op->kind == CRIA_OP_LINEAR || cria_is_ffn(op);
+}
+
 /* The matrices that `op` multiplies by. Returns how many. */
 int cria_op_matrices(const cria_op *op, const cria_matrix *matrices[CRIA_OP_OUTPUTS]);
 

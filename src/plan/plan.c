@@ -55,6 +55,14 @@ int cria_op_sources(cria_op *op, cria_state *sources[CRIA_OP_SOURCES])
     return count;
 }
 
+const cria_op *cria_op_writing(const cria_plan *plan, cria_value value)
+{
+    for (const cria_op *op = plan->ops + plan->n_ops; value && op-- > plan->ops;)
+        for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
+            if (op->out[o] == value) return op;
+    return NULL;
+}
+
 cria_need cria_op_need(const cria_op *op, const cria_need *needs)
 {
     if (op->kind == CRIA_OP_SEND || op->kind == CRIA_OP_RECEIVE) return op->transfer.need;

@@ -74,6 +74,9 @@ static inline cria_value cria_whole(const cria_plan *plan, cria_value value)
     return plan->values[value].whole ? plan->values[value].whole : value;
 }
 
+/* The op that writes this value, or NULL. No op writes a slice. */
+const cria_op *cria_op_writing(const cria_plan *plan, cria_value value);
+
 /* Fills `needs`, of n_values zeros, with the tokens that each value other than a slice is read for.
  */
 void cria_plan_needs(const cria_plan *plan, cria_need *needs);

@@ -81,6 +81,13 @@ static inline float cria_round_to_f16(float x)
     return cria_from_f16(cria_to_f16(x));
 }
 
+static inline float cria_nearest_integer(float x, float low, float high)
+{
+    x = x > low ? x : low;
+    x = x < high ? x : high;
+    return (x + 0x1.8p23f) - 0x1.8p23f;
+}
+
 static inline float cria_add(float a, float b)
 {
     return a + b;

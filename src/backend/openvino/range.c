@@ -24,20 +24,13 @@ cria_status cria_ov_choose_factors(cria_openvino *ov, cria_error *err)
     return CRIA_OK;
 }
 
-static const cria_op *writer_of(const cria_plan *plan, cria_value value)
-{
-    for (const cria_op *op = plan->ops; value && op < plan->ops + plan->n_ops; op++)
-        if (op->out[0] == value) return op;
-    return NULL;
-}
-
 /* Gemma 3n measures a stream by its sum of squares, which outgrows an f16 once its values pass 6.
  * So does all that follows from one, until its root is taken. */
 bool cria_ov_meets_squares(const cria_plan *plan, const cria_op *op)
 {
     if (op->kind == CRIA_OP_DOT) return op->in[0] == op->in[1];
     for (int i = 0; i < 2 && (op->kind == CRIA_OP_MAP || op->kind == CRIA_OP_MULTIPLY); i++) {
-        const cria_op *writer = writer_of(plan, op->in[i]);
+        const cria_op *writer = cria_op_writing(plan, op->in[i]);
         if (!writer || (writer->kind == CRIA_OP_MAP && writer->map.function == CRIA_FN_SQRT))
             continue;
         if (cria_ov_meets_squares(plan, writer)) return true;

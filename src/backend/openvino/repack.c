@@ -4,7 +4,6 @@
 
 #include "backend/openvino/layout.h"
 #include "backend/openvino/requantize.h"
-#include "base/cpu.h"
 #include "base/half.h"
 #include "base/pool.h"
 #include "quant/quantizer.h"
@@ -179,8 +178,7 @@ cria_status cria_ov_matrix_write(const cria_ov_target *target, const ir_piece *p
              .band = CRIA_MIN(CRIA_CEIL_DIV(BAND, matrix->columns), matrix->rows),
              .out = out};
     const int bands = CRIA_CEIL_DIV(matrix->rows, j.band);
-    const int usable = target->options.threads ? target->options.threads : cria_cpu_cores();
-    const int threads = CRIA_MIN(bands, usable);
+    const int threads = CRIA_MIN(bands, target->options.threads);
     cria_arena arena = {0};
     cria_pool *pool = NULL;
     cria_status status =

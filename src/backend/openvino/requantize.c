@@ -5,7 +5,7 @@
 /* Codes run from -top to top - 1. */
 static inline float nearest(float x, float top)
 {
-    return (cria_lesser(cria_greater(x, -top), top - 1) + 0x1.8p23f) - 0x1.8p23f;
+    return cria_nearest_integer(x, -top, top - 1);
 }
 
 /* The value that is farthest from 0. */

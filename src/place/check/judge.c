@@ -25,14 +25,9 @@ static bool is_foreign(const cria_checker *c)
     return c->device->driver->is_foreign;
 }
 
-static bool has_matrices(const cria_probe *p)
-{
-    return cria_op_matrices(&p->op, (const cria_matrix *[CRIA_OP_OUTPUTS]){0});
-}
-
 static bool is_requantized(const cria_checker *c, const cria_probe *p)
 {
-    return is_foreign(c) && c->options.requantize && has_matrices(p);
+    return is_foreign(c) && c->options.requantize && cria_has_matrices(&p->op);
 }
 
 /* Where kernels are compiled late, some are compiled for a plan's whole set of ops or types. So a
@@ -91,7 +86,7 @@ static int judge(const cria_checker *c, const cria_probe *p, cria_score score)
 {
     cria_op op = p->op;
     const bool has_codes =
-        has_matrices(p) || cria_op_sources(&op, (cria_state *[CRIA_OP_SOURCES]){0});
+        cria_has_matrices(&op) || cria_op_sources(&op, (cria_state *[CRIA_OP_SOURCES]){0});
     if (!score.steady) return CRIA_WRONG;
     if (score.exact || (may_differ(c, p) && score.error <= CRIA_MATRIX_UNIT_TOLERANCE))
         return CRIA_RIGHT;

@@ -28,7 +28,7 @@ enum { TIE = 128, DOUBLING = 8, FATAL = CRIA_UNFINISHED - 1 };
 
 static bool is_product(const cria_op *op)
 {
-    return op->layer >= 0 && !op->draft && (op->kind == CRIA_OP_LINEAR || cria_is_ffn(op));
+    return op->layer >= 0 && !op->draft && cria_has_matrices(op);
 }
 
 /* It leaves out the batch and the memory, so that the choice does not change with those. The GPU's

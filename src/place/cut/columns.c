@@ -162,14 +162,6 @@ static void repeat_small_matrices(const cria_columns *c, node *nodes, const cria
     }
 }
 
-static const cria_op *writer_of(const cria_plan *plan, const cria_op *reader, cria_value value)
-{
-    for (const cria_op *op = reader; op-- > plan->ops;)
-        for (int o = 0; o < CRIA_OP_OUTPUTS; o++)
-            if (op->out[o] == cria_whole(plan, value)) return op;
-    return NULL;
-}
-
 /* The width of a run of a delta net's input, in which each key head has one unit. */
 static int run_of(const cria_plan *plan, const cria_op *op, int input)
 {
@@ -185,9 +177,9 @@ static bool comes_in_runs(const cria_plan *plan, const cria_op *op, int input)
     bool fits = plan->values[value].offset % run == 0 && width_of(plan, whole) % run == 0;
     for (int i = 0; i < input; i++)
         fits &= cria_whole(plan, op->in[i]) != whole || run_of(plan, op, i) == run;
-    const cria_op *writer = writer_of(plan, op, value);
+    const cria_op *writer = cria_op_writing(plan, whole);
     if (writer && writer->kind == CRIA_OP_CONVOLUTION && !plan->values[writer->in[0]].whole)
-        writer = writer_of(plan, writer, writer->in[0]);
+        writer = cria_op_writing(plan, writer->in[0]);
     return fits && writer && writer->kind == CRIA_OP_LINEAR && splits_rows(writer);
 }
 
@@ -200,7 +192,7 @@ static void cut_delta(const cria_columns *c, const cria_plan *plan, const cria_o
     c->values[op->out[0]] = c->states[op->state] = (cria_cut){units, op->delta.heads / units};
     for (int i = 0; i < CRIA_DELTA_INPUTS; i++) {
         const cria_value whole = cria_whole(plan, op->in[i]);
-        const cria_op *writer = writer_of(plan, op, whole);
+        const cria_op *writer = cria_op_writing(plan, whole);
         c->values[whole] = (cria_cut){units, width_of(plan, whole) / run_of(plan, op, i)};
         if (writer->kind == CRIA_OP_CONVOLUTION)
             c->values[writer->in[0]] = c->states[writer->state] = c->values[whole];

@@ -51,13 +51,6 @@ static inline float inverse(float scale)
     return fabsf(scale) > negligible ? 1 / scale : 0;
 }
 
-static inline float nearest_integer(float x, float low, float high)
-{
-    x = x > low ? x : low;
-    x = x < high ? x : high;
-    return (x + 0x1.8p23f) - 0x1.8p23f;
-}
-
 static inline float nearest_level(const code_set *codes, float x)
 {
     float level = codes->level[0];
@@ -118,7 +111,7 @@ round_group(const group *g, const code_set *codes, const float *scale, const flo
         EACH_LANE (l) {
             const float shifted = has_offset ? x - offset[l] : x, place = shifted * factor[l];
             const float code =
-                uneven ? nearest_level(codes, place) : nearest_integer(place, low, high);
+                uneven ? nearest_level(codes, place) : cria_nearest_integer(place, low, high);
             const float error = shifted - code * scale[l], weighted = w * error;
             squares[l] += weighted * error;
             along[l] += weighted * x;
@@ -254,7 +247,7 @@ static inline void choose_digits(const float *restrict x, int size, const code_s
         if (!codes->uneven) {
             for (int i = 0; i < STEP; i++)
                 digit[i] =
-                    (uint8_t)(int)(nearest_integer((x[i] - offset) * factor, low, high) - low);
+                    (uint8_t)(int)(cria_nearest_integer((x[i] - offset) * factor, low, high) - low);
             continue;
         }
         for (int i = 0; i < STEP; i++) {
@@ -332,10 +325,11 @@ static void choose_sub_scale(const search *s, const group *g, fit ideal, int ind
     for (int first = 0; first < count; first += CRIA_LANES)
         EACH_LANE (l) {
             const int i = first + l;
-            sub_scale[i] = nearest_integer(middle + (float)l - 3.5f, low, high);
+            sub_scale[i] = cria_nearest_integer(middle + (float)l - 3.5f, low, high);
             t.scale[i] = out->scale * sub_scale[i];
             const float offset = ideal.offset + (ideal.scale - t.scale[i]) * centre;
-            sub_offset[i] = nearest_integer(offset * per_offset + (first ? 0.5f : -0.5f), 0, high);
+            sub_offset[i] =
+                cria_nearest_integer(offset * per_offset + (first ? 0.5f : -0.5f), 0, high);
             t.offset[i] = out->offset * sub_offset[i];
         }
     const int best = run_trials(g, &s->codes, has_offset, false, &t, count);

@@ -64,11 +64,6 @@ static void compare(test *s, const cria_device *device, double tolerance, const 
     s->failed |= !score.steady || !(score.exact || (tolerance > 0 && score.error <= tolerance));
 }
 
-static bool has_matrix(const cria_op *op)
-{
-    return op->kind == CRIA_OP_LINEAR || cria_is_ffn(op);
-}
-
 static bool has_quantized_matrix(const cria_op *op)
 {
     const cria_matrix *matrices[CRIA_OP_OUTPUTS];
@@ -102,7 +97,7 @@ static void compare_all(test *s, bool portable_only)
 {
     cria_trial *t = &s->trial;
     cria_device plain = *s->device;
-    const bool has_choice = !plain.plain_kernels && any_op(&t->plan, has_matrix);
+    const bool has_choice = !plain.plain_kernels && any_op(&t->plan, cria_has_matrices);
     const bool has_plain = (has_choice && t->count > FEW_TOKENS) ||
                            (!plain.plain_kernels && plain.driver->compiles_late);
     plain.plain_kernels = t->options.portable = true;
@@ -160,7 +155,7 @@ static cria_outcome run_case(test *s, const cria_case *c, bool portable)
         return CRIA_SKIPPED;
     }
     if (cria_trial_expect(t, s->report) != CRIA_OK) return CRIA_FAILED;
-    const bool requantized = t->options.requantize && any_op(&t->plan, has_matrix);
+    const bool requantized = t->options.requantize && any_op(&t->plan, cria_has_matrices);
     s->tolerance = device->differs ? cria_tolerance(device, c->tolerance, requantized) : 0;
     if (foreign) compare(s, device, s->tolerance, "");
     else compare_all(s, portable);
